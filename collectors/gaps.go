@@ -29,16 +29,17 @@ func (g *gaps) add(gap evidence.Gap) {
 	}
 }
 
-// ok says whether the source was read, and notes a gap if it was not.
-func (g *gaps) ok(source string, err error) bool {
+// record adds a gap, unless err is nil. It reports whether the read succeeded.
+func (g *gaps) record(source string, err error) bool {
 	if err != nil {
 		g.add(gapOf(source, err))
 	}
 	return err == nil
 }
 
-// needed is ok for a source that hides a group, or what it launches.
-func (g *gaps) needed(source string, err error) bool {
+// recordEssential adds a gap that makes the verdict inconclusive, unless err is nil.
+// It reports whether the read succeeded.
+func (g *gaps) recordEssential(source string, err error) bool {
 	if err != nil {
 		g.add(essential(source, err))
 	}
@@ -47,6 +48,8 @@ func (g *gaps) needed(source string, err error) bool {
 
 // sorted is the same whatever order the reads ended in. Instances that fail alike share a gap.
 func (g *gaps) sorted() []evidence.Gap {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	var list []evidence.Gap
 	instances := map[evidence.Gap][]string{}
 	for _, gap := range g.list {

@@ -178,7 +178,7 @@ func fetch[T any](ctx context.Context, api *kubeAPI, target, permission string) 
 const tunnelHint = "If the endpoint is private, run from the VPC, or pass --kubeconfig and --context for a tunnel."
 
 func (k *kubeAPI) request(caller context.Context, target string, decode func(io.Reader) error) (status int, err error) {
-	ctx, cancel := context.WithTimeout(caller, k.pace.call)
+	ctx, cancel := withCallTimeout(caller, k.pace.call)
 	defer cancel()
 	// A private endpoint drops packets. This bounds DNS, proxy, TCP and TLS, but no sign-in before them.
 	var connected atomic.Bool

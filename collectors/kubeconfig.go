@@ -44,7 +44,7 @@ func (r *reading) newKubeAPI() (*kubeAPI, error) {
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	var tokens shared[string]
+	var tokens cache[string]
 	api.token = func(ctx context.Context) (string, error) {
 		// A token dies with the credentials that signed it. It is kept at all as each new one costs the server a call to STS.
 		signer, err := r.config.Credentials.Retrieve(ctx)

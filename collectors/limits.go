@@ -84,7 +84,7 @@ func (l *limits) attempt(ctx context.Context, in middleware.FinalizeInput, next 
 		}
 		return middleware.FinalizeOutput{}, middleware.Metadata{}, &aws.RequestCanceledError{Err: fmt.Errorf("waiting to call: %w", err)}
 	}
-	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	ctx, cancel := withCallTimeout(ctx, l.timeout)
 	defer cancel()
 	out, metadata, err := next.HandleFinalize(ctx, in)
 	switch {
@@ -94,6 +94,16 @@ func (l *limits) attempt(ctx context.Context, in middleware.FinalizeInput, next 
 		bucket.SetLimit(min(bucket.Limit()+full/20, full))
 	}
 	return out, metadata, err
+}
+
+// withCallTimeout gives one call at most a third of the time that is left, so that a service that
+// hangs leaves time for the sources that follow it.
+func withCallTimeout(ctx context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
+	const shortest = time.Second
+	if deadline, limited := ctx.Deadline(); limited {
+		longest = min(longest, max(shortest, time.Until(deadline)/3))
+	}
+	return context.WithTimeout(ctx, longest)
 }
 
 // backoff doubles up to its own value. It starts lower than the SDK's, as a person is waiting.

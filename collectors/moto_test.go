@@ -110,7 +110,7 @@ func TestMoto(t *testing.T) {
 	described := must(ec2.NewFromConfig(config).DescribeSubnets(t.Context(), &ec2.DescribeSubnetsInput{SubnetIds: []string{subnet}}))(t)
 	r := &reading{region: newAccount(config, options).in(config.Region), cluster: evidence.Cluster{Account: cluster.Account}}
 	r.cluster.VPC.ID = *described.Subnets[0].VpcId
-	r.readVPC(t.Context())
+	readVPC(t.Context(), r)
 	vpc := r.cluster.VPC
 	equal(t, "gaps", r.gaps.sorted(), nil)
 	equal(t, "ranges", vpc.CIDRs, evidence.Known([]netip.Prefix{netip.MustParsePrefix("10.7.0.0/16")}))

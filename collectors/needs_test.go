@@ -124,7 +124,7 @@ func TestDaemonSetsPlacementAndRegistry(t *testing.T) {
 	}}}})
 	var r reading
 	r.cluster.Kubernetes.DaemonSetSpecs = map[string]evidence.DaemonSet{"aws-node": set}
-	equal(t, "labels", r.placementLabels(map[string]string{"cni": "vpc", "owner": "jane"}), map[string]string{"cni": "vpc"})
+	equal(t, "labels", placementLabels(&r, map[string]string{"cni": "vpc", "owner": "jane"}), map[string]string{"cni": "vpc"})
 
 	pod.InitContainers = nil
 	pod.Containers[0].Image = "registry.example/602401143452.dkr.ecr.us-west-2.amazonaws.com/amazon-k8s-cni:v1"

@@ -10,25 +10,43 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// The actions that read, by the resource that they can be held to.
-var (
-	unscopedActions = []string{
-		"autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLaunchConfigurations", "autoscaling:DescribeScalingActivities",
-		"ec2:DescribeDhcpOptions", "ec2:DescribeImages", "ec2:DescribeInstanceAttribute", "ec2:DescribeInstanceStatus",
-		"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes", "ec2:DescribeInstances", "ec2:DescribeKeyPairs",
-		"ec2:DescribeLaunchTemplateVersions", "ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeNetworkInterfaces",
-		"ec2:DescribeRegions", "ec2:DescribeRouteTables", "ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups",
-		"ec2:DescribeSubnets", "ec2:DescribeVpcAttribute", "ec2:DescribeVpcBlockPublicAccessExclusions", "ec2:DescribeVpcEndpoints", "ec2:DescribeVpcs",
-		"ec2:GetConsoleOutput", "ec2:GetManagedPrefixListEntries", "eks:ListClusters",
-		"iam:GetInstanceProfile", "iam:GetPolicy", "iam:GetPolicyVersion", "iam:GetRole", "iam:GetRolePolicy",
-		"iam:ListAttachedRolePolicies", "iam:ListRolePolicies", "iam:SimulatePrincipalPolicy",
-		"kms:DescribeKey", "kms:GetKeyPolicy", "kms:ListGrants",
-	}
-	clusterActions = []string{
-		"eks:DescribeAccessEntry", "eks:DescribeAddon", "eks:DescribeCluster", "eks:DescribeNodegroup", "eks:DescribeUpdate",
-		"eks:ListAccessEntries", "eks:ListNodegroups", "eks:ListPodIdentityAssociations", "eks:ListUpdates",
-	}
+// entryActions find the clusters, before any source is read.
+var entryActions = []string{"ec2:DescribeRegions", "eks:DescribeCluster", "eks:ListClusters"}
+
+// scope is the kind of resource that an action can be held to.
+type scope int
+
+const (
+	anyResource scope = iota
+	ownCluster
+	controlPlaneLogs
+	publicParameters
+	// nodeScripts is granted only on request.
+	nodeScripts
 )
+
+func scopeOf(action string) scope {
+	switch service, _, _ := strings.Cut(action, ":"); {
+	case service == "eks" && action != "eks:ListClusters":
+		return ownCluster
+	case service == "logs":
+		return controlPlaneLogs
+	case action == "ssm:GetParameter":
+		return publicParameters
+	case service == "ssm":
+		return nodeScripts
+	}
+	return anyResource
+}
+
+// actionsIn returns the actions of every source that have the scope.
+func actionsIn(wanted scope) []string {
+	actions := slices.Clone(entryActions)
+	for _, s := range sources {
+		actions = append(actions, s.actions...)
+	}
+	return lists.Keep(lists.Distinct(actions), func(action string) bool { return scopeOf(action) == wanted })
+}
 
 type statement struct {
 	Sid, Effect      string
@@ -48,11 +66,11 @@ func Policy(options PolicyOptions) (iamJSON, rbacYAML []byte) {
 	name := clusterOf(options.Cluster)
 	cluster := cmp.Or(literal(name), "*")
 	statements := []statement{
-		allow("ReadConfiguration", unscopedActions, "*"),
-		allow("ReadCluster", clusterActions, arn("eks", "*", "cluster/"+cluster), arn("eks", "*", "nodegroup/"+cluster+"/*"),
+		allow("ReadConfiguration", actionsIn(anyResource), "*"),
+		allow("ReadCluster", actionsIn(ownCluster), arn("eks", "*", "cluster/"+cluster), arn("eks", "*", "nodegroup/"+cluster+"/*"),
 			arn("eks", "*", "addon/"+cluster+"/*"), arn("eks", "*", "access-entry/"+cluster+"/*")),
-		allow("ReadControlPlaneLogs", []string{"logs:FilterLogEvents"}, arn("logs", "*", "log-group:/aws/eks/"+cluster+"/cluster:*")),
-		allow("ResolvePublicImages", []string{"ssm:GetParameter"}, arn("ssm", "", "parameter/aws/service/*")),
+		allow("ReadControlPlaneLogs", actionsIn(controlPlaneLogs), arn("logs", "*", "log-group:/aws/eks/"+cluster+"/cluster:*")),
+		allow("ResolvePublicImages", actionsIn(publicParameters), arn("ssm", "", "parameter/aws/service/*")),
 	}
 	if options.SSM || options.SSMDocument != "" {
 		documents := []string{arn("ssm", "", "document/"+linux.document), arn("ssm", "", "document/"+windows.document)}
@@ -68,7 +86,8 @@ func Policy(options PolicyOptions) (iamJSON, rbacYAML []byte) {
 			onNodes.Condition = map[string]map[string]string{"StringLike": {"ssm:resourceTag/" + tags[sid]: "*"}}
 			statements = append(statements, onNodes)
 		}
-		statements = append(statements, allow("ReadNodeScriptOutput", []string{"ssm:DescribeInstanceInformation", "ssm:GetCommandInvocation"}, "*"))
+		reads := lists.Keep(actionsIn(nodeScripts), func(action string) bool { return action != "ssm:SendCommand" })
+		statements = append(statements, allow("ReadNodeScriptOutput", reads, "*"))
 	}
 	if options.Organization {
 		statements = append(statements, allow("ListAccounts", []string{"organizations:ListAccounts"}, "*"),
@@ -100,12 +119,22 @@ type kubeRule struct {
 	names []string
 }
 
-var kubeRules = []kubeRule{
-	{nodeResource, "list", nil}, {csrResource, "list", nil}, {nodePoolResource, "list", nil}, {nodeClaimResource, "list", nil},
-	{ec2NodeClassResource, "get", nil}, {autoNodeClassResource, "get", nil},
-	{podResource, "list", nil}, {eventResource, "list", nil}, {daemonSetResource, "list", nil},
-	{claimEventResource, "list", nil},
-	{configMapResource, "get", []string{authConfigMap, cniConfigMap, rootCAConfigMap}}, {serviceAccountResource, "get", []string{"aws-node"}},
+// kubeRules returns the rights of every source, with one rule for each verb on a resource.
+func kubeRules() []kubeRule {
+	// A kubeconfig's cluster is known by its CA.
+	rules := []kubeRule{{configMapResource, "get", []string{rootCAConfigMap}}}
+	for _, s := range sources {
+		for _, rule := range s.kube {
+			i := slices.IndexFunc(rules, func(r kubeRule) bool { return r.resource == rule.resource && r.verb == rule.verb })
+			if i < 0 {
+				rules = append(rules, rule)
+			} else if rule.names != nil {
+				rules[i].names = lists.Distinct(slices.Concat(rules[i].names, rule.names))
+			}
+		}
+	}
+	slices.SortStableFunc(rules, func(a, b kubeRule) int { return strings.Compare(a.plural, b.plural) })
+	return rules
 }
 
 func rbac() []byte {
@@ -118,7 +147,7 @@ func rbac() []byte {
 	} {
 		var role strings.Builder
 		fmt.Fprintf(&role, header+"rules:\n", scope.kind, scope.line)
-		for _, rule := range lists.Keep(kubeRules, func(rule kubeRule) bool { return rule.namespace == scope.namespace }) {
+		for _, rule := range lists.Keep(kubeRules(), func(rule kubeRule) bool { return rule.namespace == scope.namespace }) {
 			fmt.Fprintf(&role, "  - apiGroups: [%q]\n    resources: [%s]\n    verbs: [%s]\n", rule.group, rule.plural, rule.verb)
 			if rule.names != nil {
 				fmt.Fprintf(&role, "    resourceNames: [%s]\n", strings.Join(slices.Sorted(slices.Values(rule.names)), ", "))

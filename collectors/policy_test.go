@@ -55,7 +55,7 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 	made := actionsOf(append(calls, rest.Calls()...))
 
 	allowed := append(allowedBy(t, PolicyOptions{SSM: true, Organization: true}), "sts:GetCallerIdentity") // which needs no permission
-	for _, rule := range kubeRules {
+	for _, rule := range kubeRules() {
 		allowed = append(allowed, "kubernetes:"+rule.verb+" "+rule.plural)
 	}
 	equal(t, "actions", lists.Distinct(allowed), made)

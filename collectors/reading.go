@@ -11,14 +11,14 @@ import (
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"golang.org/x/sync/errgroup"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 )
 
-// reading is one pass over one cluster. Its reads run side by side, and each fills its own fields.
+// reading is one pass over one cluster. Its sources run side by side, and each fills its own fields.
 type reading struct {
 	*region
 	purpose evidence.Purpose
@@ -30,20 +30,25 @@ type reading struct {
 	door      *intake.Door
 
 	cluster evidence.Cluster
-	groups  []*group
 	gaps    gaps
-	// admissionUnread says that Kubernetes did not show whom it admits. It is set between the waves.
-	admissionUnread bool
+	// found holds every group that was found, and groups those of them that are meant to hold nodes.
+	found, groups []*group
+	// noTarget says why the target could not be found.
+	noTarget error
+	// awsAuth is nil where it could not be read.
+	awsAuth *configMap
+	// roleActions holds, by the ARN of each node role, the actions that it needs.
+	roleActions map[string][]string
 
-	scalingLists  shared[[]astypes.AutoScalingGroup]
-	instanceLists shared[[]ec2types.Instance]
-	activityLists shared[[]astypes.Activity]
-	documents     shared[evidence.Document]
-	entries       shared[*ekstypes.AccessEntry]
-	nodeList      shared[[]decode.Node]
-	claimList     shared[[]decode.NodeClaim]
-	classes       shared[*decode.NodeClass]
-	warningList   shared[[]decode.Event]
+	scalingLists  cache[[]astypes.AutoScalingGroup]
+	instanceLists cache[[]ec2types.Instance]
+	activityLists cache[[]astypes.Activity]
+	documents     cache[evidence.Document]
+	entries       cache[*ekstypes.AccessEntry]
+	nodeList      cache[[]decode.Node]
+	claimList     cache[[]decode.NodeClaim]
+	classes       cache[*decode.NodeClass]
+	warningList   cache[[]decode.Event]
 }
 
 func (r *region) newReading(
@@ -53,63 +58,35 @@ func (r *region) newReading(
 		region: r, purpose: purpose, target: target, started: started,
 		described: cmp.Or(described, &ekstypes.Cluster{}), door: intake.New(r.options.Redact),
 	}
-	reading.gaps.needed("cluster "+target.Cluster, failure)
+	reading.gaps.recordEssential("cluster "+target.Cluster, failure)
 	reading.cluster = reading.describedCluster()
 	var err error
 	reading.kube, err = reading.newKubeAPI()
 	return reading, err
 }
 
+func (r *reading) describedCluster() evidence.Cluster {
+	cluster := decode.Cluster(r.described)
+	cluster.Name, cluster.Region = r.target.Cluster, r.name
+	cluster.Partition = cmp.Or(cluster.Partition, awsname.PartitionOf(r.name).ID)
+	cluster.Account = cmp.Or(cluster.Account, r.id)
+	return cluster
+}
+
+// logging says whether the control plane sends a log to CloudWatch.
+func (r *reading) logging(kind ekstypes.LogType) bool {
+	return r.described.Logging != nil && slices.ContainsFunc(r.described.Logging.ClusterLogging, func(setup ekstypes.LogSetup) bool {
+		return aws.ToBool(setup.Enabled) && slices.Contains(setup.Types, kind)
+	})
+}
+
 func (r *reading) auditing() bool { return r.purpose == evidence.Audit }
 
-// snapshot reads in two waves: the groups and what stands alone, then whatever the groups name.
 func (r *reading) snapshot(ctx context.Context) (*evidence.Snapshot, error) {
 	defer r.kube.close()
 	r.options.say("Reading the cluster %s in %s", r.cluster.Name, r.name)
-	var awsAuth *configMap
-	wave, waveCtx := errgroup.WithContext(ctx)
-	wave.Go(func() error { return r.readGroups(waveCtx) })
-	wave.Go(func() error {
-		together(
-			func() { r.readVPC(waveCtx) },
-			func() { r.readInterfaces(waveCtx) },
-			func() { r.readAddons(waveCtx) },
-			func() { r.readDaemonSets(waveCtx) },
-			func() { awsAuth = r.fetchAWSAuth(waveCtx) },
-			func() { r.fetchClusterRole(waveCtx) },
-			func() { _, _ = r.nodes(waveCtx) }, // now, so that they are there when the groups are
-		)
-		return nil
-	})
-	if err := wave.Wait(); err != nil {
+	if err := readSources(ctx, r, sources); err != nil {
 		return nil, err
-	}
-	_, nodesFailure := r.nodes(ctx)
-	r.admissionUnread = nodesFailure != nil || (awsAuth == nil && r.cluster.AuthMode != evidence.AuthAPI)
-	r.attachNodes(ctx)
-	r.dropBystanders(ctx, awsAuth)
-	r.settleHybridRole(ctx, awsAuth)
-
-	reads := []func(){
-		func() { r.readImages(ctx) },
-		func() { r.readInstanceTypes(ctx) },
-		func() { r.readKeyPairs(ctx) },
-		func() { r.readKeys(ctx) },
-		func() { r.readAssociatedSecurityGroups(ctx) },
-		func() { r.readIdentity(ctx) },
-		func() { r.readStatusChecks(ctx) },
-		func() { r.readPods(ctx) },
-	}
-	if !r.auditing() {
-		reads = append(reads, func() { r.readCSRs(ctx) }, func() { r.readRefusals(ctx) }, func() { r.readNodeLogs(ctx) })
-	}
-	together(reads...)
-	r.parseAWSAuth(awsAuth)
-	r.settleOS()
-	if slices.ContainsFunc(r.groups, func(g *group) bool { return g.OS == evidence.Windows }) {
-		together(func() { r.readWindowsIPAM(ctx) }, func() { r.readClusterRole(ctx, evidence.ControllerActions) })
-	} else if !r.auditing() {
-		r.readClusterRole(ctx, nil)
 	}
 	return r.sealed(), nil
 }
@@ -130,9 +107,11 @@ func (r *reading) sealed() *evidence.Snapshot {
 }
 
 // instances returns every group's.
-func (r *reading) instances() []*evidence.Instance {
+func (r *reading) instances() []*evidence.Instance { return instancesOf(r.groups) }
+
+func instancesOf(groups []*group) []*evidence.Instance {
 	var instances []*evidence.Instance
-	for _, g := range r.groups {
+	for _, g := range groups {
 		instances = append(instances, g.instances()...)
 	}
 	return instances

@@ -24,32 +24,32 @@ func (p rolePolicies) mayRestOn(action string, keys []string) bool {
 }
 
 // policiesOf reads all of a role's policies or none, as a part would pass for the whole.
-func (a *account) policiesOf(ctx context.Context, name string) (rolePolicies, error) {
-	return a.rolePolicies.one(name, func() (policies rolePolicies, err error) {
-		attached, err := a.attachedStatements(ctx, name)
+func (r *region) policiesOf(ctx context.Context, name string) (rolePolicies, error) {
+	return r.rolePolicies.one(name, func() (policies rolePolicies, err error) {
+		attached, err := r.attachedStatements(ctx, name)
 		if err != nil {
 			return policies, err
 		}
-		inline, err := a.inlineStatements(ctx, name)
+		inline, err := r.inlineStatements(ctx, name)
 		if err != nil {
 			return policies, err
 		}
 		policies.own = slices.Concat(attached, inline)
-		role, err := a.role(ctx, name)
+		role, err := r.role(ctx, name)
 		if role != nil && role.PermissionsBoundary != nil {
-			policies.boundary, err = a.managedPolicy(ctx, aws.ToString(role.PermissionsBoundary.PermissionsBoundaryArn))
+			policies.boundary, err = r.managedPolicy(ctx, aws.ToString(role.PermissionsBoundary.PermissionsBoundaryArn))
 		}
 		return policies, err
 	})
 }
 
-func (a *account) attachedStatements(ctx context.Context, role string) (found []iamdoc.Statement, err error) {
-	pages := iam.NewListAttachedRolePoliciesPaginator(a.iam, &iam.ListAttachedRolePoliciesInput{RoleName: &role})
+func (r *region) attachedStatements(ctx context.Context, role string) (found []iamdoc.Statement, err error) {
+	pages := iam.NewListAttachedRolePoliciesPaginator(r.iam, &iam.ListAttachedRolePoliciesInput{RoleName: &role})
 	attached, err := all(ctx, pages, func(page *iam.ListAttachedRolePoliciesOutput) []iamtypes.AttachedPolicy {
 		return page.AttachedPolicies
 	})
 	for _, policy := range attached {
-		statements, err := a.managedPolicy(ctx, aws.ToString(policy.PolicyArn))
+		statements, err := r.managedPolicy(ctx, aws.ToString(policy.PolicyArn))
 		if err != nil {
 			return nil, err
 		}
@@ -58,11 +58,11 @@ func (a *account) attachedStatements(ctx context.Context, role string) (found []
 	return found, err
 }
 
-func (a *account) inlineStatements(ctx context.Context, role string) (found []iamdoc.Statement, err error) {
-	pages := iam.NewListRolePoliciesPaginator(a.iam, &iam.ListRolePoliciesInput{RoleName: &role})
+func (r *region) inlineStatements(ctx context.Context, role string) (found []iamdoc.Statement, err error) {
+	pages := iam.NewListRolePoliciesPaginator(r.iam, &iam.ListRolePoliciesInput{RoleName: &role})
 	names, err := all(ctx, pages, func(page *iam.ListRolePoliciesOutput) []string { return page.PolicyNames })
 	for _, name := range names {
-		out, err := a.iam.GetRolePolicy(ctx, &iam.GetRolePolicyInput{RoleName: &role, PolicyName: &name})
+		out, err := r.iam.GetRolePolicy(ctx, &iam.GetRolePolicyInput{RoleName: &role, PolicyName: &name})
 		if err != nil {
 			return nil, err
 		}
@@ -75,9 +75,9 @@ func (a *account) inlineStatements(ctx context.Context, role string) (found []ia
 	return found, err
 }
 
-func (a *account) managedPolicy(ctx context.Context, arn string) ([]iamdoc.Statement, error) {
-	return a.managedPolicies.one(arn, func() ([]iamdoc.Statement, error) {
-		described, err := a.iam.GetPolicy(ctx, &iam.GetPolicyInput{PolicyArn: &arn})
+func (r *region) managedPolicy(ctx context.Context, arn string) ([]iamdoc.Statement, error) {
+	return r.managedPolicies.one(arn, func() ([]iamdoc.Statement, error) {
+		described, err := r.iam.GetPolicy(ctx, &iam.GetPolicyInput{PolicyArn: &arn})
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +85,7 @@ func (a *account) managedPolicy(ctx context.Context, arn string) ([]iamdoc.State
 			return nil, errEmptyAnswer
 		}
 		in := &iam.GetPolicyVersionInput{PolicyArn: &arn, VersionId: described.Policy.DefaultVersionId}
-		out, err := a.iam.GetPolicyVersion(ctx, in)
+		out, err := r.iam.GetPolicyVersion(ctx, in)
 		if err != nil {
 			return nil, err
 		}

@@ -26,26 +26,27 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// account is an AWS account. IAM is global, so its limits and answers serve every region.
+// account holds what an account's regions have in common. IAM is global, so its limits and answers serve them all.
 type account struct {
-	id              string // empty until something tells it
-	config          aws.Config
-	options         Options
-	iam             *iam.Client
-	roles           shared[*iamtypes.Role]
-	rolePolicies    shared[rolePolicies]
-	managedPolicies shared[[]iamdoc.Statement]
-	profiles        shared[evidence.Profile]
+	id       string // empty until something tells it
+	config   aws.Config
+	options  Options
+	iam      *iam.Client
+	iamCache *iamCache
 }
 
 func newAccount(config aws.Config, options Options) *account {
-	return &account{config: config, options: options, iam: iam.NewFromConfig(limited(config, options))}
+	client := iam.NewFromConfig(limited(config, options))
+	return &account{config: config, options: options, iam: client, iamCache: &iamCache{}}
 }
 
-// region is an account in one region: its clients, and the reads that its clusters share.
-type region struct {
-	*account
+// session holds the clients, with their rate limits, of one account in one region. It outlives any one read.
+type session struct {
+	id      string
 	name    string
+	config  aws.Config
+	options Options
+	iam     *iam.Client
 	eks     *eks.Client
 	ec2     *ec2.Client
 	scaling *autoscaling.Client
@@ -53,33 +54,60 @@ type region struct {
 	kms     *kms.Client
 	logs    *cloudwatchlogs.Client
 	presign *sts.PresignClient
-
-	networks    shared[*network]
-	prefixLists shared[[]ec2types.PrefixListEntry]
-	exclusions  shared[[]ec2types.VpcBlockPublicAccessExclusion]
-	strayGroups shared[*ec2types.SecurityGroup]
-	templates   shared[*launchSource]
-	images      shared[*ec2types.Image]
-	parameters  shared[string]
-	types       shared[[]string]
-	offerings   shared[[]string]
-	keyPairs    shared[bool]
-	keys        shared[*kmstypes.KeyMetadata]
-	keyPolicies shared[[]iamdoc.Statement]
-	keyGrantees shared[[]string]
-	simulations shared[[]iamtypes.EvaluationResult]
 }
 
+// in opens a session in the region, and starts a read of it.
 func (a *account) in(name string) *region {
 	plain := a.config.Copy()
 	plain.Region = name
 	config := limited(plain, a.options)
-	return &region{
-		account: a, name: name,
-		eks: eks.NewFromConfig(config), ec2: ec2.NewFromConfig(config), scaling: autoscaling.NewFromConfig(config),
-		ssm: ssm.NewFromConfig(config), kms: kms.NewFromConfig(config), logs: cloudwatchlogs.NewFromConfig(config),
+	opened := &session{
+		id:      a.id,
+		name:    name,
+		config:  plain,
+		options: a.options,
+		iam:     a.iam,
+		eks:     eks.NewFromConfig(config),
+		ec2:     ec2.NewFromConfig(config),
+		scaling: autoscaling.NewFromConfig(config),
+		ssm:     ssm.NewFromConfig(config),
+		kms:     kms.NewFromConfig(config),
+		logs:    cloudwatchlogs.NewFromConfig(config),
 		presign: sts.NewPresignClient(sts.NewFromConfig(plain)),
 	}
+	return &region{session: opened, iamCache: a.iamCache}
+}
+
+// afresh starts a read that remembers nothing of an earlier one.
+func (s *session) afresh() *region { return &region{session: s, iamCache: &iamCache{}} }
+
+// iamCache holds IAM's answers.
+type iamCache struct {
+	roles           cache[*iamtypes.Role]
+	rolePolicies    cache[rolePolicies]
+	managedPolicies cache[[]iamdoc.Statement]
+	profiles        cache[evidence.Profile]
+}
+
+// region is one read of a region: a session, and the answers that its clusters have in common.
+type region struct {
+	*session
+	*iamCache
+
+	networks    cache[*network]
+	prefixLists cache[[]ec2types.PrefixListEntry]
+	exclusions  cache[[]ec2types.VpcBlockPublicAccessExclusion]
+	strayGroups cache[*ec2types.SecurityGroup]
+	templates   cache[*launchSource]
+	images      cache[*ec2types.Image]
+	parameters  cache[string]
+	types       cache[[]string]
+	offerings   cache[[]string]
+	keyPairs    cache[bool]
+	keys        cache[*kmstypes.KeyMetadata]
+	keyPolicies cache[[]iamdoc.Statement]
+	keyGrantees cache[[]string]
+	simulations cache[[]iamtypes.EvaluationResult]
 }
 
 var regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)

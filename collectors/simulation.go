@@ -18,16 +18,16 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// decide simulates actions on every resource. A least-privilege policy fails that test, so what
+// decideActions simulates actions on every resource. A least-privilege policy fails that test, so what
 // is not allowed is tried again on the resource that a node really uses.
-func (r *reading) decide(ctx context.Context, role string, actions []string) (map[string]evidence.Decision, error) {
+func decideActions(ctx context.Context, r *reading, role string, actions []string) (map[string]evidence.Decision, error) {
 	decisions := map[string]evidence.Decision{}
 	results, err := r.simulate(ctx, role, actions, "")
 	narrower := map[string][]string{}
 	for _, result := range results {
 		action := aws.ToString(result.EvalActionName)
-		decisions[action] = r.decisionOf(ctx, role, result)
-		if resource := r.resourceOf(action); decisions[action] != evidence.Allowed && resource != "" {
+		decisions[action] = decisionOf(ctx, r, role, result)
+		if resource := resourceOf(r, action); decisions[action] != evidence.Allowed && resource != "" {
 			narrower[resource] = append(narrower[resource], action)
 		}
 	}
@@ -41,7 +41,7 @@ func (r *reading) decide(ctx context.Context, role string, actions []string) (ma
 		}
 		for _, result := range results {
 			// Only the Organization's word on the real resource counts, whichever way it goes.
-			action, decision := aws.ToString(result.EvalActionName), r.decisionOf(ctx, role, result)
+			action, decision := aws.ToString(result.EvalActionName), decisionOf(ctx, r, role, result)
 			byOrganization := decision == evidence.OrganizationDeny || decisions[action] == evidence.OrganizationDeny
 			if decision == evidence.Allowed || decision == evidence.Undecided || byOrganization {
 				decisions[action] = decision
@@ -65,7 +65,7 @@ const mainRegistry = "602401143452"
 var mainRegistryRegion = regexp.MustCompile(`^(us-(east|west)-[12]|(ca|eu)-central-1|sa-east-1|eu-(west-[123]|north-1)|ap-(south-1|northeast-[123]|southeast-[12]))$`)
 
 // resourceOf is empty for an action that takes no resource.
-func (r *reading) resourceOf(action string) string {
+func resourceOf(r *reading, action string) string {
 	of := func(service, account, resource string) string {
 		return fmt.Sprintf("arn:%s:%s:%s:%s:%s", r.cluster.Partition, service, r.name, account, resource)
 	}
@@ -128,7 +128,7 @@ func accountOf(resource string) string {
 
 // restsOnCondition says whether a denial could turn on a condition key that the simulator lacked. IAM
 // lists the missing keys of all the role's statements, so only the policies show which are about the action.
-func (r *reading) restsOnCondition(ctx context.Context, role string, result iamtypes.EvaluationResult) bool {
+func restsOnCondition(ctx context.Context, r *reading, role string, result iamtypes.EvaluationResult) bool {
 	action := aws.ToString(result.EvalActionName)
 	service, _, _ := strings.Cut(action, ":")
 	missing := slices.Clone(result.MissingContextValues)
@@ -145,17 +145,17 @@ func (r *reading) restsOnCondition(ctx context.Context, role string, result iamt
 		return false
 	}
 	policies, err := r.policiesOf(ctx, lastPart(role))
-	return !r.gaps.ok("policies of role "+lastPart(role), err) || policies.mayRestOn(action, missing)
+	return !r.gaps.record("policies of role "+lastPart(role), err) || policies.mayRestOn(action, missing)
 }
 
-func (r *reading) decisionOf(ctx context.Context, role string, result iamtypes.EvaluationResult) evidence.Decision {
+func decisionOf(ctx context.Context, r *reading, role string, result iamtypes.EvaluationResult) evidence.Decision {
 	organization, boundary := result.OrganizationsDecisionDetail, result.PermissionsBoundaryDecisionDetail
 	switch {
 	case result.EvalDecision == iamtypes.PolicyEvaluationDecisionTypeAllowed:
 		return evidence.Allowed
 	case organization != nil && !organization.AllowedByOrganizations:
 		return evidence.OrganizationDeny
-	case r.restsOnCondition(ctx, role, result):
+	case restsOnCondition(ctx, r, role, result):
 		return evidence.Undecided
 	case boundary != nil && !boundary.AllowedByPermissionsBoundary:
 		return evidence.BoundaryDeny

@@ -1,43 +1,30 @@
 package collectors
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"eksjoin-doctor/internal/awsname"
-	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
-func (r *reading) describedCluster() evidence.Cluster {
-	cluster := decode.Cluster(r.described)
-	cluster.Name, cluster.Region = r.target.Cluster, r.name
-	cluster.Partition = cmp.Or(cluster.Partition, awsname.PartitionOf(r.name).ID)
-	cluster.Account = cmp.Or(cluster.Account, r.id)
-	return cluster
-}
-
-// logging says whether the control plane sends a log to CloudWatch.
-func (r *reading) logging(kind ekstypes.LogType) bool {
-	return r.described.Logging != nil && slices.ContainsFunc(r.described.Logging.ClusterLogging, func(setup ekstypes.LogSetup) bool {
-		return aws.ToBool(setup.Enabled) && slices.Contains(setup.Types, kind)
-	})
+var addonSource = &source{
+	name:    "add-ons",
+	actions: []string{"eks:DescribeAddon"},
+	read:    readAddons,
 }
 
 // readAddons reads those that a node needs to become Ready.
-func (r *reading) readAddons(ctx context.Context) {
+func readAddons(ctx context.Context, r *reading) {
 	r.cluster.Addons = gather([]string{"vpc-cni", "kube-proxy"}, func(name string) (evidence.Addon, bool) {
 		out, err := r.eks.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &r.cluster.Name, AddonName: &name})
 		if isAbsent(err) {
 			return evidence.Addon{Gone: true}, true
 		}
-		if !r.gaps.ok("add-ons", err) || out.Addon == nil {
+		if !r.gaps.record("add-ons", err) || out.Addon == nil {
 			return evidence.Addon{}, false
 		}
 		addon := evidence.Addon{

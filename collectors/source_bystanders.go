@@ -13,16 +13,24 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+var bystanderSource = &source{
+	name: "groups that hold no nodes",
+	actions: []string{
+		"ec2:DescribeImages", "ssm:GetParameter", "eks:DescribeAccessEntry", "iam:GetInstanceProfile",
+		"iam:GetRole",
+	},
+	follows: []*source{nodeSource, otherTemplateSource, awsAuthSource},
+	wanted:  wholeCluster, // for a named group, the user's word is enough
+	read:    dropBystanders,
+}
+
 // dropBystanders leaves out the Auto Scaling groups that only the cluster's tag ties to it, such as
 // bastions and CI runners that inherit a stack's tags. It comes before anything runs on an instance.
-func (r *reading) dropBystanders(ctx context.Context, awsAuth *configMap) {
-	if !r.target.whole() {
-		return // the user's word is enough
-	}
+func dropBystanders(ctx context.Context, r *reading) {
 	dropped := make([]bool, len(r.groups))
 	forEach(r.groups, func(g *group) {
 		var unread gaps
-		if g.Kind != evidence.SelfManaged || g.actsAsNodes() || r.hasNodeImage(ctx, g, &unread) || r.hasNodeRole(ctx, g, awsAuth, &unread) {
+		if g.Kind != evidence.SelfManaged || g.actsAsNodes() || hasNodeImage(ctx, r, g, &unread) || hasNodeRole(ctx, r, g, &unread) {
 			return
 		}
 		dropped[slices.Index(r.groups, g)] = true
@@ -62,7 +70,7 @@ func triesToJoin(userData evidence.Document) bool {
 // nodeImageName matches what people call an image of their own, where EC2 does not know its source.
 var nodeImageName = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:eks|k8s|kubernetes)[^a-z].*(?:node|worker|optimized)`)
 
-func (r *reading) hasNodeImage(ctx context.Context, g *group, unread *gaps) bool {
+func hasNodeImage(ctx context.Context, r *reading, g *group, unread *gaps) bool {
 	for _, image := range r.imagesOf(ctx, g.templates(), g.instances(), unread) {
 		if image.Version != "" || nodeImageName.MatchString(image.Name) {
 			return true
@@ -72,16 +80,16 @@ func (r *reading) hasNodeImage(ctx context.Context, g *group, unread *gaps) bool
 }
 
 // hasNodeRole says whether the cluster admits one of the group's roles as a node.
-func (r *reading) hasNodeRole(ctx context.Context, g *group, awsAuth *configMap, unread *gaps) bool {
+func hasNodeRole(ctx context.Context, r *reading, g *group, unread *gaps) bool {
 	return slices.ContainsFunc(profilesOf(g.templates(), g.instances()), func(name string) bool {
 		profile, err := r.profile(ctx, name)
-		if !unread.ok("instance profile "+name, err) || profile.Role == "" {
+		if !unread.record("instance profile "+name, err) || profile.Role == "" {
 			return false
 		}
-		if entry, _ := r.readEntry(ctx, profile.Role, unread); entry != nil && strings.HasPrefix(entry.Type, "EC2") {
+		if entry, _ := readEntry(ctx, r, profile.Role, unread); entry != nil && strings.HasPrefix(entry.Type, "EC2") {
 			return true
 		}
-		return slices.ContainsFunc(nodeRows(awsAuth), func(row evidence.AuthRow) bool {
+		return slices.ContainsFunc(nodeRows(r.awsAuth), func(row evidence.AuthRow) bool {
 			return strings.EqualFold(lastPart(row.RoleARN), lastPart(profile.Role))
 		})
 	})

@@ -12,7 +12,14 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-func (r *reading) readInstanceTypes(ctx context.Context) {
+var instanceTypeSource = &source{
+	name:    "instance types",
+	actions: []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes"},
+	follows: launchSources,
+	read:    readInstanceTypes,
+}
+
+func readInstanceTypes(ctx context.Context, r *reading) {
 	names := lists.Convert(r.allTemplates(), func(t *evidence.Template) string { return t.InstanceType })
 	for _, g := range r.groups {
 		names = append(names, g.InstanceTypes...)
@@ -25,11 +32,11 @@ func (r *reading) readInstanceTypes(ctx context.Context) {
 	together(func() {
 		var err error
 		architectures, err = r.types.many(names, func(names []string) (map[string][]string, error) { return r.describeTypes(ctx, names) })
-		r.gaps.ok("instance types", err)
+		r.gaps.record("instance types", err)
 	}, func() {
 		var err error
 		zones, err = r.offerings.many(names, func(names []string) (map[string][]string, error) { return r.describeOfferings(ctx, names) })
-		r.gaps.ok("instance type offerings", err)
+		r.gaps.record("instance type offerings", err)
 	})
 	r.cluster.InstanceTypes = map[string]evidence.InstanceType{}
 	for name, runs := range architectures {
@@ -80,7 +87,14 @@ func (r *region) describeOfferings(ctx context.Context, names []string) (map[str
 	return zones, err
 }
 
-func (r *reading) readKeyPairs(ctx context.Context) {
+var keyPairSource = &source{
+	name:    "key pairs",
+	actions: []string{"ec2:DescribeKeyPairs"},
+	follows: launchSources,
+	read:    readKeyPairs,
+}
+
+func readKeyPairs(ctx context.Context, r *reading) {
 	names := lists.Distinct(lists.Convert(r.allTemplates(), func(t *evidence.Template) string { return t.KeyName }))
 	exists, err := r.keyPairs.many(names, func(names []string) (map[string]bool, error) {
 		out, err := r.ec2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: where("key-name", names...)})
@@ -93,6 +107,6 @@ func (r *reading) readKeyPairs(ctx context.Context) {
 		}
 		return exists, nil
 	})
-	r.gaps.ok("key pairs", err)
+	r.gaps.record("key pairs", err)
 	r.cluster.KeyPairs = exists
 }

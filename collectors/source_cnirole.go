@@ -11,17 +11,25 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+var cniRoleSource = &source{
+	name:    "aws-node's own role",
+	actions: []string{"eks:ListPodIdentityAssociations"},
+	kube:    []kubeRule{{serviceAccountResource, "get", []string{"aws-node"}}, {podResource, "list", nil}},
+	follows: []*source{addonSource, vpcSource, roleSource},
+	read:    readCNIOwnRole,
+}
+
 // readCNIOwnRole looks further than the add-on only where the answer can change a finding.
-func (r *reading) readCNIOwnRole(ctx context.Context) {
+func readCNIOwnRole(ctx context.Context, r *reading) {
 	source := r.cluster.Addons["vpc-cni"].RoleSource
 	known := source != ""
 	// With no interface endpoint, STS and EKS Auth are reached just as EC2 is.
 	hasEndpoints := slices.ContainsFunc(r.cluster.VPC.Endpoints.Value, func(e evidence.Endpoint) bool {
 		return !e.Gateway
 	})
-	matters := hasEndpoints || (!known && r.someRoleLacks(evidence.CNIActionsOf(&r.cluster)))
+	matters := hasEndpoints || (!known && someRoleLacks(r, evidence.CNIActionsOf(&r.cluster)))
 	if matters && source != evidence.PodIdentity {
-		source, known = r.findCNIRoleSource(ctx, source)
+		source, known = findCNIRoleSource(ctx, r, source)
 	}
 	if known {
 		r.cluster.Kubernetes.CNIOwnRole = evidence.Known(source != "")
@@ -29,7 +37,7 @@ func (r *reading) readCNIOwnRole(ctx context.Context) {
 	}
 }
 
-func (r *reading) someRoleLacks(actions []string) bool {
+func someRoleLacks(r *reading, actions []string) bool {
 	for _, role := range r.cluster.Roles {
 		for _, action := range actions {
 			if decision, known := role.Decisions[action]; known && decision != evidence.Allowed {
@@ -41,7 +49,7 @@ func (r *reading) someRoleLacks(actions []string) bool {
 }
 
 // findCNIRoleSource prefers Pod Identity where there are both, as EKS's webhook does.
-func (r *reading) findCNIRoleSource(ctx context.Context, ofAddon evidence.RoleSource) (evidence.RoleSource, bool) {
+func findCNIRoleSource(ctx context.Context, r *reading, ofAddon evidence.RoleSource) (evidence.RoleSource, bool) {
 	var (
 		associations []ekstypes.PodIdentityAssociationSummary
 		listing      error
@@ -49,7 +57,7 @@ func (r *reading) findCNIRoleSource(ctx context.Context, ofAddon evidence.RoleSo
 	)
 	together(func() {
 		if ofAddon != evidence.WebIdentity {
-			irsa = r.cniHasWebIdentity(ctx)
+			irsa = cniHasWebIdentity(ctx, r)
 		}
 	}, func() {
 		pages := eks.NewListPodIdentityAssociationsPaginator(r.eks, &eks.ListPodIdentityAssociationsInput{
@@ -60,7 +68,7 @@ func (r *reading) findCNIRoleSource(ctx context.Context, ofAddon evidence.RoleSo
 				return page.Associations
 			})
 	})
-	listed := r.gaps.ok("Pod Identity of aws-node", listing)
+	listed := r.gaps.record("Pod Identity of aws-node", listing)
 	switch {
 	case len(associations) > 0:
 		return evidence.PodIdentity, true

@@ -30,9 +30,11 @@ const (
 )
 
 // searchWindow says how far back the control plane's logs matter, or that they do not.
-func (r *reading) searchWindow() (time.Duration, bool) {
+func searchWindow(ctx context.Context, r *reading) (time.Duration, bool) {
 	if r.auditing() {
-		return logWindow, r.admissionUnread
+		_, nodesFailure := r.nodes(ctx)
+		mappingUnread := r.awsAuth == nil && r.cluster.AuthMode != evidence.AuthAPI
+		return logWindow, nodesFailure != nil || mappingUnread
 	}
 	window, matters := logWindow, false
 	for _, g := range r.groups {
@@ -50,8 +52,8 @@ func (r *reading) searchWindow() (time.Duration, bool) {
 
 // searchLog returns the newest matching events, oldest first. Known is false where the log is off,
 // or nothing calls for it.
-func (r *reading) searchLog(ctx context.Context, kind ekstypes.LogType, stream, pattern string) (events []logtypes.FilteredLogEvent, known bool) {
-	window, matters := r.searchWindow()
+func searchLog(ctx context.Context, r *reading, kind ekstypes.LogType, stream, pattern string) (events []logtypes.FilteredLogEvent, known bool) {
+	window, matters := searchWindow(ctx, r)
 	if !matters || !r.logging(kind) {
 		return nil, false
 	}
@@ -62,13 +64,13 @@ func (r *reading) searchLog(ctx context.Context, kind ekstypes.LogType, stream, 
 	})
 	for n := 0; n < maxLogPages && pages.HasMorePages() && len(events) < maxLogEvents; n++ {
 		page, err := pages.NextPage(ctx)
-		if !r.gaps.ok(source, err) {
+		if !r.gaps.record(source, err) {
 			return nil, false
 		}
 		events = append(events, page.Events...)
 	}
 	if pages.HasMorePages() && len(events) == 0 {
-		return nil, r.gaps.ok(source, errors.New("it is too large to search to the end"))
+		return nil, r.gaps.record(source, errors.New("it is too large to search to the end"))
 	}
 	slices.SortStableFunc(events, func(a, b logtypes.FilteredLogEvent) int { return timeOf(a).Compare(timeOf(b)) })
 	return events, true
@@ -84,8 +86,16 @@ var (
 	plainName = regexp.MustCompile(`^[\w+=,.@-]+$`)
 )
 
+var authenticatorSource = &source{
+	name:    "authenticator's log",
+	actions: []string{"logs:FilterLogEvents"},
+	follows: []*source{profileSource, nodeSource, awsAuthSource},
+	read:    readAuthenticator,
+}
+
 // readAuthenticator keeps the last few grants and denials of each node role, oldest first.
-func (r *reading) readAuthenticator(ctx context.Context, roles []string) {
+func readAuthenticator(ctx context.Context, r *reading) {
+	roles := nodeRoles(r)
 	names := lists.Keep(lists.Convert(roles, lastPart), plainName.MatchString)
 	if len(names) == 0 {
 		return
@@ -100,8 +110,8 @@ func (r *reading) readAuthenticator(ctx context.Context, roles []string) {
 		unverified []evidence.AuthVerdict
 	)
 	together(
-		func() { events, known = r.searchLog(ctx, ekstypes.LogTypeAuthenticator, "authenticator-", pattern) },
-		func() { unverified = r.unverifiedTokens(ctx) },
+		func() { events, known = searchLog(ctx, r, ekstypes.LogTypeAuthenticator, "authenticator-", pattern) },
+		func() { unverified = unverifiedTokens(ctx, r) },
 	)
 	type outcome struct {
 		role    string
@@ -139,13 +149,13 @@ var (
 
 // unverifiedTokens returns the last few refusals of each kind that name no role, newest first. They
 // have a search of their own, so that one noisy client cannot crowd out the lines about the roles.
-func (r *reading) unverifiedTokens(ctx context.Context) []evidence.AuthVerdict {
+func unverifiedTokens(ctx context.Context, r *reading) []evidence.AuthVerdict {
 	const kindLength = 200 // STS's request ID comes later
 	if r.auditing() {
 		return nil
 	}
 	pattern := `?"` + malformedToken + `" ?"` + refusedBySTS + `"`
-	events, _ := r.searchLog(ctx, ekstypes.LogTypeAuthenticator, "authenticator-", pattern)
+	events, _ := searchLog(ctx, r, ekstypes.LogTypeAuthenticator, "authenticator-", pattern)
 	var verdicts []evidence.AuthVerdict
 	seen := map[string]int{}
 	for _, event := range slices.Backward(events) {
@@ -182,9 +192,17 @@ func verdictOf(event logtypes.FilteredLogEvent) (evidence.AuthVerdict, bool) {
 // refusalPattern leaves out 409, which only says that the Node is there already.
 const refusalPattern = `{ $.verb = "create" && $.objectRef.resource = "nodes" && $.responseStatus.code >= 400 && $.responseStatus.code != 409 }`
 
+var refusalSource = &source{
+	name:    "audit log",
+	actions: []string{"logs:FilterLogEvents"},
+	follows: []*source{nodeSource, bystanderSource},
+	wanted:  diagnosing,
+	read:    readRefusals,
+}
+
 // readRefusals keeps the last refusal of each node, oldest first, and none of a person's.
-func (r *reading) readRefusals(ctx context.Context) {
-	events, known := r.searchLog(ctx, ekstypes.LogTypeAudit, "kube-apiserver-audit-", refusalPattern)
+func readRefusals(ctx context.Context, r *reading) {
+	events, known := searchLog(ctx, r, ekstypes.LogTypeAudit, "kube-apiserver-audit-", refusalPattern)
 	var refusals []evidence.Refusal
 	for _, event := range slices.Backward(events) {
 		refusal, ok := refusalOf(event)

@@ -30,9 +30,15 @@ type kubePodSpec struct {
 	}
 }
 
-func (r *reading) readDaemonSets(ctx context.Context) {
+var daemonSetSource = &source{
+	name: "DaemonSets",
+	kube: []kubeRule{{daemonSetResource, "list", nil}},
+	read: readDaemonSets,
+}
+
+func readDaemonSets(ctx context.Context, r *reading) {
 	found, err := kubeList[kubeDaemonSet](ctx, r.kube, daemonSetResource, nil)
-	if !r.gaps.ok("DaemonSets", err) {
+	if !r.gaps.record("DaemonSets", err) {
 		return
 	}
 	shown := &r.cluster.Kubernetes
@@ -64,7 +70,7 @@ func daemonSetOf(pod kubePodSpec) evidence.DaemonSet {
 }
 
 // placementLabels keeps those of a Node's labels that decide whether a DaemonSet runs on it.
-func (r *reading) placementLabels(labels map[string]string) map[string]string {
+func placementLabels(r *reading, labels map[string]string) map[string]string {
 	kept := map[string]string{}
 	for _, set := range r.cluster.Kubernetes.DaemonSetSpecs {
 		for _, placement := range set.Placements {

@@ -43,6 +43,8 @@ type group struct {
 	only *ec2types.Instance
 	// failedUpdate is the latest update of the nodes, if it failed.
 	failedUpdate *ekstypes.Update
+	// launched is EC2's answer for the group's instances, terminated ones too.
+	launched answer[ec2types.Instance]
 	// search is set for hybrid nodes whose role is yet to be found.
 	search *entrySearch
 	// windows holds the IDs of the instances that EC2 says run Windows.
@@ -86,63 +88,47 @@ func (g *group) troubled() bool {
 	return len(g.Issues.Value) > 0 || g.failedUpdate != nil || slices.ContainsFunc(g.instances(), g.failing)
 }
 
-// readGroups finds the target's groups, and reads their templates, history and instances.
-func (r *reading) readGroups(ctx context.Context) error {
-	if r.target.whole() {
-		r.groups = r.findAllGroups(ctx)
-	} else {
-		g, err := r.findTarget(ctx)
-		if err != nil {
-			return err
-		}
-		r.groups = []*group{g}
-	}
-	forEach(r.groups, func(g *group) { r.readGroup(ctx, g) })
-	return nil
+var groupSource = &source{
+	name: "groups",
+	actions: []string{
+		"autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeScalingActivities", "ec2:DescribeInstances",
+		"eks:DescribeAccessEntry", "eks:DescribeNodegroup", "eks:ListAccessEntries", "eks:ListNodegroups",
+		"iam:GetRole",
+	},
+	kube: []kubeRule{
+		{nodePoolResource, "list", nil}, {nodeClaimResource, "list", nil}, {claimEventResource, "list", nil},
+		{ec2NodeClassResource, "get", nil}, {autoNodeClassResource, "get", nil}, {nodeResource, "list", nil},
+	},
+	read: readGroups,
 }
 
-func (r *reading) findTarget(ctx context.Context) (*group, error) {
+func readGroups(ctx context.Context, r *reading) {
+	if r.target.whole() {
+		r.found = findAllGroups(ctx, r)
+	} else if g, err := findTarget(ctx, r); err != nil {
+		r.noTarget = err
+	} else {
+		r.found = []*group{g}
+	}
+	r.groups = r.found
+}
+
+func findTarget(ctx context.Context, r *reading) (*group, error) {
 	switch t := r.target; {
 	case t.Nodegroup != "":
-		return r.findNodegroup(ctx, t.Nodegroup)
+		return findNodegroup(ctx, r, t.Nodegroup)
 	case t.ASG != "":
-		return r.findScalingGroup(ctx, t.ASG)
+		return findScalingGroup(ctx, r, t.ASG)
 	case t.NodePool != "":
-		return r.findNodePool(ctx, t.NodePool)
+		return findNodePool(ctx, r, t.NodePool)
 	default:
-		return r.findInstance(ctx, t.Instance)
-	}
-}
-
-func (r *reading) readGroup(ctx context.Context, g *group) {
-	if g.Kind == evidence.Hybrid {
-		return
-	}
-	var (
-		launched []ec2types.Instance
-		failure  error
-		tags     evidence.Fact[map[string]string]
-	)
-	together(
-		func() { r.readOwnTemplate(ctx, g) },
-		func() { tags = r.readNextTemplate(ctx, g) },
-		func() { r.readActivities(ctx, g) },
-		func() { r.readUpdates(ctx, g) },
-		func() { launched, failure = r.launchedBy(ctx, g) },
-	)
-	g.settleTemplates(tags)
-	r.setInstances(g, launched, failure)
-	if !r.auditing() {
-		r.readOtherTemplates(ctx, g)
-	}
-	if g.only != nil {
-		g.narrow()
+		return findInstance(ctx, r, t.Instance)
 	}
 }
 
 // findAllGroups joins what EKS, Auto Scaling, Kubernetes and the instances' tags each know, so that
 // one denied list hides as little as it can.
-func (r *reading) findAllGroups(ctx context.Context) []*group {
+func findAllGroups(ctx context.Context, r *reading) []*group {
 	var (
 		managed       map[string]*group
 		scaling       []astypes.AutoScalingGroup
@@ -154,21 +140,21 @@ func (r *reading) findAllGroups(ctx context.Context) []*group {
 		func() {
 			var names []string
 			names, listing = r.nodegroupNames(ctx, r.cluster.Name)
-			r.gaps.needed("managed node groups", listing)
-			managed = r.nodegroups(ctx, names)
+			r.gaps.recordEssential("managed node groups", listing)
+			managed = readNodegroups(ctx, r, names)
 		},
 		func() {
 			var err error
-			scaling, err = r.clusterScalingGroups(ctx)
-			r.gaps.needed("self-managed groups", err)
+			scaling, err = clusterScalingGroups(ctx, r)
+			r.gaps.recordEssential("self-managed groups", err)
 		},
 		func() {
 			var err error
 			instances, err = r.clusterInstances(ctx)
-			r.gaps.ok("instances of the cluster", err)
+			r.gaps.record("instances of the cluster", err)
 		},
-		func() { pools = r.findAllNodePools(ctx) },
-		func() { hybrid = r.findHybridGroups(ctx) },
+		func() { pools = findAllNodePools(ctx, r) },
+		func() { hybrid = findHybridGroups(ctx, r) },
 	)
 	var unlisted, selfManaged []string
 	note := func(scalingGroup, nodegroup string) {
@@ -184,37 +170,37 @@ func (r *reading) findAllGroups(ctx context.Context) []*group {
 	for _, each := range lists.Keep(instances, isLive) {
 		note(decode.Tag(each.Tags, tagScalingGroup), decode.Tag(each.Tags, tagNodegroup))
 	}
-	maps.Copy(managed, r.nodegroups(ctx, lists.Distinct(unlisted)))
+	maps.Copy(managed, readNodegroups(ctx, r, lists.Distinct(unlisted)))
 	own := gather(lists.Distinct(selfManaged), func(name string) (*group, bool) {
-		g := r.selfManaged(ctx, name)
+		g := readSelfManaged(ctx, r, name)
 		return g, g.Status != evidence.StatusDeleted
 	})
 	return slices.Concat(slices.Collect(maps.Values(managed)), slices.Collect(maps.Values(own)), pools, hybrid)
 }
 
 // findInstance returns the instance's group, or a group of its own.
-func (r *reading) findInstance(ctx context.Context, id string) (*group, error) {
+func findInstance(ctx context.Context, r *reading, id string) (*group, error) {
 	found, err := r.describeInstances(ctx, where("instance-id", id))
 	if err != nil {
 		g := &group{Group: evidence.Group{Name: id}, only: &ec2types.Instance{InstanceId: &id}}
-		g.gaps.needed("instance "+id, err)
+		g.gaps.recordEssential("instance "+id, err)
 		return g, nil
 	}
 	if len(found) == 0 {
 		return nil, fmt.Errorf("there is no instance %s in %s, and EC2 forgets a terminated one within an hour: name its group instead", id, r.name)
 	}
 	tags := found[0].Tags
-	if err := r.checkOwner("instance "+id, decode.Tag(tags, tagCluster), decode.Tag(tags, tagPoolCluster)); err != nil {
+	if err := checkOwner(r, "instance "+id, decode.Tag(tags, tagCluster), decode.Tag(tags, tagPoolCluster)); err != nil {
 		return nil, err
 	}
 	g := &group{Group: evidence.Group{Name: id, Kind: evidence.SelfManaged}}
 	switch {
 	case decode.Tag(tags, tagNodegroup) != "":
-		g, _ = r.managed(ctx, decode.Tag(tags, tagNodegroup))
+		g, _ = readManaged(ctx, r, decode.Tag(tags, tagNodegroup))
 	case decode.Tag(tags, tagScalingGroup) != "":
-		g = r.selfManaged(ctx, decode.Tag(tags, tagScalingGroup))
+		g = readSelfManaged(ctx, r, decode.Tag(tags, tagScalingGroup))
 	case poolOf(found[0]) != "":
-		g = r.poolOfInstance(ctx, found[0])
+		g = poolOfInstance(ctx, r, found[0])
 	}
 	if g.ScalingGroup == "" {
 		g.ScalingGroup = decode.Tag(tags, tagScalingGroup)
@@ -224,7 +210,7 @@ func (r *reading) findInstance(ctx context.Context, id string) (*group, error) {
 }
 
 // checkOwner refuses what EKS says is another cluster's, as every comparison would then mislead.
-func (r *reading) checkOwner(what string, owners ...string) error {
+func checkOwner(r *reading, what string, owners ...string) error {
 	for _, owner := range owners {
 		if owner != "" && owner != r.cluster.Name {
 			return fmt.Errorf("the %s belongs to the cluster %s, not %s: pass --cluster %[2]s", what, owner, r.cluster.Name)

@@ -21,7 +21,7 @@ const maxEntriesSearched = 40
 const hybridSource = "access entry of hybrid nodes"
 
 // findHybridGroups returns one group for the nodes outside EC2, where the cluster takes any.
-func (r *reading) findHybridGroups(ctx context.Context) []*group {
+func findHybridGroups(ctx context.Context, r *reading) []*group {
 	if remote := r.described.RemoteNetworkConfig; remote == nil || len(remote.RemoteNodeNetworks) == 0 {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (r *reading) findHybridGroups(ctx context.Context) []*group {
 		Source: "hybrid nodes", Reason: "they are not EC2 instances, so AWS shows nothing of one that has not joined",
 		Hint: `Run "nodeadm debug" on the machine.`,
 	})
-	together(func() { r.readHybridRole(ctx, g) }, func() {
+	together(func() { readHybridRole(ctx, r, g) }, func() {
 		nodes, err := r.nodes(ctx)
 		g.Instances.Known = err == nil
 		for i, node := range nodes {
@@ -43,13 +43,13 @@ func (r *reading) findHybridGroups(ctx context.Context) []*group {
 }
 
 // readHybridRole finds the role by its entry, as nothing else in AWS ties it to the cluster.
-func (r *reading) readHybridRole(ctx context.Context, g *group) {
+func readHybridRole(ctx context.Context, r *reading, g *group) {
 	if r.cluster.AuthMode == evidence.AuthConfigMap {
 		return
 	}
 	principals, err := all(ctx, eks.NewListAccessEntriesPaginator(r.eks, &eks.ListAccessEntriesInput{ClusterName: &r.cluster.Name}),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
-	if !g.gaps.ok(hybridSource, err) {
+	if !g.gaps.record(hybridSource, err) {
 		return
 	}
 	roles := lists.Keep(principals, func(arn string) bool {
@@ -58,7 +58,7 @@ func (r *reading) readHybridRole(ctx context.Context, g *group) {
 	})
 	types := gather(first(roles, maxEntriesSearched), func(arn string) (string, bool) {
 		entry, err := r.entry(ctx, arn)
-		if !g.gaps.ok(hybridSource, err) || entry == nil {
+		if !g.gaps.record(hybridSource, err) || entry == nil {
 			return "", false
 		}
 		return aws.ToString(entry.Type), true
@@ -79,17 +79,25 @@ type entrySearch struct {
 	whole bool
 }
 
-// settleHybridRole falls back on the role's trust, unless something else admits the nodes: then the
+var hybridRoleSource = &source{
+	name:    "role of hybrid nodes",
+	actions: []string{"iam:GetRole"},
+	follows: []*source{awsAuthSource, bystanderSource},
+	wanted:  wholeCluster,
+	read:    inferHybridRole,
+}
+
+// inferHybridRole falls back on the role's trust, unless something else admits the nodes: then the
 // role with an entry is another's, such as an automation's.
-func (r *reading) settleHybridRole(ctx context.Context, awsAuth *configMap) {
+func inferHybridRole(ctx context.Context, r *reading) {
 	for _, g := range lists.Keep(r.groups, func(g *group) bool { return g.search != nil }) {
 		ready := slices.ContainsFunc(g.instances(), func(i *evidence.Instance) bool { return i.Node.Value.IsReady() })
-		mapped := r.cluster.AuthMode != evidence.AuthAPI && slices.ContainsFunc(nodeRows(awsAuth), func(row evidence.AuthRow) bool {
+		mapped := r.cluster.AuthMode != evidence.AuthAPI && slices.ContainsFunc(nodeRows(r.awsAuth), func(row evidence.AuthRow) bool {
 			return strings.Contains(row.Username, "{{SessionName") &&
 				!slices.ContainsFunc(g.search.roles, func(arn string) bool { return strings.EqualFold(iamdoc.WithoutPath(arn), row.RoleARN) })
 		})
 		if g.search.whole && !ready && !mapped {
-			g.Role = r.onlyHybridRole(ctx, g)
+			g.Role = onlyHybridRole(ctx, r, g)
 			// The name counts here, as an anonymized bundle no longer has it.
 			g.RoleGuessed = g.Role != "" && !strings.Contains(strings.ToLower(lastPart(g.Role)), "hybrid")
 		}
@@ -103,12 +111,12 @@ func (r *reading) settleHybridRole(ctx context.Context, awsAuth *configMap) {
 }
 
 // onlyHybridRole returns the one role that a machine outside EC2 could assume, if there is just one.
-func (r *reading) onlyHybridRole(ctx context.Context, g *group) string {
+func onlyHybridRole(ctx context.Context, r *reading, g *group) string {
 	// IAM would take another account's role for this one's of the same name.
 	own := lists.Keep(g.search.roles, func(arn string) bool { return strings.Contains(arn, ":"+r.cluster.Account+":role/") })
 	fits := gather(own, func(arn string) (bool, bool) {
 		role, err := r.role(ctx, lastPart(arn))
-		if !g.gaps.ok("role "+lastPart(arn), err) || role == nil {
+		if !g.gaps.record("role "+lastPart(arn), err) || role == nil {
 			return false, err == nil
 		}
 		services, known := trustedServices(aws.ToString(role.AssumeRolePolicyDocument)).Get()

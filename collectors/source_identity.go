@@ -18,24 +18,56 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// readIdentity follows instance profiles to roles, and roles to their permissions and entries.
-func (r *reading) readIdentity(ctx context.Context) {
-	r.cluster.Profiles = gather(profilesOf(r.allTemplates(), r.instances()), func(name string) (evidence.Profile, bool) {
+var profileSource = &source{
+	name:    "instance profiles",
+	actions: []string{"iam:GetInstanceProfile"},
+	follows: append([]*source{hybridRoleSource}, launchSources...),
+	read:    readProfiles,
+}
+
+// readProfiles follows instance profiles to the node roles.
+func readProfiles(ctx context.Context, r *reading) {
+	names := profilesOf(r.allTemplates(), r.instances())
+	r.cluster.Profiles = gather(names, func(name string) (evidence.Profile, bool) {
 		profile, err := r.profile(ctx, name)
-		return profile, r.gaps.ok("instance profile "+name, err)
+		return profile, r.gaps.record("instance profile "+name, err)
 	})
-	actions := r.settleRoles()
-	arns := lists.Distinct(sortedKeys(actions))
-	together(
-		func() {
-			r.cluster.Roles = gather(arns, func(arn string) (evidence.Role, bool) { return r.readRole(ctx, arn, lists.Distinct(actions[arn])) })
-			r.readCNIOwnRole(ctx)
-		},
-		func() {
-			r.cluster.Entries = gather(arns, func(arn string) (*evidence.AccessEntry, bool) { return r.readEntry(ctx, arn, &r.gaps) })
-		},
-		func() { r.readAuthenticator(ctx, arns) },
-	)
+	r.roleActions = assignRoles(r)
+}
+
+// nodeRoles returns their ARNs.
+func nodeRoles(r *reading) []string { return lists.Distinct(sortedKeys(r.roleActions)) }
+
+// roleReadActions are those of readRole.
+var roleReadActions = []string{
+	"iam:GetPolicy", "iam:GetPolicyVersion", "iam:GetRole", "iam:GetRolePolicy",
+	"iam:ListAttachedRolePolicies", "iam:ListRolePolicies", "iam:SimulatePrincipalPolicy",
+}
+
+var roleSource = &source{
+	name:    "node roles",
+	actions: roleReadActions,
+	follows: []*source{profileSource},
+	read:    readRoles,
+}
+
+func readRoles(ctx context.Context, r *reading) {
+	r.cluster.Roles = gather(nodeRoles(r), func(arn string) (evidence.Role, bool) {
+		return readRole(ctx, r, arn, lists.Distinct(r.roleActions[arn]))
+	})
+}
+
+var entrySource = &source{
+	name:    "access entries",
+	actions: []string{"eks:DescribeAccessEntry", "iam:GetRole"},
+	follows: []*source{profileSource},
+	read:    readEntries,
+}
+
+func readEntries(ctx context.Context, r *reading) {
+	r.cluster.Entries = gather(nodeRoles(r), func(arn string) (*evidence.AccessEntry, bool) {
+		return readEntry(ctx, r, arn, &r.gaps)
+	})
 }
 
 func profilesOf(templates []*evidence.Template, instances []*evidence.Instance) []string {
@@ -43,8 +75,8 @@ func profilesOf(templates []*evidence.Template, instances []*evidence.Instance) 
 	return lists.Distinct(append(names, lists.Convert(instances, func(i *evidence.Instance) string { return i.Profile.Value })...))
 }
 
-// settleRoles gives each group its role, and returns the actions that each node role needs.
-func (r *reading) settleRoles() map[string][]string {
+// assignRoles gives each group its role, and returns the actions that each node role needs.
+func assignRoles(r *reading) map[string][]string {
 	actions := map[string][]string{}
 	for _, g := range r.groups {
 		profiles := lists.Convert(g.instances(), func(i *evidence.Instance) string { return i.Profile.Value })
@@ -57,22 +89,22 @@ func (r *reading) settleRoles() map[string][]string {
 		}
 		roles := lists.Convert(lists.Distinct(profiles), func(name string) string { return r.cluster.Profiles[name].Role })
 		for _, role := range append(roles, g.Role) {
-			actions[role] = append(actions[role], r.actionsOf(g)...)
+			actions[role] = append(actions[role], nodeActionsOf(r, g)...)
 		}
 	}
 	return actions
 }
 
-func (r *reading) actionsOf(g *group) []string {
+func nodeActionsOf(r *reading, g *group) []string {
 	if g.Kind == evidence.AutoMode || g.Kind == evidence.Hybrid {
 		return evidence.PullActions // their roles rightly lack the rest
 	}
 	return slices.Concat(evidence.NodeActions, evidence.PullActions, evidence.CNIActionsOf(&r.cluster))
 }
 
-func (a *account) profile(ctx context.Context, name string) (evidence.Profile, error) {
-	return a.profiles.one(name, func() (evidence.Profile, error) {
-		out, err := a.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
+func (r *region) profile(ctx context.Context, name string) (evidence.Profile, error) {
+	return r.profiles.one(name, func() (evidence.Profile, error) {
+		out, err := r.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
 		switch {
 		case hasCode(err, "NoSuchEntity"):
 			return evidence.Profile{Gone: true}, nil
@@ -84,9 +116,9 @@ func (a *account) profile(ctx context.Context, name string) (evidence.Profile, e
 }
 
 // role returns nil where there is none of that name.
-func (a *account) role(ctx context.Context, name string) (*iamtypes.Role, error) {
-	return a.roles.one(name, func() (*iamtypes.Role, error) {
-		out, err := a.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
+func (r *region) role(ctx context.Context, name string) (*iamtypes.Role, error) {
+	return r.roles.one(name, func() (*iamtypes.Role, error) {
+		out, err := r.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
 		switch {
 		case hasCode(err, "NoSuchEntity"):
 			return nil, nil
@@ -97,7 +129,7 @@ func (a *account) role(ctx context.Context, name string) (*iamtypes.Role, error)
 	})
 }
 
-func (r *reading) readRole(ctx context.Context, arn string, actions []string) (role evidence.Role, known bool) {
+func readRole(ctx context.Context, r *reading, arn string, actions []string) (role evidence.Role, known bool) {
 	var (
 		described           *iamtypes.Role
 		getting, simulating error
@@ -106,33 +138,47 @@ func (r *reading) readRole(ctx context.Context, arn string, actions []string) (r
 		func() { described, getting = r.role(ctx, lastPart(arn)) },
 		func() {
 			if actions != nil {
-				role.Decisions, simulating = r.decide(ctx, arn, actions)
+				role.Decisions, simulating = decideActions(ctx, r, arn, actions)
 			}
 		},
 	)
 	if getting == nil && described == nil {
 		return evidence.Role{Gone: true}, true
 	}
-	r.gaps.ok("permissions of role "+lastPart(arn), simulating)
-	if r.gaps.ok("role "+lastPart(arn), getting) {
+	r.gaps.record("permissions of role "+lastPart(arn), simulating)
+	if r.gaps.record("role "+lastPart(arn), getting) {
 		role.CreatedAt, role.TrustedServices = utc(described.CreateDate), trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
 	}
 	return role, getting == nil || len(role.Decisions) > 0
 }
 
-// fetchClusterRole asks early, so that readClusterRole costs a diagnosis no further round trip.
-func (r *reading) fetchClusterRole(ctx context.Context) {
-	if r.cluster.Role != "" && !r.auditing() {
-		_, _ = r.role(ctx, lastPart(r.cluster.Role))
-	}
+// clusterRoleSource asks early, so that clusterRightsSource costs a diagnosis no further round trip.
+var clusterRoleSource = &source{
+	name:    "cluster role",
+	actions: []string{"iam:GetRole"},
+	wanted:  func(r *reading) bool { return diagnosing(r) && r.cluster.Role != "" },
+	read:    func(ctx context.Context, r *reading) { _, _ = r.role(ctx, lastPart(r.cluster.Role)) },
 }
 
-// readClusterRole also simulates the actions, through which Windows pods get their addresses.
-func (r *reading) readClusterRole(ctx context.Context, actions []string) {
+var clusterRightsSource = &source{
+	name:    "rights of the cluster role",
+	actions: roleReadActions,
+	follows: []*source{clusterRoleSource, roleSource, cniRoleSource, osSource},
+	read:    readClusterRole,
+}
+
+// readClusterRole also simulates the actions through which Windows pods get their addresses.
+func readClusterRole(ctx context.Context, r *reading) {
+	var actions []string
+	if hasWindows(r) {
+		actions = evidence.ControllerActions
+	} else if r.auditing() {
+		return
+	}
 	if _, read := r.cluster.Roles[r.cluster.Role]; read || r.cluster.Role == "" {
 		return
 	}
-	if role, known := r.readRole(ctx, r.cluster.Role, actions); known {
+	if role, known := readRole(ctx, r, r.cluster.Role, actions); known {
 		r.cluster.Roles[r.cluster.Role] = role
 	}
 }
@@ -164,7 +210,7 @@ func (r *reading) entry(ctx context.Context, principal string) (*ekstypes.Access
 	})
 }
 
-func (r *reading) readEntry(ctx context.Context, arn string, gaps *gaps) (*evidence.AccessEntry, bool) {
+func readEntry(ctx context.Context, r *reading, arn string, gaps *gaps) (*evidence.AccessEntry, bool) {
 	entry, err := r.entry(ctx, arn)
 	// A role has two spellings, with and without its path, and the entry may use the other.
 	if entry == nil && err == nil {
@@ -174,7 +220,7 @@ func (r *reading) readEntry(ctx context.Context, arn string, gaps *gaps) (*evide
 		}
 		entry, err = r.entry(ctx, other)
 	}
-	if !gaps.ok("access entry of role "+lastPart(arn), err) || entry == nil {
+	if !gaps.record("access entry of role "+lastPart(arn), err) || entry == nil {
 		return nil, err == nil
 	}
 	return decode.AccessEntry(entry), true

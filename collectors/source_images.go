@@ -24,7 +24,14 @@ const (
 	maxAncestors = 3
 )
 
-func (r *reading) readImages(ctx context.Context) {
+var imageSource = &source{
+	name:    "images",
+	actions: []string{"ec2:DescribeImages", "ssm:GetParameter"},
+	follows: launchSources,
+	read:    readImages,
+}
+
+func readImages(ctx context.Context, r *reading) {
 	templates := r.allTemplates()
 	for _, g := range r.groups {
 		for _, override := range g.ImageOverrides {
@@ -39,13 +46,13 @@ func (r *region) imagesOf(ctx context.Context, templates []*evidence.Template, i
 	keys = lists.Distinct(append(keys, lists.Convert(instances, func(i *evidence.Instance) string { return i.Image })...))
 	ids := gather(keys, func(key string) (string, bool) {
 		id, err := r.resolveImage(ctx, key)
-		return id, gaps.ok("image "+key, err)
+		return id, gaps.record("image "+key, err)
 	})
 	described := map[string]*ec2types.Image{}
 	wanted := lists.Distinct(lists.Convert(keys, func(key string) string { return ids[key] }))
 	for generation := 0; generation <= maxAncestors && len(wanted) > 0; generation++ {
 		found, err := r.images.many(wanted, func(ids []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, ids) })
-		gaps.ok("images", err)
+		gaps.record("images", err)
 		var parents []string
 		for id, image := range found {
 			described[id] = image
@@ -164,9 +171,15 @@ func readVendorName(image *evidence.Image, name string, own bool) {
 	}
 }
 
-// settleOS gives each group the OS of its next node: by its AMI type, else by what a node of the
+var osSource = &source{
+	name:    "operating systems",
+	follows: []*source{imageSource, nodeSource, nodeLogSource},
+	read:    inferOS,
+}
+
+// inferOS gives each group the OS of its next node: by its AMI type, else by what a node of the
 // same image says of itself, else by the image.
-func (r *reading) settleOS() {
+func inferOS(_ context.Context, r *reading) {
 	for _, g := range r.groups {
 		var key string
 		for _, t := range []*evidence.Template{g.Own, g.Next} {
@@ -189,6 +202,10 @@ func (r *reading) settleOS() {
 			g.AMIRelease = cmp.Or(g.AMIRelease, image.Release)
 		}
 	}
+}
+
+func hasWindows(r *reading) bool {
+	return slices.ContainsFunc(r.groups, func(g *group) bool { return g.OS == evidence.Windows })
 }
 
 func (g *group) osOf(instance *evidence.Instance) evidence.OS {

@@ -44,8 +44,19 @@ func (r *reading) clusterInstances(ctx context.Context) ([]ec2types.Instance, er
 	return r.describeInstances(ctx, where("tag-key", tagOwnership+r.cluster.Name))
 }
 
+var launchedSource = &source{
+	name:    "launched instances",
+	actions: []string{"ec2:DescribeInstances"},
+	follows: []*source{groupSource},
+	read:    eachGroup(readLaunched),
+}
+
+func readLaunched(ctx context.Context, r *reading, g *group) {
+	g.launched.items, g.launched.err = launchedBy(ctx, r, g)
+}
+
 // launchedBy returns the group's instances, terminated ones too.
-func (r *reading) launchedBy(ctx context.Context, g *group) ([]ec2types.Instance, error) {
+func launchedBy(ctx context.Context, r *reading, g *group) ([]ec2types.Instance, error) {
 	key, value := tagScalingGroup, g.ScalingGroup
 	var inCluster []ec2types.Filter
 	switch {
@@ -84,13 +95,20 @@ func unlisted(scaling *astypes.AutoScalingGroup, shown []ec2types.Instance) []as
 // remainsKept bounds the terminated instances of a group that replaces them without end.
 const remainsKept = 6
 
-func (r *reading) setInstances(g *group, launched []ec2types.Instance, failure error) {
-	if !g.gaps.ok("instances of "+g.Name, failure) && g.scaling == nil {
+var instanceSource = &source{
+	name:    "instances",
+	follows: []*source{launchedSource, templateSource, updateSource},
+	read:    eachGroup(chooseInstances),
+}
+
+func chooseInstances(_ context.Context, r *reading, g *group) {
+	launched, failure := g.launched.items, g.launched.err
+	if !g.gaps.record("instances of "+g.Name, failure) && g.scaling == nil {
 		return
 	}
 	chosen := launched
 	if g.only == nil {
-		chosen = r.subjects(g, launched)
+		chosen = instancesToCheck(r, g, launched)
 	}
 	g.windows = map[string]bool{}
 	for _, instance := range chosen {
@@ -104,10 +122,13 @@ func (r *reading) setInstances(g *group, launched []ec2types.Instance, failure e
 	}
 	slices.SortFunc(instances, func(a, b evidence.Instance) int { return strings.Compare(a.ID, b.ID) })
 	g.Instances = evidence.Known(instances)
+	if g.only != nil {
+		g.narrow()
+	}
 }
 
-// subjects returns the instances that should have a Node, and the terminated ones worth a post-mortem.
-func (r *reading) subjects(g *group, launched []ec2types.Instance) []ec2types.Instance {
+// instancesToCheck returns the instances that should have a Node, and the terminated ones worth a post-mortem.
+func instancesToCheck(r *reading, g *group, launched []ec2types.Instance) []ec2types.Instance {
 	live := lists.Keep(launched, isLive)
 	if g.scaling != nil {
 		inService := map[string]bool{}

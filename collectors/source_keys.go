@@ -15,7 +15,14 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-func (r *reading) readKeys(ctx context.Context) {
+var keySource = &source{
+	name:    "KMS keys",
+	actions: []string{"kms:DescribeKey", "kms:GetKeyPolicy", "kms:ListGrants"},
+	follows: launchSources,
+	read:    readKeys,
+}
+
+func readKeys(ctx context.Context, r *reading) {
 	usualRole := iamdoc.DefaultScalingRole(r.cluster.Partition, r.cluster.Account)
 	users := map[string][]string{}
 	for _, g := range r.groups {
@@ -38,13 +45,13 @@ func (r *reading) readKeys(ctx context.Context) {
 		if hasCode(err, "NotFoundException") {
 			return evidence.Key{Gone: true}, true
 		}
-		if !r.gaps.ok("KMS key "+id, err) || metadata == nil {
+		if !r.gaps.record("KMS key "+id, err) || metadata == nil {
 			return evidence.Key{}, false
 		}
 		key := evidence.Key{ARN: aws.ToString(metadata.Arn), State: string(metadata.KeyState)}
 		admits := gather(lists.Distinct(users[id]), func(role string) (bool, bool) {
-			admitted, err := r.keyAdmits(ctx, metadata, role)
-			r.gaps.ok("policy and grants of KMS key "+id, err)
+			admitted, err := keyAdmits(ctx, r, metadata, role)
+			r.gaps.record("policy and grants of KMS key "+id, err)
 			return admitted.Get()
 		})
 		key.AdmitsAutoScaling.Value, key.AdmitsAutoScaling.Known = admits[usualRole]
@@ -68,7 +75,7 @@ func (r *region) describeKey(ctx context.Context, id string) (*kmstypes.KeyMetad
 
 // keyAdmits says no only where neither the policy nor a grant could mean the service-linked role. The
 // account's root does not: the role's own policy has no KMS actions, and cannot be given any.
-func (r *reading) keyAdmits(ctx context.Context, key *kmstypes.KeyMetadata, role string) (evidence.Fact[bool], error) {
+func keyAdmits(ctx context.Context, r *reading, key *kmstypes.KeyMetadata, role string) (evidence.Fact[bool], error) {
 	var unknown evidence.Fact[bool]
 	if key.KeyManager == kmstypes.KeyManagerTypeAws {
 		return evidence.Known(true), nil

@@ -28,14 +28,24 @@ func (r *reading) configMap(ctx context.Context, name string) (*configMap, error
 	return found, err
 }
 
-func (r *reading) readWindowsIPAM(ctx context.Context) {
-	if found, err := r.configMap(ctx, cniConfigMap); r.gaps.ok("ConfigMap "+cniConfigMap, err) {
+var windowsIPAMSource = &source{
+	name:    "Windows IPAM",
+	kube:    []kubeRule{{configMapResource, "get", []string{cniConfigMap}}},
+	follows: []*source{osSource},
+	read:    readWindowsIPAM,
+}
+
+func readWindowsIPAM(ctx context.Context, r *reading) {
+	if !hasWindows(r) {
+		return
+	}
+	if found, err := r.configMap(ctx, cniConfigMap); r.gaps.record("ConfigMap "+cniConfigMap, err) {
 		r.cluster.Kubernetes.WindowsIPAM = evidence.Known(found.Data["enable-windows-ipam"])
 	}
 }
 
 // cniHasWebIdentity asks aws-node's service account or, where that is closed, its pods.
-func (r *reading) cniHasWebIdentity(ctx context.Context) evidence.Fact[bool] {
+func cniHasWebIdentity(ctx context.Context, r *reading) evidence.Fact[bool] {
 	account, err := kubeGet[struct {
 		Metadata struct{ Annotations map[string]string }
 	}](ctx, r.kube, serviceAccountResource, "aws-node")
@@ -49,7 +59,7 @@ func (r *reading) cniHasWebIdentity(ctx context.Context) evidence.Fact[bool] {
 	}
 	pods, _ := kubeList[pod](ctx, r.kube, podResource, url.Values{"labelSelector": {"k8s-app=aws-node"}})
 	if len(pods) == 0 {
-		r.gaps.ok("service account aws-node", err)
+		r.gaps.record("service account aws-node", err)
 		return evidence.Fact[bool]{}
 	}
 	return evidence.Known(slices.ContainsFunc(pods, func(p pod) bool {
@@ -57,18 +67,30 @@ func (r *reading) cniHasWebIdentity(ctx context.Context) evidence.Fact[bool] {
 	}))
 }
 
-// fetchAWSAuth returns nil where it could not be read. That is no gap where the cluster ignores it.
-func (r *reading) fetchAWSAuth(ctx context.Context) *configMap {
+var awsAuthSource = &source{
+	name: "aws-auth",
+	kube: []kubeRule{{configMapResource, "get", []string{authConfigMap}}},
+	read: readAWSAuth,
+}
+
+// readAWSAuth notes no gap where the cluster ignores the ConfigMap.
+func readAWSAuth(ctx context.Context, r *reading) {
 	found, err := r.configMap(ctx, authConfigMap)
 	if r.cluster.AuthMode != evidence.AuthAPI {
-		r.gaps.ok("ConfigMap "+authConfigMap, err)
+		r.gaps.record("ConfigMap "+authConfigMap, err)
 	}
-	return found
+	r.awsAuth = found
+}
+
+var awsAuthRowSource = &source{
+	name:    "aws-auth's rows for nodes",
+	follows: []*source{awsAuthSource, profileSource},
+	read:    parseAWSAuth,
 }
 
 // parseAWSAuth keeps the rows that could be meant for nodes.
-func (r *reading) parseAWSAuth(found *configMap) {
-	if found == nil {
+func parseAWSAuth(_ context.Context, r *reading) {
+	if r.awsAuth == nil {
 		return
 	}
 	names := sortedKeys(r.cluster.Profiles)
@@ -76,7 +98,7 @@ func (r *reading) parseAWSAuth(found *configMap) {
 		names = append(names, lastPart(profile.Role))
 	}
 	names = lists.Distinct(append(names, lists.Convert(r.groups, func(g *group) string { return lastPart(g.Role) })...))
-	r.cluster.Kubernetes.AWSAuth = evidence.Known(decode.AWSAuth(found.Data, names, r.cluster.Account))
+	r.cluster.Kubernetes.AWSAuth = evidence.Known(decode.AWSAuth(r.awsAuth.Data, names, r.cluster.Account))
 }
 
 // nodeRows returns the rows that map a role as a node, and none where aws-auth was not read.

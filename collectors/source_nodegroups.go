@@ -22,17 +22,17 @@ func (r *region) nodegroupNames(ctx context.Context, cluster string) ([]string, 
 		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups })
 }
 
-// nodegroups leaves out any that were deleted since they were listed.
-func (r *reading) nodegroups(ctx context.Context, names []string) map[string]*group {
-	return gather(names, func(name string) (*group, bool) { return r.managed(ctx, name) })
+// readNodegroups leaves out any that were deleted since they were listed.
+func readNodegroups(ctx context.Context, r *reading, names []string) map[string]*group {
+	return gather(names, func(name string) (*group, bool) { return readManaged(ctx, r, name) })
 }
 
 // findNodegroup prefers the surest match: the name, the instances of a deleted group of that name,
 // a prefix, and last a deleted Auto Scaling group that bears the name.
-func (r *reading) findNodegroup(ctx context.Context, name string) (*group, error) {
+func findNodegroup(ctx context.Context, r *reading, name string) (*group, error) {
 	var deleted *group
 	if clusterName.MatchString(name) {
-		g, exists := r.managed(ctx, name)
+		g, exists := readManaged(ctx, r, name)
 		if exists {
 			return g, nil
 		}
@@ -43,7 +43,7 @@ func (r *reading) findNodegroup(ctx context.Context, name string) (*group, error
 	if deleted == nil {
 		return nil, missing
 	}
-	remains, searching := r.launchedBy(ctx, deleted)
+	remains, searching := launchedBy(ctx, r, deleted)
 	if len(remains) > 0 {
 		newest := slices.MaxFunc(remains, func(a, b ec2types.Instance) int { return utc(a.LaunchTime).Compare(utc(b.LaunchTime)) })
 		deleted.ScalingGroup = decode.Tag(newest.Tags, tagScalingGroup)
@@ -51,11 +51,11 @@ func (r *reading) findNodegroup(ctx context.Context, name string) (*group, error
 	}
 	if full, ok := byPrefix(name, names); ok {
 		r.options.say("Taking %q for the node group %s", name, full)
-		g, _ := r.managed(ctx, full)
+		g, _ := readManaged(ctx, r, full)
 		return g, nil
 	}
 	scalingName := regexp.MustCompile(`^eks-` + name + `-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	if deleted.ScalingGroup = r.deletedScalingGroup(ctx, scalingName); deleted.ScalingGroup == "" {
+	if deleted.ScalingGroup = deletedScalingGroup(ctx, r, scalingName); deleted.ScalingGroup == "" {
 		if searching != nil {
 			return nil, fmt.Errorf("%w (what a deleted one left could not be read: %s)", missing, reasonOf(searching))
 		}
@@ -68,21 +68,21 @@ func (r *reading) findNodegroup(ctx context.Context, name string) (*group, error
 	return deleted, nil
 }
 
-// managed reads a managed node group and its Auto Scaling group.
-func (r *reading) managed(ctx context.Context, name string) (g *group, exists bool) {
+// readManaged reads a managed node group and its Auto Scaling group.
+func readManaged(ctx context.Context, r *reading, name string) (g *group, exists bool) {
 	g = &group{Group: evidence.Group{Name: name}, managed: true}
 	out, err := r.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &r.cluster.Name, NodegroupName: &name})
 	if isAbsent(err) {
 		g.Status = evidence.StatusDeleted
 		return g, false
 	}
-	if !g.gaps.needed("node group "+name, err) || out.Nodegroup == nil {
+	if !g.gaps.recordEssential("node group "+name, err) || out.Nodegroup == nil {
 		return g, true
 	}
 	g.nodegroup = out.Nodegroup
 	decode.Nodegroup(&g.Group, out.Nodegroup)
 	if g.ScalingGroup != "" {
-		r.readScalingGroup(ctx, g)
+		readScalingGroup(ctx, r, g)
 	}
 	return g, true
 }
@@ -93,15 +93,23 @@ const (
 	updatesKept    = 5
 )
 
-func (r *reading) readUpdates(ctx context.Context, g *group) {
-	// A rolled-back update does not bear on the next launch, which is all that an audit asks.
-	if g.nodegroup == nil || r.auditing() {
+// A rolled-back update does not bear on the next launch, which is all that an audit asks.
+var updateSource = &source{
+	name:    "updates of managed groups",
+	actions: []string{"eks:DescribeUpdate", "eks:ListUpdates"},
+	follows: []*source{groupSource},
+	wanted:  diagnosing,
+	read:    eachGroup(readUpdates),
+}
+
+func readUpdates(ctx context.Context, r *reading, g *group) {
+	if g.nodegroup == nil {
 		return
 	}
 	source := "updates of " + g.Name
 	ids, err := all(ctx, eks.NewListUpdatesPaginator(r.eks, &eks.ListUpdatesInput{Name: &r.cluster.Name, NodegroupName: &g.Name}),
 		func(page *eks.ListUpdatesOutput) []string { return page.UpdateIds })
-	if !g.gaps.ok(source, err) {
+	if !g.gaps.record(source, err) {
 		return
 	}
 	if len(ids) > maxUpdatesRead {
@@ -113,7 +121,7 @@ func (r *reading) readUpdates(ctx context.Context, g *group) {
 	}
 	described := gather(ids, func(id string) (*ekstypes.Update, bool) {
 		out, err := r.eks.DescribeUpdate(ctx, &eks.DescribeUpdateInput{Name: &r.cluster.Name, NodegroupName: &g.Name, UpdateId: &id})
-		if !g.gaps.ok(source, err) {
+		if !g.gaps.record(source, err) {
 			return nil, false
 		}
 		return out.Update, out.Update != nil

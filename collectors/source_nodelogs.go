@@ -31,35 +31,46 @@ type subject struct {
 	scripted []evidence.Log
 }
 
-func (r *reading) readNodeLogs(ctx context.Context) {
+var nodeLogSource = &source{
+	name: "node logs",
+	actions: []string{
+		"ec2:DescribeInstanceAttribute", "ec2:GetConsoleOutput", "ssm:DescribeInstanceInformation",
+		"ssm:GetCommandInvocation", "ssm:SendCommand",
+	},
+	follows: append([]*source{nodeSource}, launchSources...),
+	wanted:  diagnosing,
+	read:    readNodeLogs,
+}
+
+func readNodeLogs(ctx context.Context, r *reading) {
 	var subjects []*subject
 	for _, g := range r.groups {
 		if g.Kind != evidence.Hybrid && (!r.target.whole() || g.troubled()) {
-			subjects = append(subjects, lists.Convert(r.sample(g), func(i *evidence.Instance) *subject { return &subject{group: g, instance: i} })...)
+			subjects = append(subjects, lists.Convert(sampleOf(r, g), func(i *evidence.Instance) *subject { return &subject{group: g, instance: i} })...)
 		}
 	}
 	together(
-		func() { forEach(subjects, func(s *subject) { r.readUserData(ctx, s.group, s.instance) }) },
-		func() { forEach(subjects, func(s *subject) { r.readConsole(ctx, s) }) },
-		func() { r.runScripts(ctx, subjects) },
+		func() { forEach(subjects, func(s *subject) { readUserData(ctx, r, s.group, s.instance) }) },
+		func() { forEach(subjects, func(s *subject) { readConsole(ctx, r, s) }) },
+		func() { runScripts(ctx, r, subjects) },
 	)
 	for _, s := range subjects {
 		s.instance.Logs = slices.Concat(s.scripted, s.console)
 	}
 }
 
-// sample prefers instances known to fail, then those not known to have joined. Failing both it
+// sampleOf prefers instances known to fail, then those not known to have joined. Failing both it
 // takes joined ones, as aborted user data and a wrong DNS address show only in their logs.
-func (r *reading) sample(g *group) []*evidence.Instance {
+func sampleOf(r *reading, g *group) []*evidence.Instance {
 	everyone := g.instances()
 	candidates := lists.Keep(everyone, g.failing)
 	if len(candidates) == 0 {
 		candidates = lists.Keep(everyone, func(i *evidence.Instance) bool { return !i.Node.Known })
 	}
 	if len(candidates) == 0 {
-		return first(r.spread(everyone), sampleJoined)
+		return first(spread(r, everyone), sampleJoined)
 	}
-	chosen := r.spread(candidates)
+	chosen := spread(r, candidates)
 	if newest := newestUnseen(everyone); newest != nil && !slices.Contains(chosen, newest) {
 		chosen = append(first(chosen, samplePerGroup-1), newest)
 		candidates = append(lists.Keep(candidates, func(i *evidence.Instance) bool { return i != newest }), newest)
@@ -86,7 +97,7 @@ func newestUnseen(instances []*evidence.Instance) *evidence.Instance {
 
 // spread takes instances in turns from each template version and zone. The running go before the
 // rest, those past the grace period before the young, and otherwise the newest first.
-func (r *reading) spread(instances []*evidence.Instance) []*evidence.Instance {
+func spread(r *reading, instances []*evidence.Instance) []*evidence.Instance {
 	rank := func(i *evidence.Instance) int {
 		switch {
 		case i.State != "running":
@@ -120,7 +131,7 @@ func (r *reading) spread(instances []*evidence.Instance) []*evidence.Instance {
 	return first(slices.Concat(turns[:]...), samplePerGroup)
 }
 
-func (r *reading) readUserData(ctx context.Context, g *group, instance *evidence.Instance) {
+func readUserData(ctx context.Context, r *reading, g *group, instance *evidence.Instance) {
 	if g.Kind == evidence.AutoMode {
 		return
 	}
@@ -137,7 +148,7 @@ func (r *reading) readUserData(ctx context.Context, g *group, instance *evidence
 	}
 	var document evidence.Document
 	if err == nil {
-		document, err = r.admit(source, encoded)
+		document, err = admitUserData(r, source, encoded)
 	}
 	if err != nil {
 		// Auto Scaling launches a template's user data as it is.
@@ -145,7 +156,7 @@ func (r *reading) readUserData(ctx context.Context, g *group, instance *evidence
 			return g.ScalingGroup != "" && t.UserData.Known && t.ID != "" && t.ID == instance.Template && t.Version == instance.TemplateVersion
 		})
 		if i < 0 || !instance.Gone() {
-			g.gaps.ok(source, err)
+			g.gaps.record(source, err)
 		}
 		if i < 0 {
 			return
@@ -156,7 +167,7 @@ func (r *reading) readUserData(ctx context.Context, g *group, instance *evidence
 	instance.UserData = evidence.Known(document)
 }
 
-func (r *reading) readConsole(ctx context.Context, s *subject) {
+func readConsole(ctx context.Context, r *reading, s *subject) {
 	source := "console output of " + s.instance.ID
 	text, err := r.console(ctx, s.instance.ID, true)
 	// Only a running Nitro instance has a latest output. Others have what was last posted.
@@ -166,10 +177,10 @@ func (r *reading) readConsole(ctx context.Context, s *subject) {
 	if err == nil && len(bytes.TrimSpace(text)) == 0 {
 		err = errors.New("EC2 has none")
 	}
-	if !s.group.gaps.ok(source, err) {
+	if !s.group.gaps.record(source, err) {
 		return
 	}
-	if log, err := r.door.Log(source, bytes.NewReader(text)); s.group.gaps.ok(source, err) {
+	if log, err := r.door.Log(source, bytes.NewReader(text)); s.group.gaps.record(source, err) {
 		s.console = []evidence.Log{log}
 	}
 }

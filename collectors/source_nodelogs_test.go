@@ -146,7 +146,7 @@ func TestEmptyPagesAreAGap(t *testing.T) {
 	for i := range hollow.pages {
 		hollow.pages[i].output = fmt.Sprintf("=== eksjoin-doctor node output v1, page %d of 3 ===\n\n=== end of page %[1]d ===\n", i+1)
 	}
-	if err := new(reading).admitOutput(hollow); !errors.Is(err, errEmptyPages) {
+	if err := admitOutput(new(reading), hollow); !errors.Is(err, errEmptyPages) {
 		t.Errorf("the failure is %v", err)
 	}
 }
@@ -163,7 +163,7 @@ func TestScriptIsAwaitedAsLongAsSSMRunsIt(t *testing.T) {
 		r := &reading{region: newAccount(account.Config(), Options{}.withDefaults()).in(sim.Region), door: intake.New(nil)}
 		g, started := &group{}, time.Now()
 		subjects := []*subject{{group: g, instance: &evidence.Instance{ID: slow.ID}}, {group: g, instance: &evidence.Instance{ID: stuck.ID}}}
-		r.runScripts(t.Context(), subjects)
+		runScripts(t.Context(), r, subjects)
 		equal(t, "scripted", lists.Convert(subjects, func(s *subject) bool { return s.instance.Machine != nil }), []bool{true, false})
 		equal(t, "gaps", lists.Convert(g.gaps.sorted(), func(gap evidence.Gap) string { return gap.Source + ": " + gap.Reason }), []string{"node logs of " + stuck.ID + ": timed out"})
 		if waited := time.Since(started); waited > limit+10*time.Second {

@@ -24,8 +24,8 @@ func poolOf(instance ec2types.Instance) string {
 	return cmp.Or(decode.Tag(instance.Tags, tagAutoPool), decode.Tag(instance.Tags, tagNodePool))
 }
 
-// nodePools returns none where Karpenter is not installed.
-func (r *reading) nodePools(ctx context.Context) (map[string]decode.NodePool, error) {
+// listNodePools returns none where Karpenter is not installed.
+func listNodePools(ctx context.Context, r *reading) (map[string]decode.NodePool, error) {
 	pools, err := kubeList[decode.NodePool](ctx, r.kube, nodePoolResource, nil)
 	byName := map[string]decode.NodePool{}
 	for _, pool := range pools {
@@ -38,7 +38,7 @@ func (r *reading) nodePools(ctx context.Context) (map[string]decode.NodePool, er
 }
 
 // poolsByTrace returns the pools that EC2 and EKS show, for when Kubernetes shows none.
-func (r *reading) poolsByTrace(ctx context.Context) map[string]evidence.Kind {
+func poolsByTrace(ctx context.Context, r *reading) map[string]evidence.Kind {
 	kinds := map[string]evidence.Kind{}
 	instances, _ := r.clusterInstances(ctx) // whoever lists the group's instances notes any failure
 	for _, instance := range instances {
@@ -61,44 +61,44 @@ func kindOfPool(instance ec2types.Instance) evidence.Kind {
 	return evidence.Karpenter
 }
 
-func (r *reading) findAllNodePools(ctx context.Context) []*group {
-	pools, err := r.nodePools(ctx)
-	r.gaps.ok("NodePools", err)
-	groups := gather(sortedKeys(pools), func(name string) (*group, bool) { return r.readNodePool(ctx, pools[name]), true })
-	for name, kind := range r.poolsByTrace(ctx) {
+func findAllNodePools(ctx context.Context, r *reading) []*group {
+	pools, err := listNodePools(ctx, r)
+	r.gaps.record("NodePools", err)
+	groups := gather(sortedKeys(pools), func(name string) (*group, bool) { return readNodePool(ctx, r, pools[name]), true })
+	for name, kind := range poolsByTrace(ctx, r) {
 		if groups[name] == nil {
-			groups[name] = r.unreadPool(name, kind, err, r.auditing())
+			groups[name] = unreadPool(r, name, kind, err, r.auditing())
 		}
 	}
 	return slices.Collect(maps.Values(groups))
 }
 
-func (r *reading) findNodePool(ctx context.Context, name string) (*group, error) {
-	pools, err := r.nodePools(ctx)
+func findNodePool(ctx context.Context, r *reading, name string) (*group, error) {
+	pools, err := listNodePools(ctx, r)
 	if pool, ok := pools[name]; ok {
-		return r.readNodePool(ctx, pool), nil
+		return readNodePool(ctx, r, pool), nil
 	}
-	if kind, traced := r.poolsByTrace(ctx)[name]; traced || err != nil {
-		return r.unreadPool(name, cmp.Or(kind, evidence.Karpenter), err, !traced), nil
+	if kind, traced := poolsByTrace(ctx, r)[name]; traced || err != nil {
+		return unreadPool(r, name, cmp.Or(kind, evidence.Karpenter), err, !traced), nil
 	}
 	full, ok := byPrefix(name, sortedKeys(pools))
 	if !ok {
 		return nil, noSuch("NodePool", name, "the cluster "+r.cluster.Name, sortedKeys(pools), nil, "try --nodegroup or --asg")
 	}
 	r.options.say("Taking %q for the NodePool %s", name, full)
-	return r.readNodePool(ctx, pools[full]), nil
+	return readNodePool(ctx, r, pools[full]), nil
 }
 
-func (r *reading) poolOfInstance(ctx context.Context, instance ec2types.Instance) *group {
-	pools, err := r.nodePools(ctx)
+func poolOfInstance(ctx context.Context, r *reading, instance ec2types.Instance) *group {
+	pools, err := listNodePools(ctx, r)
 	if pool, ok := pools[poolOf(instance)]; ok {
-		return r.readNodePool(ctx, pool)
+		return readNodePool(ctx, r, pool)
 	}
-	return r.unreadPool(poolOf(instance), kindOfPool(instance), err, false)
+	return unreadPool(r, poolOf(instance), kindOfPool(instance), err, false)
 }
 
 // unreadPool is one known only from outside Kubernetes. It is needed where no instance can stand for it.
-func (r *reading) unreadPool(name string, kind evidence.Kind, failure error, needed bool) *group {
+func unreadPool(r *reading, name string, kind evidence.Kind, failure error, needed bool) *group {
 	g := &group{Group: evidence.Group{Name: name, Kind: kind}, pool: true}
 	gap := evidence.Gap{Reason: "karpenter.sh/v1 has none of that name: it is deleted, or Karpenter is older than 1.0"}
 	if failure != nil {
@@ -120,7 +120,7 @@ var autoModeLimits = evidence.Gap{
 	Hint: "For a node that joined, create a NodeDiagnostic to get its logs.",
 }
 
-func (r *reading) readNodePool(ctx context.Context, pool decode.NodePool) *group {
+func readNodePool(ctx context.Context, r *reading, pool decode.NodePool) *group {
 	name, template := pool.Metadata.Name, pool.Spec.Template
 	g := &group{pool: true, Group: pool.Group()}
 	kind, className := ec2NodeClassResource, "EC2NodeClass/"+template.Spec.NodeClassRef.Name
@@ -133,20 +133,20 @@ func (r *reading) readNodePool(ctx context.Context, pool decode.NodePool) *group
 		failure, eventFailure error
 		capacityErrors        []evidence.Event
 	)
-	readEvents := func() { capacityErrors, eventFailure = r.capacityErrors(ctx, name) }
-	together(func() { r.readClaims(ctx, g) }, readEvents, func() {
+	readEvents := func() { capacityErrors, eventFailure = readCapacityErrors(ctx, r, name) }
+	together(func() { readClaims(ctx, r, g) }, readEvents, func() {
 		class, failure = r.classes.one(className, func() (*decode.NodeClass, error) {
 			return kubeGet[decode.NodeClass](ctx, r.kube, kind, template.Spec.NodeClassRef.Name)
 		})
 	})
-	if g.gaps.ok("events of NodeClaims", eventFailure) {
+	if g.gaps.record("events of NodeClaims", eventFailure) {
 		g.CapacityErrors = capacityErrors
 	}
 	if isNotFound(failure) {
 		g.Next = &evidence.Template{Name: className, Gone: className + " does not exist"}
 		g.Own = &evidence.Template{Name: className, Gone: g.Next.Gone}
-	} else if g.gaps.needed(className, failure) {
-		r.setNodeClass(ctx, g, className, class)
+	} else if g.gaps.recordEssential(className, failure) {
+		setNodeClass(ctx, r, g, className, class)
 	}
 	return g
 }
@@ -159,14 +159,14 @@ const (
 func isClaim(c evidence.Condition) bool { return strings.HasPrefix(c.Object, claimPrefix) }
 
 // readClaims keeps the conditions of the oldest claims that have yet to launch, register or initialize.
-func (r *reading) readClaims(ctx context.Context, g *group) {
+func readClaims(ctx context.Context, r *reading, g *group) {
 	claims, err := r.claimList.one("", func() ([]decode.NodeClaim, error) {
 		return kubeList[decode.NodeClaim](ctx, r.kube, nodeClaimResource, nil)
 	})
 	claims = lists.Keep(claims, func(c decode.NodeClaim) bool {
 		return c.Metadata.Labels[tagNodePool] == g.Name && c.Metadata.DeletionTimestamp == nil
 	})
-	g.Desired = evidence.Fact[int]{Value: len(claims), Known: g.gaps.ok("NodeClaims", err)}
+	g.Desired = evidence.Fact[int]{Value: len(claims), Known: g.gaps.record("NodeClaims", err)}
 	claims = lists.Keep(claims, func(claim decode.NodeClaim) bool {
 		return slices.ContainsFunc(claim.Steps(), func(c evidence.Condition) bool { return c.Status != "True" })
 	})
@@ -185,9 +185,9 @@ const (
 	claimSuffixLength = 5
 )
 
-// capacityErrors reads the events that are all that is left of claims that found no capacity.
+// readCapacityErrors reads the events that are all that is left of claims that found no capacity.
 // A NodeClaim has no namespace, so its events go to default.
-func (r *reading) capacityErrors(ctx context.Context, pool string) ([]evidence.Event, error) {
+func readCapacityErrors(ctx context.Context, r *reading, pool string) ([]evidence.Event, error) {
 	all, err := r.warningList.one("claims", func() ([]decode.Event, error) {
 		query := url.Values{"fieldSelector": {"involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"}}
 		return kubeList[decode.Event](ctx, r.kube, claimEventResource, query)
@@ -205,10 +205,10 @@ func (r *reading) capacityErrors(ctx context.Context, pool string) ([]evidence.E
 	return first(events, eventsKept), err
 }
 
-func (r *reading) setNodeClass(ctx context.Context, g *group, name string, class *decode.NodeClass) {
+func setNodeClass(ctx context.Context, r *reading, g *group, name string, class *decode.NodeClass) {
 	class.Apply(&g.Group, name)
 	if class.Spec.Role != "" {
-		if role, err := r.role(ctx, lastPart(class.Spec.Role)); g.gaps.ok("role "+lastPart(class.Spec.Role), err) {
+		if role, err := r.role(ctx, lastPart(class.Spec.Role)); g.gaps.record("role "+lastPart(class.Spec.Role), err) {
 			g.Role = "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":role/" + class.Spec.Role
 			if role != nil {
 				g.Role = aws.ToString(role.Arn)
@@ -222,7 +222,7 @@ func (r *reading) setNodeClass(ctx context.Context, g *group, name string, class
 	}
 	source := "user data of " + name
 	document, err := r.documents.one(source, func() (evidence.Document, error) { return r.door.UserData(source, []byte(class.Spec.UserData), true) })
-	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: g.gaps.needed(source, err)}
+	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: g.gaps.recordEssential(source, err)}
 	own := next
 	g.Own = &own
 }

@@ -26,7 +26,7 @@ func TestCapacityErrorsGoToTheirOwnPool(t *testing.T) {
 	for pool, want := range map[string][]string{
 		"gpu": {"NodeClaim/gpu-d5p9s", "NodeClaim/gpu-b7m2q"}, "gpu-spot": {"NodeClaim/gpu-spot-c4n8r"},
 	} {
-		events := must(r.capacityErrors(t.Context(), pool))(t)
+		events := must(readCapacityErrors(t.Context(), r, pool))(t)
 		equal(t, "events of "+pool, lists.Convert(events, func(e evidence.Event) string { return e.Object }), want)
 	}
 }

@@ -13,15 +13,28 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// nodeListSource asks early, so that the Nodes are there when the instances are.
+var nodeListSource = &source{
+	name: "list of Nodes",
+	kube: []kubeRule{{nodeResource, "list", nil}},
+	read: func(ctx context.Context, r *reading) { _, _ = r.nodes(ctx) },
+}
+
 func (r *reading) nodes(ctx context.Context) ([]decode.Node, error) {
 	nodes, err := r.nodeList.one("", func() ([]decode.Node, error) { return kubeList[decode.Node](ctx, r.kube, nodeResource, nil) })
-	r.gaps.ok("Nodes", err)
+	r.gaps.record("Nodes", err)
 	return nodes, err
+}
+
+var nodeSource = &source{
+	name:    "Nodes",
+	follows: []*source{nodeListSource, daemonSetSource, instanceSource},
+	read:    attachNodes,
 }
 
 // attachNodes matches by provider ID. A Node has none until the cloud controller has seen it, and
 // only such a one is matched by name or address, as both are reused.
-func (r *reading) attachNodes(ctx context.Context) {
+func attachNodes(ctx context.Context, r *reading) {
 	nodes, err := r.nodes(ctx)
 	if err != nil {
 		return
@@ -40,42 +53,49 @@ func (r *reading) attachNodes(ctx context.Context) {
 		}
 	}
 	delete(byKey, "")
-	for _, instance := range r.instances() {
+	for _, instance := range instancesOf(r.found) {
 		switch node := cmp.Or(byKey[instance.ID], byKey[instance.PrivateDNSName], byKey[instance.PrivateAddress]); {
 		case instance.Node.Known:
 		case instance.Gone():
 			// Its Node is deleted, or about to be, whether or not it joined.
 		case node != nil:
 			instance.Node = evidence.Known(node.Evidence())
-			instance.Node.Value.Labels = r.placementLabels(node.Metadata.Labels)
+			instance.Node.Value.Labels = placementLabels(r, node.Metadata.Labels)
 		default:
 			instance.Node = evidence.Known[*evidence.Node](nil)
 		}
 	}
 }
 
+var podSource = &source{
+	name:    "system pods",
+	kube:    []kubeRule{{podResource, "list", nil}, {eventResource, "list", nil}},
+	follows: []*source{nodeSource, bystanderSource},
+	read:    readPods,
+}
+
 // readPods reads those of a few Nodes of each group that are not Ready.
-func (r *reading) readPods(ctx context.Context) {
+func readPods(ctx context.Context, r *reading) {
 	var unready []*evidence.Node
 	for _, g := range r.groups {
 		instances := lists.Keep(g.instances(), func(i *evidence.Instance) bool { return i.Node.Value != nil && !i.Node.Value.IsReady() })
-		unready = append(unready, lists.Convert(r.spread(instances), func(i *evidence.Instance) *evidence.Node { return i.Node.Value })...)
+		unready = append(unready, lists.Convert(spread(r, instances), func(i *evidence.Instance) *evidence.Node { return i.Node.Value })...)
 	}
 	forEach(unready, func(node *evidence.Node) {
 		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
 		pods, err := kubeList[decode.Pod](ctx, r.kube, podResource, onNode)
-		node.Pods.Known = r.gaps.ok("system pods", err)
+		node.Pods.Known = r.gaps.record("system pods", err)
 		for _, pod := range pods {
 			for _, owner := range pod.Metadata.OwnerReferences {
 				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
-					node.Pods.Value = append(node.Pods.Value, r.podOf(ctx, pod, owner.Name))
+					node.Pods.Value = append(node.Pods.Value, podOf(ctx, r, pod, owner.Name))
 				}
 			}
 		}
 	})
 }
 
-func (r *reading) podOf(ctx context.Context, in decode.Pod, daemonSet string) evidence.Pod {
+func podOf(ctx context.Context, r *reading, in decode.Pod, daemonSet string) evidence.Pod {
 	pod := in.Evidence(daemonSet)
 	if pod.Ready {
 		return pod
@@ -83,7 +103,7 @@ func (r *reading) podOf(ctx context.Context, in decode.Pod, daemonSet string) ev
 	warnings, err := r.warningList.one("", func() ([]decode.Event, error) {
 		return kubeList[decode.Event](ctx, r.kube, eventResource, url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}})
 	})
-	r.gaps.ok("events of system pods", err)
+	r.gaps.record("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
 		at := event.At()
@@ -96,7 +116,15 @@ func (r *reading) podOf(ctx context.Context, in decode.Pod, daemonSet string) ev
 
 const csrsKept = 3
 
-func (r *reading) readCSRs(ctx context.Context) {
+var csrSource = &source{
+	name:    "certificate signing requests",
+	kube:    []kubeRule{{csrResource, "list", nil}},
+	follows: []*source{nodeSource, bystanderSource},
+	wanted:  diagnosing,
+	read:    readCSRs,
+}
+
+func readCSRs(ctx context.Context, r *reading) {
 	byUser := map[string]*evidence.Node{}
 	for _, instance := range r.instances() {
 		if node := instance.Node.Value; node != nil {
@@ -107,7 +135,7 @@ func (r *reading) readCSRs(ctx context.Context) {
 		return
 	}
 	requests, err := kubeList[decode.CSR](ctx, r.kube, csrResource, nil)
-	r.gaps.ok("certificate signing requests", err)
+	r.gaps.record("certificate signing requests", err)
 	for _, request := range decode.PendingCSRs(requests) {
 		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < csrsKept {
 			node.PendingCSRs = append(node.PendingCSRs, request)

@@ -27,8 +27,15 @@ var lapsed = []ec2types.VpcBlockPublicAccessExclusionState{
 	ec2types.VpcBlockPublicAccessExclusionStateDisableComplete,
 }
 
+var exclusionSource = &source{
+	name:    "exclusions from Block Public Access",
+	actions: []string{"ec2:DescribeVpcBlockPublicAccessExclusions"},
+	follows: []*source{vpcSource},
+	read:    readExclusions,
+}
+
 // readExclusions asks only where VPC Block Public Access is on.
-func (r *reading) readExclusions(ctx context.Context) {
+func readExclusions(ctx context.Context, r *reading) {
 	const source = "exclusions from VPC Block Public Access"
 	vpc := &r.cluster.VPC
 	if !slices.ContainsFunc(vpc.Subnets.Value, func(s evidence.Subnet) bool { return s.PublicAccessBlock != "" }) {
@@ -44,7 +51,7 @@ func (r *reading) readExclusions(ctx context.Context) {
 				return page.VpcBlockPublicAccessExclusions
 			})
 	})
-	vpc.Exclusions.Known = r.gaps.ok(source, err)
+	vpc.Exclusions.Known = r.gaps.record(source, err)
 	for _, exclusion := range found {
 		id := lastPart(aws.ToString(exclusion.ResourceArn))
 		ours := id == vpc.ID || slices.ContainsFunc(vpc.Subnets.Value, func(s evidence.Subnet) bool { return s.ID == id })

@@ -25,7 +25,7 @@ func (r *region) describeScalingGroups(ctx context.Context, in autoscaling.Descr
 }
 
 // clusterScalingGroups returns those tagged for the cluster, managed ones too.
-func (r *reading) clusterScalingGroups(ctx context.Context) ([]astypes.AutoScalingGroup, error) {
+func clusterScalingGroups(ctx context.Context, r *reading) ([]astypes.AutoScalingGroup, error) {
 	return r.scalingLists.one("", func() ([]astypes.AutoScalingGroup, error) {
 		keys := []string{tagOwnership + r.cluster.Name, "k8s.io/cluster-autoscaler/" + r.cluster.Name}
 		return r.describeScalingGroups(ctx, autoscaling.DescribeAutoScalingGroupsInput{
@@ -34,10 +34,10 @@ func (r *reading) clusterScalingGroups(ctx context.Context) ([]astypes.AutoScali
 	})
 }
 
-// scalingGroup returns nil where there is none of that name.
-func (r *reading) scalingGroup(ctx context.Context, name string) (*astypes.AutoScalingGroup, error) {
+// scalingGroupNamed returns nil where there is none of that name.
+func scalingGroupNamed(ctx context.Context, r *reading, name string) (*astypes.AutoScalingGroup, error) {
 	if r.target.whole() {
-		tagged, _ := r.clusterScalingGroups(ctx) // on failure, its name may still find it
+		tagged, _ := clusterScalingGroups(ctx, r) // on failure, its name may still find it
 		if i := slices.IndexFunc(tagged, func(g astypes.AutoScalingGroup) bool { return aws.ToString(g.AutoScalingGroupName) == name }); i >= 0 {
 			return &tagged[i], nil
 		}
@@ -60,49 +60,49 @@ func scalingTag(g *astypes.AutoScalingGroup, key string) string {
 	return ""
 }
 
-func (r *reading) findScalingGroup(ctx context.Context, name string) (*group, error) {
-	g := r.selfManaged(ctx, name)
+func findScalingGroup(ctx context.Context, r *reading, name string) (*group, error) {
+	g := readSelfManaged(ctx, r, name)
 	if g.Status == evidence.StatusDeleted {
-		remains, _ := r.launchedBy(ctx, g) // readGroup notes any failure
-		history, _ := r.activities(ctx, name, true)
+		remains, _ := launchedBy(ctx, r, g) // readGroup notes any failure
+		history, _ := latestActivities(ctx, r, name, true)
 		if len(remains) > 0 || len(history) > 0 {
 			return g, nil
 		}
-		tagged, listing := r.clusterScalingGroups(ctx)
+		tagged, listing := clusterScalingGroups(ctx, r)
 		names := lists.Convert(tagged, func(g astypes.AutoScalingGroup) string { return aws.ToString(g.AutoScalingGroupName) })
 		full, ok := byPrefix(name, names)
 		if !ok {
 			return nil, noSuch("Auto Scaling group", name, "the cluster "+r.cluster.Name, names, listing, "check the name and --region")
 		}
 		r.options.say("Taking %q for the Auto Scaling group %s", name, full)
-		g = r.selfManaged(ctx, full)
+		g = readSelfManaged(ctx, r, full)
 	}
 	if g.scaling == nil {
 		return g, nil
 	}
-	if err := r.checkOwner("Auto Scaling group "+g.Name, scalingTag(g.scaling, tagCluster)); err != nil {
+	if err := checkOwner(r, "Auto Scaling group "+g.Name, scalingTag(g.scaling, tagCluster)); err != nil {
 		return nil, err
 	}
 	if nodegroup := scalingTag(g.scaling, tagNodegroup); nodegroup != "" {
-		if owner, exists := r.managed(ctx, nodegroup); exists {
+		if owner, exists := readManaged(ctx, r, nodegroup); exists {
 			return owner, nil
 		}
 	}
 	return g, nil
 }
 
-func (r *reading) selfManaged(ctx context.Context, name string) *group {
+func readSelfManaged(ctx context.Context, r *reading, name string) *group {
 	g := &group{Group: evidence.Group{Name: name, Kind: evidence.SelfManaged, ScalingGroup: name}}
-	if gone := r.readScalingGroup(ctx, g); gone {
+	if gone := readScalingGroup(ctx, r, g); gone {
 		g.Status = evidence.StatusDeleted
 	}
 	return g
 }
 
-func (r *reading) readScalingGroup(ctx context.Context, g *group) (gone bool) {
+func readScalingGroup(ctx context.Context, r *reading, g *group) (gone bool) {
 	source := "Auto Scaling group " + g.ScalingGroup
-	scaling, err := r.scalingGroup(ctx, g.ScalingGroup)
-	if !g.gaps.needed(source, err) {
+	scaling, err := scalingGroupNamed(ctx, r, g.ScalingGroup)
+	if !g.gaps.recordEssential(source, err) {
 		return false
 	}
 	if scaling == nil {
@@ -166,7 +166,14 @@ func (g *group) noteOutOfService(id string) {
 
 const activitiesKept = 10
 
-func (r *reading) readActivities(ctx context.Context, g *group) {
+var activitySource = &source{
+	name:    "scaling activities",
+	actions: []string{"autoscaling:DescribeScalingActivities"},
+	follows: []*source{groupSource},
+	read:    eachGroup(readActivities),
+}
+
+func readActivities(ctx context.Context, r *reading, g *group) {
 	if g.ScalingGroup == "" {
 		return
 	}
@@ -174,15 +181,15 @@ func (r *reading) readActivities(ctx context.Context, g *group) {
 	if r.auditing() && g.scaling != nil && len(g.Issues.Value) == 0 && len(members(g.scaling)) >= int(aws.ToInt32(g.scaling.DesiredCapacity)) {
 		return
 	}
-	found, err := r.activities(ctx, g.ScalingGroup, g.scaling == nil)
-	if g.gaps.ok("scaling activities of "+g.ScalingGroup, err) {
+	found, err := latestActivities(ctx, r, g.ScalingGroup, g.scaling == nil)
+	if g.gaps.record("scaling activities of "+g.ScalingGroup, err) {
 		g.Activities = evidence.Known(lists.Convert(found, decode.Activity))
 	}
 }
 
-// activities returns the latest, newest first. Those of deleted groups are asked for only at need,
+// latestActivities returns the latest, newest first. Those of deleted groups are asked for only at need,
 // as they may be of an earlier group with the same name.
-func (r *reading) activities(ctx context.Context, name string, deleted bool) ([]astypes.Activity, error) {
+func latestActivities(ctx context.Context, r *reading, name string, deleted bool) ([]astypes.Activity, error) {
 	return r.activityLists.one(name, func() ([]astypes.Activity, error) {
 		pages := autoscaling.NewDescribeScalingActivitiesPaginator(r.scaling, &autoscaling.DescribeScalingActivitiesInput{
 			AutoScalingGroupName: &name, IncludeDeletedGroups: &deleted, MaxRecords: aws.Int32(activitiesKept),
@@ -201,7 +208,7 @@ func (r *reading) activities(ctx context.Context, name string, deleted bool) ([]
 }
 
 // deletedScalingGroup searches the region's latest activities for a deleted group's name.
-func (r *reading) deletedScalingGroup(ctx context.Context, name *regexp.Regexp) string {
+func deletedScalingGroup(ctx context.Context, r *reading, name *regexp.Regexp) string {
 	const maxPages = 5
 	// AWS is slow to search a whole account, and most names that get here are only mistyped.
 	ctx, cancel := context.WithTimeout(ctx, r.options.pace.call/3)

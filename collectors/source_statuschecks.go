@@ -11,8 +11,15 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+var statusCheckSource = &source{
+	name:    "status checks",
+	actions: []string{"ec2:DescribeInstanceStatus"},
+	follows: []*source{nodeSource, bystanderSource},
+	read:    readStatusChecks,
+}
+
 // readStatusChecks asks about instances with no Ready Node. In an audit, only a known lack counts.
-func (r *reading) readStatusChecks(ctx context.Context) {
+func readStatusChecks(ctx context.Context, r *reading) {
 	byID := map[string]*evidence.Instance{}
 	for _, g := range r.groups {
 		for _, instance := range g.instances() {
@@ -25,7 +32,7 @@ func (r *reading) readStatusChecks(ctx context.Context) {
 		in := &ec2.DescribeInstanceStatusInput{InstanceIds: ids, IncludeManagedResources: r.includeManaged()}
 		statuses, err := all(ctx, ec2.NewDescribeInstanceStatusPaginator(r.ec2, in),
 			func(page *ec2.DescribeInstanceStatusOutput) []ec2types.InstanceStatus { return page.InstanceStatuses })
-		r.gaps.ok("status checks", err)
+		r.gaps.record("status checks", err)
 		for _, status := range statuses {
 			if instance := byID[aws.ToString(status.InstanceId)]; instance != nil {
 				instance.FailedChecks = evidence.Known(failedChecks(status))

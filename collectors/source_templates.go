@@ -47,23 +47,39 @@ type launchSource struct {
 	tags     map[string]string
 }
 
-func (r *reading) readOwnTemplate(ctx context.Context, g *group) {
+var templateSource = &source{
+	name:    "launch templates",
+	actions: []string{"autoscaling:DescribeLaunchConfigurations", "ec2:DescribeLaunchTemplateVersions"},
+	follows: []*source{groupSource},
+	read:    eachGroup(readTemplates),
+}
+
+func readTemplates(ctx context.Context, r *reading, g *group) {
+	var tags evidence.Fact[map[string]string]
+	together(
+		func() { readOwnTemplate(ctx, r, g) },
+		func() { tags = readNextTemplate(ctx, r, g) },
+	)
+	g.settleTemplates(tags)
+}
+
+func readOwnTemplate(ctx context.Context, r *reading, g *group) {
 	if g.nodegroup == nil || g.nodegroup.LaunchTemplate == nil {
 		return
 	}
 	spec := g.nodegroup.LaunchTemplate
 	ref := templateRef{aws.ToString(spec.Id), aws.ToString(spec.Name), cmp.Or(aws.ToString(spec.Version), "$Default")}
-	g.Own, _ = r.template(ctx, ref, false, g.gaps.needed)
+	g.Own, _ = readTemplate(ctx, r, ref, false, g.gaps.recordEssential)
 	g.Own.Profile = evidence.Fact[string]{} // EKS forbids one here, and adds its own to the copy
 }
 
 // readNextTemplate returns the tags that the template gives its instances.
-func (r *reading) readNextTemplate(ctx context.Context, g *group) (tags evidence.Fact[map[string]string]) {
+func readNextTemplate(ctx context.Context, r *reading, g *group) (tags evidence.Fact[map[string]string]) {
 	if g.scaling == nil {
 		return tags
 	}
 	if ref := choicesOf(g.scaling)[0].template; ref != (templateRef{}) {
-		g.Next, tags = r.template(ctx, ref, g.managed, g.gaps.needed)
+		g.Next, tags = readTemplate(ctx, r, ref, g.managed, g.gaps.recordEssential)
 	}
 	return tags
 }
@@ -89,8 +105,16 @@ func (g *group) settleTemplates(templateTags evidence.Fact[map[string]string]) {
 
 const otherTemplatesKept = 4
 
+var otherTemplateSource = &source{
+	name:    "earlier launch templates",
+	actions: []string{"ec2:DescribeLaunchTemplateVersions"},
+	follows: []*source{templateSource, instanceSource, updateSource},
+	wanted:  diagnosing,
+	read:    eachGroup(readOtherTemplates),
+}
+
 // readOtherTemplates reads the versions that a failed update and the instances used.
-func (r *reading) readOtherTemplates(ctx context.Context, g *group) {
+func readOtherTemplates(ctx context.Context, r *reading, g *group) {
 	if g.pool {
 		return // Karpenter's templates are its own, and short-lived
 	}
@@ -114,7 +138,7 @@ func (r *reading) readOtherTemplates(ctx context.Context, g *group) {
 	others := make([]evidence.Template, len(refs))
 	forEach(refs, func(ref templateRef) {
 		i := slices.Index(refs, ref)
-		template, _ := r.template(ctx, ref, g.managed && i >= usersOwn, g.gaps.ok)
+		template, _ := readTemplate(ctx, r, ref, g.managed && i >= usersOwn, g.gaps.record)
 		if i < usersOwn {
 			template.Profile = evidence.Fact[string]{}
 		}
@@ -124,9 +148,9 @@ func (r *reading) readOtherTemplates(ctx context.Context, g *group) {
 	g.Others = lists.Keep(others, func(t evidence.Template) bool { return t.UserData.Known })
 }
 
-// template never returns nil: one that could not be read has only its name.
-func (r *reading) template(
-	ctx context.Context, ref templateRef, merged bool, wasRead func(source string, err error) bool,
+// readTemplate never returns nil: one that could not be read has only its name.
+func readTemplate(
+	ctx context.Context, r *reading, ref templateRef, merged bool, wasRead func(source string, err error) bool,
 ) (template *evidence.Template, tags evidence.Fact[map[string]string]) {
 	source, err := r.templates.one(ref.String(), func() (*launchSource, error) {
 		if ref.version == "" {
@@ -144,7 +168,7 @@ func (r *reading) template(
 		return &copied, tags
 	}
 	name := "user data of " + templateRef{copied.ID, copied.Name, copied.Version}.String()
-	document, err := r.documents.one(name, func() (evidence.Document, error) { return r.admit(name, source.userData) })
+	document, err := r.documents.one(name, func() (evidence.Document, error) { return admitUserData(r, name, source.userData) })
 	if wasRead(name, err) {
 		document.Merged = merged
 		copied.UserData = evidence.Known(document)
@@ -152,8 +176,8 @@ func (r *reading) template(
 	return &copied, evidence.Known(maps.Clone(source.tags))
 }
 
-// admit undoes the API's base64, and passes user data through the door.
-func (r *reading) admit(source, encoded string) (evidence.Document, error) {
+// admitUserData undoes the API's base64, and passes user data through the door.
+func admitUserData(r *reading, source, encoded string) (evidence.Document, error) {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return evidence.Document{}, errors.New("AWS returned it in something other than base64")

@@ -28,7 +28,7 @@ func ask[Page, T any](ctx context.Context, pages pager[Page, ec2.Options], items
 
 // factFrom converts the items that belong in a snapshot, or notes the gap.
 func factFrom[T, E any](gaps *gaps, source string, a answer[T], to func(T) E) evidence.Fact[[]E] {
-	return evidence.Fact[[]E]{Value: lists.Convert(a.items, to), Known: gaps.ok(source, a.err)}
+	return evidence.Fact[[]E]{Value: lists.Convert(a.items, to), Known: gaps.record(source, a.err)}
 }
 
 // network is a VPC as EC2 describes it. Clusters in one VPC share it.
@@ -104,26 +104,36 @@ func (r *region) describeAttribute(ctx context.Context, id string, name ec2types
 	return answer[bool]{items: []bool{*value.Value}}
 }
 
-func (r *reading) readVPC(ctx context.Context) {
+var vpcSource = &source{
+	name: "VPC",
+	actions: []string{
+		"ec2:DescribeDhcpOptions", "ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeRouteTables",
+		"ec2:DescribeSecurityGroups", "ec2:DescribeSubnets", "ec2:DescribeVpcAttribute", "ec2:DescribeVpcEndpoints",
+		"ec2:DescribeVpcs",
+	},
+	read: readVPC,
+}
+
+func readVPC(ctx context.Context, r *reading) {
 	vpc := &r.cluster.VPC
 	if vpc.ID == "" {
 		return
 	}
 	n, _ := r.networks.one(vpc.ID, func() (*network, error) { return r.describeNetwork(ctx, vpc.ID), nil })
-	if r.gaps.ok("VPC "+vpc.ID, n.vpcs.err) && len(n.vpcs.items) > 0 {
+	if r.gaps.record("VPC "+vpc.ID, n.vpcs.err) && len(n.vpcs.items) > 0 {
 		vpc.CIDRs = evidence.Known(rangesOf(n.vpcs.items[0]))
 	}
 	// Subnets tell too, should the VPC itself be denied.
 	owners := append(lists.Convert(n.vpcs.items, func(v ec2types.Vpc) string { return aws.ToString(v.OwnerId) }),
 		lists.Convert(n.subnets.items, func(s ec2types.Subnet) string { return aws.ToString(s.OwnerId) })...)
 	vpc.Shared = slices.ContainsFunc(lists.Distinct(owners), func(owner string) bool { return owner != r.cluster.Account })
-	if r.gaps.ok("DHCP options", n.dhcp.err) && len(n.dhcp.items) > 0 {
+	if r.gaps.record("DHCP options", n.dhcp.err) && len(n.dhcp.items) > 0 {
 		vpc.DHCP = evidence.Known(dhcpOf(n.dhcp.items[0]))
 	}
-	if r.gaps.ok("VPC DNS attributes", n.dnsSupport.err) {
+	if r.gaps.record("VPC DNS attributes", n.dnsSupport.err) {
 		vpc.DNSSupport = evidence.Known(n.dnsSupport.items[0])
 	}
-	if r.gaps.ok("VPC DNS attributes", n.dnsHostnames.err) {
+	if r.gaps.record("VPC DNS attributes", n.dnsHostnames.err) {
 		vpc.DNSHostnames = evidence.Known(n.dnsHostnames.items[0])
 	}
 	vpc.Subnets = factFrom(&r.gaps, "subnets", n.subnets, subnetOf)
@@ -137,11 +147,20 @@ func (r *reading) readVPC(ctx context.Context) {
 		vpc.NATGateways, vpc.Endpoints = evidence.Fact[[]evidence.NATGateway]{}, evidence.Fact[[]evidence.Endpoint]{}
 		r.gaps.add(evidence.Gap{Source: "NAT gateways and VPC endpoints", Reason: "another account owns " + vpc.ID + ", and only it can see them"})
 	}
-	together(func() { r.readPrefixLists(ctx) }, func() { r.readExclusions(ctx) })
 }
 
-func (r *reading) readPrefixLists(ctx context.Context) {
+var prefixListSource = &source{
+	name:    "prefix lists",
+	actions: []string{"ec2:GetManagedPrefixListEntries"},
+	follows: []*source{vpcSource},
+	read:    readPrefixLists,
+}
+
+func readPrefixLists(ctx context.Context, r *reading) {
 	vpc := &r.cluster.VPC
+	if vpc.ID == "" {
+		return
+	}
 	var ids []string
 	for _, table := range vpc.RouteTables.Value {
 		ids = append(ids, lists.Convert(table.Routes, func(route evidence.Route) string { return route.PrefixList })...)
@@ -156,12 +175,18 @@ func (r *reading) readPrefixLists(ctx context.Context) {
 			return all(ctx, ec2.NewGetManagedPrefixListEntriesPaginator(r.ec2, &ec2.GetManagedPrefixListEntriesInput{PrefixListId: &id}),
 				func(page *ec2.GetManagedPrefixListEntriesOutput) []ec2types.PrefixListEntry { return page.Entries })
 		})
-		return lists.Convert(entries, func(entry ec2types.PrefixListEntry) netip.Prefix { return prefixOf(entry.Cidr) }), r.gaps.ok("prefix list "+id, err)
+		return lists.Convert(entries, func(entry ec2types.PrefixListEntry) netip.Prefix { return prefixOf(entry.Cidr) }), r.gaps.record("prefix list "+id, err)
 	})
 }
 
+var interfaceSource = &source{
+	name:    "control plane's interfaces",
+	actions: []string{"ec2:DescribeNetworkInterfaces"},
+	read:    readInterfaces,
+}
+
 // readInterfaces reads the control plane's, which EKS marks by their description.
-func (r *reading) readInterfaces(ctx context.Context) {
+func readInterfaces(ctx context.Context, r *reading) {
 	if r.cluster.VPC.ID == "" {
 		return
 	}
@@ -177,9 +202,16 @@ func (r *reading) readInterfaces(ctx context.Context) {
 	})
 }
 
+var associatedGroupSource = &source{
+	name:    "security groups of other VPCs",
+	actions: []string{"ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"},
+	follows: append([]*source{vpcSource, prefixListSource}, launchSources...),
+	read:    readAssociatedSecurityGroups,
+}
+
 // readAssociatedSecurityGroups adds those that were made in another VPC and associated with this
 // one. They work here, and would otherwise look deleted.
-func (r *reading) readAssociatedSecurityGroups(ctx context.Context) {
+func readAssociatedSecurityGroups(ctx context.Context, r *reading) {
 	groups := &r.cluster.VPC.SecurityGroups
 	var ids []string
 	for _, template := range r.allTemplates() {
@@ -191,15 +223,15 @@ func (r *reading) readAssociatedSecurityGroups(ctx context.Context) {
 	ids = lists.Keep(lists.Distinct(ids), func(id string) bool {
 		return groups.Known && !slices.ContainsFunc(groups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 	})
-	associated, err := r.associatedGroups(ctx, ids)
-	if !r.gaps.ok("security groups of other VPCs", err) {
+	associated, err := associatedGroups(ctx, r, ids)
+	if !r.gaps.record("security groups of other VPCs", err) {
 		*groups = evidence.Fact[[]evidence.SecurityGroup]{}
 		return
 	}
 	groups.Value = append(groups.Value, associated...)
 }
 
-func (r *reading) associatedGroups(ctx context.Context, ids []string) ([]evidence.SecurityGroup, error) {
+func associatedGroups(ctx context.Context, r *reading, ids []string) ([]evidence.SecurityGroup, error) {
 	strays, err := r.strayGroups.many(ids, func(ids []string) (map[string]*ec2types.SecurityGroup, error) {
 		found, byID := r.describeSecurityGroups(ctx, where("group-id", ids...)), map[string]*ec2types.SecurityGroup{}
 		for _, group := range found.items {

@@ -46,7 +46,7 @@ type run struct {
 }
 
 // runScripts runs the node script on each subject that SSM can reach.
-func (r *reading) runScripts(ctx context.Context, subjects []*subject) {
+func runScripts(ctx context.Context, r *reading, subjects []*subject) {
 	var runs []*run
 	for _, s := range subjects {
 		if s.group.Kind == evidence.AutoMode {
@@ -64,14 +64,14 @@ func (r *reading) runScripts(ctx context.Context, subjects []*subject) {
 			os    string
 		}
 		batches := map[batch][]*run{}
-		for _, run := range r.reachable(ctx, runs) {
+		for _, run := range reachableRuns(ctx, r, runs) {
 			key := batch{run.group, run.platform.os}
 			batches[key] = append(batches[key], run)
 		}
-		forEach(slices.Collect(maps.Values(batches)), func(runs []*run) { r.send(ctx, runs[0].platform, runs) })
+		forEach(slices.Collect(maps.Values(batches)), func(runs []*run) { sendScript(ctx, r, runs[0].platform, runs) })
 	})
 	for _, run := range runs {
-		if err := r.admitOutput(run); err != nil {
+		if err := admitOutput(r, run); err != nil {
 			run.group.gaps.add(run.gap(err))
 		}
 	}
@@ -103,8 +103,8 @@ func (run *run) gap(err error) evidence.Gap {
 	return gap
 }
 
-// reachable fails the other runs, as one instance that SSM does not know fails a command for all.
-func (r *reading) reachable(ctx context.Context, runs []*run) []*run {
+// reachableRuns fails the other runs, as one instance that SSM does not know fails a command for all.
+func reachableRuns(ctx context.Context, r *reading, runs []*run) []*run {
 	runs = lists.Keep(runs, func(run *run) bool {
 		switch {
 		case run.instance.State != "running" && run.instance.State != "":
@@ -144,8 +144,8 @@ func idsOfRuns(runs []*run) []string {
 	return lists.Distinct(lists.Convert(runs, func(run *run) string { return run.instance.ID }))
 }
 
-// send runs every page at once, each as one command to all the instances.
-func (r *reading) send(ctx context.Context, p platform, runs []*run) {
+// sendScript runs every page at once, each as one command to all the instances.
+func sendScript(ctx context.Context, r *reading, p platform, runs []*run) {
 	ids := idsOfRuns(runs)
 	r.options.say("Running the read-only node script through SSM on %s", strings.Join(ids, ", "))
 	ctx, cancel := context.WithTimeout(ctx, r.options.pace.script)
@@ -153,7 +153,7 @@ func (r *reading) send(ctx context.Context, p platform, runs []*run) {
 	var pages []func()
 	for i := range scripts.Pages {
 		pages = append(pages, func() {
-			in, step := r.command(p, i+1)
+			in, step := scriptCommand(r, p, i+1)
 			in.InstanceIds = ids
 			out, err := r.ssm.SendCommand(ctx, in)
 			if hasCode(err, "InvalidDocument", "InvalidParameters") && r.options.SSMDocument != "" {
@@ -163,7 +163,7 @@ func (r *reading) send(ctx context.Context, p platform, runs []*run) {
 				if page := &run.pages[i]; err != nil || out.Command == nil {
 					page.err = cmp.Or(err, errors.New("SSM answered without a command"))
 				} else {
-					page.output, page.err = r.await(ctx, &ssm.GetCommandInvocationInput{CommandId: out.Command.CommandId, InstanceId: &run.instance.ID, PluginName: step})
+					page.output, page.err = awaitOutput(ctx, r, &ssm.GetCommandInvocationInput{CommandId: out.Command.CommandId, InstanceId: &run.instance.ID, PluginName: step})
 				}
 			})
 		})
@@ -171,8 +171,8 @@ func (r *reading) send(ctx context.Context, p platform, runs []*run) {
 	together(pages...)
 }
 
-// command also returns the step whose output to ask for, where the document has several.
-func (r *reading) command(p platform, page int) (in *ssm.SendCommandInput, step *string) {
+// scriptCommand also returns the step whose output to ask for, where the document has several.
+func scriptCommand(r *reading, p platform, page int) (in *ssm.SendCommandInput, step *string) {
 	in = &ssm.SendCommandInput{
 		Comment: aws.String(fmt.Sprintf("eksjoin-doctor: read-only node script, page %d", page)), TimeoutSeconds: aws.Int32(deliverySeconds),
 		MaxErrors: aws.String("100%"), // or a failure on one instance would cancel the rest
@@ -186,7 +186,7 @@ func (r *reading) command(p platform, page int) (in *ssm.SendCommandInput, step 
 	return in, nil
 }
 
-func (r *reading) await(ctx context.Context, in *ssm.GetCommandInvocationInput) (string, error) {
+func awaitOutput(ctx context.Context, r *reading, in *ssm.GetCommandInvocationInput) (string, error) {
 	for wait := r.options.pace.poll; ; wait = min(wait*3/2, 15*r.options.pace.poll) {
 		if err := sleep(ctx, wait); err != nil {
 			return "", err
@@ -214,7 +214,7 @@ func (r *reading) await(ctx context.Context, in *ssm.GetCommandInvocationInput) 
 }
 
 // admitOutput keeps the pages that came, and returns why any did not.
-func (r *reading) admitOutput(run *run) (failure error) {
+func admitOutput(r *reading, run *run) (failure error) {
 	for _, page := range run.pages {
 		if page.err != nil {
 			failure = cmp.Or(failure, page.err)

@@ -31,7 +31,7 @@ func Watch(ctx context.Context, config aws.Config, target Target, options Option
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{config: config, options: options, since: time.Now()}
+	w := &watcher{session: home.session, options: options, since: time.Now()}
 	opened, err := home.open(ctx, target)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func Watch(ctx context.Context, config aws.Config, target Target, options Option
 }
 
 type watcher struct {
-	config  aws.Config
+	session *session
 	options Options
 	target  Target
 	since   time.Time
@@ -131,31 +131,26 @@ func (w *watcher) awaitLaunch(ctx context.Context) (id string, launchFailed bool
 // glance reads only the target's instances, Nodes and activities. It returns nil where it cannot,
 // as for a group that is being replaced, and the watch goes on.
 func (w *watcher) glance(ctx context.Context) *group {
-	options := w.options
-	options.Progress = nil
-	r, err := newAccount(w.config, options).in(w.config.Region).open(ctx, w.target)
+	r, err := w.session.afresh().open(ctx, w.target)
 	if err != nil {
 		return nil
 	}
 	defer r.kube.close()
-	g, err := r.findTarget(ctx)
-	if err != nil {
+	if readSources(ctx, r, glanceSources) != nil {
 		return nil
 	}
-	r.groups = []*group{g}
-	launched, err := r.launchedBy(ctx, g)
-	r.setInstances(g, launched, err)
-	together(func() { r.attachNodes(ctx) }, func() {
-		if g.only == nil {
-			r.readActivities(ctx, g)
-		}
-	})
-	return g
+	return r.groups[0]
 }
+
+var glanceSources = []*source{groupSource, activitySource, launchedSource, instanceSource, nodeListSource, nodeSource}
 
 // capture replaces the latest snapshot. What was read of a live instance stays once it is gone.
 func (w *watcher) capture(ctx context.Context) bool {
-	snapshot, err := Collect(ctx, w.config, w.target, w.options)
+	r, err := w.session.afresh().open(ctx, w.target)
+	if err != nil {
+		return false
+	}
+	snapshot, err := r.snapshot(ctx)
 	if err != nil || ctx.Err() != nil {
 		return false
 	}

@@ -7,10 +7,10 @@ import (
 	"sync"
 )
 
-// shared remembers reads, so that none is repeated however many groups and clusters want it.
+// cache remembers reads, so that none is repeated however many groups and clusters want it.
 //
 // It holds AWS's own answers. Each snapshot gets a copy, since sealing a snapshot rewrites it.
-type shared[V any] struct {
+type cache[V any] struct {
 	mu    sync.Mutex
 	reads map[string]*read[V]
 }
@@ -22,8 +22,8 @@ type read[V any] struct {
 }
 
 // one returns the key's value, and fetches it unless someone already has.
-func (s *shared[V]) one(key string, fetch func() (V, error)) (V, error) {
-	values, err := s.many([]string{key}, func([]string) (map[string]V, error) {
+func (c *cache[V]) one(key string, fetch func() (V, error)) (V, error) {
+	values, err := c.many([]string{key}, func([]string) (map[string]V, error) {
 		value, err := fetch()
 		return map[string]V{key: value}, err
 	})
@@ -35,8 +35,8 @@ const maxBatch = 100
 
 // many fetches in batches the keys that no one has yet. A key that a batch's answer lacks gets the
 // zero value. A key whose batch failed is left out, and the error is that batch's.
-func (s *shared[V]) many(keys []string, fetch func(keys []string) (map[string]V, error)) (map[string]V, error) {
-	wanted, mine := s.claim(keys)
+func (c *cache[V]) many(keys []string, fetch func(keys []string) (map[string]V, error)) (map[string]V, error) {
+	wanted, mine := c.claim(keys)
 	for batch := range slices.Chunk(mine, maxBatch) {
 		values, err := fetch(batch)
 		for _, key := range batch {
@@ -57,19 +57,19 @@ func (s *shared[V]) many(keys []string, fetch func(keys []string) (map[string]V,
 	return values, failure
 }
 
-func (s *shared[V]) claim(keys []string) (wanted map[string]*read[V], mine []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.reads == nil {
-		s.reads = map[string]*read[V]{}
+func (c *cache[V]) claim(keys []string) (wanted map[string]*read[V], mine []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reads == nil {
+		c.reads = map[string]*read[V]{}
 	}
 	wanted = make(map[string]*read[V], len(keys))
 	for _, key := range keys {
-		if s.reads[key] == nil {
-			s.reads[key] = &read[V]{done: make(chan struct{})}
+		if c.reads[key] == nil {
+			c.reads[key] = &read[V]{done: make(chan struct{})}
 			mine = append(mine, key)
 		}
-		wanted[key] = s.reads[key]
+		wanted[key] = c.reads[key]
 	}
 	return wanted, mine
 }
