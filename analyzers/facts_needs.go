@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/netpath"
 )
 
 const (
@@ -18,6 +19,8 @@ func (p *pass) needs(destination string) (effect, bool) {
 	switch destination {
 	case "eks":
 		return blocksJoin, p.plan != nil && p.plan.DescribesCluster
+	case netpath.APIServerIPv6:
+		return blocksReady, mayRunVPCCNI(p)
 	case "sts":
 		// The node's own tokens are signed on the node, with no call.
 		return blocksReady, cniRoleSource(p) == evidence.WebIdentity

@@ -59,6 +59,7 @@ func (p *pass) complete(f fault) *fault {
 	}
 	f.fix = cmp.Or(f.fix, p.rule.fix)
 	f.fallback = cmp.Or(f.fallback, p.rule.fallback)
+	locate(p, &f)
 	if f.recovery == "" {
 		f.recovery = recoversByItself
 		if s := p.rule.stage; s != stageLaunch && s != stageNetwork && s != stageAuth && s != stageReady {

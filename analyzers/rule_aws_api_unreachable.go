@@ -26,7 +26,8 @@ var _ = register(rule{
 		"System images come from ECR, whose layers are in S3, unless the cluster names another registry. A VPC " +
 		"with no way out needs endpoints for ec2, ecr.api, ecr.dkr and s3, with private DNS on and TCP 443 open " +
 		"to the nodes. If aws-node has a role of its own, it needs sts too (IRSA), or eks-auth (Pod Identity). " +
-		"A private hosted zone or a resolver rule can stand in for private DNS, and neither is read.",
+		"A private hosted zone or a resolver rule can stand in for private DNS. An endpoint's policy must allow " +
+		"the nodes' calls, and that of S3 the bucket that holds ECR's layers.",
 	fix:      "Give the subnet a NAT gateway, or add the missing VPC endpoints.",
 	links:    []string{userGuide("private-clusters")},
 	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "kubelet-start-failed", "image-pull-failed", "cni-not-ready"},
@@ -146,6 +147,8 @@ func checkServicePaths(p *pass) {
 		case b.Obstacle == netpath.GroupInbound || b.Obstacle == netpath.GroupOutbound:
 			fix, open := p.openGroup(b)
 			p.reportBlock(b, fix, open)
+		case b.Obstacle == netpath.EndpointPolicy:
+			p.reportBlock(b, allowInEndpoint(p, b.Hop, b.cutOff[0]))
 		case b.Obstacle == netpath.NoRoute && p.meantToBePrivate(b):
 			b.Note += ", and no VPC endpoint serves " + list(b.cutOff)
 			var commands []string

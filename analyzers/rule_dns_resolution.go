@@ -18,7 +18,8 @@ var _ = register(rule{
 	stage: stageNetwork,
 	title: "The node cannot resolve the names that it needs",
 	explain: "A cluster's VPC needs enableDnsSupport and enableDnsHostnames. Private endpoints resolve through the VPC's own " +
-		"resolver, so DHCP options that name other servers work only if those forward to it.",
+		"resolver, so DHCP options that name other servers work only if those forward to it. A private hosted zone hides " +
+		"AWS's own answer for every name in its domain, and a Resolver rule sends those names to other servers.",
 	fix:      resolverFix,
 	links:    []string{userGuide("network-reqs"), userGuide("cluster-endpoint")},
 	symptoms: []string{"endpoint-unreachable", "aws-api-unreachable", "image-pull-failed", "cni-not-ready", "userdata-aborted", "bootstrap-failed", "node-name-mismatch"},
@@ -70,6 +71,7 @@ func checkDNS(p *pass) {
 	if cited, failed := p.failedProbe(evidence.ProbeDNS); failed && p.logs.Empty() {
 		p.report(fault{confidence: confirmed, summary: "The node cannot resolve the API server's name.", evidence: []Evidence{cited}})
 	}
+	checkZones(p)
 	if !vpc.DNSSupport.Known || !vpc.DNSHostnames.Known || p.group.Kind == evidence.Hybrid {
 		p.skip("the VPC's DNS attributes")
 		return
@@ -90,5 +92,21 @@ func checkDNS(p *pass) {
 		off("enableDnsSupport", "--enable-dns-support", "its resolver answers nothing", sure)
 	case !vpc.DNSHostnames.Value:
 		off("enableDnsHostnames", "--enable-dns-hostnames", "private endpoints and node names do not resolve", sure)
+	}
+}
+
+func checkZones(p *pass) {
+	// Without the zones, the rule can still check the rest.
+	if !p.cluster.VPC.Zones.Known {
+		return
+	}
+	for _, b := range p.blocks() {
+		orRemove := ", or remove " + p.cluster.VPC.ID + " from the zone so that AWS's own answer is used."
+		if b.Obstacle == netpath.NoRecord {
+			p.reportBlock(b, "Add the missing record to the hosted zone "+b.Resource+orRemove)
+		}
+		if b.Obstacle == netpath.StaleRecord {
+			p.reportBlock(b, "Point the record in the hosted zone "+b.Resource+" at a VPC endpoint that the nodes reach"+orRemove)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"eksjoin-doctor/internal/netpath"
 )
@@ -30,9 +31,14 @@ var _ = register(rule{
 				b.Ports.From, b.Ports.To = 1024, 65535
 			}
 			// A name's addresses change, so the rule is for the whole VPC, or for anywhere.
-			if len(b.cutOff) > 1 || b.Peer == "0.0.0.0/0" {
+			rangeFlag := "--cidr-block"
+			switch {
+			case strings.Contains(b.Peer, ":"):
+				rangeFlag = "--ipv6-cidr-block"
+				b.Peer = p.vpcRangeOf(b.Peer)
+			case len(b.cutOff) > 1 || b.Peer == "0.0.0.0/0":
 				b.Peer = "0.0.0.0/0"
-			} else {
+			default:
 				b.Peer = p.vpcRangeOf(b.Peer)
 			}
 			ports := strconv.Itoa(b.Ports.From)
@@ -46,7 +52,7 @@ var _ = register(rule{
 			}
 			p.reportBlock(b, fix, p.aws("ec2", "create-network-acl-entry", "--network-acl-id", b.Resource, flag,
 				"--rule-number", strconv.Itoa(b.FreeRule), "--protocol", "tcp", "--port-range", fmt.Sprintf("From=%d,To=%d", b.Ports.From, b.Ports.To),
-				"--cidr-block", b.Peer, "--rule-action", "allow"))
+				rangeFlag, b.Peer, "--rule-action", "allow"))
 		}
 	},
 })

@@ -16,7 +16,9 @@ var _ = register(rule{
 	explain: "Unless VPC endpoints serve them, a node reaches EC2, ECR and a public API server over the internet: through a NAT " +
 		"gateway in a public subnet, or through an internet gateway with a public address of its own. A route whose gateway " +
 		"was deleted stays in its table as a blackhole. VPC Block Public Access closes the internet gateway to all but excluded " +
-		"VPCs and subnets: in ingress-only mode NAT gateways still get out, and in bidirectional mode nothing does.",
+		"VPCs and subnets: in ingress-only mode NAT gateways still get out, and in bidirectional mode nothing does. " +
+		"Through a transit gateway, the VPC's attachment needs a subnet in the node's zone, and both the gateway's route " +
+		"tables and the NAT gateway's need a route back to the nodes.",
 	fix:      "Route 0.0.0.0/0 to a NAT gateway in a public subnet, or give the nodes public addresses.",
 	links:    []string{userGuide("network-reqs"), "https://docs.aws.amazon.com/vpc/latest/userguide/security-vpc-bpa.html"},
 	symptoms: networkSymptoms,
@@ -31,6 +33,8 @@ var _ = register(rule{
 				p.reportPublicAccessBlock(b)
 			case b.Obstacle == netpath.DeadRoute || (b.Obstacle == netpath.NoRoute && !p.meantToBePrivate(b)):
 				p.reportDeadEnd(b)
+			default:
+				reportTransitBlock(p, b)
 			}
 		}
 	},
@@ -73,6 +77,34 @@ func (p *pass) reportDeadEnd(b block) {
 	}
 	p.reportBlock(b, "Point the default route of "+b.Resource+" at a working NAT gateway, such as "+nat+".",
 		p.aws("ec2", verb, "--route-table-id", b.Resource, "--destination-cidr-block", "0.0.0.0/0", "--nat-gateway-id", nat))
+}
+
+// reportTransitBlock reports a block on the way through a transit gateway, and no other.
+func reportTransitBlock(p *pass, b block) {
+	verb := "create"
+	if b.HasRoute {
+		verb = "replace"
+	}
+	switch {
+	case b.Obstacle == netpath.TransitDetached:
+		p.reportBlock(b, "Have the transit gateway's owner accept "+b.Resource+", or attach the VPC again.")
+	case b.Obstacle == netpath.TransitZone:
+		p.reportBlock(b, "Add a subnet in the nodes' zone to "+b.Resource+".",
+			p.aws("ec2", "modify-transit-gateway-vpc-attachment", "--transit-gateway-attachment-id", b.Resource,
+				"--add-subnet-ids", b.subnet))
+	case b.Obstacle == netpath.TransitUnassociated:
+		p.reportBlock(b, "Associate "+b.Resource+" with the transit gateway's route table for networks of its kind.")
+	case b.Obstacle == netpath.TransitNoRoute && b.Target == "":
+		p.reportBlock(b, "Give "+b.Resource+" a route for "+b.Peer+" to the attachment that leads there.")
+	case b.Obstacle == netpath.TransitNoRoute:
+		p.reportBlock(b, "Route "+b.Peer+" in "+b.Resource+" to "+b.Target+", the attachment of the nodes' VPC.",
+			p.aws("ec2", verb+"-transit-gateway-route", "--transit-gateway-route-table-id", b.Resource,
+				"--destination-cidr-block", b.Peer, "--transit-gateway-attachment-id", b.Target))
+	case b.Obstacle == netpath.NoReturnRoute:
+		p.reportBlock(b, "Route "+b.Peer+" in "+b.Resource+" to the transit gateway "+b.Target+".",
+			p.aws("ec2", verb+"-route", "--route-table-id", b.Resource,
+				"--destination-cidr-block", b.Peer, "--transit-gateway-id", b.Target))
+	}
 }
 
 // reportPublicAccessBlock offers no command that would open a subnet to inbound traffic.

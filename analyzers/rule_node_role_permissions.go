@@ -211,12 +211,16 @@ func reportOrganizationDenial(p *pass, role string, actions []string, f fault) {
 func requireActions(p *pass, actions []string, missing grant, f fault) {
 	reportOrganizationDenial(p, p.launch.role, actions, f)
 	name := nameOf(p.launch.role)
-	var denied []string
-	overridden := false
+	var denied, overridden []string
 	for _, action := range actions {
-		if decision := p.cluster.Roles[p.launch.role].Decisions[action]; isDenial(decision) {
-			denied, overridden = append(denied, action), overridden || decision != evidence.ImplicitDeny
-			f.evidence = append(f.evidence, field("policy simulation of "+name, action, string(decision)))
+		decision := p.cluster.Roles[p.launch.role].Decisions[action]
+		if !isDenial(decision) {
+			continue
+		}
+		denied = append(denied, action)
+		f.evidence = append(f.evidence, field("policy simulation of "+name, action, string(decision)))
+		if decision != evidence.ImplicitDeny {
+			overridden = append(overridden, action)
 		}
 	}
 	if denied == nil {
@@ -232,12 +236,15 @@ func requireActions(p *pass, actions []string, missing grant, f fault) {
 		}
 	}
 	f.summary = "The role " + name + " may not call " + list(denied) + ", so " + f.summary + "."
-	if overridden {
-		f.fix = "Remove the Deny statement, or widen the permissions boundary, that keeps " + name + " from " + list(denied) + "."
-	} else {
-		f.fix = missing.fix
+	var steps []string
+	if len(overridden) > 0 {
+		steps = append(steps, liftDenial(p, overridden[0], overridden[1:]...))
+	}
+	if len(overridden) < len(denied) {
+		steps = append(steps, missing.fix)
 		f.commands = []string{missing.command}
 	}
+	f.fix = strings.Join(steps, " ")
 	p.report(f)
 }
 

@@ -89,10 +89,10 @@ func (p *pass) pastTheVPC() []Suspect {
 			return suspect(from.subnet+" is on an Outpost, whose link to the region cannot be seen from here.", "Check the Outpost's service link.")
 		}
 		for _, path := range from.paths {
-			at := slices.IndexFunc(path.Hops, func(hop netpath.Hop) bool { return hop.Status == netpath.Unknown && !hop.Unread })
-			if _, needed := p.needs(path.To); needed && at >= 0 {
-				why := fmt.Sprintf("The way from %s to %s leads through %s: %s.", from.subnet, path.To, path.Hops[at].Name, path.Hops[at].Note)
-				return suspect(why, "Check that hop's own routes and rules, or trace the path with Reachability Analyzer.")
+			hop, unseen := path.Unseen()
+			if _, needed := p.needs(path.To); needed && unseen {
+				why := fmt.Sprintf("The way from %s to %s leads through %s: %s.", from.subnet, path.To, hop.Name, hop.Note)
+				return suspect(why, lookAt(hop))
 			}
 		}
 	}

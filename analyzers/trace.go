@@ -53,6 +53,9 @@ func (p *pass) trace() []*traces {
 			for _, service := range awsServices(p.cluster) {
 				traced.paths = append(traced.paths, netpath.ToService(p.cluster, node, service))
 			}
+			if p.cluster.IsIPv6() {
+				traced.paths = append(traced.paths, netpath.ToAPIOverIPv6(p.cluster, node))
+			}
 			p.shared.traces[key] = traced
 		}
 		all = append(all, p.shared.traces[key])
@@ -69,7 +72,7 @@ type block struct {
 	effect effect
 }
 
-func (b block) stopsAPI() bool { return b.cutOff[0] == netpath.APIServer }
+func (b block) stopsAPI() bool { return strings.HasPrefix(b.cutOff[0], netpath.APIServer) }
 
 // blocks returns each hop that blocks a needed path, and skips the rule where some hop was not read.
 func (p *pass) blocks() []block {
@@ -82,7 +85,7 @@ func (p *pass) blocks() []block {
 			if !blocked || !needed {
 				continue
 			}
-			at := slices.IndexFunc(found[first:], func(b block) bool { return b.Resource == hop.Resource && b.Obstacle == hop.Obstacle })
+			at := slices.IndexFunc(found[first:], func(b block) bool { return isSameBlock(b.Hop, hop) })
 			if at < 0 {
 				found = append(found, block{hop, traced.subnet, []string{path.To}, effect})
 			} else {
@@ -97,11 +100,19 @@ func (p *pass) blocks() []block {
 	return found
 }
 
+// isSameBlock keeps the IP families apart, as each needs a rule of its own.
+func isSameBlock(a, b netpath.Hop) bool {
+	sameFamily := strings.Contains(a.Peer, ":") == strings.Contains(b.Peer, ":")
+	return a.Resource == b.Resource && a.Obstacle == b.Obstacle && sameFamily
+}
+
 // reportBlock reports a blocked hop, with the fix that opens it.
 func (p *pass) reportBlock(b block, fix string, commands ...string) {
 	destinations := slices.Clone(b.cutOff)
-	if b.stopsAPI() {
-		destinations[0] = "the API server"
+	for i, destination := range destinations {
+		if strings.HasPrefix(destination, netpath.APIServer) {
+			destinations[i] = "the " + destination
+		}
 	}
 	var why string
 	if slices.Contains(b.cutOff, "sts") || slices.Contains(b.cutOff, "eks-auth") {
@@ -155,7 +166,9 @@ func (p *pass) openGroup(b block) (fix, commandLine string) {
 		verb, way = "authorize-security-group-ingress", "inbound TCP 443 from"
 	}
 	peer := "IpRanges=[{CidrIp=" + b.Peer + "}]"
-	if strings.HasPrefix(b.Peer, "sg-") {
+	if strings.Contains(b.Peer, ":") {
+		peer = "Ipv6Ranges=[{CidrIpv6=" + b.Peer + "}]"
+	} else if strings.HasPrefix(b.Peer, "sg-") {
 		peer = "UserIdGroupPairs=[{GroupId=" + b.Peer + "}]"
 	}
 	return fmt.Sprintf("Allow %s %s in %s.", way, b.Peer, b.Resource),

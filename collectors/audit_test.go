@@ -96,7 +96,7 @@ func TestGroupsOfOneRoleStayWithinTheBudget(t *testing.T) {
 		}
 	})
 	audited(t, account, Fleet{})
-	if calls, budget := len(account.Calls()), 5*groups+5+25; calls > budget {
+	if calls, budget := len(account.Calls()), 5*groups+5+30; calls > budget {
 		t.Errorf("%d calls, of %d allowed", calls, budget)
 	}
 }

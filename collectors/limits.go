@@ -25,13 +25,13 @@ type allowance struct {
 }
 
 // allowanceOf stays at or under half of what AWS documents, as the account's autoscalers share it.
-// EC2 allows 20 a second with a burst of 100, and FilterLogEvents as few as 5. The rest have no
-// published figure.
+// EC2 allows 20 a second with a burst of 100, FilterLogEvents as few as 5, and Route 53 and its Resolver 5 each.
+// The rest have no published figure.
 func allowanceOf(action string) allowance {
 	switch service, _, _ := strings.Cut(action, ":"); service {
 	case "ec2":
 		return allowance{8, 40}
-	case "logs", "organizations":
+	case "logs", "organizations", "route53", "route53resolver":
 		return allowance{2, 5}
 	default:
 		return allowance{5, 20}

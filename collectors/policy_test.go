@@ -43,6 +43,7 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 	rest := build(t, func(w *sim.World) {
 		namedResources(w)
 		blockPublicAccess(w)
+		ownNames(w)
 		prod, foreign := w.Cluster("prod"), w.ID("sg")
 		w.ForeignGroups[foreign] = ""
 		prod.Group("foreign", sim.Spec{SecurityGroup: foreign})
@@ -64,7 +65,7 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 func TestDefaultPolicyOnlyReads(t *testing.T) {
 	for _, action := range allowedBy(t, PolicyOptions{}) {
 		_, operation, _ := strings.Cut(action, ":")
-		if !slices.ContainsFunc([]string{"Describe", "Get", "List", "Filter", "Simulate"}, func(verb string) bool { return strings.HasPrefix(operation, verb) }) {
+		if !slices.ContainsFunc([]string{"Describe", "Get", "List", "Filter", "Lookup", "Search", "Simulate"}, func(verb string) bool { return strings.HasPrefix(operation, verb) }) {
 			t.Errorf("%s is no read", action)
 		}
 	}

@@ -18,6 +18,10 @@ import (
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
 	kmstypes "github.com/aws/aws-sdk-go-v2/service/kms/types"
+	"github.com/aws/aws-sdk-go-v2/service/route53"
+	zonetypes "github.com/aws/aws-sdk-go-v2/service/route53/types"
+	"github.com/aws/aws-sdk-go-v2/service/route53resolver"
+	resolvertypes "github.com/aws/aws-sdk-go-v2/service/route53resolver/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
@@ -26,34 +30,44 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// account holds what an account's regions have in common. IAM is global, so its limits and answers serve them all.
+// account holds what an account's regions have in common. IAM and Route 53 are global, so their
+// limits and answers serve them all.
 type account struct {
 	id       string // empty until something tells it
 	config   aws.Config
 	options  Options
 	iam      *iam.Client
+	zones    *route53.Client
 	iamCache *iamCache
 }
 
 func newAccount(config aws.Config, options Options) *account {
-	client := iam.NewFromConfig(limited(config, options))
-	return &account{config: config, options: options, iam: client, iamCache: &iamCache{}}
+	global := limited(config, options)
+	return &account{
+		config:   config,
+		options:  options,
+		iam:      iam.NewFromConfig(global),
+		zones:    route53.NewFromConfig(global),
+		iamCache: &iamCache{},
+	}
 }
 
 // session holds the clients, with their rate limits, of one account in one region. It outlives any one read.
 type session struct {
-	id      string
-	name    string
-	config  aws.Config
-	options Options
-	iam     *iam.Client
-	eks     *eks.Client
-	ec2     *ec2.Client
-	scaling *autoscaling.Client
-	ssm     *ssm.Client
-	kms     *kms.Client
-	logs    *cloudwatchlogs.Client
-	presign *sts.PresignClient
+	id       string
+	name     string
+	config   aws.Config
+	options  Options
+	iam      *iam.Client
+	eks      *eks.Client
+	ec2      *ec2.Client
+	scaling  *autoscaling.Client
+	ssm      *ssm.Client
+	kms      *kms.Client
+	logs     *cloudwatchlogs.Client
+	zones    *route53.Client
+	resolver *route53resolver.Client
+	presign  *sts.PresignClient
 }
 
 // in opens a session in the region, and starts a read of it.
@@ -62,18 +76,20 @@ func (a *account) in(name string) *region {
 	plain.Region = name
 	config := limited(plain, a.options)
 	opened := &session{
-		id:      a.id,
-		name:    name,
-		config:  plain,
-		options: a.options,
-		iam:     a.iam,
-		eks:     eks.NewFromConfig(config),
-		ec2:     ec2.NewFromConfig(config),
-		scaling: autoscaling.NewFromConfig(config),
-		ssm:     ssm.NewFromConfig(config),
-		kms:     kms.NewFromConfig(config),
-		logs:    cloudwatchlogs.NewFromConfig(config),
-		presign: sts.NewPresignClient(sts.NewFromConfig(plain)),
+		id:       a.id,
+		name:     name,
+		config:   plain,
+		options:  a.options,
+		iam:      a.iam,
+		eks:      eks.NewFromConfig(config),
+		ec2:      ec2.NewFromConfig(config),
+		scaling:  autoscaling.NewFromConfig(config),
+		ssm:      ssm.NewFromConfig(config),
+		kms:      kms.NewFromConfig(config),
+		logs:     cloudwatchlogs.NewFromConfig(config),
+		zones:    a.zones,
+		resolver: route53resolver.NewFromConfig(config),
+		presign:  sts.NewPresignClient(sts.NewFromConfig(plain)),
 	}
 	return &region{session: opened, iamCache: a.iamCache}
 }
@@ -94,20 +110,24 @@ type region struct {
 	*session
 	*iamCache
 
-	networks    cache[*network]
-	prefixLists cache[[]ec2types.PrefixListEntry]
-	exclusions  cache[[]ec2types.VpcBlockPublicAccessExclusion]
-	strayGroups cache[*ec2types.SecurityGroup]
-	templates   cache[*launchSource]
-	images      cache[*ec2types.Image]
-	parameters  cache[string]
-	types       cache[[]string]
-	offerings   cache[[]string]
-	keyPairs    cache[bool]
-	keys        cache[*kmstypes.KeyMetadata]
-	keyPolicies cache[[]iamdoc.Statement]
-	keyGrantees cache[[]string]
-	simulations cache[[]iamtypes.EvaluationResult]
+	networks      cache[*network]
+	prefixLists   cache[[]ec2types.PrefixListEntry]
+	exclusions    cache[[]ec2types.VpcBlockPublicAccessExclusion]
+	strayGroups   cache[*ec2types.SecurityGroup]
+	transitTables cache[[]evidence.Route]
+	zoneLists     cache[[]zonetypes.HostedZoneSummary]
+	records       cache[[]zonetypes.ResourceRecordSet]
+	ruleLists     cache[[]resolvertypes.ResolverRule]
+	templates     cache[*launchSource]
+	images        cache[*ec2types.Image]
+	parameters    cache[string]
+	types         cache[[]string]
+	offerings     cache[[]string]
+	keyPairs      cache[bool]
+	keys          cache[*kmstypes.KeyMetadata]
+	keyPolicies   cache[[]iamdoc.Statement]
+	keyGrantees   cache[[]string]
+	simulations   cache[[]iamtypes.EvaluationResult]
 }
 
 var regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)

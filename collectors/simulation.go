@@ -59,6 +59,18 @@ func decideActions(ctx context.Context, r *reading, role string, actions []strin
 	return decisions, err
 }
 
+// denyingPolicies names, by action, the policy that denies it outright. It asks what decideActions has asked already.
+func denyingPolicies(ctx context.Context, r *reading, role string, actions []string) map[string]string {
+	results, _ := r.simulate(ctx, role, actions, "")
+	policies := map[string]string{}
+	for _, result := range results {
+		if result.EvalDecision == iamtypes.PolicyEvaluationDecisionTypeExplicitDeny && len(result.MatchedStatements) > 0 {
+			policies[aws.ToString(result.EvalActionName)] = aws.ToString(result.MatchedStatements[0].SourcePolicyId)
+		}
+	}
+	return policies
+}
+
 // mainRegistry is the account that serves EKS's images in the regions that need no opting in.
 const mainRegistry = "602401143452"
 

@@ -139,6 +139,7 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 		func() {
 			if actions != nil {
 				role.Decisions, simulating = decideActions(ctx, r, arn, actions)
+				role.DeniedBy = denyingPolicies(ctx, r, arn, actions)
 			}
 		},
 	)
@@ -147,7 +148,11 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 	}
 	r.gaps.record("permissions of role "+lastPart(arn), simulating)
 	if r.gaps.record("role "+lastPart(arn), getting) {
-		role.CreatedAt, role.TrustedServices = utc(described.CreateDate), trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
+		role.CreatedAt = utc(described.CreateDate)
+		role.TrustedServices = trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
+		if boundary := described.PermissionsBoundary; boundary != nil {
+			role.Boundary = aws.ToString(boundary.PermissionsBoundaryArn)
+		}
 	}
 	return role, getting == nil || len(role.Decisions) > 0
 }

@@ -44,6 +44,11 @@ type network struct {
 	endpoints                answer[ec2types.VpcEndpoint]
 }
 
+func (r *region) network(ctx context.Context, id string) *network {
+	n, _ := r.networks.one(id, func() (*network, error) { return r.describeNetwork(ctx, id), nil })
+	return n
+}
+
 func (r *region) describeNetwork(ctx context.Context, id string) *network {
 	n, inVPC := &network{}, where("vpc-id", id)
 	together(
@@ -104,14 +109,17 @@ func (r *region) describeAttribute(ctx context.Context, id string, name ec2types
 	return answer[bool]{items: []bool{*value.Value}}
 }
 
+// networkActions are those that describe a VPC.
+var networkActions = []string{
+	"ec2:DescribeDhcpOptions", "ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeRouteTables",
+	"ec2:DescribeSecurityGroups", "ec2:DescribeSubnets", "ec2:DescribeVpcAttribute", "ec2:DescribeVpcEndpoints",
+	"ec2:DescribeVpcs",
+}
+
 var vpcSource = &source{
-	name: "VPC",
-	actions: []string{
-		"ec2:DescribeDhcpOptions", "ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeRouteTables",
-		"ec2:DescribeSecurityGroups", "ec2:DescribeSubnets", "ec2:DescribeVpcAttribute", "ec2:DescribeVpcEndpoints",
-		"ec2:DescribeVpcs",
-	},
-	read: readVPC,
+	name:    "VPC",
+	actions: networkActions,
+	read:    readVPC,
 }
 
 func readVPC(ctx context.Context, r *reading) {
@@ -119,7 +127,7 @@ func readVPC(ctx context.Context, r *reading) {
 	if vpc.ID == "" {
 		return
 	}
-	n, _ := r.networks.one(vpc.ID, func() (*network, error) { return r.describeNetwork(ctx, vpc.ID), nil })
+	n := r.network(ctx, vpc.ID)
 	if r.gaps.record("VPC "+vpc.ID, n.vpcs.err) && len(n.vpcs.items) > 0 {
 		vpc.CIDRs = evidence.Known(rangesOf(n.vpcs.items[0]))
 	}

@@ -21,12 +21,15 @@ type source struct {
 	// wanted, if set, goes only by the command and the cluster's description. A source that is not
 	// wanted waits for nothing.
 	wanted func(*reading) bool
-	read   func(context.Context, *reading)
+	// extra marks a source that only adds detail. A diagnosis does not wait long for it, as a private
+	// network may have no way to its service.
+	extra bool
+	read  func(context.Context, *reading)
 }
 
 // sources holds every source, each after those that it follows.
 var sources = []*source{
-	vpcSource, prefixListSource, exclusionSource, interfaceSource,
+	vpcSource, prefixListSource, exclusionSource, interfaceSource, zoneSource, resolverRuleSource, transitSource,
 	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
 	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,
 	nodeSource, bystanderSource, hybridRoleSource,
@@ -41,6 +44,15 @@ func diagnosing(r *reading) bool   { return !r.auditing() }
 func wholeCluster(r *reading) bool { return r.target.whole() }
 
 func (s *source) isWanted(r *reading) bool { return s.wanted == nil || s.wanted(r) }
+
+func (s *source) run(ctx context.Context, r *reading) {
+	if s.extra && diagnosing(r) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.options.pace.call/2)
+		defer cancel()
+	}
+	s.read(ctx, r)
+}
 
 // readSources starts each source as soon as those that it follows are done, so that a slow service
 // holds up only what depends on it. A source that the table leaves out has read nothing.
@@ -62,7 +74,7 @@ func readSources(ctx context.Context, r *reading, table []*source) error {
 					<-finished
 				}
 			}
-			s.read(ctx, r)
+			s.run(ctx, r)
 			if s == groupSource {
 				return r.noTarget
 			}

@@ -9,6 +9,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lists"
 )
 
@@ -57,8 +58,14 @@ func dhcpOf(options ec2types.DhcpOptions) evidence.DHCP {
 }
 
 func subnetOf(s ec2types.Subnet) evidence.Subnet {
+	var ipv6 netip.Prefix
+	for _, block := range s.Ipv6CidrBlockAssociationSet {
+		if state := block.Ipv6CidrBlockState; state == nil || state.State == ec2types.SubnetCidrBlockStateCodeAssociated {
+			ipv6 = prefixOf(block.Ipv6CidrBlock)
+		}
+	}
 	return evidence.Subnet{
-		ID: aws.ToString(s.SubnetId), Zone: aws.ToString(s.AvailabilityZone), CIDR: prefixOf(s.CidrBlock),
+		ID: aws.ToString(s.SubnetId), Zone: aws.ToString(s.AvailabilityZone), CIDR: prefixOf(s.CidrBlock), IPv6: ipv6,
 		HasIPv6: len(s.Ipv6CidrBlockAssociationSet) > 0, AssignsIPv6: aws.ToBool(s.AssignIpv6AddressOnCreation),
 		FreeAddresses: int(aws.ToInt32(s.AvailableIpAddressCount)), MapsPublicIP: aws.ToBool(s.MapPublicIpOnLaunch),
 		Outpost: aws.ToString(s.OutpostArn) != "", PublicAccessBlock: publicAccessBlockOf(s),
@@ -171,5 +178,6 @@ func endpointOf(e ec2types.VpcEndpoint, region string) evidence.Endpoint {
 		Gateway: e.VpcEndpointType == ec2types.VpcEndpointTypeGateway, PrivateDNS: aws.ToBool(e.PrivateDnsEnabled),
 		Subnets: lists.Distinct(e.SubnetIds), RouteTables: lists.Distinct(e.RouteTableIds),
 		SecurityGroups: lists.Convert(e.Groups, func(g ec2types.SecurityGroupIdentifier) string { return aws.ToString(g.GroupId) }),
+		Decisions:      iamdoc.EndpointDecisions(aws.ToString(e.PolicyDocument), service, region),
 	}
 }

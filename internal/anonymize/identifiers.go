@@ -13,13 +13,14 @@ import (
 
 const idKinds = `i|mi|ami|sg|sgr|subnet|vpc|vpce|vpce-svc|lt|vol|snap|eni|eni-attach|nat|igw|eigw|rtb|` +
 	`rtbassoc|acl|dopt|pl|tgw|tgw-attach|tgw-rtb|vgw|lgw|cagw|pcx|vpn|` +
-	`fs|fsap|cr|eipalloc|eipassoc|fleet|sir|r|h|op|key|mrk|vpcbpa-exclude`
+	`fs|fsap|cr|eipalloc|eipassoc|fleet|sir|r|h|op|key|mrk|vpcbpa-exclude|rslvr-rr|rslvr-rrassoc|rslvr-out|core-network`
 
 var (
-	// identifier matches a resource's ID, a UUID such as a KMS key's, and IAM's unique IDs.
+	// identifier matches a resource's ID, a UUID such as a KMS key's, IAM's unique IDs and a hosted zone's.
 	identifier = regexp.MustCompile(`(?:(?:\b|_|\\n|%2F|%3A)((?:` + idKinds + `)-)` +
 		`([0-9a-f]{32}|[0-9a-f]{17}|[0-9a-f]{8})|` +
-		`\b()([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\b(A[IR][DOP]A)([A-Z0-9]{16,17}))(?:\b|_)`)
+		`\b()([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\b(A[IR][DOP]A)([A-Z0-9]{16,17})|` +
+		`\b(Z)([0-9][A-Z0-9]{11,20}))(?:\b|_)`)
 	idPrefix = regexp.MustCompile(`^(?:` + idKinds + `)-`)
 )
 

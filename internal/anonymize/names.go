@@ -53,6 +53,7 @@ var mentions = []struct {
 	{cluster, "cluster", regexp.MustCompile(`(?:\bcluster:\s+(?:\w+: \S+\s+)*?name: *|"cluster": ?\{"name": ?|kubernetes\.io/cluster/|:cluster/)` + nameInText)},
 	{group, "node", regexp.MustCompile(`(?:/nodegroup|/nodegroup-name|/nodepool)["']? *[=:] *` + nameInText)},
 	{role, "arn:", regexp.MustCompile(`:(?:(?:role|instance-profile)/(?:[\w+=.@-]+/)*|assumed-role/)([\w+=.@-]*\w)`)},
+	{other, ":policy/", regexp.MustCompile(`:\d{12}:policy/(?:[\w+=.@-]+/)*([\w+=.@-]*\w)`)},
 	{other, "arn:", regexp.MustCompile(`:(?:user/(?:[\w+=.@-]+/)*|(?:role|instance-profile)/)([\w+=.@-]*\w)`)},
 }
 
@@ -69,6 +70,9 @@ func collect(snapshot *evidence.Snapshot) map[category][]string {
 			if !c.Images[id].EKSOptimized.Known {
 				add(other, c.Images[id].Name)
 			}
+		}
+		for _, arn := range slices.Sorted(maps.Keys(c.Roles)) {
+			add(other, slices.Sorted(maps.Values(c.Roles[arn].DeniedBy))...)
 		}
 		for _, g := range c.Groups {
 			add(group, g.Name)

@@ -64,3 +64,22 @@ func IsEndpoint(host string) bool {
 
 // IsECR says whether a host is a private registry of ECR.
 func IsECR(host string) bool { return ecrHost.MatchString(host) }
+
+// LayerBucket names the S3 bucket that holds the layers of a region's ECR images.
+func LayerBucket(region string) string { return "prod-" + region + "-starport-layer-bucket" }
+
+// NodeHosts returns the hosts that a node may call, by the names of their services' VPC endpoints.
+// The registry is the ID of the account that holds the system images.
+func NodeHosts(region, registry string) map[string]string {
+	partition := PartitionOf(region)
+	regional := "." + region + "." + partition.Domain
+	return map[string]string{
+		"ec2":      "ec2" + regional,
+		"ecr.api":  "api.ecr" + regional,
+		"ecr.dkr":  registry + ".dkr.ecr" + regional,
+		"eks":      "eks" + regional,
+		"eks-auth": "eks-auth." + region + "." + partition.DualStackDomain,
+		"s3":       LayerBucket(region) + ".s3" + regional,
+		"sts":      "sts" + regional,
+	}
+}

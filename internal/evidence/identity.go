@@ -30,6 +30,10 @@ type Role struct {
 	TrustedServices Fact[[]string] `json:"trustedServices,omitzero"`
 	// Decisions holds IAM's simulation of each action that the role needs.
 	Decisions map[string]Decision `json:"decisions,omitempty"`
+	// Boundary is the ARN of its permissions boundary.
+	Boundary string `json:"boundary,omitempty"`
+	// DeniedBy names, by action, the policy whose Deny statement the simulator matched.
+	DeniedBy map[string]string `json:"deniedBy,omitempty"`
 }
 
 // Decision is the result of simulating an action.

@@ -22,6 +22,13 @@ type VPC struct {
 	Exclusions Fact[[]Exclusion] `json:"exclusions,omitzero"`
 	// PrefixLists holds the entries of the lists that routes and rules name. A missing key is unknown.
 	PrefixLists map[string][]netip.Prefix `json:"prefixLists,omitempty"`
+	// Zones and ResolverRules hold only those that cover a name that nodes need.
+	Zones         Fact[[]Zone]         `json:"zones,omitzero"`
+	ResolverRules Fact[[]ResolverRule] `json:"resolverRules,omitzero"`
+	// Transits holds the transit gateways that carry the nodes' calls, and Exits the VPCs that their
+	// default routes lead to. Both are by ID, and a missing key is unknown.
+	Transits map[string]Transit `json:"transits,omitempty"`
+	Exits    map[string]VPC     `json:"exits,omitempty"`
 }
 
 // DHCP is the VPC's option set.
@@ -36,6 +43,7 @@ type Subnet struct {
 	ID            string       `json:"id"`
 	Zone          string       `json:"zone"`
 	CIDR          netip.Prefix `json:"cidr,omitzero"`
+	IPv6          netip.Prefix `json:"ipv6,omitzero"`
 	HasIPv6       bool         `json:"hasIPv6,omitempty"`
 	AssignsIPv6   bool         `json:"assignsIPv6,omitempty"`
 	FreeAddresses int          `json:"freeAddresses"`
@@ -135,6 +143,8 @@ type Endpoint struct {
 	Subnets        []string `json:"subnets,omitempty"`
 	SecurityGroups []string `json:"securityGroups,omitempty"`
 	RouteTables    []string `json:"routeTables,omitempty"`
+	// Decisions holds, by action, the calls of a node that the endpoint's policy does not allow outright.
+	Decisions map[string]Decision `json:"decisions,omitempty"`
 }
 
 // Interface is a network interface.

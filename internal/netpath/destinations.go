@@ -1,15 +1,17 @@
 package netpath
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 // APIServer names the cluster's endpoint as a destination.
-const APIServer = "API server"
+const APIServer = evidence.APIServer
 
 // ToAPI traces the way to the cluster's API server.
 func ToAPI(cluster *evidence.Cluster, node Node) Path {
@@ -24,14 +26,15 @@ func ToAPI(cluster *evidence.Cluster, node Node) Path {
 	var path Path
 	switch {
 	case !access.Private:
-		path = Path{APIServer, t.toPublicAPI(access)}
+		path, _ = t.byName(Path{APIServer, t.toPublicAPI(access)})
+		return t.unlessIPv6(cluster, path, (*tracer).toIPv6Internet)
 	case access.Public && !UsesAmazonDNS(t.vpc):
 		// Another resolver may answer with either address.
 		path = Path{APIServer, best([][]Hop{t.toPrivateAPI(access), t.toPublicAPI(access)})}
 	default:
 		path = Path{APIServer, t.toPrivateAPI(access)}
 	}
-	return overIPv4(cluster, path)
+	return t.unlessIPv6(cluster, path, func(t *tracer) []Hop { return t.toPrivateAPI(access) })
 }
 
 // UsesAmazonDNS says whether the VPC's nodes ask its own resolver, as far as is known.
@@ -42,13 +45,6 @@ func UsesAmazonDNS(vpc *evidence.VPC) bool {
 		return server == "AmazonProvidedDNS" || server == "169.254.169.253" ||
 			slices.ContainsFunc(vpc.CIDRs.Value, func(cidr netip.Prefix) bool { return cidr.Addr().Next().Next() == address })
 	})
-}
-
-func overIPv4(cluster *evidence.Cluster, path Path) Path {
-	if cluster.IsIPv6() {
-		return path.doubted("IPv6 is not traced")
-	}
-	return path
 }
 
 func (t *tracer) toPrivateAPI(access evidence.APIAccess) []Hop {
@@ -133,18 +129,23 @@ func ToService(cluster *evidence.Cluster, node Node, service string) Path {
 		hops, _ := t.toInternet()
 		ways = append(ways, hops)
 	}
-	path := overIPv4(cluster, Path{service, best(ways)})
+	path, answer := t.byName(Path{service, best(ways)})
+	if !named {
+		path = t.unlessIPv6(cluster, path, (*tracer).toIPv6Internet)
+	}
 	switch {
-	case named:
+	case named, answer == ownAnswer:
 		return path
 	case !served && (!t.vpc.Endpoints.Known || t.vpc.Shared):
 		return path.doubted("a VPC endpoint that was not read may serve it")
+	case answer == usualAnswer:
+		return noteUnnamed(path, unnamed, " has private DNS off, and no private hosted zone leads to it")
 	}
 	return t.byOwnDNS(path, unnamed, table)
 }
 
-// byOwnDNS doubts a blocked path where a private hosted zone or a resolver rule, which are not
-// read, could lead the name to an endpoint that the node reaches.
+// byOwnDNS doubts a blocked path where a private hosted zone or a resolver rule whose answer
+// is not known could lead the name to an endpoint that the node reaches.
 func (t *tracer) byOwnDNS(path Path, unnamed []evidence.Endpoint, table evidence.RouteTable) Path {
 	for _, endpoint := range unnamed {
 		if slices.ContainsFunc(t.throughInterfaces(endpoint), func(hops []Hop) bool { return Path{Hops: hops}.Status() != Blocked }) {
@@ -154,24 +155,48 @@ func (t *tracer) byOwnDNS(path Path, unnamed []evidence.Endpoint, table evidence
 	if slices.ContainsFunc(table.Routes, leavesVPC) {
 		return path.doubtedByName("", "an endpoint in another VPC may serve it")
 	}
-	if block, blocked := path.Block(); blocked && unnamed != nil {
-		path.Hops[slices.Index(path.Hops, block)].Note += ", and " + unnamed[0].ID + " has private DNS off and is closed to the nodes"
+	return noteUnnamed(path, unnamed, " has private DNS off and is closed to the nodes")
+}
+
+// noteUnnamed adds to a block why an endpoint of the service does not help.
+func noteUnnamed(path Path, unnamed []evidence.Endpoint, why string) Path {
+	at := slices.IndexFunc(path.Hops, func(hop Hop) bool { return hop.Status == Blocked })
+	if at >= 0 && unnamed != nil {
+		path.Hops[at].Note += ", and " + unnamed[0].ID + why
 	}
 	return path
 }
 
 // leavesVPC says whether a route leads to another private network, or to a firewall on the way to one.
 func leavesVPC(route evidence.Route) bool {
-	kind, _, _ := strings.Cut(route.Target, "-")
-	gateway := kind == "vpce" && route.PrefixList != ""
-	return !route.Blackhole && !gateway && !slices.Contains([]string{"local", "igw", "eigw", "nat"}, kind)
+	stays := slices.Contains([]string{"local", "igw", "eigw", "nat"}, kindOf(route.Target))
+	return !route.Blackhole && !isGatewayEndpoint(route) && !stays
 }
 
 func (t *tracer) throughInterfaces(endpoint evidence.Endpoint) (ways [][]Hop) {
 	for _, subnet := range endpoint.Subnets {
-		ways = append(ways, append(t.withinVPC(subnet, netip.Addr{}, endpoint.SecurityGroups), Hop{Name: endpoint.ID, Status: Open}))
+		ways = append(ways, append(t.withinVPC(subnet, netip.Addr{}, endpoint.SecurityGroups), policyOf(endpoint)))
 	}
 	return ways
+}
+
+// policyOf is open where a condition decides, as most such policies admit the account's own roles.
+func policyOf(endpoint evidence.Endpoint) Hop {
+	hop := Hop{Name: endpoint.ID, Status: Open, Resource: endpoint.ID, Actions: slices.Sorted(maps.Keys(endpoint.Decisions))}
+	denied := lists.Keep(hop.Actions, func(action string) bool { return endpoint.Decisions[action] != evidence.Undecided })
+	if len(denied) == 0 {
+		return hop
+	}
+	calls := strings.Join(denied, " and ")
+	if endpoint.Service == "s3" {
+		calls += " on the bucket that holds ECR's image layers"
+	}
+	hop.Status = Blocked
+	hop.Obstacle = EndpointPolicy
+	hop.Actions = denied
+	hop.Note = "the VPC endpoint's policy does not allow " + calls
+	hop.Setting = "PolicyDocument: " + string(endpoint.Decisions[denied[0]]) + " of " + denied[0]
+	return hop
 }
 
 func (t *tracer) throughGateway(endpoint evidence.Endpoint, table evidence.RouteTable) []Hop {
@@ -180,7 +205,7 @@ func (t *tracer) throughGateway(endpoint evidence.Endpoint, table evidence.Route
 	hops := []Hop{
 		t.groups(t.node.SecurityGroups, outbound, service),
 		t.acl(t.subnet.ID, outbound, service, https),
-		{Name: endpoint.ID, Status: Open},
+		policyOf(endpoint),
 		t.acl(t.subnet.ID, inbound, service, t.node.replyPorts()),
 	}
 	if table.ID == "" {
@@ -192,11 +217,11 @@ func (t *tracer) throughGateway(endpoint evidence.Endpoint, table evidence.Route
 // withinVPC traces the way to an interface in a subnet. Its address may be unknown.
 func (t *tracer) withinVPC(subnetID string, address netip.Addr, groups []string) []Hop {
 	subnet, found := FindSubnet(t.vpc, subnetID)
-	if !found || !subnet.CIDR.IsValid() {
-		return []Hop{{Name: subnetID, Status: Unknown, Note: "not an IPv4 subnet of the cluster's VPC"}}
+	if !found || !t.rangeOf(subnet).IsValid() {
+		return []Hop{{Name: subnetID, Status: Unknown, Note: "not a subnet of the cluster's VPC with a range of this kind"}}
 	}
-	node, target := peer{cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}, peer{cidr: subnet.CIDR, groups: groups}
-	if address.Is4() {
+	node, target := peer{cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}, peer{cidr: t.rangeOf(subnet), groups: groups}
+	if address.Is4() && !t.ipv6 {
 		target.cidr = netip.PrefixFrom(address, 32)
 	}
 	out, in := t.groups(t.node.SecurityGroups, outbound, target), t.groups(groups, inbound, node)

@@ -23,11 +23,16 @@ type peer struct {
 	groups []string
 	// prefixList is AWS's list of the peer's addresses, where it has one.
 	prefixList string
+	// ipv6 says that a public address is an IPv6 one.
+	ipv6 bool
 }
 
 func (p peer) String() string {
 	if p.cidr.IsValid() {
 		return p.cidr.String()
+	}
+	if p.ipv6 {
+		return "::/0"
 	}
 	return "0.0.0.0/0"
 }
@@ -45,7 +50,7 @@ var carrierGradeNAT = netip.MustParsePrefix("100.64.0.0/10")
 
 func (p peer) within(cidr netip.Prefix) share {
 	switch {
-	case !cidr.Addr().Is4():
+	case !cidr.IsValid(), cidr.Addr().Is6() != (p.ipv6 || p.cidr.Addr().Is6()):
 		return none
 	case cidr.Bits() == 0:
 		return all

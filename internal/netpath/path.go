@@ -24,15 +24,23 @@ type Obstacle int
 
 // The obstacles.
 const (
-	GroupOutbound     Obstacle = iota + 1 // the node's security groups
-	GroupInbound                          // the destination's security groups
-	ACLInbound                            // a network ACL
-	ACLOutbound                           // a network ACL
-	NoRoute                               // no default route
-	DeadRoute                             // a blackhole, or a NAT gateway that leads nowhere
-	NoPublicAddress                       // an internet gateway, and no address to use it with
-	AllowList                             // the public endpoint's CIDRs
-	PublicAccessBlock                     // VPC Block Public Access
+	GroupOutbound       Obstacle = iota + 1 // the node's security groups
+	GroupInbound                            // the destination's security groups
+	ACLInbound                              // a network ACL
+	ACLOutbound                             // a network ACL
+	NoRoute                                 // no default route
+	DeadRoute                               // a blackhole, or a NAT gateway that leads nowhere
+	NoPublicAddress                         // an internet gateway, and no address to use it with
+	AllowList                               // the public endpoint's CIDRs
+	PublicAccessBlock                       // VPC Block Public Access
+	TransitDetached                         // the VPC's attachment is not available
+	TransitZone                             // it has no subnet in the node's zone
+	TransitUnassociated                     // an attachment has no route table
+	TransitNoRoute                          // a transit gateway's route table, either way
+	NoReturnRoute                           // the route table of a NAT gateway in another VPC
+	NoRecord                                // a private hosted zone lacks the name
+	StaleRecord                             // it gives an address that no route leads to
+	EndpointPolicy                          // a VPC endpoint's policy
 )
 
 // Hop is one step of a path.
@@ -43,6 +51,10 @@ type Hop struct {
 	Note string
 	// Unread says that the hop is unknown for want of a read, and not by its nature.
 	Unread bool
+	// Resolves says that the hop is a private hosted zone or a Resolver rule.
+	Resolves bool
+	// Owner is the ID of another account, where only that one can see or change the hop.
+	Owner string
 
 	// ByName says that an unknown hop blocks unless a hosted zone or resolver rule leads the
 	// service's name to an endpoint: to Endpoint or, with none, to one in another network.
@@ -56,6 +68,10 @@ type Hop struct {
 	// Peer and Ports are what it must let through. Peer is a CIDR or a security group.
 	Peer  string
 	Ports evidence.Ports
+	// Target is where a missing route must lead, if that is known.
+	Target string
+	// Actions holds those that an endpoint's policy denies, or may deny.
+	Actions []string
 	// Rule is the number of the ACL rule that denies, and FreeRule an unused one before it.
 	Rule, FreeRule int
 	// HasRoute says that there is a default route to replace.
@@ -77,6 +93,11 @@ func (p Path) Block() (Hop, bool) {
 		return Hop{}, false
 	}
 	return p.Hops[at], true
+}
+
+// Unseen returns the first hop that cannot be seen through by its nature, and not for want of a read.
+func (p Path) Unseen() (Hop, bool) {
+	return find(p.Hops, func(hop Hop) bool { return hop.Status == Unknown && !hop.Unread })
 }
 
 // Status is that of the worst hop.
@@ -144,6 +165,10 @@ type tracer struct {
 	vpc    *evidence.VPC
 	node   Node
 	subnet evidence.Subnet
+	// home holds the ranges of the node's VPC, which is not always the one that is traced through.
+	home []netip.Prefix
+	// ipv6 says that the subnet's CIDR is its IPv6 range.
+	ipv6 bool
 }
 
 func newTracer(vpc *evidence.VPC, node Node) (*tracer, []Hop) {
@@ -156,7 +181,7 @@ func newTracer(vpc *evidence.VPC, node Node) (*tracer, []Hop) {
 	case !found || !subnet.CIDR.IsValid():
 		return nil, []Hop{{Name: node.Subnet, Status: Unknown, Note: "not an IPv4 subnet of the cluster's VPC"}}
 	}
-	return &tracer{vpc, node, subnet}, nil
+	return &tracer{vpc: vpc, node: node, subnet: subnet, home: vpc.CIDRs.Value}, nil
 }
 
 // FindSubnet looks a subnet up by its ID.

@@ -29,7 +29,7 @@ func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
 		return []Hop{route}, nil // rules about a way that does not exist would mislead
 	}
 	hops = []Hop{t.groups(t.node.SecurityGroups, outbound, internet), t.acl(t.subnet.ID, outbound, internet, https), route}
-	switch kind, _, _ := strings.Cut(gateway, "-"); kind {
+	switch kindOf(gateway) {
 	case "":
 	case "igw":
 		hops = append(append(hops, t.publicAccess(nil)...), t.internetGateway(gateway))
@@ -40,10 +40,25 @@ func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
 		var more []Hop
 		more, sources = t.natGateway(gateway, route.Name)
 		hops = append(hops, more...)
+	case "tgw":
+		var more []Hop
+		more, sources = t.transitToInternet(gateway)
+		hops = append(hops, more...)
 	default:
 		hops = append(hops, opaque(gateway))
 	}
 	return append(hops, t.acl(t.subnet.ID, inbound, internet, t.node.replyPorts())), sources
+}
+
+// kindOf is the start of a target's ID, such as nat.
+func kindOf(target string) string {
+	kind, _, _ := strings.Cut(target, "-")
+	return kind
+}
+
+// isGatewayEndpoint says whether a route is that of S3's or DynamoDB's gateway.
+func isGatewayEndpoint(route evidence.Route) bool {
+	return route.PrefixList != "" && kindOf(route.Target) == "vpce"
 }
 
 func opaque(target string) Hop {
@@ -77,7 +92,7 @@ func reachesSomeOfInternet(route evidence.Route) bool {
 		return false
 	}
 	if route.PrefixList != "" {
-		return !strings.HasPrefix(route.Target, "vpce-") // that is S3's or DynamoDB's gateway
+		return !isGatewayEndpoint(route)
 	}
 	return internet.within(route.CIDR) != none
 }
@@ -116,7 +131,7 @@ func (t *tracer) natGateway(id, table string) ([]Hop, []netip.Addr) {
 	}
 	hops = append(hops, Hop{Name: id, Status: Open}, t.acl(nat.Subnet, outbound, internet, https))
 	route, gateway := t.defaultRoute(nat.Subnet)
-	switch kind, _, _ := strings.Cut(gateway, "-"); {
+	switch kind := kindOf(gateway); {
 	case kind == "" && route.Status == Blocked:
 		route.Obstacle, route.Note = DeadRoute, route.Note+", and it serves the subnet of "+id
 		return append(hops, route), nil

@@ -14,7 +14,7 @@ import (
 // reply encodes an answer in the service's protocol.
 func reply[T any](r *request, answer T) ([]byte, *failure) {
 	switch {
-	case r.service == "ec2":
+	case r.service == "ec2", r.service == "route53":
 		return asXML(r.operation+"Response", answer), nil
 	case r.speaksXML():
 		return fmt.Appendf(nil, "<%sResponse>%s</%[1]sResponse>", r.operation, asXML(r.operation+"Result", answer)), nil

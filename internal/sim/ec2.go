@@ -22,6 +22,9 @@ var ec2Handlers = map[string]handler{
 	"DescribeNatGateways": describeNATGateways, "DescribeVpcEndpoints": describeEndpoints,
 	"DescribeNetworkInterfaces": describeInterfaces, "GetManagedPrefixListEntries": getPrefixListEntries,
 	"DescribeVpcBlockPublicAccessExclusions": describeExclusions,
+	"DescribeTransitGatewayAttachments":      describeAttachments("transitGatewayAttachments"),
+	"DescribeTransitGatewayVpcAttachments":   describeAttachments("transitGatewayVpcAttachments"),
+	"SearchTransitGatewayRoutes":             searchTransitRoutes,
 }
 
 // filters returns the request's EC2 filters by name. A value's wildcards are as sent.

@@ -17,6 +17,9 @@ func (r *request) vpc() *Cluster {
 		if slices.Contains(ids, c.Network.ID) {
 			return c
 		}
+		if t := c.Network.Transit; t != nil && slices.Contains(ids, t.Exit.ID) {
+			return &Cluster{Account: c.Account, Network: t.Exit}
+		}
 	}
 	return &Cluster{}
 }

@@ -57,6 +57,10 @@ var scenarios = []Scenario{
 		Cluster: "prod", Nodegroup: "app", Want: []string{"security-group-blocks"}, build: blockedBySecurityGroup,
 	},
 	{
+		Name: "transit-no-return-route", About: "A transit gateway leads the nodes' calls out, and has no route for the replies",
+		Cluster: "prod", Nodegroup: "app", Want: []string{"no-egress-route"}, build: noReturnRoute,
+	},
+	{
 		Name: "launch-kms-key", About: "Auto Scaling may not use the volume's key, so no instance ever runs",
 		Cluster: "prod", Nodegroup: "app", Want: []string{"launch-kms-key"}, build: func(w *World) { closedKey(w) },
 	},

@@ -108,6 +108,13 @@ func blockedBySecurityGroup(w *World) {
 	prod.Group("app", Spec{SecurityGroup: own, Size: 3, Boot: Boot{Unreachable: true}})
 }
 
+func noReturnRoute(w *World) {
+	prod := w.Cluster("prod")
+	transit := prod.LeaveByTransit()
+	transit.Tables[transit.Out.Table] = nil
+	prod.Group("app", Spec{Size: 2, Boot: Boot{NoKubelet: true, NoSSM: true}})
+}
+
 func closedKey(w *World) *Group {
 	const (
 		key    = "arn:aws:kms:" + Region + ":" + AccountID + ":key/4f1d7b52-90ce-4a36-b8e1-2c6a5d03f7e9"

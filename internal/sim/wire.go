@@ -40,13 +40,14 @@ var (
 	handlers = map[string]map[string]handler{
 		"ec2": ec2Handlers, "autoscaling": scalingHandlers, "eks": eksHandlers, "iam": iamHandlers, "sts": stsHandlers,
 		"ssm": ssmHandlers, "kms": kmsHandlers, "logs": logsHandlers, "organizations": organizationsHandlers,
+		"route53": zoneHandlers, "route53resolver": resolverHandlers,
 	}
 	// The signature names the service and the region. An assumed role's key ends in its account.
 	scope = regexp.MustCompile(`Credential=[A-Z]+(\d{12})?/\d+/([^/]+)/([^/]+)/`)
 )
 
 func (r *request) speaksXML() bool {
-	return r.service == "ec2" || r.service == "autoscaling" || r.service == "iam" || r.service == "sts"
+	return slices.Contains([]string{"ec2", "autoscaling", "iam", "sts", "route53"}, r.service)
 }
 
 func (a *Account) ServeHTTP(w http.ResponseWriter, in *http.Request) {
@@ -63,6 +64,9 @@ func (a *Account) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	switch {
 	case r.service == "eks":
 		r.operation, r.form = routeEKS(in.URL)
+		input = in.URL.RequestURI()
+	case r.service == "route53":
+		r.operation, r.form = routeZones(in.URL)
 		input = in.URL.RequestURI()
 	case r.speaksXML():
 		r.form, _ = url.ParseQuery(input)

@@ -168,6 +168,9 @@ type Network struct {
 	NATGateways      []evidence.NATGateway
 	Endpoints        []evidence.Endpoint
 	Exclusions       []Exclusion
+	Zones            []Zone
+	ResolverRules    []ResolverRule
+	Transit          *Transit
 	// Owner is another account's ID, where the VPC is shared.
 	Owner string
 }
