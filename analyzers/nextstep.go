@@ -23,6 +23,9 @@ func nextStep(p *pass) Suspect {
 	case journal.Empty() && p.plan != nil && p.plan.Refused != "":
 		next, command := howToGetLogs(p.os)
 		return step(stageUserData, unreplayed(p)[0]+" The rest was not checked.", "Launch one node. "+next, command)
+	case journal.Empty() && p.plan != nil:
+		next, command := howToGetLogs(p.os)
+		return step(stageBoot, "The user data shows no cause, and there is no log of a node.", next, command)
 	case setback != nil && setback.Cut:
 		why := fmt.Sprintf("An error of kubelet is cut off (%s, line %d).", setback.Source, setback.Line)
 		return step(stageReady, why, "Print the whole lines, and give them to analyze.", unitLogCommand(p.os, "kubelet"))

@@ -15,7 +15,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/bundle"
+	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/preflight"
 	"eksjoin-doctor/internal/printable"
 )
 
@@ -77,9 +80,26 @@ func (g *guardedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (r *reader) tar(name string, in io.Reader, depth int) error {
-	c := collection{reader: r, name: name, depth: depth}
-	for members := tar.NewReader(in); ; {
+func (r *reader) gzip(p piece) error {
+	text, _, err := intake.Unwrap(p.file.head)
+	if errors.Is(err, intake.ErrTooManyLayers) {
+		return fmt.Errorf("%s is refused, because %w: unpack it first", p.source, err)
+	}
+	if p.file.whole && err == nil && !preflight.IsManifest(text) && boot.IsUserData(text) {
+		return r.addUserData(p.source, userData{raw: p.file.head})
+	}
+	packed := &countingReader{in: p.file.all()}
+	plain, err := gzip.NewReader(packed)
+	if err != nil {
+		return readError(p.source, err)
+	}
+	return r.stream(p.source, r.guard(plain, func() int64 { return packed.count }), p.depth+1)
+}
+
+func (r *reader) tar(p piece) error {
+	name := p.source
+	c := collection{reader: r, name: name, depth: p.depth}
+	for members := tar.NewReader(p.file.all()); ; {
 		header, err := members.Next()
 		if errors.Is(err, io.EOF) {
 			return c.finish()
@@ -98,6 +118,15 @@ func (r *reader) tar(name string, in io.Reader, depth int) error {
 			return err
 		}
 	}
+}
+
+// zipStream reads a zip file that is not on disk.
+func (r *reader) zipStream(p piece) error {
+	data, err := p.file.inMemory(p.file.all(), "save it as a file, and give its path")
+	if err != nil {
+		return err
+	}
+	return r.zip(p.source, bytes.NewReader(data), int64(len(data)), p.depth)
 }
 
 func (r *reader) zip(name string, in io.ReaderAt, size int64, depth int) error {

@@ -1,7 +1,6 @@
 package inputs
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -14,10 +13,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/lex"
-	"eksjoin-doctor/internal/preflight"
 )
 
 // answer holds the fields of the AWS CLI's answers that carry evidence, whole or cut out by --query.
@@ -40,110 +38,105 @@ type answer struct {
 
 var (
 	jsonStart = regexp.MustCompile(`^(?:\[\s*)*(?:\{\s*)?"`)
-	// eventJSON matches a journal, Windows events or an export of CloudWatch as JSON, which is streamed as a log.
-	eventJSON = regexp.MustCompile(`"(?:__REALTIME_TIMESTAMP|__CURSOR|TimeCreated|TimeGenerated|level|ts|@message|ingestionTime|systemd_unit|log)" ?:|"field" ?: ?"@`)
 	cliKey    = regexp.MustCompile(`"(?:InstanceId|LaunchTemplateVersions|LaunchConfigurations|format_version|terraform_version|CommandId)" ?:`)
 )
 
 func startsJSONDocument(text string) bool {
-	head := text[:min(len(text), 4096)]
+	head := opening(text)
 	return jsonStart.MatchString(head) && (cliKey.MatchString(head) || !eventJSON.MatchString(head))
 }
 
-// isOneLineExport says whether the text is many records of a log in one line of JSON, as an API or jq -c prints them.
-func isOneLineExport(text string) bool {
-	text = strings.TrimSpace(text)
-	isList := lex.HasPrefix(text, `[{"`, `[[{"`, `{"events":`, `{"results":`)
-	return isList && !strings.Contains(text, "\n") && eventJSON.MatchString(text[:min(len(text), 4096)])
-}
-
-// oneLineExport gives each record lines of its own, which findings then cite.
-func (r *reader) oneLineExport(in input) error {
-	data, err := in.inMemory(intake.Decode(in.all()), "export a shorter time, or indent it with jq")
-	if err != nil {
-		return err
-	}
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, data, "", " "); err != nil {
-		return fmt.Errorf("%s is JSON that is cut short or damaged: save the command's whole output to a file with >", in.name)
-	}
-	return r.addLog(in.name, &indented)
-}
-
-func (r *reader) json(in input, text string) (bool, error) {
+// isCLIJSON also takes an answer that is damaged, so that the user learns of that.
+func isCLIJSON(p piece) bool {
+	text := p.document()
 	if !startsJSONDocument(text) {
-		return false, nil
+		return false
 	}
+	if !json.Valid([]byte(text)) {
+		return cliKey.MatchString(opening(text))
+	}
+	return parseAnswer([]byte(text), p.depth).holdsEvidence()
+}
+
+func (r *reader) cliJSON(p piece) error {
+	text := p.document()
 	var document json.RawMessage
-	if err := json.Unmarshal([]byte(text), &document); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && cliKey.MatchString(text[:min(len(text), 4096)]) {
-			return true, fmt.Errorf("%s is JSON that is cut short or damaged near line %d: save the command's whole output to a file with >",
-				in.name, 1+strings.Count(text[:syntax.Offset], "\n"))
-		}
-		return false, nil
+	if syntax, is := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &document)); is {
+		return fmt.Errorf("%s is JSON that is cut short or damaged near line %d: %s",
+			p.source, 1+strings.Count(text[:syntax.Offset], "\n"), saveWhole)
 	}
-	if preflight.IsTerraform(document) {
-		clusters, err := preflight.Terraform(in.name, document, r.door)
-		r.planned, r.planFile = append(r.planned, clusters...), in.name
-		return true, err
-	}
-	return r.cliAnswer(in, document)
+	return r.answer(p, parseAnswer(document, p.depth))
 }
 
-var cliYAMLStart = regexp.MustCompile(`^(?:#.*\s+|---\s+)*(?:- )?(?:InstanceId|LaunchTemplateVersions|LaunchTemplateData|LaunchConfigurations|UserData|Output|Value|CloudWatchOutputConfig|CommandId):`)
+var cliYAMLStart = regexp.MustCompile(`^(?:#.*\s+|---\s+)*(?:- )?(?:InstanceId|LaunchTemplateVersions|LaunchTemplateData|` +
+	`LaunchConfigurations|UserData|Output|Value|CloudWatchOutputConfig|CommandId):`)
 
-func (r *reader) cliYAML(in input, text string) (bool, error) {
-	if !cliYAMLStart.MatchString(text) {
-		return false, nil
+func isCLIYAML(p piece) bool {
+	if p.text == "" || !cliYAMLStart.MatchString(p.document()) {
+		return false
 	}
-	document, err := yaml.YAMLToJSON([]byte(text))
+	document, err := yaml.YAMLToJSON([]byte(p.document()))
+	return err != nil || parseAnswer(document, p.depth).holdsEvidence()
+}
+
+func (r *reader) cliYAML(p piece) error {
+	document, err := yaml.YAMLToJSON([]byte(p.document()))
 	if err != nil {
-		return true, fmt.Errorf("%s is YAML of the AWS CLI that is cut short or damaged: run the command again with --output json", in.name)
+		return fmt.Errorf("%s is YAML of the AWS CLI that is cut short or damaged: run the command again with --output json",
+			p.source)
 	}
-	return r.cliAnswer(in, document)
+	return r.answer(p, parseAnswer(document, p.depth))
 }
 
-func (r *reader) cliAnswer(in input, document json.RawMessage) (bool, error) {
+// parseAnswer takes a whole answer, or what --query cut out of one.
+func parseAnswer(document []byte, depth int) answer {
 	var text string
 	var list []json.RawMessage
 	var a answer
-	fits := func(target any) bool { return json.Unmarshal(document, target) == nil }
 	switch {
-	case fits(&text):
-		return true, r.stream(in.name, strings.NewReader(text), in.depth+1)
-	case fits(&list) && len(list) == 1 && in.depth < maxNesting:
-		in.depth++
-		return r.cliAnswer(in, list[0])
-	case fits(&a.LaunchTemplateVersions), fits(&a):
-		return r.answer(in, a)
+	case json.Unmarshal(document, &text) == nil:
+		return answer{StandardOutputContent: &text}
+	case json.Unmarshal(document, &list) == nil && len(list) == 1 && depth < maxNesting:
+		return parseAnswer(list[0], depth+1)
+	case json.Unmarshal(document, &a.LaunchTemplateVersions) == nil, json.Unmarshal(document, &a) == nil:
+		return a
 	}
-	return false, nil
+	return answer{}
 }
 
-func (r *reader) answer(in input, a answer) (bool, error) {
+func (a answer) hasVersions() bool {
+	return len(a.LaunchTemplateVersions) > 0 && a.LaunchTemplateVersions[0].LaunchTemplateData != nil
+}
+
+func (a answer) holdsEvidence() bool {
+	hasOutput := a.Output != nil || a.StandardOutputContent != nil
+	hasTemplate := len(a.LaunchConfigurations) > 0 || a.hasVersions() || a.LaunchTemplateData != nil
+	return hasOutput || hasTemplate || a.UserData != nil || a.Value != nil || a.InstanceID != ""
+}
+
+func (r *reader) answer(p piece, a answer) error {
 	if instanceID.MatchString(a.InstanceID) {
 		r.instance.ID = a.InstanceID
 	}
 	switch {
 	case a.Output != nil:
-		return true, r.console(in.name, *a.Output)
+		return r.console(p.source, *a.Output)
 	case a.StandardOutputContent != nil:
-		return true, r.stream(in.name, strings.NewReader(cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)), in.depth+1)
+		return r.stream(p.source, strings.NewReader(cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)), p.depth+1)
 	case len(a.LaunchConfigurations) > 1:
-		return true, fmt.Errorf("%s lists %d launch configurations: ask for one, with --launch-configuration-names", in.name, len(a.LaunchConfigurations))
+		return fmt.Errorf("%s lists %d launch configurations: ask for one, with --launch-configuration-names",
+			p.source, len(a.LaunchConfigurations))
 	case len(a.LaunchConfigurations) == 1:
-		return true, r.encodedUserData(in.name, a.LaunchConfigurations[0], userData{})
-	case len(a.LaunchTemplateVersions) > 0 && a.LaunchTemplateVersions[0].LaunchTemplateData != nil:
-		return true, r.templateVersions(in.name, a.LaunchTemplateVersions)
+		return r.encodedUserData(p.source, a.LaunchConfigurations[0], userData{})
+	case a.hasVersions():
+		return r.templateVersions(p.source, a.LaunchTemplateVersions)
 	case a.LaunchTemplateData != nil:
-		return true, r.templateVersions(in.name, []answer{a})
+		return r.templateVersions(p.source, []answer{a})
 	case a.UserData != nil || a.Value != nil:
 		isAttribute := a.Value != nil || a.UserData[0] == '{'
-		return true, r.encodedUserData(in.name, a, userData{merged: isAttribute})
-	case a.InstanceID != "":
-		return true, r.console(in.name, "")
+		return r.encodedUserData(p.source, a, userData{merged: isAttribute})
 	}
-	return false, nil
+	return r.console(p.source, "")
 }
 
 // console takes console output, which the CLI decodes and the API does not.
@@ -188,7 +181,7 @@ func (r *reader) encodedUserData(name string, a answer, u userData) error {
 	}
 	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	if u.raw, u.exact = raw, true; err != nil {
-		if kindOf(encoded) != userDataText {
+		if !boot.IsUserData(encoded) {
 			return fmt.Errorf("the user data in %s is base64 that is cut short or damaged: save the command's whole output to a file with >", name)
 		}
 		u.raw, u.exact = []byte(encoded), false // someone has decoded it in place
@@ -204,20 +197,22 @@ var (
 	cliRow      = regexp.MustCompile(`^(?:(i-[0-9a-f]{8,17})\s*(?:$|\nUSERDATA\s)|USERDATA\s|LAUNCH(?:TEMPLATEVERSIONS|TEMPLATEDATA|CONFIGURATIONS)\t)`)
 )
 
+func isCLIText(p piece) bool {
+	text := p.document()
+	return p.text != "" && (consoleText.MatchString(text) || commandText.MatchString(text) || cliRow.MatchString(text))
+}
+
 // cliText reads --output text: rows of values between tabs, without their names.
-func (r *reader) cliText(in input, text string) (bool, error) {
+func (r *reader) cliText(p piece) error {
+	text := p.document()
 	if match := consoleText.FindStringSubmatch(text); match != nil {
 		r.instance.ID = match[1]
-		return true, r.console(in.name, strings.TrimPrefix(consoleEnd.ReplaceAllString(text[len(match[1]):], ""), "\t"))
+		return r.console(p.source, strings.TrimPrefix(consoleEnd.ReplaceAllString(text[len(match[1]):], ""), "\t"))
 	}
 	if match := commandText.FindString(text); match != "" {
-		return true, r.stream(in.name, strings.NewReader(text[len(match):]), in.depth+1)
+		return r.stream(p.source, strings.NewReader(text[len(match):]), p.depth+1)
 	}
-	match := cliRow.FindStringSubmatch(text)
-	if match == nil {
-		return false, nil
-	}
-	a := answer{InstanceID: match[1], Value: new(string)}
+	a := answer{InstanceID: cliRow.FindStringSubmatch(text)[1], Value: new(string)}
 	for row := range strings.Lines(text) {
 		fields := strings.Fields(row)
 		if len(fields) == 0 {
@@ -238,7 +233,7 @@ func (r *reader) cliText(in input, text string) (bool, error) {
 			}
 		}
 	}
-	return r.answer(in, a)
+	return r.answer(p, a)
 }
 
 // encodedField finds user data among a row's values. It is the last that is base64 of text.

@@ -33,6 +33,8 @@ type reader struct {
 	os evidence.OS
 	// unpacked counts the bytes that compressed data has given so far.
 	unpacked int64
+	// kindNames holds the kind of each file.
+	kindNames map[string]string
 
 	// The parts of one node.
 	templates []evidence.Template
@@ -60,7 +62,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, door *intake.Door) (*evi
 	if len(paths) == 0 {
 		return nil, errors.New("no file was given: name one, or - for standard input")
 	}
-	r := &reader{door: door, os: facts.OS}
+	r := &reader{door: door, os: facts.OS, kindNames: map[string]string{}}
 	var failures []error
 	read := 0
 	for i, path := range paths {
@@ -132,63 +134,17 @@ func unreadable(name string, err error) error {
 	return fmt.Errorf("cannot read %s (%w): check the path and its permissions", printable.Line(name), err)
 }
 
-func (r *reader) addLog(name string, in io.Reader) error {
-	log, err := r.door.Log(name, in)
-	if err != nil {
-		return readError(name, err)
-	}
-	r.instance.Logs, r.nodeFile = append(r.instance.Logs, log), name
-	return nil
-}
-
-// userData is user data as a file gave it.
-type userData struct {
-	raw           []byte
-	exact, merged bool
-	linesAbove    int
-	template      evidence.Template
-}
-
-// document admits user data. What was done to a copy of it is not held against the node.
-func (r *reader) document(name string, u userData) (evidence.Document, error) {
-	document, err := r.door.UserData(name, u.raw, u.exact)
-	if err != nil {
-		return document, err
-	}
-	document.Merged, document.LinesAbove = u.merged, u.linesAbove
-	if u.exact {
-		return document, nil
-	}
-	// This takes the raw text, as masks change the widths of lines.
-	if line := paste.CutByPager(string(u.raw)); line > 0 {
-		return document, fmt.Errorf("the copy of %s is incomplete, as a pager cut line %d: save the whole output to a file with >",
-			name, u.linesAbove+line)
-	}
-	document.Text, document.Partial = paste.Unknowns(document.Text)
-	document.Quoted = document.Partial
-	return document, nil
-}
-
-func (r *reader) addUserData(name string, u userData) error {
-	document, err := r.document(name, u)
-	if err != nil {
-		return err
-	}
-	u.template.UserData = evidence.Known(document)
-	r.templates, r.nodeFile = append(r.templates, u.template), name
-	return nil
-}
-
 func (r *reader) snapshot(facts Facts) (*evidence.Snapshot, error) {
 	var snapshot *evidence.Snapshot
 	var err error
 	switch other := cmp.Or(r.nodeFile, r.planFile); {
 	case r.bundle != nil && other != "":
-		return nil, fmt.Errorf("%s is a bundle, which holds all of its evidence: analyze it without %s", r.bundleFile, other)
+		return nil, fmt.Errorf("%s is a bundle, which holds all of its evidence: analyze it without %s", r.bundleFile, r.described(other))
 	case r.bundle != nil:
 		snapshot = r.bundle
 	case len(r.planned) > 0 && r.nodeFile != "":
-		return nil, fmt.Errorf("%s describes groups to be made, and %s one node: analyze them separately", r.planFile, r.nodeFile)
+		return nil, fmt.Errorf("%s describes groups to be made, and %s one node: analyze them separately",
+			r.described(r.planFile), r.described(r.nodeFile))
 	case r.planFile != "" && r.nodeFile == "":
 		snapshot, err = r.preflight()
 	default:

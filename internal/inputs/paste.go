@@ -46,14 +46,6 @@ func whyNotText(text string) string {
 	return "it is binary, or text in UTF-16 without a byte order mark or in another encoding: save it as UTF-8"
 }
 
-// pastedUserData drops what a terminal showed around user data.
-func pastedUserData(raw []byte, text string) userData {
-	if inner, above := paste.Unframed(text); inner != text {
-		return userData{raw: []byte(inner), linesAbove: above}
-	}
-	return userData{raw: raw}
-}
-
 // wholePiece is a text that holds one thing.
 func wholePiece(source, text string) piece {
 	text = paste.Plain(text)

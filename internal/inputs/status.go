@@ -7,22 +7,16 @@ import (
 	"eksjoin-doctor/internal/status"
 )
 
-// statusKinds are what kubectl and the AWS CLI print.
-var statusKinds = []kind{
-	statusKind("objects of Kubernetes or AWS", readObjects),
-	statusKind("kubectl's tables", (*status.Facts).ReadTables),
-	statusKind("the AWS CLI's text or tables", (*status.Facts).ReadCLIRows),
-}
-
 // statusKind tests a piece by reading it into facts that are thrown away.
-func statusKind(name string, read func(*status.Facts, status.Text) bool) kind {
+func (r *reader) statusKind(name string, read func(*status.Facts, status.Text) bool) kind {
 	textOf := func(p piece) status.Text {
 		return status.Text{Source: p.source, LinesAbove: p.linesAbove, Body: p.text, Command: p.command}
 	}
 	return kind{
 		name: name,
-		test: func(p piece) bool { return read(&status.Facts{}, textOf(p)) },
-		read: func(r *reader, p piece) error {
+		test: func(p piece) bool { return p.text != "" && read(&status.Facts{}, textOf(p)) },
+		read: func(p piece) error {
+			r.nodeFile = p.source
 			read(&r.status, textOf(p))
 			return nil
 		},

@@ -3,16 +3,15 @@ package inputs
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
+	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/nodeoutput"
 	"eksjoin-doctor/internal/paste"
-	"eksjoin-doctor/internal/preflight"
 )
 
 const (
@@ -31,6 +30,8 @@ func unrecognised(name, why string) error {
 	return fmt.Errorf("%s %w, as %s", name, errUnrecognised, why)
 }
 
+const saveWhole = "save the command's whole output to a file with >"
+
 const whatIsRead = "give a tool's error, kubectl's output, user data, a node's log, a bundle or a Terraform plan as JSON"
 
 // input is a file whose start has been read.
@@ -40,12 +41,11 @@ type input struct {
 	// whole says that head is all of the file. Otherwise rest follows it.
 	whole bool
 	rest  io.Reader
-	depth int
 }
 
-func (in input) all() io.Reader { return io.MultiReader(bytes.NewReader(in.head), in.rest) }
+func (in *input) all() io.Reader { return io.MultiReader(bytes.NewReader(in.head), in.rest) }
 
-func (in input) inMemory(r io.Reader, advice string) ([]byte, error) {
+func (in *input) inMemory(r io.Reader, advice string) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxInMemory+1))
 	if err != nil {
 		return nil, readError(in.name, err)
@@ -64,147 +64,75 @@ func (r *reader) stream(name string, from io.Reader, depth int) error {
 	if err != nil {
 		return readError(name, err)
 	}
-	in := input{name: name, head: head, whole: len(head) < headSize, rest: from, depth: depth}
+	in := &input{name: name, head: head, whole: len(head) < headSize, rest: from}
+	p, notText := in.piece(depth)
+	if len(p.exact) <= paste.MaxSize && !unwrap.StartsUserData(p.exact) {
+		r.names = cmp.Or(r.names, paste.NamesIn(p.exact))
+	}
+	if kind, err := r.read(p); kind != "" {
+		return err
+	}
 	switch {
-	case isZip(head):
-		data, err := in.inMemory(in.all(), "save it as a file, and give its path")
-		if err != nil {
-			return err
-		}
-		return r.zip(name, bytes.NewReader(data), int64(len(data)), depth)
-	case isTar(head):
-		return r.tar(name, in.all(), depth)
-	case intake.IsGzip(head):
-		return r.gzip(in)
-	case intake.HasNULRun(head):
-		return r.stream(name, intake.ShortenNULRuns(in.all()), depth)
+	case notText != nil:
+		return notText
+	case depth > 0:
+		return unrecognised(name, whyUnknown(p.exact))
 	}
-	return r.text(in)
+	r.skip(name, whyUnknown(p.exact))
+	return nil
 }
 
-func (r *reader) gzip(in input) error {
-	text, _, err := intake.Unwrap(in.head)
-	if errors.Is(err, intake.ErrTooManyLayers) {
-		return fmt.Errorf("%s is refused, because %w: unpack it first", in.name, err)
+// piece decodes the file. With an error, the piece has no text, and only a test of its bytes can take it.
+func (in *input) piece(depth int) (piece, error) {
+	p := piece{source: in.name}
+	text, err := in.text()
+	if in.whole {
+		p = wholePiece(in.name, text)
 	}
-	if in.whole && err == nil && !preflight.IsManifest(text) && kindOf(text) == userDataText {
-		return r.addUserData(in.name, userData{raw: in.head})
-	}
-	packed := &countingReader{in: in.all()}
-	plain, err := gzip.NewReader(packed)
-	if err != nil {
-		return readError(in.name, err)
-	}
-	return r.stream(in.name, r.guard(plain, func() int64 { return packed.count }), in.depth+1)
+	p.exact = text
+	p.file = in
+	p.depth = depth
+	p.split = sync.OnceValue(func() paste.Text { return paste.Split(text) })
+	return p, err
 }
 
-func (r *reader) text(in input) error {
+// text is the file's start, or all of a JSON document.
+func (in *input) text() (string, error) {
 	decoded, err := intake.DecodeBytes(in.head)
 	if err != nil {
-		return readError(in.name, err)
+		return "", readError(in.name, err)
 	}
 	text := string(decoded)
 	switch {
 	case strings.TrimSpace(text) == "":
-		return unrecognised(in.name, "it is empty: check the command that wrote it")
+		return "", unrecognised(in.name, "it is empty: check the command that wrote it")
 	case !intake.IsText(decoded):
-		return unrecognised(in.name, whyNotText(text))
-	case nodeoutput.Is(decoded):
-		return r.nodeOutput(in)
+		return "", unrecognised(in.name, whyNotText(text))
+	case in.whole || !startsJSONDocument(withoutPrompts(text)):
+		return text, nil
 	}
-	if len(text) <= paste.MaxSize && !paste.StartsUserData(text) {
-		r.names = cmp.Or(r.names, paste.NamesIn(text))
-		split := paste.Split(text)
-		isNamedTicket := split.IsTicket && in.depth == 0
-		isTranscript := !split.IsTicket && len(split.Pieces) > 1
-		if isNamedTicket || isTranscript {
-			return r.pieces(in, text, split)
-		}
-		// In a folder or an archive, prose is more likely a manual.
-		if split.IsTicket && kindOf(text) != logText {
-			return unrecognised(in.name, "it is prose")
-		}
-	}
-	if in.whole && !paste.StartsUserData(text) {
-		if found, err := r.readKnown(wholePiece(in.name, text)); found {
-			return err
-		}
-	}
-	if isOneLineExport(text) {
-		return r.oneLineExport(in)
-	}
-	if found, err := r.structured(in, withoutPrompts(text)); found || err != nil {
-		return err
-	}
-	switch kind := r.kindOf(in, text); {
-	case kind == userDataText && !in.whole:
-		return fmt.Errorf("%s looks like user data, but is over 1 MB, and EC2 takes 16 KB: check that it is the right file", in.name)
-	case kind == userDataText:
-		return r.addUserData(in.name, pastedUserData(in.head, text))
-	case kind == logText:
-		return r.addLog(in.name, in.all())
-	}
-	if in.depth > 0 {
-		return unrecognised(in.name, whyUnknown(text))
-	}
-	r.skip(in.name, whyUnknown(text))
-	return nil
+	data, err := in.inMemory(intake.Decode(in.all()), "plan or show fewer resources at a time")
+	in.head = data
+	return string(data), err
 }
 
-// structured reads what has a syntax of its own: JSON, YAML, the AWS CLI's text, base64.
-func (r *reader) structured(in input, text string) (found bool, err error) {
-	if !in.whole {
-		if !startsJSONDocument(text) {
-			return false, nil
-		}
-		data, err := in.inMemory(intake.Decode(in.all()), "plan or show fewer resources at a time")
-		if err != nil {
-			return true, err
-		}
-		text = withoutPrompts(string(data))
-		if found, err := r.json(in, text); found || err != nil {
-			return true, err
-		}
-		return true, unrecognised(in.name, whyUnknown(text))
-	}
-	if preflight.IsManifest(text) {
-		r.manifests, r.planFile = append(r.manifests, preflight.File{Name: in.name, Text: text + "\n"}), in.name
-		return true, nil
-	}
-	for _, read := range []func(input, string) (bool, error){r.json, r.cliYAML, r.cliText, r.base64} {
-		if found, err := read(in, text); found || err != nil {
-			return true, err
-		}
-	}
-	return false, nil
+// startsWith makes a test of a file's first bytes.
+func startsWith(test func(head []byte) bool) func(piece) bool {
+	return func(p piece) bool { return p.file != nil && test(p.file.head) }
 }
 
-// base64 takes a file of nothing but base64 as the API's own layer, which --query prints.
-func (r *reader) base64(in input, text string) (bool, error) {
-	data, ok := intake.FromBase64([]byte(text))
-	if !ok {
-		return false, nil
-	}
-	if inner, _, err := intake.Unwrap(data); err == nil && r.kindOf(in, inner) == userDataText {
-		encoded := strings.Join(strings.Fields(text), "")
-		if !strings.HasSuffix(encoded, "=") && paste.EndsEarly(inner) {
-			return true, fmt.Errorf("the copy of %s is incomplete, as its base64 ends early: save the whole output to a file with >", in.name)
-		}
-		return true, r.addUserData(in.name, userData{raw: data, exact: true})
-	}
-	return true, r.stream(in.name, bytes.NewReader(data), in.depth+1)
-}
+// opening is as much of a text as shows its form.
+func opening(text string) string { return text[:min(len(text), 4096)] }
 
-func (r *reader) nodeOutput(in input) error {
-	found, machine, err := nodeoutput.Parse(in.name, intake.Decode(in.all()))
-	if err != nil {
-		return fmt.Errorf("%s: %w", in.name, err)
+// whyUnknown says why a text is no evidence, and names the near misses that people give.
+func whyUnknown(text string) string {
+	switch start := strings.TrimSpace(text); {
+	case strings.HasPrefix(start, "-----") && strings.Contains(text, "|  "):
+		return "it is a table of the AWS CLI: run the command again with --output json"
+	case start == "None" || start == "null":
+		return "it holds the AWS CLI's answer for no value: check the command's --query"
+	case strings.Contains(text, `"schemaVersion"`) && strings.Contains(text, `"findings"`):
+		return "it is a report, not evidence: give the bundle or the files that it was made from"
 	}
-	for _, log := range found {
-		r.instance.Logs = append(r.instance.Logs, r.door.Excerpt(log))
-	}
-	if r.nodeFile = in.name; machine != nil {
-		r.instance.Machine = machine
-	}
-	return nil
+	return "it holds no evidence of a node: " + whatIsRead
 }

@@ -4,17 +4,13 @@ import (
 	"fmt"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/tfsource"
 )
 
-var sourceKinds = []kind{{
-	name: "Terraform's source",
-	test: func(p piece) bool { return tfsource.Is(p.text) && !paste.StartsUserData(p.text) },
-	read: (*reader).terraformSource,
-}}
+func isTerraformSource(p piece) bool { return tfsource.Is(p.text) }
 
 func (r *reader) terraformSource(p piece) error {
+	r.nodeFile = p.source
 	groups, err := tfsource.Read(p.text)
 	if err != nil {
 		return fmt.Errorf("the Terraform source in %s is refused, as %w: give the part that makes the node group", p.source, err)

@@ -6,75 +6,85 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/preflight"
 )
 
-// pieces reads each thing that a ticket or a transcript holds. Its logs stay one log, with the file's line numbers.
-func (r *reader) pieces(in input, text string, split paste.Text) error {
-	if split.HasProse {
-		r.nodeFile, r.hasProse = in.name, true
-	}
-	// One sentence alone may be a message that was copied from a console.
-	if p := wholePiece(in.name, text); len(split.Pieces) == 0 && !strings.Contains(p.text, "\n") {
-		_, err := r.readKnown(p)
-		return err
-	}
-	log := make([]string, strings.Count(text, "\n")+strings.Count(text, "\r")+1)
-	hasLog := false
-	// What a log's reader cannot place alone may still be part of a transcript's log.
-	allIsLog := !split.IsTicket && kindOf(text) == logText
-	for _, each := range split.Pieces {
-		p := piece{source: in.name, linesAbove: each.LinesAbove, text: each.Text, command: each.Prompt, cut: each.Cut}
-		found, err := r.piece(in, p, split.HasProse)
-		if err != nil {
-			r.skip(fmt.Sprintf("%s, from line %d", in.name, p.linesAbove+1), err.Error())
-		}
-		if found || !allIsLog && kindOf(each.Prompt+"\n"+p.text) != logText {
-			continue
-		}
-		hasLog = true
-		if above := p.linesAbove - 1; above >= 0 {
-			log[above] = cmp.Or(log[above], each.Prompt)
-		}
-		copy(log[p.linesAbove:], strings.Split(strings.TrimSuffix(p.text, "\n"), "\n"))
-	}
-	if !hasLog {
-		return nil
-	}
-	return r.addLog(in.name, strings.NewReader(strings.TrimRight(strings.Join(log, "\n"), "\n")+"\n"))
+// transcript is a ticket or a transcript whose pieces are being read.
+type transcript struct {
+	hasProse bool
+	// log holds the lines of its logs, which stay one log with the file's line numbers. It is nil for prose alone.
+	log              []string
+	hasLog, allIsLog bool
 }
 
-// piece reads a piece that is anything but a node's log.
-func (r *reader) piece(in input, p piece, isQuoted bool) (found bool, err error) {
-	inner, above := paste.Unframed(p.text)
-	if paste.StartsUserData(inner) {
-		p.text, p.linesAbove = inner, p.linesAbove+above
-		// A ticket quotes other scripts too.
-		if isQuoted && strings.HasPrefix(inner, "#!") && !lex.Contains(inner, "bootstrap", "nodeadm", "kubelet", "/etc/eks") {
-			return true, nil
-		}
-		return true, r.quote(p, isQuoted)
+func (t *transcript) addToLog(p piece) {
+	t.hasLog = true
+	if above := p.linesAbove - 1; above >= 0 {
+		t.log[above] = cmp.Or(t.log[above], p.command)
 	}
-	if isQuoted && preflight.IsManifest(p.text) {
+	copy(t.log[p.linesAbove:], strings.Split(strings.TrimSuffix(p.text, "\n"), "\n"))
+}
+
+func isTicket(p piece) bool {
+	if p.file == nil || p.exact == "" || len(p.exact) > paste.MaxSize || unwrap.StartsUserData(p.exact) {
+		return false
+	}
+	if split := p.split(); !split.IsTicket {
+		return len(split.Pieces) > 1
+	}
+	return p.depth == 0 || !isLog(p.exact)
+}
+
+// ticket reads each thing that a ticket or a transcript holds.
+func (r *reader) ticket(whole piece) error {
+	split := whole.split()
+	// In a folder or an archive, prose is more likely a manual.
+	if split.IsTicket && whole.depth > 0 {
+		return unrecognised(whole.source, "it is prose")
+	}
+	t := &transcript{hasProse: split.HasProse}
+	if split.HasProse {
+		r.nodeFile = whole.source
+		r.hasProse = true
+	}
+	// One sentence alone may be a message that was copied from a console.
+	if len(split.Pieces) == 0 && !strings.Contains(whole.text, "\n") {
+		r.part(piece{source: whole.source, linesAbove: whole.linesAbove, text: whole.text, command: whole.command, within: t})
+		return nil
+	}
+	t.log = make([]string, strings.Count(whole.exact, "\n")+strings.Count(whole.exact, "\r")+1)
+	t.allIsLog = !split.IsTicket && isLog(whole.exact)
+	for _, each := range split.Pieces {
+		r.part(piece{
+			source: whole.source, linesAbove: each.LinesAbove, text: each.Text, command: each.Prompt, cut: each.Cut,
+			within: t, depth: whole.depth,
+		})
+	}
+	if !t.hasLog {
+		return nil
+	}
+	return r.addLog(whole.source, strings.NewReader(strings.TrimRight(strings.Join(t.log, "\n"), "\n")+"\n"))
+}
+
+// part reads one piece of a ticket. One that cannot be read is a gap.
+func (r *reader) part(p piece) {
+	if p.within.hasProse && preflight.IsManifest(p.text) {
 		p.text, _ = paste.Unrendered(p.text)
 	}
-	if found, err := r.readKnown(p); found {
-		return true, err
+	p.exact = strings.TrimSpace(p.text)
+	before := len(r.templates)
+	if kind, err := r.read(p); err != nil {
+		r.skip(fmt.Sprintf("%s in %s, from line %d", kind, p.source, p.linesAbove+1), err.Error())
 	}
 	// A ticket may quote several answers, each with user data of its own.
-	before := len(r.templates)
-	found, err = r.structured(in, strings.TrimSpace(p.text))
 	if added := r.templates[before:]; len(added) > 0 {
 		r.quoted = append(r.quoted, quotation{template: added[0], rank: wholeUserData})
 		r.templates = r.templates[:before]
 	}
-	if found || !holdsBootstrap(p.text) {
-		return found, err
-	}
-	return true, r.quote(p, isQuoted)
 }
 
 // quotation is user data that a text holds among other things.
@@ -94,7 +104,16 @@ const (
 	fragment
 )
 
-func (r *reader) quote(p piece, isQuoted bool) error {
+func (r *reader) quotedUserData(p piece) error {
+	isQuoted := p.within.hasProse
+	if inner, above := paste.Unframed(p.text); unwrap.StartsUserData(inner) {
+		p.text = inner
+		p.linesAbove += above
+	}
+	// A ticket quotes other scripts too.
+	if isQuoted && strings.HasPrefix(p.text, "#!") && !lex.Contains(p.text, "bootstrap", "nodeadm", "kubelet", "/etc/eks") {
+		return nil
+	}
 	q := quotation{rank: wholeUserData}
 	document, err := r.document(p.source, userData{raw: []byte(p.text), linesAbove: p.linesAbove})
 	if err != nil {
@@ -108,7 +127,7 @@ func (r *reader) quote(p piece, isQuoted bool) error {
 	if p.cut {
 		document.Text, document.Partial, document.Quoted = paste.WithUnknownEnd(document.Text), true, true
 	}
-	if !paste.StartsUserData(p.text) {
+	if !unwrap.StartsUserData(p.text) {
 		q.rank = fragment
 		document = asScript(document)
 	}

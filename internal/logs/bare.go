@@ -38,7 +38,8 @@ var bareForms = []struct {
 
 // bareLine matches what some program says, though not which.
 var bareLine = lex.AnyOf(
-	`^At (?:line|\S.*):\d+ char:\d+`, `^[A-Z]\w+-\w+ : `, `^Traceback \(most recent`, `^Kernel panic`, `^-- (?:Logs|Journal) begin`,
+	`^At (?:line|\S.*):\d+ char:\d+`, `^[A-Z]\w+-\w+ : `, `^\S+\.ps1 : `,
+	`^Traceback \(most recent`, `^Kernel panic`, `^-- (?:Logs|Journal) begin`,
 	`^(?:Starting|Started|Stopped|Finished|Failed to start|Dependency failed for) .*\.$`,
 	`\.go:\d+\] `, `\b(?:err|error|msg)=\\?["<]`, `\.py\[[A-Z]+\]`, `^Welcome to (?:Bottlerocket|Amazon Linux|Ubuntu)`,
 	`^(?:Creating/Updating|Initializing AWS default|Registering kub)`, `bootstrap\.sh has been removed`,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
 )
@@ -121,7 +122,7 @@ func atPrompts(lines []evidence.Line) []Piece {
 			flush()
 			prompt = "$ " + strings.TrimPrefix(text, "> ")
 		default:
-			inScript = inScript || StartsUserData(text)
+			inScript = inScript || unwrap.StartsUserData(text)
 			line.Text = WithoutGluedPrompt(line.Text)
 			output = append(output, line)
 			continue

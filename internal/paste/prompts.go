@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -19,14 +18,7 @@ var (
 		`(?:ba)?sh-\d\.\d)[$#] *$`)
 	// terraformString matches what Terraform prints above a string of several lines.
 	terraformString = regexp.MustCompile(`^(?:[\w-]+ = )?<<-?EOT$`)
-
-	userDataStart = lex.AnyOf(`^#!`, `^(?i)#\s?(?:cloud-(?:config|boothook)|include\b|# template: *jinja)`,
-		`^(?i)(?:MIME-Version|Content-Type):`, `^(?i)</?(?:powershell|script|persist)`, `^\[{1,2}settings\b`,
-		`^apiVersion: *["']?node\.eks\.aws`)
 )
-
-// StartsUserData says whether a text opens as only user data does.
-func StartsUserData(text string) bool { return userDataStart.MatchString(strings.TrimSpace(text)) }
 
 // WithoutGluedPrompt drops a prompt from the end of a line.
 func WithoutGluedPrompt(line string) string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
@@ -44,7 +45,7 @@ func formOf(line evidence.Line) form {
 	switch {
 	case indentOf(line.Text) > 0:
 		return anyForm
-	case StartsUserData(line.Text):
+	case unwrap.StartsUserData(line.Text):
 		return userDataForm
 	case opensSource.MatchString(line.Text):
 		return sourceForm

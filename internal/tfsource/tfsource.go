@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/paste"
 )
@@ -153,7 +154,7 @@ func (s *source) templateGroups(body *hclsyntax.Body) []Group {
 			if written == nil {
 				written = given["user_data_base64"]
 			}
-			if text := s.text(written); paste.StartsUserData(text.String()) {
+			if text := s.text(written); unwrap.StartsUserData(text.String()) {
 				groups = append(groups, Group{Name: block.Labels[1], UserData: text})
 			}
 		}

@@ -1,0 +1,21 @@
+package shell
+
+import (
+	"strings"
+
+	"eksjoin-doctor/internal/lex"
+)
+
+// IsCommand says whether a line runs a program that replay knows, with arguments.
+func IsCommand(line string) bool {
+	words := strings.Fields(strings.TrimPrefix(line, "sudo "))
+	if len(words) < 2 {
+		return false
+	}
+	name := words[0]
+	isKnown := harmless[name] || followed[name] || name == "echo" || name == "source"
+	// Many programs have everyday names, and a sentence or a program's own message may open with one.
+	isSentence := len(words[len(words)-1]) > 1 && lex.HasSuffix(line, ".", "?", "!", ",")
+	isMessage := name != "echo" && strings.Contains(line, ": ") && !strings.ContainsAny(line, `"'`)
+	return isKnown && !isSentence && !isMessage
+}
