@@ -5,14 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/awsname"
-	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
 type kubeDaemonSet struct {
-	Metadata decode.Meta
+	Metadata metav1.ObjectMeta
 	Spec     struct {
 		Template struct{ Spec kubePodSpec }
 	}

@@ -33,9 +33,9 @@ func (r *reading) findHybridGroups(ctx context.Context) []*group {
 	together(func() { r.readHybridRole(ctx, g) }, func() {
 		nodes, err := r.nodes(ctx)
 		g.Instances.Known = err == nil
-		for i, node := range nodes {
-			if node.Metadata.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
-				g.Instances.Value = append(g.Instances.Value, evidence.Instance{ID: node.Metadata.Name, Node: evidence.Known(nodes[i].Evidence())})
+		for _, node := range nodes {
+			if node.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
+				g.Instances.Value = append(g.Instances.Value, evidence.Instance{ID: node.Name, Node: evidence.Known(node.Evidence())})
 			}
 		}
 	})

@@ -16,9 +16,10 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
-// kubeAPI reads a cluster's Kubernetes API into small structs, so that little is decoded or kept.
+// kubeAPI reads a cluster's Kubernetes API.
 type kubeAPI struct {
 	server string
 	client *http.Client
@@ -102,6 +103,13 @@ func kubeGet[T any](ctx context.Context, api *kubeAPI, kind resource, name strin
 
 // kubeList reads every page. The query may be nil.
 func kubeList[T any](ctx context.Context, api *kubeAPI, kind resource, query url.Values) ([]T, error) {
+	return kubeListAs(ctx, api, kind, query, func(item T) T { return item })
+}
+
+// kubeListAs converts each page as it comes, so that only one page of whole objects is held.
+func kubeListAs[T, Kept any](
+	ctx context.Context, api *kubeAPI, kind resource, query url.Values, keep func(T) Kept,
+) ([]Kept, error) {
 	if err := api.open(ctx); err != nil {
 		return nil, err
 	}
@@ -109,7 +117,7 @@ func kubeList[T any](ctx context.Context, api *kubeAPI, kind resource, query url
 		query = url.Values{}
 	}
 	query.Set("limit", "500")
-	var items []T
+	var items []Kept
 	for {
 		page, err := fetch[struct {
 			Metadata struct{ Continue string }
@@ -118,7 +126,7 @@ func kubeList[T any](ctx context.Context, api *kubeAPI, kind resource, query url
 		if err != nil {
 			return nil, err
 		}
-		items = append(items, page.Items...)
+		items = append(items, lists.Convert(page.Items, keep)...)
 		if page.Metadata.Continue == "" {
 			return items, nil
 		}

@@ -161,7 +161,7 @@ func isClaim(c evidence.Condition) bool { return strings.HasPrefix(c.Object, cla
 // readClaims keeps the conditions of the oldest claims that have yet to launch, register or initialize.
 func (r *reading) readClaims(ctx context.Context, g *group) {
 	claims, err := r.claimList.one("", func() ([]decode.NodeClaim, error) {
-		return kubeList[decode.NodeClaim](ctx, r.kube, nodeClaimResource, nil)
+		return kubeListAs(ctx, r.kube, nodeClaimResource, nil, decode.NodeClaim.Trimmed)
 	})
 	claims = lists.Keep(claims, func(c decode.NodeClaim) bool {
 		return c.Metadata.Labels[tagNodePool] == g.Name && c.Metadata.DeletionTimestamp == nil
@@ -171,7 +171,7 @@ func (r *reading) readClaims(ctx context.Context, g *group) {
 		return slices.ContainsFunc(claim.Steps(), func(c evidence.Condition) bool { return c.Status != "True" })
 	})
 	slices.SortStableFunc(claims, func(a, b decode.NodeClaim) int {
-		return a.Metadata.CreationTimestamp.Compare(b.Metadata.CreationTimestamp)
+		return a.Metadata.CreationTimestamp.Compare(b.Metadata.CreationTimestamp.Time)
 	})
 	for _, claim := range first(claims, claimsKept) {
 		g.Conditions = append(g.Conditions, claim.Steps()...)
@@ -188,17 +188,17 @@ const (
 // capacityErrors reads the events that are all that is left of claims that found no capacity.
 // A NodeClaim has no namespace, so its events go to default.
 func (r *reading) capacityErrors(ctx context.Context, pool string) ([]evidence.Event, error) {
-	all, err := r.warningList.one("claims", func() ([]decode.Event, error) {
+	all, err := r.warningList.one("claims", func() ([]evidence.Event, error) {
 		query := url.Values{"fieldSelector": {"involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"}}
-		return kubeList[decode.Event](ctx, r.kube, claimEventResource, query)
+		return kubeListAs(ctx, r.kube, claimEventResource, query, decode.Event)
 	})
 	stem := (pool + "-")[:min(len(pool)+1, claimStemLength)]
 	var events []evidence.Event
 	for _, event := range all {
-		claim := event.InvolvedObject.Name
+		claim := event.Object
 		suffix, ok := strings.CutPrefix(claim, stem)
 		if ok && len(suffix) == claimSuffixLength && !strings.Contains(suffix, "-") {
-			events = append(events, evidence.Event{Object: claimPrefix + claim, At: event.At(), Message: event.Message})
+			events = append(events, evidence.Event{Object: claimPrefix + claim, At: event.At, Message: event.Message})
 		}
 	}
 	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })

@@ -8,13 +8,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
-func (r *reading) nodes(ctx context.Context) ([]decode.Node, error) {
-	nodes, err := r.nodeList.one("", func() ([]decode.Node, error) { return kubeList[decode.Node](ctx, r.kube, nodeResource, nil) })
+func (r *reading) nodes(ctx context.Context) ([]decode.ListedNode, error) {
+	nodes, err := r.nodeList.one("", func() ([]decode.ListedNode, error) {
+		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ListNode)
+	})
 	r.gaps.ok("Nodes", err)
 	return nodes, err
 }
@@ -26,17 +30,15 @@ func (r *reading) attachNodes(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	byKey := map[string]*decode.Node{}
+	byKey := map[string]*decode.ListedNode{}
 	for i, node := range nodes {
-		if node.Spec.ProviderID != "" {
-			byKey[lastPart(node.Spec.ProviderID)] = &nodes[i]
+		if node.ProviderID != "" {
+			byKey[lastPart(node.ProviderID)] = &nodes[i]
 			continue
 		}
-		byKey[node.Metadata.Name] = &nodes[i]
-		for _, address := range node.Status.Addresses {
-			if address.Type == "InternalIP" {
-				byKey[address.Address] = &nodes[i]
-			}
+		byKey[node.Name] = &nodes[i]
+		for _, address := range node.InternalIPs {
+			byKey[address] = &nodes[i]
 		}
 	}
 	delete(byKey, "")
@@ -47,7 +49,7 @@ func (r *reading) attachNodes(ctx context.Context) {
 			// Its Node is deleted, or about to be, whether or not it joined.
 		case node != nil:
 			instance.Node = evidence.Known(node.Evidence())
-			instance.Node.Value.Labels = r.placementLabels(node.Metadata.Labels)
+			instance.Node.Value.Labels = r.placementLabels(node.Labels)
 		default:
 			instance.Node = evidence.Known[*evidence.Node](nil)
 		}
@@ -63,31 +65,32 @@ func (r *reading) readPods(ctx context.Context) {
 	}
 	forEach(unready, func(node *evidence.Node) {
 		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
-		pods, err := kubeList[decode.Pod](ctx, r.kube, podResource, onNode)
+		pods, err := kubeList[corev1.Pod](ctx, r.kube, podResource, onNode)
 		node.Pods.Known = r.gaps.ok("system pods", err)
 		for _, pod := range pods {
-			for _, owner := range pod.Metadata.OwnerReferences {
+			for _, owner := range pod.OwnerReferences {
 				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
-					node.Pods.Value = append(node.Pods.Value, r.podOf(ctx, pod, owner.Name))
+					node.Pods.Value = append(node.Pods.Value, r.podOf(ctx, &pod, owner.Name))
 				}
 			}
 		}
 	})
 }
 
-func (r *reading) podOf(ctx context.Context, in decode.Pod, daemonSet string) evidence.Pod {
-	pod := in.Evidence(daemonSet)
+func (r *reading) podOf(ctx context.Context, in *corev1.Pod, daemonSet string) evidence.Pod {
+	pod := decode.Pod(in, daemonSet)
 	if pod.Ready {
 		return pod
 	}
-	warnings, err := r.warningList.one("", func() ([]decode.Event, error) {
-		return kubeList[decode.Event](ctx, r.kube, eventResource, url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}})
+	warnings, err := r.warningList.one("", func() ([]evidence.Event, error) {
+		query := url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}}
+		return kubeListAs(ctx, r.kube, eventResource, query, decode.Event)
 	})
 	r.gaps.ok("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
-		at := event.At()
-		if event.InvolvedObject.Name == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
+		at := event.At
+		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
 			latest, pod.Warning = at, event.Message
 		}
 	}
@@ -106,7 +109,7 @@ func (r *reading) readCSRs(ctx context.Context) {
 	if len(byUser) == 0 {
 		return
 	}
-	requests, err := kubeList[decode.CSR](ctx, r.kube, csrResource, nil)
+	requests, err := kubeListAs(ctx, r.kube, csrResource, nil, decode.CSR)
 	r.gaps.ok("certificate signing requests", err)
 	for _, request := range decode.PendingCSRs(requests) {
 		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < csrsKept {

@@ -40,10 +40,10 @@ type reading struct {
 	activityLists shared[[]astypes.Activity]
 	documents     shared[evidence.Document]
 	entries       shared[*ekstypes.AccessEntry]
-	nodeList      shared[[]decode.Node]
+	nodeList      shared[[]decode.ListedNode]
 	claimList     shared[[]decode.NodeClaim]
 	classes       shared[*decode.NodeClass]
-	warningList   shared[[]decode.Event]
+	warningList   shared[[]evidence.Event]
 }
 
 func (r *region) newReading(

@@ -7,24 +7,29 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
+// Karpenter's own packages would bring its controller with them, so these are its types' fields that are read.
+
 // NodePool is Karpenter's, which Auto Mode uses too.
 type NodePool struct {
-	Metadata Meta
+	Metadata metav1.ObjectMeta
 	Spec     struct {
 		Template struct {
-			Metadata Meta
+			Metadata metav1.ObjectMeta
 			Spec     struct {
 				NodeClassRef          struct{ Group, Name string }
-				Taints, StartupTaints []Taint
+				Taints, StartupTaints []corev1.Taint
 			}
 		}
 	}
-	Status struct{ Conditions []Condition }
+	Status struct{ Conditions []metav1.Condition }
 }
 
 // Group is the pool without its class.
@@ -33,24 +38,31 @@ func (p *NodePool) Group() evidence.Group {
 	return evidence.Group{
 		Name: p.Metadata.Name, Kind: evidence.Karpenter, CreatedAt: p.Metadata.CreationTimestamp.UTC(),
 		Labels:        template.Metadata.Labels,
-		Taints:        lists.Convert(template.Spec.Taints, Taint.String),
-		StartupTaints: lists.Convert(template.Spec.StartupTaints, Taint.String),
+		Taints:        taints(template.Spec.Taints),
+		StartupTaints: taints(template.Spec.StartupTaints),
 		Conditions:    Conditions("NodePool/"+p.Metadata.Name, "", p.Status.Conditions),
 	}
 }
 
 // NodeClaim is Karpenter's request for one node.
 type NodeClaim struct {
-	Metadata Meta
+	Metadata metav1.ObjectMeta
 	Status   struct {
 		ProviderID, NodeName string
-		Conditions           []Condition
+		Conditions           []metav1.Condition
 	}
+}
+
+// Trimmed is the claim without its bulk, as a cluster has one for each node.
+func (c NodeClaim) Trimmed() NodeClaim {
+	c.Metadata.ManagedFields = nil
+	c.Metadata.Annotations = nil
+	return c
 }
 
 // Steps returns the conditions that say whether the claim has launched, registered and initialized.
 func (c *NodeClaim) Steps() []evidence.Condition {
-	steps := lists.Keep(c.Status.Conditions, func(c Condition) bool {
+	steps := lists.Keep(c.Status.Conditions, func(c metav1.Condition) bool {
 		return c.Type == "Launched" || c.Type == "Registered" || c.Type == "Initialized"
 	})
 	return Conditions("NodeClaim/"+c.Metadata.Name, lastPart(c.Status.ProviderID), steps)
@@ -58,7 +70,7 @@ func (c *NodeClaim) Steps() []evidence.Condition {
 
 // NodeClass is Karpenter's EC2NodeClass, or Auto Mode's NodeClass.
 type NodeClass struct {
-	Metadata Meta
+	Metadata metav1.ObjectMeta
 	Spec     struct {
 		AMIFamily, Role, InstanceProfile, UserData string
 		AMISelectorTerms                           []struct{ Alias, Name, SSMParameter string }
@@ -76,7 +88,7 @@ type NodeClass struct {
 	Status struct {
 		Subnets, SecurityGroups, AMIs []identified
 		InstanceProfile               string
-		Conditions                    []Condition
+		Conditions                    []metav1.Condition
 	}
 }
 

@@ -5,26 +5,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
-// The types here hold only the fields that are read. k8s.io/api would keep all of every Node of a
-// large cluster in memory, and has no Karpenter.
-
-// Meta is an object's metadata.
-type Meta struct {
-	Name              string
-	CreationTimestamp time.Time
-	DeletionTimestamp *time.Time
-	Labels            map[string]string
-	OwnerReferences   []struct{ Kind, Name string }
-}
-
-// Taint is Kubernetes' or the EKS API's.
+// Taint is a taint in Kubernetes' spelling or in the EKS API's.
 type Taint struct{ Key, Value, Effect string }
 
 // effects turns the EKS API's spelling into Kubernetes'.
@@ -36,79 +27,70 @@ func (t Taint) String() string {
 	return strings.TrimSuffix(t.Key+"="+t.Value, "=") + ":" + effects.Replace(t.Effect)
 }
 
-// Condition is a status condition.
-type Condition struct {
-	Type, Status, Reason, Message         string
-	LastTransitionTime, LastHeartbeatTime time.Time
-}
-
-func (c Condition) evidence() evidence.Condition {
-	return evidence.Condition{
-		Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC(),
-	}
+func taints(all []corev1.Taint) []string {
+	return lists.Convert(all, func(t corev1.Taint) string { return Taint{t.Key, t.Value, string(t.Effect)}.String() })
 }
 
 // Conditions are those of an object other than a Node. instance is a NodeClaim's.
-func Conditions(object, instance string, conditions []Condition) []evidence.Condition {
-	return lists.Convert(conditions, func(c Condition) evidence.Condition {
-		condition := c.evidence()
-		condition.Object, condition.Instance = object, instance
-		return condition
+func Conditions(object, instance string, conditions []metav1.Condition) []evidence.Condition {
+	return lists.Convert(conditions, func(c metav1.Condition) evidence.Condition {
+		return evidence.Condition{
+			Object: object, Instance: instance,
+			Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC(),
+		}
 	})
 }
 
-// Node is a Node.
-type Node struct {
-	Metadata Meta
-	Spec     struct {
-		ProviderID string
-		Taints     []Taint
-	}
-	Status struct {
-		Conditions []Condition
-		Addresses  []struct{ Type, Address string }
-		NodeInfo   struct{ KubeletVersion, OSImage string }
-	}
+var pressures = []corev1.NodeConditionType{
+	corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
 }
 
-var pressures = []string{"DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"}
-
-// Evidence has no labels, pods or requests.
-func (n *Node) Evidence() *evidence.Node {
+// Node has no labels, pods or requests.
+func Node(in *corev1.Node) *evidence.Node {
 	node := &evidence.Node{
-		Name: n.Metadata.Name, CreatedAt: n.Metadata.CreationTimestamp.UTC(),
-		KubeletVersion: n.Status.NodeInfo.KubeletVersion, OS: awsname.OS(n.Status.NodeInfo.OSImage),
-		Nodegroup: n.Metadata.Labels["eks.amazonaws.com/nodegroup"],
+		Name: in.Name, CreatedAt: in.CreationTimestamp.UTC(),
+		KubeletVersion: in.Status.NodeInfo.KubeletVersion, OS: awsname.OS(in.Status.NodeInfo.OSImage),
+		Nodegroup: in.Labels["eks.amazonaws.com/nodegroup"],
 		Ready:     evidence.Condition{Type: "Ready", Status: "Unknown"},
-		Taints:    lists.Convert(n.Spec.Taints, Taint.String),
+		Taints:    taints(in.Spec.Taints),
 	}
-	for _, condition := range n.Status.Conditions {
+	for _, c := range in.Status.Conditions {
+		condition := evidence.Condition{
+			Type: string(c.Type), Status: string(c.Status), Reason: c.Reason, Message: c.Message,
+			Since: c.LastTransitionTime.UTC(),
+		}
 		// Agents add conditions such as KernelReady, for which True is good.
-		if condition.Type == "Ready" {
-			node.Ready = condition.evidence()
-		} else if condition.Status == "True" && slices.Contains(pressures, condition.Type) {
-			node.Pressures = append(node.Pressures, condition.evidence())
+		if c.Type == corev1.NodeReady {
+			node.Ready = condition
+		} else if c.Status == corev1.ConditionTrue && slices.Contains(pressures, c.Type) {
+			node.Pressures = append(node.Pressures, condition)
 		}
 	}
 	return node
 }
 
-// ContainerStatus says why a container waits.
-type ContainerStatus struct {
-	RestartCount int
-	State        struct {
-		Waiting struct{ Reason, Message string }
-	}
+// ListedNode is what is kept of each Node of a cluster until its instance is found. A whole one is
+// mostly the list of its images.
+type ListedNode struct {
+	node        evidence.Node
+	Name        string
+	Labels      map[string]string
+	ProviderID  string
+	InternalIPs []string
 }
 
-// Pod is a pod.
-type Pod struct {
-	Metadata Meta
-	Spec     struct{ NodeName string }
-	Status   struct {
-		Conditions                               []Condition
-		InitContainerStatuses, ContainerStatuses []ContainerStatus
+// Evidence is a copy of its own, as [Node] gives it.
+func (n ListedNode) Evidence() *evidence.Node { return &n.node }
+
+// ListNode keeps what finds the instance.
+func ListNode(in corev1.Node) ListedNode {
+	listed := ListedNode{node: *Node(&in), Name: in.Name, Labels: in.Labels, ProviderID: in.Spec.ProviderID}
+	for _, address := range in.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			listed.InternalIPs = append(listed.InternalIPs, address.Address)
+		}
 	}
+	return listed
 }
 
 var networkDaemonSet = regexp.MustCompile(`^aws-node$|kube-proxy|cilium|calico|flannel|weave|antrea|cni`)
@@ -116,69 +98,66 @@ var networkDaemonSet = regexp.MustCompile(`^aws-node$|kube-proxy|cilium|calico|f
 // IsNetworkDaemonSet says whether a node needs the DaemonSet's pod to become Ready.
 func IsNetworkDaemonSet(name string) bool { return networkDaemonSet.MatchString(name) }
 
-// Evidence has no warning, which comes from events.
-func (p *Pod) Evidence(daemonSet string) evidence.Pod {
-	isReady := func(c Condition) bool { return c.Type == "Ready" && c.Status == "True" }
-	pod := evidence.Pod{
-		Name: p.Metadata.Name, DaemonSet: daemonSet, Ready: slices.ContainsFunc(p.Status.Conditions, isReady),
-	}
+// Pod has no warning, which comes from events.
+func Pod(in *corev1.Pod, daemonSet string) evidence.Pod {
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	pod := evidence.Pod{Name: in.Name, DaemonSet: daemonSet, Ready: slices.ContainsFunc(in.Status.Conditions, isReady)}
 	if pod.Ready {
 		return pod
 	}
-	for _, container := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		pod.Restarts = max(pod.Restarts, container.RestartCount)
-		if pod.Reason == "" {
-			pod.Reason, pod.Message = container.State.Waiting.Reason, container.State.Waiting.Message
+	for _, container := range slices.Concat(in.Status.InitContainerStatuses, in.Status.ContainerStatuses) {
+		pod.Restarts = max(pod.Restarts, int(container.RestartCount))
+		if waiting := container.State.Waiting; waiting != nil && pod.Reason == "" {
+			pod.Reason = waiting.Reason
+			pod.Message = waiting.Message
 		}
 	}
 	return pod
 }
 
-// Event is an event.
-type Event struct {
-	InvolvedObject                           struct{ Kind, Name string }
-	Source                                   struct{ Component string }
-	Type, Reason, Message                    string
-	Count                                    int
-	FirstTimestamp, LastTimestamp, EventTime time.Time
+// Event names its object without the kind, and has the time when it last happened.
+func Event(in corev1.Event) evidence.Event {
+	at := cmp.Or(in.LastTimestamp.Time, in.EventTime.Time)
+	return evidence.Event{Object: in.InvolvedObject.Name, At: at.UTC(), Message: in.Message}
 }
-
-// At is when it last happened.
-func (e *Event) At() time.Time { return cmp.Or(e.LastTimestamp, e.EventTime).UTC() }
 
 // IsTerse tells the "Error: ErrImagePull" that kubelet adds after each failed pull, which says less.
 func IsTerse(message string) bool {
 	return strings.HasPrefix(message, "Error: ") && strings.Count(message, " ") == 1
 }
 
-// CSR is a certificate signing request.
-type CSR struct {
-	Metadata Meta
-	Spec     struct{ SignerName, Username string }
-	Status   struct {
-		Conditions  []Condition
-		Certificate string
+// Request is a certificate signing request, and what became of it.
+type Request struct {
+	evidence.CSR
+	Issued, Refused bool
+}
+
+// CSR drops the request's key and its certificate.
+func CSR(in certificatesv1.CertificateSigningRequest) Request {
+	isRefusal := func(c certificatesv1.CertificateSigningRequestCondition) bool {
+		return c.Type == certificatesv1.CertificateDenied || c.Type == certificatesv1.CertificateFailed
+	}
+	return Request{
+		CSR: evidence.CSR{
+			Name: in.Name, Signer: in.Spec.SignerName, Requestor: in.Spec.Username, CreatedAt: in.CreationTimestamp.UTC(),
+		},
+		Issued:  len(in.Status.Certificate) > 0,
+		Refused: slices.ContainsFunc(in.Status.Conditions, isRefusal),
 	}
 }
 
 // PendingCSRs returns those that are neither issued nor refused, newest first. A request that a later
 // one replaced is pending for ever, and harms nothing.
-func PendingCSRs(requests []CSR) []evidence.CSR {
+func PendingCSRs(requests []Request) []evidence.CSR {
 	requests = slices.Clone(requests)
-	slices.SortStableFunc(requests, func(a, b CSR) int {
-		return b.Metadata.CreationTimestamp.Compare(a.Metadata.CreationTimestamp)
-	})
-	isRefusal := func(c Condition) bool { return c.Type == "Denied" || c.Type == "Failed" }
+	slices.SortStableFunc(requests, func(a, b Request) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	issued := map[[2]string]bool{}
 	var pending []evidence.CSR
 	for _, request := range requests {
-		key := [2]string{request.Spec.Username, request.Spec.SignerName}
-		issued[key] = issued[key] || request.Status.Certificate != ""
-		if !issued[key] && !slices.ContainsFunc(request.Status.Conditions, isRefusal) {
-			pending = append(pending, evidence.CSR{
-				Name: request.Metadata.Name, Signer: request.Spec.SignerName, Requestor: request.Spec.Username,
-				CreatedAt: request.Metadata.CreationTimestamp.UTC(),
-			})
+		key := [2]string{request.Requestor, request.Signer}
+		issued[key] = issued[key] || request.Issued
+		if !issued[key] && !request.Refused {
+			pending = append(pending, request.CSR)
 		}
 	}
 	return pending

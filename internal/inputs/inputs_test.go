@@ -347,7 +347,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestStrayTOMLIsUserDataOnlyWhenNamedForBottlerocket(t *testing.T) {
-	const toml = "[kubernetes]\nregistry-qps = 20\n"
+	const toml = "[kubernetes]\nregistry-qsp = 20\n"
 	for _, test := range []struct {
 		name, text string
 		os         evidence.OS
@@ -386,3 +386,50 @@ func TestAnIncompleteCopyIsNoFaultOfTheNode(t *testing.T) {
 		}
 	}
 }
+
+func TestAClassThatIsCutOffIsNotHealthy(t *testing.T) {
+	const class = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: default\nspec:\n" +
+		"  amiSelectorTerms:\n  - alias: al2023@latest\n  userData: |\n    #!/bin/bash\n    echo one\n"
+	for end, want := range map[string]analyzers.Verdict{
+		"":                           analyzers.Healthy,
+		"    echo Waiting...\n":      analyzers.Healthy,
+		"...\n":                      analyzers.Inconclusive,
+		"  tags: ...\n":              analyzers.Inconclusive,
+		"  tags:\n    team: we...":   analyzers.Inconclusive,
+		"  role: Karpenter…\n":       analyzers.Inconclusive,
+		"status: ...\n":              analyzers.Inconclusive,
+		"status:\n  amis: [...]\n":   analyzers.Inconclusive,
+		"  tags: {...}\n---\na: b\n": analyzers.Inconclusive,
+	} {
+		snapshot, err := readText(class + end)
+		if err != nil {
+			t.Fatalf("%q: %v", end, err)
+		}
+		if got := analyzers.Analyze(snapshot).Verdict; got != want {
+			t.Errorf("a class that ends in %q is %s, want %s", end, got, want)
+		}
+	}
+}
+
+func TestMessagesSpeakOfWhatWasGiven(t *testing.T) {
+	t.Chdir(save(t, map[string]string{"a.sh": script, "b.bin": "\x00\x01\x02", "c.log": kubelet}))
+	snapshot, err := inputs.Read([]string{"a.sh", "b.bin"}, nil, inputs.Facts{}, intake.New(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if report := fmt.Sprint(analyzers.Analyze(snapshot)); !strings.Contains(report, "there is no log of a node") {
+		t.Errorf("user data and a skipped file gave %s", report)
+	}
+	plan, err := os.Open(planPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = plan.Close() }()
+	_, err = inputs.Read([]string{"-", "c.log"}, plan, inputs.Facts{}, intake.New(nil))
+	if err == nil || !strings.Contains(err.Error(), "(a Terraform plan)") || !strings.Contains(err.Error(), "c.log (a node's log)") {
+		t.Errorf("a plan and a log gave %v", err)
+	}
+}
+
+// planPath is found before any test changes the folder.
+var planPath, _ = filepath.Abs("../preflight/testdata/plan.json")

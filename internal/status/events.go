@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
@@ -59,14 +62,14 @@ func (r *reading) eventRows() []event {
 }
 
 func eventOf(t *tree) event {
-	in := as[decode.Event](t)
+	in := as[corev1.Event](t)
 	e := event{
 		severity: in.Type, reason: in.Reason, message: strings.Join(strings.Fields(in.Message), " "),
 		from: cmp.Or(in.Source.Component, "kubectl"), object: in.InvolvedObject.Kind + "/" + in.InvolvedObject.Name,
 	}
 	age := "<unknown>"
 	if in.Count > 1 && !in.FirstTimestamp.IsZero() {
-		age += fmt.Sprintf(" (x%d over %s)", in.Count, in.At().Sub(in.FirstTimestamp))
+		age += fmt.Sprintf(" (x%d over %s)", in.Count, decode.Event(in).At.Sub(in.FirstTimestamp.Time))
 	}
 	text := strings.Join([]string{e.severity, e.reason, age, e.from, e.message}, "  ")
 	e.row = evidence.Line{Number: t.lineOf("message"), Text: text}
@@ -151,10 +154,10 @@ func (r *reading) readEvents(events []event, owner string) {
 
 // ownerOf tells from the conditions that events name whose they are.
 func ownerOf(events []event) string {
-	var named []decode.Condition
+	var named []metav1.Condition
 	for _, e := range events {
 		if said := transition.FindStringSubmatch(e.message); said != nil {
-			named = append(named, decode.Condition{Type: said[1], Reason: said[3]})
+			named = append(named, metav1.Condition{Type: said[1], Reason: said[3]})
 		}
 	}
 	switch kind := kindOfConditions(named); {

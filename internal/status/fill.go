@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -60,7 +61,7 @@ func fillByKind(target reflect.Value, t *tree) {
 	case reflect.Struct:
 		for i := range target.NumField() {
 			if field := target.Type().Field(i); field.IsExported() {
-				fill(target.Field(i), t.at(fold(field.Name)))
+				fill(target.Field(i), t.under(field))
 			}
 		}
 	case reflect.Slice:
@@ -79,6 +80,15 @@ func fillByKind(target reflect.Value, t *tree) {
 		target.SetInt(number)
 	default: // no fact has another kind
 	}
+}
+
+// under finds a struct's field by its name in JSON. An embedded one without a name is inline.
+func (t *tree) under(field reflect.StructField) *tree {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	if name == "" && field.Anonymous {
+		return t
+	}
+	return t.at(fold(cmp.Or(name, field.Name)))
 }
 
 // pairsOf reads a map, or the key=value lines of kubectl describe.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/paste"
@@ -63,6 +65,14 @@ func (r *reading) readClass(o object) {
 	class.Spec.UserData, class.Partial = paste.Unknowns(userData)
 	class.Partial = class.Partial || strings.Contains("\n"+class.Spec.UserData, "\n"+evidence.Mask)
 	// User data may be what a copy lost at its end.
+	if o.exact != nil && len(o.conditions) == 0 && o.trailsOff() {
+		class.Unread = class.Unread || !o.at("spec").has("userdata")
+		r.Gaps = append(r.Gaps, evidence.Gap{
+			Source: "EC2NodeClass/" + o.meta.Name + " in " + r.Source, Essential: true,
+			Reason: "the copy is cut off before its conditions, so only the rest was checked",
+			Hint:   "Give analyze the whole output of kubectl get ec2nodeclass --output yaml.",
+		})
+	}
 	if o.exact == nil && !class.Unread {
 		class.Unread = !o.at("spec").has("userdata") && !o.has("status")
 		r.Gaps = append(r.Gaps, evidence.Gap{
@@ -86,7 +96,7 @@ func (r *reading) readClaim(o object) {
 	for i := range steps {
 		steps[i].Lasted = lasted(time.Time{}, time.Time{}, o.events)
 	}
-	isReady := slices.ContainsFunc(o.conditions, func(c decode.Condition) bool {
+	isReady := slices.ContainsFunc(o.conditions, func(c metav1.Condition) bool {
 		return c.Type == "Ready" && c.Status == "True"
 	})
 	r.addClaim(claimed{

@@ -7,8 +7,13 @@ import (
 	"strings"
 	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 const poolLabel = "karpenter.sh/nodepool"
@@ -33,7 +38,7 @@ func conditionsOf(t *tree) []*tree {
 	})
 }
 
-func kindOfConditions(conditions []decode.Condition) string {
+func kindOfConditions(conditions []metav1.Condition) string {
 	kind := ""
 	for _, c := range conditions {
 		switch {
@@ -46,7 +51,7 @@ func kindOfConditions(conditions []decode.Condition) string {
 		}
 	}
 	// Pools have this one too, and seldom without one of their own.
-	if slices.ContainsFunc(conditions, func(c decode.Condition) bool { return c.Type == "ValidationSucceeded" }) {
+	if slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Type == "ValidationSucceeded" }) {
 		return cmp.Or(kind, "EC2NodeClass")
 	}
 	return kind
@@ -55,24 +60,27 @@ func kindOfConditions(conditions []decode.Condition) string {
 // object is a Kubernetes object in any form, with what all kinds have.
 type object struct {
 	*tree
-	meta       decode.Meta
-	conditions []decode.Condition
+	meta       metav1.ObjectMeta
+	conditions []metav1.Condition
+	// heartbeat is when a condition was last confirmed.
+	heartbeat time.Time
 	// lines holds the line of each type of condition.
 	lines  map[string]int
 	events []event
 }
 
 func (r *reading) object(t *tree, isRoot bool) object {
-	o := object{tree: t, meta: as[decode.Meta](t.at("metadata")), lines: map[string]int{}}
+	o := object{tree: t, meta: as[metav1.ObjectMeta](t.at("metadata")), lines: map[string]int{}}
 	// kubectl describe puts these at the top.
-	described := as[decode.Meta](t)
+	described := as[metav1.ObjectMeta](t)
 	o.meta.Name = cmp.Or(o.meta.Name, described.Name)
 	o.meta.CreationTimestamp = cmp.Or(o.meta.CreationTimestamp, described.CreationTimestamp)
 	if o.meta.Labels == nil {
 		o.meta.Labels = described.Labels
 	}
 	for _, c := range conditionsOf(t) {
-		o.conditions = append(o.conditions, as[decode.Condition](c))
+		o.conditions = append(o.conditions, as[metav1.Condition](c))
+		o.heardAt(timeOf(c.text("lastheartbeattime")))
 		o.lines[c.text("type")] = c.lineOf("message", "reason", "type")
 	}
 	if isRoot {
@@ -94,13 +102,20 @@ func (r *reading) addConditionRows(o *object) {
 		if row == nil {
 			continue
 		}
-		c := decode.Condition{Type: row[1], Status: row[2]}
+		c := metav1.Condition{Type: row[1], Status: metav1.ConditionStatus(row[2])}
 		if times := rowTime.FindAllString(row[3], 2); len(times) == 2 {
-			c.LastHeartbeatTime, c.LastTransitionTime = timeOf(times[0]), timeOf(times[1])
+			o.heardAt(timeOf(times[0]))
+			c.LastTransitionTime.Time = timeOf(times[1])
 		}
 		c.Reason, c.Message, _ = strings.Cut(strings.TrimSpace(rowTime.ReplaceAllString(row[3], "")), " ")
 		c.Message = strings.TrimSpace(c.Message)
 		o.conditions, o.lines[c.Type] = append(o.conditions, c), r.LinesAbove+i+1
+	}
+}
+
+func (o *object) heardAt(at time.Time) {
+	if at.After(o.heartbeat) {
+		o.heartbeat = at
 	}
 }
 
@@ -161,22 +176,22 @@ func lasted(since, until time.Time, events []event) evidence.Fact[time.Duration]
 }
 
 func (r *reading) readNode(o object) {
-	in := as[decode.Node](o.tree)
-	in.Metadata, in.Status.Conditions = o.meta, o.conditions
-	node := in.Evidence()
-	if info := o.at("systeminfo"); info != nil {
-		in.Status.NodeInfo.KubeletVersion, in.Status.NodeInfo.OSImage = info.text("kubeletversion"), info.text("osimage")
-		node = in.Evidence()
-	}
-	node.Taints = append(node.Taints, strings.Fields(strings.TrimPrefix(o.text("taints"), "<none>"))...)
-	now := timeOf(o.text("lease", "renewtime"))
-	for _, c := range o.conditions {
-		if c.LastHeartbeatTime.After(now) {
-			now = c.LastHeartbeatTime
+	in := as[corev1.Node](o.tree)
+	in.ObjectMeta = o.meta
+	in.Status.Conditions = lists.Convert(o.conditions, func(c metav1.Condition) corev1.NodeCondition {
+		return corev1.NodeCondition{
+			Type: corev1.NodeConditionType(c.Type), Status: corev1.ConditionStatus(c.Status),
+			Reason: c.Reason, Message: c.Message, LastTransitionTime: c.LastTransitionTime,
 		}
+	})
+	if info := o.at("systeminfo"); info != nil {
+		in.Status.NodeInfo = as[corev1.NodeSystemInfo](info)
 	}
+	node := decode.Node(&in)
+	node.Taints = append(node.Taints, strings.Fields(strings.TrimPrefix(o.text("taints"), "<none>"))...)
+	o.heardAt(timeOf(o.text("lease", "renewtime")))
 	if line, isShown := o.lines["Ready"]; isShown {
-		node.Ready.From, node.Ready.Lasted = r.place(line), lasted(node.Ready.Since, now, o.events)
+		node.Ready.From, node.Ready.Lasted = r.place(line), lasted(node.Ready.Since, o.heartbeat, o.events)
 	} else {
 		node.Ready.Status = ""
 	}
@@ -212,19 +227,23 @@ func (r *reading) readPod(o object) bool {
 	if daemonSet == "" {
 		return false
 	}
-	in := as[decode.Pod](o.tree)
-	in.Metadata, in.Status.Conditions = o.meta, o.conditions
+	in := as[corev1.Pod](o.tree)
+	in.ObjectMeta = o.meta
+	in.Status.Conditions = lists.Convert(o.conditions, func(c metav1.Condition) corev1.PodCondition {
+		return corev1.PodCondition{Type: corev1.PodConditionType(c.Type), Status: corev1.ConditionStatus(c.Status)}
+	})
 	line := cmp.Or(o.find("waiting"), o.tree).line
 	for _, containers := range []*tree{o.at("initcontainers"), o.at("containers")} {
 		for _, container := range cmp.Or(containers, &tree{}).kids {
-			status := as[decode.ContainerStatus](container)
+			status := as[corev1.ContainerStatus](container)
 			if container.text("state") == "Waiting" {
-				status.State.Waiting.Reason, line = container.text("reason"), container.lineOf("reason")
+				status.State.Waiting = &corev1.ContainerStateWaiting{Reason: container.text("reason")}
+				line = container.lineOf("reason")
 			}
 			in.Status.ContainerStatuses = append(in.Status.ContainerStatuses, status)
 		}
 	}
-	pod := in.Evidence(daemonSet)
+	pod := decode.Pod(&in, daemonSet)
 	pod.From = r.place(line)
 	for _, e := range o.events {
 		if e.severity == "Warning" && !decode.IsTerse(e.message) {
@@ -245,9 +264,11 @@ func (r *reading) addPod(nodeName string, pod evidence.Pod, events []evidence.Lo
 	r.addNode("", evidence.Instance{Logs: events}, node)
 }
 
+type csr = certificatesv1.CertificateSigningRequest
+
 func (r *reading) readCSR(o object) {
-	in := as[decode.CSR](o.tree)
-	in.Metadata = o.meta
+	in := as[csr](o.tree)
+	in.ObjectMeta = o.meta
 	if o.has("requestinguser") {
 		in.Spec.Username, in.Spec.SignerName = o.text("requestinguser"), o.text("signer")
 		r.addRequest(in, o.text("status"), evidence.Fact[time.Duration]{}, o.line)
@@ -259,12 +280,12 @@ func (r *reading) readCSR(o object) {
 	}
 }
 
-func (r *reading) addRequest(in decode.CSR, state string, age evidence.Fact[time.Duration], line int) {
+func (r *reading) addRequest(in csr, state string, age evidence.Fact[time.Duration], line int) {
 	isKubelets := strings.Contains(in.Spec.SignerName, "kubelet") || strings.HasPrefix(in.Spec.Username, "system:node:")
 	if !isKubelets || state != "Pending" && state != "Approved" {
 		return
 	}
-	for _, request := range decode.PendingCSRs([]decode.CSR{in}) {
+	for _, request := range decode.PendingCSRs([]decode.Request{decode.CSR(in)}) {
 		request.Waited, request.From = age, r.place(line)
 		r.requests = append(r.requests, request)
 	}

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
@@ -120,10 +123,10 @@ func (t *table) node(row []string, number int) {
 	if strings.HasPrefix(row[1], "fargate-") {
 		return
 	}
-	in := decode.Node{Metadata: decode.Meta{Name: row[1]}}
+	in := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: row[1]}}
 	in.Status.NodeInfo.KubeletVersion = versionValue.FindString(row[3])
 	in.Status.NodeInfo.OSImage = systemName.FindString(row[3])
-	node := in.Evidence()
+	node := decode.Node(&in)
 	// NotReady stands for False and for Unknown alike.
 	if node.Ready.From = t.place(number); row[2] == "Ready" {
 		node.Ready.Status = "True"
@@ -152,7 +155,7 @@ func nodeAmong(columns []string) string {
 }
 
 func (t *table) request(row []string, number int) {
-	in := decode.CSR{Metadata: decode.Meta{Name: row[1]}}
+	in := csr{ObjectMeta: metav1.ObjectMeta{Name: row[1]}}
 	for column := range strings.FieldsSeq(row[2]) {
 		switch {
 		case ageValue.MatchString(column) || column == "<none>":

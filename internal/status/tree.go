@@ -1,11 +1,13 @@
 package status
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/paste"
 )
 
@@ -54,6 +56,14 @@ func (t *tree) text(path ...string) string {
 		return found.value
 	}
 	return ""
+}
+
+// trailsOff says whether the last value ends in a poster's dots. Those of a script's last line are the script's.
+func (t *tree) trailsOff() bool {
+	if len(t.kids) > 0 {
+		return t.kids[len(t.kids)-1].trailsOff()
+	}
+	return !strings.Contains(t.value, "\n") && lex.HasSuffix(cmp.Or(t.value, t.written), "...", "…")
 }
 
 // find returns the first field of that key at any depth, as a fragment may have lost its indentation.
