@@ -1,17 +1,13 @@
 package collectors
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
@@ -52,47 +48,13 @@ func Names(ctx context.Context, config aws.Config, cluster string) ([]string, er
 	return home.nodegroupNames(ctx, cluster)
 }
 
-var (
-	instanceID  = regexp.MustCompile(`^i-([0-9a-f]{8}|[0-9a-f]{17})$`)
-	clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]*$`)
-)
-
-// clusterOf returns the name of a cluster that may be given by its ARN.
-func clusterOf(typed string) string {
-	if parsed, err := arn.Parse(typed); err == nil {
-		return strings.TrimPrefix(parsed.Resource, "cluster/")
-	}
-	return typed
-}
-
-// normal undoes the spellings that other tools print: a cluster's ARN, and Terraform's cluster:group.
-func (t Target) normal() (Target, error) {
-	t.Cluster = clusterOf(t.Cluster)
-	if cluster, group, ok := strings.Cut(t.Cluster, ":"); ok && t.Nodegroup == "" {
-		t.Cluster, t.Nodegroup = cluster, group
-	}
-	if cluster, group, ok := strings.Cut(t.Nodegroup, ":"); ok {
-		if !strings.HasPrefix(cluster, t.Cluster) {
-			return t, fmt.Errorf("the group %q is not in the cluster %q: name only one cluster", t.Nodegroup, t.Cluster)
-		}
-		t.Cluster, t.Nodegroup = cluster, group
-	}
-	named := lists.Keep([]string{t.Nodegroup, t.ASG, t.NodePool, t.Instance}, func(name string) bool { return name != "" })
-	switch {
-	case len(named) > 1:
-		return t, errors.New("more than one target is named: pass only one of --nodegroup, --asg, --nodepool and --instance")
-	case t.Instance != "" && !instanceID.MatchString(t.Instance):
-		return t, fmt.Errorf("%q is not an instance ID: pass one such as i-0a1b2c3d4e5f60001", t.Instance)
-	}
-	return t, nil
-}
-
-// whole says that the target is the cluster, and no one part of it.
-func (t Target) whole() bool { return cmp.Or(t.Nodegroup, t.ASG, t.NodePool, t.Instance) == "" }
-
 // open finds the target's cluster.
 func (r *region) open(ctx context.Context, target Target) (*reading, error) {
 	started := time.Now()
+	target, err := r.locate(ctx, target)
+	if err != nil {
+		return nil, err
+	}
 	if clusterName.MatchString(target.Cluster) {
 		described, err := r.describeCluster(ctx, target.Cluster)
 		if fatal := cannotRun(err, r.name); fatal != nil {

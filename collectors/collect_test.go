@@ -27,6 +27,7 @@ func twoClusters(w *sim.World) {
 	prod.Group("batch-2026", sim.Spec{Kind: evidence.SelfManaged, Size: 1})
 	prod.Group("spot", sim.Spec{Kind: evidence.Karpenter, Size: 1})
 	w.Cluster("staging").Group("web", sim.Spec{Size: 1})
+	w.Cluster("staging").Group("app-green", sim.Spec{})
 }
 
 func TestTargetsAreFound(t *testing.T) {
@@ -52,6 +53,31 @@ func TestTargetsAreFound(t *testing.T) {
 	}
 	equal(t, "clusters", must(Names(t.Context(), account.Config(), ""))(t), []string{"prod", "staging"})
 	equal(t, "groups", must(Names(t.Context(), account.Config(), "prod"))(t), []string{"app-blue", "app-green"})
+}
+
+func TestWhateverThePagerGivesIsEnough(t *testing.T) {
+	account := build(t, twoClusters)
+	spot := onlyGroup(collect(t, account, Target{Cluster: "prod", NodePool: "spot"})).Instances.Value[0]
+	for want, targets := range map[string][]Target{
+		"prod spot": {
+			{Instance: spot.ID},
+			{Name: "aws:///us-west-2a/" + spot.ID},
+			{Name: spot.ID + ".us-west-2.compute.internal"},
+			{Name: "node/" + spot.PrivateDNSName, DefaultCluster: "staging"},
+			{Instance: spot.PrivateAddress},
+			{Name: "nodeclaim.karpenter.sh/spot-x7k2p"},
+			{Name: "spot", DefaultCluster: "staging"},
+			{Cluster: "prod", Nodegroup: "spot"},
+		},
+		"prod batch-2026":   {{Name: "batch-2026"}, {Nodegroup: "batch-2026"}, {Cluster: "prod", NodePool: "batch-2026"}},
+		"staging web":       {{Name: "web"}, {Name: "staging:web"}, {Name: "arn:aws:eks:us-west-2:111122223333:nodegroup/staging/web/1"}},
+		"staging app-green": {{Name: "app-green", DefaultCluster: "staging"}},
+	} {
+		for _, target := range targets {
+			snapshot := collect(t, account, target)
+			equal(t, target.part(), snapshot.Clusters[0].Name+" "+onlyGroup(snapshot).Name, want)
+		}
+	}
 }
 
 func TestBadInputSaysWhatToDo(t *testing.T) {
@@ -82,7 +108,10 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		"mistyped pool":      {Target{Cluster: "prod", NodePool: "stop"}, nil, "choose one of spot"},
 		"two clusters":       {Target{Cluster: "prod", Nodegroup: "staging:web"}, nil, "name only one cluster"},
 		"two targets":        {Target{Cluster: "prod", ASG: "a", NodePool: "b"}, nil, "pass only one of"},
-		"not an instance":    {Target{Cluster: "prod", Instance: "ip-10-0-0-1"}, nil, "is not an instance ID"},
+		"not an instance":    {Target{Cluster: "prod", Instance: "ip-10-0-0-1"}, nil, "no node, NodeClaim, NodePool or Auto Scaling group was found"},
+		"unknown anywhere":   {Target{Name: "db"}, nil, "no cluster in us-west-2 shows"},
+		"in two clusters":    {Target{Name: "app-green"}, nil, "more than one cluster has"},
+		"unknown instance":   {Target{Name: "i-0000000a"}, nil, "name its group instead"},
 		"no such instance":   {Target{Cluster: "prod", Instance: "i-0000000a"}, nil, "name its group instead"},
 		"another's instance": {Target{Cluster: "prod", Instance: "i-0a1b2c3d4e5f60005"}, nil, "pass --cluster staging"},
 	} {

@@ -15,6 +15,10 @@ import (
 // Target says what to diagnose: a cluster, and at most one group or instance of it.
 type Target struct {
 	Cluster, Nodegroup, ASG, NodePool, Instance string
+	// Name is that of a node, a NodeClaim or a group of any kind.
+	Name string
+	// DefaultCluster is used where Cluster is empty, and the group or instance shows no other.
+	DefaultCluster string
 }
 
 // Options says how to collect.

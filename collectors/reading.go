@@ -33,6 +33,8 @@ type reading struct {
 	gaps    gaps
 	// found holds every group that was found, and groups those of them that are meant to hold nodes.
 	found, groups []*group
+	// sparesNodes runs nothing on nodes.
+	sparesNodes bool
 	// noTarget says why the target could not be found.
 	noTarget error
 	// awsAuth is nil where it could not be read.
@@ -46,6 +48,7 @@ type reading struct {
 	documents     cache[evidence.Document]
 	entries       cache[*ekstypes.AccessEntry]
 	nodeList      cache[[]decode.ListedNode]
+	poolList      cache[[]decode.NodePool]
 	claimList     cache[[]decode.NodeClaim]
 	classes       cache[*decode.NodeClass]
 	warningList   cache[[]evidence.Event]

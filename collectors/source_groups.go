@@ -25,6 +25,7 @@ const (
 	tagNodegroup    = "eks:nodegroup-name"
 	tagScalingGroup = "aws:autoscaling:groupName"
 	tagNodePool     = "karpenter.sh/nodepool"
+	tagEksctlGroup  = "alpha.eksctl.io/nodegroup-name"
 	tagAutoPool     = "eks:kubernetes-node-pool-name"
 )
 
@@ -113,8 +114,35 @@ func readGroups(ctx context.Context, r *reading) {
 	r.groups = r.found
 }
 
+// findTarget takes a name for what has it, even if it was given as one of another kind.
 func findTarget(ctx context.Context, r *reading) (*group, error) {
-	switch t := r.target; {
+	target, name := r.target, r.target.part()
+	if target.Name != "" {
+		if exact := identify(ctx, r, name); !exact.whole() {
+			return findByKind(ctx, r, exact)
+		}
+		if untagged, _ := scalingGroupNamed(ctx, r, name); untagged != nil {
+			return findScalingGroup(ctx, r, name)
+		}
+		g, err := findNodegroup(ctx, r, name)
+		if err != nil {
+			return nil, fmt.Errorf("no node, NodeClaim, NodePool or Auto Scaling group was found by that name, and %w", err)
+		}
+		return g, nil
+	}
+	g, err := findByKind(ctx, r, target)
+	if err == nil || target.Instance != "" {
+		return g, err
+	}
+	exact := identify(ctx, r, name)
+	if exact.whole() {
+		return nil, err
+	}
+	return findByKind(ctx, r, exact)
+}
+
+func findByKind(ctx context.Context, r *reading, t Target) (*group, error) {
+	switch {
 	case t.Nodegroup != "":
 		return findNodegroup(ctx, r, t.Nodegroup)
 	case t.ASG != "":
@@ -187,7 +215,7 @@ func findInstance(ctx context.Context, r *reading, id string) (*group, error) {
 		return g, nil
 	}
 	if len(found) == 0 {
-		return nil, fmt.Errorf("there is no instance %s in %s, and EC2 forgets a terminated one within an hour: name its group instead", id, r.name)
+		return nil, noInstance(id, r.name)
 	}
 	tags := found[0].Tags
 	if err := checkOwner(r, "instance "+id, decode.Tag(tags, tagCluster), decode.Tag(tags, tagPoolCluster)); err != nil {

@@ -22,13 +22,18 @@ func (r *reading) describeInstances(ctx context.Context, filters []ec2types.Filt
 		key = append(append(key, *filter.Name), filter.Values...)
 	}
 	return r.instanceLists.one(strings.Join(key, "\n"), func() ([]ec2types.Instance, error) {
-		in := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(1000), IncludeManagedResources: r.includeManaged()}
-		return all(ctx, ec2.NewDescribeInstancesPaginator(r.ec2, in), func(page *ec2.DescribeInstancesOutput) (found []ec2types.Instance) {
-			for _, reservation := range page.Reservations {
-				found = append(found, reservation.Instances...)
-			}
-			return found
-		})
+		return r.listInstances(ctx, &ec2.DescribeInstancesInput{Filters: filters, IncludeManagedResources: r.includeManaged()})
+	})
+}
+
+func (r *region) listInstances(ctx context.Context, in *ec2.DescribeInstancesInput) ([]ec2types.Instance, error) {
+	in.MaxResults = aws.Int32(1000)
+	pages := ec2.NewDescribeInstancesPaginator(r.ec2, in)
+	return all(ctx, pages, func(page *ec2.DescribeInstancesOutput) (found []ec2types.Instance) {
+		for _, reservation := range page.Reservations {
+			found = append(found, reservation.Instances...)
+		}
+		return found
 	})
 }
 

@@ -26,7 +26,9 @@ func poolOf(instance ec2types.Instance) string {
 
 // listNodePools returns none where Karpenter is not installed.
 func listNodePools(ctx context.Context, r *reading) (map[string]decode.NodePool, error) {
-	pools, err := kubeList[decode.NodePool](ctx, r.kube, nodePoolResource, nil)
+	pools, err := r.poolList.one("", func() ([]decode.NodePool, error) {
+		return kubeList[decode.NodePool](ctx, r.kube, nodePoolResource, nil)
+	})
 	byName := map[string]decode.NodePool{}
 	for _, pool := range pools {
 		byName[pool.Metadata.Name] = pool
@@ -158,11 +160,21 @@ const (
 
 func isClaim(c evidence.Condition) bool { return strings.HasPrefix(c.Object, claimPrefix) }
 
-// readClaims keeps the conditions of the oldest claims that have yet to launch, register or initialize.
-func readClaims(ctx context.Context, r *reading, g *group) {
-	claims, err := r.claimList.one("", func() ([]decode.NodeClaim, error) {
+func (r *reading) claims(ctx context.Context) ([]decode.NodeClaim, error) {
+	return r.claimList.one("", func() ([]decode.NodeClaim, error) {
 		return kubeListAs(ctx, r.kube, nodeClaimResource, nil, decode.NodeClaim.Trimmed)
 	})
+}
+
+// isClaimOf goes by the name alone, as a deleted claim has nothing else.
+func isClaimOf(pool, claim string) bool {
+	suffix, found := strings.CutPrefix(claim, (pool + "-")[:min(len(pool)+1, claimStemLength)])
+	return found && len(suffix) == claimSuffixLength && !strings.Contains(suffix, "-")
+}
+
+// readClaims keeps the conditions of the oldest claims that have yet to launch, register or initialize.
+func readClaims(ctx context.Context, r *reading, g *group) {
+	claims, err := r.claims(ctx)
 	claims = lists.Keep(claims, func(c decode.NodeClaim) bool {
 		return c.Metadata.Labels[tagNodePool] == g.Name && c.Metadata.DeletionTimestamp == nil
 	})
@@ -192,12 +204,9 @@ func readCapacityErrors(ctx context.Context, r *reading, pool string) ([]evidenc
 		query := url.Values{"fieldSelector": {"involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"}}
 		return kubeListAs(ctx, r.kube, claimEventResource, query, decode.Event)
 	})
-	stem := (pool + "-")[:min(len(pool)+1, claimStemLength)]
 	var events []evidence.Event
 	for _, event := range all {
-		claim := event.Object
-		suffix, ok := strings.CutPrefix(claim, stem)
-		if ok && len(suffix) == claimSuffixLength && !strings.Contains(suffix, "-") {
+		if claim := event.Object; isClaimOf(pool, claim) {
 			events = append(events, evidence.Event{Object: claimPrefix + claim, At: event.At, Message: event.Message})
 		}
 	}

@@ -109,7 +109,7 @@ func reachableRuns(ctx context.Context, r *reading, runs []*run) []*run {
 		switch {
 		case run.instance.State != "running" && run.instance.State != "":
 			run.fail(errNotRunning)
-		case r.options.NoSSM:
+		case r.options.NoSSM, r.sparesNodes:
 			run.fail(errNoSSM)
 		}
 		return run.pages[0].err == nil

@@ -36,14 +36,11 @@ func Watch(ctx context.Context, config aws.Config, target Target, options Option
 	if err != nil {
 		return nil, err
 	}
-	opened.kube.close()
-	w.target = opened.target
-	quiet := options
-	quiet.NoSSM = true
-	if w.latest, err = Collect(ctx, config, w.target, quiet); err != nil {
+	opened.sparesNodes = true
+	if w.latest, err = opened.snapshot(ctx); err != nil {
 		return nil, err
 	}
-	w.pin()
+	w.pin(opened)
 	return w.watch(ctx), nil
 }
 
@@ -58,14 +55,18 @@ type watcher struct {
 
 func onlyGroup(snapshot *evidence.Snapshot) *evidence.Group { return &snapshot.Clusters[0].Groups[0] }
 
-// pin replaces a prefix by the name that it stood for, lest a new group make it ambiguous.
-func (w *watcher) pin() {
-	switch g := onlyGroup(w.latest); {
-	case w.target.Nodegroup != "":
+// pin replaces a prefix, or a name of unknown kind, by what it stood for, lest a new group make it ambiguous.
+func (w *watcher) pin(opened *reading) {
+	g := opened.groups[0]
+	w.target = Target{Cluster: opened.cluster.Name}
+	switch {
+	case g.only != nil:
+		w.target.Instance = aws.ToString(g.only.InstanceId)
+	case g.managed:
 		w.target.Nodegroup = g.Name
-	case w.target.NodePool != "":
+	case g.pool:
 		w.target.NodePool = g.Name
-	case w.target.ASG != "" && g.ScalingGroup != "":
+	default:
 		w.target.ASG = g.ScalingGroup
 	}
 }

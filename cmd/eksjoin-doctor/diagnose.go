@@ -31,19 +31,26 @@ type diagnoseCommand struct {
 func newDiagnoseCommand() *cobra.Command {
 	d := &diagnoseCommand{}
 	cmd := &cobra.Command{
-		Use:   "diagnose",
+		Use:   "diagnose [NAME]",
 		Short: "Collect from AWS, and say why nodes did not join",
 		Long: `Collect from AWS, and say why nodes did not join.
+
+NAME is whatever you have: a node's name, a NodeClaim, an instance ID, or a group
+of any kind. Without --cluster, it is looked for in the region's clusters.
 
 With no group or instance, it reads every group's configuration, and the logs of
 those with a node missing. Unless --no-ssm is given, it runs a fixed, read-only
 script on a few instances, which it names first. Ctrl-C reports what was read.`,
 		Example: `  eksjoin-doctor diagnose --cluster prod --nodegroup app
+  eksjoin-doctor diagnose ip-10-0-64-17.us-west-2.compute.internal
   eksjoin-doctor diagnose --cluster prod --asg batch --no-ssm
   eksjoin-doctor diagnose --cluster prod --nodegroup app --bundle ticket.zip
   eksjoin-doctor diagnose --cluster prod --nodepool default --watch`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd) },
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d.target.Name = strings.Join(args, "")
+			return d.run(cmd)
+		},
 	}
 	flags, options := cmd.Flags(), &d.account.options
 	flags.SortFlags = false
@@ -51,7 +58,7 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 	flags.StringVar(&d.target.Nodegroup, "nodegroup", "", "managed node group, or a unique prefix of its name")
 	flags.StringVar(&d.target.ASG, "asg", "", "self-managed Auto Scaling group")
 	flags.StringVar(&d.target.NodePool, "nodepool", "", "Karpenter NodePool")
-	flags.StringVar(&d.target.Instance, "instance", "", "one instance's ID")
+	flags.StringVar(&d.target.Instance, "instance", "", "one instance's ID, or its node's name")
 	cmd.MarkFlagsMutuallyExclusive("nodegroup", "asg", "nodepool", "instance")
 	flags.BoolVar(&d.watch, "watch", false, "wait for the group's next instance, and follow it until it joins or fails")
 	flags.BoolVar(&options.NoSSM, "no-ssm", false, "run nothing on nodes")
@@ -67,7 +74,7 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 	complete(cmd, "cluster", d.account.completeNames(noCluster))
 	complete(cmd, "nodegroup", d.account.completeNames(func(*cobra.Command) (string, bool) {
 		_, err := d.findCluster()
-		return d.target.Cluster, err == nil
+		return cmp.Or(d.target.Cluster, d.target.DefaultCluster), err == nil
 	}))
 	return cmd
 }
@@ -81,7 +88,7 @@ func (d *diagnoseCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if fromContext {
-		d.sharing.progress(cmd)("Using the cluster " + d.target.Cluster + ", from the kubeconfig's context.")
+		d.sharing.progress(cmd)("Starting from the cluster " + d.target.DefaultCluster + ", which is the kubeconfig's context.")
 	}
 	cfg, err := d.account.load(cmd)
 	if err != nil {
@@ -94,16 +101,22 @@ func (d *diagnoseCommand) run(cmd *cobra.Command) error {
 func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
 	found, isARN := kubecontext.FromARN(d.target.Cluster)
 	// Terraform's "cluster:group" names the cluster too.
-	if cluster, _, joined := strings.Cut(d.target.Nodegroup, ":"); joined && d.target.Cluster == "" && cluster != "arn" {
+	named := d.target.Nodegroup + d.target.Name
+	if cluster, _, joined := strings.Cut(named, ":"); joined && d.target.Cluster == "" && cluster != "arn" && cluster != "aws" {
 		d.target.Cluster = cluster
 	}
 	if d.target.Cluster == "" {
-		if found, fromContext = kubecontext.Find(d.account.options.Kubeconfig, d.account.options.Context); !fromContext {
+		found, fromContext = kubecontext.Find(d.account.options.Kubeconfig, d.account.options.Context)
+		if !fromContext && d.target == (collectors.Target{}) {
 			return false, errors.New("no cluster is given, and the kubeconfig's context is not an EKS cluster: add --cluster NAME")
 		}
+		d.target.DefaultCluster = found.Name
+	}
+	if isARN {
+		d.target.Cluster = found.Name
 	}
 	if isARN || fromContext {
-		d.target.Cluster, d.account.region = found.Name, cmp.Or(d.account.region, found.Region)
+		d.account.region = cmp.Or(d.account.region, found.Region)
 		if os.Getenv("AWS_PROFILE") == "" && os.Getenv("AWS_ACCESS_KEY_ID") == "" {
 			d.account.profile = cmp.Or(d.account.profile, found.Profile)
 		}

@@ -42,7 +42,15 @@ func (i *Instance) matches(filters map[string][]string) bool {
 	for name, values := range filters {
 		key, isTag := strings.CutPrefix(name, "tag:")
 		if !slices.ContainsFunc(values, func(value string) bool {
-			return isTag && i.tags[key] == value || name == "tag-key" && i.tags[value] != "" || name == "instance-id" && i.ID == value
+			switch name {
+			case "tag-key":
+				return i.tags[value] != ""
+			case "instance-id":
+				return i.ID == value
+			case "private-ip-address":
+				return i.address == value && i.State != "terminated"
+			}
+			return isTag && i.tags[key] == value
 		}) {
 			return false
 		}
