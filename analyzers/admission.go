@@ -35,8 +35,11 @@ func (p *pass) admission() (admission, bool) {
 }
 
 // lookUpRole does as the authenticator does, or names the fact that it lacks.
-func (p *pass) lookUpRole() (found admission, lacked string) {
-	role, mode := p.launch.role, p.cluster.AuthMode
+func (p *pass) lookUpRole() (found admission, lacked string) { return lookUp(p, p.launch.role) }
+
+// lookUp is lookUpRole for any role.
+func lookUp(p *pass, role string) (found admission, lacked string) {
+	mode := p.cluster.AuthMode
 	// EKS removes a managed group's mapping along with the group.
 	if role == "" || p.group.Status == evidence.StatusDeleted || p.group.Status == "DELETING" || p.cluster.Roles[role].Gone {
 		return found, "the node's role"

@@ -69,6 +69,7 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	a.passes = append(a.statusBesideLogs(cache), a.passes...)
 	dropExplained(a.passes)
 	a.causes = mergeFaults(scope, group.Address, a.passes)
+	a.addSteps()
 	return a
 }
 

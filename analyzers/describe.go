@@ -15,6 +15,11 @@ func (a *analysis) describe() Group {
 		Role: last.launch.role, AuthMode: string(a.cluster.AuthMode), Instances: []Instance{},
 		InstancesUnknown: !group.Instances.Known && a.live(),
 	}
+	described.VPC = a.cluster.VPC.ID
+	described.Subnets = group.Subnets
+	if c := a.cluster; c.Region != "" && c.Account != "" && c.Name != "" {
+		described.ClusterARN = last.arn("eks:" + c.Region + ":" + c.Account + ":cluster/" + c.Name)
+	}
 	described.Verdict = decide(described, a.findings())
 	if group.Own != nil && cmp.Or(group.Own.ID, group.Own.Name) != "" {
 		described.Template = templateName(group.Own)

@@ -61,6 +61,10 @@ type fault struct {
 	// recovery, left empty, is replacement for the stages that run once, at first boot.
 	recovery recovery
 	patch    string
+	// changes is the setting of the launch template that the fix changes. Left nil, it is the rule's own.
+	changes *setting
+	// classPatch is the fix for a pool, as one operation of a JSON patch of its class.
+	classPatch string
 	// subnet, on a blocked path, is where it starts. The finding lists them all.
 	subnet string
 	// fallback, left empty, is the rule's own.
@@ -130,7 +134,9 @@ func (p *pass) aws(words ...string) string {
 	if p.cluster.Region != "" && words[1] != "iam" {
 		words = append(words, "--region", p.cluster.Region)
 	}
-	return command(words...)
+	line := command(words...)
+	p.shared.noteCall(line, words)
+	return line
 }
 
 // arn puts the cluster's partition before the rest of an ARN.

@@ -23,6 +23,8 @@ type launch struct {
 	securityGroups []string
 	profile        evidence.Fact[string]
 	role           string
+	// profileChanged says that the instance no longer has this profile and role.
+	profileChanged bool
 	// publicAddress is unknown where the subnet decides.
 	publicAddress evidence.Fact[bool]
 	metadataOff   bool
@@ -34,6 +36,8 @@ type shared struct {
 	plans   map[planKey]*boot.Plan
 	traces  map[traceKey]*traces
 	reviews map[reviewKey][]fault
+	// calls holds what each command of a fix changes. It is nil until there is one.
+	calls map[string]call
 }
 
 type planKey struct {
@@ -107,6 +111,7 @@ func newPass(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group *evid
 	if profile, ok := cluster.Profiles[p.launch.profile.Value]; ok && (instance != nil || p.launch.role == "") {
 		p.launch.role = profile.Role
 	}
+	restoreProfile(p)
 	p.replayUserData()
 	p.os = p.launch.os
 	if p.os == "" && p.plan != nil {

@@ -18,6 +18,8 @@ func (r *Report) Omit(userData, logs bool) {
 		general := ruleByID(finding.Rule)
 		finding.Summary, finding.Detail, finding.Fix = general.title+".", "", general.fix
 		finding.Snippet, finding.Commands = "", nil
+		// The shared steps are made of the account's names alone.
+		finding.Steps = slices.DeleteFunc(slices.Clone(finding.Steps), func(step Step) bool { return !step.Shared })
 		if userData {
 			finding.Patch = ""
 		}

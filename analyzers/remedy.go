@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	metadataFix = "Set HttpEndpoint to enabled in the launch template's metadata options, and let no firewall or proxy take 169.254.169.254."
-	diskFix     = "Give the root volume (on Bottlerocket, /dev/xvdb) more space in the launch template."
-	profileFix  = "Give the launch template an instance profile that holds the node role."
+	metadataFix = "Set HttpEndpoint to enabled" + newVersionFix + " Let no firewall or proxy take 169.254.169.254."
+	diskFix     = "Give the root volume (on Bottlerocket, /dev/xvdb) more space" + newVersionFix
+	profileFix  = "Name an instance profile that holds the node role" + newVersionFix
 	runtimeFix  = "Check that containerd runs, with systemctl status containerd, and that kubelet's --container-runtime-endpoint names its socket."
 )
 

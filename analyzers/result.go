@@ -83,6 +83,10 @@ type Finding struct {
 	Commands []string `json:"commands,omitempty"`
 	// Recovery says what running instances need after the fix: "self" or "replace".
 	Recovery string `json:"recovery,omitempty"`
+	// Owner is the tool that owns what the fix changes, where something shows one.
+	Owner *Owner `json:"owner,omitempty"`
+	// Steps lead, in order, from a root cause in an account to working nodes.
+	Steps    []Step `json:"steps,omitempty"`
 	Patch    string `json:"patch,omitempty"`
 	CausedBy string `json:"causedBy,omitempty"`
 	// Baseline is new, standing, resolved or unverified, where a baseline was given.
@@ -92,6 +96,30 @@ type Finding struct {
 
 	fromUserData, fromLogs bool
 	logSources             []string
+}
+
+// Owner says through which tool a change must be made in order to last.
+type Owner struct {
+	// Tool is terraform, eksctl, cloudformation or karpenter.
+	Tool     string `json:"tool"`
+	Resource string `json:"resource"`
+	// Stack is the CloudFormation stack, where there is one.
+	Stack string `json:"stack,omitempty"`
+	// Setting is the tool's own name for what changes.
+	Setting string `json:"setting,omitempty"`
+}
+
+// Step is one step of a fix.
+type Step struct {
+	// Kind is change, apply, replace or confirm.
+	Kind string `json:"kind"`
+	Text string `json:"text"`
+	// Commands are for one POSIX shell, as a later step may use a file or a variable of an earlier one.
+	Commands []string `json:"commands,omitempty"`
+	// Disrupts says what the step does to running nodes, if anything.
+	Disrupts string `json:"disrupts,omitempty"`
+	// Shared marks a step that is taken once for all of the group's findings that list it, after their own.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // Evidence cites a line of a source, or an API's field and its value.
@@ -141,6 +169,9 @@ type Group struct {
 	Template          string     `json:"template,omitempty"`
 	Role              string     `json:"role,omitempty"`
 	AuthMode          string     `json:"authMode,omitempty"`
+	ClusterARN        string     `json:"clusterARN,omitempty"`
+	VPC               string     `json:"vpc,omitempty"`
+	Subnets           []string   `json:"subnets,omitempty"`
 	Desired           *int       `json:"desired,omitempty"`
 	Instances         []Instance `json:"instances"`
 	// InstancesUnknown says that Instances is empty because they could not be listed.

@@ -80,6 +80,7 @@ func (p *pass) planFaults() (faults []fault) {
 
 func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 	f := fault{summary: boot.Shown(problem.Summary), detail: problem.Detail, outcome: problem.Outcome, fix: boot.Shown(problem.Fix)}
+	f.changes = userDataSetting
 	switch problem.Weight {
 	case boot.Degrades:
 		f.effect = degrades

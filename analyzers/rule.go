@@ -32,6 +32,8 @@ type rule struct {
 	// title is the cause in one line, explain the background, and fix the mend in general terms.
 	title, explain, fix string
 	links               []string
+	// changes is the setting of the launch template that the rule's fixes change, if they do.
+	changes *setting
 	// symptoms names the rules whose findings an error of this rule explains.
 	symptoms []string
 	// fallback is set on a rule that reports a failure without its cause. It runs after the others.

@@ -25,6 +25,7 @@ var _ = register(rule{
 	explain: "An AMI is built for one architecture and one Kubernetes version. A plain Amazon Linux, Ubuntu or Windows image has " +
 		"no kubelet and no bootstrap program. Amazon Linux 2 images end with Kubernetes 1.32.",
 	fix:      "Use the EKS-optimized AMI for the cluster's version and the instance type's architecture.",
+	changes:  imageSetting,
 	links:    []string{userGuide("eks-optimized-amis")},
 	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "launch-template-invalid"},
 	check:    checkImage,

@@ -14,6 +14,7 @@ var _ = register(rule{
 		"An empty, unquoted variable makes its flag take the next flag for a value. Start-EKSBootstrap.ps1 refuses an unknown " +
 		"-Name, and binds a Linux --flag by position, to -KubeletExtraArgs first.",
 	fix:      "Correct the arguments of the bootstrap call.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates"), userGuide("eks-optimized-windows-ami")},
 	symptoms: argumentSymptoms,
 	signatures: []signature{

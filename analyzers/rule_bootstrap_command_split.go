@@ -14,6 +14,7 @@ var _ = register(rule{
 		"arguments after the cut run as a command of their own. On Amazon Linux 2 the node often joins all the same, as " +
 		"bootstrap.sh asks EKS for what it lacks, while set -e skips the rest of the script.",
 	fix:      "Join the lines of the call. In Terraform, wrap the heredoc in chomp().",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"bootstrap-argument-invalid", "aws-api-unreachable"}, argumentSymptoms...),
 	signatures: scriptSignatures(signature{

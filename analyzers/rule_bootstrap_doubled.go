@@ -20,6 +20,7 @@ var _ = register(rule{
 		"kubelet and the second does not restart it, so the node lacks its group's labels and taints and the group never counts it. " +
 		"On Windows the second call fails on the service that the first made.",
 	fix:      "Remove the extra bootstrap call.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"group-unhealthy"}, userDataSymptoms...),
 	review:   reviewDoubled,

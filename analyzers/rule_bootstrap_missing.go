@@ -18,6 +18,7 @@ var _ = register(rule{
 	explain: "EKS adds a bootstrap only where it picks the AMI. Once the launch template names an AMI, even an EKS-optimised one, and on " +
 		"every self-managed group, the user data must bootstrap the node itself.",
 	fix:      "Add the bootstrap to the user data. In the Terraform EKS module, set enable_bootstrap_user_data = true.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"bootstrap-failed"}, kubeletSymptoms...),
 	review:   reviewBootstrapMissing,
@@ -32,6 +33,7 @@ var _ = register(rule{
 			origin:    fromSystemd,
 			fault: fault{
 				summary: "systemd cannot start ${1} (${2}), so nothing bootstraps the node.",
+				changes: imageSetting,
 				fix:     "Rebuild the AMI so that ${1} is there and may be run.",
 			},
 		},

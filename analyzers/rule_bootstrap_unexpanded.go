@@ -13,6 +13,7 @@ var _ = register(rule{
 	explain: "Neither bash nor PowerShell expands anything inside single quotes, and a NodeConfig or TOML is no script at all. kubelet " +
 		"then gets the text $NAME or $(...) in a label or a flag, and exits.",
 	fix:      "Use double quotes around the argument that holds the variable.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: argumentSymptoms,
 	signatures: []signature{

@@ -17,6 +17,7 @@ var _ = register(rule{
 		"the boot. It needs cluster-name, api-server and cluster-certificate under settings.kubernetes, which EKS adds only where " +
 		"it picks the AMI.",
 	fix:      "Correct the setting that the error names.",
+	changes:  userDataSetting,
 	links:    []string{"https://bottlerocket.dev/en/os/latest/api/settings/kubernetes/"},
 	symptoms: append([]string{"aws-api-unreachable", "runtime-failed", "nodeclass-not-ready"}, userDataSymptoms...),
 	review:   reviewRegion,

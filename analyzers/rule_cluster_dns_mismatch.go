@@ -19,10 +19,11 @@ var _ = register(rule{
 	explain: "Pods look names up at the address that kubelet gives them: the tenth of the service CIDR. Given the endpoint and CA, " +
 		"bootstrap does not ask EKS for that CIDR, and guesses 172.20.0.0/16 or 10.100.0.0/16. The node joins and turns Ready, and " +
 		"no pod on it resolves a name. On Windows, -DNSClusterIP does not replace -ServiceCIDR.",
-	fix:    "Give bootstrap the cluster's service CIDR, or its DNS address.",
-	links:  []string{userGuide("private-clusters")},
-	review: reviewDNS,
-	check:  checkWrittenDNS,
+	fix:     "Give bootstrap the cluster's service CIDR, or its DNS address.",
+	changes: userDataSetting,
+	links:   []string{userGuide("private-clusters")},
+	review:  reviewDNS,
+	check:   checkWrittenDNS,
 })
 
 // servesDNS says whether an address may be where a cluster's pods resolve names. A link-local one

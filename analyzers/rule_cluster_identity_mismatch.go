@@ -24,6 +24,7 @@ var _ = register(rule{
 	explain: "A node signs its token for the cluster name that it is given, so a wrong name shows only as Unauthorized. A cluster that " +
 		"is recreated under the same name has a new endpoint and CA, and a cluster's CA is rotated before it expires.",
 	fix:      "Use the name, endpoint and certificateAuthority.data that aws eks describe-cluster prints.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: append([]string{"node-unauthorized", "endpoint-unreachable", "dns-resolution", "aws-api-unreachable"}, userDataSymptoms...),
 	review:   reviewIdentity,

@@ -22,6 +22,7 @@ var _ = register(rule{
 				summary:  "Instance metadata is turned off, so the node gets neither its user data nor credentials.",
 				evidence: []Evidence{field(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled").marking("disabled")},
 				fix:      "Set HttpEndpoint to enabled" + newVersionFix,
+				changes:  metadataSetting,
 			})
 		} else if p.offline() && p.logs.Empty() {
 			p.skip("the instance's metadata options")

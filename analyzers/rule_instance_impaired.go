@@ -1,7 +1,9 @@
 package analyzers
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/logs"
@@ -13,10 +15,11 @@ var _ = register(rule{
 	title: "The instance fails its status checks, or never finishes booting",
 	explain: "A failed system check is AWS's hardware. A failed instance check, a kernel panic or an emergency shell is the image " +
 		"or its configuration: often an fstab line without nofail, or a missing driver.",
-	fix:      "Replace the instance. If the next one fails alike, read its console output and repair the AMI.",
+	fix:      "Launch new instances. If they fail alike, read their console output and repair the AMI.",
 	links:    []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/TroubleshootingInstances.html"},
 	symptoms: []string{"userdata-not-executed", "bootstrap-missing", "boot-unit-failed"},
 	check: func(p *pass) {
+		reportEmergencyCause(p)
 		if p.isNext() || !p.instance.FailedChecks.Known {
 			p.skip("the instance's status checks")
 			return
@@ -66,3 +69,30 @@ var _ = register(rule{
 		},
 	},
 })
+
+// reportEmergencyCause names the unit that sent the boot into emergency mode. A new instance would stop there too.
+func reportEmergencyCause(p *pass) {
+	isEmergency := func(s signature) bool {
+		return s.speaker != logs.Kernel && len(unresolvedMatches(p.logs, &s)) > 0
+	}
+	at := slices.IndexFunc(p.logs.Failures, func(run *logs.Run) bool { return run.Role == logs.RoleMachine })
+	if at < 0 || !slices.ContainsFunc(p.rule.signatures, isEmergency) {
+		return
+	}
+	run := p.logs.Failures[at]
+	shown := cmp.Or(run.Exit, run.Words)
+	if shown == nil {
+		return
+	}
+	f := fault{
+		confidence: confirmed, changes: imageSetting, evidence: []Evidence{quote(shown)},
+		summary: whatHappened(run) + ", so the boot stopped in emergency mode and no user data ran.",
+		fix:     "Repair " + run.Unit + " in the AMI. For a mount, correct /etc/fstab or add nofail.",
+	}
+	if isMissingDevice(run) {
+		f.changes = volumeSetting
+		f.fix = "Attach a volume for " + run.Unit + newVersionFix +
+			" If the nodes do not need it, add nofail to its line in the AMI's /etc/fstab instead."
+	}
+	p.report(f)
+}

@@ -15,6 +15,7 @@ var _ = register(rule{
 	explain: "Before release v20220317, bootstrap.sh stopped when its table of pod limits lacked the instance type. Later releases ask " +
 		"EC2 for the limit instead.",
 	fix:      "Use a current AMI.",
+	changes:  imageSetting,
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: userDataSymptoms,
 	check:    checkInstanceTypeKnown,

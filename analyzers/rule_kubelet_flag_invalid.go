@@ -21,6 +21,7 @@ var _ = register(rule{
 		"has worked for years thus fails at an upgrade. An unknown field in its configuration file is only ignored, while a value " +
 		"of the wrong type is fatal.",
 	fix:      "Remove or correct the flag in kubelet's extra arguments.",
+	changes:  userDataSetting,
 	links:    []string{"https://kubernetes.io/docs/reference/command-line-tools-reference/kubelet/"},
 	symptoms: append([]string{"userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
 	review:   reviewKubeletFlags,

@@ -21,6 +21,7 @@ var _ = register(rule{
 	explain: "kubelet exits on a malformed label, and on any under kubernetes.io or k8s.io other than node.kubernetes.io, " +
 		"kubelet.kubernetes.io and a few well-known keys. node-role.kubernetes.io is the usual one.",
 	fix:      "Correct the label, or move it under a domain of your own or node.kubernetes.io.",
+	changes:  userDataSetting,
 	links:    []string{"https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction"},
 	symptoms: append([]string{"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
 	review:   reviewLabels,

@@ -21,6 +21,7 @@ var _ = register(rule{
 		"spelling. Two taints may share a key only if their effects differ. A node from a Karpenter Custom AMI should register with " +
 		"karpenter.sh/unregistered:NoExecute.",
 	fix:      "Correct the taints in --register-with-taints.",
+	changes:  userDataSetting,
 	links:    []string{"https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/"},
 	symptoms: append([]string{"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
 	review:   reviewTaints,

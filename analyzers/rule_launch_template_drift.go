@@ -37,7 +37,7 @@ var _ = register(rule{
 			severity: Warning, effect: blocksReady, recovery: needsReplacing,
 			summary:  "Failing instances run version " + instance.TemplateVersion + " of their template, and the group now launches " + templateName(next) + ".",
 			evidence: []Evidence{field(p.launch.source, "aws:ec2launchtemplate:version", instance.TemplateVersion)},
-			fix:      "Replace them, if the newer version holds the fix.",
+			fix:      "Check that the newer version holds the fix.",
 		})
 	},
 })

@@ -14,6 +14,7 @@ var _ = register(rule{
 		"supplies them only where it picks the AMI. nodeadm drops a key that it does not know without a word, and a value of the " +
 		"wrong type makes it drop everything.",
 	fix:      "Correct the NodeConfig, and check it with nodeadm config check.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("al2023")},
 	symptoms: userDataSymptoms,
 	signatures: []signature{

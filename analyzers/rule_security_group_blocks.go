@@ -2,7 +2,9 @@ package analyzers
 
 import (
 	"slices"
+	"strconv"
 
+	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/netpath"
 )
 
@@ -22,10 +24,36 @@ var _ = register(rule{
 				continue
 			}
 			fix, open := p.openGroup(b)
-			if own := p.cluster.Access.Value.ClusterSecurityGroup; b.Obstacle == netpath.GroupInbound && own != "" && !slices.Contains(p.launch.securityGroups, own) {
-				fix += " The nodes lack the cluster security group, which a template that names its own groups must name too."
+			own := p.cluster.Access.Value.ClusterSecurityGroup
+			lacksOwn := b.Obstacle == netpath.GroupInbound && own != "" && !slices.Contains(p.launch.securityGroups, own)
+			if lacksOwn && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
+				reportMissingClusterGroup(p, b, own)
+				continue
+			}
+			if lacksOwn {
+				fix += " The launch template lists its own security groups, so EKS does not add the cluster's."
 			}
 			p.reportBlock(b, fix, open)
 		}
 	},
 })
+
+// kubeletPort is where the control plane calls a node, for logs, exec and metrics.
+const kubeletPort = 10250
+
+// admitsControlPlane says whether the nodes' own groups are set up for a cluster, so that only port 443 is missing.
+func admitsControlPlane(p *pass) bool {
+	return slices.ContainsFunc(p.cluster.VPC.SecurityGroups.Value, func(group evidence.SecurityGroup) bool {
+		return slices.Contains(p.launch.securityGroups, group.ID) &&
+			slices.ContainsFunc(group.Inbound, func(rule evidence.GroupRule) bool { return rule.Ports.Has(kubeletPort) })
+	})
+}
+
+func reportMissingClusterGroup(p *pass, b block, clusterGroup string) {
+	p.reportBlock(b, "Add the cluster security group, "+clusterGroup+", to the nodes' groups"+newVersionFix+
+		" A rule for TCP 443 from "+b.Peer+" would let the nodes register, but would not open DNS or kubelet's port.")
+	reported := p.faults[len(p.faults)-1]
+	reported.changes = groupsSetting
+	reported.classPatch = `{"op":"add","path":"/spec/securityGroupSelectorTerms/-","value":{"id":` +
+		strconv.Quote(clusterGroup) + `}}`
+}

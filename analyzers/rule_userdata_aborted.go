@@ -13,6 +13,7 @@ var _ = register(rule{
 	explain: "User data runs once. Under set -e the first failing command ends the script, and a restart ends all of it. If bootstrap " +
 		"comes later the node never joins; if it came earlier the node joins without the rest of its setup.",
 	fix:      "Correct the command that fails, or let the script go on without it.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: append([]string{"bootstrap-missing"}, kubeletSymptoms...),
 	check:    checkScripts,

@@ -15,6 +15,7 @@ var _ = register(rule{
 		"cloud-init undoes one extra layer from version 23.3, and mends CRLF only in a script whose first line has it. EC2 takes at " +
 		"most 16 KB.",
 	fix:      "Save the user data as UTF-8 with LF line ends and no byte order mark, and encode it once.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"userdata-not-executed", "userdata-syntax", "userdata-mime-invalid", "bootstrap-command-split"}, argumentSymptoms...),
 	check:    checkUserDataSize,

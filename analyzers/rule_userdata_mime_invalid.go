@@ -13,6 +13,7 @@ var _ = register(rule{
 	explain: "EKS adds its bootstrap to a managed group's user data as a MIME part, so that user data must be MIME multipart. nodeadm " +
 		"reads MIME more strictly than cloud-init: it needs a blank line after each part's headers, and the closing boundary.",
 	fix:      "Write the user data as MIME multipart, with a blank line after each part's headers and a closing boundary.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"launch-template-invalid", "userdata-not-executed", "nodeconfig-invalid", "nodeclass-not-ready"}, userDataSymptoms...),
 	check:    checkMIMEIssue,

@@ -15,6 +15,7 @@ var _ = register(rule{
 		"2 runs a shell part that has no #! line; Amazon Linux 2023 and Ubuntu do not. EC2Launch runs exactly one <powershell> " +
 		"block. An AMI captured from an instance that had booted may believe that it has read its user data already.",
 	fix:      "Start the script with #!/bin/bash, or put it in one pair of <powershell> tags.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"cluster-identity-mismatch", "bottlerocket-settings-invalid"}, userDataSymptoms...),
 	signatures: append([]signature{
@@ -54,6 +55,7 @@ var _ = register(rule{
 			origin: fromSystemd,
 			fault: fault{
 				summary: "Bottlerocket skipped the user data, as its image says that it has been read, so kubelet has no cluster certificate.",
+				changes: imageSetting,
 				fix:     "Launch from an image that has never booted. To bake container images in, snapshot only the data volume, /dev/xvdb.",
 			},
 		},
@@ -93,6 +95,7 @@ var _ = register(rule{
 			origin:     fromEC2Launch1,
 			fault: fault{
 				summary: "EC2Launch failed before it ran the user data: ${1}.",
+				changes: imageSetting,
 				fix:     "Use an AMI with a current EC2Launch. An old one fails where instance metadata requires IMDSv2.",
 			},
 		},

@@ -13,6 +13,7 @@ var _ = register(rule{
 	explain: "bash runs a script up to its first syntax error. PowerShell, cloud-init, nodeadm and Bottlerocket parse first, so one " +
 		"error loses everything. Windows nodes run Windows PowerShell 5.1, which lacks &&, || and ??.",
 	fix:      "Correct the line that the error names.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"nodeconfig-invalid", "bottlerocket-settings-invalid", "runtime-failed"}, userDataSymptoms...),
 	signatures: append([]signature{

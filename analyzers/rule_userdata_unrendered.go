@@ -13,6 +13,7 @@ var _ = register(rule{
 	explain: "User data is often a template. Read with file() rather than templatefile(), or without !Sub, its placeholders reach the " +
 		"node: a shell reads ${name} as an empty variable, and YAML and TOML keep it as text.",
 	fix:      "Render the template before it reaches the launch template.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
 	symptoms: append([]string{"bootstrap-argument-invalid", "bootstrap-unexpanded", "userdata-syntax"}, argumentSymptoms...),
 	signatures: scriptSignatures(signature{

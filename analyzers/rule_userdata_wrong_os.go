@@ -15,6 +15,7 @@ var _ = register(rule{
 		"on Bottlerocket and Start-EKSBootstrap.ps1 on Windows. Changing the AMI, or a module's default AMI type, does not change " +
 		"the user data.",
 	fix:      "Rewrite the user data for the AMI's OS, or launch the AMI that it was written for.",
+	changes:  userDataSetting,
 	links:    []string{userGuide("al2023")},
 	symptoms: append([]string{"userdata-syntax", "userdata-not-executed", "userdata-mime-invalid", "nodeconfig-invalid", "bottlerocket-settings-invalid", "runtime-failed"}, userDataSymptoms...),
 	signatures: append([]signature{

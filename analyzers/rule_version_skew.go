@@ -16,6 +16,7 @@ var _ = register(rule{
 	explain: "kubelet may never be newer than the API server. It may be three minor versions older, or two if it is 1.24 or earlier. " +
 		"A node outside that range may still join, and then fails in ways that no one tests.",
 	fix:      "Use the AMI for the cluster's Kubernetes version.",
+	changes:  imageSetting,
 	links:    []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},
 	symptoms: []string{"cni-not-ready"},
 	check: func(p *pass) {

@@ -94,6 +94,7 @@ func (p *pass) checkCrashedStage() bool {
 	if reason := logs.LastComplaint(traceback, func(e *logs.Entry) bool { return exception.MatchString(e.Message) }); reason != nil {
 		f.summary = "cloud-init crashed, so it did not run the user data: " + shorten(reason.Reason()) + "."
 		f.fix = cmp.Or(remedy(reason.Cause), f.fix)
+		f.changes = settingFor(reason.Cause)
 		f.seenIn(reason, quoteProof(reason, reason.Cause.Words))
 	}
 	f.seenIn(found[0].first(), quote(found[0].first()))
@@ -176,6 +177,7 @@ func (p *pass) citeLastWords(f *fault, output []logs.Entry) {
 		words = earlier
 	}
 	f.fix = remedy(words.Cause)
+	f.changes = settingFor(words.Cause)
 }
 
 func (p *pass) citeCommand(command string) []Evidence {

@@ -234,6 +234,7 @@ func (s *signature) faultAt(entry *logs.Entry) fault {
 	}
 	if f.fixByCause {
 		f.fix = cmp.Or(remedy(entry.Cause), f.fix)
+		f.changes = settingFor(entry.Cause)
 	}
 	if entry.Cut {
 		f.detail = cutDetail

@@ -59,8 +59,9 @@ type htmlGroup struct {
 
 type htmlFinding struct {
 	analyzers.Finding
-	Sureness, RecoveryNote string
-	Quotes                 []htmlSource
+	Sureness string
+	Remedy   fixView
+	Quotes   []htmlSource
 }
 
 type htmlSource struct {
@@ -134,8 +135,9 @@ func htmlGroupOf(r *analyzers.Report, s section, anchor, version string) htmlGro
 		}
 		g.Sources = append(g.Sources, source)
 	}
-	for _, f := range s.Findings {
-		finding := htmlFinding{Finding: f, Sureness: sureness(r, f), RecoveryNote: recoveryNote(f)}
+	fixes := fixesOf(s.Findings)
+	for n, f := range s.Findings {
+		finding := htmlFinding{Finding: f, Sureness: sureness(r, f), Remedy: fixes[n]}
 		for i, e := range f.Evidence {
 			quoted := htmlLineOf(e, "")
 			if line := shown[place{e.Source, e.Line}]; line != nil {

@@ -137,9 +137,10 @@ func (m markdown) group(s section) {
 		m.block("### Timeline")
 		m.table(rows)
 	}
-	for _, f := range s.Findings {
-		m.finding(f)
+	for i, fix := range fixesOf(s.Findings) {
+		m.finding(s.Findings[i], fix)
 	}
+	m.list("Network path", ticketPaths(s.Paths))
 	var suspects, commands, changes, settings []string
 	for _, suspect := range s.Suspects {
 		suspects = append(suspects, suspect.Stage+": "+suspect.Why+" "+suspect.Next)
@@ -167,7 +168,7 @@ func (m markdown) group(s section) {
 	m.list("Notes", s.Notes)
 }
 
-func (m markdown) finding(f analyzers.Finding) {
+func (m markdown) finding(f analyzers.Finding, fix fixView) {
 	title := fmt.Sprintf("%s: %s", f.Severity, f.Rule)
 	if f.CausedBy != "" {
 		title = "consequence: " + f.Rule
@@ -189,14 +190,37 @@ func (m markdown) finding(f analyzers.Finding) {
 	if f.CausedBy != "" {
 		return
 	}
-	m.block("**Fix:** " + inline(joinKnown(" ", f.Fix, recoveryNote(f))))
+	m.block("**Fix:** " + inline(fix.Text))
 	if f.Snippet != "" {
 		m.code("yaml", f.Snippet)
 	}
-	if len(f.Commands) > 0 {
-		m.code("sh", strings.Join(f.Commands, "\n"))
+	if len(fix.Commands) > 0 {
+		m.code("sh", strings.Join(fix.Commands, "\n"))
 	}
 	if f.Patch != "" {
 		m.code("diff", f.Patch)
 	}
+	// Steps are paragraphs, because the indent of a list would be copied with their commands.
+	for _, step := range fix.Steps {
+		m.block(fmt.Sprintf("**Step %d.** %s", step.Number, inline(step.Text)))
+		if step.Disrupts != "" {
+			m.block("**Disrupts:** " + inline(step.Disrupts))
+		}
+		if len(step.Commands) > 0 {
+			m.code("sh", strings.Join(step.Commands, "\n"))
+		}
+	}
+}
+
+// ticketPaths gives each subnet's way to the API server, which comes first, and any other needed way that is not open.
+func ticketPaths(paths []analyzers.Path) []string {
+	var lines []string
+	for i, path := range paths {
+		isFirst := i == 0 || paths[i-1].From != path.From
+		inDoubt := slices.ContainsFunc(path.Hops, func(hop analyzers.Hop) bool { return hop.Status != "open" })
+		if isFirst || (path.Needed && inDoubt) {
+			lines = append(lines, pathLine(path))
+		}
+	}
+	return lines
 }

@@ -75,11 +75,12 @@ func (t text) group(s section) error {
 		t.para("", fate(t.report, s.Group), 0)
 	}
 	t.ladder(s.Ladder)
-	for _, f := range s.Findings {
+	fixes := fixesOf(s.Findings)
+	for i, f := range s.Findings {
 		if f.CausedBy != "" && !t.verbose {
 			t.consequence(f)
 		} else {
-			t.finding(f)
+			t.finding(f, fixes[i])
 		}
 	}
 	if line := verdictLine(t.report, s.Group); line != "" {
@@ -124,20 +125,29 @@ func (t text) ladder(rungs []analyzers.Rung) {
 	}
 }
 
-func (t text) finding(f analyzers.Finding) {
+func (t text) finding(f analyzers.Finding, fix fixView) {
 	t.line("")
 	t.para(t.paint(printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule)), wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
 	t.para("  ", sureness(t.report, f), 2)
 	t.evidence(f.Evidence, wordColors[string(f.Severity)])
-	t.para(t.paint("fix", color.FgGreen, color.Bold)+": ", joinKnown(" ", f.Fix, recoveryNote(f)), 2)
+	t.para(t.paint("fix", color.FgGreen, color.Bold)+": ", fix.Text, 2)
 	for line := range strings.Lines(printable.Lines(f.Snippet)) {
 		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // whole, to be copied
 	}
-	for _, command := range f.Commands {
+	for _, command := range fix.Commands {
 		t.command("  ", command)
 	}
 	if f.Patch != "" {
 		t.patch(f.Patch)
+	}
+	for _, step := range fix.Steps {
+		t.para(fmt.Sprintf("  %d. ", step.Number), step.Text, 5)
+		if step.Disrupts != "" {
+			t.para("     "+t.paint("disrupts", color.FgYellow, color.Bold)+": ", step.Disrupts, 5)
+		}
+		for _, command := range step.Commands {
+			t.command("     ", command)
+		}
 	}
 }
 
@@ -194,14 +204,7 @@ func (t text) paths(paths []analyzers.Path) {
 		t.heading("network paths")
 	}
 	for _, path := range paths {
-		hops := make([]string, len(path.Hops))
-		for i, hop := range path.Hops {
-			hops[i] = joinKnown(": ", hop.Name+" "+hopMarks[hop.Status], hop.Note)
-		}
-		if !path.Needed {
-			path.To += " (not needed to join)"
-		}
-		t.para("  ", path.From+" to "+path.To+": "+strings.Join(hops, " → "), 4)
+		t.para("  ", pathLine(path), 4)
 	}
 }
 

@@ -123,13 +123,6 @@ func sureness(r *analyzers.Report, f analyzers.Finding) string {
 	return joinKnown("; ", f.Baseline, f.Confidence+where, f.Detail)
 }
 
-func recoveryNote(f analyzers.Finding) string {
-	if len(f.Instances) == 0 {
-		return ""
-	}
-	return map[string]string{"self": "The instances then recover by themselves.", "replace": "Then replace the instances: they do not recover by themselves."}[f.Recovery]
-}
-
 // verdictLine closes a group that has no error to speak for it.
 func verdictLine(r *analyzers.Report, g analyzers.Group) string {
 	inGroup := func(f analyzers.Finding) bool { return f.Scope == g.Scope }
@@ -273,7 +266,8 @@ func environment(r *analyzers.Report, g analyzers.Group, version string) [][]str
 		taken = r.TakenAt.UTC().Format(secondUTC)
 	}
 	return slices.DeleteFunc([][]string{
-		{"Account", g.Account}, {"Region", g.Region}, {"Cluster", g.Cluster}, {"Kubernetes", g.KubernetesVersion},
+		{"Account", g.Account}, {"Region", g.Region}, {"Cluster", g.Cluster}, {"Cluster ARN", g.ClusterARN},
+		{"Kubernetes", g.KubernetesVersion}, {"VPC", g.VPC}, {"Subnets", strings.Join(g.Subnets, ", ")},
 		{"Authentication mode", g.AuthMode}, {"Group", g.Group}, {"Type", g.Type}, {"Status", g.Status}, {"OS", g.OS}, {"AMI", g.Image},
 		{"Launch template", g.Template}, {"Node role", g.Role}, {"Instances", instanceList(g)}, {"Collected", taken}, {"eksjoin-doctor", version},
 	}, func(row []string) bool { return row[1] == "" })
@@ -356,6 +350,18 @@ func sideLists(r *analyzers.Report) []sideList {
 var rungMarks = map[string]string{"passed": "✓", "failed": "✗", "warning": "!", "not-reached": "–", "unknown": "?"}
 
 var hopMarks = map[string]string{"open": "✓", "blocked": "✗", "unknown": "?"}
+
+// pathLine is a path, hop by hop.
+func pathLine(path analyzers.Path) string {
+	hops := make([]string, len(path.Hops))
+	for i, hop := range path.Hops {
+		hops[i] = joinKnown(": ", hop.Name+" "+hopMarks[hop.Status], hop.Note)
+	}
+	if !path.Needed {
+		path.To += " (not needed to join)"
+	}
+	return path.From + " to " + path.To + ": " + strings.Join(hops, " → ")
+}
 
 func origin(s analyzers.Setting) string {
 	if s.Line > 0 {

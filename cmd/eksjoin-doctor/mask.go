@@ -9,7 +9,7 @@ import (
 
 // ownFields hold only the tool's own words, on which baselines and scripts rely.
 var ownFields = lex.Set(`Rule Fingerprint CausedBy Stage Confidence Recovery Baseline Purpose Shard Status State Type OS
-	Unchecked`)
+	Unchecked Kind Tool`)
 
 // maskReport masks what --redact matches in a finished report.
 func maskReport(r *analyzers.Report, patterns *redact.Patterns) {

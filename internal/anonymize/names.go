@@ -60,7 +60,21 @@ var mentions = []struct {
 func collect(snapshot *evidence.Snapshot) map[category][]string {
 	found := map[category][]string{}
 	add := func(c category, names ...string) { found[c] = append(found[c], names...) }
+	addOwner := func(owner evidence.Owner) {
+		if owner.Stack != "" {
+			add(other, owner.Stack, owner.LogicalID)
+			add(group, owner.Group)
+		}
+	}
 	for _, c := range snapshot.Clusters {
+		addOwner(c.Owner)
+		owners := c.VPC.Owners()
+		for _, id := range slices.Sorted(maps.Keys(owners)) {
+			addOwner(owners[id])
+		}
+		for _, arn := range slices.Sorted(maps.Keys(c.Roles)) {
+			addOwner(c.Roles[arn].Owner)
+		}
 		add(account, c.Account)
 		add(cluster, c.Name)
 		add(role, slices.Sorted(maps.Keys(c.Profiles))...)
@@ -73,9 +87,11 @@ func collect(snapshot *evidence.Snapshot) map[category][]string {
 		for _, g := range c.Groups {
 			add(group, g.Name)
 			add(other, g.ScalingGroup)
+			addOwner(g.Owner)
 			for _, template := range templates(g) {
 				add(other, template.Name, template.KeyName)
 				add(role, template.Profile.Value)
+				addOwner(template.Owner)
 			}
 			for _, instance := range g.Instances.Value {
 				if node := instance.Node.Value; node != nil && !strings.Contains(node.Name, ".") {

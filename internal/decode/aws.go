@@ -21,6 +21,7 @@ func Cluster(c *ekstypes.Cluster) evidence.Cluster {
 	cluster := evidence.Cluster{
 		Name: aws.ToString(c.Name), Status: string(c.Status), Version: aws.ToString(c.Version),
 		Endpoint: aws.ToString(c.Endpoint), Role: aws.ToString(c.RoleArn),
+		Owner: Owner(aws.ToString(c.Name), c.Tags),
 	}
 	if parsed, err := arn.Parse(aws.ToString(c.Arn)); err == nil {
 		cluster.Partition, cluster.Region, cluster.Account = parsed.Partition, parsed.Region, parsed.AccountID
@@ -64,6 +65,7 @@ func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
 		g.Kind = evidence.ManagedCustomAMI
 	}
 	g.OS = awsname.OS(g.AMIType)
+	g.Owner = Owner(aws.ToString(n.NodegroupName), n.Tags)
 	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(aws.ToString(n.ReleaseVersion))
 	if g.OS != evidence.Bottlerocket {
 		g.AMIRelease = awsname.Release(aws.ToString(n.ReleaseVersion))

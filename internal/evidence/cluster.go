@@ -38,6 +38,7 @@ type Cluster struct {
 	Access Fact[APIAccess]  `json:"access,omitzero"`
 	VPC    VPC              `json:"vpc,omitzero"`
 	Addons map[string]Addon `json:"addons,omitempty"`
+	Owner  Owner            `json:"owner,omitzero"`
 
 	// Entries holds, by node role ARN, its access entry. A nil entry is known not to exist.
 	Entries map[string]*AccessEntry `json:"entries,omitempty"`

@@ -83,6 +83,9 @@ type Group struct {
 	InstanceTypes   []string `json:"instanceTypes,omitempty"`
 	// ImageOverrides holds the overrides of a mixed instances policy that name an AMI of their own.
 	ImageOverrides []ImageOverride `json:"imageOverrides,omitempty"`
+	// MixedInstances says whether a self-managed group names its template in a mixed instances policy.
+	MixedInstances Fact[bool] `json:"mixedInstances,omitzero"`
+	Owner          Owner      `json:"owner,omitzero"`
 	// ScalingRole is the ARN of the service-linked role that launches the instances, if it has a suffix.
 	ScalingRole string `json:"scalingRole,omitempty"`
 	// Role is the ARN of the next node's role: a key of [Cluster.Roles].
@@ -146,6 +149,7 @@ type Template struct {
 	Volumes       []Volume   `json:"volumes,omitempty"`
 	// Kubelet is an EC2NodeClass's spec.kubelet, as JSON.
 	Kubelet string `json:"kubelet,omitempty"`
+	Owner   Owner  `json:"owner,omitzero"`
 }
 
 // Volume is a block device mapping.

@@ -30,6 +30,7 @@ type Role struct {
 	TrustedServices Fact[[]string] `json:"trustedServices,omitzero"`
 	// Decisions holds IAM's simulation of each action that the role needs.
 	Decisions map[string]Decision `json:"decisions,omitempty"`
+	Owner     Owner               `json:"owner,omitzero"`
 }
 
 // Decision is the result of simulating an action.

@@ -43,6 +43,7 @@ type Subnet struct {
 	Outpost       bool         `json:"outpost,omitempty"`
 	// PublicAccessBlock is the mode of VPC Block Public Access, and empty where that is off.
 	PublicAccessBlock string `json:"publicAccessBlock,omitempty"`
+	Owner             Owner  `json:"owner,omitzero"`
 }
 
 // The modes of VPC Block Public Access.
@@ -64,6 +65,7 @@ type RouteTable struct {
 	Main    bool     `json:"main,omitempty"`
 	Subnets []string `json:"subnets,omitempty"`
 	Routes  []Route  `json:"routes"`
+	Owner   Owner    `json:"owner,omitzero"`
 }
 
 // Route leads a CIDR or a prefix list to a target: "local", or an ID such as nat-0a1b2c3d.
@@ -89,6 +91,7 @@ type ACL struct {
 	Subnets  []string  `json:"subnets,omitempty"`
 	Inbound  []ACLRule `json:"inbound"`
 	Outbound []ACLRule `json:"outbound"`
+	Owner    Owner     `json:"owner,omitzero"`
 }
 
 // ACLRule is an entry of a network ACL. The lowest number that matches decides.
@@ -104,6 +107,7 @@ type SecurityGroup struct {
 	ID       string      `json:"id"`
 	Inbound  []GroupRule `json:"inbound,omitempty"`
 	Outbound []GroupRule `json:"outbound,omitempty"`
+	Owner    Owner       `json:"owner,omitzero"`
 }
 
 // GroupRule lets some ports through, to or from any of its peers.

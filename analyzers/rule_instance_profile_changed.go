@@ -1,0 +1,92 @@
+package analyzers
+
+import (
+	"regexp"
+	"slices"
+
+	"eksjoin-doctor/internal/evidence"
+)
+
+var _ = register(rule{
+	id:    "instance-profile-changed",
+	stage: stageAuth,
+	title: "Running instances have another instance profile than their template gave them",
+	explain: "A node signs in with the role of its instance profile. Automation that puts its own profile on every " +
+		"instance, such as a Systems Manager Quick Setup or an AWS Config remediation, takes the node role away. " +
+		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
+	fix: "Exempt the nodes from whatever changes their profile. If it is there to give them some permissions, " +
+		"add those to the node role. Do not admit the other role to the cluster.",
+	links:    []string{userGuide("create-node-role")},
+	symptoms: []string{"node-unauthorized", "image-pull-failed", "cni-not-ready", "bootstrap-failed", "userdata-aborted"},
+	check:    checkProfileIsKept,
+})
+
+func checkProfileIsKept(p *pass) {
+	if p.isNext() || !p.instance.Profile.Known {
+		p.skip("the instance's profile")
+		return
+	}
+	if !p.launch.profileChanged {
+		return
+	}
+	given, has := p.launch.profile.Value, p.instance.Profile.Value
+	f := fault{
+		effect: blocksReady, recovery: needsReplacing,
+		summary: "The instances were launched with the instance profile " + given + " and now have " + has +
+			", so they no longer have the node role.",
+		evidence: []Evidence{
+			field(p.launch.source, "IamInstanceProfile", has).marking(has),
+			field(templateName(profileSource(p)), "IamInstanceProfile", given),
+		},
+	}
+	if has == "" {
+		f.summary = "The instances were launched with the instance profile " + given + " and now have none, " +
+			"so they cannot authenticate."
+		f.evidence[0] = field(p.launch.source, "IamInstanceProfile", "none")
+	}
+	// Where aws-auth and the Nodes are out of sight, the cluster may admit the other role after all.
+	if _, lacked := lookUp(p, p.cluster.Profiles[has].Role); has != "" && lacked != "" && !p.instance.Node.Known {
+		f.confidence = possible
+	}
+	p.report(f)
+}
+
+// karpenterProfile matches the profiles that Karpenter makes: the cluster's name and a hash.
+var karpenterProfile = regexp.MustCompile(`_\d{6,}$`)
+
+// profileSource is the template that gave the instance its profile, or nil.
+func profileSource(p *pass) *evidence.Template {
+	// A class keeps no versions, so only a profile that Karpenter cannot have made is known not to be an earlier one.
+	if class := p.group.Next; p.group.Kind.IsKarpenter() && class != nil {
+		if karpenterProfile.MatchString(class.Profile.Value) && !karpenterProfile.MatchString(p.instance.Profile.Value) {
+			return class
+		}
+		return nil
+	}
+	return p.template
+}
+
+// restoreProfile has the other rules judge the role that the instance was given, so that none of them asks
+// for rights for a foreign one. A role that the cluster admits as a node's was chosen on purpose.
+func restoreProfile(p *pass) {
+	if p.isNext() || p.offline() || !p.launch.profile.Known {
+		return
+	}
+	source, has := profileSource(p), p.launch.profile.Value
+	if source == nil || source.Profile.Value == "" || source.Profile.Value == has {
+		return
+	}
+	given, role := p.cluster.Profiles[source.Profile.Value].Role, p.cluster.Profiles[has].Role
+	if given == "" && (p.group.Kind.IsManaged() || source == p.group.Next) {
+		given = p.group.Role
+	}
+	mapped, _ := lookUp(p, role)
+	isNodeEntry := mapped.entry != nil && mapped.entry.Type != "STANDARD"
+	isNodeRow := mapped.row != nil && slices.Contains(mapped.row.Groups, "system:nodes")
+	if role != "" && (role == given || isNodeEntry || isNodeRow) {
+		return
+	}
+	p.launch.profileChanged = true
+	p.launch.profile = source.Profile
+	p.launch.role = given
+}

@@ -1,0 +1,147 @@
+package analyzers
+
+import (
+	"slices"
+
+	"eksjoin-doctor/internal/evidence"
+)
+
+// The steps for a launch template that no tool is seen to own. They go through files, because the
+// snapshot holds only some of a template's settings, and its user data only with the secrets masked.
+
+const (
+	userDataFile = "user-data"
+	templateFile = "launch-template.json"
+	// newVersion is the shell's word for the number of the version that an earlier step made.
+	newVersion = `"$VERSION"`
+	// encodedUserData is the shell's word for template data that holds the file.
+	encodedUserData = `"{\"UserData\":\"$(base64 < ` + userDataFile + ` | tr -d '\n')\"}"`
+)
+
+func (r *repair) rollOutByHand() {
+	source := r.source
+	hasTemplate := source != nil && source.ID != "" && source.Version != "" && source.Gone == ""
+	// A managed group's AMI type is fixed when the group is created.
+	changesAMIType := r.group.Kind == evidence.Managed && slices.Contains(r.settings, imageSetting)
+	switch {
+	case r.settings == nil && r.mustBeMadeAgain():
+		r.remakeGroup()
+	case r.settings == nil:
+		r.replaceInstances()
+	case r.group.Status == evidence.StatusDeleted:
+		r.remakeGroup()
+	case r.group.Kind.IsManaged() && (!hasTemplate || changesAMIType):
+		r.copyNodegroup(false)
+	case hasTemplate:
+		r.createVersion()
+		r.moveToNewVersion()
+	case source != nil && source.ID == "" && source.Wanted == "" && r.group.ScalingGroup != "":
+		name := source.Name + "-2"
+		r.add(stepChange, "A launch configuration cannot be changed. In the EC2 console, copy "+source.Name+
+			" to "+name+", and make the change in the copy.")
+		r.add(stepApply, "Move the group to the copy.", r.updateScalingGroup("--launch-configuration-name", name))
+		r.replaceInstances()
+	default:
+		r.add(stepChange, "Make the change in whatever launches the instances.")
+		r.replaceInstances()
+	}
+}
+
+func (r *repair) readTemplate(version, field, format string) string {
+	return r.next.aws("ec2", "describe-launch-template-versions", "--launch-template-id", r.source.ID,
+		"--versions", version, "--query", "LaunchTemplateVersions[0]."+field, "--output", format)
+}
+
+// createVersion leaves the new version's number in the shell's variable VERSION.
+func (r *repair) createVersion() {
+	create := "VERSION=$(" + r.next.aws("ec2", "create-launch-template-version", "--launch-template-id", r.source.ID,
+		"--query", "LaunchTemplateVersion.VersionNumber", "--output", "text")
+	var save, edits, creates []string
+	base := command(r.source.Version)
+	others := slices.DeleteFunc(slices.Clone(r.settings), func(s *setting) bool { return s == userDataSetting })
+	if len(others) > 0 {
+		save = append(save, r.readTemplate(r.source.Version, "LaunchTemplateData", "json")+" > "+templateFile)
+		edits = append(edits, templateFile+underKeys(others))
+		creates = append(creates, create+" --launch-template-data file://"+templateFile+")")
+		base = newVersion
+	}
+	if len(others) < len(r.settings) {
+		save = append(save, r.saveUserData())
+		edits = append(edits, "the file "+userDataFile)
+		creates = append(creates, create+" --source-version "+base+" --launch-template-data "+encodedUserData+")")
+	}
+	r.add(stepChange, "Save what "+templateName(r.source)+" holds.", save...)
+	r.add(stepChange, "Make the change in "+list(edits)+".")
+	r.add(stepApply, "Create a new version of the template. Run the later steps in the same shell.", creates...)
+}
+
+func underKeys(settings []*setting) string {
+	var keys []string
+	for _, s := range settings {
+		if s.templateKey != "" {
+			keys = append(keys, s.templateKey)
+		}
+	}
+	if keys == nil {
+		return ""
+	}
+	return " (" + list(keys) + ")"
+}
+
+func (r *repair) saveUserData() string {
+	document, isRead := r.source.UserData.Get()
+	if isRead && document.Text == "" {
+		return ": > " + userDataFile // the CLI would print None
+	}
+	line := r.readTemplate(r.source.Version, "LaunchTemplateData.UserData", "text")
+	for range 1 + document.Bytes.ExtraBase64 {
+		line += " | base64 --decode"
+	}
+	if document.Bytes.Gzip {
+		line += " | gzip --decompress"
+	}
+	return line + " > " + userDataFile
+}
+
+// moveToNewVersion has the group launch $VERSION, and replaces the instances that need it.
+func (r *repair) moveToNewVersion() {
+	group, id := r.group, r.source.ID
+	const move = "Move the group to the new version."
+	switch mixed, known := group.MixedInstances.Get(); {
+	case r.mustBeMadeAgain() && group.Owner.Tool != "":
+		r.add(stepChange, "Name the new version where the group is defined.")
+		r.remakeGroup()
+		return
+	case r.mustBeMadeAgain():
+		r.copyNodegroup(true)
+		return
+	case group.Kind.IsManaged():
+		update := r.onNodegroup(group.Name, "update-nodegroup-version") + r.newVersionFlag()
+		if group.Owner.Tool == evidence.Eksctl {
+			update = command("eksctl", "upgrade", "nodegroup", "--cluster", r.cluster.Name, "--name", group.Name,
+				"--region", r.cluster.Region) + " --launch-template-version " + newVersion
+		}
+		r.add(stepReplace, move+" EKS then replaces its nodes.", update).Disrupts = r.disruption(drainedByEKS)
+		return
+	case r.source.Wanted == "$Latest" || group.ScalingGroup == "":
+	case r.source.Wanted == "$Default":
+		r.add(stepApply, "Make it the default version, which this group launches, as may others.",
+			r.next.aws("ec2", "modify-launch-template", "--launch-template-id", id)+" --default-version "+newVersion)
+	case mixed || !known:
+		// The flag --launch-template would take the place of a mixed instances policy.
+		r.add(stepApply, move+" Do that in the EC2 console, which keeps a mixed instances policy as it is.")
+	default:
+		r.add(stepApply, move, r.updateScalingGroup("--launch-template", "LaunchTemplateId="+id+",Version=")+newVersion)
+	}
+	r.replaceInstances()
+}
+
+func (r *repair) updateScalingGroup(flag, value string) string {
+	update := r.next.aws("autoscaling", "update-auto-scaling-group", "--auto-scaling-group-name", r.group.ScalingGroup)
+	return update + " " + command(flag, value)
+}
+
+// newVersionFlag names $VERSION of the template to EKS.
+func (r *repair) newVersionFlag() string {
+	return " " + command("--launch-template", "id="+r.source.ID+",version=") + newVersion
+}
