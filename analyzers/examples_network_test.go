@@ -54,7 +54,11 @@ var _ = addExamples("security-group-blocks",
 	accountExample{
 		name: "own-group-not-admitted", change: func(a *account) { a.missing(); a.ownSecurityGroup(); a.logs(apiTimeout) },
 		want: want("error security-group-blocks", "error endpoint-unreachable consequence"),
-		says: want("authorize-security-group-ingress --group-id sg-cluster", "GroupId=sg-nodes", "from subnet-app", "--region us-west-2"),
+		says: want("Add the cluster security group, sg-cluster", "from subnet-app"),
+	},
+	accountExample{
+		name: "only-https-is-missing", change: (*account).lacksOnlyHTTPS, want: want("error security-group-blocks"),
+		says: want("authorize-security-group-ingress --group-id sg-cluster", "GroupId=sg-nodes", "--region us-west-2"),
 	},
 	accountExample{
 		name: "no-outbound-rule", change: func(a *account) { a.missing(); a.vpc.SecurityGroups.Value[0].Outbound = nil },

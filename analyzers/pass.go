@@ -59,10 +59,7 @@ func (p *pass) complete(f fault) *fault {
 	}
 	f.fix = cmp.Or(f.fix, p.rule.fix)
 	f.fallback = cmp.Or(f.fallback, p.rule.fallback)
-	f.changes = cmp.Or(f.changes, p.rule.changes, settingIn(f.fix))
-	if f.changes == noLaunchSetting {
-		f.changes = nil
-	}
+	f.changes = settingOf(&f)
 	if f.recovery == "" {
 		f.recovery = recoversByItself
 		if s := p.rule.stage; s != stageLaunch && s != stageNetwork && s != stageAuth && s != stageReady {

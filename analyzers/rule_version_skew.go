@@ -31,6 +31,9 @@ var _ = register(rule{
 			allowed = 2
 		}
 		f := fault{evidence: []Evidence{cited}, effect: degrades, fix: fmt.Sprintf("Use an AMI for Kubernetes 1.%d.", server)}
+		if p.group.Kind == evidence.Managed {
+			f.changes = groupVersion
+		}
 		switch {
 		case kubelet > server:
 			f.summary = fmt.Sprintf("kubelet 1.%d is newer than the control plane's 1.%d, which is not supported.", kubelet, server)

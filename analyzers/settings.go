@@ -24,7 +24,13 @@ type setting struct {
 var (
 	// someLaunchSetting is one that only the fault's own words name.
 	someLaunchSetting = &setting{}
-	userDataSetting   = &setting{
+	// wholeTemplate is for a group that needs another template, which a managed one cannot be given.
+	wholeTemplate = &setting{}
+	// groupVersion is the Kubernetes version of a managed group whose AMI is chosen by EKS.
+	groupVersion = &setting{
+		terraform: "version of aws_eks_node_group", module: "kubernetes_version", stack: "Version of AWS::EKS::Nodegroup",
+	}
+	userDataSetting = &setting{
 		templateKey: "UserData", class: "spec.userData", terraform: "user_data",
 		module: "cloudinit_pre_nodeadm, pre_bootstrap_user_data or bootstrap_extra_args",
 		eksctl: "preBootstrapCommands or overrideBootstrapCommand",
@@ -59,16 +65,24 @@ var noLaunchSetting = &setting{}
 
 // settingOfFix holds the fixes that several rules or tables of failures share.
 var settingOfFix = map[string]*setting{
-	diskFix: volumeSetting, metadataFix: metadataSetting, profileFix: profileSetting, imageGoneFix: imageSetting,
-	groupGoneFix: groupsSetting, profileGoneFix: profileSetting, keyPairGoneFix: keyPairSetting,
+	diskFix: volumeSetting, profileFix: profileSetting, imageGoneFix: imageSetting, groupGoneFix: groupsSetting,
+	profileGoneFix: profileSetting, keyPairGoneFix: keyPairSetting, templateGoneFix: wholeTemplate,
+	// A template that turns metadata off has a fault of its own, so this one is left with a firewall or a proxy.
+	metadataFix: noLaunchSetting,
 }
 
-// settingIn is the setting that a fix changes, if the fix is a shared one or is built on [newVersionFix].
-func settingIn(fix string) *setting {
-	if strings.Contains(fix, newVersionFix) {
-		return cmp.Or(settingOfFix[fix], someLaunchSetting)
+// settingOf is the setting of the launch template that a fault's fix changes, or nil.
+func settingOf(f *fault) *setting {
+	changes := cmp.Or(settingOfFix[f.fix], f.changes, f.rule.changes)
+	switch {
+	case changes == noLaunchSetting:
+		return nil
+	case changes == nil && strings.Contains(f.fix, newVersionFix):
+		return someLaunchSetting
+	case changes == profileSetting && f.pass.group.Kind.IsManaged():
+		return wholeTemplate // EKS makes the profile along with the group
 	}
-	return nil
+	return changes
 }
 
 // settingFor is what [remedy] changes for an innermost error. It is nil where the rule knows better.

@@ -25,6 +25,8 @@ type repair struct {
 	// settings are those of the launch template that change, and source the version to start from.
 	settings []*setting
 	source   *evidence.Template
+	// changedFor names the rules whose fixes change them.
+	changedFor []string
 	// classPatches holds JSON patches for a pool's class. byHand says that some change has none.
 	classPatches []string
 	byHand       bool
@@ -74,11 +76,19 @@ func (r *repair) add(kind, text string, commands ...string) *Step {
 	return &r.steps[len(r.steps)-1]
 }
 
+// makeChange starts a sentence, which says whose change is meant if the group has several causes.
+func (r *repair) makeChange() string {
+	if slices.ContainsFunc(r.causes[1:], func(c *cause) bool { return c.because == nil }) {
+		return "Make the change for " + list(r.changedFor)
+	}
+	return "Make the change"
+}
+
 // dropWrongPlace keeps a fix from sending the user to a launch template that is not theirs to edit.
 func (r *repair) dropWrongPlace(c *cause) {
 	place := "."
 	if isPool(r.group) {
-		place = " in " + r.className() + "."
+		place = " in " + r.placeInClass([]*setting{cmp.Or(c.lead.changes, someLaunchSetting)}) + "."
 	} else if _, isOwned := launchOwner(r.group, nil); !r.live() || (!isOwned && r.group.Own != nil) {
 		return
 	}
@@ -137,6 +147,7 @@ func (r *repair) take(c *cause) {
 		if !slices.Contains(r.settings, lead.changes) {
 			r.settings = append(r.settings, lead.changes)
 		}
+		r.changedFor = appendNew(r.changedFor, c.Rule)
 		if lead.classPatch != "" {
 			r.classPatches = append(r.classPatches, lead.classPatch)
 		}
@@ -192,7 +203,7 @@ func (r *repair) rollOut() {
 	owner, isOwned := launchOwner(r.group, r.settings)
 	isOwned = isOwned && r.settings != nil && !isPool(r.group)
 	if isOwned {
-		r.add(stepChange, owner.instruct("Make the change"))
+		r.add(stepChange, owner.instruct(r.makeChange()))
 	}
 	inTerraform := isOwned && owner.Tool == evidence.Terraform
 	remakes := r.group.Owner.Tool == evidence.Terraform && r.mustBeMadeAgain()

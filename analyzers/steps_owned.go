@@ -92,17 +92,21 @@ func (r *repair) classFields(settings []*setting) string {
 	return list(fields)
 }
 
+func (r *repair) placeInClass(settings []*setting) string {
+	if fields := r.classFields(settings); fields != "" {
+		return fields + " of " + r.className()
+	}
+	return r.className()
+}
+
 // changeClass never touches a launch template: Karpenter writes its own, and soon deletes them.
 func (r *repair) changeClass() {
 	if r.settings == nil {
 		return
 	}
-	place := r.className()
-	if fields := r.classFields(r.settings); fields != "" {
-		place = fields + " of " + place
-	}
-	step := r.add(stepChange, "Make the change in "+place+", and in the manifest or chart that it comes from.")
-	if kind, name, isRead := strings.Cut(r.className(), "/"); isRead {
+	place := r.placeInClass(r.settings)
+	step := r.add(stepChange, r.makeChange()+" in "+place+", and in the manifest or chart that it comes from.")
+	if kind, name, isRead := strings.Cut(r.className(), "/"); isRead && r.group.Next.Gone == "" {
 		kind = strings.ToLower(kind)
 		step.Commands = []string{command("kubectl", "edit", kind, name)}
 		if !r.byHand {

@@ -13,9 +13,9 @@ import (
 // The steps that replace instances, or a whole group.
 
 const (
-	replaceThem   = "Replace the instances that have the fault, because they do not recover by themselves."
+	replaceThem   = "With the cause fixed, replace the instances that had it. They do not recover by themselves."
 	drainedByEKS  = "EKS drains them first."
-	nodegroupFile = "nodegroup.yaml"
+	nodegroupFile = "nodegroup.json"
 )
 
 // disruptionOf says what becomes of the pods on these instances. It is empty where none can have any.
@@ -126,16 +126,16 @@ func (r *repair) copyNodegroup(toNewVersion bool) {
 	query := "nodegroup.{" + strings.Join(r.nodegroupFields(), ",") + "}"
 	// The CLI refuses a null, which is what it prints for a setting that the group lacks.
 	r.add(stepReplace, why+"Save its settings.",
-		r.onNodegroup(old, "describe-nodegroup", "--query", query, "--output", "yaml")+
-			" | grep -v ': null$' > "+nodegroupFile)
-	create := r.onNodegroup(r.target, "create-nodegroup", "--cli-input-yaml", "file://"+nodegroupFile)
+		r.onNodegroup(old, "describe-nodegroup", "--query", query, "--output", "json")+
+			" | grep -v ': null,$' > "+nodegroupFile)
+	create := r.onNodegroup(r.target, "create-nodegroup", "--cli-input-json", "file://"+nodegroupFile)
 	if toNewVersion {
 		create += r.newVersionFlag()
 	} else if own := r.group.Own; own != nil && own.ID != "" && own.Gone == "" {
 		create += " " + command("--launch-template", "id="+own.ID+",version="+cmp.Or(own.Version, own.Wanted))
 	}
 	if r.settings != nil && !toNewVersion {
-		r.add(stepChange, "Make the change in "+nodegroupFile+": in amiType or diskSize, or else in a launchTemplate "+
+		r.add(stepChange, r.makeChange()+" in "+nodegroupFile+": in amiType or diskSize, or else in a launchTemplate "+
 			"that you create and name there.")
 	}
 	r.add(stepReplace, "Create the new group, "+r.target+".", create,
@@ -147,7 +147,7 @@ func (r *repair) copyNodegroup(toNewVersion bool) {
 // nodegroupFields selects, in JMESPath, what DescribeNodegroup shows and CreateNodegroup takes.
 func (r *repair) nodegroupFields() []string {
 	fields := []string{
-		"nodeRole", "subnets", "scalingConfig", "capacityType", "labels", "taints", "tags",
+		"subnets", "scalingConfig", "capacityType", "labels", "taints", "tags",
 		"updateConfig", "nodeRepairConfig", "warmPoolConfig",
 	}
 	// EKS refuses a setting that the launch template has too.
@@ -161,6 +161,8 @@ func (r *repair) nodegroupFields() []string {
 	if r.group.Kind != evidence.ManagedCustomAMI {
 		fields = append(fields, "amiType")
 	}
+	// The last field is never null, so that the JSON stays valid once the null ones are dropped.
+	fields = append(fields, "nodeRole")
 	for i, name := range fields {
 		fields[i] = name + ":" + name
 	}

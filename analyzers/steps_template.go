@@ -20,30 +20,50 @@ const (
 
 func (r *repair) rollOutByHand() {
 	source := r.source
-	hasTemplate := source != nil && source.ID != "" && source.Version != "" && source.Gone == ""
+	isUsable := source != nil && source.Gone == "" && !slices.Contains(r.settings, wholeTemplate)
+	hasTemplate := isUsable && source.ID != "" && source.Version != ""
 	// A managed group's AMI type is fixed when the group is created.
 	changesAMIType := r.group.Kind == evidence.Managed && slices.Contains(r.settings, imageSetting)
+	changesVersion := slices.Contains(r.settings, groupVersion)
 	switch {
-	case r.settings == nil && r.mustBeMadeAgain():
+	case r.group.Status == evidence.StatusDeleted, r.settings == nil && r.mustBeMadeAgain():
 		r.remakeGroup()
 	case r.settings == nil:
 		r.replaceInstances()
-	case r.group.Status == evidence.StatusDeleted:
-		r.remakeGroup()
-	case r.group.Kind.IsManaged() && (!hasTemplate || changesAMIType):
+		r.retryUpdate()
+	case changesVersion && len(r.settings) == 1 && !r.mustBeMadeAgain():
+		r.add(stepReplace, "Update the group to the cluster's version.",
+			r.onNodegroup(r.group.Name, "update-nodegroup-version", "--kubernetes-version", r.cluster.Version),
+		).Disrupts = r.disruption(drainedByEKS)
+	case r.group.Kind.IsManaged() && (!hasTemplate || changesAMIType || changesVersion):
 		r.copyNodegroup(false)
 	case hasTemplate:
 		r.createVersion()
 		r.moveToNewVersion()
-	case source != nil && source.ID == "" && source.Wanted == "" && r.group.ScalingGroup != "":
+	case isUsable && source.ID == "" && source.Wanted == "" && r.group.ScalingGroup != "":
 		name := source.Name + "-2"
 		r.add(stepChange, "A launch configuration cannot be changed. In the EC2 console, copy "+source.Name+
 			" to "+name+", and make the change in the copy.")
 		r.add(stepApply, "Move the group to the copy.", r.updateScalingGroup("--launch-configuration-name", name))
 		r.replaceInstances()
 	default:
-		r.add(stepChange, "Make the change in whatever launches the instances.")
+		r.add(stepChange, r.makeChange()+" in whatever launches the instances.")
 		r.replaceInstances()
+	}
+}
+
+// retryUpdate repeats an update that EKS rolled back for a fault outside the template.
+func (r *repair) retryUpdate() {
+	update, failed := failedUpdate(r.group)
+	if !failed || update.Type != "VersionUpdate" || r.causes[0].Severity != Error {
+		return
+	}
+	step := r.add(stepReplace, "Start the update that failed again, in the way that you first did.")
+	step.Disrupts = r.disruption(drainedByEKS)
+	if tried := triedTemplate(r.group); tried != nil && r.group.Owner.Tool == "" {
+		step.Text = "Start the update that failed again."
+		step.Commands = []string{r.onNodegroup(r.group.Name, "update-nodegroup-version",
+			"--launch-template", "id="+tried.ID+",version="+tried.Version)}
 	}
 }
 
@@ -71,7 +91,7 @@ func (r *repair) createVersion() {
 		creates = append(creates, create+" --source-version "+base+" --launch-template-data "+encodedUserData+")")
 	}
 	r.add(stepChange, "Save what "+templateName(r.source)+" holds.", save...)
-	r.add(stepChange, "Make the change in "+list(edits)+".")
+	r.add(stepChange, r.makeChange()+" in "+list(edits)+".")
 	r.add(stepApply, "Create a new version of the template. Run the later steps in the same shell.", creates...)
 }
 

@@ -148,6 +148,7 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 	r.gaps.record("permissions of role "+lastPart(arn), simulating)
 	if r.gaps.record("role "+lastPart(arn), getting) {
 		role.CreatedAt, role.TrustedServices = utc(described.CreateDate), trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
+		role.Owner = decode.RoleOwner(described)
 	}
 	return role, getting == nil || len(role.Decisions) > 0
 }

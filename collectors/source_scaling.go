@@ -127,6 +127,7 @@ func readScalingGroup(ctx context.Context, r *reading, g *group) (gone bool) {
 	}
 	if !g.managed {
 		g.CreatedAt = utc(scaling.CreatedTime)
+		decode.ScalingGroup(&g.Group, scaling)
 	}
 	return false
 }

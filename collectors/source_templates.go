@@ -254,6 +254,7 @@ func sourceOfTemplate(version ec2types.LaunchTemplateVersion) *launchSource {
 			tags = append(tags, spec.Tags...)
 		}
 	}
+	t.Owner = decode.EC2Owner(version.LaunchTemplateName, tags)
 	return &launchSource{template: t, userData: aws.ToString(data.UserData), tags: decode.OwnerTags(tags)}
 }
 
@@ -271,7 +272,7 @@ func (r *region) describeLaunchConfiguration(ctx context.Context, name string) (
 	}
 	c := found[0]
 	t := evidence.Template{
-		Name: name, CreatedAt: utc(c.CreatedTime),
+		Name: name, CreatedAt: utc(c.CreatedTime), Owner: decode.Owner(name, nil),
 		Image: aws.ToString(c.ImageId), InstanceType: aws.ToString(c.InstanceType), KeyName: aws.ToString(c.KeyName),
 		SecurityGroups: lists.Keep(c.SecurityGroups, func(group string) bool { return strings.HasPrefix(group, "sg-") }),
 		Profile:        evidence.Known(lastPart(aws.ToString(c.IamInstanceProfile))), PublicAddress: factOf(c.AssociatePublicIpAddress),

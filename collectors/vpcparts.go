@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
@@ -62,11 +63,13 @@ func subnetOf(s ec2types.Subnet) evidence.Subnet {
 		HasIPv6: len(s.Ipv6CidrBlockAssociationSet) > 0, AssignsIPv6: aws.ToBool(s.AssignIpv6AddressOnCreation),
 		FreeAddresses: int(aws.ToInt32(s.AvailableIpAddressCount)), MapsPublicIP: aws.ToBool(s.MapPublicIpOnLaunch),
 		Outpost: aws.ToString(s.OutpostArn) != "", PublicAccessBlock: publicAccessBlockOf(s),
+		Owner: decode.EC2Owner(nil, s.Tags),
 	}
 }
 
 func routeTableOf(in ec2types.RouteTable) evidence.RouteTable {
 	table := evidence.RouteTable{ID: aws.ToString(in.RouteTableId), Routes: lists.Convert(in.Routes, routeOf)}
+	table.Owner = decode.EC2Owner(nil, in.Tags)
 	for _, association := range in.Associations {
 		if state := association.AssociationState; state != nil && state.State != ec2types.RouteTableAssociationStateCodeAssociated {
 			continue
@@ -108,6 +111,7 @@ func tcpPorts(protocol *string, from, to *int32) (evidence.Ports, bool) {
 func aclOf(in ec2types.NetworkAcl) evidence.ACL {
 	acl := evidence.ACL{
 		ID:      aws.ToString(in.NetworkAclId),
+		Owner:   decode.EC2Owner(nil, in.Tags),
 		Subnets: lists.Convert(in.Associations, func(a ec2types.NetworkAclAssociation) string { return aws.ToString(a.SubnetId) }),
 	}
 	for _, entry := range in.Entries {
@@ -129,7 +133,10 @@ func aclOf(in ec2types.NetworkAcl) evidence.ACL {
 }
 
 func securityGroupOf(g ec2types.SecurityGroup) evidence.SecurityGroup {
-	return evidence.SecurityGroup{ID: aws.ToString(g.GroupId), Inbound: groupRules(g.IpPermissions), Outbound: groupRules(g.IpPermissionsEgress)}
+	return evidence.SecurityGroup{
+		ID: aws.ToString(g.GroupId), Inbound: groupRules(g.IpPermissions), Outbound: groupRules(g.IpPermissionsEgress),
+		Owner: decode.EC2Owner(g.GroupName, g.Tags),
+	}
 }
 
 func groupRules(permissions []ec2types.IpPermission) (rules []evidence.GroupRule) {

@@ -31,12 +31,15 @@ func fixesOf(findings []analyzers.Finding) []fixView {
 	fixes := make([]fixView, len(findings))
 	shown := map[string]bool{}
 	for i, f := range findings {
-		fix := fixView{Text: joinKnown(" ", f.Fix, recoveryNote(f))}
+		fix := fixView{Text: f.Fix}
+		if last < 0 {
+			fix.Text = joinKnown(" ", f.Fix, recoveryNote(f))
+		}
 		if len(f.Steps) == 0 {
 			fix.Commands = f.Commands
 		}
 		if i < last && slices.ContainsFunc(f.Steps, isShared) {
-			fix.Text += " The steps go on under " + findings[last].Rule + ", and cover both."
+			fix.Text += " The steps go on under " + findings[last].Rule + ", and cover this fault too."
 		}
 		for _, step := range f.Steps {
 			key := step.Text + strings.Join(step.Commands, "\n")
@@ -53,7 +56,7 @@ func fixesOf(findings []analyzers.Finding) []fixView {
 // recoveryNote stands in for the steps, which need an account.
 func recoveryNote(f analyzers.Finding) string {
 	switch {
-	case len(f.Instances) == 0 || len(f.Steps) > 0:
+	case len(f.Instances) == 0:
 		return ""
 	case f.Recovery == "replace":
 		return "Then replace the instances: they do not recover by themselves."

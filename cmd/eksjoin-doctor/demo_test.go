@@ -53,3 +53,30 @@ func TestEachDemoFindsItsFaultLiveAndFromItsBundle(t *testing.T) {
 		})
 	}
 }
+
+func TestAnonymizedStepsKeepTheOwnerAndHideItsName(t *testing.T) {
+	for _, format := range []string{"text", "json", "markdown", "html"} {
+		plain := printed(t, "demo", "stack-owns-template", "-o", format)
+		hidden := printed(t, "demo", "stack-owns-template", "-o", format, "--anonymize")
+		for _, name := range []string{"checkout-fleet", "CheckoutNodes"} {
+			if !strings.Contains(plain, name) || strings.Contains(hidden, name) {
+				t.Errorf("%s should show %s only without --anonymize:\n%s", format, name, hidden)
+			}
+		}
+		if !strings.Contains(hidden, "cloudformation deploy") {
+			t.Errorf("%s lost the stack:\n%s", format, hidden)
+		}
+	}
+}
+
+func TestMarkdownHoldsWhatATicketIsAskedFor(t *testing.T) {
+	ticket := printed(t, "demo", "no-egress-route", "-o", "markdown")
+	for _, text := range []string{
+		"| Cluster ARN | arn:aws:eks:us-west-2:111122223333:cluster/prod |", "| VPC | vpc-", "| Subnets | subnet-",
+		"### Network path", " to API server: ", " to ec2: ",
+	} {
+		if !strings.Contains(ticket, text) {
+			t.Errorf("the ticket lacks %q:\n%s", text, ticket)
+		}
+	}
+}

@@ -99,6 +99,9 @@ func (i *Instance) describe() wireInstance {
 		ID: i.ID, Image: g.image.ID, Type: instanceType, LaunchedAt: i.LaunchedAt, State: i.State, Zone: i.subnet.Zone, Metadata: "enabled",
 		Tags: each(sortedKeys(i.tags), func(key string) wireTag { return wireTag{key, i.tags[key]} }),
 	}
+	if i.version != nil && i.version.MetadataOff {
+		described.Metadata = "disabled"
+	}
 	if g.OS == evidence.Windows {
 		described.Platform = "windows"
 	}
@@ -107,8 +110,8 @@ func (i *Instance) describe() wireInstance {
 		return described
 	}
 	described.Subnet, described.Address, described.DNSName = i.subnet.ID, i.address, i.nodeName()
-	described.SecurityGroups = holding("groupId", g.SecurityGroup)
-	described.Profile = new("arn:aws:iam::" + g.cluster.Account + ":instance-profile/" + g.profile)
+	described.SecurityGroups = holding("groupId", i.securityGroup)
+	described.Profile = new("arn:aws:iam::" + g.cluster.Account + ":instance-profile/" + i.profile)
 	return described
 }
 
@@ -179,6 +182,7 @@ type wireVersion struct {
 		Type          string       `xml:"instanceType,omitempty"`
 		SecurityGroup string       `xml:"securityGroupIdSet>item"`
 		Profile       *string      `xml:"iamInstanceProfile>name"`
+		Metadata      *string      `xml:"metadataOptions>httpEndpoint"`
 		Volumes       []wireVolume `xml:"blockDeviceMappingSet>item"`
 	} `xml:"launchTemplateData"`
 }
@@ -203,6 +207,9 @@ func (v *Version) describe() wireVersion {
 	data.UserData, data.Image, data.KeyPair, data.SecurityGroup = encode(v.UserData), v.Image, v.KeyPair, v.SecurityGroup
 	if v.Profile != "" {
 		data.Profile, data.Type = &v.Profile, instanceType
+	}
+	if v.MetadataOff {
+		data.Metadata = new("disabled")
 	}
 	if v.KMSKey != "" {
 		data.Volumes = []wireVolume{{"/dev/xvda", 60, v.KMSKey}}

@@ -23,6 +23,10 @@ type Spec struct {
 	Version int
 	// LaunchConfiguration gives a self-managed group one, in place of a template.
 	LaunchConfiguration bool
+	// Pinned has a self-managed group name its template's version by number, and not as $Latest.
+	Pinned bool
+	// MetadataOff turns instance metadata off in the template.
+	MetadataOff bool
 	// ImageName, if given, is that of an image from Amazon that is not EKS's.
 	ImageName string
 	// ScalingRole is the ARN of the service-linked role that launches its instances.
@@ -44,6 +48,8 @@ type Group struct {
 	Name, Status string
 	// Deleted leaves only its instances' and its activities' traces.
 	Deleted bool
+	// LaunchSuspended turns Auto Scaling's Launch process off.
+	LaunchSuspended bool
 	// Own is the user's template, and Next the one that is launched. Either may be nil.
 	Own, Next  *Version
 	Instances  []*Instance
@@ -69,6 +75,7 @@ type Version struct {
 	Number                                                   int
 	CreatedAt                                                time.Time
 	UserData, Image, Profile, SecurityGroup, KMSKey, KeyPair string
+	MetadataOff                                              bool
 }
 
 // Instance is an EC2 instance.
@@ -83,11 +90,12 @@ type Instance struct {
 	// ScriptTime is how long a command takes to reach it and end.
 	ScriptTime time.Duration
 
-	group             *Group
-	version           *Version
-	subnet            evidence.Subnet
-	address, userData string
-	tags              map[string]string
+	group                  *Group
+	version                *Version
+	subnet                 evidence.Subnet
+	address, userData      string
+	profile, securityGroup string
+	tags                   map[string]string
 }
 
 func (i *Instance) nodeName() string {
@@ -175,7 +183,7 @@ func (g *Group) Revise(userData string) (own, next *Version) {
 	}
 	full := Version{
 		CreatedAt: w.ago(groupAge + 3*time.Minute), UserData: userData, Image: g.image.ID, Profile: g.profile,
-		SecurityGroup: g.SecurityGroup, KMSKey: g.KMSKey, KeyPair: g.KeyPair,
+		SecurityGroup: g.SecurityGroup, KMSKey: g.KMSKey, KeyPair: g.KeyPair, MetadataOff: g.MetadataOff,
 	}
 	if g.Kind == evidence.SelfManaged {
 		own = add(g.Own, g.cluster.Name+"-"+g.Name, cmp.Or(g.Version, 1), full)
@@ -197,6 +205,7 @@ func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance
 	i := &Instance{
 		ID: c.world.ID("i"), State: "running", Lifecycle: "InService", LaunchedAt: c.world.Now.Add(-age), Boot: boot,
 		group: g, version: version, subnet: subnet, tags: maps.Clone(g.tags),
+		profile: g.profile, securityGroup: g.SecurityGroup,
 		address: fmt.Sprintf("10.20.%d.%d", int(subnet.CIDR.Addr().As4()[2])+1+c.hosts/200, 20+c.hosts%200),
 	}
 	switch {

@@ -68,6 +68,7 @@ type wireScalingGroup struct {
 	LaunchConfigurationName                 string           `xml:",omitempty"`
 	LaunchTemplate                          *wireReference
 	Mixed                                   *wireReference `xml:"MixedInstancesPolicy>LaunchTemplate>LaunchTemplateSpecification"`
+	Suspended                               *string        `xml:"SuspendedProcesses>member>ProcessName"`
 	Override                                *string        `xml:"MixedInstancesPolicy>LaunchTemplate>Overrides>member>InstanceType"`
 }
 
@@ -88,11 +89,16 @@ func (g *Group) describeScaling() wireScalingGroup {
 		}
 		described.Instances = append(described.Instances, member)
 	}
+	if g.LaunchSuspended {
+		described.Suspended = new("Launch")
+	}
 	switch {
 	case g.LaunchConfiguration:
 		described.LaunchConfigurationName = g.Next.Template.Name
 	case g.Kind.IsManaged():
 		described.Mixed, described.Override = g.Next.reference(), new(instanceType)
+	case g.Pinned:
+		described.LaunchTemplate = g.Next.reference()
 	default:
 		described.LaunchTemplate = g.Next.reference()
 		described.LaunchTemplate.Version = "$Latest"

@@ -81,6 +81,38 @@ var scenarios = []Scenario{
 		Cluster: "prod", NodePool: "general-purpose", Want: []string{"access-entry-wrong-type"}, build: autoModeWrongEntry,
 	},
 	{
+		Name: "launch-suspended", About: "Someone suspended the group's Launch process, and never resumed it",
+		Cluster: "prod", ASG: "app", Want: []string{"launch-capacity"}, build: suspendedLaunch,
+	},
+	{
+		Name: "imds-unreachable", About: "The template turns instance metadata off",
+		Cluster: "prod", ASG: "app", Want: []string{"imds-unreachable"}, build: func(w *World) { metadataOff(w, nil) },
+	},
+	{
+		Name: "stack-owns-template", About: "The same, in a group that a CloudFormation stack owns",
+		Cluster: "prod", ASG: "app", Want: []string{"imds-unreachable"}, build: metadataOffInStack,
+	},
+	{
+		Name: "no-egress-route", About: "The default route leads to a NAT gateway that was deleted",
+		Cluster: "prod", ASG: "app", Want: []string{"no-egress-route"}, build: deletedNAT,
+	},
+	{
+		Name: "nacl-blocks", About: "A network ACL denies HTTPS out of the nodes' subnets",
+		Cluster: "prod", ASG: "app", Want: []string{"nacl-blocks"}, build: deniedByACL,
+	},
+	{
+		Name: "karpenter-security-group", About: "An EC2NodeClass does not select the cluster security group",
+		Cluster: "prod", NodePool: "general", Want: []string{"security-group-blocks"}, build: classWithoutClusterGroup,
+	},
+	{
+		Name: "instance-profile-changed", About: "Automation gave one new instance a profile of its own",
+		Cluster: "prod", Nodegroup: "app", Want: []string{"instance-profile-changed"}, build: swappedProfile,
+	},
+	{
+		Name: "template-already-fixed", About: "The template is right now, and the instances still run the version before",
+		Cluster: "prod", ASG: "app", Want: []string{"cluster-identity-mismatch"}, build: oldInstances,
+	},
+	{
 		Name: "policy-conditions", About: "IAM's simulator denies what conditions really allow, and the nodes are well",
 		Cluster: "prod", Nodegroup: "app", build: conditionalPolicies,
 	},

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
@@ -173,6 +174,68 @@ func autoModeWrongEntry(w *World) {
 	pool := prod.Group("general-purpose", Spec{Kind: evidence.AutoMode, OS: evidence.Bottlerocket})
 	pool.Launch(nil, Boot{Refusal: "nodes is forbidden"}, 13*time.Minute)
 	prod.Entries[pool.Role.ARN] = "EC2_LINUX"
+}
+
+func suspendedLaunch(w *World) {
+	app := w.Cluster("prod").Group("app", Spec{Kind: evidence.SelfManaged})
+	app.Size = 2
+	app.LaunchSuspended = true
+}
+
+func metadataOff(w *World, tags map[string]string) {
+	w.Cluster("prod").Group("app", Spec{
+		Kind: evidence.SelfManaged, Pinned: true, MetadataOff: true, Tags: tags, Size: 2,
+		Boot: Boot{NoBootstrap: true, NoSSM: true},
+	})
+}
+
+func metadataOffInStack(w *World) {
+	metadataOff(w, map[string]string{
+		"aws:cloudformation:stack-name": "checkout-fleet", "aws:cloudformation:logical-id": "CheckoutNodes",
+	})
+}
+
+// withoutAWS is the boot of a node whose nodeadm could not reach EC2, and gave up.
+var withoutAWS = Boot{NoKubelet: true, NoSSM: true}
+
+func deletedNAT(w *World) {
+	prod := w.Cluster("prod")
+	prod.Network.RouteTables[0].Routes[1] = evidence.Route{CIDR: anywhere, Target: w.ID("nat"), Blackhole: true}
+	prod.Group("app", Spec{Kind: evidence.SelfManaged, Size: 2, Boot: withoutAWS})
+}
+
+func deniedByACL(w *World) {
+	prod := w.Cluster("prod")
+	acl := &prod.Network.ACLs[0]
+	deny := evidence.ACLRule{Number: 50, CIDR: anywhere, Ports: evidence.Ports{From: 443, To: 443}}
+	acl.Outbound = append([]evidence.ACLRule{deny}, acl.Outbound...)
+	prod.Group("app", Spec{Kind: evidence.SelfManaged, Size: 2, Boot: withoutAWS})
+}
+
+func classWithoutClusterGroup(w *World) {
+	prod, own := w.Cluster("prod"), w.ID("sg")
+	prod.Network.SecurityGroups = append(prod.Network.SecurityGroups, openGroup(own, own))
+	prod.Group("general", Spec{Kind: evidence.Karpenter, SecurityGroup: own}).
+		Launch(nil, Boot{Unreachable: true}, 13*time.Minute)
+}
+
+func swappedProfile(w *World) {
+	prod := w.Cluster("prod")
+	w.profiles["patching"] = prod.Role("patching")
+	app := prod.Group("app", Spec{Size: 2})
+	app.Size++
+	app.Launch(app.Next, Boot{Refusal: unauthorized}, 20*time.Minute).profile = "patching"
+}
+
+func oldInstances(w *World) {
+	prod := w.Cluster("prod")
+	app := prod.Group("app", Spec{Kind: evidence.SelfManaged})
+	sound := app.UserData
+	_, wrong := app.Revise(strings.Replace(sound, "name: prod", "name: staging", 1))
+	app.Own, app.Next = app.Revise(sound)
+	for app.Size = 0; app.Size < 2; app.Size++ {
+		app.Launch(wrong, Boot{Refusal: unauthorized}, groupAge)
+	}
 }
 
 func conditionalPolicies(w *World) {
