@@ -165,6 +165,12 @@ func (a *applier) changeNetwork(args arguments) bool {
 		}
 		a.must(table.ID == args.flag("--route-table-id") && table.Routes[1].CIDR == route.CIDR, "no route: %s", args...)
 		table.Routes[1] = route
+	case "create-transit-gateway-route":
+		table := args.flag("--transit-gateway-route-table-id")
+		network.Transit.Tables[table] = append(network.Transit.Tables[table], evidence.Route{
+			CIDR:   netip.MustParsePrefix(args.flag("--destination-cidr-block")),
+			Target: args.flag("--transit-gateway-attachment-id"),
+		})
 	case "create-network-acl-entry":
 		acl := &network.ACLs[0]
 		rule := evidence.ACLRule{

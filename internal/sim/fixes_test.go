@@ -88,6 +88,10 @@ var causes = map[string]cause{
 	"no-egress-route": {isGone: func(g *Group) bool {
 		return g.cluster.Network.RouteTables[0].Routes[1].Target == g.cluster.Network.NATGateways[0].ID
 	}},
+	"transit-no-return-route": {isGone: func(g *Group) bool {
+		transit := g.cluster.Network.Transit
+		return slices.Contains(transit.Tables[transit.Out.Table], evidence.Route{CIDR: vpcRange, Target: transit.Home.ID})
+	}},
 	"nacl-blocks": {isGone: func(g *Group) bool {
 		first := g.cluster.Network.ACLs[0].Outbound[0]
 		return first.Allow && first.Ports.Has(443) && first.CIDR == anywhere
