@@ -70,6 +70,8 @@ var _ = register(rule{
 	},
 })
 
+var deviceUnit = regexp.MustCompile(`^dev-(\w+)\.device$`)
+
 // reportEmergencyCause names the unit that sent the boot into emergency mode. A new instance would stop there too.
 func reportEmergencyCause(p *pass) {
 	isEmergency := func(s signature) bool {
@@ -91,7 +93,7 @@ func reportEmergencyCause(p *pass) {
 	}
 	if isMissingDevice(run) {
 		f.changes = volumeSetting
-		f.fix = "Attach a volume for " + run.Unit + newVersionFix +
+		f.fix = "Attach a volume for " + deviceUnit.ReplaceAllString(run.Unit, "/dev/$1") + newVersionFix +
 			" If the nodes do not need it, add nofail to its line in the AMI's /etc/fstab instead."
 	}
 	p.report(f)

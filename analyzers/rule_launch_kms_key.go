@@ -47,7 +47,8 @@ func (p *pass) checkKey(volume evidence.Volume) {
 	f := fault{evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
 	switch {
 	case key.Gone:
-		f.summary, f.fix = "The KMS key of "+volume.Device+" does not exist, so no instance can launch.", "Name an existing key"+newVersionFix
+		f.summary = "The KMS key of " + volume.Device + " does not exist, so no instance can launch."
+		f.fix = "Name an existing key" + newVersionFix
 		f.changes = volumeSetting
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
 		f.summary, f.fix = "The KMS key of "+volume.Device+" is "+key.State+", so no instance can launch.", "Enable the key."

@@ -67,6 +67,7 @@ var noLaunchSetting = &setting{}
 var settingOfFix = map[string]*setting{
 	diskFix: volumeSetting, profileFix: profileSetting, imageGoneFix: imageSetting, groupGoneFix: groupsSetting,
 	profileGoneFix: profileSetting, keyPairGoneFix: keyPairSetting, templateGoneFix: wholeTemplate,
+	swapFix: userDataSetting,
 	// A template that turns metadata off has a fault of its own, so this one is left with a firewall or a proxy.
 	metadataFix: noLaunchSetting,
 }

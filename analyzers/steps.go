@@ -30,6 +30,8 @@ type repair struct {
 	// classPatches holds JSON patches for a pool's class. byHand says that some change has none.
 	classPatches []string
 	byHand       bool
+	// mayChangeLaunch says that a log shows a fault of the node's own software, and not which setting is to blame.
+	mayChangeLaunch bool
 	// stale holds the running instances that do not recover by themselves.
 	stale []*pass
 	// usesTerraform says that a finding's own step changed Terraform's code, which is yet to be applied.
@@ -163,6 +165,8 @@ func (r *repair) take(c *cause) {
 	if c.Recovery != string(needsReplacing) {
 		return
 	}
+	isOnNode := !slices.Contains([]stage{stageLaunch, stageNetwork, stageAuth, stageReady}, lead.rule.stage)
+	r.mayChangeLaunch = r.mayChangeLaunch || (isOnNode && lead.fromLog && lead.changes == nil)
 	taken := map[*pass]bool{}
 	for _, p := range r.stale {
 		taken[p] = true
@@ -205,6 +209,9 @@ func (r *repair) rollOut() {
 	if isOwned {
 		r.add(stepChange, owner.instruct(r.makeChange()))
 	}
+	if r.mayChangeLaunch && r.settings == nil {
+		r.add(stepChange, "If the fix changes the user data or the AMI, "+r.whereLaunchChanges())
+	}
 	inTerraform := isOwned && owner.Tool == evidence.Terraform
 	remakes := r.group.Owner.Tool == evidence.Terraform && r.mustBeMadeAgain()
 	if r.usesTerraform && !inTerraform && !remakes {
@@ -220,6 +227,20 @@ func (r *repair) rollOut() {
 	default:
 		r.rollOutByHand()
 	}
+}
+
+// whereLaunchChanges ends a sentence about a change that may not be needed, and so has no commands.
+func (r *repair) whereLaunchChanges() string {
+	owner, isOwned := launchOwner(r.group, nil)
+	switch {
+	case isPool(r.group):
+		return "make it in " + r.className() + "."
+	case isOwned:
+		return "make it through the owner. " + owner.claim()
+	case r.mustBeMadeAgain():
+		return "make it in a new version of the launch template, and give the new group that version."
+	}
+	return "make it" + newVersionFix
 }
 
 // mustBeMadeAgain says whether the group is gone, or takes no update.

@@ -90,7 +90,7 @@ func (r *repair) terminate(ids ...string) string {
 	return r.next.aws(append([]string{"ec2", "terminate-instances", "--instance-ids"}, ids...)...)
 }
 
-const takesNoUpdate = "A CREATE_FAILED group takes no update, so it must be created again. "
+const takesNoUpdate = "With the cause fixed, the group must be created again, because it stays CREATE_FAILED. "
 
 // remakeGroup creates a failed or deleted group again, in the way that it was created.
 func (r *repair) remakeGroup() {
@@ -170,7 +170,8 @@ func (r *repair) nodegroupFields() []string {
 }
 
 func (r *repair) onNodegroup(name, verb string, flags ...string) string {
-	return r.next.aws(append([]string{"eks", verb, "--cluster-name", r.cluster.Name, "--nodegroup-name", name}, flags...)...)
+	words := []string{"eks", verb, "--cluster-name", r.cluster.Name, "--nodegroup-name", name}
+	return r.next.aws(append(words, flags...)...)
 }
 
 // freeName numbers a name, within EKS's limit, so that no group that was read has it.

@@ -164,6 +164,15 @@ var stepExamples = []struct {
 		has: want("file://launch-template.json", `--source-version "$VERSION"`, `Version="$VERSION"`, "instance-refresh"),
 	},
 	{
+		name: "a log that blames no setting",
+		change: func(a *account) {
+			a.missing()
+			a.managed("CREATE_FAILED")
+			a.logs(`E0304 04:55:00.000000 7 run.go:72] "command failed" err="failed to run Kubelet: something new"`)
+		},
+		has: want("give the new group that version", "create-nodegroup", "delete-nodegroup"),
+	},
+	{
 		name:   "a guess replaces nothing",
 		change: (*account).ownSecurityGroup, lacks: want("create-launch-template-version", "terminate"),
 	},

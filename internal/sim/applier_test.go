@@ -101,7 +101,8 @@ func (a *applier) query(args arguments) (output string, isRead bool) {
 		return string(asJSON(data)), true
 	case "describe-nodegroup":
 		g := a.managed(args)
-		const settings = "{\n\"labels\": null,\n\"scalingConfig\": {\"desiredSize\": %d},\n\"subnets\": %s,\n\"nodeRole\": %q\n}\n"
+		const settings = "{\n\"labels\": null,\n\"scalingConfig\": {\"desiredSize\": %d},\n" +
+			"\"subnets\": %s,\n\"nodeRole\": %q\n}\n"
 		return fmt.Sprintf(settings, g.Size, asJSON(a.cluster.Network.nodeSubnets()), g.Role.ARN), true
 	}
 	return "", false

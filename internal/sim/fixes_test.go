@@ -66,7 +66,9 @@ var causes = map[string]cause{
 		isGone: userDataLacks(`'--node-labels`),
 		edit:   func(_ *Group, text string) string { return strings.ReplaceAll(text, "'", `"`) },
 	},
-	"kubelet-taint-invalid":      {isGone: userDataLacks(`dedicated.*dedicated`), edit: replacing(",dedicated=", ",spot=")},
+	"kubelet-taint-invalid": {
+		isGone: userDataLacks(`dedicated.*dedicated`), edit: replacing(",dedicated=", ",spot="),
+	},
 	"cluster-dns-mismatch":       {isGone: userDataHas("10.240.0.")},
 	"bootstrap-argument-invalid": {isGone: userDataLacks(`use-max-pods`), edit: replacing("-use-max-pods false", "")},
 	"security-group-blocks": {isRetried: true, isGone: func(g *Group) bool {
@@ -183,7 +185,8 @@ func follow(t *testing.T, s Scenario, cli *judge.AWS, skipped string) *analyzers
 	// The shell only gathers the calls, as a test may end only in its own goroutine.
 	calls := make(chan shellCall)
 	shell, err := interp.New(interp.Dir(a.dir), interp.Env(expand.ListEnviron(judge.Env(t)...)),
-		interp.Params("-e", "-u", "-o", "pipefail"), interp.StdIO(nil, io.Discard, os.Stderr), interp.ExecHandlers(divert(calls)))
+		interp.Params("-e", "-u", "-o", "pipefail"), interp.StdIO(nil, io.Discard, os.Stderr),
+		interp.ExecHandlers(divert(calls)))
 	if err != nil {
 		t.Fatal(err)
 	}
