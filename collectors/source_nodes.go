@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -20,8 +22,10 @@ var nodeListSource = &source{
 	read: func(ctx context.Context, r *reading) { _, _ = r.nodes(ctx) },
 }
 
-func (r *reading) nodes(ctx context.Context) ([]decode.Node, error) {
-	nodes, err := r.nodeList.one("", func() ([]decode.Node, error) { return kubeList[decode.Node](ctx, r.kube, nodeResource, nil) })
+func (r *reading) nodes(ctx context.Context) ([]decode.ListedNode, error) {
+	nodes, err := r.nodeList.one("", func() ([]decode.ListedNode, error) {
+		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ListNode)
+	})
 	r.gaps.record("Nodes", err)
 	return nodes, err
 }
@@ -39,17 +43,15 @@ func attachNodes(ctx context.Context, r *reading) {
 	if err != nil {
 		return
 	}
-	byKey := map[string]*decode.Node{}
+	byKey := map[string]*decode.ListedNode{}
 	for i, node := range nodes {
-		if node.Spec.ProviderID != "" {
-			byKey[lastPart(node.Spec.ProviderID)] = &nodes[i]
+		if node.ProviderID != "" {
+			byKey[lastPart(node.ProviderID)] = &nodes[i]
 			continue
 		}
-		byKey[node.Metadata.Name] = &nodes[i]
-		for _, address := range node.Status.Addresses {
-			if address.Type == "InternalIP" {
-				byKey[address.Address] = &nodes[i]
-			}
+		byKey[node.Name] = &nodes[i]
+		for _, address := range node.InternalIPs {
+			byKey[address] = &nodes[i]
 		}
 	}
 	delete(byKey, "")
@@ -60,7 +62,7 @@ func attachNodes(ctx context.Context, r *reading) {
 			// Its Node is deleted, or about to be, whether or not it joined.
 		case node != nil:
 			instance.Node = evidence.Known(node.Evidence())
-			instance.Node.Value.Labels = placementLabels(r, node.Metadata.Labels)
+			instance.Node.Value.Labels = placementLabels(r, node.Labels)
 		default:
 			instance.Node = evidence.Known[*evidence.Node](nil)
 		}
@@ -83,31 +85,32 @@ func readPods(ctx context.Context, r *reading) {
 	}
 	forEach(unready, func(node *evidence.Node) {
 		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
-		pods, err := kubeList[decode.Pod](ctx, r.kube, podResource, onNode)
+		pods, err := kubeList[corev1.Pod](ctx, r.kube, podResource, onNode)
 		node.Pods.Known = r.gaps.record("system pods", err)
 		for _, pod := range pods {
-			for _, owner := range pod.Metadata.OwnerReferences {
+			for _, owner := range pod.OwnerReferences {
 				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
-					node.Pods.Value = append(node.Pods.Value, podOf(ctx, r, pod, owner.Name))
+					node.Pods.Value = append(node.Pods.Value, podOf(ctx, r, &pod, owner.Name))
 				}
 			}
 		}
 	})
 }
 
-func podOf(ctx context.Context, r *reading, in decode.Pod, daemonSet string) evidence.Pod {
-	pod := in.Evidence(daemonSet)
+func podOf(ctx context.Context, r *reading, in *corev1.Pod, daemonSet string) evidence.Pod {
+	pod := decode.Pod(in, daemonSet)
 	if pod.Ready {
 		return pod
 	}
-	warnings, err := r.warningList.one("", func() ([]decode.Event, error) {
-		return kubeList[decode.Event](ctx, r.kube, eventResource, url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}})
+	warnings, err := r.warningList.one("", func() ([]evidence.Event, error) {
+		query := url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}}
+		return kubeListAs(ctx, r.kube, eventResource, query, decode.Event)
 	})
 	r.gaps.record("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
-		at := event.At()
-		if event.InvolvedObject.Name == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
+		at := event.At
+		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
 			latest, pod.Warning = at, event.Message
 		}
 	}
@@ -134,7 +137,7 @@ func readCSRs(ctx context.Context, r *reading) {
 	if len(byUser) == 0 {
 		return
 	}
-	requests, err := kubeList[decode.CSR](ctx, r.kube, csrResource, nil)
+	requests, err := kubeListAs(ctx, r.kube, csrResource, nil, decode.CSR)
 	r.gaps.record("certificate signing requests", err)
 	for _, request := range decode.PendingCSRs(requests) {
 		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < csrsKept {
