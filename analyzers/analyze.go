@@ -70,6 +70,7 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	dropExplained(a.passes)
 	a.causes = mergeFaults(scope, group.Address, a.passes)
 	a.addSteps()
+	a.nameChanger()
 	return a
 }
 

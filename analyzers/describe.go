@@ -38,7 +38,7 @@ func (a *analysis) describe() Group {
 		described.Suspects = a.suspects(described.Ladder)
 	}
 	if described.Verdict != Healthy {
-		described.Changes = a.changes()
+		described.Changes = append(a.changes(), a.joinPathChanges()...)
 	}
 	// An audit keeps every group's description until it ends, so it keeps little of each.
 	if a.snapshot.Purpose != evidence.Audit {

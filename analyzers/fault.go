@@ -67,6 +67,8 @@ type fault struct {
 	classPatch string
 	// subnet, on a blocked path, is where it starts. The finding lists them all.
 	subnet string
+	// blames, left empty, is the rule's own.
+	blames evidence.Lookup
 	// fallback, left empty, is the rule's own.
 	fallback fallback
 	// fixByCause, in a signature, prefers the fix that the line's innermost error calls for.

@@ -151,6 +151,9 @@ func (a *analysis) timeline() []Event {
 			add(activity.At, "a launch failed: "+activity.Message, true)
 		}
 	}
+	for _, change := range a.answers(a.lookup()) {
+		add(change.At, actorName(change.By)+" called "+change.Action+" on "+change.Resources[0], false)
+	}
 	if len(a.instances) > 0 {
 		slices.MaxFunc(a.instances, func(a, b *pass) int {
 			return cmp.Or(falseFirst(!a.logs.Empty(), !b.logs.Empty()), cmp.Compare(len(a.faults), len(b.faults)))

@@ -86,9 +86,11 @@ type Finding struct {
 	// Owner is the tool that owns what the fix changes, where something shows one.
 	Owner *Owner `json:"owner,omitempty"`
 	// Steps lead, in order, from a root cause in an account to working nodes.
-	Steps    []Step `json:"steps,omitempty"`
-	Patch    string `json:"patch,omitempty"`
-	CausedBy string `json:"causedBy,omitempty"`
+	Steps []Step `json:"steps,omitempty"`
+	Patch string `json:"patch,omitempty"`
+	// ChangedBy is the change that most likely made a root cause, where CloudTrail shows one.
+	ChangedBy *ChangedBy `json:"changedBy,omitempty"`
+	CausedBy  string     `json:"causedBy,omitempty"`
 	// Baseline is new, standing, resolved or unverified, where a baseline was given.
 	Baseline string `json:"baseline,omitempty"`
 	// SuppressedBecause is the reason that a suppression gives.
@@ -120,6 +122,17 @@ type Step struct {
 	Disrupts string `json:"disrupts,omitempty"`
 	// Shared marks a step that is taken once for all of the group's findings that list it, after their own.
 	Shared bool `json:"shared,omitempty"`
+}
+
+// ChangedBy is a call that changed what a finding blames.
+type ChangedBy struct {
+	At time.Time `json:"at"`
+	// Action is as IAM spells it, such as eks:DeleteAccessEntry.
+	Action   string `json:"action"`
+	Resource string `json:"resource"`
+	Actor    string `json:"actor"`
+	// Summary says all of that in a sentence, with the time to the first failed launch.
+	Summary string `json:"summary"`
 }
 
 // Evidence cites a line of a source, or an API's field and its value.

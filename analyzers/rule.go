@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"eksjoin-doctor/internal/boot"
+	"eksjoin-doctor/internal/evidence"
 )
 
 // stage is a rung of the ladder that a node climbs to join.
@@ -44,6 +45,8 @@ type rule struct {
 	// review judges a boot plan, and reads nothing else, so that it can judge a patched text too.
 	// The problems that replay itself met under the rule's ID are reported with its own. It may be nil.
 	review func(*boot.Plan) []boot.Problem
+	// blames names the resource at fault, and the changes that could have broken it. It may be nil.
+	blames func(*pass) evidence.Lookup
 	// signatures are the log lines that prove the rule. The first that holds is reported.
 	signatures []signature
 }

@@ -15,6 +15,7 @@ var _ = register(rule{
 	explain: "The API server admits a node by its IAM role. EKS maps a managed group's role itself; every other role is yours to map. " +
 		"Authentication mode API reads access entries alone, CONFIG_MAP reads aws-auth alone, and API_AND_CONFIG_MAP reads both.",
 	fix:      "Create an access entry of type EC2_LINUX or EC2_WINDOWS for the role, or add a row for it to aws-auth.",
+	blames:   onNodeRole("eks:DeleteAccessEntry"),
 	links:    []string{userGuide("access-entries"), userGuide("auth-configmap")},
 	symptoms: authSymptoms,
 	check:    checkRoleIsMapped,

@@ -9,6 +9,7 @@ var _ = register(rule{
 	explain: "An access entry holds the role's hidden ID as well as its ARN. A role that is deleted and made again under the same " +
 		"name has a new ID, so the entry looks right and admits no one.",
 	fix:      "Delete the role's access entry, and create it again.",
+	blames:   onNodeRole("iam:DeleteRole"),
 	links:    []string{userGuide("creating-access-entries")},
 	symptoms: authSymptoms,
 	check: func(p *pass) {

@@ -23,6 +23,7 @@ var _ = register(rule{
 		"Under EC2_LINUX a Windows node registers, but its kube-proxy is forbidden, so its pods reach no Service. EKS gives " +
 		"that type to a managed group with a custom Windows AMI. A type cannot be changed, and an entry hides the role's aws-auth row.",
 	fix:      "Delete the role's access entry, and create it again with the type for the node's OS.",
+	blames:   onNodeRole("eks:CreateAccessEntry"),
 	links:    []string{userGuide("creating-access-entries"), userGuide("windows-support")},
 	symptoms: []string{"node-unauthorized", "node-name-mismatch", "cni-not-ready", "aws-auth-invalid"},
 	check:    checkEntryType,

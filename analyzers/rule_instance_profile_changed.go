@@ -16,6 +16,7 @@ var _ = register(rule{
 		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
 	fix: "Exempt the nodes from whatever changes their profile. If it is there to give them some permissions, " +
 		"add those to the node role. Do not admit the other role to the cluster.",
+	blames:   func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
 	links:    []string{userGuide("create-node-role")},
 	symptoms: []string{"node-unauthorized", "image-pull-failed", "cni-not-ready", "bootstrap-failed", "userdata-aborted"},
 	check:    checkProfileIsKept,

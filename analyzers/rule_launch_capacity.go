@@ -53,6 +53,7 @@ var _ = register(rule{
 			p.report(fault{
 				key: "suspended", summary: "The group's Launch process is suspended, so Auto Scaling starts no instance.",
 				evidence: []Evidence{field("Auto Scaling group "+p.group.ScalingGroup, "SuspendedProcesses", "Launch")}, fix: "Resume the process.",
+				blames:   byAction(p.group.ScalingGroup, "autoscaling:SuspendProcesses"),
 				commands: []string{p.aws("autoscaling", "resume-processes", "--auto-scaling-group-name", p.group.ScalingGroup, "--scaling-processes", "Launch")},
 			})
 		}

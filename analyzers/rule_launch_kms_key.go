@@ -52,6 +52,7 @@ func (p *pass) checkKey(volume evidence.Volume) {
 		f.changes = volumeSetting
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
 		f.summary, f.fix = "The KMS key of "+volume.Device+" is "+key.State+", so no instance can launch.", "Enable the key."
+		f.blames = byAction(nameOf(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
 		if key.State == "PendingDeletion" {
 			f.commands = []string{p.aws("kms", "cancel-key-deletion", "--key-id", arn)}
 		}
@@ -59,6 +60,7 @@ func (p *pass) checkKey(volume evidence.Volume) {
 	case admits.Known && !admits.Value && p.group.ScalingGroup != "":
 		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, so each instance is terminated as it launches."
 		f.fix = "Grant the group's service-linked role, " + nameOf(role) + ", the use of the key."
+		f.blames = byAction(nameOf(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
 		f.commands = []string{p.aws("kms", "create-grant", "--key-id", arn, "--grantee-principal", role, "--operations",
 			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey", "GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
 		if len(p.twins) > 0 {

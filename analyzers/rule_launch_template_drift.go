@@ -8,8 +8,9 @@ var _ = register(rule{
 	title: "The instances, the Auto Scaling group and the node group disagree on the template version",
 	explain: "A new version of a template changes no running instance, so a fix that is already made does not reach the nodes that " +
 		"failed. For a managed group, a change made on the Auto Scaling group itself is one that EKS does not know of.",
-	fix:   "Replace the instances that run the old version. Change a managed group through EKS alone.",
-	links: []string{userGuide("update-managed-node-group")},
+	fix:    "Replace the instances that run the old version. Change a managed group through EKS alone.",
+	blames: blameTemplate,
+	links:  []string{userGuide("update-managed-node-group")},
 	check: func(p *pass) {
 		next := p.group.Next
 		if p.isNext() {

@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ var _ = register(rule{
 		"are checked with IAM's policy simulator, so custom policies count. Unless a log confirms it, a denial by " +
 		"a service control policy is a warning, and one that rests on a condition is not reported.",
 	fix:      "Attach AmazonEKSWorkerNodePolicy and AmazonEC2ContainerRegistryPullOnly to the role, and let ec2.amazonaws.com assume it.",
+	blames:   blameRole,
 	links:    []string{userGuide("create-node-role")},
 	symptoms: []string{"node-unauthorized", "image-pull-failed", "cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed", "aws-api-unreachable"},
 	check:    checkNodeRole,
@@ -254,4 +256,26 @@ func isDenial(decision evidence.Decision) bool {
 
 func (p *pass) attachPolicy(role, policy string) string {
 	return p.aws("iam", "attach-role-policy", "--role-name", role, "--policy-arn", p.arn("iam::aws:policy/"+policy))
+}
+
+// blameRole names the changes that fit the way in which the role fails.
+func blameRole(p *pass) evidence.Lookup {
+	name, role := nameOf(p.launch.role), p.cluster.Roles[p.launch.role]
+	decisions := slices.Collect(maps.Values(role.Decisions))
+	services, known := role.TrustedServices.Get()
+	switch {
+	case role.Gone:
+		return byAction(name, "iam:DeleteRole")
+	case p.launch.role == "":
+		return byAction(p.launch.profile.Value, "iam:RemoveRoleFromInstanceProfile")
+	case known && !trusts(services, ec2Principals...):
+		return byAction(name, "iam:UpdateAssumeRolePolicy")
+	case slices.Contains(decisions, evidence.BoundaryDeny):
+		return byAction(name, "iam:PutRolePermissionsBoundary")
+	case slices.Contains(decisions, evidence.ExplicitDeny):
+		return byAction(name, "iam:PutRolePolicy", "iam:AttachRolePolicy")
+	case slices.Contains(decisions, evidence.ImplicitDeny):
+		return byAction(name, "iam:DetachRolePolicy", "iam:DeleteRolePolicy")
+	}
+	return evidence.Lookup{}
 }

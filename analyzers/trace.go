@@ -122,6 +122,7 @@ func (p *pass) reportBlock(b block, fix string, commands ...string) {
 		confidence: p.trustInNetwork(b.Obstacle), effect: b.effect,
 		summary:  fmt.Sprintf("The nodes cannot reach %s: at %s, %s.", list(destinations), b.Name, b.Note) + why,
 		subnet:   b.subnet,
+		blames:   blameHop(p, b.Hop),
 		evidence: []Evidence{p.citeHop(b.Hop)},
 		fix:      fix, commands: commands, recovery: p.recoveryFromOutage(b.cutOff),
 	})

@@ -42,7 +42,7 @@ func overHTTP(b *testing.B, account *sim.Account) aws.Config {
 func diagnose(b *testing.B, config aws.Config) time.Duration {
 	b.Helper()
 	began := time.Now()
-	snapshot := must(Collect(b.Context(), config, appGroup, Options{NoSSM: true, Grace: 10 * time.Minute}))(b)
+	snapshot := must(Collect(b.Context(), config, appGroup, Options{NoSSM: true, Grace: 10 * time.Minute, Lookups: analyzers.Lookups}))(b)
 	equal(b, "causes", errorsOf(snapshot, false), []string{"access-entry-missing"})
 	return time.Since(began)
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"time"
 
+	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/scripts"
 )
 
@@ -35,6 +36,8 @@ type Options struct {
 	Rate float64
 	// Redact holds more patterns to mask.
 	Redact []*regexp.Regexp
+	// Lookups says what to ask CloudTrail, once the rest is read: pass analyzers.Lookups. With nil, nothing is asked.
+	Lookups func(*evidence.Snapshot) []evidence.Lookup
 	// Progress may be nil, and must be safe to call concurrently. It is told of each instance
 	// before anything runs on it.
 	Progress func(string)

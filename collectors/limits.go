@@ -31,6 +31,8 @@ func allowanceOf(action string) allowance {
 	switch service, _, _ := strings.Cut(action, ":"); service {
 	case "ec2":
 		return allowance{8, 40}
+	case "cloudtrail":
+		return allowance{1, 2} // no second then holds more than the 2 calls that AWS allows
 	case "logs", "organizations", "route53", "route53resolver":
 		return allowance{2, 5}
 	default:

@@ -94,17 +94,23 @@ func (r *reading) snapshot(ctx context.Context) (*evidence.Snapshot, error) {
 	return r.sealed(), nil
 }
 
-func (r *reading) sealed() *evidence.Snapshot {
-	slices.SortStableFunc(r.groups, func(a, b *group) int { return strings.Compare(a.Name, b.Name) })
-	r.cluster.Groups = make([]evidence.Group, len(r.groups))
+// assembled is the snapshot before its secrets are masked, which must not leave the process.
+func (r *reading) assembled() *evidence.Snapshot {
+	cluster := r.cluster
+	cluster.Groups = make([]evidence.Group, len(r.groups))
 	for i, g := range r.groups {
-		g.Gaps = g.gaps.sorted()
-		r.cluster.Groups[i] = g.Group
+		cluster.Groups[i] = g.Group
+		cluster.Groups[i].Gaps = g.gaps.sorted()
 	}
-	r.cluster.Gaps = r.gaps.sorted()
-	snapshot := &evidence.Snapshot{
-		Purpose: r.purpose, TakenAt: r.started.UTC(), Grace: r.options.Grace, Clusters: []evidence.Cluster{r.cluster},
+	slices.SortStableFunc(cluster.Groups, func(a, b evidence.Group) int { return strings.Compare(a.Name, b.Name) })
+	cluster.Gaps = r.gaps.sorted()
+	return &evidence.Snapshot{
+		Purpose: r.purpose, TakenAt: r.started.UTC(), Grace: r.options.Grace, Clusters: []evidence.Cluster{cluster},
 	}
+}
+
+func (r *reading) sealed() *evidence.Snapshot {
+	snapshot := r.assembled()
 	r.door.Seal(snapshot)
 	return snapshot
 }

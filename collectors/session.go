@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/cloudtrail"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -67,7 +68,9 @@ type session struct {
 	logs     *cloudwatchlogs.Client
 	zones    *route53.Client
 	resolver *route53resolver.Client
-	presign  *sts.PresignClient
+	// trail has the region's events, and globalTrail those of IAM and Route 53.
+	trail, globalTrail *cloudtrail.Client
+	presign            *sts.PresignClient
 }
 
 // in opens a session in the region, and starts a read of it.
@@ -89,8 +92,10 @@ func (a *account) in(name string) *region {
 		logs:     cloudwatchlogs.NewFromConfig(config),
 		zones:    a.zones,
 		resolver: route53resolver.NewFromConfig(config),
+		trail:    cloudtrail.NewFromConfig(config),
 		presign:  sts.NewPresignClient(sts.NewFromConfig(plain)),
 	}
+	opened.globalTrail = globalTrailOf(opened.trail, plain, a.options)
 	return &region{session: opened, iamCache: a.iamCache}
 }
 

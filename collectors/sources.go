@@ -2,6 +2,7 @@ package collectors
 
 import (
 	"context"
+	"slices"
 
 	"eksjoin-doctor/internal/evidence"
 
@@ -28,7 +29,9 @@ type source struct {
 }
 
 // sources holds every source, each after those that it follows.
-var sources = []*source{
+var sources = append(slices.Clip(evidenceSources), changeSource)
+
+var evidenceSources = []*source{
 	vpcSource, prefixListSource, exclusionSource, interfaceSource, zoneSource, resolverRuleSource, transitSource,
 	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
 	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,

@@ -190,6 +190,9 @@ func (m markdown) finding(f analyzers.Finding, fix fixView) {
 	if f.CausedBy != "" {
 		return
 	}
+	if f.ChangedBy != nil {
+		m.block("**Changed:** " + inline(f.ChangedBy.Summary))
+	}
 	m.block("**Fix:** " + inline(fix.Text))
 	if f.Snippet != "" {
 		m.code("yaml", f.Snippet)

@@ -105,6 +105,9 @@ func writeSARIF(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 
 func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
 	name := groupName(f.Scope, f.Address)
+	if f.ChangedBy != nil {
+		f.Summary += " " + f.ChangedBy.Summary
+	}
 	result := sarifResult{
 		RuleID: f.Rule, Level: map[analyzers.Severity]string{analyzers.Error: "error", analyzers.Warning: "warning", analyzers.Info: "note"}[f.Severity],
 		Message:       sarifText{sarifEscapes.Replace(name + ": " + f.Summary + " " + joinKnown("\n", f.Fix, f.Snippet))},

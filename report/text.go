@@ -130,6 +130,9 @@ func (t text) finding(f analyzers.Finding, fix fixView) {
 	t.para(t.paint(printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule)), wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
 	t.para("  ", sureness(t.report, f), 2)
 	t.evidence(f.Evidence, wordColors[string(f.Severity)])
+	if f.ChangedBy != nil {
+		t.para(t.paint("changed", color.FgYellow, color.Bold)+": ", f.ChangedBy.Summary, 2)
+	}
 	t.para(t.paint("fix", color.FgGreen, color.Bold)+": ", fix.Text, 2)
 	for line := range strings.Lines(printable.Lines(f.Snippet)) {
 		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // whole, to be copied

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/spf13/cobra"
 
+	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/collectors"
 	"eksjoin-doctor/internal/kubecontext"
 )
@@ -133,6 +134,7 @@ func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config, simulated
 		}
 	}
 	options := d.account.options
+	options.Lookups = analyzers.Lookups
 	options.Progress = d.sharing.progress(cmd)
 	if d.sharing.bundle != "" {
 		defer outliveTerminal()()

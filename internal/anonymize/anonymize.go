@@ -23,12 +23,31 @@ import (
 //
 // Stand-ins are numbered, not hashed: a hash of an account ID or a name can be guessed back.
 func Apply(snapshot *evidence.Snapshot) {
+	hidePeople(snapshot)
 	a := survey(snapshot)
 	visitor := walk.Texts(func(text string) string { return redact.RewriteEncoded(a.replace(text), a.replace) })
 	inText := visitor.Field
 	visitor.Field = func(text string) string { return cmp.Or(a.names.standIns[text], inText(text)) }
 	visitor.Range = a.addresses.standIn
 	walk.Rewrite(snapshot, visitor)
+}
+
+// hidePeople replaces the users and sessions that made changes, even those whose name is a common word.
+func hidePeople(snapshot *evidence.Snapshot) {
+	standIns := map[string]string{"": ""}
+	snapshot.Clusters = slices.Clone(snapshot.Clusters)
+	for i := range snapshot.Clusters {
+		changes := slices.Clone(snapshot.Clusters[i].Changes)
+		for j := range changes {
+			for _, name := range []*string{&changes[j].By.Session, &changes[j].By.User} {
+				if _, has := standIns[*name]; !has {
+					standIns[*name] = fmt.Sprint("person", len(standIns))
+				}
+				*name = standIns[*name]
+			}
+		}
+		snapshot.Clusters[i].Changes = changes
+	}
 }
 
 type anonymizer struct {

@@ -57,6 +57,10 @@ type Cluster struct {
 	Authenticator Fact[[]AuthVerdict] `json:"authenticator,omitzero"`
 	// Refusals holds the audit log's recent refusals to create a Node.
 	Refusals Fact[[]Refusal] `json:"refusals,omitzero"`
+	// Changes holds those that CloudTrail was asked about, oldest first. ChangesSearched says that
+	// every search was made to its end.
+	Changes         []Change `json:"changes,omitempty"`
+	ChangesSearched bool     `json:"changesSearched,omitempty"`
 
 	Groups []Group `json:"groups"`
 	Gaps   []Gap   `json:"gaps,omitempty"`

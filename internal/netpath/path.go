@@ -68,7 +68,7 @@ type Hop struct {
 	// Peer and Ports are what it must let through. Peer is a CIDR or a security group.
 	Peer  string
 	Ports evidence.Ports
-	// Target is where a missing route must lead, if that is known.
+	// Target is where a dead route leads, or where a missing one must lead, if that is known.
 	Target string
 	// Actions holds those that an endpoint's policy denies, or may deny.
 	Actions []string

@@ -81,6 +81,7 @@ func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
 	case found:
 		hop.Obstacle, hop.HasRoute, hop.Note = DeadRoute, true, "its default route is a blackhole, as "+route.Target+" is gone"
 		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
+		hop.Target = route.Target
 	default:
 		hop.Obstacle, hop.Note, hop.Setting = NoRoute, "it has no default route", "0.0.0.0/0: no route"
 	}
@@ -114,7 +115,7 @@ func (t *tracer) internetGateway(id string) Hop {
 
 func (t *tracer) natGateway(id, table string) ([]Hop, []netip.Addr) {
 	nat, found := find(t.vpc.NATGateways.Value, func(nat evidence.NATGateway) bool { return nat.ID == id })
-	dead := Hop{Name: id, Status: Blocked, Obstacle: DeadRoute, Resource: table, HasRoute: true}
+	dead := Hop{Name: id, Status: Blocked, Obstacle: DeadRoute, Resource: table, Target: id, HasRoute: true}
 	switch {
 	case !found:
 		return []Hop{unread(id)}, nil

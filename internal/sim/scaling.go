@@ -68,8 +68,8 @@ type wireScalingGroup struct {
 	LaunchConfigurationName                 string           `xml:",omitempty"`
 	LaunchTemplate                          *wireReference
 	Mixed                                   *wireReference `xml:"MixedInstancesPolicy>LaunchTemplate>LaunchTemplateSpecification"`
-	Suspended                               *string        `xml:"SuspendedProcesses>member>ProcessName"`
 	Override                                *string        `xml:"MixedInstancesPolicy>LaunchTemplate>Overrides>member>InstanceType"`
+	Suspended                               *string        `xml:"SuspendedProcesses>member>ProcessName"`
 }
 
 func (g *Group) describeScaling() wireScalingGroup {

@@ -40,7 +40,7 @@ var (
 	handlers = map[string]map[string]handler{
 		"ec2": ec2Handlers, "autoscaling": scalingHandlers, "eks": eksHandlers, "iam": iamHandlers, "sts": stsHandlers,
 		"ssm": ssmHandlers, "kms": kmsHandlers, "logs": logsHandlers, "organizations": organizationsHandlers,
-		"route53": zoneHandlers, "route53resolver": resolverHandlers,
+		"route53": zoneHandlers, "route53resolver": resolverHandlers, "cloudtrail": trailHandlers,
 	}
 	// The signature names the service and the region. An assumed role's key ends in its account.
 	scope = regexp.MustCompile(`Credential=[A-Z]+(\d{12})?/\d+/([^/]+)/([^/]+)/`)

@@ -27,6 +27,8 @@ type World struct {
 	PrefixLists map[string][]string
 	// ForeignGroups holds the security groups of other VPCs, and the VPC that each is associated with, if any.
 	ForeignGroups map[string]string
+	// Changes is CloudTrail's history, oldest first.
+	Changes []Change
 
 	account   *Account
 	err       error
