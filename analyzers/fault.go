@@ -67,6 +67,8 @@ type fault struct {
 	classPatch string
 	// subnet, on a blocked path, is where it starts. The finding lists them all.
 	subnet string
+	// ofAccount says that it follows from the account's state, which changes under running nodes.
+	ofAccount bool
 	// blames, left empty, is the rule's own.
 	blames evidence.Lookup
 	// fallback, left empty, is the rule's own.

@@ -53,7 +53,25 @@ func (p *pass) launchFailures() []statement {
 			said = append(said, statement{cited: citeCondition(c), text: c.Reason + ": " + c.Message, stopsAll: stopsPool(c)})
 		}
 	}
+	for _, c := range loggedLaunchFailures(p) {
+		said = append(said, statement{cited: citeControllerError(c), text: c.Message, stopsAll: true})
+	}
 	return append(said, p.capacityErrors()...)
+}
+
+// loggedLaunchFailures returns those in Karpenter's log that it still retries, and that no later launch has cleared.
+func loggedLaunchFailures(p *pass) []evidence.Condition {
+	return slices.DeleteFunc(slices.Clone(p.group.ControllerErrors), func(c evidence.Condition) bool {
+		return c.Type != "Launched" || !isStillRetried(p, c.Since)
+	})
+}
+
+func isStillRetried(p *pass, at time.Time) bool {
+	return !at.IsZero() && p.snapshot.TakenAt.Sub(at) <= karpenterRetry && !launchedSince(p.group, at)
+}
+
+func citeControllerError(c evidence.Condition) Evidence {
+	return Evidence{Text: c.Message}.from(c.From)
 }
 
 func citeCondition(c evidence.Condition) Evidence {

@@ -132,6 +132,7 @@ var (
 	fromIPAMD            = projectCNI.file("cmd/aws-k8s-agent/main.go", "1.7.10, 1.23.0")
 	fromCNIAPIClient     = projectCNI.file("pkg/k8sapi/k8sutils.go", "1.11.4, 1.23.0")
 	fromCNIEvents        = projectCNI.file("pkg/awsutils/awsutils.go", "1.23.0")
+	fromENIConfig        = projectCNI.file("pkg/eniconfig/eniconfig.go", "1.23.1")
 	fromCNIPlugin        = projectCNI.file("cmd/routed-eni-cni-plugin/cni.go", "1.7.10, 1.23.0")
 	fromCNIEntryPoint    = projectCNI.file("scripts/entrypoint.sh", "1.10.1, 1.12.0")
 )

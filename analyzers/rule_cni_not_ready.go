@@ -23,7 +23,8 @@ var _ = register(rule{
 	stage: stageReady,
 	title: "The node registers, and its network plugin does not come up or sets up no pod",
 	explain: "A node is NotReady until a CNI pod writes its configuration, which normally takes under a minute. aws-node needs its " +
-		"image, kube-proxy, the EC2 API and AmazonEKS_CNI_Policy. A cluster can be created with no network add-on at all.",
+		"image, kube-proxy, the EC2 API and AmazonEKS_CNI_Policy. A cluster can be created with no network add-on at all. " +
+		"With custom networking, aws-node needs an ENIConfig for the node's zone, and with IRSA the cluster's OIDC provider in IAM.",
 	fix:   "Check that the cluster has a network add-on, and read the log of its pod on the node: kubectl logs --namespace kube-system --selector k8s-app=aws-node.",
 	links: []string{userGuide("managing-vpc-cni")},
 	check: checkCNI,
@@ -45,6 +46,19 @@ var _ = register(rule{
 		},
 		{
 			speaker:   logs.Plugin,
+			contains:  "retrieving eniconfig",
+			match:     regexp.MustCompile(`ENIConfig\S* "([^"]+)" not found`),
+			clearedBy: logs.PluginStarted,
+			example:   `error while retrieving eniconfig: ENIConfig.crd.k8s.amazonaws.com "us-west-2b" not found`,
+			origin:    fromENIConfig,
+			fault: fault{
+				effect:  blocksReady,
+				summary: "aws-node uses custom networking and finds no ENIConfig named ${1}, so the node stays NotReady.",
+				fix:     "Create an ENIConfig named ${1}, with a subnet of the node's zone for the pods.",
+			},
+		},
+		{
+			speaker:   logs.Plugin,
 			contains:  "Retrying waiting for IPAM",
 			retried:   true,
 			clearedBy: logs.PluginStarted,
@@ -62,7 +76,7 @@ var _ = register(rule{
 			contains:  "untime network not ready",
 			retried:   true,
 			clearedBy: logs.NodeReady,
-			when:      (*pass).mayHaveRegistered,
+			when:      waitsForUnknownReason,
 			example:   `"Container runtime network not ready" networkReady="NetworkReady=false"`,
 			origin:    fromKubelet,
 			fault: fault{
@@ -124,7 +138,7 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`(?i)no networks found|no valid networks found`),
 			retried:   true,
 			clearedBy: logs.NodeReady,
-			when:      (*pass).mayHaveRegistered,
+			when:      waitsForUnknownReason,
 			example:   `"Unable to update cni config" err="no networks found in /etc/cni/net.d"`,
 			origin:    fromDockershim,
 			fault: fault{
@@ -142,6 +156,18 @@ func (p *pass) mayHaveRegistered() bool {
 	}
 	tried := p.logs.Find(logs.Kubelet, "register node") != nil || p.logs.Find(logs.Kubelet, `" not found`) != nil
 	return p.logs.Reached(logs.Registered) || !tried
+}
+
+// waitsForUnknownReason is false where the plugin's own log says why it fails, which tells more than kubelet's.
+func waitsForUnknownReason(p *pass) bool { return p.mayHaveRegistered() && pluginsOwnFault(p) == nil }
+
+func pluginsOwnFault(p *pass) *fault {
+	for _, f := range p.faults {
+		if f.run != nil && f.run.Role == logs.RolePlugin && f.run.Words != nil && f.fix != ipamdLogFix {
+			return f
+		}
+	}
+	return nil
 }
 
 const ipamdLogFix = "Give analyze /var/log/aws-routed-eni/ipamd.log from the node, in which ipamd says why."
@@ -175,6 +201,9 @@ func checkCNI(p *pass) {
 		proxyUnit.check(p)
 	}
 	node := p.node()
+	if p.isNext() {
+		checkNextCNI(p)
+	}
 	if node == nil {
 		if p.logs.Empty() && (p.isNext() || !p.instance.Node.Known) {
 			p.skip("the node's status")
@@ -208,20 +237,39 @@ func checkCNI(p *pass) {
 			f.fix = "Read the log of the pod that is not ready."
 		}
 	}
-	switch sets, read := p.cluster.Kubernetes.DaemonSets.Get(); {
+	reasons := append(accountReasons(p), refusalReasons(p)...)
+	sets, read := p.cluster.Kubernetes.DaemonSets.Get()
+	switch own := pluginsOwnFault(p); {
+	case len(reasons) > 0:
+		f.explain(reasons)
+	case own != nil:
+		f.summary, f.fix = own.summary, own.fix
+		f.commands = nil
 	case p.os == evidence.Windows || p.group.Kind == evidence.AutoMode:
 		f.fix = "Read the node's own logs: its network plugin is part of the AMI, and runs in no pod."
-	case read && !slices.ContainsFunc(sets, networkPlugin.MatchString) && (p.group.Kind == evidence.Hybrid || hasReadyLinuxNode(p.cluster, pluginRunsInPod)):
-		f.fix = "Check the pod of the cluster's network plugin on this node. kube-system has none, so look in other namespaces, such as calico-system."
 	case read && !slices.ContainsFunc(sets, networkPlugin.MatchString):
-		f.summary, f.fix = "kube-system has no network plugin, so the nodes stay NotReady.", "Unless another namespace has one, install the VPC CNI, or the plugin that the cluster is meant to use."
-		f.commands = []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", "vpc-cni")}
-	case read && !slices.Contains(sets, "kube-proxy") && slices.Contains(sets, "aws-node") && !strings.Contains(strings.Join(sets, " "), "cilium"):
-		f.summary, f.fix = "The cluster has no kube-proxy, so aws-node cannot reach the API server and the nodes stay NotReady.", "Install kube-proxy."
-		f.commands = []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", "kube-proxy")}
-	case podsRead && len(pods) == 0 && slices.Contains(sets, "aws-node"):
+		f.fix = "Check the pod of the cluster's network plugin on this node. kube-system has none, so look in other namespaces, such as calico-system."
+	case podsRead && len(pods) == 0 && slices.Contains(sets, vpcCNI):
 		f.fix = "Check the tolerations and node affinity of the aws-node DaemonSet: it has no pod on this node."
 	}
+	if own := pluginsOwnFault(p); own != nil {
+		f.evidence = append(f.evidence, own.evidence[0])
+	}
+	p.report(f)
+}
+
+// checkNextCNI reports what the next node's plugin will lack. Ready nodes may be older than the loss, or
+// may name another ENIConfig, so they only lower it.
+func checkNextCNI(p *pass) {
+	reasons := slices.Concat(missingENIConfigs(p), missingOIDCProvider(p))
+	if len(reasons) == 0 {
+		return
+	}
+	f := fault{effect: blocksReady, ofAccount: true}
+	if len(p.twins) > 0 {
+		f.confidence = possible
+	}
+	f.explain(reasons)
 	p.report(f)
 }
 

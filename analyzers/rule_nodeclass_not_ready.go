@@ -78,6 +78,7 @@ func checkPoolReady(p *pass) {
 	stoppers := poolStoppers(p.group.Conditions)
 	if len(stoppers) == 0 {
 		checkPoolRegistration(p)
+		checkPoolLaunches(p)
 		return
 	}
 	if isExplained(p.faults, stoppers) {
@@ -98,11 +99,48 @@ func checkPoolReady(p *pass) {
 		f.fix = "Check that Karpenter runs, and search its log for errors that name " + name + "."
 		f.commands = []string{"kubectl logs --namespace kube-system --selector app.kubernetes.io/name=karpenter --tail 200"}
 	}
+	for _, logged := range p.group.ControllerErrors {
+		if logged.Type == "Reconciled" && cause.Status != "False" {
+			f.summary += " Karpenter's log says: " + strings.TrimRight(shorten(innermost(logged.Message)), ". ") + "."
+			f.evidence = append(f.evidence, citeControllerError(logged))
+			f.fix = cmp.Or(remedy(errkind.Of(logged.Message)), "Correct what that error names in "+cause.Object+".")
+			f.commands = nil
+		}
+	}
 	// Every condition of a new object starts as Unknown.
 	if cause.Status != "False" && isRecent(p.snapshot, cause, reconcileTime) {
 		f.severity = Warning
 	}
 	p.report(f)
+}
+
+// innermost drops what Karpenter and the SDK wrap around AWS's own error.
+func innermost(message string) string {
+	if _, own, wrapped := strings.Cut(message, "api error "); wrapped {
+		return own
+	}
+	return message
+}
+
+// checkPoolLaunches reports a Ready pool that launches nothing, where no other rule has said why.
+func checkPoolLaunches(p *pass) {
+	if slices.ContainsFunc(p.faults, func(f *fault) bool { return f.rule.stage == stageLaunch && f.severity == Error }) {
+		return
+	}
+	if event := p.group.NoInstanceTypes; isStillRetried(p, event.At) {
+		p.report(fault{
+			confidence: confirmed, evidence: []Evidence{field("event of "+event.Object, "NoCompatibleInstanceTypes", event.Message)},
+			summary: "Karpenter finds no instance type that meets the requirements of " + event.Object + ", so the pool launches no node.",
+			fix:     "Widen spec.template.spec.requirements in " + event.Object + ": its instance types, architectures, zones or capacity types.",
+		})
+	}
+	for _, logged := range loggedLaunchFailures(p) {
+		p.report(fault{
+			confidence: confirmed, evidence: []Evidence{citeControllerError(logged)},
+			summary: "Karpenter cannot launch the pool's nodes: " + strings.TrimRight(shorten(innermost(logged.Message)), ". ") + ".",
+			fix:     cmp.Or(remedy(errkind.Of(logged.Message)), "Correct what that error names in the pool or its class."),
+		})
+	}
 }
 
 // checkPoolRegistration reports a pool whose last nodes failed, and have been deleted with their claims.

@@ -9,9 +9,10 @@ import (
 var _ = register(rule{
 	id:    "webhook-denied",
 	stage: stageRegister,
-	title: "An admission webhook or policy rejects the Node",
+	title: "An admission webhook or policy rejects the Node, or its network pod",
 	explain: "A webhook that matches Nodes sees each registration. One that fails closed rejects them all while its own pods are " +
-		"down, and those pods may be waiting for a node.",
+		"down, and those pods may be waiting for a node. One that matches the pods of kube-system keeps aws-node " +
+		"off every new node in the same way.",
 	fix:      "Take Nodes out of the webhook's rules, or set its failurePolicy to Ignore until its pods run.",
 	links:    []string{"https://kubernetes.io/docs/reference/access-authn-authz/extensible-admission-controllers/"},
 	symptoms: []string{"cni-not-ready"},
@@ -22,6 +23,7 @@ var _ = register(rule{
 		if cited, refused := p.refusal("webhook"); refused {
 			p.report(fault{confidence: confirmed, summary: "An admission webhook rejects the Node.", evidence: []Evidence{cited}, recovery: recoversByItself})
 		}
+		checkRefusedPods(p)
 	},
 	signatures: []signature{
 		{
@@ -51,3 +53,21 @@ var _ = register(rule{
 		},
 	},
 })
+
+var refusingWebhook = regexp.MustCompile(`(?:webhook|ValidatingAdmissionPolicy) ["']([^"']+)["']`)
+
+func checkRefusedPods(p *pass) {
+	for _, refusal := range refusedPods(p) {
+		found := refusingWebhook.FindStringSubmatch(refusal.Message)
+		if found == nil {
+			continue
+		}
+		p.report(fault{
+			confidence: confirmed, effect: blocksReady, recovery: recoversByItself,
+			evidence: []Evidence{citeRefusedPod(refusal).marking(found[1])},
+			summary: "The admission rule " + found[1] + " keeps " + nameOf(refusal.Object) +
+				" from creating its pod, so the nodes stay NotReady.",
+			fix: "Exempt the namespace kube-system from " + found[1] + ", with a namespaceSelector.",
+		})
+	}
+}

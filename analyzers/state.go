@@ -175,7 +175,7 @@ func (p *pass) settleNext() {
 
 func (p *pass) twinsRefute(f *fault) bool {
 	stage := f.rule.stage
-	ofTemplate := stage != stageLaunch && stage != stageNetwork && stage != stageAuth
+	ofTemplate := stage != stageLaunch && stage != stageNetwork && stage != stageAuth && !f.ofAccount
 	return len(p.twins) > 0 && f.effect != degrades && ofTemplate
 }
 

@@ -63,6 +63,8 @@ const systemNamespace = "kube-system"
 var (
 	nodeResource           = resource{"", "v1", "", "nodes"}
 	podResource            = resource{"", "v1", systemNamespace, "pods"}
+	podLogResource         = resource{"", "v1", systemNamespace, "pods/log"}
+	eniConfigResource      = resource{"crd.k8s.amazonaws.com", "v1alpha1", "", "eniconfigs"}
 	eventResource          = resource{"", "v1", systemNamespace, "events"}
 	claimEventResource     = resource{"", "v1", "default", "events"}
 	configMapResource      = resource{"", "v1", systemNamespace, "configmaps"}
@@ -158,27 +160,33 @@ func (k *kubeAPI) shut(reason, hint string) error {
 	return k.closed.Load()
 }
 
-// fetch tries again where the server is busy.
 func fetch[T any](ctx context.Context, api *kubeAPI, target, permission string) (*T, error) {
+	var object T
+	err := api.get(ctx, target, permission, func(body io.Reader) error { return json.NewDecoder(body).Decode(&object) })
+	if err != nil {
+		return nil, err
+	}
+	return &object, nil
+}
+
+// get tries again where the server is busy.
+func (k *kubeAPI) get(ctx context.Context, target, permission string, decode func(io.Reader) error) error {
 	for attempt := 1; ; attempt++ {
-		var object T
-		status, err := api.request(ctx, target, func(body io.Reader) error { return json.NewDecoder(body).Decode(&object) })
+		status, err := k.request(ctx, target, decode)
 		busy := status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 		switch {
-		case err != nil:
-			return nil, err
-		case status == http.StatusOK:
-			return &object, nil
+		case err != nil, status == http.StatusOK:
+			return err
 		case status == http.StatusUnauthorized:
-			return nil, api.shut("it does not know the caller", `Give the caller an access entry, and the RBAC that "eksjoin-doctor iam-policy" prints.`)
+			return k.shut("it does not know the caller", `Give the caller an access entry, and the RBAC that "eksjoin-doctor iam-policy" prints.`)
 		case status == http.StatusForbidden:
-			return nil, &kubeError{status: status, reason: "access denied", permission: permission}
+			return &kubeError{status: status, reason: "access denied", permission: permission}
 		case !busy || attempt == maxAttempts:
-			return nil, &kubeError{status: status, reason: fmt.Sprintf("the server answered %d %s", status, http.StatusText(status))}
+			return &kubeError{status: status, reason: fmt.Sprintf("the server answered %d %s", status, http.StatusText(status))}
 		}
-		delay, _ := backoff(api.pace.backoff).BackoffDelay(attempt, nil)
+		delay, _ := backoff(k.pace.backoff).BackoffDelay(attempt, nil)
 		if err := sleep(ctx, delay); err != nil {
-			return nil, err
+			return err
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
@@ -108,7 +110,7 @@ func TestCNIsRoleSourceIsReadWhereAnEndpointMayLack(t *testing.T) {
 }
 
 func TestDaemonSetsPlacementAndRegistry(t *testing.T) {
-	var pod kubePodSpec
+	var pod corev1.PodSpec
 	err := json.Unmarshal([]byte(`{
 		"initContainers": [{"image": "602401143452.dkr.ecr.us-west-2.amazonaws.com/amazon-k8s-cni-init:v1"}],
 		"containers": [{"image": "registry.example/amazon-k8s-cni:v1"}],

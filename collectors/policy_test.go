@@ -53,6 +53,9 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 	if err := Audit(t.Context(), rest.Config(), Fleet{Regions: []string{"all"}, OrganizationRole: "audit"}, brisk(), func(*evidence.Snapshot) {}); err != nil {
 		t.Fatal(err)
 	}
+	cni := build(t, brokenCNI)
+	collect(t, cni, Target{Cluster: "prod"})
+	calls = append(calls, cni.Calls()...)
 	made := actionsOf(append(calls, rest.Calls()...))
 
 	allowed := append(allowedBy(t, PolicyOptions{SSM: true, Organization: true}), "sts:GetCallerIdentity") // which needs no permission

@@ -31,6 +31,9 @@ func readAddons(ctx context.Context, r *reading) {
 			Status: string(out.Addon.Status), Version: aws.ToString(out.Addon.AddonVersion),
 			RoleSource: roleSourceOf(out.Addon),
 		}
+		if name == "vpc-cni" {
+			r.cniRole = aws.ToString(out.Addon.ServiceAccountRoleArn)
+		}
 		addon.OwnRole = addon.RoleSource != ""
 		if out.Addon.Health != nil {
 			addon.Issues = lists.Convert(out.Addon.Health.Issues, func(issue ekstypes.AddonIssue) evidence.Issue {

@@ -15,7 +15,7 @@ var cniRoleSource = &source{
 	name:    "aws-node's own role",
 	actions: []string{"eks:ListPodIdentityAssociations"},
 	kube:    []kubeRule{{serviceAccountResource, "get", []string{"aws-node"}}, {podResource, "list", nil}},
-	follows: []*source{addonSource, vpcSource, roleSource},
+	follows: []*source{addonSource, vpcSource, roleSource, nodeSource},
 	read:    readCNIOwnRole,
 }
 
@@ -27,7 +27,8 @@ func readCNIOwnRole(ctx context.Context, r *reading) {
 	hasEndpoints := slices.ContainsFunc(r.cluster.VPC.Endpoints.Value, func(e evidence.Endpoint) bool {
 		return !e.Gateway
 	})
-	matters := hasEndpoints || (!known && someRoleLacks(r, evidence.CNIActionsOf(&r.cluster)))
+	inDoubt := hasUnreadyNode(r) || someRoleLacks(r, evidence.CNIActionsOf(&r.cluster))
+	matters := hasEndpoints || (!known && inDoubt)
 	if matters && source != evidence.PodIdentity {
 		source, known = findCNIRoleSource(ctx, r, source)
 	}

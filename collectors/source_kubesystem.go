@@ -50,7 +50,10 @@ func cniHasWebIdentity(ctx context.Context, r *reading) evidence.Fact[bool] {
 		Metadata struct{ Annotations map[string]string }
 	}](ctx, r.kube, serviceAccountResource, "aws-node")
 	if err == nil || isNotFound(err) {
-		return evidence.Known(account != nil && account.Metadata.Annotations["eks.amazonaws.com/role-arn"] != "")
+		if account != nil {
+			r.cniRole = account.Metadata.Annotations["eks.amazonaws.com/role-arn"]
+		}
+		return evidence.Known(r.cniRole != "")
 	}
 	type pod struct {
 		Spec struct {

@@ -16,8 +16,8 @@ type source struct {
 	// actions and kube hold the IAM actions and Kubernetes rights that it uses. Policy is made from them.
 	actions []string
 	kube    []kubeRule
-	// follows holds the sources whose fields it uses. Each field of a reading has one source that
-	// writes it, so sources that do not follow one another can run at the same time.
+	// follows holds the sources whose fields it uses. Sources that do not follow one another
+	// run at the same time, so neither touches a field that the other writes.
 	follows []*source
 	// wanted, if set, goes only by the command and the cluster's description. A source that is not
 	// wanted waits for nothing.
@@ -39,6 +39,7 @@ var evidenceSources = []*source{
 	imageSource, instanceTypeSource, keyPairSource, keySource, associatedGroupSource,
 	profileSource, roleSource, entrySource, awsAuthRowSource, cniRoleSource,
 	statusCheckSource, podSource, csrSource, authenticatorSource, refusalSource, nodeLogSource,
+	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, oidcProviderSource,
 	osSource, windowsIPAMSource, clusterRightsSource,
 }
 

@@ -116,6 +116,11 @@ type Group struct {
 	Conditions []Condition `json:"conditions,omitempty"`
 	// CapacityErrors holds the latest few events of NodeClaims that Karpenter gave up and deleted, newest first.
 	CapacityErrors []Event `json:"capacityErrors,omitempty"`
+	// ControllerErrors holds the errors in Karpenter's log that no later launch has cleared, as the
+	// conditions that they amount to.
+	ControllerErrors []Condition `json:"controllerErrors,omitempty"`
+	// NoInstanceTypes is the last event that says that no instance type fits the pool.
+	NoInstanceTypes Event `json:"noInstanceTypes,omitzero"`
 	// PendingCSRs holds the pending requests for a kubelet's certificate that files show.
 	PendingCSRs []CSR `json:"pendingCSRs,omitempty"`
 	// Instances leaves out warm pools and Standby. It holds terminated instances only where they are

@@ -20,6 +20,12 @@ type Kubernetes struct {
 	CNIOwnRole Fact[bool] `json:"cniOwnRole,omitzero"`
 	// CNIRoleSource says through which of the two.
 	CNIRoleSource RoleSource `json:"cniRoleSource,omitempty"`
+	// IssuerWithoutProvider is the cluster's OIDC issuer, where aws-node needs a provider for it and IAM has none.
+	IssuerWithoutProvider string `json:"issuerWithoutProvider,omitempty"`
+	// ENIConfigs names them, and is read only where aws-node chooses one by the node's zone.
+	ENIConfigs Fact[[]string] `json:"eniConfigs,omitzero"`
+	// PodRefusals holds the last failure of each network DaemonSet to create a pod.
+	PodRefusals []Event `json:"podRefusals,omitempty"`
 }
 
 // RoleSource is how a pod gets a role of its own.
@@ -36,6 +42,8 @@ const (
 // DaemonSet is where a DaemonSet's pods run, and where their images come from.
 type DaemonSet struct {
 	PullsFromECR bool `json:"pullsFromECR,omitempty"`
+	// ENIConfigByZone says that it uses custom networking, with an ENIConfig named after each zone.
+	ENIConfigByZone bool `json:"eniConfigByZone,omitempty"`
 	// Placements holds its node selector and required affinity. A node must fit one, if there are any.
 	Placements []Placement `json:"placements,omitempty"`
 }

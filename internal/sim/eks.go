@@ -109,6 +109,7 @@ type wireRemoteNetwork struct {
 }
 
 type wireCluster struct {
+	Identity map[string]map[string]string   `json:"identity"`
 	Name     string                         `json:"name"`
 	ARN      string                         `json:"arn"`
 	Status   string                         `json:"status"`
@@ -127,7 +128,7 @@ type wireCluster struct {
 func describeCluster(r *request, c *Cluster) ([]byte, *failure) {
 	described := wireCluster{
 		Name: c.Name, ARN: "arn:aws:eks:" + c.Region + ":" + c.Account + ":cluster/" + c.Name, Status: "ACTIVE", Version: c.Version,
-		Endpoint: c.Endpoint, Role: c.role.ARN, CA: one("data", c.CA),
+		Endpoint: c.Endpoint, Role: c.role.ARN, CA: one("data", c.CA), Identity: one("oidc", one("issuer", c.issuer())),
 		Access: one("authenticationMode", string(c.AuthMode)), Services: one("serviceIpv4Cidr", c.ServiceCIDR),
 		Logging: one("clusterLogging", []wireLogSetup{{[]string{"audit", "authenticator"}, c.Logging}}),
 		VPC: wireVPCConfig{

@@ -15,7 +15,7 @@ var (
 		"GetRole": getRole, "GetInstanceProfile": getInstanceProfile, "SimulatePrincipalPolicy": simulate,
 		"ListAttachedRolePolicies": withRole(listAttachedRolePolicies), "GetPolicy": withRole(getPolicy),
 		"GetPolicyVersion": withRole(getPolicyVersion), "ListRolePolicies": withRole(listRolePolicies),
-		"GetRolePolicy": withRole(getRolePolicy),
+		"GetRolePolicy": withRole(getRolePolicy), "GetOpenIDConnectProvider": getOIDCProvider,
 	}
 	stsHandlers           = map[string]handler{"GetCallerIdentity": getCallerIdentity, "AssumeRole": assumeRole}
 	kmsHandlers           = map[string]handler{"DescribeKey": withKey(describeKey), "GetKeyPolicy": withKey(getKeyPolicy), "ListGrants": withKey(listGrants)}
@@ -147,4 +147,20 @@ func getKeyPolicy(r *request, _ keyInput, key *Key) ([]byte, *failure) {
 
 func listGrants(r *request, in keyInput, key *Key) ([]byte, *failure) {
 	return jsonPage(r, "Grants", under("GranteePrincipal", key.Grantees...), in.Marker, "NextMarker", 100)
+}
+
+func (c *Cluster) issuer() string {
+	return "https://oidc.eks." + c.Region + ".amazonaws.com/id/" + c.Name
+}
+
+func getOIDCProvider(r *request) ([]byte, *failure) {
+	for _, c := range r.clusters {
+		host := strings.TrimPrefix(c.issuer(), "https://")
+		if strings.HasSuffix(r.form.Get("OpenIDConnectProviderArn"), "/"+host) && !c.NoOIDCProvider {
+			return reply(r, struct {
+				Host string `xml:"Url"`
+			}{host})
+		}
+	}
+	return nil, fail("NoSuchEntity", "OpenIDConnect Provider not found")
 }

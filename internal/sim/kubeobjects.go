@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"eksjoin-doctor/internal/evidence"
 )
 
@@ -53,8 +55,19 @@ func (c *Cluster) kubeObjects(plural, fieldSelector string) (objects shelf, inst
 		}
 	case "daemonsets":
 		for _, name := range []string{"aws-node", "kube-proxy"} {
-			pod := one("containers", under("image", "602401143452.dkr.ecr."+c.Region+".amazonaws.com/"+name))
+			container := corev1.Container{Image: "602401143452.dkr.ecr." + c.Region + ".amazonaws.com/" + name}
+			if name == "aws-node" && c.ENIConfigs != nil {
+				container.Env = []corev1.EnvVar{
+					{Name: "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", Value: "true"},
+					{Name: "ENI_CONFIG_LABEL_DEF", Value: "topology.kubernetes.io/zone"},
+				}
+			}
+			pod := one("containers", []corev1.Container{container})
 			put(objects, metadata{Name: name, Created: old}, one("template", one("spec", pod)), none{})
+		}
+	case "eniconfigs":
+		for _, name := range c.ENIConfigs {
+			put(objects, metadata{Name: name, Created: old}, none{}, none{})
 		}
 	case "serviceaccounts":
 		meta := metadata{Name: "aws-node", Created: old}
@@ -85,6 +98,15 @@ func (c *Cluster) kubeObjects(plural, fieldSelector string) (objects shelf, inst
 		return objects, installed
 	}
 	return objects, true
+}
+
+// controllerPods holds Karpenter's.
+func (c *Cluster) controllerPods() shelf {
+	objects := shelf{}
+	if c.ControllerLog != "" {
+		put(objects, metadata{Name: "karpenter-x7k2p", Created: c.world.ago(longAgo)}, none{}, one("phase", "Running"))
+	}
+	return objects
 }
 
 func (i *Instance) providerID() string { return "aws:///" + i.subnet.Zone + "/" + i.ID }

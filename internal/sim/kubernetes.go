@@ -50,7 +50,7 @@ func (c *Cluster) listen() error {
 	return nil
 }
 
-var kubePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:/namespaces/(?:kube-system|default))?/([a-z0-9]+)(?:/([^/]+))?$`)
+var kubePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:alpha1)?(?:/namespaces/[^/]+)?/([a-z0-9]+)(?:/([^/]+)(/log)?)?$`)
 
 func (c *Cluster) serveKubernetes(w http.ResponseWriter, in *http.Request) {
 	status, answer := c.answerKubernetes(in)
@@ -67,7 +67,7 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	if path == nil || in.Method != http.MethodGet {
 		return http.StatusNotFound, nil
 	}
-	plural, name, verb := path[1], path[2], "list"
+	plural, name, verb := path[1]+path[3], path[2], "list"
 	if name != "" {
 		verb = "get"
 	}
@@ -84,7 +84,12 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	a.state.RLock()
 	defer a.state.RUnlock()
 	byName, installed := c.kubeObjects(plural, in.URL.Query().Get("fieldSelector"))
+	if in.URL.Query().Get("labelSelector") == "app.kubernetes.io/name=karpenter" {
+		byName = c.controllerPods()
+	}
 	switch {
+	case plural == "pods/log":
+		return http.StatusOK, []byte(c.ControllerLog)
 	case !installed, name != "" && byName[name] == nil:
 		return http.StatusNotFound, nil
 	case name != "":

@@ -149,6 +149,11 @@ type Cluster struct {
 	ConfigMaps map[string]map[string]string
 	// CNIPodIdentity and CNIWebIdentity give aws-node a role of its own.
 	CNIPodIdentity, CNIWebIdentity bool
+	NoOIDCProvider                 bool
+	// ENIConfigs names them. It is nil where the CNI does not use custom networking.
+	ENIConfigs []string
+	// ControllerLog is Karpenter's. With none, the cluster shows no pod of it.
+	ControllerLog string
 	// HybridNodes names the joined nodes outside EC2. It is nil where the cluster takes none.
 	HybridNodes []string
 	Network     Network

@@ -1,0 +1,92 @@
+package collectors
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"eksjoin-doctor/internal/decode"
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
+)
+
+// hasUnreadyNode says whether some node has registered, and may be waiting for its network plugin.
+func hasUnreadyNode(r *reading) bool {
+	return slices.ContainsFunc(r.instances(), func(i *evidence.Instance) bool {
+		return i.Node.Value != nil && !i.Node.Value.IsReady()
+	})
+}
+
+var eniConfigSource = &source{
+	name:    "ENIConfigs",
+	kube:    []kubeRule{{eniConfigResource, "list", nil}},
+	follows: []*source{daemonSetSource},
+	extra:   true,
+	read:    readENIConfigs,
+}
+
+func readENIConfigs(ctx context.Context, r *reading) {
+	shown := &r.cluster.Kubernetes
+	if !shown.DaemonSetSpecs["aws-node"].ENIConfigByZone {
+		return
+	}
+	nameOf := func(config metav1.PartialObjectMetadata) string { return config.Name }
+	names, err := kubeListAs(ctx, r.kube, eniConfigResource, nil, nameOf)
+	shown.ENIConfigs = evidence.Fact[[]string]{Value: names, Known: isNotFound(err) || r.gaps.record("ENIConfigs", err)}
+}
+
+var podRefusalSource = &source{
+	name:    "events of DaemonSets",
+	kube:    []kubeRule{{eventResource, "list", nil}},
+	follows: []*source{nodeSource, bystanderSource},
+	extra:   true,
+	read:    readPodRefusals,
+}
+
+// readPodRefusals keeps the last failure of each network DaemonSet to create a pod. Nothing else shows why one is missing.
+func readPodRefusals(ctx context.Context, r *reading) {
+	if !hasUnreadyNode(r) {
+		return
+	}
+	query := url.Values{"fieldSelector": {"involvedObject.kind=DaemonSet,reason=FailedCreate"}}
+	events, err := kubeListAs(ctx, r.kube, eventResource, query, decode.Event)
+	r.gaps.record("events of DaemonSets", err)
+	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })
+	refusals := &r.cluster.Kubernetes.PodRefusals
+	for _, event := range lists.Keep(events, func(e evidence.Event) bool { return decode.IsNetworkDaemonSet(e.Object) }) {
+		event.Object = "DaemonSet/" + event.Object
+		if !slices.ContainsFunc(*refusals, func(later evidence.Event) bool { return later.Object == event.Object }) {
+			*refusals = append(*refusals, event)
+		}
+	}
+}
+
+var oidcProviderSource = &source{
+	name:    "OIDC provider",
+	actions: []string{"iam:GetOpenIDConnectProvider"},
+	follows: []*source{cniRoleSource},
+	extra:   true,
+	read:    readOIDCProvider,
+}
+
+// readOIDCProvider asks only about this account's, as a role of another needs the provider there.
+func readOIDCProvider(ctx context.Context, r *reading) {
+	identity, shown := r.described.Identity, &r.cluster.Kubernetes
+	usesIt := shown.CNIRoleSource == evidence.WebIdentity && accountOf(r.cniRole) == r.cluster.Account
+	if !usesIt || identity == nil || identity.Oidc == nil {
+		return
+	}
+	issuer := strings.TrimPrefix(aws.ToString(identity.Oidc.Issuer), "https://")
+	provider := "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":oidc-provider/" + issuer
+	_, err := r.iam.GetOpenIDConnectProvider(ctx, &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &provider})
+	if hasCode(err, "NoSuchEntity") {
+		shown.IssuerWithoutProvider = "https://" + issuer
+		return
+	}
+	r.gaps.record("OIDC provider of the cluster", err)
+}
