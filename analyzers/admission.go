@@ -130,6 +130,11 @@ func (p *pass) recreateEntry(f fault, kind string) fault {
 		others = list(sharing)
 	}
 	f.fix = "Delete the entry and create it again as " + kind + ". In between, every node with this role is refused: those of " + p.group.Name + " and of " + others + "."
+	if p.cluster.Entries[p.launch.role].ByEKS {
+		f.fix = "Add an aws_eks_access_entry of type " + kind + " for the role, and create it before the group. " +
+			"Otherwise EKS makes the entry, and takes a custom AMI for Linux."
+		return f
+	}
 	if address := p.cluster.Entries[p.launch.role].Address; address != "" {
 		f.fix = "Set type = \"" + kind + "\" on " + address + ". That replaces the entry, and in between every node with this role is refused."
 		return f

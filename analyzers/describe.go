@@ -42,7 +42,7 @@ func (a *analysis) describe() Group {
 	if a.snapshot.Purpose != evidence.Audit || described.Verdict == Broken {
 		described.Excerpts = a.excerpts()
 	}
-	if len(a.group.Gaps)+len(a.cluster.Gaps)+len(described.Unproven) > 0 || a.snapshot.Purpose == evidence.Files {
+	if len(a.group.Gaps)+len(a.cluster.Gaps)+len(described.Unproven) > 0 || !a.live() {
 		for _, check := range a.checks() {
 			if check.Status == checkSkipped {
 				described.Unchecked = append(described.Unchecked, check.Rule)

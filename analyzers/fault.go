@@ -63,6 +63,8 @@ type fault struct {
 	patch    string
 	// subnet, on a blocked path, is where it starts. The finding lists them all.
 	subnet string
+	// resource is the ID of what must change, by which a plan's changes to it are found.
+	resource string
 	// fallback, left empty, is the rule's own.
 	fallback fallback
 	// fixByCause, in a signature, prefers the fix that the line's innermost error calls for.

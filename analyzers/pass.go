@@ -58,6 +58,7 @@ func (p *pass) complete(f fault) *fault {
 		f.severity = Warning
 	}
 	f.fix = cmp.Or(f.fix, p.rule.fix)
+	inPlan(p, &f)
 	f.fallback = cmp.Or(f.fallback, p.rule.fallback)
 	if f.recovery == "" {
 		f.recovery = recoversByItself

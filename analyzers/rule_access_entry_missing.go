@@ -38,6 +38,10 @@ func checkRoleIsMapped(p *pass) {
 	if mapped.viaConfigMap && configMap.MapsAccount {
 		f.summary = "Only mapAccounts admits the role " + nameOf(role) + ", with no groups, so it may not register a Node."
 	}
+	if planned := p.cluster.Planned; planned != nil && planned.MayMapElsewhere && len(planned.Deletes[role]) == 0 {
+		f.confidence = possible
+		f.detail = "unless another configuration or a later step maps it"
+	}
 	switch {
 	case mode == evidence.AuthConfigMap:
 		f.fix, f.commands = "Add a row to mapRoles in aws-auth: "+p.wantedRow()+".", []string{editAWSAuth}

@@ -170,6 +170,10 @@ var proxyUnit = unitFailure{
 }
 
 func checkCNI(p *pass) {
+	if p.cluster.Planned != nil {
+		checkPlannedPlugin(p)
+		return
+	}
 	if !p.logs.Empty() {
 		pluginUnit.check(p)
 		proxyUnit.check(p)

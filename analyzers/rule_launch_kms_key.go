@@ -36,6 +36,10 @@ var _ = register(rule{
 
 func (p *pass) checkKey(volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]
+	isPlanned := p.cluster.Planned != nil
+	if isPlanned && volume.KMSKey != "" && !key.AdmitsAutoScaling.Known && len(key.AdmitsScalingRoles) == 0 {
+		p.skip("the policy of the volume's KMS key")
+	}
 	if !read {
 		return
 	}
@@ -44,7 +48,7 @@ func (p *pass) checkKey(volume evidence.Volume) {
 	if p.group.ScalingRole != "" {
 		admits.Value, admits.Known = key.AdmitsScalingRoles[role]
 	}
-	f := fault{evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
+	f := fault{resource: volume.KMSKey, evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
 	switch {
 	case key.Gone:
 		f.summary, f.fix = "The KMS key of "+volume.Device+" does not exist, so no instance can launch.", "Name an existing key in the launch template."
@@ -54,12 +58,12 @@ func (p *pass) checkKey(volume evidence.Volume) {
 			f.commands = []string{p.aws("kms", "cancel-key-deletion", "--key-id", arn)}
 		}
 		f.commands = append(f.commands, p.aws("kms", "enable-key", "--key-id", arn))
-	case admits.Known && !admits.Value && p.group.ScalingGroup != "":
+	case admits.Known && !admits.Value && (p.group.ScalingGroup != "" || isPlanned):
 		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, so each instance is terminated as it launches."
 		f.fix = "Grant the group's service-linked role, " + nameOf(role) + ", the use of the key."
 		f.commands = []string{p.aws("kms", "create-grant", "--key-id", arn, "--grantee-principal", role, "--operations",
 			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey", "GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
-		if len(p.twins) > 0 {
+		if len(p.twins) > 0 || key.MayHaveGrants {
 			f.confidence = possible
 		}
 	default:

@@ -211,12 +211,19 @@ func reportOrganizationDenial(p *pass, role string, actions []string, f fault) {
 func requireActions(p *pass, actions []string, missing grant, f fault) {
 	reportOrganizationDenial(p, p.launch.role, actions, f)
 	name := nameOf(p.launch.role)
+	source := "policy simulation of " + name
+	if p.cluster.Planned != nil {
+		source = "policies of " + name
+	}
+	if isUndecided(p, actions) {
+		p.skip("some of the node role's policies")
+	}
 	var denied []string
 	overridden := false
 	for _, action := range actions {
 		if decision := p.cluster.Roles[p.launch.role].Decisions[action]; isDenial(decision) {
 			denied, overridden = append(denied, action), overridden || decision != evidence.ImplicitDeny
-			f.evidence = append(f.evidence, field("policy simulation of "+name, action, string(decision)))
+			f.evidence = append(f.evidence, field(source, action, string(decision)))
 		}
 	}
 	if denied == nil {

@@ -17,6 +17,7 @@ var _ = register(rule{
 	links:    []string{userGuide("cluster-endpoint")},
 	symptoms: []string{"endpoint-unreachable", "cni-not-ready"},
 	check: func(p *pass) {
+		checkNewAddress(p)
 		for _, b := range p.blocks() {
 			if b.Obstacle != netpath.AllowList {
 				continue

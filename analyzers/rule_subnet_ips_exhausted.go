@@ -60,6 +60,8 @@ func checkFreeAddresses(p *pass) {
 	}
 	if !p.cluster.VPC.Subnets.Known {
 		p.skip("the VPC's subnets")
+	} else if p.cluster.VPC.Partial {
+		p.skip("the number of addresses in use")
 	}
 	var f fault
 	var low []string

@@ -107,8 +107,13 @@ func (p *pass) reportBlock(b block, fix string, commands ...string) {
 	if slices.Contains(b.cutOff, "sts") || slices.Contains(b.cutOff, "eks-auth") {
 		why = " aws-node has a role of its own, and cannot start without its credentials."
 	}
+	sure := p.trustInNetwork(b.Obstacle)
+	if p.cluster.VPC.MayHaveEndpoints && !b.stopsAPI() && b.Obstacle == netpath.NoRoute {
+		sure = possible
+		why += " VPC endpoints that are managed elsewhere may serve them."
+	}
 	p.report(fault{
-		confidence: p.trustInNetwork(b.Obstacle), effect: b.effect,
+		confidence: sure, effect: b.effect, resource: b.Resource,
 		summary:  fmt.Sprintf("The nodes cannot reach %s: at %s, %s.", list(destinations), b.Name, b.Note) + why,
 		subnet:   b.subnet,
 		evidence: []Evidence{p.citeHop(b.Hop)},

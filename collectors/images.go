@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,16 +12,12 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
-	"eksjoin-doctor/internal/awsname"
+	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
-const (
-	parameterPrefix = "resolve:ssm:"
-	// maxAncestors bounds the search for the vendor's image that a custom one was built from.
-	maxAncestors = 3
-)
+const parameterPrefix = "resolve:ssm:"
 
 func (r *reading) readImages(ctx context.Context) {
 	templates := r.allTemplates()
@@ -43,13 +38,13 @@ func (r *region) imagesOf(ctx context.Context, templates []*evidence.Template, i
 	})
 	described := map[string]*ec2types.Image{}
 	wanted := lists.Distinct(lists.Convert(keys, func(key string) string { return ids[key] }))
-	for generation := 0; generation <= maxAncestors && len(wanted) > 0; generation++ {
+	for generation := 0; generation <= decode.MaxAncestors && len(wanted) > 0; generation++ {
 		found, err := r.images.many(wanted, func(ids []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, ids) })
 		gaps.ok("images", err)
 		var parents []string
 		for id, image := range found {
 			described[id] = image
-			if image != nil && !isVendors(image) && cmp.Or(aws.ToString(image.SourceImageRegion), r.name) == r.name {
+			if image != nil && !decode.IsVendors(image) && cmp.Or(aws.ToString(image.SourceImageRegion), r.name) == r.name {
 				parents = append(parents, aws.ToString(image.SourceImageId))
 			}
 		}
@@ -61,7 +56,7 @@ func (r *region) imagesOf(ctx context.Context, templates []*evidence.Template, i
 		case id == "" || known && image == nil:
 			images[key] = evidence.Image{Gone: true, ID: id}
 		case known:
-			images[key] = imageOf(image, described)
+			images[key] = decode.Image(image, described)
 		}
 	}
 	return images
@@ -95,73 +90,6 @@ func (r *region) describeImages(ctx context.Context, ids []string) (map[string]*
 		byID[aws.ToString(image.ImageId)] = &image
 	}
 	return byID, err
-}
-
-// canonical holds the accounts that publish Ubuntu: commercial, GovCloud and China.
-var canonical = []string{"099720109477", "513442679011", "837727238323"}
-
-// isVendors says whether the image's name can be believed.
-func isVendors(image *ec2types.Image) bool {
-	return aws.ToString(image.ImageOwnerAlias) == "amazon" || slices.Contains(canonical, aws.ToString(image.OwnerId))
-}
-
-// vendorNames is tried in order. A name with a Kubernetes version in it is that of an EKS image.
-var vendorNames = []*regexp.Regexp{
-	regexp.MustCompile(`^amazon-eks-node-al2023-.*-(1\.\d+)-v\d+`),
-	regexp.MustCompile(`^amazon-eks-(?:gpu-|arm64-)?node-(1\.\d+)-v\d+`),
-	regexp.MustCompile(`^bottlerocket-aws-k8s-(1\.\d+)-`),
-	regexp.MustCompile(`^Windows_Server-.*-EKS_Optimized-(1\.\d+)-`),
-	regexp.MustCompile(`^ubuntu-eks[a-z-]*/k8s_(1\.\d+)/`),
-	regexp.MustCompile(`^al2023-ami-()`),
-	regexp.MustCompile(`^amzn2-ami-()`),
-	regexp.MustCompile(`^bottlerocket-aws-ecs-()`),
-	regexp.MustCompile(`^Windows_Server-\d+-\w+-(?:Full|Core)-(?:Base|ECS_Optimized|ContainersLatest)-()`),
-	regexp.MustCompile(`^ubuntu(?:-minimal|-pro-server)?/images/()`),
-}
-
-var familyWord = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])(al2023|al2|bottlerocket|ubuntu)(?:$|[^a-z0-9])`)
-
-func imageOf(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Image {
-	image := evidence.Image{
-		ID: aws.ToString(in.ImageId), Name: aws.ToString(in.Name), State: string(in.State),
-		Architecture: string(in.Architecture), RootDevice: aws.ToString(in.RootDeviceName),
-	}
-	for _, mapping := range in.BlockDeviceMappings {
-		if mapping.Ebs != nil {
-			image.Volumes = append(image.Volumes, evidence.Volume{Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize))})
-		}
-	}
-	origin := in
-	for n := 0; n < maxAncestors && origin != nil && !isVendors(origin); n++ {
-		origin = described[aws.ToString(origin.SourceImageId)]
-	}
-	if origin != nil && isVendors(origin) {
-		readVendorName(&image, aws.ToString(origin.Name), origin == in)
-	}
-	if strings.EqualFold(string(in.Platform), "windows") {
-		image.OS = evidence.Windows
-	}
-	if words := familyWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1); image.OS == "" && len(words) == 1 {
-		image.OS = evidence.OS(strings.ToLower(words[0][1]))
-	}
-	return image
-}
-
-func readVendorName(image *evidence.Image, name string, own bool) {
-	for _, vendor := range vendorNames {
-		match := vendor.FindStringSubmatch(name)
-		if match == nil {
-			continue
-		}
-		image.OS, image.Version = awsname.OS(name), match[1]
-		if own {
-			image.EKSOptimized = evidence.Known(image.Version != "")
-		}
-		if image.Version != "" && image.OS != evidence.Bottlerocket && image.OS != evidence.Ubuntu {
-			image.Release = awsname.Release(name)
-		}
-		return
-	}
 }
 
 // settleOS gives each group the OS of its next node: by its AMI type, else by what a node of the

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/sim"
 )
@@ -33,7 +34,7 @@ func TestImageNames(t *testing.T) {
 		own("amazon-eks-node-1.20-v20210101", ""):                                    "   {false false}",
 		own("final2", ""): "   {false false}",
 	} {
-		got := imageOf(image, described)
+		got := decode.Image(image, described)
 		equal(t, *image.Name, fmt.Sprintf("%s %s %s %v", got.OS, got.Version, got.Release, got.EKSOptimized), want)
 	}
 }

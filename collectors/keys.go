@@ -88,23 +88,14 @@ func (r *reading) keyAdmits(ctx context.Context, key *kmstypes.KeyMetadata, role
 	if err != nil {
 		return unknown, err
 	}
-	outright := lists.Keep(statements, func(s iamdoc.Statement) bool { return namesRole(s.Principal["AWS"], role) })
-	allows := func(action string) bool {
-		return slices.ContainsFunc(outright, func(s iamdoc.Statement) bool { return s.Covers(action) })
-	}
-	if allows("kms:CreateGrant") && allows("kms:GenerateDataKeyWithoutPlaintext") {
-		return evidence.Known(true), nil
+	byPolicy := iamdoc.KeyAdmits(statements, func(principals []string) bool { return namesRole(principals, role) })
+	if byPolicy.Value {
+		return byPolicy, nil
 	}
 	if granted, err := r.keyGrants(ctx, arn, role); err != nil || granted.Known {
 		return granted, err
 	}
-	mayMeanRole := func(s iamdoc.Statement) bool {
-		return slices.Contains(s.Principal["AWS"], "*") || strings.Contains(string(s.Condition), iamdoc.ScalingRoleName)
-	}
-	if len(outright) > 0 || slices.ContainsFunc(statements, mayMeanRole) {
-		return unknown, nil
-	}
-	return evidence.Known(false), nil
+	return byPolicy, nil
 }
 
 // keyGrants says yes or nothing, as the key's policy may do what no grant does.

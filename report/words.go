@@ -146,7 +146,9 @@ func verdictLine(r *analyzers.Report, g analyzers.Group) string {
 		return ""
 	case r.Purpose == "files" && len(g.Instances) == 0 && g.Status == "ACTIVE" && len(g.Plan) == 0:
 		return "EKS reports the group as ACTIVE, with no health issue."
-	case r.Purpose == "files" && len(g.Instances) == 0, r.Purpose == "preflight":
+	case r.Purpose == "preflight":
+		return joinKnown(" ", "Nothing in this configuration keeps a node from joining.", coverage(g))
+	case r.Purpose == "files" && len(g.Instances) == 0:
 		return joinKnown(" ", "Nothing in this configuration keeps a node from joining.", notChecked(g))
 	case r.Purpose == "files":
 		return "The last state that the files show is Ready."
@@ -167,6 +169,38 @@ func notChecked(g analyzers.Group) string {
 		return ""
 	}
 	return "Not checked: " + strings.Join(open, ", ") + "."
+}
+
+// plannedSubjects are what a plan or a manifest may show: by the stage that passes, or by the rule that runs.
+var plannedSubjects = []struct{ name, stage, rule string }{
+	{name: "the AMI", rule: "ami-mismatch"},
+	{name: "the user data", stage: "bootstrap"},
+	{name: "the network", stage: "network"},
+	{name: "the role's access to the cluster", stage: "auth"},
+	{name: "the role's policies", rule: "node-role-permissions"},
+	{name: "the network plugin", rule: "cni-not-ready"},
+}
+
+// coverage says what was checked of a group that does not exist yet, and what was not.
+func coverage(g analyzers.Group) string {
+	var checked, open []string
+	for _, subject := range plannedSubjects {
+		hasPassed := func(rung analyzers.Rung) bool { return rung.Stage == subject.stage && rung.Status == "passed" }
+		hasRun := subject.rule != "" && !slices.Contains(g.Unchecked, subject.rule)
+		if hasRun || slices.ContainsFunc(g.Ladder, hasPassed) {
+			checked = append(checked, subject.name)
+		} else {
+			open = append(open, subject.name)
+		}
+	}
+	if slices.Contains(g.Unchecked, "launch-kms-key") {
+		open = append(open, "the volumes' KMS key")
+	}
+	sentence := "Not checked: " + strings.Join(append(open, "capacity and quotas"), ", ") + "."
+	if checked == nil {
+		return sentence
+	}
+	return "Checked: " + strings.Join(checked, ", ") + ". " + sentence
 }
 
 // tally counts the groups by verdict.

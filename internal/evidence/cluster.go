@@ -57,6 +57,11 @@ type Cluster struct {
 	// Refusals holds the audit log's recent refusals to create a Node.
 	Refusals Fact[[]Refusal] `json:"refusals,omitzero"`
 
+	// IPv6 says so of a planned cluster, whose ServiceCIDR is not known until it exists.
+	IPv6 bool `json:"ipv6,omitempty"`
+	// Planned is nil unless the facts are from a Terraform plan or state.
+	Planned *Planned `json:"planned,omitempty"`
+
 	Groups []Group `json:"groups"`
 	Gaps   []Gap   `json:"gaps,omitempty"`
 }
@@ -84,6 +89,10 @@ type Addon struct {
 	OwnRole bool `json:"ownRole,omitempty"`
 	// RoleSource says through which of the two.
 	RoleSource RoleSource `json:"roleSource,omitempty"`
+	// Address is the add-on's Terraform resource address, and WaitsFor holds those of the new managed
+	// groups that must be Ready before Terraform creates it.
+	Address  string   `json:"address,omitempty"`
+	WaitsFor []string `json:"waitsFor,omitempty"`
 }
 
 // Image is an AMI.
@@ -131,6 +140,8 @@ type Key struct {
 	AdmitsAutoScaling Fact[bool] `json:"admitsAutoScaling,omitzero"`
 	// AdmitsScalingRoles says the same by [Group.ScalingRole]. A missing role is unknown.
 	AdmitsScalingRoles map[string]bool `json:"admitsScalingRoles,omitempty"`
+	// MayHaveGrants says that the key's grants were not read, as a plan shows only its own.
+	MayHaveGrants bool `json:"mayHaveGrants,omitempty"`
 }
 
 // AuthVerdict is a line of the authenticator's log.

@@ -13,6 +13,8 @@ type AccessEntry struct {
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// Address is the entry's Terraform resource address.
 	Address string `json:"address,omitempty"`
+	// ByEKS marks one that a plan lacks, and that EKS makes for a managed group. Its Type may be unknown.
+	ByEKS bool `json:"byEKS,omitempty"`
 }
 
 // Profile is an instance profile.
@@ -58,7 +60,7 @@ var (
 )
 
 // IsIPv6 says whether the cluster's pods and Services have IPv6 addresses.
-func (c *Cluster) IsIPv6() bool { return strings.Contains(c.ServiceCIDR, ":") }
+func (c *Cluster) IsIPv6() bool { return c.IPv6 || strings.Contains(c.ServiceCIDR, ":") }
 
 // CNIActionsOf returns the actions that aws-node needs in the cluster's IP family.
 func CNIActionsOf(c *Cluster) []string {

@@ -10,6 +10,10 @@ type VPC struct {
 	DNSSupport   Fact[bool]           `json:"dnsSupport,omitzero"`
 	DNSHostnames Fact[bool]           `json:"dnsHostnames,omitzero"`
 	DHCP         Fact[DHCP]           `json:"dhcp,omitzero"`
+	// Partial says that the lists hold only what a plan shows, so an ID that they lack is unknown.
+	Partial bool `json:"partial,omitempty"`
+	// MayHaveEndpoints says that another configuration may hold endpoints that the plan does not.
+	MayHaveEndpoints bool `json:"mayHaveEndpoints,omitempty"`
 	// Shared says that another account owns the VPC, so that some of it cannot be seen.
 	Shared         bool                  `json:"shared,omitempty"`
 	Subnets        Fact[[]Subnet]        `json:"subnets,omitzero"`
@@ -121,6 +125,8 @@ type NATGateway struct {
 	Subnet          string       `json:"subnet,omitempty"`
 	Private         bool         `json:"private,omitempty"`
 	PublicAddresses []netip.Addr `json:"publicAddresses,omitempty"`
+	// NewAddress says that AWS will choose its address when a plan is applied.
+	NewAddress bool `json:"newAddress,omitempty"`
 }
 
 // Endpoint is a VPC endpoint of an AWS service.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 // oneOrMany is a policy's list, which may also be written as its single item.
@@ -56,6 +57,12 @@ func Allowances(policy string) ([]Statement, error) {
 
 // Allows tells an Allow statement from a Deny.
 func (s Statement) Allows() bool { return s.Effect == "Allow" }
+
+// IsOutright says whether the statement holds for every resource, and under no condition.
+func (s Statement) IsOutright() bool {
+	var resources oneOrMany[string]
+	return json.Unmarshal(s.Resource, &resources) == nil && slices.Contains(resources, "*") && len(s.Condition) == 0
+}
 
 // Uses says whether the statement names a context key, in a condition or as a variable in a resource.
 func (s Statement) Uses(key string) bool {
@@ -111,4 +118,20 @@ const ScalingRoleName = "AWSServiceRoleForAutoScaling"
 func DefaultScalingRole(partition, account string) string {
 	const directory = "aws-service-role/autoscaling.amazonaws.com/"
 	return "arn:" + cmp.Or(partition, "aws") + ":iam::" + account + ":role/" + directory + ScalingRoleName
+}
+
+// KeyAdmits says whether a KMS key policy's Allow statements let Auto Scaling's role make encrypted
+// volumes. It says no only where none of them could mean the role.
+func KeyAdmits(allowances []Statement, namesRole func(principals []string) bool) evidence.Fact[bool] {
+	outright := lists.Keep(allowances, func(s Statement) bool { return namesRole(s.Principal["AWS"]) })
+	allows := func(action string) bool {
+		return slices.ContainsFunc(outright, func(s Statement) bool { return s.Covers(action) })
+	}
+	if allows("kms:CreateGrant") && allows("kms:GenerateDataKeyWithoutPlaintext") {
+		return evidence.Known(true)
+	}
+	mayMeanRole := func(s Statement) bool {
+		return slices.Contains(s.Principal["AWS"], "*") || strings.Contains(string(s.Condition), ScalingRoleName)
+	}
+	return evidence.Fact[bool]{Known: len(outright) == 0 && !slices.ContainsFunc(allowances, mayMeanRole)}
 }

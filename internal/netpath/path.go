@@ -151,7 +151,7 @@ func newTracer(vpc *evidence.VPC, node Node) (*tracer, []Hop) {
 	switch {
 	case node.Proxied:
 		return nil, []Hop{{Name: "proxy", Status: Unknown, Note: "cannot see past here"}}
-	case !vpc.Subnets.Known:
+	case !vpc.Subnets.Known, !found && vpc.Partial:
 		return nil, []Hop{unread("subnet")}
 	case !found || !subnet.CIDR.IsValid():
 		return nil, []Hop{{Name: node.Subnet, Status: Unknown, Note: "not an IPv4 subnet of the cluster's VPC"}}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	tfjson "github.com/hashicorp/terraform-json"
-
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
@@ -17,6 +15,7 @@ import (
 const minSecret = 4
 
 var (
+	allMarked = json.RawMessage("true")
 	// carriers are attributes that are sensitive only because user data passes through them.
 	carriers = []string{"user_data", "user_data_base64", "rendered", "part"}
 	// public matches what is sensitive only because it came from Parameter Store or the like.
@@ -24,31 +23,30 @@ var (
 )
 
 // findSecrets gathers the values that Terraform would hide.
-func (p *plan) findSecrets(parsed *tfjson.Plan, state *tfjson.StateValues) {
-	if root := p.modules[""].config; root != nil {
-		for name, variable := range parsed.Variables {
-			if declared := root.Variables[name]; variable != nil && declared != nil && declared.Sensitive {
-				p.addSecrets(newValue(variable.Value, nil, true))
+func (p *plan) findSecrets(d *document) {
+	if root := d.Configuration.Root; root != nil {
+		for name, variable := range d.Variables {
+			if root.Variables[name].Sensitive {
+				p.addSecrets(parseValue(variable.Value, nil, allMarked))
 			}
 		}
 	}
+	seen := map[*blockConfig]bool{}
 	for _, m := range p.modules {
-		if m.call == nil || m.config == nil {
+		if m.call == nil || m.config == nil || seen[m.call] {
 			continue
 		}
-		for name, declared := range m.config.Variables {
-			if given := m.call.Expressions[name]; declared != nil && declared.Sensitive && given != nil && given.ExpressionData != nil {
-				p.addSecrets(newValue(given.ConstantValue, nil, true))
+		seen[m.call] = true
+		for name, given := range m.call.Expressions {
+			if given != nil && m.config.Variables[name].Sensitive {
+				p.addSecrets(parseValue(given.Constant, nil, allMarked))
 			}
 		}
 	}
-	for _, values := range []*tfjson.StateValues{parsed.PlannedValues, state} {
-		if values == nil {
-			continue
-		}
-		for _, output := range values.Outputs {
-			if output != nil && output.Sensitive {
-				p.addSecrets(newValue(output.Value, nil, true))
+	for _, values := range []*stateValues{d.PlannedValues, d.Values} {
+		for _, output := range cmp.Or(values, &stateValues{}).Outputs {
+			if output.Sensitive {
+				p.addSecrets(parseValue(output.Value, nil, allMarked))
 			}
 		}
 	}

@@ -3,14 +3,10 @@ package preflight
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"eksjoin-doctor/internal/awsname"
-	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
@@ -21,20 +17,38 @@ type builder struct {
 	*plan
 	door     *intake.Door
 	clusters []*cluster
+	byKey    map[clusterKey]*cluster
+	// The rest is read once, for all clusters.
+	network    *network
+	policies   *policies
+	keys       *keys
+	parameters map[string]string
+	hidden     hiddenActors
+}
+
+// clusterKey has a name only where the plan has no resource for the cluster.
+type clusterKey struct {
+	resource *instance
+	name     string
 }
 
 // cluster is one in the making. resource is nil where the plan only names it.
 type cluster struct {
-	evidence.Cluster
+	evidence.Builder
 	resource *instance
-	// roles holds the resource, if the plan has it, of each key of Roles.
+	// members holds the resource of each group, in the same order.
+	members []*instance
+	names   map[string]bool
+	// roles holds the resource, if the plan has it, of each node role's key.
 	roles map[string]*instance
+	// entries and addons hold the resources that name the cluster.
+	entries, addons []*instance
 }
 
 // Terraform returns the clusters and node groups in the output of terraform show -json, for a plan
 // or for state.
-func Terraform(source string, document []byte, door *intake.Door) ([]evidence.Cluster, error) {
-	p, err := readPlan(source, document)
+func Terraform(source string, text []byte, door *intake.Door) ([]evidence.Cluster, error) {
+	p, err := readPlan(source, text)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +57,10 @@ func Terraform(source string, document []byte, door *intake.Door) ([]evidence.Cl
 			door.Secret(secret)
 		}
 	}
-	b := &builder{plan: p, door: door}
+	b := &builder{
+		plan: p, door: door, byKey: map[clusterKey]*cluster{}, network: readNetwork(p), policies: readPolicies(p),
+		keys: readKeys(p), parameters: imageParameters(p), hidden: findHiddenActors(p),
+	}
 	for _, group := range p.byKind["aws_eks_node_group"] {
 		b.addManaged(group)
 	}
@@ -51,150 +68,107 @@ func Terraform(source string, document []byte, door *intake.Door) ([]evidence.Cl
 		b.addSelfManaged(group)
 	}
 	if len(b.clusters) == 0 {
-		return nil, fmt.Errorf("%s has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes: give the plan or state that holds the node groups", source)
+		return nil, fmt.Errorf("%s has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes: "+
+			"give the plan or state that holds the node groups", source)
 	}
+	b.placeEntries()
+	b.placeAddons()
 	clusters := make([]evidence.Cluster, len(b.clusters))
 	for i, c := range b.clusters {
 		b.addEntries(c)
+		b.addAddons(c)
+		b.addPermissions(c)
+		b.network.addTo(c)
 		clusters[i] = c.Cluster
 	}
 	return clusters, nil
 }
 
-// cluster returns the one with this resource, or else with this name.
-func (b *builder) cluster(resource *instance, name string) *cluster {
-	if resource == nil {
-		resource = cmp.Or(only(b.byName[[2]string{"aws_eks_cluster", name}]), only(b.byName[[2]string{"data.aws_eks_cluster", name}]))
+// clusterNamedBy is the cluster that a resource's cluster_name stands for. It is zero if that is not known.
+func (b *builder) clusterNamedBy(r *instance) clusterKey {
+	if resource := b.link(r, "aws_eks_cluster", "cluster_name"); resource != nil {
+		return clusterKey{resource: resource}
 	}
-	for _, c := range b.clusters {
-		if c.resource == resource && (resource != nil || c.Name == name) {
-			return c
-		}
+	return clusterKey{name: r.at("cluster_name").text}
+}
+
+func (b *builder) cluster(key clusterKey) *cluster {
+	if c := b.byKey[key]; c != nil {
+		return c
 	}
-	c := &cluster{resource: resource, roles: map[string]*instance{}, Cluster: evidence.Cluster{Name: name}}
-	if resource != nil {
-		c.Cluster = decode.Cluster(plannedCluster(resource))
+	c := &cluster{resource: key.resource, roles: map[string]*instance{}, names: map[string]bool{}}
+	c.Cluster = evidence.Cluster{Name: key.name}
+	if key.resource != nil {
+		c.Cluster = b.plannedCluster(key.resource)
 	}
-	c.Roles, c.Profiles = map[string]evidence.Role{}, map[string]evidence.Profile{}
-	c.Entries = map[string]*evidence.AccessEntry{}
+	made := &c.Cluster
+	made.Planned = &evidence.Planned{Addresses: map[string]string{}, Deletes: map[string][]string{}}
+	made.Roles = map[string]evidence.Role{}
+	made.Profiles = map[string]evidence.Profile{}
+	made.Entries = map[string]*evidence.AccessEntry{}
+	made.Images = map[string]evidence.Image{}
+	made.InstanceTypes = map[string]evidence.InstanceType{}
+	made.Keys = map[string]evidence.Key{}
+	if r := key.resource; r != nil {
+		made.Role = b.addRole(c, b.link(r, "aws_iam_role", "role_arn"), r.at("role_arn").text)
+	}
+	b.byKey[key] = c
 	b.clusters = append(b.clusters, c)
 	return c
 }
 
 // plannedCluster is an aws_eks_cluster as the API will describe it.
-func plannedCluster(r *instance) *ekstypes.Cluster {
-	network := r.at("kubernetes_network_config")
+func (b *builder) plannedCluster(r *instance) evidence.Cluster {
+	ranges := r.at("kubernetes_network_config")
 	mode := ekstypes.AuthenticationMode(r.at("access_config", "authentication_mode").text)
-	return &ekstypes.Cluster{
+	ipv6Range := ranges.at("service_ipv6_cidr").text
+	made := decode.Cluster(&ekstypes.Cluster{
 		Name: new(r.at("name").text), Arn: new(r.at("arn").text),
 		Version: new(r.at("version").text), Endpoint: new(r.at("endpoint").text),
 		CertificateAuthority: &ekstypes.Certificate{Data: new(r.at("certificate_authority", "data").text)},
 		AccessConfig:         &ekstypes.AccessConfigResponse{AuthenticationMode: mode},
+		ResourcesVpcConfig:   b.plannedAccess(r),
 		KubernetesNetworkConfig: &ekstypes.KubernetesNetworkConfigResponse{
-			ServiceIpv4Cidr: new(network.at("service_ipv4_cidr").text),
-			ServiceIpv6Cidr: new(network.at("service_ipv6_cidr").text),
+			ServiceIpv4Cidr: new(ranges.at("service_ipv4_cidr").text), ServiceIpv6Cidr: &ipv6Range,
 		},
-	}
-}
-
-func (b *builder) addManaged(r *instance) {
-	c := b.cluster(b.link(r, "aws_eks_cluster", "cluster_name"), r.at("cluster_name").text)
-	group := newGroup(r, "node_group_name")
-	group.Kind, group.AMIType, group.Version = evidence.Managed, r.at("ami_type").text, r.at("version").text
-	group.OS, group.InstanceTypes = awsname.OS(group.AMIType), r.at("instance_types").texts()
-	group.Labels = r.at("labels").textMap()
-	group.Role = b.addRole(c, b.link(r, "aws_iam_role", "node_role_arn"), r.at("node_role_arn").text)
-	if _, date, _ := strings.Cut(r.at("release_version").text, "-"); amiRelease.MatchString("v" + date) {
-		group.AMIRelease = "v" + date
-	}
-	group.BottlerocketVersion = group.OS.BottlerocketVersionIn(r.at("release_version").text)
-	for _, taint := range r.at("taint").items {
-		if taint.known() {
-			group.Taints = append(group.Taints, decode.Taint{
-				Key: taint.at("key").text, Value: taint.at("value").text, Effect: taint.at("effect").text,
-			}.String())
-		}
-	}
-	if r.at("launch_template").set() {
-		template := b.addTemplate(&group, r, "launch_template")
-		// Any image in the template makes the group's AMI custom, whatever its type says.
-		if group.AMIType == "CUSTOM" || template != nil && template.at("image_id").set() {
-			group.Kind = evidence.ManagedCustomAMI
-		}
-	}
-	c.Groups = append(c.Groups, group)
-}
-
-// newGroup names a group by its address where its name waits for apply.
-func newGroup(r *instance, nameAttribute string) evidence.Group {
-	return evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}
-}
-
-func (b *builder) addSelfManaged(r *instance) {
-	group := newGroup(r, "name")
-	group.Kind = evidence.SelfManaged
-	var template *instance
-	switch {
-	case r.at("launch_configuration").set():
-		template = b.addLaunchConfiguration(&group, r)
-	case len(r.at("mixed_instances_policy").items) == 0:
-		template = b.addTemplate(&group, r, "launch_template")
-	default:
-		template = b.addTemplate(&group, r, "mixed_instances_policy", "launch_template", "launch_template_specification")
-	}
-	tags, allKnown := clusterTags(r, template)
-	if allKnown {
-		group.Tags = evidence.Known(tags)
-	}
-	name := taggedCluster(tags)
-	var resource *instance
-	if name == "" && template != nil {
-		resource = b.link(template, "aws_eks_cluster", "user_data")
-	}
-	if name == "" && resource == nil {
-		if group.OS == "" && !boot.Mentioned(group.Own.UserData.Value.Text) {
-			return // a group of some other servers
-		}
-		resource = only(b.byKind["aws_eks_cluster"])
-	}
-	c := b.cluster(resource, name)
-	if template != nil {
-		b.addProfile(c, &group, template)
-	}
-	next := *group.Own
-	group.Next = &next
-	c.Groups = append(c.Groups, group)
-}
-
-const clusterTagPrefix = "kubernetes.io/cluster/"
-
-// clusterTags returns those of the next instance's tags that tie it to a cluster.
-func clusterTags(group, template *instance) (tags map[string]string, allKnown bool) {
-	tags, allKnown = map[string]string{}, template != nil && group.at("tag").known() && !group.at("tags").set()
-	if template != nil {
-		allKnown = allKnown && template.at("tag_specifications").known()
-		for _, specification := range template.at("tag_specifications").items {
-			if specification.at("resource_type").text == "instance" {
-				maps.Copy(tags, specification.at("tags").textMap())
-			}
-		}
-	}
-	for _, tag := range group.at("tag").items {
-		if tag.at("propagate_at_launch").isTrue {
-			tags[tag.at("key").text] = tag.at("value").text
-		}
-	}
-	maps.DeleteFunc(tags, func(key, _ string) bool {
-		return !strings.HasPrefix(key, clusterTagPrefix) && key != "eks:cluster-name" && key != "KubernetesCluster"
 	})
-	return tags, allKnown
+	made.IPv6 = ranges.at("ip_family").text == "ipv6"
+	return made
 }
 
-func taggedCluster(tags map[string]string) string {
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		if name, ok := strings.CutPrefix(key, clusterTagPrefix); ok {
-			return name
-		}
+// plannedAccess is nil where the plan does not show who may reach the API server.
+func (b *builder) plannedAccess(r *instance) *ekstypes.VpcConfigResponse {
+	config := r.at("vpc_config")
+	public, private := config.at("endpoint_public_access"), config.at("endpoint_private_access")
+	cidrs := config.at("public_access_cidrs")
+	listIsHidden := !cidrs.known() && !r.omits("vpc_config", "public_access_cidrs")
+	if (!public.isTrue && !private.isTrue) || private.unknown || (listIsHidden && !private.isTrue) {
+		return nil
 	}
-	return tags["eks:cluster-name"]
+	return &ekstypes.VpcConfigResponse{
+		EndpointPublicAccess: public.isTrue, EndpointPrivateAccess: private.isTrue, PublicAccessCidrs: cidrs.texts(),
+		VpcId:                  new(config.at("vpc_id").text),
+		SubnetIds:              b.idsAt(r, "aws_subnet", "vpc_config", "subnet_ids").ids,
+		SecurityGroupIds:       b.idsAt(r, "aws_security_group", "vpc_config", "security_group_ids").securityGroups(),
+		ClusterSecurityGroupId: new(b.idOf(b.partOf(r, "cluster_security_group_id"))),
+	}
+}
+
+// add gives the cluster a group. One whose name is taken, by a group of another kind, goes by its address.
+func (c *cluster) add(r *instance, group evidence.Group) {
+	if c.names[group.Name] {
+		group.Name = r.address
+	}
+	c.names[group.Name] = true
+	*c.Group(cmp.Or(group.Name, r.kind)) = group
+	if len(c.members) < len(c.Cluster.Groups) {
+		c.members = append(c.members, r)
+	}
+}
+
+// noteDeletion records that the plan deletes a part of the resource with this ID.
+func (c *cluster) noteDeletion(id string, addresses ...string) {
+	if len(addresses) > 0 {
+		c.Cluster.Planned.Deletes[id] = append(c.Cluster.Planned.Deletes[id], addresses...)
+	}
 }

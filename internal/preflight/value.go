@@ -2,9 +2,8 @@ package preflight
 
 import (
 	"encoding/json"
+	"net/netip"
 	"slices"
-
-	tfjson "github.com/hashicorp/terraform-json"
 )
 
 // value is a resource's attributes, or a part of them. What is null, unknown or of another type
@@ -12,22 +11,20 @@ import (
 type value struct {
 	text   string
 	number int
-	isTrue bool
-	items  []value
-	fields map[string]value
+	// A value that is no bool is neither.
+	isTrue, isFalse bool
+	items           []value
+	fields          map[string]value
 	// unknown and sensitive hold for the whole value, and so for each part of it.
 	unknown, sensitive bool
 }
 
-func attributesOf(r *tfjson.StateResource, change *tfjson.Change) value {
-	marks := tfjson.Change{}
-	if change != nil {
-		marks = *change
+func parseValue(data, unknown, sensitive json.RawMessage) value {
+	var trees [3]any
+	for i, text := range []json.RawMessage{data, unknown, sensitive} {
+		_ = json.Unmarshal(text, &trees[i]) // one that is left out is null
 	}
-	if marks.AfterSensitive == nil {
-		_ = json.Unmarshal(r.SensitiveValues, &marks.AfterSensitive) // old versions give none
-	}
-	return newValue(r.AttributeValues, marks.AfterUnknown, marks.AfterSensitive)
+	return newValue(trees[0], trees[1], trees[2])
 }
 
 // newValue joins the three trees that Terraform gives: the data, and the marks of what is unknown
@@ -41,6 +38,7 @@ func newValue(data, unknown, sensitive any) value {
 		v.number = int(data)
 	case bool:
 		v.isTrue = data
+		v.isFalse = !data
 	case []any:
 		v.items = make([]value, len(data))
 		for i, item := range data {
@@ -49,7 +47,10 @@ func newValue(data, unknown, sensitive any) value {
 	case map[string]any:
 		v.fields = make(map[string]value, len(data))
 		for key, field := range data {
-			v.fields[key] = newValue(field, fieldMarks(unknown, key), fieldMarks(sensitive, key))
+			// Most attributes are null, and read the same when left out.
+			if marks := fieldMarks(unknown, key); field != nil || marks == true {
+				v.fields[key] = newValue(field, marks, fieldMarks(sensitive, key))
+			}
 		}
 		// The data leaves out a field that is unknown.
 		marked, _ := unknown.(map[string]any)
@@ -123,3 +124,20 @@ func (v value) known() bool {
 
 // set says that the value is, or may turn out to be, something.
 func (v value) set() bool { return !v.known() || v.text != "" || len(v.items) > 0 }
+
+// prefix is invalid where the value is no known CIDR.
+func (v value) prefix() netip.Prefix {
+	prefix, _ := netip.ParsePrefix(v.text)
+	return prefix
+}
+
+// holds says whether any text in the value passes the test.
+func (v value) holds(matches func(text string) bool) bool {
+	for _, field := range v.fields {
+		if field.holds(matches) {
+			return true
+		}
+	}
+	return (v.text != "" && matches(v.text)) ||
+		slices.ContainsFunc(v.items, func(item value) bool { return item.holds(matches) })
+}

@@ -1,0 +1,20 @@
+package awsname
+
+import "regexp"
+
+var (
+	// A g after the generation stands for Graviton, as in m7g, c6gn and g5g.
+	armType = regexp.MustCompile(`^(?:a1|[a-z]+\d+g[a-z]*(?:-flex)?)\.`)
+	x86Type = regexp.MustCompile(`^(?:[cdfghimprtxz]|inf|trn|dl|vt|hpc)\d+[a-fh-z]*(?:-flex)?\.`)
+)
+
+// Architecture is arm64 or x86_64, where an instance type's name shows which.
+func Architecture(instanceType string) string {
+	switch {
+	case armType.MatchString(instanceType):
+		return "arm64"
+	case x86Type.MatchString(instanceType):
+		return "x86_64"
+	}
+	return ""
+}

@@ -1,0 +1,123 @@
+package preflight
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// This file holds the parts of terraform show -json that are read. hashicorp/terraform-json does not
+// serve: it reads an argument that a function computes as null, and parses a large plan several times.
+
+type document struct {
+	Format        string `json:"format_version"`
+	Errored       bool
+	Variables     map[string]struct{ Value json.RawMessage }
+	Values        *stateValues
+	PlannedValues *stateValues                  `json:"planned_values"`
+	PriorState    struct{ Values *stateValues } `json:"prior_state"`
+	Changes       []resourceChange              `json:"resource_changes"`
+	Configuration struct {
+		Root *moduleConfig `json:"root_module"`
+	}
+}
+
+type stateValues struct {
+	Outputs map[string]struct {
+		Sensitive bool
+		Value     json.RawMessage
+	}
+	Root stateModule `json:"root_module"`
+}
+
+type stateModule struct {
+	Address   string
+	Resources []stateResource
+	Children  []stateModule `json:"child_modules"`
+}
+
+// resourceName is what state and changes alike say of an instance.
+type resourceName struct{ Address, Mode, Type, Name string }
+
+type stateResource struct {
+	resourceName
+	Deposed   string `json:"deposed_key"`
+	Values    json.RawMessage
+	Sensitive json.RawMessage `json:"sensitive_values"`
+}
+
+type resourceChange struct {
+	resourceName
+	Module  string `json:"module_address"`
+	Deposed string
+	Change  struct {
+		Actions         []string
+		Before, After   json.RawMessage
+		AfterUnknown    json.RawMessage `json:"after_unknown"`
+		BeforeSensitive json.RawMessage `json:"before_sensitive"`
+		AfterSensitive  json.RawMessage `json:"after_sensitive"`
+	}
+}
+
+type moduleConfig struct {
+	Resources []*blockConfig
+	Calls     map[string]*blockConfig `json:"module_calls"`
+	Outputs   map[string]struct{ Expression *expression }
+	Variables map[string]struct {
+		Default   json.RawMessage
+		Sensitive bool
+	}
+}
+
+// blockConfig is a resource block or a module block.
+type blockConfig struct {
+	Address      string
+	Expressions  map[string]*expression
+	ForEach      *expression `json:"for_each_expression"`
+	DependsOn    []string    `json:"depends_on"`
+	Provisioners []struct{}
+	Module       *moduleConfig
+}
+
+// expression is an argument, or the nested blocks of one name. An argument with neither a constant
+// nor references is one that functions compute.
+type expression struct {
+	Constant   json.RawMessage `json:"constant_value"`
+	References []string
+	blocks     []map[string]*expression
+}
+
+func (e *expression) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte("[")) {
+		return json.Unmarshal(data, &e.blocks)
+	}
+	// A provider's block may have arguments of these names, so a misfit is no error.
+	type plain expression
+	_ = json.Unmarshal(data, (*plain)(e))
+	return nil
+}
+
+// argumentsAt returns the arguments at a path, one for each nested block. Blocks that a provider takes
+// as one attribute, such as route, have their references in one.
+func argumentsAt(expressions map[string]*expression, path []string) []*expression {
+	given := expressions[path[0]]
+	switch {
+	case given == nil:
+		return nil
+	case len(path) == 1 || given.blocks == nil:
+		return []*expression{given}
+	}
+	var all []*expression
+	for _, block := range given.blocks {
+		all = append(all, argumentsAt(block, path[1:])...)
+	}
+	return all
+}
+
+func (m *stateModule) each(visit func(module string, r *stateResource)) {
+	for i := range m.Resources {
+		visit(m.Address, &m.Resources[i])
+	}
+	for i := range m.Children {
+		m.Children[i].each(visit)
+	}
+}
