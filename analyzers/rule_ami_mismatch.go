@@ -87,7 +87,7 @@ var _ = register(rule{
 })
 
 func checkImage(p *pass) {
-	if p.reportLaunchFailure(architectureFailure) && !p.isNext() {
+	if p.cluster.Planned == nil && p.reportLaunchFailure(architectureFailure) && !p.isNext() {
 		return
 	}
 	image := p.launch.image

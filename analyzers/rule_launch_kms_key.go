@@ -30,7 +30,9 @@ var _ = register(rule{
 				p.checkKey(volume)
 			}
 		}
-		p.reportLaunchFailure(kmsFailure)
+		if p.cluster.Planned == nil {
+			p.reportLaunchFailure(kmsFailure)
+		}
 	},
 })
 

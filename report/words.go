@@ -171,38 +171,6 @@ func notChecked(g analyzers.Group) string {
 	return "Not checked: " + strings.Join(open, ", ") + "."
 }
 
-// plannedSubjects are what a plan or a manifest may show: by the stage that passes, or by the rule that runs.
-var plannedSubjects = []struct{ name, stage, rule string }{
-	{name: "the AMI", rule: "ami-mismatch"},
-	{name: "the user data", stage: "bootstrap"},
-	{name: "the network", stage: "network"},
-	{name: "the role's access to the cluster", stage: "auth"},
-	{name: "the role's policies", rule: "node-role-permissions"},
-	{name: "the network plugin", rule: "cni-not-ready"},
-}
-
-// coverage says what was checked of a group that does not exist yet, and what was not.
-func coverage(g analyzers.Group) string {
-	var checked, open []string
-	for _, subject := range plannedSubjects {
-		hasPassed := func(rung analyzers.Rung) bool { return rung.Stage == subject.stage && rung.Status == "passed" }
-		hasRun := subject.rule != "" && !slices.Contains(g.Unchecked, subject.rule)
-		if hasRun || slices.ContainsFunc(g.Ladder, hasPassed) {
-			checked = append(checked, subject.name)
-		} else {
-			open = append(open, subject.name)
-		}
-	}
-	if slices.Contains(g.Unchecked, "launch-kms-key") {
-		open = append(open, "the volumes' KMS key")
-	}
-	sentence := "Not checked: " + strings.Join(append(open, "capacity and quotas"), ", ") + "."
-	if checked == nil {
-		return sentence
-	}
-	return "Checked: " + strings.Join(checked, ", ") + ". " + sentence
-}
-
 // tally counts the groups by verdict.
 func tally(r *analyzers.Report) string {
 	verdicts := map[analyzers.Verdict]int{}
@@ -384,7 +352,7 @@ func sideLists(r *analyzers.Report) []sideList {
 			lists = append(lists, list)
 		}
 	}
-	return lists
+	return append(lists, coverageLists(r)...)
 }
 
 var rungMarks = map[string]string{"passed": "✓", "failed": "✗", "warning": "!", "not-reached": "–", "unknown": "?"}

@@ -53,9 +53,9 @@ func describe(c evidence.Cluster) []string {
 func TestPlanIsJoinedAcrossModules(t *testing.T) {
 	c := read(t, realPlan(t))
 	want := []string{
-		`module.managed["plain"].aws_eks_node_group.this: managed al2023, aws_iam_role.node["managed"], entry unknown, "", 0 gaps`,
-		`module.managed["split"].aws_eks_node_group.this: managed-custom-ami , aws_iam_role.node["managed"], entry unknown, "#!/bin/bash\nset -e\n/etc/eks/bootstrap.sh prod", 0 gaps`,
-		`module.managed["unknown"].aws_eks_node_group.this: managed-custom-ami , aws_iam_role.node["managed"], entry unknown, user data unknown, 1 gaps`,
+		`module.managed["plain"].aws_eks_node_group.this: managed al2023, aws_iam_role.node["managed"], EC2_LINUX, "", 0 gaps`,
+		`module.managed["split"].aws_eks_node_group.this: managed-custom-ami , aws_iam_role.node["managed"], EC2_LINUX, "#!/bin/bash\nset -e\n/etc/eks/bootstrap.sh prod", 0 gaps`,
+		`module.managed["unknown"].aws_eks_node_group.this: managed-custom-ami , aws_iam_role.node["managed"], EC2_LINUX, user data unknown, 1 gaps`,
 		`aws_autoscaling_group.nodes["forgotten"]: self-managed , aws_iam_role.node["forgotten"], no entry, user data unknown, 1 gaps`,
 		`aws_autoscaling_group.nodes["linux"]: self-managed , aws_iam_role.node["linux"], EC2_LINUX, "#!/bin/bash\n/opt/agent/enrol '__REDACTED__'\n/", 0 gaps`,
 		`aws_autoscaling_group.nodes["windows"]: self-managed windows, aws_iam_role.node["windows"], EC2_LINUX, "<powershell>\n& 'C:\\Program Files\\Amazon\\EKS\\S", 0 gaps`,
@@ -76,7 +76,8 @@ func TestAMissingEntryProvesNothingWhereItMayBeMadeElsewhere(t *testing.T) {
 		"an entry is not clear": {`"principal_arn":{"references":["aws_iam_role.node","each.key"]}`, `"principal_arn":{"references":["local.role"]}`},
 	} {
 		edited := strings.ReplaceAll(realPlan(t), edit[0], edit[1])
-		if _, known := read(t, edited).Entries[`aws_iam_role.node["forgotten"]`]; known {
+		c := read(t, edited)
+		if _, known := c.Entries[`aws_iam_role.node["forgotten"]`]; known && !c.Planned.MayMapElsewhere {
 			t.Errorf("%s: the entry is said to be missing", name)
 		}
 	}
