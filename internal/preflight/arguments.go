@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +41,7 @@ func (p *plan) argument(m *module, name string) value {
 	case slices.Equal(references, []string{"var." + name}):
 		return p.argument(m.parent, name)
 	case slices.Equal(references, []string{"each.value." + name, "each.value"}):
-		return p.eachValue(scope{m.parent, m.call, m.key}).at(name)
+		return p.eachValue(m.caller()).at(name)
 	}
 	return unknown
 }
@@ -115,11 +116,18 @@ func (v value) forModule() tfmodule.Value {
 	return converted
 }
 
-// moduleGroup returns the group as a known module's arguments describe it, if the resource is that module's.
-func (p *plan) moduleGroup(r *instance) (tfmodule.Group, bool) {
+// moduleGroup is a group as a known module's arguments describe it.
+type moduleGroup struct {
+	tfmodule.Group
+	// viaVariable says that the arguments are a variable's value, which an expression may change on the way.
+	viaVariable bool
+}
+
+// moduleGroup returns nil unless the resource is a known module's.
+func (p *plan) moduleGroup(r *instance) *moduleGroup {
 	m := r.module
 	if m.call == nil || m.config == nil {
-		return tfmodule.Group{}, false
+		return nil
 	}
 	renderer := m
 	if call := m.config.Calls["user_data"]; call != nil {
@@ -127,19 +135,26 @@ func (p *plan) moduleGroup(r *instance) (tfmodule.Group, bool) {
 	}
 	release, known := tfmodule.ByVariables(renderer.declares)
 	if !known {
-		return tfmodule.Group{}, false
+		return nil
 	}
-	managed := r.kind == "aws_eks_node_group"
-	if !m.parent.declares(m.name + "s") {
-		given := map[string]value{}
+	managed, given := r.kind == "aws_eks_node_group", map[string]value{}
+	whole, listed := m.parent, m.name+"s"
+	if !whole.declares(listed) || whole.call == nil {
 		for name := range m.call.Expressions {
 			given[name] = p.argument(m, name)
 		}
-		return tfmodule.Group{Release: release, Managed: managed, Arguments: value{fields: given}.forModule()}, true
+		arguments := value{fields: given}.forModule()
+		return &moduleGroup{Group: tfmodule.Group{Release: release, Managed: managed, Arguments: arguments}}
 	}
 	// The whole module made the call, for an entry of one of its maps.
-	key := keyText(m.key)
-	own := value{fields: map[string]value{key: p.eachValue(scope{m.parent, m.call, m.key})}}
-	given := map[string]value{m.name + "s": own, m.name + "_defaults": p.argument(m.parent, m.name+"_defaults")}
-	return release.Group(value{fields: given}.forModule(), managed, key), true
+	key, entry := keyText(m.key), p.eachValue(m.caller())
+	groups := cmp.Or(whole.call.Expressions[listed], &expression{})
+	if name := soleVariable(whole.parent, groups.References); name != "" {
+		if inVariable, has := p.argument(whole.parent, name).fields[key]; has {
+			entry = inVariable
+		}
+	}
+	given[listed] = value{fields: map[string]value{key: entry}}
+	given[m.name+"_defaults"] = p.argument(whole, m.name+"_defaults")
+	return &moduleGroup{release.Group(value{fields: given}.forModule(), managed, key), len(groups.References) > 0}
 }

@@ -22,6 +22,7 @@ type object = map[string]any
 type editable struct {
 	t             testing.TB
 	Format        string          `json:"format_version"`
+	Variables     object          `json:"variables"`
 	Changes       []object        `json:"resource_changes"`
 	Configuration json.RawMessage `json:"configuration"`
 }
@@ -240,6 +241,9 @@ func TestAChangeToAStack(t *testing.T) {
 			p.does("delete", "aws_internet_gateway.this")
 		}},
 		{"has the associations elsewhere", "healthy auth? network?", func(p *editable) { p.omit(`association.private["a"]`) }},
+		{"moves the gateway's subnet to a table that it does not show", "inconclusive auth? network?", func(p *editable) {
+			p.does("delete", "association.public")
+		}},
 		{"deletes the outbound rule", "error[security-group-blocks]", func(p *editable) { p.does("delete", egressRule) }},
 		{"moves it to the other kind of resource", "healthy auth?", func(p *editable) {
 			p.add("aws_security_group_rule.out", object{
@@ -313,6 +317,12 @@ func TestModules(t *testing.T) {
 			p.reconfigure(extraArguments, `"bootstrap_extra_args":"--use-max-pods false\n"`)
 		}},
 		{"arguments that a function computes", "inconclusive network?", func(p *editable) { p.reconfigure(groups, "{}") }},
+		{"arguments from a variable", "inconclusive network?", func(p *editable) {
+			fromVariable(p, groups, "--use-max-pods false")
+		}},
+		{"with a line end", "error[bootstrap-command-split]", func(p *editable) {
+			fromVariable(p, groups, "--use-max-pods false\n")
+		}},
 		{"no entry", "error[access-entry-missing]", func(p *editable) { p.omit("aws_eks_access_entry.this") }},
 		{"no entry, where aws-auth counts", "warning[access-entry-missing]", func(p *editable) {
 			p.omit("aws_eks_access_entry.this")
@@ -342,6 +352,13 @@ func TestModules(t *testing.T) {
 		{"a key with no grant", "error[launch-kms-key]", func(p *editable) { p.omit("aws_kms_grant.scaling") }},
 		{"a newer group", "error[version-skew]", func(p *editable) { p.set("aws_eks_node_group.managed", "version", "1.33") }},
 	})
+}
+
+func fromVariable(p *editable, constant, extraArguments string) {
+	p.reconfigure(constant, `{"references":["var.groups"]}`)
+	p.reconfigure(`{"root_module":{`, `{"root_module":{"variables":{"groups":{}},`)
+	batch := object{"ami_type": "AL2_x86_64", "bootstrap_extra_args": extraArguments}
+	p.Variables = object{"groups": object{"value": object{"batch": batch}}}
 }
 
 var windowsBootstrap = base64.StdEncoding.EncodeToString([]byte(

@@ -11,7 +11,6 @@ import (
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/tfmodule"
 )
 
 // launcher is a group in the making.
@@ -21,16 +20,13 @@ type launcher struct {
 	// template is the launch template or configuration, and nil if there is none or the plan does not hold it.
 	template *instance
 	// module is nil unless a known module makes the group.
-	module *tfmodule.Group
+	module *moduleGroup
 }
 
 // newLauncher names a group by its address where its name waits for apply.
 func (b *builder) newLauncher(r *instance, nameAttribute string) *launcher {
-	g := &launcher{resource: r, Group: evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}}
-	if made, known := b.moduleGroup(r); known {
-		g.module = &made
-	}
-	return g
+	group := evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}
+	return &launcher{Group: group, resource: r, module: b.moduleGroup(r)}
 }
 
 // leavesToEKS says that an attribute is unknown only because EKS will choose its default.

@@ -111,6 +111,8 @@ type idList struct {
 	ids []string
 	// lacksSome says that it may hold others too, and hasSpare that it may not hold all of these.
 	lacksSome, hasSpare bool
+	// offered holds what some entry of a for_each names, which may be for this list.
+	offered []string
 	// sources are the resources that unknown IDs were traced to.
 	sources []*instance
 }
@@ -127,7 +129,12 @@ func (p *plan) idsIn(from *instance, attribute value, kind string, path ...strin
 		return list
 	}
 	t := search{p, kind, false}.from(from, path...)
+	if kind == "aws_subnet" && len(t.pooled) > 0 && !t.shared {
+		// A module's only entry names subnets of its own, which take the place of the default.
+		t = trail{found: t.pooled, chosen: t.chosen}
+	}
 	list.sources = t.found
+	list.offered = lists.Convert(t.pooled, p.idOf)
 	list.ids = append(list.ids, lists.Convert(t.found, p.idOf)...)
 	for _, text := range t.constants {
 		if strings.HasPrefix(text, idPrefixes[kind]) {

@@ -40,6 +40,8 @@ type subnet struct {
 	vpc      *vpc
 	// table is nil where that is not known.
 	table *routeTable
+	// freedBy is the association that the plan takes from it, if that leaves its table unknown.
+	freedBy *instance
 }
 
 func readNetwork(p *plan) *network {
@@ -185,7 +187,9 @@ func (n *network) readEndpoints() {
 			if kind == "aws_security_group" {
 				return idList{ids: ids, lacksSome: list.lacksSome}.securityGroups()
 			}
-			isTraced = isTraced && (!list.lacksSome || (kind == "aws_subnet" && len(ids) > 0))
+			// Too many subnets or tables can only hide a fault, and never make one up.
+			ids = append(ids, list.offered...)
+			isTraced = isTraced && (!list.lacksSome || len(list.offered) > 0 || (kind == "aws_subnet" && len(ids) > 0))
 			return lists.Distinct(ids)
 		}
 		endpoint := evidence.Endpoint{
@@ -255,11 +259,35 @@ func (n *network) addTo(c *cluster) {
 	holdsEndpoints := v.losesWay || len(v.Endpoints.Value) > 0
 	made.VPC.MayHaveEndpoints = !v.resource.isNew() && (!v.resource.isManaged() || !holdsEndpoints)
 	made.VPC.SecurityGroups = evidence.Known(n.securityGroupsOf(c))
+	for i := range made.Groups {
+		n.noteFreedSubnets(&made.Groups[i], v)
+	}
 	for _, id := range partsOfVPC(&made.VPC) {
 		if address := n.addresses[id]; address != "" {
 			made.Planned.Addresses[id] = address
 		}
 		c.noteDeletion(id, n.deletes[id]...)
+	}
+}
+
+// noteFreedSubnets gives the group a gap if the plan moves its way out to a table that the plan does not show.
+func (n *network) noteFreedSubnets(group *evidence.Group, v *vpc) {
+	ids := slices.Clone(group.Subnets)
+	for _, id := range group.Subnets {
+		for _, gateway := range v.NATGateways.Value {
+			if s := n.subnets[id]; s != nil && s.table != nil && s.table.leadsTo(gateway.ID) {
+				ids = append(ids, gateway.Subnet)
+			}
+		}
+	}
+	for _, id := range lists.Distinct(ids) {
+		if s := n.subnets[id]; s != nil && s.freedBy != nil {
+			group.Gaps = append(group.Gaps, evidence.Gap{
+				Source: "route table of " + s.resource.address, Essential: true,
+				Reason: "the plan changes " + s.freedBy.address + ", and does not show the table that the subnet will use",
+				Hint:   "Check that its table, or else the VPC's main route table, leads out.",
+			})
+		}
 	}
 }
 

@@ -14,6 +14,8 @@ type trail struct {
 	found []*instance
 	// pooled holds what some entry of a for_each names. A plan does not show which entry.
 	pooled []*instance
+	// shared says that the for_each has several entries.
+	shared bool
 	// constants holds the texts that were passed in on the way.
 	constants []string
 	// lost says that the value may come from somewhere that could not be followed.
@@ -29,7 +31,7 @@ func (t trail) and(other trail) trail {
 	return trail{
 		found: joined(t.found, other.found), pooled: joined(t.pooled, other.pooled),
 		constants: joined(t.constants, other.constants),
-		lost:      t.lost || other.lost, chosen: t.chosen || other.chosen,
+		lost:      t.lost || other.lost, chosen: t.chosen || other.chosen, shared: t.shared || other.shared,
 	}
 }
 
@@ -52,8 +54,12 @@ type search struct {
 type scope struct {
 	module *module
 	block  *blockConfig
-	key    string
+	// name is that of a module block.
+	name, key string
 }
+
+// caller is where the module's arguments stand.
+func (m *module) caller() scope { return scope{m.parent, m.call, m.name, m.key} }
 
 type visit struct {
 	scope
@@ -70,7 +76,7 @@ func (s search) from(i *instance, path ...string) trail {
 	var whole trail
 	given := argumentsAt(i.config.Expressions, path)
 	for _, argument := range given {
-		whole = whole.and(s.follow(scope{i.module, i.config, i.key}, argument))
+		whole = whole.and(s.follow(scope{module: i.module, block: i.config, key: i.key}, argument))
 	}
 	if isDynamic := len(given) == 0 && i.config.Expressions[path[0]] == nil && len(i.at(path[0]).items) > 0; isDynamic {
 		// A plan leaves dynamic blocks out. Modules name the variable that fills one after it.
@@ -190,7 +196,7 @@ func (s search) variable(m *module, name string) trail {
 	case m.call == nil:
 		return trail{lost: true}
 	}
-	return s.follow(scope{m.parent, m.call, m.key}, m.call.Expressions[name])
+	return s.follow(m.caller(), m.call.Expressions[name])
 }
 
 func (s search) outputs(m *module, steps []step) trail {
@@ -225,7 +231,8 @@ func (s search) each(in scope, attributes []step) trail {
 	if own := ranged.narrowed("", in.key).found; len(own) == 1 && own[0].key == in.key {
 		return trail{found: own}
 	}
-	return trail{pooled: joined(ranged.found, ranged.pooled), lost: true}
+	isAlone := in.block.Module != nil && len(in.module.children[in.name].all) == 1
+	return trail{pooled: joined(ranged.found, ranged.pooled), lost: true, shared: ranged.shared || !isAlone}
 }
 
 // madeAlong names the attributes that hold the ID of what AWS makes along with a resource, by its kind.

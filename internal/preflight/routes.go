@@ -179,6 +179,7 @@ func (n *network) associateTables(mainTables map[*vpc]*routeTable) {
 			s.table = mainTables[s.vpc]
 		}
 		if s.table == nil {
+			s.freedBy = freed[id]
 			continue
 		}
 		s.table.Subnets = append(s.table.Subnets, id)

@@ -88,7 +88,7 @@ func (b *builder) admit(g *launcher, source, text string) *evidence.Document {
 
 // rebuildUserData puts together user data that waits for apply, from what the plan shows of its parts.
 func (b *builder) rebuildUserData(c *cluster, g *launcher, source string) {
-	text, known := b.moduleUserData(c, g)
+	text, known := b.moduleUserData(c, g, source)
 	if !known {
 		text, known = b.cloudInitParts(g)
 	}
@@ -104,7 +104,7 @@ func (b *builder) rebuildUserData(c *cluster, g *launcher, source string) {
 }
 
 // moduleUserData renders what a known module will, for its own launch template.
-func (b *builder) moduleUserData(c *cluster, g *launcher) (tfmodule.Text, bool) {
+func (b *builder) moduleUserData(c *cluster, g *launcher, source string) (tfmodule.Text, bool) {
 	if g.module == nil || g.template.module != g.resource.module {
 		return nil, false
 	}
@@ -119,10 +119,19 @@ func (b *builder) moduleUserData(c *cluster, g *launcher) (tfmodule.Text, bool) 
 			*fact = given
 		}
 	}
-	if text, rendered := g.module.UserData(facts); rendered {
+	text, rendered := g.module.UserData(facts)
+	if rendered && !g.module.viaVariable {
 		return text, true
 	}
-	return b.nodeadmUserData(g, facts)
+	if parts, shown := b.nodeadmUserData(g, facts); shown {
+		return parts, true
+	}
+	// The variable may not be all of the arguments, so it can show a fault but not that there is none.
+	if !rendered || len(text) == 0 || g.OS != g.module.OS() {
+		return nil, false
+	}
+	g.addGap(source, "it was rebuilt from a variable, and the plan does not show what is added to that")
+	return text, true
 }
 
 // nodeadmUserData serves where a group's arguments are not constant. terraform-aws-eks passes AL2023's
@@ -145,7 +154,7 @@ func (b *builder) nodeadmUserData(g *launcher, facts tfmodule.Facts) (tfmodule.T
 		return partsText(config), len(parts) > 0
 	}
 	const amiType = "AL2023_x86_64_STANDARD"
-	rebuilt := *g.module
+	rebuilt := g.module.Group
 	rebuilt.Arguments = value{fields: map[string]value{
 		"ami_type": {text: amiType}, "platform": {text: string(awsname.OS(amiType))},
 		"enable_bootstrap_user_data": {isTrue: true},
