@@ -54,8 +54,8 @@ func checkPlannedPlugin(p *pass) {
 			"so the nodes stay NotReady."
 		f.evidence = []Evidence{field("cluster "+p.cluster.Name, "bootstrap_self_managed_addons", "false")}
 		f.fix = "Add the vpc-cni and kube-proxy add-ons. In terraform-aws-eks, set before_compute = true for vpc-cni."
-		// Only a managed group makes the apply wait, so for another a later step may install a plugin.
-		if !p.group.Kind.IsManaged() {
+		// Only a managed group with nodes makes the apply wait. For another, a later step may install a plugin.
+		if !p.group.Kind.IsManaged() || p.group.Desired == evidence.Known(0) {
 			f.confidence = possible
 		}
 	case !p.cluster.Kubernetes.DaemonSets.Known:

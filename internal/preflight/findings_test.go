@@ -255,6 +255,9 @@ func TestAChangeToAStack(t *testing.T) {
 		{"detaches a policy", "error[node-role-permissions]", func(p *editable) { p.does("delete", pullPolicy) }},
 		{"has that attachment elsewhere", "healthy auth?", func(p *editable) { p.omit(pullPolicy) }},
 		{"deletes the role", "error[node-role-permissions]", func(p *editable) { p.does("delete", "aws_iam_role.node") }},
+		{"deletes the security group", "error[launch-template-invalid]", func(p *editable) {
+			p.does("delete", "aws_security_group.node")
+		}},
 		{"deletes the template", "error[launch-template-invalid]", func(p *editable) {
 			p.does("delete", "aws_launch_template.app")
 		}},
@@ -333,6 +336,10 @@ func TestModules(t *testing.T) {
 			p.set("aws_launch_template.managed", "user_data", windowsBootstrap)
 		}},
 		{"no network plugin", "error[cni-not-ready] warning[cni-not-ready]", func(p *editable) { p.omit("aws_eks_addon.cni") }},
+		{"none, and no node is awaited", "warning[cni-not-ready]", func(p *editable) {
+			p.omit("aws_eks_addon.cni")
+			p.block("aws_eks_node_group.managed", "scaling_config")["desired_size"] = 0
+		}},
 		{"another one", "healthy network?", func(p *editable) {
 			p.omit("aws_eks_addon.cni")
 			p.add("helm_release.network", object{"chart": "cilium"})

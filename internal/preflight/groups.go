@@ -71,6 +71,9 @@ func plannedNodegroup(r *instance) *ekstypes.Nodegroup {
 		ReleaseVersion: new(r.at("release_version").text), InstanceTypes: r.at("instance_types").texts(),
 		Labels: r.at("labels").textMap(),
 	}
+	if size := r.at("scaling_config", "desired_size"); size.known() && size.number == 0 && r.created {
+		planned.ScalingConfig = &ekstypes.NodegroupScalingConfig{DesiredSize: new(int32)}
+	}
 	for _, taint := range r.at("taint").items {
 		if taint.known() {
 			planned.Taints = append(planned.Taints, ekstypes.Taint{

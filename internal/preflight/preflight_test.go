@@ -125,6 +125,7 @@ func TestTagsThatTieAGroupToAClusterAreKept(t *testing.T) {
 func TestTerraformRefusals(t *testing.T) {
 	for document, want := range map[string]string{
 		`{"version":4,"terraform_version":"1.9.0","resources":[]}`: "terraform show -json",
+		`{"format_version":"1.2","errored":true}`:                  "stopped at an error",
 		`{"format_version":"1.0"}`:                                 "no aws_eks_node_group",
 	} {
 		if _, err := preflight.Terraform("f", []byte(document), intake.New(nil)); err == nil || !strings.Contains(err.Error(), want) {
@@ -198,6 +199,8 @@ func FuzzRead(f *testing.F) {
 	f.Add(state("3"))
 	f.Add(manifests)
 	f.Add(realPlan(f))
+	f.Add(string(encode(f, load(f, "modular"))))
+	f.Add(string(encode(f, load(f, "stack-applied"))))
 	f.Fuzz(func(t *testing.T, text string) {
 		planned, planErr := preflight.Terraform("f", []byte(text), intake.New(nil))
 		classes, classErr := preflight.Karpenter([]preflight.File{{Name: "f", Text: text}}, intake.New(nil))
