@@ -77,16 +77,18 @@ func checkNewAddress(p *pass) {
 	if access.Private || len(access.PublicCIDRs) == 0 || slices.ContainsFunc(access.PublicCIDRs, isWide) {
 		return
 	}
+	cited := field("cluster "+p.cluster.Name, "publicAccessCidrs", strings.Join(access.PublicCIDRs, ", "))
 	for _, from := range p.trace() {
 		for _, gateway := range p.cluster.VPC.NATGateways.Value {
 			isOnPath := func(hop netpath.Hop) bool { return hop.Name == gateway.ID }
-			if !gateway.NewAddress || from.paths[0].Status() == netpath.Blocked || !slices.ContainsFunc(from.paths[0].Hops, isOnPath) {
+			toAPI := from.paths[0]
+			if !gateway.NewAddress || toAPI.Status() == netpath.Blocked || !slices.ContainsFunc(toAPI.Hops, isOnPath) {
 				continue
 			}
 			p.report(fault{
 				summary: "The nodes cannot reach the API server. Private access is off, and the public access CIDRs " +
 					"cannot include the address that their new NAT gateway will get.",
-				evidence: []Evidence{field("cluster "+p.cluster.Name, "publicAccessCidrs", strings.Join(access.PublicCIDRs, ", "))},
+				evidence: []Evidence{cited},
 				fix:      "Turn on private endpoint access, or add the NAT gateway's Elastic IP to the list by reference.",
 				subnet:   from.subnet,
 			})

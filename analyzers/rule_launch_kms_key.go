@@ -50,7 +50,8 @@ func (p *pass) checkKey(volume evidence.Volume) {
 	if p.group.ScalingRole != "" {
 		admits.Value, admits.Known = key.AdmitsScalingRoles[role]
 	}
-	f := fault{resource: volume.KMSKey, evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
+	f := fault{evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
+	f.resource = volume.KMSKey
 	switch {
 	case key.Gone:
 		f.summary, f.fix = "The KMS key of "+volume.Device+" does not exist, so no instance can launch.", "Name an existing key in the launch template."

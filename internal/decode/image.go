@@ -47,7 +47,9 @@ func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Im
 	}
 	for _, mapping := range in.BlockDeviceMappings {
 		if mapping.Ebs != nil {
-			image.Volumes = append(image.Volumes, evidence.Volume{Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize))})
+			image.Volumes = append(image.Volumes, evidence.Volume{
+				Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize)),
+			})
 		}
 	}
 	origin := in
@@ -60,7 +62,8 @@ func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Im
 	if strings.EqualFold(string(in.Platform), "windows") {
 		image.OS = evidence.Windows
 	}
-	if words := familyWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1); image.OS == "" && len(words) == 1 {
+	words := familyWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1)
+	if image.OS == "" && len(words) == 1 {
 		image.OS = evidence.OS(strings.ToLower(words[0][1]))
 	}
 	return image

@@ -36,7 +36,8 @@ func (a *acl) put(rule value, outbound bool) {
 	cidr := cmp.Or(rule.at("cidr_block").prefix(), rule.at("ipv6_cidr_block").prefix())
 	if isTCP && cidr.IsValid() {
 		allows := rule.at("action").text+rule.at("rule_action").text == "allow"
-		*a.rules(outbound) = append(*a.rules(outbound), evidence.ACLRule{Number: number, Allow: allows, CIDR: cidr, Ports: ports})
+		rules := a.rules(outbound)
+		*rules = append(*rules, evidence.ACLRule{Number: number, Allow: allows, CIDR: cidr, Ports: ports})
 	}
 }
 

@@ -91,12 +91,14 @@ func (b *builder) addEKSCopy(c *cluster, g *launcher) {
 	if g.Own != nil {
 		next = *g.Own
 	} else {
-		next.UserData = evidence.Known(evidence.Document{Source: "user data of " + g.Address, Bytes: evidence.Bytes{Exact: true}})
+		none := evidence.Document{Source: "user data of " + g.Address, Bytes: evidence.Bytes{Exact: true}}
+		next.UserData = evidence.Known(none)
 	}
 	if len(next.SecurityGroups) == 0 && c.resource != nil {
 		next.SecurityGroups = []string{b.idOf(b.partOf(c.resource, "cluster_security_group_id"))}
 	}
-	choosesType := g.template != nil && (g.template.at("instance_type").set() || g.template.at("instance_requirements").set())
+	choosesType := g.template != nil &&
+		(g.template.at("instance_type").set() || g.template.at("instance_requirements").set())
 	if !choosesType && g.leavesToEKS("instance_types") {
 		g.InstanceTypes = []string{"t3.medium"}
 	}

@@ -67,7 +67,9 @@ var (
 
 // vendorImage is the image that a managed group's AMI type or a public SSM parameter stands for.
 func vendorImage(name string) evidence.Image {
-	image := evidence.Image{Name: name, OS: awsname.OS(name), Architecture: "x86_64", Release: releaseInName.FindString(name)}
+	image := evidence.Image{
+		Name: name, OS: awsname.OS(name), Architecture: "x86_64", Release: releaseInName.FindString(name),
+	}
 	if lex.Contains(name, "ARM_64", "arm64") {
 		image.Architecture = "arm64"
 	}

@@ -26,7 +26,8 @@ var awsPolicies = map[string][]string{
 	"AmazonS3ReadOnlyAccess":               nil,
 }
 
-var nodeActions = slices.Concat(evidence.NodeActions, evidence.PullActions, evidence.CNIActions, evidence.CNIIPv6Actions)
+var nodeActions = slices.Concat(
+	evidence.NodeActions, evidence.PullActions, evidence.CNIActions, evidence.CNIIPv6Actions)
 
 // policies holds the resources that give policies to roles.
 type policies struct {

@@ -54,7 +54,10 @@ var releases = []Release{
 		Family: EKS, First: "20.8.3", Last: "20.8.5", marker: "cluster_ip_family", readsPlatform: true,
 		hasDefaults: true, passesServiceRange: true,
 	},
-	{Family: EKS, First: "20.0.0", Last: "20.8.2", marker: "cloudinit_pre_nodeadm", readsPlatform: true, hasDefaults: true},
+	{
+		Family: EKS, First: "20.0.0", Last: "20.8.2", marker: "cloudinit_pre_nodeadm", readsPlatform: true,
+		hasDefaults: true,
+	},
 	{
 		Family: EKS, First: "18.0.0", Last: "19.21.0", marker: "platform", readsPlatform: true,
 		hasDefaults: true, windowsNeedsBootstrap: true,
@@ -124,7 +127,8 @@ func (r Release) meets(constraint string) bool {
 	}
 	first := version.Must(version.NewVersion(r.First))
 	last := version.Must(version.NewVersion(r.Last))
-	return slices.ContainsFunc(append(versionNumber.FindAllString(constraint, -1), r.First, r.Last), func(text string) bool {
+	candidates := append(versionNumber.FindAllString(constraint, -1), r.First, r.Last)
+	return slices.ContainsFunc(candidates, func(text string) bool {
 		candidate, err := version.NewVersion(text)
 		return err == nil && !candidate.LessThan(first) && candidate.Segments()[0] <= last.Segments()[0] &&
 			allowed.Check(candidate)

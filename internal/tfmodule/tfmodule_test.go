@@ -93,12 +93,15 @@ func TestUserData(t *testing.T) {
 		"a template of the user's hides all": {
 			source: self, given: fields{"user_data_template_path": text("a.tpl")}, kind: evidence.SelfManaged, hidden: true,
 		},
-		"so does an unknown type": {source: self, given: fields{"ami_type": unknown}, kind: evidence.SelfManaged, hidden: true},
+		"so does an unknown type": {
+			source: self, given: fields{"ami_type": unknown}, kind: evidence.SelfManaged, hidden: true,
+		},
 		"cloudposse pins an image for its own call": {
 			source: cloudPosse, kind: evidence.ManagedCustomAMI, holds: `="--v=2 --register-with-taints=a=b:NoSchedule"`,
 			given: fields{
 				"kubelet_additional_options": list(text("--v=2")),
-				"kubernetes_taints":          list(object(fields{"key": text("a"), "value": text("b"), "effect": text("NO_SCHEDULE")})),
+				"kubernetes_taints": list(
+					object(fields{"key": text("a"), "value": text("b"), "effect": text("NO_SCHEDULE")})),
 			},
 		},
 		"cloudposse calls Windows' bootstrap beside EKS": {

@@ -1,0 +1,144 @@
+package collectors
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+
+	"eksjoin-doctor/internal/decode"
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
+)
+
+// nodeListSource asks early, so that the Nodes are there when the instances are.
+var nodeListSource = &source{
+	name: "list of Nodes",
+	kube: []kubeRule{{nodeResource, "list", nil}},
+	read: func(ctx context.Context, r *reading) { _, _ = r.nodes(ctx) },
+}
+
+func (r *reading) nodes(ctx context.Context) ([]decode.Node, error) {
+	nodes, err := r.nodeList.one("", func() ([]decode.Node, error) { return kubeList[decode.Node](ctx, r.kube, nodeResource, nil) })
+	r.gaps.record("Nodes", err)
+	return nodes, err
+}
+
+var nodeSource = &source{
+	name:    "Nodes",
+	follows: []*source{nodeListSource, daemonSetSource, instanceSource},
+	read:    attachNodes,
+}
+
+// attachNodes matches by provider ID. A Node has none until the cloud controller has seen it, and
+// only such a one is matched by name or address, as both are reused.
+func attachNodes(ctx context.Context, r *reading) {
+	nodes, err := r.nodes(ctx)
+	if err != nil {
+		return
+	}
+	byKey := map[string]*decode.Node{}
+	for i, node := range nodes {
+		if node.Spec.ProviderID != "" {
+			byKey[lastPart(node.Spec.ProviderID)] = &nodes[i]
+			continue
+		}
+		byKey[node.Metadata.Name] = &nodes[i]
+		for _, address := range node.Status.Addresses {
+			if address.Type == "InternalIP" {
+				byKey[address.Address] = &nodes[i]
+			}
+		}
+	}
+	delete(byKey, "")
+	for _, instance := range instancesOf(r.found) {
+		switch node := cmp.Or(byKey[instance.ID], byKey[instance.PrivateDNSName], byKey[instance.PrivateAddress]); {
+		case instance.Node.Known:
+		case instance.Gone():
+			// Its Node is deleted, or about to be, whether or not it joined.
+		case node != nil:
+			instance.Node = evidence.Known(node.Evidence())
+			instance.Node.Value.Labels = placementLabels(r, node.Metadata.Labels)
+		default:
+			instance.Node = evidence.Known[*evidence.Node](nil)
+		}
+	}
+}
+
+var podSource = &source{
+	name:    "system pods",
+	kube:    []kubeRule{{podResource, "list", nil}, {eventResource, "list", nil}},
+	follows: []*source{nodeSource, bystanderSource},
+	read:    readPods,
+}
+
+// readPods reads those of a few Nodes of each group that are not Ready.
+func readPods(ctx context.Context, r *reading) {
+	var unready []*evidence.Node
+	for _, g := range r.groups {
+		instances := lists.Keep(g.instances(), func(i *evidence.Instance) bool { return i.Node.Value != nil && !i.Node.Value.IsReady() })
+		unready = append(unready, lists.Convert(spread(r, instances), func(i *evidence.Instance) *evidence.Node { return i.Node.Value })...)
+	}
+	forEach(unready, func(node *evidence.Node) {
+		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
+		pods, err := kubeList[decode.Pod](ctx, r.kube, podResource, onNode)
+		node.Pods.Known = r.gaps.record("system pods", err)
+		for _, pod := range pods {
+			for _, owner := range pod.Metadata.OwnerReferences {
+				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
+					node.Pods.Value = append(node.Pods.Value, podOf(ctx, r, pod, owner.Name))
+				}
+			}
+		}
+	})
+}
+
+func podOf(ctx context.Context, r *reading, in decode.Pod, daemonSet string) evidence.Pod {
+	pod := in.Evidence(daemonSet)
+	if pod.Ready {
+		return pod
+	}
+	warnings, err := r.warningList.one("", func() ([]decode.Event, error) {
+		return kubeList[decode.Event](ctx, r.kube, eventResource, url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}})
+	})
+	r.gaps.record("events of system pods", err)
+	var latest time.Time
+	for _, event := range warnings {
+		at := event.At()
+		if event.InvolvedObject.Name == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
+			latest, pod.Warning = at, event.Message
+		}
+	}
+	return pod
+}
+
+const csrsKept = 3
+
+var csrSource = &source{
+	name:    "certificate signing requests",
+	kube:    []kubeRule{{csrResource, "list", nil}},
+	follows: []*source{nodeSource, bystanderSource},
+	wanted:  diagnosing,
+	read:    readCSRs,
+}
+
+func readCSRs(ctx context.Context, r *reading) {
+	byUser := map[string]*evidence.Node{}
+	for _, instance := range r.instances() {
+		if node := instance.Node.Value; node != nil {
+			byUser["system:node:"+node.Name] = node
+		}
+	}
+	if len(byUser) == 0 {
+		return
+	}
+	requests, err := kubeList[decode.CSR](ctx, r.kube, csrResource, nil)
+	r.gaps.record("certificate signing requests", err)
+	for _, request := range decode.PendingCSRs(requests) {
+		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < csrsKept {
+			node.PendingCSRs = append(node.PendingCSRs, request)
+		}
+	}
+}
