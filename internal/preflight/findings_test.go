@@ -297,6 +297,11 @@ func TestAChangeToAStack(t *testing.T) {
 		{"puts endpoints in the route's place", "healthy auth?", func(p *editable) {
 			withEndpoints(p, "ec2", "ecr.api", "ecr.dkr", "s3")
 		}},
+		{"one of which allows only the team's bucket", "error[aws-api-unreachable]", func(p *editable) {
+			withEndpoints(p, "s3", "ec2", "ecr.api", "ecr.dkr")
+			p.after("aws_vpc_endpoint.e0")["policy"] = `{"Statement":{"Effect":"Allow","Principal":"*",` +
+				`"Action":"s3:*","Resource":"arn:aws:s3:::team/*"}}`
+		}},
 		{"and forgets one", "error[aws-api-unreachable]", func(p *editable) {
 			withEndpoints(p, "ecr.api", "ecr.dkr", "s3")
 		}},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lists"
 )
 
@@ -192,8 +193,10 @@ func (n *network) readEndpoints() {
 			isTraced = isTraced && (!list.lacksSome || len(list.offered) > 0 || (kind == "aws_subnet" && len(ids) > 0))
 			return lists.Distinct(ids)
 		}
+		region, service := splitService(r.at("service_name").text)
 		endpoint := evidence.Endpoint{
-			ID: id, Service: serviceOf(r.at("service_name").text), State: "available",
+			ID: id, Service: service, State: "available",
+			Decisions:  iamdoc.EndpointDecisions(r.at("policy").text, service, region),
 			Gateway:    cmp.Or(r.at("vpc_endpoint_type").text, "Gateway") == "Gateway",
 			PrivateDNS: r.at("private_dns_enabled").isTrue,
 		}
@@ -213,11 +216,14 @@ func (n *network) readEndpoints() {
 	}
 }
 
-// serviceOf is the ecr.dkr of com.amazonaws.eu-west-1.ecr.dkr.
-func serviceOf(name string) string {
+// splitService takes a name such as com.amazonaws.eu-west-1.ecr.dkr apart.
+func splitService(name string) (region, service string) {
 	labels := strings.Split(name, ".")
-	region := slices.IndexFunc(labels, func(label string) bool { return strings.Count(label, "-") >= 2 })
-	return strings.Join(labels[region+1:], ".")
+	at := slices.IndexFunc(labels, func(label string) bool { return strings.Count(label, "-") >= 2 })
+	if at < 0 {
+		return "", ""
+	}
+	return labels[at], strings.Join(labels[at+1:], ".")
 }
 
 // subnetsOf returns the subnets that a group launches into, or none if the plan does not show just which.
