@@ -45,10 +45,10 @@ type reading struct {
 	activityLists cache[[]astypes.Activity]
 	documents     cache[evidence.Document]
 	entries       cache[*ekstypes.AccessEntry]
-	nodeList      cache[[]decode.Node]
+	nodeList      cache[[]decode.ListedNode]
 	claimList     cache[[]decode.NodeClaim]
 	classes       cache[*decode.NodeClass]
-	warningList   cache[[]decode.Event]
+	warningList   cache[[]evidence.Event]
 }
 
 func (r *region) newReading(
