@@ -16,6 +16,7 @@ var _ = register(rule{
 	explain: "kubelet may never be newer than the API server. It may be three minor versions older, or two if it is 1.24 or earlier. " +
 		"A node outside that range may still join, and then fails in ways that no one tests.",
 	fix:      "Use the AMI for the cluster's Kubernetes version.",
+	changes:  imageSetting,
 	links:    []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},
 	symptoms: []string{"cni-not-ready"},
 	check: func(p *pass) {
@@ -30,6 +31,9 @@ var _ = register(rule{
 			allowed = 2
 		}
 		f := fault{evidence: []Evidence{cited}, effect: degrades, fix: fmt.Sprintf("Use an AMI for Kubernetes 1.%d.", server)}
+		if p.group.Kind == evidence.Managed {
+			f.changes = groupVersion
+		}
 		switch {
 		case kubelet > server:
 			f.summary = fmt.Sprintf("kubelet 1.%d is newer than the control plane's 1.%d, which is not supported.", kubelet, server)

@@ -153,6 +153,7 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 		if boundary := described.PermissionsBoundary; boundary != nil {
 			role.Boundary = aws.ToString(boundary.PermissionsBoundaryArn)
 		}
+		role.Owner = decode.RoleOwner(described)
 	}
 	return role, getting == nil || len(role.Decisions) > 0
 }

@@ -42,7 +42,15 @@ func (i *Instance) matches(filters map[string][]string) bool {
 	for name, values := range filters {
 		key, isTag := strings.CutPrefix(name, "tag:")
 		if !slices.ContainsFunc(values, func(value string) bool {
-			return isTag && i.tags[key] == value || name == "tag-key" && i.tags[value] != "" || name == "instance-id" && i.ID == value
+			switch name {
+			case "tag-key":
+				return i.tags[value] != ""
+			case "instance-id":
+				return i.ID == value
+			case "private-ip-address":
+				return i.address == value && i.State != "terminated"
+			}
+			return isTag && i.tags[key] == value
 		}) {
 			return false
 		}
@@ -102,6 +110,9 @@ func (i *Instance) describe() wireInstance {
 		ID: i.ID, Image: g.image.ID, Type: instanceType, LaunchedAt: i.LaunchedAt, State: i.State, Zone: i.subnet.Zone, Metadata: "enabled",
 		Tags: each(sortedKeys(i.tags), func(key string) wireTag { return wireTag{key, i.tags[key]} }),
 	}
+	if i.version != nil && i.version.MetadataOff {
+		described.Metadata = "disabled"
+	}
 	if g.OS == evidence.Windows {
 		described.Platform = "windows"
 	}
@@ -110,8 +121,8 @@ func (i *Instance) describe() wireInstance {
 		return described
 	}
 	described.Subnet, described.Address, described.DNSName = i.subnet.ID, i.address, i.nodeName()
-	described.SecurityGroups = holding("groupId", g.SecurityGroup)
-	described.Profile = new("arn:aws:iam::" + g.cluster.Account + ":instance-profile/" + g.profile)
+	described.SecurityGroups = holding("groupId", i.securityGroup)
+	described.Profile = new("arn:aws:iam::" + g.cluster.Account + ":instance-profile/" + i.profile)
 	return described
 }
 
@@ -182,6 +193,7 @@ type wireVersion struct {
 		Type          string       `xml:"instanceType,omitempty"`
 		SecurityGroup string       `xml:"securityGroupIdSet>item"`
 		Profile       *string      `xml:"iamInstanceProfile>name"`
+		Metadata      *string      `xml:"metadataOptions>httpEndpoint"`
 		Volumes       []wireVolume `xml:"blockDeviceMappingSet>item"`
 	} `xml:"launchTemplateData"`
 }
@@ -206,6 +218,9 @@ func (v *Version) describe() wireVersion {
 	data.UserData, data.Image, data.KeyPair, data.SecurityGroup = encode(v.UserData), v.Image, v.KeyPair, v.SecurityGroup
 	if v.Profile != "" {
 		data.Profile, data.Type = &v.Profile, instanceType
+	}
+	if v.MetadataOff {
+		data.Metadata = new("disabled")
 	}
 	if v.KMSKey != "" {
 		data.Volumes = []wireVolume{{"/dev/xvda", 60, v.KMSKey}}
