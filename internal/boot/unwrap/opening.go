@@ -12,4 +12,9 @@ var firstWords = lex.AnyOf(`^#!`, `^(?i)#\s?(?:cloud-(?:config|boothook)|include
 	`^apiVersion: *["']?node\.eks\.aws`)
 
 // StartsUserData says whether a text opens as only user data does.
-func StartsUserData(text string) bool { return firstWords.MatchString(strings.TrimSpace(text)) }
+func StartsUserData(text string) bool {
+	// The pattern would scan all of a large text, though it can match only at the start.
+	const enough = 256
+	text = strings.TrimSpace(text)
+	return firstWords.MatchString(text[:min(len(text), enough)])
+}
