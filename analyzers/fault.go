@@ -71,6 +71,8 @@ type fault struct {
 	ofAccount bool
 	// blames, left empty, is the rule's own.
 	blames evidence.Lookup
+	// resource is the ID of what must change, by which a plan's changes to it are found.
+	resource string
 	// fallback, left empty, is the rule's own.
 	fallback fallback
 	// fixByCause, in a signature, prefers the fix that the line's innermost error calls for.

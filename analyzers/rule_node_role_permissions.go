@@ -213,6 +213,13 @@ func reportOrganizationDenial(p *pass, role string, actions []string, f fault) {
 func requireActions(p *pass, actions []string, missing grant, f fault) {
 	reportOrganizationDenial(p, p.launch.role, actions, f)
 	name := nameOf(p.launch.role)
+	source := "policy simulation of " + name
+	if p.cluster.Planned != nil {
+		source = "policies of " + name
+	}
+	if isUndecided(p, actions) {
+		p.skip("some of the node role's policies")
+	}
 	var denied, overridden []string
 	for _, action := range actions {
 		decision := p.cluster.Roles[p.launch.role].Decisions[action]
@@ -220,7 +227,7 @@ func requireActions(p *pass, actions []string, missing grant, f fault) {
 			continue
 		}
 		denied = append(denied, action)
-		f.evidence = append(f.evidence, field("policy simulation of "+name, action, string(decision)))
+		f.evidence = append(f.evidence, field(source, action, string(decision)))
 		if decision != evidence.ImplicitDeny {
 			overridden = append(overridden, action)
 		}

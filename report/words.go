@@ -139,7 +139,9 @@ func verdictLine(r *analyzers.Report, g analyzers.Group) string {
 		return ""
 	case r.Purpose == "files" && len(g.Instances) == 0 && g.Status == "ACTIVE" && len(g.Plan) == 0:
 		return "EKS reports the group as ACTIVE, with no health issue."
-	case r.Purpose == "files" && len(g.Instances) == 0, r.Purpose == "preflight":
+	case r.Purpose == "preflight":
+		return joinKnown(" ", "Nothing in this configuration keeps a node from joining.", coverage(g))
+	case r.Purpose == "files" && len(g.Instances) == 0:
 		return joinKnown(" ", "Nothing in this configuration keeps a node from joining.", notChecked(g))
 	case r.Purpose == "files":
 		return "The last state that the files show is Ready."
@@ -344,7 +346,7 @@ func sideLists(r *analyzers.Report) []sideList {
 			lists = append(lists, list)
 		}
 	}
-	return lists
+	return append(lists, coverageLists(r)...)
 }
 
 var rungMarks = map[string]string{"passed": "✓", "failed": "✗", "warning": "!", "not-reached": "–", "unknown": "?"}
