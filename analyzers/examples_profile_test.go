@@ -39,6 +39,15 @@ var _ = addExamples(profileChanged,
 		change: func(a *account) { a.missing(); a.swapProfile("unread") },
 	},
 	accountExample{
+		name: "template-unread", want: want("error " + profileChanged), says: want("EKS's instance profile for app-node"),
+		change: func(a *account) {
+			a.missing()
+			a.managed("ACTIVE")
+			a.swapProfile("patching")
+			a.template.Profile = evidence.Fact[string]{}
+		},
+	},
+	accountExample{
 		name: "in-a-pool", change: func(a *account) { a.poolWithProfile("patching") },
 		want: want("error " + profileChanged),
 	},

@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -30,20 +31,19 @@ func checkProfileIsKept(p *pass) {
 	if !p.launch.profileChanged {
 		return
 	}
-	given, has := p.launch.profile.Value, p.instance.Profile.Value
+	given, has := "the instance profile "+p.launch.profile.Value, p.instance.Profile.Value
+	cited := field("node group "+p.group.Name, "nodeRole", p.launch.role)
+	if p.launch.profile.Known {
+		cited = field(templateName(profileSource(p)), "IamInstanceProfile", p.launch.profile.Value)
+	} else {
+		given = "EKS's instance profile for " + nameOf(p.launch.role)
+	}
+	shown := cmp.Or(has, "none")
 	f := fault{
 		effect: blocksReady, recovery: needsReplacing,
-		summary: "The instances were launched with the instance profile " + given + " and now have " + has +
+		summary: "The instances were launched with " + given + " and now have " + shown +
 			", so they no longer have the node role.",
-		evidence: []Evidence{
-			field(p.launch.source, "IamInstanceProfile", has).marking(has),
-			field(templateName(profileSource(p)), "IamInstanceProfile", given),
-		},
-	}
-	if has == "" {
-		f.summary = "The instances were launched with the instance profile " + given + " and now have none, " +
-			"so they cannot authenticate."
-		f.evidence[0] = field(p.launch.source, "IamInstanceProfile", "none")
+		evidence: []Evidence{field(p.launch.source, "IamInstanceProfile", shown).marking(shown), cited},
 	}
 	// Where aws-auth and the Nodes are out of sight, the cluster may admit the other role after all.
 	if _, lacked := lookUp(p, p.cluster.Profiles[has].Role); has != "" && lacked != "" && !p.instance.Node.Known {
@@ -73,13 +73,16 @@ func restoreProfile(p *pass) {
 	if p.isNext() || p.offline() || !p.launch.profile.Known {
 		return
 	}
-	source, has := profileSource(p), p.launch.profile.Value
-	if source == nil || source.Profile.Value == "" || source.Profile.Value == has {
-		return
-	}
+	source, has := cmp.Or(profileSource(p), &evidence.Template{}), p.launch.profile.Value
 	given, role := p.cluster.Profiles[source.Profile.Value].Role, p.cluster.Profiles[has].Role
 	if given == "" && (p.group.Kind.IsManaged() || source == p.group.Next) {
 		given = p.group.Role
+	}
+	hasOtherProfile := source.Profile.Value != "" && source.Profile.Value != has
+	// A managed group's role never changes, so it shows a swap even where the template was not read.
+	hasOtherRole := !source.Profile.Known && p.group.Kind.IsManaged() && given != "" && role != ""
+	if !hasOtherProfile && !hasOtherRole {
+		return
 	}
 	mapped, _ := lookUp(p, role)
 	isNodeEntry := mapped.entry != nil && mapped.entry.Type != "STANDARD"
