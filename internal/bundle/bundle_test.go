@@ -37,6 +37,9 @@ func fill(v reflect.Value, n *int) {
 	case *netip.Prefix:
 		*field = netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(*n), 0, 0}), 16)
 		return
+	case *map[string]evidence.VPC:
+		*field = map[string]evidence.VPC{"vpc": {ID: fmt.Sprint("vpc-", *n)}} // a VPC holds VPCs, without end
+		return
 	}
 	switch v.Kind() {
 	case reflect.String:
