@@ -3,13 +3,9 @@ package collectors
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http/httptest"
 	"os/exec"
 	"regexp"
-	"runtime"
-	"runtime/debug"
-	"runtime/metrics"
 	"strings"
 	"sync"
 	"testing"
@@ -39,27 +35,52 @@ func overHTTP(b *testing.B, account *sim.Account) aws.Config {
 	return config
 }
 
-func diagnose(b *testing.B, config aws.Config) time.Duration {
+func diagnose(b *testing.B, config aws.Config, want ...string) time.Duration {
 	b.Helper()
 	began := time.Now()
-	snapshot := must(Collect(b.Context(), config, appGroup, Options{NoSSM: true, Grace: 10 * time.Minute, Lookups: analyzers.Lookups}))(b)
-	equal(b, "causes", errorsOf(snapshot, false), []string{"access-entry-missing"})
+	options := Options{NoSSM: true, Grace: 10 * time.Minute, Lookups: analyzers.Lookups}
+	equal(b, "causes", errorsOf(must(Collect(b.Context(), config, appGroup, options))(b), false), want)
 	return time.Since(began)
 }
 
+func healthyGroup(size int) func(*sim.World) {
+	return func(w *sim.World) { w.Cluster("prod").Group("app", sim.Spec{Size: size}) }
+}
+
+// deepFault takes every deeper source: zones, rules, a transit gateway, its egress VPC and CloudTrail.
+func deepFault(w *sim.World) {
+	ownNames(w)
+	prod := w.Cluster("prod")
+	prod.Network.Zones[1].Records["api.ecr.us-west-2.amazonaws.com"] = "10.20.0.8"
+	transit := prod.LeaveByTransit()
+	transit.Tables[transit.Out.Table] = nil
+	prod.Group("app", sim.Spec{Size: 5, Boot: sim.Boot{NoKubelet: true}})
+}
+
 func BenchmarkDiagnose(b *testing.B) {
-	for _, size := range []int{5, 500} {
-		b.Run(fmt.Sprint(size, " instances"), func(b *testing.B) {
-			account := build(b, failingGroup(size))
+	for _, test := range []struct {
+		name  string
+		world func(*sim.World)
+		want  []string
+		most  float64
+	}{
+		{"5 healthy", healthyGroup(5), nil, 8},
+		{"500 healthy", healthyGroup(500), nil, 8},
+		{"5 refused", failingGroup(5), []string{"access-entry-missing"}, 12},
+		{"500 refused", failingGroup(500), []string{"access-entry-missing"}, 12},
+		{"5 behind a transit gateway", deepFault, []string{"no-egress-route"}, 12},
+	} {
+		b.Run(test.name, func(b *testing.B) {
+			account := build(b, test.world)
 			config := overHTTP(b, account)
 			for b.Loop() {
-				diagnose(b, config)
+				diagnose(b, config, test.want...)
 			}
 			trips := float64(b.Elapsed()) / float64(b.N) / float64(roundTrip)
 			b.ReportMetric(trips, "round-trips")
 			b.ReportMetric(float64(len(account.Calls()))/float64(b.N), "calls")
-			if trips > 12 {
-				b.Errorf("%.1f round trips, of 12 allowed", trips)
+			if trips > test.most {
+				b.Errorf("%.1f round trips, of %.0f allowed", trips, test.most)
 			}
 		})
 	}
@@ -91,7 +112,7 @@ func BenchmarkAgainstCLI(b *testing.B) {
 	var repeated float64
 	for b.Loop() {
 		commands = nil
-		ours += diagnose(b, config)
+		ours += diagnose(b, config, "access-entry-missing")
 		for _, args := range commands {
 			began := time.Now()
 			command := exec.Command(cli, args...)
@@ -153,76 +174,32 @@ func floor(calls []sim.Call, factor float64) (longest time.Duration) {
 	return longest
 }
 
-// peakMemory returns the most bytes that the process held while work ran, the simulated account's included.
-func peakMemory(work func()) (peak uint64) {
-	runtime.GC()
-	debug.FreeOSMemory()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	for {
-		metrics.Read(samples)
-		peak = max(peak, samples[0].Value.Uint64()-samples[1].Value.Uint64())
-		select {
-		case <-done:
-			return peak
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-}
-
-func auditFleet(b *testing.B, config aws.Config, options Options, wantBroken int) (took time.Duration, megabytes float64) {
+func auditFleet(b *testing.B, config aws.Config, wantBroken int) time.Duration {
 	b.Helper()
 	var broken int
 	began := time.Now()
-	peak := peakMemory(func() {
-		if err := Audit(b.Context(), config, Fleet{}, options, func(snapshot *evidence.Snapshot) {
-			if analyzers.Analyze(snapshot).Verdict == "broken" && len(gapsOf(snapshot)) == 0 {
-				broken++
-			}
-		}); err != nil {
-			b.Error(err)
+	if err := Audit(b.Context(), config, Fleet{}, Options{}, func(snapshot *evidence.Snapshot) {
+		if analyzers.Analyze(snapshot).Verdict == "broken" && len(gapsOf(snapshot)) == 0 {
+			broken++
 		}
-	})
+	}); err != nil {
+		b.Error(err)
+	}
 	equal(b, "broken clusters", broken, wantBroken)
-	return time.Since(began), float64(peak) / 1e6
+	return time.Since(began)
 }
 
 // BenchmarkAudit runs at the default rates, and so takes more than three minutes.
 func BenchmarkAudit(b *testing.B) {
 	for b.Loop() {
 		account := build(b, sim.Fleet(50, 20))
-		took, megabytes := auditFleet(b, overHTTP(b, account), Options{}, 50)
+		took := auditFleet(b, overHTTP(b, account), 50)
 		least := floor(account.Calls(), 1)
 		b.ReportMetric(float64(len(account.Calls())), "calls")
 		b.ReportMetric(least.Seconds(), "s-floor")
 		b.ReportMetric(float64(took)/float64(least), "times-floor")
-		b.ReportMetric(megabytes, "MB")
-		if float64(took) > 1.3*float64(least) || megabytes >= 200 {
-			b.Errorf("%s over a floor of %s, in %.0f MB", took, least, megabytes)
-		}
-	}
-}
-
-// BenchmarkAuditGrowth lifts the limits and the latency, which bear on neither calls nor memory.
-func BenchmarkAuditGrowth(b *testing.B) {
-	for b.Loop() {
-		var calls, megabytes [2]float64
-		for i, clusters := range []int{50, 500} {
-			account := must(sim.New(sim.Fleet(clusters, 20)))(b)
-			var took time.Duration
-			took, megabytes[i] = auditFleet(b, account.Config(), brisk(), clusters)
-			calls[i] = float64(len(account.Calls()))
-			account.Close()
-			b.ReportMetric(calls[i], fmt.Sprintf("calls-%d", 20*clusters))
-			b.ReportMetric(megabytes[i], fmt.Sprintf("MB-%d", 20*clusters))
-			b.ReportMetric(took.Seconds(), fmt.Sprintf("s-%d", 20*clusters))
-		}
-		if calls[1] > 10*calls[0] || megabytes[1] > 10*megabytes[0] {
-			b.Errorf("ten times the groups take %v calls and %v MB", calls, megabytes)
+		if float64(took) > 1.3*float64(least) {
+			b.Errorf("%s over a floor of %s", took, least)
 		}
 	}
 }

@@ -1,19 +1,26 @@
 package collectors
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
 )
 
-// cache remembers reads, so that none is repeated however many groups and clusters want it.
+// cache remembers the reads that were lately wanted, so that groups and clusters share them.
 //
 // It holds AWS's own answers. Each snapshot gets a copy, since sealing a snapshot rewrites it.
 type cache[V any] struct {
-	mu    sync.Mutex
-	reads map[string]*read[V]
+	mu sync.Mutex
+	// recent holds the reads of this generation, and older those of the one before. A read that is
+	// wanted again moves up, so a large audit forgets only what none of its last clusters used.
+	recent, older map[string]*read[V]
+	// size is the number of reads in a generation. Zero is usualCacheSize.
+	size int
 }
+
+const usualCacheSize = 1000
 
 type read[V any] struct {
 	done  chan struct{}
@@ -60,16 +67,19 @@ func (c *cache[V]) many(keys []string, fetch func(keys []string) (map[string]V, 
 func (c *cache[V]) claim(keys []string) (wanted map[string]*read[V], mine []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.reads == nil {
-		c.reads = map[string]*read[V]{}
+	if c.recent == nil || len(c.recent) >= cmp.Or(c.size, usualCacheSize) {
+		c.older = c.recent
+		c.recent = map[string]*read[V]{}
 	}
 	wanted = make(map[string]*read[V], len(keys))
 	for _, key := range keys {
-		if c.reads[key] == nil {
-			c.reads[key] = &read[V]{done: make(chan struct{})}
+		known := cmp.Or(c.recent[key], c.older[key])
+		if known == nil {
+			known = &read[V]{done: make(chan struct{})}
 			mine = append(mine, key)
 		}
-		wanted[key] = c.reads[key]
+		c.recent[key] = known
+		wanted[key] = known
 	}
 	return wanted, mine
 }

@@ -39,6 +39,8 @@ type reading struct {
 	noTarget error
 	// awsAuth is nil where it could not be read.
 	awsAuth *configMap
+	// dhcpID names the VPC's option set.
+	dhcpID string
 	// cniRole is the ARN of the role that aws-node gets through IRSA, if that is known.
 	cniRole string
 	// roleActions holds, by the ARN of each node role, the actions that it needs.

@@ -96,11 +96,17 @@ func (a *account) in(name string) *region {
 		presign:  sts.NewPresignClient(sts.NewFromConfig(plain)),
 	}
 	opened.globalTrail = globalTrailOf(opened.trail, plain, a.options)
-	return &region{session: opened, iamCache: a.iamCache}
+	return opened.begin(a.iamCache)
 }
 
 // afresh starts a read that remembers nothing of an earlier one.
-func (s *session) afresh() *region { return &region{session: s, iamCache: &iamCache{}} }
+func (s *session) afresh() *region { return s.begin(&iamCache{}) }
+
+func (s *session) begin(identities *iamCache) *region {
+	r := &region{session: s, iamCache: identities}
+	r.networks.size = 16 // each may hold thousands of rules
+	return r
+}
 
 // iamCache holds IAM's answers.
 type iamCache struct {
@@ -116,6 +122,7 @@ type region struct {
 	*iamCache
 
 	networks      cache[*network]
+	dhcpSets      cache[[]ec2types.DhcpOptions]
 	prefixLists   cache[[]ec2types.PrefixListEntry]
 	exclusions    cache[[]ec2types.VpcBlockPublicAccessExclusion]
 	strayGroups   cache[*ec2types.SecurityGroup]

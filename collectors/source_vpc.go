@@ -34,7 +34,6 @@ func factFrom[T, E any](gaps *gaps, source string, a answer[T], to func(T) E) ev
 // network is a VPC as EC2 describes it. Clusters in one VPC share it.
 type network struct {
 	vpcs                     answer[ec2types.Vpc]
-	dhcp                     answer[ec2types.DhcpOptions]
 	dnsSupport, dnsHostnames answer[bool]
 	subnets                  answer[ec2types.Subnet]
 	routeTables              answer[ec2types.RouteTable]
@@ -55,12 +54,6 @@ func (r *region) describeNetwork(ctx context.Context, id string) *network {
 		func() {
 			n.vpcs = ask(ctx, ec2.NewDescribeVpcsPaginator(r.ec2, &ec2.DescribeVpcsInput{VpcIds: []string{id}}),
 				func(page *ec2.DescribeVpcsOutput) []ec2types.Vpc { return page.Vpcs })
-			if len(n.vpcs.items) == 0 || aws.ToString(n.vpcs.items[0].DhcpOptionsId) == "default" {
-				return
-			}
-			in := &ec2.DescribeDhcpOptionsInput{Filters: where("dhcp-options-id", aws.ToString(n.vpcs.items[0].DhcpOptionsId))}
-			n.dhcp = ask(ctx, ec2.NewDescribeDhcpOptionsPaginator(r.ec2, in),
-				func(page *ec2.DescribeDhcpOptionsOutput) []ec2types.DhcpOptions { return page.DhcpOptions })
 		},
 		func() { n.dnsSupport = r.describeAttribute(ctx, id, ec2types.VpcAttributeNameEnableDnsSupport) },
 		func() { n.dnsHostnames = r.describeAttribute(ctx, id, ec2types.VpcAttributeNameEnableDnsHostnames) },
@@ -111,7 +104,7 @@ func (r *region) describeAttribute(ctx context.Context, id string, name ec2types
 
 // networkActions are those that describe a VPC.
 var networkActions = []string{
-	"ec2:DescribeDhcpOptions", "ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeRouteTables",
+	"ec2:DescribeNatGateways", "ec2:DescribeNetworkAcls", "ec2:DescribeRouteTables",
 	"ec2:DescribeSecurityGroups", "ec2:DescribeSubnets", "ec2:DescribeVpcAttribute", "ec2:DescribeVpcEndpoints",
 	"ec2:DescribeVpcs",
 }
@@ -130,14 +123,12 @@ func readVPC(ctx context.Context, r *reading) {
 	n := r.network(ctx, vpc.ID)
 	if r.gaps.record("VPC "+vpc.ID, n.vpcs.err) && len(n.vpcs.items) > 0 {
 		vpc.CIDRs = evidence.Known(rangesOf(n.vpcs.items[0]))
+		r.dhcpID = aws.ToString(n.vpcs.items[0].DhcpOptionsId)
 	}
 	// Subnets tell too, should the VPC itself be denied.
 	owners := append(lists.Convert(n.vpcs.items, func(v ec2types.Vpc) string { return aws.ToString(v.OwnerId) }),
 		lists.Convert(n.subnets.items, func(s ec2types.Subnet) string { return aws.ToString(s.OwnerId) })...)
 	vpc.Shared = slices.ContainsFunc(lists.Distinct(owners), func(owner string) bool { return owner != r.cluster.Account })
-	if r.gaps.record("DHCP options", n.dhcp.err) && len(n.dhcp.items) > 0 {
-		vpc.DHCP = evidence.Known(dhcpOf(n.dhcp.items[0]))
-	}
 	if r.gaps.record("VPC DNS attributes", n.dnsSupport.err) {
 		vpc.DNSSupport = evidence.Known(n.dnsSupport.items[0])
 	}
@@ -154,6 +145,27 @@ func readVPC(ctx context.Context, r *reading) {
 	if vpc.Shared {
 		vpc.NATGateways, vpc.Endpoints = evidence.Fact[[]evidence.NATGateway]{}, evidence.Fact[[]evidence.Endpoint]{}
 		r.gaps.add(evidence.Gap{Source: "NAT gateways and VPC endpoints", Reason: "another account owns " + vpc.ID + ", and only it can see them"})
+	}
+}
+
+var dhcpSource = &source{
+	name:    "DHCP options",
+	actions: []string{"ec2:DescribeDhcpOptions"},
+	follows: []*source{vpcSource},
+	read:    readDHCP,
+}
+
+func readDHCP(ctx context.Context, r *reading) {
+	if r.dhcpID == "" || r.dhcpID == "default" {
+		return
+	}
+	found, err := r.dhcpSets.one(r.dhcpID, func() ([]ec2types.DhcpOptions, error) {
+		in := &ec2.DescribeDhcpOptionsInput{Filters: where("dhcp-options-id", r.dhcpID)}
+		return all(ctx, ec2.NewDescribeDhcpOptionsPaginator(r.ec2, in),
+			func(page *ec2.DescribeDhcpOptionsOutput) []ec2types.DhcpOptions { return page.DhcpOptions })
+	})
+	if r.gaps.record("DHCP options", err) && len(found) > 0 {
+		r.cluster.VPC.DHCP = evidence.Known(dhcpOf(found[0]))
 	}
 }
 

@@ -32,7 +32,8 @@ type source struct {
 var sources = append(slices.Clip(evidenceSources), changeSource)
 
 var evidenceSources = []*source{
-	vpcSource, prefixListSource, exclusionSource, interfaceSource, zoneSource, resolverRuleSource, transitSource,
+	vpcSource, dhcpSource, prefixListSource, exclusionSource, interfaceSource,
+	zoneSource, resolverRuleSource, transitSource,
 	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
 	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,
 	nodeSource, bystanderSource, hybridRoleSource,

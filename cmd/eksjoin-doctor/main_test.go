@@ -65,11 +65,15 @@ func serveEstate(cleanup func(func())) (*sim.Account, []string, error) {
 	}
 	server := httptest.NewServer(account)
 	cleanup(func() { server.CloseClientConnections(); server.Close(); account.Close() })
-	return account, []string{
+	return account, environmentOf(server), nil
+}
+
+func environmentOf(server *httptest.Server) []string {
+	return []string{
 		"AWS_ENDPOINT_URL=" + server.URL, "AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=" + sim.Region,
 		"AWS_ACCESS_KEY_ID=FAKEACCESSKEYID", "AWS_SECRET_ACCESS_KEY=fake-secret-access-key",
 		"GORACE=atexit_sleep_ms=0",
-	}, nil
+	}
 }
 
 type accountKey struct{}
