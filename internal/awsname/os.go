@@ -33,6 +33,12 @@ func OS(name string) evidence.OS {
 	return ""
 }
 
+var vendorImage = regexp.MustCompile(`^(?:amazon-eks-|bottlerocket-aws-|Windows_Server-|ubuntu-eks/|/aws/service/)`)
+
+// IsVendorsImage says whether a name is that of a vendor's AMI or SSM parameter. A team's own, such as
+// al2 or windows-base, proves nothing.
+func IsVendorsImage(name string) bool { return vendorImage.MatchString(name) }
+
 var releaseDate = regexp.MustCompile(`[-@]v?(20\d\d)\.?(\d\d)\.?(\d\d)$`)
 
 // Release returns the date that ends a release, an alias or an image's name, as v20240625.

@@ -3,7 +3,6 @@ package decode
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -137,14 +136,11 @@ func (c *NodeClass) Template(name string) evidence.Template {
 	return template
 }
 
-var vendorImage = regexp.MustCompile(`^(?:amazon-eks-|bottlerocket-aws-|Windows_Server-|ubuntu-eks/|/aws/service/)`)
-
 // NamedImage is the first AMI that the class selects by a name that shows its OS.
 func (c *NodeClass) NamedImage() (image evidence.Image, found bool) {
 	for _, term := range c.Spec.AMISelectorTerms {
 		name := cmp.Or(term.Name, term.SSMParameter)
-		// A team's own name, such as al2 or windows-base, proves nothing.
-		if os := awsname.OS(name); os != "" && vendorImage.MatchString(name) {
+		if os := awsname.OS(name); os != "" && awsname.IsVendorsImage(name) {
 			return evidence.Image{Name: name, OS: os}, true
 		}
 	}

@@ -13,6 +13,8 @@ type Document struct {
 	// Lines holds the file's line for each line of Text, where that was put together from several places.
 	// It is a pointer so that documents can be compared.
 	Lines *[]int `json:"lines,omitempty"`
+	// Origin is set where the text was worked out from source.
+	Origin *Origin `json:"origin,omitempty"`
 	// Quoted says that the text is from a ticket or from source, and may not be what a node got.
 	Quoted bool `json:"quoted,omitempty"`
 	// Merged says that the text already holds what EKS or Karpenter adds.

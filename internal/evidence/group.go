@@ -65,6 +65,9 @@ type Group struct {
 	OS   OS     `json:"os,omitempty"`
 	// Address is the group's Terraform resource address, or its manifest's file and name.
 	Address string `json:"address,omitempty"`
+	// Place is where source declares the group, and LabelPlaces each of its labels.
+	Place       Place            `json:"place,omitzero"`
+	LabelPlaces map[string]Place `json:"labelPlaces,omitempty"`
 	// Status is EKS's, such as CREATE_FAILED, or [StatusDeleted].
 	Status  string `json:"status,omitempty"`
 	AMIType string `json:"amiType,omitempty"`

@@ -1,37 +1,43 @@
-// Package tfsource reads the user data of node groups from Terraform's source, although that is cut
-// short. It evaluates nothing but constants and locals.
+// Package tfsource reads node groups from Terraform's source: a folder, some of its files, or a piece
+// of a ticket that is cut short. It runs nothing and fetches nothing.
 package tfsource
 
 import (
 	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 
-	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/paste"
+	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/printable"
+	"eksjoin-doctor/internal/source"
 )
 
-// Group is a node group, or a launch template that no group is seen to use.
-type Group struct {
-	Name string
-	// Kind and OS are empty where the source leaves them open.
-	Kind     evidence.Kind
-	OS       evidence.OS
-	UserData Text
-}
-
-// The parser calls itself for each bracket and operator.
+// The limits. The parser calls itself for each bracket and operator, and evaluation for each reference.
 const (
-	maxSize    = 128 << 10
-	maxNesting = 64
+	maxFile      = 1 << 20
+	maxAllFiles  = 32 << 20
+	maxNesting   = 64
+	maxOperators = 20_000
+	maxDepth     = 200
+	// maxWork bounds the bytes that the expressions of one root module give in all. Each value counts as a few more.
+	maxWork   = 64 << 20
+	valueCost = 64
 )
 
-// ErrTooLarge is the error of [Read] past its limits.
-var ErrTooLarge = errors.New("it is over 128 KB, or nests over 64 levels deep")
+var (
+	errTooLarge = errors.New("it is over 1 MB, nests over 64 levels deep, or has over 20,000 operators")
+	errExpands  = errors.New("its expressions expand to over 64 MB")
+)
 
 var opening = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|variable) +"[\w-]+".*\{|locals *\{|` +
 	`(?:eks|self)_managed_node_group\w* *= *\{)\s*$`)
@@ -39,132 +45,204 @@ var opening = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|va
 // Is says whether a text holds Terraform's source.
 func Is(text string) bool { return opening.MatchString(text) && !strings.Contains(text, "│") }
 
-// source is a parsed text.
-type source struct {
-	locals map[string]hclsyntax.Expression
-	// isWhole says that nothing was left out, so that an argument that is not there is not set.
-	isWhole bool
-	// budget counts down the expressions that are read, as locals may refer to each other without end.
-	budget int
+// IsModuleFile says whether Terraform or OpenTofu reads a file of this name as source.
+func IsModuleFile(name string) bool { return path.Ext(name) == ".tf" || path.Ext(name) == ".tofu" }
+
+// IsValuesFile says whether a file of this name gives values to variables.
+func IsValuesFile(name string) bool { return path.Ext(name) == ".tfvars" }
+
+// Result is what source shows.
+type Result struct {
+	Groups []source.Group
+	Gaps   []evidence.Gap
+	// Places holds the line of each resource and module call, by its address.
+	Places map[string]evidence.Place
+	// Templates holds the names of the other files that it reads.
+	Templates []string
 }
 
-// Read finds the groups whose user data the source shows.
-func Read(text string) ([]Group, error) {
-	if len(text) > maxSize {
-		return nil, ErrTooLarge
+// reading is one folder, or one text.
+type reading struct {
+	Result
+	// folder is nil for a text. name is what the user calls it.
+	folder fs.FS
+	name   string
+	// isQuoted says that the text is from a ticket, and isCut that some of it was left out.
+	isQuoted, isCut bool
+
+	files     map[string]*source.File
+	configs   map[string]*config
+	templates map[string]hclsyntax.Expression
+	prepared  map[hclsyntax.Expression][]reference
+	functions map[string]function.Function
+	bytesRead int
+	// unopened holds why each file that a function asked for could not be used.
+	unopened map[string]error
+
+	// root is the folder of the root module that is being read, where relative paths start.
+	root          string
+	budget, depth int
+	traces        int
+}
+
+func newReading(folder fs.FS, name string) *reading {
+	r := &reading{
+		Result: Result{Places: map[string]evidence.Place{}}, folder: folder, name: name,
+		unopened: map[string]error{},
+		files:    map[string]*source.File{}, configs: map[string]*config{},
+		templates: map[string]hclsyntax.Expression{}, prepared: map[hclsyntax.Expression][]reference{},
 	}
+	r.functions = r.newFunctions()
+	return r
+}
+
+// ReadText reads a text alone. In one that is quoted, it looks only for user data that is written out.
+func ReadText(file *source.File, text string, isQuoted bool) (Result, error) {
+	r := newReading(nil, "")
 	mended, err := mend(text)
 	if err != nil {
-		return nil, err
+		return r.Result, err
 	}
-	file, problems := hclsyntax.ParseConfig([]byte(mended), "", hcl.InitialPos)
-	body, _ := file.Body.(*hclsyntax.Body) // this parser makes no other
-	s := &source{
-		locals: map[string]hclsyntax.Expression{}, isWhole: mended == text+"\n" && !problems.HasErrors(), budget: maxSize,
+	r.files[file.Name] = file
+	body, problem := parse(file.Name, mended)
+	r.isCut = mended != text+"\n" || problem != nil
+	r.isQuoted = isQuoted || r.isCut
+	c := newConfig()
+	c.add(body)
+	r.readRoot(".", c, nil)
+	if r.budget < 0 {
+		return r.Result, errExpands
 	}
-	for _, block := range body.Blocks {
-		if block.Type == "locals" {
-			for name, attribute := range block.Body.Attributes {
-				s.locals[name] = attribute.Expr
+	return r.Result, nil
+}
+
+// IsValid says whether a text is source that Terraform can parse.
+func IsValid(text string) bool {
+	if _, err := scan(text); err != nil {
+		return false
+	}
+	_, problem := parse("", text)
+	return problem == nil
+}
+
+// ReadFiles reads some files of one folder as a root module. Values may be in any folder.
+func ReadFiles(folder fs.FS, name string, files []string, values []Values) Result {
+	r := newReading(folder, name)
+	r.readRoot(".", r.configOf(files), values)
+	return r.Result
+}
+
+// ReadFolder reads each of these folders as a root module, unless another calls it.
+func ReadFolder(folder fs.FS, name string, modules []string, values []Values) Result {
+	r := newReading(folder, name)
+	isCalled := map[string]bool{}
+	for _, dir := range modules {
+		for _, call := range r.config(dir).ofType("module") {
+			if callee, isLocal := localSource(dir, constantOf(call, "source")); isLocal && callee != dir {
+				isCalled[callee] = true
 			}
 		}
 	}
-	return append(s.templateGroups(body), s.moduleGroups(body)...), nil
-}
-
-// mend blanks the lines that stand for others, and closes what the text leaves open.
-func mend(text string) (string, error) {
-	tokens, _ := hclsyntax.LexConfig([]byte(text+"\n"), "", hcl.InitialPos) // the parser reports the same
-	closers := map[hclsyntax.TokenType]string{hclsyntax.TokenOBrace: "}", hclsyntax.TokenOBrack: "]", hclsyntax.TokenOParen: ")"}
-	var open []string
-	inHeredoc := map[int]bool{}
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen:
-			open = append(open, closers[token.Type])
-		case hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			open = append(open, "}")
-		case hclsyntax.TokenOHeredoc:
-			open = append(open, strings.Trim(string(token.Bytes), "<-\r\n"))
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenCHeredoc,
-			hclsyntax.TokenTemplateSeqEnd:
-			open = open[:max(0, len(open)-1)]
-		case hclsyntax.TokenStringLit:
-			inHeredoc[token.Range.Start.Line] = true
-		}
-		if len(open) > maxNesting {
-			return "", ErrTooLarge
+	for _, dir := range modules {
+		if !isCalled[dir] {
+			r.readRoot(dir, r.config(dir), values)
 		}
 	}
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		if paste.IsElision(line) && !inHeredoc[i+1] {
-			lines[i] = ""
-		}
-	}
-	for i := range open {
-		lines = append(lines, open[len(open)-1-i])
-	}
-	return strings.Join(lines, "\n") + "\n", nil
+	return r.Result
 }
 
-// arguments are those of a block or an object.
-type arguments map[string]hclsyntax.Expression
+// Values is the text of a file that gives values to variables.
+type Values struct{ Name, Text string }
 
-func argumentsOf(body *hclsyntax.Body) arguments {
-	all := arguments{}
-	for name, attribute := range body.Attributes {
-		all[name] = attribute.Expr
-	}
-	return all
-}
-
-// object reads an object's entries. It is nil for what is not written out as one.
-func (s *source) object(expression hclsyntax.Expression) arguments {
-	written, ok := s.resolved(expression).(*hclsyntax.ObjectConsExpr)
-	if !ok {
-		return nil
-	}
-	all := arguments{}
-	for _, item := range written.Items {
-		key := hcl.ExprAsKeyword(item.KeyExpr)
-		if quoted, isKey := item.KeyExpr.(*hclsyntax.ObjectConsKeyExpr); isKey && key == "" {
-			key = s.constant(quoted.Wrapped)
-		}
-		all[key] = item.ValueExpr
-	}
-	return all
-}
-
-// templateGroups reads launch templates and launch configurations.
-func (s *source) templateGroups(body *hclsyntax.Body) []Group {
-	var groups []Group
-	var templates []arguments
-	managed := 0
-	for _, block := range body.Blocks {
-		if block.Type != "resource" || len(block.Labels) != 2 {
+func (r *reading) readRoot(dir string, c *config, named []Values) {
+	r.root = dir
+	r.budget = maxWork
+	m := r.newModule(dir, c, "")
+	m.isRoot = true
+	for _, values := range append(r.automaticValues(dir), named...) {
+		r.files[values.Name] = source.NewFile(values.Name, values.Text)
+		body, err := parseWithin(values.Name, values.Text)
+		if err != nil {
+			r.skip(values.Name, err)
 			continue
 		}
-		switch given := argumentsOf(block.Body); block.Labels[0] {
-		case "aws_eks_node_group":
-			managed++
-		case "aws_launch_template", "aws_launch_configuration":
-			templates = append(templates, given)
-			written := given["user_data"]
-			if written == nil {
-				written = given["user_data_base64"]
-			}
-			if text := s.text(written); unwrap.StartsUserData(text.String()) {
-				groups = append(groups, Group{Name: block.Labels[1], UserData: text})
-			}
+		for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
+			m.inputs[name] = func() cty.Value { return r.evaluate(body.Attributes[name].Expr, nil) }
 		}
 	}
-	if len(groups) == 1 && len(templates) == 1 && managed == 1 {
-		if templates[0]["image_id"] != nil {
-			groups[0].Kind = evidence.ManagedCustomAMI
-		} else if s.isWhole {
-			groups[0].Kind = evidence.Managed
+	before := len(r.Groups)
+	m.addGroups()
+	// Such a file matters only if user data comes from it, and the group has a gap of its own then.
+	for _, name := range slices.Sorted(maps.Keys(r.unopened)) {
+		r.Gaps = append(r.Gaps, evidence.Gap{Source: name, Reason: r.unopened[name].Error()})
+	}
+	clear(r.unopened)
+	// Past the limit, values are unknown for no reason that the user could see.
+	if r.budget < 0 {
+		r.Groups = r.Groups[:before]
+		r.skip(r.shown(dir), errExpands)
+	}
+}
+
+// automaticValues returns the files that Terraform reads by itself, in its order.
+func (r *reading) automaticValues(dir string) (found []Values) {
+	names := r.list(dir, func(name string) bool { return strings.HasSuffix(name, ".auto.tfvars") })
+	names = append(r.list(dir, func(name string) bool { return name == "terraform.tfvars" }), names...)
+	for _, name := range names {
+		if file, text, err := r.open(name); err != nil {
+			r.skip(r.shown(name), err)
+		} else {
+			found = append(found, Values{file.Name, text})
 		}
 	}
-	return groups
+	return found
+}
+
+func (r *reading) list(dir string, matches func(name string) bool) (names []string) {
+	if r.folder == nil {
+		return nil
+	}
+	entries, _ := fs.ReadDir(r.folder, dir) // one that cannot be read holds no module
+	for _, entry := range entries {
+		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && matches(entry.Name()) {
+			names = append(names, path.Join(dir, entry.Name()))
+		}
+	}
+	return names
+}
+
+// shown is a path in the folder as the user would type it.
+func (r *reading) shown(name string) string { return printable.Line(path.Join(r.name, name)) }
+
+var errOutside = errors.New("it is not a regular file within the given folder")
+
+// open reads a file of the folder. The folder refuses a path or a link that leads out of it.
+func (r *reading) open(name string) (*source.File, string, error) {
+	if r.folder == nil {
+		return nil, "", errOutside
+	}
+	if info, err := fs.Stat(r.folder, name); err != nil || !info.Mode().IsRegular() {
+		return nil, "", errOutside
+	}
+	in, err := r.folder.Open(name)
+	if err != nil {
+		return nil, "", errors.New("it cannot be opened")
+	}
+	defer func() { _ = in.Close() }() // it was only read
+	raw, err := io.ReadAll(io.LimitReader(in, maxFile+1))
+	if r.bytesRead += len(raw); len(raw) > maxFile || r.bytesRead > maxAllFiles {
+		return nil, "", errors.New("it is over 1 MB, or the source is over 32 MB in all")
+	}
+	if err != nil {
+		return nil, "", errors.New("it cannot be read")
+	}
+	decoded, err := intake.DecodeBytes(raw)
+	file := source.NewFile(r.shown(name), string(decoded))
+	file.Recoded = source.IsRecoded(raw, decoded)
+	r.files[file.Name] = file
+	return file, string(decoded), err
+}
+
+func (r *reading) skip(name string, why error) {
+	r.Gaps = append(r.Gaps, evidence.Gap{Source: name, Reason: why.Error(), Essential: true})
 }
