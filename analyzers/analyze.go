@@ -69,6 +69,9 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	a.passes = append(a.statusBesideLogs(cache), a.passes...)
 	dropExplained(a.passes)
 	a.causes = mergeFaults(scope, group.Address, a.passes)
+	for _, c := range a.causes {
+		a.locate(&c.Finding)
+	}
 	return a
 }
 

@@ -19,7 +19,7 @@ func (p *pass) patch(problems []boot.Problem) string {
 		edits = append(edits, problem.Edits...)
 	}
 	document, ok := p.own.Edited(edits)
-	if !ok || document.Partial || document.Quoted {
+	if !ok || document.Quoted || (document.Partial && document.Origin == nil) {
 		return ""
 	}
 	input := p.own.Input
@@ -33,6 +33,9 @@ func (p *pass) patch(problems []boot.Problem) string {
 		if len(now) > 0 && (r == p.rule || len(before) == 0 || now[0].Weight < before[0].Weight) {
 			return ""
 		}
+	}
+	if document.Origin != nil {
+		return sourcePatch(p.own.Input.UserData, problems, edits)
 	}
 	return unifiedDiff(p.own.Input.UserData, document)
 }

@@ -69,6 +69,9 @@ type Finding struct {
 	Scope
 	// Address is the group's Terraform resource address, or its manifest.
 	Address string `json:"address,omitempty"`
+	// File and Line say where in the source that was given the fix goes.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 	// Instances have the fault now. It is empty where only the next launch will.
 	Instances []string `json:"instances"`
 	// ConfirmedOn counts the instances whose own logs or status show the fault.

@@ -79,6 +79,7 @@ func (p *pass) planFaults() (faults []fault) {
 }
 
 func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
+	problem = inSourceTerms(plan, problem)
 	f := fault{summary: boot.Shown(problem.Summary), detail: problem.Detail, outcome: problem.Outcome, fix: boot.Shown(problem.Fix)}
 	switch problem.Weight {
 	case boot.Degrades:
@@ -94,7 +95,7 @@ func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 	}
 	for _, mark := range problem.Marks {
 		if origin := plan.Origin(mark.At); origin.Line > 0 {
-			f.evidence = append(f.evidence, p.cite(origin).noted(mark.Note))
+			f.evidence = append(f.evidence, p.citeMark(plan, mark.At).noted(mark.Note))
 		}
 	}
 	if strings.TrimSpace(plan.Input.UserData.Text) == "" {
@@ -106,6 +107,9 @@ func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 	if len(f.evidence) == 0 {
 		firstLine := cmp.Or(plan.Origin(boot.Start).Text, "(no user data)")
 		f.evidence = []Evidence{{Source: plan.Input.UserData.Source, Text: firstLine}}
+		if document := plan.Input.UserData; document.Origin != nil {
+			f.evidence[0].Line = document.LineOf(0)
+		}
 	}
 	return f
 }

@@ -104,8 +104,9 @@ func checkGroupLabels(p *pass) {
 		label := key + "=" + p.group.Labels[key]
 		if why := kubelet.CheckLabel(label); why != "" {
 			p.report(fault{
-				summary:  fmt.Sprintf("kubelet exits on the label %s: %s.", label, why),
-				evidence: []Evidence{field(cmp.Or(p.group.Address, "node group "+p.group.Name), "labels", label).marking(key)},
+				summary: fmt.Sprintf("kubelet exits on the label %s: %s.", label, why),
+				evidence: []Evidence{field(cmp.Or(p.group.Address, "node group "+p.group.Name), "labels", label).
+					from(p.group.LabelPlaces[key]).marking(key)},
 			})
 		}
 	}

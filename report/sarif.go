@@ -116,7 +116,9 @@ func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
 	}
 	// Code scanning wants a file for each result, so a group that has none lends its name.
 	location, path, line := sarifLocation{Logical: []sarifName{{name, "resource"}}}, joinKnown("/", f.Account, f.Region, name), 1
-	if r.Purpose == "files" && len(f.Evidence) > 0 {
+	if f.File != "" {
+		path, line = filepath.ToSlash(f.File), f.Line
+	} else if r.Purpose == "files" && len(f.Evidence) > 0 {
 		path, line = filepath.ToSlash(f.Evidence[0].Source), max(1, f.Evidence[0].Line)
 	}
 	location.Physical.Artifact.URI, location.Physical.Region.StartLine = (&url.URL{Path: path}).String(), line

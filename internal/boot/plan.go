@@ -146,8 +146,9 @@ func (p *Plan) Origin(at trace.Span) Origin {
 	line, _, _ := strings.Cut(text[start:], "\n")
 	line = strings.TrimSuffix(line, "\r")
 	column := min(at.Start-start, len(line))
+	index := strings.Count(text[:start], "\n")
 	return Origin{
-		Source: p.Input.UserData.Source, Line: p.Input.UserData.LineOf(strings.Count(text[:start], "\n")), Text: line,
+		Source: p.Input.UserData.FileOf(index), Line: p.Input.UserData.LineOf(index), Text: line,
 		Column: column, Width: max(0, min(at.End-start, len(line))-column),
 	}
 }

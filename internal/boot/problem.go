@@ -139,7 +139,12 @@ func (p *Plan) Edited(edits []Edit) (document evidence.Document, ok bool) {
 		if edit.At.Start < done || edit.At.End > len(text) || edit.At.End < edit.At.Start {
 			return document, false
 		}
-		if !edit.At.Empty() && strings.Contains(p.Written(p.wholeLines(edit.At)), evidence.Mask) {
+		// Source has the expression in the place of a value that is not known, so the rest of its line can change.
+		touched := p.wholeLines(edit.At)
+		if document.Origin != nil {
+			touched = edit.At
+		}
+		if !edit.At.Empty() && strings.Contains(p.Written(touched), evidence.Mask) {
 			return document, false
 		}
 		if strings.HasSuffix(firstLine, "\r") {

@@ -26,6 +26,10 @@ func Replay(in Input) *Plan {
 	document := in.UserData
 	plan := &Plan{Input: in, OS: in.OS, Record: &trace.Record{}, Added: in.Kind.AddsBootstrap() && !document.Merged}
 	r := &replayer{Plan: plan, explained: map[*trace.Stop]bool{}}
+	if origin := document.Origin; origin != nil && len(origin.Rejections) > 0 {
+		r.reportRejections(origin.Rejections)
+		return plan
+	}
 	if len(document.Text) > trace.MaxSize {
 		r.checkSize()
 		r.Record.Refuse("it is larger than %d bytes", trace.MaxSize)
@@ -39,6 +43,19 @@ func Replay(in Input) *Plan {
 	}
 	r.conclude()
 	return plan
+}
+
+// reportRejections tells why a tool makes no user data. There is then none to replay.
+func (r *replayer) reportRejections(rejections []evidence.Rejection) {
+	r.Opaque = true
+	lines := strings.SplitAfter(r.Input.UserData.Text, "\n")
+	for _, rejection := range rejections {
+		start := len(strings.Join(lines[:min(max(0, rejection.Line), len(lines))], ""))
+		r.report(Problem{
+			Cause: Cause(rejection.Rule), Summary: rejection.Summary, Fix: rejection.Fix, Outcome: "no node is launched",
+			Marks: At(trace.Span{Start: start, End: start}, ""),
+		})
+	}
 }
 
 func (r *replayer) follow() {

@@ -32,6 +32,9 @@ func (r *replayer) checkSplit(call *trace.Call, incomplete bool) bool {
 		Summary: fmt.Sprintf("Line %d runs as its own command, so %s never gets %s.", next, call.Program, abridged(strings.Fields(call.Next.String() + " it")[0])),
 		Fix:     fmt.Sprintf("Join lines %d and %d. In Terraform, wrap the heredoc in chomp().", last, next),
 	}
+	if r.Input.UserData.Origin != nil && last < next {
+		problem.Fix = fmt.Sprintf("Type a space and %s at the end of line %d.", call.Continuation, last)
+	}
 	if incomplete {
 		problem.Weight = Blocks
 	}

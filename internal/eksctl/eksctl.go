@@ -90,6 +90,7 @@ var families = map[string]evidence.OS{"amazonlinux2": evidence.AL2, "amazonlinux
 
 func (g *group) read() {
 	family := cmp.Or(g.spec.Get("amiFamily").String(), "AmazonLinux2023")
+	g.IsAssumed = !g.spec.Get("amiFamily").Given()
 	g.OS = cmp.Or(families[strings.ToLower(family)], awsname.OS(family))
 	switch {
 	case !g.managed:

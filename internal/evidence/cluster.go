@@ -59,6 +59,8 @@ type Cluster struct {
 
 	// IPv6 says so of a planned cluster, whose ServiceCIDR is not known until it exists.
 	IPv6 bool `json:"ipv6,omitempty"`
+	// Places holds, by address, where the source that came with a plan declares each resource and module.
+	Places map[string]Place `json:"places,omitempty"`
 	// Planned is nil unless the facts are from a Terraform plan or state.
 	Planned *Planned `json:"planned,omitempty"`
 

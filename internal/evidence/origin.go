@@ -1,5 +1,7 @@
 package evidence
 
+import "strings"
+
 // Origin ties user data to the source that it is written in: Terraform's, eksctl's or CloudFormation's.
 type Origin struct {
 	// Files holds the file of each line of the user data, as [Document.Lines] holds the number.
@@ -73,4 +75,15 @@ func (d Document) FileOf(index int) string {
 		return d.Source
 	}
 	return d.Origin.Files[min(index, len(d.Origin.Files)-1)]
+}
+
+// Enclosing looks up a Terraform address, or else the nearest resource or module that holds it, whatever its keys.
+func Enclosing[T any](byAddress map[string]T, address string) (found T, ok bool) {
+	for address != "" && len(byAddress) > 0 {
+		if found, ok = byAddress[address]; ok {
+			return found, true
+		}
+		address = address[:max(0, strings.LastIndexAny(address, ".[ "))]
+	}
+	return found, false
 }

@@ -16,6 +16,7 @@ import (
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/preflight"
 	"eksjoin-doctor/internal/printable"
+	"eksjoin-doctor/internal/source"
 	"eksjoin-doctor/internal/status"
 )
 
@@ -52,9 +53,14 @@ type reader struct {
 	bundle     *evidence.Snapshot
 	bundleFile string
 
-	planned   []evidence.Cluster
-	manifests []preflight.File
-	planFile  string
+	planned       []evidence.Cluster
+	manifests     []preflight.File
+	manifestFiles []*source.File
+	planFile      string
+
+	sources sources
+	// onDisk holds the files that a patch could be applied to.
+	onDisk map[string]bool
 }
 
 // Read returns the sealed snapshot of the files and folders. The path - is standard input.
@@ -62,13 +68,18 @@ func Read(paths []string, stdin io.Reader, facts Facts, door *intake.Door) (*evi
 	if len(paths) == 0 {
 		return nil, errors.New("no file was given: name one, or - for standard input")
 	}
-	r := &reader{door: door, os: facts.OS, kindNames: map[string]string{}}
-	var failures []error
-	read := 0
-	for i, path := range paths {
-		if slices.Contains(paths[:i], path) {
-			continue
+	r := &reader{door: door, os: facts.OS, kindNames: map[string]string{}, onDisk: map[string]bool{}}
+	r.sources = sources{places: map[string]evidence.Place{}, templates: map[string]bool{}}
+	var distinct []string
+	for _, path := range paths {
+		if !slices.Contains(distinct, path) {
+			distinct = append(distinct, path)
 		}
+	}
+	rest := r.terraformFiles(distinct)
+	var failures []error
+	read := len(distinct) - len(rest)
+	for _, path := range rest {
 		err := r.path(path, stdin)
 		switch {
 		case err == nil:
@@ -118,12 +129,16 @@ func (r *reader) path(path string, stdin io.Reader) error {
 		return unreadable(path, err)
 	}
 	if info.IsDir() {
+		if found, err := r.sourceFolder(path); found {
+			return err
+		}
 		return r.folder(path)
 	}
 	var magic [4]byte
 	if _, err := file.ReadAt(magic[:], 0); err == nil && isZip(magic[:]) {
 		return r.zip(printable.Line(path), file, info.Size(), 0)
 	}
+	r.onDisk[printable.Line(path)] = true
 	return r.stream(printable.Line(path), file, 0)
 }
 
@@ -137,7 +152,7 @@ func unreadable(name string, err error) error {
 func (r *reader) snapshot(facts Facts) (*evidence.Snapshot, error) {
 	var snapshot *evidence.Snapshot
 	var err error
-	switch other := cmp.Or(r.nodeFile, r.planFile); {
+	switch other := cmp.Or(r.nodeFile, r.planFile, r.sources.file); {
 	case r.bundle != nil && other != "":
 		return nil, fmt.Errorf("%s is a bundle, which holds all of its evidence: analyze it without %s", r.bundleFile, r.described(other))
 	case r.bundle != nil:
@@ -145,7 +160,7 @@ func (r *reader) snapshot(facts Facts) (*evidence.Snapshot, error) {
 	case len(r.planned) > 0 && r.nodeFile != "":
 		return nil, fmt.Errorf("%s describes groups to be made, and %s one node: analyze them separately",
 			r.described(r.planFile), r.described(r.nodeFile))
-	case r.planFile != "" && r.nodeFile == "":
+	case other != "" && r.nodeFile == "":
 		snapshot, err = r.preflight()
 	default:
 		snapshot, err = r.node()
@@ -158,14 +173,19 @@ func (r *reader) snapshot(facts Facts) (*evidence.Snapshot, error) {
 }
 
 func (r *reader) preflight() (*evidence.Snapshot, error) {
-	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: r.planned, Gaps: r.gaps}
+	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: r.planned}
 	if len(r.manifests) > 0 {
 		clusters, err := preflight.Karpenter(r.manifests, r.door)
-		if err != nil {
+		if err != nil && r.sources.file == "" {
 			return nil, err
+		} else if err != nil {
+			r.skip(r.manifests[0].Name, err.Error())
 		}
 		snapshot.Clusters = append(snapshot.Clusters, clusters...)
 	}
+	snapshot.Gaps = r.gaps
+	r.placeManifests(snapshot.Clusters[len(r.planned):])
+	r.addSources(snapshot)
 	return snapshot, nil
 }
 
@@ -173,6 +193,9 @@ func (r *reader) node() (*evidence.Snapshot, error) {
 	if len(r.templates) > 1 {
 		return nil, fmt.Errorf("%s and %s are both user data, and %w",
 			r.templates[0].UserData.Value.Source, r.templates[1].UserData.Value.Source, errTwoNodes)
+	}
+	if err := r.quoteSource(slices.Concat(r.sources.terraform, r.sources.others)); err != nil {
+		return nil, err
 	}
 	if err := r.addNode(); err != nil {
 		return nil, err

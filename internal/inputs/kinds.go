@@ -3,6 +3,8 @@ package inputs
 import (
 	"fmt"
 
+	"eksjoin-doctor/internal/cloudformation"
+	"eksjoin-doctor/internal/eksctl"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/status"
@@ -44,6 +46,8 @@ type kind struct {
 	read func(piece) error
 }
 
+const terraformKind = "Terraform's source"
+
 // kinds lists all that analyze reads, from the most certain test to the least.
 func (r *reader) kinds() []kind {
 	return []kind{
@@ -54,8 +58,11 @@ func (r *reader) kinds() []kind {
 		{"the node script's output", isNodeOutput, r.nodeOutput},
 		{"user data", opensAsUserData, r.userData},
 		{"a Terraform plan", isPlan, r.plan},
+		{terraformKind, isTerraformFile, r.terraformSource},
+		r.yamlSourceKind("an eksctl ClusterConfig", eksctl.Is, eksctl.Read),
+		r.yamlSourceKind("a CloudFormation template", cloudformation.Is, cloudformation.Read),
 		{"a ticket or a transcript", isTicket, r.ticket},
-		{"Terraform's source", isTerraformSource, r.terraformSource},
+		{"a part of Terraform's source", isTerraformSource, r.terraformSource},
 		r.statusKind("objects of Kubernetes or AWS", readObjects),
 		r.statusKind("kubectl's tables", (*status.Facts).ReadTables),
 		r.statusKind("the AWS CLI's rows", (*status.Facts).ReadCLIRows),

@@ -16,6 +16,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/paste"
 )
 
 // Group is a node group as source describes it, or a launch template that no group is seen to use.
@@ -28,6 +29,8 @@ type Group struct {
 	UserData Text
 	// Unread says that the source does not show the user data.
 	Unread bool
+	// IsAssumed says that the OS is the default of today's release of the tool.
+	IsAssumed bool
 	// ExtraBase64 counts the layers around it beyond the one that EC2 takes off, and Gzip says that it is packed.
 	ExtraBase64 int
 	Gzip        bool
@@ -80,7 +83,7 @@ func (g *Group) Skip(reason, hint string) {
 }
 
 func (g *Group) gap(reason, hint string) {
-	gap := evidence.Gap{Source: "user data of " + g.Address, Reason: reason, Hint: hint, Essential: true}
+	gap := evidence.Gap{Source: userDataOf + g.Address, Reason: reason, Hint: hint, Essential: true}
 	g.Gaps = append(g.Gaps, gap)
 }
 
@@ -170,6 +173,76 @@ func (g Group) Document(door *intake.Door) (evidence.Document, error) {
 		document.Bytes.Size = packedSize(text.String())
 	}
 	return document, nil
+}
+
+// Quoted is the user data as one thing that is said about a node, which may not be what the node got.
+func (g Group) Quoted(door *intake.Door) (evidence.Document, error) {
+	g.refusals = nil
+	g.Kind = ""
+	g.UserData = g.UserData.Replace(anyLine, func(line Text) Text {
+		if masked, _ := paste.Unknowns(line.String()); masked != line.String() {
+			return line.Instead(masked)
+		}
+		return line
+	})
+	document, err := g.Document(door)
+	document.Quoted = true
+	document.Partial = document.Text != ""
+	return document, err
+}
+
+var anyLine = regexp.MustCompile(`.+`)
+
+// Inform gives the same group, as a plan or a manifest's reader has it, the places of its source. Where a plan does
+// not show all of the user data and the source does, that is taken.
+func (g Group) Inform(planned *evidence.Group, door *intake.Door) {
+	planned.Place = g.Place
+	planned.LabelPlaces = g.LabelPlaces
+	if planned.Own == nil || g.Unread {
+		return
+	}
+	document := planned.Own.UserData
+	over := g.UserData.Over(document.Value.Text)
+	isAllShown := g.UserData != nil && !g.UserData.lacksLines() && !g.Refused()
+	switch isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, userDataOf) }; {
+	case isAllShown && slices.ContainsFunc(planned.Gaps, isAboutUserData):
+		own, err := g.Document(door)
+		if err != nil {
+			return
+		}
+		document = evidence.Known(own)
+		planned.Gaps = slices.DeleteFunc(planned.Gaps, isAboutUserData)
+	case document.Known && over != nil && document.Value.Origin == nil:
+		over.Describe(&document.Value, g.Place)
+		g.UserData.hideMasked(over, document.Value.Origin)
+	default:
+		return
+	}
+	planned.Own.UserData = document
+	if planned.Next != nil {
+		planned.Next.UserData = document
+	}
+}
+
+// userDataOf starts the source of a gap in user data, here and in a plan.
+const userDataOf = "user data of "
+
+// hideMasked takes the lines out of an origin that have a part which another text lacks, as it may have been masked.
+func (t Text) hideMasked(found Text, origin *evidence.Origin) {
+	lacking := map[evidence.Place]int{}
+	for _, p := range t {
+		if p.text != evidence.Mask {
+			lacking[p.Place]++
+		}
+	}
+	for _, p := range found {
+		lacking[p.Place]--
+	}
+	for i, file := range origin.Sources {
+		origin.Sources[i].Lines = slices.DeleteFunc(file.Lines, func(line evidence.Line) bool {
+			return lacking[evidence.Place{Source: file.Source, Line: line.Number}] > 0
+		})
+	}
 }
 
 // lacksLines says whether an unknown value opens a line, and so may be any number of whole lines.
