@@ -95,7 +95,7 @@ func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 	}
 	for _, mark := range problem.Marks {
 		if origin := plan.Origin(mark.At); origin.Line > 0 {
-			f.evidence = append(f.evidence, p.citeMark(plan, mark.At).noted(mark.Note))
+			f.evidence = append(f.evidence, p.citeMark(plan, mark))
 		}
 	}
 	if strings.TrimSpace(plan.Input.UserData.Text) == "" {

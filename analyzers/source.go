@@ -4,21 +4,27 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"eksjoin-doctor/internal/boot"
-	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/source"
 )
 
 // citeMark quotes the user's own line of source where there is one, and otherwise the line that the node gets.
-func (p *pass) citeMark(plan *boot.Plan, at trace.Span) Evidence {
-	if view := source.ViewOf(plan.Input.UserData); view != nil {
-		if origin, isWritten := view.Cite(at.Start, at.End-at.Start); isWritten {
-			return Evidence{Source: origin.Source, Line: origin.Line, Text: origin.Text, Offset: origin.Column, Length: origin.Width}
-		}
+func (p *pass) citeMark(plan *boot.Plan, mark boot.Mark) Evidence {
+	cited := p.cite(plan.Origin(mark.At)).noted(mark.Note)
+	view := source.ViewOf(plan.Input.UserData)
+	if view == nil {
+		return cited
 	}
-	return p.cite(plan.Origin(at))
+	if own, isWritten := view.Cite(mark.At.Start, mark.At.End-mark.At.Start); isWritten {
+		return p.cite(own).noted(mark.Note)
+	}
+	if !view.IsOwn(mark.At.Start) {
+		return cited.noted(strings.TrimSuffix("added to what you wrote; "+mark.Note, "; "))
+	}
+	return cited
 }
 
 // cuttingHeredoc is the heredoc whose last line end splits a call, if that is the problem.

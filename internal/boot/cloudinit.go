@@ -181,6 +181,9 @@ func (r *replayer) startable(part unwrap.Part) bool {
 	default:
 		return true
 	}
+	if onlyPrints.MatchString(body.String()) {
+		problem.Weight = Warns // the node loses nothing by it
+	}
 	// Amazon Linux 2 hands such a script to sh.
 	if r.OS == "" {
 		problem.Weight = Suspect
@@ -192,6 +195,7 @@ func (r *replayer) startable(part unwrap.Part) bool {
 }
 
 var (
+	onlyPrints     = regexp.MustCompile("^(?:echo [^\n<>|&;`$\\\\]*(?:\n|$))+$")
 	cloudConfigKey = regexp.MustCompile(`(?m)^(runcmd|bootcmd|write_files):`)
 	nodeConfigKind = regexp.MustCompile(`^(?:\s*(?:#.*|---)\s*\n)*\s*(?:\{[^#]*|(?:(?i:apiVersion|kind)|spec|metadata):[\s\S]*)(?:NodeConfig|node\.eks\.aws/)`)
 	unseenTypes    = lex.Set("text/x-include-url text/x-include-once-url text/part-handler")

@@ -81,6 +81,9 @@ func (t *template) managed(resource source.Node, used map[string]bool) source.Gr
 	group.OS = awsname.OS(group.AMIType)
 	group.Version = t.known(properties, "Version")
 	group.Cluster = t.cluster(t.value(t.at(properties, "ClusterName")))
+	for _, instanceType := range t.list(t.at(properties, "InstanceTypes")) {
+		group.InstanceTypes = append(group.InstanceTypes, instanceType.String())
+	}
 	for _, label := range t.at(properties, "Labels").Entries() {
 		if value := t.value(label).text.String(); value == source.Known(value) && !isFunction(label.Key) {
 			group.AddLabel(label.Key, value, label.Place())
@@ -147,6 +150,9 @@ func (t *template) selfManaged(resource source.Node, used map[string]bool) (grou
 		t.addTemplate(&group, template)
 	} else {
 		group.Skip(elsewhere, giveTemplate)
+	}
+	if t.at(properties, "MixedInstancesPolicy").Given() {
+		group.Template.InstanceType = "" // the overrides take its place
 	}
 	for _, tag := range t.at(properties, "Tags").Items() {
 		if name, isTied := strings.CutPrefix(t.value(t.at(tag, "Key")).text.String(), "kubernetes.io/cluster/"); isTied {

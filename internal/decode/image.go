@@ -10,6 +10,7 @@ import (
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
 // MaxAncestors bounds the search for the vendor's image that a custom one was built from.
@@ -81,4 +82,24 @@ func readVendorName(image *evidence.Image, name string, own bool) {
 		}
 		return
 	}
+}
+
+var (
+	versionInName = regexp.MustCompile(`(?:/optimized-ami/|/aws-k8s-|EKS_Optimized-|/eks(?:-pro)?/[\d.]+/)(1\.\d+)`)
+	releaseInName = regexp.MustCompile(`\bv20\d{6}\b`)
+)
+
+// VendorImage is the image that a managed group's AMI type or a public SSM parameter stands for.
+func VendorImage(name string) evidence.Image {
+	image := evidence.Image{Name: name, OS: awsname.OS(name), Architecture: "x86_64", Release: releaseInName.FindString(name)}
+	if lex.Contains(name, "ARM_64", "arm64") {
+		image.Architecture = "arm64"
+	}
+	if version := versionInName.FindStringSubmatch(name); version != nil {
+		image.Version = version[1]
+	}
+	if image.Version != "" || !strings.HasPrefix(name, "/") {
+		image.EKSOptimized = evidence.Known(true)
+	}
+	return image
 }

@@ -69,7 +69,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, door *intake.Door) (*evi
 		return nil, errors.New("no file was given: name one, or - for standard input")
 	}
 	r := &reader{door: door, os: facts.OS, kindNames: map[string]string{}, onDisk: map[string]bool{}}
-	r.sources = sources{places: map[string]evidence.Place{}, templates: map[string]bool{}}
+	r.sources = sources{templates: map[string]bool{}}
 	var distinct []string
 	for _, path := range paths {
 		if !slices.Contains(distinct, path) {
@@ -194,7 +194,8 @@ func (r *reader) node() (*evidence.Snapshot, error) {
 		return nil, fmt.Errorf("%s and %s are both user data, and %w",
 			r.templates[0].UserData.Value.Source, r.templates[1].UserData.Value.Source, errTwoNodes)
 	}
-	if err := r.quoteSource(slices.Concat(r.sources.terraform, r.sources.others)); err != nil {
+	r.gaps = append(r.gaps, r.sources.gaps()...)
+	if err := r.quoteSource(r.sources.groups()); err != nil {
 		return nil, err
 	}
 	if err := r.addNode(); err != nil {

@@ -3,12 +3,12 @@ package inputs
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"eksjoin-doctor/internal/cloudformation"
 	"eksjoin-doctor/internal/eksctl"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/source"
 	"eksjoin-doctor/internal/tfsource"
 )
@@ -17,9 +17,9 @@ import (
 type sources struct {
 	// file is the last of them.
 	file string
-	// terraform holds the groups that a plan may describe too, and others the rest.
-	terraform, others []source.Group
-	places            map[string]evidence.Place
+	// roots holds Terraform's root modules, which a plan may describe too, and others the groups of the rest.
+	roots  []tfsource.Result
+	others []source.Group
 	// templates holds the files that Terraform's source reads, which are no user data of their own.
 	templates map[string]bool
 	values    []tfsource.Values
@@ -28,12 +28,10 @@ type sources struct {
 func (r *reader) addTerraform(name string, read tfsource.Result) {
 	s := &r.sources
 	s.file = name
-	s.terraform = append(s.terraform, read.Groups...)
-	maps.Copy(s.places, read.Places)
+	s.roots = append(s.roots, read)
 	for _, template := range read.Templates {
 		s.templates[template] = true
 	}
-	r.gaps = append(r.gaps, read.Gaps...)
 }
 
 // sourceFile is a piece with its own lines. Only a file on disk can be patched.
@@ -129,30 +127,67 @@ func (r *reader) quoteSource(groups []source.Group) error {
 	return nil
 }
 
+// groups returns all of them. Where several root modules have some, an address starts with its folder.
+func (s *sources) groups() (groups []source.Group) {
+	roots := lists.Keep(s.roots, func(root tfsource.Result) bool { return len(root.Groups) > 0 })
+	for _, root := range roots {
+		for _, group := range root.Groups {
+			if len(roots) > 1 {
+				group.Address = root.Root + ": " + group.Address
+			}
+			groups = append(groups, group)
+		}
+	}
+	return append(groups, s.others...)
+}
+
+func (s *sources) gaps() (gaps []evidence.Gap) {
+	for _, root := range s.roots {
+		gaps = append(gaps, root.Gaps...)
+	}
+	return gaps
+}
+
+// rootOf finds the root module that declares the most groups of a plan's cluster. Of two alike, neither is taken.
+func (s *sources) rootOf(cluster *evidence.Cluster) (found tfsource.Result) {
+	most := 0
+	for _, root := range s.roots {
+		declared := lists.Keep(cluster.Groups, func(group evidence.Group) bool {
+			_, isDeclared := evidence.Enclosing(root.Places, group.Address)
+			return isDeclared
+		})
+		if len(declared) > most {
+			found = root
+			most = len(declared)
+		} else if len(declared) == most {
+			found = tfsource.Result{}
+		}
+	}
+	return found
+}
+
 // addSources gives a plan the places of its source, and adds the groups that no plan describes.
 func (r *reader) addSources(snapshot *evidence.Snapshot) {
 	s := &r.sources
-	groups := s.others
-	if len(r.planned) == 0 {
-		groups = append(groups, s.terraform...)
-	}
-	byAddress := map[string]*source.Group{}
-	for i, group := range s.terraform {
-		byAddress[group.Address] = &s.terraform[i]
-	}
 	for c := range r.planned {
 		cluster := &snapshot.Clusters[c]
-		if len(s.places) > 0 {
-			cluster.Places = s.places
+		root := s.rootOf(cluster)
+		cluster.Places = root.Places
+		byAddress := map[string]source.Group{}
+		for _, group := range root.Groups {
+			byAddress[group.Address] = group
 		}
 		for g := range cluster.Groups {
-			group := &cluster.Groups[g]
-			if written, found := evidence.Enclosing(byAddress, group.Address); found {
-				written.Inform(group, r.door)
+			if written, found := evidence.Enclosing(byAddress, cluster.Groups[g].Address); found {
+				written.Inform(&cluster.Groups[g], r.door)
 			}
 		}
 	}
-	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(groups, r.door)...)
+	if len(r.planned) > 0 {
+		s.roots = nil // the plan shows what they leave open
+	}
+	snapshot.Gaps = append(snapshot.Gaps, s.gaps()...)
+	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(s.groups(), r.door)...)
 	if s.file != "" && len(snapshot.Clusters) == 0 {
 		snapshot.Gaps = append(snapshot.Gaps, evidence.Gap{
 			Source: s.file, Reason: "it shows no node group, and nothing else in it is checked",

@@ -146,7 +146,10 @@ func (r *reader) sourceFolder(folder string) (found bool, err error) {
 	case err != nil:
 		return true, unreadable(name, err)
 	}
-	r.addTerraform(name, tfsource.ReadFolder(root.FS(), name, tree.modules, r.sources.values))
+	r.sources.file = name
+	for _, read := range tfsource.ReadFolder(root.FS(), name, tree.modules, r.sources.values) {
+		r.addTerraform(name, read)
+	}
 	for _, each := range tree.files {
 		shown := printable.Line(path.Join(name, each))
 		if r.sources.templates[shown] {

@@ -107,7 +107,7 @@ func (b *builder) addEKSCopy(c *cluster, g *launcher) {
 	}
 	if g.Kind == evidence.Managed && g.AMIType != "" {
 		next.Image = g.AMIType
-		c.Cluster.Images[g.AMIType] = vendorImage(g.AMIType)
+		c.Cluster.Images[g.AMIType] = decode.VendorImage(g.AMIType)
 	}
 	g.Next = &next
 }

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"regexp"
 	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -9,7 +8,6 @@ import (
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/lex"
 )
 
 // publicParameters starts the name of each SSM parameter that AWS and other vendors publish.
@@ -57,25 +55,5 @@ func (b *builder) imageOf(template *instance) (evidence.Image, bool) {
 	if !strings.HasPrefix(name, publicParameters) || awsname.OS(name) == "" {
 		return evidence.Image{}, false
 	}
-	return vendorImage(name), true
-}
-
-var (
-	versionInName = regexp.MustCompile(`(?:/optimized-ami/|/aws-k8s-|EKS_Optimized-|/eks(?:-pro)?/[\d.]+/)(1\.\d+)`)
-	releaseInName = regexp.MustCompile(`\bv20\d{6}\b`)
-)
-
-// vendorImage is the image that a managed group's AMI type or a public SSM parameter stands for.
-func vendorImage(name string) evidence.Image {
-	image := evidence.Image{Name: name, OS: awsname.OS(name), Architecture: "x86_64", Release: releaseInName.FindString(name)}
-	if lex.Contains(name, "ARM_64", "arm64") {
-		image.Architecture = "arm64"
-	}
-	if version := versionInName.FindStringSubmatch(name); version != nil {
-		image.Version = version[1]
-	}
-	if image.Version != "" || !strings.HasPrefix(name, publicParameters) {
-		image.EKSOptimized = evidence.Known(true)
-	}
-	return image
+	return decode.VendorImage(name), true
 }

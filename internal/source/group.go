@@ -5,14 +5,13 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/base64"
-	"hash/fnv"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/boot"
+	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lex"
@@ -105,24 +104,29 @@ func (g *Group) SetEncoded(text Text, layers int, fix string) {
 	}
 }
 
-var imageVersion = regexp.MustCompile(`[/-](1\.\d\d)(?:[/-]|$)`)
+var imageVersion = regexp.MustCompile(`[_-](1\.\d\d)(?:[/-]|$)`)
 
 // SetImage takes what the name of a vendor's AMI, or of its SSM parameter, shows.
 func (g *Group) SetImage(name string) {
-	if at := strings.Index(name, "/aws/service/"); at >= 0 {
-		name = name[at:]
-	}
-	os := awsname.OS(name)
-	if os == "" || !awsname.IsVendorsImage(name) {
+	parameter := strings.Index(name, "/aws/service/")
+	name = name[max(0, parameter):]
+	if awsname.OS(name) == "" || !awsname.IsVendorsImage(name) {
 		return
 	}
-	g.OS = os
-	g.image = evidence.Image{Name: name, OS: os, Release: awsname.Release(name)}
-	g.Template.Image = name
-	g.BottlerocketVersion = os.BottlerocketVersionIn(name)
+	g.image = decode.VendorImage(name)
 	if version := imageVersion.FindStringSubmatch(name); version != nil {
 		g.image.Version = version[1]
 	}
+	// A pattern, or a name of which a part is not known, may stand for any image of its family.
+	if isX86 := !strings.Contains(name, "arm64"); parameter < 0 || Known(name) == "" {
+		g.image.EKSOptimized = evidence.Fact[bool]{}
+		if isX86 && !strings.Contains(name, "x86_64") {
+			g.image.Architecture = ""
+		}
+	}
+	g.OS = g.image.OS
+	g.Template.Image = name
+	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(name)
 }
 
 // IsOfEKS says whether a group that does not name its cluster runs nodes, and not some other servers.
@@ -130,8 +134,8 @@ func (g *Group) IsOfEKS() bool {
 	return lex.Contains(g.image.Name, "eks", "EKS", "k8s") || boot.Mentioned(g.UserData.String())
 }
 
-// Evidence is the group with its template. The user data comes through the door here.
-func (g Group) Evidence(door *intake.Door) evidence.Group {
+// withTemplate is the group with its template. The user data comes through the door here.
+func (g Group) withTemplate(door *intake.Door) evidence.Group {
 	if !g.Refused() && strings.TrimSpace(g.UserData.String()) == evidence.Mask {
 		g.Skip("its value is not in the source", "Give the plan too, or run audit after the nodes are made.")
 	}
@@ -193,58 +197,6 @@ func (g Group) Quoted(door *intake.Door) (evidence.Document, error) {
 
 var anyLine = regexp.MustCompile(`.+`)
 
-// Inform gives the same group, as a plan or a manifest's reader has it, the places of its source. Where a plan does
-// not show all of the user data and the source does, that is taken.
-func (g Group) Inform(planned *evidence.Group, door *intake.Door) {
-	planned.Place = g.Place
-	planned.LabelPlaces = g.LabelPlaces
-	if planned.Own == nil || g.Unread {
-		return
-	}
-	document := planned.Own.UserData
-	over := g.UserData.Over(document.Value.Text)
-	isAllShown := g.UserData != nil && !g.UserData.lacksLines() && !g.Refused()
-	switch isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, userDataOf) }; {
-	case isAllShown && slices.ContainsFunc(planned.Gaps, isAboutUserData):
-		own, err := g.Document(door)
-		if err != nil {
-			return
-		}
-		document = evidence.Known(own)
-		planned.Gaps = slices.DeleteFunc(planned.Gaps, isAboutUserData)
-	case document.Known && over != nil && document.Value.Origin == nil:
-		over.Describe(&document.Value, g.Place)
-		g.UserData.hideMasked(over, document.Value.Origin)
-	default:
-		return
-	}
-	planned.Own.UserData = document
-	if planned.Next != nil {
-		planned.Next.UserData = document
-	}
-}
-
-// userDataOf starts the source of a gap in user data, here and in a plan.
-const userDataOf = "user data of "
-
-// hideMasked takes the lines out of an origin that have a part which another text lacks, as it may have been masked.
-func (t Text) hideMasked(found Text, origin *evidence.Origin) {
-	lacking := map[evidence.Place]int{}
-	for _, p := range t {
-		if p.text != evidence.Mask {
-			lacking[p.Place]++
-		}
-	}
-	for _, p := range found {
-		lacking[p.Place]--
-	}
-	for i, file := range origin.Sources {
-		origin.Sources[i].Lines = slices.DeleteFunc(file.Lines, func(line evidence.Line) bool {
-			return lacking[evidence.Place{Source: file.Source, Line: line.Number}] > 0
-		})
-	}
-}
-
 // lacksLines says whether an unknown value opens a line, and so may be any number of whole lines.
 func (t Text) lacksLines() bool {
 	continued := false
@@ -257,113 +209,10 @@ func (t Text) lacksLines() bool {
 	return false
 }
 
-// Describe gives a document the places of this text, which it was made from. What a tool wrote is blamed
-// on the user's nearest line, or else on the place given.
-func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
-	if first := slices.IndexFunc(t, func(p part) bool { return p.file != nil }); first >= 0 {
-		nearest = t[first].Place
-	}
-	document.Source = nearest.Source
-	origin, numbers := &evidence.Origin{}, []int{}
-	used := map[*File]map[int]bool{}
-	for _, line := range t.lines() {
-		written, place, offset := evidence.WrittenLine{Sum: sum(line.String())}, nearest, 0
-		for _, p := range line {
-			if p.file != nil {
-				if len(written.Stretches) == 0 {
-					place = p.Place
-				}
-				stretch := evidence.Stretch{Start: offset, End: offset + len(p.text), Written: p.Written}
-				written.Stretches = append(written.Stretches, stretch)
-				nearest = p.after()
-				p.noteLines(used)
-			}
-			offset += len(p.text)
-		}
-		origin.Lines = append(origin.Lines, written)
-		origin.Files = append(origin.Files, place.Source)
-		numbers = append(numbers, place.Line)
-	}
-	if len(numbers) == 0 {
-		numbers = []int{nearest.Line}
-	}
-	for _, file := range slices.SortedFunc(maps.Keys(used), func(a, b *File) int { return cmp.Compare(a.Name, b.Name) }) {
-		origin.Sources = append(origin.Sources, file.excerpt(used[file]))
-	}
-	document.Origin = origin
-	document.Lines = &numbers
-}
-
-// after is the place of what a tool writes after the part.
-func (p part) after() evidence.Place {
-	if p.Heredoc != nil {
-		return evidence.Place{Source: p.Source, Line: p.Heredoc.LastLine}
-	}
-	return p.Place
-}
-
-// noteLines adds the lines that a patch of the part may show. A piece of a ticket gets no patch.
-func (p part) noteLines(used map[*File]map[int]bool) {
-	if p.file.Recoded {
-		return
-	}
-	if used[p.file] == nil {
-		used[p.file] = map[int]bool{}
-	}
-	lines := []int{p.Line}
-	if p.Heredoc != nil {
-		lines = append(lines, p.Heredoc.Line, p.Heredoc.LastLine)
-	}
-	for _, line := range lines {
-		for near := line - contextLines; near <= line+contextLines; near++ {
-			used[p.file][near] = true
-		}
-	}
-}
-
-// excerpt leaves out long lines, which no one reads or patches by hand. Its Total counts a last line that is empty.
-func (f *File) excerpt(numbers map[int]bool) evidence.Log {
-	const longest = 4 << 10
-	log := evidence.Log{Source: f.Name, Total: len(f.lines)}
-	for _, number := range slices.Sorted(maps.Keys(numbers)) {
-		if text := f.Line(number); number >= 1 && number <= len(f.lines) && len(text) <= longest {
-			log.Lines = append(log.Lines, evidence.Line{Number: number, Text: text})
-		}
-	}
-	return log
-}
-
-func sum(line string) uint64 {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(line)) // it takes every write
-	return hash.Sum64()
-}
-
 func packedSize(text string) int {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	_, _ = writer.Write([]byte(text)) // a buffer takes every write
 	_ = writer.Close()
 	return packed.Len()
-}
-
-// Clusters gathers groups by what they say of their clusters.
-func Clusters(groups []Group, door *intake.Door) []evidence.Cluster {
-	var clusters []evidence.Cluster
-	at := map[Cluster]int{}
-	for _, g := range groups {
-		if _, met := at[g.Cluster]; !met {
-			at[g.Cluster] = len(clusters)
-			c := g.Cluster
-			clusters = append(clusters, evidence.Cluster{
-				Name: c.Name, Version: c.Version, ServiceCIDR: c.ServiceCIDR, Images: map[string]evidence.Image{},
-			})
-		}
-		cluster := &clusters[at[g.Cluster]]
-		if g.image.Name != "" {
-			cluster.Images[g.image.Name] = g.image
-		}
-		cluster.Groups = append(cluster.Groups, g.Evidence(door))
-	}
-	return clusters
 }

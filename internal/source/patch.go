@@ -28,7 +28,7 @@ type View struct {
 // ViewOf returns nil for user data that has no source, or whose source was not saved.
 func ViewOf(document evidence.Document) *View {
 	v := &View{origin: document.Origin, lines: slices.Collect(strings.Lines(document.Text)), shown: map[evidence.Place]string{}}
-	if v.origin == nil || len(v.origin.Lines) != len(v.lines) {
+	if v.origin == nil || len(v.lines) == 0 || len(v.origin.Lines) != len(v.lines) {
 		return nil
 	}
 	for _, file := range v.origin.Sources {
@@ -66,7 +66,7 @@ func (v *View) locate(offset int) (line, column int) {
 
 // pointAt finds the byte at an offset. With after, it finds the place just after that byte.
 func (v *View) pointAt(offset int, after bool) (point, bool) {
-	if offset < 0 || len(v.lines) == 0 {
+	if offset < 0 {
 		return point{}, false
 	}
 	line, column := v.locate(offset)
@@ -96,7 +96,7 @@ func (v *View) pointAt(offset int, after bool) (point, bool) {
 func (v *View) Cite(offset, width int) (origin boot.Origin, found bool) {
 	start, found := v.pointAt(offset, false)
 	if !found {
-		return origin, false
+		return v.citeExpression(offset)
 	}
 	text := strings.TrimSuffix(v.shown[start.Place], "\r")
 	origin = boot.Origin{Source: start.Source, Line: start.Line, Text: text, Column: min(start.Column, len(text))}
@@ -104,6 +104,20 @@ func (v *View) Cite(offset, width int) (origin boot.Origin, found bool) {
 		origin.Width = max(0, min(end.Column, len(text))-origin.Column)
 	}
 	return origin, true
+}
+
+// citeExpression is the line of an expression that stands among text which is written out.
+func (v *View) citeExpression(offset int) (origin boot.Origin, found bool) {
+	line, column := v.locate(offset)
+	stretches := v.origin.Lines[line].Stretches
+	for _, s := range stretches {
+		text, isShown := v.shown[s.Place]
+		isBeside := func(other evidence.Stretch) bool { return other.Place == s.Place && other.Syntax != "" }
+		if s.Start <= column && column < s.End && isShown && slices.ContainsFunc(stretches, isBeside) {
+			return boot.Origin{Source: s.Source, Line: s.Line, Text: strings.TrimSuffix(text, "\r")}, true
+		}
+	}
+	return origin, false
 }
 
 // IsOwn says whether the user wrote the byte at an offset, or something that gives it.

@@ -28,6 +28,17 @@ func isBlock(syntax evidence.Syntax) bool {
 
 func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
 
+// Margin is the indentation that the lines of a range share.
+func (f *File) Margin(first, last int) int {
+	margin := -1
+	for number := first; number <= last; number++ {
+		if line := f.Line(number); strings.TrimSpace(line) != "" && (margin < 0 || indentOf(line) < margin) {
+			margin = indentOf(line)
+		}
+	}
+	return max(0, margin)
+}
+
 // Block finds a text that has a line of the file for each of its own. It starts at an offset in that line.
 func (f *File) Block(text string, line, column int, syntax evidence.Syntax, margin int) Text {
 	var parts Text

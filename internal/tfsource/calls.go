@@ -199,10 +199,14 @@ func (i *instance) addModuleGroup(made tfmodule.Group, given arguments) {
 		group.AddLabel(key, labels[key], given.of(tfmodule.Value{Ref: written}).at.place())
 	}
 	group.Taints = made.Taints()
+	if types := made.Arguments.Fields["instance_types"]; made.Managed && types.Ref > 0 {
+		group.InstanceTypes = knownStrings(given.of(types).value)
+	}
 	group.Template.MetadataOff = made.Arguments.Field("metadata_options").Field("http_endpoint").Text == "disabled"
 	text, isKnown := made.UserData(tfmodule.Facts{
 		Name: group.Cluster.Name, ServiceCIDR: group.Cluster.ServiceCIDR,
-		IPv6: cmp.Or(i.text("cluster_ip_family"), i.text("ip_family")) == "ipv6",
+		GivenIPv4Range: i.text("cluster_service_ipv4_cidr"),
+		IPv6:           cmp.Or(i.text("cluster_ip_family"), i.text("ip_family")) == "ipv6",
 	})
 	if group.UserData = given.placed(text); !isKnown {
 		group.Skip("it comes from a template of your own, or from an argument whose value is not in the source", givePlan)

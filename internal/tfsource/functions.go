@@ -2,7 +2,7 @@ package tfsource
 
 import (
 	"encoding/base64"
-	"path"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,14 +18,15 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
-	"eksjoin-doctor/internal/printable"
 	"eksjoin-doctor/internal/source"
 )
 
 // unknownFunction is called in the place of one that is not here.
 const unknownFunction = "unknown"
 
-// lenient makes a function that takes any values, with their marks.
+var errNoValue = errors.New("there is no such value")
+
+// lenient makes a function that takes any values, with their marks. It fails where its body gives no value.
 func lenient(count int, body func(arguments []cty.Value) cty.Value) function.Function {
 	return function.New(&function.Spec{
 		VarParam: &function.Parameter{
@@ -36,7 +37,10 @@ func lenient(count int, body func(arguments []cty.Value) cty.Value) function.Fun
 			if len(arguments) < count {
 				return cty.DynamicVal, nil
 			}
-			return body(arguments), nil
+			if value := body(arguments); value != cty.NilVal {
+				return value, nil
+			}
+			return cty.NilVal, errNoValue
 		},
 	})
 }
@@ -54,7 +58,7 @@ func (r *reading) newFunctions() map[string]function.Function {
 		"tolist": same, "tomap": same, "nonsensitive": same, "abspath": same,
 		"lookup": lenient(2, lookUp), "coalesce": lenient(1, coalesce), "one": lenient(1, one), "length": lenient(1, length),
 		"join": lenient(2, r.join), "indent": lenient(2, r.indent), "format": lenient(1, r.format),
-		"replace": lenient(3, r.replace), "chomp": r.trimmer("", "\r\n"), "trimspace": r.trimmer(" \t\r\n", " \t\r\n"),
+		"formatlist": lenient(2, r.formatList), "replace": lenient(3, r.replace), "chomp": r.trimmer("", "\r\n"), "trimspace": r.trimmer(" \t\r\n", " \t\r\n"),
 		"base64encode": r.encoder(false), "base64gzip": r.encoder(true), "base64decode": lenient(1, r.base64Decode),
 		"jsonencode": lenient(1, jsonEncode), "yamlencode": lenient(1, yamlEncode),
 		"file": lenient(1, r.file), "templatefile": lenient(2, r.templateFile),
@@ -134,7 +138,7 @@ func coalesce(arguments []cty.Value) cty.Value {
 			return argument
 		}
 	}
-	return cty.DynamicVal
+	return cty.NilVal
 }
 
 func one(arguments []cty.Value) cty.Value {
@@ -195,6 +199,32 @@ func (r *reading) format(arguments []cty.Value) cty.Value {
 		return cty.DynamicVal
 	}
 	return r.traced(trace{text: text})
+}
+
+// formatList formats once for each item of the lists among its arguments.
+func (r *reading) formatList(arguments []cty.Value) cty.Value {
+	count, columns := -1, make([][]cty.Value, len(arguments))
+	for i, argument := range arguments {
+		_, items, isList := elements(argument)
+		if !argument.IsKnown() || (isList && count >= 0 && len(items) != count) {
+			return cty.DynamicVal
+		} else if isList {
+			count = len(items)
+			columns[i] = items
+		}
+	}
+	var formatted []cty.Value
+	for row := 0; row < count && r.budget >= 0; row++ {
+		each := slices.Clone(arguments)
+		for i, column := range columns {
+			if column != nil {
+				each[i] = column[row]
+			}
+		}
+		formatted = append(formatted, r.format(each))
+		r.affords(formatted[row])
+	}
+	return cty.TupleVal(formatted)
 }
 
 func (r *reading) replace(arguments []cty.Value) cty.Value {
@@ -286,79 +316,4 @@ func yamlEncode(arguments []cty.Value) cty.Value {
 		return cty.DynamicVal
 	}
 	return cty.StringVal(string(text)).Mark(lineIn(arguments[0], line{}))
-}
-
-// opened reads the file that a value names. One that is not in the folder is a gap.
-func (r *reading) opened(name cty.Value) (*source.File, string, bool) {
-	if holdsUnknown(name) || r.folder == nil {
-		return nil, "", false
-	}
-	within := path.Join(r.root, stringOf(name))
-	if path.IsAbs(stringOf(name)) {
-		r.unopened[printable.Line(stringOf(name))] = errOutside
-		return nil, "", false
-	}
-	if file := r.files[r.shown(within)]; file != nil {
-		return file, file.Text(), true
-	}
-	file, text, err := r.open(within)
-	if err != nil {
-		r.unopened[r.shown(within)] = err
-		return nil, "", false
-	}
-	r.Templates = append(r.Templates, file.Name)
-	return file, text, true
-}
-
-func (r *reading) file(arguments []cty.Value) cty.Value {
-	file, text, found := r.opened(arguments[0])
-	if !found {
-		return cty.DynamicVal
-	}
-	r.budget -= valueCost * strings.Count(text, "\n")
-	return r.traced(trace{text: file.Block(text, 1, 0, evidence.Raw, 0)})
-}
-
-func (r *reading) templateFile(arguments []cty.Value) cty.Value {
-	file, _, found := r.opened(arguments[0])
-	if !found {
-		return cty.DynamicVal
-	}
-	return r.rendered(file, arguments[1])
-}
-
-// rendered fills in a file that is a template.
-func (r *reading) rendered(file *source.File, variables cty.Value) cty.Value {
-	if r.templates[file.Name] == nil {
-		text := []byte(file.Text())
-		tokens, _ := hclsyntax.LexTemplate(text, file.Name, hcl.InitialPos) // the parser reports the same
-		if _, err := outlineOf(tokens); err != nil {
-			r.unopened[file.Name] = err
-			return cty.DynamicVal
-		}
-		parsed, problems := hclsyntax.ParseTemplate(text, file.Name, hcl.InitialPos)
-		if err := syntaxError(problems); err != nil {
-			r.unopened[file.Name] = err
-			return cty.DynamicVal
-		}
-		r.templates[file.Name] = parsed
-	}
-	return r.evaluate(r.templates[file.Name], func(to reference) cty.Value {
-		value, problems := hcl.GetAttr(variables, to[0], nil)
-		if problems.HasErrors() {
-			return cty.DynamicVal
-		}
-		return within(value, to[1:])
-	})
-}
-
-// within follows the rest of a reference. Where that leads nowhere, it is absent, so that try() sees an error.
-func within(value cty.Value, rest reference) cty.Value {
-	for _, name := range rest {
-		var problems hcl.Diagnostics
-		if value, problems = hcl.GetAttr(value, name, nil); problems.HasErrors() {
-			return cty.NilVal
-		}
-	}
-	return value
 }

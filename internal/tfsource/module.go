@@ -31,7 +31,7 @@ type module struct {
 }
 
 func (r *reading) newModule(dir string, c *config, prefix string) *module {
-	r.budget -= valueCost * (1 + len(c.order))
+	r.budget -= moduleCost + valueCost*len(c.order)
 	return &module{
 		reading: r, config: c, dir: dir, prefix: prefix, inputs: map[string]func() cty.Value{},
 		values: map[string]cty.Value{}, expanded: map[*hclsyntax.Block][]*instance{},
@@ -262,7 +262,7 @@ func (m *module) instances(block *hclsyntax.Block) []*instance {
 	default:
 		found = []*instance{{body: whole, block: block}}
 	}
-	if m.budget -= valueCost * len(found); m.budget < 0 {
+	if m.budget -= expressionCost * len(found); m.budget < 0 {
 		return nil
 	}
 	m.expanded[block] = found

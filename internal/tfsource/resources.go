@@ -13,6 +13,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/source"
 	"eksjoin-doctor/internal/tfmodule"
 )
@@ -192,11 +193,21 @@ func (i *instance) managed() source.Group {
 	group.OS = awsname.OS(group.AMIType)
 	group.Version = i.text("version")
 	group.Cluster = clusterOf(i.get("cluster_name"))
+	group.InstanceTypes = knownStrings(i.get("instance_types"))
 	addLabels(&group, i.get("labels"), i.line())
 	if named := i.inner("launch_template"); len(named) > 0 {
 		useTemplate(&group, named[0], "id", "name")
 	}
 	return group
+}
+
+// knownStrings is nil unless all of a list is known.
+func knownStrings(list cty.Value) []string {
+	if holdsUnknown(list) {
+		return nil
+	}
+	_, items, _ := elements(list)
+	return lists.Convert(items, stringOf)
 }
 
 func addLabels(group *source.Group, labels cty.Value, at line) {
@@ -239,6 +250,9 @@ func (i *instance) selfManaged() (group source.Group, isOfEKS bool) {
 		useTemplate(&group, i.body, "launch_configuration")
 	default:
 		useTemplate(&group, i.at("launch_template"), "id", "name")
+	}
+	if len(mixed.Attributes) > 0 {
+		group.Template.InstanceType = "" // the overrides take its place
 	}
 	for _, tag := range i.inner("tag") {
 		if name, isTied := strings.CutPrefix(stringOf(tag.get("key")), "kubernetes.io/cluster/"); isTied {

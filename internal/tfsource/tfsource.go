@@ -30,8 +30,10 @@ const (
 	maxOperators = 20_000
 	maxDepth     = 200
 	// maxWork bounds the bytes that the expressions of one root module give in all. Each value counts as a few more.
-	maxWork   = 64 << 20
-	valueCost = 64
+	maxWork        = 64 << 20
+	valueCost      = 64
+	expressionCost = 1 << 10
+	moduleCost     = 16 << 10
 )
 
 var (
@@ -51,8 +53,10 @@ func IsModuleFile(name string) bool { return path.Ext(name) == ".tf" || path.Ext
 // IsValuesFile says whether a file of this name gives values to variables.
 func IsValuesFile(name string) bool { return path.Ext(name) == ".tfvars" }
 
-// Result is what source shows.
+// Result is what one root module shows.
 type Result struct {
+	// Root names the folder of the root module.
+	Root   string
 	Groups []source.Group
 	Gaps   []evidence.Gap
 	// Places holds the line of each resource and module call, by its address.
@@ -133,7 +137,7 @@ func ReadFiles(folder fs.FS, name string, files []string, values []Values) Resul
 }
 
 // ReadFolder reads each of these folders as a root module, unless another calls it.
-func ReadFolder(folder fs.FS, name string, modules []string, values []Values) Result {
+func ReadFolder(folder fs.FS, name string, modules []string, values []Values) (roots []Result) {
 	r := newReading(folder, name)
 	isCalled := map[string]bool{}
 	for _, dir := range modules {
@@ -146,9 +150,11 @@ func ReadFolder(folder fs.FS, name string, modules []string, values []Values) Re
 	for _, dir := range modules {
 		if !isCalled[dir] {
 			r.readRoot(dir, r.config(dir), values)
+			roots = append(roots, r.Result)
+			r.Result = Result{Places: map[string]evidence.Place{}}
 		}
 	}
-	return r.Result
+	return roots
 }
 
 // Values is the text of a file that gives values to variables.
@@ -156,6 +162,7 @@ type Values struct{ Name, Text string }
 
 func (r *reading) readRoot(dir string, c *config, named []Values) {
 	r.root = dir
+	r.Root = r.shown(dir)
 	r.budget = maxWork
 	m := r.newModule(dir, c, "")
 	m.isRoot = true
