@@ -59,7 +59,10 @@ func fill(v reflect.Value, n *int) {
 		v.SetMapIndex(key, element)
 	case reflect.Struct:
 		for i := range v.NumField() {
-			fill(v.Field(i), n)
+			// Lines of source are never saved.
+			if v.Type().Field(i).Tag.Get("json") != "-" {
+				fill(v.Field(i), n)
+			}
 		}
 	default:
 		panic("no value for a " + v.Type().String())

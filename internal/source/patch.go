@@ -193,17 +193,33 @@ func (v *View) change(text string, edit boot.Edit) (c change, ok bool) {
 	if line := v.shown[start.Place]; indentOf(line) >= start.Margin {
 		margin = line[:start.Margin]
 	}
-	c.with = strings.ReplaceAll(c.with, "\n", "\n"+margin)
 	if startsLine := start.Column <= start.Margin; byLines && startsLine {
 		c.start.Column = 0
 		c.end.Column = 0
-		c.with = strings.TrimSuffix(margin+c.with, margin)
-	} else if end.Column == 0 && from < to {
+		c.with = indented("\n"+c.with, margin)[1:]
+		return c, true
+	}
+	// The rest of the line follows new text that ends in a line end.
+	if c.with = indented(c.with, margin); strings.HasSuffix(c.with, "\n") && !strings.HasPrefix(text[to:], "\n") {
+		c.with += margin
+	}
+	if end.Column == 0 && from < to {
 		// The next line keeps its own margin, or is joined to this one without it.
 		c.end.Column = min(start.Margin, len(v.shown[end.Place]))
 		return c, end.stretch.Heredoc == nil && to < len(text) && v.IsOwn(to)
 	}
 	return c, true
+}
+
+// indented adds a margin to each line but the first. An empty line gets none, as a heredoc would keep it.
+func indented(text, margin string) string {
+	lines := strings.Split(text, "\n")
+	for i := 1; i < len(lines); i++ {
+		if lines[i] != "" {
+			lines[i] = margin + lines[i]
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // span finds a range of the user data that is written in one piece.
