@@ -22,6 +22,7 @@ type object = map[string]any
 type editable struct {
 	t             testing.TB
 	Format        string          `json:"format_version"`
+	Variables     object          `json:"variables"`
 	Changes       []object        `json:"resource_changes"`
 	Configuration json.RawMessage `json:"configuration"`
 }
@@ -179,8 +180,12 @@ func TestANewStack(t *testing.T) {
 	runCases(t, "stack-new", []planCase{
 		{"as it is", "healthy auth?", func(*editable) {}},
 		{"no route out", "error[no-egress-route]", func(p *editable) { p.omit("aws_route.out") }},
-		{"a subnet on the main table", "error[no-egress-route]", func(p *editable) { p.omit(`association.private["b"]`) }},
-		{"the gateway's subnet on the main table", "error[no-egress-route]", func(p *editable) { p.omit("association.public") }},
+		{"a subnet on the main table", "error[no-egress-route]", func(p *editable) {
+			p.omit(`association.private["b"]`)
+		}},
+		{"the gateway's subnet on the main table", "error[no-egress-route]", func(p *editable) {
+			p.omit("association.public")
+		}},
 		{"a route to a table that a local names", "healthy auth? network?", func(p *editable) {
 			p.reconfigure(`["aws_route_table.private.id","aws_route_table.private"]`, `["local.table"]`)
 		}},
@@ -200,9 +205,13 @@ func TestANewStack(t *testing.T) {
 		{"the control plane is closed", "error[security-group-blocks]", func(p *editable) {
 			p.block("aws_security_group.api", "ingress")["to_port"] = 442
 		}},
-		{"a fixed list and a new address", "error[public-access-cidr]", func(p *editable) { allowOnly(p, "203.0.113.0/24") }},
+		{"a fixed list and a new address", "error[public-access-cidr]", func(p *editable) {
+			allowOnly(p, "203.0.113.0/24")
+		}},
 		{"an open list", "healthy auth?", func(p *editable) { allowOnly(p, "0.0.0.0/0") }},
-		{"no host names", "error[dns-resolution]", func(p *editable) { p.set("aws_vpc.this", "enable_dns_hostnames", false) }},
+		{"no host names", "error[dns-resolution]", func(p *editable) {
+			p.set("aws_vpc.this", "enable_dns_hostnames", false)
+		}},
 		{"no pull policy", "error[node-role-permissions]", func(p *editable) { p.omit(pullPolicy) }},
 		{"a policy from elsewhere in its place", "healthy auth?", func(p *editable) {
 			p.set(pullPolicy, "policy_arn", "arn:aws:iam::111122223333:policy/pull")
@@ -235,12 +244,21 @@ func TestAChangeToAStack(t *testing.T) {
 		{"forgets the route", "healthy auth?", func(p *editable) { p.does("forget", "aws_route.out") }},
 		{"has the route elsewhere", "healthy auth?", func(p *editable) { p.omit("aws_route.out") }},
 		{"may have endpoints elsewhere", "warning[no-egress-route]", withoutRoute},
-		{"deletes the NAT gateway", "error[no-egress-route]", func(p *editable) { p.does("delete", "aws_nat_gateway.this") }},
+		{"deletes the NAT gateway", "error[no-egress-route]", func(p *editable) {
+			p.does("delete", "aws_nat_gateway.this")
+		}},
 		{"deletes the internet gateway", "error[no-egress-route]", func(p *editable) {
 			p.does("delete", "aws_internet_gateway.this")
 		}},
-		{"has the associations elsewhere", "healthy auth? network?", func(p *editable) { p.omit(`association.private["a"]`) }},
-		{"deletes the outbound rule", "error[security-group-blocks]", func(p *editable) { p.does("delete", egressRule) }},
+		{"has the associations elsewhere", "healthy auth? network?", func(p *editable) {
+			p.omit(`association.private["a"]`)
+		}},
+		{"moves the gateway's subnet to a table that it does not show", "inconclusive auth? network?", func(p *editable) {
+			p.does("delete", "association.public")
+		}},
+		{"deletes the outbound rule", "error[security-group-blocks]", func(p *editable) {
+			p.does("delete", egressRule)
+		}},
 		{"moves it to the other kind of resource", "healthy auth?", func(p *editable) {
 			p.add("aws_security_group_rule.out", object{
 				"type": "egress", "protocol": "-1", "cidr_blocks": []string{"0.0.0.0/0"},
@@ -250,15 +268,26 @@ func TestAChangeToAStack(t *testing.T) {
 		}},
 		{"detaches a policy", "error[node-role-permissions]", func(p *editable) { p.does("delete", pullPolicy) }},
 		{"has that attachment elsewhere", "healthy auth?", func(p *editable) { p.omit(pullPolicy) }},
-		{"deletes the role", "error[node-role-permissions]", func(p *editable) { p.does("delete", "aws_iam_role.node") }},
+		{"deletes the role", "error[node-role-permissions]", func(p *editable) {
+			p.does("delete", "aws_iam_role.node")
+		}},
+		{"deletes the security group", "error[launch-template-invalid]", func(p *editable) {
+			p.does("delete", "aws_security_group.node")
+		}},
+		{"keeps the role's row in aws-auth", "healthy", func(p *editable) { withAWSAuth(p, "system:nodes") }},
+		{"drops a group from that row", "error[aws-auth-invalid]", func(p *editable) { withAWSAuth(p, "other") }},
 		{"deletes the template", "error[launch-template-invalid]", func(p *editable) {
 			p.does("delete", "aws_launch_template.app")
 		}},
 		{"leaves the gateway's address off the list", "error[public-access-cidr]", func(p *editable) {
 			allowOnly(p, "203.0.113.0/24")
 		}},
-		{"lists it", "healthy auth?", func(p *editable) { allowOnly(p, p.after("aws_eip.nat")["public_ip"].(string)+"/32") }},
-		{"does not show the network ACL", "healthy auth? network?", func(p *editable) { p.omit("aws_default_network_acl.this") }},
+		{"lists it", "healthy auth?", func(p *editable) {
+			allowOnly(p, p.after("aws_eip.nat")["public_ip"].(string)+"/32")
+		}},
+		{"does not show the network ACL", "healthy auth? network?", func(p *editable) {
+			p.omit("aws_default_network_acl.this")
+		}},
 		{"adds an ACL rule that denies", "error[nacl-blocks]", func(p *editable) {
 			p.add("aws_network_acl_rule.deny", object{
 				"network_acl_id": p.after("aws_vpc.this")["default_network_acl_id"], "egress": true, "rule_number": 90,
@@ -268,14 +297,31 @@ func TestAChangeToAStack(t *testing.T) {
 		{"puts endpoints in the route's place", "healthy auth?", func(p *editable) {
 			withEndpoints(p, "ec2", "ecr.api", "ecr.dkr", "s3")
 		}},
-		{"and forgets one", "error[aws-api-unreachable]", func(p *editable) { withEndpoints(p, "ecr.api", "ecr.dkr", "s3") }},
+		{"one of which allows only the team's bucket", "error[aws-api-unreachable]", func(p *editable) {
+			withEndpoints(p, "s3", "ec2", "ecr.api", "ecr.dkr")
+			p.after("aws_vpc_endpoint.e0")["policy"] = `{"Statement":{"Effect":"Allow","Principal":"*",` +
+				`"Action":"s3:*","Resource":"arn:aws:s3:::team/*"}}`
+		}},
+		{"and forgets one", "error[aws-api-unreachable]", func(p *editable) {
+			withEndpoints(p, "ecr.api", "ecr.dkr", "s3")
+		}},
 	}, withDefaultACL)
 }
 
 func subnetIDs(p *editable) []any {
 	return []any{
-		p.after("aws_subnet.public")["id"], p.after(`aws_subnet.private["a"]`)["id"], p.after(`aws_subnet.private["b"]`)["id"],
+		p.after("aws_subnet.public")["id"], p.after(`aws_subnet.private["a"]`)["id"],
+		p.after(`aws_subnet.private["b"]`)["id"],
 	}
+}
+
+func withAWSAuth(p *editable, group string) {
+	p.set("aws_eks_cluster.this", "access_config", []object{{"authentication_mode": "CONFIG_MAP"}})
+	row := fmt.Sprintf("- rolearn: %s\n  username: system:node:{{EC2PrivateDNSName}}\n"+
+		"  groups: [system:bootstrappers, %s]\n", p.after("aws_iam_role.node")["arn"], group)
+	p.add("kubernetes_config_map_v1_data.auth", object{
+		"metadata": []object{{"name": "aws-auth"}}, "data": object{"mapRoles": row},
+	})
 }
 
 func withDefaultACL(p *editable) {
@@ -312,8 +358,19 @@ func TestModules(t *testing.T) {
 		{"a line end in the arguments", "error[bootstrap-command-split]", func(p *editable) {
 			p.reconfigure(extraArguments, `"bootstrap_extra_args":"--use-max-pods false\n"`)
 		}},
-		{"arguments that a function computes", "inconclusive network?", func(p *editable) { p.reconfigure(groups, "{}") }},
+		{"arguments that a function computes", "inconclusive network?", func(p *editable) {
+			p.reconfigure(groups, "{}")
+		}},
+		{"arguments from a variable", "inconclusive network?", func(p *editable) {
+			fromVariable(p, groups, "--use-max-pods false")
+		}},
+		{"with a line end", "error[bootstrap-command-split]", func(p *editable) {
+			fromVariable(p, groups, "--use-max-pods false\n")
+		}},
 		{"no entry", "error[access-entry-missing]", func(p *editable) { p.omit("aws_eks_access_entry.this") }},
+		{"an entry for people", "error[access-entry-wrong-type]", func(p *editable) {
+			p.set("aws_eks_access_entry.this", "type", "STANDARD")
+		}},
 		{"no entry, where aws-auth counts", "warning[access-entry-missing]", func(p *editable) {
 			p.omit("aws_eks_access_entry.this")
 			p.block("aws_eks_cluster.this", "access_config")["authentication_mode"] = "API_AND_CONFIG_MAP"
@@ -322,7 +379,13 @@ func TestModules(t *testing.T) {
 			p.set("aws_launch_template.managed", "image_id", "ami-00000001")
 			p.set("aws_launch_template.managed", "user_data", windowsBootstrap)
 		}},
-		{"no network plugin", "error[cni-not-ready] warning[cni-not-ready]", func(p *editable) { p.omit("aws_eks_addon.cni") }},
+		{"no network plugin", "error[cni-not-ready] warning[cni-not-ready]", func(p *editable) {
+			p.omit("aws_eks_addon.cni")
+		}},
+		{"none, and no node is awaited", "warning[cni-not-ready]", func(p *editable) {
+			p.omit("aws_eks_addon.cni")
+			p.block("aws_eks_node_group.managed", "scaling_config")["desired_size"] = 0
+		}},
 		{"another one", "healthy network?", func(p *editable) {
 			p.omit("aws_eks_addon.cni")
 			p.add("helm_release.network", object{"chart": "cilium"})
@@ -334,14 +397,25 @@ func TestModules(t *testing.T) {
 			p.reconfigure(waits, `"depends_on":["aws_eks_node_group.managed"]`)
 			p.block("aws_eks_node_group.managed", "scaling_config")["desired_size"] = 0
 		}},
-		{"no CNI policy", "error[node-role-permissions]", func(p *editable) { p.omit(`this["AmazonEKS_CNI_Policy"]`) }},
+		{"no CNI policy", "error[node-role-permissions]", func(p *editable) {
+			p.omit(`this["AmazonEKS_CNI_Policy"]`)
+		}},
 		{"and the add-on has its own role", "healthy network?", func(p *editable) {
 			p.omit(`this["AmazonEKS_CNI_Policy"]`)
 			p.set("aws_eks_addon.cni", "service_account_role_arn", "arn:aws:iam::111122223333:role/cni")
 		}},
 		{"a key with no grant", "error[launch-kms-key]", func(p *editable) { p.omit("aws_kms_grant.scaling") }},
-		{"a newer group", "error[version-skew]", func(p *editable) { p.set("aws_eks_node_group.managed", "version", "1.33") }},
+		{"a newer group", "error[version-skew]", func(p *editable) {
+			p.set("aws_eks_node_group.managed", "version", "1.33")
+		}},
 	})
+}
+
+func fromVariable(p *editable, constant, extraArguments string) {
+	p.reconfigure(constant, `{"references":["var.groups"]}`)
+	p.reconfigure(`{"root_module":{`, `{"root_module":{"variables":{"groups":{}},`)
+	batch := object{"ami_type": "AL2_x86_64", "bootstrap_extra_args": extraArguments}
+	p.Variables = object{"groups": object{"value": object{"batch": batch}}}
 }
 
 var windowsBootstrap = base64.StdEncoding.EncodeToString([]byte(

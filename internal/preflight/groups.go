@@ -11,7 +11,6 @@ import (
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/tfmodule"
 )
 
 // launcher is a group in the making.
@@ -21,16 +20,13 @@ type launcher struct {
 	// template is the launch template or configuration, and nil if there is none or the plan does not hold it.
 	template *instance
 	// module is nil unless a known module makes the group.
-	module *tfmodule.Group
+	module *moduleGroup
 }
 
 // newLauncher names a group by its address where its name waits for apply.
 func (b *builder) newLauncher(r *instance, nameAttribute string) *launcher {
-	g := &launcher{resource: r, Group: evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}}
-	if made, known := b.moduleGroup(r); known {
-		g.module = &made
-	}
-	return g
+	group := evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}
+	return &launcher{Group: group, resource: r, module: b.moduleGroup(r)}
 }
 
 // leavesToEKS says that an attribute is unknown only because EKS will choose its default.
@@ -75,6 +71,9 @@ func plannedNodegroup(r *instance) *ekstypes.Nodegroup {
 		ReleaseVersion: new(r.at("release_version").text), InstanceTypes: r.at("instance_types").texts(),
 		Labels: r.at("labels").textMap(),
 	}
+	if size := r.at("scaling_config", "desired_size"); size.known() && size.number == 0 && r.created {
+		planned.ScalingConfig = &ekstypes.NodegroupScalingConfig{DesiredSize: new(int32)}
+	}
 	for _, taint := range r.at("taint").items {
 		if taint.known() {
 			planned.Taints = append(planned.Taints, ekstypes.Taint{
@@ -92,12 +91,14 @@ func (b *builder) addEKSCopy(c *cluster, g *launcher) {
 	if g.Own != nil {
 		next = *g.Own
 	} else {
-		next.UserData = evidence.Known(evidence.Document{Source: "user data of " + g.Address, Bytes: evidence.Bytes{Exact: true}})
+		none := evidence.Document{Source: "user data of " + g.Address, Bytes: evidence.Bytes{Exact: true}}
+		next.UserData = evidence.Known(none)
 	}
 	if len(next.SecurityGroups) == 0 && c.resource != nil {
 		next.SecurityGroups = []string{b.idOf(b.partOf(c.resource, "cluster_security_group_id"))}
 	}
-	choosesType := g.template != nil && (g.template.at("instance_type").set() || g.template.at("instance_requirements").set())
+	choosesType := g.template != nil &&
+		(g.template.at("instance_type").set() || g.template.at("instance_requirements").set())
 	if !choosesType && g.leavesToEKS("instance_types") {
 		g.InstanceTypes = []string{"t3.medium"}
 	}

@@ -3,7 +3,6 @@ package preflight
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -12,6 +11,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
 )
 
 // addRole returns the role's key: its ARN, or its address until it has one.
@@ -53,15 +53,15 @@ func roleKey(role *instance) string { return cmp.Or(role.at("arn").text, role.ad
 
 // addProfile follows a self-managed group's template to its instance profile and role.
 func (b *builder) addProfile(c *cluster, g *launcher) {
-	const kind = "aws_iam_instance_profile"
-	given := g.template.at("iam_instance_profile")
+	const kind, block = "aws_iam_instance_profile", "iam_instance_profile"
+	given := g.template.at(block)
 	name := lastPart(cmp.Or(given.text, given.at("name").text, given.at("arn").text))
 	if name == "" && given.known() {
 		g.Own.Profile = evidence.Known("")
 		return
 	}
 	profile := b.named(kind, name)
-	for _, path := range [][]string{{"iam_instance_profile", "name"}, {"iam_instance_profile", "arn"}, {"iam_instance_profile"}} {
+	for _, path := range [][]string{{block, "name"}, {block, "arn"}, {block}} {
 		if profile == nil && name == "" && g.template.at(path...).set() {
 			profile = b.link(g.template, kind, path...)
 		}
@@ -221,8 +221,8 @@ func (b *builder) isAutoModeRole(c *cluster, key string) bool {
 // addAWSAuth reads the ConfigMap where the plan holds it. A new role can be in no other.
 func (b *builder) addAWSAuth(c *cluster) {
 	made := &c.Cluster
-	configMaps := slices.DeleteFunc(b.all("kubernetes_config_map", "kubernetes_config_map_v1", "kubernetes_config_map_v1_data"),
-		func(r *instance) bool { return r.at("metadata", "name").text != "aws-auth" })
+	configMaps := lists.Keep(b.all("kubernetes_config_map", "kubernetes_config_map_v1", "kubernetes_config_map_v1_data"),
+		func(r *instance) bool { return r.at("metadata", "name").text == "aws-auth" })
 	if len(configMaps) == 0 && !b.hidden.kubernetes && made.AuthMode == evidence.AuthBoth {
 		isAllNew := true
 		for role, entry := range made.Entries {

@@ -106,7 +106,9 @@ func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
 		if err != nil {
 			return evidence.Fact[bool]{}
 		}
-		admits = iamdoc.KeyAdmits(statements, func(principals []string) bool { return slices.ContainsFunc(principals, isRole) })
+		admits = iamdoc.KeyAdmits(statements, func(principals []string) bool {
+			return slices.ContainsFunc(principals, isRole)
+		})
 	}
 	admits.Known = admits.Value || (admits.Known && !mayBeGranted)
 	return admits

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lists"
 )
 
@@ -40,6 +41,8 @@ type subnet struct {
 	vpc      *vpc
 	// table is nil where that is not known.
 	table *routeTable
+	// freedBy is the association that the plan takes from it, if that leaves its table unknown.
+	freedBy *instance
 }
 
 func readNetwork(p *plan) *network {
@@ -185,11 +188,15 @@ func (n *network) readEndpoints() {
 			if kind == "aws_security_group" {
 				return idList{ids: ids, lacksSome: list.lacksSome}.securityGroups()
 			}
-			isTraced = isTraced && (!list.lacksSome || (kind == "aws_subnet" && len(ids) > 0))
+			// Too many subnets or tables can only hide a fault, and never make one up.
+			ids = append(ids, list.offered...)
+			isTraced = isTraced && (!list.lacksSome || len(list.offered) > 0 || (kind == "aws_subnet" && len(ids) > 0))
 			return lists.Distinct(ids)
 		}
+		region, service := splitService(r.at("service_name").text)
 		endpoint := evidence.Endpoint{
-			ID: id, Service: serviceOf(r.at("service_name").text), State: "available",
+			ID: id, Service: service, State: "available",
+			Decisions:  iamdoc.EndpointDecisions(r.at("policy").text, service, region),
 			Gateway:    cmp.Or(r.at("vpc_endpoint_type").text, "Gateway") == "Gateway",
 			PrivateDNS: r.at("private_dns_enabled").isTrue,
 		}
@@ -209,11 +216,14 @@ func (n *network) readEndpoints() {
 	}
 }
 
-// serviceOf is the ecr.dkr of com.amazonaws.eu-west-1.ecr.dkr.
-func serviceOf(name string) string {
+// splitService takes a name such as com.amazonaws.eu-west-1.ecr.dkr apart.
+func splitService(name string) (region, service string) {
 	labels := strings.Split(name, ".")
-	region := slices.IndexFunc(labels, func(label string) bool { return strings.Count(label, "-") >= 2 })
-	return strings.Join(labels[region+1:], ".")
+	at := slices.IndexFunc(labels, func(label string) bool { return strings.Count(label, "-") >= 2 })
+	if at < 0 {
+		return "", ""
+	}
+	return labels[at], strings.Join(labels[at+1:], ".")
 }
 
 // subnetsOf returns the subnets that a group launches into, or none if the plan does not show just which.
@@ -255,11 +265,35 @@ func (n *network) addTo(c *cluster) {
 	holdsEndpoints := v.losesWay || len(v.Endpoints.Value) > 0
 	made.VPC.MayHaveEndpoints = !v.resource.isNew() && (!v.resource.isManaged() || !holdsEndpoints)
 	made.VPC.SecurityGroups = evidence.Known(n.securityGroupsOf(c))
+	for i := range made.Groups {
+		n.noteFreedSubnets(&made.Groups[i], v)
+	}
 	for _, id := range partsOfVPC(&made.VPC) {
 		if address := n.addresses[id]; address != "" {
 			made.Planned.Addresses[id] = address
 		}
 		c.noteDeletion(id, n.deletes[id]...)
+	}
+}
+
+// noteFreedSubnets gives the group a gap if the plan moves its way out to a table that the plan does not show.
+func (n *network) noteFreedSubnets(group *evidence.Group, v *vpc) {
+	ids := slices.Clone(group.Subnets)
+	for _, id := range group.Subnets {
+		for _, gateway := range v.NATGateways.Value {
+			if s := n.subnets[id]; s != nil && s.table != nil && s.table.leadsTo(gateway.ID) {
+				ids = append(ids, gateway.Subnet)
+			}
+		}
+	}
+	for _, id := range lists.Distinct(ids) {
+		if s := n.subnets[id]; s != nil && s.freedBy != nil {
+			group.Gaps = append(group.Gaps, evidence.Gap{
+				Source: "route table of " + s.resource.address, Essential: true,
+				Reason: "the plan changes " + s.freedBy.address + ", and does not show the table that the subnet will use",
+				Hint:   "Check that its table, or else the VPC's main route table, leads out.",
+			})
+		}
 	}
 }
 
