@@ -24,9 +24,10 @@ func newAnalyzeCommand() *cobra.Command {
 	a := &analyzeCommand{}
 	cmd := &cobra.Command{
 		Use:   "analyze PATH...",
-		Short: "Analyze user data, logs, bundles, archives or Terraform plans, offline",
-		Long: `Analyze user data, logs, bundles, log collectors' archives, Terraform plans or
-EC2NodeClass manifests, with no network or credentials. - is standard input.
+		Short: "Analyze user data, logs, bundles, archives, plans or source, offline",
+		Long: `Analyze user data, logs, bundles, log collectors' archives, Terraform plans,
+EC2NodeClass manifests, or the source of Terraform, eksctl or CloudFormation,
+with no network or credentials. - is standard input.
 
 Files given together describe one node. Each is recognised by its content, and
 may be the JSON or base64 that the AWS CLI prints. The flags state what only the

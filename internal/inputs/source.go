@@ -51,7 +51,7 @@ func isTerraformSource(p piece) bool { return tfsource.Is(p.text) }
 
 // isTerraformFile comes before the test for a ticket, as a comment may read as prose.
 func isTerraformFile(p piece) bool {
-	return p.file != nil && p.command == "" && tfsource.Is(p.text) && tfsource.IsValid(p.exact)
+	return p.file != nil && p.command == "" && tfsource.Is(p.text) && tfsource.Check(p.exact) == nil
 }
 
 func (r *reader) terraformSource(p piece) error {
@@ -65,6 +65,9 @@ func (r *reader) terraformSource(p piece) error {
 	if !isQuoted {
 		r.addTerraform(p.source, read)
 		return nil
+	}
+	if err := tfsource.Check(p.exact); err != nil && p.file != nil {
+		r.gaps = append(r.gaps, evidence.Gap{Source: p.source, Reason: err.Error() + ", so only the rest was read"})
 	}
 	if r.nodeFile = p.source; len(read.Groups) == 0 {
 		r.gaps = append(r.gaps, evidence.Gap{

@@ -200,3 +200,27 @@ func TestAPlanIsCitedByItsSource(t *testing.T) {
 		})
 	}
 }
+
+func FuzzSource(f *testing.F) {
+	names, _ := filepath.Glob("testdata/source/*.txtar")
+	for _, name := range names {
+		if archive, err := txtar.ParseFile(name); err == nil {
+			f.Add(string(archive.Files[0].Data))
+		}
+	}
+	path := filepath.Join(f.TempDir(), "source")
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		snapshot, err := inputs.Read([]string{path}, nil, inputs.Facts{}, intake.New(nil))
+		if err != nil {
+			return
+		}
+		for _, finding := range analyzers.Analyze(snapshot).Findings {
+			if lines := strings.Count(text, "\n") + 1; finding.File != "" && (finding.Line < 1 || finding.Line > lines) {
+				t.Errorf("%s is on line %d of %d", finding.Rule, finding.Line, lines)
+			}
+		}
+	})
+}

@@ -56,7 +56,7 @@ func (r *reader) terraformFiles(paths []string) (rest []string) {
 			text = smallText(os.DirFS(folder), base)
 		}
 		switch info, err := os.Lstat(name); {
-		case text == "" || err != nil || !tfsource.IsValid(text):
+		case text == "" || err != nil || tfsource.Check(text) != nil:
 			rest = append(rest, name)
 		case tfsource.IsValuesFile(base):
 			r.sources.values = append(r.sources.values, tfsource.Values{Name: shownPath(name), Text: text})

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -43,6 +44,17 @@ type parsed struct {
 
 var yamlLine = regexp.MustCompile(`line \d+`)
 
+// jsonEscape matches the two escapes that YAML lacks, and a backslash, which may stand before them.
+var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u\w{4}`)
+
+func forYAML(escaped string) string {
+	var plain string
+	if escaped == `\\` || json.Unmarshal([]byte(`"`+escaped+`"`), &plain) != nil {
+		return escaped
+	}
+	return plain
+}
+
 // ParseYAML returns the documents of a file.
 func ParseYAML(file *File) ([]Node, error) {
 	text := file.text
@@ -50,7 +62,7 @@ func ParseYAML(file *File) ([]Node, error) {
 		return nil, errors.New("it is over 2 MB")
 	}
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		text = strings.ReplaceAll(text, `\/`, "/") // only JSON has this escape
+		text = jsonEscape.ReplaceAllStringFunc(text, forYAML)
 	}
 	var documents []Node
 	left := budget{maxNodes, maxBytes}

@@ -120,13 +120,10 @@ func ReadText(file *source.File, text string, isQuoted bool) (Result, error) {
 	return r.Result, nil
 }
 
-// IsValid says whether a text is source that Terraform can parse.
-func IsValid(text string) bool {
-	if _, err := scan(text); err != nil {
-		return false
-	}
-	_, problem := parse("", text)
-	return problem == nil
+// Check says why a text is no source that Terraform can parse.
+func Check(text string) error {
+	_, err := parseWithin("", text)
+	return err
 }
 
 // ReadFiles reads some files of one folder as a root module. Values may be in any folder.
