@@ -61,6 +61,7 @@ func (p *pass) complete(f fault) *fault {
 	inPlan(p, &f)
 	f.fallback = cmp.Or(f.fallback, p.rule.fallback)
 	locate(p, &f)
+	f.changes = settingOf(&f)
 	if f.recovery == "" {
 		f.recovery = recoversByItself
 		if s := p.rule.stage; s != stageLaunch && s != stageNetwork && s != stageAuth && s != stageReady {

@@ -36,6 +36,7 @@ type Role struct {
 	Boundary string `json:"boundary,omitempty"`
 	// DeniedBy names, by action, the policy whose Deny statement the simulator matched.
 	DeniedBy map[string]string `json:"deniedBy,omitempty"`
+	Owner    Owner             `json:"owner,omitzero"`
 }
 
 // Decision is the result of simulating an action.
