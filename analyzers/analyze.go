@@ -71,7 +71,7 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	a.causes = mergeFaults(scope, group.Address, a.passes)
 	a.addSteps()
 	for _, c := range a.causes {
-		a.locate(&c.Finding)
+		a.placeInSource(&c.Finding)
 	}
 	return a
 }

@@ -44,7 +44,8 @@ func inSourceTerms(plan *boot.Plan, problem boot.Problem) boot.Problem {
 	if _, heredoc := cuttingHeredoc(view, problem); heredoc != nil {
 		problem.Summary = fmt.Sprintf("The heredoc of line %d ends in a line break, which cuts the bootstrap call in two, "+
 			"so the arguments after it run as a command of their own.", heredoc.Line)
-		problem.Fix = fmt.Sprintf("Wrap the heredoc in chomp(): type chomp( before the << on line %d, and ) on a new line after line %d.",
+		problem.Fix = fmt.Sprintf("Wrap the heredoc in chomp(): type chomp( before the << on line %d, "+
+			"and ) on a new line after line %d.",
 			heredoc.Line, heredoc.LastLine)
 	}
 	return problem
@@ -76,15 +77,16 @@ func isWrittenIn(document *evidence.Document, name string) bool {
 	return document.Source == name
 }
 
-// locate gives a finding its place in source: the line that it cites, or else the declaration of the
+// placeInSource gives a finding its place in source: the line that it cites, or else the declaration of the
 // resource that it cites, or else that of its group.
-func (a *analysis) locate(f *Finding) {
+func (a *analysis) placeInSource(f *Finding) {
 	var own *evidence.Document
 	if a.group.Own != nil && a.group.Own.UserData.Value.Origin != nil {
 		own = &a.group.Own.UserData.Value
 	}
+	labels := slices.Collect(maps.Values(a.group.LabelPlaces))
 	for _, e := range f.Evidence {
-		isLabel := slices.Contains(slices.Collect(maps.Values(a.group.LabelPlaces)), evidence.Place{Source: e.Source, Line: e.Line})
+		isLabel := slices.Contains(labels, evidence.Place{Source: e.Source, Line: e.Line})
 		if e.Line > 0 && (isLabel || isWrittenIn(own, e.Source)) {
 			f.File = e.Source
 			f.Line = e.Line
@@ -106,5 +108,6 @@ func (a *analysis) locate(f *Finding) {
 	}
 	f.File = place.Source
 	f.Line = place.Line
-	f.Evidence = append(f.Evidence, Evidence{Source: place.Source, Line: place.Line, Text: address, Note: "is declared here"})
+	f.Evidence = append(f.Evidence,
+		Evidence{Source: place.Source, Line: place.Line, Text: address, Note: "is declared here"})
 }

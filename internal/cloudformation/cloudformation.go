@@ -58,7 +58,8 @@ func Read(file *source.File) ([]source.Group, error) {
 
 func newGroup(resource source.Node) source.Group {
 	place := resource.Place()
-	return source.Group{Group: evidence.Group{Name: resource.Key, Address: place.Source + ": " + resource.Key, Place: place}}
+	address := place.Source + ": " + resource.Key
+	return source.Group{Group: evidence.Group{Name: resource.Key, Address: address, Place: place}}
 }
 
 func (t *template) ofType(name string) (found []source.Node) {

@@ -96,25 +96,23 @@ func (g *group) managedScripts() source.Text {
 // helper that an override may source.
 func (g *group) linuxCommands() source.Text {
 	const helper = "/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh"
-	variables := "CLUSTER_NAME='" + g.clusterName() + "'\n"
-	for _, name := range strings.Fields("API_SERVER_URL B64_CLUSTER_CA CLUSTER_DNS NODE_LABELS MAX_PODS CONTAINER_RUNTIME") {
-		variables += name + "=" + unknown + "\n"
-	}
-	environment := around("cat > /etc/eksctl/kubelet.env <<'END'\n"+variables+"NODE_TAINTS='", commas(g.taints()), "'\nEND\n")
-	variables = ""
-	for _, name := range strings.Fields("TOKEN INSTANCE_ID INSTANCE_LIFECYCLE KUBELET_CONFIG KUBELET_EXTRA_CONFIG TMP_KUBE_CONF") {
-		variables += name + "=" + unknown + "\n"
-	}
 	arguments := "--node-labels=$NODE_LABELS"
 	if g.taints() != nil {
 		arguments += " --register-with-taints=$NODE_TAINTS"
 	}
-	files := append(environment, source.Added("cat > "+helper+" <<'END'\nset -euo pipefail\nsource /etc/eksctl/kubelet.env\n"+
-		variables+"get_metadata() { echo "+unknown+"; }\nKUBELET_EXTRA_ARGS=\""+arguments+"\"\nEND\n")...)
+	files := slices.Concat(
+		source.Added("cat > /etc/eksctl/kubelet.env <<'END'\nCLUSTER_NAME='"+g.clusterName()+"'\n"),
+		unknownVariables("API_SERVER_URL B64_CLUSTER_CA CLUSTER_DNS NODE_LABELS MAX_PODS CONTAINER_RUNTIME"),
+		around("NODE_TAINTS='", commas(g.taints()), "'\nEND\n"),
+		source.Added("cat > "+helper+" <<'END'\nset -euo pipefail\nsource /etc/eksctl/kubelet.env\n"),
+		unknownVariables("TOKEN INSTANCE_ID INSTANCE_LIFECYCLE KUBELET_CONFIG KUBELET_EXTRA_CONFIG TMP_KUBE_CONF"),
+		source.Added("get_metadata() { echo "+unknown+"; }\nKUBELET_EXTRA_ARGS=\""+arguments+"\"\nEND\n"),
+	)
 	bootstrap := g.script(g.override())
 	if !g.override().Given() {
-		bootstrap = source.Added("source " + helper + "\n/etc/eks/bootstrap.sh \"$CLUSTER_NAME\" --dns-cluster-ip \"$CLUSTER_DNS\" " +
-			"--apiserver-endpoint \"$API_SERVER_URL\" --b64-cluster-ca \"$B64_CLUSTER_CA\" --kubelet-extra-args \"$KUBELET_EXTRA_ARGS\"")
+		bootstrap = source.Added("source " + helper + "\n" +
+			`/etc/eks/bootstrap.sh "$CLUSTER_NAME" --dns-cluster-ip "$CLUSTER_DNS" --apiserver-endpoint "$API_SERVER_URL" ` +
+			`--b64-cluster-ca "$B64_CLUSTER_CA" --kubelet-extra-args "$KUBELET_EXTRA_ARGS"`)
 	}
 	if extra := g.spec.Get("kubeletExtraConfig"); extra.Given() {
 		g.Gaps = append(g.Gaps, evidence.Gap{
@@ -122,6 +120,13 @@ func (g *group) linuxCommands() source.Text {
 		})
 	}
 	return multipart(slices.Concat(bashPart(files), g.preBootstrapParts(), bashPart(bootstrap)))
+}
+
+func unknownVariables(names string) (lines source.Text) {
+	for name := range strings.FieldsSeq(names) {
+		lines = append(lines, source.Added(name+"="+unknown+"\n")...)
+	}
+	return lines
 }
 
 func (g *group) windowsScript() source.Text {

@@ -60,7 +60,8 @@ func (g *group) validateBootstrap() {
 	case g.OS == evidence.AL2023:
 		g.validateNodeConfig()
 	case g.managed && (g.OS == evidence.Windows || !g.hasOwnAMI()):
-		g.refuse("bootstrap-doubled", keyOf(override), "it has an overrideBootstrapCommand, and its AMI is bootstrapped for it",
+		g.refuse("bootstrap-doubled", keyOf(override),
+			"it has an overrideBootstrapCommand, and its AMI is bootstrapped for it",
 			"Remove overrideBootstrapCommand. On Linux you can keep it if you set ami too.")
 	}
 }
@@ -106,7 +107,8 @@ func (g *group) validateSettings() {
 	}
 	extra := g.spec.Get("kubeletExtraConfig")
 	if extra.Given() && (g.managed || g.OS == evidence.Windows || g.OS == evidence.Bottlerocket) {
-		g.refuse(kubeletConfigInvalid, keyOf(extra), "only a self-managed group of Amazon Linux or Ubuntu takes kubeletExtraConfig",
+		g.refuse(kubeletConfigInvalid, keyOf(extra),
+			"only a self-managed group of Amazon Linux or Ubuntu takes kubeletExtraConfig",
 			"Remove it. Use a NodeConfig in overrideBootstrapCommand, or Bottlerocket's settings.")
 	}
 	for _, field := range extra.Entries() {

@@ -80,7 +80,9 @@ func (r *reader) terraformSource(p piece) error {
 }
 
 // yamlSourceKind is a tool's YAML or JSON that describes node groups.
-func (r *reader) yamlSourceKind(name string, test func(string) bool, read func(*source.File) ([]source.Group, error)) kind {
+func (r *reader) yamlSourceKind(
+	name string, test func(string) bool, read func(*source.File) ([]source.Group, error),
+) kind {
 	return kind{
 		name: name,
 		test: func(p piece) bool {

@@ -104,17 +104,20 @@ const (
 )
 
 func templateOf(userData string) string {
-	return "resource \"aws_launch_template\" \"a\" {\n  image_id = \"ami-1\"\n  user_data = " + userData + "\n}\n" + groupOfTemplate
+	return "resource \"aws_launch_template\" \"a\" {\n  image_id = \"ami-1\"\n  user_data = " + userData + "\n}\n" +
+		groupOfTemplate
 }
 
 func TestNoLinkLeadsOutOfTheFolder(t *testing.T) {
 	t.Chdir(save(t, map[string]string{
 		"out/boot.sh": splitCall, "out/main.tf": templateOf(`filebase64("${path.module}/boot.sh")`),
 		"file/main.tf": templateOf(`filebase64("boot.sh")`), "within/main.tf": templateOf(`filebase64("boot.sh")`),
-		"within/real.sh": splitCall, "module/main.tf": "module \"a\" {\n  source = \"./nodes\"\n}\n", "source/other.tf": "locals {}\n",
+		"within/real.sh": splitCall, "module/main.tf": "module \"a\" {\n  source = \"./nodes\"\n}\n",
+		"source/other.tf": "locals {}\n",
 	}))
 	for link, target := range map[string]string{
-		"file/boot.sh": "../out/boot.sh", "within/boot.sh": "real.sh", "module/nodes": "../out", "source/main.tf": "../out/main.tf",
+		"file/boot.sh": "../out/boot.sh", "within/boot.sh": "real.sh",
+		"module/nodes": "../out", "source/main.tf": "../out/main.tf",
 	} {
 		if err := os.Symlink(target, link); err != nil {
 			t.Skip(err)
@@ -155,9 +158,10 @@ func TestSourceThatExpandsWithoutEndIsAGap(t *testing.T) {
 		"nesting":   {"main.tf": templateOf(strings.Repeat("(", 99) + "1" + strings.Repeat(")", 99))},
 		"operators": {"main.tf": templateOf(strings.Repeat("!", 900_000) + "true")},
 		"itself":    {"main.tf": "locals {\n  a = local.a\n}\n" + templateOf("local.a")},
-		"templates": {"main.tf": templateOf(`templatefile("a", {})`), "a": `${templatefile("a", {})}${templatefile("a", {})}`},
-		"modules":   {"main.tf": "module \"a\" {\n  source = \"./\"\n  count = 99\n}\n"},
-		"aliases":   {"a.yaml": aliases},
+		"templates": {"main.tf": templateOf(`templatefile("a", {})`),
+			"a": `${templatefile("a", {})}${templatefile("a", {})}`},
+		"modules": {"main.tf": "module \"a\" {\n  source = \"./\"\n  count = 99\n}\n"},
+		"aliases": {"a.yaml": aliases},
 		"functions": {"a.json": `{"Resources": {"A": {"Type": "AWS::EC2::LaunchTemplate", "Properties": ` +
 			`{"LaunchTemplateData": {"UserData": ` + substitution + `}}}}}`},
 	} {
@@ -172,13 +176,16 @@ func TestSourceThatExpandsWithoutEndIsAGap(t *testing.T) {
 
 func TestAPlanIsCitedByItsSource(t *testing.T) {
 	plan := func(change string) string {
-		return `{"format_version": "1.2", "terraform_version": "1.9.0", "planned_values": {"root_module": {}}, "resource_changes": [
+		return `{"format_version": "1.2", "terraform_version": "1.9.0", "planned_values": {"root_module": {}},
+		"resource_changes": [
 		{"address": "aws_launch_template.a", "mode": "managed", "type": "aws_launch_template", "name": "a",
 		 "change": {"actions": ["create"], ` + change + `}},
 		{"address": "aws_eks_node_group.a", "mode": "managed", "type": "aws_eks_node_group", "name": "a",
-		 "change": {"actions": ["create"], "after": {"cluster_name": "prod", "launch_template": [{"name": "a", "version": "$Latest"}]}}}]}`
+		 "change": {"actions": ["create"], "after": {"cluster_name": "prod",
+		 "launch_template": [{"name": "a", "version": "$Latest"}]}}}]}`
 	}
-	written := templateOf("base64encode(<<-EOT\n    #!/bin/bash\n    /etc/eks/bootstrap.sh ${var.name}\n      --use-max-pods false\n  EOT\n  )")
+	written := templateOf("base64encode(<<-EOT\n    #!/bin/bash\n    /etc/eks/bootstrap.sh ${var.name}\n" +
+		"      --use-max-pods false\n  EOT\n  )")
 	for name, change := range map[string]string{
 		"known":   `"after": {"name": "a", "image_id": "ami-1", "user_data": "` + saved.Base64(splitCall) + `"}`,
 		"unknown": `"after": {"name": "a", "image_id": "ami-1"}, "after_unknown": {"user_data": true}`,
@@ -194,7 +201,7 @@ func TestAPlanIsCitedByItsSource(t *testing.T) {
 				t.Fatal(err)
 			}
 			if !regexp.MustCompile(`"uri": "main.tf"\s*},\s*"region": \{\s*"startLine": 5\b`).Match(sarif.Bytes()) {
-				t.Errorf("SARIF does not point at the line:\n%s", sarif.String()[strings.Index(sarif.String(), `"results"`):])
+				t.Errorf("SARIF does not point at the line:\n%s", &sarif)
 			}
 			gitApply(t, r.Findings[0].Patch)
 		})

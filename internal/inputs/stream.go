@@ -32,8 +32,8 @@ func unrecognised(name, why string) error {
 
 const saveWhole = "save the command's whole output to a file with >"
 
-const whatIsRead = "give a tool's error, kubectl's output, user data, a node's log, a bundle, a Terraform plan as JSON, " +
-	"or the source of Terraform, eksctl or CloudFormation"
+const whatIsRead = "give a tool's error, kubectl's output, user data, a node's log, a bundle, " +
+	"a Terraform plan as JSON, or the source of Terraform, eksctl or CloudFormation"
 
 // input is a file whose start has been read.
 type input struct {

@@ -100,7 +100,8 @@ func (g *Group) SetEncoded(text Text, layers int, fix string) {
 		g.UserData = text
 	default:
 		g.UserData = text
-		g.Refuse(boot.Encoding, text.Trim(" \t\r\n", ""), "The user data is not base64, so EC2 refuses the launch template.", fix)
+		g.Refuse(boot.Encoding, text.Trim(" \t\r\n", ""),
+			"The user data is not base64, so EC2 refuses the launch template.", fix)
 	}
 }
 

@@ -27,7 +27,8 @@ type View struct {
 
 // ViewOf returns nil for user data that has no source, or whose source was not saved.
 func ViewOf(document evidence.Document) *View {
-	v := &View{origin: document.Origin, lines: slices.Collect(strings.Lines(document.Text)), shown: map[evidence.Place]string{}}
+	v := &View{origin: document.Origin, lines: slices.Collect(strings.Lines(document.Text))}
+	v.shown = map[evidence.Place]string{}
 	if v.origin == nil || len(v.lines) == 0 || len(v.origin.Lines) != len(v.lines) {
 		return nil
 	}

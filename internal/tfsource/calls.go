@@ -195,7 +195,8 @@ func (i *instance) addModuleGroup(made tfmodule.Group, given arguments) {
 	}
 	labels := made.Labels()
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		written := cmp.Or(made.Arguments.Field("labels").Fields[key].Ref, made.Arguments.Field("kubernetes_labels").Fields[key].Ref)
+		written := cmp.Or(made.Arguments.Field("labels").Fields[key].Ref,
+			made.Arguments.Field("kubernetes_labels").Fields[key].Ref)
 		group.AddLabel(key, labels[key], given.of(tfmodule.Value{Ref: written}).at.place())
 	}
 	group.Taints = made.Taints()

@@ -83,7 +83,7 @@ func (r *reading) config(dir string) *config {
 	if r.configs[dir] == nil {
 		r.configs[dir] = r.configOf(r.list(dir, IsModuleFile))
 		for _, name := range r.list(dir, func(name string) bool { return lex.HasSuffix(name, ".tf.json", ".tfvars.json") }) {
-			r.skip(r.shown(name), errors.New("Terraform's JSON syntax is not read, so give the plan"))
+			r.skip(r.shown(name), errors.New("the JSON syntax is not read, so give the plan"))
 		}
 	}
 	return r.configs[dir]
@@ -150,7 +150,7 @@ func parse(name, text string) (*hclsyntax.Body, error) {
 func syntaxError(problems hcl.Diagnostics) error {
 	for _, problem := range problems {
 		if problem.Severity == hcl.DiagError && problem.Subject != nil {
-			return fmt.Errorf("Terraform cannot parse its line %d", problem.Subject.Start.Line)
+			return fmt.Errorf("its line %d is not valid Terraform", problem.Subject.Start.Line)
 		}
 	}
 	return nil

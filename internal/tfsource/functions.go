@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/source"
 )
@@ -58,7 +59,8 @@ func (r *reading) newFunctions() map[string]function.Function {
 		"tolist": same, "tomap": same, "nonsensitive": same, "abspath": same,
 		"lookup": lenient(2, lookUp), "coalesce": lenient(1, coalesce), "one": lenient(1, one), "length": lenient(1, length),
 		"join": lenient(2, r.join), "indent": lenient(2, r.indent), "format": lenient(1, r.format),
-		"formatlist": lenient(2, r.formatList), "replace": lenient(3, r.replace), "chomp": r.trimmer("", "\r\n"), "trimspace": r.trimmer(" \t\r\n", " \t\r\n"),
+		"formatlist": lenient(2, r.formatList), "replace": lenient(3, r.replace),
+		"chomp": r.trimmer("", "\r\n"), "trimspace": r.trimmer(" \t\r\n", " \t\r\n"),
 		"base64encode": r.encoder(false), "base64gzip": r.encoder(true), "base64decode": lenient(1, r.base64Decode),
 		"jsonencode": lenient(1, jsonEncode), "yamlencode": lenient(1, yamlEncode),
 		"file": lenient(1, r.file), "templatefile": lenient(2, r.templateFile),
@@ -103,21 +105,13 @@ func called(inner function.Function, arguments ...cty.Value) cty.Value {
 	for _, argument := range arguments {
 		call.Args = append(call.Args, &hclsyntax.LiteralValueExpr{Val: argument})
 	}
-	value, _ := call.Value(&hcl.EvalContext{Functions: map[string]function.Function{call.Name: inner}}) // an error gives an unknown value
+	context := &hcl.EvalContext{Functions: map[string]function.Function{call.Name: inner}}
+	value, _ := call.Value(context) // an error gives an unknown value
 	return value
 }
 
 // stringOf is empty for null, and holds the mask for what is not known.
 func stringOf(value cty.Value) string { return traceOf(value, line{}).value }
-
-// field is an entry of a map or an object. It is null where there is none.
-func field(value cty.Value, name string) cty.Value {
-	found, problems := hcl.GetAttr(value, name, nil)
-	if problems.HasErrors() {
-		return null
-	}
-	return found
-}
 
 var null = cty.NullVal(cty.DynamicPseudoType)
 
@@ -230,7 +224,7 @@ func (r *reading) formatList(arguments []cty.Value) cty.Value {
 func (r *reading) replace(arguments []cty.Value) cty.Value {
 	text, old, with := traceOf(arguments[0], line{}).plain(), stringOf(arguments[1]), traceOf(arguments[2], line{}).plain()
 	isPattern := len(old) > 1 && strings.HasPrefix(old, "/") && strings.HasSuffix(old, "/")
-	hitsMask := strings.Contains(evidence.Mask, old) && isOpen(arguments[0])
+	hitsMask := lex.Contains(evidence.Mask, old) && isOpen(arguments[0])
 	if old == "" || isPattern || hitsMask || holdsUnknown(arguments[1]) || !arguments[0].IsKnown() {
 		return cty.DynamicVal
 	}

@@ -97,7 +97,7 @@ func (m *module) variable(name string, block *hclsyntax.Block) cty.Value {
 // move every trace to the top.
 func completed(value cty.Value, wanted cty.Type, defaults *typeexpr.Defaults) cty.Value {
 	keys, items, isKnown := elements(value)
-	if !isKnown || value.IsNull() || !(wanted.IsObjectType() || wanted.IsCollectionType()) {
+	if !isKnown || value.IsNull() || (!wanted.IsObjectType() && !wanted.IsCollectionType()) {
 		return value
 	}
 	if defaults == nil {
@@ -167,7 +167,8 @@ func (b body) with(name string, value cty.Value) body {
 	return b
 }
 
-// rounds returns the value of each for every item of for_each. Where those are not known, there is one that stands for all.
+// rounds returns the value of each for every item of for_each. Where those are not known,
+// there is one that stands for all.
 func (b body) rounds() (keys []string, rounds []cty.Value) {
 	collection := b.get("for_each")
 	indexes, items, isKnown := elements(collection)

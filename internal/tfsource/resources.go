@@ -63,7 +63,8 @@ func ownerOf(value cty.Value) *instance { return traceOf(value, line{}).owner }
 
 func (i *instance) clusterAttributes() cty.Value {
 	attributes := map[string]cty.Value{}
-	for name := range strings.FieldsSeq("arn endpoint certificate_authority kubernetes_network_config vpc_config identity version") {
+	const unknown = "arn endpoint certificate_authority kubernetes_network_config vpc_config identity version"
+	for name := range strings.FieldsSeq(unknown) {
 		attributes[name] = cty.DynamicVal
 	}
 	attributes["name"] = i.identity(i.text("name"))
@@ -87,7 +88,8 @@ func (i *instance) cloudInit() cty.Value {
 			Type: contentType, Content: tfmodule.Text{{Text: cmp.Or(content.Text, evidence.Mask), Own: true, Ref: content.Ref}},
 		})
 	}
-	rendered := i.m.traced(trace{text: texts.placed(tfmodule.CloudInit(cmp.Or(i.text("boundary"), "MIMEBOUNDARY"), parts))})
+	whole := tfmodule.CloudInit(cmp.Or(i.text("boundary"), "MIMEBOUNDARY"), parts)
+	rendered := i.m.traced(trace{text: texts.placed(whole)})
 	if i.text("base64_encode") != "false" {
 		rendered = i.m.encoded(rendered, i.text("gzip") != "false")
 	}

@@ -81,7 +81,8 @@ func lineIn(value cty.Value, otherwise line) line {
 // isOpen says whether a value is a string of which a part is not known.
 func isOpen(value cty.Value) bool {
 	value, _ = value.Unmark()
-	return value.Type() == cty.String && value.IsKnown() && !value.IsNull() && strings.Contains(value.AsString(), evidence.Mask)
+	isString := value.Type() == cty.String && value.IsKnown() && !value.IsNull()
+	return isString && strings.Contains(value.AsString(), evidence.Mask)
 }
 
 // elements returns those of a list, a set, a map or an object, each with the traces of the whole.
