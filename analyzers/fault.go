@@ -67,6 +67,8 @@ type fault struct {
 	classPatch string
 	// subnet, on a blocked path, is where it starts. The finding lists them all.
 	subnet string
+	// blames, left empty, is the rule's own.
+	blames evidence.Lookup
 	// resource is the ID of what must change, by which a plan's changes to it are found.
 	resource string
 	// fallback, left empty, is the rule's own.

@@ -127,6 +127,7 @@ func (p *pass) reportBlock(b block, fix string, commands ...string) {
 		confidence: sure, effect: b.effect, resource: b.Resource,
 		summary:  fmt.Sprintf("The nodes cannot reach %s: at %s, %s.", list(destinations), b.Name, b.Note) + why,
 		subnet:   b.subnet,
+		blames:   blameHop(p, b.Hop),
 		evidence: []Evidence{p.citeHop(b.Hop)},
 		fix:      fix, commands: commands, recovery: p.recoveryFromOutage(b.cutOff),
 	})
