@@ -24,8 +24,11 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// fill gives every field a value of its own.
-func fill(v reflect.Value, n *int) {
+// fill gives every field a value of its own. A struct within one of its own type, as a VPC's exit is, stays empty.
+func fill(v reflect.Value, n *int, within ...reflect.Type) {
+	if slices.Contains(within, v.Type()) {
+		return
+	}
 	*n++
 	switch field := v.Addr().Interface().(type) {
 	case *time.Time:
@@ -47,21 +50,22 @@ func fill(v reflect.Value, n *int) {
 		v.SetInt(int64(*n))
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		fill(v.Elem(), n)
+		fill(v.Elem(), n, within...)
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
-		fill(v.Index(0), n)
+		fill(v.Index(0), n, within...)
 	case reflect.Map:
 		key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		fill(key, n)
-		fill(element, n)
+		fill(key, n, within...)
+		fill(element, n, within...)
 		v.Set(reflect.MakeMap(v.Type()))
 		v.SetMapIndex(key, element)
 	case reflect.Struct:
+		within = append(within, v.Type())
 		for i := range v.NumField() {
 			// Lines of source are never saved.
 			if v.Type().Field(i).Tag.Get("json") != "-" {
-				fill(v.Field(i), n)
+				fill(v.Field(i), n, within...)
 			}
 		}
 	default:
