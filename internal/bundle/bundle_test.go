@@ -24,11 +24,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// fill gives every field a value of its own. A struct within one of its own type, as a VPC's exit is, stays empty.
-func fill(v reflect.Value, n *int, within ...reflect.Type) {
-	if slices.Contains(within, v.Type()) {
-		return
-	}
+// fill gives every field a value of its own.
+func fill(v reflect.Value, n *int) {
 	*n++
 	switch field := v.Addr().Interface().(type) {
 	case *time.Time:
@@ -40,6 +37,9 @@ func fill(v reflect.Value, n *int, within ...reflect.Type) {
 	case *netip.Prefix:
 		*field = netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(*n), 0, 0}), 16)
 		return
+	case *map[string]evidence.VPC:
+		*field = map[string]evidence.VPC{"vpc": {ID: fmt.Sprint("vpc-", *n)}} // a VPC holds VPCs, without end
+		return
 	}
 	switch v.Kind() {
 	case reflect.String:
@@ -50,22 +50,21 @@ func fill(v reflect.Value, n *int, within ...reflect.Type) {
 		v.SetInt(int64(*n))
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		fill(v.Elem(), n, within...)
+		fill(v.Elem(), n)
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
-		fill(v.Index(0), n, within...)
+		fill(v.Index(0), n)
 	case reflect.Map:
 		key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		fill(key, n, within...)
-		fill(element, n, within...)
+		fill(key, n)
+		fill(element, n)
 		v.Set(reflect.MakeMap(v.Type()))
 		v.SetMapIndex(key, element)
 	case reflect.Struct:
-		within = append(within, v.Type())
 		for i := range v.NumField() {
 			// Lines of source are never saved.
 			if v.Type().Field(i).Tag.Get("json") != "-" {
-				fill(v.Field(i), n, within...)
+				fill(v.Field(i), n)
 			}
 		}
 	default:
