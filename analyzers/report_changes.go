@@ -50,7 +50,8 @@ func (a *analysis) lookup() evidence.Lookup {
 		return blamed
 	}
 	failed := a.firstFailure()
-	hasCause := root != nil && root.fallback == specific && !(root.fromLog && root.rule.stage == stageNetwork)
+	// A logged timeout says that the network is at fault, and not what in it.
+	hasCause := root != nil && root.fallback == specific && (!root.fromLog || root.rule.stage != stageNetwork)
 	if hasCause || failed.IsZero() {
 		return evidence.Lookup{}
 	}

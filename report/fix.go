@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -64,4 +65,14 @@ func recoveryNote(f analyzers.Finding) string {
 		return "The instances then recover by themselves."
 	}
 	return ""
+}
+
+// stepsAsText lists all of a finding's steps, for a format in which each finding stands alone.
+func stepsAsText(f analyzers.Finding) string {
+	var lines []string
+	for i, step := range f.Steps {
+		lines = append(lines, fmt.Sprintf("%d. %s", i+1, joinKnown(" ", step.Text, step.Disrupts)))
+		lines = append(lines, step.Commands...)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/printable"
@@ -63,23 +64,27 @@ func Write(w io.Writer, r *analyzers.Report, options Options) error {
 func writeJSON(out *bytes.Buffer, r *analyzers.Report, _ Options) error { return encodeJSON(out, r) }
 
 func encodeJSON[T any](out *bytes.Buffer, value T) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(withoutControls{out})
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	// JSON leaves C1 controls and direction marks raw, and a terminal may act on them.
-	out.Grow(encoded.Len())
-	for _, r := range encoded.String() {
+	return encoder.Encode(value)
+}
+
+// withoutControls escapes the C1 controls and direction marks that JSON leaves raw, as a terminal may act on them.
+type withoutControls struct{ out *bytes.Buffer }
+
+func (w withoutControls) Write(encoded []byte) (int, error) {
+	w.out.Grow(len(encoded))
+	for rest := encoded; len(rest) > 0; {
+		r, size := utf8.DecodeRune(rest)
 		if r != '\n' && printable.IsControl(r) {
-			fmt.Fprintf(out, `\u%04x`, r)
+			fmt.Fprintf(w.out, `\u%04x`, r)
 		} else {
-			out.WriteRune(r)
+			w.out.Write(rest[:size])
 		}
+		rest = rest[size:]
 	}
-	return nil
+	return len(encoded), nil
 }
 
 // writePatch writes one patch, as two against the same text need not apply together.

@@ -110,7 +110,7 @@ func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
 	}
 	result := sarifResult{
 		RuleID: f.Rule, Level: map[analyzers.Severity]string{analyzers.Error: "error", analyzers.Warning: "warning", analyzers.Info: "note"}[f.Severity],
-		Message:       sarifText{sarifEscapes.Replace(name + ": " + f.Summary + " " + joinKnown("\n", f.Fix, f.Snippet))},
+		Message:       sarifText{sarifEscapes.Replace(name + ": " + f.Summary + " " + joinKnown("\n", f.Fix, f.Snippet, stepsAsText(f)))},
 		Fingerprints:  map[string]string{"eksjoinDoctor/v1": f.Fingerprint},
 		BaselineState: map[string]string{"new": "new", "standing": "unchanged"}[f.Baseline],
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -76,6 +77,8 @@ func (a *auditCommand) run(cmd *cobra.Command) error {
 	}
 	options := a.account.options
 	options.Progress = a.sharing.progress(cmd)
+	// An audit waits on rate limits, so it has the time to collect garbage sooner, in less memory.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	// The empty report dates the audit by its start.
 	parts := []*analyzers.Report{analyzers.Analyze(&evidence.Snapshot{Purpose: evidence.Audit, TakenAt: time.Now().UTC()})}
 	ctx, stop := interruptible(cmd, a.account.timeout)

@@ -41,6 +41,8 @@ func omitUserData(group *evidence.Group) (found bool) {
 }
 
 func omitLogs(group *evidence.Group) (found bool) {
+	found = len(group.ControllerErrors) > 0
+	group.ControllerErrors = nil
 	for i := range group.Instances.Value {
 		instance := &group.Instances.Value[i]
 		found = found || len(instance.Logs) > 0
