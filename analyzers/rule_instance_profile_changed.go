@@ -2,9 +2,9 @@ package analyzers
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
 
@@ -52,14 +52,11 @@ func checkProfileIsKept(p *pass) {
 	p.report(f)
 }
 
-// karpenterProfile matches the profiles that Karpenter makes: the cluster's name and a hash.
-var karpenterProfile = regexp.MustCompile(`_\d{6,}$`)
-
 // profileSource is the template that gave the instance its profile, or nil.
 func profileSource(p *pass) *evidence.Template {
 	// A class keeps no versions, so only a profile that Karpenter cannot have made is known not to be an earlier one.
 	if class := p.group.Next; p.group.Kind.IsKarpenter() && class != nil {
-		if karpenterProfile.MatchString(class.Profile.Value) && !karpenterProfile.MatchString(p.instance.Profile.Value) {
+		if awsname.IsKarpenterProfile(class.Profile.Value) && !awsname.IsKarpenterProfile(p.instance.Profile.Value) {
 			return class
 		}
 		return nil

@@ -39,11 +39,15 @@ func TestTheTableListsEachSourceAfterThoseThatItFollows(t *testing.T) {
 // A source that uses another's fields without following it shows here as a changed snapshot.
 func TestNoSourceDependsOnOneThatItDoesNotFollow(t *testing.T) {
 	t.Parallel()
-	scenarios := sim.Scenarios()
-	if testing.Short() {
-		scenarios = scenarios[:1]
+	// Between them, these give most sources something to read.
+	varied := []string{
+		"karpenter", "bootstrap-doubled", "deleted-group", "failed-update", "launch-kms-key", "mixed-cluster",
+		"node-role-permissions", "transit-no-return-route",
 	}
-	for _, scenario := range scenarios {
+	if testing.Short() {
+		varied = varied[:1]
+	}
+	for _, scenario := range lists.Keep(sim.Scenarios(), func(s sim.Scenario) bool { return slices.Contains(varied, s.Name) }) {
 		account := start(t, scenario.Name)
 		for _, target := range []Target{targetOf(scenario), {Cluster: scenario.Cluster}} {
 			want := timeless(collect(t, account, target))

@@ -43,7 +43,7 @@ With no group or instance, it reads every group's configuration, and the logs of
 those with a node missing. Unless --no-ssm is given, it runs a fixed, read-only
 script on a few instances, which it names first. Ctrl-C reports what was read.`,
 		Example: `  eksjoin-doctor diagnose --cluster prod --nodegroup app
-  eksjoin-doctor diagnose ip-10-0-64-17.us-west-2.compute.internal
+  eksjoin-doctor diagnose i-0a1b2c3d4e5f60001
   eksjoin-doctor diagnose --cluster prod --asg batch --no-ssm
   eksjoin-doctor diagnose --cluster prod --nodegroup app --bundle ticket.zip
   eksjoin-doctor diagnose --cluster prod --nodepool default --watch`,

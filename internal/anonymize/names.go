@@ -21,11 +21,13 @@ const (
 	cluster  category = "cluster%d"
 	group    category = "group%d"
 	role     category = "role%d"
-	other    category = "name%d"
-	host     category = "host%d"
+	// poolProfile keeps the shape by which Karpenter's own profiles are known.
+	poolProfile category = "profile_%06d"
+	other       category = "name%d"
+	host        category = "host%d"
 )
 
-var categories = []category{account, endpoint, cluster, group, role, other, host}
+var categories = []category{account, endpoint, cluster, group, poolProfile, role, other, host}
 
 const nameInText = `["']?([A-Za-z0-9][\w-]*)(?:["'\s,;\\]|$)`
 
@@ -78,7 +80,12 @@ func collect(snapshot *evidence.Snapshot) map[category][]string {
 		}
 		add(account, c.Account)
 		add(cluster, c.Name)
-		add(role, slices.Sorted(maps.Keys(c.Profiles))...)
+		for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
+			if awsname.IsKarpenterProfile(name) {
+				add(poolProfile, name)
+			}
+			add(role, name)
+		}
 		add(other, slices.Sorted(maps.Keys(c.KeyPairs))...)
 		for _, id := range slices.Sorted(maps.Keys(c.Images)) {
 			if !c.Images[id].EKSOptimized.Known {
