@@ -171,7 +171,7 @@ var _ = addExamples("dns-resolution",
 			a.scaledToZero()
 			a.names(ec2Zone(evidence.Answer{}))
 		},
-		want: want("error dns-resolution"), says: want("Add the missing record to the hosted zone Z1"),
+		want: want("error dns-resolution"), says: want("Add a record for ec2 to the hosted zone Z1"),
 	},
 	accountExample{name: "zone-leads-to-a-peer-ok", change: func(a *account) {
 		a.scaledToZero()
@@ -345,4 +345,24 @@ var _ = addExamples("no-egress-route",
 		a.openACLsToIPv6()
 		a.defaultRoute(evidence.Route{CIDR: cidrs("::/0")[0], Target: "eigw-1"})
 	}},
+)
+
+func noIPv6Address(asks bool) func(*account) {
+	return func(a *account) {
+		a.dualStack()
+		a.openACLsToIPv6()
+		a.managed("ACTIVE")
+		a.group.Kind = evidence.Managed
+		a.userData("")
+		a.vpc.Subnets.Value[0].AssignsIPv6 = false
+		a.template.AsksIPv6 = asks
+	}
+}
+
+var _ = addExamples("launch-template-invalid",
+	accountExample{
+		name: "subnet-assigns-no-ipv6-address", change: noIPv6Address(false),
+		want: want("error launch-template-invalid"), says: want("--assign-ipv6-address-on-creation"),
+	},
+	accountExample{name: "template-asks-for-an-ipv6-address-ok", change: noIPv6Address(true)},
 )

@@ -15,7 +15,22 @@ func (a *account) eniConfigs(names ...string) {
 func (a *account) noOIDCProvider() {
 	a.cluster.Kubernetes.CNIOwnRole = evidence.Known(true)
 	a.cluster.Kubernetes.CNIRoleSource = evidence.WebIdentity
-	a.cluster.Kubernetes.IssuerWithoutProvider = "https://oidc.eks.us-west-2.amazonaws.com/id/AB12"
+	a.cluster.Kubernetes.Issuer = ownIssuer
+	a.cluster.Kubernetes.LacksProvider = true
+}
+
+const (
+	ownIssuer = "oidc.eks.us-west-2.amazonaws.com/id/AB12"
+	cniRole   = "arn:aws:iam::111122223333:role/prod-cni"
+)
+
+// cniRole gives aws-node a role of its own, and makes it crash.
+func (a *account) cniRole(role evidence.Role) {
+	a.notReady(crashingCNI)
+	a.noOIDCProvider()
+	a.cluster.Kubernetes.LacksProvider = false
+	a.cluster.Kubernetes.CNIRole = cniRole
+	a.cluster.Roles[cniRole] = role
 }
 
 func (a *account) refusePod(message string) {
@@ -62,6 +77,26 @@ var _ = addExamples("cni-not-ready",
 			a.logsOf("aws-node", "Initialization failure: ipamd: instance type z9.large is not in the limits table")
 		},
 		want: want("error cni-not-ready"), says: want("z9.large"),
+	},
+	accountExample{
+		name: "its-role-trusts-another-cluster", change: func(a *account) {
+			a.cniRole(evidence.Role{TrustedIssuers: evidence.Known([]string{"oidc.eks.us-west-2.amazonaws.com/id/CD34"})})
+		},
+		want: want("error cni-not-ready"), says: want("Name " + ownIssuer + " in the trust policy of prod-cni"),
+	},
+	accountExample{
+		name: "its-role-trusts-this-cluster", change: func(a *account) {
+			a.cniRole(evidence.Role{TrustedIssuers: evidence.Known([]string{ownIssuer})})
+		},
+		want: want("error cni-not-ready"), says: want("Read the log of the pod"),
+	},
+	accountExample{
+		name: "no-pod-identity-agent", change: func(a *account) {
+			a.notReady(crashingCNI)
+			a.cluster.Kubernetes.CNIOwnRole = evidence.Known(true)
+			a.cluster.Kubernetes.CNIRoleSource = evidence.PodIdentity
+		},
+		want: want("error cni-not-ready"), says: want("--addon-name eks-pod-identity-agent"),
 	},
 	accountExample{
 		name: "a-quota-refuses-the-pod", change: func(a *account) {
@@ -131,5 +166,49 @@ var _ = addExamples("launch-not-permitted",
 		name:   "only-the-log-has-the-denial",
 		change: launchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
 		want:   want("error launch-not-permitted"),
+	},
+)
+
+var _ = addExamples("launch-not-permitted",
+	accountExample{
+		name: "the-log-names-the-call-behind-a-failed-check", change: func(a *account) {
+			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "False", "RunInstancesAuthCheckFailed"))
+			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled",
+				"User: arn:aws:sts::111122223333:assumed-role/karpenter/1 is not authorized to perform: iam:PassRole")
+		},
+		want: want("error launch-not-permitted"), says: want("iam:PassRole"),
+	},
+	accountExample{
+		name:   "no-spot-role-is-no-lack-of-capacity",
+		change: launchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
+		want:   want("error launch-not-permitted"),
+	},
+)
+
+var _ = addExamples("node-role-permissions",
+	accountExample{
+		name: "a-policy-of-aws-nodes-own-role-denies", change: func(a *account) {
+			const action = "ec2:DescribeNetworkInterfaces"
+			a.cniRole(evidence.Role{
+				Decisions: map[string]evidence.Decision{action: evidence.ExplicitDeny},
+				DeniedBy:  map[string]string{action: "quarantine"},
+			})
+			a.logsOf("aws-node", "User: arn:aws:sts::111122223333:assumed-role/prod-cni/1 is not authorized to perform: "+
+				action+" with an explicit deny in an identity-based policy")
+		},
+		want: want("error node-role-permissions", "error cni-not-ready consequence"),
+		says: want("the policy quarantine of the role prod-cni"),
+	},
+)
+
+var _ = addExamples("image-pull-failed",
+	accountExample{
+		name: "an-endpoint-may-refuse-the-pull", change: func(a *account) {
+			a.endpointPolicy("ecr.dkr", "ecr:BatchGetImage", evidence.Undecided)
+			a.notReady(evidence.Pod{Name: "aws-node-x", Reason: "ErrImagePull", Message: "unexpected status from HEAD " +
+				"request to https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1: 403 Forbidden"})
+		},
+		want: want("error image-pull-failed", "error cni-not-ready consequence"),
+		says: want("may pull images already", "vpce-ecr.dkr"),
 	},
 )

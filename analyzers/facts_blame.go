@@ -64,9 +64,9 @@ func onNodeRole(actions ...string) func(*pass) evidence.Lookup {
 func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 	switch hop.Obstacle {
 	case netpath.GroupInbound:
-		return byAction(hop.Resource, "ec2:RevokeSecurityGroupIngress", "ec2:ModifySecurityGroupRules")
+		return blameGroups(hop, "ec2:RevokeSecurityGroupIngress")
 	case netpath.GroupOutbound:
-		return byAction(hop.Resource, "ec2:RevokeSecurityGroupEgress", "ec2:ModifySecurityGroupRules")
+		return blameGroups(hop, "ec2:RevokeSecurityGroupEgress")
 	case netpath.ACLInbound, netpath.ACLOutbound:
 		return byResource(hop.Resource, aclChanges...)
 	case netpath.NoRoute, netpath.DeadRoute, netpath.NoReturnRoute:
@@ -87,6 +87,10 @@ func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 		return byAction(p.cluster.Name, "eks:UpdateClusterConfig")
 	}
 	return evidence.Lookup{}
+}
+
+func blameGroups(hop netpath.Hop, revocation string) evidence.Lookup {
+	return evidence.Lookup{Actions: []string{revocation, "ec2:ModifySecurityGroupRules"}, Resources: hop.Groups}
 }
 
 // blameTemplate names the call that made the user's version of the template. Its time tells it from the others.

@@ -10,7 +10,7 @@ import (
 
 // cniReason is one thing that keeps the network plugin from coming up. A node may have several at once.
 type cniReason struct {
-	// because ends the sentence "The network plugin cannot start, because …".
+	// because is a sentence that can follow that word.
 	because  string
 	evidence []Evidence
 	fix      string
@@ -20,7 +20,12 @@ type cniReason struct {
 
 // accountReasons returns those that the cluster's own configuration shows, for any node that needs the plugin.
 func accountReasons(p *pass) []cniReason {
-	return slices.Concat(missingAddons(p), missingENIConfigs(p), missingOIDCProvider(p))
+	return append(missingAddons(p), missingPrerequisites(p)...)
+}
+
+// missingPrerequisites returns what aws-node's own settings need, and the cluster lacks.
+func missingPrerequisites(p *pass) []cniReason {
+	return slices.Concat(missingENIConfigs(p), missingOIDCProvider(p), missingTrust(p), missingIdentityAgent(p))
 }
 
 // missingAddons names them all, as aws-node reaches the API server through kube-proxy.
@@ -75,15 +80,15 @@ func missingENIConfigs(p *pass) []cniReason {
 	}
 	cited := field("DaemonSet kube-system/aws-node", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "true")
 	return []cniReason{{
-		because:  "it uses custom networking, and there is no ENIConfig named " + list(zones),
+		because:  "aws-node uses custom networking, and there is no ENIConfig named " + list(zones),
 		evidence: []Evidence{cited.noted("each node needs the ENIConfig that is named after its zone")},
 		fix:      "Create an ENIConfig named " + list(zones) + ", with a subnet of that zone for the pods.",
 	}}
 }
 
 func missingOIDCProvider(p *pass) []cniReason {
-	issuer := p.cluster.Kubernetes.IssuerWithoutProvider
-	if issuer == "" || cniRoleSource(p) != evidence.WebIdentity {
+	issuer := "https://" + p.cluster.Kubernetes.Issuer
+	if !p.cluster.Kubernetes.LacksProvider || cniRoleSource(p) != evidence.WebIdentity {
 		return nil
 	}
 	return []cniReason{{
@@ -92,6 +97,51 @@ func missingOIDCProvider(p *pass) []cniReason {
 		fix:      "Create the IAM OIDC provider for the cluster's issuer.",
 		commands: []string{p.aws("iam", "create-open-id-connect-provider", "--url", issuer, "--client-id-list", "sts.amazonaws.com")},
 		blames:   byAction(nameOf(issuer), "iam:DeleteOpenIDConnectProvider"),
+	}}
+}
+
+// missingTrust finds a role that is gone, or that trusts only other clusters, as one copied from them does.
+func missingTrust(p *pass) []cniReason {
+	shown := &p.cluster.Kubernetes
+	role, name := p.cluster.Roles[shown.CNIRole], nameOf(shown.CNIRole)
+	issuers, known := role.TrustedIssuers.Get()
+	switch {
+	case shown.CNIRole == "" || cniRoleSource(p) != evidence.WebIdentity:
+		return nil
+	case role.Gone:
+		return []cniReason{{
+			because:  "aws-node's own role, " + name + ", does not exist",
+			evidence: []Evidence{field("iam:GetRole", shown.CNIRole, "NoSuchEntity")},
+			fix:      "Create the role " + name + " again, with AmazonEKS_CNI_Policy and trust in the cluster's OIDC provider.",
+			blames:   byAction(name, "iam:DeleteRole"),
+		}}
+	case !known || slices.Contains(issuers, shown.Issuer):
+		return nil
+	}
+	cited := field("trust policy of "+name, "Principal.Federated", "["+strings.Join(issuers, ", ")+"]")
+	return []cniReason{{
+		because:  "aws-node's own role, " + name + ", does not trust this cluster's OIDC provider",
+		evidence: []Evidence{cited.noted("it lacks " + shown.Issuer)},
+		fix:      "Name " + shown.Issuer + " in the trust policy of " + name + ", in both its principal and its condition.",
+		blames:   byAction(name, "iam:UpdateAssumeRolePolicy"),
+	}}
+}
+
+func missingIdentityAgent(p *pass) []cniReason {
+	sets, read := p.cluster.Kubernetes.DaemonSets.Get()
+	isAgent := func(name string) bool { return strings.Contains(name, "pod-identity-agent") }
+	if !read || cniRoleSource(p) != evidence.PodIdentity || slices.ContainsFunc(sets, isAgent) {
+		return nil
+	}
+	if hasReadyLinuxNode(p.cluster, pluginRunsInPod) {
+		return nil // it is in another namespace
+	}
+	return []cniReason{{
+		because:  "aws-node gets its role through Pod Identity, and kube-system has no " + podIdentityAgent,
+		evidence: []Evidence{field("kube-system", "DaemonSets", strings.Join(sets, ", "))},
+		fix:      "Install the add-on " + podIdentityAgent + ".",
+		commands: []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", podIdentityAgent)},
+		blames:   byAction(podIdentityAgent, "eks:DeleteAddon"),
 	}}
 }
 
@@ -135,10 +185,13 @@ func (f *fault) explain(reasons []cniReason) {
 		fixes = append(fixes, reason.fix)
 		f.evidence = append(f.evidence, reason.evidence...)
 		f.commands = append(f.commands, reason.commands...)
+		if reason.commands == nil && len(reasons) > 1 {
+			f.byHand = append(f.byHand, reason.fix)
+		}
 		if len(f.blames.Resources) == 0 {
 			f.blames = reason.blames
 		}
 	}
-	f.summary = "The nodes stay NotReady, with no network plugin, because " + strings.Join(causes, ", and because ") + "."
+	f.summary = "The nodes have no network plugin and stay NotReady, because " + strings.Join(causes, ". Also, ") + "."
 	f.fix = strings.Join(fixes, " ")
 }

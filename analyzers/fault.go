@@ -58,6 +58,8 @@ type fault struct {
 	// fix starts with a verb. Left empty, it is the rule's own. Any further lines are a snippet.
 	fix      string
 	commands []string
+	// byHand holds the parts of the fix that its commands leave out.
+	byHand []string
 	// recovery, left empty, is replacement for the stages that run once, at first boot.
 	recovery recovery
 	patch    string

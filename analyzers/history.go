@@ -152,7 +152,7 @@ func (a *analysis) timeline() []Event {
 		}
 	}
 	for _, change := range a.answers(a.lookup()) {
-		add(change.At, actorName(change.By)+" called "+change.Action+" on "+change.Resources[0], false)
+		add(change.At, actorName(change.By)+" called "+change.Action+" on "+list(change.Resources), false)
 	}
 	if len(a.instances) > 0 {
 		slices.MaxFunc(a.instances, func(a, b *pass) int {

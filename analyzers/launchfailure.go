@@ -56,6 +56,12 @@ func (p *pass) launchFailures() []statement {
 	for _, c := range loggedLaunchFailures(p) {
 		said = append(said, statement{cited: citeControllerError(c), text: c.Message, stopsAll: true})
 	}
+	// A class that is not Ready abridges the denial that the log gives in full.
+	for _, c := range p.group.ControllerErrors {
+		if c.Type == "Reconciled" && launchDenial.MatchString(c.Message) && len(poolStoppers(p.group.Conditions)) > 0 {
+			said = append(said, statement{cited: citeControllerError(c), text: c.Message, stopsAll: true})
+		}
+	}
 	return append(said, p.capacityErrors()...)
 }
 
@@ -137,7 +143,8 @@ func (p *pass) reportLaunchFailure(kinds ...launchFailure) bool {
 	}
 	for _, said := range p.launchFailures() {
 		for _, kind := range kinds {
-			if kind.match.MatchString(said.text) {
+			// Karpenter reports a missing Spot role along with a lack of capacity, which follows from it.
+			if kind.match.MatchString(said.text) && !noSpotRole.MatchString(said.text) {
 				p.report(p.launchFault(said, kind))
 				return true
 			}

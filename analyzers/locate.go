@@ -16,10 +16,12 @@ import (
 // locate replaces the general fix for a logged error with one that fits what was read of the account.
 // A log says that a call failed. The account says where, and what is in order already.
 func locate(p *pass, f *fault) {
-	if len(f.logLines) == 0 {
-		return
+	if len(f.logLines) > 0 {
+		locateLine(p, f, f.logLines[0])
 	}
-	line := f.logLines[0]
+}
+
+func locateLine(p *pass, f *fault, line *logs.Entry) {
 	switch cause := line.Cause; {
 	case cause.Kind&(errkind.NoConnection|errkind.NoSuchHost) != 0:
 		locateOnPath(p, f, destinationOf(cause), cause.Kind)
@@ -27,9 +29,9 @@ func locate(p *pass, f *fault) {
 		locateDenial(p, f, line, cause.Action)
 	case isRefusedPull(cause):
 		locateRefusedPull(p, f, line)
-	case f.rule.id == "aws-api-unreachable":
+	case p.rule.id == "aws-api-unreachable":
 		locateOnPath(p, f, "ec2", errkind.TimedOut) // its lines that name no error are all about EC2
-	case f.rule.id == "node-role-permissions":
+	case p.rule.id == "node-role-permissions":
 		locateDenial(p, f, line, namedAction.FindString(line.Message))
 	}
 }
@@ -103,18 +105,29 @@ func allowInEndpoint(p *pass, endpoint netpath.Hop, service string) string {
 		// ECR signs the request for a layer itself, so a condition on the caller's account fails.
 		calls += " on " + p.arn("s3:::"+awsname.LayerBucket(p.cluster.Region)+"/*") + ", for any principal,"
 	}
+	if service == "ecr.dkr" {
+		calls += " on the repositories of the system images, which for EKS's own are in an account of AWS's,"
+	}
 	return "Allow " + calls + " in the policy of the VPC endpoint " + endpoint.Resource +
 		". The role's own policies cannot override it."
 }
 
-// limitingEndpoint returns the endpoint on the way to a service whose policy denies a call of the node's, or may.
-func limitingEndpoint(p *pass, service string) (netpath.Hop, bool) {
+// endpointOf returns the VPC endpoint on the way to a service, and whether its policy denies a call of
+// the node's, or may.
+func endpointOf(p *pass, service string) (endpoint netpath.Hop, limits bool) {
 	path, _ := pathTo(p, service)
-	at := slices.IndexFunc(path.Hops, func(hop netpath.Hop) bool { return len(hop.Actions) > 0 })
-	if at < 0 {
-		return netpath.Hop{}, false
+	for _, hop := range path.Hops {
+		if strings.HasPrefix(hop.Resource, "vpce-") {
+			return hop, len(hop.Actions) > 0
+		}
 	}
-	return path.Hops[at], true
+	return netpath.Hop{}, false
+}
+
+// blameEndpoint sends a fault's fix to a VPC endpoint's policy.
+func blameEndpoint(p *pass, f *fault, lead string, endpoint netpath.Hop, service string) {
+	f.fix = lead + allowInEndpoint(p, endpoint, service)
+	f.blames = byAction(endpoint.Resource, "ec2:ModifyVpcEndpoint")
 }
 
 func serviceOfAction(action string) string {
@@ -131,56 +144,76 @@ func serviceOfAction(action string) string {
 // locateDenial says which policy denies a call, where the error does not.
 func locateDenial(p *pass, f *fault, line *logs.Entry, action string) {
 	stated := line.Cause.Policy
-	endpoint, limited := limitingEndpoint(p, serviceOfAction(action))
-	if stated.Kind == errkind.EndpointPolicy && limited {
-		endpoint.Actions = []string{action}
-		f.fix = allowInEndpoint(p, endpoint, "")
+	endpoint, limited := endpointOf(p, serviceOfAction(action))
+	endpoint.Actions = []string{action}
+	if stated.Kind == errkind.EndpointPolicy && endpoint.Resource != "" {
+		blameEndpoint(p, f, "", endpoint, "")
 	}
-	namesOtherPolicy := stated.Explicit || (stated.Kind != "" && stated.Kind != errkind.IdentityPolicy)
-	if namesOtherPolicy || !isNodeRolesCall(p, line) {
+	if untrusted := missingTrust(p); action == "sts:AssumeRoleWithWebIdentity" && len(untrusted) > 0 {
+		f.fix = untrusted[0].fix
+		f.blames = untrusted[0].blames
+		f.evidence = slices.Concat(f.evidence, untrusted[0].evidence)
 		return
 	}
-	role := nameOf(p.launch.role)
-	switch decision := p.cluster.Roles[p.launch.role].Decisions[action]; {
+	arn := callerOf(p, line)
+	if arn == "" || (stated.Kind != "" && stated.Kind != errkind.IdentityPolicy) {
+		return
+	}
+	role := nameOf(arn)
+	switch decision := p.cluster.Roles[arn].Decisions[action]; {
+	case decision == evidence.BoundaryDeny, decision == evidence.ExplicitDeny:
+		f.fix = liftDenial(p, arn, action)
+	case stated.Explicit:
+		f.fix = "Remove the Deny statement for " + action + " from the policies of the role " + role + "."
 	case decision == evidence.Allowed && stated.Kind == errkind.IdentityPolicy:
 		f.fix = "Grant nothing: the role " + role + " allows " + action + " now, and did not when this was logged."
 	case decision == evidence.Allowed && limited:
-		endpoint.Actions = []string{action}
-		f.fix = "The role " + role + " allows this already. " + allowInEndpoint(p, endpoint, "")
+		blameEndpoint(p, f, "The role "+role+" allows this already. ", endpoint, "")
 	case decision == evidence.Allowed:
 		f.fix = "The role " + role + " allows " + action + " already. Find the denied call in CloudTrail: its error " +
 			"names the policy, such as a service control policy with a condition."
 	case decision == evidence.OrganizationDeny:
 		f.fix = "Ask the owner of your AWS Organization to allow " + action + " in the service control policy. " +
 			"The role's own policies cannot override it."
-	case decision == evidence.BoundaryDeny, decision == evidence.ExplicitDeny:
-		f.fix = liftDenial(p, action)
+	case decision == evidence.ImplicitDeny && arn != p.launch.role:
+		f.fix += " That role is " + role + "."
+	}
+	if len(f.blames.Resources) == 0 && arn != p.launch.role {
+		f.blames = blameRole(p, arn)
 	}
 }
 
-// isNodeRolesCall is false for aws-node with a role of its own, and for a call that names another role.
-func isNodeRolesCall(p *pass, line *logs.Entry) bool {
+// callerOf returns the ARN of the role that made a call: the node's or aws-node's own. It is empty for any other.
+func callerOf(p *pass, line *logs.Entry) string {
+	shown := &p.cluster.Kubernetes
 	if _, caller, named := strings.Cut(line.Message, ":assumed-role/"); named {
-		return strings.HasPrefix(caller, nameOf(p.launch.role)+"/")
+		for _, arn := range []string{p.launch.role, shown.CNIRole} {
+			if strings.HasPrefix(caller, nameOf(arn)+"/") {
+				return arn
+			}
+		}
+		return ""
 	}
-	own, known := p.cluster.Kubernetes.CNIOwnRole.Get()
-	return line.Speaker != logs.Plugin || (known && !own)
+	if own, known := shown.CNIOwnRole.Get(); line.Speaker == logs.Plugin && (own || !known) {
+		return shown.CNIRole
+	}
+	return p.launch.role
 }
 
-// liftDenial is the fix for an action that a Deny statement or a permissions boundary keeps from the node role.
-func liftDenial(p *pass, action string, more ...string) string {
-	role := p.cluster.Roles[p.launch.role]
+// liftDenial is the fix for actions that a Deny statement or a permissions boundary keeps from a role.
+func liftDenial(p *pass, arn, action string, more ...string) string {
+	role := p.cluster.Roles[arn]
 	actions := list(append([]string{action}, more...))
 	if role.Decisions[action] == evidence.BoundaryDeny {
 		boundary := cmp.Or(nameOf(role.Boundary), "the policy")
-		return "Allow " + actions + " in " + boundary + ", the permissions boundary of " + nameOf(p.launch.role) +
+		return "Allow " + actions + " in " + boundary + ", the permissions boundary of " + nameOf(arn) +
 			". The role's own policies cannot override it."
 	}
 	policy := "the policy"
 	if name := role.DeniedBy[action]; name != "" {
 		policy += " " + name
 	}
-	return "Remove the Deny statement for " + actions + " from " + policy + " of the role " + nameOf(p.launch.role) + "."
+	return "Remove the Deny statement for " + actions + " from " + policy + " of the role " + nameOf(arn) + "."
 }
 
 func isRefusedPull(cause errkind.Cause) bool {
@@ -197,12 +230,12 @@ func locateRefusedPull(p *pass, f *fault, line *logs.Entry) {
 	if line.Cause.Service == "S3" || strings.Contains(line.Message, "/blobs/") {
 		services = []string{"s3", "ecr.dkr"}
 	}
-	f.fix = "The role " + nameOf(p.launch.role) + " may pull images already. "
+	lead := "The role " + nameOf(p.launch.role) + " may pull images already. "
 	for _, service := range services {
-		if endpoint, limited := limitingEndpoint(p, service); limited {
-			f.fix += allowInEndpoint(p, endpoint, service)
+		if endpoint, limited := endpointOf(p, service); limited {
+			blameEndpoint(p, f, lead, endpoint, service)
 			return
 		}
 	}
-	f.fix += "Check the repository's policy, and that the registry is the one for this region."
+	f.fix = lead + "Check the repository's policy, and that the registry is the one for this region."
 }

@@ -24,6 +24,12 @@ type call struct {
 // noteCall records which resource a command of the AWS CLI changes, so that no rule has to name it twice.
 func (s *shared) noteCall(line string, words []string) {
 	op, known := operations[words[2]]
+	// An operation that can change several settings has a row for each flag.
+	for _, word := range words[3:] {
+		if byFlag, has := operations[words[2]+" "+word]; has {
+			op, known = byFlag, true
+		}
+	}
 	if !known {
 		return
 	}

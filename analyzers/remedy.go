@@ -79,6 +79,9 @@ func networkRemedy(cause errkind.Cause) string {
 		return proxyFix
 	case cause.Peer == errkind.Metadata:
 		return metadataFix
+	case cause.Host == "169.254.170.23", cause.Host == "fd00:ec2::23":
+		return "Check that the add-on " + podIdentityAgent + " runs on the node, because that address is its own. " +
+			"If the node uses a proxy, add the address to NO_PROXY."
 	case cause.Peer == errkind.Runtime:
 		return runtimeFix
 	case cause.Kind == errkind.NoSuchHost && cause.Peer == 0:

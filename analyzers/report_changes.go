@@ -179,7 +179,7 @@ func (a *analysis) tell(change evidence.Change) string {
 		actor += ", through " + change.By.Service + ","
 	}
 	told := fmt.Sprintf("%s called %s on %s at %s", strings.ToUpper(actor[:1])+actor[1:], change.Action,
-		change.Resources[0], change.At.UTC().Format(minuteUTC))
+		list(change.Resources), change.At.UTC().Format(minuteUTC))
 	switch failed := a.firstFailure(); {
 	case failed.IsZero():
 		return told + "."

@@ -265,7 +265,7 @@ func checkCNI(p *pass) {
 // checkNextCNI reports what the next node's plugin will lack. Ready nodes may be older than the loss, or
 // may name another ENIConfig, so they only lower it.
 func checkNextCNI(p *pass) {
-	reasons := slices.Concat(missingENIConfigs(p), missingOIDCProvider(p))
+	reasons := missingPrerequisites(p)
 	if len(reasons) == 0 {
 		return
 	}

@@ -102,9 +102,10 @@ func checkZones(p *pass) {
 		return
 	}
 	for _, b := range p.blocks() {
-		orRemove := ", or remove " + p.cluster.VPC.ID + " from the zone so that AWS's own answer is used."
+		orRemove := ". To use AWS's own answer instead, delete the zone or, if other VPCs use it, remove " +
+			p.cluster.VPC.ID + " from it."
 		if b.Obstacle == netpath.NoRecord {
-			p.reportBlock(b, "Add the missing record to the hosted zone "+b.Resource+orRemove)
+			p.reportBlock(b, "Add a record for "+list(b.cutOff)+" to the hosted zone "+b.Resource+orRemove)
 		}
 		if b.Obstacle == netpath.StaleRecord {
 			p.reportBlock(b, "Point the record in the hosted zone "+b.Resource+" at a VPC endpoint that the nodes reach"+orRemove)

@@ -134,11 +134,13 @@ func checkImagePulls(p *pass) {
 	for _, pod := range node.Pods.Value {
 		if slices.Contains([]string{"ImagePullBackOff", "ErrImagePull", "InvalidImageName"}, pod.Reason) {
 			said := cmp.Or(pod.Warning, pod.Message)
-			p.report(fault{
+			f := fault{
 				confidence: confirmed, effect: blocksReady, summary: "The node cannot pull its system images, so it stays NotReady.",
 				evidence: []Evidence{field("pod kube-system/"+pod.Name, pod.Reason, said).from(pod.From)},
 				fix:      remedy(errkind.Of(said)),
-			})
+			}
+			locateLine(p, &f, &logs.Entry{Speaker: logs.Kubelet, Message: said, Cause: errkind.Of(said)})
+			p.report(f)
 			return
 		}
 	}

@@ -34,7 +34,7 @@ var capacityFailures = []launchFailure{
 	{
 		regexp.MustCompile(`do not have sufficient|no Spot capacity|Insufficient(?:Instance|Host|Reserved\w*)?Capacity\w*|UnfulfillableCapacity|SpotMaxPriceTooLow|lower than the minimum required Spot`),
 		"EC2 has no capacity for the group's instance types in its zones.",
-		"Give the group more instance types or zones. Auto Scaling keeps trying meanwhile.",
+		"Give the group more instance types or zones. The launch is tried again meanwhile.",
 	},
 }
 

@@ -45,7 +45,7 @@ func checkLaunchPermitted(p *pass) {
 			continue
 		}
 		// Karpenter's conditions abridge the denial that its events give in full.
-		if detail := detailOf(denialIn(said.text)); detail > mostDetail {
+		if detail := detailOf(denialIn(said.text)); detail > mostDetail || (detail == mostDetail && said.cited.Line > 0 && deniedUser.MatchString(said.text)) {
 			f := p.launchFault(said, kind)
 			best = &f
 			mostDetail = detail

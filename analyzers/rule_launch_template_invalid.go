@@ -40,9 +40,11 @@ var _ = register(rule{
 	title: "The launch template, or something that it names, is gone or rejected",
 	explain: "A template is checked when it is launched, not when what it names is deleted, so a group can run for months and fail " +
 		"at its next scale-out. AWS makes Windows AMIs private after four months.",
-	fix:   "Correct the setting" + newVersionFix,
-	links: []string{userGuide("launch-templates"), "https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-launch-template.html"},
+	fix:      "Correct the setting" + newVersionFix,
+	links:    []string{userGuide("launch-templates"), "https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-launch-template.html"},
+	symptoms: []string{"bootstrap-failed", "cni-not-ready"},
 	check: func(p *pass) {
+		checkIPv6Assignment(p)
 		if !p.isNext() {
 			return
 		}
@@ -136,6 +138,31 @@ func checkOverrideImagesExist(p *pass) {
 				"because the AMI " + override.Image + " does not exist.",
 			evidence: []Evidence{citeOverride(p, override.Image).noted("not found")},
 			fix:      "Name a current AMI in the override, in the group's mixed instances policy.",
+		})
+	}
+}
+
+// checkIPv6Assignment finds a subnet of an IPv6 cluster in which nodes get no IPv6 address. Karpenter asks for one itself.
+func checkIPv6Assignment(p *pass) {
+	if !p.cluster.IsIPv6() || p.template == nil || p.template.AsksIPv6 || !p.template.UserData.Known || isPool(p.group) {
+		return
+	}
+	for _, id := range p.launch.subnets {
+		subnet, _ := netpath.FindSubnet(&p.cluster.VPC, id)
+		if !subnet.IPv6.IsValid() || subnet.AssignsIPv6 {
+			continue
+		}
+		sure := predicted
+		if len(p.twins) > 0 {
+			sure = possible
+		}
+		p.report(fault{
+			key: "ipv6", confidence: sure, effect: blocksReady, recovery: needsReplacing, subnet: id,
+			summary:  "The cluster uses IPv6, and the subnet " + id + " gives new instances no IPv6 address.",
+			evidence: []Evidence{field(id, "AssignIpv6AddressOnCreation", "false")},
+			fix:      "Have the nodes' subnets assign IPv6 addresses.",
+			commands: []string{p.aws("ec2", "modify-subnet-attribute", "--subnet-id", id, "--assign-ipv6-address-on-creation")},
+			blames:   byAction(id, "ec2:ModifySubnetAttribute"),
 		})
 	}
 }

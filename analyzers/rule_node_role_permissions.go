@@ -22,7 +22,7 @@ var _ = register(rule{
 		"are checked with IAM's policy simulator, so custom policies count. Unless a log confirms it, a denial by " +
 		"a service control policy is a warning, and one that rests on a condition is not reported.",
 	fix:      "Attach AmazonEKSWorkerNodePolicy and AmazonEC2ContainerRegistryPullOnly to the role, and let ec2.amazonaws.com assume it.",
-	blames:   blameRole,
+	blames:   func(p *pass) evidence.Lookup { return blameRole(p, p.launch.role) },
 	links:    []string{userGuide("create-node-role")},
 	symptoms: []string{"node-unauthorized", "image-pull-failed", "cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed", "aws-api-unreachable"},
 	check:    checkNodeRole,
@@ -247,7 +247,7 @@ func requireActions(p *pass, actions []string, missing grant, f fault) {
 	f.summary = "The role " + name + " may not call " + list(denied) + ", so " + f.summary + "."
 	var steps []string
 	if len(overridden) > 0 {
-		steps = append(steps, liftDenial(p, overridden[0], overridden[1:]...))
+		steps = append(steps, liftDenial(p, p.launch.role, overridden[0], overridden[1:]...))
 	}
 	if len(overridden) < len(denied) {
 		steps = append(steps, missing.fix)
@@ -266,16 +266,16 @@ func (p *pass) attachPolicy(role, policy string) string {
 }
 
 // blameRole names the changes that fit the way in which the role fails.
-func blameRole(p *pass) evidence.Lookup {
-	name, role := nameOf(p.launch.role), p.cluster.Roles[p.launch.role]
+func blameRole(p *pass, arn string) evidence.Lookup {
+	name, role := nameOf(arn), p.cluster.Roles[arn]
 	decisions := slices.Collect(maps.Values(role.Decisions))
 	services, known := role.TrustedServices.Get()
 	switch {
 	case role.Gone:
 		return byAction(name, "iam:DeleteRole")
-	case p.launch.role == "":
+	case arn == "":
 		return byAction(p.launch.profile.Value, "iam:RemoveRoleFromInstanceProfile")
-	case known && !trusts(services, ec2Principals...):
+	case known && arn == p.launch.role && !trusts(services, ec2Principals...):
 		return byAction(name, "iam:UpdateAssumeRolePolicy")
 	case slices.Contains(decisions, evidence.BoundaryDeny):
 		return byAction(name, "iam:PutRolePermissionsBoundary")

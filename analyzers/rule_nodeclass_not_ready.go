@@ -75,13 +75,17 @@ func checkPoolReady(p *pass) {
 	if !p.isNext() || classIsGone {
 		return
 	}
+	if failing := p.cluster.Kubernetes.FailingController; failing != nil && p.group.Kind.IsKarpenter() {
+		reportFailingController(p, *failing)
+		return
+	}
 	stoppers := poolStoppers(p.group.Conditions)
 	if len(stoppers) == 0 {
 		checkPoolRegistration(p)
 		checkPoolLaunches(p)
 		return
 	}
-	if isExplained(p.faults, stoppers) {
+	if isExplained(p.faults, slices.Concat(stoppers, p.group.ControllerErrors)) {
 		return
 	}
 	cause := stoppers[0]
@@ -110,6 +114,23 @@ func checkPoolReady(p *pass) {
 	// Every condition of a new object starts as Unknown.
 	if cause.Status != "False" && isRecent(p.snapshot, cause, reconcileTime) {
 		f.severity = Warning
+	}
+	p.report(f)
+}
+
+// reportFailingController comes before the conditions, which no one keeps up to date any more.
+func reportFailingController(p *pass, pod evidence.Pod) {
+	namespace, name, _ := strings.Cut(pod.Name, "/")
+	f := fault{
+		confidence: confirmed, key: "controller",
+		summary:  "Karpenter's controller is not running, so no pool launches a node.",
+		evidence: []Evidence{field("pod "+pod.Name, "Ready=False", pod.Reason)},
+		fix:      "Find out why the pod does not run: " + command("kubectl", "describe", "pod", "--namespace", namespace, name),
+	}
+	if pod.Warning != "" {
+		f.summary += " Its log says: " + strings.TrimRight(shorten(innermost(pod.Warning)), ". ") + "."
+		f.evidence = append(f.evidence, Evidence{Source: "the log of pod " + pod.Name, Text: pod.Warning})
+		f.fix = cmp.Or(remedy(errkind.Of(pod.Warning)), "Correct what that error names in Karpenter's settings or role.")
 	}
 	p.report(f)
 }
@@ -166,7 +187,9 @@ const reconcileTime = 2 * time.Minute
 func isExplained(faults []*fault, conditions []evidence.Condition) bool {
 	for _, c := range conditions {
 		quoted := citeCondition(c)
-		quotesIt := func(cited Evidence) bool { return cited.Source == quoted.Source && cited.Text == quoted.Text }
+		quotesIt := func(cited Evidence) bool {
+			return cited.Source == quoted.Source && (cited.Text == quoted.Text || cited.Text == c.Message)
+		}
 		for _, f := range faults {
 			if f.severity == Error && slices.ContainsFunc(f.evidence, quotesIt) {
 				return true

@@ -30,7 +30,7 @@ var _ = register(rule{
 				reportMissingClusterGroup(p, b, own)
 				continue
 			}
-			if lacksOwn {
+			if lacksOwn && p.group.Kind.IsManaged() {
 				fix += " The launch template lists its own security groups, so EKS does not add the cluster's."
 			}
 			p.reportBlock(b, fix, open)

@@ -139,7 +139,10 @@ var operations = map[string]operation{
 	"create-network-acl-entry": {flag: "--network-acl-id", kind: anACL, setting: setting{
 		terraform: "an aws_network_acl_rule", stack: "an AWS::EC2::NetworkAclEntry",
 	}},
-	"modify-subnet-attribute": {flag: "--subnet-id", kind: aSubnet, setting: setting{
+	"modify-subnet-attribute --assign-ipv6-address-on-creation": {flag: "--subnet-id", kind: aSubnet, setting: setting{
+		terraform: "assign_ipv6_address_on_creation of aws_subnet", stack: "AssignIpv6AddressOnCreation",
+	}},
+	"modify-subnet-attribute --map-public-ip-on-launch": {flag: "--subnet-id", kind: aSubnet, setting: setting{
 		terraform: "map_public_ip_on_launch of aws_subnet", stack: "MapPublicIpOnLaunch",
 	}},
 	"attach-role-policy": {flag: "--role-name", kind: aRole, setting: setting{

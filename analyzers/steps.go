@@ -125,6 +125,9 @@ func (r *repair) addOwnSteps(c *cause, isPlanned bool) {
 		c.Steps = []Step{{Kind: stepChange, Text: "Run this.", Commands: direct}}
 	}
 	c.Steps = append(c.Steps, viaOwner...)
+	for _, text := range c.lead.byHand {
+		c.Steps = append(c.Steps, Step{Kind: stepChange, Text: text})
+	}
 	if c.lead.changes == nil || r.isAlreadyFixed(c) {
 		return
 	}

@@ -129,7 +129,12 @@ func (r *repair) moveToNewVersion() {
 	const move = "Move the group to the new version."
 	switch mixed, known := group.MixedInstances.Get(); {
 	case r.mustBeMadeAgain() && group.Owner.Tool != "":
-		r.add(stepChange, "Name the new version where the group is defined.")
+		text := "Name the new version where the group is defined."
+		if group.Owner.Tool == evidence.Eksctl {
+			text = "Set that version under launchTemplate in eksctl's config file. If the file names no template, eksctl " +
+				"made this one and deletes it with the old group: make the change in the config file instead."
+		}
+		r.add(stepChange, text)
 		r.remakeGroup()
 		return
 	case r.mustBeMadeAgain():

@@ -174,7 +174,7 @@ func (a *analysis) notes() []string {
 		return notes
 	}
 	if a.group.Status == "CREATE_FAILED" {
-		notes = append(notes, "The next apply deletes this failed group, and its evidence with it. Save that first, with --bundle FILE.zip.")
+		notes = append(notes, "Deleting this failed group, as a tool's next apply does, removes its evidence. Save that first, with --bundle FILE.zip.")
 	}
 	if a.group.Status == evidence.StatusDeleted {
 		notes = append(notes, "The group is deleted. This comes from what it left behind, and EC2 forgets terminated instances within an hour.")

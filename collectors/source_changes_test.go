@@ -96,9 +96,10 @@ func TestCloudTrailIsAskedOnlyAfterAFault(t *testing.T) {
 
 // The sources that the first release's policy lacks only add detail.
 func TestDeniedDetailLosesNoAnswer(t *testing.T) {
+	older := slices.Concat(networkActions, roleReadActions)
 	denied := sim.Conditions{Faults: map[string]sim.Fault{}}
 	for _, s := range lists.Keep(sources, func(s *source) bool { return s.extra }) {
-		for _, action := range lists.Keep(s.actions, func(action string) bool { return !slices.Contains(networkActions, action) }) {
+		for _, action := range lists.Keep(s.actions, func(action string) bool { return !slices.Contains(older, action) }) {
 			denied.Faults[action] = sim.Deny
 		}
 	}

@@ -66,27 +66,37 @@ func readPodRefusals(ctx context.Context, r *reading) {
 	}
 }
 
-var oidcProviderSource = &source{
-	name:    "OIDC provider",
-	actions: []string{"iam:GetOpenIDConnectProvider"},
+var webIdentitySource = &source{
+	name:    "aws-node's web identity",
+	actions: append([]string{"iam:GetOpenIDConnectProvider"}, roleReadActions...),
 	follows: []*source{cniRoleSource},
 	extra:   true,
-	read:    readOIDCProvider,
+	read:    readWebIdentity,
 }
 
-// readOIDCProvider asks only about this account's, as a role of another needs the provider there.
-func readOIDCProvider(ctx context.Context, r *reading) {
+// readWebIdentity asks only about a role of this account, as another's needs the provider there.
+func readWebIdentity(ctx context.Context, r *reading) {
 	identity, shown := r.described.Identity, &r.cluster.Kubernetes
 	usesIt := shown.CNIRoleSource == evidence.WebIdentity && accountOf(r.cniRole) == r.cluster.Account
 	if !usesIt || identity == nil || identity.Oidc == nil {
 		return
 	}
-	issuer := strings.TrimPrefix(aws.ToString(identity.Oidc.Issuer), "https://")
-	provider := "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":oidc-provider/" + issuer
-	_, err := r.iam.GetOpenIDConnectProvider(ctx, &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &provider})
-	if hasCode(err, "NoSuchEntity") {
-		shown.IssuerWithoutProvider = "https://" + issuer
-		return
-	}
-	r.gaps.record("OIDC provider of the cluster", err)
+	shown.CNIRole = r.cniRole
+	shown.Issuer = strings.TrimPrefix(aws.ToString(identity.Oidc.Issuer), "https://")
+	together(func() {
+		provider := "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":oidc-provider/" + shown.Issuer
+		in := &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &provider}
+		if _, err := r.iam.GetOpenIDConnectProvider(ctx, in); hasCode(err, "NoSuchEntity") {
+			shown.LacksProvider = true
+		} else {
+			r.gaps.record("OIDC provider of the cluster", err)
+		}
+	}, func() {
+		if _, isRead := r.cluster.Roles[r.cniRole]; isRead || !hasUnreadyNode(r) {
+			return
+		}
+		if role, known := readRole(ctx, r, r.cniRole, evidence.CNIActionsOf(&r.cluster)); known {
+			r.cluster.Roles[r.cniRole] = role
+		}
+	})
 }

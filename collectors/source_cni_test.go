@@ -22,7 +22,7 @@ func brokenCNI(w *sim.World) {
 func TestEveryReasonOfTheCNIIsRead(t *testing.T) {
 	shown := collect(t, build(t, brokenCNI), Target{Cluster: "prod"}).Clusters[0].Kubernetes
 	equal(t, "ENIConfigs", shown.ENIConfigs, evidence.Known([]string{"us-west-2z"}))
-	contains(t, "the issuer", shown.IssuerWithoutProvider, "https://oidc.eks.")
+	equal(t, "lacks a provider", shown.LacksProvider, true)
 }
 
 func TestAPoolThatCannotLaunchIsAnErrorWithNoClaim(t *testing.T) {
@@ -36,4 +36,15 @@ func TestAPoolThatCannotLaunchIsAnErrorWithNoClaim(t *testing.T) {
 	}), Target{Cluster: "prod"})
 	equal(t, "causes", errorsOf(snapshot, false), []string{"launch-not-permitted"})
 	equal(t, "group", analyzers.Analyze(snapshot).Findings[0].Group, "app")
+}
+
+func TestAPoolWhoseControllerIsDownIsNotHealthy(t *testing.T) {
+	snapshot := collect(t, build(t, func(w *sim.World) {
+		prod := w.Cluster("prod")
+		prod.Group("app", sim.Spec{Kind: evidence.Karpenter, Size: 1})
+		prod.ControllerFails = true
+		prod.ControllerLog = "panic: the interruption queue does not exist\n\ngoroutine 1 [running]:\n"
+	}), Target{Cluster: "prod"})
+	equal(t, "causes", errorsOf(snapshot, false), []string{"nodeclass-not-ready"})
+	contains(t, "the summary", analyzers.Analyze(snapshot).Findings[0].Summary, "interruption queue")
 }

@@ -150,6 +150,9 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 	if r.gaps.record("role "+lastPart(arn), getting) {
 		role.CreatedAt = utc(described.CreateDate)
 		role.TrustedServices = trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
+		if policy, err := url.PathUnescape(aws.ToString(described.AssumeRolePolicyDocument)); err == nil {
+			role.TrustedIssuers = iamdoc.TrustedIssuers(policy)
+		}
 		if boundary := described.PermissionsBoundary; boundary != nil {
 			role.Boundary = aws.ToString(boundary.PermissionsBoundaryArn)
 		}
@@ -169,7 +172,7 @@ var clusterRoleSource = &source{
 var clusterRightsSource = &source{
 	name:    "rights of the cluster role",
 	actions: roleReadActions,
-	follows: []*source{clusterRoleSource, roleSource, cniRoleSource, osSource},
+	follows: []*source{clusterRoleSource, roleSource, webIdentitySource, osSource},
 	read:    readClusterRole,
 }
 

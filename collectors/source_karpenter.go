@@ -1,6 +1,7 @@
 package collectors
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/url"
@@ -55,7 +56,14 @@ func readControllerLog(ctx context.Context, r *reading) {
 	if len(pools) == 0 {
 		return
 	}
-	texts, err := controllerLogs(ctx, r)
+	pods, err := controllerPods(ctx, r)
+	texts := make([]toollog.Text, len(pods))
+	for i, pod := range pods {
+		if pod.Status.Phase == corev1.PodRunning && err == nil {
+			texts[i], err = controllerLog(ctx, r, pod)
+		}
+	}
+	r.cluster.Kubernetes.FailingController = failingController(r, pods, texts)
 	var said evidence.Builder
 	for _, text := range texts {
 		toollog.ReadKarpenter(&said, text)
@@ -82,31 +90,56 @@ const (
 	maxControllerBytes = 4 << 20
 )
 
-// controllerLogs looks where Karpenter's guides install it.
-func controllerLogs(ctx context.Context, r *reading) (texts []toollog.Text, err error) {
+// controllerPods looks where Karpenter's guides install it. Those that are ready come first.
+func controllerPods(ctx context.Context, r *reading) ([]corev1.Pod, error) {
 	for _, namespace := range []string{systemNamespace, "karpenter"} {
-		kind, logs := podResource, podLogResource
-		kind.namespace, logs.namespace = namespace, namespace
+		kind := podResource
+		kind.namespace = namespace
 		pods, err := kubeList[corev1.Pod](ctx, r.kube, kind, url.Values{"labelSelector": {"app.kubernetes.io/name=karpenter"}})
 		if err != nil {
 			return nil, err
 		}
-		pods = lists.Keep(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
-		for _, pod := range first(pods, controllersRead) {
-			var body []byte
-			target := kind.path() + "/" + url.PathEscape(pod.Name) + "/log?container=controller&sinceSeconds=1800&tailLines=2000"
-			err := r.kube.get(ctx, target, logs.permission("get"), func(answer io.Reader) (err error) {
-				body, err = io.ReadAll(io.LimitReader(answer, maxControllerBytes))
-				return err
-			})
-			if err != nil {
-				return texts, err
+		var ready, others []corev1.Pod
+		for _, pod := range pods {
+			pod.Namespace = namespace
+			if decode.Pod(&pod, "").Ready {
+				ready = append(ready, pod)
+			} else {
+				others = append(others, pod)
 			}
-			texts = append(texts, toollog.Text{Source: "the log of pod " + namespace + "/" + pod.Name, Body: string(body)})
 		}
 		if len(pods) > 0 {
-			break
+			return first(append(ready, others...), controllersRead), nil
 		}
 	}
-	return texts, nil
+	return nil, nil
+}
+
+func controllerLog(ctx context.Context, r *reading, pod corev1.Pod) (toollog.Text, error) {
+	pods, logs := podResource, podLogResource
+	pods.namespace, logs.namespace = pod.Namespace, pod.Namespace
+	text := toollog.Text{Source: "the log of pod " + pod.Namespace + "/" + pod.Name}
+	target := pods.path() + "/" + url.PathEscape(pod.Name) + "/log?container=controller&sinceSeconds=1800&tailLines=2000"
+	err := r.kube.get(ctx, target, logs.permission("get"), func(answer io.Reader) error {
+		body, err := io.ReadAll(io.LimitReader(answer, maxControllerBytes))
+		text.Body = string(body)
+		return err
+	})
+	return text, err
+}
+
+// failingController is nil while a pod is ready, or is new enough to be starting.
+func failingController(r *reading, pods []corev1.Pod, texts []toollog.Text) *evidence.Pod {
+	mayWork := func(pod corev1.Pod) bool {
+		seen := decode.Pod(&pod, "")
+		return seen.Ready || (r.started.Sub(pod.CreationTimestamp.Time) < r.options.Grace && seen.Restarts == 0)
+	}
+	if len(pods) == 0 || slices.ContainsFunc(pods, mayWork) {
+		return nil
+	}
+	failing := decode.Pod(&pods[0], "")
+	failing.Name = pods[0].Namespace + "/" + pods[0].Name
+	failing.Reason = cmp.Or(failing.Reason, string(pods[0].Status.Phase))
+	failing.Warning = toollog.LastError(texts[0])
+	return &failing
 }

@@ -240,6 +240,7 @@ func sourceOfTemplate(version ec2types.LaunchTemplateVersion) *launchSource {
 			t.SecurityGroups = card.Groups
 		}
 		t.PublicAddress = factOf(card.AssociatePublicIpAddress)
+		t.AsksIPv6 = aws.ToInt32(card.Ipv6AddressCount) > 0 || len(card.Ipv6Addresses) > 0
 	}
 	for _, mapping := range data.BlockDeviceMappings {
 		if ebs := mapping.Ebs; ebs != nil {

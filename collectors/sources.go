@@ -40,7 +40,7 @@ var evidenceSources = []*source{
 	imageSource, instanceTypeSource, keyPairSource, keySource, associatedGroupSource,
 	profileSource, roleSource, entrySource, awsAuthRowSource, cniRoleSource,
 	statusCheckSource, podSource, csrSource, authenticatorSource, refusalSource, nodeLogSource,
-	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, oidcProviderSource,
+	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, webIdentitySource,
 	osSource, windowsIPAMSource, clusterRightsSource,
 }
 

@@ -155,6 +155,8 @@ type Template struct {
 	PublicAddress Fact[bool] `json:"publicAddress,omitzero"`
 	MetadataOff   bool       `json:"metadataOff,omitempty"`
 	Volumes       []Volume   `json:"volumes,omitempty"`
+	// AsksIPv6 says that it gives the instance an IPv6 address, whatever the subnet does.
+	AsksIPv6 bool `json:"asksIPv6,omitempty"`
 	// Kubelet is an EC2NodeClass's spec.kubelet, as JSON.
 	Kubelet string `json:"kubelet,omitempty"`
 	Owner   Owner  `json:"owner,omitzero"`

@@ -30,6 +30,8 @@ type Role struct {
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// TrustedServices names the services that may assume the role, or "*".
 	TrustedServices Fact[[]string] `json:"trustedServices,omitzero"`
+	// TrustedIssuers names the OIDC providers that may, without their scheme.
+	TrustedIssuers Fact[[]string] `json:"trustedIssuers,omitzero"`
 	// Decisions holds IAM's simulation of each action that the role needs.
 	Decisions map[string]Decision `json:"decisions,omitempty"`
 	// Boundary is the ARN of its permissions boundary.

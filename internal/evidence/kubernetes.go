@@ -20,8 +20,14 @@ type Kubernetes struct {
 	CNIOwnRole Fact[bool] `json:"cniOwnRole,omitzero"`
 	// CNIRoleSource says through which of the two.
 	CNIRoleSource RoleSource `json:"cniRoleSource,omitempty"`
-	// IssuerWithoutProvider is the cluster's OIDC issuer, where aws-node needs a provider for it and IAM has none.
-	IssuerWithoutProvider string `json:"issuerWithoutProvider,omitempty"`
+	// CNIRole is the ARN of the role that it gets through IRSA, if that is this account's. Issuer is then
+	// the cluster's OIDC issuer without its scheme, and LacksProvider says that IAM has no provider for it.
+	CNIRole       string `json:"cniRole,omitempty"`
+	Issuer        string `json:"issuer,omitempty"`
+	LacksProvider bool   `json:"lacksProvider,omitempty"`
+	// FailingController is a pod of Karpenter's, where it has some and none is ready. Its Warning is
+	// the last error of its log.
+	FailingController *Pod `json:"failingController,omitempty"`
 	// ENIConfigs names them, and is read only where aws-node chooses one by the node's zone.
 	ENIConfigs Fact[[]string] `json:"eniConfigs,omitzero"`
 	// PodRefusals holds the last failure of each network DaemonSet to create a pod.

@@ -102,6 +102,20 @@ func TrustedServices(trustPolicy string) evidence.Fact[[]string] {
 	return evidence.Known(slices.Compact(services))
 }
 
+// TrustedIssuers lists the OIDC providers through which a role may be assumed, without their scheme.
+func TrustedIssuers(trustPolicy string) evidence.Fact[[]string] {
+	statements, err := Allowances(trustPolicy)
+	var issuers []string
+	for _, statement := range statements {
+		for _, provider := range statement.Principal["Federated"] {
+			if _, issuer, isOIDC := strings.Cut(provider, ":oidc-provider/"); isOIDC {
+				issuers = append(issuers, issuer)
+			}
+		}
+	}
+	return evidence.Fact[[]string]{Value: issuers, Known: err == nil}
+}
+
 // WithoutPath is a role's ARN as STS and aws-auth spell it. Any other ARN stays as it is.
 func WithoutPath(arn string) string {
 	account, name, isRole := strings.Cut(arn, ":role/")

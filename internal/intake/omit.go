@@ -21,6 +21,9 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 				group.Gaps = append(group.Gaps, omitted("node logs", "logs"))
 			}
 		}
+		if failing := cluster.Kubernetes.FailingController; logs && failing != nil {
+			cluster.Kubernetes.FailingController = &evidence.Pod{Name: failing.Name, Reason: failing.Reason}
+		}
 		if logs && (cluster.Authenticator.Known || cluster.Refusals.Known) {
 			cluster.Authenticator, cluster.Refusals = evidence.Fact[[]evidence.AuthVerdict]{}, evidence.Fact[[]evidence.Refusal]{}
 			cluster.Gaps = append(cluster.Gaps, omitted("control plane logs", "logs"))

@@ -108,6 +108,7 @@ func (t *tracer) groups(ids []string, way direction, other peer) Hop {
 			preposition, obstacle = "from", GroupInbound
 		}
 		hop.Status, hop.Obstacle, hop.Resource, hop.Ports, hop.Peer = Blocked, obstacle, ids[0], https, other.String()
+		hop.Groups = ids
 		if len(other.groups) > 0 {
 			hop.Peer = other.groups[0]
 		}

@@ -70,6 +70,8 @@ type Hop struct {
 	Ports evidence.Ports
 	// Target is where a dead route leads, or where a missing one must lead, if that is known.
 	Target string
+	// Groups holds all the security groups, any of which could allow the traffic.
+	Groups []string
 	// Actions holds those that an endpoint's policy denies, or may deny.
 	Actions []string
 	// Rule is the number of the ACL rule that denies, and FreeRule an unused one before it.

@@ -103,8 +103,14 @@ func (c *Cluster) kubeObjects(plural, fieldSelector string) (objects shelf, inst
 // controllerPods holds Karpenter's.
 func (c *Cluster) controllerPods() shelf {
 	objects := shelf{}
+	ready := corev1.ConditionTrue
+	if c.ControllerFails {
+		ready = corev1.ConditionFalse
+	}
 	if c.ControllerLog != "" {
-		put(objects, metadata{Name: "karpenter-x7k2p", Created: c.world.ago(longAgo)}, none{}, one("phase", "Running"))
+		put(objects, metadata{Name: "karpenter-x7k2p", Created: c.world.ago(longAgo)}, none{}, corev1.PodStatus{
+			Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+		})
 	}
 	return objects
 }

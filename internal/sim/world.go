@@ -153,7 +153,8 @@ type Cluster struct {
 	// ENIConfigs names them. It is nil where the CNI does not use custom networking.
 	ENIConfigs []string
 	// ControllerLog is Karpenter's. With none, the cluster shows no pod of it.
-	ControllerLog string
+	ControllerLog   string
+	ControllerFails bool
 	// HybridNodes names the joined nodes outside EC2. It is nil where the cluster takes none.
 	HybridNodes []string
 	Network     Network

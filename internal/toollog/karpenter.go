@@ -76,6 +76,21 @@ func ReadKarpenter(b *evidence.Builder, t Text) {
 	addGroups(b, groups)
 }
 
+// LastError is that of Karpenter's log, which says why a controller that keeps ending does so.
+func LastError(t Text) string {
+	for _, l := range slices.Backward(t.lines()) {
+		if strings.HasPrefix(l.text, "panic: ") {
+			return l.text
+		}
+	}
+	for _, e := range slices.Backward(t.entries()) {
+		if e.level == "ERROR" {
+			return oneSpace(strings.TrimSuffix(e.message+": "+e.field("error"), ": "))
+		}
+	}
+	return ""
+}
+
 var (
 	stepMessage = regexp.MustCompile(`^(?i)(launched|registered|initialized) (?:nodeclaim|machine|(?:new )?instance)|` +
 		`^(terminating) .*due to (?:registration ttl|timeout)`)
