@@ -91,7 +91,7 @@ func TestHTMLInChromium(t *testing.T) {
 	const background = "getComputedStyle(document.body).backgroundColor"
 
 	// Without its content security policy, so that the escaping alone is on trial.
-	policy := regexp.MustCompile(`<meta http-equiv="Content-Security-Policy".*`)
+	policy := regexp.MustCompile(`<meta http-equiv="Content-Security-Policy"[^>]*>`)
 	for _, name := range samples {
 		b.open(policy.ReplaceAllString(written(t, hostile(t, name), Options{Format: "html"}), ""))
 		b.expect(`document.title === "run"`, "false")

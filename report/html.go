@@ -2,169 +2,144 @@ package report
 
 import (
 	"bytes"
-	_ "embed" // the page and its style
+	_ "embed" // the page's style
 	"fmt"
-	"html/template"
-	"slices"
-	"strings"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/printable"
 )
 
-var (
-	//go:embed page.html
-	pageSource string
-	//go:embed page.css
-	pageStyle string
+//go:embed page.css
+var pageStyle string
 
-	page = template.Must(template.New("page").Funcs(template.FuncMap{
-		"plain":      printable.Line,
-		"plainLines": printable.Lines,
-		"style":      func() template.CSS { return template.CSS(pageStyle) },
-		"rungMark":   func(status string) string { return rungMarks[status] },
-		"hopMark":    func(status string) string { return hopMarks[status] },
-		"origin":     origin,
-		"shorten":    shortenBlobs,
-		"diff":       diffLines,
-		"utc":        func(e analyzers.Event) string { return e.At.UTC().Format(secondUTC) },
-		"rungX":      func(index int) int { return 50 + 100*index },
-	}).Parse(pageSource))
-)
+const pagePolicy = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
-type htmlPage struct {
-	Title, Verdict, Simulated, Tally string
-	Heading                          []string
-	Rows                             []htmlRow
-	Groups                           []htmlGroup
-	Lists                            []sideList
-	Gaps                             []gapLine
-	Checks                           []analyzers.Check
+// writeHTML writes one page that loads nothing. It uses no Go template, because running one
+// makes the linker keep every method of the AWS clients, which doubles the binary.
+func writeHTML(out *bytes.Buffer, r *analyzers.Report, options Options) error {
+	groups := sections(r)
+	title := "Node groups"
+	counts := baselineTally(r)
+	var overview g.Node
+	if isFleet(r) {
+		counts = joinKnown(" ", tally(r), counts)
+		overview = htmlFleetTable(r, groups)
+	} else {
+		title = groupName(groups[0].Scope, groups[0].Address)
+	}
+	var details []g.Node
+	for i, s := range groups {
+		if s.detailed(r) {
+			details = append(details, htmlGroup(r, s, groupAnchor(i), options.Version))
+		}
+	}
+	content := onLines(
+		g.If(r.Simulated, h.P(h.Class("simulated"), htmlText(simulatedNote))),
+		h.H1(htmlText(title+" "), htmlVerdict(r.Verdict)),
+		g.If(counts != "", h.P(htmlText(counts))),
+		overview,
+		onLines(details...),
+		g.Map(sideLists(r), htmlSideList),
+		htmlGaps(gapLines(r)),
+		htmlChecks(r.Checks),
+	)
+	page := h.HTML(h.Lang("en"), onLines(htmlHead(title+": "+string(r.Verdict)), h.Body(h.Main(content))))
+	return onLines(h.Doctype(page)).Render(out)
 }
 
-type htmlRow struct {
-	Anchor string
-	Cells  []string
+func htmlHead(title string) g.Node {
+	return h.Head(onLines(
+		h.Meta(h.Charset("utf-8")),
+		h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
+		h.Meta(g.Attr("http-equiv", "Content-Security-Policy"), h.Content(pagePolicy)),
+		h.TitleEl(htmlText(title+" · eksjoin-doctor")),
+		h.StyleEl(g.Raw(pageStyle)),
+	))
 }
 
-type htmlGroup struct {
-	analyzers.Group
-	Anchor, Name, Headline, Closing string
-	Environment                     [][]string
-	Findings                        []htmlFinding
-	Sources                         []htmlSource
-	// Blocked holds a blocked path for each subnet that has one, and OtherPaths the rest.
-	Blocked, OtherPaths []analyzers.Path
+func groupAnchor(index int) string { return fmt.Sprintf("g%d", index) }
+
+// htmlFleetTable has a row for each group, which links to the group's section if it has one.
+func htmlFleetTable(r *analyzers.Report, groups []section) g.Node {
+	table := fleetTable(r, groups)
+	heading := g.Map(table[0], func(name string) g.Node { return h.Th(h.Scope("col"), htmlText(name)) })
+	rows := []g.Node{h.Tr(heading)}
+	for i, cells := range table[1:] {
+		first := htmlText(cells[0])
+		if groups[i].detailed(r) {
+			first = htmlLink(groupAnchor(i), first)
+		}
+		rest := g.Map(cells[1:], func(cell string) g.Node { return h.Td(htmlText(cell)) })
+		rows = append(rows, h.Tr(h.Td(first), rest))
+	}
+	return h.Table(h.Class("facts"), onLines(rows...))
 }
 
-type htmlFinding struct {
-	analyzers.Finding
-	Sureness string
-	Remedy   fixView
-	Quotes   []htmlSource
+func htmlVerdict(verdict analyzers.Verdict) g.Node {
+	return h.Span(htmlClass("verdict "+string(verdict)), htmlText(string(verdict)))
 }
 
-type htmlSource struct {
-	Name     string
-	UserData bool
-	Lines    []htmlLine
+func htmlSideList(list sideList) g.Node {
+	items := g.Map(list.Items, func(item string) g.Node { return h.Li(htmlText(item)) })
+	return onLines(h.H2(h.Class("list"), htmlText(list.Title)), h.Ul(items))
 }
 
-type htmlLine struct {
-	Number                      int
-	Before, Blamed, After, Note string
-	// Anchor names the line in its source's excerpt, and is empty where there is none.
-	Anchor string
-	// Cited marks a line of an excerpt that a finding blames, and Skip one after lines left out.
-	Cited, Skip bool
+func htmlGaps(gaps []gapLine) g.Node {
+	if len(gaps) == 0 {
+		return nil
+	}
+	items := g.Map(gaps, func(gap gapLine) g.Node {
+		hint := g.If(gap.Hint != "", g.Group{h.Br(), htmlText(gap.Hint)})
+		return h.Li(h.B(htmlText(gap.Sources)), htmlText(": "+gap.Reason), hint)
+	})
+	return htmlTitled("Not read", h.Ul(items))
 }
 
-type diffLine struct{ Class, Text string }
+func htmlChecks(checks []analyzers.Check) g.Node {
+	if len(checks) == 0 {
+		return nil
+	}
+	rows := g.Map(checks, func(check analyzers.Check) g.Node {
+		lacked := g.If(check.Lacked != "", htmlText(": lacked "+check.Lacked))
+		return htmlFactRow(check.Rule, h.Td(htmlText(check.Status), lacked))
+	})
+	return h.Details(h.Summary(g.Textf("Rules that found nothing (%d)", len(checks))), h.Table(h.Class("facts"), rows))
+}
 
-func diffLines(diff string) []diffLine {
-	var lines []diffLine
-	for line := range strings.Lines(printable.Lines(diff)) {
-		lines = append(lines, diffLine{map[byte]string{'+': "added", '-': "removed"}[line[0]], strings.TrimSuffix(line, "\n")})
+func htmlFactRow(name string, cells ...g.Node) g.Node {
+	return h.Tr(h.Th(h.Scope("row"), htmlText(name)), g.Group(cells))
+}
+
+func htmlTitled(title string, content ...g.Node) g.Node {
+	return onLines(h.H2(htmlText(title)), onLines(content...))
+}
+
+// htmlText escapes markup, and spells out control characters, as the page may be printed to a terminal.
+func htmlText(text string) g.Node { return g.Text(printable.Line(text)) }
+
+// htmlClass is for class names that come from a report, which anyone may have edited.
+func htmlClass(names string) g.Node { return h.Class(printable.Line(names)) }
+
+// htmlLink leads to a place on the page. Make no other kind of link: gomponents does not check URLs.
+func htmlLink(anchor string, children ...g.Node) g.Node {
+	return h.A(h.Href("#"+anchor), g.Group(children))
+}
+
+// onLines ends each node, and each member of a group, with one line end,
+// so that the page can be searched and compared as text.
+func onLines(nodes ...g.Node) g.Group {
+	var lines g.Group
+	for _, node := range nodes {
+		if group, isGroup := node.(g.Group); isGroup {
+			lines = append(lines, onLines(group...)...)
+		} else if node != nil && node != lineEnd {
+			lines = append(lines, node, lineEnd)
+		}
 	}
 	return lines
 }
 
-func writeHTML(out *bytes.Buffer, r *analyzers.Report, options Options) error {
-	view := htmlPage{Title: "Node groups", Verdict: string(r.Verdict), Tally: baselineTally(r), Lists: sideLists(r), Gaps: gapLines(r), Checks: r.Checks}
-	if r.Simulated {
-		view.Simulated = simulatedNote
-	}
-	groups := sections(r)
-	if isFleet(r) {
-		table := fleetTable(r, groups)
-		view.Tally, view.Heading = joinKnown(" ", tally(r), view.Tally), table[0]
-		for _, cells := range table[1:] {
-			view.Rows = append(view.Rows, htmlRow{Cells: cells})
-		}
-	} else {
-		view.Title = groupName(groups[0].Scope, groups[0].Address)
-	}
-	for i, s := range groups {
-		if s.detailed(r) {
-			anchor := fmt.Sprintf("g%d", i)
-			view.Groups = append(view.Groups, htmlGroupOf(r, s, anchor, options.Version))
-			if view.Rows != nil {
-				view.Rows[i].Anchor = anchor
-			}
-		}
-	}
-	return page.Execute(out, view)
-}
-
-func htmlGroupOf(r *analyzers.Report, s section, anchor, version string) htmlGroup {
-	g := htmlGroup{
-		Group: s.Group, Anchor: anchor, Name: groupName(s.Scope, s.Address), Headline: headline(r, s.Group),
-		Closing: verdictLine(r, s.Group), Environment: environment(r, s.Group, version),
-	}
-	type place struct {
-		source string
-		line   int
-	}
-	shown := map[place]*htmlLine{}
-	for i, excerpt := range s.Excerpts {
-		source := htmlSource{Name: excerpt.Source, UserData: excerpt.UserData, Lines: make([]htmlLine, len(excerpt.Lines))}
-		for j, line := range excerpt.Lines {
-			source.Lines[j] = htmlLineOf(line, fmt.Sprintf("%s-s%d-l%d", anchor, i, line.Line))
-			source.Lines[j].Skip = j > 0 && line.Line > excerpt.Lines[j-1].Line+1
-			shown[place{excerpt.Source, line.Line}] = &source.Lines[j]
-		}
-		g.Sources = append(g.Sources, source)
-	}
-	fixes := fixesOf(s.Findings)
-	for n, f := range s.Findings {
-		finding := htmlFinding{Finding: f, Sureness: sureness(r, f), Remedy: fixes[n]}
-		for i, e := range f.Evidence {
-			quoted := htmlLineOf(e, "")
-			if line := shown[place{e.Source, e.Line}]; line != nil {
-				quoted.Anchor = line.Anchor
-				line.Before, line.Blamed, line.After, line.Note, line.Cited = quoted.Before, quoted.Blamed, quoted.After, quoted.Note, true
-			}
-			if i == 0 || e.Source != f.Evidence[i-1].Source {
-				finding.Quotes = append(finding.Quotes, htmlSource{Name: e.Source})
-			}
-			last := &finding.Quotes[len(finding.Quotes)-1]
-			last.Lines = append(last.Lines, quoted)
-		}
-		g.Findings = append(g.Findings, finding)
-	}
-	for _, path := range s.Paths {
-		// One blocked path a subnet shows the hop; the others repeat it.
-		if path.Needed && slices.ContainsFunc(path.Hops, func(hop analyzers.Hop) bool { return hop.Status == "blocked" }) &&
-			!slices.ContainsFunc(g.Blocked, func(other analyzers.Path) bool { return other.From == path.From }) {
-			g.Blocked = append(g.Blocked, path)
-		} else {
-			g.OtherPaths = append(g.OtherPaths, path)
-		}
-	}
-	return g
-}
-
-func htmlLineOf(e analyzers.Evidence, anchor string) htmlLine {
-	before, blamed, after := marked(e)
-	return htmlLine{Number: e.Line, Before: shortenBlobs(before), Blamed: shortenBlobs(blamed), After: shortenBlobs(after), Note: e.Note, Anchor: anchor}
-}
+var lineEnd = g.Text("\n")
