@@ -1,14 +1,8 @@
-# The image that deploy/cronjob.yaml runs. It has a shell because the CronJob's steps are scripts.
-FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
-WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
-COPY . .
-ARG TARGETARCH
-ARG VERSION=""
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /eksjoin-doctor ./cmd/eksjoin-doctor
-
-FROM alpine:3
-COPY --from=build /eksjoin-doctor /usr/local/bin/eksjoin-doctor
+# The image that deploy/cronjob.yaml runs. Build it with .ci/image, which gathers these files.
+FROM scratch
+# CA certificates, and BusyBox, because the CronJob's steps are shell scripts.
+COPY base/ /
+COPY eksjoin-doctor /usr/local/bin/eksjoin-doctor
+ENV PATH=/usr/local/bin:/bin
 USER 65532:65532
 ENTRYPOINT ["eksjoin-doctor"]

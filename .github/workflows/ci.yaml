@@ -11,7 +11,10 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    container: golang:1.26-bookworm
+    container:
+      image: golang:1.26-bookworm
+      # buildah mounts file systems.
+      options: --cap-add SYS_ADMIN --security-opt apparmor=unconfined
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
