@@ -9,6 +9,7 @@ import (
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/status"
 	"eksjoin-doctor/internal/toollog"
+	"eksjoin-doctor/internal/unpack"
 )
 
 // piece is one thing to read: a whole file, a fenced block, or what one command printed.
@@ -53,7 +54,7 @@ func (r *reader) kinds() []kind {
 	return []kind{
 		{"a zip file", startsWith(isZip), r.zipStream},
 		{"a tar file", startsWith(isTar), r.tar},
-		{"a gzip file", startsWith(intake.IsGzip), r.gzip},
+		{"a gzip file", startsWith(unpack.IsGzip), r.gzip},
 		{"a log with runs of NUL bytes", startsWith(intake.HasNULRun), r.withoutNULRuns},
 		{"the node script's output", isNodeOutput, r.nodeOutput},
 		{"user data", opensAsUserData, r.userData},

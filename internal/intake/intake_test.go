@@ -18,13 +18,15 @@ const script = "#!/bin/bash\r\n/etc/eks/bootstrap.sh prod\r\n"
 
 func TestUserDataRecordsItsLayers(t *testing.T) {
 	for raw, want := range map[string]evidence.Bytes{
-		script:                             {},
-		"\ufeff" + script:                  {BOM: true},
-		saved.UTF16(script):                {BOM: true, UTF16: true},
-		saved.Gzip(script):                 {Gzip: true},
-		saved.Base64(script) + "\n":        {ExtraBase64: 1},
-		saved.Base64(saved.Base64(script)): {ExtraBase64: 2},
-		saved.Base64(saved.Gzip(script)):   {ExtraBase64: 1, Gzip: true},
+		script:                                          {},
+		"\ufeff" + script:                               {BOM: true},
+		saved.UTF16(script):                             {BOM: true, UTF16: true},
+		saved.Gzip(script):                              {Gzip: true},
+		saved.Base64(script) + "\n":                     {ExtraBase64: 1},
+		saved.Base64(saved.Base64(script)):              {ExtraBase64: 2},
+		saved.Base64(saved.Gzip(script)):                {ExtraBase64: 1, Gzip: true},
+		saved.Gzip(script) + "\n":                       {Gzip: true},
+		saved.Gzip(script[:5]) + saved.Gzip(script[5:]): {Gzip: true},
 		saved.Base64(script)[:20] + "\n" + saved.Base64(script)[20:]: {ExtraBase64: 1, WrappedBase64: true},
 	} {
 		want.Size, want.Exact = len(raw), true

@@ -2,15 +2,14 @@ package intake
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"unicode/utf8"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/unpack"
 )
 
 const (
@@ -40,9 +39,14 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 		if len(data) > MaxUserData {
 			return "", facts, errTooLarge
 		}
-		if IsGzip(data) {
+		if unpack.IsGzip(data) {
 			facts.Gzip = true
-			if data, err = gunzip(data); err != nil {
+			data, err = unpack.Gzip(data, MaxUserData)
+			if errors.Is(err, unpack.ErrTooLarge) {
+				return "", facts, errTooLarge
+			}
+			// A shell may have added a line end.
+			if err != nil && !errors.Is(err, unpack.ErrTrailingBytes) {
 				return "", facts, fmt.Errorf("its gzip is damaged (%w)", err)
 			}
 			continue
@@ -71,18 +75,6 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 // ErrTooManyLayers is the error of [Unwrap] past its limit.
 var ErrTooManyLayers = fmt.Errorf("it has more than %d layers of base64 and gzip", maxLayers)
 
-// IsGzip says whether the data starts as gzip does.
-func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
-
-func gunzip(data []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	reader.Multistream(false) // a shell may have added a line end
-	return io.ReadAll(io.LimitReader(reader, MaxUserData+1))
-}
-
 // FromBase64 decodes a text that is nothing but base64, of gzip or of another text.
 func FromBase64(text []byte) ([]byte, bool) {
 	var encoded []byte
@@ -97,7 +89,7 @@ func FromBase64(text []byte) ([]byte, bool) {
 	if err != nil || len(data) < 6 {
 		return nil, false
 	}
-	if IsGzip(data) {
+	if unpack.IsGzip(data) {
 		return data, true
 	}
 	decoded, err := DecodeBytes(data)

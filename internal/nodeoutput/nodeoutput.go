@@ -11,9 +11,6 @@
 package nodeoutput
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +19,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/unpack"
 )
 
 // Far more than a script prints, and little enough to hold in memory.
@@ -72,7 +70,7 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	}
 	node := parser{name: name}
 	for _, page := range order {
-		text, err := unpack(bodies[page], page)
+		text, err := pageText(bodies[page], page)
 		if err != nil {
 			return nil, nil, fmt.Errorf("page %s of the node script's output is cut short or damaged: copy all of it", page)
 		}
@@ -81,20 +79,15 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	return node.logs, node.machine, nil
 }
 
-func unpack(body, page string) (string, error) {
+func pageText(body, page string) (string, error) {
 	packed, _, ended := strings.Cut(body, "=== end of page "+page+" ===")
 	if !ended {
 		return "", io.ErrUnexpectedEOF
 	}
-	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(jsonLineEnds.Replace(packed)), ""))
-	if err != nil || !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
-		return string(data), err
+	data, err := unpack.Base64(jsonLineEnds.Replace(packed))
+	if err == nil && unpack.IsGzip(data) {
+		data, err = unpack.Gzip(data, maxPage)
 	}
-	unzipped, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return "", err
-	}
-	data, err = io.ReadAll(io.LimitReader(unzipped, maxPage))
 	return string(data), err
 }
 

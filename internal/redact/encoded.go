@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"errors"
-	"io"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +12,7 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/unpack"
 )
 
 const (
@@ -45,7 +45,7 @@ func RewriteEncoded(text string, rewrite func(string) string) string {
 type rewriter struct {
 	rewrite    func(string) string
 	counts     Counts
-	inflatable int64
+	inflatable int
 }
 
 // piece is the part of a stretch of base64 that lies on one line.
@@ -201,12 +201,9 @@ func isDERKey(data []byte) bool {
 }
 
 func (w *rewriter) gzipped(data []byte, depth int) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, errOpaque
-	}
-	plain, err := io.ReadAll(io.LimitReader(reader, max(0, w.inflatable)+1))
-	if w.inflatable -= int64(len(plain)); err != nil || w.inflatable < 0 {
+	plain, err := unpack.Gzip(data, max(0, w.inflatable))
+	w.inflatable -= len(plain)
+	if err != nil || w.inflatable < 0 {
 		return nil, errOpaque
 	}
 	rewritten, err := w.data(plain, depth+1)

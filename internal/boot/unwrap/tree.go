@@ -2,14 +2,11 @@
 package unwrap
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"errors"
-	"io"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/unpack"
 )
 
 // Kind is the type of a value in YAML or TOML.
@@ -99,11 +96,12 @@ var ErrLimit = errors.New("it unpacks to too much")
 // Decode undoes base64 and gzip, where the text is encoded in them.
 func Decode(text trace.Text) (trace.Text, error) {
 	data := []byte(text.String())
-	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text.String()), "")); err == nil {
+	if decoded, err := unpack.Base64(text.String()); err == nil {
 		data = decoded
 	}
-	if reader, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		if data, err = io.ReadAll(io.LimitReader(reader, trace.MaxSize+1)); err != nil {
+	if unpack.IsGzip(data) {
+		var err error
+		if data, err = unpack.Gzip(data, trace.MaxSize); err != nil && !errors.Is(err, unpack.ErrTooLarge) {
 			return text.Unknown(), nil //nolint:nilerr // a damaged stream holds something that cannot be known
 		}
 	}
