@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/intake"
 )
 
 // largestReport is many times that of an audit of 10,000 groups.
@@ -18,7 +16,7 @@ const largestReport = 512 << 20
 // Read reads a report that was written as JSON.
 func Read(r io.Reader) (*analyzers.Report, error) {
 	limited := &io.LimitedReader{R: r, N: largestReport}
-	decoder := json.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	decoder := json.NewDecoder(intake.Decode(limited))
 	var read analyzers.Report
 	switch err := decoder.Decode(&read); {
 	case limited.N == 0:

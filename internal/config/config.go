@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"eksjoin-doctor/internal/intake"
 )
 
 const (
@@ -53,11 +53,12 @@ func Load(name string, rules []string) (*Config, error) {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), largest+1))
+	text, err := io.ReadAll(io.LimitReader(intake.Decode(file), largest+1))
 	if err != nil {
 		return nil, err
 	}
-	config, err := parse(text, rules)
+	// YAML refuses invalid bytes, which a comment in a legacy code page has.
+	config, err := parse(bytes.ToValidUTF8(text, []byte("\ufffd")), rules)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

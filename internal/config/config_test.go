@@ -36,7 +36,7 @@ func TestReason(t *testing.T) {
 	}
 	lastMinute := time.Date(2027, 3, 31, 23, 59, 0, 0, time.UTC)
 	legacy := Subject{Rule: "ami-mismatch", Account: "012345670123", Cluster: "legacy-a", Group: "a/b"}
-	for _, text := range []string{versionOne, "\ufeff" + versionOne, utf16} {
+	for _, text := range []string{versionOne, "\ufeff" + versionOne, utf16, "# caf\xe9\n" + versionOne} {
 		config, err := load(t, text)
 		if err != nil {
 			t.Fatal(err)
