@@ -3,10 +3,10 @@ package analyzers
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/errkind"
 	"eksjoin-doctor/internal/evidence"
 )
@@ -25,8 +25,6 @@ func isManaged(group *evidence.Group) bool {
 	return group.Kind.IsManaged() || (group.Kind == "" && (group.Status != "" || len(group.Issues.Value) > 0))
 }
 
-var wholeInstanceID = regexp.MustCompile(`^i-(?:[0-9a-f]{8}|[0-9a-f]{17})$`)
-
 // namedInstance is the first instance that the evidence names as missing.
 func namedInstance(p *pass) string {
 	var ids []string
@@ -39,7 +37,7 @@ func namedInstance(p *pass) string {
 	for _, c := range p.group.Conditions {
 		ids = append(ids, c.Instance)
 	}
-	if at := slices.IndexFunc(ids, wholeInstanceID.MatchString); at >= 0 {
+	if at := slices.IndexFunc(ids, awsname.IsInstanceID); at >= 0 {
 		return ids[at]
 	}
 	return ""

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
 
@@ -53,7 +54,7 @@ func (g *gaps) sorted() []evidence.Gap {
 	var list []evidence.Gap
 	instances := map[evidence.Gap][]string{}
 	for _, gap := range g.list {
-		if what, id, _ := strings.Cut(gap.Source, " of "); instanceID.MatchString(id) {
+		if what, id, _ := strings.Cut(gap.Source, " of "); awsname.IsInstanceID(id) {
 			gap.Source = what
 			instances[gap] = append(instances[gap], id)
 		} else {

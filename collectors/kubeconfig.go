@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/awsname"
+	"eksjoin-doctor/internal/kubecontext"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -77,9 +78,7 @@ func (r *reading) configuredKubeAPI() (*kubeAPI, error) {
 	unusable := func(err error) error {
 		return fmt.Errorf("the kubeconfig cannot be used (%w): check --kubeconfig and --context", err)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = r.options.Kubeconfig, nil
-	file, err := rules.Load()
+	file, err := kubecontext.Load(r.options.Kubeconfig)
 	if err != nil {
 		return nil, unusable(err)
 	}

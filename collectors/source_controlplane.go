@@ -15,6 +15,7 @@ import (
 	logtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lists"
@@ -236,7 +237,7 @@ func refusalOf(event logtypes.FilteredLogEvent) (evidence.Refusal, bool) {
 	if refusal.Message == "" {
 		refusal.Message = entry.ResponseStatus.Reason
 	}
-	if sessions := entry.User.Extra.SessionName; len(sessions) > 0 && instanceID.MatchString(sessions[0]) {
+	if sessions := entry.User.Extra.SessionName; len(sessions) > 0 && awsname.IsInstanceID(sessions[0]) {
 		refusal.Instance = sessions[0]
 	}
 	return refusal, refusal.Instance != "" || strings.HasPrefix(entry.User.Username, "system:node:")

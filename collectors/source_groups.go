@@ -11,6 +11,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -255,7 +256,7 @@ func (g *group) narrow() {
 	}
 	g.Desired = evidence.Fact[int]{}
 	g.Issues.Value = lists.Keep(g.Issues.Value, func(issue evidence.Issue) bool {
-		return slices.Contains(issue.Resources, id) || !slices.ContainsFunc(issue.Resources, instanceID.MatchString)
+		return slices.Contains(issue.Resources, id) || !slices.ContainsFunc(issue.Resources, awsname.IsInstanceID)
 	})
 	g.Conditions = lists.Keep(g.Conditions, func(c evidence.Condition) bool { return c.Instance == id || !isClaim(c) })
 	if instance := g.Instances.Value[0]; g.Name == id {

@@ -18,16 +18,16 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
 var (
-	instanceID  = regexp.MustCompile(`^i-([0-9a-f]{8}|[0-9a-f]{17})$`)
 	clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]*$`)
 	// holdsInstanceID matches a provider ID, an instance's ARN, and the name of a Node that goes by its instance.
-	holdsInstanceID = regexp.MustCompile(`(?:^|/)(i-(?:[0-9a-f]{17}|[0-9a-f]{8}))(?:$|\.)`)
+	holdsInstanceID = regexp.MustCompile(`(?:^|/)(` + awsname.InstanceIDPattern + `)(?:$|\.)`)
 	addressInName   = regexp.MustCompile(`^ip((?:-\d{1,3}){4})(?:$|\.)`)
 	// kindPrefix is how kubectl and events put a kind before a name.
 	kindPrefix = regexp.MustCompile(`(?i)^(?:node|nodeclaim|nodepool)s?(?:\.karpenter\.sh)?/`)
@@ -35,8 +35,8 @@ var (
 
 // clusterOf returns the name of a cluster that may be given by its ARN.
 func clusterOf(typed string) string {
-	if parsed, err := arn.Parse(typed); err == nil {
-		return strings.TrimPrefix(parsed.Resource, "cluster/")
+	if parsed, ok := awsname.ParseClusterARN(typed); ok {
+		return parsed.Name
 	}
 	return typed
 }
@@ -49,6 +49,9 @@ func (t Target) normal() (Target, error) {
 		return t, errors.New("more than one target is named: pass only one of a name, --nodegroup, --asg, --nodepool and --instance")
 	}
 	t.Cluster = clusterOf(t.Cluster)
+	if arn.IsARN(t.Cluster) {
+		return t, fmt.Errorf("%q is not the ARN of an EKS cluster: give --cluster a cluster's name or ARN", t.Cluster)
+	}
 	t.Name = kindPrefix.ReplaceAllString(strings.TrimSpace(t.Name+t.Instance), "")
 	t.Instance = ""
 	if found := holdsInstanceID.FindStringSubmatch(strings.ToLower(t.Name)); found != nil {
@@ -232,7 +235,7 @@ func identify(ctx context.Context, r *reading, name string) Target {
 	}, func() {
 		nodes, _ := r.nodes(ctx)
 		for _, each := range nodes {
-			if id := lastPart(each.ProviderID); each.Name == name && instanceID.MatchString(id) {
+			if id := lastPart(each.ProviderID); each.Name == name && awsname.IsInstanceID(id) {
 				node.Instance = id
 			}
 		}
@@ -251,7 +254,7 @@ func identifyInKarpenter(ctx context.Context, r *reading, name string) Target {
 		return Target{NodePool: name}
 	}
 	for _, claim := range claims {
-		if id := lastPart(claim.Status.ProviderID); claim.Metadata.Name == name && instanceID.MatchString(id) {
+		if id := lastPart(claim.Status.ProviderID); claim.Metadata.Name == name && awsname.IsInstanceID(id) {
 			return Target{Instance: id}
 		}
 	}

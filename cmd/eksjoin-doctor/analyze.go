@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/kubecontext"
 )
 
 type analyzeCommand struct {
@@ -90,7 +90,7 @@ var (
 // checkFacts takes each fact as the consoles and CLIs print it, and puts it in the snapshot's form.
 func (a *analyzeCommand) checkFacts() error {
 	facts := &a.facts
-	if cluster, isARN := kubecontext.FromARN(facts.Cluster); isARN {
+	if cluster, isARN := awsname.ParseClusterARN(facts.Cluster); isARN {
 		facts.Cluster = cluster.Name
 	}
 	if parts := kubernetesVersion.FindStringSubmatch(facts.KubernetesVersion); parts != nil {

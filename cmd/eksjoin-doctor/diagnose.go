@@ -12,6 +12,7 @@ import (
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/collectors"
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/kubecontext"
 )
 
@@ -100,7 +101,8 @@ func (d *diagnoseCommand) run(cmd *cobra.Command) error {
 
 // findCluster completes the target from an ARN or the kubeconfig. The flags win over both.
 func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
-	found, isARN := kubecontext.FromARN(d.target.Cluster)
+	arn, isARN := awsname.ParseClusterARN(d.target.Cluster)
+	found := kubecontext.Cluster{Name: arn.Name, Region: arn.Region}
 	// Terraform's "cluster:group" names the cluster too.
 	named := d.target.Nodegroup + d.target.Name
 	if cluster, _, joined := strings.Cut(named, ":"); joined && d.target.Cluster == "" && cluster != "arn" && cluster != "aws" {

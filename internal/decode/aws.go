@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -23,8 +22,8 @@ func Cluster(c *ekstypes.Cluster) evidence.Cluster {
 		Endpoint: aws.ToString(c.Endpoint), Role: aws.ToString(c.RoleArn),
 		Owner: Owner(aws.ToString(c.Name), c.Tags),
 	}
-	if parsed, err := arn.Parse(aws.ToString(c.Arn)); err == nil {
-		cluster.Partition, cluster.Region, cluster.Account = parsed.Partition, parsed.Region, parsed.AccountID
+	if parsed, ok := awsname.ParseClusterARN(aws.ToString(c.Arn)); ok {
+		cluster.Partition, cluster.Region, cluster.Account = parsed.Partition, parsed.Region, parsed.Account
 	}
 	if c.CertificateAuthority != nil {
 		cluster.CA = aws.ToString(c.CertificateAuthority.Data)

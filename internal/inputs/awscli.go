@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
@@ -115,7 +116,7 @@ func (a answer) holdsEvidence() bool {
 }
 
 func (r *reader) answer(p piece, a answer) error {
-	if instanceID.MatchString(a.InstanceID) {
+	if awsname.IsPostedInstanceID(a.InstanceID) {
 		r.instance.ID = a.InstanceID
 	}
 	switch {
@@ -190,11 +191,11 @@ func (r *reader) encodedUserData(name string, a answer, u userData) error {
 }
 
 var (
-	instanceID  = regexp.MustCompile(`^i-[0-9a-f]{8,17}$`)
-	consoleText = regexp.MustCompile(`^(i-[0-9a-f]{8,17})\t`)
+	consoleText = regexp.MustCompile(`^(` + awsname.PostedInstanceIDPattern + `)\t`)
 	consoleEnd  = regexp.MustCompile(`\t\d{4}-\d\d-\d\dT\S+$`)
 	commandText = regexp.MustCompile(`^[0-9a-f-]{36}\t[^\n]*\t`)
-	cliRow      = regexp.MustCompile(`^(?:(i-[0-9a-f]{8,17})\s*(?:$|\nUSERDATA\s)|USERDATA\s|LAUNCH(?:TEMPLATEVERSIONS|TEMPLATEDATA|CONFIGURATIONS)\t)`)
+	cliRow      = regexp.MustCompile(`^(?:(` + awsname.PostedInstanceIDPattern + `)\s*(?:$|\nUSERDATA\s)|` +
+		`USERDATA\s|LAUNCH(?:TEMPLATEVERSIONS|TEMPLATEDATA|CONFIGURATIONS)\t)`)
 )
 
 func isCLIText(p piece) bool {

@@ -35,7 +35,7 @@ var factFiles = []factFile{
 }
 
 func readInstanceID(node *evidence.Instance, text string) {
-	if id := strings.TrimSpace(text); instanceID.MatchString(id) {
+	if id := strings.TrimSpace(text); awsname.IsPostedInstanceID(id) {
 		node.ID = id
 	}
 }

@@ -7,33 +7,31 @@ import (
 	"slices"
 	"strings"
 
-	"eksjoin-doctor/internal/awsname"
-
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"eksjoin-doctor/internal/awsname"
 )
 
 // Cluster is an EKS cluster, and how the context signs in to it. Region and Profile may be empty.
 type Cluster struct{ Name, Region, Profile string }
 
 var (
-	clusterARN = regexp.MustCompile(`^arn:[\w-]+:eks:([\w-]+):\d+:cluster/([\w-]+)$`)
 	eksctlName = regexp.MustCompile(`^([\w-]+)\.([\w-]+)\.eksctl\.io$`)
 	eksServer  = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d)\.` + awsname.EndpointDomainPattern)
 )
 
-// FromARN reads a cluster's ARN.
-func FromARN(arn string) (Cluster, bool) {
-	if parts := clusterARN.FindStringSubmatch(arn); parts != nil {
-		return Cluster{Name: parts[2], Region: parts[1]}, true
-	}
-	return Cluster{}, false
+// Load reads the kubeconfig at the path or, if that is empty, the usual ones.
+func Load(path string) (*api.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil // a migration would write a file
+	return rules.Load()
 }
 
 // Find reads the context, or else the current one, of the file, or else the usual ones.
 func Find(kubeconfig, contextName string) (Cluster, bool) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil // a migration would write a file
-	config, err := rules.Load()
+	config, err := Load(kubeconfig)
 	if err != nil {
 		return Cluster{}, false
 	}
@@ -41,7 +39,8 @@ func Find(kubeconfig, contextName string) (Cluster, bool) {
 	if context == nil {
 		return Cluster{}, false
 	}
-	found, _ := FromARN(context.Cluster)
+	arn, _ := awsname.ParseClusterARN(context.Cluster)
+	found := Cluster{Name: arn.Name, Region: arn.Region}
 	if parts := eksctlName.FindStringSubmatch(context.Cluster); parts != nil {
 		found = Cluster{Name: parts[1], Region: parts[2]}
 	}
@@ -55,7 +54,8 @@ func Find(kubeconfig, contextName string) (Cluster, bool) {
 		if slices.Contains(args, "get-token") || slices.Contains(args, "token") {
 			found.Name = cmp.Or(found.Name, flagValue(args, "--cluster-name"), flagValue(args, "--cluster-id"), flagValue(args, "-i"))
 		}
-		found.Region, found.Profile = cmp.Or(found.Region, flagValue(args, "--region")), flagValue(args, "--profile")
+		found.Region = cmp.Or(found.Region, flagValue(args, "--region"))
+		found.Profile = flagValue(args, "--profile")
 		for _, variable := range user.Exec.Env {
 			if variable.Name == "AWS_PROFILE" {
 				found.Profile = cmp.Or(found.Profile, variable.Value)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 )
@@ -66,7 +67,7 @@ func (f *fieldReader) readInsightsField(line evidence.Line, name, value string) 
 	return nil
 }
 
-var nodeInStream = regexp.MustCompile(`^(?:ip-\d+-\d+-\d+-\d+|i-[0-9a-f]{8,17})`)
+var nodeInStream = regexp.MustCompile(`^(?:ip-\d+-\d+-\d+-\d+|` + awsname.PostedInstanceIDPattern + `)`)
 
 // streamHost is the node that a CloudWatch stream is named after, if it is.
 func streamHost(stream string) string { return nodeInStream.FindString(stream) }

@@ -12,6 +12,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 )
@@ -135,7 +136,6 @@ func (r *reading) readInstance(t *tree) {
 var (
 	textRow     = regexp.MustCompile(`^(?:ACTIVITIES|NODEGROUP|ISSUES|RESERVATIONS|INSTANCES|ACCESSENTRY)\t`)
 	tableStart  = regexp.MustCompile(`^\s*-{10,}\n\s*\|\s+Describe\w+\s+\|`)
-	instanceID  = regexp.MustCompile(`\bi-[0-9a-f]{8,17}\b`)
 	timeValue   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\S+$`)
 	principal   = regexp.MustCompile(`^arn:[\w-]+:iam::`)
 	upperStatus = regexp.MustCompile(`^(?:ACTIVE|DEGRADED|\w+_FAILED|(?:CREAT|UPDAT|DELET)ING)$`)
@@ -201,7 +201,7 @@ func (r *reading) textRows() *tree {
 			issue.add(item, last, number)
 		case "INSTANCES":
 			object = root.add(item, "", number)
-			name("InstanceId", instanceID)
+			name("InstanceId", awsname.PostedInstanceID)
 			name("LaunchTime", timeValue)
 		case "STATE", "STATEREASON":
 			object.add(row[0], last, number)

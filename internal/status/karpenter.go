@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/paste"
@@ -88,7 +89,7 @@ func (r *reading) readClaim(o object) {
 	claim := decode.NodeClaim{Metadata: o.meta}
 	claim.Metadata.Name = cmp.Or(o.meta.Name, unnamed)
 	claim.Status.Conditions = o.conditions
-	claim.Status.ProviderID = instanceID.FindString(o.find("providerid").text())
+	claim.Status.ProviderID = awsname.PostedInstanceID.FindString(o.find("providerid").text())
 	steps := r.placed(o, claim.Steps())
 	if len(steps) == 0 {
 		r.readEvents(o.events, "NodeClaim/"+claim.Metadata.Name)

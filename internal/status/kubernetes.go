@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -201,7 +202,7 @@ func (r *reading) readNode(o object) {
 	if taints := cmp.Or(o.at("taints"), o.at("spec", "taints")); taints != nil {
 		node.TaintsFrom = r.place(taints.line)
 	}
-	instance := evidence.Instance{ID: instanceID.FindString(o.find("providerid").text()), Logs: r.logOf(o.events)}
+	instance := evidence.Instance{ID: awsname.PostedInstanceID.FindString(o.find("providerid").text()), Logs: r.logOf(o.events)}
 	r.addNode(cmp.Or(node.Nodegroup, o.meta.Labels[poolLabel]), instance, node)
 }
 

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
@@ -29,7 +30,7 @@ var (
 
 	ageValue     = regexp.MustCompile(`^(?:\d+[ydhms])+$`)
 	versionValue = regexp.MustCompile(`\bv1\.\d+\.\d+\S*`)
-	nodeName     = regexp.MustCompile(`^(?:ip-|i-[0-9a-f]{8}|fargate-)\S*$|\.internal$`)
+	nodeName     = regexp.MustCompile(`^(?:ip-|` + awsname.PostedInstanceIDPattern + `|fargate-)\S*$|\.internal$`)
 	systemName   = regexp.MustCompile(`Amazon Linux \d+|Bottlerocket|Ubuntu|Windows`)
 )
 
@@ -176,7 +177,7 @@ func (t *table) claim(name string, columns []string) {
 	c := claimed{name: name, node: nodeAmong(columns), isReady: slices.Contains(columns, "True")}
 	for _, column := range columns {
 		if strings.HasPrefix(column, "aws://") {
-			c.instance = instanceID.FindString(column)
+			c.instance = awsname.PostedInstanceID.FindString(column)
 		}
 	}
 	t.addClaim(c)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 )
@@ -80,7 +81,6 @@ var (
 	stepMessage = regexp.MustCompile(`^(?i)(launched|registered|initialized) (?:nodeclaim|machine|(?:new )?instance)|` +
 		`^(terminating) .*due to (?:registration ttl|timeout)`)
 	claimSuffix = regexp.MustCompile(`^(.+)-[a-z0-9]{5}$`)
-	instanceID  = regexp.MustCompile(`\bi-[0-9a-f]{8,17}\b`)
 	poolInText  = regexp.MustCompile(`instance types for ([\w.-]+)`)
 )
 
@@ -163,7 +163,7 @@ func (p *pool) read(e entry, step string, failure evidence.Condition) {
 		}
 		return
 	}
-	instance := instanceID.FindString(cmp.Or(e.field("provider-id", "id", "launched-instance"), e.message))
+	instance := awsname.PostedInstanceID.FindString(cmp.Or(e.field("provider-id", "id", "launched-instance"), e.message))
 	name := cmp.Or(claimOf(e), instance)
 	c := p.claims[name]
 	if c == nil {
