@@ -7,19 +7,23 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// maxName bounds a name's length, and maxGap the text between a name and its value.
+const maxName, maxGap = 128, 128
+
 func isNameByte(b byte) bool { return lex.IsAlnum(b) || b == '_' || b == '-' || b == '.' }
 
 // findNamed looks at the name around the offset and, if it is a secret's, at the value that it is
 // given. It returns the name's end.
 func (f *finder) findNamed(offset int) int {
-	start, end := offset, offset+prefixLength(f.text[offset:], isNameByte)
+	start := offset
+	end := offset + prefixLength(f.text[offset:], isNameByte)
 	for start > 0 && isNameByte(f.text[start-1]) {
 		start--
 	}
-	if start > 0 && f.text[start-1] == '\\' && strings.IndexByte("nrt", f.text[start]) >= 0 && start < offset {
+	if start > 0 && start < offset && lex.HasPrefix(f.text[start-1:], `\n`, `\r`, `\t`) {
 		start++ // the letter of an escape such as \n
 	}
-	if end-start > 128 || !f.mayHaveValue(start, end) {
+	if end-start > maxName || !f.mayHaveValue(start, end) {
 		return end
 	}
 	// A password may itself read like a secret's name.
@@ -34,56 +38,76 @@ func (f *finder) findNamed(offset int) int {
 
 // mayHaveValue is a quick test that spares most mentions of a token or secret in a log the rest.
 func (f *finder) mayHaveValue(start, end int) bool {
-	rest := f.text[end:min(len(f.text), end+128)]
+	rest := f.text[end:min(len(f.text), end+maxGap)]
 	gap := prefixLength(rest, func(b byte) bool { return b <= ' ' || b == '"' || b == '\'' || b == '\\' || b == ']' })
-	return gap < len(rest) && strings.IndexByte("=:,>", rest[gap]) >= 0 ||
-		gap > 0 && (f.text[start] == '-' || valueFieldLength(rest) > 0 || isSetter(f.text[max(0, start-reach):start]))
+	if gap < len(rest) && isOneOf(rest[gap], "=:,>") {
+		return true
+	}
+	if gap == 0 {
+		return false
+	}
+	isFlag := f.text[start] == '-'
+	return isFlag || valueFieldLength(rest) > 0 || isSetter(f.text[max(0, start-reach):start])
 }
 
 var valueField = regexp.MustCompile(`^(?i)[\\"',\s]+(?:(?:parameter)?value[\\"']*\s*[:=]|--?value[ =])[ \t]*`)
 
+// findValueOf takes the value of the secret's name between start and end. The marks around the name
+// show the syntax, and so where the value is.
 func (f *finder) findValueOf(start, end int, s strength) {
-	name, before, after := f.text[start:end], f.before(start), f.after(end)
-	rest := strings.TrimLeft(after, `"'\]`)
-	quoted := len(rest) < len(after)
-	operator := strings.TrimLeft(rest, " \t")
-	spaced := len(operator) < len(rest)
-	at := end + len(after) - len(operator)
+	name := f.text[start:end]
+	before := f.before(start)
+	after := f.after(end)
+	afterQuotes := strings.TrimLeft(after, `"'\]`)
+	operator := strings.TrimLeft(afterQuotes, " \t")
+	operatorAt := end + len(after) - len(operator)
+
+	isFlag := name[0] == '-'
+	quoted := len(afterQuotes) < len(after)
+	spaced := len(operator) < len(afterQuotes)
 	switch {
-	case strings.HasSuffix(before, "${"):
+	case strings.HasSuffix(before, "${"): // ${TOKEN:-x}
 		if lex.HasPrefix(after, ":-", ":=") {
 			value, _, _ := strings.Cut(after[2:], "}")
 			f.addValue(end+2, end+2+len(value), s)
 		}
-	case strings.HasPrefix(operator, "=="), strings.HasPrefix(operator, "::"):
-	case strings.HasPrefix(operator, "="), strings.HasPrefix(operator, ":="):
+	case lex.HasPrefix(operator, "==", "::"):
+		// A comparison or a scope gives no value.
+	case lex.HasPrefix(operator, "=", ":="): // TOKEN=x, token => x
 		if !f.isLabel(start, before) {
-			f.findAssigned(at+len(operator)-len(strings.TrimLeft(operator[1:], "=>")), before, spaced, s)
+			operatorLength := len(operator) - len(strings.TrimLeft(operator[1:], "=>"))
+			f.findAssigned(operatorAt+operatorLength, before, spaced, s)
 		}
 	case strings.HasPrefix(operator, ":"):
-		switch {
-		case name[0] == '-' || strings.HasSuffix(before, " /"): // -Password:x, /password:x
-			f.addWord(at+1, before, s)
-		case !lex.HasSuffix(before, "/", "$") || lex.HasSuffix(before, "*/", ":/"): // no path, but sed's s/old/new/ is
-			f.findField(start, at+1, quoted, s)
+		if isFlag || strings.HasSuffix(before, " /") { // -Password:x, /password:x
+			f.addWord(operatorAt+1, before, s)
+		} else if !continuesPathOrVariable(before) { // token: x
+			f.findField(start, operatorAt+1, quoted, s)
 		}
-	case strings.HasPrefix(after, ">") && strings.HasSuffix(before, "<"):
+	case strings.HasPrefix(after, ">") && strings.HasSuffix(before, "<"): // <Password>x</Password>
 		if value, _, closed := strings.Cut(f.window(end+1, 4*reach), "</"+name); closed {
 			f.addElement(end+1, value, s)
 		}
-	case strings.HasPrefix(operator, ",") && quoted && (name[0] == '-' || lex.HasSuffix(before, `("`, `('`)):
-		f.addWord(f.skipBlanks(at+1), "", s) // ["--token", "x"], SetEnvironmentVariable("TOKEN", "x")
-	case name[0] == '-' && spaced && !quoted && (before == "" || lex.HasSuffix(before, " ", "\t", `"`, "'")):
-		if at = f.skipContinuation(at); !lex.HasPrefix(f.text[at:], "-", "|", ">", "<", "&", "#") {
-			f.addWord(at, before, s)
+	case strings.HasPrefix(operator, ",") && quoted && (isFlag || lex.HasSuffix(before, `("`, `('`)):
+		f.addWord(f.skipBlanks(operatorAt+1), "", s) // ["--token", "x"], SetEnvironmentVariable("TOKEN", "x")
+	case isFlag && spaced && !quoted && (before == "" || lex.HasSuffix(before, " ", "\t", `"`, "'")): // --token x
+		next := f.skipContinuation(operatorAt)
+		if !lex.HasPrefix(f.text[next:], "-", "|", ">", "<", "&", "#") {
+			f.addWord(next, before, s)
 		}
 	default:
-		if length := valueFieldLength(f.text[end:min(len(f.text), end+128)]); length > 0 {
+		if length := valueFieldLength(f.text[end:min(len(f.text), end+maxGap)]); length > 0 {
 			f.addWord(end+length, "", s)
 		} else if spaced && isSetter(f.text[max(0, start-reach):start]) {
-			f.addWord(at, before, s)
+			f.addWord(operatorAt, before, s)
 		}
 	}
+}
+
+// continuesPathOrVariable says whether a name after this text is the last part of a path, or a $variable.
+func continuesPathOrVariable(before string) bool {
+	inSedScript := lex.HasSuffix(before, "*/", ":/") // s/token:.*/token: x/
+	return lex.HasSuffix(before, "/", "$") && !inSedScript
 }
 
 // valueFieldLength measures what leads from a name that is itself a value to the secret:
@@ -103,9 +127,12 @@ func isSetter(before string) bool {
 		return false
 	}
 	before = strings.TrimRight(before, " ")
-	allButLast := before[:max(0, strings.LastIndexByte(before, ' '))]
-	return lex.HasSuffix(before, "configure set", "config set", "setx", "SETX", "setx /M", "setx /m", "setenv", "ENV") ||
-		strings.HasSuffix(allButLast, "login") && strings.Contains(allButLast, "machine ") // .netrc
+	if lex.HasSuffix(before, "configure set", "config set", "setx", "SETX", "setx /M", "setx /m", "setenv", "ENV") {
+		return true
+	}
+	// In .netrc: machine HOST login USER password SECRET
+	beforeUser := before[:max(0, strings.LastIndexByte(before, ' '))]
+	return strings.HasSuffix(beforeUser, "login") && strings.Contains(beforeUser, "machine ")
 }
 
 // addElement takes the text of an XML element, or that of the Value element inside it.
@@ -154,11 +181,13 @@ func (f *finder) isDollarPassword(value string) bool {
 
 // findField takes the value after a colon: in YAML, JSON, a header, or the prose of a log.
 func (f *finder) findField(nameStart, at int, quotedName bool, s strength) {
-	before, start := f.before(nameStart), f.skipBlanks(at)
+	before := f.before(nameStart)
+	start := f.skipBlanks(at)
 	value := f.after(start)
 	startsLine := strings.Trim(before, " \t-#\"'") == ""
 	switch {
 	case startsLine && f.underLabels(nameStart):
+		// Rules must read labels.
 	case startsLine && blockHeader.MatchString(value):
 		f.addBlock(start+len(value), len(before), s.kind())
 	case lex.HasPrefix(value, `"`, "'", `\"`) && (quotedName || startsLine || !insideQuotes(before, value[0])):
@@ -168,13 +197,20 @@ func (f *finder) findField(nameStart, at int, quotedName bool, s strength) {
 	case value == "" && startsLine && s >= likely:
 		f.addNextLine(start, len(before), s)
 	case value == "" || lex.HasPrefix(value, "{", "[", "#", "("):
+		// There is no value, or it is a collection or a comment.
 	case startsLine && start > at:
-		// passwd(1) starts its messages so.
-		f.addPlain(start, s, s == certain && f.text[nameStart:at] != "passwd:" ||
-			s == likely && len(splitWords(f.text[nameStart:at])) > 1)
+		f.addPlain(start, s, mayHoldPhrase(f.text[nameStart:at], s))
 	default:
 		f.addInProse(start, before, s)
 	}
+}
+
+// mayHoldPhrase says whether several words after this "name:" are a secret, and not a program's message.
+func mayHoldPhrase(key string, s strength) bool {
+	if s == certain {
+		return key != "passwd:" // passwd(1) starts its messages so
+	}
+	return s == likely && len(splitWords(key)) > 1
 }
 
 // addNextLine takes a lone word that YAML or JSON has on the line below its key.
@@ -182,7 +218,9 @@ func (f *finder) addNextLine(at, indent int, s strength) {
 	_, below, _ := strings.Cut(f.window(at, 256), "\n")
 	line, _, _ := strings.Cut(below, "\n")
 	word := strings.TrimSpace(line)
-	if depth := len(line) - len(strings.TrimLeft(line, " \t")); depth > indent && word != "" && !strings.ContainsAny(word, " :{[") {
+	depth := len(line) - len(strings.TrimLeft(line, " \t"))
+	isLoneWord := word != "" && !strings.ContainsAny(word, " :{[")
+	if depth > indent && isLoneWord {
 		f.addWord(at+strings.IndexByte(f.text[at:], '\n')+1+depth, "", s)
 	}
 }
@@ -195,15 +233,18 @@ func (f *finder) addInProse(start int, before string, s strength) {
 	if strings.HasSuffix(word, ":") {
 		return // a wrapped error
 	}
-	isField := lex.HasSuffix(strings.TrimRight(before, " "), ":", "]", "{", ",", `"`, "'", `\n`) &&
-		(rest == "" || strings.IndexByte(`"',}\`, rest[0]) >= 0)
+	opensField := lex.HasSuffix(strings.TrimRight(before, " "), ":", "]", "{", ",", `"`, "'", `\n`)
+	closesField := rest == "" || isOneOf(rest[0], `"',}\`)
+	isField := opensField && closesField
 	hasSymbol := strings.ContainsAny(word, "0123456789!@#%^&*_+") && len(word) >= 6
 	isHeader := lex.HasSuffix(strings.TrimRight(before, `"'`), "-H ", "--header ", "--header=")
-	isPrinted := isField && len(before) < 256 && (strings.Contains(before, "echo ") || strings.Contains(before, "printf "))
-	if strings.HasSuffix(before, "/") {
-		word, isPrinted = strings.TrimSuffix(strings.TrimSuffix(word, "/g"), "/"), true
+	isPrinted := isField && len(before) < 256 && lex.Contains(before, "echo ", "printf ")
+	inSedScript := strings.HasSuffix(before, "/")
+	if inSedScript {
+		word = strings.TrimSuffix(strings.TrimSuffix(word, "/g"), "/")
 	}
-	if isHeader || isPrinted || isField && (s == certain || hasSymbol) || s == certain && hasSymbol || looksRandom(word) {
+	hasTwoSigns := (isField && hasSymbol) || (s == certain && (isField || hasSymbol))
+	if isHeader || isPrinted || inSedScript || hasTwoSigns || looksRandom(word) {
 		f.addValue(start, start+len(word), s)
 	}
 }
@@ -243,7 +284,8 @@ func (f *finder) addBlock(offset, indent int, kind Kind) {
 		if value != "" && len(line)-len(body) <= indent {
 			break
 		}
-		if start := end + len(line) - len(body); !isExpression(value, false) && !strings.HasPrefix(value, "-----") {
+		start := end + len(line) - len(body)
+		if !isExpression(value, false) && !strings.HasPrefix(value, "-----") {
 			f.add(start, start+len(value), kind)
 		}
 		end += len(line)
@@ -254,9 +296,12 @@ func (f *finder) skipBlanks(at int) int {
 	return at + prefixLength(f.text[at:], func(b byte) bool { return b == ' ' || b == '\t' })
 }
 
+// continuations are the escaped line ends of shell and of PowerShell.
+var continuations = []string{"\\\n", "`\n", "\\\r\n", "`\r\n"}
+
 // skipContinuation steps over a backslash or backtick that ends the line.
 func (f *finder) skipContinuation(at int) int {
-	for _, continuation := range []string{"\\\n", "`\n", "\\\r\n", "`\r\n"} {
+	for _, continuation := range continuations {
 		if strings.HasPrefix(f.text[at:], continuation) {
 			return f.skipBlanks(at + len(continuation))
 		}

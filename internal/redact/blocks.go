@@ -16,33 +16,41 @@ var (
 	keyEnds   = regexp.MustCompile(`-+ ?END [A-Z0-9 ]*$`)
 	keyInline = regexp.MustCompile(`^(?:\\+[rn]|\s)*(?:[A-Za-z0-9+/]{8}|Proc-Type)`)
 	// keyLine matches the key's part of a line, which may follow a log's prefix or an echo.
-	keyLine = regexp.MustCompile(`(?:^|[\s"':])([A-Za-z0-9+/]{16,}={0,2}|[A-Za-z0-9+/]+={1,2})(?:\\[rn])*["']?\s*(?:[,+\\]|>>.*)?$`)
+	keyLine = regexp.MustCompile(`(?:^|[\s"':])([A-Za-z0-9+/]{16,}={0,2}|[A-Za-z0-9+/]+={1,2})` +
+		`(?:\\[rn])*["']?\s*(?:[,+\\]|>>.*)?$`)
 	// keyTail matches a key's short last line.
 	keyTail = regexp.MustCompile(`(?:^|[\s"'])(=?[A-Za-z0-9+/]+)["']?\s*$`)
 )
 
 // findPrivateKey takes the body of a PEM private key, even where its first or last line is missing.
 func (f *finder) findPrivateKey(offset int) int {
-	before, after := f.before(offset), f.after(offset)
-	marker := len(after) - len(strings.TrimLeft(strings.TrimPrefix(strings.TrimPrefix(after, "PRIVATE KEY"), " BLOCK"), "- "))
-	switch {
-	case !strings.HasPrefix(after, "PRIVATE KEY"):
-	case keyBegins.MatchString(before):
-		if body, _, _ := strings.Cut(after[marker:], "-----END"); keyInline.MatchString(body) {
-			// The whole key is on this line, with \n or spaces for its line ends.
-			if quote := strings.IndexAny(body, `"'`); quote >= 0 {
-				body = strings.TrimRight(body[:quote], `\`)
-			}
-			f.addKeyRuns(offset+marker, body)
-			return offset + marker + len(body)
+	before := f.before(offset)
+	after := f.after(offset)
+	rest, isMarker := strings.CutPrefix(after, "PRIVATE KEY")
+	if !isMarker {
+		return offset
+	}
+	if keyBegins.MatchString(before) {
+		rest = strings.TrimLeft(strings.TrimPrefix(rest, " BLOCK"), "- ")
+		body, _, _ := strings.Cut(rest, "-----END")
+		if !keyInline.MatchString(body) {
+			return f.addKeyLines(offset + len(after))
 		}
-		return f.addKeyLines(offset + len(after))
-	case keyEnds.MatchString(before) && !strings.Contains(before, "BEGIN "):
+		// The whole key is on this line, with \n or spaces for its line ends.
+		if quote := strings.IndexAny(body, `"'`); quote >= 0 {
+			body = strings.TrimRight(body[:quote], `\`)
+		}
+		bodyStart := offset + len(after) - len(rest)
+		f.addKeyRuns(bodyStart, body)
+		return bodyStart + len(body)
+	}
+	if keyEnds.MatchString(before) && !strings.Contains(before, "BEGIN ") {
 		f.addKeyLinesAbove(offset - len(before))
 	}
 	return offset
 }
 
+// addKeyRuns takes each run of base64 in a key that is on one line, and leaves escapes and variables.
 func (f *finder) addKeyRuns(offset int, body string) {
 	for at := 0; at < len(body); at++ {
 		if body[at] == '\\' {
@@ -50,7 +58,8 @@ func (f *finder) addKeyRuns(offset int, body string) {
 			continue
 		}
 		length := prefixLength(body[at:], func(b byte) bool { return isBase64(b) || b == '=' })
-		if length > 0 && (at == 0 || strings.IndexByte("${", body[at-1]) < 0) {
+		isVariable := at > 0 && isOneOf(body[at-1], "${")
+		if length > 0 && !isVariable {
 			f.add(offset+at, offset+at+length, PrivateKey)
 		}
 		at += max(0, length-1)
@@ -59,9 +68,10 @@ func (f *finder) addKeyRuns(offset int, body string) {
 
 // addKeyLines takes the key's lines after the offset. Other programs may write between them.
 func (f *finder) addKeyLines(offset int) int {
-	const maxStrangers = 5
+	const maxOtherLines = 5
 	var previous string
-	for lines, strangers := 0, 0; lines < MaxKeyLines && strangers < maxStrangers; lines++ {
+	otherLines := 0
+	for lines := 0; lines < MaxKeyLines && otherLines < maxOtherLines; lines++ {
 		next := strings.IndexByte(f.text[offset:], '\n')
 		if next < 0 {
 			break
@@ -72,19 +82,27 @@ func (f *finder) addKeyLines(offset int) int {
 			f.addKeyPart(offset-len(previous), previous, keyTail)
 			return start + len(line)
 		}
-		if strangers++; f.addKeyPart(start, line, keyLine) {
-			strangers = 0
+		if f.addKeyPart(start, line, keyLine) {
+			otherLines = 0
+		} else {
+			otherLines++
 		}
-		offset, previous = start+len(line), line
+		offset = start + len(line)
+		previous = line
 	}
 	return offset
 }
 
+// addKeyLinesAbove takes the lines above the END marker of a key whose BEGIN may be lost.
 func (f *finder) addKeyLinesAbove(lineStart int) {
 	for lines := 0; lines < MaxKeyLines && lineStart > 0; lines++ {
 		line := f.before(lineStart - 1)
 		lineStart -= len(line) + 1
-		if !f.addKeyPart(lineStart, line, keyLine) && (lines > 0 || !f.addKeyPart(lineStart, line, keyTail)) {
+		added := f.addKeyPart(lineStart, line, keyLine)
+		if !added && lines == 0 {
+			added = f.addKeyPart(lineStart, line, keyTail)
+		}
+		if !added {
 			return
 		}
 	}
@@ -125,17 +143,36 @@ func (f *finder) findPasswordList(offset int) int {
 func (f *finder) findPasswordHeredoc(offset int) int {
 	line := f.after(offset)
 	end := offset + len(line)
-	if next := strings.IndexByte(f.window(end, 2), '\n'); next >= 0 && strings.Contains(line, "<<") && !strings.Contains(line, "<<<") {
+	opensHeredoc := strings.Contains(line, "<<") && !strings.Contains(line, "<<<")
+	if next := strings.IndexByte(f.window(end, 2), '\n'); next >= 0 && opensHeredoc {
 		f.addPlain(f.skipBlanks(end+next+1), certain, true)
 	}
 	return end
 }
 
+// Each of these has a group for the file's path, and an empty one where the value starts.
 var (
-	printedToFile = regexp.MustCompile(`^` + prints + `(?:\| *base64 +(?:-d|--decode) *)?(?:>>?|\| *(?:sudo +)?tee(?: -a)?) *["']?([^\s"';]+)`)
-	heredocToFile = regexp.MustCompile(`^(?:cat|tee) (?:.*> *)?["']?(/[^\s"'<]+).*\n[ \t]*()\S+\r?\n\s*[A-Z_]+\r?(?:\n|$)`)
-	writtenFile   = regexp.MustCompile(`^path: *["']?([^\s"']+).*\n(?:[ \t]+(?:owner|permissions|encoding|append|defer):.*\n)*[ \t]+content: *(?:[|>][-+]?\s+)?()\S+\r?(?:\n|$)`)
+	printedToFile = regexp.MustCompile(`^` + prints + `(?:\| *base64 +(?:-d|--decode) *)?` +
+		`(?:>>?|\| *(?:sudo +)?tee(?: -a)?) *["']?([^\s"';]+)`)
+	heredocToFile = regexp.MustCompile(`^(?:cat|tee) (?:.*> *)?["']?(/[^\s"'<]+).*\n` +
+		`[ \t]*()\S+\r?\n\s*[A-Z_]+\r?(?:\n|$)`)
+	cloudConfigFile = regexp.MustCompile(`^path: *["']?([^\s"']+).*\n` +
+		`(?:[ \t]+(?:owner|permissions|encoding|append|defer):.*\n)*` +
+		`[ \t]+content: *(?:[|>][-+]?\s+)?()\S+\r?(?:\n|$)`)
 )
+
+// fileWrite reads a command or a cloud-config entry that writes one word to a file.
+func fileWrite(text string) (path string, valueAt int, found bool) {
+	if match := printedToFile.FindStringSubmatchIndex(text); match != nil {
+		return text[match[4]:match[5]], match[2], true
+	}
+	for _, pattern := range []*regexp.Regexp{heredocToFile, cloudConfigFile} {
+		if match := pattern.FindStringSubmatchIndex(text); match != nil {
+			return text[match[2]:match[3]], match[4], true
+		}
+	}
+	return "", 0, false
+}
 
 var nameKeywordSet = keywords.New(nameKeywords)
 
@@ -150,26 +187,15 @@ func (f *finder) findSecretFile(offset int) int {
 	if !mentionsSecret(f.after(offset)) {
 		return offset + len(f.after(offset))
 	}
-	text := f.window(offset, reach)
-	pattern, file, value := heredocToFile, 2, 4
-	switch text[0] {
-	case 'e':
-		pattern, file, value = printedToFile, 4, 2
-	case 'p':
-		if pattern = writtenFile; strings.HasPrefix(text, "printf") {
-			pattern, file, value = printedToFile, 4, 2
-		}
-	}
-	match := pattern.FindStringSubmatchIndex(text)
-	if match == nil {
+	path, valueAt, found := fileWrite(f.window(offset, reach))
+	if !found {
 		return offset
 	}
-	path := text[match[file]:match[file+1]]
 	name := strings.TrimSuffix(path[strings.LastIndexByte(path, '/')+1:], ".txt")
-	word, _, _ := strings.Cut(f.after(offset+match[value]), " ")
+	word, _, _ := strings.Cut(f.after(offset+valueAt), " ")
 	isSetting := strings.Contains(strings.TrimRight(word, `="'`), "=")
 	if s := nameStrength(name); s != harmless && !isSetting && !lex.HasSuffix(name, ".sh", ".log") {
-		f.addWord(offset+match[value], "", s)
+		f.addWord(offset+valueAt, "", s)
 	}
 	return offset
 }

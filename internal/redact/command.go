@@ -68,6 +68,7 @@ func (s *script) splitAtKey(words []word) (key word, value []word) {
 	return word{}, nil
 }
 
+// keyed reads a key and its value, which is judged by the key.
 func (s *script) keyed(key word, value []word, p place) {
 	name := strings.Trim(s.of(key), `"'\{[`)
 	s.word(key, p.trusting(named))
@@ -113,6 +114,7 @@ func (s *script) substituted(read func(), command string, p place) {
 	s.trustUsed(before, p.trust)
 }
 
+// passesOn says whether a command prints what it is given.
 func passesOn(command string) bool {
 	return lex.HasPrefix(strings.TrimSpace(command), "echo", "printf", "cat ", "Join-Path", "$")
 }
@@ -121,12 +123,14 @@ func passesOn(command string) bool {
 func (s *script) assigning(name, value string, read func()) {
 	before := len(s.used)
 	read()
-	if name = strings.ToLower(name); s.studying {
+	if s.studying {
+		name = strings.ToLower(name)
 		s.names.sources[name] = append(s.names.sources[name], s.used[before:]...)
 		s.names.programs[name] = s.names.programs[name] || isJoinProgram(value)
 	}
 }
 
+// trustUsed records that the join reads the variables used since the index, if their place is its own.
 func (s *script) trustUsed(from int, t trust) {
 	if s.studying && t == joining {
 		s.trustVariables(from, t)
@@ -152,8 +156,10 @@ func (s *script) trustOf(name string) trust {
 func (s *script) program(words []word, p place) {
 	first := s.of(words[0])
 	name := programName(first)
-	// Few programs have a name that can be said aloud.
-	if isProgram := len(words) > 1 && len(first) <= len("rabbitmqctl-2") && allOf(first, isLower); !isProgram {
+	// Many programs have a name that reads as random letters, so a short one with arguments stays.
+	const longestProgram = 13
+	isPlainProgram := len(words) > 1 && len(first) <= longestProgram && allOf(first, isLower)
+	if !isPlainProgram {
 		s.name(words[0], p)
 	} else if s.studying && !p.quoted {
 		s.names.Publish(first)
@@ -163,7 +169,8 @@ func (s *script) program(words []word, p place) {
 		s.names.functions[programName(s.of(words[len(words)-1]))] = true
 	}
 	compares := first[0] == '$' && s.anyMatches(words, comparison)
-	arguments, before := words[1:], len(s.used)
+	arguments := words[1:]
+	before := len(s.used)
 	switch {
 	case s.startsJoin(first):
 		p.trust = joining
@@ -218,6 +225,7 @@ func (s *script) anyMatches(words []word, pattern *regexp.Regexp) bool {
 	return slices.ContainsFunc(words, func(w word) bool { return pattern.MatchString(s.of(w)) })
 }
 
+// startsJoin says whether the word is a bootstrap program, or a variable that holds one.
 func (s *script) startsJoin(text string) bool {
 	name, isVariable := strings.CutPrefix(strings.Trim(text, `"`), "$")
 	return isJoinProgram(text) || (isVariable && s.names.programs[strings.ToLower(strings.Trim(name, "{}"))])
@@ -233,7 +241,8 @@ func (s *script) leadingNames(words []word, p place, most int) []word {
 		if i == most || s.followsCredential(words[:i]) || takesSecret || isInput || (isFlag && most < len(words)) {
 			return words[i:]
 		}
-		if lex.Contains(text, "=", "://") || (i > 0 && strings.HasPrefix(s.of(words[i-1]), "--") && text[0] == '"') {
+		isFlagValue := i > 0 && strings.HasPrefix(s.of(words[i-1]), "--") && text[0] == '"'
+		if isFlagValue || lex.Contains(text, "=", "://") {
 			s.word(w, p)
 		} else {
 			s.name(w, p)

@@ -129,6 +129,8 @@ func (l *layout) closes(line, body string) bool {
 	return false
 }
 
+// placeOf says where a line stands, by the blocks, YAML keys and TOML table around it.
+// body is the line without its indentation.
 func (l *layout) placeOf(line, body string) place {
 	var p place
 	if n := len(l.blocks); n > 0 {
@@ -139,13 +141,9 @@ func (l *layout) placeOf(line, body string) place {
 		b.fresh = false
 		p = b.place
 	}
-	indent := len(line) - len(body)
 	isItem := strings.HasPrefix(body, "- ")
-	for n := len(l.parents); n > 0 && body[0] != '#'; n-- {
-		if above := l.parents[n-1].indent; above < indent || (above == indent && isItem) {
-			break
-		}
-		l.parents = l.parents[:n-1]
+	if isComment := body[0] == '#'; !isComment {
+		l.leaveParents(len(line)-len(body), isItem)
 	}
 	key := yamlKey.FindStringSubmatch(line)
 	for _, above := range l.parents {
@@ -177,9 +175,23 @@ func (l *layout) placeOf(line, body string) place {
 	return p
 }
 
+// leaveParents drops the YAML keys that a line with this indentation is not under.
+// The items of a list may be indented as far as their key.
+func (l *layout) leaveParents(indent int, isItem bool) {
+	for len(l.parents) > 0 {
+		last := len(l.parents) - 1
+		above := l.parents[last].indent
+		if above < indent || (above == indent && isItem) {
+			return
+		}
+		l.parents = l.parents[:last]
+	}
+}
+
 // noteLine records what a line opens.
 func (s *script) noteLine(l *layout, line, body string, p place) {
-	l.afterJoin = (p.trust == joining && body[0] == '-') || lex.Contains(line, "eks/bootstrap.sh ", "-EKSClusterName")
+	continuesJoin := p.trust == joining && body[0] == '-'
+	l.afterJoin = continuesJoin || lex.Contains(line, "eks/bootstrap.sh ", "-EKSClusterName")
 	l.inCertificate = publicPEM.MatchString(body) && !strings.Contains(body, "-----END")
 	opened := block{place: place{data: !runsText.MatchString(line)}, fresh: true}
 	if concernsJoin(line) {
@@ -204,6 +216,7 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 	quote := openQuote.FindStringSubmatch(line)
 	switch here := heredoc.FindStringSubmatch(line); {
 	case body[0] == '#' || len(l.blocks) >= maxNesting || len(l.parents) >= maxNesting:
+		// A comment opens nothing, and nesting is bounded.
 	case key != nil && (key[3] == "" || key[3][0] == '#'):
 		l.parents = append(l.parents, parent{len(key[1]), key[2]})
 	case key != nil && blockHeader.MatchString(key[3]):
@@ -220,7 +233,8 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 		opened.closer = body[len(body)-1:] + "@"
 		l.blocks = append(l.blocks, opened)
 	case quote != nil && !p.data && strings.Count(line, quote[1]+quote[2])%2 == 1:
-		opened.closer, opened.inString = quote[1]+quote[2], true
+		opened.closer = quote[1] + quote[2]
+		opened.inString = true
 		if l.afterJoin || opened.place.trust == joining {
 			opened.place.trust = named
 			l.afterJoin = true
@@ -240,11 +254,7 @@ func (s *script) exemptEncoded() {
 			continue
 		}
 		pieces := piecesAt(s.text, at)
-		var encoded strings.Builder
-		for _, p := range pieces {
-			encoded.WriteString(s.text[p.start:p.end])
-		}
-		if holdsFile(encoded.String()) {
+		if holdsFile(joinPieces(s.text, pieces)) {
 			for _, p := range pieces {
 				copy(text[p.start:p.end], strings.Repeat("\x01", p.end-p.start))
 				s.fill(p.start, p.end, hole)

@@ -51,6 +51,7 @@ type rewriter struct {
 // piece is the part of a stretch of base64 that lies on one line.
 type piece struct{ start, end int }
 
+// text rewrites each stretch of base64 in the text.
 func (w *rewriter) text(text string, depth int) string {
 	var out strings.Builder
 	done := 0
@@ -65,11 +66,7 @@ func (w *rewriter) text(text string, depth int) string {
 			continue
 		}
 		pieces := piecesAt(text, at)
-		var encoded strings.Builder
-		for _, p := range pieces {
-			encoded.WriteString(text[p.start:p.end])
-		}
-		if replacement, changed := w.encoded(encoded.String(), depth); changed {
+		if replacement, changed := w.encoded(joinPieces(text, pieces), depth); changed {
 			for i, part := range spread(replacement, len(pieces)) {
 				out.WriteString(text[done:pieces[i].start])
 				out.WriteString(part)
@@ -92,14 +89,15 @@ func piecesAt(text string, start int) []piece {
 		padding := min(2, prefixLength(text[start+width:], func(b byte) bool { return b == '=' }))
 		end := start + width + padding
 		if len(pieces) > 0 {
-			full := pieces[0].end - pieces[0].start
-			endsHere := end == len(text) || strings.IndexByte("\r\n\"'\\", text[end]) >= 0
-			// A heredoc's EOF is a short line too, but leaves no whole group of four.
-			if width+padding == 0 || width > full || !endsHere || width < full && !isLastLine(text[start:end], total) {
+			fullWidth := pieces[0].end - pieces[0].start
+			endsLine := end == len(text) || isOneOf(text[end], "\r\n\"'\\")
+			fits := width == fullWidth || (width < fullWidth && isLastLine(text[start:end], total))
+			if end == start || !endsLine || !fits {
 				return pieces
 			}
 		}
-		pieces, total = append(pieces, piece{start, end}), total+width
+		pieces = append(pieces, piece{start, end})
+		total += width
 		gap := lineBreak(text[end:])
 		if padding > 0 || gap == 0 || width < minWrapped || width < pieces[0].end-pieces[0].start {
 			return pieces
@@ -108,8 +106,20 @@ func piecesAt(text string, start int) []piece {
 	}
 }
 
+// isLastLine tells the short last line of base64, after so many characters, from a heredoc's EOF.
 func isLastLine(line string, before int) bool {
-	return (before+len(line))%4 == 0 && (!strings.HasPrefix(line, "E") || strings.ToUpper(line) != line || strings.HasSuffix(line, "="))
+	completesGroup := (before+len(line))%4 == 0
+	isHeredocEnd := strings.HasPrefix(line, "E") && strings.ToUpper(line) == line && !strings.HasSuffix(line, "=")
+	return completesGroup && !isHeredocEnd
+}
+
+// joinPieces returns the base64 without its line ends.
+func joinPieces(text string, pieces []piece) string {
+	var encoded strings.Builder
+	for _, p := range pieces {
+		encoded.WriteString(text[p.start:p.end])
+	}
+	return encoded.String()
 }
 
 // lineBreak measures a line end, real or escaped, and the indentation after it.
@@ -162,6 +172,7 @@ var errOpaque = errors.New("the data cannot be searched or rewritten")
 // archives start formats that may hold anything: zip, bzip2, xz, zstd and 7z.
 var archives = []string{"PK\x03\x04", "BZh9", "\xfd7zXZ", "\x28\xb5\x2f\xfd", "7z\xbc\xaf"}
 
+// data rewrites decoded bytes, by their format.
 func (w *rewriter) data(data []byte, depth int) ([]byte, error) {
 	content := string(data)
 	switch {
@@ -169,7 +180,7 @@ func (w *rewriter) data(data []byte, depth int) ([]byte, error) {
 		return nil, errOpaque
 	case strings.HasPrefix(content, "\x1f\x8b\x08"):
 		return w.gzipped(data, depth)
-	case len(data) >= 8 && (data[1] == 0 && data[3] == 0 && data[5] == 0 || strings.HasPrefix(content, "\xff\xfe")):
+	case isUTF16(data):
 		return w.utf16(data, depth)
 	}
 	isText := readsAsText(content)
@@ -183,6 +194,16 @@ func (w *rewriter) data(data []byte, depth int) ([]byte, error) {
 	return []byte(rewritten), nil
 }
 
+// isUTF16 knows little-endian UTF-16 by its byte order mark, or by the zeros of three ASCII letters.
+func isUTF16(data []byte) bool {
+	if len(data) < 8 {
+		return false
+	}
+	startsWithASCII := data[1] == 0 && data[3] == 0 && data[5] == 0
+	return startsWithASCII || bytes.HasPrefix(data, []byte("\xff\xfe"))
+}
+
+// readsAsText allows one invalid byte in twenty.
 func readsAsText(content string) bool {
 	return !strings.Contains(content, "\x00") && 20*len(strings.ToValidUTF8(content, "")) >= 19*len(content)
 }
@@ -190,14 +211,16 @@ func readsAsText(content string) bool {
 // isDERKey knows a private key or a PKCS #12 store by its leading version number, which a
 // certificate lacks.
 func isDERKey(data []byte) bool {
-	if len(data) < 40 || data[0] != 0x30 {
+	const sequenceTag, integerTag = 0x30, 0x02
+	if len(data) < 40 || data[0] != sequenceTag {
 		return false
 	}
 	header := 2
 	if data[1] == 0x81 || data[1] == 0x82 {
-		header += int(data[1] & 3)
+		header += int(data[1] & 3) // so many bytes of length follow
 	}
-	return data[header] == 2 && data[header+1] == 1 && data[header+2] <= 3
+	tag, length, version := data[header], data[header+1], data[header+2]
+	return tag == integerTag && length == 1 && version <= 3
 }
 
 func (w *rewriter) gzipped(data []byte, depth int) ([]byte, error) {

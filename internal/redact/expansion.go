@@ -34,6 +34,7 @@ func isPadded(text string) bool {
 	return allOf(body, isBase64) && len(text)%4 == 0 && !isPlainSetting(body)
 }
 
+// value judges the literals of a word, or of the part of it after "name=".
 func (s *script) value(w word, p place) {
 	before := len(s.used)
 	s.blank(w.start, w.end, p)
@@ -114,8 +115,10 @@ func (s *script) nonLiteral(rest string, p place, isPath bool) (length int, fill
 		name := strings.ToLower(match[1])
 		_, assigned := s.names.sources[name]
 		isConstant := len(name) > 1 && countOf(match[1], isLower) == 0
-		isLiteral := (p.verbatim || len(name) == 1) && len(rest) > len(match[0]) && lex.IsAlnum(rest[len(match[0])])
-		isLiteral = isLiteral || isGenerated(match[1]) || (p.verbatim && !isConstant && !isPlainSetting(match[1]))
+		goesOn := len(rest) > len(match[0]) && lex.IsAlnum(rest[len(match[0])])
+		isPartOfWord := goesOn && (p.verbatim || len(name) == 1)
+		isOddInQuotes := p.verbatim && !isConstant && !isPlainSetting(match[1])
+		isLiteral := isPartOfWord || isOddInQuotes || isGenerated(match[1])
 		if assigned || !isLiteral {
 			s.used = append(s.used, name)
 			return len(match[0]), hole
@@ -195,16 +198,19 @@ func keyBefore(text string) string {
 	return text[start:]
 }
 
+// quotedString reads what stands between two quotes.
 func (s *script) quotedString(inner word, p place) {
 	text := s.of(inner)
-	if p.depth++; p.depth > maxNesting {
+	p.depth++
+	if p.depth > maxNesting {
 		s.add(inner.start, inner.end, Opaque)
 		return
 	}
 	if key := keyBefore(s.text[max(0, inner.start-reach):inner.start]); key != "" && !holdsSettings(key, text) {
 		p = p.trusting(s.trustOf(key))
 	}
-	p.quoted, p.data = true, true
+	p.quoted = true
+	p.data = true
 	switch {
 	case !strings.ContainsAny(text, " \t\n"):
 		s.word(inner, p)

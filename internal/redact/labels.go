@@ -6,7 +6,8 @@ import (
 )
 
 var (
-	labelList   = regexp.MustCompile(`(?i)(?:label|taint)s?\w*(?:\+?=\S*|[\\"']*(?::| =)? +[\\"'\[]*(?:\S*,)?|\.["']?)$|\w\.[a-z]+/$`)
+	labelList = regexp.MustCompile(`(?i)(?:label|taint)s?\w*` +
+		`(?:\+?=\S*|[\\"']*(?::| =)? +[\\"'\[]*(?:\S*,)?|\.["']?)$|\w\.[a-z]+/$`)
 	labelParent = regexp.MustCompile(`(?i)(?:labels|taints)["']?(?::|\])\s*$`)
 )
 
@@ -15,9 +16,12 @@ func (f *finder) isLabel(start int, before string) bool {
 	if strings.Trim(before, " \t\"'") == "" {
 		return labelParent.MatchString(f.tables.headerAt(f.text, start))
 	}
-	isFlag := f.text[start] == '-'
-	return !isFlag && (strings.HasSuffix(before, "/") || containsFold(before, "label") || containsFold(before, "taint")) &&
-		labelList.MatchString(before)
+	if isFlag := f.text[start] == '-'; isFlag {
+		return false
+	}
+	// This test is quick, and the pattern is not.
+	mayBeLabel := strings.HasSuffix(before, "/") || containsFold(before, "label") || containsFold(before, "taint")
+	return mayBeLabel && labelList.MatchString(before)
 }
 
 func containsFold(text, lower string) bool { return strings.Contains(strings.ToLower(text), lower) }

@@ -40,17 +40,20 @@ func WithoutContext(patch string) string {
 	flush := func() {
 		if changes.Len() > 0 {
 			// An empty range is named by the line before it.
-			oldStart, newStart := oldLine-max(removed, 1), newLine-max(added, 1)
+			oldStart := oldLine - max(removed, 1)
+			newStart := newLine - max(added, 1)
 			fmt.Fprintf(&out, "@@ -%d,%d +%d,%d @@\n%s", oldStart, removed, newStart, added, &changes)
 		}
 		changes.Reset()
-		removed, added = 0, 0
+		removed = 0
+		added = 0
 	}
 	for line := range strings.Lines(patch[header:]) {
 		switch line[0] {
 		case '@':
 			flush()
-			oldLine, newLine = hunkStart(line, " -"), hunkStart(line, " +")
+			oldLine = hunkStart(line, " -")
+			newLine = hunkStart(line, " +")
 		case ' ':
 			flush()
 			oldLine++

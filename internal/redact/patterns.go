@@ -23,23 +23,27 @@ func newShape(kind Kind, pattern string, prefixes ...string) shape {
 
 var shapes = []shape{
 	newShape(AWSKey, `A[KS]IA[A-Z0-9]{16}\b`, "akia", "asia"),
-	newShape(AWSKey, `(?:IQoJb3Jp|F[wQ]oGZXIv|FQoDYXdz|AQoDYXdz|AgoJb3Jp)[A-Za-z0-9+/=%]{30,}`, "iqojb3jp", "fwogzxiv", "fqogzxiv", "fqodyxdz", "aqodyxdz", "agojb3jp"),
+	newShape(AWSKey, `(?:IQoJb3Jp|F[wQ]oGZXIv|FQoDYXdz|AQoDYXdz|AgoJb3Jp)[A-Za-z0-9+/=%]{30,}`,
+		"iqojb3jp", "fwogzxiv", "fqogzxiv", "fqodyxdz", "aqodyxdz", "agojb3jp"),
 	newShape(Token, `eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
 	newShape(Token, `k8s-aws-v1\.[\w-]{16,}`, "k8s-aws-v1."),
-	newShape(Token, `(?:gh[pousr]_|github_pat_|glpat-|dckr_pat_|npm_|xox[abeprs]-|[sr]k_live_|hvs\.|tskey-|AIza|sk-(?:proj|ant)-|hf_|nvapi-)[\w-]{20,}`,
-		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "dckr_pat_", "npm_", "xox", "sk_live_", "rk_live_", "hvs.", "tskey-", "aiza", "sk-proj-", "sk-ant-", "hf_", "nvapi-"),
+	newShape(Token, `(?:gh[pousr]_|github_pat_|glpat-|dckr_pat_|npm_|xox[abeprs]-|[sr]k_live_|`+
+		`hvs\.|tskey-|AIza|sk-(?:proj|ant)-|hf_|nvapi-)[\w-]{20,}`,
+		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "dckr_pat_", "npm_", "xox",
+		"sk_live_", "rk_live_", "hvs.", "tskey-", "aiza", "sk-proj-", "sk-ant-", "hf_", "nvapi-"),
 	newShape(Token, `hooks\.slack\.com/(?:services|workflows)/([\w/]{16,})`, "hooks.slack.com"),
 	newShape(Token, `(?i:bearer) +([\w.~+/-]{20,}=*|[A-Za-z._~+/-]*\d[\w.~+/-]{5,}=*)`, "bearer "),
-	newShape(Token, `(?i:authorization)[\\"']* *[:=] *[\\"'\[]*(?i:bearer|basic|token|splunk|apikey|negotiate) +([\w.~+/-]{4,}=*)`, "authorization"),
+	newShape(Token, `(?i:authorization)[\\"']* *[:=] *[\\"'\[]*`+
+		`(?i:bearer|basic|token|splunk|apikey|negotiate) +([\w.~+/-]{4,}=*)`, "authorization"),
 }
 
-// command takes a secret by position. The pattern matches within a line that holds one of the
+// secretCommand takes a secret by position. The pattern matches within a line that holds one of the
 // keywords, and its one group is empty and stands where the secret starts.
-type command struct {
+type secretCommand struct {
 	keywords []string
 	pattern  *regexp.Regexp
-	// pair says that the word is user:password.
-	pair bool
+	// hasUser says that the word is user:password.
+	hasUser bool
 }
 
 const (
@@ -49,39 +53,128 @@ const (
 	prints    = `\b(?:echo|printf)(?: +-[ne]+| +["']?%s(?:\\n)?["']?)* +()` + oneWord + ` *`
 )
 
-var commands = []command{
-	{[]string{"login ", "sshpass"}, regexp.MustCompile(`\b(?:login|sshpass)\b` + arguments + `\s-p[ =]*()[^\s-]`), false},
-	{[]string{"mysql", "mariadb"}, regexp.MustCompile(`\b(?:mysql|mariadb)\w* ` + arguments + `\s?\B-p()\S`), false},
-	{[]string{"redis-cli"}, regexp.MustCompile(`redis-cli` + arguments + `\s-a +()`), false},
-	{[]string{"ldap"}, regexp.MustCompile(`\bldap[a-z]+` + arguments + `\s-w +()`), false},
-	{[]string{"curl ", "curl.exe ", "ctr "}, regexp.MustCompile(`\b(?:curl(?:\.exe)?|ctr)` + arguments + `\s(?:-[a-zA-Z]*[uU] *|--(?:proxy-)?user[ =]+)()`), true},
-	{[]string{"--proxy-user"}, regexp.MustCompile(`--proxy-user[ =]+()`), true},
-	{[]string{"chpasswd"}, regexp.MustCompile(prints + `\| *(?:sudo +)?\S*chpasswd`), true},
-	{[]string{"chpasswd"}, regexp.MustCompile(`chpasswd *<<< *()`), true},
-	{[]string{"stdin", "passwd ", "realm ", "kinit", "adcli"}, regexp.MustCompile(prints + `\|` + arguments + `(?:-stdin\b|\bpasswd |\brealm +join|\bkinit\b|\badcli +join)`), false},
-	{[]string{"base64"}, regexp.MustCompile(prints + `\| *base64(?: +-w ?0)? *(?:$|[)>|` + "`" + `])`), true},
-	{[]string{"base64"}, regexp.MustCompile(`printf +["']%s:%s["'] +` + oneWord + ` +()` + oneWord + ` *\| *base64`), false},
-	{[]string{"useradd", "usermod"}, regexp.MustCompile(`\buser(?:add|mod)` + arguments + `\s-p +()`), false},
-	{[]string{"ssh-keygen"}, regexp.MustCompile(`ssh-keygen` + arguments + `\s-[NP] +()`), false},
-	{[]string{"/rp "}, regexp.MustCompile(`(?i)schtasks.* /rp +()`), false},
-	{[]string{"stdin"}, regexp.MustCompile(`-stdin\b` + arguments + `<<< *()`), false},
-	{[]string{"securestring"}, regexp.MustCompile(`(?i)ConvertTo-SecureString(?: +-(?:AsPlainText|Force|String))* +()[^\s-]`), false},
-	{[]string{"securestring"}, regexp.MustCompile(`(?i)()(?:"[^"\n]*"|(?:'[^'\n]*')+|\$\w+) *\| *ConvertTo-SecureString`), false},
-	{[]string{"-asplaintext"}, regexp.MustCompile(`(?i)()(?:"[^"\n]*"|(?:'[^'\n]*')+) +-AsPlainText`), false},
-	{[]string{"networkcredential"}, regexp.MustCompile(`(?i)NetworkCredential(?:(?:\]::new)? *\( *| +(?:-ArgumentList +)?)` + oneWord + ` *, *()`), false},
-	{[]string{"setpassword"}, regexp.MustCompile(`(?i)SetPassword(?:\(|["'], *)()`), false},
-	{[]string{"net user ", "net.exe user "}, regexp.MustCompile(`(?i)\bnet(?:\.exe)? user +(?:/\w+ +)*(?:"[^"\n]*"|[^\s/]\S*) +()[^\s/*|>]`), false},
-	{[]string{"/user:"}, regexp.MustCompile(`(?i)\bnet use .*/user:\S+ +()[^\s/*|>]`), false},
-	{[]string{"/user:"}, regexp.MustCompile(`(?i)\bnet use .*\\\\\S+ +()[^\s/*|>]\S* +/user:`), false},
-	{[]string{"htpasswd"}, regexp.MustCompile(`htpasswd +-\w*b\w* +\S+ +\S+ +()`), false},
-	{[]string{" attach "}, regexp.MustCompile(`\b(?:pro|ua) attach +()[^\s-]`), false},
-	{[]string{"-register"}, regexp.MustCompile(`-register\b` + arguments + `\s-code +()`), false},
+var secretCommands = []secretCommand{
+	{ // docker login -p SECRET
+		keywords: []string{"login ", "sshpass"},
+		pattern:  regexp.MustCompile(`\b(?:login|sshpass)\b` + arguments + `\s-p[ =]*()[^\s-]`),
+	},
+	{ // mysql -pSECRET
+		keywords: []string{"mysql", "mariadb"},
+		pattern:  regexp.MustCompile(`\b(?:mysql|mariadb)\w* ` + arguments + `\s?\B-p()\S`),
+	},
+	{
+		keywords: []string{"redis-cli"},
+		pattern:  regexp.MustCompile(`redis-cli` + arguments + `\s-a +()`),
+	},
+	{
+		keywords: []string{"ldap"},
+		pattern:  regexp.MustCompile(`\bldap[a-z]+` + arguments + `\s-w +()`),
+	},
+	{ // curl -u user:SECRET
+		keywords: []string{"curl ", "curl.exe ", "ctr "},
+		pattern: regexp.MustCompile(`\b(?:curl(?:\.exe)?|ctr)` + arguments +
+			`\s(?:-[a-zA-Z]*[uU] *|--(?:proxy-)?user[ =]+)()`),
+		hasUser: true,
+	},
+	{
+		keywords: []string{"--proxy-user"},
+		pattern:  regexp.MustCompile(`--proxy-user[ =]+()`),
+		hasUser:  true,
+	},
+	{ // echo user:SECRET | chpasswd
+		keywords: []string{"chpasswd"},
+		pattern:  regexp.MustCompile(prints + `\| *(?:sudo +)?\S*chpasswd`),
+		hasUser:  true,
+	},
+	{
+		keywords: []string{"chpasswd"},
+		pattern:  regexp.MustCompile(`chpasswd *<<< *()`),
+		hasUser:  true,
+	},
+	{ // echo SECRET | docker login --password-stdin
+		keywords: []string{"stdin", "passwd ", "realm ", "kinit", "adcli"},
+		pattern: regexp.MustCompile(prints + `\|` + arguments +
+			`(?:-stdin\b|\bpasswd |\brealm +join|\bkinit\b|\badcli +join)`),
+	},
+	{ // echo user:SECRET | base64
+		keywords: []string{"base64"},
+		pattern:  regexp.MustCompile(prints + `\| *base64(?: +-w ?0)? *(?:$|[)>|` + "`" + `])`),
+		hasUser:  true,
+	},
+	{
+		keywords: []string{"base64"},
+		pattern:  regexp.MustCompile(`printf +["']%s:%s["'] +` + oneWord + ` +()` + oneWord + ` *\| *base64`),
+	},
+	{
+		keywords: []string{"useradd", "usermod"},
+		pattern:  regexp.MustCompile(`\buser(?:add|mod)` + arguments + `\s-p +()`),
+	},
+	{
+		keywords: []string{"ssh-keygen"},
+		pattern:  regexp.MustCompile(`ssh-keygen` + arguments + `\s-[NP] +()`),
+	},
+	{
+		keywords: []string{"/rp "},
+		pattern:  regexp.MustCompile(`(?i)schtasks.* /rp +()`),
+	},
+	{
+		keywords: []string{"stdin"},
+		pattern:  regexp.MustCompile(`-stdin\b` + arguments + `<<< *()`),
+	},
+	{
+		keywords: []string{"securestring"},
+		pattern:  regexp.MustCompile(`(?i)ConvertTo-SecureString(?: +-(?:AsPlainText|Force|String))* +()[^\s-]`),
+	},
+	{
+		keywords: []string{"securestring"},
+		pattern:  regexp.MustCompile(`(?i)()(?:"[^"\n]*"|(?:'[^'\n]*')+|\$\w+) *\| *ConvertTo-SecureString`),
+	},
+	{
+		keywords: []string{"-asplaintext"},
+		pattern:  regexp.MustCompile(`(?i)()(?:"[^"\n]*"|(?:'[^'\n]*')+) +-AsPlainText`),
+	},
+	{
+		keywords: []string{"networkcredential"},
+		pattern: regexp.MustCompile(`(?i)NetworkCredential(?:(?:\]::new)? *\( *| +(?:-ArgumentList +)?)` + oneWord +
+			` *, *()`),
+	},
+	{
+		keywords: []string{"setpassword"},
+		pattern:  regexp.MustCompile(`(?i)SetPassword(?:\(|["'], *)()`),
+	},
+	{ // net user NAME SECRET
+		keywords: []string{"net user ", "net.exe user "},
+		pattern:  regexp.MustCompile(`(?i)\bnet(?:\.exe)? user +(?:/\w+ +)*(?:"[^"\n]*"|[^\s/]\S*) +()[^\s/*|>]`),
+	},
+	{
+		keywords: []string{"/user:"},
+		pattern:  regexp.MustCompile(`(?i)\bnet use .*/user:\S+ +()[^\s/*|>]`),
+	},
+	{
+		keywords: []string{"/user:"},
+		pattern:  regexp.MustCompile(`(?i)\bnet use .*\\\\\S+ +()[^\s/*|>]\S* +/user:`),
+	},
+	{ // htpasswd -b FILE USER SECRET
+		keywords: []string{"htpasswd"},
+		pattern:  regexp.MustCompile(`htpasswd +-\w*b\w* +\S+ +\S+ +()`),
+	},
+	{ // pro attach SECRET
+		keywords: []string{" attach "},
+		pattern:  regexp.MustCompile(`\b(?:pro|ua) attach +()[^\s-]`),
+	},
+	{ // amazon-ssm-agent -register -code SECRET
+		keywords: []string{"-register"},
+		pattern:  regexp.MustCompile(`-register\b` + arguments + `\s-code +()`),
+	},
 }
 
 // trigger is what to do where a keyword is found. It returns the offset up to which it has looked.
 type trigger func(f *finder, offset int) int
 
-var keywordList, keywordTriggers, triggers = func() (words []string, owners []int, all []trigger) {
+// keywordTriggers has, for each word of keywordList, the index of its trigger in triggers.
+var keywordList, keywordTriggers, triggers = listTriggers()
+
+func listTriggers() (words []string, owners []int, all []trigger) {
 	register := func(t trigger, keywords ...string) {
 		words = append(words, keywords...)
 		owners = append(owners, slices.Repeat([]int{len(all)}, len(keywords))...)
@@ -90,7 +183,7 @@ var keywordList, keywordTriggers, triggers = func() (words []string, owners []in
 	for _, s := range shapes {
 		register(s.find, s.prefixes...)
 	}
-	for _, c := range commands {
+	for _, c := range secretCommands {
 		register(c.find, c.keywords...)
 	}
 	register((*finder).findPrivateKey, "private key")
@@ -101,7 +194,7 @@ var keywordList, keywordTriggers, triggers = func() (words []string, owners []in
 	register((*finder).findTraced, "+ ")
 	register((*finder).findNamed, nameKeywords...)
 	return words, owners, all
-}()
+}
 
 var keywordSet = keywords.New(keywordList)
 
@@ -119,6 +212,7 @@ func (f *finder) findAt(hit Hit) {
 	owner := keywordTriggers[hit.Keyword]
 	switch {
 	case hit.Offset < int(f.done[owner]):
+		// The trigger has looked here already.
 	case !f.exhausted():
 		f.done[owner] = int32(triggers[owner](f, hit.Offset))
 	case !f.givenUp:
@@ -147,7 +241,8 @@ func (s shape) find(f *finder, offset int) int {
 	if s.kind == AWSKey {
 		// A secret key has no shape of its own, but follows its ID. A hash has no capitals.
 		near := f.text[end:min(len(f.text), end+200)]
-		if key := awsSecretKey.FindStringSubmatchIndex(near); key != nil && strings.ToLower(near[key[2]:key[3]]) != near[key[2]:key[3]] {
+		key := awsSecretKey.FindStringSubmatchIndex(near)
+		if key != nil && countOf(near[key[2]:key[3]], isUpper) > 0 {
 			f.add(end+key[2], end+key[3], AWSKey)
 		}
 	}
@@ -157,7 +252,8 @@ func (s shape) find(f *finder, offset int) int {
 // commandAt returns the bounds of the line at the offset, with the lines that continue it.
 func (f *finder) commandAt(offset int) (start, end int) {
 	continued := []string{"\\\n", "`\n", "\\\r\n", "`\r\n", "|\n"}
-	start, end = offset-len(f.before(offset)), offset+len(f.after(offset))
+	start = offset - len(f.before(offset))
+	end = offset + len(f.after(offset))
 	for offset-start < reach && lex.HasSuffix(f.text[:start], continued...) {
 		start -= 1 + len(f.before(start-1))
 	}
@@ -168,11 +264,12 @@ func (f *finder) commandAt(offset int) (start, end int) {
 	return start, end
 }
 
-func (c command) find(f *finder, offset int) int {
+func (c secretCommand) find(f *finder, offset int) int {
 	start, end := f.commandAt(offset)
 	for _, match := range c.pattern.FindAllStringSubmatchIndex(f.text[start:end], -1) {
-		if at := start + match[2]; c.pair {
-			f.addPair(at)
+		at := start + match[2]
+		if c.hasUser {
+			f.addUserPassword(at)
 		} else {
 			f.addWord(at, f.before(at), certain)
 		}
@@ -180,8 +277,8 @@ func (c command) find(f *finder, offset int) int {
 	return end
 }
 
-// addPair takes the password of user:password.
-func (f *finder) addPair(at int) {
+// addUserPassword takes the password of user:password.
+func (f *finder) addUserPassword(at int) {
 	line := f.after(at)
 	user, password, found := strings.Cut(line, ":")
 	switch {
@@ -199,7 +296,8 @@ func (f *finder) findURLPassword(offset int) int {
 	before := f.before(offset)
 	word := before[strings.LastIndexAny(before, " \t\"")+1:]
 	scheme := strings.LastIndex(word, "://")
-	if scheme < 0 && !containsFold(word, "proxy=") || lex.HasPrefix(f.text[offset:], "@sha256:", "@ ") {
+	inURL := scheme >= 0 || containsFold(word, "proxy=")
+	if !inURL || lex.HasPrefix(f.text[offset:], "@sha256:", "@ ") {
 		return offset
 	}
 	info := word[strings.IndexByte(word, '=')+1:]
@@ -208,9 +306,12 @@ func (f *finder) findURLPassword(offset int) int {
 	}
 	user, password, found := strings.Cut(info, ":")
 	port := prefixLength(password, lex.IsDigit)
+	isPort := port > 0 && lex.HasPrefix(password[port:], "/", ",", "?")
+	isMasked := strings.Trim(password, "*") == "" || password == "xxxxx"
 	switch {
-	case strings.ContainsAny(user, "/?"), port > 0 && lex.HasPrefix(password[port:], "/", ",", "?"): // the @ is past the host
-	case found && !isExpression(password, false) && strings.Trim(password, "*") != "" && password != "xxxxx":
+	case isPort, strings.ContainsAny(user, "/?"):
+		// The @ is past the host.
+	case found && !isMasked && !isExpression(password, false):
 		// Where the password holds an @, a later call takes all of it.
 		if host := f.after(offset + 1); !strings.Contains(host[:prefixLength(host, isHostByte)], "@") {
 			f.add(offset-len(password), offset, URLPassword)
@@ -227,15 +328,21 @@ func isHostByte(b byte) bool { return b > ' ' && strings.IndexByte(`/"',;:`, b) 
 
 // findBootstrapTokens takes Kubernetes bootstrap tokens: six characters, a dot, and sixteen more.
 func (f *finder) findBootstrapTokens() {
-	isTokenByte := func(b byte) bool { return lex.IsDigit(b) || 'a' <= b && b <= 'z' }
-	for dot := 6; dot+17 <= len(f.text); dot++ {
+	const idLength, secretLength = 6, 16
+	isTokenByte := func(b byte) bool { return lex.IsDigit(b) || isLower(b) }
+	for dot := idLength; dot+secretLength < len(f.text); dot++ {
 		if f.text[dot] != '.' {
 			continue
 		}
-		start, end := dot-6, dot+17
-		if prefixLength(f.text[start:], isTokenByte) == 6 && prefixLength(f.text[dot+1:], isTokenByte) == 16 &&
-			(start == 0 || !isNameByte(f.text[start-1]) && f.text[start-1] != '/') && (end == len(f.text) || !isNameByte(f.text[end])) &&
-			strings.ContainsAny(f.text[start:end], "0123456789") && strings.Trim(f.text[start:end], "0123456789.") != "" {
+		start := dot - idLength
+		end := dot + 1 + secretLength
+		if !allOf(f.text[start:dot], isTokenByte) || !allOf(f.text[dot+1:end], isTokenByte) {
+			continue
+		}
+		startsWord := start == 0 || (!isNameByte(f.text[start-1]) && f.text[start-1] != '/')
+		endsWord := end == len(f.text) || !isNameByte(f.text[end])
+		token := f.text[start:end]
+		if startsWord && endsWord && countOf(token, lex.IsDigit) > 0 && countOf(token, isLower) > 0 {
 			f.add(start, end, Token)
 		}
 	}

@@ -95,6 +95,7 @@ func (r *Redactor) Remember(secret string) {
 	r.remember(&finder{text: secret, spans: []span{{end: len(secret)}}}, false)
 }
 
+// remember keeps what the finder found, for a sweeper. With bounded, it stops at maxLearned.
 func (r *Redactor) remember(f *finder, bounded bool) {
 	if len(f.spans) == 0 {
 		return
@@ -107,7 +108,8 @@ func (r *Redactor) remember(f *finder, bounded bool) {
 		}
 		for line := range strings.Lines(f.text[s.start:s.end]) {
 			secret := strings.TrimSpace(line)
-			if !sweepable(secret) || r.secrets[secret] || bounded && r.learned >= maxLearned {
+			full := bounded && r.learned >= maxLearned
+			if full || !sweepable(secret) || r.secrets[secret] {
 				continue
 			}
 			r.secrets[strings.Clone(secret)] = true
@@ -140,13 +142,14 @@ type finder struct {
 	traces *traceLearner
 }
 
+// add records a secret, unless it is blank or is masked already.
 func (f *finder) add(start, end int, kind Kind) {
 	if start >= end || strings.Trim(strings.ReplaceAll(f.text[start:end], evidence.Mask, ""), " \t\r\n") == "" {
 		return
 	}
 	// A pattern that matches part of a mask must not grow it at each pass.
-	if reach := len(evidence.Mask) - (end - start); reach > 0 &&
-		strings.Contains(f.text[max(0, start-reach):min(len(f.text), end+reach)], evidence.Mask) {
+	margin := len(evidence.Mask) - (end - start)
+	if margin > 0 && strings.Contains(f.text[max(0, start-margin):min(len(f.text), end+margin)], evidence.Mask) {
 		return
 	}
 	f.spans = append(f.spans, span{start, end, kind})

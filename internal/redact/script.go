@@ -40,7 +40,10 @@ const maxNesting = 24
 
 func newScript(text string, names *Names, studying bool) *script {
 	return &script{
-		finder: finder{text: text, allowance: keptAllowance}, shadow: []byte(text), names: names, studying: studying,
+		finder:   finder{text: text, allowance: keptAllowance},
+		shadow:   []byte(text),
+		names:    names,
+		studying: studying,
 	}
 }
 
@@ -70,7 +73,8 @@ const operators = ";|&(){}<>`\n"
 
 // commands reads a stretch of one or more commands.
 func (s *script) commands(start, end int, p place) {
-	if p.depth++; p.depth > maxNesting || s.exhausted() {
+	p.depth++
+	if p.depth > maxNesting || s.exhausted() {
 		s.add(start, end, Opaque)
 		return
 	}
@@ -78,7 +82,7 @@ func (s *script) commands(start, end int, p place) {
 	for at := start; at < end; {
 		rest := s.text[at:end]
 		switch b := rest[0]; {
-		case lex.HasPrefix(rest, "\\\n", "`\n", "\\\r\n", "`\r\n"):
+		case lex.HasPrefix(rest, continuations...):
 			at += strings.IndexByte(rest, '\n') + 1
 		case b <= ' ' && b != '\n':
 			at++
@@ -135,7 +139,7 @@ func (s *script) wordEnd(start, end int, p place) int {
 		}
 		endsHere := len(rest) == 1 || rest[1] <= ' '
 		isOperator := strings.IndexByte(operators, rest[0]) >= 0 && (!p.data || (endsHere && rest[0] == ';'))
-		continued := lex.HasPrefix(rest, "\\\n", "`\n", "\\\r\n", "`\r\n")
+		continued := lex.HasPrefix(rest, continuations...)
 		if at > start && (rest[0] <= ' ' || isOperator || continued) {
 			return at
 		}
@@ -184,7 +188,8 @@ func (s *script) balanced(text string, opening, closing byte) int {
 		case opening:
 			depth++
 		case closing:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -201,6 +206,7 @@ func (s *script) quotedLength(text, quote string) int {
 		case strings.HasPrefix(rest, quote):
 			return i + len(quote)
 		case quote != `"`:
+			// Only double quotes hold substitutions and escapes.
 		case strings.HasPrefix(rest, "$("):
 			i += max(0, s.balanced(rest, '(', ')')-1)
 		case lex.HasPrefix(rest, `\\`, `\"`, "`\"") && strings.Contains(rest[2:], `"`):

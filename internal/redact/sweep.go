@@ -22,15 +22,19 @@ const (
 	maxFragment = 128
 )
 
-// vocabulary holds words that are masked where they are a password, but stay elsewhere: they hide
+// neverSwept holds words that are masked where they are a password, but stay elsewhere: they hide
 // nothing, and the rules must read them.
-var vocabulary = lex.Set(`password kubernetes bootstrap bootstrap.sh containerd container registry settings powershell username
-	endpoint certificate credentials administrator amazonaws bottlerocket localhost nodeconfig kubeconfig internal external
-	ec2-user multipart boundary metadata`)
+var neverSwept = lex.Set(`password kubernetes bootstrap bootstrap.sh containerd container registry settings powershell
+	username endpoint certificate credentials administrator amazonaws bottlerocket localhost nodeconfig kubeconfig
+	internal external ec2-user multipart boundary metadata`)
 
+// sweepable says whether a secret can be removed from every text without harm.
 func sweepable(secret string) bool {
-	return len(secret) >= minSwept && !vocabulary[strings.ToLower(secret)] &&
-		!strings.Contains(secret, evidence.Mask) && !strings.Contains(evidence.Mask, secret) //nolint:gocritic // a part of the mask is meant
+	if len(secret) < minSwept || neverSwept[strings.ToLower(secret)] {
+		return false
+	}
+	isPartOfMask := strings.Contains(evidence.Mask, secret) //nolint:gocritic // the order is meant
+	return !isPartOfMask && !strings.Contains(secret, evidence.Mask)
 }
 
 // Sweeper removes the secrets found so far from any text, in every common spelling.
@@ -59,13 +63,17 @@ func newSweeper(secrets []string, stays func(spelling string) bool) *Sweeper {
 			if stays(spelling) {
 				continue
 			}
-			plain, encoded = append(plain, spelling), append(encoded, base64Spellings(spelling)...)
-			start, end := spelling[:minFragment], spelling[len(spelling)-minFragment:]
-			s.byStart[start], s.byEnd[end] = append(s.byStart[start], spelling), append(s.byEnd[end], spelling)
+			plain = append(plain, spelling)
+			encoded = append(encoded, base64Spellings(spelling)...)
+			start := spelling[:minFragment]
+			end := spelling[len(spelling)-minFragment:]
+			s.byStart[start] = append(s.byStart[start], spelling)
+			s.byEnd[end] = append(s.byEnd[end], spelling)
 		}
 	}
 	if len(plain) > 0 {
-		s.plain, s.encoded = masker(plain), masker(encoded)
+		s.plain = masker(plain)
+		s.encoded = masker(encoded)
 	}
 	return s
 }
@@ -80,9 +88,11 @@ func masker(secrets []string) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
+var shellUnescaper = strings.NewReplacer(`'\''`, "'", `'"'"'`, "'", `''`, "'", `\\`, `\`, `\`, "", "`", "")
+
 // spellings returns a secret as it was found, and as a shell, a URL or JSON would escape or unescape it.
 func spellings(secret string) []string {
-	values := []string{secret, strings.NewReplacer(`'\''`, "'", `'"'"'`, "'", `''`, "'", `\\`, `\`, `\`, "", "`", "").Replace(secret)}
+	values := []string{secret, shellUnescaper.Replace(secret)}
 	if unescaped, err := url.PathUnescape(secret); err == nil {
 		values = append(values, unescaped)
 	}
@@ -98,7 +108,9 @@ func spellings(secret string) []string {
 	}
 	for _, value := range values {
 		quoted := strconv.Quote(value)
-		values = append(values, url.QueryEscape(value), quoted[1:len(quoted)-1], strings.ReplaceAll(value, "'", `'\''`))
+		inJSON := quoted[1 : len(quoted)-1]
+		inShell := strings.ReplaceAll(value, "'", `'\''`)
+		values = append(values, url.QueryEscape(value), inJSON, inShell)
 	}
 	slices.Sort(values)
 	return slices.DeleteFunc(slices.Compact(values), func(value string) bool { return !sweepable(value) })
@@ -147,6 +159,10 @@ func (s *Sweeper) fragments(text string) string {
 		before := text[max(0, end-maxFragment):end]
 		return before[strings.LastIndexAny(before, " \t\n")+1:]
 	}
+	firstWord := func(start int) string {
+		after := text[start:min(len(text), start+maxFragment)]
+		return after[:prefixLength(after, isWord)]
+	}
 	for at := 0; at < len(text); at++ {
 		isEllipsis := text[at] == '.' && strings.HasPrefix(text[at:], "...") && !strings.HasSuffix(text[:at], ".")
 		if !isEllipsis && text[at] != '\n' {
@@ -157,7 +173,8 @@ func (s *Sweeper) fragments(text string) string {
 		if isEllipsis {
 			start = f.skipBlanks(at + len("..."))
 		}
-		left, right := lastWord(end), text[start:start+prefixLength(text[start:min(len(text), start+maxFragment)], isWord)]
+		left := lastWord(end)
+		right := firstWord(start)
 		if isEllipsis {
 			f.add(end-s.headLength(left), end, Repeat)
 			f.add(start, start+s.tailLength(right), Repeat)
@@ -173,8 +190,9 @@ func (s *Sweeper) fragments(text string) string {
 func (s *Sweeper) headLength(word string) int {
 	for i := 0; i+minFragment <= len(word); i++ {
 		startsWord := i == 0 || !lex.IsAlnum(word[i-1])
-		if startsWord && sweepablePart(word[i:]) &&
-			slices.ContainsFunc(s.byStart[word[i:i+minFragment]], func(secret string) bool { return strings.HasPrefix(secret, word[i:]) }) {
+		head := word[i:]
+		startsSecret := func(secret string) bool { return strings.HasPrefix(secret, head) }
+		if startsWord && sweepablePart(head) && slices.ContainsFunc(s.byStart[head[:minFragment]], startsSecret) {
 			return len(word) - i
 		}
 	}
@@ -184,8 +202,9 @@ func (s *Sweeper) headLength(word string) int {
 // tailLength measures the end of a secret at the start of the word.
 func (s *Sweeper) tailLength(word string) int {
 	for i := len(word); i >= minFragment; i-- {
-		if sweepablePart(word[:i]) &&
-			slices.ContainsFunc(s.byEnd[word[i-minFragment:i]], func(secret string) bool { return strings.HasSuffix(secret, word[:i]) }) {
+		tail := word[:i]
+		endsSecret := func(secret string) bool { return strings.HasSuffix(secret, tail) }
+		if sweepablePart(tail) && slices.ContainsFunc(s.byEnd[tail[i-minFragment:]], endsSecret) {
 			return i
 		}
 	}

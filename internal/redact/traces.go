@@ -63,7 +63,7 @@ func traceIn(line string, from int) (start, end int) {
 
 // isInField says whether the text ends within a string of a JSON or CSV record.
 func isInField(before string) bool {
-	return (strings.Count(before, `"`)-strings.Count(before, `\"`))%2 == 1
+	return hasOddQuotes(before, `"`)
 }
 
 // fieldLength measures up to the end of a record's string, or of a line within it.
@@ -124,7 +124,8 @@ func (s *script) log() {
 // trace reads one command.
 func (s *script) trace(start, end int) {
 	// A script that loops prints the same commands many times.
-	command, before := s.text[start:end], len(s.spans)
+	command := s.text[start:end]
+	before := len(s.spans)
 	if earlier, read := s.traces[command]; read {
 		for _, found := range earlier.spans {
 			shift := start - earlier.start
@@ -142,7 +143,7 @@ type readCommand struct {
 	spans []span
 }
 
-// A shell prints its words and no operator, so a mark is part of its word.
+// readTrace reads a command as a shell printed it: with no operators, so a mark is part of its word.
 func (s *script) readTrace(start, end int) {
 	p := place{verbatim: true, data: true}
 	var words []word
@@ -162,7 +163,12 @@ func (s *script) readTrace(start, end int) {
 }
 
 func leavesQuoteOpen(command string) bool {
-	return (strings.Count(command, "'")-strings.Count(command, `\'`))%2 == 1 && lex.Contains(command, " '", "='")
+	return hasOddQuotes(command, "'") && lex.Contains(command, " '", "='")
+}
+
+// hasOddQuotes counts the quotes that are not escaped.
+func hasOddQuotes(text, quote string) bool {
+	return (strings.Count(text, quote)-strings.Count(text, `\`+quote))%2 == 1
 }
 
 // continuedTrace reads the further lines of a traced string, and returns the offset after them. Each
@@ -180,7 +186,7 @@ func (s *script) continuedTrace(offset int, prefix string) int {
 		}
 		lines = append(lines, word{offset + len(line) - len(body), offset + len(line)})
 		offset += len(line)
-		if (strings.Count(line, "'")-strings.Count(line, `\'`))%2 == 1 {
+		if hasOddQuotes(line, "'") {
 			p := place{data: true, verbatim: true, quoted: true}
 			for _, w := range lines {
 				s.commands(w.start, w.end, p)
@@ -202,14 +208,14 @@ func (s *script) printed(offset int, line string) {
 	since := nearby
 	isTokenByte := func(b byte) bool { return isBase64(b) || b == '-' || b == '_' }
 	for at, token := range runs(line, isTokenByte) {
-		if since++; len(token) < shortest {
+		since++
+		if len(token) < shortest {
 			if len(token) > 2 && credentialWords[strings.ToLower(token)] {
 				since = 0
 			}
 			continue
 		}
-		upper, lower := countOf(token, isUpper), countOf(token, isLower)
-		mixesCases := 5*min(upper, lower) >= len(token)
+		mixesCases := 5*min(countOf(token, isUpper), countOf(token, isLower)) >= len(token)
 		isObject := strings.Contains(token, "/") || lex.HasSuffix(line[:at], ".", "uid=", `UID="`)
 		isIntroduced := since <= nearby && !isObject
 		isKey := lex.HasPrefix(line[at+len(token):], `":`, `="`)
@@ -236,6 +242,7 @@ type traceLearner struct {
 	guesses      []string
 }
 
+// findTraced hands the traced command at the offset to the learner. No trigger looks at a repeat.
 func (f *finder) findTraced(offset int) int {
 	after := f.after(offset)
 	l := f.traces
@@ -263,8 +270,11 @@ func (f *finder) findTraced(offset int) int {
 
 func (l *traceLearner) isRepeat(command string) bool {
 	const most, longest = 4096, 512
-	if l.recent[command] || len(command) > longest {
-		return len(command) <= longest
+	if len(command) > longest {
+		return false
+	}
+	if l.recent[command] {
+		return true
 	}
 	if len(l.recent) == most {
 		clear(l.recent)

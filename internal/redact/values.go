@@ -39,15 +39,18 @@ func (f *finder) addWord(at int, before string, s strength) {
 		if !strings.HasPrefix(line, q.open) {
 			continue
 		}
-		start, rest := at+len(q.open), line[len(q.open):]
+		start := at + len(q.open)
+		rest := line[len(q.open):]
 		if q.multiline {
 			rest = f.window(start, 16*reach)
 		}
 		length, closed := quotedLength(rest, q.close)
 		// In echo "password=" the quote ends a string, and does not start one.
-		closes := len(q.open) == 1 && insideQuotes(before, q.open[0]) && (rest == "" || strings.IndexByte(" $;)|>,", rest[0]) >= 0)
+		endsOuterString := len(q.open) == 1 && insideQuotes(before, q.open[0]) &&
+			(rest == "" || isOneOf(rest[0], " $;)|>,"))
 		switch {
-		case closes, !closed && q.multiline:
+		case endsOuterString, q.multiline && !closed:
+			// No string starts here.
 		case q.close == "'" && !isExpression(rest[:length], true):
 			f.addLiteral(start, start+length, s)
 		default:
@@ -92,39 +95,60 @@ func bareLength(line, before string) int {
 	inQuery := lex.HasSuffix(before, "?", "&", "&amp;")
 	end := 0
 	for ; end < len(line); end++ {
-		b, rest := line[end], line[end+1:]
-		if b == '\\' && rest != "" && strings.IndexByte(`nr"`, rest[0]) < 0 {
-			end++
-			continue
-		}
-		escapeEnds := b == '\\' && (rest == "" || rest[0] == '"' || insideQuotes(before, '"') || insideQuotes(before, '\''))
-		if b <= ' ' || b == '"' || b == '\'' || b == '`' || escapeEnds || b == '&' && inQuery ||
-			strings.IndexByte(";&|,<>", b) >= 0 && continuesCommand(b, rest) {
+		b := line[end]
+		rest := line[end+1:]
+		if b == '\\' && rest != "" && !isOneOf(rest[0], `nr"`) {
+			end++ // an escaped mark is part of the value
+		} else if (inQuery && b == '&') || endsBareValue(b, rest, before) {
 			break
 		}
 	}
-	for end > 0 {
-		closer := strings.IndexByte(")]}", line[end-1])
-		if closer < 0 || strings.IndexByte(line[:end], "([{"[closer]) >= 0 {
-			break
-		}
-		end--
-	}
-	return end
+	return len(trimStrayBrackets(line[:end]))
 }
 
+// endsBareValue says whether the byte, which rest follows, ends an unquoted value. before is the
+// line up to the value's name.
+func endsBareValue(b byte, rest, before string) bool {
+	switch b {
+	case '"', '\'', '`':
+		return true
+	case '\\':
+		return rest == "" || rest[0] == '"' || insideQuotes(before, '"') || insideQuotes(before, '\'')
+	case ';', '&', '|', ',', '<', '>':
+		return continuesCommand(b, rest)
+	}
+	return b <= ' '
+}
+
+// trimStrayBrackets drops the closing brackets at the end that the value did not open.
+func trimStrayBrackets(value string) string {
+	const opening, closing = "([{", ")]}"
+	for value != "" {
+		kind := strings.IndexByte(closing, value[len(value)-1])
+		if kind < 0 || isOneOf(opening[kind], value) {
+			break
+		}
+		value = value[:len(value)-1]
+	}
+	return value
+}
+
+// continuesCommand says whether the text after a mark reads as a command, a path or another setting.
 func continuesCommand(mark byte, rest string) bool {
 	word, _, more := strings.Cut(rest[:min(len(rest), 64)], " ")
 	if word == "" || word[0] == mark || word[0] == '/' || word[0] == '"' {
 		return true
 	}
-	name := prefixLength(word, isNameByte)
-	return name < len(word)-1 && word[name] == '=' || more && strings.Trim(word, "abcdefghijklmnopqrstuvwxyz") == ""
+	nameLength := prefixLength(word, isNameByte)
+	isSetting := nameLength < len(word)-1 && word[nameLength] == '='
+	isProgram := more && allOf(word, isLower)
+	return isSetting || isProgram
 }
 
 const (
-	placeholder = `\\?\$+\{[^}]*\}|\$\(.*\)|\{\{.*\}\}|%\{.*\}|<%.*%>|<[A-Za-z_ -]+>|%[A-Za-z_]\w*%|@@?[A-Z_]+@@?|__[A-Z_]+__|%s|\\?\$[A-Z_][A-Z0-9_]*|\$\d`
-	variable    = `\\?\$(?:(?i:env|script|global):\w+|[A-Za-z_]+(?:64|\d)?(?:\.[A-Za-z]+(?:\(\))?)*)|` + "`.*`"
+	placeholder = `\\?\$+\{[^}]*\}|\$\(.*\)|\{\{.*\}\}|%\{.*\}|<%.*%>|<[A-Za-z_ -]+>|` +
+		`%[A-Za-z_]\w*%|@@?[A-Z_]+@@?|__[A-Z_]+__|%s|\\?\$[A-Z_][A-Z0-9_]*|\$\d`
+	variable = `\\?\$(?:(?i:env|script|global):\w+|[A-Za-z_]+(?:64|\d)?(?:\.[A-Za-z]+(?:\(\))?)*)|` + "`.*`"
 )
 
 var (
@@ -167,7 +191,8 @@ func (f *finder) addValue(start, end int, s strength) {
 // addExpression leaves an expression, but for a literal that it only prints or decodes.
 func (f *finder) addExpression(start int, text string, s strength) {
 	f.noteVariable(text, s)
-	if match := echoed.FindStringIndex(text); match != nil && s >= likely && !lex.HasPrefix(text[match[1]:], "$", `"$`, "`") {
+	match := echoed.FindStringIndex(text)
+	if match != nil && s >= likely && !lex.HasPrefix(text[match[1]:], "$", `"$`, "`") {
 		f.addWord(start+match[1], "", s)
 	}
 }
@@ -178,7 +203,9 @@ func (f *finder) addLiteral(start, end int, s strength) {
 		if isExpression(credentials, false) {
 			return
 		}
-		start, value, s = start+len(scheme)+1, credentials, likely
+		start += len(scheme) + 1
+		value = credentials
+		s = likely
 	}
 	if isSecretValue(value, s) && !strings.HasPrefix(strings.TrimSpace(value), "-----BEGIN") {
 		f.add(start, end, s.kind())
@@ -206,7 +233,8 @@ func (f *finder) noteVariable(expression string, s strength) {
 func (f *finder) findVariables() {
 	for at := 0; len(f.variables) > 0 && at < len(f.text); at++ {
 		end := at + prefixLength(f.text[at:], func(b byte) bool { return lex.IsAlnum(b) || b == '_' })
-		if equals := f.skipBlanks(end); end > at && f.variables[f.text[at:end]] && strings.HasPrefix(f.text[equals:], "=") {
+		equals := f.skipBlanks(end)
+		if end > at && f.variables[f.text[at:end]] && strings.HasPrefix(f.text[equals:], "=") {
 			if f.exhausted() {
 				f.giveUp(at)
 				return

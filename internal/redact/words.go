@@ -74,6 +74,8 @@ func isUpper(b byte) bool { return 'A' <= b && b <= 'Z' }
 func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
 func isHex(b byte) bool   { return lex.IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
 
+func isOneOf(b byte, set string) bool { return strings.IndexByte(set, b) >= 0 }
+
 func allOf(text string, test func(byte) bool) bool { return prefixLength(text, test) == len(text) }
 
 func countOf(text string, test func(byte) bool) (count int) {
@@ -184,8 +186,9 @@ func hasPasswordSymbol(text string) bool {
 	}
 	at := strings.IndexAny(text, "!#$^")
 	inside := at > 0 && at < len(text)-1 && lex.IsAlnum(text[at-1]) && lex.IsAlnum(text[at+1])
+	mixesMarkAndCapital := strings.ContainsAny(text, "@&") && countOf(text, isUpper) > 0
 	hasDigit := countOf(text, lex.IsDigit) > 0
-	return inside || (hasDigit && (at >= 0 || (strings.ContainsAny(text, "@&") && countOf(text, isUpper) > 0)))
+	return inside || (hasDigit && (at >= 0 || mixesMarkAndCapital))
 }
 
 // isPlainNumber tells ports, modes, sizes, times and account IDs from a PIN or a numeric key.
@@ -204,7 +207,8 @@ func isPlainNumber(digits string) bool {
 	for i := range len(digits) {
 		n = n*10 + uint64(digits[i]-'0')
 	}
-	return n%1000 == 0 || n%1024 == 0 || (n+1)%1024 == 0 || (n+1)%1000 == 0
+	isRound := func(n uint64) bool { return n%1000 == 0 || n%1024 == 0 }
+	return isRound(n) || isRound(n+1)
 }
 
 var (
