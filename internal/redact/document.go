@@ -147,29 +147,29 @@ func (l *layout) placeOf(line, body string) place {
 	}
 	key := yamlKey.FindStringSubmatch(line)
 	for _, above := range l.parents {
-		p = p.trusting(trustByParent(above.name))
+		p = p.withTrust(trustByParent(above.name))
 	}
 	if n := len(l.parents); n > 0 {
 		switch above := strings.ToLower(l.parents[n-1].name); {
 		case above == "cluster" && key != nil && (key[2] == "name" || key[2] == "id"):
-			p.trust = joining
+			p.trust = keepAll
 		case isItem && !lex.HasSuffix(above, "cmd", "commands"):
 			p.data = true
 		}
 	}
 	if table := tomlTable.FindStringSubmatch(line); table != nil {
 		l.table = trustByParent(strings.Trim(table[1][strings.LastIndexByte(table[1], '.')+1:], `"'`))
-		return p.trusting(named)
+		return p.withTrust(keepNames)
 	}
 	if tomlKey.MatchString(line) {
-		p = p.trusting(l.table)
+		p = p.withTrust(l.table)
 		p.data = true
 	}
 	if l.afterJoin && body[0] == '-' && !isItem {
-		p.trust = joining
+		p.trust = keepAll
 	}
 	if mimeHeader.MatchString(body) {
-		p = p.trusting(named)
+		p = p.withTrust(keepNames)
 	}
 	p.data = p.data || key != nil
 	return p
@@ -190,22 +190,22 @@ func (l *layout) leaveParents(indent int, isItem bool) {
 
 // noteLine records what a line opens.
 func (s *script) noteLine(l *layout, line, body string, p place) {
-	continuesJoin := p.trust == joining && body[0] == '-'
+	continuesJoin := p.trust == keepAll && body[0] == '-'
 	l.afterJoin = continuesJoin || lex.Contains(line, "eks/bootstrap.sh ", "-EKSClusterName")
 	l.inCertificate = publicPEM.MatchString(body) && !strings.Contains(body, "-----END")
 	opened := block{place: place{data: !runsText.MatchString(line)}, fresh: true}
-	if concernsJoin(line) {
-		opened.place.trust = named
+	if mentionsJoin(line) {
+		opened.place.trust = keepNames
 	}
 	if match := psVariable.FindStringSubmatch(body); match != nil {
-		opened.place = opened.place.trusting(s.trustOf(match[1]))
+		opened.place = opened.place.withTrust(s.trustOf(match[1]))
 	} else if match := assignment.FindStringSubmatch(body); match != nil {
-		opened.place = opened.place.trusting(s.trustOf(match[2]))
+		opened.place = opened.place.withTrust(s.trustOf(match[2]))
 	}
 	if n := len(l.blocks); n > 0 && l.blocks[n-1].inString {
 		// The quote may never be closed, and then the rest of the script is no argument of the join.
 		if body[0] != '-' && !strings.HasSuffix(body, ",") {
-			l.blocks[n-1].place.trust = wary
+			l.blocks[n-1].place.trust = keepPlain
 		}
 		if l.blocks[n-1].ending {
 			l.blocks = l.blocks[:n-1]
@@ -221,7 +221,7 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 		l.parents = append(l.parents, parent{len(key[1]), key[2]})
 	case key != nil && blockHeader.MatchString(key[3]):
 		opened.indent = len(key[1])
-		opened.place = opened.place.trusting(max(p.trust, trustByParent(key[2])))
+		opened.place = opened.place.withTrust(max(p.trust, trustByParent(key[2])))
 		l.blocks = append(l.blocks, opened)
 	case here != nil:
 		opened.closer = here[1]
@@ -235,8 +235,8 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 	case quote != nil && !p.data && strings.Count(line, quote[1]+quote[2])%2 == 1:
 		opened.closer = quote[1] + quote[2]
 		opened.inString = true
-		if l.afterJoin || opened.place.trust == joining {
-			opened.place.trust = named
+		if l.afterJoin || opened.place.trust == keepAll {
+			opened.place.trust = keepNames
 			l.afterJoin = true
 		}
 		l.blocks = append(l.blocks, opened)
@@ -279,5 +279,5 @@ func holdsFile(encoded string) bool {
 	isText := 20*countOf(content, func(b byte) bool { return '\t' <= b && b <= '~' }) >= 19*len(content)
 	startsFile := lex.HasPrefix(content, "-----", "[settings", "#!", "#cloud", "MIME-", "Content-",
 		"<powershell", "apiVersion")
-	return isText && (startsFile || lex.Contains(content, "\n", " -", " /", " = ") || concernsJoin(content))
+	return isText && (startsFile || lex.Contains(content, "\n", " -", " /", " = ") || mentionsJoin(content))
 }

@@ -67,7 +67,7 @@ func (w *rewriter) text(text string, depth int) string {
 		}
 		pieces := piecesAt(text, at)
 		if replacement, changed := w.encoded(joinPieces(text, pieces), depth); changed {
-			for i, part := range spread(replacement, len(pieces)) {
+			for i, part := range wrapLines(replacement, len(pieces)) {
 				out.WriteString(text[done:pieces[i].start])
 				out.WriteString(part)
 				done = pieces[i].end
@@ -132,8 +132,8 @@ func lineBreak(text string) int {
 	return 0
 }
 
-// spread cuts base64 into so many lines, all but the last equally wide where it is long enough.
-func spread(encoded string, lines int) []string {
+// wrapLines cuts base64 into so many lines, all but the last equally wide where it is long enough.
+func wrapLines(encoded string, lines int) []string {
 	parts := make([]string, lines)
 	width := (len(encoded) + 4*lines - 1) / (4 * lines) * 4
 	for i := range parts {

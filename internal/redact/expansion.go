@@ -10,22 +10,22 @@ import (
 
 // word reads one word: it follows the strings and commands inside it, and judges what is left.
 func (s *script) word(w word, p place) {
-	match := assignment.FindStringSubmatch(s.of(w))
-	if match == nil || isGenerated(match[2]) || isPadded(s.of(w)) {
+	match := assignment.FindStringSubmatch(s.textOf(w))
+	if match == nil || isGenerated(match[2]) || isPadded(s.textOf(w)) {
 		s.value(w, p)
 		return
 	}
 	value := word{w.start + len(match[0]), w.end}
-	if holdsSettings(match[2], s.of(value)) && s.trustOf(match[2]) != joining {
+	if holdsSettings(match[2], s.textOf(value)) && s.trustOf(match[2]) != keepAll {
 		s.value(w, p)
 		return
 	}
-	s.assigning(match[2], s.of(value), func() { s.value(value, p.trusting(s.trustOf(match[2]))) })
+	s.recordAssignment(match[2], s.textOf(value), func() { s.value(value, p.withTrust(s.trustOf(match[2]))) })
 }
 
 // holdsSettings says whether a name's value has settings of its own, for which the name cannot vouch.
 func holdsSettings(name, value string) bool {
-	return strings.Contains(value, "=") && trustByName(name) == named && !strings.Contains(value, "?")
+	return strings.Contains(value, "=") && trustByName(name) == keepNames && !strings.Contains(value, "?")
 }
 
 // isPadded tells base64 from a name that is given nothing.
@@ -37,26 +37,26 @@ func isPadded(text string) bool {
 // value judges the literals of a word, or of the part of it after "name=".
 func (s *script) value(w word, p place) {
 	before := len(s.used)
-	s.blank(w.start, w.end, p)
+	s.fillShadow(w.start, w.end, p)
 	s.trustUsed(before, p.trust)
-	if p.trust == joining {
+	if p.trust == keepAll {
 		if s.studying {
 			s.names.Publish(string(s.shadow[w.start:w.end]))
 		}
 		return
 	}
 	text := string(s.shadow[w.start:w.end])
-	next := wary
-	for at, piece := range runs(text, func(b byte) bool { return b != seam }) {
+	next := keepPlain
+	for at, piece := range runs(text, func(b byte) bool { return b != separator }) {
 		after := strings.TrimLeft(text[at+len(piece):], "\x00")
 		switch {
 		case piece == ":" || piece == "=":
 		case lex.HasPrefix(after, ":", "=") && !strings.HasPrefix(after, "://"): // a key in quotes
-			s.literal(w.start+at, piece, named)
+			s.literal(w.start+at, piece, keepNames)
 			next = s.trustOf(piece)
 		default:
-			s.bare(w.start+at, piece, max(p.trust, next))
-			next = wary
+			s.trimmedLiteral(w.start+at, piece, max(p.trust, next))
+			next = keepPlain
 		}
 	}
 }
@@ -77,8 +77,8 @@ var (
 	drivePath  = regexp.MustCompile(`(?i)^["']?(?:[a-z]:|HK[A-Z]+:?|\.|\\|\$\{?env:[\w()]+\}?|%\w+%)\\`)
 )
 
-// blank puts filler in the shadow for all but literals, and reads the strings and commands that it meets.
-func (s *script) blank(start, end int, p place) {
+// fillShadow puts filler in the shadow for all but literals, and reads the strings and commands that it meets.
+func (s *script) fillShadow(start, end int, p place) {
 	isPath := drivePath.MatchString(s.text[start:end])
 	for at := start; at < end; {
 		rest := s.text[at:end]
@@ -88,7 +88,7 @@ func (s *script) blank(start, end int, p place) {
 			continue
 		}
 		if opening, length := s.enclosed(at, end); length > 0 && (opening != "`" || !p.verbatim) {
-			s.inside(opening, at, at+length, p)
+			s.readEnclosed(opening, at, at+length, p)
 			at += length
 			continue
 		}
@@ -102,10 +102,10 @@ func (s *script) blank(start, end int, p place) {
 func (s *script) nonLiteral(rest string, p place, isPath bool) (length int, filler byte) {
 	switch rest[0] {
 	case '"', '\'':
-		return 1, seam
+		return 1, separator
 	case '\\', '`':
 		if !isPath {
-			return len(escapeAt.FindString(rest)), seam
+			return len(escapeAt.FindString(rest)), separator
 		}
 	case '$':
 		match := variableAt.FindStringSubmatch(rest)
@@ -129,44 +129,44 @@ func (s *script) nonLiteral(rest string, p place, isPath bool) (length int, fill
 				s.used = append(s.used, strings.ToLower(strings.Trim(found, "%")))
 				return len(found), hole
 			}
-			return len(found), seam
+			return len(found), separator
 		}
 		return len(formatAt.FindString(rest)), hole
 	}
 	return 0, hole
 }
 
-// inside reads a string, a list or an expansion.
-func (s *script) inside(opening string, start, end int, p place) {
+// readEnclosed reads a string, a list or an expansion.
+func (s *script) readEnclosed(opening string, start, end int, p place) {
 	inner := word{start + len(opening), end - 1}
 	switch opening {
 	case "$(", "`":
 		within := place{depth: p.depth, quoted: p.quoted}
-		if passesOn(s.of(inner)) && p.trust == joining {
-			within.trust = joining
+		if printsArguments(s.textOf(inner)) && p.trust == keepAll {
+			within.trust = keepAll
 		}
-		s.substituted(func() { s.commands(inner.start, inner.end, within) }, s.of(inner), p)
+		s.substitution(func() { s.commands(inner.start, inner.end, within) }, s.textOf(inner), p)
 		s.fill(start, end, hole)
 	case "${", "{{":
-		name := strings.TrimLeft(s.of(inner), "#!")
+		name := strings.TrimLeft(s.textOf(inner), "#!")
 		s.used = append(s.used, strings.ToLower(name[:prefixLength(name, isVariableByte)]))
 		if match := defaultOf.FindStringSubmatch(s.text[start:end]); match != nil {
 			p.data = true
-			s.commands(start+len(match[0]), inner.end, p.trusting(s.trustOf(match[1])))
+			s.commands(start+len(match[0]), inner.end, p.withTrust(s.trustOf(match[1])))
 		}
 		s.fill(start, end, hole)
 	case "(":
 		p.data = true
 		s.commands(inner.start, inner.end, p)
-		s.fill(start, end, seam)
+		s.fill(start, end, separator)
 	default:
 		inner.end = end - len(opening)
 		p.verbatim = p.verbatim || opening == "'"
 		if s.isKey(end) {
-			p = p.trusting(named)
+			p = p.withTrust(keepNames)
 		}
 		s.quotedString(inner, p)
-		s.fill(start, end, seam)
+		s.fill(start, end, separator)
 		s.revealKey(inner, end)
 	}
 }
@@ -176,7 +176,7 @@ func isVariableByte(b byte) bool { return lex.IsAlnum(b) || b == '_' || b == '@'
 // revealKey leaves the key of "key":"value" in the shadow, where it decides on the value after it.
 func (s *script) revealKey(inner word, end int) {
 	if s.isKey(end) {
-		copy(s.shadow[inner.start:], s.of(inner))
+		copy(s.shadow[inner.start:], s.textOf(inner))
 	}
 }
 
@@ -200,14 +200,14 @@ func keyBefore(text string) string {
 
 // quotedString reads what stands between two quotes.
 func (s *script) quotedString(inner word, p place) {
-	text := s.of(inner)
+	text := s.textOf(inner)
 	p.depth++
 	if p.depth > maxNesting {
 		s.add(inner.start, inner.end, Opaque)
 		return
 	}
 	if key := keyBefore(s.text[max(0, inner.start-reach):inner.start]); key != "" && !holdsSettings(key, text) {
-		p = p.trusting(s.trustOf(key))
+		p = p.withTrust(s.trustOf(key))
 	}
 	p.quoted = true
 	p.data = true
@@ -215,7 +215,7 @@ func (s *script) quotedString(inner word, p place) {
 	case !strings.ContainsAny(text, " \t\n"):
 		s.word(inner, p)
 	case drivePath.MatchString(text) && !lex.Contains(text, " -", " /", "="):
-		s.commands(inner.start, inner.end, p.trusting(named))
+		s.commands(inner.start, inner.end, p.withTrust(keepNames))
 	default:
 		before := len(s.spans)
 		s.commands(inner.start, inner.end, p)

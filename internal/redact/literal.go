@@ -8,8 +8,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// bare judges a literal without the punctuation of the list or sentence around it.
-func (s *script) bare(at int, text string, t trust) {
+// trimmedLiteral judges a literal without the punctuation of the list or sentence around it.
+func (s *script) trimmedLiteral(at int, text string, t trust) {
 	isList := lex.HasPrefix(text, "[", "{", "(", "@{") && !strings.Contains(text, "://")
 	if isList && strings.ContainsAny(text, ",:") && !hasPasswordSymbol(text) {
 		for offset, item := range runs(text, func(b byte) bool { return strings.IndexByte("[]{}(),", b) < 0 }) {
@@ -56,20 +56,20 @@ func (s *script) literal(at int, text string, t trust) {
 	body := strings.Trim(text, "\x01")
 	switch {
 	case s.login(at, text):
-	case t == joining, countOf(text, lex.IsAlnum) == 0, s.names.public[body]:
+	case t == keepAll, countOf(text, lex.IsAlnum) == 0, s.names.public[body]:
 	case commonWords[body], safeShape.MatchString(body):
 	case s.exhausted():
-		s.hide(at, text)
+		s.maskLiteral(at, text)
 	case systemPath.MatchString(text):
 	case s.sedScript(at, text, t), s.url(at, text, t), s.settings(at, text, t):
-	case strings.HasPrefix(text, "-p") && t == wary && !isPlainSetting(text):
-		s.hide(at+len("-p"), text[len("-p"):])
+	case strings.HasPrefix(text, "-p") && t == keepPlain && !isPlainSetting(text):
+		s.maskLiteral(at+len("-p"), text[len("-p"):])
 	case strings.HasPrefix(text, "-") && flagShape.MatchString(text) && !isGenerated(flagShape.FindString(text)),
 		strings.HasPrefix(text, "/") && strings.HasSuffix(flagShape.FindString(text), ":"):
 		flag := flagShape.FindString(text)
 		s.literal(at+len(flag), text[len(flag):], max(t, s.trustOf(flag)))
 	case otherPath.MatchString(text), nameShape.MatchString(text):
-		s.segments(at, text, named)
+		s.segments(at, text, keepNames)
 	default:
 		s.items(at, text, t)
 	}
@@ -86,9 +86,9 @@ func (s *script) login(at int, text string) bool {
 	if match == nil || strings.Contains(text, "://") {
 		return false
 	}
-	s.literal(at, text[:match[2]-1], named)
-	s.hide(at+match[2], text[match[2]:match[3]])
-	s.literal(at+match[3]+1, text[match[3]+1:], named)
+	s.literal(at, text[:match[2]-1], keepNames)
+	s.maskLiteral(at+match[2], text[match[2]:match[3]])
+	s.literal(at+match[3]+1, text[match[3]+1:], keepNames)
 	return true
 }
 
@@ -98,7 +98,7 @@ func (s *script) isSafe(text string, t trust) bool {
 	if s.names.public[body] || safeShape.MatchString(body) || isPlainSetting(body) {
 		return true
 	}
-	return (t >= named || nameShape.MatchString(body)) && !isGenerated(body)
+	return (t >= keepNames || nameShape.MatchString(body)) && !isGenerated(body)
 }
 
 // items judges a literal such as host:port:user:password. A password may hold the same marks, so all
@@ -106,9 +106,9 @@ func (s *script) isSafe(text string, t trust) bool {
 func (s *script) items(at int, text string, t trust) {
 	start := 0
 	for offset, item := range runs(text, func(b byte) bool { return strings.IndexByte(":,=\\", b) < 0 }) {
-		isPath := strings.Contains(item, "/") && (t >= named || otherPath.MatchString(item)) && !isGenerated(item)
+		isPath := strings.Contains(item, "/") && (t >= keepNames || otherPath.MatchString(item)) && !isGenerated(item)
 		if !isPath && !s.isSafe(item, t) {
-			s.hide(at+start, text[start:])
+			s.maskLiteral(at+start, text[start:])
 			return
 		}
 		if len(item) > 3 || IsCommonWord(item) {
@@ -122,17 +122,17 @@ func (s *script) segments(at int, text string, t trust) {
 	// Base64 holds slashes too, and its short parts would pass for names.
 	if allOf(strings.TrimRight(text, "="), isBase64) && isGenerated(text) && 4*countOf(text, isUpper) > len(text) {
 		if first, _, _ := strings.Cut(text[1:], "/"); !IsCommonWord(first) {
-			s.hide(at, text)
+			s.maskLiteral(at, text)
 			return
 		}
 	}
 	for offset, segment := range runs(text, func(b byte) bool { return b != '/' && b != '\\' }) {
 		name, digest, _ := strings.Cut(segment, "@sha256:")
 		if !allOf(digest, isHex) || (!s.isSafe(name, t) && !isRelease(name)) {
-			s.hide(at+offset, segment)
+			s.maskLiteral(at+offset, segment)
 		}
 		if lex.HasSuffix(strings.ToLower(segment), "hook", "hooks", "token", "key", "secret", "ping", "trigger") {
-			t = wary
+			t = keepPlain
 		}
 	}
 }
@@ -176,7 +176,7 @@ func (s *script) sedScript(at int, text string, t trust) bool {
 	for offset, part := range runs(text[start:], func(b byte) bool { return b != match[1][0] }) {
 		if offset == 0 {
 			pattern := strings.TrimLeft(part, `^#`)
-			s.literal(at+start+len(part)-len(pattern), strings.TrimRight(pattern, ".*$"), max(t, named))
+			s.literal(at+start+len(part)-len(pattern), strings.TrimRight(pattern, ".*$"), max(t, keepNames))
 		} else if len(part) > 2 {
 			s.literal(at+start+offset, strings.TrimSuffix(part, `\`), t)
 		}
@@ -200,33 +200,33 @@ func (s *script) url(at int, text string, t trust) bool {
 	}
 	offset, info := part(2)
 	user, password, hasPassword := strings.Cut(info, ":")
-	if isGenerated(user) || (!hasPassword && !s.isSafe(user, wary)) {
-		s.hide(offset, user)
+	if isGenerated(user) || (!hasPassword && !s.isSafe(user, keepPlain)) {
+		s.maskLiteral(offset, user)
 	}
-	s.hide(offset+len(user)+1, password)
+	s.maskLiteral(offset+len(user)+1, password)
 
 	offset, host := part(3)
 	host, settings, _ := strings.Cut(host, ";")
 	if !safeShape.MatchString(host) {
 		for start, label := range runs(host, func(b byte) bool { return b != '.' && b != ':' }) {
 			if len(label) >= 16 && isGenerated(label) && !s.names.public[label] {
-				s.hide(offset+start, label)
+				s.maskLiteral(offset+start, label)
 			}
 		}
 	}
-	s.literal(offset+len(host)+1, settings, wary)
+	s.literal(offset+len(host)+1, settings, keepPlain)
 	if offset, path := part(4); path != "" {
-		s.segments(offset, "/"+path[1:], named)
+		s.segments(offset, "/"+path[1:], keepNames)
 	}
 	offset, query := part(5)
 	for start, parameter := range runs(query, func(b byte) bool { return b != '&' }) {
-		s.literal(offset+start, parameter, min(t, wary))
+		s.literal(offset+start, parameter, min(t, keepPlain))
 	}
 	return true
 }
 
-// hide masks a literal, and leaves the expansions within it.
-func (s *script) hide(at int, text string) {
+// maskLiteral masks a literal, and leaves the expansions within it.
+func (s *script) maskLiteral(at int, text string) {
 	for offset, part := range runs(text, func(b byte) bool { return b > hole }) {
 		if part = strings.TrimRight(part, `\`); countOf(part, lex.IsAlnum) > 0 {
 			s.add(at+offset, at+offset+len(part), Unknown)

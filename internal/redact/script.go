@@ -29,8 +29,8 @@ type script struct {
 
 // The fillers.
 const (
-	// seam parts two literals of one word.
-	seam = 0
+	// separator parts two literals of one word.
+	separator = 0
 	// hole stands for an expansion within a literal.
 	hole = 1
 )
@@ -59,7 +59,7 @@ type place struct {
 	depth         int
 }
 
-func (p place) trusting(t trust) place {
+func (p place) withTrust(t trust) place {
 	p.trust = max(p.trust, t)
 	return p
 }
@@ -67,7 +67,7 @@ func (p place) trusting(t trust) place {
 // word is a stretch without blanks, but for those in quotes.
 type word struct{ start, end int }
 
-func (s *script) of(w word) string { return s.text[w.start:w.end] }
+func (s *script) textOf(w word) string { return s.text[w.start:w.end] }
 
 const operators = ";|&(){}<>`\n"
 
@@ -89,7 +89,7 @@ func (s *script) commands(start, end int, p place) {
 		case b == '#' && s.startsComment(s.text[start:at], p):
 			line, _, _ := strings.Cut(rest, "\n")
 			hashes := prefixLength(line, func(b byte) bool { return b == '#' })
-			s.commands(at+hashes, at+len(line), place{trust: named, data: true, quoted: true, depth: p.depth})
+			s.commands(at+hashes, at+len(line), place{trust: keepNames, data: true, quoted: true, depth: p.depth})
 			at += len(line)
 		case b == '>', b == '<' && !startsTag(rest, p):
 			at++

@@ -116,7 +116,7 @@ func (s *script) log() {
 			return
 		}
 		if done == 0 && !s.studying {
-			s.printed(start, line)
+			s.findPrintedTokens(start, line)
 		}
 	}
 }
@@ -201,9 +201,9 @@ func (s *script) continuedTrace(offset int, prefix string) int {
 var credentialWords = lex.Set(`key token secret password passphrase credential credentials license licence cid customer
 	customerid activation activationid tenant code apikey enroll enrol enrolling enrolled`)
 
-// printed masks what a program prints that can only be a credential. Most of a log's IDs are hex,
+// findPrintedTokens masks what a program prints that can only be a credential. Most of a log's IDs are hex,
 // and stay.
-func (s *script) printed(offset int, line string) {
+func (s *script) findPrintedTokens(offset int, line string) {
 	const nearby, shortest = 3, 16
 	since := nearby
 	isTokenByte := func(b byte) bool { return isBase64(b) || b == '-' || b == '_' }
@@ -230,74 +230,6 @@ func (s *script) printed(offset int, line string) {
 		}
 	}
 }
-
-// maxTracesRead bounds the traced commands that are read in the part of a log that may be dropped.
-const maxTracesRead = 10_000
-
-// traceLearner learns the values of traced commands, whose lines an excerpt may drop.
-type traceLearner struct {
-	// seen holds the words so far, and recent the last commands. A script that loops repeats both.
-	seen, recent map[string]bool
-	read         int
-	guesses      []string
-}
-
-// findTraced hands the traced command at the offset to the learner. No trigger looks at a repeat.
-func (f *finder) findTraced(offset int) int {
-	after := f.after(offset)
-	l := f.traces
-	if l == nil {
-		return offset + len(after)
-	}
-	if l.isRepeat(after) {
-		for trigger := range f.done {
-			f.done[trigger] = int32(offset + len(after))
-		}
-	} else if l.read < maxTracesRead && l.hasNewWord(after) {
-		l.read++
-		line := f.before(offset) + after
-		if start, end := traceIn(line, 0); end > 0 {
-			s := newScript(line, noNames, false)
-			s.traced = true
-			s.readTrace(start, end)
-			for _, found := range s.spans {
-				l.guesses = append(l.guesses, line[found.start:found.end])
-			}
-		}
-	}
-	return offset + len(after)
-}
-
-func (l *traceLearner) isRepeat(command string) bool {
-	const most, longest = 4096, 512
-	if len(command) > longest {
-		return false
-	}
-	if l.recent[command] {
-		return true
-	}
-	if len(l.recent) == most {
-		clear(l.recent)
-	}
-	l.recent[strings.Clone(command)] = true
-	return false
-}
-
-func (l *traceLearner) hasNewWord(command string) (found bool) {
-	for _, word := range runs(command, isWordByte) {
-		if len(word) >= minGuess && !l.seen[word] && !allOf(word, lex.IsDigit) {
-			l.seen[strings.Clone(word)] = true
-			found = true
-		}
-	}
-	if len(l.seen) > 20*maxTracesRead {
-		l.read = maxTracesRead
-	}
-	return found
-}
-
-// noNames is only ever read.
-var noNames = NewNames()
 
 // Alike says whether a traced command may be this line of a script. A word with a mask in it may be
 // any word, because the node masks more of a trace than is masked of the script.

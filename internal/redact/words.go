@@ -2,7 +2,6 @@ package redact
 
 import (
 	_ "embed"
-	"iter"
 	"regexp"
 	"strings"
 
@@ -57,38 +56,8 @@ func IsCommonWord(word string) bool {
 	return false
 }
 
-// runs yields each stretch of the text whose bytes pass the test, with its offset.
-func runs(text string, test func(byte) bool) iter.Seq2[int, string] {
-	return func(yield func(int, string) bool) {
-		for at := 0; at < len(text); at++ {
-			length := prefixLength(text[at:], test)
-			if length > 0 && !yield(at, text[at:at+length]) {
-				return
-			}
-			at += length
-		}
-	}
-}
-
-func isUpper(b byte) bool { return 'A' <= b && b <= 'Z' }
-func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
-func isHex(b byte) bool   { return lex.IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
-
-func isOneOf(b byte, set string) bool { return strings.IndexByte(set, b) >= 0 }
-
-func allOf(text string, test func(byte) bool) bool { return prefixLength(text, test) == len(text) }
-
-func countOf(text string, test func(byte) bool) (count int) {
-	for i := range len(text) {
-		if test(text[i]) {
-			count++
-		}
-	}
-	return count
-}
-
-// humps splits letters and digits into numbers and the words of camel case.
-func humps(run string) []string {
+// splitCamelCase splits letters and digits into numbers and the words of camel case.
+func splitCamelCase(run string) []string {
 	var parts []string
 	for run != "" {
 		length := prefixLength(run, lex.IsDigit)
@@ -120,12 +89,12 @@ func pronounceable(letters string) bool {
 	return unusual <= min(2, (len(letters)+3)/6)
 }
 
-// oddity rises with the parts of a run that no one would choose for a name.
-func oddity(run string) (score int) {
+// randomness rises with the parts of a run that no one would choose for a name.
+func randomness(run string) (score int) {
 	if commonWords[strings.ToLower(run)] {
 		return 0
 	}
-	parts := humps(run)
+	parts := splitCamelCase(run)
 	for i, part := range parts {
 		switch {
 		case lex.IsDigit(part[0]):
@@ -156,7 +125,7 @@ func isGenerated(text string) bool {
 		if isHash(run) || isWordAndYear(run) {
 			return true
 		}
-		score += oddity(run)
+		score += randomness(run)
 		length += len(run)
 		if len(run) >= 4 && !commonWords[strings.ToLower(run)] && isMixed(run) {
 			score++
@@ -212,8 +181,8 @@ func isPlainNumber(digits string) bool {
 }
 
 var (
-	// boasts make a value of common words a password all the same, as in "my-secret-value".
-	boasts         = lex.Set("secret password passwd pass passphrase token key")
+	// passwordHints make a value of common words a password all the same, as in "my-secret-value".
+	passwordHints  = lex.Set("secret password passwd pass passphrase token key")
 	apiVersion     = regexp.MustCompile(`^v\d(?:(?:alpha|beta)\d)?$`)
 	titleAndNumber = regexp.MustCompile(`^[A-Z][a-z]+(?:[-_.][A-Za-z]+)*[-_.]\d+$`)
 	verbs          = lex.Set(`get set put add create delete describe list generate import export read show update
@@ -235,7 +204,7 @@ func isPlainSetting(text string) bool {
 	var words []string
 	longNumber := false
 	for _, run := range runs(text, lex.IsAlnum) {
-		switch parts := humps(run); {
+		switch parts := splitCamelCase(run); {
 		case IsCommonWord(run), len(run) == 1, apiVersion.MatchString(run):
 			words = append(words, strings.ToLower(run))
 		case allOf(run, lex.IsDigit):
@@ -259,7 +228,7 @@ func isPlainSetting(text string) bool {
 		return true
 	}
 	for _, word := range words {
-		if boasts[word] && (len(words) > 1 || len(word) < len(strings.Trim(text, ".:,"))) {
+		if passwordHints[word] && (len(words) > 1 || len(word) < len(strings.Trim(text, ".:,"))) {
 			return false
 		}
 	}

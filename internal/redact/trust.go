@@ -10,12 +10,12 @@ import (
 type trust int
 
 const (
-	// wary is the default: only plain settings and shapes that are known to be safe stay.
-	wary trust = iota
-	// named is for the places of names and of prose: all stays that does not look generated.
-	named
-	// joining is for what the join reads, which stays as written.
-	joining
+	// keepPlain is the default: only plain settings and shapes that are known to be safe stay.
+	keepPlain trust = iota
+	// keepNames is for the places of names and of prose: all stays that does not look generated.
+	keepNames
+	// keepAll is for what the join reads, which stays as written.
+	keepAll
 )
 
 var (
@@ -46,8 +46,8 @@ var (
 		hostnamectl timedatectl mount umount mkfs mdadm iptables ip6tables ip date local unset export declare readonly
 		function install-windowsfeature install-module import-module enable-windowsoptionalfeature start-service
 		stop-service restart-service get-service set-service rename-computer test-path join-path set-location param`)
-	// deciders choose a script's path by their arguments.
-	deciders = lex.Set("[ [[ test case for switch")
+	// conditionCommands choose a script's path by their arguments.
+	conditionCommands = lex.Set("[ [[ test case for switch")
 	// printers are often given a sentence.
 	printers = lex.Set("echo printf logger write-host write-output write-warning write-error write-verbose throw")
 	// filters take text from a pipe, and never a password.
@@ -57,8 +57,8 @@ var (
 	wrappers = lex.Set("sudo env nohup exec command time eval if then else elif while until do ! . call bash sh -")
 )
 
-// squeezed drops a name's case and marks, so that --cluster-name is CLUSTER_NAME and ClusterName.
-func squeezed(name string) string {
+// normalName drops a name's case and marks, so that --cluster-name is CLUSTER_NAME and ClusterName.
+func normalName(name string) string {
 	var out []byte
 	for i := range len(name) {
 		if lex.IsAlnum(name[i]) {
@@ -68,33 +68,33 @@ func squeezed(name string) string {
 	return string(out)
 }
 
-func isJoinSetting(name string) bool { return lex.HasSuffix(squeezed(name), joinSettings...) }
+func isJoinSetting(name string) bool { return lex.HasSuffix(normalName(name), joinSettings...) }
 
 // trustByName judges the value of a variable, a flag or a key by its name alone.
 func trustByName(name string) trust {
 	words := splitWords(name)
 	switch {
 	case len(words) == 0:
-		return wary
+		return keepPlain
 	case isJoinSetting(name):
-		return joining
+		return keepAll
 	case nameWords[words[len(words)-1]], lex.HasPrefix(name, "net.", "vm.", "fs.", "kernel."):
-		return named
-	case lex.HasSuffix(squeezed(name), "secretid", "parameter"):
-		return named
+		return keepNames
+	case lex.HasSuffix(normalName(name), "secretid", "parameter"):
+		return keepNames
 	}
-	return wary
+	return keepPlain
 }
 
 // trustByParent judges the entries of a YAML key, or of the last part of a TOML table.
 func trustByParent(name string) trust {
 	if isJoinSetting(name) {
-		return joining
+		return keepAll
 	}
 	if namingParents[strings.ToLower(name)] {
-		return named
+		return keepNames
 	}
-	return wary
+	return keepPlain
 }
 
 func isJoinProgram(word string) bool {
@@ -102,7 +102,7 @@ func isJoinProgram(word string) bool {
 	return lex.HasSuffix(word, "eks/bootstrap.sh", "start-eksbootstrap.ps1")
 }
 
-func concernsJoin(text string) bool { return lex.Contains(strings.ToLower(text), joinWords...) }
+func mentionsJoin(text string) bool { return lex.Contains(strings.ToLower(text), joinWords...) }
 
 // programName is a command's first word without its folder, its case and .exe.
 func programName(word string) string {
@@ -111,77 +111,4 @@ func programName(word string) string {
 		word = strings.Trim(word, "[,") // of a list in cloud-config
 	}
 	return strings.TrimSuffix(strings.ToLower(word[strings.LastIndexAny(word, `/\`)+1:]), ".exe")
-}
-
-// Names is what the scripts of a snapshot show to be no secret, and how their variables reach the
-// join. It lets a script and its trace be masked alike.
-type Names struct {
-	// public holds the programs, packages and files that a script names, and the join's values.
-	public map[string]bool
-	// variables holds the trust that a variable's use gives its value, by its name in lower case.
-	variables map[string]trust
-	// sources holds, for each variable that is assigned, those that go into it.
-	sources map[string][]string
-	// programs holds the variables that name a bootstrap program, and functions those that are declared.
-	programs, functions map[string]bool
-	// passesArguments says that the join reads a value which a function is given.
-	passesArguments bool
-}
-
-// NewNames returns names that know of no script yet.
-func NewNames() *Names {
-	return &Names{
-		public: map[string]bool{}, variables: map[string]trust{}, sources: map[string][]string{},
-		programs: map[string]bool{}, functions: map[string]bool{},
-	}
-}
-
-// Publish takes a name that an API gave, such as a group's or a role's.
-func (n *Names) Publish(text string) {
-	for _, token := range runs(text, isNameByte) {
-		n.public[token] = true
-		for part := range strings.SplitSeq(token, ".") {
-			n.public[part] = true
-			first, _, _ := strings.Cut(part, "-") // the vendor in a package's name
-			n.public[first] = true
-		}
-	}
-}
-
-// Study reads user data. It must see each text before any is masked.
-func (n *Names) Study(userData string) {
-	readEncoded := func(text string) string {
-		s := newScript(text, n, true)
-		s.encoded = true
-		s.document()
-		return text
-	}
-	// What a variable is for shows only where it is used, so its value is known on the second reading.
-	for range 2 {
-		newScript(userData, n, true).document()
-		RewriteEncoded(userData, readEncoded)
-		if n.spread(); len(n.variables) == 0 {
-			return
-		}
-	}
-}
-
-// spread hands each variable's trust on to those that go into it.
-func (n *Names) spread() {
-	var queue []string
-	for name := range n.variables {
-		queue = append(queue, name)
-	}
-	for len(queue) > 0 {
-		name := queue[0]
-		queue = queue[1:]
-		isArgument := strings.Trim(name, "123456789@*") == "" || name == "args"
-		n.passesArguments = n.passesArguments || (isArgument && n.variables[name] == joining)
-		for _, source := range n.sources[name] {
-			if n.variables[source] < n.variables[name] {
-				n.variables[source] = n.variables[name]
-				queue = append(queue, source)
-			}
-		}
-	}
 }
