@@ -148,6 +148,20 @@ func TestSweep(t *testing.T) {
 	}
 }
 
+func TestAWrappedSecretIsMaskedWholeThoughAnotherStartsIt(t *testing.T) {
+	r := redact.New()
+	for _, end := range []string{"", "-a", "-a-b", "-a-b-c", "-a-b-c-d"} {
+		r.Remember("Tulip/Anchor!19" + end)
+	}
+	want := evidence.Mask + "\n" + evidence.Mask
+	// Each sweeper takes the secrets from a map, in another order.
+	for range 20 {
+		if got := r.Sweeper(nil).Text("Tulip/Anc\nhor!19-a-b-c-d", redact.Counts{}); got != want {
+			t.Fatalf("got %q", got)
+		}
+	}
+}
+
 func FuzzText(f *testing.F) {
 	for _, c := range append(cases(f, "secrets.txt"), cases(f, "harmless.txt")...) {
 		f.Add(unmark.Replace(c))

@@ -65,11 +65,14 @@ func newSweeper(secrets []string, stays func(spelling string) bool) *Sweeper {
 			}
 			plain = append(plain, spelling)
 			encoded = append(encoded, base64Spellings(spelling)...)
-			start := spelling[:minFragment]
-			end := spelling[len(spelling)-minFragment:]
-			s.byStart[start] = append(s.byStart[start], spelling)
-			s.byEnd[end] = append(s.byEnd[end], spelling)
 		}
+	}
+	slices.SortFunc(plain, longestFirst)
+	for _, spelling := range plain {
+		start := spelling[:minFragment]
+		end := spelling[len(spelling)-minFragment:]
+		s.byStart[start] = append(s.byStart[start], spelling)
+		s.byEnd[end] = append(s.byEnd[end], spelling)
 	}
 	if len(plain) > 0 {
 		s.plain = masker(plain)
@@ -78,9 +81,11 @@ func newSweeper(secrets []string, stays func(spelling string) bool) *Sweeper {
 	return s
 }
 
+// longestFirst is the order in which to try secrets, because one may start another.
+func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
+
 func masker(secrets []string) *strings.Replacer {
-	// The replacer prefers earlier pairs, and one secret may start another.
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	slices.SortFunc(secrets, longestFirst) // the replacer prefers earlier pairs
 	pairs := []string{evidence.Mask, evidence.Mask}
 	for _, secret := range secrets {
 		pairs = append(pairs, secret, evidence.Mask)
