@@ -102,7 +102,7 @@ func Decode(text trace.Text) (trace.Text, error) {
 	if unpack.IsGzip(data) {
 		var err error
 		if data, err = unpack.Gzip(data, trace.MaxSize); err != nil && !errors.Is(err, unpack.ErrTooLarge) {
-			return text.Unknown(), nil //nolint:nilerr // a damaged stream holds something that cannot be known
+			return text.Unknown(), nil // a damaged stream holds something that cannot be known
 		}
 	}
 	if len(data) > trace.MaxSize {
