@@ -1,8 +1,20 @@
-# The image that deploy/cronjob.yaml runs. Build it with .ci/image, which gathers these files.
+# The image that deploy/cronjob.yaml runs. Where no registry can be reached, .ci/image gives the
+# first two stages as folders.
+FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+ARG VERSION=""
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /eksjoin-doctor ./cmd/eksjoin-doctor
+
+# CA certificates, and a shell, because the CronJob's steps are scripts.
+FROM alpine:3 AS base
+
 FROM scratch
-# CA certificates, and BusyBox, because the CronJob's steps are shell scripts.
-COPY base/ /
-COPY eksjoin-doctor /usr/local/bin/eksjoin-doctor
-ENV PATH=/usr/local/bin:/bin
+COPY --from=base / /
+COPY --from=build /eksjoin-doctor /usr/local/bin/eksjoin-doctor
+ENV PATH=/usr/local/bin:/usr/bin:/bin
 USER 65532:65532
 ENTRYPOINT ["eksjoin-doctor"]
