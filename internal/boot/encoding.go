@@ -2,6 +2,7 @@ package boot
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
@@ -66,4 +67,33 @@ func (r *replayer) endsLinesInCR(script trace.Text) bool {
 		Fix:     "Save the user data with LF line ends.",
 	})
 	return true
+}
+
+// checkNoBreakSpaces reports the first command in which one joins two words: its name, or a bootstrap's flag.
+func (r *replayer) checkNoBreakSpaces() {
+	glued, weight := r.Record.Glued, loses
+	joinsFlag := func(arg trace.Arg) bool {
+		before, after, isJoined := strings.Cut(arg.String(), trace.NoBreakSpace)
+		return isJoined && (strings.HasPrefix(before, "--") || strings.HasPrefix(after, "--"))
+	}
+	for _, call := range r.Record.Calls {
+		if call.Program == trace.BootstrapSh && slices.ContainsFunc(call.Args, joinsFlag) {
+			glued, weight = append([]trace.Span{call.At}, glued...), Blocks
+		}
+	}
+	if len(glued) == 0 {
+		return
+	}
+	if r.Input.UserData.Quoted {
+		weight = Suspect // the page that it was copied from may have put them in
+	}
+	problem := Problem{
+		Cause: Encoding, Weight: weight, Marks: At(glued[0], "holds a no-break space (U+00A0)"),
+		Summary: fmt.Sprintf("Line %d has a no-break space between its words, so the shell takes them for one word.", r.Line(glued[0])),
+		Fix:     "Type plain spaces in their place. They come from copying a script out of a web page or a chat.",
+	}
+	for _, at := range glued {
+		problem.Edits = append(problem.Edits, Replace(at, strings.ReplaceAll(r.Written(at), trace.NoBreakSpace, " "))...)
+	}
+	r.report(problem)
 }

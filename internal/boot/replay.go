@@ -75,6 +75,7 @@ func (r *replayer) follow() {
 	default:
 		r.linux()
 	}
+	r.checkNoBreakSpaces()
 	r.checkSyntax()
 	r.checkStops()
 	r.findProxies()

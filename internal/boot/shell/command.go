@@ -109,6 +109,11 @@ func (r *runner) program(cmd invocation) {
 	case strings.HasPrefix(name, "-") || strings.Trim(name, " "+CR) == "":
 		r.stray(cmd)
 		r.fail(127, "runs "+strconv.Quote(strings.ReplaceAll(name, CR, "\r"))+" as a command")
+	case strings.Contains(name, trace.NoBreakSpace) && !written:
+		if r.Certain() {
+			r.Record.Glued = append(r.Record.Glued, cmd.at)
+		}
+		r.fail(127, "has a no-break space in its command's name")
 	case strings.Contains(name, "/") && r.abs(name) == BootstrapPath:
 		r.bootstrap(trace.BootstrapSh, cmd)
 	case path.Base(name) == "nodeadm" && slices.Contains(trace.Strings(cmd.words), "init"):

@@ -103,6 +103,9 @@ type Command struct {
 	Certain bool
 }
 
+// NoBreakSpace looks like a space, and a shell takes it for a letter. Web pages and chat programs put it in.
+const NoBreakSpace = "\u00a0"
+
 // Record is what the scripts of one boot do.
 type Record struct {
 	Calls []*Call
@@ -113,6 +116,8 @@ type Record struct {
 	Errors     []SyntaxError
 	// Unseen lists the places where something runs that replay cannot read.
 	Unseen []Span
+	// Glued lists the commands whose name holds a no-break space, and so names no program.
+	Glued []Span
 	// Quotes lists the strings in single quotes, quotes included.
 	Quotes []Span
 	// Left is the first place at which replay left some of the user data unread, or nil.
