@@ -1,8 +1,6 @@
 package analyzers
 
 import (
-	"time"
-
 	"eksjoin-doctor/internal/evidence"
 )
 
@@ -120,71 +118,6 @@ var _ = addExamples("webhook-denied",
 	accountExample{name: "the-pod-was-created-since-ok", change: func(a *account) { a.refusePod(injectorDown) }, verdict: Healthy},
 )
 
-// controllerError gives a pool with two old nodes an error in Karpenter's log.
-func (a *account) controllerError(age time.Duration, object, kind, message string) {
-	a.group.ControllerErrors = []evidence.Condition{{
-		Object: object, Type: kind, Status: "False", Message: message, Since: now.Add(-age),
-		From: evidence.Place{Source: "the log of pod kube-system/karpenter-x", Line: 7},
-	}}
-}
-
-func launchError(age time.Duration, message string) func(*account) {
-	return func(a *account) {
-		a.pool()
-		a.controllerError(age, "NodeClaim/app-x7k2p", "Launched", "launching nodeclaim, "+message)
-	}
-}
-
-var _ = addExamples("nodeclass-not-ready",
-	accountExample{
-		name: "only-the-log-has-the-reason", change: func(a *account) {
-			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "Unknown", "AwaitingReconciliation"))
-			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "Volume of size 10GB is smaller than snapshot")
-		},
-		want: want("error nodeclass-not-ready"), says: want("10GB"),
-	},
-	accountExample{name: "a-ready-class-got-over-it-ok", change: func(a *account) {
-		a.pool(poolCondition("EC2NodeClass/app", "Ready", "True", "Ready"))
-		a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "RequestLimitExceeded")
-	}, verdict: Healthy},
-	accountExample{
-		name: "a-deleted-claim-could-not-launch", change: launchError(time.Minute, "something that no rule knows"),
-		want: want("error nodeclass-not-ready"), says: want("something that no rule knows"),
-	},
-	accountExample{name: "karpenter-has-stopped-trying-ok", change: launchError(25*time.Minute, "something"), verdict: Healthy},
-	accountExample{
-		name: "no-instance-type-fits", change: func(a *account) {
-			a.pool()
-			a.group.NoInstanceTypes = evidence.Event{Object: "NodePool/app", At: now, Message: "requirements filtered out all"}
-		},
-		want: want("error nodeclass-not-ready"), says: want("no instance type"),
-	},
-)
-
-var _ = addExamples("launch-not-permitted",
-	accountExample{
-		name:   "only-the-log-has-the-denial",
-		change: launchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
-		want:   want("error launch-not-permitted"),
-	},
-)
-
-var _ = addExamples("launch-not-permitted",
-	accountExample{
-		name: "the-log-names-the-call-behind-a-failed-check", change: func(a *account) {
-			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "False", "RunInstancesAuthCheckFailed"))
-			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled",
-				"User: arn:aws:sts::111122223333:assumed-role/karpenter/1 is not authorized to perform: iam:PassRole")
-		},
-		want: want("error launch-not-permitted"), says: want("iam:PassRole"),
-	},
-	accountExample{
-		name:   "no-spot-role-is-no-lack-of-capacity",
-		change: launchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
-		want:   want("error launch-not-permitted"),
-	},
-)
-
 var _ = addExamples("node-role-permissions",
 	accountExample{
 		name: "a-policy-of-aws-nodes-own-role-denies", change: func(a *account) {
@@ -210,5 +143,23 @@ var _ = addExamples("image-pull-failed",
 		},
 		want: want("error image-pull-failed", "error cni-not-ready consequence"),
 		says: want("may pull images already", "vpce-ecr.dkr"),
+	},
+)
+
+var _ = addExamples("cni-not-ready",
+	accountExample{
+		name: "the-pods-subnet-is-gone", change: func(a *account) {
+			a.notReady(crashingCNI)
+			a.eniConfigs("us-west-2a")
+			a.cluster.Kubernetes.PodSubnets = map[string]string{"us-west-2a": "subnet-gone"}
+		},
+		want: want("error cni-not-ready"), says: want("names the subnet subnet-gone"),
+	},
+	accountExample{
+		name: "the-provider-lacks-the-audience", change: func(a *account) {
+			a.cniRole(evidence.Role{})
+			a.cluster.Kubernetes.LacksAudience = true
+		},
+		want: want("error cni-not-ready"), says: want("add-client-id-to-open-id-connect-provider"),
 	},
 )

@@ -137,3 +137,87 @@ var _ = addExamples("kubelet-flag-invalid",
 		a.userData(a.template.UserData.Value.Text + "  kubelet:\n    config:\n      shutdownGracePeriod: 15s\n")
 	}, want: want("warning kubelet-flag-invalid"), says: want("next upgrade", "shutdownGracePeriodCriticalPods")},
 )
+
+// controllerError gives a pool with two old nodes an error in Karpenter's log.
+func (a *account) controllerError(age time.Duration, object, kind, message string) {
+	a.group.ControllerErrors = []evidence.Condition{{
+		Object: object, Type: kind, Status: "False", Message: message, Since: now.Add(-age),
+		From: evidence.Place{Source: "the log of pod kube-system/karpenter-x", Line: 7},
+	}}
+}
+
+func launchError(age time.Duration, message string) func(*account) {
+	return func(a *account) {
+		a.pool()
+		a.controllerError(age, "NodeClaim/app-x7k2p", "Launched", "launching nodeclaim, "+message)
+	}
+}
+
+var _ = addExamples("nodeclass-not-ready",
+	accountExample{
+		name: "only-the-log-has-the-reason", change: func(a *account) {
+			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "Unknown", "AwaitingReconciliation"))
+			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "Volume of size 10GB is smaller than snapshot")
+		},
+		want: want("error nodeclass-not-ready"), says: want("10GB"),
+	},
+	accountExample{name: "a-ready-class-got-over-it-ok", change: func(a *account) {
+		a.pool(poolCondition("EC2NodeClass/app", "Ready", "True", "Ready"))
+		a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "RequestLimitExceeded")
+	}, verdict: Healthy},
+	accountExample{
+		name: "a-deleted-claim-could-not-launch", change: launchError(time.Minute, "something that no rule knows"),
+		want: want("error nodeclass-not-ready"), says: want("something that no rule knows"),
+	},
+	accountExample{name: "karpenter-has-stopped-trying-ok", change: launchError(25*time.Minute, "something"), verdict: Healthy},
+	accountExample{
+		name: "no-instance-type-fits", change: func(a *account) {
+			a.pool()
+			a.group.NoInstanceTypes = evidence.Event{Object: "NodePool/app", At: now, Message: "requirements filtered out all"}
+		},
+		want: want("error nodeclass-not-ready"), says: want("no instance type"),
+	},
+)
+
+var _ = addExamples("launch-not-permitted",
+	accountExample{
+		name:   "only-the-log-has-the-denial",
+		change: launchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
+		want:   want("error launch-not-permitted"),
+	},
+)
+
+var _ = addExamples("launch-not-permitted",
+	accountExample{
+		name: "the-log-names-the-call-behind-a-failed-check", change: func(a *account) {
+			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "False", "RunInstancesAuthCheckFailed"))
+			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled",
+				"User: arn:aws:sts::111122223333:assumed-role/karpenter/1 is not authorized to perform: iam:PassRole")
+		},
+		want: want("error launch-not-permitted"), says: want("iam:PassRole"),
+	},
+	accountExample{
+		name:   "no-spot-role-is-no-lack-of-capacity",
+		change: launchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
+		want:   want("error launch-not-permitted"),
+	},
+)
+
+func endedByEC2(reason string) func(*account) {
+	return func(a *account) {
+		a.pool()
+		a.group.Desired.Value = 1
+		a.first().State = "terminated"
+		a.first().StateReason = reason
+		a.first().LaunchedAt = now.Add(-time.Minute)
+		a.first().Node = evidence.Fact[*evidence.Node]{}
+	}
+}
+
+var _ = addExamples("launch-kms-key",
+	accountExample{
+		name: "a-pools-instance-ends-at-launch", change: endedByEC2("Client.InvalidKMSKey.InvalidState: The KMS key is wrong"),
+		want: want("error launch-kms-key"), says: want("the role that launches the pool's nodes"),
+	},
+	accountExample{name: "spot-was-reclaimed-ok", change: endedByEC2("Server.SpotInstanceTermination: Spot instance termination")},
+)

@@ -1,6 +1,10 @@
 package analyzers
 
-import "eksjoin-doctor/internal/evidence"
+import (
+	"time"
+
+	"eksjoin-doctor/internal/evidence"
+)
 
 const (
 	profileChanged = "instance-profile-changed"
@@ -82,5 +86,29 @@ var _ = addExamples("root-device-mismatch",
 	accountExample{
 		name: "no-larger-than-root", change: func(a *account) { a.sizesAnotherDevice(20) },
 		want: want("error disk-full", "warning root-device-mismatch"),
+	},
+)
+
+func (a *account) foreignRoleInProfile() {
+	a.missing()
+	a.cluster.Entries[nodeRole] = nil
+	a.role(func(role *evidence.Role) {
+		for action := range role.Decisions {
+			role.Decisions[action] = evidence.ImplicitDeny
+		}
+	})
+}
+
+var _ = addExamples("instance-profile-changed",
+	accountExample{
+		name: "the-profiles-role-was-replaced", change: func(a *account) {
+			a.foreignRoleInProfile()
+			a.cluster.Changes = []evidence.Change{{At: now.Add(-2 * time.Hour), Action: removeRole, Resources: []string{"app"}}}
+		},
+		want: want("error instance-profile-changed"), says: want("Put the node role back into app"),
+	},
+	accountExample{
+		name: "nothing-shows-a-replacement", change: (*account).foreignRoleInProfile,
+		want: want("error access-entry-missing", "error node-role-permissions"), says: want("First check that the instance profile"),
 	},
 )

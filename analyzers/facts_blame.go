@@ -50,6 +50,13 @@ func byAction(resource string, actions ...string) evidence.Lookup {
 	return evidence.Lookup{Actions: actions, Resources: []string{resource}}
 }
 
+// bySetting blames one setting of a resource, where the action can change others too.
+func bySetting(resource, action, parameter string) evidence.Lookup {
+	lookup := byAction(resource, action)
+	lookup.Parameter = parameter
+	return lookup
+}
+
 // byResource blames a resource that few events name, so that one call finds any of the actions.
 func byResource(resource string, actions ...string) evidence.Lookup {
 	return evidence.Lookup{Actions: actions, Resources: []string{resource}, Index: evidence.ByResource}
@@ -75,16 +82,20 @@ func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 			lookup.Resources = append(lookup.Resources, hop.Target)
 		}
 		return lookup
-	case netpath.TransitNoRoute, netpath.TransitUnassociated, netpath.TransitZone:
-		return byResource(hop.Resource, transitChanges...)
+	case netpath.TransitNoRoute:
+		return byAction(hop.Resource, "ec2:DeleteTransitGatewayRoute", "ec2:DisableTransitGatewayRouteTablePropagation")
+	case netpath.TransitUnassociated:
+		return byAction(hop.Resource, "ec2:DisassociateTransitGatewayRouteTable")
+	case netpath.TransitZone:
+		return byAction(hop.Resource, "ec2:ModifyTransitGatewayVpcAttachment")
 	case netpath.NoPublicAddress:
-		return byAction(hop.Resource, "ec2:ModifySubnetAttribute")
+		return bySetting(hop.Resource, "ec2:ModifySubnetAttribute", "mapPublicIpOnLaunch")
 	case netpath.EndpointPolicy:
-		return byAction(hop.Resource, "ec2:ModifyVpcEndpoint")
+		return bySetting(hop.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")
 	case netpath.NoRecord, netpath.StaleRecord:
 		return byAction(hop.Resource, zoneChanges...)
 	case netpath.AllowList:
-		return byAction(p.cluster.Name, "eks:UpdateClusterConfig")
+		return bySetting(p.cluster.Name, "eks:UpdateClusterConfig", "resourcesVpcConfig")
 	}
 	return evidence.Lookup{}
 }

@@ -20,12 +20,12 @@ type cniReason struct {
 
 // accountReasons returns those that the cluster's own configuration shows, for any node that needs the plugin.
 func accountReasons(p *pass) []cniReason {
-	return append(missingAddons(p), missingPrerequisites(p)...)
+	return slices.Concat(missingAddons(p), missingPrerequisites(p), missingAudience(p))
 }
 
 // missingPrerequisites returns what aws-node's own settings need, and the cluster lacks.
 func missingPrerequisites(p *pass) []cniReason {
-	return slices.Concat(missingENIConfigs(p), missingOIDCProvider(p), missingTrust(p), missingIdentityAgent(p))
+	return slices.Concat(missingENIConfigs(p), missingPodSubnets(p), missingOIDCProvider(p), missingTrust(p), missingIdentityAgent(p))
 }
 
 // missingAddons names them all, as aws-node reaches the API server through kube-proxy.
@@ -83,6 +83,49 @@ func missingENIConfigs(p *pass) []cniReason {
 		because:  "aws-node uses custom networking, and there is no ENIConfig named " + list(zones),
 		evidence: []Evidence{cited.noted("each node needs the ENIConfig that is named after its zone")},
 		fix:      "Create an ENIConfig named " + list(zones) + ", with a subnet of that zone for the pods.",
+	}}
+}
+
+// missingPodSubnets finds the ENIConfigs of the nodes' zones whose subnet is gone.
+func missingPodSubnets(p *pass) (reasons []cniReason) {
+	vpc := &p.cluster.VPC
+	if !vpc.Subnets.Known || vpc.Shared || !runsDaemonSet(p, vpcCNI) {
+		return nil
+	}
+	var zones []string
+	for _, id := range p.launch.subnets {
+		subnet, _ := netpath.FindSubnet(vpc, id)
+		zones = appendNew(zones, subnet.Zone)
+	}
+	for _, zone := range zones {
+		id := p.cluster.Kubernetes.PodSubnets[zone]
+		if _, found := netpath.FindSubnet(vpc, id); id != "" && !found {
+			reasons = append(reasons, cniReason{
+				because:  "the ENIConfig " + zone + " names the subnet " + id + ", which is not in " + vpc.ID,
+				evidence: []Evidence{field("ENIConfig/"+zone, "spec.subnet", id).noted("not found")},
+				fix:      "Name a subnet of that zone in the ENIConfig " + zone + ".",
+				blames:   byAction(id, "ec2:DeleteSubnet"),
+			})
+		}
+	}
+	return reasons
+}
+
+// missingAudience counts only on a node that fails, as a service account may ask for another audience.
+func missingAudience(p *pass) []cniReason {
+	shown := &p.cluster.Kubernetes
+	if !shown.LacksAudience || cniRoleSource(p) != evidence.WebIdentity {
+		return nil
+	}
+	const audience = "sts.amazonaws.com"
+	provider := p.arn("iam::" + p.cluster.Account + ":oidc-provider/" + shown.Issuer)
+	return []cniReason{{
+		because:  "the cluster's OIDC provider in IAM does not list the audience " + audience,
+		evidence: []Evidence{field("OIDC provider "+shown.Issuer, "ClientIDList", "no "+audience)},
+		fix:      "Add the audience " + audience + " to the OIDC provider.",
+		commands: []string{p.aws("iam", "add-client-id-to-open-id-connect-provider",
+			"--open-id-connect-provider-arn", provider, "--client-id", audience)},
+		blames: byAction(nameOf(shown.Issuer), "iam:RemoveClientIDFromOpenIDConnectProvider"),
 	}}
 }
 

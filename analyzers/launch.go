@@ -25,6 +25,8 @@ type launch struct {
 	role           string
 	// profileChanged says that the instance no longer has this profile and role.
 	profileChanged bool
+	// roleSwapped says that a foreign role was put into the profile. role is then empty.
+	roleSwapped bool
 	// publicAddress is unknown where the subnet decides.
 	publicAddress evidence.Fact[bool]
 	metadataOff   bool

@@ -25,8 +25,10 @@ type statement struct {
 // short of instances.
 func (p *pass) launchFailures() []statement {
 	if !p.isNext() {
-		if reason := p.instance.StateReason; reason != "" && p.instance.Gone() && (lacksInstances(p.group) || p.offline()) {
-			return []statement{{cited: field(p.launch.source, "StateReason", reason), text: reason}}
+		// A pool has no size to fall short of.
+		stands := lacksInstances(p.group) || p.offline() || (isPool(p.group) && !launchedSince(p.group, p.instance.LaunchedAt))
+		if reason := p.instance.StateReason; reason != "" && p.instance.Gone() && stands {
+			return []statement{{cited: field(p.launch.source, "StateReason", reason), text: reason, stopsAll: isPool(p.group)}}
 		}
 		return nil
 	}

@@ -127,7 +127,7 @@ func endpointOf(p *pass, service string) (endpoint netpath.Hop, limits bool) {
 // blameEndpoint sends a fault's fix to a VPC endpoint's policy.
 func blameEndpoint(p *pass, f *fault, lead string, endpoint netpath.Hop, service string) {
 	f.fix = lead + allowInEndpoint(p, endpoint, service)
-	f.blames = byAction(endpoint.Resource, "ec2:ModifyVpcEndpoint")
+	f.blames = bySetting(endpoint.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")
 }
 
 func serviceOfAction(action string) string {
@@ -145,9 +145,11 @@ func serviceOfAction(action string) string {
 func locateDenial(p *pass, f *fault, line *logs.Entry, action string) {
 	stated := line.Cause.Policy
 	endpoint, limited := endpointOf(p, serviceOfAction(action))
+	deniesIt := endpoint.Status == netpath.Blocked && slices.Contains(endpoint.Actions, action)
 	endpoint.Actions = []string{action}
-	if stated.Kind == errkind.EndpointPolicy && endpoint.Resource != "" {
+	if (stated.Kind == errkind.EndpointPolicy && endpoint.Resource != "") || deniesIt {
 		blameEndpoint(p, f, "", endpoint, "")
+		return
 	}
 	if untrusted := missingTrust(p); action == "sts:AssumeRoleWithWebIdentity" && len(untrusted) > 0 {
 		f.fix = untrusted[0].fix

@@ -109,7 +109,7 @@ func credentialsRemedy(cause errkind.Cause) string {
 		return "Let the runtime log in to the registry. containerd has no credentials of its own for the sandbox image, " +
 			"so use a current AMI, which keeps that image from being removed."
 	case strings.Contains(cause.Words, "Token"):
-		return "Create the IAM OIDC provider for the cluster's issuer."
+		return "Check that IAM has an OIDC provider for the cluster's issuer, with the audience sts.amazonaws.com."
 	}
 	return profileFix
 }

@@ -15,7 +15,7 @@ var _ = register(rule{
 	explain: "The API server admits a node by its IAM role. EKS maps a managed group's role itself; every other role is yours to map. " +
 		"Authentication mode API reads access entries alone, CONFIG_MAP reads aws-auth alone, and API_AND_CONFIG_MAP reads both.",
 	fix:      "Create an access entry of type EC2_LINUX or EC2_WINDOWS for the role, or add a row for it to aws-auth.",
-	blames:   onNodeRole("eks:DeleteAccessEntry"),
+	blames:   blameMissingEntry,
 	links:    []string{userGuide("access-entries"), userGuide("auth-configmap")},
 	symptoms: authSymptoms,
 	check:    checkRoleIsMapped,
@@ -51,7 +51,18 @@ func checkRoleIsMapped(p *pass) {
 	case mode == evidence.AuthAPI && slices.ContainsFunc(configMap.Rows, func(row evidence.AuthRow) bool { return strings.EqualFold(row.RoleARN, iamdoc.WithoutPath(role)) }):
 		f.detail = "aws-auth has a row for it, which mode API ignores"
 	}
+	if looksForeign(p) {
+		f.fix = "First check that the instance profile " + p.launch.profile.Value + " is meant to hold this role, " +
+			"which has none of a node's permissions. If it is not, put the node role back instead. " + f.fix
+	}
 	if f, denied := p.confirmedByDenial(f, "is not mapped"); known || denied {
 		p.report(f)
 	}
+}
+
+func blameMissingEntry(p *pass) evidence.Lookup {
+	if looksForeign(p) {
+		return blameProfileRole(p)
+	}
+	return byAction(nameOf(p.launch.role), "eks:DeleteAccessEntry")
 }

@@ -150,16 +150,38 @@ func checkServicePaths(p *pass) {
 		case b.Obstacle == netpath.EndpointPolicy:
 			p.reportBlock(b, allowInEndpoint(p, b.Hop, b.cutOff[0]))
 		case b.Obstacle == netpath.NoRoute && p.meantToBePrivate(b):
-			b.Note += ", and no VPC endpoint serves " + list(b.cutOff)
-			var commands []string
-			for _, service := range b.cutOff {
-				commands = append(commands, p.addEndpoint(service, b.Resource))
-			}
-			p.reportBlock(b, "Add VPC endpoints for "+list(b.cutOff)+", with private DNS on and TCP 443 open to the nodes.", commands...)
+			reportMissingEndpoints(p, b)
 		}
 	}
 	for _, from := range p.trace() {
 		p.checkServiceNames(from)
+	}
+}
+
+// reportMissingEndpoints tells the endpoints that are missing from those that only lack private DNS.
+func reportMissingEndpoints(p *pass, b block) {
+	var missing, unnamed, commands, fixes []string
+	for _, service := range b.cutOff {
+		commands = append(commands, p.addEndpoint(service, b.Resource))
+		at := slices.IndexFunc(p.cluster.VPC.Endpoints.Value, func(e evidence.Endpoint) bool {
+			return e.Service == service && e.State == "available" && !e.Gateway
+		})
+		if at < 0 {
+			missing = append(missing, service)
+		} else {
+			unnamed = append(unnamed, p.cluster.VPC.Endpoints.Value[at].ID)
+		}
+	}
+	if len(missing) > 0 {
+		b.Note += ", and no VPC endpoint serves " + list(missing)
+		fixes = append(fixes, "Add VPC endpoints for "+list(missing)+", with private DNS on and TCP 443 open to the nodes.")
+	}
+	if len(unnamed) > 0 {
+		fixes = append(fixes, "Turn on private DNS for "+list(unnamed)+", and let the nodes in on TCP 443.")
+	}
+	p.reportBlock(b, strings.Join(fixes, " "), commands...)
+	if len(unnamed) > 0 {
+		p.faults[len(p.faults)-1].blames = bySetting(unnamed[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
 	}
 }
 

@@ -80,7 +80,7 @@ func checkDNS(p *pass) {
 		p.report(fault{
 			confidence: sure, summary: vpc.ID + " has " + attribute + " off, so " + broken + ".",
 			evidence: []Evidence{field(vpc.ID, attribute, "false")}, fix: "Turn " + attribute + " on.", recovery: needsReplacing,
-			blames:   byAction(vpc.ID, "ec2:ModifyVpcAttribute"),
+			blames:   bySetting(vpc.ID, "ec2:ModifyVpcAttribute", attribute),
 			commands: []string{p.aws("ec2", "modify-vpc-attribute", "--vpc-id", vpc.ID, flag, `{"Value":true}`)},
 		})
 	}

@@ -24,6 +24,10 @@ var _ = register(rule{
 })
 
 func checkProfileIsKept(p *pass) {
+	if p.launch.roleSwapped {
+		reportSwappedRole(p)
+		return
+	}
 	if p.isNext() || !p.instance.Profile.Known {
 		p.skip("the instance's profile")
 		return
@@ -67,6 +71,14 @@ func profileSource(p *pass) *evidence.Template {
 // restoreProfile has the other rules judge the role that the instance was given, so that none of them asks
 // for rights for a foreign one. A role that the cluster admits as a node's was chosen on purpose.
 func restoreProfile(p *pass) {
+	removedRole := func(c evidence.Change) bool {
+		return c.Action == removeRole && slices.Contains(c.Resources, p.launch.profile.Value)
+	}
+	if slices.ContainsFunc(p.cluster.Changes, removedRole) && looksForeign(p) {
+		p.launch.roleSwapped = true
+		p.launch.role = ""
+		return
+	}
 	if p.isNext() || p.offline() || !p.launch.profile.Known {
 		return
 	}
@@ -90,4 +102,30 @@ func restoreProfile(p *pass) {
 	p.launch.profileChanged = true
 	p.launch.profile = source.Profile
 	p.launch.role = given
+}
+
+const removeRole = "iam:RemoveRoleFromInstanceProfile"
+
+// looksForeign says that the profile's role is neither admitted to the cluster nor allowed what a node does.
+func looksForeign(p *pass) bool {
+	mapped, lacked := lookUp(p, p.launch.role)
+	decisions := p.cluster.Roles[p.launch.role].Decisions
+	hasNoRights := decisions["ec2:DescribeInstances"] == evidence.ImplicitDeny &&
+		decisions["ecr:GetAuthorizationToken"] == evidence.ImplicitDeny
+	isUnmapped := lacked == "" && mapped.entry == nil && mapped.row == nil
+	return p.cluster.Planned == nil && isUnmapped && hasNoRights && p.launch.profile.Value != ""
+}
+
+func blameProfileRole(p *pass) evidence.Lookup { return byAction(p.launch.profile.Value, removeRole) }
+
+func reportSwappedRole(p *pass) {
+	profile := p.launch.profile.Value
+	role := nameOf(p.cluster.Profiles[profile].Role)
+	p.report(fault{
+		effect: blocksReady, recovery: needsReplacing, blames: blameProfileRole(p),
+		summary:  "The role in the instance profile " + profile + " was replaced by " + role + ", which is no node role.",
+		evidence: []Evidence{field("instance profile "+profile, "Roles", role).marking(role)},
+		fix: "Put the node role back into " + profile + ", and exempt that profile from whatever changed it. " +
+			"Do not admit " + role + " to the cluster.",
+	})
 }

@@ -31,10 +31,27 @@ var _ = register(rule{
 			}
 		}
 		if p.cluster.Planned == nil {
-			p.reportLaunchFailure(kmsFailure)
+			p.reportLaunchFailure(kmsFailureOf(p))
 		}
 	},
 })
+
+// kmsFailureOf names the key and Karpenter in a pool, where Auto Scaling has no part.
+func kmsFailureOf(p *pass) launchFailure {
+	failure := kmsFailure
+	if !isPool(p.group) || p.group.Next == nil {
+		return failure
+	}
+	var keys []string
+	for _, volume := range p.group.Next.Volumes {
+		if volume.KMSKey != "" {
+			keys = appendNew(keys, volume.KMSKey)
+		}
+	}
+	failure.fix = "Enable " + cmp.Or(list(keys), "the key") + ", " +
+		"and let the role that launches the pool's nodes use it and create grants on it."
+	return failure
+}
 
 func (p *pass) checkKey(volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]

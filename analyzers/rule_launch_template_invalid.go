@@ -78,6 +78,11 @@ func (p *pass) checkTemplateNames() {
 			evidence: []Evidence{field(p.launch.source, name, value).marking(value).noted("not found")}, fix: fix,
 		})
 	}
+	if t.Gone != "" && isPool(p.group) {
+		gone(t.Name, "nodeClassRef", t.Gone, "Name a class that exists in spec.template.spec.nodeClassRef of NodePool/"+
+			p.group.Name+", or create "+t.Name+".")
+		return
+	}
 	if t.Gone != "" {
 		gone("the launch template "+templateName(t), "LaunchTemplate", t.Gone, templateGoneFix)
 		return
@@ -162,7 +167,7 @@ func checkIPv6Assignment(p *pass) {
 			evidence: []Evidence{field(id, "AssignIpv6AddressOnCreation", "false")},
 			fix:      "Have the nodes' subnets assign IPv6 addresses.",
 			commands: []string{p.aws("ec2", "modify-subnet-attribute", "--subnet-id", id, "--assign-ipv6-address-on-creation")},
-			blames:   byAction(id, "ec2:ModifySubnetAttribute"),
+			blames:   bySetting(id, "ec2:ModifySubnetAttribute", "assignIpv6AddressOnCreation"),
 		})
 	}
 }

@@ -101,12 +101,12 @@ func (r *repair) placeInClass(settings []*setting) string {
 
 // changeClass never touches a launch template: Karpenter writes its own, and soon deletes them.
 func (r *repair) changeClass() {
-	if r.settings == nil {
+	if r.settings == nil || (r.group.Next != nil && r.group.Next.Gone != "") {
 		return
 	}
 	place := r.placeInClass(r.settings)
 	step := r.add(stepChange, r.makeChange()+" in "+place+", and in the manifest or chart that it comes from.")
-	if kind, name, isRead := strings.Cut(r.className(), "/"); isRead && r.group.Next.Gone == "" {
+	if kind, name, isRead := strings.Cut(r.className(), "/"); isRead {
 		kind = strings.ToLower(kind)
 		step.Commands = []string{command("kubectl", "edit", kind, name)}
 		if !r.byHand {

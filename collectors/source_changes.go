@@ -164,6 +164,10 @@ func changeOf(event trailtypes.Event, lookup evidence.Lookup, cluster string) (e
 			named = append(named, value, lastPart(value))
 		}
 	}
+	isParameter := func(name string) bool { return strings.EqualFold(name, lookup.Parameter) }
+	if lookup.Parameter != "" && !slices.ContainsFunc(named, isParameter) {
+		return change, false
+	}
 	// One role, or one group's name, may be used in several clusters.
 	if service == "eks" && !slices.Contains(named, cluster) {
 		return change, false

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	trailtypes "github.com/aws/aws-sdk-go-v2/service/cloudtrail/types"
+
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/anonymize"
 	"eksjoin-doctor/internal/evidence"
@@ -115,5 +117,16 @@ func TestDeniedDetailLosesNoAnswer(t *testing.T) {
 		equal(t, scenario.Name+": verdict", analyzers.Analyze(snapshot).Verdict, want.Verdict)
 		isEssential := func(gap evidence.Gap) bool { return gap.Essential && denied.Faults[gap.Permission] != "" }
 		equal(t, scenario.Name+": essential gaps", lists.Keep(gapsOf(snapshot), isEssential), nil)
+	}
+}
+
+func TestAChangeToAnotherSettingIsNotBlamed(t *testing.T) {
+	lookup := evidence.Lookup{Actions: []string{"eks:UpdateClusterConfig"}, Resources: []string{"prod"}, Parameter: "resourcesVpcConfig"}
+	for parameter, want := range map[string]bool{"resourcesVpcConfig": true, "logging": false} {
+		_, got := changeOf(trailtypes.Event{
+			EventSource: new("eks.amazonaws.com"), EventName: new("UpdateClusterConfig"),
+			CloudTrailEvent: new(`{"requestParameters":{"name":"prod","` + parameter + `":{}}}`),
+		}, lookup, "prod")
+		equal(t, parameter, got, want)
 	}
 }

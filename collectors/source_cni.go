@@ -35,9 +35,17 @@ func readENIConfigs(ctx context.Context, r *reading) {
 	if !shown.DaemonSetSpecs["aws-node"].ENIConfigByZone {
 		return
 	}
-	nameOf := func(config metav1.PartialObjectMetadata) string { return config.Name }
-	names, err := kubeListAs(ctx, r.kube, eniConfigResource, nil, nameOf)
-	shown.ENIConfigs = evidence.Fact[[]string]{Value: names, Known: isNotFound(err) || r.gaps.record("ENIConfigs", err)}
+	type eniConfig struct {
+		Metadata metav1.ObjectMeta
+		Spec     struct{ Subnet string }
+	}
+	configs, err := kubeList[eniConfig](ctx, r.kube, eniConfigResource, nil)
+	shown.ENIConfigs.Known = isNotFound(err) || r.gaps.record("ENIConfigs", err)
+	shown.PodSubnets = map[string]string{}
+	for _, config := range configs {
+		shown.ENIConfigs.Value = append(shown.ENIConfigs.Value, config.Metadata.Name)
+		shown.PodSubnets[config.Metadata.Name] = config.Spec.Subnet
+	}
 }
 
 var podRefusalSource = &source{
@@ -86,10 +94,12 @@ func readWebIdentity(ctx context.Context, r *reading) {
 	together(func() {
 		provider := "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":oidc-provider/" + shown.Issuer
 		in := &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &provider}
-		if _, err := r.iam.GetOpenIDConnectProvider(ctx, in); hasCode(err, "NoSuchEntity") {
+		out, err := r.iam.GetOpenIDConnectProvider(ctx, in)
+		if hasCode(err, "NoSuchEntity") {
 			shown.LacksProvider = true
-		} else {
-			r.gaps.record("OIDC provider of the cluster", err)
+		} else if r.gaps.record("OIDC provider of the cluster", err) {
+			isSTS := func(client string) bool { return strings.HasPrefix(client, "sts.amazonaws.com") }
+			shown.LacksAudience = !slices.ContainsFunc(out.ClientIDList, isSTS)
 		}
 	}, func() {
 		if _, isRead := r.cluster.Roles[r.cniRole]; isRead || !hasUnreadyNode(r) {

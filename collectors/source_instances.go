@@ -1,6 +1,7 @@
 package collectors
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -147,10 +148,26 @@ func instancesToCheck(r *reading, g *group, launched []ec2types.Instance) []ec2t
 	}
 	allThatIsLeft := len(live) == 0 && (!r.target.whole() || g.Desired.Value > 0)
 	remains := lists.Keep(launched, func(instance ec2types.Instance) bool {
-		return !isLive(instance) && !r.auditing() && (allThatIsLeft || g.blamed(aws.ToString(instance.InstanceId)))
+		// Karpenter deletes the claim of an instance that EC2 ended, so nothing else shows the failure.
+		failedInPool := g.pool && failedToLaunch(instance) && !launchedAfter(live, instance)
+		isSubject := allThatIsLeft || failedInPool || g.blamed(aws.ToString(instance.InstanceId))
+		return !isLive(instance) && !r.auditing() && isSubject
 	})
 	slices.SortStableFunc(remains, func(a, b ec2types.Instance) int { return utc(b.LaunchTime).Compare(utc(a.LaunchTime)) })
 	return append(live, first(remains, remainsKept)...)
+}
+
+// failedToLaunch says that EC2 ended the instance for a fault of the request, and not because someone asked.
+func failedToLaunch(instance ec2types.Instance) bool {
+	if instance.StateReason == nil {
+		return false
+	}
+	code := cmp.Or(aws.ToString(instance.StateReason.Code), aws.ToString(instance.StateReason.Message))
+	return strings.HasPrefix(code, "Client.") && !strings.Contains(code, "Initiated")
+}
+
+func launchedAfter(instances []ec2types.Instance, earlier ec2types.Instance) bool {
+	return slices.ContainsFunc(instances, func(i ec2types.Instance) bool { return utc(i.LaunchTime).After(utc(earlier.LaunchTime)) })
 }
 
 func stateOf(instance ec2types.Instance) string {

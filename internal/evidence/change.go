@@ -27,8 +27,10 @@ type Actor struct {
 // Lookup is a question for CloudTrail: which of these actions changed any of these resources in this time?
 type Lookup struct {
 	Actions, Resources []string
-	Since, Until       time.Time
-	Index              Index
+	// Parameter, if set, is one that the request must hold, where the action can change other things too.
+	Parameter    string
+	Since, Until time.Time
+	Index        Index
 }
 
 // Index is how CloudTrail is searched, which is by one attribute at a time.

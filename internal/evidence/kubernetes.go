@@ -25,11 +25,15 @@ type Kubernetes struct {
 	CNIRole       string `json:"cniRole,omitempty"`
 	Issuer        string `json:"issuer,omitempty"`
 	LacksProvider bool   `json:"lacksProvider,omitempty"`
+	// LacksAudience says that the provider is there, and does not list STS among its clients.
+	LacksAudience bool `json:"lacksAudience,omitempty"`
 	// FailingController is a pod of Karpenter's, where it has some and none is ready. Its Warning is
 	// the last error of its log.
 	FailingController *Pod `json:"failingController,omitempty"`
 	// ENIConfigs names them, and is read only where aws-node chooses one by the node's zone.
 	ENIConfigs Fact[[]string] `json:"eniConfigs,omitzero"`
+	// PodSubnets holds the subnet of each of those, by its name.
+	PodSubnets map[string]string `json:"podSubnets,omitempty"`
 	// PodRefusals holds the last failure of each network DaemonSet to create a pod.
 	PodRefusals []Event `json:"podRefusals,omitempty"`
 }

@@ -136,7 +136,7 @@ func transitRoute(transit evidence.Transit, from evidence.Attachment, to netip.P
 		hop.Status = Open
 		return hop, route.Target
 	case live:
-		hop.Note = "it sends the replies through " + route.Target
+		hop.Note = "its route for " + route.CIDR.String() + " sends the replies to " + route.Target + ", and not straight back"
 		return hop, ""
 	case unsure:
 		hop.Note = "it routes only some of these addresses"

@@ -158,8 +158,9 @@ func getOIDCProvider(r *request) ([]byte, *failure) {
 		host := strings.TrimPrefix(c.issuer(), "https://")
 		if strings.HasSuffix(r.form.Get("OpenIDConnectProviderArn"), "/"+host) && !c.NoOIDCProvider {
 			return reply(r, struct {
-				Host string `xml:"Url"`
-			}{host})
+				Host   string `xml:"Url"`
+				Client string `xml:"ClientIDList>member"`
+			}{host, "sts.amazonaws.com"})
 		}
 	}
 	return nil, fail("NoSuchEntity", "OpenIDConnect Provider not found")

@@ -43,6 +43,7 @@ func (r *runner) call(call *syntax.CallExpr) {
 	}
 	switch {
 	case r.State.dead:
+		r.noteUnrunBootstrap(cmd)
 	case r.misassigns(call, cmd):
 		r.fail(127, "has a space beside its =, so it runs a command that does not exist")
 		r.restore(shadowed)
@@ -53,6 +54,24 @@ func (r *runner) call(call *syntax.CallExpr) {
 	case !r.substituted:
 		r.State.status = 0
 	}
+}
+
+// noteUnrunBootstrap records a call whose own arguments stop the script, so that it is not taken for missing.
+func (r *runner) noteUnrunBootstrap(cmd invocation) {
+	if r.Stop == nil || !cmd.at.Holds(r.Stop.At) || len(cmd.words) == 0 {
+		return
+	}
+	name := cmd.words[0].String()
+	call := &trace.Call{At: cmd.at, Name: cmd.words[0].At, SkippedBy: r.Stop}
+	switch {
+	case strings.Contains(name, "/") && r.abs(name) == BootstrapPath:
+		call.Program = trace.BootstrapSh
+	case path.Base(name) == "nodeadm" && slices.Contains(trace.Strings(cmd.words), "init"):
+		call.Program = trace.Nodeadm
+	default:
+		return
+	}
+	r.Record.Add(call)
 }
 
 // misassigns says whether a command is NAME = value, or NAME= value with a value that is no program.
