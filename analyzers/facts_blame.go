@@ -15,7 +15,8 @@ var (
 	entryChanges = []string{"eks:DeleteAccessEntry", "eks:CreateAccessEntry"}
 	routeChanges = []string{
 		"ec2:CreateRoute", "ec2:DeleteRoute", "ec2:ReplaceRoute", "ec2:AssociateRouteTable",
-		"ec2:DisassociateRouteTable", "ec2:ReplaceRouteTableAssociation", "ec2:DeleteNatGateway", "ec2:DetachInternetGateway",
+		"ec2:DisassociateRouteTable", "ec2:ReplaceRouteTableAssociation", "ec2:DeleteNatGateway",
+		"ec2:DetachInternetGateway",
 	}
 	aclChanges = []string{
 		"ec2:CreateNetworkAclEntry", "ec2:DeleteNetworkAclEntry", "ec2:ReplaceNetworkAclEntry",
@@ -35,11 +36,14 @@ var (
 	}
 	// joinPathActions are all that are listed where no cause is found.
 	joinPathActions = slices.Concat(
-		entryChanges, routeChanges, aclChanges, transitChanges, zoneChanges, profileChanges, templateChanges, roleChanges,
+		entryChanges, routeChanges, aclChanges, transitChanges, zoneChanges,
+		profileChanges, templateChanges, roleChanges,
 		[]string{
 			"autoscaling:UpdateAutoScalingGroup", "ec2:AssociateDhcpOptions", "ec2:CreateVpcEndpoint",
-			"ec2:DeleteVpcEndpoints", "ec2:ModifySecurityGroupRules", "ec2:ModifySubnetAttribute", "ec2:ModifyVpcAttribute",
-			"ec2:ModifyVpcEndpoint", "ec2:RevokeSecurityGroupEgress", "ec2:RevokeSecurityGroupIngress", "eks:DeleteAddon",
+			"ec2:DeleteVpcEndpoints", "ec2:ModifySecurityGroupRules", "ec2:ModifySubnetAttribute",
+			"ec2:ModifyVpcAttribute",
+			"ec2:ModifyVpcEndpoint", "ec2:RevokeSecurityGroupEgress", "ec2:RevokeSecurityGroupIngress",
+			"eks:DeleteAddon",
 			"eks:UpdateAccessEntry", "eks:UpdateAddon", "eks:UpdateClusterConfig", "eks:UpdateClusterVersion",
 			"eks:UpdateNodegroupVersion", "route53resolver:AssociateResolverRule",
 		})

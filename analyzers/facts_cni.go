@@ -25,7 +25,8 @@ func accountReasons(p *pass) []cniReason {
 
 // missingPrerequisites returns what aws-node's own settings need, and the cluster lacks.
 func missingPrerequisites(p *pass) []cniReason {
-	return slices.Concat(missingENIConfigs(p), missingPodSubnets(p), missingOIDCProvider(p), missingTrust(p), missingIdentityAgent(p))
+	return slices.Concat(missingENIConfigs(p), missingPodSubnets(p), missingOIDCProvider(p),
+		missingTrust(p), missingIdentityAgent(p))
 }
 
 // missingAddons names them all, as aws-node reaches the API server through kube-proxy.
@@ -43,11 +44,15 @@ func missingAddons(p *pass) []cniReason {
 	if !slices.Contains(sets, "kube-proxy") && !replacesProxy && (lacksPlugin || slices.Contains(sets, vpcCNI)) {
 		missing = append(missing, "kube-proxy")
 	}
-	reason := cniReason{because: "the cluster has no kube-proxy, through which aws-node reaches the API server", fix: "Install kube-proxy."}
+	reason := cniReason{
+		because: "the cluster has no kube-proxy, through which aws-node reaches the API server",
+		fix:     "Install kube-proxy.",
+	}
 	if lacksPlugin {
 		missing = append(missing, "vpc-cni")
 		reason.because = "kube-system has no network plugin"
-		reason.fix = "Unless another namespace has one, install the VPC CNI, or the plugin that the cluster is meant to use."
+		reason.fix = "Unless another namespace has one, install the VPC CNI, " +
+			"or the plugin that the cluster is meant to use."
 	}
 	if len(missing) > 1 {
 		reason.because += " and no kube-proxy"
@@ -57,7 +62,8 @@ func missingAddons(p *pass) []cniReason {
 		return nil
 	}
 	for _, addon := range missing {
-		reason.commands = append(reason.commands, p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", addon))
+		reason.commands = append(reason.commands,
+			p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", addon))
 	}
 	reason.blames = evidence.Lookup{Actions: []string{"eks:DeleteAddon"}, Resources: missing}
 	return []cniReason{reason}
@@ -138,8 +144,9 @@ func missingOIDCProvider(p *pass) []cniReason {
 		because:  "aws-node has a role of its own, and IAM has no OIDC provider for the cluster",
 		evidence: []Evidence{field("iam:GetOpenIDConnectProvider", issuer, "NoSuchEntity")},
 		fix:      "Create the IAM OIDC provider for the cluster's issuer.",
-		commands: []string{p.aws("iam", "create-open-id-connect-provider", "--url", issuer, "--client-id-list", "sts.amazonaws.com")},
-		blames:   byAction(nameOf(issuer), "iam:DeleteOpenIDConnectProvider"),
+		commands: []string{p.aws("iam", "create-open-id-connect-provider",
+			"--url", issuer, "--client-id-list", "sts.amazonaws.com")},
+		blames: byAction(nameOf(issuer), "iam:DeleteOpenIDConnectProvider"),
 	}}
 }
 
@@ -155,8 +162,9 @@ func missingTrust(p *pass) []cniReason {
 		return []cniReason{{
 			because:  "aws-node's own role, " + name + ", does not exist",
 			evidence: []Evidence{field("iam:GetRole", shown.CNIRole, "NoSuchEntity")},
-			fix:      "Create the role " + name + " again, with AmazonEKS_CNI_Policy and trust in the cluster's OIDC provider.",
-			blames:   byAction(name, "iam:DeleteRole"),
+			fix: "Create the role " + name + " again, with AmazonEKS_CNI_Policy and " +
+				"trust in the cluster's OIDC provider.",
+			blames: byAction(name, "iam:DeleteRole"),
 		}}
 	case !known || slices.Contains(issuers, shown.Issuer):
 		return nil
@@ -165,8 +173,9 @@ func missingTrust(p *pass) []cniReason {
 	return []cniReason{{
 		because:  "aws-node's own role, " + name + ", does not trust this cluster's OIDC provider",
 		evidence: []Evidence{cited.noted("it lacks " + shown.Issuer)},
-		fix:      "Name " + shown.Issuer + " in the trust policy of " + name + ", in both its principal and its condition.",
-		blames:   byAction(name, "iam:UpdateAssumeRolePolicy"),
+		fix: "Name " + shown.Issuer + " in the trust policy of " + name +
+			", in both its principal and its condition.",
+		blames: byAction(name, "iam:UpdateAssumeRolePolicy"),
 	}}
 }
 
@@ -183,8 +192,9 @@ func missingIdentityAgent(p *pass) []cniReason {
 		because:  "aws-node gets its role through Pod Identity, and kube-system has no " + podIdentityAgent,
 		evidence: []Evidence{field("kube-system", "DaemonSets", strings.Join(sets, ", "))},
 		fix:      "Install the add-on " + podIdentityAgent + ".",
-		commands: []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", podIdentityAgent)},
-		blames:   byAction(podIdentityAgent, "eks:DeleteAddon"),
+		commands: []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name,
+			"--addon-name", podIdentityAgent)},
+		blames: byAction(podIdentityAgent, "eks:DeleteAddon"),
 	}}
 }
 
@@ -212,7 +222,8 @@ func refusalReasons(p *pass) (reasons []cniReason) {
 			reasons = append(reasons, cniReason{
 				because:  "the API server refuses to create the pod of " + nameOf(refusal.Object),
 				evidence: []Evidence{citeRefusedPod(refusal)},
-				fix:      "Remove the limit that the event names from kube-system, such as a quota or a Pod Security level.",
+				fix: "Remove the limit that the event names from kube-system, " +
+					"such as a quota or a Pod Security level.",
 			})
 		}
 	}

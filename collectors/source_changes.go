@@ -81,8 +81,9 @@ func readChanges(ctx context.Context, r *reading) {
 	}
 	if len(searches) > maxSearches {
 		r.gaps.add(evidence.Gap{
-			Source: "CloudTrail", Reason: fmt.Sprintf("only the first %d of %d searches were made", maxSearches, len(searches)),
-			Hint: "Diagnose one group to see who changed it.",
+			Source: "CloudTrail",
+			Reason: fmt.Sprintf("only the first %d of %d searches were made", maxSearches, len(searches)),
+			Hint:   "Diagnose one group to see who changed it.",
 		})
 	}
 	var (
@@ -134,7 +135,8 @@ func searchTrail(ctx context.Context, r *reading, s search) ([]evidence.Change, 
 	return changes, nil
 }
 
-var errTooManyEvents = fmt.Errorf("the account has too many events, and only the latest %d pages were read", maxSearchPages)
+var errTooManyEvents = fmt.Errorf("the account has too many events, and only the latest %d pages were read",
+	maxSearchPages)
 
 // trailRecord holds the fields of an event that are read. Its parameters are searched, and never kept.
 type trailRecord struct {
@@ -172,7 +174,8 @@ func changeOf(event trailtypes.Event, lookup evidence.Lookup, cluster string) (e
 	if service == "eks" && !slices.Contains(named, cluster) {
 		return change, false
 	}
-	change.Resources = lists.Keep(lookup.Resources, func(resource string) bool { return slices.Contains(named, resource) })
+	isNamed := func(resource string) bool { return slices.Contains(named, resource) }
+	change.Resources = lists.Keep(lookup.Resources, isNamed)
 	change.By = actorOf(record)
 	return change, len(change.Resources) > 0
 }

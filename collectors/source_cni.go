@@ -56,7 +56,8 @@ var podRefusalSource = &source{
 	read:    readPodRefusals,
 }
 
-// readPodRefusals keeps the last failure of each network DaemonSet to create a pod. Nothing else shows why one is missing.
+// readPodRefusals keeps the last failure of each network DaemonSet to create a pod.
+// Nothing else shows why one is missing.
 func readPodRefusals(ctx context.Context, r *reading) {
 	if !hasUnreadyNode(r) {
 		return
@@ -66,7 +67,8 @@ func readPodRefusals(ctx context.Context, r *reading) {
 	r.gaps.record("events of DaemonSets", err)
 	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })
 	refusals := &r.cluster.Kubernetes.PodRefusals
-	for _, event := range lists.Keep(events, func(e evidence.Event) bool { return decode.IsNetworkDaemonSet(e.Object) }) {
+	isOfNetwork := func(e evidence.Event) bool { return decode.IsNetworkDaemonSet(e.Object) }
+	for _, event := range lists.Keep(events, isOfNetwork) {
 		event.Object = "DaemonSet/" + event.Object
 		if !slices.ContainsFunc(*refusals, func(later evidence.Event) bool { return later.Object == event.Object }) {
 			*refusals = append(*refusals, event)

@@ -95,7 +95,8 @@ func controllerPods(ctx context.Context, r *reading) ([]corev1.Pod, error) {
 	for _, namespace := range []string{systemNamespace, "karpenter"} {
 		kind := podResource
 		kind.namespace = namespace
-		pods, err := kubeList[corev1.Pod](ctx, r.kube, kind, url.Values{"labelSelector": {"app.kubernetes.io/name=karpenter"}})
+		query := url.Values{"labelSelector": {"app.kubernetes.io/name=karpenter"}}
+		pods, err := kubeList[corev1.Pod](ctx, r.kube, kind, query)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +120,8 @@ func controllerLog(ctx context.Context, r *reading, pod corev1.Pod) (toollog.Tex
 	pods, logs := podResource, podLogResource
 	pods.namespace, logs.namespace = pod.Namespace, pod.Namespace
 	text := toollog.Text{Source: "the log of pod " + pod.Namespace + "/" + pod.Name}
-	target := pods.path() + "/" + url.PathEscape(pod.Name) + "/log?container=controller&sinceSeconds=1800&tailLines=2000"
+	target := pods.path() + "/" + url.PathEscape(pod.Name) +
+		"/log?container=controller&sinceSeconds=1800&tailLines=2000"
 	err := r.kube.get(ctx, target, logs.permission("get"), func(answer io.Reader) error {
 		body, err := io.ReadAll(io.LimitReader(answer, maxControllerBytes))
 		text.Body = string(body)

@@ -137,7 +137,8 @@ func readAnswers(ctx context.Context, r *reading, zone *evidence.Zone, hosts map
 const maxRecords = 900
 
 func listRecords(ctx context.Context, r *region, zone string) ([]zonetypes.ResourceRecordSet, error) {
-	pages := route53.NewListResourceRecordSetsPaginator(r.zones, &route53.ListResourceRecordSetsInput{HostedZoneId: &zone})
+	in := &route53.ListResourceRecordSetsInput{HostedZoneId: &zone}
+	pages := route53.NewListResourceRecordSetsPaginator(r.zones, in)
 	var found []zonetypes.ResourceRecordSet
 	for pages.HasMorePages() {
 		if len(found) >= maxRecords {

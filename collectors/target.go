@@ -46,7 +46,8 @@ func clusterOf(typed string) string {
 func (t Target) normal() (Target, error) {
 	named := []string{t.Nodegroup, t.ASG, t.NodePool, t.Instance, t.Name}
 	if len(lists.Keep(named, func(name string) bool { return name != "" })) > 1 {
-		return t, errors.New("more than one target is named: pass only one of a name, --nodegroup, --asg, --nodepool and --instance")
+		return t, errors.New("more than one target is named: " +
+			"pass only one of a name, --nodegroup, --asg, --nodepool and --instance")
 	}
 	t.Cluster = clusterOf(t.Cluster)
 	if arn.IsARN(t.Cluster) {
@@ -116,7 +117,8 @@ func instanceFilter(t Target) []ec2types.Filter {
 }
 
 func (r *region) locateInstance(ctx context.Context, t Target, filter []ec2types.Filter) (Target, error) {
-	found, err := r.listInstances(ctx, &ec2.DescribeInstancesInput{Filters: filter, IncludeManagedResources: aws.Bool(true)})
+	in := &ec2.DescribeInstancesInput{Filters: filter, IncludeManagedResources: aws.Bool(true)}
+	found, err := r.listInstances(ctx, in)
 	if fatal := cannotRun(err, r.name); fatal != nil {
 		return t, fatal
 	}
@@ -127,7 +129,8 @@ func (r *region) locateInstance(ctx context.Context, t Target, filter []ec2types
 			found = own
 		}
 	}
-	if nodes := lists.Keep(found, func(i ec2types.Instance) bool { return clusterOfInstance(i) != "" }); len(nodes) > 0 {
+	isNode := func(i ec2types.Instance) bool { return clusterOfInstance(i) != "" }
+	if nodes := lists.Keep(found, isNode); len(nodes) > 0 {
 		found = nodes
 	}
 	if len(found) > 1 {
@@ -151,7 +154,8 @@ func (r *region) locateInstance(ctx context.Context, t Target, filter []ec2types
 }
 
 func noInstance(name, region string) error {
-	return fmt.Errorf("there is no instance %s in %s, and EC2 forgets a terminated one within an hour: name its group instead",
+	return fmt.Errorf("there is no instance %s in %s, and EC2 forgets a terminated one within an hour: "+
+		"name its group instead",
 		name, region)
 }
 
@@ -167,7 +171,8 @@ func clusterOfInstance(instance ec2types.Instance) string {
 		owners = []string{""}
 	}
 	tags := instance.Tags
-	return cmp.Or(decode.Tag(tags, tagMember), decode.Tag(tags, tagCluster), decode.Tag(tags, tagPoolCluster), owners[0])
+	return cmp.Or(decode.Tag(tags, tagMember), decode.Tag(tags, tagCluster),
+		decode.Tag(tags, tagPoolCluster), owners[0])
 }
 
 // searchClusters finds the one cluster of the region that knows the name. The default cluster goes first.
@@ -181,10 +186,13 @@ func (r *region) searchClusters(ctx context.Context, t Target) (Target, error) {
 	if fatal := cannotRun(err, r.name); fatal != nil {
 		return t, fatal
 	}
-	knowing := sortedKeys(gather(names, func(cluster string) (bool, bool) { return true, r.knows(ctx, cluster, t.part()) }))
+	knowing := sortedKeys(gather(names, func(cluster string) (bool, bool) {
+		return true, r.knows(ctx, cluster, t.part())
+	}))
 	switch {
 	case len(knowing) > 1:
-		return t, fmt.Errorf("more than one cluster has %q: pass --cluster%s", t.part(), listed(" with one of ", knowing))
+		return t, fmt.Errorf("more than one cluster has %q: pass --cluster%s", t.part(),
+			listed(" with one of ", knowing))
 	case len(knowing) == 1:
 		t.Cluster = knowing[0]
 	case t.DefaultCluster != "":

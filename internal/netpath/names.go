@@ -96,7 +96,8 @@ func (t *tracer) byZone(zone evidence.Zone, service string) []Hop {
 		hop.Note = this + " hides AWS's own answer for this name, and has no record for it"
 		hop.Setting = zone.Domain + ": no A record for the name of " + service
 	default:
-		return best(lists.Convert(answer.Addresses, func(address netip.Addr) []Hop { return t.toAnswer(hop, this, address) }))
+		wayTo := func(address netip.Addr) []Hop { return t.toAnswer(hop, this, address) }
+		return best(lists.Convert(answer.Addresses, wayTo))
 	}
 	return []Hop{hop}
 }
@@ -110,7 +111,8 @@ func (t *tracer) toAnswer(zone Hop, this string, address netip.Addr) []Hop {
 		return append(hops, zone)
 	}
 	target, unsure := t.nextHop(t.subnet.ID, to)
-	if nat, found := find(t.vpc.NATGateways.Value, func(nat evidence.NATGateway) bool { return nat.ID == target }); found {
+	isTarget := func(nat evidence.NATGateway) bool { return nat.ID == target }
+	if nat, found := find(t.vpc.NATGateways.Value, isTarget); found {
 		// Past a NAT gateway, the replies go to its address and not to the node's.
 		if target, unsure = t.nextHop(nat.Subnet, to); kindOf(target) == "tgw" || nat.Subnet == "" {
 			return []Hop{opaque(nat.ID), zone}

@@ -33,7 +33,8 @@ func routeTo(routes []evidence.Route, to netip.Prefix) (route evidence.Route, fo
 
 // hiddenBy is a hop that only another account can read.
 func hiddenBy(name, account string) Hop {
-	return Hop{Name: name, Status: Unknown, Owner: account, Note: "only its owner, the account " + account + ", can see its routes"}
+	note := "only its owner, the account " + account + ", can see its routes"
+	return Hop{Name: name, Status: Unknown, Owner: account, Note: note}
 }
 
 // regularZone matches an Availability Zone. A Local Zone reaches a transit gateway through its parent zone.
@@ -136,7 +137,8 @@ func transitRoute(transit evidence.Transit, from evidence.Attachment, to netip.P
 		hop.Status = Open
 		return hop, route.Target
 	case live:
-		hop.Note = "its route for " + route.CIDR.String() + " sends the replies to " + route.Target + ", and not straight back"
+		hop.Note = "its route for " + route.CIDR.String() + " sends the replies to " + route.Target +
+			", and not straight back"
 		return hop, ""
 	case unsure:
 		hop.Note = "it routes only some of these addresses"

@@ -49,7 +49,8 @@ func lookUpEvents(r *request) ([]byte, *failure) {
 		at := change.At.Unix()
 		if matches && change.region() == r.region && in.StartTime <= float64(at) && float64(at) <= in.EndTime {
 			found = append(found,
-				event{name, service + ".amazonaws.com", change.record(r.account), at, under("ResourceName", change.Resources...)})
+				event{name, service + ".amazonaws.com", change.record(r.account), at,
+					under("ResourceName", change.Resources...)})
 		}
 	}
 	return jsonPage(r, "Events", found, in.NextToken, "NextToken", 50)

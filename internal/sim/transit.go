@@ -75,7 +75,8 @@ func describeAttachments(key string) handler {
 			for _, a := range []evidence.Attachment{t.Home, t.Out} {
 				if slices.Contains(wanted, a.ID) || slices.Contains(wanted, a.Resource) {
 					found = append(found,
-						wireAttachment{a.ID, r.account, r.account, "vpc", a.Resource, "available", a.Table, a.Subnets.Value})
+						wireAttachment{a.ID, r.account, r.account, "vpc", a.Resource, "available",
+							a.Table, a.Subnets.Value})
 				}
 			}
 		}
