@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,10 +23,6 @@ var _ = register(rule{
 
 // agentPatience is how long an agent may take to start once its node is Ready.
 const agentPatience = 5 * time.Minute
-
-// startupKey matches the keys of taints that are, by convention, only meant for a node's first minutes.
-var startupKey = regexp.MustCompile(`(?:^|/)(agent-not-ready|uninitialized|unregistered)$|^cni\.istio\.io/not-ready$|` +
-	`^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/`)
 
 // taintFixes holds, by a taint's key, the fix where the agent that removes it is known.
 var taintFixes = map[string]string{
@@ -111,7 +106,7 @@ func isStartupTaint(taint string, group *evidence.Group) bool {
 		otherKey, otherEffect := keyAndEffect(other)
 		return otherKey == key && otherEffect == effect
 	})
-	return effect != "PreferNoSchedule" && (declared || startupKey.MatchString(key))
+	return (declared && effect != "PreferNoSchedule") || evidence.IsStartupTaint(taint)
 }
 
 func uninitializedClaim(group *evidence.Group, instance string) (evidence.Condition, bool) {

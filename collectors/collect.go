@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -50,7 +49,7 @@ func Names(ctx context.Context, config aws.Config, cluster string) ([]string, er
 
 // open finds the target's cluster.
 func (r *region) open(ctx context.Context, target Target) (*reading, error) {
-	started := time.Now()
+	started := r.options.now()
 	target, err := r.locate(ctx, target)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/watch"
 	"eksjoin-doctor/scripts"
 )
 
@@ -41,10 +42,14 @@ type Options struct {
 	// Progress may be nil, and must be safe to call concurrently. It is told of each instance
 	// before anything runs on it.
 	Progress func(string)
+	// Now tells the time by which instances age. With nil, it is the real one.
+	Now func() time.Time
 
 	// pace is the zero value outside tests, which cannot wait as long as a person would.
 	pace pace
 }
+
+func (o Options) now() time.Time { return watch.Clock{Now: o.Now}.Time() }
 
 func (o Options) say(format string, args ...any) {
 	if o.Progress != nil {

@@ -112,25 +112,32 @@ func kubeList[T any](ctx context.Context, api *kubeAPI, kind resource, query url
 func kubeListAs[T, Kept any](
 	ctx context.Context, api *kubeAPI, kind resource, query url.Values, keep func(T) Kept,
 ) ([]Kept, error) {
+	items, _, err := kubeListAt(ctx, api, kind, query, keep)
+	return items, err
+}
+
+// kubeListAt also returns the version from which a watch goes on.
+func kubeListAt[T, Kept any](
+	ctx context.Context, api *kubeAPI, kind resource, query url.Values, keep func(T) Kept,
+) (items []Kept, version string, err error) {
 	if err := api.open(ctx); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if query == nil {
 		query = url.Values{}
 	}
 	query.Set("limit", "500")
-	var items []Kept
 	for {
 		page, err := fetch[struct {
-			Metadata struct{ Continue string }
+			Metadata struct{ Continue, ResourceVersion string }
 			Items    []T
 		}](ctx, api, kind.path()+"?"+query.Encode(), kind.permission("list"))
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		items = append(items, lists.Convert(page.Items, keep)...)
 		if page.Metadata.Continue == "" {
-			return items, nil
+			return items, page.Metadata.ResourceVersion, nil
 		}
 		query.Set("continue", page.Metadata.Continue)
 	}
@@ -172,7 +179,7 @@ func fetch[T any](ctx context.Context, api *kubeAPI, target, permission string) 
 // get tries again where the server is busy.
 func (k *kubeAPI) get(ctx context.Context, target, permission string, decode func(io.Reader) error) error {
 	for attempt := 1; ; attempt++ {
-		status, err := k.request(ctx, target, decode)
+		status, err := k.request(ctx, target, k.pace.call, decode)
 		busy := status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 		switch {
 		case err != nil, status == http.StatusOK:
@@ -193,8 +200,10 @@ func (k *kubeAPI) get(ctx context.Context, target, permission string, decode fun
 
 const tunnelHint = "If the endpoint is private, run from the VPC, or pass --kubeconfig and --context for a tunnel."
 
-func (k *kubeAPI) request(caller context.Context, target string, decode func(io.Reader) error) (status int, err error) {
-	ctx, cancel := withCallTimeout(caller, k.pace.call)
+func (k *kubeAPI) request(
+	caller context.Context, target string, longest time.Duration, decode func(io.Reader) error,
+) (status int, err error) {
+	ctx, cancel := withCallTimeout(caller, longest)
 	defer cancel()
 	// A private endpoint drops packets. This bounds DNS, proxy, TCP and TLS, but no sign-in before them.
 	var connected atomic.Bool

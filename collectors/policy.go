@@ -119,10 +119,10 @@ type kubeRule struct {
 	names []string
 }
 
-// kubeRules returns the rights of every source, with one rule for each verb on a resource.
+// kubeRules returns the rights of every source and of an observer, with one rule for each verb on a resource.
 func kubeRules() []kubeRule {
 	// A kubeconfig's cluster is known by its CA.
-	rules := []kubeRule{{configMapResource, "get", []string{rootCAConfigMap}}}
+	rules := append([]kubeRule{{configMapResource, "get", []string{rootCAConfigMap}}}, watchRules...)
 	for _, s := range sources {
 		for _, rule := range s.kube {
 			i := slices.IndexFunc(rules, func(r kubeRule) bool { return r.resource == rule.resource && r.verb == rule.verb })

@@ -16,6 +16,7 @@ import (
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/watch"
 )
 
 // reading is one pass over one cluster. Its sources run side by side, and each fills its own fields.
@@ -35,6 +36,8 @@ type reading struct {
 	found, groups []*group
 	// sparesNodes runs nothing on nodes.
 	sparesNodes bool
+	// request is set where a watcher chose the group, and the instances whose logs are read.
+	request *watch.Request
 	// noTarget says why the target could not be found.
 	noTarget error
 	// awsAuth is nil where it could not be read.

@@ -20,8 +20,9 @@ var bystanderSource = &source{
 		"iam:GetRole",
 	},
 	follows: []*source{nodeSource, otherTemplateSource, awsAuthSource},
-	wanted:  wholeCluster, // for a named group, the user's word is enough
-	read:    dropBystanders,
+	// For a group that the user named, the user's word is enough.
+	wanted: func(r *reading) bool { return wholeCluster(r) || r.request != nil },
+	read:   dropBystanders,
 }
 
 // dropBystanders leaves out the Auto Scaling groups that only the cluster's tag ties to it, such as

@@ -63,6 +63,9 @@ func readNodeLogs(ctx context.Context, r *reading) {
 // takes joined ones, as aborted user data and a wrong DNS address show only in their logs.
 func sampleOf(r *reading, g *group) []*evidence.Instance {
 	everyone := g.instances()
+	if r.request != nil {
+		return lists.Keep(everyone, func(i *evidence.Instance) bool { return slices.Contains(r.request.Sample, i.ID) })
+	}
 	candidates := lists.Keep(everyone, g.failing)
 	if len(candidates) == 0 {
 		candidates = lists.Keep(everyone, func(i *evidence.Instance) bool { return !i.Node.Known })

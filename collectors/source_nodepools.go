@@ -197,11 +197,13 @@ const (
 	claimSuffixLength = 5
 )
 
+const capacityErrorSelector = "involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"
+
 // readCapacityErrors reads the events that are all that is left of claims that found no capacity.
 // A NodeClaim has no namespace, so its events go to default.
 func readCapacityErrors(ctx context.Context, r *reading, pool string) ([]evidence.Event, error) {
 	all, err := r.warningList.one("claims", func() ([]evidence.Event, error) {
-		query := url.Values{"fieldSelector": {"involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"}}
+		query := url.Values{"fieldSelector": {capacityErrorSelector}}
 		return kubeListAs(ctx, r.kube, claimEventResource, query, decode.Event)
 	})
 	var events []evidence.Event

@@ -36,14 +36,12 @@ var nodeSource = &source{
 	read:    attachNodes,
 }
 
-// attachNodes matches by provider ID. A Node has none until the cloud controller has seen it, and
+// nodeIndex matches by provider ID. A Node has none until the cloud controller has seen it, and
 // only such a one is matched by name or address, as both are reused.
-func attachNodes(ctx context.Context, r *reading) {
-	nodes, err := r.nodes(ctx)
-	if err != nil {
-		return
-	}
-	byKey := map[string]*decode.ListedNode{}
+type nodeIndex map[string]*decode.ListedNode
+
+func indexNodes(nodes []decode.ListedNode) nodeIndex {
+	byKey := nodeIndex{}
 	for i, node := range nodes {
 		if node.ProviderID != "" {
 			byKey[lastPart(node.ProviderID)] = &nodes[i]
@@ -55,8 +53,21 @@ func attachNodes(ctx context.Context, r *reading) {
 		}
 	}
 	delete(byKey, "")
+	return byKey
+}
+
+func (byKey nodeIndex) find(instance *evidence.Instance) *decode.ListedNode {
+	return cmp.Or(byKey[instance.ID], byKey[instance.PrivateDNSName], byKey[instance.PrivateAddress])
+}
+
+func attachNodes(ctx context.Context, r *reading) {
+	nodes, err := r.nodes(ctx)
+	if err != nil {
+		return
+	}
+	index := indexNodes(nodes)
 	for _, instance := range instancesOf(r.found) {
-		switch node := cmp.Or(byKey[instance.ID], byKey[instance.PrivateDNSName], byKey[instance.PrivateAddress]); {
+		switch node := index.find(instance); {
 		case instance.Node.Known:
 		case instance.Gone():
 			// Its Node is deleted, or about to be, whether or not it joined.

@@ -116,9 +116,7 @@ func readScalingGroup(ctx context.Context, r *reading, g *group) (gone bool) {
 	if scaling.DesiredCapacity != nil && countsInstances(scaling) {
 		g.Desired = evidence.Known(int(*scaling.DesiredCapacity))
 	}
-	g.LaunchSuspended = slices.ContainsFunc(scaling.SuspendedProcesses, func(p astypes.SuspendedProcess) bool {
-		return aws.ToString(p.ProcessName) == "Launch"
-	})
+	g.LaunchSuspended = isLaunchSuspended(scaling)
 	if subnets := lists.Distinct(strings.Split(strings.ReplaceAll(aws.ToString(scaling.VPCZoneIdentifier), " ", ""), ",")); len(subnets) > 0 {
 		g.Subnets = subnets
 	}
@@ -130,6 +128,12 @@ func readScalingGroup(ctx context.Context, r *reading, g *group) (gone bool) {
 		decode.ScalingGroup(&g.Group, scaling)
 	}
 	return false
+}
+
+func isLaunchSuspended(g *astypes.AutoScalingGroup) bool {
+	return slices.ContainsFunc(g.SuspendedProcesses, func(p astypes.SuspendedProcess) bool {
+		return aws.ToString(p.ProcessName) == "Launch"
+	})
 }
 
 func countsInstances(g *astypes.AutoScalingGroup) bool {

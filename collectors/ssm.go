@@ -86,6 +86,7 @@ func (run *run) fail(err error) {
 var (
 	errNotRunning   = errors.New("SSM reaches only a running instance")
 	errNoSSM        = errors.New("--no-ssm runs nothing on nodes")
+	errSpared       = errors.New("the watch did not run the node script this time")
 	errUnregistered = errors.New("not online in SSM: the agent is not running, has no route to SSM, or its role lacks AmazonSSMManagedInstanceCore")
 	errEmptyPages   = errors.New("the script printed empty pages: the node lacks awk or base64, or restricts PowerShell's language")
 	errBottlerocket = errors.New("SSM reaches only Bottlerocket's control container, which has settings but no logs")
@@ -109,8 +110,10 @@ func reachableRuns(ctx context.Context, r *reading, runs []*run) []*run {
 		switch {
 		case run.instance.State != "running" && run.instance.State != "":
 			run.fail(errNotRunning)
-		case r.options.NoSSM, r.sparesNodes:
+		case r.options.NoSSM:
 			run.fail(errNoSSM)
+		case r.sparesNodes, r.request != nil && !slices.Contains(r.request.Scripted, run.instance.ID):
+			run.fail(errSpared)
 		}
 		return run.pages[0].err == nil
 	})

@@ -3,6 +3,7 @@ package collectors
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,14 +11,17 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/watch"
 )
 
 // Watch waits for the group's next instance, and follows it until it is Ready, has outlasted the
 // grace period, or is terminated. It reads the instance from time to time on the way, so that its
 // logs outlive it. An instance that is still joining counts as the next one, and so does a launch
-// that fails. Given an instance, Watch follows that one.
+// that fails. Given an instance, Watch follows that one. It also ends when the instances that had
+// no usable Node have recovered.
 //
-// Once ctx ends, it returns the latest that it has read, with a gap that says so.
+// Once ctx ends, it takes a few seconds to read the target once more, and adds a gap that says that
+// it did not finish.
 func Watch(ctx context.Context, config aws.Config, target Target, options Options) (*evidence.Snapshot, error) {
 	target, err := target.normal()
 	if err != nil {
@@ -31,146 +35,197 @@ func Watch(ctx context.Context, config aws.Config, target Target, options Option
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{session: home.session, options: options, since: time.Now()}
 	opened, err := home.open(ctx, target)
 	if err != nil {
 		return nil, err
 	}
 	opened.sparesNodes = true
-	if w.latest, err = opened.snapshot(ctx); err != nil {
+	f := &follower{options: options, since: opened.started, lacking: map[string]bool{}, troubles: watch.Troubles{
+		Say: func(message string) { options.say("%s", message) },
+	}}
+	if f.latest, err = opened.snapshot(ctx); err != nil {
 		return nil, err
 	}
-	w.pin(opened)
-	return w.watch(ctx), nil
+	f.observer = newObserver(opened, pinned(opened))
+	defer f.observer.Close()
+	f.begin()
+	watch.Loop(ctx, watch.Clock{}, options.pace.watch, f.observer.Look, func(view watch.View) watch.Next { return f.act(ctx, view) })
+	if !f.finished {
+		f.lookLast(ctx)
+	}
+	return f.latest, nil
 }
 
-type watcher struct {
-	session *session
-	options Options
-	target  Target
-	since   time.Time
-	// latest is the group as the watch began, and later the last capture of its instance.
-	latest *evidence.Snapshot
+// follower is the state of one Watch.
+type follower struct {
+	observer *Observer
+	options  Options
+	troubles watch.Troubles
+	since    time.Time
+	// lacking holds the instances that had no Ready Node when the watch began, and old those that are not the next.
+	lacking, old map[string]bool
+	// followed is empty until the next instance is known.
+	followed   string
+	capturedAt time.Time
+	// latest is the group as the watch began, and later the last capture.
+	latest   *evidence.Snapshot
+	finished bool
+
+	progress   string
+	progressAt time.Time
 }
 
 func onlyGroup(snapshot *evidence.Snapshot) *evidence.Group { return &snapshot.Clusters[0].Groups[0] }
 
-// pin replaces a prefix, or a name of unknown kind, by what it stood for, lest a new group make it ambiguous.
-func (w *watcher) pin(opened *reading) {
+// pinned replaces a prefix, or a name of unknown kind, by what it stood for, lest a new group make it ambiguous.
+func pinned(opened *reading) Target {
 	g := opened.groups[0]
-	w.target = Target{Cluster: opened.cluster.Name}
+	target := Target{Cluster: opened.cluster.Name}
 	switch {
 	case g.only != nil:
-		w.target.Instance = aws.ToString(g.only.InstanceId)
+		target.Instance = aws.ToString(g.only.InstanceId)
 	case g.managed:
-		w.target.Nodegroup = g.Name
+		target.Nodegroup = g.Name
 	case g.pool:
-		w.target.NodePool = g.Name
+		target.NodePool = g.Name
 	default:
-		w.target.ASG = g.ScalingGroup
+		target.ASG = g.ScalingGroup
+	}
+	return target
+}
+
+func (f *follower) begin() {
+	if id := f.observer.target.Instance; id != "" {
+		f.follow(id)
+		return
+	}
+	f.old = map[string]bool{}
+	for _, instance := range onlyGroup(f.latest).Instances.Value {
+		isReady := instance.Node.Value != nil && instance.Node.Value.IsReady()
+		f.old[instance.ID] = instance.Gone() || (isReady && isUsable(instance.Node.Value, claim{}))
+		if !f.old[instance.ID] && instance.Node.Known {
+			f.lacking[instance.ID] = true
+		}
+	}
+	f.options.say("Waiting for the next instance of %s", onlyGroup(f.latest).Name)
+}
+
+func (f *follower) follow(id string) {
+	f.followed = id
+	f.capturedAt = f.options.now()
+	f.options.say("Following %s", id)
+}
+
+func (f *follower) act(ctx context.Context, view watch.View) watch.Next {
+	f.troubles.Note(view)
+	if len(view.Groups) == 0 {
+		return watch.Wait // as for a group that is being replaced
+	}
+	g := view.Groups[0]
+	f.showProgress(g, view.At)
+	if f.followed == "" {
+		if i := slices.IndexFunc(g.Members, f.isNext); i >= 0 {
+			f.follow(g.Members[i].ID)
+		}
+	}
+	launchFailed := f.followed == "" && g.LaunchFailedAt.After(f.since)
+	switch {
+	case f.hasRecovered(g), launchFailed:
+		f.finished = f.capture(ctx, f.observer.target, false)
+	case f.followed != "":
+		f.checkFollowed(ctx, g, view.At)
+	}
+	if f.finished {
+		return watch.Stop
+	}
+	return watch.Wait
+}
+
+func (f *follower) isNext(m watch.Member) bool {
+	isYoung := m.LaunchedAt.After(f.since.Add(-f.options.Grace))
+	return !f.old[m.ID] && isYoung && (m.State != watch.Away || m.LaunchedAt.After(f.since))
+}
+
+// hasRecovered says whether an instance that lacked a Node has one, and no other still lacks one.
+func (f *follower) hasRecovered(g watch.Group) bool {
+	usable := g.In(watch.Usable)
+	recovered := slices.ContainsFunc(usable, func(m watch.Member) bool { return f.lacking[m.ID] })
+	return recovered && len(usable)+len(g.In(watch.Away)) == len(g.Members)
+}
+
+func (f *follower) checkFollowed(ctx context.Context, g watch.Group, now time.Time) {
+	m := watch.Member{State: watch.Away}
+	if i := slices.IndexFunc(g.Members, func(m watch.Member) bool { return m.ID == f.followed }); i >= 0 {
+		m = g.Members[i]
+	}
+	// The group has recovered only once the others that were on their way have joined too.
+	waiting := lists.Keep(g.In(watch.Joining), func(m watch.Member) bool { return f.lacking[m.ID] })
+	if m.State == watch.Usable && len(waiting) > 0 {
+		f.follow(waiting[0].ID)
+		return
+	}
+	mayStillJoin := m.State == watch.Joining || (m.State == watch.Unknown && now.Sub(m.LaunchedAt) <= f.options.Grace)
+	if !mayStillJoin || now.Sub(f.capturedAt) >= f.options.pace.capture {
+		f.capturedAt = now
+		f.finished = f.capture(ctx, f.subject(), false) && !mayStillJoin
 	}
 }
 
-func (w *watcher) watch(ctx context.Context) *evidence.Snapshot {
-	if w.target.Instance == "" {
-		id, launchFailed := w.awaitLaunch(ctx)
-		if launchFailed && w.capture(ctx) {
-			return w.latest
-		}
-		if id == "" {
-			return w.unfinished("it ended before the group launched an instance")
-		}
-		w.target = Target{Cluster: w.target.Cluster, Instance: id}
+// subject is the followed instance, or else the group.
+func (f *follower) subject() Target {
+	if f.followed == "" {
+		return f.observer.target
 	}
-	w.options.say("Following %s", w.target.Instance)
-	for captured := time.Now(); ctx.Err() == nil; _ = sleep(ctx, w.options.pace.watch) {
-		g := w.glance(ctx)
-		if g == nil || len(g.Instances.Value) == 0 {
-			continue
-		}
-		instance := &g.Instances.Value[0]
-		ready := instance.Node.Value != nil && instance.Node.Value.IsReady()
-		settled := ready || instance.Gone() || !instance.LaunchedAt.IsZero() && time.Since(instance.LaunchedAt) > w.options.Grace
-		if settled || time.Since(captured) >= w.options.pace.capture {
-			captured = time.Now()
-			if w.capture(ctx) && settled {
-				return w.latest
-			}
-		}
-	}
-	return w.unfinished("it ended while " + w.target.Instance + " was still joining")
+	return Target{Cluster: f.observer.target.Cluster, Instance: f.followed}
 }
 
-// awaitLaunch returns the next instance, or that a launch has failed, or neither once ctx ends.
-func (w *watcher) awaitLaunch(ctx context.Context) (id string, launchFailed bool) {
-	old := map[string]bool{}
-	for _, instance := range onlyGroup(w.latest).Instances.Value {
-		old[instance.ID] = instance.Gone() || instance.Node.Value != nil && instance.Node.Value.IsReady()
+// showProgress speaks when the counts change, and otherwise once a minute.
+func (f *follower) showProgress(g watch.Group, now time.Time) {
+	inService := len(g.Members) - len(g.In(watch.Away))
+	progress := fmt.Sprintf("%d of %d instances have a usable Node", len(g.In(watch.Usable)), inService)
+	if len(g.In(watch.Unknown)) > 0 {
+		progress = fmt.Sprintf("the Nodes of %d instances cannot be read", inService)
 	}
-	w.options.say("Waiting for the next instance of %s", onlyGroup(w.latest).Name)
-	for ; ctx.Err() == nil; _ = sleep(ctx, w.options.pace.watch) {
-		g := w.glance(ctx)
-		if g == nil {
-			continue
-		}
-		for _, instance := range g.Instances.Value {
-			if !old[instance.ID] && instance.LaunchedAt.After(w.since.Add(-w.options.Grace)) && (!instance.Gone() || instance.LaunchedAt.After(w.since)) {
-				return instance.ID, false
-			}
-		}
-		if slices.ContainsFunc(g.Activities.Value, func(a evidence.Activity) bool {
-			return a.At.After(w.since) && (a.Status == "Failed" || a.Status == "Cancelled")
-		}) || slices.ContainsFunc(g.Conditions, func(c evidence.Condition) bool {
-			return c.Type == "Launched" && c.Status != "True" && c.Reason != "AwaitingReconciliation" && c.Since.After(w.since)
-		}) {
-			return "", true
-		}
+	if progress != f.progress || now.Sub(f.progressAt) >= time.Minute {
+		f.progress = progress
+		f.progressAt = now
+		f.options.say("After %s, %s.", now.Sub(f.since).Round(time.Second), progress)
 	}
-	return "", false
 }
-
-// glance reads only the target's instances, Nodes and activities. It returns nil where it cannot,
-// as for a group that is being replaced, and the watch goes on.
-func (w *watcher) glance(ctx context.Context) *group {
-	r, err := w.session.afresh().open(ctx, w.target)
-	if err != nil {
-		return nil
-	}
-	defer r.kube.close()
-	if readSources(ctx, r, glanceSources) != nil {
-		return nil
-	}
-	return r.groups[0]
-}
-
-var glanceSources = []*source{groupSource, activitySource, launchedSource, instanceSource, nodeListSource, nodeSource}
 
 // capture replaces the latest snapshot. What was read of a live instance stays once it is gone.
-func (w *watcher) capture(ctx context.Context) bool {
-	r, err := w.session.afresh().open(ctx, w.target)
+func (f *follower) capture(ctx context.Context, target Target, sparesNodes bool) bool {
+	r, err := f.observer.session.afresh().open(ctx, target)
 	if err != nil {
 		return false
 	}
+	r.sparesNodes = sparesNodes
 	snapshot, err := r.snapshot(ctx)
-	if err != nil || ctx.Err() != nil {
+	if err != nil {
 		return false
 	}
 	now := onlyGroup(snapshot)
+	// Only the last look has no later one to leave the work to.
+	if !now.Instances.Known || (ctx.Err() != nil && !sparesNodes) {
+		return false
+	}
 	for i := range now.Instances.Value {
 		instance := &now.Instances.Value[i]
-		for _, earlier := range onlyGroup(w.latest).Instances.Value {
+		for _, earlier := range onlyGroup(f.latest).Instances.Value {
 			if earlier.ID == instance.ID && instance.Machine == nil && (earlier.Machine != nil || instance.Gone()) {
 				inherit(instance, earlier)
-				snapshot.Redactions = append(snapshot.Redactions, lists.Keep(w.latest.Redactions, func(r evidence.Redaction) bool {
+				snapshot.Redactions = append(snapshot.Redactions, lists.Keep(f.latest.Redactions, func(r evidence.Redaction) bool {
 					return !slices.ContainsFunc(snapshot.Redactions, func(fresh evidence.Redaction) bool { return fresh.Source == r.Source })
 				})...)
 			}
 		}
 		if instance.Machine != nil {
-			now.Gaps = lists.Keep(now.Gaps, func(gap evidence.Gap) bool { return gap.Reason != errNotRunning.Error() })
+			now.Gaps = lists.Keep(now.Gaps, func(gap evidence.Gap) bool {
+				return gap.Reason != errNotRunning.Error() && gap.Reason != errSpared.Error()
+			})
 		}
 	}
-	w.latest = snapshot
+	f.latest = snapshot
 	return true
 }
 
@@ -188,8 +243,28 @@ func inherit(instance *evidence.Instance, earlier evidence.Instance) {
 	}), instance.Logs...)
 }
 
-func (w *watcher) unfinished(reason string) *evidence.Snapshot {
-	g := onlyGroup(w.latest)
+// lookLast ends a watch that was cut short on the state as it is now, or says how old its state is.
+func (f *follower) lookLast(ended context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ended), f.options.pace.call/2)
+	defer cancel()
+	reason := "it ended before the group launched an instance"
+	if f.followed != "" {
+		reason = "it ended while " + f.followed + " was still joining"
+	}
+	target, settled := f.subject(), false
+	if view := f.observer.Look(ctx); len(view.Groups) > 0 {
+		g := view.Groups[0]
+		settled = slices.ContainsFunc(g.In(watch.Usable), func(m watch.Member) bool { return m.ID == f.followed })
+		if f.hasRecovered(g) {
+			target = f.observer.target
+			settled = true
+		}
+	}
+	if !f.capture(ctx, target, true) {
+		reason += ", and the report shows the state at " + f.latest.TakenAt.Format(time.RFC3339) + ", because a last read failed"
+	} else if settled {
+		return
+	}
+	g := onlyGroup(f.latest)
 	g.Gaps = append(g.Gaps, evidence.Gap{Source: "the watch", Reason: reason, Essential: true})
-	return w.latest
 }

@@ -37,6 +37,21 @@ func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	flags.Float64Var(&a.options.Rate, "rate", 1, "multiply the default request rates by this `FACTOR`")
 }
 
+func (a *account) addScriptFlags(cmd *cobra.Command) {
+	flags, options := cmd.Flags(), &a.options
+	flags.BoolVar(&options.NoSSM, "no-ssm", false, "run nothing on nodes")
+	flags.StringVar(&options.SSMDocument, "ssm-document", "", "run the node scripts through this installed document; see the script command")
+	cmd.MarkFlagsMutuallyExclusive("no-ssm", "ssm-document")
+}
+
+// addAccessFlags adds the other ways to one cluster.
+func (a *account) addAccessFlags(cmd *cobra.Command) {
+	flags, options := cmd.Flags(), &a.options
+	flags.StringVar(&a.roleARN, "role-arn", "", "role to assume first")
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "reach the Kubernetes API through this `FILE`, as for a tunnel or a proxy")
+	flags.StringVar(&options.Context, "context", "", "reach the Kubernetes API through this kubeconfig context")
+}
+
 func (a *account) load(cmd *cobra.Command) (aws.Config, error) {
 	if !(a.options.Rate > 0) || a.timeout < 0 || a.options.Grace < 0 {
 		return aws.Config{}, errors.New("--rate must be above 0, and --timeout and --grace may not be negative")

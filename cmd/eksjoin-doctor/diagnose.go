@@ -53,7 +53,7 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 			return d.run(cmd)
 		},
 	}
-	flags, options := cmd.Flags(), &d.account.options
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&d.target.Cluster, "cluster", "", "cluster's name or ARN (default: that of the kubeconfig's context)")
 	flags.StringVar(&d.target.Nodegroup, "nodegroup", "", "managed node group, or a unique prefix of its name")
@@ -61,17 +61,13 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 	flags.StringVar(&d.target.NodePool, "nodepool", "", "Karpenter NodePool")
 	flags.StringVar(&d.target.Instance, "instance", "", "one instance's ID, or its node's name")
 	cmd.MarkFlagsMutuallyExclusive("nodegroup", "asg", "nodepool", "instance")
-	flags.BoolVar(&d.watch, "watch", false, "wait for the group's next instance, and follow it until it joins or fails")
-	flags.BoolVar(&options.NoSSM, "no-ssm", false, "run nothing on nodes")
-	flags.StringVar(&options.SSMDocument, "ssm-document", "", "run the node scripts through this installed document; see the script command")
-	cmd.MarkFlagsMutuallyExclusive("no-ssm", "ssm-document")
+	flags.BoolVar(&d.watch, "watch", false, "wait for the group's next instance, and follow it until it joins or fails; also ends on a recovery")
+	d.account.addScriptFlags(cmd)
 	d.output.addFlags(cmd)
 	flags.BoolVar(&d.output.showPlan, "show-plan", false, "also print the next node's effective settings, and the line that set each")
 	d.sharing.addFlags(cmd)
 	d.account.addFlags(cmd, diagnoseTimeout)
-	flags.StringVar(&d.account.roleARN, "role-arn", "", "role to assume first")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "reach the Kubernetes API through this `FILE`, as for a tunnel or a proxy")
-	flags.StringVar(&options.Context, "context", "", "reach the Kubernetes API through this kubeconfig context")
+	d.account.addAccessFlags(cmd)
 	complete(cmd, "cluster", d.account.completeNames(noCluster))
 	complete(cmd, "nodegroup", d.account.completeNames(func(*cobra.Command) (string, bool) {
 		_, err := d.findCluster()

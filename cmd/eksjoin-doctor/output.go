@@ -81,12 +81,16 @@ func readReport(cmd *cobra.Command, name string) (*analyzers.Report, error) {
 	return read, nil
 }
 
+func subjectOf(f analyzers.Finding) config.Subject {
+	return config.Subject{
+		Rule: f.Rule, Fingerprint: f.Fingerprint, Account: f.Account, Region: f.Region, Cluster: f.Cluster, Group: f.Group,
+	}
+}
+
 // write prints the report, and returns its exit status as an error.
 func (o *output) write(cmd *cobra.Command, r *analyzers.Report) error {
 	if o.config != nil {
-		r.Suppress(func(f analyzers.Finding) string {
-			return o.config.Reason(config.Subject{Rule: f.Rule, Fingerprint: f.Fingerprint, Account: f.Account, Region: f.Region, Cluster: f.Cluster, Group: f.Group}, time.Now())
-		})
+		r.Suppress(func(f analyzers.Finding) string { return o.config.Reason(subjectOf(f), time.Now()) })
 	}
 	if o.baseline != nil {
 		r.Compare(o.baseline)

@@ -37,7 +37,7 @@ Exit status: 0 no error found, 1 an error found, 2 could not run, 3 inconclusive
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newDiagnoseCommand(), newAnalyzeCommand(), newAuditCommand(), newMergeCommand(),
+	root.AddCommand(newDiagnoseCommand(), newWatchCommand(), newAnalyzeCommand(), newAuditCommand(), newMergeCommand(),
 		newExplainCommand(), newScriptCommand(), newPolicyCommand(), newDemoCommand())
 	return root
 }

@@ -154,13 +154,9 @@ func (s *sharing) save(cmd *cobra.Command, snapshot *evidence.Snapshot, r *analy
 	if s.bundle == "" {
 		return nil
 	}
-	reports := map[string][]byte{}
-	for name, format := range map[string]string{"report.md": "markdown", "report.html": "html", "report.json": "json"} {
-		var written bytes.Buffer
-		if err := report.Write(&written, r, report.Options{Format: format, Version: toolVersion()}); err != nil {
-			return err
-		}
-		reports[name] = written.Bytes()
+	reports, err := reportFiles(r)
+	if err != nil {
+		return err
 	}
 	path, why := bundle.Place(s.bundle, !s.cutShort)
 	if err := bundle.Write(cmd.Context(), path, snapshot, toolVersion(), reports); err != nil {
@@ -171,4 +167,17 @@ func (s *sharing) save(cmd *cobra.Command, snapshot *evidence.Snapshot, r *analy
 	}
 	progress(cmd)("Saved the evidence and the report to " + path + why + ".")
 	return nil
+}
+
+// reportFiles returns the reports that a bundle holds, by their names.
+func reportFiles(r *analyzers.Report) (map[string][]byte, error) {
+	reports := map[string][]byte{}
+	for name, format := range map[string]string{"report.md": "markdown", "report.html": "html", "report.json": "json"} {
+		var written bytes.Buffer
+		if err := report.Write(&written, r, report.Options{Format: format, Version: toolVersion()}); err != nil {
+			return nil, err
+		}
+		reports[name] = written.Bytes()
+	}
+	return reports, nil
 }

@@ -40,7 +40,7 @@ func Place(path string, complete bool) (place, why string) {
 		return path, ""
 	}
 	switch {
-	case !isBundle(path):
+	case !IsUntouched(path):
 		why = path + " exists and is not a bundle"
 	case !complete:
 		why = "this run was cut short, and " + path + " holds an earlier bundle"
@@ -56,8 +56,8 @@ func Place(path string, complete bool) (place, why string) {
 	}
 }
 
-// isBundle says whether the file is a bundle to which no one has added anything.
-func isBundle(path string) bool {
+// IsUntouched says whether the file is a bundle to which no one has added anything.
+func IsUntouched(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/bundle"
+	"eksjoin-doctor/internal/config"
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/redact"
+	"eksjoin-doctor/internal/watch"
+)
+
+// watchJudge gives a watcher the rules, masks and reports that diagnose uses.
+type watchJudge struct {
+	cmd     *cobra.Command
+	sharing sharing
+	// config may be nil.
+	config *config.Config
+	clock  watch.Clock
+	// scope has no group.
+	scope analyzers.Scope
+}
+
+func (j *watchJudge) Causes(snapshot *evidence.Snapshot) []watch.Cause {
+	var causes, suppressed []watch.Cause
+	for _, f := range analyzers.Analyze(snapshot).Findings {
+		cause := watch.Cause{Rule: f.Rule, Fingerprint: f.Fingerprint, Instances: f.Instances}
+		switch {
+		case f.Severity != analyzers.Error || f.CausedBy != "":
+		case j.Suppressed(f.Group, cause):
+			suppressed = append(suppressed, cause)
+		default:
+			causes = append(causes, cause)
+		}
+	}
+	// A suppressed error must not hide another of the same instance.
+	return append(causes, suppressed...)
+}
+
+func (j *watchJudge) Suppressed(group string, cause watch.Cause) bool {
+	return j.reason(group, cause.Rule, cause.Fingerprint) != ""
+}
+
+func (j *watchJudge) reason(group, rule, fingerprint string) string {
+	if j.config == nil {
+		return ""
+	}
+	finding := analyzers.Finding{Rule: rule, Fingerprint: fingerprint, Scope: j.scope}
+	finding.Group = group
+	return j.config.Reason(subjectOf(finding), j.clock.Time())
+}
+
+func (j *watchJudge) Pack(snapshot *evidence.Snapshot) ([]byte, map[string]string, error) {
+	group := snapshot.Clusters[0].Groups[0].Name
+	sharing := j.sharing
+	sharing.bundle = "bundle.zip" // with a name, the evidence itself is masked
+	r := sharing.analyze(j.cmd, snapshot)
+	summaries := map[string]string{}
+	for _, f := range r.Findings {
+		summaries[f.Fingerprint] = f.Summary
+	}
+	r.Suppress(func(f analyzers.Finding) string { return j.reason(group, f.Rule, f.Fingerprint) })
+	reports, err := reportFiles(r)
+	if err != nil {
+		return nil, summaries, err
+	}
+	packed, err := bundle.Bytes(snapshot, toolVersion(), reports)
+	return packed, summaries, err
+}
+
+func (j *watchJudge) Mask(text string) string {
+	if len(j.sharing.patterns) == 0 {
+		return text
+	}
+	return redact.NewPatterns(j.sharing.patterns).Mask(text)
+}
