@@ -1,4 +1,4 @@
-# The image that deploy/cronjob.yaml runs. It has a shell because the CronJob's steps are scripts.
+# The image that deploy/cronjob.yaml and deploy/watch.yaml run. It has a shell for the CronJob's scripts.
 FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -32,13 +31,7 @@ func nodeManifest(name, instance, ready string) string {
 func installRBAC(t *testing.T, kube *judge.Kube) {
 	t.Helper()
 	_, rbac := Policy(PolicyOptions{})
-	for manifest := range strings.SplitSeq(string(rbac), "---\n") {
-		collection := strings.ToLower(regexp.MustCompile(`(?m)^kind: (\w+)`).FindStringSubmatch(manifest)[1]) + "s"
-		if namespace := regexp.MustCompile(`(?m)^  namespace: (\S+)`).FindStringSubmatch(manifest); namespace != nil {
-			collection = "namespaces/" + namespace[1] + "/" + collection
-		}
-		kube.Create(t, "/apis/rbac.authorization.k8s.io/v1/"+collection, manifest)
-	}
+	kube.Apply(t, string(rbac))
 }
 
 func TestRealKubernetes(t *testing.T) {

@@ -56,6 +56,7 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 	cni := build(t, brokenCNI)
 	collect(t, cni, Target{Cluster: "prod"})
 	calls = append(calls, cni.Calls()...)
+	calls = append(calls, watchCalls(t)...)
 	made := actionsOf(append(calls, rest.Calls()...))
 
 	allowed := append(allowedBy(t, PolicyOptions{SSM: true, Organization: true}), "sts:GetCallerIdentity") // which needs no permission

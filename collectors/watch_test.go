@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/sim"
 )
@@ -20,7 +21,12 @@ type step struct {
 
 func watchThrough(ctx context.Context, t *testing.T, steps ...step) *evidence.Snapshot {
 	t.Helper()
-	account, options := start(t, "healthy"), brisk()
+	return watchIn(ctx, t, start(t, "healthy"), steps...)
+}
+
+func watchIn(ctx context.Context, t *testing.T, account *sim.Account, steps ...step) *evidence.Snapshot {
+	t.Helper()
+	options := brisk()
 	var mu sync.Mutex
 	options.Progress = func(message string) {
 		mu.Lock()
@@ -76,4 +82,52 @@ func TestUnfinishedWatchConfirmsNothing(t *testing.T) {
 	snapshot := watchThrough(ctx, t, step{"Waiting", func(*sim.Group) { cancel() }})
 	equal(t, "essential", gapAbout(t, snapshot, "the watch").Essential, true)
 	equal(t, "instances", len(idsIn(onlyGroup(snapshot))), 3)
+}
+
+func unjoined(t *testing.T, age time.Duration) *sim.Account {
+	return build(t, func(w *sim.World) {
+		app := w.Cluster("prod").Group("app", sim.Spec{})
+		app.Size = 2
+		for range app.Size {
+			app.Launch(app.Next, sim.Boot{Unreachable: true}, age)
+		}
+	})
+}
+
+func joins(n int) func(*sim.Group) {
+	return func(app *sim.Group) { app.Instances[n].Boot = sim.Boot{} }
+}
+
+func TestWatchEndsHealthyOnARecovery(t *testing.T) {
+	for _, age := range []time.Duration{time.Minute, time.Hour} {
+		snapshot := watchIn(t.Context(), t, unjoined(t, age), step{"After", joins(0)}, step{"After", joins(1)})
+		equal(t, "instances", len(idsIn(onlyGroup(snapshot))), 2)
+		equal(t, "verdict", analyzers.Analyze(snapshot).Verdict, analyzers.Healthy)
+	}
+}
+
+func TestAStoppedWatchReportsTheStateAtItsEnd(t *testing.T) {
+	for joined, want := range map[int]bool{1: false, 2: true} {
+		ctx, cancel := context.WithCancel(t.Context())
+		snapshot := watchIn(ctx, t, unjoined(t, time.Hour), step{"After", func(app *sim.Group) {
+			cancel()
+			for n := range joined {
+				joins(n)(app)
+			}
+		}})
+		cancel()
+		equal(t, "the first has a Node", onlyGroup(snapshot).Instances.Value[0].Node.Value != nil, true)
+		equal(t, "healthy", analyzers.Analyze(snapshot).Verdict == analyzers.Healthy, want)
+	}
+}
+
+func TestAWatchThatCannotReadAtItsEndSaysHowOldItsStateIs(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	account := unjoined(t, time.Hour)
+	snapshot := watchIn(ctx, t, account, step{"After", func(*sim.Group) {
+		cancel()
+		account.Set(fault("eks:DescribeCluster", sim.Expired))
+	}})
+	contains(t, "the gap", gapAbout(t, snapshot, "the watch").Reason, "shows the state at "+snapshot.TakenAt.Format(time.RFC3339))
 }

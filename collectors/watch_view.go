@@ -141,6 +141,7 @@ func (v *viewer) member(in ec2types.Instance, inService bool) watch.Member {
 		excusedAt = v.started
 	case v.nodeErr != nil:
 		m.State = watch.Unknown
+		m.Overdue = excusedAt.IsZero() && v.started.Sub(m.LaunchedAt) >= v.options.Grace
 	case isUsable(node, c):
 		m.State = watch.Usable
 		excusedAt = v.started

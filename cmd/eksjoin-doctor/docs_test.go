@@ -89,6 +89,7 @@ func (d desk) runEach(t *testing.T, script string) {
 		}
 		// The estate launches nothing, so a watch would wait out its half hour.
 		line = strings.Replace(line, "--watch", "--watch --timeout 5s", 1)
+		line = strings.Replace(line, "eksjoin-doctor watch ", "eksjoin-doctor watch --timeout 2s ", 1)
 		if status, output := d.run(t, "bash", "-c", otherPrograms+line); status != 0 && status != int(exitFindings) && status != int(exitInconclusive) {
 			t.Errorf("%s exits %d:\n%s", line, status, output)
 		}

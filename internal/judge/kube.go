@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
 )
 
 // Kube is a real kube-apiserver on loopback, with RBAC, Node authorization and NodeRestriction.
@@ -28,6 +30,8 @@ type Kube struct {
 	Admin, Member, Stranger string
 
 	client *http.Client
+	start  func() (kill func())
+	kill   func()
 }
 
 // Kubernetes starts kube-apiserver and etcd, and stops them when the test ends.
@@ -51,13 +55,44 @@ func Kubernetes(t testing.TB) *Kube {
 		return answers(k.client, k.URL+"/readyz", k.Admin) && answers(k.client, k.URL+"/api/v1/namespaces/kube-system", k.Admin)
 	}
 	_, port, _ := strings.Cut(address, ":")
-	Serve(t, ready, apiserver,
+	args := []string{
 		"--etcd-servers", store, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
 		"--endpoint-reconciler-type", "none", "--cert-dir", dir, "--token-auth-file", tokens,
 		"--authorization-mode", "Node,RBAC", "--enable-admission-plugins", "NodeRestriction",
 		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", k.URL,
-		"--service-cluster-ip-range", "10.96.0.0/16", "--disable-admission-plugins", "ServiceAccount")
+		"--service-cluster-ip-range", "10.96.0.0/16", "--disable-admission-plugins", "ServiceAccount",
+	}
+	k.start = func() func() { return Serve(t, ready, apiserver, args...) }
+	k.Start()
 	return k
+}
+
+// Kill ends the API server at once. etcd goes on.
+func (k *Kube) Kill() { k.kill() }
+
+// Start starts the API server again, at the same address.
+func (k *Kube) Start() { k.kill = k.start() }
+
+// Apply creates each object of a YAML stream. Their plurals must be regular.
+func (k *Kube) Apply(t testing.TB, manifests string) {
+	t.Helper()
+	for text := range strings.SplitSeq(manifests, "\n---\n") {
+		var object struct {
+			APIVersion, Kind string
+			Metadata         struct{ Namespace string }
+		}
+		if err := yaml.Unmarshal([]byte(text), &object); err != nil {
+			t.Fatal(err)
+		}
+		collection := "/apis/" + object.APIVersion
+		if object.APIVersion == "v1" {
+			collection = "/api/v1"
+		}
+		if object.Metadata.Namespace != "" {
+			collection += "/namespaces/" + object.Metadata.Namespace
+		}
+		k.Create(t, collection+"/"+strings.ToLower(object.Kind)+"s", text)
+	}
 }
 
 // Send makes a request as the admin. The body is YAML or JSON, and for PATCH a JSON merge patch.

@@ -22,8 +22,8 @@ func FreeAddress(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// Serve starts a server, waits until it is ready, and stops it when the test ends.
-func Serve(t testing.TB, ready func() bool, program string, args ...string) {
+// Serve starts a server, waits until it is ready, and kills it when the test ends or kill is called.
+func Serve(t testing.TB, ready func() bool, program string, args ...string) (kill func()) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
@@ -50,6 +50,10 @@ func Serve(t testing.TB, ready func() bool, program string, args ...string) {
 		}
 		said, _ := os.ReadFile(log.Name())
 		t.Fatalf("%s did not become ready:\n%s", program, said[max(0, len(said)-4000):])
+	}
+	return func() {
+		_ = server.Process.Kill() // it may have ended already
+		<-exited
 	}
 }
 

@@ -73,7 +73,7 @@ func (i *Instance) pages() [3][]nodeLog {
 
 func (i *Instance) facts() []string {
 	c, b := i.group.cluster, i.Boot
-	facts := []string{"os " + string(i.group.OS), "clock " + time.Now().UTC().Format(time.RFC3339)}
+	facts := []string{"os " + string(i.group.OS), "clock " + i.now().Format(time.RFC3339)}
 	if i.group.OS != evidence.Bottlerocket {
 		kubelet := "stopped"
 		switch {
@@ -151,7 +151,7 @@ func (i *Instance) nodeadmLog() []string {
 
 // retries returns when something that fails was tried, in seconds after launch, until now.
 func (i *Instance) retries() (seconds []int) {
-	for s := 40; s < int(min(time.Since(i.LaunchedAt), time.Hour).Seconds()); s += 120 {
+	for s := 40; s < int(min(i.now().Sub(i.LaunchedAt), time.Hour).Seconds()); s += 120 {
 		seconds = append(seconds, s)
 	}
 	return seconds

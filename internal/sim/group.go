@@ -206,7 +206,7 @@ func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance
 		ID: c.world.ID("i"), State: "running", Lifecycle: "InService", LaunchedAt: c.world.Now.Add(-age), Boot: boot,
 		group: g, version: version, subnet: subnet, tags: maps.Clone(g.tags),
 		profile: g.profile, securityGroup: g.SecurityGroup,
-		address: fmt.Sprintf("10.20.%d.%d", int(subnet.CIDR.Addr().As4()[2])+1+c.hosts/200, 20+c.hosts%200),
+		address: fmt.Sprintf("10.20.%d.%d", int(subnet.CIDR.Addr().As4()[2])+1+c.hosts/200%31, 20+c.hosts%200),
 	}
 	switch {
 	case version != nil:
@@ -231,7 +231,7 @@ func (g *Group) Note(at time.Time, status, description, message string) {
 // Terminate leaves what EC2 keeps of an instance for an hour.
 func (i *Instance) Terminate() {
 	i.State, i.Lifecycle = "terminated", ""
-	i.group.Note(time.Now().UTC(), "Successful", "Terminating EC2 instance: "+i.ID, "")
+	i.group.Note(i.now(), "Successful", "Terminating EC2 instance: "+i.ID, "")
 }
 
 // Delete terminates the group's instances, and removes it and EKS's copy of its template.

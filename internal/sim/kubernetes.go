@@ -70,13 +70,15 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	plural, name, verb := path[1]+path[3], path[2], "list"
 	if name != "" {
 		verb = "get"
+	} else if in.URL.Query().Has("watch") {
+		verb = "watch"
 	}
 	a := c.world.account
 	fault, pages := a.admit(in.Context(), Call{Account: c.Account, Region: c.Region, Action: "kubernetes:" + verb + " " + plural, Input: c.Name + in.URL.RequestURI()})
 	switch {
 	case fault == Expired, !strings.HasPrefix(in.Header.Get("Authorization"), "Bearer k8s-aws-v1."):
 		return http.StatusUnauthorized, nil
-	case fault == Deny:
+	case fault == Deny, verb == "watch": // it answers as if the caller's RBAC had only list
 		return http.StatusForbidden, nil
 	case fault == Throttle:
 		return http.StatusTooManyRequests, nil

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -29,6 +30,8 @@ type Account struct {
 	// state guards the world, which only Change alters once it is built.
 	state sync.RWMutex
 	world *World
+	// ahead is how far the account's time is ahead of the real one.
+	ahead atomic.Int64
 
 	mu         sync.Mutex
 	conditions Conditions
@@ -160,6 +163,8 @@ func (a *Account) admit(ctx context.Context, call Call) (Fault, pager) {
 	return fault, pager{size: conditions.PageSize, emptyFirst: fault == EmptyPage, used: func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.calls[index].Paged = true
+		if index < len(a.calls) {
+			a.calls[index].Paged = true
+		}
 	}}
 }

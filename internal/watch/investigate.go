@@ -55,8 +55,11 @@ func (w *Watcher) investigate(caller context.Context, in inquiry) {
 		turn.forInstances = now.Add(w.config.Interval)
 		turn.forLaunch = turn.forInstances
 	default:
-		if len(in.members) > 0 {
+		for _, m := range in.members {
 			turn.forInstances = now.Add(shortestTurn)
+			if m.Overdue && m.LaunchedAt.After(turn.examinedUpTo) {
+				turn.examinedUpTo = m.LaunchedAt
+			}
 		}
 		if in.group.CannotLaunch {
 			turn.launchWait = min(max(2*turn.launchWait, shortestTurn), longestTurn)
@@ -68,8 +71,9 @@ func (w *Watcher) investigate(caller context.Context, in inquiry) {
 // diagnose first reads the group without running anything on it. The script runs only if what that
 // shows has not been seen in an open alert.
 func (w *Watcher) diagnose(ctx context.Context, in inquiry) error {
-	request := Request{Group: in.group.GroupID, Sample: idsOf(sampleOf(in.members))}
-	snapshot, err := w.capture(ctx, request)
+	request := Request{Group: in.group.GroupID, Sample: w.sampleOf(in.members)}
+	needsNodes := slices.ContainsFunc(in.members, func(m Member) bool { return m.State == Failing })
+	snapshot, err := w.capture(ctx, request, needsNodes)
 	if err != nil {
 		return err
 	}
@@ -77,10 +81,10 @@ func (w *Watcher) diagnose(ctx context.Context, in inquiry) error {
 	members := w.unfamiliar(in.group.GroupID, stillFailing(in.members, snapshot, causes), causes)
 	outlines := outlinesOf(members, causes)
 	if len(members) > 0 {
-		request.Sample = idsOf(sampleOf(members))
+		request.Sample = w.sampleOf(members)
 		request.Scripted = w.claimForScript(request.Sample)
 		// If the instances are deleted in between, the first snapshot is all that is left of them.
-		if deeper, err := w.capture(ctx, request); err == nil && holdsAny(deeper, request.Sample) {
+		if deeper, err := w.capture(ctx, request, needsNodes); err == nil && holdsAny(deeper, request.Sample) {
 			snapshot = deeper
 			causes = w.config.Judge.Causes(snapshot)
 			members = stillFailing(members, snapshot, causes)
@@ -104,7 +108,7 @@ func isOfLaunch(g Group) func(Cause) bool {
 	}
 }
 
-func (w *Watcher) capture(ctx context.Context, request Request) (*evidence.Snapshot, error) {
+func (w *Watcher) capture(ctx context.Context, request Request, needsNodes bool) (*evidence.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, captureLimit)
 	defer cancel()
 	snapshot, err := w.config.Source.Capture(ctx, request)
@@ -115,7 +119,7 @@ func (w *Watcher) capture(ctx context.Context, request Request) (*evidence.Snaps
 	gaps := cluster.Gaps
 	if len(cluster.Groups) > 0 {
 		group := cluster.Groups[0]
-		isUnread := func(i evidence.Instance) bool { return !i.Gone() && !i.Node.Known }
+		isUnread := func(i evidence.Instance) bool { return needsNodes && !i.Gone() && !i.Node.Known }
 		if len(request.Sample) == 0 || (group.Instances.Known && !slices.ContainsFunc(group.Instances.Value, isUnread)) {
 			return snapshot, nil
 		}
@@ -137,7 +141,8 @@ func holdsAny(snapshot *evidence.Snapshot, ids []string) bool {
 	})
 }
 
-// stillFailing leaves out the members that have joined or left since the poll.
+// stillFailing leaves out the members that have joined or left since the poll. One whose Node cannot be
+// read counts only if an error names it.
 func stillFailing(members []Member, snapshot *evidence.Snapshot, causes []Cause) []Member {
 	blamed := map[string]bool{}
 	for _, cause := range causes {
@@ -145,8 +150,9 @@ func stillFailing(members []Member, snapshot *evidence.Snapshot, causes []Cause)
 	}
 	failing := map[string]bool{}
 	for _, i := range instancesIn(snapshot) {
-		isReady := i.Node.Value != nil && i.Node.Value.IsReady()
-		failing[i.ID] = !i.Gone() && (!isReady || blamed[i.ID])
+		node, known := i.Node.Get()
+		isMissing := known && (node == nil || !node.IsReady())
+		failing[i.ID] = !i.Gone() && (isMissing || blamed[i.ID])
 	}
 	return lists.Keep(members, func(m Member) bool { return failing[m.ID] })
 }
@@ -191,10 +197,16 @@ func (a *alert) add(m Member, outline string) {
 	}
 }
 
-// sampleOf takes one of each recipe first. The newest go first, as they last the longest.
-func sampleOf(members []Member) []Member {
+// sampleOf takes one of each recipe first. It prefers those that can still be sent the script, and then
+// the newest, which last the longest.
+func (w *Watcher) sampleOf(members []Member) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	scripted := w.state().Scripted
 	members = slices.Clone(members)
-	slices.SortStableFunc(members, func(a, b Member) int { return b.LaunchedAt.Compare(a.LaunchedAt) })
+	slices.SortStableFunc(members, func(a, b Member) int {
+		return cmp.Or(scripted[a.ID].Compare(scripted[b.ID]), b.LaunchedAt.Compare(a.LaunchedAt))
+	})
 	var firsts, rest []Member
 	seen := map[string]bool{}
 	for _, m := range members {
@@ -205,7 +217,7 @@ func sampleOf(members []Member) []Member {
 		}
 		seen[m.Recipe] = true
 	}
-	return append(firsts, rest...)[:min(len(members), sampleSize)]
+	return idsOf(append(firsts, rest...)[:min(len(members), sampleSize)])
 }
 
 // claimForScript returns the instances on which the script has never run. It notes them on the disk

@@ -32,6 +32,8 @@ type Member struct {
 	LaunchedAt time.Time
 	// Recipe is the same for instances that were launched from the same settings.
 	Recipe string
+	// Overdue marks an Unknown instance that is past its grace time, and was never seen to join.
+	Overdue bool
 }
 
 // Kind is the kind of a group, as diagnose's flags spell it.
@@ -65,6 +67,11 @@ type Group struct {
 // In returns the members that are in the state.
 func (g Group) In(state State) []Member {
 	return lists.Keep(g.Members, func(m Member) bool { return m.State == state })
+}
+
+// suspects returns the members that are worth a diagnosis.
+func (g Group) suspects() []Member {
+	return lists.Keep(g.Members, func(m Member) bool { return m.State == Failing || m.Overdue })
 }
 
 // Part is something that the watcher depends on.

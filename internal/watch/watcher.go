@@ -94,6 +94,8 @@ type turn struct {
 	forInstances, forLaunch time.Time
 	// launchWait doubles while the signs of a failing launch stand.
 	launchWait time.Duration
+	// examinedUpTo is the latest launch that was diagnosed while the Nodes could not be read.
+	examinedUpTo time.Time
 	// holdsNoNodes marks an Auto Scaling group that only has the cluster's tag.
 	holdsNoNodes bool
 	// failure says why the last diagnosis could not be made.
@@ -173,9 +175,9 @@ func (w *Watcher) alertsOf(id GroupID) []*alert {
 	return lists.Keep(w.state().Alerts, func(a *alert) bool { return a.GroupKey == key })
 }
 
-// unexplained returns the failing members that no alert accounts for.
+// unexplained returns the suspects that no alert accounts for.
 func unexplained(g Group, alerts []*alert) []Member {
-	return lists.Keep(g.In(Failing), func(m Member) bool {
+	return lists.Keep(g.suspects(), func(m Member) bool {
 		return !slices.ContainsFunc(alerts, func(a *alert) bool { return a.Instances[m.ID] })
 	})
 }
@@ -184,7 +186,7 @@ func unexplained(g Group, alerts []*alert) []Member {
 func (w *Watcher) due(view View) []inquiry {
 	var withInstances, others []inquiry
 	for _, g := range view.Groups {
-		if len(g.In(Failing)) == 0 && !g.CannotLaunch {
+		if len(g.suspects()) == 0 && !g.CannotLaunch {
 			if view.ShowsNodes() {
 				delete(w.turns, g.GroupID)
 			}
@@ -195,7 +197,9 @@ func (w *Watcher) due(view View) []inquiry {
 		}
 		next := inquiry{group: g, turn: w.turns[g.GroupID]}
 		if !view.At.Before(next.turn.forInstances) {
-			next.members = unexplained(g, w.alertsOf(g.GroupID))
+			next.members = lists.Keep(unexplained(g, w.alertsOf(g.GroupID)), func(m Member) bool {
+				return !m.Overdue || m.LaunchedAt.After(next.turn.examinedUpTo)
+			})
 		}
 		switch {
 		case len(next.members) > 0:
