@@ -71,6 +71,9 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	a.causes = mergeFaults(scope, group.Address, a.passes)
 	a.addSteps()
 	a.nameChanger()
+	for _, c := range a.causes {
+		a.placeInSource(&c.Finding)
+	}
 	return a
 }
 

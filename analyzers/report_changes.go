@@ -50,7 +50,8 @@ func (a *analysis) lookup() evidence.Lookup {
 		return blamed
 	}
 	failed := a.firstFailure()
-	hasCause := root != nil && root.fallback == specific && !(root.fromLog && root.rule.stage == stageNetwork)
+	// A logged timeout says that the network is at fault, and not what in it.
+	hasCause := root != nil && root.fallback == specific && (!root.fromLog || root.rule.stage != stageNetwork)
 	if hasCause || failed.IsZero() {
 		return evidence.Lookup{}
 	}
@@ -178,7 +179,7 @@ func (a *analysis) tell(change evidence.Change) string {
 		actor += ", through " + change.By.Service + ","
 	}
 	told := fmt.Sprintf("%s called %s on %s at %s", strings.ToUpper(actor[:1])+actor[1:], change.Action,
-		change.Resources[0], change.At.UTC().Format(minuteUTC))
+		list(change.Resources), change.At.UTC().Format(minuteUTC))
 	switch failed := a.firstFailure(); {
 	case failed.IsZero():
 		return told + "."

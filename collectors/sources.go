@@ -32,14 +32,15 @@ type source struct {
 var sources = append(slices.Clip(evidenceSources), changeSource)
 
 var evidenceSources = []*source{
-	vpcSource, prefixListSource, exclusionSource, interfaceSource, zoneSource, resolverRuleSource, transitSource,
+	vpcSource, dhcpSource, prefixListSource, exclusionSource, interfaceSource,
+	zoneSource, resolverRuleSource, transitSource,
 	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
 	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,
 	nodeSource, bystanderSource, hybridRoleSource,
 	imageSource, instanceTypeSource, keyPairSource, keySource, associatedGroupSource,
 	profileSource, roleSource, entrySource, awsAuthRowSource, cniRoleSource,
 	statusCheckSource, podSource, csrSource, authenticatorSource, refusalSource, nodeLogSource,
-	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, oidcProviderSource,
+	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, webIdentitySource,
 	osSource, windowsIPAMSource, clusterRightsSource,
 }
 

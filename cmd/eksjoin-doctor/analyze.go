@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/kubecontext"
 )
 
 type analyzeCommand struct {
@@ -24,9 +24,10 @@ func newAnalyzeCommand() *cobra.Command {
 	a := &analyzeCommand{}
 	cmd := &cobra.Command{
 		Use:   "analyze PATH...",
-		Short: "Analyze user data, logs, bundles, archives or Terraform plans, offline",
-		Long: `Analyze user data, logs, bundles, log collectors' archives, Terraform plans or
-EC2NodeClass manifests, with no network or credentials. - is standard input.
+		Short: "Analyze user data, logs, bundles, archives, plans or source, offline",
+		Long: `Analyze user data, logs, bundles, log collectors' archives, Terraform plans,
+EC2NodeClass manifests, or the source of Terraform, eksctl or CloudFormation,
+with no network or credentials. - is standard input.
 
 Files given together describe one node. Each is recognised by its content, and
 may be the JSON or base64 that the AWS CLI prints. The flags state what only the
@@ -89,7 +90,7 @@ var (
 // checkFacts takes each fact as the consoles and CLIs print it, and puts it in the snapshot's form.
 func (a *analyzeCommand) checkFacts() error {
 	facts := &a.facts
-	if cluster, isARN := kubecontext.FromARN(facts.Cluster); isARN {
+	if cluster, isARN := awsname.ParseClusterARN(facts.Cluster); isARN {
 		facts.Cluster = cluster.Name
 	}
 	if parts := kubernetesVersion.FindStringSubmatch(facts.KubernetesVersion); parts != nil {

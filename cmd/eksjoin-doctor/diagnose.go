@@ -12,6 +12,7 @@ import (
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/collectors"
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/kubecontext"
 )
 
@@ -43,7 +44,7 @@ With no group or instance, it reads every group's configuration, and the logs of
 those with a node missing. Unless --no-ssm is given, it runs a fixed, read-only
 script on a few instances, which it names first. Ctrl-C reports what was read.`,
 		Example: `  eksjoin-doctor diagnose --cluster prod --nodegroup app
-  eksjoin-doctor diagnose ip-10-0-64-17.us-west-2.compute.internal
+  eksjoin-doctor diagnose i-0a1b2c3d4e5f60001
   eksjoin-doctor diagnose --cluster prod --asg batch --no-ssm
   eksjoin-doctor diagnose --cluster prod --nodegroup app --bundle ticket.zip
   eksjoin-doctor diagnose --cluster prod --nodepool default --watch`,
@@ -96,7 +97,8 @@ func (d *diagnoseCommand) run(cmd *cobra.Command) error {
 
 // findCluster completes the target from an ARN or the kubeconfig. The flags win over both.
 func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
-	found, isARN := kubecontext.FromARN(d.target.Cluster)
+	arn, isARN := awsname.ParseClusterARN(d.target.Cluster)
+	found := kubecontext.Cluster{Name: arn.Name, Region: arn.Region}
 	// Terraform's "cluster:group" names the cluster too.
 	named := d.target.Nodegroup + d.target.Name
 	if cluster, _, joined := strings.Cut(named, ":"); joined && d.target.Cluster == "" && cluster != "arn" && cluster != "aws" {

@@ -65,6 +65,9 @@ type Group struct {
 	OS   OS     `json:"os,omitempty"`
 	// Address is the group's Terraform resource address, or its manifest's file and name.
 	Address string `json:"address,omitempty"`
+	// Place is where source declares the group, and LabelPlaces each of its labels.
+	Place       Place            `json:"place,omitzero"`
+	LabelPlaces map[string]Place `json:"labelPlaces,omitempty"`
 	// Status is EKS's, such as CREATE_FAILED, or [StatusDeleted].
 	Status  string `json:"status,omitempty"`
 	AMIType string `json:"amiType,omitempty"`
@@ -152,6 +155,8 @@ type Template struct {
 	PublicAddress Fact[bool] `json:"publicAddress,omitzero"`
 	MetadataOff   bool       `json:"metadataOff,omitempty"`
 	Volumes       []Volume   `json:"volumes,omitempty"`
+	// AsksIPv6 says that it gives the instance an IPv6 address, whatever the subnet does.
+	AsksIPv6 bool `json:"asksIPv6,omitempty"`
 	// Kubelet is an EC2NodeClass's spec.kubelet, as JSON.
 	Kubelet string `json:"kubelet,omitempty"`
 	Owner   Owner  `json:"owner,omitzero"`

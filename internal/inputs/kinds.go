@@ -3,10 +3,13 @@ package inputs
 import (
 	"fmt"
 
+	"eksjoin-doctor/internal/cloudformation"
+	"eksjoin-doctor/internal/eksctl"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/status"
 	"eksjoin-doctor/internal/toollog"
+	"eksjoin-doctor/internal/unpack"
 )
 
 // piece is one thing to read: a whole file, a fenced block, or what one command printed.
@@ -44,18 +47,23 @@ type kind struct {
 	read func(piece) error
 }
 
+const terraformKind = "Terraform's source"
+
 // kinds lists all that analyze reads, from the most certain test to the least.
 func (r *reader) kinds() []kind {
 	return []kind{
 		{"a zip file", startsWith(isZip), r.zipStream},
 		{"a tar file", startsWith(isTar), r.tar},
-		{"a gzip file", startsWith(intake.IsGzip), r.gzip},
+		{"a gzip file", startsWith(unpack.IsGzip), r.gzip},
 		{"a log with runs of NUL bytes", startsWith(intake.HasNULRun), r.withoutNULRuns},
 		{"the node script's output", isNodeOutput, r.nodeOutput},
 		{"user data", opensAsUserData, r.userData},
 		{"a Terraform plan", isPlan, r.plan},
+		{terraformKind, isTerraformFile, r.terraformSource},
+		r.yamlSourceKind("an eksctl ClusterConfig", eksctl.Is, eksctl.Read),
+		r.yamlSourceKind("a CloudFormation template", cloudformation.Is, cloudformation.Read),
 		{"a ticket or a transcript", isTicket, r.ticket},
-		{"Terraform's source", isTerraformSource, r.terraformSource},
+		{"a part of Terraform's source", isTerraformSource, r.terraformSource},
 		r.statusKind("objects of Kubernetes or AWS", readObjects),
 		r.statusKind("kubectl's tables", (*status.Facts).ReadTables),
 		r.statusKind("the AWS CLI's rows", (*status.Facts).ReadCLIRows),
