@@ -1,4 +1,4 @@
-# The image that deploy/cronjob.yaml runs. Build it with .ci/image, which gathers these files.
+# The image that the manifests in deploy/ run. Build it with .ci/image, which gathers these files.
 FROM scratch
 # CA certificates, and BusyBox, because the CronJob's steps are shell scripts.
 COPY base/ /

@@ -49,7 +49,9 @@ func Watch(ctx context.Context, config aws.Config, target Target, options Option
 	f.observer = newObserver(opened, pinned(opened))
 	defer f.observer.Close()
 	f.begin()
-	watch.Loop(ctx, watch.Clock{}, options.pace.watch, f.observer.Look, func(view watch.View) watch.Next { return f.act(ctx, view) })
+	watch.Loop(ctx, watch.Clock{}, options.pace.watch, f.observer.Look, func(view watch.View) watch.Next {
+		return f.act(ctx, view)
+	})
 	if !f.finished {
 		f.lookLast(ctx)
 	}
@@ -214,9 +216,7 @@ func (f *follower) capture(ctx context.Context, target Target, sparesNodes bool)
 		for _, earlier := range onlyGroup(f.latest).Instances.Value {
 			if earlier.ID == instance.ID && instance.Machine == nil && (earlier.Machine != nil || instance.Gone()) {
 				inherit(instance, earlier)
-				snapshot.Redactions = append(snapshot.Redactions, lists.Keep(f.latest.Redactions, func(r evidence.Redaction) bool {
-					return !slices.ContainsFunc(snapshot.Redactions, func(fresh evidence.Redaction) bool { return fresh.Source == r.Source })
-				})...)
+				inheritRedactions(snapshot, f.latest)
 			}
 		}
 		if instance.Machine != nil {
@@ -227,6 +227,13 @@ func (f *follower) capture(ctx context.Context, target Target, sparesNodes bool)
 	}
 	f.latest = snapshot
 	return true
+}
+
+func inheritRedactions(snapshot, earlier *evidence.Snapshot) {
+	isLost := func(old evidence.Redaction) bool {
+		return !slices.ContainsFunc(snapshot.Redactions, func(r evidence.Redaction) bool { return r.Source == old.Source })
+	}
+	snapshot.Redactions = append(snapshot.Redactions, lists.Keep(earlier.Redactions, isLost)...)
 }
 
 func inherit(instance *evidence.Instance, earlier evidence.Instance) {
@@ -261,7 +268,8 @@ func (f *follower) lookLast(ended context.Context) {
 		}
 	}
 	if !f.capture(ctx, target, true) {
-		reason += ", and the report shows the state at " + f.latest.TakenAt.Format(time.RFC3339) + ", because a last read failed"
+		reason += ", and the report shows the state at " + f.latest.TakenAt.Format(time.RFC3339) +
+			", because a last read failed"
 	} else if settled {
 		return
 	}

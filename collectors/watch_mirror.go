@@ -1,7 +1,6 @@
 package collectors
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -99,14 +98,20 @@ func (m *mirror[Whole, Kept]) follow(ctx context.Context, listed []*slim[Kept], 
 			return m.watch(ctx, s, options)
 		},
 	}}
-	reflector := kubecache.NewReflectorWithOptions(source, &slim[Kept]{}, s.store, kubecache.ReflectorOptions{Name: m.kind.plural})
+	reflector := kubecache.NewReflectorWithOptions(source, &slim[Kept]{}, s.store,
+		kubecache.ReflectorOptions{Name: m.kind.plural})
 	go func() {
 		defer stop()
 		_ = reflector.ListAndWatchWithContext(ctx)
 	}()
 }
 
-func (m *mirror[Whole, Kept]) watch(ctx context.Context, s *stream, options metav1.ListOptions) (kubewatch.Interface, error) {
+// errWatchEnded hides the reason, because a reflector would retry a refused connection in silence.
+var errWatchEnded = errors.New("the watch ended")
+
+func (m *mirror[Whole, Kept]) watch(
+	ctx context.Context, s *stream, options metav1.ListOptions,
+) (kubewatch.Interface, error) {
 	query := url.Values{
 		"watch": {"true"}, "allowWatchBookmarks": {"true"},
 		"resourceVersion": {options.ResourceVersion}, "timeoutSeconds": {fmt.Sprint(*options.TimeoutSeconds)},
@@ -115,7 +120,7 @@ func (m *mirror[Whole, Kept]) watch(ctx context.Context, s *stream, options meta
 	events, opened := make(chan kubewatch.Event), make(chan error, 2)
 	go func() {
 		defer close(events)
-		status, err := m.api.request(ctx, m.kind.path()+"?"+query.Encode(), longest, func(body io.Reader) error {
+		status, _ := m.api.request(ctx, m.kind.path()+"?"+query.Encode(), longest, func(body io.Reader) error {
 			s.isOpen.Store(true)
 			defer s.isOpen.Store(false)
 			opened <- nil
@@ -124,8 +129,7 @@ func (m *mirror[Whole, Kept]) watch(ctx context.Context, s *stream, options meta
 		if status == http.StatusForbidden || status == http.StatusMethodNotAllowed {
 			m.refused.Store(true)
 		}
-		// With %v the reflector cannot see a refused connection, which it would retry in silence.
-		opened <- fmt.Errorf("the watch ended: %v", cmp.Or(err, errors.New(http.StatusText(status)))) //nolint:errorlint // see above
+		opened <- errWatchEnded
 	}()
 	if err := <-opened; err != nil {
 		return nil, err

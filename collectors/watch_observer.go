@@ -57,7 +57,8 @@ type claim struct {
 func slimClaim(in decode.NodeClaim) *slim[claim] {
 	meta := in.Metadata
 	kept := claim{
-		pool: meta.Labels[tagNodePool], instance: lastPart(in.Status.ProviderID), createdAt: meta.CreationTimestamp.Time,
+		pool: meta.Labels[tagNodePool], instance: lastPart(in.Status.ProviderID),
+		createdAt: meta.CreationTimestamp.Time,
 		classHash: meta.Annotations["karpenter.k8s.aws/ec2nodeclass-hash"], deleting: meta.DeletionTimestamp != nil,
 	}
 	for _, step := range in.Steps() {
@@ -123,7 +124,8 @@ func (o *Observer) relink(ctx context.Context, now time.Time) {
 	}
 	fresh := o.session.afresh()
 	described, _ := fresh.describeCluster(ctx, o.target.Cluster) // the earlier description serves
-	if r, err := fresh.newReading(evidence.Diagnose, o.target, now, cmp.Or(described, o.link.described), nil); err == nil {
+	described = cmp.Or(described, o.link.described)
+	if r, err := fresh.newReading(evidence.Diagnose, o.target, now, described, nil); err == nil {
 		o.Close()
 		o.linkTo(r)
 	}
@@ -184,7 +186,8 @@ func (p *poll) readAWS(ctx context.Context) {
 	}
 	for names := range slices.Chunk(lists.Distinct(named), maxBatch) {
 		if p.scalingErr == nil {
-			groups, p.scalingErr = p.describeScalingGroups(ctx, autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names})
+			groups, p.scalingErr = p.describeScalingGroups(ctx,
+				autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names})
 			p.addScalingGroups(groups)
 		}
 	}
@@ -262,8 +265,10 @@ func (p *poll) troubles() map[watch.Part]string {
 		troubles[part] = strings.TrimSpace(lead + " (" + gap.Reason + "). " + gap.Hint)
 	}
 	note(watch.AWS, "The watcher is blind, because AWS cannot be read", cmp.Or(p.instanceErr, p.scalingErr))
-	note(watch.Kubernetes, "The watcher is blind to whether nodes join, because the Kubernetes API cannot be read", p.nodeErr)
-	note(watch.Karpenter, "The watcher is blind to Karpenter's launches, because its objects cannot be read", p.karpenterErr)
+	note(watch.Kubernetes, "The watcher is blind to whether nodes join, because the Kubernetes API cannot be read",
+		p.nodeErr)
+	note(watch.Karpenter, "The watcher is blind to Karpenter's launches, because its objects cannot be read",
+		p.karpenterErr)
 	if p.nodeErr != nil {
 		delete(troubles, watch.Karpenter)
 	}

@@ -84,9 +84,12 @@ func TestAnObserverNamesEachTroubleAndOutlivesIt(t *testing.T) {
 }
 
 func karpenterCRD(kind, plural string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.karpenter.sh},
-		spec: {group: karpenter.sh, scope: Cluster, names: {kind: %s, plural: %[1]s}, versions: [{name: v1, served: true,
-		storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, kind)
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		metadata: {name: %s.karpenter.sh},
+		spec: {group: karpenter.sh, scope: Cluster, names: {kind: %s, plural: %[1]s},
+			versions: [{name: v1, served: true,
+		storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+		plural, kind)
 }
 
 func TestRealWatchesCarryChanges(t *testing.T) {
@@ -123,12 +126,14 @@ func TestRealWatchesCarryChanges(t *testing.T) {
 	becomes(watch.Failing)
 	kube.Create(t, "/api/v1/nodes", nodeManifest("node", id, "True"))
 	becomes(watch.Usable)
-	kube.Send(t, http.MethodPatch, "/api/v1/nodes/node", `{"spec": {"taints": [{"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}]}}`)
+	kube.Send(t, http.MethodPatch, "/api/v1/nodes/node",
+		`{"spec": {"taints": [{"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}]}}`)
 	becomes(watch.Joining)
 	account.Advance(11 * time.Minute)
 	becomes(watch.Failing)
 
-	kube.Apply(t, `{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: default-x7k2p, labels: {karpenter.sh/nodepool: default}},
+	kube.Apply(t, `{apiVersion: karpenter.sh/v1, kind: NodeClaim,
+		metadata: {name: default-x7k2p, labels: {karpenter.sh/nodepool: default}},
 		status: {conditions: [{type: Launched, status: Unknown, reason: Unauthorized}]}}`)
 	eventually(func() bool { return o.Look(t.Context()).Groups[0].CannotLaunch })
 	kube.Send(t, http.MethodDelete, "/apis/karpenter.sh/v1/nodeclaims/default-x7k2p", "")

@@ -129,5 +129,6 @@ func TestAWatchThatCannotReadAtItsEndSaysHowOldItsStateIs(t *testing.T) {
 		cancel()
 		account.Set(fault("eks:DescribeCluster", sim.Expired))
 	}})
-	contains(t, "the gap", gapAbout(t, snapshot, "the watch").Reason, "shows the state at "+snapshot.TakenAt.Format(time.RFC3339))
+	contains(t, "the gap", gapAbout(t, snapshot, "the watch").Reason,
+		"shows the state at "+snapshot.TakenAt.Format(time.RFC3339))
 }

@@ -53,7 +53,9 @@ func (o *Observer) groupsOf(ctx context.Context, p *poll) []watch.Group {
 			groups = append(groups, *g)
 		}
 	}
-	slices.SortFunc(groups, func(a, b watch.Group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind)) })
+	slices.SortFunc(groups, func(a, b watch.Group) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
 	return groups
 }
 
@@ -118,7 +120,8 @@ func (v *viewer) addInstances() {
 		if node := v.nodes[id]; node != nil {
 			launchedAt = node.Evidence().CreatedAt
 		}
-		unseen[id].Members = append(unseen[id].Members, v.member(ec2types.Instance{InstanceId: &id, LaunchTime: &launchedAt}, true))
+		unseen[id].Members = append(unseen[id].Members,
+			v.member(ec2types.Instance{InstanceId: &id, LaunchTime: &launchedAt}, true))
 	}
 }
 
@@ -155,7 +158,8 @@ func (v *viewer) member(in ec2types.Instance, inService bool) watch.Member {
 }
 
 func isUsable(node *evidence.Node, c claim) bool {
-	return node != nil && node.IsReady() && !c.uninitialized && !slices.ContainsFunc(node.Taints, evidence.IsStartupTaint)
+	return node != nil && node.IsReady() && !c.uninitialized &&
+		!slices.ContainsFunc(node.Taints, evidence.IsStartupTaint)
 }
 
 // unusableSince gives the grace time anew to a Ready Node's agents, and to a Node that worked and then
@@ -214,7 +218,8 @@ func (v *viewer) checkScalingGroups(ctx context.Context, before map[string]short
 		// A group that has only now become short may still show the failure of an earlier time.
 		mayStand := stood || before == nil
 		fails := !first.IsZero() && v.outlastsRetry(first)
-		s.isFailure = (mayStand && (fails || isLaunchSuspended(v.scaling[name]))) || v.started.Sub(s.since) > v.options.Grace
+		hasLasted := v.started.Sub(s.since) > v.options.Grace
+		s.isFailure = hasLasted || (mayStand && (fails || isLaunchSuspended(v.scaling[name])))
 		return s, true
 	})
 	for name, s := range shortages {
@@ -266,7 +271,8 @@ func (v *viewer) checkPools() {
 	for _, pool := range v.pools {
 		g := v.group(watch.NodePool, pool.Metadata.Name)
 		for _, c := range pool.Status.Conditions {
-			isStopped := (c.Type == "Ready" && c.Status != "True") || (c.Type == "NodeRegistrationHealthy" && c.Status == "False")
+			isStopped := (c.Type == "Ready" && c.Status != "True") ||
+				(c.Type == "NodeRegistrationHealthy" && c.Status == "False")
 			g.CannotLaunch = g.CannotLaunch || (isStopped && v.outlastsRetry(c.LastTransitionTime.Time))
 		}
 		var lastLaunch time.Time
@@ -274,7 +280,8 @@ func (v *viewer) checkPools() {
 			lastLaunch = latest(lastLaunch, m.LaunchedAt)
 		}
 		for _, event := range v.capacityErrors {
-			if isClaimOf(g.Name, event.Object) && event.At.After(lastLaunch) && v.started.Sub(event.At) < capacityErrorStands {
+			if isClaimOf(g.Name, event.Object) && event.At.After(lastLaunch) &&
+				v.started.Sub(event.At) < capacityErrorStands {
 				fail(g, event.At)
 			}
 		}

@@ -62,7 +62,7 @@ spec:
         - {name: bundles, persistentVolumeClaim: {claimName: bundles}}
       containers:
         - name: watch
-          image: eksjoin-doctor:local # build the Dockerfile, push it, and name it here
+          image: eksjoin-doctor:local # build it with .ci/image, push it, and name it here
           args:
             - watch
             - --cluster=prod

@@ -40,7 +40,8 @@ func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 func (a *account) addScriptFlags(cmd *cobra.Command) {
 	flags, options := cmd.Flags(), &a.options
 	flags.BoolVar(&options.NoSSM, "no-ssm", false, "run nothing on nodes")
-	flags.StringVar(&options.SSMDocument, "ssm-document", "", "run the node scripts through this installed document; see the script command")
+	flags.StringVar(&options.SSMDocument, "ssm-document", "",
+		"run the node scripts through this installed document; see the script command")
 	cmd.MarkFlagsMutuallyExclusive("no-ssm", "ssm-document")
 }
 
@@ -48,7 +49,8 @@ func (a *account) addScriptFlags(cmd *cobra.Command) {
 func (a *account) addAccessFlags(cmd *cobra.Command) {
 	flags, options := cmd.Flags(), &a.options
 	flags.StringVar(&a.roleARN, "role-arn", "", "role to assume first")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "reach the Kubernetes API through this `FILE`, as for a tunnel or a proxy")
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "",
+		"reach the Kubernetes API through this `FILE`, as for a tunnel or a proxy")
 	flags.StringVar(&options.Context, "context", "", "reach the Kubernetes API through this kubeconfig context")
 }
 

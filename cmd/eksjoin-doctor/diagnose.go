@@ -62,7 +62,8 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 	flags.StringVar(&d.target.NodePool, "nodepool", "", "Karpenter NodePool")
 	flags.StringVar(&d.target.Instance, "instance", "", "one instance's ID, or its node's name")
 	cmd.MarkFlagsMutuallyExclusive("nodegroup", "asg", "nodepool", "instance")
-	flags.BoolVar(&d.watch, "watch", false, "wait for the group's next instance, and follow it until it joins or fails; also ends on a recovery")
+	flags.BoolVar(&d.watch, "watch", false,
+		"wait for the group's next instance, and follow it until it joins or fails; also ends on a recovery")
 	d.account.addScriptFlags(cmd)
 	d.output.addFlags(cmd)
 	flags.BoolVar(&d.output.showPlan, "show-plan", false, "also print the next node's effective settings, and the line that set each")

@@ -83,7 +83,8 @@ func readReport(cmd *cobra.Command, name string) (*analyzers.Report, error) {
 
 func subjectOf(f analyzers.Finding) config.Subject {
 	return config.Subject{
-		Rule: f.Rule, Fingerprint: f.Fingerprint, Account: f.Account, Region: f.Region, Cluster: f.Cluster, Group: f.Group,
+		Rule: f.Rule, Fingerprint: f.Fingerprint, Account: f.Account, Region: f.Region, Cluster: f.Cluster,
+		Group: f.Group,
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/collectors"
-	"eksjoin-doctor/internal/kubecontext"
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/printable"
 	"eksjoin-doctor/internal/watch"
 	"eksjoin-doctor/internal/watch/metrics"
@@ -66,7 +66,8 @@ few instances for each new fault. It runs until it is stopped, and then exits 0.
 	flags.SortFlags = false
 	flags.StringVar(&w.cluster, "cluster", "", "cluster's name or ARN")
 	flags.StringVar(&w.dir, "bundle-dir", "", "save the bundles, and the watcher's state, in this `DIR`")
-	flags.StringVar(&w.maxSize, "max-size", "1Gi", "remove the watcher's oldest bundles once they take more than this `SIZE`")
+	flags.StringVar(&w.maxSize, "max-size", "1Gi",
+		"remove the watcher's oldest bundles once they take more than this `SIZE`")
 	flags.StringVar(&w.listen, "listen", "", "serve /metrics and /healthz on this `ADDRESS`, such as 127.0.0.1:9090")
 	flags.DurationVar(&w.interval, "interval", 30*time.Second, "wait this long between polls")
 	w.output.format = "text"
@@ -93,7 +94,7 @@ func (w *watchCommand) check(cmd *cobra.Command) error {
 	case w.interval < time.Second:
 		return errors.New("--interval must be at least 1s")
 	}
-	if found, isARN := kubecontext.FromARN(w.cluster); isARN {
+	if found, isARN := awsname.ParseClusterARN(w.cluster); isARN {
 		w.account.region = cmp.Or(w.account.region, found.Region)
 	}
 	if err := w.sharing.check(); err != nil {
@@ -132,7 +133,9 @@ func (w *watchCommand) run(cmd *cobra.Command, cfg aws.Config) error {
 		Emit: func(event watch.Event) { printEvent(cmd.OutOrStdout(), w.output.format, event) },
 	})
 	if w.listen != "" {
-		served := metrics.Server{Cluster: judge.Mask(cluster), Status: watcher.Status, Clock: w.clock, Interval: w.interval}
+		served := metrics.Server{
+			Cluster: judge.Mask(cluster), Status: watcher.Status, Clock: w.clock, Interval: w.interval,
+		}
 		closeServer, err := serve(w.listen, served.Handler(), say)
 		if err != nil {
 			return err
@@ -149,7 +152,9 @@ func serve(address string, handler http.Handler, say func(string)) (closeServer 
 	if err != nil {
 		return nil, fmt.Errorf("--listen takes a free address, such as 127.0.0.1:9090: %w", err)
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	server := &http.Server{
+		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			say("The metrics are no longer served: " + err.Error() + ".")

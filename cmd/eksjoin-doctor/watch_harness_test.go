@@ -76,7 +76,8 @@ func (n *night) run(length time.Duration, afterPoll func(passed time.Duration)) 
 	cmd.SetContext(ctx)
 	cmd.SetOut(&n.out)
 	cmd.SetErr(&n.said)
-	err := cmd.ParseFlags(append([]string{"--cluster=prod", "--bundle-dir", n.dir, "-o=json", "--rate=1e6"}, n.flags...))
+	err := cmd.ParseFlags(append([]string{"--cluster=prod", "--bundle-dir", n.dir, "-o=json", "--rate=1e6"},
+		n.flags...))
 	if err == nil {
 		err = w.check(cmd)
 	}
@@ -139,6 +140,12 @@ func (n *night) scripted() []string {
 	}
 	slices.Sort(ids)
 	return ids
+}
+
+// hasDiagnosed goes by a call that every diagnosis makes, and no poll.
+func (n *night) hasDiagnosed() bool {
+	readsSubnets := func(call sim.Call) bool { return call.Action == "ec2:DescribeSubnets" }
+	return slices.ContainsFunc(n.account.Calls(), readsSubnets)
 }
 
 // get asks the server that --listen has started.

@@ -34,7 +34,8 @@ func TestTheBundleOfADeletedNodeNamesTheCause(t *testing.T) {
 	}, "--kubeconfig", kube.Kubeconfig(t, kube.Member), "--listen=127.0.0.1:0")
 	join := func(instance *sim.Instance) {
 		kube.Create(t, "/api/v1/nodes", fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s},
-			spec: {providerID: "aws:///us-west-2a/%[1]s"}, status: {conditions: [{type: Ready, status: "True"}]}}`, instance.ID))
+			spec: {providerID: "aws:///us-west-2a/%[1]s"}, status: {conditions: [{type: Ready, status: "True"}]}}`,
+			instance.ID))
 	}
 	join(pool.Instances[0])
 
@@ -74,7 +75,8 @@ func TestTheBundleOfADeletedNodeNamesTheCause(t *testing.T) {
 		t.Fatal(err)
 	}
 	cause := read.Findings[0]
-	if cause.Rule != "kubelet-flag-invalid" || !strings.Contains(cause.Summary, "--network-plugin") || cause.Instances[0] != broken.ID {
+	if cause.Rule != "kubelet-flag-invalid" || !strings.Contains(cause.Summary, "--network-plugin") ||
+		cause.Instances[0] != broken.ID {
 		t.Errorf("the bundle's first finding is %+v", cause)
 	}
 }
@@ -94,7 +96,9 @@ func TestPromtoolTakesTheRulesAndTheMetrics(t *testing.T) {
 	rules := filepath.Join(repository, "deploy", "watch-alerts.yaml")
 	promtool(t, "", "check", "rules", rules)
 	promtool(t, "", "test", "rules", filepath.Join("testdata", "watch-alerts-test.yaml"))
-	n := newNight(t, func(prod *sim.Cluster) { prod.Group("app", sim.Spec{Size: 1, Boot: badFlag}) }, "--listen=127.0.0.1:0")
+	n := newNight(t, func(prod *sim.Cluster) {
+		prod.Group("app", sim.Spec{Size: 1, Boot: badFlag})
+	}, "--listen=127.0.0.1:0")
 	n.play(0, script{0: func() {
 		_, served := n.get("/metrics")
 		promtool(t, served, "check", "metrics")

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +33,7 @@ func TestSpotChurnGivesNoAlertAndNoDiagnosis(t *testing.T) {
 		}
 	})
 	n.wantEvents()
-	if slices.ContainsFunc(n.account.Calls(), func(call sim.Call) bool { return call.Action == "ec2:DescribeSubnets" }) {
+	if n.hasDiagnosed() {
 		t.Error("a group was diagnosed")
 	}
 }
@@ -58,7 +57,9 @@ func TestFiveHundredInstancesAreOneAlertAlsoAfterARestart(t *testing.T) {
 func TestAFaultLastsUntilANodeJoins(t *testing.T) {
 	t.Parallel()
 	var pool *sim.Group
-	n := newNight(t, func(prod *sim.Cluster) { pool = prod.Group("default", sim.Spec{Kind: evidence.Karpenter, Size: 1}) })
+	n := newNight(t, func(prod *sim.Cluster) {
+		pool = prod.Group("default", sim.Spec{Kind: evidence.Karpenter, Size: 1})
+	})
 	replace := func(boot sim.Boot) func() {
 		return n.change(func() {
 			pool.Instances[len(pool.Instances)-1].Terminate()
@@ -73,7 +74,8 @@ func TestAFaultLastsUntilANodeJoins(t *testing.T) {
 		45 * time.Minute: replace(sim.Boot{}),
 		46 * time.Minute: replace(badFlag),
 	})
-	n.wantEvents("fault default kubelet-flag-invalid", "recovery default kubelet-flag-invalid", "fault default kubelet-flag-invalid")
+	n.wantEvents("fault default kubelet-flag-invalid", "recovery default kubelet-flag-invalid",
+		"fault default kubelet-flag-invalid")
 	if len(n.bundles()) != 2 || len(n.scripted()) != 2 {
 		t.Errorf("bundles %v, scripts on %v", n.bundles(), n.scripted())
 	}
@@ -101,7 +103,8 @@ func TestTheScriptNeverRunsTwiceOnAnInstance(t *testing.T) {
 	n.play(time.Minute, script{0: n.change(func() { instance.Boot = sim.Boot{} })})
 	n.play(time.Minute, script{0: n.change(func() { instance.Boot = badFlag })})
 	n.play(time.Minute, nil)
-	n.wantEvents("fault app kubelet-flag-invalid", "recovery app kubelet-flag-invalid", "fault app instance-never-joined")
+	n.wantEvents("fault app kubelet-flag-invalid", "recovery app kubelet-flag-invalid",
+		"fault app instance-never-joined")
 	if got := n.scripted(); len(got) != 1 {
 		t.Errorf("scripts on %v", got)
 	}
@@ -113,7 +116,8 @@ func TestAFailedLaunch(t *testing.T) {
 	n := newNight(t, func(prod *sim.Cluster) { app = prod.Group("app", sim.Spec{Size: 1}) })
 	fail := n.change(func() {
 		app.Size++
-		app.Note(n.account.Now(), "Failed", "Launching a new EC2 instance", "We currently do not have sufficient m6i.large capacity")
+		app.Note(n.account.Now(), "Failed", "Launching a new EC2 instance",
+			"We currently do not have sufficient m6i.large capacity")
 	})
 	launch := n.change(func() { app.LaunchNow(sim.Boot{}) })
 	n.play(41*time.Minute, script{
@@ -162,7 +166,9 @@ func TestABlindWatcherSaysSoAndReportsNoRecovery(t *testing.T) {
 	for part, action := range map[watch.Part]string{
 		watch.AWS: "ec2:DescribeInstances", watch.Kubernetes: "kubernetes:list nodes",
 	} {
-		n := newNight(t, func(prod *sim.Cluster) { prod.Group("app", sim.Spec{Size: 1, Boot: badFlag}) }, "--listen=127.0.0.1:0")
+		n := newNight(t, func(prod *sim.Cluster) {
+			prod.Group("app", sim.Spec{Size: 1, Boot: badFlag})
+		}, "--listen=127.0.0.1:0")
 		var lastGood time.Time
 		n.play(21*time.Minute, script{
 			0: func() {
@@ -173,13 +179,16 @@ func TestABlindWatcherSaysSoAndReportsNoRecovery(t *testing.T) {
 			30 * time.Second: func() { n.wantSaid("The watcher is blind", 1) },
 			20 * time.Minute: func() {
 				n.wantServed("/healthz", http.StatusServiceUnavailable, string(part))
-				n.wantServed("/metrics", http.StatusOK, fmt.Sprintf(`eksjoin_watch_trouble{cluster="prod",part=%q} 1`, part),
+				n.wantServed("/metrics", http.StatusOK,
+					fmt.Sprintf(`eksjoin_watch_trouble{cluster="prod",part=%q} 1`, part),
 					`eksjoin_watch_faults{cluster="prod",group="app",rule="kubelet-flag-invalid"} 1`)
 				_, body := n.get("/metrics")
 				_, value, _ := strings.Cut(body, `eksjoin_watch_last_good_poll_timestamp_seconds{cluster="prod"} `)
 				var seconds float64
-				if _, err := fmt.Sscan(value, &seconds); err != nil || seconds == 0 || int64(seconds) > lastGood.Unix() {
-					t.Errorf("the last good poll is at %f, and the last one that worked at %d", seconds, lastGood.Unix())
+				if _, err := fmt.Sscan(value, &seconds); err != nil || seconds == 0 ||
+					int64(seconds) > lastGood.Unix() {
+					t.Errorf("the last good poll is at %f, and the last one that worked at %d", seconds,
+						lastGood.Unix())
 				}
 				n.account.Set(sim.Conditions{})
 			},
@@ -209,7 +218,7 @@ func TestWithoutNodesOnlyAnErrorThatIsShownIsAnAlert(t *testing.T) {
 	}})
 	n.wantEvents("fault batch access-entry-missing")
 	n.wantSaid("The watcher is blind", 1)
-	if slices.ContainsFunc(n.account.Calls(), func(call sim.Call) bool { return call.Action == "ec2:DescribeSubnets" }) {
+	if n.hasDiagnosed() {
 		t.Error("a group was diagnosed again")
 	}
 }
@@ -246,7 +255,8 @@ func TestASuppressedFaultIsReportedOnceItsSuppressionEnds(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "eksjoin.yaml")
 	text := "version: 1\nsuppressions: [{rule: kubelet-flag-invalid, group: app, reason: known, expires: %q}]\n"
-	if err := os.WriteFile(file, fmt.Appendf(nil, text, time.Now().UTC().AddDate(0, 0, 1).Format(time.DateOnly)), 0o600); err != nil {
+	tomorrow := time.Now().UTC().AddDate(0, 0, 1).Format(time.DateOnly)
+	if err := os.WriteFile(file, fmt.Appendf(nil, text, tomorrow), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	n := newNight(t, func(prod *sim.Cluster) { prod.Group("app", sim.Spec{Size: 5, Boot: badFlag}) }, "--config", file)
@@ -266,7 +276,8 @@ func TestTheWatcherMasksAllThatItWrites(t *testing.T) {
 	n := newNight(t, func(prod *sim.Cluster) {
 		boot := badFlag
 		boot.Before = "project " + private + "\n"
-		prod.Group(private+"-app", sim.Spec{Size: 1, Boot: boot, UserData: "#!/bin/bash\nexport DB_PASSWORD=" + secret + "\n"})
+		userData := "#!/bin/bash\nexport DB_PASSWORD=" + secret + "\n"
+		prod.Group(private+"-app", sim.Spec{Size: 1, Boot: boot, UserData: userData})
 	}, "--redact", private, "--listen=127.0.0.1:0")
 	written := map[string]string{}
 	n.play(0, script{0: func() { _, written["metrics"] = n.get("/metrics") }})
@@ -313,7 +324,9 @@ func idleCallsAMinute(t testing.TB, length time.Duration) float64 {
 	})
 	n.play(length, nil)
 	n.wantEvents()
-	calls := lists.Keep(n.account.Calls(), func(call sim.Call) bool { return !strings.HasPrefix(call.Action, "kubernetes:") })
+	calls := lists.Keep(n.account.Calls(), func(call sim.Call) bool {
+		return !strings.HasPrefix(call.Action, "kubernetes:")
+	})
 	return float64(len(calls)) / length.Minutes()
 }
 
@@ -335,7 +348,9 @@ func BenchmarkWatchWeek(b *testing.B) {
 	const day = 24 * time.Hour
 	for b.Loop() {
 		c := &churn{life: 30, ages: map[*sim.Instance]int{}}
-		n := newNight(b, func(prod *sim.Cluster) { c.group = prod.Group("default", sim.Spec{Kind: evidence.Karpenter}) })
+		n := newNight(b, func(prod *sim.Cluster) {
+			c.group = prod.Group("default", sim.Spec{Kind: evidence.Karpenter})
+		})
 		n.run(7*day, func(passed time.Duration) {
 			boot := booting
 			if passed%day/time.Hour == 2 {

@@ -51,7 +51,8 @@ func (w *Watcher) investigate(caller context.Context, in inquiry) {
 		turn.forInstances = now.Add(longestTurn)
 		turn.forLaunch = turn.forInstances
 	case err != nil:
-		turn.failure = "The group " + in.group.Name + " could not be diagnosed, and will be tried again: " + err.Error() + "."
+		turn.failure = "The group " + in.group.Name + " could not be diagnosed, and will be tried again: " +
+			err.Error() + "."
 		turn.forInstances = now.Add(w.config.Interval)
 		turn.forLaunch = turn.forInstances
 	default:
@@ -120,7 +121,8 @@ func (w *Watcher) capture(ctx context.Context, request Request, needsNodes bool)
 	if len(cluster.Groups) > 0 {
 		group := cluster.Groups[0]
 		isUnread := func(i evidence.Instance) bool { return needsNodes && !i.Gone() && !i.Node.Known }
-		if len(request.Sample) == 0 || (group.Instances.Known && !slices.ContainsFunc(group.Instances.Value, isUnread)) {
+		if len(request.Sample) == 0 || (group.Instances.Known &&
+			!slices.ContainsFunc(group.Instances.Value, isUnread)) {
 			return snapshot, nil
 		}
 		return nil, errors.New("its instances or their Nodes could not be read")

@@ -15,10 +15,12 @@ func TestEachFailingInstanceHasOneFault(t *testing.T) {
 		want   []string
 	}{
 		"a sample's logs stand for the rest": {[]Cause{cause("log", "a")}, []string{"log: a b c"}},
-		"two errors of the same instances":   {[]Cause{cause("log", "a"), cause("role", "a b c")}, []string{"log: a b c"}},
-		"two subnets, two faults":            {[]Cause{cause("route", "a b"), cause("acl", "c")}, []string{"route: a b", "acl: c"}},
-		"an error of the whole group":        {[]Cause{cause("group", "")}, []string{"group: a b c"}},
-		"an error of another instance":       {[]Cause{cause("dns", "z")}, []string{"none: a b c"}},
+		"two errors of the same instances": {[]Cause{cause("log", "a"), cause("role", "a b c")},
+			[]string{"log: a b c"}},
+		"two subnets, two faults": {[]Cause{cause("route", "a b"), cause("acl", "c")},
+			[]string{"route: a b", "acl: c"}},
+		"an error of the whole group":  {[]Cause{cause("group", "")}, []string{"group: a b c"}},
+		"an error of another instance": {[]Cause{cause("dns", "z")}, []string{"none: a b c"}},
 	} {
 		var got []string
 		for _, f := range faultsOf(members, []string{"a"}, test.causes, Cause{Rule: "none"}) {

@@ -125,7 +125,8 @@ func (s *Store) add(at time.Time, cause Cause, data []byte) (path string, err er
 	if int64(len(data)) > s.limit {
 		return "", fmt.Errorf("it has %d bytes, which is more than --max-size", len(data))
 	}
-	added := heldBundle{fmt.Sprintf("watch-%s-%s-%s.zip", at.UTC().Format(nameLayout), cause.Rule, cause.Fingerprint), data}
+	added := heldBundle{fmt.Sprintf("watch-%s-%s-%s.zip", at.UTC().Format(nameLayout), cause.Rule, cause.Fingerprint),
+		data}
 	if err = s.save(added); err == nil {
 		return filepath.Join(s.dir, added.name), nil
 	}

@@ -134,7 +134,9 @@ const (
 
 // Loop looks at the cluster and acts on each view, until act says to stop or ctx ends.
 // A view that the end of ctx cut short is dropped.
-func Loop(ctx context.Context, clock Clock, interval time.Duration, look func(context.Context) View, act func(View) Next) {
+func Loop(
+	ctx context.Context, clock Clock, interval time.Duration, look func(context.Context) View, act func(View) Next,
+) {
 	after := clock.After
 	if after == nil {
 		after = time.After
@@ -188,7 +190,10 @@ func (t *Troubles) Set(part Part, trouble string) {
 
 // Note takes the troubles of a poll.
 func (t *Troubles) Note(view View) {
-	for _, part := range []Part{AWS, Kubernetes, Karpenter} {
-		t.Set(part, view.Troubles[part])
+	t.Set(AWS, view.Troubles[AWS])
+	t.Set(Kubernetes, view.Troubles[Kubernetes])
+	// While the whole API fails, nothing is learnt about Karpenter's part of it.
+	if view.Troubles[Kubernetes] == "" {
+		t.Set(Karpenter, view.Troubles[Karpenter])
 	}
 }

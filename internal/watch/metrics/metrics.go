@@ -50,7 +50,8 @@ type Server struct {
 // Handler answers GET /metrics and GET /healthz.
 func (s Server) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(s, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", s.health)
@@ -87,7 +88,8 @@ func (s Server) Describe(out chan<- *prometheus.Desc) {
 func (s Server) Collect(out chan<- prometheus.Metric) {
 	status, cluster := s.Status(), label(s.Cluster)
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), append([]string{cluster}, labels...)...)
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value),
+			append([]string{cluster}, labels...)...)
 	}
 	gauge(lastGoodPoll, max(0, status.LastGoodPoll.Unix()))
 	gauge(bundleBytes, status.BundleBytes)

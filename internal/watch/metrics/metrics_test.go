@@ -20,7 +20,8 @@ func get(status watch.Status, path string) *httptest.ResponseRecorder {
 
 func TestHealthIsProvedByARecentPoll(t *testing.T) {
 	for at, want := range map[time.Time]int{
-		{}: http.StatusServiceUnavailable, time.Now().Add(-time.Hour): http.StatusServiceUnavailable, time.Now(): http.StatusOK,
+		{}: http.StatusServiceUnavailable, time.Now().Add(-time.Hour): http.StatusServiceUnavailable,
+		time.Now(): http.StatusOK,
 	} {
 		if got := get(watch.Status{LastGoodPoll: at}, "/healthz").Code; got != want {
 			t.Errorf("after a poll at %s: %d, want %d", at, got, want)
