@@ -356,7 +356,10 @@ func BenchmarkWatchWeek(b *testing.B) {
 			if passed%day/time.Hour == 2 {
 				boot = badFlag
 			}
-			n.change(func() { c.step(passed%time.Minute == 0, boot) })()
+			n.change(func() {
+				c.step(passed%time.Minute == 0, boot)
+				c.group.Activities = nil // or the account itself would grow
+			})()
 			n.account.TakeCalls()
 			if passed > 0 && passed%day == 0 {
 				var memory runtime.MemStats
