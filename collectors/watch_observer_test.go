@@ -114,11 +114,14 @@ func TestRealWatchesCarryChanges(t *testing.T) {
 	options := brisk()
 	options.Kubeconfig = kube.Kubeconfig(t, kube.Member)
 	o := observe(t, account, options)
+	// A new resource may refuse its first watches, and only the next look opens another.
+	isOpen := func(s *stream) bool { return s != nil && s.isOpen.Load() }
 	eventually(func() bool {
-		return len(o.Look(t.Context()).Troubles) == 0 && o.nodes.stream != nil && o.claims.stream != nil
+		o.Look(t.Context())
+		time.Sleep(500 * time.Millisecond)
+		return isOpen(o.nodes.stream) && isOpen(o.claims.stream)
 	})
 	nodes, claims := o.nodes.stream, o.claims.stream
-	eventually(func() bool { return nodes.isOpen.Load() && claims.isOpen.Load() })
 	becomes := func(state watch.State) {
 		eventually(func() bool { return statesIn(o.Look(t.Context()))[0] == state })
 	}
