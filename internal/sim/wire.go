@@ -72,7 +72,9 @@ func (a *Account) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 		r.form, _ = url.ParseQuery(input)
 		r.operation = r.form.Get("Action")
 	default:
-		_, r.operation, _ = strings.Cut(in.Header.Get("X-Amz-Target"), ".")
+		// The AWS CLI puts CloudTrail's whole dotted namespace before the operation.
+		target := in.Header.Get("X-Amz-Target")
+		r.operation = target[strings.LastIndex(target, ".")+1:]
 	}
 	var fault Fault
 	fault, r.pager = a.admit(in.Context(), Call{Account: r.account, Region: r.region, Action: r.service + ":" + r.operation, Input: input})
