@@ -143,9 +143,9 @@ func labelOf(p *pass, key string) (value string, has, known bool) {
 			}
 		}
 	}
-	for _, twin := range p.twins {
-		if twin.node() != nil {
-			return labelOf(twin, key)
+	for _, peer := range p.healthyPeers {
+		if peer.node() != nil {
+			return labelOf(peer, key)
 		}
 	}
 	if key == "kubernetes.io/os" {

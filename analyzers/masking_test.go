@@ -124,8 +124,8 @@ func TestMaskingChangesNoFindingOfAFile(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			sealed := saved.JSON(t, snapshot)
-			if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(sealed, secret) }) {
+			finished := saved.JSON(t, snapshot)
+			if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(finished, secret) }) {
 				t.Errorf("one of %v is left", secrets)
 			}
 			original := unmasked(*snapshot)
@@ -164,7 +164,7 @@ func TestMaskingChangesNoFindingOfAnAccount(t *testing.T) {
 			a := healthyAccount(t)
 			example.change(a)
 			want := outline(Analyze(a.snapshot), true)
-			intake.New(nil).Seal(a.snapshot)
+			intake.New(nil).Finish(a.snapshot)
 			if diff := cmp.Diff(want, outline(Analyze(a.snapshot), true)); diff != "" {
 				t.Errorf("masking changed the findings:\n%s", diff)
 			}

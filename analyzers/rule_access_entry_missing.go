@@ -24,7 +24,7 @@ var _ = register(rule{
 func checkRoleIsMapped(p *pass) {
 	mapped, known := p.admission()
 	configMap := p.cluster.Kubernetes.AWSAuth.Value
-	if mapped.entry != nil || mapped.row != nil || (mapped.viaConfigMap && (configMap.Error != "" || p.nearMiss() != nil)) {
+	if mapped.entry != nil || mapped.row != nil || (mapped.viaConfigMap && (configMap.Error != "" || nearMiss(p) != nil)) {
 		return
 	}
 	role, mode := p.launch.role, p.cluster.AuthMode
@@ -45,7 +45,7 @@ func checkRoleIsMapped(p *pass) {
 	}
 	switch {
 	case mode == evidence.AuthConfigMap:
-		f.fix, f.commands = "Add a row to mapRoles in aws-auth: "+p.wantedRow()+".", []string{editAWSAuth}
+		f.fix, f.commands = "Add a row to mapRoles in aws-auth: "+wantedRow(p)+".", []string{editAWSAuth}
 	case p.snapshot.Purpose == evidence.Preflight:
 		f.fix, f.commands = `Add an aws_eks_access_entry for `+role+`, with type = "`+p.entryType()+`".`, nil
 	case mode == evidence.AuthAPI && slices.ContainsFunc(configMap.Rows, func(row evidence.AuthRow) bool { return strings.EqualFold(row.RoleARN, iamdoc.WithoutPath(role)) }):

@@ -32,10 +32,10 @@ var _ = register(rule{
 		case newer || denied:
 			// Other groups may rely on the entry's type, so it stays unless it is wrong.
 			kind := mapped.entry.Type
-			if _, wrong := p.wrongType(mapped.entry); wrong || kind == "" {
+			if _, wrong := wrongType(p, mapped.entry); wrong || kind == "" {
 				kind = p.entryType()
 			}
-			p.report(p.ifHybridRole(p.recreateEntry(f, kind), mapped.entry))
+			p.report(ifHybridRole(p, p.recreateEntry(f, kind), mapped.entry))
 		case !dated:
 			p.skip("the role's creation date")
 		}

@@ -28,14 +28,14 @@ var _ = register(rule{
 	symptoms: []string{"node-unauthorized", "node-name-mismatch", "cni-not-ready", "aws-auth-invalid"},
 	check:    checkEntryType,
 	signatures: []signature{
-		proxyMayNotList((*pass).mayHaveEntry,
+		proxyMayNotList(mayHaveEntry,
 			"Give the Windows nodes' role an access entry of type EC2_WINDOWS or, in aws-auth, the group "+windowsProxyGroup+"."),
 		{
 			speaker:  logs.Kubelet,
 			contains: "cannot ",
 			match:    regexp.MustCompile(`User "(arn:[^"]+)" ` + ownObjectsForbidden),
 			retried:  true,
-			when:     (*pass).mayHaveEntry,
+			when:     mayHaveEntry,
 			example: `"Unable to register node with API server, error getting existing node" err="nodes "a" is forbidden: ` +
 				`User "arn:aws:sts::111122223333:assumed-role/a/i-1" cannot get resource "nodes" in API group "" at the cluster scope"`,
 			origin: fromForbidden,
@@ -46,7 +46,7 @@ var _ = register(rule{
 	},
 })
 
-func (p *pass) mayHaveEntry() bool {
+func mayHaveEntry(p *pass) bool {
 	entry, read := p.cluster.Entries[p.launch.role]
 	return p.cluster.AuthMode != evidence.AuthConfigMap && (entry != nil || !read)
 }
@@ -56,8 +56,8 @@ func checkEntryType(p *pass) {
 	if mapped.entry == nil {
 		return
 	}
-	if f, wrong := p.wrongType(mapped.entry); wrong {
-		p.report(p.ifHybridRole(p.recreateEntry(f, p.entryType()), mapped.entry))
+	if f, wrong := wrongType(p, mapped.entry); wrong {
+		p.report(ifHybridRole(p, p.recreateEntry(f, p.entryType()), mapped.entry))
 	} else if namesBySession(mapped.entry) && mapped.entry.Type != p.entryType() && p.nameUnseen() {
 		p.skip("the name that the node goes by")
 	}
@@ -65,7 +65,7 @@ func checkEntryType(p *pass) {
 
 // ifHybridRole qualifies a fault of a role that only its trust policy ties to hybrid nodes. Automations
 // and pipelines have such roles too, with STANDARD entries.
-func (p *pass) ifHybridRole(f fault, entry *evidence.AccessEntry) fault {
+func ifHybridRole(p *pass, f fault, entry *evidence.AccessEntry) fault {
 	if p.group.RoleGuessed && entry.Type == "STANDARD" {
 		f.confidence, f.fix = possible, "Check that "+nameOf(p.launch.role)+" is the hybrid nodes' role, and go on only if it is. "+f.fix
 	}
@@ -78,7 +78,7 @@ func namesBySession(entry *evidence.AccessEntry) bool {
 }
 
 // wrongType says what the entry's type breaks, where that is known to be anything.
-func (p *pass) wrongType(entry *evidence.AccessEntry) (fault, bool) {
+func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
 	have, want, role := entry.Type, p.entryType(), nameOf(p.launch.role)
 	f := fault{evidence: []Evidence{field(cmp.Or(entry.Address, "access entry of "+role), "type", have).marking(have).noted("the nodes need " + want)}}
 	switch {
@@ -87,13 +87,13 @@ func (p *pass) wrongType(entry *evidence.AccessEntry) (fault, bool) {
 	case have == "EC2_LINUX" && want == "EC2_WINDOWS":
 		f.effect, f.outcome = degrades, "pods reach no Service"
 		f.summary = "The Windows nodes' role " + role + " has an EC2_LINUX entry, so kube-proxy is forbidden and pods reach no Service."
-	case have == "STANDARD" && slices.ContainsFunc(p.twins, func(twin *pass) bool { return twin.node() != nil }):
+	case have == "STANDARD" && slices.ContainsFunc(p.healthyPeers, func(peer *pass) bool { return peer.node() != nil }):
 		// A Node stays Ready only while its requests are allowed, as an administrator's policy does.
 		f.confidence = possible
 		f.summary = "The role " + role + " has a STANDARD entry, so its nodes work only as long as it has rights that are meant for people."
 	case have == "STANDARD":
 		f.summary = "The role " + role + " has a STANDARD entry, which may not register a Node."
-	case namesBySession(entry) && (want == "EC2" || p.nameUnseen() || len(p.twins) > 0):
+	case namesBySession(entry) && (want == "EC2" || p.nameUnseen() || len(p.healthyPeers) > 0):
 		return f, false
 	default:
 		f.summary = "The role " + role + " has an entry of type " + have + ", under which these nodes may not use their own names."

@@ -129,7 +129,7 @@ func checkImage(p *pass) {
 		}
 		p.report(f)
 	}
-	if optimized, known := image.EKSOptimized.Get(); known && !optimized && len(p.twins) == 0 {
+	if optimized, known := image.EKSOptimized.Get(); known && !optimized && len(p.healthyPeers) == 0 {
 		f := fault{summary: "The AMI is a plain image, with no kubelet and no bootstrap program.", evidence: []Evidence{field(source, "Name", image.Name)}, recovery: needsReplacing}
 		if p.plan == nil || p.plan.Opaque {
 			f.confidence = possible

@@ -149,12 +149,12 @@ func checkServicePaths(p *pass) {
 			p.reportBlock(b, fix, open)
 		case b.Obstacle == netpath.EndpointPolicy:
 			p.reportBlock(b, allowInEndpoint(p, b.Hop, b.cutOff[0]))
-		case b.Obstacle == netpath.NoRoute && p.meantToBePrivate(b):
+		case b.Obstacle == netpath.NoRoute && meantToBePrivate(p, b):
 			reportMissingEndpoints(p, b)
 		}
 	}
 	for _, from := range p.trace() {
-		p.checkServiceNames(from)
+		checkServiceNames(p, from)
 	}
 }
 
@@ -162,7 +162,7 @@ func checkServicePaths(p *pass) {
 func reportMissingEndpoints(p *pass, b block) {
 	var missing, unnamed, commands, fixes []string
 	for _, service := range b.cutOff {
-		commands = append(commands, p.addEndpoint(service, b.Resource))
+		commands = append(commands, addEndpoint(p, service, b.Resource))
 		at := slices.IndexFunc(p.cluster.VPC.Endpoints.Value, func(e evidence.Endpoint) bool {
 			return e.Service == service && e.State == "available" && !e.Gateway
 		})
@@ -188,9 +188,9 @@ func reportMissingEndpoints(p *pass, b block) {
 // checkServiceNames reports the services that the subnet reaches only if the account's own DNS leads
 // their names to an endpoint. A Ready node shows that it does. Most routes to another network lead
 // to such endpoints or to a proxy, so those are in doubt only once a node fails.
-func (p *pass) checkServiceNames(from *traces) {
+func checkServiceNames(p *pass, from *traces) {
 	inSubnet := func(_ *evidence.Group, i *evidence.Instance) bool { return i.Subnet == from.subnet }
-	if _, blocked := from.paths[0].Block(); blocked || len(p.twins) > 0 || hasReadyLinuxNode(p.cluster, inSubnet) {
+	if _, blocked := from.paths[0].Block(); blocked || len(p.healthyPeers) > 0 || hasReadyLinuxNode(p.cluster, inSubnet) {
 		return
 	}
 	failed := !p.isNext() && p.instance.Node.Known && !p.young()
@@ -224,7 +224,7 @@ func (p *pass) checkServiceNames(from *traces) {
 }
 
 // addEndpoint is the command that makes an endpoint serve the nodes, modelled on the VPC's others.
-func (p *pass) addEndpoint(service, routeTable string) string {
+func addEndpoint(p *pass, service, routeTable string) string {
 	vpc := &p.cluster.VPC
 	for _, e := range vpc.Endpoints.Value {
 		switch {
@@ -235,7 +235,7 @@ func (p *pass) addEndpoint(service, routeTable string) string {
 			return p.aws("ec2", "modify-vpc-endpoint", "--vpc-endpoint-id", e.ID, "--private-dns-enabled")
 		}
 	}
-	words := []string{"ec2", "create-vpc-endpoint", "--vpc-id", vpc.ID, "--service-name", p.endpointService(service)}
+	words := []string{"ec2", "create-vpc-endpoint", "--vpc-id", vpc.ID, "--service-name", endpointService(p, service)}
 	if service == "s3" {
 		return p.aws(append(words, "--route-table-ids", routeTable)...)
 	}
@@ -245,7 +245,7 @@ func (p *pass) addEndpoint(service, routeTable string) string {
 
 // endpointService is the full name of a service's endpoint, or of S3's gateway. Only ECR's takes
 // the partition's domain in every region.
-func (p *pass) endpointService(service string) string {
+func endpointService(p *pass, service string) string {
 	partition, region := p.cluster.Partition, p.cluster.Region
 	ownEC2 := service == "ec2" && (partition == "aws-iso" || region == "us-isob-east-1")
 	ownInChina := partition == "aws-cn" && service != "s3"

@@ -25,7 +25,7 @@ var _ = register(rule{
 	symptoms: []string{"node-unauthorized", "node-name-mismatch", "cni-not-ready"},
 	check:    checkAWSAuth,
 	signatures: []signature{
-		proxyMayNotList(func(p *pass) bool { return !p.mayHaveEntry() },
+		proxyMayNotList(func(p *pass) bool { return !mayHaveEntry(p) },
 			"Add the group "+windowsProxyGroup+" to the role's row in aws-auth."),
 		{
 			speaker:  logs.Kubelet,
@@ -50,7 +50,7 @@ var _ = register(rule{
 			contains: "cannot ",
 			match:    regexp.MustCompile(`User "(arn:[^"]+)" ` + ownObjectsForbidden),
 			retried:  true,
-			when:     func(p *pass) bool { return !p.mayHaveEntry() },
+			when:     func(p *pass) bool { return !mayHaveEntry(p) },
 			example: `nodes "a" is forbidden: User "arn:aws:iam::111122223333:role/a" cannot get resource ` +
 				`"nodes" in API group "" at the cluster scope`,
 			origin: fromForbidden,
@@ -65,7 +65,7 @@ var _ = register(rule{
 })
 
 // wantedRow spells out the row that the node's role needs.
-func (p *pass) wantedRow() string {
+func wantedRow(p *pass) string {
 	user, groups := nodeUser, "system:bootstrappers, system:nodes"
 	if p.namedByID() || p.group.Kind == evidence.Hybrid {
 		user = sessionUser
@@ -77,7 +77,7 @@ func (p *pass) wantedRow() string {
 }
 
 // nearMiss returns a row that was meant for the node's role, and does not match it.
-func (p *pass) nearMiss() *evidence.AuthRow {
+func nearMiss(p *pass) *evidence.AuthRow {
 	rows := p.cluster.Kubernetes.AWSAuth.Value.Rows
 	at := slices.IndexFunc(rows, func(row evidence.AuthRow) bool {
 		arn := strings.TrimSpace(row.RoleARN)
@@ -130,9 +130,9 @@ func checkRowsAlone(p *pass) {
 
 // checkMapping judges the row that the authenticator finds for the node's role, or why it finds none.
 func checkMapping(p *pass, row *evidence.AuthRow) {
-	miss := p.nearMiss()
+	miss := nearMiss(p)
 	role := nameOf(p.launch.role)
-	f := fault{fix: "Make the row read: " + p.wantedRow() + ".", commands: []string{editAWSAuth}}
+	f := fault{fix: "Make the row read: " + wantedRow(p) + ".", commands: []string{editAWSAuth}}
 	found := func(summary, name, value, note string) {
 		from := cmp.Or(row, miss, &evidence.AuthRow{}).From
 		f.summary, f.evidence = summary, []Evidence{field(awsAuthSource, name, value).from(from).marking(value).noted(note)}

@@ -45,7 +45,7 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`Service 'kubelet[^']*' cannot be created`),
 			firstBoot: true,
 			clearedBy: logs.Never,
-			when:      func(p *pass) bool { return !p.rebooted() },
+			when:      func(p *pass) bool { return !rebooted(p) },
 			example:   "New-Service : Service 'kubelet (kubelet)' cannot be created due to the following error:",
 			origin:    fromNewService,
 			fault: fault{
@@ -88,7 +88,7 @@ func checkRanTwice(p *pass) {
 }
 
 // rebooted says whether any log spans several boots, in which persistent user data runs again.
-func (p *pass) rebooted() bool {
+func rebooted(p *pass) bool {
 	return slices.ContainsFunc(p.logs.Files, func(file *logs.File) bool { return file.LastBoot > 0 })
 }
 

@@ -130,7 +130,7 @@ func checkWrittenDNS(p *pass) {
 		p.skip("the cluster's service CIDR")
 		return
 	}
-	written, cited := p.writtenDNS()
+	written, cited := writtenDNS(p)
 	address, err := netip.ParseAddr(written)
 	switch {
 	case err != nil:
@@ -149,7 +149,7 @@ func checkWrittenDNS(p *pass) {
 var loggedDNS = regexp.MustCompile(`(?:Will set DNS_CLUSTER_IP as '|FLAG: --cluster-dns="\[)([0-9a-f.:]+)`)
 
 // writtenDNS is the node's first DNS address, from its files or else its logs.
-func (p *pass) writtenDNS() (string, Evidence) {
+func writtenDNS(p *pass) (string, Evidence) {
 	if machine := p.machine(); machine != nil && len(machine.ClusterDNS) > 0 {
 		return machine.ClusterDNS[0], field(machine.Source, "clusterDNS", machine.ClusterDNS[0])
 	}

@@ -73,7 +73,7 @@ func checkCluster(p *pass) {
 	}
 	source := "cluster " + cluster.Name
 	if cluster.Status != "ACTIVE" && cluster.Status != "UPDATING" {
-		p.reportCluster("The cluster is "+cluster.Status+", and takes no nodes.", field(source, "status", cluster.Status), true)
+		reportCluster(p, "The cluster is "+cluster.Status+", and takes no nodes.", field(source, "status", cluster.Status), true)
 	}
 	timesOut := p.logs.Find(logs.Kubelet, "i/o timeout") != nil
 	unanswered := timesOut && p.pathsOpen()
@@ -87,19 +87,19 @@ func checkCluster(p *pass) {
 	}
 	// Another account's interfaces cannot be listed, so their absence needs the timeouts beside it.
 	if access := cluster.Access.Value; access.Private && access.Interfaces.Known && len(access.Interfaces.Value) == 0 && unanswered {
-		p.reportCluster("The control plane has no network interface in the VPC, so its private endpoint does not answer.",
+		reportCluster(p, "The control plane has no network interface in the VPC, so its private endpoint does not answer.",
 			field("ec2:DescribeNetworkInterfaces", "Amazon EKS "+cluster.Name, "none"), true)
 	}
 	role := cluster.Roles[cluster.Role]
 	if role.Gone {
-		p.reportCluster("The cluster's role no longer exists, so the control plane cannot look nodes up.", field("iam:GetRole", cluster.Role, "NoSuchEntity"), true)
+		reportCluster(p, "The cluster's role no longer exists, so the control plane cannot look nodes up.", field("iam:GetRole", cluster.Role, "NoSuchEntity"), true)
 	}
 	principals := awsname.Principals("eks")
 	if mayBeLocal(cluster) {
 		principals = append(principals, ec2Principals...)
 	}
 	if services, read := role.TrustedServices.Get(); read && !trusts(services, principals...) {
-		p.reportCluster("EKS may not assume the cluster's role, so the control plane cannot look nodes up.",
+		reportCluster(p, "EKS may not assume the cluster's role, so the control plane cannot look nodes up.",
 			field("trust policy of "+nameOf(cluster.Role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it lacks eks.amazonaws.com"), true)
 	}
 	for _, issue := range p.group.Issues.Value {
@@ -121,14 +121,14 @@ func mayBeLocal(cluster *evidence.Cluster) bool {
 	})
 }
 
-func (p *pass) reportCluster(summary string, cited Evidence, fatal bool) {
+func reportCluster(p *pass, summary string, cited Evidence, fatal bool) {
 	reportClusterFault(p, fatal, fault{summary: summary, evidence: []Evidence{cited}})
 }
 
 // reportClusterFault makes an error of what is fatal, unless Ready nodes show that it is not.
 func reportClusterFault(p *pass, fatal bool, f fault) {
 	f.confidence = confirmed
-	if !fatal || len(p.twins) > 0 {
+	if !fatal || len(p.healthyPeers) > 0 {
 		f.severity = Warning
 	}
 	if p.isNext() || fatal {

@@ -150,7 +150,7 @@ var _ = register(rule{
 })
 
 // mayHaveRegistered is false where the node is stuck earlier, and no plugin could have been started.
-func (p *pass) mayHaveRegistered() bool {
+func mayHaveRegistered(p *pass) bool {
 	if node, listed := p.instance.Node.Get(); listed && !p.instance.Gone() {
 		return node != nil
 	}
@@ -159,7 +159,7 @@ func (p *pass) mayHaveRegistered() bool {
 }
 
 // waitsForUnknownReason is false where the plugin's own log says why it fails, which tells more than kubelet's.
-func waitsForUnknownReason(p *pass) bool { return p.mayHaveRegistered() && pluginsOwnFault(p) == nil }
+func waitsForUnknownReason(p *pass) bool { return mayHaveRegistered(p) && pluginsOwnFault(p) == nil }
 
 func pluginsOwnFault(p *pass) *fault {
 	for _, f := range p.faults {
@@ -270,7 +270,7 @@ func checkNextCNI(p *pass) {
 		return
 	}
 	f := fault{effect: blocksReady, ofAccount: true}
-	if len(p.twins) > 0 {
+	if len(p.healthyPeers) > 0 {
 		f.confidence = possible
 	}
 	f.explain(reasons)

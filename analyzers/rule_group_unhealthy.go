@@ -77,13 +77,13 @@ func checkGroupHealth(p *pass) {
 		issues = p.issues()
 	}
 	for _, issue := range issues {
-		if !p.isCited(issue) {
-			p.report(p.issueFault(issue))
+		if !isCited(p, issue) {
+			p.report(issueFault(p, issue))
 		}
 	}
 	if len(issues) == 0 && slices.Contains([]string{"CREATE_FAILED", "DEGRADED", "DELETE_FAILED"}, group.Status) {
 		f := fault{
-			severity: p.healthSeverity(), confidence: confirmed, fallback: toAnyBlocker, fix: recreateGroupFix,
+			severity: healthSeverity(p), confidence: confirmed, fallback: toAnyBlocker, fix: recreateGroupFix,
 			summary:  "The node group is " + group.Status + ", and EKS gives no reason.",
 			evidence: []Evidence{field("node group "+group.Name, "status", group.Status)},
 		}
@@ -105,18 +105,18 @@ func leadingToAccount(p *pass, f fault) fault {
 
 // isCited says whether another rule has reported the issue, or the failed launch that it repeats.
 // A fault that Ready nodes will refute does not count, because EKS's issue stands all the same.
-func (p *pass) isCited(issue evidence.Issue) bool {
+func isCited(p *pass, issue evidence.Issue) bool {
 	return slices.ContainsFunc(p.faults, func(f *fault) bool {
-		return f.rule != p.rule && !p.twinsRefute(f) && slices.ContainsFunc(f.evidence, func(cited Evidence) bool {
+		return f.rule != p.rule && !p.peersRefute(f) && slices.ContainsFunc(f.evidence, func(cited Evidence) bool {
 			launchFailed := issue.Code == "AsgInstanceLaunchFailures" && strings.HasPrefix(cited.Text, "StatusMessage: ")
 			return launchFailed || strings.HasPrefix(cited.Text, issue.Code+": ")
 		})
 	})
 }
 
-func (p *pass) issueFault(issue evidence.Issue) fault {
+func issueFault(p *pass, issue evidence.Issue) fault {
 	f := fault{
-		severity: p.healthSeverity(), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
+		severity: healthSeverity(p), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
 		summary: "EKS reports " + issue.Code + " for the node group: " + strings.TrimRight(shorten(issue.Message), ". ") + ".",
 		fix:     cmp.Or(remedy(errkind.Of(issue.Message)), issueFixes[issue.Code], requestFixes[issue.Code]),
 	}
@@ -141,7 +141,7 @@ func (p *pass) issueFault(issue evidence.Issue) fault {
 }
 
 // healthSeverity is a warning where the group has all of its nodes all the same.
-func (p *pass) healthSeverity() Severity {
+func healthSeverity(p *pass) Severity {
 	ready := 0
 	for _, instance := range p.siblings {
 		if instance.state == joined && !instance.instance.Gone() {

@@ -19,7 +19,7 @@ var neverJoined = register(rule{
 })
 
 // flagNeverJoined runs after the other rules, as it needs the instance's settled state.
-func (p *pass) flagNeverJoined() {
+func flagNeverJoined(p *pass) {
 	if p.snapshot.Purpose != evidence.Audit || p.state != notJoined || p.instance.Gone() {
 		return
 	}

@@ -31,7 +31,7 @@ var _ = register(rule{
 			speaker:   logs.Kubelet,
 			contains:  "unknown flag: --",
 			match:     regexp.MustCompile(`unknown flag: (--[\w.-]+)`),
-			when:      (*pass).kubeletHasUnknownFlag,
+			when:      kubeletHasUnknownFlag,
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin"`,
 			origin:    fromKubeletCommand.in("1.24 to 1.37"),
@@ -118,7 +118,7 @@ var _ = register(rule{
 })
 
 // kubeletHasUnknownFlag tells kubelet's complaint from the same words in a line that does not show its program.
-func (p *pass) kubeletHasUnknownFlag() bool {
+func kubeletHasUnknownFlag(p *pass) bool {
 	entry := p.logs.Find(logs.Kubelet, "unknown flag: --")
 	return entry != nil && (entry.Speaker == logs.Kubelet || lex.Contains(entry.Message, "kubelet", "server.go"))
 }

@@ -57,11 +57,11 @@ var _ = register(rule{
 				commands: []string{p.aws("autoscaling", "resume-processes", "--auto-scaling-group-name", p.group.ScalingGroup, "--scaling-processes", "Launch")},
 			})
 		}
-		p.checkOfferings()
+		checkOfferings(p)
 	},
 })
 
-func (p *pass) checkOfferings() {
+func checkOfferings(p *pass) {
 	var without []string
 	for _, id := range p.launch.subnets {
 		subnet, found := netpath.FindSubnet(&p.cluster.VPC, id)

@@ -27,7 +27,7 @@ var _ = register(rule{
 	check: func(p *pass) {
 		if p.isNext() && p.template != nil && p.group.Status != evidence.StatusDeleted {
 			for _, volume := range slices.Concat(p.template.Volumes, p.launch.image.Volumes) {
-				p.checkKey(volume)
+				checkKey(p, volume)
 			}
 		}
 		if p.cluster.Planned == nil {
@@ -53,7 +53,7 @@ func kmsFailureOf(p *pass) launchFailure {
 	return failure
 }
 
-func (p *pass) checkKey(volume evidence.Volume) {
+func checkKey(p *pass, volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]
 	isPlanned := p.cluster.Planned != nil
 	if isPlanned && volume.KMSKey != "" && !key.AdmitsAutoScaling.Known && len(key.AdmitsScalingRoles) == 0 {
@@ -87,7 +87,7 @@ func (p *pass) checkKey(volume evidence.Volume) {
 		f.blames = byAction(nameOf(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
 		f.commands = []string{p.aws("kms", "create-grant", "--key-id", arn, "--grantee-principal", role, "--operations",
 			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey", "GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
-		if len(p.twins) > 0 || key.MayHaveGrants {
+		if len(p.healthyPeers) > 0 || key.MayHaveGrants {
 			f.confidence = possible
 		}
 	default:

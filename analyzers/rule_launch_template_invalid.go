@@ -49,16 +49,16 @@ var _ = register(rule{
 			return
 		}
 		if p.group.Status != evidence.StatusDeleted && p.group.Status != "DELETING" {
-			p.checkTemplateNames()
+			checkTemplateNames(p)
 		}
 		if !p.reportLaunchFailure(templateFailures...) {
-			p.checkRejectedTemplate()
+			checkRejectedTemplate(p)
 		}
 	},
 })
 
 // checkRejectedTemplate leaves what EKS says of user data to the rules that read it.
-func (p *pass) checkRejectedTemplate() {
+func checkRejectedTemplate(p *pass) {
 	for _, issue := range p.issues() {
 		if issue.Code == "Ec2LaunchTemplateInvalidConfiguration" && !strings.Contains(strings.ToLower(issue.Message), "user data") {
 			p.report(fault{confidence: confirmed, summary: "EKS refuses the launch template.", evidence: []Evidence{p.citeIssue(issue)}})
@@ -66,7 +66,7 @@ func (p *pass) checkRejectedTemplate() {
 	}
 }
 
-func (p *pass) checkTemplateNames() {
+func checkTemplateNames(p *pass) {
 	cluster, t := p.cluster, p.template
 	if t == nil || p.offline() {
 		p.skip("the launch template")
@@ -158,7 +158,7 @@ func checkIPv6Assignment(p *pass) {
 			continue
 		}
 		sure := predicted
-		if len(p.twins) > 0 {
+		if len(p.healthyPeers) > 0 {
 			sure = possible
 		}
 		p.report(fault{

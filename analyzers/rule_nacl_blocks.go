@@ -35,11 +35,11 @@ var _ = register(rule{
 			switch {
 			case strings.Contains(b.Peer, ":"):
 				rangeFlag = "--ipv6-cidr-block"
-				b.Peer = p.vpcRangeOf(b.Peer)
+				b.Peer = vpcRangeOf(p, b.Peer)
 			case len(b.cutOff) > 1 || b.Peer == "0.0.0.0/0":
 				b.Peer = "0.0.0.0/0"
 			default:
-				b.Peer = p.vpcRangeOf(b.Peer)
+				b.Peer = vpcRangeOf(p, b.Peer)
 			}
 			ports := strconv.Itoa(b.Ports.From)
 			if b.Ports.To != b.Ports.From {
@@ -58,7 +58,7 @@ var _ = register(rule{
 })
 
 // vpcRangeOf widens a CIDR to the VPC's range that holds it.
-func (p *pass) vpcRangeOf(cidr string) string {
+func vpcRangeOf(p *pass, cidr string) string {
 	inner, err := netip.ParsePrefix(cidr)
 	for _, outer := range p.cluster.VPC.CIDRs.Value {
 		if err == nil && outer.Contains(inner.Addr()) {

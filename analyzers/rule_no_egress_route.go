@@ -30,9 +30,9 @@ var _ = register(rule{
 				p.reportBlock(b, "Give the nodes public addresses, in "+b.subnet+" or in the launch template, or move them to a subnet with a NAT gateway.",
 					p.aws("ec2", "modify-subnet-attribute", "--subnet-id", b.subnet, "--map-public-ip-on-launch"))
 			case b.Obstacle == netpath.PublicAccessBlock:
-				p.reportPublicAccessBlock(b)
-			case b.Obstacle == netpath.DeadRoute || (b.Obstacle == netpath.NoRoute && !p.meantToBePrivate(b)):
-				p.reportDeadEnd(b)
+				reportPublicAccessBlock(p, b)
+			case b.Obstacle == netpath.DeadRoute || (b.Obstacle == netpath.NoRoute && !meantToBePrivate(p, b)):
+				reportDeadEnd(p, b)
 			default:
 				reportTransitBlock(p, b)
 			}
@@ -47,7 +47,7 @@ func checkPublicAddressIssue(p *pass) {
 			continue
 		}
 		f := fault{
-			severity: p.healthSeverity(), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
+			severity: healthSeverity(p), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
 			summary: "The group's subnet routes to an internet gateway, but gives the nodes no public IP address.",
 			fix:     "Let the subnet assign public IP addresses, or move the nodes to a subnet with a NAT gateway.",
 		}
@@ -61,11 +61,11 @@ func checkPublicAddressIssue(p *pass) {
 var subnetID = regexp.MustCompile(`\bsubnet-[0-9a-f]{8,17}\b`)
 
 // meantToBePrivate says whether the VPC relies on endpoints, so that one of those is what is missing.
-func (p *pass) meantToBePrivate(b block) bool {
+func meantToBePrivate(p *pass, b block) bool {
 	return !b.stopsAPI() && slices.ContainsFunc(p.cluster.VPC.Endpoints.Value, isInterfaceEndpoint)
 }
 
-func (p *pass) reportDeadEnd(b block) {
+func reportDeadEnd(p *pass, b block) {
 	nat, found := netpath.WorkingNAT(&p.cluster.VPC, b.subnet)
 	if !found || b.Resource != netpath.RouteTableOf(&p.cluster.VPC, b.subnet) {
 		p.reportBlock(b, "Give "+b.Resource+" a default route that leads out: a NAT gateway needs a subnet that routes to an internet gateway.")
@@ -108,7 +108,7 @@ func reportTransitBlock(p *pass, b block) {
 }
 
 // reportPublicAccessBlock offers no command that would open a subnet to inbound traffic.
-func (p *pass) reportPublicAccessBlock(b block) {
+func reportPublicAccessBlock(p *pass, b block) {
 	const privately = "reach AWS and the API server through private endpoints"
 	if !b.ThroughNAT {
 		p.reportBlock(b, "Move the nodes behind a NAT gateway that Block Public Access lets out, or "+privately+". "+

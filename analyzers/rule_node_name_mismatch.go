@@ -89,7 +89,7 @@ func checkNodeName(p *pass) {
 		p.report(fault{
 			summary:  "aws-auth and the user data disagree on whether the node goes by its instance ID or its private DNS name.",
 			evidence: []Evidence{field(awsAuthSource, "username", user).marking(user)},
-			fix:      "Make the row read: " + p.wantedRow() + ".", commands: []string{editAWSAuth}, recovery: recoversByItself,
+			fix:      "Make the row read: " + wantedRow(p) + ".", commands: []string{editAWSAuth}, recovery: recoversByItself,
 		})
 	}
 }

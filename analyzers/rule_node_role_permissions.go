@@ -97,7 +97,7 @@ var _ = register(rule{
 })
 
 func checkNodeRole(p *pass) {
-	if p.group.Kind == evidence.AutoMode || p.group.Kind == evidence.Hybrid || p.group.Status == evidence.StatusDeleted || p.lacksRole() {
+	if p.group.Kind == evidence.AutoMode || p.group.Kind == evidence.Hybrid || p.group.Status == evidence.StatusDeleted || lacksRole(p) {
 		return
 	}
 	role, read := p.cluster.Roles[p.launch.role]
@@ -133,7 +133,7 @@ func checkNodeRole(p *pass) {
 type grant struct{ fix, command string }
 
 func attaching(p *pass, policy string) grant {
-	return grant{"Attach " + policy + " to the role.", p.attachPolicy(nameOf(p.launch.role), policy)}
+	return grant{"Attach " + policy + " to the role.", attachPolicy(p, nameOf(p.launch.role), policy)}
 }
 
 func grantToCNI(p *pass) grant {
@@ -160,7 +160,7 @@ func trusts(services []string, principals ...string) bool {
 }
 
 // lacksRole reports a node that has no role at all.
-func (p *pass) lacksRole() bool {
+func lacksRole(p *pass) bool {
 	f := fault{fix: profileFix, recovery: needsReplacing}
 	name, stated := p.launch.profile.Get()
 	profile, read := p.cluster.Profiles[name]
@@ -237,7 +237,7 @@ func requireActions(p *pass, actions []string, missing grant, f fault) {
 	}
 	// A policy that names its resources fails a simulation on "*", and works.
 	if !slices.ContainsFunc(denied, func(action string) bool { return slices.Contains(decisiveActions, action) }) {
-		if p.isNext() && len(p.twins) > 0 {
+		if p.isNext() && len(p.healthyPeers) > 0 {
 			return
 		}
 		if p.isNext() || !p.instance.Node.Known {
@@ -261,7 +261,7 @@ func isDenial(decision evidence.Decision) bool {
 	return decision == evidence.ImplicitDeny || decision == evidence.ExplicitDeny || decision == evidence.BoundaryDeny
 }
 
-func (p *pass) attachPolicy(role, policy string) string {
+func attachPolicy(p *pass, role, policy string) string {
 	return p.aws("iam", "attach-role-policy", "--role-name", role, "--policy-arn", p.arn("iam::aws:policy/"+policy))
 }
 

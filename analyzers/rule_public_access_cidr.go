@@ -22,7 +22,7 @@ var _ = register(rule{
 			if b.Obstacle != netpath.AllowList {
 				continue
 			}
-			cidrs := slices.Concat(p.cluster.Access.Value.PublicCIDRs, p.addressesOutsideAllowList())
+			cidrs := slices.Concat(p.cluster.Access.Value.PublicCIDRs, addressesOutsideAllowList(p))
 			p.reportBlock(b, "Add "+b.Peer+" to the cluster's publicAccessCidrs, or turn on private endpoint access, which needs no list.",
 				p.aws("eks", "update-cluster-config", "--name", p.cluster.Name, "--resources-vpc-config", `publicAccessCidrs=`+strings.Join(cidrs, ",")))
 		}
@@ -30,7 +30,7 @@ var _ = register(rule{
 })
 
 // addressesOutsideAllowList covers every subnet of the group, as each update replaces the whole list.
-func (p *pass) addressesOutsideAllowList() []string {
+func addressesOutsideAllowList(p *pass) []string {
 	var cidrs []string
 	next := newPass(p.snapshot, p.cluster, p.group, subject{}, p.shared)
 	for _, b := range slices.Concat(next.blocks(), p.blocks()) {

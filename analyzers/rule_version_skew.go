@@ -45,7 +45,7 @@ var _ = register(rule{
 		default:
 			return
 		}
-		if node := p.node(); (node != nil && node.IsReady()) || len(p.twins) > 0 || p.logs.Reached(logs.NodeReady) {
+		if node := p.node(); (node != nil && node.IsReady()) || len(p.healthyPeers) > 0 || p.logs.Reached(logs.NodeReady) {
 			f.severity = Warning
 		}
 		p.report(f)

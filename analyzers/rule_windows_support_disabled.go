@@ -66,7 +66,7 @@ func checkWindowsSupport(p *pass) {
 			report(fault{
 				summary:  "The cluster's role may not call " + action + ", so no pod on a Windows node gets an address.",
 				evidence: []Evidence{field("policy simulation of "+nameOf(cluster.Role), action, string(decision))},
-				fix:      "Attach AmazonEKSVPCResourceController to the cluster's role.", commands: []string{p.attachPolicy(nameOf(cluster.Role), "AmazonEKSVPCResourceController")},
+				fix:      "Attach AmazonEKSVPCResourceController to the cluster's role.", commands: []string{attachPolicy(p, nameOf(cluster.Role), "AmazonEKSVPCResourceController")},
 			})
 		}
 	}

@@ -117,7 +117,7 @@ func (a *audit) emitGap(account, region, source string, err error) {
 
 func (a *audit) emitAlone(gap evidence.Gap) {
 	snapshot := &evidence.Snapshot{Purpose: evidence.Audit, TakenAt: time.Now().UTC(), Grace: a.options.Grace, Gaps: []evidence.Gap{gap}}
-	intake.New(a.options.Redact).Seal(snapshot)
+	intake.New(a.options.Redact).Finish(snapshot)
 	a.emit(snapshot)
 }
 

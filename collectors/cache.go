@@ -10,7 +10,7 @@ import (
 
 // cache remembers the reads that were lately wanted, so that groups and clusters share them.
 //
-// It holds AWS's own answers. Each snapshot gets a copy, since sealing a snapshot rewrites it.
+// It holds AWS's own answers. Each snapshot gets a copy, since finishing a snapshot rewrites it.
 type cache[V any] struct {
 	mu sync.Mutex
 	// recent holds the reads of this generation, and older those of the one before. A read that is

@@ -57,7 +57,7 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 			},
 		}}}
 		g.Next = &evidence.Template{ID: choicesOf(g.scaling)[0].template.id, Image: "ami-base", InstanceType: "t3.large"}
-		g.settleTemplates(evidence.Fact[map[string]string]{})
+		g.fillFromTemplates(evidence.Fact[map[string]string]{})
 		got := launch{g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.gaps.sorted())}
 		equal(t, name, got, test.want)
 	}

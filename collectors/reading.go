@@ -26,9 +26,9 @@ type reading struct {
 	target  Target
 	started time.Time
 	// described is empty where the cluster could not be described.
-	described *ekstypes.Cluster
-	kube      *kubeAPI
-	door      *intake.Door
+	described      *ekstypes.Cluster
+	kube           *kubeAPI
+	evidenceReader *intake.Reader
 
 	cluster evidence.Cluster
 	gaps    gaps
@@ -66,7 +66,7 @@ func (r *region) newReading(
 ) (*reading, error) {
 	reading := &reading{
 		region: r, purpose: purpose, target: target, started: started,
-		described: cmp.Or(described, &ekstypes.Cluster{}), door: intake.New(r.options.Redact),
+		described: cmp.Or(described, &ekstypes.Cluster{}), evidenceReader: intake.New(r.options.Redact),
 	}
 	reading.gaps.recordEssential("cluster "+target.Cluster, failure)
 	reading.cluster = reading.describedCluster()
@@ -98,7 +98,7 @@ func (r *reading) snapshot(ctx context.Context) (*evidence.Snapshot, error) {
 	if err := readSources(ctx, r, sources); err != nil {
 		return nil, err
 	}
-	return r.sealed(), nil
+	return r.finished(), nil
 }
 
 // assembled is the snapshot before its secrets are masked, which must not leave the process.
@@ -116,9 +116,9 @@ func (r *reading) assembled() *evidence.Snapshot {
 	}
 }
 
-func (r *reading) sealed() *evidence.Snapshot {
+func (r *reading) finished() *evidence.Snapshot {
 	snapshot := r.assembled()
-	r.door.Seal(snapshot)
+	r.evidenceReader.Finish(snapshot)
 	return snapshot
 }
 

@@ -183,7 +183,7 @@ func readConsole(ctx context.Context, r *reading, s *subject) {
 	if !s.group.gaps.record(source, err) {
 		return
 	}
-	if log, err := r.door.Log(source, bytes.NewReader(text)); s.group.gaps.record(source, err) {
+	if log, err := r.evidenceReader.Log(source, bytes.NewReader(text)); s.group.gaps.record(source, err) {
 		s.console = []evidence.Log{log}
 	}
 }

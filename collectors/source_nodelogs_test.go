@@ -160,7 +160,7 @@ func TestScriptIsAwaitedAsLongAsSSMRunsIt(t *testing.T) {
 		slow.ScriptTime, stuck.ScriptTime = limit, time.Hour
 	})
 	synctest.Test(t, func(t *testing.T) {
-		r := &reading{region: newAccount(account.Config(), Options{}.withDefaults()).in(sim.Region), door: intake.New(nil)}
+		r := &reading{region: newAccount(account.Config(), Options{}.withDefaults()).in(sim.Region), evidenceReader: intake.New(nil)}
 		g, started := &group{}, time.Now()
 		subjects := []*subject{{group: g, instance: &evidence.Instance{ID: slow.ID}}, {group: g, instance: &evidence.Instance{ID: stuck.ID}}}
 		runScripts(t.Context(), r, subjects)

@@ -232,7 +232,9 @@ func setNodeClass(ctx context.Context, r *reading, g *group, name string, class 
 		return
 	}
 	source := "user data of " + name
-	document, err := r.documents.one(source, func() (evidence.Document, error) { return r.door.UserData(source, []byte(class.Spec.UserData), true) })
+	document, err := r.documents.one(source, func() (evidence.Document, error) {
+		return r.evidenceReader.UserData(source, []byte(class.Spec.UserData), true)
+	})
 	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: g.gaps.recordEssential(source, err)}
 	own := next
 	g.Own = &own

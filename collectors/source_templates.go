@@ -40,7 +40,7 @@ func (t templateRef) source() string {
 	return "launch template " + t.String()
 }
 
-// launchSource is a template as AWS gave it. Its user data has yet to pass the door.
+// launchSource is a template as AWS gave it. Its user data is not masked yet.
 type launchSource struct {
 	template evidence.Template
 	userData string
@@ -60,7 +60,7 @@ func readTemplates(ctx context.Context, r *reading, g *group) {
 		func() { readOwnTemplate(ctx, r, g) },
 		func() { tags = readNextTemplate(ctx, r, g) },
 	)
-	g.settleTemplates(tags)
+	g.fillFromTemplates(tags)
 }
 
 func readOwnTemplate(ctx context.Context, r *reading, g *group) {
@@ -84,8 +84,8 @@ func readNextTemplate(ctx context.Context, r *reading, g *group) (tags evidence.
 	return tags
 }
 
-// settleTemplates fills what follows from the group and its templates together.
-func (g *group) settleTemplates(templateTags evidence.Fact[map[string]string]) {
+// fillFromTemplates fills what follows from the group and its templates together.
+func (g *group) fillFromTemplates(templateTags evidence.Fact[map[string]string]) {
 	if g.Next == nil || g.scaling == nil {
 		return
 	}
@@ -176,13 +176,13 @@ func readTemplate(
 	return &copied, evidence.Known(maps.Clone(source.tags))
 }
 
-// admitUserData undoes the API's base64, and passes user data through the door.
+// admitUserData undoes the API's base64, and masks the user data.
 func admitUserData(r *reading, source, encoded string) (evidence.Document, error) {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return evidence.Document{}, errors.New("AWS returned it in something other than base64")
 	}
-	return r.door.UserData(source, raw, true)
+	return r.evidenceReader.UserData(source, raw, true)
 }
 
 func named(ref templateRef) evidence.Template {

@@ -60,7 +60,7 @@ func TestNoSourceDependsOnOneThatItDoesNotFollow(t *testing.T) {
 						t.Fatal(err)
 					}
 				}
-				equal(t, scenario.Name+", with "+late.name+" last", timeless(r.sealed()), want)
+				equal(t, scenario.Name+", with "+late.name+" last", timeless(r.finished()), want)
 			}
 		}
 	}

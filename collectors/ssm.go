@@ -225,7 +225,7 @@ func admitOutput(r *reading, run *run) (failure error) {
 		}
 		logs, machine, err := nodeoutput.Parse(run.instance.ID, strings.NewReader(page.output))
 		failure = cmp.Or(failure, err)
-		run.scripted = append(run.scripted, lists.Convert(logs, r.door.Excerpt)...)
+		run.scripted = append(run.scripted, lists.Convert(logs, r.evidenceReader.Excerpt)...)
 		run.instance.Machine = cmp.Or(run.instance.Machine, machine)
 	}
 	switch machine := run.instance.Machine; {

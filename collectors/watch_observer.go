@@ -296,5 +296,5 @@ func (o *Observer) Capture(ctx context.Context, request watch.Request) (*evidenc
 	if err := readSources(ctx, r, sources); err != nil {
 		return nil, err
 	}
-	return r.sealed(), nil
+	return r.finished(), nil
 }

@@ -20,7 +20,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Write saves a sealed snapshot, and reports by their file names. The file appears whole or not at
+// Write saves a finished snapshot, and reports by their file names. The file appears whole or not at
 // all, and only its owner can read it.
 func Write(ctx context.Context, path string, snapshot *evidence.Snapshot, toolVersion string, reports map[string][]byte) error {
 	err := replace(path, func(w io.Writer) error { return pack(ctx, w, snapshot, toolVersion, reports) })

@@ -112,7 +112,7 @@ func (c *NodeClass) Apply(g *evidence.Group, object string) {
 	}
 }
 
-// Template lacks the user data, which must come through the door.
+// Template lacks the user data, which the caller must mask first.
 func (c *NodeClass) Template(name string) evidence.Template {
 	template := evidence.Template{
 		Name: name, CreatedAt: c.Metadata.CreationTimestamp.UTC(), SecurityGroups: idsOf(c.Status.SecurityGroups),

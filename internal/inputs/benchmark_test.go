@@ -46,7 +46,7 @@ func journal(errorEvery int) []byte {
 	return text
 }
 
-// BenchmarkLog reads, redacts, seals and analyzes a log.
+// BenchmarkLog reads, redacts and analyzes a log.
 func BenchmarkLog(b *testing.B) {
 	for _, errorEvery := range []int{100, 1} {
 		block := journal(errorEvery)

@@ -29,7 +29,7 @@ type Facts struct {
 
 // reader gathers what the files hold.
 type reader struct {
-	door *intake.Door
+	evidenceReader *intake.Reader
 	// os is the node's OS, if the user gave it.
 	os evidence.OS
 	// unpacked counts the bytes that compressed data has given so far.
@@ -63,12 +63,12 @@ type reader struct {
 	onDisk map[string]bool
 }
 
-// Read returns the sealed snapshot of the files and folders. The path - is standard input.
-func Read(paths []string, stdin io.Reader, facts Facts, door *intake.Door) (*evidence.Snapshot, error) {
+// Read returns the finished snapshot of the files and folders. The path - is standard input.
+func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.Reader) (*evidence.Snapshot, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no file was given: name one, or - for standard input")
 	}
-	r := &reader{door: door, os: facts.OS, kindNames: map[string]string{}, onDisk: map[string]bool{}}
+	r := &reader{evidenceReader: evidenceReader, os: facts.OS, kindNames: map[string]string{}, onDisk: map[string]bool{}}
 	r.sources = sources{templates: map[string]bool{}}
 	var distinct []string
 	for _, path := range paths {
@@ -98,7 +98,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, door *intake.Door) (*evi
 	if err != nil {
 		return nil, err
 	}
-	door.Seal(snapshot)
+	evidenceReader.Finish(snapshot)
 	return snapshot, nil
 }
 
@@ -175,7 +175,7 @@ func (r *reader) snapshot(facts Facts) (*evidence.Snapshot, error) {
 func (r *reader) preflight() (*evidence.Snapshot, error) {
 	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: r.planned}
 	if len(r.manifests) > 0 {
-		clusters, err := preflight.Karpenter(r.manifests, r.door)
+		clusters, err := preflight.Karpenter(r.manifests, r.evidenceReader)
 		if err != nil && r.sources.file == "" {
 			return nil, err
 		} else if err != nil {

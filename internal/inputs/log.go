@@ -34,7 +34,7 @@ func (r *reader) nodeLog(p piece) error {
 }
 
 func (r *reader) addLog(name string, in io.Reader) error {
-	log, err := r.door.Log(name, in)
+	log, err := r.evidenceReader.Log(name, in)
 	if err != nil {
 		return readError(name, err)
 	}
@@ -80,7 +80,7 @@ func (r *reader) nodeOutput(p piece) error {
 		return fmt.Errorf("%s: %w", p.source, err)
 	}
 	for _, log := range found {
-		r.instance.Logs = append(r.instance.Logs, r.door.Excerpt(log))
+		r.instance.Logs = append(r.instance.Logs, r.evidenceReader.Excerpt(log))
 	}
 	if r.nodeFile = p.source; machine != nil {
 		r.instance.Machine = machine

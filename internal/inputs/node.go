@@ -17,12 +17,12 @@ func (r *reader) addNode() error {
 			r.gaps = append(r.gaps, evidence.Gap{Source: file.Name, Reason: "it is not a valid manifest", Essential: true})
 		}
 	}
-	if err := r.status.AddTo(&r.built, r.door); err != nil {
+	if err := r.status.AddTo(&r.built, r.evidenceReader); err != nil {
 		return err
 	}
 	r.addQuoted()
 	for _, events := range r.status.Events {
-		r.instance.Logs = append(r.instance.Logs, r.door.Excerpt(events))
+		r.instance.Logs = append(r.instance.Logs, r.evidenceReader.Excerpt(events))
 	}
 	if len(r.templates) == 1 {
 		r.built.Group("").Own = &r.templates[0]
@@ -30,7 +30,7 @@ func (r *reader) addNode() error {
 	if machine := r.instance.Machine; machine != nil {
 		r.built.Group("").OS = machine.OS
 	}
-	r.built.AddInstances(r.withLogs(evidence.MergeSightings(r.status.Sightings(r.door))))
+	r.built.AddInstances(r.withLogs(evidence.MergeSightings(r.status.Sightings(r.evidenceReader))))
 	gaps := slices.Concat(r.gaps, r.status.Gaps)
 	if len(r.built.Cluster.Groups) > 1 {
 		r.built.Cluster.Gaps = append(r.built.Cluster.Gaps, gaps...)

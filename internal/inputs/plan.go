@@ -12,7 +12,7 @@ func isPlan(p piece) bool {
 }
 
 func (r *reader) plan(p piece) error {
-	clusters, err := preflight.Terraform(p.source, []byte(p.document()), r.door)
+	clusters, err := preflight.Terraform(p.source, []byte(p.document()), r.evidenceReader)
 	r.planned = append(r.planned, clusters...)
 	r.planFile = p.source
 	return err
@@ -47,7 +47,7 @@ func (r *reader) placeManifests(clusters []evidence.Cluster) {
 				class := classes[group.Own.Name]
 				written := source.Group{UserData: class.Get("spec", "userData").Text()}
 				written.Place = class.Get("metadata", "name").Place()
-				written.Inform(group, r.door)
+				written.Inform(group, r.evidenceReader)
 			}
 		}
 	}

@@ -103,16 +103,16 @@ func (p *planter) snapshot(t *testing.T, family int) *evidence.Snapshot {
 		saved.Gzip(tarred(map[string]string{"kubelet/kubelet.log": log})), zipped(map[string]string{"var_log/messages": log}),
 	}[p.random.IntN(5)]
 	t.Chdir(save(t, map[string]string{"ud": userData, "log": log}))
-	door := intake.New(nil)
-	snapshot, err := inputs.Read([]string{"log", "ud"}, nil, inputs.Facts{OS: os, Kind: evidence.SelfManaged, Cluster: "orchard"}, door)
+	evidenceReader := intake.New(nil)
+	snapshot, err := inputs.Read([]string{"log", "ud"}, nil, inputs.Facts{OS: os, Kind: evidence.SelfManaged, Cluster: "orchard"}, evidenceReader)
 	if err != nil {
 		t.Fatal(err)
 	}
-	// What a collector takes from an API's answer passes no door but the seal.
+	// What a collector takes from an API's answer is masked only by Finish.
 	group := &snapshot.Clusters[0].Groups[0]
 	group.Gaps = append(group.Gaps, evidence.Gap{Source: "an API", Reason: p.line(shellForms) + " " + p.echo()})
 	group.Labels = map[string]string{"note": p.echo()}
-	door.Seal(snapshot)
+	evidenceReader.Finish(snapshot)
 	return snapshot
 }
 

@@ -119,7 +119,7 @@ func (r *reader) quoteSource(groups []source.Group) error {
 		if group.Unread || (!group.UserData.HasOwnPart() && group.Blamed.Line == 0) {
 			continue
 		}
-		document, err := group.Quoted(r.door)
+		document, err := group.Quoted(r.evidenceReader)
 		if err != nil {
 			return err
 		}
@@ -184,7 +184,7 @@ func (r *reader) addSources(snapshot *evidence.Snapshot) {
 		}
 		for g := range cluster.Groups {
 			if written, found := evidence.Enclosing(byAddress, cluster.Groups[g].Address); found {
-				written.Inform(&cluster.Groups[g], r.door)
+				written.Inform(&cluster.Groups[g], r.evidenceReader)
 			}
 		}
 	}
@@ -192,7 +192,7 @@ func (r *reader) addSources(snapshot *evidence.Snapshot) {
 		s.roots = nil // the plan shows what they leave open
 	}
 	snapshot.Gaps = append(snapshot.Gaps, s.gaps()...)
-	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(s.groups(), r.door)...)
+	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(s.groups(), r.evidenceReader)...)
 	if s.file != "" && len(snapshot.Clusters) == 0 {
 		snapshot.Gaps = append(snapshot.Gaps, evidence.Gap{
 			Source: s.file, Reason: "it shows no node group, and nothing else in it is checked",

@@ -88,7 +88,7 @@ type userData struct {
 
 // document admits user data. What was done to a copy of it is not held against the node.
 func (r *reader) document(name string, u userData) (evidence.Document, error) {
-	document, err := r.door.UserData(name, u.raw, u.exact)
+	document, err := r.evidenceReader.UserData(name, u.raw, u.exact)
 	if err != nil {
 		return document, err
 	}

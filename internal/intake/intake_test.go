@@ -54,9 +54,9 @@ func TestUserDataRefusals(t *testing.T) {
 	}
 }
 
-func readLog(t testing.TB, door *intake.Door, text string) evidence.Log {
+func readLog(t testing.TB, reader *intake.Reader, text string) evidence.Log {
 	t.Helper()
-	log, err := door.Log("node.log", strings.NewReader(text))
+	log, err := reader.Log("node.log", strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,11 +146,11 @@ func snapshotOf(document evidence.Document, logs ...evidence.Log) *evidence.Snap
 func TestSecretsOfDroppedLinesAreRemovedFromKeptOnes(t *testing.T) {
 	const keyLine = "FAKEFAKEFAKEFAKEFAKEFAKEFAKEFAKE0001"
 	filler := strings.Repeat("an ordinary line of output that says nothing at all\n", 30_000)
-	door := intake.New(nil)
-	log := readLog(t, door, filler+"+ DB_PASSWORD=tulip-anchor-19\n-----BEGIN PRIVATE KEY-----\n"+keyLine+"\n-----END PRIVATE KEY-----\n"+
+	reader := intake.New(nil)
+	log := readLog(t, reader, filler+"+ DB_PASSWORD=tulip-anchor-19\n-----BEGIN PRIVATE KEY-----\n"+keyLine+"\n-----END PRIVATE KEY-----\n"+
 		filler+"login with tulip-anchor-19\n"+keyLine+"\n")
 	snapshot := snapshotOf(evidence.Document{}, log)
-	door.Seal(snapshot)
+	reader.Finish(snapshot)
 	if text := saved.JSON(t, snapshot); strings.Contains(text, "DB_PASSWORD") {
 		t.Error("the excerpt kept the line, so this test shows nothing")
 	} else if strings.Contains(text, "tulip") || strings.Contains(text, keyLine) {
@@ -158,20 +158,20 @@ func TestSecretsOfDroppedLinesAreRemovedFromKeptOnes(t *testing.T) {
 	}
 }
 
-func TestSeal(t *testing.T) {
-	door := intake.New([]*regexp.Regexp{regexp.MustCompile(`badge-\d+`)})
-	document, err := door.UserData("ud", []byte("PASSWORD=tulip-anchor-19\n"), true)
+func TestFinish(t *testing.T) {
+	reader := intake.New([]*regexp.Regexp{regexp.MustCompile(`badge-\d+`)})
+	document, err := reader.UserData("ud", []byte("PASSWORD=tulip-anchor-19\n"), true)
 	if err != nil {
 		t.Fatal(err)
 	}
-	snapshot := snapshotOf(document, door.Excerpt(evidence.Log{Source: "log", Total: 9, Lines: []evidence.Line{{Number: 7, Text: "said tulip-anchor-19"}}}))
+	snapshot := snapshotOf(document, reader.Excerpt(evidence.Log{Source: "log", Total: 9, Lines: []evidence.Line{{Number: 7, Text: "said tulip-anchor-19"}}}))
 	snapshot.Clusters[0].Groups[0].Labels = map[string]string{"badge-12": "tulip-anchor-19"}
 	snapshot.Clusters[0].Addons = map[string]evidence.Addon{"a": {Issues: []evidence.Issue{{Message: "via http://me:other-pw@proxy"}}}}
-	door.Seal(snapshot)
+	reader.Finish(snapshot)
 
-	sealed := saved.JSON(t, snapshot)
-	if leak := regexp.MustCompile(`tulip|badge|other-pw`).FindString(sealed); leak != "" {
-		t.Errorf("%s is left in %s", leak, sealed)
+	finished := saved.JSON(t, snapshot)
+	if leak := regexp.MustCompile(`tulip|badge|other-pw`).FindString(finished); leak != "" {
+		t.Errorf("%s is left in %s", leak, finished)
 	}
 	want := []evidence.Redaction{
 		{Source: "log", Kind: "repeat of a secret", Count: 1},
@@ -183,19 +183,19 @@ func TestSeal(t *testing.T) {
 	if diff := cmp.Diff(want, snapshot.Redactions); diff != "" {
 		t.Error(diff)
 	}
-	if door.Seal(snapshot); saved.JSON(t, snapshot) != sealed {
-		t.Error("sealing again changed the snapshot")
+	if reader.Finish(snapshot); saved.JSON(t, snapshot) != finished {
+		t.Error("finishing again changed the snapshot")
 	}
 }
 
-func TestDoorIsSharedBetweenGoroutines(t *testing.T) {
-	door := intake.New(nil)
+func TestReaderIsSharedBetweenGoroutines(t *testing.T) {
+	reader := intake.New(nil)
 	var all sync.WaitGroup
 	for n := range 8 {
 		all.Go(func() {
-			document, _ := door.UserData(fmt.Sprint(n), fmt.Appendf(nil, "TOKEN=value-number-%d", n), true)
+			document, _ := reader.UserData(fmt.Sprint(n), fmt.Appendf(nil, "TOKEN=value-number-%d", n), true)
 			snapshot := snapshotOf(document)
-			if door.Seal(snapshot); len(snapshot.Redactions) != 1 || snapshot.Redactions[0].Source != fmt.Sprint(n) {
+			if reader.Finish(snapshot); len(snapshot.Redactions) != 1 || snapshot.Redactions[0].Source != fmt.Sprint(n) {
 				t.Errorf("snapshot %d lists %v", n, snapshot.Redactions)
 			}
 		})
@@ -214,16 +214,16 @@ func TestOmit(t *testing.T) {
 	}
 }
 
-func FuzzDoor(f *testing.F) {
+func FuzzReader(f *testing.F) {
 	for _, seed := range []string{script, saved.UTF16(script), saved.Gzip(script), saved.Base64(script), "\x1b[0m\x1b]a\r\n"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		door := intake.New(nil)
-		if document, err := door.UserData("ud", raw, true); err == nil && document.Bytes.Size != len(raw) {
+		reader := intake.New(nil)
+		if document, err := reader.UserData("ud", raw, true); err == nil && document.Bytes.Size != len(raw) {
 			t.Errorf("%d bytes are recorded as %d", len(raw), document.Bytes.Size)
 		}
-		for _, line := range readLog(t, door, string(raw)).Lines {
+		for _, line := range readLog(t, reader, string(raw)).Lines {
 			if strings.ContainsAny(line.Text, "\x1b\x00\r\n") {
 				t.Errorf("a control character is left in %q", line.Text)
 			}

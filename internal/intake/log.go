@@ -23,9 +23,9 @@ const (
 )
 
 // Log admits a log of any length, in one pass and in bounded memory.
-func (d *Door) Log(source string, r io.Reader) (evidence.Log, error) {
+func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 	lines := lineReader{in: bufio.NewReaderSize(Decode(r), readSize)}
-	excerpt, learn := newExcerpt(), d.redactor.Learner()
+	excerpt, learn := newExcerpt(), in.redactor.Learner()
 	var key []string
 	var m marks
 	total := 0
@@ -45,26 +45,26 @@ func (d *Door) Log(source string, r io.Reader) (evidence.Log, error) {
 			learn(text, m.secretWords)
 		}
 		if len(key) > 0 || len(m.secretWords) > 0 && strings.Contains(text, "PRIVATE KEY") {
-			key = d.learnKey(append(key, shorten(text)))
+			key = in.learnKey(append(key, shorten(text)))
 		}
 		excerpt.add(evidence.Line{Number: total, Text: shorten(text)}, m)
 	}
-	d.redactor.Learn(strings.Join(key, "\n"))
-	return d.redactLog(evidence.Log{Source: source, Lines: excerpt.lines(), Total: total}), nil
+	in.redactor.Learn(strings.Join(key, "\n"))
+	return in.redactLog(evidence.Log{Source: source, Lines: excerpt.lines(), Total: total}), nil
 }
 
 // learnKey returns the lines of a private key so far, or none once it has ended.
-func (d *Door) learnKey(lines []string) []string {
+func (in *Reader) learnKey(lines []string) []string {
 	if len(lines) < redact.MaxKeyLines && !strings.Contains(lines[len(lines)-1], "-END ") {
 		return lines
 	}
-	d.redactor.Learn(strings.Join(lines, "\n"))
+	in.redactor.Learn(strings.Join(lines, "\n"))
 	return nil
 }
 
 // Excerpt admits lines that are already numbered, such as those that a node script chose.
-func (d *Door) Excerpt(log evidence.Log) evidence.Log {
-	excerpt, learn := newExcerpt(), d.redactor.Learner()
+func (in *Reader) Excerpt(log evidence.Log) evidence.Log {
+	excerpt, learn := newExcerpt(), in.redactor.Learner()
 	for _, line := range log.Lines {
 		text := clean(line.Text)
 		m := scan(text, marks{})
@@ -72,11 +72,11 @@ func (d *Door) Excerpt(log evidence.Log) evidence.Log {
 		excerpt.add(evidence.Line{Number: line.Number, Text: shorten(text)}, m)
 	}
 	log.Lines = excerpt.lines()
-	return d.redactLog(log)
+	return in.redactLog(log)
 }
 
-func (d *Door) redactLog(log evidence.Log) evidence.Log {
-	log.Lines = walk.Lines(log.Lines, func(text string) string { return d.redact(log.Source, text) })
+func (in *Reader) redactLog(log evidence.Log) evidence.Log {
+	log.Lines = walk.Lines(log.Lines, func(text string) string { return in.redact(log.Source, text) })
 
 	// A mask may be longer than its secret.
 	excess := -MaxExcerpt

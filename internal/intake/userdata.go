@@ -22,13 +22,13 @@ var errTooLarge = errors.New("it is or unpacks to more than 1 MB, far more than 
 
 // UserData admits user data. raw is what the node gets, so without the API's own base64. exact says
 // that the bytes come from an API's answer, and not from a file that an editor may have encoded.
-func (d *Door) UserData(source string, raw []byte, exact bool) (evidence.Document, error) {
+func (in *Reader) UserData(source string, raw []byte, exact bool) (evidence.Document, error) {
 	text, facts, err := Unwrap(raw)
 	if err != nil {
 		return evidence.Document{}, fmt.Errorf("%s cannot be read as user data: %w", source, err)
 	}
 	facts.Exact = exact
-	return evidence.Document{Source: source, Text: d.redact(source, text), Bytes: facts}, nil
+	return evidence.Document{Source: source, Text: in.redact(source, text), Bytes: facts}, nil
 }
 
 // Unwrap undoes gzip, base64 and byte order marks, and says which it met. The text is not redacted.

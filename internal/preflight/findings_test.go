@@ -111,13 +111,13 @@ func (p *editable) reconfigure(old, replacement string) {
 
 func analyze(t testing.TB, text []byte) *analyzers.Report {
 	t.Helper()
-	door := intake.New(nil)
-	clusters, err := preflight.Terraform("plan.json", text, door)
+	evidenceReader := intake.New(nil)
+	clusters, err := preflight.Terraform("plan.json", text, evidenceReader)
 	if err != nil {
 		t.Fatal(err)
 	}
 	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: clusters}
-	door.Seal(snapshot)
+	evidenceReader.Finish(snapshot)
 	return analyzers.Analyze(snapshot)
 }
 

@@ -50,7 +50,7 @@ type Manifests struct {
 }
 
 // Karpenter returns the groups of files that hold nothing but manifests.
-func Karpenter(files []File, door *intake.Door) ([]evidence.Cluster, error) {
+func Karpenter(files []File, evidenceReader *intake.Reader) ([]evidence.Cluster, error) {
 	var manifests Manifests
 	for _, file := range files {
 		if err := manifests.Read(file); err != nil {
@@ -60,7 +60,7 @@ func Karpenter(files []File, door *intake.Door) ([]evidence.Cluster, error) {
 	if len(manifests.Classes) == 0 {
 		return nil, fmt.Errorf("%s holds no EC2NodeClass: give that too, as it has the user data", files[0].Name)
 	}
-	cluster, err := manifests.Cluster(door)
+	cluster, err := manifests.Cluster(evidenceReader)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func Karpenter(files []File, door *intake.Door) ([]evidence.Cluster, error) {
 }
 
 // Cluster has a group for each NodePool, and for each EC2NodeClass that none of them uses.
-func (m *Manifests) Cluster(door *intake.Door) (evidence.Cluster, error) {
+func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, error) {
 	poolsOf := map[string][]evidence.Group{}
 	for _, pool := range m.Pools {
 		class := pool.Spec.Template.Spec.NodeClassRef.Name
@@ -79,7 +79,7 @@ func (m *Manifests) Cluster(door *intake.Door) (evidence.Cluster, error) {
 	for _, class := range m.Classes {
 		name := class.Metadata.Name
 		given[name] = true
-		template, err := class.template(door)
+		template, err := class.template(evidenceReader)
 		if err != nil {
 			return cluster, err
 		}
@@ -112,13 +112,13 @@ func (m *Manifests) Cluster(door *intake.Door) (evidence.Cluster, error) {
 	return cluster, nil
 }
 
-func (c *Class) template(door *intake.Door) (evidence.Template, error) {
+func (c *Class) template(evidenceReader *intake.Reader) (evidence.Template, error) {
 	template := c.Template(c.Metadata.Name)
 	if c.Unread {
 		return template, nil
 	}
 	source := fmt.Sprintf("userData of EC2NodeClass/%s in %s", c.Metadata.Name, c.File)
-	document, err := door.UserData(source, []byte(c.Spec.UserData), true)
+	document, err := evidenceReader.UserData(source, []byte(c.Spec.UserData), true)
 	document.Partial = document.Partial || c.Partial
 	template.UserData = evidence.Known(document)
 	return template, err

@@ -15,9 +15,9 @@ import (
 // builder turns one plan into clusters.
 type builder struct {
 	*plan
-	door     *intake.Door
-	clusters []*cluster
-	byKey    map[clusterKey]*cluster
+	evidenceReader *intake.Reader
+	clusters       []*cluster
+	byKey          map[clusterKey]*cluster
 	// The rest is read once, for all clusters.
 	network    *network
 	policies   *policies
@@ -47,18 +47,18 @@ type cluster struct {
 
 // Terraform returns the clusters and node groups in the output of terraform show -json, for a plan
 // or for state.
-func Terraform(source string, text []byte, door *intake.Door) ([]evidence.Cluster, error) {
+func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evidence.Cluster, error) {
 	p, err := readPlan(source, text)
 	if err != nil {
 		return nil, err
 	}
 	for _, secret := range p.secrets {
 		if !p.isPublic(secret) && !strings.Contains(secret, "\n") {
-			door.Secret(secret)
+			evidenceReader.Secret(secret)
 		}
 	}
 	b := &builder{
-		plan: p, door: door, byKey: map[clusterKey]*cluster{}, network: readNetwork(p), policies: readPolicies(p),
+		plan: p, evidenceReader: evidenceReader, byKey: map[clusterKey]*cluster{}, network: readNetwork(p), policies: readPolicies(p),
 		keys: readKeys(p), parameters: imageParameters(p), hidden: findHiddenActors(p),
 	}
 	for _, group := range p.byKind["aws_eks_node_group"] {

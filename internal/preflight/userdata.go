@@ -77,7 +77,7 @@ func (b *builder) readUserData(c *cluster, g *launcher) {
 
 // admit masks user data, and gives it to the group.
 func (b *builder) admit(g *launcher, source, text string) *evidence.Document {
-	document, err := b.door.UserData(source, []byte(text), true)
+	document, err := b.evidenceReader.UserData(source, []byte(text), true)
 	if err != nil {
 		g.addGap(source, err.Error())
 		return nil

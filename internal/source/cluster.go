@@ -8,7 +8,7 @@ import (
 )
 
 // Clusters gathers groups by what they say of their clusters.
-func Clusters(groups []Group, door *intake.Door) []evidence.Cluster {
+func Clusters(groups []Group, evidenceReader *intake.Reader) []evidence.Cluster {
 	var clusters []evidence.Cluster
 	at := map[Cluster]int{}
 	// A report tells groups apart by their cluster's name and their own.
@@ -27,12 +27,12 @@ func Clusters(groups []Group, door *intake.Door) []evidence.Cluster {
 				Images: map[string]evidence.Image{}, InstanceTypes: map[string]evidence.InstanceType{},
 			})
 		}
-		g.addTo(&clusters[at[g.Cluster]], door)
+		g.addTo(&clusters[at[g.Cluster]], evidenceReader)
 	}
 	return clusters
 }
 
-func (g Group) addTo(cluster *evidence.Cluster, door *intake.Door) {
+func (g Group) addTo(cluster *evidence.Cluster, evidenceReader *intake.Reader) {
 	if g.Kind == evidence.Managed && awsname.OS(g.AMIType) != "" {
 		g.image = decode.VendorImage(g.AMIType)
 		g.Template.Image = g.AMIType
@@ -45,5 +45,5 @@ func (g Group) addTo(cluster *evidence.Cluster, door *intake.Door) {
 			cluster.InstanceTypes[name] = evidence.InstanceType{Architectures: []string{architecture}}
 		}
 	}
-	cluster.Groups = append(cluster.Groups, g.withTemplate(door))
+	cluster.Groups = append(cluster.Groups, g.withTemplate(evidenceReader))
 }

@@ -135,13 +135,13 @@ func (g *Group) IsOfEKS() bool {
 	return lex.Contains(g.image.Name, "eks", "EKS", "k8s") || boot.Mentioned(g.UserData.String())
 }
 
-// withTemplate is the group with its template. The user data comes through the door here.
-func (g Group) withTemplate(door *intake.Door) evidence.Group {
+// withTemplate is the group with its template. The user data is masked here.
+func (g Group) withTemplate(evidenceReader *intake.Reader) evidence.Group {
 	if !g.Refused() && strings.TrimSpace(g.UserData.String()) == evidence.Mask {
 		g.Skip("its value is not in the source", "Give the plan too, or run audit after the nodes are made.")
 	}
 	if !g.Unread {
-		document, err := g.Document(door)
+		document, err := g.Document(evidenceReader)
 		if err != nil {
 			g.Skip(err.Error(), "")
 		} else if g.Template.UserData = evidence.Known(document); document.Partial {
@@ -153,7 +153,7 @@ func (g Group) withTemplate(door *intake.Door) evidence.Group {
 }
 
 // Document is the user data, with the way back to its source.
-func (g Group) Document(door *intake.Door) (evidence.Document, error) {
+func (g Group) Document(evidenceReader *intake.Reader) (evidence.Document, error) {
 	text := g.UserData
 	var refusals []evidence.Rejection
 	if g.Refused() {
@@ -165,7 +165,7 @@ func (g Group) Document(door *intake.Door) (evidence.Document, error) {
 		}
 	}
 	// Where the kind is open, something may yet be added to these bytes.
-	document, err := door.UserData(g.Place.Source, []byte(text.String()), g.Kind != "")
+	document, err := evidenceReader.UserData(g.Place.Source, []byte(text.String()), g.Kind != "")
 	if err != nil {
 		return document, err
 	}
@@ -181,7 +181,7 @@ func (g Group) Document(door *intake.Door) (evidence.Document, error) {
 }
 
 // Quoted is the user data as one thing that is said about a node, which may not be what the node got.
-func (g Group) Quoted(door *intake.Door) (evidence.Document, error) {
+func (g Group) Quoted(evidenceReader *intake.Reader) (evidence.Document, error) {
 	g.refusals = nil
 	g.Kind = ""
 	g.UserData = g.UserData.Replace(anyLine, func(line Text) Text {
@@ -190,7 +190,7 @@ func (g Group) Quoted(door *intake.Door) (evidence.Document, error) {
 		}
 		return line
 	})
-	document, err := g.Document(door)
+	document, err := g.Document(evidenceReader)
 	document.Quoted = true
 	document.Partial = document.Text != ""
 	return document, err

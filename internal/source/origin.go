@@ -13,7 +13,7 @@ import (
 
 // Inform gives the same group, as a plan or a manifest's reader has it, the places of its source. Where a plan does
 // not show all of the user data and the source does, that is taken.
-func (g Group) Inform(planned *evidence.Group, door *intake.Door) {
+func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	planned.Place = g.Place
 	planned.LabelPlaces = g.LabelPlaces
 	if planned.Own == nil || g.Unread {
@@ -24,7 +24,7 @@ func (g Group) Inform(planned *evidence.Group, door *intake.Door) {
 	isAllShown := g.UserData != nil && !g.UserData.lacksLines() && !g.Refused()
 	switch isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, userDataOf) }; {
 	case isAllShown && slices.ContainsFunc(planned.Gaps, isAboutUserData):
-		own, err := g.Document(door)
+		own, err := g.Document(evidenceReader)
 		if err != nil {
 			return
 		}

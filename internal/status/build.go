@@ -14,8 +14,8 @@ import (
 )
 
 // AddTo gives the builder all but the instances. It comes last, as one text may name what another is about.
-func (f *Facts) AddTo(b *evidence.Builder, door *intake.Door) error {
-	manifests, err := f.Manifests.Cluster(door)
+func (f *Facts) AddTo(b *evidence.Builder, evidenceReader *intake.Reader) error {
+	manifests, err := f.Manifests.Cluster(evidenceReader)
 	if err != nil {
 		return err
 	}
@@ -101,10 +101,10 @@ func (f *Facts) addIdentity(cluster *evidence.Cluster) {
 }
 
 // Sightings returns what the texts show of instances, with their events admitted as logs.
-func (f *Facts) Sightings(door *intake.Door) []evidence.Sighting {
+func (f *Facts) Sightings(evidenceReader *intake.Reader) []evidence.Sighting {
 	for _, sighting := range f.sightings {
 		for i, log := range sighting.Instance.Logs {
-			sighting.Instance.Logs[i] = door.Excerpt(log)
+			sighting.Instance.Logs[i] = evidenceReader.Excerpt(log)
 		}
 	}
 	return f.sightings

@@ -94,7 +94,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(build)
 }
 
-var door = intake.New(nil)
+var evidenceReader = intake.New(nil)
 
 func build(t *testing.T, body string) {
 	t.Helper()
@@ -103,7 +103,7 @@ func build(t *testing.T, body string) {
 	if !facts.ReadDocuments(text) && !facts.ReadTables(text) && !facts.ReadCLIRows(text) {
 		return
 	}
-	if err := facts.AddTo(&evidence.Builder{}, door); err != nil {
+	if err := facts.AddTo(&evidence.Builder{}, evidenceReader); err != nil {
 		t.Errorf("%q: %v", body, err)
 	}
 }

@@ -180,7 +180,7 @@ func unreplayed(p *pass) []string {
 // unprovenLaunch tells of each part of the next launch that was neither read nor is shared with a node that joined.
 func unprovenLaunch(next *pass) []string {
 	group := next.group
-	if len(next.twins) > 0 || group.Status == evidence.StatusDeleted {
+	if len(next.healthyPeers) > 0 || group.Status == evidence.StatusDeleted {
 		return nil
 	}
 	// EKS has seen these nodes join.

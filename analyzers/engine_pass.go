@@ -26,16 +26,16 @@ type pass struct {
 	// userData is the text that the node runs, and plan its replay. Both are nil where it is not known.
 	userData *evidence.Document
 	plan     *boot.Plan
-	// ownData is the user's own text, where a fix goes, and own its replay. Both may be nil.
-	ownData *evidence.Document
-	own     *boot.Plan
+	// userText is the user's own text, where a fix goes, and userPlan its replay. Both may be nil.
+	userText *evidence.Document
+	userPlan *boot.Plan
 	// logs is never nil.
 	logs *logs.Journal
 	// versionLine is the last line that states kubelet's version, or nil.
 	versionLine *logs.Entry
 	shared      *shared
-	// twins, on the next launch, holds the joined instances that were launched just as it will be.
-	twins []*pass
+	// healthyPeers, on the next launch, holds the joined instances that were launched just as it will be.
+	healthyPeers []*pass
 	// siblings, on the next launch, holds all of the group's instances.
 	siblings []*pass
 
@@ -100,7 +100,7 @@ func (p *pass) replay(document evidence.Document) *boot.Plan {
 // cite quotes a line of user data: from the user's own text, where that has the line.
 func (p *pass) cite(origin boot.Origin) Evidence {
 	cited := Evidence{Source: origin.Source, Line: origin.Line, Text: origin.Text, Offset: origin.Column, Length: origin.Width}
-	if p.ownData == nil || p.userData == nil || origin.Source != p.userData.Source || origin.Source == p.ownData.Source {
+	if p.userText == nil || p.userData == nil || origin.Source != p.userData.Source || origin.Source == p.userText.Source {
 		return cited
 	}
 	// EKS keeps the user's lines in order, so the nth copy of a line is the nth in their text too.
@@ -110,12 +110,12 @@ func (p *pass) cite(origin boot.Origin) Evidence {
 			earlier++
 		}
 	}
-	for i, line := range lines(p.ownData.Text) {
+	for i, line := range lines(p.userText.Text) {
 		if line != origin.Text {
 			continue
 		}
 		if earlier == 0 {
-			cited.Source, cited.Line = p.ownData.Source, i+1
+			cited.Source, cited.Line = p.userText.Source, i+1
 			break
 		}
 		earlier--

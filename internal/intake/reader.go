@@ -1,4 +1,4 @@
-// Package intake is the door of the snapshot: it decodes, excerpts and redacts what comes in.
+// Package intake decodes, excerpts and redacts all that enters a snapshot.
 package intake
 
 import (
@@ -19,19 +19,19 @@ import (
 	"eksjoin-doctor/internal/walk"
 )
 
-// Door admits evidence. It is safe for concurrent use.
-type Door struct {
+// Reader turns logs and user data into masked evidence. It is safe for concurrent use.
+type Reader struct {
 	redactor *redact.Redactor
 	extra    []*regexp.Regexp
 
 	mu sync.Mutex
-	// counts holds, by source, what was masked and is not yet in a sealed snapshot.
+	// counts holds, by source, what was masked and is not yet in a finished snapshot.
 	counts map[string]redact.Counts
 }
 
-// New returns a door that also masks whatever the extra patterns match.
-func New(extra []*regexp.Regexp) *Door {
-	return &Door{redactor: redact.New(), extra: extra, counts: map[string]redact.Counts{}}
+// New returns a Reader that also masks whatever the extra patterns match.
+func New(extra []*regexp.Regexp) *Reader {
+	return &Reader{redactor: redact.New(), extra: extra, counts: map[string]redact.Counts{}}
 }
 
 // Decode turns bytes into UTF-8 as their byte order mark says. Without one, they pass as they are.
@@ -45,39 +45,39 @@ func DecodeBytes(data []byte) ([]byte, error) {
 
 func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
-// Secret tells the door of a value that its source marks as secret, so that Seal removes it.
-func (d *Door) Secret(value string) { d.redactor.Remember(value) }
+// Secret records a value that its source marks as secret, so that Finish removes it.
+func (in *Reader) Secret(value string) { in.redactor.Remember(value) }
 
-func (d *Door) redact(source, text string) string {
+func (in *Reader) redact(source, text string) string {
 	counts := redact.Counts{}
-	text = d.redactor.Text(text, counts)
-	d.record(source, counts)
+	text = in.redactor.Text(text, counts)
+	in.record(source, counts)
 	return text
 }
 
-func (d *Door) record(source string, counts redact.Counts) {
+func (in *Reader) record(source string, counts redact.Counts) {
 	if len(counts) == 0 {
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for kind, count := range d.counts[source] {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for kind, count := range in.counts[source] {
 		counts[kind] += count
 	}
-	d.counts[source] = counts
+	in.counts[source] = counts
 }
 
-// Seal is the last step of filling a snapshot. It redacts every string, keeps of user data and traces
+// Finish is the last step of filling a snapshot. It redacts every string, keeps of user data and traces
 // only what is known to be safe, removes each secret that was found anywhere from everywhere, and
-// lists what was masked. Sealing again changes nothing, and an old bundle gets today's masking.
-func (d *Door) Seal(snapshot *evidence.Snapshot) {
-	d.rewrite(snapshot, d.redactor.Text, d.redactor.Text, d.redactor.Text)
+// lists what was masked. A second call changes nothing, and an old bundle gets today's masking.
+func (in *Reader) Finish(snapshot *evidence.Snapshot) {
+	in.rewrite(snapshot, in.redactor.Text, in.redactor.Text, in.redactor.Text)
 
 	// This waits for the whole snapshot, because a script shows which values of its trace are safe.
 	names := namesIn(snapshot)
-	d.rewrite(snapshot,
-		func(text string, counts redact.Counts) string { return d.redactor.UserData(text, names, counts) },
-		func(text string, counts redact.Counts) string { return d.redactor.Log(text, names, counts) },
+	in.rewrite(snapshot,
+		func(text string, counts redact.Counts) string { return in.redactor.UserData(text, names, counts) },
+		func(text string, counts redact.Counts) string { return in.redactor.Log(text, names, counts) },
 		func(text string, _ redact.Counts) string { return text })
 
 	public := map[string]bool{}
@@ -89,20 +89,20 @@ func (d *Door) Seal(snapshot *evidence.Snapshot) {
 			public[group.Name] = true
 		}
 	}
-	secrets, guesses := d.redactor.Sweeper(public), d.redactor.GuessSweeper(names)
+	secrets, guesses := in.redactor.Sweeper(public), in.redactor.GuessSweeper(names)
 	sweep := func(text string, counts redact.Counts) string {
 		return guesses.Text(secrets.Text(text, counts), counts)
 	}
-	sources := d.rewrite(snapshot, sweep, sweep, func(field string, counts redact.Counts) string {
+	sources := in.rewrite(snapshot, sweep, sweep, func(field string, counts redact.Counts) string {
 		if isMessage(field) {
 			return sweep(field, counts)
 		}
 		return secrets.Text(field, counts)
 	})
 
-	d.list(snapshot, sources, sweep)
-	if len(d.extra) > 0 {
-		anonymize.Hide(snapshot, redact.NewPatterns(d.extra))
+	in.list(snapshot, sources, sweep)
+	if len(in.extra) > 0 {
+		anonymize.Hide(snapshot, redact.NewPatterns(in.extra))
 	}
 	snapshot.Redactions = merged(snapshot.Redactions)
 }
@@ -142,7 +142,7 @@ func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 type masker func(text string, counts redact.Counts) string
 
 // rewrite passes each text of the snapshot through its masker, and returns the sources that it met.
-func (d *Door) rewrite(snapshot *evidence.Snapshot, userData, log, field masker) map[string]bool {
+func (in *Reader) rewrite(snapshot *evidence.Snapshot, userData, log, field masker) map[string]bool {
 	sources := map[string]bool{redact.OtherFields: true}
 	whole := func(mask masker) func(source, text string) string {
 		// A group's instances mostly have the same user data.
@@ -158,7 +158,7 @@ func (d *Door) rewrite(snapshot *evidence.Snapshot, userData, log, field masker)
 				r.text = mask(text, r.counts)
 				results[text] = r
 			}
-			d.record(source, maps.Clone(r.counts))
+			in.record(source, maps.Clone(r.counts))
 			sources[source] = true
 			return r.text
 		}
@@ -167,21 +167,21 @@ func (d *Door) rewrite(snapshot *evidence.Snapshot, userData, log, field masker)
 	walk.Rewrite(snapshot, walk.Visitor{
 		UserData: whole(userData), Log: whole(log), Field: func(text string) string { return field(text, others) },
 	})
-	d.record(redact.OtherFields, others)
+	in.record(redact.OtherFields, others)
 	return sources
 }
 
 // list moves the counts of these sources into the snapshot.
-func (d *Door) list(snapshot *evidence.Snapshot, sources map[string]bool, sweep masker) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (in *Reader) list(snapshot *evidence.Snapshot, sources map[string]bool, sweep masker) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
 	for source := range sources {
-		shown := sweep(d.redactor.Text(source, redact.Counts{}), redact.Counts{})
-		for kind, count := range d.counts[source] {
+		shown := sweep(in.redactor.Text(source, redact.Counts{}), redact.Counts{})
+		for kind, count := range in.counts[source] {
 			redaction := evidence.Redaction{Source: shown, Kind: string(kind), Count: count}
 			snapshot.Redactions = append(snapshot.Redactions, redaction)
 		}
-		delete(d.counts, source)
+		delete(in.counts, source)
 	}
 }
 

@@ -189,7 +189,7 @@ func (p *pass) instanceLaunch() launch {
 
 func (p *pass) replayUserData() {
 	if own := p.ownTemplate(); own != nil && own.UserData.Known {
-		p.ownData = &own.UserData.Value
+		p.userText = &own.UserData.Value
 	}
 	switch {
 	// EC2 answers that a terminated instance has no user data, whatever it had.
@@ -198,10 +198,10 @@ func (p *pass) replayUserData() {
 	case p.template != nil && p.template.UserData.Known:
 		p.userData = &p.template.UserData.Value
 	}
-	if p.userData != nil && p.ownData != nil && p.userData.Text == p.ownData.Text && !p.group.Kind.AddsBootstrap() {
-		p.userData = p.ownData
+	if p.userData != nil && p.userText != nil && p.userData.Text == p.userText.Text && !p.group.Kind.AddsBootstrap() {
+		p.userData = p.userText
 	}
-	p.plan, p.own = p.cachedReplay(p.userData), p.cachedReplay(p.ownData)
+	p.plan, p.userPlan = p.cachedReplay(p.userData), p.cachedReplay(p.userText)
 }
 
 // ownTemplate is the user's version that the node came from: after a rollback, not the group's.

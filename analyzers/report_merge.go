@@ -32,7 +32,7 @@ func Merge(reports ...*Report) (*Report, error) {
 	}
 	merged.TakenAt, _ = timeSpan(reports)
 	if slices.ContainsFunc(reports, func(r *Report) bool { return r.Shard != "" }) {
-		merged.Gaps = settleEmptyShards(merged.Gaps, len(reports))
+		merged.Gaps = dropEmptyShardGaps(merged.Gaps, len(reports))
 	}
 	for _, finding := range slices.Concat(merged.Findings, merged.Suppressed) {
 		checks.add([]Check{{Rule: finding.Rule, Status: checkFound}})
@@ -87,8 +87,8 @@ func timeSpan(reports []*Report) (oldest, newest time.Time) {
 	return oldest, newest
 }
 
-// settleEmptyShards drops the gaps of the shards that found no cluster, unless they all found none.
-func settleEmptyShards(gaps []Gap, shards int) []Gap {
+// dropEmptyShardGaps drops the gaps of the shards that found no cluster, unless they all found none.
+func dropEmptyShardGaps(gaps []Gap, shards int) []Gap {
 	isEmptyShard := func(gap Gap) bool { return gap.Source == evidence.NoCluster }
 	others := slices.DeleteFunc(slices.Clone(gaps), isEmptyShard)
 	if len(gaps)-len(others) < shards {

@@ -52,17 +52,17 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 	for _, node := range subjectsIn(snapshot, group) {
 		p := newPass(snapshot, cluster, group, node, cache)
 		p.runRules()
-		p.settle()
-		p.flagNeverJoined()
+		p.decideState()
+		flagNeverJoined(p)
 		a.instances = append(a.instances, p)
 	}
 	a.passes = slices.Clone(a.instances)
 	// Files describe one node, which is no group's next.
 	if snapshot.Purpose != evidence.Files || len(a.instances) == 0 {
 		next := newPass(snapshot, cluster, group, subject{}, cache)
-		next.findTwins(a.instances)
+		next.findHealthyPeers(a.instances)
 		next.runRules()
-		next.settleNext()
+		next.dropRefutedByPeers()
 		a.passes = append(a.passes, next)
 	}
 	a.passes = slices.Insert(a.passes, len(a.instances), a.rolledBack(cache)...)
@@ -85,7 +85,7 @@ func (a *analysis) statusBesideLogs(cache *shared) []*pass {
 	}
 	group.Own = nil // the node's pass has judged the user data
 	p := newPass(a.snapshot, a.cluster, &group, subject{}, cache)
-	p.findTwins(a.instances)
+	p.findHealthyPeers(a.instances)
 	p.runRules()
 	return []*pass{p}
 }

@@ -22,8 +22,8 @@ func (a *analysis) excerpts() []Excerpt {
 		return slices.ContainsFunc(excerpts, func(e Excerpt) bool { return e.Source == source })
 	}
 	for _, p := range a.passes {
-		for _, document := range []*evidence.Document{p.ownData, p.userData} {
-			if document == nil || document.Text == "" || has(document.Source) || (document != p.ownData && cited[document.Source] == nil) {
+		for _, document := range []*evidence.Document{p.userText, p.userData} {
+			if document == nil || document.Text == "" || has(document.Source) || (document != p.userText && cited[document.Source] == nil) {
 				continue
 			}
 			excerpt := Excerpt{Source: document.Source, UserData: true}

@@ -46,7 +46,7 @@ func (p *pass) reviewPlan() {
 		// What replay found before it stopped still counts.
 		p.skip("user data within replay's limits: " + p.plan.Refused)
 	}
-	key := reviewKey{p.rule, p.plan, p.own}
+	key := reviewKey{p.rule, p.plan, p.userPlan}
 	faults, done := p.shared.reviews[key]
 	if !done {
 		faults = p.planFaults()
@@ -66,13 +66,13 @@ func (p *pass) planFaults() (faults []fault) {
 		return nil
 	}
 	// The user's own text is where the fix goes, so it speaks wherever it has the fault too.
-	if own := p.rule.problems(p.own); len(own) > 0 && own[0].Weight <= problems[0].Weight {
-		plan, problems = p.own, own
+	if own := p.rule.problems(p.userPlan); len(own) > 0 && own[0].Weight <= problems[0].Weight {
+		plan, problems = p.userPlan, own
 	}
 	for _, problem := range problems[:min(len(problems), mostProblems)] {
 		faults = append(faults, p.faultOf(plan, problem))
 	}
-	if plan == p.own {
+	if plan == p.userPlan {
 		faults[0].patch = p.patch(problems)
 	}
 	return faults

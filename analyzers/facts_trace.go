@@ -150,7 +150,7 @@ func (p *pass) citeHop(hop netpath.Hop) Evidence {
 func (p *pass) trustInNetwork(obstacle netpath.Obstacle) confidence {
 	// Those who use a proxy close the way out on purpose, which a dead route never is.
 	hidden := (p.plan == nil || p.plan.Opaque || !p.launch.image.EKSOptimized.Value) && obstacle != netpath.DeadRoute && obstacle != netpath.GroupInbound
-	if len(p.twins) > 0 && (p.snapshot.Purpose != evidence.Audit || hidden) {
+	if len(p.healthyPeers) > 0 && (p.snapshot.Purpose != evidence.Audit || hidden) {
 		return possible
 	}
 	return predicted

@@ -53,7 +53,7 @@ func (c *cause) traceSources(faults []*fault) {
 	for _, f := range faults {
 		p := f.pass
 		for _, cited := range f.evidence {
-			inUserData := isWrittenIn(p.userData, cited.Source) || isWrittenIn(p.ownData, cited.Source)
+			inUserData := isWrittenIn(p.userData, cited.Source) || isWrittenIn(p.userText, cited.Source)
 			c.fromUserData = c.fromUserData || inUserData || f.patch != ""
 			if !inUserData && (f.fromLog || cited.Line > 0 || strings.Contains(cited.Source, " log of ") || (p.machine() != nil && cited.Source == p.machine().Source)) {
 				c.fromLogs, c.logSources = true, appendNew(c.logSources, cited.Source)

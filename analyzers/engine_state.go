@@ -22,8 +22,8 @@ const (
 
 func (s nodeState) missing() bool { return s == notJoined || s == notReady }
 
-// settle decides the instance's state, and drops the faults that the state refutes.
-func (p *pass) settle() {
+// decideState sets the instance's state, and drops the faults that the state refutes.
+func (p *pass) decideState() {
 	p.state = p.observedState()
 	p.faults = slices.DeleteFunc(p.faults, p.refutes)
 	p.hints = slices.DeleteFunc(p.hints, p.refutes)
@@ -160,23 +160,23 @@ func failedUpdate(group *evidence.Group) (evidence.Update, bool) {
 	return evidence.Update{}, false
 }
 
-func (p *pass) findTwins(instances []*pass) {
+func (p *pass) findHealthyPeers(instances []*pass) {
 	p.siblings = instances
-	p.twins = slices.DeleteFunc(slices.Clone(instances), func(other *pass) bool {
+	p.healthyPeers = slices.DeleteFunc(slices.Clone(instances), func(other *pass) bool {
 		return other.state != joined || other.instance.Gone() || other.template != p.template || other.launch.imageID != p.launch.imageID
 	})
 }
 
-// settleNext drops the next launch's faults that its twins refute. The account changes under
+// dropRefutedByPeers drops the next launch's faults that its healthy peers refute. The account changes under
 // running nodes, but a template version does not, so that is only what follows from the template.
-func (p *pass) settleNext() {
-	p.faults = slices.DeleteFunc(p.faults, p.twinsRefute)
+func (p *pass) dropRefutedByPeers() {
+	p.faults = slices.DeleteFunc(p.faults, p.peersRefute)
 }
 
-func (p *pass) twinsRefute(f *fault) bool {
+func (p *pass) peersRefute(f *fault) bool {
 	stage := f.rule.stage
 	ofTemplate := stage != stageLaunch && stage != stageNetwork && stage != stageAuth && !f.ofAccount
-	return len(p.twins) > 0 && f.effect != degrades && ofTemplate
+	return len(p.healthyPeers) > 0 && f.effect != degrades && ofTemplate
 }
 
 // hasReadyLinuxNode looks among the instances that count. Windows nodes turn Ready with no system pod or image.

@@ -18,26 +18,26 @@ func (p *pass) patch(problems []boot.Problem) string {
 	for _, problem := range problems {
 		edits = append(edits, problem.Edits...)
 	}
-	document, ok := p.own.Edited(edits)
+	document, ok := p.userPlan.Edited(edits)
 	if !ok || document.Quoted || (document.Partial && document.Origin == nil) {
 		return ""
 	}
-	input := p.own.Input
+	input := p.userPlan.Input
 	input.UserData = document
 	after := boot.Replay(input)
-	if after.Refused != "" || after.Opaque && !p.own.Opaque && !p.own.Broken() {
+	if after.Refused != "" || after.Opaque && !p.userPlan.Opaque && !p.userPlan.Broken() {
 		return ""
 	}
 	for _, r := range rules {
-		now, before := r.problems(after), r.problems(p.own)
+		now, before := r.problems(after), r.problems(p.userPlan)
 		if len(now) > 0 && (r == p.rule || len(before) == 0 || now[0].Weight < before[0].Weight) {
 			return ""
 		}
 	}
 	if document.Origin != nil {
-		return sourcePatch(p.own.Input.UserData, problems, edits)
+		return sourcePatch(p.userPlan.Input.UserData, problems, edits)
 	}
-	return unifiedDiff(p.own.Input.UserData, document)
+	return unifiedDiff(p.userPlan.Input.UserData, document)
 }
 
 // unifiedDiff leaves masked lines out even as context, where they would keep the patch from
