@@ -11,7 +11,7 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// patch is a diff of the user's own text that mends all of a rule's problems. It is offered only
+// patch is a diff of the user's own text that fixes all of a rule's problems. It is offered only
 // if the patched text, replayed, has lost them and gained no other.
 func (p *pass) patch(problems []boot.Problem) string {
 	var edits []boot.Edit

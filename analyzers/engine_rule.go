@@ -30,7 +30,7 @@ func (s stage) String() string { return stageNames[s] }
 type rule struct {
 	id    string
 	stage stage
-	// title is the cause in one line, explain the background, and fix the mend in general terms.
+	// title is the cause in one line, explain the background, and fix what to do in general terms.
 	title, explain, fix string
 	links               []string
 	// changes is the setting of the launch template that the rule's fixes change, if they do.

@@ -36,7 +36,7 @@ var _ = addExamples("cluster-unhealthy",
 	accountExample{name: "role-not-trusted", change: func(a *account) {
 		a.missing()
 		a.cluster.Roles[clusterRole] = evidence.Role{TrustedServices: evidence.Known([]string{"ec2.amazonaws.com"})}
-	}, want: want("error cluster-unhealthy"), says: want("may not assume")},
+	}, want: want("error cluster-unhealthy"), says: want("is not allowed to assume")},
 	accountExample{name: "interfaces-out-of-sight-ok", change: func(a *account) { a.cluster.Access.Value.Interfaces.Known = true }},
 	accountExample{name: "updating-ok", change: func(a *account) { a.cluster.Status = "UPDATING" }},
 )

@@ -172,7 +172,7 @@ func missingTrust(p *pass) []cniReason {
 	cited := field("trust policy of "+name, "Principal.Federated", "["+strings.Join(issuers, ", ")+"]")
 	return []cniReason{{
 		because:  "aws-node's own role, " + name + ", does not trust this cluster's OIDC provider",
-		evidence: []Evidence{cited.noted("it lacks " + shown.Issuer)},
+		evidence: []Evidence{cited.noted("it does not include " + shown.Issuer)},
 		fix: "Name " + shown.Issuer + " in the trust policy of " + name +
 			", in both its principal and its condition.",
 		blames: byAction(name, "iam:UpdateAssumeRolePolicy"),

@@ -43,7 +43,7 @@ func (p *pass) launchFailures() []statement {
 		if activityFailed(activity) && (isShort || isUncounted) {
 			cited := field("scaling activity of "+p.group.ScalingGroup, "StatusMessage", activity.Message).from(activity.From)
 			said = append(said, statement{cited: cited, text: activity.Message})
-			break // an older failure may have been mended since
+			break // an older failure may have been fixed since
 		}
 	}
 	for _, issue := range p.issues() {

@@ -123,14 +123,42 @@ func (p *pass) reportBlock(b block, fix string, commands ...string) {
 		sure = possible
 		why += " VPC endpoints that are managed elsewhere may serve them."
 	}
+	summary := fmt.Sprintf("The nodes cannot reach %s. The path is blocked at %s: %s.",
+		list(destinations), describeHop(b.Hop), b.Note)
 	p.report(fault{
 		confidence: sure, effect: b.effect, resource: b.Resource,
-		summary:  fmt.Sprintf("The nodes cannot reach %s: at %s, %s.", list(destinations), b.Name, b.Note) + why,
+		summary:  summary + why,
 		subnet:   b.subnet,
 		blames:   blameHop(p, b.Hop),
 		evidence: []Evidence{p.citeHop(b.Hop)},
 		fix:      fix, commands: commands, recovery: p.recoveryFromOutage(b.cutOff),
 	})
+}
+
+// hopKinds holds what AWS's console calls a resource, by the start of its ID. A longer start comes first.
+var hopKinds = []struct{ prefix, kind string }{
+	{"sg-", "security group"},
+	{"acl-", "network ACL"},
+	{"rtb-", "route table"},
+	{"nat-", "NAT gateway"},
+	{"igw-", "internet gateway"},
+	{"vpce-", "VPC endpoint"},
+	{"tgw-rtb-", "transit gateway route table"},
+	{"tgw-attach-", "transit gateway attachment"},
+	{"tgw-", "transit gateway"},
+}
+
+// describeHop says what kind of resource a hop is, before its ID.
+func describeHop(hop netpath.Hop) string {
+	if hop.Obstacle == netpath.AllowList {
+		return "the cluster's " + hop.Name
+	}
+	for _, known := range hopKinds {
+		if strings.HasPrefix(hop.Name, known.prefix) {
+			return "the " + known.kind + " " + hop.Name
+		}
+	}
+	return hop.Name
 }
 
 // citeHop cites the setting by which a hop blocks.

@@ -37,7 +37,7 @@ func checkRoleIsMapped(p *pass) {
 		f.evidence = []Evidence{field("cluster "+p.cluster.Name, "authenticationMode", string(mode)).noted("nothing maps " + role)}
 	}
 	if mapped.viaConfigMap && configMap.MapsAccount {
-		f.summary = "Only mapAccounts admits the role " + nameOf(role) + ", with no groups, so it may not register a Node."
+		f.summary = "Only mapAccounts admits the role " + nameOf(role) + ", with no groups, so it is not allowed to register a Node."
 	}
 	if planned := p.cluster.Planned; planned != nil && planned.MayMapElsewhere && len(planned.Deletes[role]) == 0 {
 		f.confidence = possible

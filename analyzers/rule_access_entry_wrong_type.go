@@ -92,11 +92,11 @@ func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
 		f.confidence = possible
 		f.summary = "The role " + role + " has a STANDARD entry, so its nodes work only as long as it has rights that are meant for people."
 	case have == "STANDARD":
-		f.summary = "The role " + role + " has a STANDARD entry, which may not register a Node."
+		f.summary = "The role " + role + " has a STANDARD entry, which is not allowed to register a Node."
 	case namesBySession(entry) && (want == "EC2" || p.nameUnseen() || len(p.healthyPeers) > 0):
 		return f, false
 	default:
-		f.summary = "The role " + role + " has an entry of type " + have + ", under which these nodes may not use their own names."
+		f.summary = "The role " + role + " has an entry of type " + have + ", under which these nodes are not allowed to use their own names."
 	}
 	return f, true
 }
@@ -116,7 +116,7 @@ func proxyMayNotList(when func(*pass) bool, fix string) signature {
 		origin: fromForbidden,
 		fault: fault{
 			effect:  degrades,
-			summary: "kube-proxy may not list ${1}, so pods on the node reach no Service, DNS included.",
+			summary: "kube-proxy is not allowed to list ${1}, so pods on the node reach no Service, DNS included.",
 			fix:     fix,
 		},
 	}

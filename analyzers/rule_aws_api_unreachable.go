@@ -42,7 +42,7 @@ var _ = register(rule{
 			origin:    fromPluto,
 			fault: fault{
 				summary:  "Bottlerocket got no answer from the ${1} API, so it never started kubelet.",
-				fix:      openServiceFix + " Bottlerocket waits in the same way if its role may not call ec2:DescribeInstances.",
+				fix:      openServiceFix + " Bottlerocket waits in the same way if its role is not allowed to call ec2:DescribeInstances.",
 				recovery: needsReplacing,
 			},
 		},

@@ -140,21 +140,21 @@ func checkMapping(p *pass, row *evidence.AuthRow) {
 	switch broken := p.cluster.Kubernetes.AWSAuth.Value.Error; {
 	case broken != "":
 		found("mapRoles in aws-auth does not parse, so the cluster admits none of its roles.", "mapRoles", broken, "")
-		f.fix = "Mend the YAML of mapRoles: a list of rows, each with rolearn, username and groups."
+		f.fix = "Fix the YAML of mapRoles: a list of rows, each with rolearn, username and groups."
 	case row == nil && miss == nil:
 		return
 	case row == nil && strings.Contains(miss.RoleARN, ":instance-profile/"):
 		found("aws-auth names the instance profile, and the authenticator looks for the role "+role+".", "rolearn", miss.RoleARN, "not a role's ARN")
 	case row == nil && iamdoc.WithoutPath(miss.RoleARN) != miss.RoleARN:
-		found("aws-auth names the role "+role+" with its path, which the authenticator never sees.", "rolearn", miss.RoleARN, "the path must go")
+		found("aws-auth names the role "+role+" with its path, and the authenticator looks it up without one.", "rolearn", miss.RoleARN, "remove the path")
 	case row == nil:
 		found("aws-auth does not spell the ARN of the role "+role+" as the authenticator does.", "rolearn", miss.RoleARN, "")
 	case slices.Contains(row.Groups, "system:masters"):
 		return // unwise, and it lets a node do anything
 	case !strings.HasPrefix(row.Username, "system:node:{{"):
-		found("aws-auth gives the role "+role+" a user name that is no node's, so it may not register one.", "username", row.Username, "")
+		found("aws-auth gives the role "+role+" a user name that is no node's, so it is not allowed to register one.", "username", row.Username, "")
 	case !slices.Contains(row.Groups, "system:nodes"):
-		found("aws-auth leaves the role "+role+" out of system:nodes, so it may not register a Node.", "groups", "["+strings.Join(row.Groups, ", ")+"]", "")
+		found("aws-auth leaves the role "+role+" out of system:nodes, so it is not allowed to register a Node.", "groups", "["+strings.Join(row.Groups, ", ")+"]", "")
 	case p.os == evidence.Windows && !slices.Contains(row.Groups, windowsProxyGroup):
 		found("aws-auth leaves the Windows role "+role+" out of "+windowsProxyGroup+", so its pods reach no Service.", "groups", "["+strings.Join(row.Groups, ", ")+"]", "")
 		f.effect = degrades

@@ -11,7 +11,7 @@ var _ = register(rule{
 	stage: stageUserData,
 	title: "A newline or a broken continuation cuts the bootstrap call",
 	explain: "A Terraform heredoc ends in a newline, and a backslash or backtick continues a line only if nothing follows it. The " +
-		"arguments after the cut run as a command of their own. On Amazon Linux 2 the node often joins all the same, as " +
+		"arguments after the cut run as a command of their own. On Amazon Linux 2 the node often joins all the same, because " +
 		"bootstrap.sh asks EKS for what it lacks, while set -e skips the rest of the script.",
 	fix:      "Join the lines of the call. In Terraform, wrap the heredoc in chomp().",
 	changes:  userDataSetting,

@@ -159,11 +159,19 @@ func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Node, a
 	if adder != "" {
 		problem.Summary = fmt.Sprintf("The user data calls %s, and %s adds a call of its own, so %s.", call.Program, adder, effect)
 		problem.Fix = fmt.Sprintf("Remove the call on line %d, and set labels and taints on the group. Any lines after it then run before bootstrap. "+
-			"To keep your own call, name the AMI yourself.", line)
+			"To keep your own call, %s.", line, howToKeepOwnCall(adder))
 	}
 	// Only a call that is a whole statement, at the top level, can simply go.
 	lastLine := plan.Origin(trace.Span{Start: call.At.End}).Text[plan.Origin(trace.Span{Start: call.At.End}).Column:]
 	if start := plan.Origin(call.At); strings.TrimSpace(start.Text[:start.Column]) == "" && call.Certain && !strings.ContainsAny(strings.ReplaceAll(lastLine, ">&", ""), ";&|})") {
 		problem.Edits = plan.DropLines(call.At)
 	}
+}
+
+// howToKeepOwnCall names the setting that stops EKS or Karpenter from adding a bootstrap call.
+func howToKeepOwnCall(adder string) string {
+	if adder == "Karpenter" {
+		return "set amiFamily to Custom in the EC2NodeClass"
+	}
+	return "set ImageId in the launch template"
 }

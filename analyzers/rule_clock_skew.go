@@ -56,7 +56,7 @@ var _ = register(rule{
 			example: "InvalidSignatureException: Signature expired: 20260304T040000Z is now earlier than " +
 				"20260304T044500Z (20260304T050000Z - 15 min.)",
 			origin: closedAWS.seenIn("upmc-enterprises/registry-creds#47"),
-			fault:  fault{summary: "AWS refuses the node's requests, as its clock is too far off."},
+			fault:  fault{summary: "AWS refuses the node's requests, because its clock is too far off."},
 		},
 		{
 			// EC2 says the same of credentials that have expired.

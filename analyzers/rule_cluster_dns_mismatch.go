@@ -70,7 +70,7 @@ func wrongAddress(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot
 	want := boot.DNSAddress(services).String()
 	return &boot.Problem{
 		Marks: boot.At(first.Span(), "outside "+services.String()), Edits: replaceValue(plan, first, want), Fix: "Change the address to " + want + ".",
-		Summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so they resolve no names.", first, services),
+		Summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so DNS fails in pods.", first, services),
 	}
 }
 
@@ -82,7 +82,7 @@ func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.P
 	}
 	return &boot.Problem{
 		Marks: boot.At(node.ServiceCIDR.Span(), "not the service CIDR"), Edits: replaceValue(plan, node.ServiceCIDR, services.String()),
-		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, and the cluster's is %s, so pods on the node resolve no names.", cidr, services),
+		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, and the cluster's is %s, so DNS fails in pods.", cidr, services),
 		Fix:     "Change it to " + services.String() + ". It is the range of Services, not of the VPC.",
 	}
 }
@@ -105,7 +105,7 @@ func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.P
 	}
 	problem := &boot.Problem{
 		Marks: boot.At(node.Call.Name, "gets the endpoint and CA, so never asks EKS for the service CIDR"),
-		Summary: fmt.Sprintf("%s guesses the DNS address %s, and this cluster's is %s, so pods on the node resolve no names.",
+		Summary: fmt.Sprintf("%s guesses the DNS address %s, and this cluster's is %s, so DNS fails in pods.",
 			node.Call.Program, strings.Join(guesses, " or "), want),
 	}
 	if windows {
@@ -137,7 +137,7 @@ func checkWrittenDNS(p *pass) {
 	case !servesDNS(p.cluster, services, address):
 		p.report(fault{
 			confidence: confirmed, effect: degrades, fromLog: true, evidence: []Evidence{cited.marking(written)}, outcome: "pods cannot resolve names",
-			summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so they resolve no names.", address, services),
+			summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so DNS fails in pods.", address, services),
 			fix:     fmt.Sprintf("Give bootstrap the service CIDR %s, or the DNS address %s.", services, boot.DNSAddress(services)),
 		})
 	case p.os != evidence.Windows:

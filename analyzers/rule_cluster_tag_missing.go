@@ -50,7 +50,7 @@ var _ = register(rule{
 			example: `failed to run Kubelet: could not init cloud provider "aws": AWS cloud failed to find ` +
 				"ClusterID",
 			origin: fromKubeletBinary.in("1.17, 1.21"),
-			fault:  fault{summary: "kubelet exits, as the instance has no kubernetes.io/cluster/ tag."},
+			fault:  fault{summary: "kubelet exits, because the instance has no kubernetes.io/cluster/ tag."},
 		},
 	},
 })

@@ -99,8 +99,8 @@ func checkCluster(p *pass) {
 		principals = append(principals, ec2Principals...)
 	}
 	if services, read := role.TrustedServices.Get(); read && !trusts(services, principals...) {
-		reportCluster(p, "EKS may not assume the cluster's role, so the control plane cannot look nodes up.",
-			field("trust policy of "+nameOf(cluster.Role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it lacks eks.amazonaws.com"), true)
+		reportCluster(p, "EKS is not allowed to assume the cluster's role, so the control plane cannot look nodes up.",
+			field("trust policy of "+nameOf(cluster.Role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it does not include eks.amazonaws.com"), true)
 	}
 	for _, issue := range p.group.Issues.Value {
 		if issue.Code == "ClusterUnreachable" {

@@ -6,7 +6,7 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-const endpointFix = "Check the way to the endpoint on TCP 443: security groups, network ACLs, routes and the public allow list. " +
+const endpointFix = "Check the way to the endpoint on TCP 443: security groups, network ACLs, routes and the cluster's public access CIDRs. " +
 	"With read access to the VPC, diagnose names the hop; past a transit gateway or a firewall, use Reachability Analyzer."
 
 var _ = register(rule{

@@ -29,7 +29,7 @@ var _ = register(rule{
 			clearedBy: logs.Bootstrapped,
 			example:   "No entry for type 'm7i.large' in /etc/eks/eni-max-pods.txt",
 			origin:    fromBootstrapScript.in("v20201211 to v20220309"),
-			fault:     fault{summary: "bootstrap.sh stopped, as this AMI is older than the instance type ${1}."},
+			fault:     fault{summary: "bootstrap.sh stopped, because this AMI is older than the instance type ${1}."},
 		},
 		{
 			// Later releases ask EC2, whose answer is for the region that the AWS CLI is set to.

@@ -17,7 +17,7 @@ import (
 var _ = register(rule{
 	id:    "kubelet-label-invalid",
 	stage: stageRegister,
-	title: "A node label is malformed, or is one that a kubelet may not set",
+	title: "A node label is malformed, or is one that a kubelet is not allowed to set",
 	explain: "kubelet exits on a malformed label, and on any under kubernetes.io or k8s.io other than node.kubernetes.io, " +
 		"kubelet.kubernetes.io and a few well-known keys. node-role.kubernetes.io is the usual one.",
 	fix:      "Correct the label, or move it under a domain of your own or node.kubernetes.io.",
@@ -35,7 +35,7 @@ var _ = register(rule{
 			example:   "unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [node-role.kubernetes.io/app]",
 			origin:    fromKubeletOptions,
 			fault: fault{
-				summary: "kubelet may not give its node the label ${1}, and exits at every start.",
+				summary: "kubelet is not allowed to give its node the label ${1}, and exits at every start.",
 				fix:     reservedLabelFix,
 			},
 		},

@@ -72,7 +72,7 @@ var _ = register(rule{
 			example: `"Unable to register node with API server" err="Node "a" is invalid: ` +
 				`metadata.taints[0].key: Invalid value: "a b"`,
 			origin: fromNodeValidation,
-			fault:  fault{summary: "The API server rejects the node, as one of its taints is malformed."},
+			fault:  fault{summary: "The API server rejects the node, because one of its taints is malformed."},
 		},
 	},
 })

@@ -15,7 +15,7 @@ import (
 var _ = register(rule{
 	id:    "node-role-permissions",
 	stage: stageAuth,
-	title: "The node has no role, EC2 may not assume it, or it lacks a needed action",
+	title: "The node has no role, EC2 is not allowed to assume it, or it lacks a needed action",
 	explain: "A node needs ec2:DescribeInstances to learn its name, eks:DescribeCluster where bootstrap is not given the endpoint, " +
 		"ECR's pull actions if a system image is there, and the CNI's EC2 actions if aws-node runs on it with no " +
 		"role of its own. An IPv6 cluster needs ec2:AssignIpv6Addresses, which AmazonEKS_CNI_Policy lacks. These " +
@@ -36,7 +36,7 @@ var _ = register(rule{
 			example:   "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: ec2:DescribeInstances",
 			origin:    fromIAMDenial,
 			fault: fault{
-				summary:    "The node's role may not call ${action}, so bootstrap cannot finish.",
+				summary:    "The node's role is not allowed to call ${action}, so bootstrap cannot finish.",
 				fixByCause: true,
 				recovery:   needsReplacing,
 			},
@@ -49,7 +49,7 @@ var _ = register(rule{
 			origin:  fromIAMDenial,
 			fault: fault{
 				effect:     blocksReady,
-				summary:    "The node's role may not call ${action}, so the node gets no system images.",
+				summary:    "The node's role is not allowed to call ${action}, so the node gets no system images.",
 				fixByCause: true,
 			},
 		},
@@ -62,7 +62,7 @@ var _ = register(rule{
 			origin:    fromIAMDenial,
 			fault: fault{
 				effect:     blocksReady,
-				summary:    "The CNI may not call ${action}, so it cannot give pods addresses.",
+				summary:    "The CNI is not allowed to call ${action}, so it cannot give pods addresses.",
 				fix:        "Attach AmazonEKS_CNI_Policy to the role that aws-node uses.",
 				fixByCause: true,
 			},
@@ -77,7 +77,7 @@ var _ = register(rule{
 			origin:    fromCNIEvents,
 			fault: fault{
 				effect:  blocksReady,
-				summary: "The CNI may not call ${1}, so it cannot give pods addresses.",
+				summary: "The CNI is not allowed to call ${1}, so it cannot give pods addresses.",
 				fix:     "Attach AmazonEKS_CNI_Policy to the role that aws-node uses.",
 			},
 		},
@@ -106,8 +106,8 @@ func checkNodeRole(p *pass) {
 	}
 	if services, known := role.TrustedServices.Get(); known && !trusts(services, ec2Principals...) {
 		p.report(fault{
-			summary:  "EC2 may not assume the role " + nameOf(p.launch.role) + ", so the nodes have no credentials.",
-			evidence: []Evidence{field("trust policy of "+nameOf(p.launch.role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it lacks ec2.amazonaws.com")},
+			summary:  "EC2 is not allowed to assume the role " + nameOf(p.launch.role) + ", so the nodes have no credentials.",
+			evidence: []Evidence{field("trust policy of "+nameOf(p.launch.role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it does not include ec2.amazonaws.com")},
 			fix:      "Add a statement to the role's trust policy that lets the service ec2.amazonaws.com call sts:AssumeRole.", recovery: needsReplacing,
 		})
 	}
@@ -244,7 +244,7 @@ func requireActions(p *pass, actions []string, missing grant, f fault) {
 			f.confidence = possible
 		}
 	}
-	f.summary = "The role " + name + " may not call " + list(denied) + ", so " + f.summary + "."
+	f.summary = "The role " + name + " is not allowed to call " + list(denied) + ", so " + f.summary + "."
 	var steps []string
 	if len(overridden) > 0 {
 		steps = append(steps, liftDenial(p, p.launch.role, overridden[0], overridden[1:]...))

@@ -26,7 +26,7 @@ var _ = register(rule{
 			example:   `fatal cli/main.go:35 Command failed {"error": "CIDR is missing in cluster configuration"}`,
 			origin:    fromNodeadmChecks,
 			fault: fault{
-				summary: "nodeadm stopped, as the NodeConfig gives no ${1} under spec.cluster.",
+				summary: "nodeadm stopped, because the NodeConfig gives no ${1} under spec.cluster.",
 				fix:     "Give spec.cluster its name, apiServerEndpoint, certificateAuthority and cidr.",
 			},
 		},
@@ -37,7 +37,7 @@ var _ = register(rule{
 			example:   `fatal cli/main.go:35 Command failed {"error": "cluster ID must be provided for outposts"}`,
 			origin:    fromNodeadmChecks.in("v20260107 to v20260724"),
 			fault: fault{
-				summary: "nodeadm stopped, as the NodeConfig sets enableOutpost and gives no id.",
+				summary: "nodeadm stopped, because the NodeConfig sets enableOutpost and gives no id.",
 				fix:     "Add id under spec.cluster.",
 			},
 		},

@@ -10,7 +10,7 @@ import (
 var _ = register(rule{
 	id:    "public-access-cidr",
 	stage: stageNetwork,
-	title: "The nodes' public address is outside the endpoint's allow list",
+	title: "The nodes' public address is not in the cluster's public access CIDRs",
 	explain: "With private access off, nodes reach the API server as anyone on the internet does, so the address that they leave " +
 		"from, their NAT gateway's or their own, must be in publicAccessCidrs. With private access on, the list does not apply to them.",
 	fix:      "Turn on private endpoint access, or add the nodes' public address to publicAccessCidrs.",

@@ -26,7 +26,7 @@ var _ = register(rule{
 			example:   "error=\"invalid plugin config: `mirrors` cannot be set when `config_path` is provided\"",
 			origin:    fromCRIConfig,
 			fault: fault{
-				summary: "containerd runs without its CRI plugin, as registry.mirrors is set beside config_path, so kubelet exits.",
+				summary: "containerd runs without its CRI plugin, because registry.mirrors is set beside config_path, so kubelet exits.",
 				fix:     mirrorsFix,
 			},
 		},

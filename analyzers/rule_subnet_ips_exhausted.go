@@ -81,7 +81,7 @@ func checkFreeAddresses(p *pass) {
 	case !p.isNext() && (node == nil || full == 0):
 		return
 	case !p.isNext():
-		f.effect, f.summary = blocksReady, "The CNI can get no address for pods, as "+low[0]+" is full."
+		f.effect, f.summary = blocksReady, "The CNI can get no address for pods, because "+low[0]+" is full."
 	case full == len(p.launch.subnets):
 		f.summary = "The next instance cannot launch: there is no free address in " + list(low) + "."
 	default:

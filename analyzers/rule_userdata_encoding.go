@@ -12,7 +12,7 @@ var _ = register(rule{
 	stage: stageUserData,
 	title: "The user data is encoded twice, has a byte order mark or mixed line ends, or is too large",
 	explain: "A node recognises user data by its first bytes, so a byte order mark, UTF-16 or a second layer of base64 hides all of it. " +
-		"cloud-init undoes one extra layer from version 23.3, and mends CRLF only in a script whose first line has it. EC2 takes at " +
+		"cloud-init undoes one extra layer from version 23.3, and corrects CRLF only in a script whose first line has it. EC2 takes at " +
 		"most 16 KB.",
 	fix:      "Save the user data as UTF-8 with LF line ends and no byte order mark, and encode it once.",
 	changes:  userDataSetting,
@@ -80,5 +80,5 @@ var _ = register(rule{
 })
 
 func checkUserDataSize(p *pass) {
-	p.reportIssue("User data is limited to", fault{summary: "EC2 rejects the user data, as it is larger than 16 KB.", fix: "Move long files and scripts to S3 or into the AMI."})
+	p.reportIssue("User data is limited to", fault{summary: "EC2 rejects the user data, because it is larger than 16 KB.", fix: "Move long files and scripts to S3 or into the AMI."})
 }

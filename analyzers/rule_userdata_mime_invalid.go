@@ -31,6 +31,6 @@ var _ = register(rule{
 })
 
 func checkMIMEIssue(p *pass) {
-	p.reportIssue("MIME multipart format", fault{summary: "EKS rejects the launch template, as its user data is not MIME multipart."})
+	p.reportIssue("MIME multipart format", fault{summary: "EKS rejects the launch template, because its user data is not MIME multipart."})
 	p.reportIssue("unreadable user data", fault{summary: "Karpenter cannot read the user data as MIME, so it launches no node."})
 }

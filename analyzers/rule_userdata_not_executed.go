@@ -54,7 +54,7 @@ var _ = register(rule{
 				"check (ConditionPathExists=!/var/lib/bottlerocket/early-boot-config.ran).",
 			origin: fromSystemd,
 			fault: fault{
-				summary: "Bottlerocket skipped the user data, as its image says that it has been read, so kubelet has no cluster certificate.",
+				summary: "Bottlerocket skipped the user data, because its image says that it has been read, so kubelet has no cluster certificate.",
 				changes: imageSetting,
 				fix:     "Launch from an image that has never booted. To bake container images in, snapshot only the data volume, /dev/xvdb.",
 			},

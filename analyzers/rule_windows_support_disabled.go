@@ -64,7 +64,7 @@ func checkWindowsSupport(p *pass) {
 	for _, action := range evidence.ControllerActions {
 		if decision := cluster.Roles[cluster.Role].Decisions[action]; isDenial(decision) {
 			report(fault{
-				summary:  "The cluster's role may not call " + action + ", so no pod on a Windows node gets an address.",
+				summary:  "The cluster's role is not allowed to call " + action + ", so no pod on a Windows node gets an address.",
 				evidence: []Evidence{field("policy simulation of "+nameOf(cluster.Role), action, string(decision))},
 				fix:      "Attach AmazonEKSVPCResourceController to the cluster's role.", commands: []string{attachPolicy(p, nameOf(cluster.Role), "AmazonEKSVPCResourceController")},
 			})

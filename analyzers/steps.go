@@ -122,7 +122,7 @@ func (r *repair) addOwnSteps(c *cause, isPlanned bool) {
 		}
 	}
 	if direct != nil {
-		c.Steps = []Step{{Kind: stepChange, Text: "Run this.", Commands: direct}}
+		c.Steps = []Step{{Kind: stepChange, Text: "Make the change.", Commands: direct}}
 	}
 	c.Steps = append(c.Steps, viaOwner...)
 	for _, text := range c.lead.byHand {

@@ -156,7 +156,7 @@ func (t text) finding(f analyzers.Finding, fix fixView) {
 
 // consequence is told briefly, as the fix is its cause's.
 func (t text) consequence(f analyzers.Finding) {
-	t.para(t.paint("effect["+printable.Line(f.Rule)+"]", color.Bold)+": ", f.Summary, 2)
+	t.para(t.paint("consequence["+printable.Line(f.Rule)+"]", color.Bold)+": ", f.Summary, 2)
 }
 
 // command continues a long command on further lines, so that it still pastes as one.

@@ -56,7 +56,7 @@ func (a *account) addAccessFlags(cmd *cobra.Command) {
 
 func (a *account) load(cmd *cobra.Command) (aws.Config, error) {
 	if !(a.options.Rate > 0) || a.timeout < 0 || a.options.Grace < 0 {
-		return aws.Config{}, errors.New("--rate must be above 0, and --timeout and --grace may not be negative")
+		return aws.Config{}, errors.New("--rate must be above 0, and --timeout and --grace must not be negative")
 	}
 	cfg, err := config.LoadDefaultConfig(cmd.Context(), config.WithRegion(a.region), config.WithSharedConfigProfile(a.profile), config.WithAppID("eksjoin-doctor"),
 		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.TokenProvider = askForMFACode(cmd) }))

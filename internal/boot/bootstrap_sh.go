@@ -180,7 +180,7 @@ func (r *replayer) checkShArguments(call *trace.Call, args shArguments) bool {
 			r.reportArgument(call, r.unknownFlag(word, Warns, "ignores it"))
 			return true
 		default:
-			return report(Warns, word.At, fmt.Sprintf("bootstrap.sh ignores the word %q, as it already has a cluster name.", abridged(word.String())),
+			return report(Warns, word.At, fmt.Sprintf("bootstrap.sh ignores the word %q, because it already has a cluster name.", abridged(word.String())),
 				"Put double quotes around any value that holds spaces.")
 		}
 	}

@@ -134,7 +134,7 @@ func (r *replayer) checkLineEnds(machine *shell.Machine, body, plain trace.Text)
 	problem := Problem{
 		Cause: Encoding, Weight: Warns, Marks: At(at, "ends in CRLF"),
 		Summary: fmt.Sprintf("The script mixes line ends from line %d on, so bash takes each carriage return for part of a word.", r.Line(at)),
-		Fix:     "Save the script, and every file that is pasted into it, with LF line ends. cloud-init mends CRLF only when the first line has it.",
+		Fix:     "Save the script, and every file that is pasted into it, with LF line ends. cloud-init corrects CRLF only when the first line has it.",
 	}
 	if harm(body.Respell(strings.ReplaceAll(body.String(), "\r\n", shell.CR+"\n"))) > harm(plain) {
 		problem.Weight = Blocks

@@ -132,7 +132,7 @@ func (r *replayer) manualInit(call *trace.Call, fromUserData *nodeConfigs) {
 func (r *replayer) readConfigs(configs *nodeConfigs, text trace.Text) {
 	bodies, multipart, err := unwrap.Strict(text.TrimSpace())
 	if err != nil || !multipart {
-		// Where the MIME is at fault, its parts are read as they will be once it is mended.
+		// Where the MIME is at fault, its parts are read as they will be once it is fixed.
 		for _, part := range unwrap.Multipart(text).Parts {
 			if part.Type == unwrap.NodeConfig {
 				bodies = append(bodies, part.Body)

@@ -62,7 +62,7 @@ type Problem struct {
 	Marks                         []Mark
 	// Quotes are what it rests on outside the user data.
 	Quotes []Quote
-	// Edits mend it, where that is mechanical.
+	// Edits fix it, where that is mechanical.
 	Edits []Edit
 
 	// NotReady says that the node registers in spite of it, and stays NotReady.

@@ -41,7 +41,7 @@ func Read(files fs.FS) (*evidence.Snapshot, error) {
 }
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("the bundle is damaged or was edited, as %s: ask for a new copy", fmt.Sprintf(format, args...))
+	return fmt.Errorf("the bundle is damaged or was edited, because %s: ask for a new copy", fmt.Sprintf(format, args...))
 }
 
 func readManifest(files fs.FS, name string) (manifest, error) {

@@ -42,7 +42,7 @@ func readError(name string, err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
 	case errors.Is(err, errBomb):
-		return fmt.Errorf("%s is refused, as %w: unpack it, and give the logs that matter", name, errBomb)
+		return fmt.Errorf("%s is refused, because %w: unpack it, and give the logs that matter", name, errBomb)
 	case corrupt, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader),
 		errors.Is(err, tar.ErrHeader), errors.Is(err, zip.ErrFormat), errors.Is(err, zip.ErrChecksum):
 		return fmt.Errorf("%s is cut short or damaged: copy or download it again", name)

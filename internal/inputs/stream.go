@@ -27,7 +27,7 @@ const (
 var errUnrecognised = errors.New("is not recognised")
 
 func unrecognised(name, why string) error {
-	return fmt.Errorf("%s %w, as %s", name, errUnrecognised, why)
+	return fmt.Errorf("%s %w, because %s", name, errUnrecognised, why)
 }
 
 const saveWhole = "save the command's whole output to a file with >"

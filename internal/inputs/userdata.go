@@ -72,7 +72,7 @@ func (r *reader) base64(p piece) error {
 	}
 	encoded := strings.Join(strings.Fields(text), "")
 	if !strings.HasSuffix(encoded, "=") && paste.EndsEarly(inner) {
-		return fmt.Errorf("the copy of %s is incomplete, as its base64 ends early: save the whole output to a file with >",
+		return fmt.Errorf("the copy of %s is incomplete, because its base64 ends early: save the whole output to a file with >",
 			p.source)
 	}
 	return r.addUserData(p.source, userData{raw: data, exact: true})
@@ -98,7 +98,7 @@ func (r *reader) document(name string, u userData) (evidence.Document, error) {
 	}
 	// This takes the raw text, as masks change the widths of lines.
 	if line := paste.CutByPager(string(u.raw)); line > 0 {
-		return document, fmt.Errorf("the copy of %s is incomplete, as a pager cut line %d: save the whole output to a file with >",
+		return document, fmt.Errorf("the copy of %s is incomplete, because a pager cut line %d: save the whole output to a file with >",
 			name, u.linesAbove+line)
 	}
 	document.Text, document.Partial = paste.Unknowns(document.Text)

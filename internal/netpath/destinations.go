@@ -78,7 +78,7 @@ func (t *tracer) toPublicAPI(access evidence.APIAccess) []Hop {
 }
 
 func allowList(cidrs []string, sources []netip.Addr) Hop {
-	hop := Hop{Name: "public allow list", Status: Open}
+	hop := Hop{Name: "public access CIDRs", Status: Open}
 	if len(cidrs) == 0 || slices.Contains(cidrs, "0.0.0.0/0") {
 		return hop
 	}
@@ -92,10 +92,10 @@ func allowList(cidrs []string, sources []netip.Addr) Hop {
 	case len(sources) == 0:
 		hop.Status, hop.Note = Unknown, "the node's public address is not known"
 	case len(outside) == len(sources):
-		hop.Status, hop.Obstacle, hop.Note = Blocked, AllowList, "it lacks "+outside[0].String()
+		hop.Status, hop.Obstacle, hop.Note = Blocked, AllowList, "they do not include "+outside[0].String()
 		hop.Setting, hop.Peer = "publicAccessCidrs: "+strings.Join(cidrs, ", "), netip.PrefixFrom(outside[0], 32).String()
 	case len(outside) > 0:
-		hop.Status, hop.Note = Unknown, "it lacks "+outside[0].String()+", one of the NAT gateway's addresses"
+		hop.Status, hop.Note = Unknown, "they do not include "+outside[0].String()+", one of the NAT gateway's addresses"
 	}
 	return hop
 }

@@ -79,7 +79,7 @@ func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
 	case slices.ContainsFunc(table.Routes, reachesSomeOfInternet):
 		return Hop{Name: table.ID, Status: Unknown, Note: "it routes only some public addresses"}, ""
 	case found:
-		hop.Obstacle, hop.HasRoute, hop.Note = DeadRoute, true, "its default route is a blackhole, as "+route.Target+" is gone"
+		hop.Obstacle, hop.HasRoute, hop.Note = DeadRoute, true, "its default route is a blackhole, because "+route.Target+" is gone"
 		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
 		hop.Target = route.Target
 	default:
@@ -105,7 +105,7 @@ func (t *tracer) internetGateway(id string) Hop {
 	}
 	hop := Hop{
 		Name: id, Status: Blocked, Obstacle: NoPublicAddress, Resource: t.subnet.ID,
-		Note: "an internet gateway carries nothing for a node with no public address", Setting: "MapPublicIpOnLaunch: false",
+		Note: "the subnet routes to it, but the nodes have no public IP address", Setting: "MapPublicIpOnLaunch: false",
 	}
 	if t.subnet.MapsPublicIP {
 		hop.Setting = "MapPublicIpOnLaunch: true, and the node has no public address"

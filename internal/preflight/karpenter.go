@@ -58,7 +58,7 @@ func Karpenter(files []File, evidenceReader *intake.Reader) ([]evidence.Cluster,
 		}
 	}
 	if len(manifests.Classes) == 0 {
-		return nil, fmt.Errorf("%s holds no EC2NodeClass: give that too, as it has the user data", files[0].Name)
+		return nil, fmt.Errorf("%s holds no EC2NodeClass: give that too, because it has the user data", files[0].Name)
 	}
 	cluster, err := manifests.Cluster(evidenceReader)
 	if err != nil {
@@ -140,7 +140,7 @@ func (m *Manifests) Read(file File) error {
 		if err != nil {
 			// The parser's own message may quote a secret.
 			where := cmp.Or(yamlLine.FindString(err.Error()), "a field's type")
-			return fmt.Errorf("document %d of %s is not a valid manifest (see %s): mend it, or render it first if it is a template", number, file.Name, where)
+			return fmt.Errorf("document %d of %s is not a valid manifest (see %s): fix it, or render it first if it is a template", number, file.Name, where)
 		}
 	}
 }

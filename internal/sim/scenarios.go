@@ -61,11 +61,11 @@ var scenarios = []Scenario{
 		Cluster: "prod", Nodegroup: "app", Want: []string{"no-egress-route"}, build: noReturnRoute,
 	},
 	{
-		Name: "launch-kms-key", About: "Auto Scaling may not use the volume's key, so no instance ever runs",
+		Name: "launch-kms-key", About: "Auto Scaling is not allowed to use the volume's key, so no instance ever runs",
 		Cluster: "prod", Nodegroup: "app", Want: []string{"launch-kms-key"}, build: func(w *World) { closedKey(w) },
 	},
 	{
-		Name: "node-role-permissions", About: "Nodes register, but their role may not pull the CNI's image",
+		Name: "node-role-permissions", About: "Nodes register, but their role is not allowed to pull the CNI's image",
 		Cluster: "prod", ASG: "app", Want: []string{"node-role-permissions"}, build: noPullPermission,
 	},
 	{

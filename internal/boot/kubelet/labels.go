@@ -47,7 +47,7 @@ func CheckLabel(label string) string {
 	case label == "" || !trace.Known(key):
 		return ""
 	case Reserved(key):
-		return "a node may not give itself a label under kubernetes.io or k8s.io"
+		return "a node is not allowed to give itself a label under kubernetes.io or k8s.io"
 	case checkKey(key) != "":
 		return checkKey(key)
 	}

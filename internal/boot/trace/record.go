@@ -86,7 +86,7 @@ type SyntaxError struct {
 	Message string
 	// Opened is where the construct that is never closed starts, or is empty.
 	Opened Span
-	// Excess is text whose removal mends the error, or is empty.
+	// Excess is text whose removal fixes the error, or is empty.
 	Excess Span
 	// Rest is the text that never runs.
 	Rest Text

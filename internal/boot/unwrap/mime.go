@@ -258,7 +258,7 @@ func goParts(text trace.Text, lenient bool) (configs []trace.Text, isMultipart b
 	}
 }
 
-// The messages of [Strict] that have a mechanical mend.
+// The messages of [Strict] that have a mechanical fix.
 const (
 	NoBlankLine       = "no blank line ends the part's headers"
 	NoClosingBoundary = "the closing boundary is missing"
