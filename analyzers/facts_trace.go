@@ -123,7 +123,7 @@ func (p *pass) reportBlock(b block, fix string, commands ...string) {
 		sure = possible
 		why += " VPC endpoints that are managed elsewhere may serve them."
 	}
-	summary := fmt.Sprintf("The nodes cannot reach %s. The path is blocked at %s: %s.",
+	summary := fmt.Sprintf("The nodes cannot reach %s, because the path is blocked at %s: %s.",
 		list(destinations), describeHop(b.Hop), b.Note)
 	p.report(fault{
 		confidence: sure, effect: b.effect, resource: b.Resource,

@@ -3,7 +3,6 @@ package collectors
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 )
@@ -133,5 +132,3 @@ func gather[V any](keys []string, read func(key string) (value V, known bool)) m
 
 // first returns at most n items.
 func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lists"
@@ -219,7 +220,7 @@ func TestTemplatesKeepWhoseTextTheyAre(t *testing.T) {
 	if strings.Contains(string(must(json.Marshal(snapshot))(t)), secret) {
 		t.Error("the secret is in the snapshot")
 	}
-	equal(t, "the cluster role", sortedKeys(snapshot.Clusters[0].Roles[snapshot.Clusters[0].Role].Decisions), evidence.ControllerActions)
+	equal(t, "the cluster role", lists.SortedKeys(snapshot.Clusters[0].Roles[snapshot.Clusters[0].Role].Decisions), evidence.ControllerActions)
 }
 
 func TestOnlyInstancesThatShouldJoinAreSubjects(t *testing.T) {
@@ -284,7 +285,7 @@ func TestEveryKindOfGroupIsRecognised(t *testing.T) {
 	account := start(t, "mixed-cluster")
 	describe := func(snapshot *evidence.Snapshot) []string {
 		return lists.Convert(snapshot.Clusters[0].Groups, func(g evidence.Group) string {
-			return strings.Join([]string{g.Name, string(g.Kind), string(g.OS), lastPart(g.Role)}, " ")
+			return strings.Join([]string{g.Name, string(g.Kind), string(g.OS), awsname.LastPart(g.Role)}, " ")
 		})
 	}
 	want := []string{
@@ -307,7 +308,7 @@ func TestControlPlaneLogsHoldOnlyNodes(t *testing.T) {
 		prod.Group("app", sim.Spec{Size: 8, Boot: sim.Boot{Refusal: message}})
 	})
 	cluster := collect(t, account, appGroup).Clusters[0]
-	equal(t, "roles", lists.Convert(cluster.Authenticator.Value, func(v evidence.AuthVerdict) string { return lastPart(v.Role) }),
+	equal(t, "roles", lists.Convert(cluster.Authenticator.Value, func(v evidence.AuthVerdict) string { return awsname.LastPart(v.Role) }),
 		slices.Repeat([]string{"prod-app-node"}, verdictsKept))
 	equal(t, "refused", lists.Convert(cluster.Refusals.Value, func(r evidence.Refusal) string { return r.Instance }), idsIn(&cluster.Groups[0]))
 	equal(t, "message", cluster.Refusals.Value[0].Message, message)

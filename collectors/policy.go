@@ -81,7 +81,7 @@ func Policy(options PolicyOptions) (iamJSON, rbacYAML []byte) {
 		}
 		statements = append(statements, allow("RunNodeScript", []string{"ssm:SendCommand"}, documents...))
 		tags := nodeTags(name)
-		for _, sid := range sortedKeys(tags) {
+		for _, sid := range lists.SortedKeys(tags) {
 			onNodes := allow(sid, []string{"ssm:SendCommand"}, arn("ec2", "*", "instance/*"))
 			onNodes.Condition = map[string]map[string]string{"StringLike": {"ssm:resourceTag/" + tags[sid]: "*"}}
 			statements = append(statements, onNodes)

@@ -141,6 +141,3 @@ func (r *reading) allTemplates() []*evidence.Template {
 	}
 	return templates
 }
-
-// utc makes snapshots the same in every time zone.
-func utc(t *time.Time) time.Time { return aws.ToTime(t).UTC() }

@@ -199,9 +199,6 @@ func cannotRun(err error, region string) error {
 	return nil
 }
 
-// lastPart returns the name that ends an ARN or a path.
-func lastPart(arn string) string { return arn[strings.LastIndex(arn, "/")+1:] }
-
 var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
 
 // where is an EC2 filter whose values match only themselves.

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
@@ -31,7 +32,7 @@ func decideActions(ctx context.Context, r *reading, role string, actions []strin
 			narrower[resource] = append(narrower[resource], action)
 		}
 	}
-	for _, resource := range sortedKeys(narrower) {
+	for _, resource := range lists.SortedKeys(narrower) {
 		results, failure := r.simulate(ctx, role, narrower[resource], resource)
 		if failure != nil {
 			err = failure
@@ -156,8 +157,8 @@ func restsOnCondition(ctx context.Context, r *reading, role string, result iamty
 	if len(missing) == 0 {
 		return false
 	}
-	policies, err := r.policiesOf(ctx, lastPart(role))
-	return !r.gaps.record("policies of role "+lastPart(role), err) || policies.mayRestOn(action, missing)
+	policies, err := r.policiesOf(ctx, awsname.LastPart(role))
+	return !r.gaps.record("policies of role "+awsname.LastPart(role), err) || policies.mayRestOn(action, missing)
 }
 
 func decisionOf(ctx context.Context, r *reading, role string, result iamtypes.EvaluationResult) evidence.Decision {

@@ -8,6 +8,7 @@ import (
 
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -91,7 +92,7 @@ func hasNodeRole(ctx context.Context, r *reading, g *group, unread *gaps) bool {
 			return true
 		}
 		return slices.ContainsFunc(nodeRows(r.awsAuth), func(row evidence.AuthRow) bool {
-			return strings.EqualFold(lastPart(row.RoleARN), lastPart(profile.Role))
+			return strings.EqualFold(awsname.LastPart(row.RoleARN), awsname.LastPart(profile.Role))
 		})
 	})
 }

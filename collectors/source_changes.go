@@ -16,6 +16,7 @@ import (
 	trailtypes "github.com/aws/aws-sdk-go-v2/service/cloudtrail/types"
 
 	"eksjoin-doctor/internal/awsname"
+	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
@@ -153,7 +154,7 @@ var jsonText = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"`)
 
 func changeOf(event trailtypes.Event, lookup evidence.Lookup, cluster string) (evidence.Change, bool) {
 	service, _, _ := strings.Cut(aws.ToString(event.EventSource), ".")
-	change := evidence.Change{At: utc(event.EventTime), Action: service + ":" + aws.ToString(event.EventName)}
+	change := evidence.Change{At: decode.UTC(event.EventTime), Action: service + ":" + aws.ToString(event.EventName)}
 	var record trailRecord
 	if !slices.Contains(lookup.Actions, change.Action) ||
 		json.Unmarshal([]byte(aws.ToString(event.CloudTrailEvent)), &record) != nil || record.ErrorCode != "" {
@@ -163,7 +164,7 @@ func changeOf(event trailtypes.Event, lookup evidence.Lookup, cluster string) (e
 	for _, match := range jsonText.FindAllStringSubmatch(string(record.RequestParameters), -1) {
 		// An ARN from a URL's path is still percent-encoded.
 		if value, err := url.PathUnescape(match[1]); err == nil {
-			named = append(named, value, lastPart(value))
+			named = append(named, value, awsname.LastPart(value))
 		}
 	}
 	isParameter := func(name string) bool { return strings.EqualFold(name, lookup.Parameter) }
@@ -186,7 +187,7 @@ func actorOf(record trailRecord) evidence.Actor {
 	switch identity.Type {
 	case "AssumedRole":
 		actor.Role = identity.SessionContext.SessionIssuer.ARN
-		actor.Session = lastPart(identity.ARN)
+		actor.Session = awsname.LastPart(identity.ARN)
 	case "IAMUser":
 		actor.User = identity.UserName
 	}

@@ -97,7 +97,7 @@ var authenticatorSource = &source{
 // readAuthenticator keeps the last few grants and denials of each node role, oldest first.
 func readAuthenticator(ctx context.Context, r *reading) {
 	roles := nodeRoles(r)
-	names := lists.Keep(lists.Convert(roles, lastPart), plainName.MatchString)
+	names := lists.Keep(lists.Convert(roles, awsname.LastPart), plainName.MatchString)
 	if len(names) == 0 {
 		return
 	}

@@ -56,7 +56,7 @@ func daemonSetOf(pod corev1.PodSpec) evidence.DaemonSet {
 }
 
 func placementsOf(pod corev1.PodSpec) (placements []evidence.Placement) {
-	selector := lists.Convert(sortedKeys(pod.NodeSelector), func(key string) evidence.LabelRule {
+	selector := lists.Convert(lists.SortedKeys(pod.NodeSelector), func(key string) evidence.LabelRule {
 		return evidence.LabelRule{Key: key, Operator: evidence.LabelIn, Values: []string{pod.NodeSelector[key]}}
 	})
 	affinity := cmp.Or(cmp.Or(pod.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{})

@@ -63,13 +63,13 @@ func readHybridRole(ctx context.Context, r *reading, g *group) {
 		}
 		return aws.ToString(entry.Type), true
 	})
-	for _, arn := range sortedKeys(types) {
+	for _, arn := range lists.SortedKeys(types) {
 		if types[arn] == "HYBRID_LINUX" {
 			g.Role = arn
 			return
 		}
 	}
-	g.search = &entrySearch{roles: sortedKeys(types), whole: len(types) == len(roles)}
+	g.search = &entrySearch{roles: lists.SortedKeys(types), whole: len(types) == len(roles)}
 }
 
 // entrySearch is a search that found no HYBRID_LINUX entry.
@@ -99,7 +99,7 @@ func inferHybridRole(ctx context.Context, r *reading) {
 		if g.search.whole && !ready && !mapped {
 			g.Role = onlyHybridRole(ctx, r, g)
 			// The name counts here, as an anonymized bundle no longer has it.
-			g.RoleGuessed = g.Role != "" && !strings.Contains(strings.ToLower(lastPart(g.Role)), "hybrid")
+			g.RoleGuessed = g.Role != "" && !strings.Contains(strings.ToLower(awsname.LastPart(g.Role)), "hybrid")
 		}
 		if g.Role == "" {
 			g.gaps.add(evidence.Gap{
@@ -115,8 +115,8 @@ func onlyHybridRole(ctx context.Context, r *reading, g *group) string {
 	// IAM would take another account's role for this one's of the same name.
 	own := lists.Keep(g.search.roles, func(arn string) bool { return strings.Contains(arn, ":"+r.cluster.Account+":role/") })
 	fits := gather(own, func(arn string) (bool, bool) {
-		role, err := r.role(ctx, lastPart(arn))
-		if !g.gaps.record("role "+lastPart(arn), err) || role == nil {
+		role, err := r.role(ctx, awsname.LastPart(arn))
+		if !g.gaps.record("role "+awsname.LastPart(arn), err) || role == nil {
 			return false, err == nil
 		}
 		services, known := trustedServices(aws.ToString(role.AssumeRolePolicyDocument)).Get()

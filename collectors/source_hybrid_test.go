@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/sim"
 )
@@ -63,7 +64,7 @@ func TestHybridRoleIsFoundByItsTrust(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			snapshot := auditOne(t, build(t, hybridCluster(test.change)))
-			equal(t, "role", lastPart(onlyGroup(snapshot).Role), test.role)
+			equal(t, "role", awsname.LastPart(onlyGroup(snapshot).Role), test.role)
 			findings := lists.Convert(analyzers.Analyze(snapshot).Findings, func(f analyzers.Finding) string { return string(f.Severity) + " " + f.Rule })
 			equal(t, "findings", findings, lists.Distinct([]string{test.finding}))
 			if test.role == "" {

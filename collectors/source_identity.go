@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
@@ -36,7 +37,7 @@ func readProfiles(ctx context.Context, r *reading) {
 }
 
 // nodeRoles returns their ARNs.
-func nodeRoles(r *reading) []string { return lists.Distinct(sortedKeys(r.roleActions)) }
+func nodeRoles(r *reading) []string { return lists.Distinct(lists.SortedKeys(r.roleActions)) }
 
 // roleReadActions are those of readRole.
 var roleReadActions = []string{
@@ -135,7 +136,7 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 		getting, simulating error
 	)
 	together(
-		func() { described, getting = r.role(ctx, lastPart(arn)) },
+		func() { described, getting = r.role(ctx, awsname.LastPart(arn)) },
 		func() {
 			if actions != nil {
 				role.Decisions, simulating = decideActions(ctx, r, arn, actions)
@@ -146,9 +147,9 @@ func readRole(ctx context.Context, r *reading, arn string, actions []string) (ro
 	if getting == nil && described == nil {
 		return evidence.Role{Gone: true}, true
 	}
-	r.gaps.record("permissions of role "+lastPart(arn), simulating)
-	if r.gaps.record("role "+lastPart(arn), getting) {
-		role.CreatedAt = utc(described.CreateDate)
+	r.gaps.record("permissions of role "+awsname.LastPart(arn), simulating)
+	if r.gaps.record("role "+awsname.LastPart(arn), getting) {
+		role.CreatedAt = decode.UTC(described.CreateDate)
 		role.TrustedServices = trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
 		if policy, err := url.PathUnescape(aws.ToString(described.AssumeRolePolicyDocument)); err == nil {
 			role.TrustedIssuers = iamdoc.TrustedIssuers(policy)
@@ -166,7 +167,7 @@ var clusterRoleSource = &source{
 	name:    "cluster role",
 	actions: []string{"iam:GetRole"},
 	wanted:  func(r *reading) bool { return diagnosing(r) && r.cluster.Role != "" },
-	read:    func(ctx context.Context, r *reading) { _, _ = r.role(ctx, lastPart(r.cluster.Role)) },
+	read:    func(ctx context.Context, r *reading) { _, _ = r.role(ctx, awsname.LastPart(r.cluster.Role)) },
 }
 
 var clusterRightsSource = &source{
@@ -224,12 +225,12 @@ func readEntry(ctx context.Context, r *reading, arn string, gaps *gaps) (*eviden
 	// A role has two spellings, with and without its path, and the entry may use the other.
 	if entry == nil && err == nil {
 		other := iamdoc.WithoutPath(arn)
-		if role, _ := r.role(ctx, lastPart(arn)); other == arn && role != nil { // readRole notes any failure
+		if role, _ := r.role(ctx, awsname.LastPart(arn)); other == arn && role != nil { // readRole notes any failure
 			other = aws.ToString(role.Arn)
 		}
 		entry, err = r.entry(ctx, other)
 	}
-	if !gaps.record("access entry of role "+lastPart(arn), err) || entry == nil {
+	if !gaps.record("access entry of role "+awsname.LastPart(arn), err) || entry == nil {
 		return nil, err == nil
 	}
 	return decode.AccessEntry(entry), true

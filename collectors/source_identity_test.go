@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/sim"
@@ -81,7 +82,7 @@ func TestHybridRoleMayBeNamedLikeAWSsOwn(t *testing.T) {
 		prod := w.Cluster("prod")
 		prod.HybridNodes, prod.Entries[prod.Role("aws-hybrid").ARN] = []string{}, "HYBRID_LINUX"
 	}), Target{Cluster: "prod"})
-	equal(t, "role", lastPart(onlyGroup(snapshot).Role), "aws-hybrid")
+	equal(t, "role", awsname.LastPart(onlyGroup(snapshot).Role), "aws-hybrid")
 }
 
 func TestUnreadEntryIsNotAMissingOne(t *testing.T) {

@@ -153,7 +153,7 @@ func instancesToCheck(r *reading, g *group, launched []ec2types.Instance) []ec2t
 		isSubject := allThatIsLeft || failedInPool || g.blamed(aws.ToString(instance.InstanceId))
 		return !isLive(instance) && !r.auditing() && isSubject
 	})
-	slices.SortStableFunc(remains, func(a, b ec2types.Instance) int { return utc(b.LaunchTime).Compare(utc(a.LaunchTime)) })
+	slices.SortStableFunc(remains, func(a, b ec2types.Instance) int { return decode.UTC(b.LaunchTime).Compare(decode.UTC(a.LaunchTime)) })
 	return append(live, first(remains, remainsKept)...)
 }
 
@@ -167,7 +167,7 @@ func failedToLaunch(instance ec2types.Instance) bool {
 }
 
 func launchedAfter(instances []ec2types.Instance, earlier ec2types.Instance) bool {
-	return slices.ContainsFunc(instances, func(i ec2types.Instance) bool { return utc(i.LaunchTime).After(utc(earlier.LaunchTime)) })
+	return slices.ContainsFunc(instances, func(i ec2types.Instance) bool { return decode.UTC(i.LaunchTime).After(decode.UTC(earlier.LaunchTime)) })
 }
 
 func stateOf(instance ec2types.Instance) string {

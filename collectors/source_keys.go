@@ -36,7 +36,7 @@ func readKeys(ctx context.Context, r *reading) {
 			}
 		}
 	}
-	r.cluster.Keys = gather(lists.Distinct(sortedKeys(users)), func(id string) (evidence.Key, bool) {
+	r.cluster.Keys = gather(lists.Distinct(lists.SortedKeys(users)), func(id string) (evidence.Key, bool) {
 		// To describe an alias of AWS's own makes its key, if the account has none yet.
 		if strings.Contains(id, "alias/aws/") {
 			return evidence.Key{AdmitsAutoScaling: evidence.Known(true)}, true

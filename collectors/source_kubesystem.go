@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -96,11 +97,11 @@ func parseAWSAuth(_ context.Context, r *reading) {
 	if r.awsAuth == nil {
 		return
 	}
-	names := sortedKeys(r.cluster.Profiles)
+	names := lists.SortedKeys(r.cluster.Profiles)
 	for _, profile := range r.cluster.Profiles {
-		names = append(names, lastPart(profile.Role))
+		names = append(names, awsname.LastPart(profile.Role))
 	}
-	names = lists.Distinct(append(names, lists.Convert(r.groups, func(g *group) string { return lastPart(g.Role) })...))
+	names = lists.Distinct(append(names, lists.Convert(r.groups, func(g *group) string { return awsname.LastPart(g.Role) })...))
 	r.cluster.Kubernetes.AWSAuth = evidence.Known(decode.AWSAuth(r.awsAuth.Data, names, r.cluster.Account))
 }
 

@@ -55,7 +55,7 @@ func domainOf(name *string) string {
 }
 
 func servicesIn(domain string, hosts map[string]string) []string {
-	return lists.Keep(sortedKeys(hosts), func(service string) bool {
+	return lists.Keep(lists.SortedKeys(hosts), func(service string) bool {
 		return domain == "" || strings.HasSuffix("."+hosts[service], "."+domain)
 	})
 }

@@ -45,7 +45,7 @@ func findNodegroup(ctx context.Context, r *reading, name string) (*group, error)
 	}
 	remains, searching := launchedBy(ctx, r, deleted)
 	if len(remains) > 0 {
-		newest := slices.MaxFunc(remains, func(a, b ec2types.Instance) int { return utc(a.LaunchTime).Compare(utc(b.LaunchTime)) })
+		newest := slices.MaxFunc(remains, func(a, b ec2types.Instance) int { return decode.UTC(a.LaunchTime).Compare(decode.UTC(b.LaunchTime)) })
 		deleted.ScalingGroup = decode.Tag(newest.Tags, tagScalingGroup)
 		return deleted, nil
 	}
@@ -130,7 +130,7 @@ func readUpdates(ctx context.Context, r *reading, g *group) {
 		return // the unread one may be the success that followed a failure
 	}
 	updates := lists.Convert(ids, func(id string) *ekstypes.Update { return described[id] })
-	slices.SortStableFunc(updates, func(a, b *ekstypes.Update) int { return utc(b.CreatedAt).Compare(utc(a.CreatedAt)) })
+	slices.SortStableFunc(updates, func(a, b *ekstypes.Update) int { return decode.UTC(b.CreatedAt).Compare(decode.UTC(a.CreatedAt)) })
 	g.Updates = evidence.Known(lists.Convert(first(updates, updatesKept), updateOf))
 	latest := slices.IndexFunc(updates, func(u *ekstypes.Update) bool { return u.Type == ekstypes.UpdateTypeVersionUpdate })
 	if latest >= 0 && updates[latest].Status == ekstypes.UpdateStatusFailed {
@@ -143,7 +143,7 @@ func readUpdates(ctx context.Context, r *reading, g *group) {
 
 func updateOf(u *ekstypes.Update) evidence.Update {
 	return evidence.Update{
-		ID: aws.ToString(u.Id), At: utc(u.CreatedAt), Type: string(u.Type), Status: string(u.Status),
+		ID: aws.ToString(u.Id), At: decode.UTC(u.CreatedAt), Type: string(u.Type), Status: string(u.Status),
 		TemplateVersion: templateVersionOf(u),
 		Errors: lists.Convert(u.Errors, func(e ekstypes.ErrorDetail) evidence.Issue {
 			return evidence.Issue{Code: cmp.Or(string(e.ErrorCode), "Unknown"), Message: aws.ToString(e.ErrorMessage), Resources: e.ResourceIds}

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -66,7 +67,7 @@ func kindOfPool(instance ec2types.Instance) evidence.Kind {
 func findAllNodePools(ctx context.Context, r *reading) []*group {
 	pools, err := listNodePools(ctx, r)
 	r.gaps.record("NodePools", err)
-	groups := gather(sortedKeys(pools), func(name string) (*group, bool) { return readNodePool(ctx, r, pools[name]), true })
+	groups := gather(lists.SortedKeys(pools), func(name string) (*group, bool) { return readNodePool(ctx, r, pools[name]), true })
 	for name, kind := range poolsByTrace(ctx, r) {
 		if groups[name] == nil {
 			groups[name] = unreadPool(r, name, kind, err, r.auditing())
@@ -83,9 +84,9 @@ func findNodePool(ctx context.Context, r *reading, name string) (*group, error) 
 	if kind, traced := poolsByTrace(ctx, r)[name]; traced || err != nil {
 		return unreadPool(r, name, cmp.Or(kind, evidence.Karpenter), err, !traced), nil
 	}
-	full, ok := byPrefix(name, sortedKeys(pools))
+	full, ok := byPrefix(name, lists.SortedKeys(pools))
 	if !ok {
-		return nil, noSuch("NodePool", name, "the cluster "+r.cluster.Name, sortedKeys(pools), nil, "try --nodegroup or --asg")
+		return nil, noSuch("NodePool", name, "the cluster "+r.cluster.Name, lists.SortedKeys(pools), nil, "try --nodegroup or --asg")
 	}
 	r.options.say("Taking %q for the NodePool %s", name, full)
 	return readNodePool(ctx, r, pools[full]), nil
@@ -219,7 +220,7 @@ func readCapacityErrors(ctx context.Context, r *reading, pool string) ([]evidenc
 func setNodeClass(ctx context.Context, r *reading, g *group, name string, class *decode.NodeClass) {
 	class.Apply(&g.Group, name)
 	if class.Spec.Role != "" {
-		if role, err := r.role(ctx, lastPart(class.Spec.Role)); g.gaps.record("role "+lastPart(class.Spec.Role), err) {
+		if role, err := r.role(ctx, awsname.LastPart(class.Spec.Role)); g.gaps.record("role "+awsname.LastPart(class.Spec.Role), err) {
 			g.Role = "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":role/" + class.Spec.Role
 			if role != nil {
 				g.Role = aws.ToString(role.Arn)

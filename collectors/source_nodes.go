@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -44,7 +45,7 @@ func indexNodes(nodes []decode.ListedNode) nodeIndex {
 	byKey := nodeIndex{}
 	for i, node := range nodes {
 		if node.ProviderID != "" {
-			byKey[lastPart(node.ProviderID)] = &nodes[i]
+			byKey[awsname.LastPart(node.ProviderID)] = &nodes[i]
 			continue
 		}
 		byKey[node.Name] = &nodes[i]

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
 
@@ -53,7 +54,7 @@ func readExclusions(ctx context.Context, r *reading) {
 	})
 	vpc.Exclusions.Known = r.gaps.record(source, err)
 	for _, exclusion := range found {
-		id := lastPart(aws.ToString(exclusion.ResourceArn))
+		id := awsname.LastPart(aws.ToString(exclusion.ResourceArn))
 		ours := id == vpc.ID || slices.ContainsFunc(vpc.Subnets.Value, func(s evidence.Subnet) bool { return s.ID == id })
 		if ours && !slices.Contains(lapsed, exclusion.State) {
 			vpc.Exclusions.Value = append(vpc.Exclusions.Value, evidence.Exclusion{

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
@@ -120,11 +121,11 @@ func readScalingGroup(ctx context.Context, r *reading, g *group) (gone bool) {
 	if subnets := lists.Distinct(strings.Split(strings.ReplaceAll(aws.ToString(scaling.VPCZoneIdentifier), " ", ""), ",")); len(subnets) > 0 {
 		g.Subnets = subnets
 	}
-	if role := aws.ToString(scaling.ServiceLinkedRoleARN); lastPart(role) != iamdoc.ScalingRoleName {
+	if role := aws.ToString(scaling.ServiceLinkedRoleARN); awsname.LastPart(role) != iamdoc.ScalingRoleName {
 		g.ScalingRole = role
 	}
 	if !g.managed {
-		g.CreatedAt = utc(scaling.CreatedTime)
+		g.CreatedAt = decode.UTC(scaling.CreatedTime)
 		decode.ScalingGroup(&g.Group, scaling)
 	}
 	return false
@@ -207,7 +208,7 @@ func latestActivities(ctx context.Context, r *reading, name string, deleted bool
 			}
 			found = append(found, page.Activities...)
 		}
-		slices.SortStableFunc(found, func(a, b astypes.Activity) int { return utc(b.StartTime).Compare(utc(a.StartTime)) })
+		slices.SortStableFunc(found, func(a, b astypes.Activity) int { return decode.UTC(b.StartTime).Compare(decode.UTC(a.StartTime)) })
 		return first(found, activitiesKept), nil
 	})
 }

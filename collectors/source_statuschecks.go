@@ -9,6 +9,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 var statusCheckSource = &source{
@@ -28,7 +29,7 @@ func readStatusChecks(ctx context.Context, r *reading) {
 			}
 		}
 	}
-	forEach(slices.Collect(slices.Chunk(sortedKeys(byID), 100)), func(ids []string) {
+	forEach(slices.Collect(slices.Chunk(lists.SortedKeys(byID), 100)), func(ids []string) {
 		in := &ec2.DescribeInstanceStatusInput{InstanceIds: ids, IncludeManagedResources: r.includeManaged()}
 		statuses, err := all(ctx, ec2.NewDescribeInstanceStatusPaginator(r.ec2, in),
 			func(page *ec2.DescribeInstanceStatusOutput) []ec2types.InstanceStatus { return page.InstanceStatuses })

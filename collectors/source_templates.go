@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -224,13 +225,13 @@ func sourceOfTemplate(version ec2types.LaunchTemplateVersion) *launchSource {
 	data := version.LaunchTemplateData
 	t := evidence.Template{
 		ID: aws.ToString(version.LaunchTemplateId), Name: aws.ToString(version.LaunchTemplateName),
-		Version: strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10), CreatedAt: utc(version.CreateTime),
+		Version: strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10), CreatedAt: decode.UTC(version.CreateTime),
 		Image: aws.ToString(data.ImageId), InstanceType: string(data.InstanceType), KeyName: aws.ToString(data.KeyName),
 		SecurityGroups: data.SecurityGroupIds, Profile: evidence.Known(""),
 		MetadataOff: data.MetadataOptions != nil && data.MetadataOptions.HttpEndpoint == ec2types.LaunchTemplateInstanceMetadataEndpointStateDisabled,
 	}
 	if profile := data.IamInstanceProfile; profile != nil {
-		t.Profile.Value = cmp.Or(aws.ToString(profile.Name), lastPart(aws.ToString(profile.Arn)))
+		t.Profile.Value = cmp.Or(aws.ToString(profile.Name), awsname.LastPart(aws.ToString(profile.Arn)))
 	}
 	for _, card := range data.NetworkInterfaces {
 		if aws.ToInt32(card.DeviceIndex) != 0 || aws.ToInt32(card.NetworkCardIndex) != 0 {
@@ -273,10 +274,10 @@ func (r *region) describeLaunchConfiguration(ctx context.Context, name string) (
 	}
 	c := found[0]
 	t := evidence.Template{
-		Name: name, CreatedAt: utc(c.CreatedTime), Owner: decode.Owner(name, nil),
+		Name: name, CreatedAt: decode.UTC(c.CreatedTime), Owner: decode.Owner(name, nil),
 		Image: aws.ToString(c.ImageId), InstanceType: aws.ToString(c.InstanceType), KeyName: aws.ToString(c.KeyName),
 		SecurityGroups: lists.Keep(c.SecurityGroups, func(group string) bool { return strings.HasPrefix(group, "sg-") }),
-		Profile:        evidence.Known(lastPart(aws.ToString(c.IamInstanceProfile))), PublicAddress: factOf(c.AssociatePublicIpAddress),
+		Profile:        evidence.Known(awsname.LastPart(aws.ToString(c.IamInstanceProfile))), PublicAddress: factOf(c.AssociatePublicIpAddress),
 		MetadataOff: c.MetadataOptions != nil && c.MetadataOptions.HttpEndpoint == astypes.InstanceMetadataEndpointStateDisabled,
 	}
 	for _, mapping := range c.BlockDeviceMappings {

@@ -186,7 +186,7 @@ func (r *region) searchClusters(ctx context.Context, t Target) (Target, error) {
 	if fatal := cannotRun(err, r.name); fatal != nil {
 		return t, fatal
 	}
-	knowing := sortedKeys(gather(names, func(cluster string) (bool, bool) {
+	knowing := lists.SortedKeys(gather(names, func(cluster string) (bool, bool) {
 		return true, r.knows(ctx, cluster, t.part())
 	}))
 	switch {
@@ -243,7 +243,7 @@ func identify(ctx context.Context, r *reading, name string) Target {
 	}, func() {
 		nodes, _ := r.nodes(ctx)
 		for _, each := range nodes {
-			if id := lastPart(each.ProviderID); each.Name == name && awsname.IsInstanceID(id) {
+			if id := awsname.LastPart(each.ProviderID); each.Name == name && awsname.IsInstanceID(id) {
 				node.Instance = id
 			}
 		}
@@ -262,11 +262,11 @@ func identifyInKarpenter(ctx context.Context, r *reading, name string) Target {
 		return Target{NodePool: name}
 	}
 	for _, claim := range claims {
-		if id := lastPart(claim.Status.ProviderID); claim.Metadata.Name == name && awsname.IsInstanceID(id) {
+		if id := awsname.LastPart(claim.Status.ProviderID); claim.Metadata.Name == name && awsname.IsInstanceID(id) {
 			return Target{Instance: id}
 		}
 	}
-	for _, pool := range sortedKeys(pools) {
+	for _, pool := range lists.SortedKeys(pools) {
 		// Kubernetes makes up suffixes with no vowel, so a word such as "green" is none.
 		if isClaimOf(pool, name) && !strings.ContainsAny(name[len(name)-claimSuffixLength:], "aeiou") {
 			return Target{NodePool: pool}

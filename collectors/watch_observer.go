@@ -16,6 +16,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
@@ -57,7 +58,7 @@ type claim struct {
 func slimClaim(in decode.NodeClaim) *slim[claim] {
 	meta := in.Metadata
 	kept := claim{
-		pool: meta.Labels[tagNodePool], instance: lastPart(in.Status.ProviderID),
+		pool: meta.Labels[tagNodePool], instance: awsname.LastPart(in.Status.ProviderID),
 		createdAt: meta.CreationTimestamp.Time,
 		classHash: meta.Annotations["karpenter.k8s.aws/ec2nodeclass-hash"], deleting: meta.DeletionTimestamp != nil,
 	}
@@ -219,7 +220,7 @@ func (p *poll) readUntagged(ctx context.Context) {
 	maps.DeleteFunc(wanted, func(id string, _ bool) bool {
 		return id == "" || (p.nodes[id] != nil && isUsable(p.nodes[id].Evidence(), claim{}))
 	})
-	for ids := range slices.Chunk(sortedKeys(wanted), maxBatch) {
+	for ids := range slices.Chunk(lists.SortedKeys(wanted), maxBatch) {
 		found, err := p.describeInstances(ctx, where("instance-id", ids...))
 		p.instances = append(p.instances, found...)
 		p.instanceErr = cmp.Or(p.instanceErr, err)

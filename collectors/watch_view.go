@@ -115,7 +115,7 @@ func (v *viewer) addInstances() {
 		}
 		g.Members = append(g.Members, v.member(in, inService))
 	}
-	for _, id := range sortedKeys(unseen) {
+	for _, id := range lists.SortedKeys(unseen) {
 		launchedAt := v.started
 		if node := v.nodes[id]; node != nil {
 			launchedAt = node.Evidence().CreatedAt

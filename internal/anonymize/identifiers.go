@@ -67,10 +67,10 @@ func accountsIn(text string) [][]int {
 	return slices.DeleteFunc(longNumber.FindAllStringIndex(text, -1), func(match []int) bool {
 		digits := strings.ReplaceAll(text[match[0]:match[1]], "-", "")
 		start, end := match[0], match[1]
-		for start > 0 && isHex(text[start-1]) {
+		for start > 0 && lex.IsHex(text[start-1]) {
 			start--
 		}
-		for end < len(text) && isHex(text[end]) {
+		for end < len(text) && lex.IsHex(text[end]) {
 			end++
 		}
 		const shortestHash = 17
@@ -80,8 +80,6 @@ func accountsIn(text string) [][]int {
 		return len(digits) != 12 || registries[digits] || end-start >= shortestHash || isFraction || inUUID
 	})
 }
-
-func isHex(b byte) bool { return lex.IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
 
 // Step masks the IDs in a message that is printed before there is a snapshot to number them in.
 func Step(message string) string {

@@ -1,6 +1,9 @@
 package awsname
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 const (
 	// InstanceIDPattern matches the ID of an EC2 instance, in its long or its old short form.
@@ -39,3 +42,6 @@ func ParseClusterARN(text string) (ClusterARN, bool) {
 	}
 	return ClusterARN{Partition: parts[1], Region: parts[2], Account: parts[3], Name: parts[4]}, true
 }
+
+// LastPart returns what follows an ARN's last slash: the resource's name or ID.
+func LastPart(arn string) string { return arn[strings.LastIndex(arn, "/")+1:] }

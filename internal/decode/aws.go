@@ -69,7 +69,7 @@ func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
 	if g.OS != evidence.Bottlerocket {
 		g.AMIRelease = awsname.Release(aws.ToString(n.ReleaseVersion))
 	}
-	g.Version, g.CreatedAt, g.Role = aws.ToString(n.Version), utc(n.CreatedAt), aws.ToString(n.NodeRole)
+	g.Version, g.CreatedAt, g.Role = aws.ToString(n.Version), UTC(n.CreatedAt), aws.ToString(n.NodeRole)
 	g.Subnets, g.InstanceTypes, g.Labels = n.Subnets, n.InstanceTypes, n.Labels
 	g.Taints = lists.Convert(n.Taints, func(t ekstypes.Taint) string {
 		return Taint{aws.ToString(t.Key), aws.ToString(t.Value), string(t.Effect)}.String()
@@ -89,7 +89,7 @@ func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
 // Activity is a scaling activity.
 func Activity(a astypes.Activity) evidence.Activity {
 	return evidence.Activity{
-		At: utc(a.StartTime), Status: string(a.StatusCode),
+		At: UTC(a.StartTime), Status: string(a.StatusCode),
 		Description: aws.ToString(a.Description), Message: aws.ToString(a.StatusMessage),
 	}
 }
@@ -98,7 +98,7 @@ func Activity(a astypes.Activity) evidence.Activity {
 func AccessEntry(entry *ekstypes.AccessEntry) *evidence.AccessEntry {
 	return &evidence.AccessEntry{
 		Type: aws.ToString(entry.Type), Username: aws.ToString(entry.Username),
-		Groups: slices.Clone(entry.KubernetesGroups), CreatedAt: utc(entry.CreatedAt),
+		Groups: slices.Clone(entry.KubernetesGroups), CreatedAt: UTC(entry.CreatedAt),
 	}
 }
 
@@ -106,7 +106,7 @@ func AccessEntry(entry *ekstypes.AccessEntry) *evidence.AccessEntry {
 func Instance(in ec2types.Instance) evidence.Instance {
 	metadata := cmp.Or(in.MetadataOptions, &ec2types.InstanceMetadataOptionsResponse{})
 	instance := evidence.Instance{
-		ID: aws.ToString(in.InstanceId), LaunchedAt: utc(in.LaunchTime),
+		ID: aws.ToString(in.InstanceId), LaunchedAt: UTC(in.LaunchTime),
 		Type: string(in.InstanceType), Image: aws.ToString(in.ImageId), Subnet: aws.ToString(in.SubnetId),
 		PrivateAddress: aws.ToString(in.PrivateIpAddress), PublicAddress: aws.ToString(in.PublicIpAddress),
 		PrivateDNSName:  aws.ToString(in.PrivateDnsName),
@@ -127,7 +127,7 @@ func Instance(in ec2types.Instance) evidence.Instance {
 	}
 	// EC2 drops the profile of a terminated instance, and may not yet show that of a pending one.
 	if in.IamInstanceProfile != nil {
-		instance.Profile = evidence.Known(lastPart(aws.ToString(in.IamInstanceProfile.Arn)))
+		instance.Profile = evidence.Known(awsname.LastPart(aws.ToString(in.IamInstanceProfile.Arn)))
 	} else if instance.State == "running" {
 		instance.Profile = evidence.Known("")
 	}

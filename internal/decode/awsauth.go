@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
@@ -32,7 +33,9 @@ func AWSAuth(data map[string]string, names []string, account string) evidence.AW
 // RowsForNodes drops the rows for people.
 func RowsForNodes(rows []evidence.AuthRow, names []string) []evidence.AuthRow {
 	return lists.Keep(rows, func(row evidence.AuthRow) bool {
-		isNamed := func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(lastPart(row.RoleARN))) }
+		isNamed := func(name string) bool {
+			return strings.EqualFold(name, strings.TrimSpace(awsname.LastPart(row.RoleARN)))
+		}
 		return row.MapsNode() || strings.Contains(row.RoleARN, ":instance-profile/") || slices.ContainsFunc(names, isNamed)
 	})
 }

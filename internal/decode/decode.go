@@ -3,12 +3,10 @@
 package decode
 
 import (
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-func utc(t *time.Time) time.Time { return aws.ToTime(t).UTC() }
-
-func lastPart(arn string) string { return arn[strings.LastIndex(arn, "/")+1:] }
+// UTC converts a time of the SDK, so that snapshots are the same in every time zone.
+func UTC(t *time.Time) time.Time { return aws.ToTime(t).UTC() }

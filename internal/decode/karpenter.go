@@ -64,7 +64,7 @@ func (c *NodeClaim) Steps() []evidence.Condition {
 	steps := lists.Keep(c.Status.Conditions, func(c metav1.Condition) bool {
 		return c.Type == "Launched" || c.Type == "Registered" || c.Type == "Initialized"
 	})
-	return Conditions("NodeClaim/"+c.Metadata.Name, lastPart(c.Status.ProviderID), steps)
+	return Conditions("NodeClaim/"+c.Metadata.Name, awsname.LastPart(c.Status.ProviderID), steps)
 }
 
 // NodeClass is Karpenter's EC2NodeClass, or Auto Mode's NodeClass.
@@ -126,7 +126,7 @@ func (c *NodeClass) Template(name string) evidence.Template {
 		template.Image = images[0]
 	}
 	if profile := cmp.Or(c.Spec.InstanceProfile, c.Status.InstanceProfile); profile != "" {
-		template.Profile = evidence.Known(lastPart(profile))
+		template.Profile = evidence.Known(awsname.LastPart(profile))
 	}
 	for _, mapping := range c.Spec.BlockDeviceMappings {
 		template.Volumes = append(template.Volumes, evidence.Volume{

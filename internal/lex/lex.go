@@ -13,6 +13,9 @@ func IsLetter(b byte) bool { return 'a' <= b|0x20 && b|0x20 <= 'z' }
 // IsDigit says whether b is a decimal digit.
 func IsDigit(b byte) bool { return '0' <= b && b <= '9' }
 
+// IsHex reports whether b is a hexadecimal digit, in either case.
+func IsHex(b byte) bool { return IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
+
 // IsAlnum says whether b is either.
 func IsAlnum(b byte) bool { return IsLetter(b) || IsDigit(b) }
 
@@ -42,3 +45,6 @@ func Set(words string) map[string]bool {
 
 // AnyOf compiles a pattern that matches what any of these does.
 func AnyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
+
+// Indent counts the spaces and tabs that start a line.
+func Indent(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }

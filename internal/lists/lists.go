@@ -1,7 +1,11 @@
 // Package lists holds the few functions on slices that the standard library lacks.
 package lists
 
-import "slices"
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
 
 // Convert maps items to a new slice.
 func Convert[From, To any](items []From, to func(From) To) []To {
@@ -29,3 +33,6 @@ func Distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// SortedKeys returns a map's keys in order.
+func SortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

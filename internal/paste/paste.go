@@ -11,6 +11,7 @@ import (
 
 	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -144,10 +145,10 @@ func pieceOf(lines []evidence.Line, prompt string) (Piece, bool) {
 	if len(lines) == 0 {
 		return Piece{}, false
 	}
-	shared := indentOf(lines[0].Text)
+	shared := lex.Indent(lines[0].Text)
 	for _, line := range lines {
 		if !isBlank(line) {
-			shared = min(shared, indentOf(line.Text))
+			shared = min(shared, lex.Indent(line.Text))
 		}
 	}
 	var text strings.Builder
@@ -161,5 +162,3 @@ func pieceOf(lines []evidence.Line, prompt string) (Piece, bool) {
 }
 
 func isBlank(line evidence.Line) bool { return strings.TrimSpace(line.Text) == "" }
-
-func indentOf(text string) int { return len(text) - len(strings.TrimLeft(text, " \t")) }

@@ -43,7 +43,7 @@ const (
 
 func formOf(line evidence.Line) form {
 	switch {
-	case indentOf(line.Text) > 0:
+	case lex.Indent(line.Text) > 0:
 		return anyForm
 	case unwrap.StartsUserData(line.Text):
 		return userDataForm
@@ -94,7 +94,7 @@ func bareBlocks(lines []evidence.Line) (blocks [][]evidence.Line, hasProse bool)
 			opensProse := i == headings && isWritten(paragraph[i:]) || introduces(line)
 			switch {
 			case i < headings && !inCode:
-				inBlock = inBlock && len(paragraph) > headings && indentOf(paragraph[headings].Text) > 0
+				inBlock = inBlock && len(paragraph) > headings && lex.Indent(paragraph[headings].Text) > 0
 				continue
 			case isPersonal(line), opensProse && !isLog:
 				inProse, inBlock = true, false
@@ -151,11 +151,11 @@ func isPersonal(line evidence.Line) bool {
 // isWritten says whether a paragraph opens as a person's does.
 func isWritten(paragraph []evidence.Line) bool {
 	first := paragraph[0]
-	if indentOf(first.Text) > 0 || startsBlock(first) {
+	if lex.Indent(first.Text) > 0 || startsBlock(first) {
 		return false
 	}
 	text := strings.TrimSpace(bullet.ReplaceAllString(first.Text, ""))
-	isKey := len(paragraph) > 1 && indentOf(paragraph[1].Text) > 0
+	isKey := len(paragraph) > 1 && lex.Indent(paragraph[1].Text) > 0
 	isTitle := title.MatchString(text) && !isKey && (len(paragraph) == 1 || strings.HasSuffix(text, ":"))
 	return isTitle || sentence.MatchString(text) || quotedError.MatchString(text)
 }
@@ -172,7 +172,7 @@ func startsBlock(line evidence.Line) bool {
 		return true
 	}
 	isError := logs.IsOutput(text) && errorOpening.MatchString(text)
-	isIndented := indentOf(line.Text) > 1 && !bullet.MatchString(text)
+	isIndented := lex.Indent(line.Text) > 1 && !bullet.MatchString(text)
 	return logs.SpeaksBare(text) || isError || isIndented || awsOpening.MatchString(text) || codeOpening.MatchString(text)
 }
 

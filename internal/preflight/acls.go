@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 type acl struct {
@@ -75,13 +76,13 @@ func (n *network) readACLs() {
 	}
 	in := map[*acl]*vpc{}
 	associated := n.associateACLs()
-	for _, id := range sortedKeys(n.subnets) {
+	for _, id := range lists.SortedKeys(n.subnets) {
 		if made := acls[associated[id]]; made != nil {
 			made.Subnets = append(made.Subnets, id)
 			in[made] = n.subnets[id].vpc
 		}
 	}
-	for _, id := range sortedKeys(acls) {
+	for _, id := range lists.SortedKeys(acls) {
 		made := acls[id]
 		if v := in[made]; v != nil && !made.unseen && (!made.isNew || !hasStrayRule) {
 			v.ACLs = evidence.Known(append(v.ACLs.Value, made.ACL))

@@ -11,6 +11,7 @@ import (
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 // launcher is a group in the making.
@@ -231,7 +232,7 @@ func clusterTags(group, template *instance) (tags map[string]string, allKnown bo
 }
 
 func taggedCluster(tags map[string]string) string {
-	for _, key := range sortedKeys(tags) {
+	for _, key := range lists.SortedKeys(tags) {
 		if name, ok := strings.CutPrefix(key, clusterTagPrefix); ok {
 			return name
 		}

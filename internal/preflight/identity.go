@@ -7,6 +7,7 @@ import (
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
@@ -43,7 +44,7 @@ func (b *builder) addNodeRole(c *cluster, role *instance, arn string) string {
 
 // newRoleAt finds the role that the plan has yet to create under an ARN that is spelled out.
 func (p *plan) newRoleAt(arn string) *instance {
-	if role := p.named("aws_iam_role", lastPart(arn)); strings.Contains(arn, ":role/") && role.isNew() {
+	if role := p.named("aws_iam_role", awsname.LastPart(arn)); strings.Contains(arn, ":role/") && role.isNew() {
 		return role
 	}
 	return nil
@@ -55,7 +56,7 @@ func roleKey(role *instance) string { return cmp.Or(role.at("arn").text, role.ad
 func (b *builder) addProfile(c *cluster, g *launcher) {
 	const kind, block = "aws_iam_instance_profile", "iam_instance_profile"
 	given := g.template.at(block)
-	name := lastPart(cmp.Or(given.text, given.at("name").text, given.at("arn").text))
+	name := awsname.LastPart(cmp.Or(given.text, given.at("name").text, given.at("arn").text))
 	if name == "" && given.known() {
 		g.Own.Profile = evidence.Known("")
 		return
@@ -239,7 +240,7 @@ func (b *builder) addAWSAuth(c *cluster) {
 	var names []string
 	partial := false
 	for i, group := range made.Groups {
-		names = append(names, lastPart(group.Role))
+		names = append(names, awsname.LastPart(group.Role))
 		// EKS adds the row of a new managed group, and a new role has no ARN to look for.
 		partial = partial || c.roles[group.Role].isNew() || (group.Kind.IsManaged() && c.members[i].created)
 	}

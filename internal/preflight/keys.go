@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
 )
@@ -58,7 +59,7 @@ func (k *keys) add(c *cluster, g *launcher, mapping value) string {
 		described.AdmitsAutoScaling = k.admits(key, iamdoc.ScalingRoleName)
 	default:
 		g.ScalingRole = role
-		if admits, known := k.admits(key, lastPart(role)).Get(); known {
+		if admits, known := k.admits(key, awsname.LastPart(role)).Get(); known {
 			if described.AdmitsScalingRoles == nil {
 				described.AdmitsScalingRoles = map[string]bool{}
 			}
@@ -76,7 +77,7 @@ func (k *keys) scalingRole(g *launcher) (arn string, known bool) {
 	if !given.known() {
 		return "", search{k.plan, "aws_iam_service_linked_role", true}.from(g.resource, attribute).isEmpty()
 	}
-	if lastPart(given.text) == iamdoc.ScalingRoleName {
+	if awsname.LastPart(given.text) == iamdoc.ScalingRoleName {
 		return "", true
 	}
 	return given.text, true
@@ -84,7 +85,7 @@ func (k *keys) scalingRole(g *launcher) (arn string, known bool) {
 
 // admits says whether the key's policy or a grant in the plan lets the role of this name use it.
 func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
-	isRole := func(principal string) bool { return strings.EqualFold(lastPart(principal), role) }
+	isRole := func(principal string) bool { return strings.EqualFold(awsname.LastPart(principal), role) }
 	policy, isDefault := key.at("policy"), key.created && key.omits("policy")
 	mayBeGranted := key.created && len(k.extras[nil]) > 0
 	for _, extra := range k.extras[key] {
@@ -113,5 +114,3 @@ func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
 	admits.Known = admits.Value || (admits.Known && !mayBeGranted)
 	return admits
 }
-
-func lastPart(arn string) string { return arn[strings.LastIndexByte(arn, '/')+1:] }

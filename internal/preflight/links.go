@@ -1,8 +1,6 @@
 package preflight
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -148,5 +146,3 @@ func (p *plan) idsIn(from *instance, attribute value, kind string, path ...strin
 	list.hasSpare = t.chosen || slices.ContainsFunc(t.pooled, isOther)
 	return list
 }
-
-func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
 )
@@ -96,14 +97,14 @@ func (r *rights) addDocument(document value) {
 
 // addManaged adds the policy that an attribute of a resource names.
 func (p *policies) addManaged(to *rights, from *instance, arn value, attribute string) {
-	if actions, known := awsPolicies[lastPart(arn.text)]; known && strings.Contains(arn.text, ":iam::aws:policy/") {
+	if actions, known := awsPolicies[awsname.LastPart(arn.text)]; known && strings.Contains(arn.text, ":iam::aws:policy/") {
 		to.statements = append(to.statements, iamdoc.Statement{Effect: "Allow", Action: actions})
 		return
 	}
 	policy := p.linkValue(from, arn, "aws_iam_policy", attribute)
 	if policy == nil && arn.known() {
 		// terraform-aws-eks spells out the ARN of a policy that it has yet to create.
-		if named := p.named("aws_iam_policy", lastPart(arn.text)); named.isNew() {
+		if named := p.named("aws_iam_policy", awsname.LastPart(arn.text)); named.isNew() {
 			policy = named
 		}
 	}

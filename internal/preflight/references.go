@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/tfmodule"
 )
 
@@ -208,7 +209,7 @@ func (s search) outputs(m *module, steps []step) trail {
 	}
 	// module.group[each.key].id is listed only as module.group.
 	whole := trail{chosen: true}
-	for _, name := range sortedKeys(m.config.Outputs) {
+	for _, name := range lists.SortedKeys(m.config.Outputs) {
 		whole = whole.and(s.follow(scope{module: m}, m.config.Outputs[name].Expression))
 	}
 	return whole

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 type routeTable struct {
@@ -66,7 +67,7 @@ func (n *network) readRoutes() {
 		}
 	}
 	n.associateTables(mainTables)
-	for _, id := range sortedKeys(n.tables) {
+	for _, id := range lists.SortedKeys(n.tables) {
 		n.finishTable(n.tables[id], stray)
 	}
 }
@@ -170,7 +171,7 @@ func (n *network) associateTables(mainTables map[*vpc]*routeTable) {
 		associated[id] = n.idAt(r, "aws_route_table", "route_table_id")
 		hasStray = hasStray || (id == "" && r.at("subnet_id").set())
 	}
-	for _, id := range sortedKeys(n.subnets) {
+	for _, id := range lists.SortedKeys(n.subnets) {
 		s := n.subnets[id]
 		table, isAssociated := associated[id]
 		if isAssociated {

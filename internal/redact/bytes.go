@@ -3,8 +3,6 @@ package redact
 import (
 	"iter"
 	"strings"
-
-	"eksjoin-doctor/internal/lex"
 )
 
 // prefixLength counts the leading bytes that pass the test.
@@ -31,7 +29,6 @@ func runs(text string, test func(byte) bool) iter.Seq2[int, string] {
 
 func isUpper(b byte) bool { return 'A' <= b && b <= 'Z' }
 func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
-func isHex(b byte) bool   { return lex.IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
 
 func isOneOf(b byte, set string) bool { return strings.IndexByte(set, b) >= 0 }
 

@@ -128,7 +128,7 @@ func (s *script) segments(at int, text string, t trust) {
 	}
 	for offset, segment := range runs(text, func(b byte) bool { return b != '/' && b != '\\' }) {
 		name, digest, _ := strings.Cut(segment, "@sha256:")
-		if !allOf(digest, isHex) || (!s.isSafe(name, t) && !isRelease(name)) {
+		if !allOf(digest, lex.IsHex) || (!s.isSafe(name, t) && !isRelease(name)) {
 			s.maskLiteral(at+offset, segment)
 		}
 		if lex.HasSuffix(strings.ToLower(segment), "hook", "hooks", "token", "key", "secret", "ping", "trigger") {

@@ -139,7 +139,7 @@ func isMixed(run string) bool {
 	return 0 < digits && digits < len(run)
 }
 
-func isHash(run string) bool { return len(run) >= 12 && allOf(run, isHex) && isMixed(run) }
+func isHash(run string) bool { return len(run) >= 12 && allOf(run, lex.IsHex) && isMixed(run) }
 
 // isWordAndYear matches Summer2024.
 func isWordAndYear(run string) bool {

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 )
 
@@ -124,5 +122,3 @@ func holding(key string, values ...string) []item {
 }
 
 type item struct{ Only field }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

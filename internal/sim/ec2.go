@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 var ec2Handlers = map[string]handler{
@@ -108,7 +109,7 @@ func (i *Instance) describe() wireInstance {
 	g := i.group
 	described := wireInstance{
 		ID: i.ID, Image: g.image.ID, Type: instanceType, LaunchedAt: i.LaunchedAt, State: i.State, Zone: i.subnet.Zone, Metadata: "enabled",
-		Tags: each(sortedKeys(i.tags), func(key string) wireTag { return wireTag{key, i.tags[key]} }),
+		Tags: each(lists.SortedKeys(i.tags), func(key string) wireTag { return wireTag{key, i.tags[key]} }),
 	}
 	if i.version != nil && i.version.MetadataOff {
 		described.Metadata = "disabled"

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 var eksHandlers = map[string]handler{
@@ -233,7 +234,7 @@ func describeUpdate(r *request, g *Group) ([]byte, *failure) {
 }
 
 func listAccessEntries(r *request, c *Cluster) ([]byte, *failure) {
-	return eksPage(r, "accessEntries", sortedKeys(c.Entries))
+	return eksPage(r, "accessEntries", lists.SortedKeys(c.Entries))
 }
 
 func describeAccessEntry(r *request, c *Cluster) ([]byte, *failure) {

@@ -18,6 +18,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"eksjoin-doctor/internal/lists"
 )
 
 // certificate is both the CA and the serving certificate of every simulated cluster.
@@ -97,7 +99,7 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	case name != "":
 		return http.StatusOK, byName[name]
 	}
-	names, next := cut(pages, sortedKeys(byName), in.URL.Query().Get("continue"), 500)
+	names, next := cut(pages, lists.SortedKeys(byName), in.URL.Query().Get("continue"), 500)
 	return http.StatusOK, asJSON(struct {
 		Metadata map[string]string `json:"metadata"`
 		Items    []json.RawMessage `json:"items"`

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"eksjoin-doctor/internal/lists"
 )
 
 // Zone is a private hosted zone of the account's own. Records holds an address by name.
@@ -75,7 +77,7 @@ func listRecords(r *request) ([]byte, *failure) {
 	for _, n := range r.ownNetworks() {
 		for _, zone := range n.Zones {
 			if zone.ID == r.form.Get("id") {
-				answer.Records = each(sortedKeys(zone.Records), func(name string) record {
+				answer.Records = each(lists.SortedKeys(zone.Records), func(name string) record {
 					return record{strings.ReplaceAll(name, "*", `\052`) + ".", "A", zone.Records[name]}
 				})
 			}

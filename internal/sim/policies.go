@@ -3,6 +3,8 @@ package sim
 import (
 	"net/url"
 	"strings"
+
+	"eksjoin-doctor/internal/lists"
 )
 
 // Each role has one managed and one inline policy, both named after it. They hold only the
@@ -15,7 +17,7 @@ type wireStatement struct {
 
 func (role *Role) policy(unrelated bool) string {
 	statements := []wireStatement{}
-	for _, action := range sortedKeys(role.Verdicts) {
+	for _, action := range lists.SortedKeys(role.Verdicts) {
 		verdict := role.Verdicts[action]
 		if verdict.MissingContext == "" || verdict.OfOtherAction != unrelated {
 			continue

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 var scalingHandlers = map[string]handler{
@@ -77,7 +78,7 @@ func (g *Group) describeScaling() wireScalingGroup {
 		AutoScalingGroupName: g.scalingGroup, DesiredCapacity: g.Size, CreatedTime: g.cluster.world.ago(groupAge),
 		ServiceLinkedRoleARN: g.ScalingRole,
 		VPCZoneIdentifier:    strings.Join(g.cluster.Network.nodeSubnets(), ","),
-		Tags:                 each(sortedKeys(g.tags), func(key string) wireScalingTag { return wireScalingTag{key, g.tags[key], true} }),
+		Tags:                 each(lists.SortedKeys(g.tags), func(key string) wireScalingTag { return wireScalingTag{key, g.tags[key], true} }),
 	}
 	for _, i := range g.Instances {
 		if i.Lifecycle == "" {

@@ -12,6 +12,7 @@ import (
 
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
 // contextLines is few, as each one more may hold a secret.
@@ -152,7 +153,7 @@ func (v *View) Chomp(file string, heredoc *evidence.Heredoc) string {
 	closes := evidence.Written{Place: evidence.Place{Source: file, Line: heredoc.LastLine}}
 	last := strings.TrimSuffix(v.shown[closes.Place], "\r")
 	closes.Column = len(last)
-	return v.diff([]change{{opens, opens, "chomp("}, {closes, closes, "\n" + last[:indentOf(last)] + ")"}})
+	return v.diff([]change{{opens, opens, "chomp("}, {closes, closes, "\n" + last[:lex.Indent(last)] + ")"}})
 }
 
 // Patch makes edits of the user data in its source. It is empty unless all of them can be made.
@@ -191,7 +192,7 @@ func (v *View) change(text string, edit boot.Edit) (c change, ok bool) {
 		return c, ok
 	}
 	margin := strings.Repeat(" ", start.Margin)
-	if line := v.shown[start.Place]; indentOf(line) >= start.Margin {
+	if line := v.shown[start.Place]; lex.Indent(line) >= start.Margin {
 		margin = line[:start.Margin]
 	}
 	if startsLine := start.Column <= start.Margin; byLines && startsLine {

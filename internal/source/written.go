@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
 var escapes = map[evidence.Syntax]*strings.Replacer{
@@ -26,14 +27,12 @@ func isBlock(syntax evidence.Syntax) bool {
 	return syntax == evidence.Raw || syntax == evidence.HCLTemplate
 }
 
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
-
 // Margin is the indentation that the lines of a range share.
 func (f *File) Margin(first, last int) int {
 	margin := -1
 	for number := first; number <= last; number++ {
-		if line := f.Line(number); strings.TrimSpace(line) != "" && (margin < 0 || indentOf(line) < margin) {
-			margin = indentOf(line)
+		if line := f.Line(number); strings.TrimSpace(line) != "" && (margin < 0 || lex.Indent(line) < margin) {
+			margin = lex.Indent(line)
 		}
 	}
 	return max(0, margin)

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
 // The limits of YAML and JSON.
@@ -230,12 +231,12 @@ func (n Node) Text() Text {
 	column += len(properties.FindString(opening(n.file.Line(line), column)))
 	if strings.TrimSpace(opening(n.file.Line(line), column)) == "" {
 		line++
-		column = indentOf(n.file.Line(line))
+		column = lex.Indent(n.file.Line(line))
 	}
 	switch {
 	case style&yaml.LiteralStyle != 0:
 		blank := len(value) - len(strings.TrimLeft(value, "\n"))
-		margin := max(0, indentOf(n.file.Line(line+1+blank))-indentOf(value[blank:]))
+		margin := max(0, lex.Indent(n.file.Line(line+1+blank))-lex.Indent(value[blank:]))
 		return n.file.Block(value, line+1, margin, evidence.Raw, margin)
 	case style&yaml.DoubleQuotedStyle != 0:
 		return n.file.Inline(value, line, column+1, evidence.DoubleQuoted)

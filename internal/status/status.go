@@ -60,12 +60,12 @@ func withoutMargin(text string) string {
 	opensBlock := lex.HasSuffix(strings.TrimSpace(lines[0]), ":", "|", "{", "[") || strings.HasPrefix(lines[0], "- ")
 	margin := len(text)
 	for i, line := range lines {
-		if strings.TrimSpace(line) != "" && (i > 0 || opensBlock || indentOf(line) > 0) {
-			margin = min(margin, indentOf(line))
+		if strings.TrimSpace(line) != "" && (i > 0 || opensBlock || lex.Indent(line) > 0) {
+			margin = min(margin, lex.Indent(line))
 		}
 	}
 	for i, line := range lines {
-		lines[i] = line[min(margin, indentOf(line)):]
+		lines[i] = line[min(margin, lex.Indent(line)):]
 	}
 	return strings.Join(lines, "\n")
 }

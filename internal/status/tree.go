@@ -225,7 +225,7 @@ func parseOutline(text string, above int) (root *tree, strays int) {
 	o := outline{open: []*tree{root}, indents: []int{-1}}
 	lines := strings.Split(text, "\n")
 	for i := 0; i < len(lines); i++ {
-		body, indent, number := strings.TrimSpace(lines[i]), indentOf(lines[i]), above+i+1
+		body, indent, number := strings.TrimSpace(lines[i]), lex.Indent(lines[i]), above+i+1
 		if strings.Trim(body, "-= ") == "" || body[0] == '#' || paste.IsElision(body) {
 			continue
 		}
@@ -249,7 +249,7 @@ func parseOutline(text string, above int) (root *tree, strays int) {
 			strays++
 		case top.value != "" && indent > o.indents[len(o.indents)-1]:
 			end := i + 1
-			for end < len(lines) && indentOf(lines[end]) >= indent && continues(lines[end]) {
+			for end < len(lines) && lex.Indent(lines[end]) >= indent && continues(lines[end]) {
 				end++
 			}
 			if len(top.value) < maxValue {
@@ -277,8 +277,6 @@ func continues(line string) bool {
 	return body != "" && !strings.HasPrefix(body, "- ") && !outlineKey.MatchString(body)
 }
 
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
-
 func (o *outline) push(key, value string, indent, line int) {
 	for last := len(o.open) - 1; last > 0; last-- {
 		top, its := o.open[last], o.indents[last]
@@ -300,14 +298,14 @@ func blockBelow(lines []string, keyIndent int) (text string, used int) {
 	margin := 0
 	for _, line := range lines {
 		if strings.TrimSpace(line) != "" {
-			if indentOf(line) <= keyIndent {
+			if lex.Indent(line) <= keyIndent {
 				break
 			}
 			if margin == 0 {
-				margin = indentOf(line)
+				margin = lex.Indent(line)
 			}
 		}
-		block.WriteString(line[min(margin, indentOf(line)):] + "\n")
+		block.WriteString(line[min(margin, lex.Indent(line)):] + "\n")
 		used++
 	}
 	return block.String(), used
