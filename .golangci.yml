@@ -65,7 +65,7 @@ linters:
             - {pkg: eksjoin-doctor/scripts, desc: reports only show findings}
             - {pkg: github.com/aws, desc: reports only show findings}
         nothing-is-executed:
-          files: ["$all", "!$test", "!**/internal/judge/**"]
+          files: ["$all", "!$test", "!**/internal/testkit/judge/**"]
           deny:
             - {pkg: os/exec, desc: the product runs no program}
             - {pkg: mvdan.cc/sh/v3/interp, desc: the product never executes user data}

@@ -98,7 +98,8 @@ func healthyVPC() evidence.VPC {
 
 func healthyAccount(t testing.TB) *account {
 	t.Helper()
-	ca, longAgo := exampleCA(t), now.AddDate(0, -1, 0)
+	ca := exampleCA(t)
+	longAgo := now.AddDate(0, -1, 0)
 	decisions := map[string]evidence.Decision{}
 	for _, action := range slices.Concat(evidence.NodeActions, evidence.PullActions, evidence.CNIActions) {
 		decisions[action] = evidence.Allowed
@@ -185,7 +186,8 @@ func (a *account) launchFailed(message string) {
 }
 
 func (a *account) windows() {
-	a.group.OS, a.cluster.Entries[nodeRole].Type = evidence.Windows, "EC2_WINDOWS"
+	a.group.OS = evidence.Windows
+	a.cluster.Entries[nodeRole].Type = "EC2_WINDOWS"
 	a.userData("<powershell>\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\" -EKSClusterName prod\n</powershell>\n")
 }
 

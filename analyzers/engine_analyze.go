@@ -12,7 +12,9 @@ import (
 // Analyze runs every rule on every group of the snapshot.
 func Analyze(snapshot *evidence.Snapshot) *Report {
 	report := newReport()
-	report.Purpose, report.TakenAt, report.Simulated = string(snapshot.Purpose), snapshot.TakenAt, snapshot.Simulated
+	report.Purpose = string(snapshot.Purpose)
+	report.TakenAt = snapshot.TakenAt
+	report.Simulated = snapshot.Simulated
 	report.addGaps(Scope{}, snapshot.Gaps)
 	checks := checklist{}
 	for i := range snapshot.Clusters {
@@ -97,7 +99,8 @@ func (a *analysis) rolledBack(cache *shared) []*pass {
 		return nil
 	}
 	tried := *a.group
-	tried.Own, tried.Next = template, nil
+	tried.Own = template
+	tried.Next = nil
 	p := newPass(a.snapshot, a.cluster, &tried, subject{}, cache)
 	p.runRules()
 	return []*pass{p}
@@ -136,7 +139,8 @@ func newReport() *Report {
 func (r *Report) addGaps(scope Scope, gaps []evidence.Gap) {
 	for _, gap := range gaps {
 		where := scope
-		where.Account, where.Region = cmp.Or(gap.Account, scope.Account), cmp.Or(gap.Region, scope.Region)
+		where.Account = cmp.Or(gap.Account, scope.Account)
+		where.Region = cmp.Or(gap.Region, scope.Region)
 		r.Gaps = append(r.Gaps, Gap{where, gap.Source, gap.Reason, gap.Permission, gap.Hint, gap.Essential})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 func analyzeChanged(t *testing.T, change func(*account)) *Report {
@@ -69,7 +69,8 @@ func TestStatesAndVerdicts(t *testing.T) {
 		"short of instances":          {func(a *account) { a.group.Desired.Value = 3 }, joined, Inconclusive},
 		"unread configuration":        {func(a *account) { a.group.Gaps = []evidence.Gap{{Essential: true}} }, joined, Inconclusive},
 		"scaling out": {func(a *account) {
-			a.group.Desired.Value, a.group.Activities.Value = 3, []evidence.Activity{{At: now, Status: "PreInService"}}
+			a.group.Desired.Value = 3
+			a.group.Activities.Value = []evidence.Activity{{At: now, Status: "PreInService"}}
 		}, joined, Healthy},
 	} {
 		report := analyzeChanged(t, c.change)
@@ -139,7 +140,9 @@ func TestWhatCannotBeSeenPastIsSuspectedFirst(t *testing.T) {
 func TestWhatChanged(t *testing.T) {
 	changes := analyzeChanged(t, func(a *account) {
 		broken := a.first()
-		broken.Node.Value, broken.Zone, broken.LaunchedAt = nil, "us-west-2b", now.Add(-30*time.Minute)
+		broken.Node.Value = nil
+		broken.Zone = "us-west-2b"
+		broken.LaunchedAt = now.Add(-30 * time.Minute)
 		broken.UserData = a.template.UserData
 		broken.UserData.Value.Text += "# edited\n"
 	}).Groups[0].Changes
@@ -175,10 +178,14 @@ func TestCommandKeepsEachWordText(t *testing.T) {
 func TestACauseOfTheNextLaunchClaimsATerminatedInstancesSymptom(t *testing.T) {
 	report := analyzeChanged(t, func(a *account) {
 		a.missing()
-		a.group.OS, a.template.InstanceType = evidence.AL2, "m6g.large"
+		a.group.OS = evidence.AL2
+		a.template.InstanceType = "m6g.large"
 		a.cluster.InstanceTypes["m6g.large"] = evidence.InstanceType{Architectures: []string{"arm64"}}
 		a.userData("#!/bin/bash\nexit 1\n/etc/eks/bootstrap.sh prod\n")
-		a.instances(func(i *evidence.Instance) { i.State, i.TemplateVersion = "terminated", "3" })
+		a.instances(func(i *evidence.Instance) {
+			i.State = "terminated"
+			i.TemplateVersion = "3"
+		})
 		a.logs("Failed running /var/lib/cloud/instance/scripts/part-001 [1]")
 	})
 	checkFindings(t, report, want("error ami-mismatch", "error userdata-aborted consequence"), nil)

@@ -117,7 +117,8 @@ func (e Evidence) noted(note string) Evidence {
 // marking marks the first place where the evidence holds the text.
 func (e Evidence) marking(text string) Evidence {
 	if at := strings.Index(e.Text, text); at >= 0 {
-		e.Offset, e.Length = at, len(text)
+		e.Offset = at
+		e.Length = len(text)
 	}
 	return e
 }

@@ -80,9 +80,11 @@ func newCause(scope Scope, address string, faults []*fault) *cause {
 		if f.severity != lead.severity {
 			break
 		}
-		sure, c.blocking = max(sure, f.confidence), c.blocking || f.blocks()
+		sure = max(sure, f.confidence)
+		c.blocking = c.blocking || f.blocks()
 		if instance := f.pass.instance; instance != nil && instance.ID != "" {
-			c.Instances, c.terminated = append(c.Instances, instance.ID), c.terminated || instance.Gone()
+			c.Instances = append(c.Instances, instance.ID)
+			c.terminated = c.terminated || instance.Gone()
 			if f.confidence == confirmed {
 				witnesses = append(witnesses, instance.ID)
 			}
@@ -106,7 +108,9 @@ func newCause(scope Scope, address string, faults []*fault) *cause {
 	c.traceSources(faults)
 	slices.Sort(c.Instances)
 	slices.Sort(witnesses)
-	c.Instances, c.ConfirmedOn, c.Confidence = slices.Compact(c.Instances), len(slices.Compact(witnesses)), sure.String()
+	c.Instances = slices.Compact(c.Instances)
+	c.ConfirmedOn = len(slices.Compact(witnesses))
+	c.Confidence = sure.String()
 	return c
 }
 
@@ -149,7 +153,8 @@ func inCausalOrder(causes []*cause) []*cause {
 		for _, c := range causes {
 			// The most urgent cause claims it, and hands it down to a consequence that explains it too.
 			if c.accountsFor(symptom) && !c.follows(symptom) && (symptom.because == nil || symptom.because.accountsFor(c)) {
-				symptom.because, symptom.CausedBy = c, c.Fingerprint
+				symptom.because = c
+				symptom.CausedBy = c.Fingerprint
 			}
 		}
 	}

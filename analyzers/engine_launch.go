@@ -151,8 +151,11 @@ func (p *pass) nextLaunch() launch {
 	group := p.group
 	next := launch{source: "node group " + group.Name, types: group.InstanceTypes, subnets: group.Subnets, role: group.Role, tags: group.Tags}
 	if t := p.template; t != nil && t.Gone == "" {
-		next.source, next.imageID, next.securityGroups = templateName(t), t.Image, t.SecurityGroups
-		next.publicAddress, next.metadataOff = t.PublicAddress, t.MetadataOff
+		next.source = templateName(t)
+		next.imageID = t.Image
+		next.securityGroups = t.SecurityGroups
+		next.publicAddress = t.PublicAddress
+		next.metadataOff = t.MetadataOff
 		// A managed group's profile is on EKS's copy alone.
 		if t == group.Next || !group.Kind.IsManaged() {
 			next.profile = t.Profile
@@ -174,7 +177,8 @@ func (p *pass) instanceLaunch() launch {
 	if instance.Gone() {
 		return own
 	}
-	own.securityGroups, own.profile = instance.SecurityGroups, instance.Profile
+	own.securityGroups = instance.SecurityGroups
+	own.profile = instance.Profile
 	if instance.State == "running" {
 		own.publicAddress = evidence.Known(instance.PublicAddress != "")
 	}

@@ -52,7 +52,8 @@ type pass struct {
 func (p *pass) report(f fault) { p.faults = append(p.faults, p.complete(f)) }
 
 func (p *pass) complete(f fault) *fault {
-	f.rule, f.pass = p.rule, p
+	f.rule = p.rule
+	f.pass = p
 	f.severity = cmp.Or(f.severity, Error)
 	if f.confidence == possible && f.severity == Error {
 		f.severity = Warning
@@ -115,7 +116,8 @@ func (p *pass) cite(origin boot.Origin) Evidence {
 			continue
 		}
 		if earlier == 0 {
-			cited.Source, cited.Line = p.userText.Source, i+1
+			cited.Source = p.userText.Source
+			cited.Line = i + 1
 			break
 		}
 		earlier--
@@ -169,15 +171,20 @@ func lastVersionLine(journal *logs.Journal) (last *logs.Entry) {
 func (p *pass) statedKubeletVersion() (version string, cited Evidence) {
 	switch node, machine := p.node(), p.machine(); {
 	case node != nil && node.KubeletVersion != "":
-		version, cited = node.KubeletVersion, field("Node "+node.Name, "kubeletVersion", node.KubeletVersion)
+		version = node.KubeletVersion
+		cited = field("Node "+node.Name, "kubeletVersion", node.KubeletVersion)
 	case machine != nil && machine.KubeletVersion != "":
-		version, cited = machine.KubeletVersion, field(machine.Source, "kubelet --version", machine.KubeletVersion)
+		version = machine.KubeletVersion
+		cited = field(machine.Source, "kubelet --version", machine.KubeletVersion)
 	case p.versionLine != nil:
-		version, cited = kubeletVersionLine.FindStringSubmatch(p.versionLine.Message)[1], quote(p.versionLine)
+		version = kubeletVersionLine.FindStringSubmatch(p.versionLine.Message)[1]
+		cited = quote(p.versionLine)
 	case p.launch.image.Version != "":
-		version, cited = p.launch.image.Version, field("image "+p.launch.imageID, "Name", p.launch.image.Name)
+		version = p.launch.image.Version
+		cited = field("image "+p.launch.imageID, "Name", p.launch.image.Name)
 	case p.group.Kind == evidence.Managed:
-		version, cited = p.group.Version, field("node group "+p.group.Name, "version", p.group.Version)
+		version = p.group.Version
+		cited = field("node group "+p.group.Name, "version", p.group.Version)
 	}
 	return minorVersion.FindString(version), cited
 }

@@ -29,7 +29,8 @@ func (p *pass) patch(problems []boot.Problem) string {
 		return ""
 	}
 	for _, r := range rules {
-		now, before := r.problems(after), r.problems(p.userPlan)
+		now := r.problems(after)
+		before := r.problems(p.userPlan)
 		if len(now) > 0 && (r == p.rule || len(before) == 0 || now[0].Weight < before[0].Weight) {
 			return ""
 		}

@@ -86,7 +86,8 @@ func shorten(text string) string {
 	if len(runes) <= head+tail {
 		return text
 	}
-	start, end := string(runes[:head]), string(runes[len(runes)-tail:])
+	start := string(runes[:head])
+	end := string(runes[len(runes)-tail:])
 	if space := strings.LastIndexByte(start, ' '); space > 0 {
 		start = start[:space]
 	}

@@ -67,7 +67,8 @@ func (p *pass) planFaults() (faults []fault) {
 	}
 	// The user's own text is where the fix goes, so it speaks wherever it has the fault too.
 	if own := p.rule.problems(p.userPlan); len(own) > 0 && own[0].Weight <= problems[0].Weight {
-		plan, problems = p.userPlan, own
+		plan = p.userPlan
+		problems = own
 	}
 	for _, problem := range problems[:min(len(problems), mostProblems)] {
 		faults = append(faults, p.faultOf(plan, problem))
@@ -86,7 +87,8 @@ func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 	case boot.Degrades:
 		f.effect = degrades
 	case boot.Warns:
-		f.effect, f.severity = degrades, Warning
+		f.effect = degrades
+		f.severity = Warning
 	case boot.Suspect:
 		f.confidence = possible
 	}

@@ -55,8 +55,10 @@ func TestFindingAndPatchPointAtTheUsersOwnText(t *testing.T) {
 	a := healthyAccount(t)
 	a.windows()
 	own := *a.template
-	own.ID, own.UserData = "lt-own", evidence.Known(evidence.Document{Source: "user data of lt-own", Text: "<powershell>\n" + call + "\n</powershell>\n"})
-	a.group.Kind, a.group.Own = evidence.Managed, &own
+	own.ID = "lt-own"
+	own.UserData = evidence.Known(evidence.Document{Source: "user data of lt-own", Text: "<powershell>\n" + call + "\n</powershell>\n"})
+	a.group.Kind = evidence.Managed
+	a.group.Own = &own
 	a.userData("<powershell>\n# merged\n" + call + "\n" + call + " -KubeletExtraArgs --node-labels=eks.amazonaws.com/nodegroup=app\n</powershell>\n")
 	a.template.UserData.Value.Merged = true
 
@@ -89,7 +91,8 @@ func FuzzUserData(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, system, kind uint8) {
 		a := healthyAccount(t)
 		a.scaledToZero()
-		a.group.OS, a.group.Kind = systems[int(system)%len(systems)], kinds[int(kind)%len(kinds)]
+		a.group.OS = systems[int(system)%len(systems)]
+		a.group.Kind = kinds[int(kind)%len(kinds)]
 		a.userData(text)
 		for _, finding := range Analyze(a.snapshot).Findings {
 			if finding.Summary == "" || finding.Fix == "" || len(finding.Evidence) == 0 {

@@ -70,7 +70,8 @@ func scriptSignatures(signatures ...signature) (both []signature) {
 	for _, s := range signatures {
 		s.firstBoot = true
 		s.clearedBy = logs.Never
-		blocking, degrading := s, s
+		blocking := s
+		degrading := s
 		blocking.when = func(p *pass) bool { return !p.joinsAnyway() && (s.when == nil || s.when(p)) }
 		degrading.when = func(p *pass) bool { return p.joinsAnyway() && (s.when == nil || s.when(p)) }
 		degrading.fault.effect = degrades
@@ -142,7 +143,8 @@ func isSuperseded(journal *logs.Journal, file *logs.File, at int) bool {
 
 // goesOn says whether the error was still repeating when the log ended, and whether it has lasted.
 func (m matches) goesOn() (current, lasted bool) {
-	first, last := m.first(), m.last()
+	first := m.first()
+	last := m.last()
 	if last.Lasted >= lastingError {
 		return true, true
 	}

@@ -93,7 +93,8 @@ func (a *analysis) placeInSource(f *Finding) {
 			return
 		}
 	}
-	place, address := a.group.Place, a.group.Address
+	place := a.group.Place
+	address := a.group.Address
 	if place.Source == "" {
 		place, _ = evidence.Enclosing(a.cluster.Places, address)
 	}

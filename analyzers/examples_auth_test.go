@@ -13,7 +13,8 @@ const (
 
 // rows has aws-auth decide, with these rows.
 func (a *account) rows(rows ...evidence.AuthRow) {
-	a.cluster.Entries[nodeRole], a.cluster.Kubernetes.AWSAuth.Value.Rows = nil, rows
+	a.cluster.Entries[nodeRole] = nil
+	a.cluster.Kubernetes.AWSAuth.Value.Rows = rows
 }
 
 func nodeRow(arn string) evidence.AuthRow {
@@ -63,7 +64,8 @@ var _ = addExamples("access-entry-missing",
 	accountExample{name: "auto-mode-in-china", change: func(a *account) {
 		a.scaledToZero()
 		a.rows()
-		a.group.Kind, a.cluster.Partition = evidence.AutoMode, "aws-cn"
+		a.group.Kind = evidence.AutoMode
+		a.cluster.Partition = "aws-cn"
 	}, want: want("error access-entry-missing"), says: want("--type EC2 ", "arn:aws-cn:eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy --access-scope type=cluster")},
 	accountExample{
 		name: "whole-account-mapped", change: func(a *account) { a.missing(); a.rows(); a.cluster.Kubernetes.AWSAuth.Value.MapsAccount = true },
@@ -152,7 +154,8 @@ var _ = addExamples("node-role-permissions",
 	}, want: want("error node-role-permissions")},
 	accountExample{name: "no-profile", change: func(a *account) {
 		a.scaledToZero()
-		a.template.Profile, a.group.Role = evidence.Known(""), ""
+		a.template.Profile = evidence.Known("")
+		a.group.Role = ""
 	}, want: want("error node-role-permissions"), says: want("no instance profile")},
 	accountExample{name: "isolated-partition-ok", change: func(a *account) {
 		a.role(func(r *evidence.Role) { r.TrustedServices.Value = []string{"ec2.c2s.ic.gov"} })

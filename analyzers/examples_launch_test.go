@@ -3,7 +3,8 @@ package analyzers
 import "eksjoin-doctor/internal/evidence"
 
 func (a *account) encryptedWith(key evidence.Key) {
-	a.template.Volumes, a.cluster.Keys = []evidence.Volume{{Device: "/dev/xvda", KMSKey: "alias/nodes"}}, map[string]evidence.Key{"alias/nodes": key}
+	a.template.Volumes = []evidence.Volume{{Device: "/dev/xvda", KMSKey: "alias/nodes"}}
+	a.cluster.Keys = map[string]evidence.Key{"alias/nodes": key}
 }
 
 var _ = addExamples("cluster-unhealthy",
@@ -96,7 +97,8 @@ var _ = addExamples("launch-template-drift",
 var _ = addExamples("subnet-ips-exhausted",
 	accountExample{name: "all-full", change: func(a *account) { a.vpc.Subnets.Value[0].FreeAddresses = 0 }, want: want("error subnet-ips-exhausted")},
 	accountExample{name: "one-of-two-full", change: func(a *account) {
-		a.vpc.Subnets.Value[0].FreeAddresses, a.group.Subnets = 0, []string{"subnet-app", "subnet-core"}
+		a.vpc.Subnets.Value[0].FreeAddresses = 0
+		a.group.Subnets = []string{"subnet-app", "subnet-core"}
 	}, want: want("warning subnet-ips-exhausted")},
 	accountExample{name: "another-subnet-full-ok", change: func(a *account) { a.vpc.Subnets.Value[1].FreeAddresses = 0 }},
 )

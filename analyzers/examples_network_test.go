@@ -166,7 +166,8 @@ func (a *account) blockPublicAccess(mode string, exclusions ...evidence.Exclusio
 }
 
 func (a *account) inPublicSubnet() {
-	a.group.Subnets, a.template.PublicAddress = []string{"subnet-public"}, evidence.Known(true)
+	a.group.Subnets = []string{"subnet-public"}
+	a.template.PublicAddress = evidence.Known(true)
 }
 
 var _ = addExamples("no-egress-route",
@@ -211,11 +212,13 @@ var _ = addExamples("no-egress-route",
 var _ = addExamples("public-access-cidr",
 	accountExample{name: "nat-not-listed", change: func(a *account) {
 		a.missing()
-		a.cluster.Access.Value.Private, a.cluster.Access.Value.PublicCIDRs = false, []string{"192.0.2.0/24"}
+		a.cluster.Access.Value.Private = false
+		a.cluster.Access.Value.PublicCIDRs = []string{"192.0.2.0/24"}
 	}, want: want("error public-access-cidr"), says: want("publicAccessCidrs=192.0.2.0/24,203.0.113.10/32")},
 	accountExample{name: "nat-listed-ok", change: func(a *account) {
 		a.scaledToZero()
-		a.cluster.Access.Value.Private, a.cluster.Access.Value.PublicCIDRs = false, []string{"203.0.113.0/24"}
+		a.cluster.Access.Value.Private = false
+		a.cluster.Access.Value.PublicCIDRs = []string{"203.0.113.0/24"}
 	}},
 	accountExample{name: "private-access-ok", change: func(a *account) { a.scaledToZero(); a.cluster.Access.Value.PublicCIDRs = []string{"192.0.2.0/24"} }},
 )
@@ -225,7 +228,8 @@ func endpointsMissingIn(partition, region string, names ...string) accountExampl
 	return accountExample{name: "endpoints-missing-in-" + region, change: func(a *account) {
 		a.missing()
 		a.endpoints("sts")
-		a.cluster.Partition, a.cluster.Region = partition, region
+		a.cluster.Partition = partition
+		a.cluster.Region = region
 	}, want: want("error aws-api-unreachable"), says: append(names, "name com.amazonaws."+region+".s3")}
 }
 
@@ -257,7 +261,9 @@ var _ = addExamples("aws-api-unreachable",
 		a.audit()
 		a.privateDNSOff()
 		idle := *a.group
-		idle.Name, idle.Desired.Value, idle.Instances.Value = "idle", 0, nil
+		idle.Name = "idle"
+		idle.Desired.Value = 0
+		idle.Instances.Value = nil
 		a.cluster.Groups = append(a.cluster.Groups, idle)
 	}, verdict: Healthy},
 	accountExample{name: "own-hosted-zone-and-no-way-out-ok", change: func(a *account) {
@@ -277,7 +283,8 @@ var _ = addExamples("aws-api-unreachable",
 		a.audit()
 		a.endpoints("ec2")
 		a.hub("tgw-1")
-		a.vpc.Endpoints.Value[0].SecurityGroups, a.vpc.DHCP.Value.Servers = []string{"sg-extra"}, []string{"10.9.0.2"}
+		a.vpc.Endpoints.Value[0].SecurityGroups = []string{"sg-extra"}
+		a.vpc.DHCP.Value.Servers = []string{"10.9.0.2"}
 	}, verdict: Healthy},
 	accountExample{name: "endpoint-closed", change: func(a *account) {
 		a.notReady()
@@ -288,7 +295,8 @@ var _ = addExamples("aws-api-unreachable",
 		a.scaledToZero()
 		a.endpoints("ec2")
 		a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "nat-1"})
-		a.vpc.Endpoints.Value[0].SecurityGroups, a.vpc.DHCP.Value.Servers = []string{"sg-extra"}, []string{"10.9.0.2"}
+		a.vpc.Endpoints.Value[0].SecurityGroups = []string{"sg-extra"}
+		a.vpc.DHCP.Value.Servers = []string{"10.9.0.2"}
 	}},
 	accountExample{name: "no-sts-or-eks-ok", change: func(a *account) { a.scaledToZero(); a.endpoints("ec2", "ecr.api", "ecr.dkr", "s3") }},
 )

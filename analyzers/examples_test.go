@@ -23,8 +23,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/judge"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/judge"
+	"eksjoin-doctor/internal/testkit/saved"
 )
 
 // An example is testdata/RULE/NAME.txtar: files that a user could give to analyze, under a header.
@@ -241,7 +241,8 @@ func checkPatch(t *testing.T, example fileExample, before *Report, finding Findi
 	if err != nil {
 		t.Fatal(err)
 	}
-	own.Text, own.Bytes = string(patched), evidence.Bytes{Size: len(patched)}
+	own.Text = string(patched)
+	own.Bytes = evidence.Bytes{Size: len(patched)}
 	for _, after := range Analyze(snapshot).Findings {
 		if after.Rule == finding.Rule || !slices.ContainsFunc(before.Findings, func(f Finding) bool { return f.Rule == after.Rule }) {
 			t.Errorf("after the patch: %s: %s\n%s", after.Rule, after.Summary, patched)

@@ -153,7 +153,8 @@ func missingOIDCProvider(p *pass) []cniReason {
 // missingTrust finds a role that is gone, or that trusts only other clusters, as one copied from them does.
 func missingTrust(p *pass) []cniReason {
 	shown := &p.cluster.Kubernetes
-	role, name := p.cluster.Roles[shown.CNIRole], nameOf(shown.CNIRole)
+	role := p.cluster.Roles[shown.CNIRole]
+	name := nameOf(shown.CNIRole)
 	issuers, known := role.TrustedIssuers.Get()
 	switch {
 	case shown.CNIRole == "" || cniRoleSource(p) != evidence.WebIdentity:

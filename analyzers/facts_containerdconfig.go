@@ -87,7 +87,8 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 // hasContainerd1 says whether an AL2023 AMI certainly has containerd 1.7. Those for Kubernetes 1.30 to 1.33
 // moved to containerd 2 from October 2025, and those for 1.34 began with it.
 func hasContainerd1(plan *boot.Plan) bool {
-	minor, release := plan.KubeletMinor(), plan.Input.AMIRelease
+	minor := plan.KubeletMinor()
+	release := plan.Input.AMIRelease
 	isEarly := release != "" && release < "v202510"
 	return minor != 0 && (minor < 30 || (minor < 34 && isEarly))
 }
@@ -116,7 +117,8 @@ func validateContainerd(file *unwrap.Node, isWhole bool) (problems []boot.Proble
 			Marks: boot.At(value.At, note), Fix: fix, Summary: what + ", so containerd loads no CRI plugin and kubelet exits.",
 		})
 	}
-	images, runtime := file.Get("plugins", criTable), file.Get("plugins", criTable)
+	images := file.Get("plugins", criTable)
+	runtime := file.Get("plugins", criTable)
 	if file.Get("version").Value().String() == "3" {
 		images = file.Get("plugins", imagesTable)
 		runtime = file.Get("plugins", runtimeTable)

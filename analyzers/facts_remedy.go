@@ -46,7 +46,8 @@ func remedy(cause errkind.Cause) string {
 }
 
 func denialRemedy(cause errkind.Cause) string {
-	action, policy := cmp.Or(cause.Action, "the call"), cause.Policy
+	action := cmp.Or(cause.Action, "the call")
+	policy := cause.Policy
 	switch {
 	case action == "sts:AssumeRoleWithWebIdentity":
 		return "Let the service account assume its role: name the cluster's OIDC provider and the service account in the role's trust policy."

@@ -39,7 +39,8 @@ func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 		return nil
 	}
 	harmful := commands[at]
-	harm, line := harmToStore(harmful), plan.Line(harmful.At)
+	harm := harmToStore(harmful)
+	line := plan.Line(harmful.At)
 	problem := boot.Problem{
 		NotReady: true, Marks: boot.At(harmful.At, "the sandbox image is lost here"), Outcome: "the sandbox image is lost",
 		Summary: fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image, so no pod can start.", line, harm),
@@ -159,7 +160,8 @@ func keepsStore(commands []trace.Command, harmful int) bool {
 		return !trace.Known(copied) || slices.ContainsFunc(attached, related)
 	}
 	for i, command := range commands {
-		program, paths := programOf(command), pathsOf(command)
+		program := programOf(command)
+		paths := pathsOf(command)
 		copies := slices.Contains([]string{"cp", "rsync", "mv"}, program) && len(paths) > 0
 		touchesStore := slices.ContainsFunc(paths, func(name string) bool { return within(name, imageStore) })
 		switch {

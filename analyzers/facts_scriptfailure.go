@@ -83,7 +83,8 @@ func (p *pass) checkCrashedStage() bool {
 		return false
 	}
 	const longestTraceback = 120
-	at, entries := found[0].indexes[0], found[0].file.Entries
+	at := found[0].indexes[0]
+	entries := found[0].file.Entries
 	traceback := entries[at+1 : min(len(entries), at+longestTraceback)]
 	if end := slices.IndexFunc(traceback, func(e logs.Entry) bool { return strings.Contains(e.Message, "Cloud-init v.") }); end >= 0 {
 		traceback = traceback[:end]

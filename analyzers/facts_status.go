@@ -36,7 +36,8 @@ func subjectsIn(snapshot *evidence.Snapshot, group *evidence.Group) []subject {
 		for _, s := range subjectsOf(snapshot, &group.Instances.Value[i]) {
 			if at, found := byHost[s.journal.Host]; found {
 				paired := *all[at].instance
-				paired.Logs, paired.Machine = s.instance.Logs, s.instance.Machine
+				paired.Logs = s.instance.Logs
+				paired.Machine = s.instance.Machine
 				all[at] = subject{&paired, s.journal}
 				continue
 			}

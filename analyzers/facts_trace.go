@@ -90,7 +90,8 @@ func (p *pass) blocks() []block {
 				found = append(found, block{hop, traced.subnet, []string{path.To}, effect})
 			} else {
 				same := &found[first+at]
-				same.cutOff, same.effect = append(same.cutOff, path.To), min(same.effect, effect)
+				same.cutOff = append(same.cutOff, path.To)
+				same.effect = min(same.effect, effect)
 			}
 		}
 	}
@@ -195,9 +196,11 @@ func (p *pass) recoveryFromOutage(cutOff []string) recovery {
 
 // openGroup is the command that lets a blocked security group's traffic through.
 func (p *pass) openGroup(b block) (fix, commandLine string) {
-	verb, way := "authorize-security-group-egress", "outbound TCP 443 to"
+	verb := "authorize-security-group-egress"
+	way := "outbound TCP 443 to"
 	if b.Obstacle == netpath.GroupInbound {
-		verb, way = "authorize-security-group-ingress", "inbound TCP 443 from"
+		verb = "authorize-security-group-ingress"
+		way = "inbound TCP 443 from"
 	}
 	peer := "IpRanges=[{CidrIp=" + b.Peer + "}]"
 	if strings.Contains(b.Peer, ":") {

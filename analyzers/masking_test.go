@@ -17,9 +17,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/redact"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/judge"
+	"eksjoin-doctor/internal/testkit/saved"
 	"eksjoin-doctor/internal/walk"
 )
 
@@ -73,7 +73,8 @@ func unmasked(snapshot evidence.Snapshot) *evidence.Snapshot {
 		}
 		return text
 	}, Log: func(source, text string) string {
-		masked, whole := strings.Split(text, "\n"), strings.Split(strings.TrimSuffix(original(source), "\n"), "\n")
+		masked := strings.Split(text, "\n")
+		whole := strings.Split(strings.TrimSuffix(original(source), "\n"), "\n")
 		for i, line := range masked {
 			if len(whole) == len(masked) && strings.Contains(line, evidence.Mask) {
 				masked[i] = strings.TrimRight(whole[i], "\r")

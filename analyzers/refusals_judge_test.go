@@ -14,7 +14,7 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/inputs"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // kubelet's words, from pkg/kubelet/kubelet_node_status.go, pkg/volume/csi/csi_plugin.go and

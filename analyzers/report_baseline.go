@@ -10,7 +10,9 @@ import (
 // Compare marks each finding new or standing against an earlier report, and lists that report's
 // findings that are gone: as resolved, or as unverified where this run could not look.
 func (r *Report) Compare(baseline *Report) {
-	r.Compared, r.Resolved, r.Unverified = true, nil, nil
+	r.Compared = true
+	r.Resolved = nil
+	r.Unverified = nil
 	earlier := slices.Concat(baseline.Findings, baseline.Unverified)
 	was := make(map[string]Severity, len(earlier))
 	for _, finding := range earlier {
@@ -18,7 +20,8 @@ func (r *Report) Compare(baseline *Report) {
 	}
 	present := map[string]bool{}
 	for i, finding := range r.Findings {
-		r.Findings[i].Baseline, present[finding.Fingerprint] = "new", true
+		r.Findings[i].Baseline = "new"
+		present[finding.Fingerprint] = true
 		// A warning that has become an error is news.
 		if severity, known := was[finding.Fingerprint]; known && severity.rank() <= finding.Severity.rank() {
 			r.Findings[i].Baseline = "standing"
@@ -27,9 +30,11 @@ func (r *Report) Compare(baseline *Report) {
 	for _, finding := range r.Suppressed {
 		present[finding.Fingerprint] = true
 	}
-	groups, clusters := map[Scope]*Group{}, map[Scope]bool{}
+	groups := map[Scope]*Group{}
+	clusters := map[Scope]bool{}
 	for i, group := range r.Groups {
-		groups[group.Scope], clusters[Scope{group.Account, group.Region, group.Cluster, ""}] = &r.Groups[i], true
+		groups[group.Scope] = &r.Groups[i]
+		clusters[Scope{group.Account, group.Region, group.Cluster, ""}] = true
 	}
 	for _, finding := range earlier {
 		switch group := groups[finding.Scope]; {
@@ -89,7 +94,8 @@ func (s Scope) covers(other Scope) bool {
 // gives the verdicts anew.
 func (r *Report) Suppress(reason func(Finding) string) {
 	reasons := map[string]string{}
-	kept, lost := map[Scope][]Finding{}, map[Scope]bool{}
+	kept := map[Scope][]Finding{}
+	lost := map[Scope]bool{}
 	r.Findings = slices.DeleteFunc(r.Findings, func(finding Finding) bool {
 		finding.SuppressedBecause = cmp.Or(reason(finding), reasons[finding.CausedBy])
 		if finding.SuppressedBecause == "" {

@@ -11,7 +11,10 @@ import (
 func TestCompare(t *testing.T) {
 	unmapped := func(a *account) { a.rows() }
 	someFull := func(a *account) { a.vpc.Subnets.Value[0].FreeAddresses = 2 }
-	unread := func(a *account) { a.cluster.Entries, a.cluster.Gaps = nil, []evidence.Gap{{Source: "access entries"}} }
+	unread := func(a *account) {
+		a.cluster.Entries = nil
+		a.cluster.Gaps = []evidence.Gap{{Source: "access entries"}}
+	}
 	for name, c := range map[string]struct {
 		before, after func(*account)
 		want          string
@@ -30,7 +33,8 @@ func TestCompare(t *testing.T) {
 		"group deleted":   {unmapped, func(a *account) { a.group.Name = "other" }, "[] 1 resolved, 0 unverified"},
 		"another cluster": {unmapped, func(a *account) { a.cluster.Region = "eu-west-1" }, "[] 0 resolved, 0 unverified"},
 		"account denied": {unmapped, func(a *account) {
-			a.snapshot.Clusters, a.snapshot.Gaps = nil, []evidence.Gap{{Account: "111122223333", Essential: true}}
+			a.snapshot.Clusters = nil
+			a.snapshot.Gaps = []evidence.Gap{{Account: "111122223333", Essential: true}}
 		}, "[] 0 resolved, 1 unverified"},
 	} {
 		report := analyzeChanged(t, c.after)
@@ -44,7 +48,8 @@ func TestCompare(t *testing.T) {
 		}
 	}
 
-	blind, again := analyzeChanged(t, unread), analyzeChanged(t, unmapped)
+	blind := analyzeChanged(t, unread)
+	again := analyzeChanged(t, unmapped)
 	blind.Compare(analyzeChanged(t, unmapped))
 	if again.Compare(blind); again.Findings[0].Baseline != "standing" {
 		t.Error("a finding that one run could not check is new in the next")
@@ -100,7 +105,8 @@ func TestMerge(t *testing.T) {
 		report.Shard = name
 		return report
 	}
-	first, second := shard("1/2", "eu-west-1", func(*account) {}), shard("2/2", "us-west-2", func(a *account) { a.rows() })
+	first := shard("1/2", "eu-west-1", func(*account) {})
+	second := shard("2/2", "us-west-2", func(a *account) { a.rows() })
 	whole, err := Merge(first, second)
 	if err != nil || whole.Verdict != Broken || whole.Shard != "" || whole.Groups[0].Region != "us-west-2" || len(whole.Groups) != 2 {
 		t.Fatalf("%+v, %v", whole, err)

@@ -8,7 +8,8 @@ import (
 
 // describe sums the group up.
 func (a *analysis) describe() Group {
-	group, last := a.group, a.passes[len(a.passes)-1]
+	group := a.group
+	last := a.passes[len(a.passes)-1]
 	described := Group{
 		Scope: a.scope, Unproven: a.unproven(), Address: group.Address, Type: string(group.Kind), OS: string(last.os),
 		Status: group.Status, KubernetesVersion: a.cluster.Version, Image: cmp.Or(last.launch.image.Name, last.launch.imageID),
@@ -33,7 +34,9 @@ func (a *analysis) describe() Group {
 	if len(a.causes) > 0 && a.causes[0].Severity == Error {
 		described.Outcome = a.causes[0].lead.outcome
 	}
-	described.Ladder, described.Paths, described.Notes = a.ladder(), a.paths(), a.notes()
+	described.Ladder = a.ladder()
+	described.Paths = a.paths()
+	described.Notes = a.notes()
 	if described.Verdict == Inconclusive || (described.Verdict == Broken && a.causes[0].lead.onlyOutcome()) {
 		described.Suspects = a.suspects(described.Ladder)
 	}
@@ -42,7 +45,8 @@ func (a *analysis) describe() Group {
 	}
 	// An audit keeps every group's description until it ends, so it keeps little of each.
 	if a.snapshot.Purpose != evidence.Audit {
-		described.Timeline, described.Plan = a.timeline(), last.settings()
+		described.Timeline = a.timeline()
+		described.Plan = last.settings()
 	}
 	if a.snapshot.Purpose != evidence.Audit || described.Verdict == Broken {
 		described.Excerpts = a.excerpts()

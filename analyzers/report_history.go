@@ -77,7 +77,8 @@ func differences(failing, sound []*pass) []Change {
 			}
 			return found
 		}
-		bad, good := values(failing), values(sound)
+		bad := values(failing)
+		good := values(sound)
 		if bad != nil && good != nil && !slices.ContainsFunc(bad, func(value string) bool { return slices.Contains(good, value) }) {
 			changes = append(changes, Change{Summary: fmt.Sprintf("Failing nodes have the %s %s; those that joined have %s.", trait.name, list(bad), list(good))})
 		}

@@ -16,7 +16,9 @@ func Merge(reports ...*Report) (*Report, error) {
 	if err := checkShards(reports); err != nil {
 		return nil, err
 	}
-	merged, checks, seen := newReport(), checklist{}, map[Scope]int{}
+	merged := newReport()
+	checks := checklist{}
+	seen := map[Scope]int{}
 	for i, r := range reports {
 		for _, group := range r.Groups {
 			if other, twice := seen[group.Scope]; twice && other != i {
@@ -24,10 +26,15 @@ func Merge(reports ...*Report) (*Report, error) {
 			}
 			seen[group.Scope] = i
 		}
-		merged.Purpose, merged.Simulated = r.Purpose, merged.Simulated || r.Simulated
-		merged.Groups, merged.Findings, merged.Gaps = append(merged.Groups, r.Groups...), append(merged.Findings, r.Findings...), append(merged.Gaps, r.Gaps...)
-		merged.Resolved, merged.Unverified = append(merged.Resolved, r.Resolved...), append(merged.Unverified, r.Unverified...)
-		merged.Suppressed, merged.Compared = append(merged.Suppressed, r.Suppressed...), merged.Compared || r.Compared
+		merged.Purpose = r.Purpose
+		merged.Simulated = merged.Simulated || r.Simulated
+		merged.Groups = append(merged.Groups, r.Groups...)
+		merged.Findings = append(merged.Findings, r.Findings...)
+		merged.Gaps = append(merged.Gaps, r.Gaps...)
+		merged.Resolved = append(merged.Resolved, r.Resolved...)
+		merged.Unverified = append(merged.Unverified, r.Unverified...)
+		merged.Suppressed = append(merged.Suppressed, r.Suppressed...)
+		merged.Compared = merged.Compared || r.Compared
 		checks.add(r.Checks)
 	}
 	merged.TakenAt, _ = timeSpan(reports)

@@ -16,8 +16,11 @@ func (r *Report) Omit(userData, logs bool) {
 			continue
 		}
 		general := ruleByID(finding.Rule)
-		finding.Summary, finding.Detail, finding.Fix = general.title+".", "", general.fix
-		finding.Snippet, finding.Commands = "", nil
+		finding.Summary = general.title + "."
+		finding.Detail = ""
+		finding.Fix = general.fix
+		finding.Snippet = ""
+		finding.Commands = nil
 		// The shared steps are made of the account's names alone.
 		finding.Steps = slices.DeleteFunc(slices.Clone(finding.Steps), func(step Step) bool { return !step.Shared })
 		if userData {
@@ -56,7 +59,8 @@ func (c *cause) traceSources(faults []*fault) {
 			inUserData := isWrittenIn(p.userData, cited.Source) || isWrittenIn(p.userText, cited.Source)
 			c.fromUserData = c.fromUserData || inUserData || f.patch != ""
 			if !inUserData && (f.fromLog || cited.Line > 0 || strings.Contains(cited.Source, " log of ") || (p.machine() != nil && cited.Source == p.machine().Source)) {
-				c.fromLogs, c.logSources = true, appendNew(c.logSources, cited.Source)
+				c.fromLogs = true
+				c.logSources = appendNew(c.logSources, cited.Source)
 			}
 		}
 	}

@@ -27,7 +27,8 @@ func checkRoleIsMapped(p *pass) {
 	if mapped.entry != nil || mapped.row != nil || (mapped.viaConfigMap && (configMap.Error != "" || nearMiss(p) != nil)) {
 		return
 	}
-	role, mode := p.launch.role, p.cluster.AuthMode
+	role := p.launch.role
+	mode := p.cluster.AuthMode
 	f := fault{
 		summary:  "The cluster does not know the role " + nameOf(role) + ", so it refuses the nodes as Unauthorized.",
 		fix:      "Create an access entry of type " + p.entryType() + " for the role.",
@@ -45,9 +46,11 @@ func checkRoleIsMapped(p *pass) {
 	}
 	switch {
 	case mode == evidence.AuthConfigMap:
-		f.fix, f.commands = "Add a row to mapRoles in aws-auth: "+wantedRow(p)+".", []string{editAWSAuth}
+		f.fix = "Add a row to mapRoles in aws-auth: " + wantedRow(p) + "."
+		f.commands = []string{editAWSAuth}
 	case p.snapshot.Purpose == evidence.Preflight:
-		f.fix, f.commands = `Add an aws_eks_access_entry for `+role+`, with type = "`+p.entryType()+`".`, nil
+		f.fix = `Add an aws_eks_access_entry for ` + role + `, with type = "` + p.entryType() + `".`
+		f.commands = nil
 	case mode == evidence.AuthAPI && slices.ContainsFunc(configMap.Rows, func(row evidence.AuthRow) bool { return strings.EqualFold(row.RoleARN, iamdoc.WithoutPath(role)) }):
 		f.detail = "aws-auth has a row for it, which mode API ignores"
 	}

@@ -17,7 +17,8 @@ var _ = register(rule{
 		if mapped.entry == nil {
 			return
 		}
-		name, created := nameOf(p.launch.role), p.cluster.Roles[p.launch.role].CreatedAt
+		name := nameOf(p.launch.role)
+		created := p.cluster.Roles[p.launch.role].CreatedAt
 		f := fault{summary: "The role " + name + " was recreated after its access entry, which still holds the old role's ID."}
 		dated := !created.IsZero() && !mapped.entry.CreatedAt.IsZero()
 		// Two services' clocks need not agree to the second.

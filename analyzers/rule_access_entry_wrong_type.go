@@ -67,7 +67,8 @@ func checkEntryType(p *pass) {
 // and pipelines have such roles too, with STANDARD entries.
 func ifHybridRole(p *pass, f fault, entry *evidence.AccessEntry) fault {
 	if p.group.RoleGuessed && entry.Type == "STANDARD" {
-		f.confidence, f.fix = possible, "Check that "+nameOf(p.launch.role)+" is the hybrid nodes' role, and go on only if it is. "+f.fix
+		f.confidence = possible
+		f.fix = "Check that " + nameOf(p.launch.role) + " is the hybrid nodes' role, and go on only if it is. " + f.fix
 	}
 	return f
 }
@@ -79,13 +80,16 @@ func namesBySession(entry *evidence.AccessEntry) bool {
 
 // wrongType says what the entry's type breaks, where that is known to be anything.
 func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
-	have, want, role := entry.Type, p.entryType(), nameOf(p.launch.role)
+	have := entry.Type
+	want := p.entryType()
+	role := nameOf(p.launch.role)
 	f := fault{evidence: []Evidence{field(cmp.Or(entry.Address, "access entry of "+role), "type", have).marking(have).noted("the nodes need " + want)}}
 	switch {
 	case have == "" || have == want || (have == "EC2_WINDOWS" && want == "EC2_LINUX"):
 		return f, false
 	case have == "EC2_LINUX" && want == "EC2_WINDOWS":
-		f.effect, f.outcome = degrades, "pods reach no Service"
+		f.effect = degrades
+		f.outcome = "pods reach no Service"
 		f.summary = "The Windows nodes' role " + role + " has an EC2_LINUX entry, so kube-proxy is forbidden and pods reach no Service."
 	case have == "STANDARD" && slices.ContainsFunc(p.healthyPeers, func(peer *pass) bool { return peer.node() != nil }):
 		// A Node stays Ready only while its requests are allowed, as an administrator's policy does.

@@ -206,15 +206,18 @@ func checkServiceNames(p *pass, from *traces) {
 			f.evidence = append(f.evidence, p.citeHop(hop))
 		}
 		if hop.Endpoint != "" {
-			endpoints, f.evidence = append(endpoints, hop.Endpoint), append(f.evidence, field(hop.Endpoint, "PrivateDnsEnabled", "false"))
+			endpoints = append(endpoints, hop.Endpoint)
+			f.evidence = append(f.evidence, field(hop.Endpoint, "PrivateDnsEnabled", "false"))
 		}
-		services, f.effect = append(services, path.To), min(f.effect, effect)
+		services = append(services, path.To)
+		f.effect = min(f.effect, effect)
 	}
 	if services == nil {
 		return
 	}
 	f.summary = "The nodes cannot reach " + list(services) + " unless a private hosted zone or a resolver rule leads them to a VPC endpoint."
-	f.fix, f.recovery = "Check from "+from.subnet+" that each service's name resolves to a private address that answers on TCP 443. ", p.recoveryFromOutage(services)
+	f.fix = "Check from " + from.subnet + " that each service's name resolves to a private address that answers on TCP 443. "
+	f.recovery = p.recoveryFromOutage(services)
 	if len(endpoints) == len(services) {
 		f.fix += "If not, turn on private DNS for " + list(endpoints) + "."
 	} else {
@@ -246,7 +249,8 @@ func addEndpoint(p *pass, service, routeTable string) string {
 // endpointService is the full name of a service's endpoint, or of S3's gateway. Only ECR's takes
 // the partition's domain in every region.
 func endpointService(p *pass, service string) string {
-	partition, region := p.cluster.Partition, p.cluster.Region
+	partition := p.cluster.Partition
+	region := p.cluster.Region
 	ownEC2 := service == "ec2" && (partition == "aws-iso" || region == "us-isob-east-1")
 	ownInChina := partition == "aws-cn" && service != "s3"
 	if !strings.HasPrefix(service, "ecr.") && !ownInChina && !ownEC2 {

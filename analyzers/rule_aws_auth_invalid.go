@@ -66,7 +66,8 @@ var _ = register(rule{
 
 // wantedRow spells out the row that the node's role needs.
 func wantedRow(p *pass) string {
-	user, groups := nodeUser, "system:bootstrappers, system:nodes"
+	user := nodeUser
+	groups := "system:bootstrappers, system:nodes"
 	if p.namedByID() || p.group.Kind == evidence.Hybrid {
 		user = sessionUser
 	}
@@ -104,7 +105,8 @@ func checkAWSAuth(p *pass) {
 
 // checkRowsAlone judges each row that is meant for nodes, where files do not show which role the node has.
 func checkRowsAlone(p *pass) {
-	configMap, own := p.cluster.Kubernetes.AWSAuth.Value, p.launch.role
+	configMap := p.cluster.Kubernetes.AWSAuth.Value
+	own := p.launch.role
 	defer func() { p.launch.role = own }()
 	if configMap.Error != "" {
 		checkMapping(p, nil)
@@ -135,7 +137,8 @@ func checkMapping(p *pass, row *evidence.AuthRow) {
 	f := fault{fix: "Make the row read: " + wantedRow(p) + ".", commands: []string{editAWSAuth}}
 	found := func(summary, name, value, note string) {
 		from := cmp.Or(row, miss, &evidence.AuthRow{}).From
-		f.summary, f.evidence = summary, []Evidence{field(awsAuthSource, name, value).from(from).marking(value).noted(note)}
+		f.summary = summary
+		f.evidence = []Evidence{field(awsAuthSource, name, value).from(from).marking(value).noted(note)}
 	}
 	switch broken := p.cluster.Kubernetes.AWSAuth.Value.Error; {
 	case broken != "":

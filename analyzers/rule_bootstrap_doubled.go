@@ -80,7 +80,8 @@ func checkRanTwice(p *pass) {
 			summary: "bootstrap.sh ran twice, and kubelet started without the labels and taints of the second run, by which its group knows the node.",
 		}
 		if groupLabels[false] || !groupLabels[true] && !p.group.Kind.AddsBootstrap() {
-			f.severity, f.summary = Warning, "bootstrap.sh ran twice, and kubelet keeps the first run's settings until it restarts."
+			f.severity = Warning
+			f.summary = "bootstrap.sh ran twice, and kubelet keeps the first run's settings until it restarts."
 		}
 		p.report(f)
 		return
@@ -110,7 +111,9 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 	if len(nodes) == 0 {
 		return nil
 	}
-	first, last, times := nodes[0], nodes[len(nodes)-1], plan.Record.Bootstraps
+	first := nodes[0]
+	last := nodes[len(nodes)-1]
+	times := plan.Record.Bootstraps
 	if first.Call.Program == trace.Nodeadm {
 		if !plan.Added && times == 0 {
 			return nil
@@ -122,10 +125,12 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 		}}
 	}
 	problem := boot.Problem{Weight: boot.Degrades, Marks: boot.At(first.Call.Name, "the first call"), Outcome: "bootstrap runs twice"}
-	adder, extra := adderOf(last), first
+	adder := adderOf(last)
+	extra := first
 	switch {
 	case plan.Added:
-		adder, problem.Marks[0].Note = plan.Adder(), plan.Adder()+" adds its own call after the user data"
+		adder = plan.Adder()
+		problem.Marks[0].Note = plan.Adder() + " adds its own call after the user data"
 		if times == 0 {
 			problem.Weight = boot.Suspect
 		}
@@ -135,7 +140,8 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 		adder = cmp.Or(adder, plan.Adder())
 		problem.Marks = append(problem.Marks, boot.Mark{At: last.Call.Name, Note: adder + " added this one"})
 	default:
-		adder, extra = "", last
+		adder = ""
+		extra = last
 		problem.Marks = append(problem.Marks, boot.Mark{At: last.Call.Name, Note: "the second call"})
 	}
 	describeDoubled(plan, &problem, extra, adder)
@@ -152,7 +158,8 @@ func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Node, a
 	case adder != "" && adderOf(extra) == "":
 		effect = "kubelet starts without the labels and taints by which " + adder + " knows the node"
 	default:
-		effect, problem.Weight = "kubelet keeps the first call's settings until it restarts", max(problem.Weight, boot.Warns)
+		effect = "kubelet keeps the first call's settings until it restarts"
+		problem.Weight = max(problem.Weight, boot.Warns)
 	}
 	problem.Summary = fmt.Sprintf("%s runs twice, so %s.", call.Program, effect)
 	problem.Fix = fmt.Sprintf("Remove the call on line %d, and give all the arguments to the other.", line)

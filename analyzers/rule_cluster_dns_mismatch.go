@@ -35,7 +35,8 @@ func servesDNS(cluster *evidence.Cluster, services netip.Prefix, address netip.A
 
 // guessedCIDRs lists the service CIDRs that bootstrap may fall back on in this VPC.
 func guessedCIDRs(cluster *evidence.Cluster) []netip.Prefix {
-	inTen, otherwise := netip.MustParsePrefix("172.20.0.0/16"), netip.MustParsePrefix("10.100.0.0/16")
+	inTen := netip.MustParsePrefix("172.20.0.0/16")
+	otherwise := netip.MustParsePrefix("10.100.0.0/16")
 	switch cidrs := cluster.VPC.CIDRs.Value; {
 	case len(cidrs) == 0:
 		return []netip.Prefix{inTen, otherwise}
@@ -53,7 +54,8 @@ func reviewDNS(plan *boot.Plan) (problems []boot.Problem) {
 	for _, node := range plan.Nodes {
 		for _, problem := range []*boot.Problem{wrongAddress(plan, node, services), wrongRange(plan, node, services), wrongGuess(plan, node, services)} {
 			if problem != nil {
-				problem.Weight, problem.Outcome = max(problem.Weight, boot.Degrades), "pods cannot resolve names"
+				problem.Weight = max(problem.Weight, boot.Degrades)
+				problem.Outcome = "pods cannot resolve names"
 				problems = append(problems, *problem)
 			}
 		}
@@ -88,7 +90,8 @@ func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.P
 }
 
 func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.Problem {
-	windows, want := plan.OS == evidence.Windows, boot.DNSAddress(services)
+	windows := plan.OS == evidence.Windows
+	want := boot.DNSAddress(services)
 	if !node.Guesses || node.DNS.Len() > 0 && !windows || plan.Input.Kind == evidence.Managed && !plan.Added && adderOf(node) != "" {
 		return nil
 	}

@@ -111,11 +111,13 @@ const (
 // it fails in the midst of a run, and the error trap speaks next.
 func bootstrapDiedDecoding(p *pass) bool {
 	for _, file := range p.logs.Files {
-		running, failed := false, false
+		running := false
+		failed := false
 		for _, entry := range file.Entries {
 			switch message := entry.Message; {
 			case strings.Contains(message, "[eks-bootstrap]"):
-				running, failed = !strings.Contains(message, "INFO: complete!"), false
+				running = !strings.Contains(message, "INFO: complete!")
+				failed = false
 			case strings.Contains(message, undecodable):
 				failed = running
 			case strings.Contains(message, "Exited with error on line"):
@@ -147,7 +149,8 @@ func reviewIdentity(plan *boot.Plan) (problems []boot.Problem) {
 				problem.Weight = boot.Suspect
 			}
 			if node.Call == nil && plan.Added && plan.Input.Kind.IsKarpenter() {
-				problem.Weight, problem.Edits = boot.Suspect, nil
+				problem.Weight = boot.Suspect
+				problem.Edits = nil
 				problem.Summary = "The NodeConfig gives a name, endpoint or CA that is not this cluster's, and Karpenter overrides it only from version 1.0."
 				problem.Fix = "Remove spec.cluster, which Karpenter supplies."
 			}
@@ -169,7 +172,8 @@ func wrongName(plan *boot.Plan, node *boot.Node) *boot.Problem {
 		Fix:     "Change the name to " + want + ".",
 	}
 	if want == "" {
-		problem.Summary, problem.Fix = fmt.Sprintf("The user data names the cluster %q, which no cluster can be called.", name), "Give the cluster's plain name, not its ARN or endpoint."
+		problem.Summary = fmt.Sprintf("The user data names the cluster %q, which no cluster can be called.", name)
+		problem.Fix = "Give the cluster's plain name, not its ARN or endpoint."
 	}
 	return problem
 }
@@ -227,7 +231,8 @@ func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	}
 	problem.Summary = "The endpoint in the user data is not this cluster's, as happens when a cluster is recreated."
 	if !certainly {
-		problem.Weight, problem.Edits = boot.Suspect, nil
+		problem.Weight = boot.Suspect
+		problem.Edits = nil
 		problem.Summary = "The endpoint in the user data is not the cluster's own, so it works only if it leads to the same API server."
 	}
 	return problem
@@ -251,7 +256,8 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	if !known || plan.Elided(ca) {
 		return nil
 	}
-	have, want := certificates(ca), certificates(plan.Input.Cluster.CA)
+	have := certificates(ca)
+	want := certificates(plan.Input.Cluster.CA)
 	lacks := slices.DeleteFunc(slices.Clone(want), func(certificate string) bool { return slices.Contains(have, certificate) })
 	problem := &boot.Problem{
 		Marks: boot.At(node.CA.Span(), ""), Edits: replaceValue(plan, node.CA, plan.Input.Cluster.CA),
@@ -265,7 +271,8 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	case len(lacks) == len(want):
 		problem.Summary = "The CA in the user data is not this cluster's, so kubelet does not trust the API server."
 	default:
-		problem.Weight, problem.Summary = boot.Warns, "The user data holds only one of the cluster's two CAs, so nodes fail while the other signs."
+		problem.Weight = boot.Warns
+		problem.Summary = "The user data holds only one of the cluster's two CAs, so nodes fail while the other signs."
 	}
 	return problem
 }

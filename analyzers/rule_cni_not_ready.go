@@ -226,7 +226,8 @@ func checkCNI(p *pass) {
 		evidence: []Evidence{field("Node "+node.Name, "Ready="+node.Ready.Status, node.Ready.Message).from(node.Ready.From)},
 	}
 	if p.offline() && isRecent(p.snapshot, node.Ready, time.Minute) {
-		f.confidence, f.detail = possible, "the evidence does not show that this lasts"
+		f.confidence = possible
+		f.detail = "the evidence does not show that this lasts"
 	}
 	for _, addon := range []string{"vpc-cni", "kube-proxy"} {
 		for _, issue := range p.cluster.Addons[addon].Issues {
@@ -247,7 +248,8 @@ func checkCNI(p *pass) {
 	case len(reasons) > 0:
 		f.explain(reasons)
 	case own != nil:
-		f.summary, f.fix = own.summary, own.fix
+		f.summary = own.summary
+		f.fix = own.fix
 		f.commands = nil
 	case p.os == evidence.Windows || p.group.Kind == evidence.AutoMode:
 		f.fix = "Read the node's own logs: its network plugin is part of the AMI, and runs in no pod."

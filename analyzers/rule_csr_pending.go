@@ -62,7 +62,8 @@ func checkCSRs(p *pass) {
 		}
 		state := "pending for " + waited.Round(time.Minute).String()
 		if !known {
-			state, f.confidence = "pending", possible
+			state = "pending"
+			f.confidence = possible
 		}
 		if isMisnamed {
 			f.summary = "The node asks for its certificate as " + request.Requestor + ", which is no node's name, " +

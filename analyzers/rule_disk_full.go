@@ -18,7 +18,8 @@ var _ = register(rule{
 	links:    []string{userGuide("launch-templates")},
 	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "runtime-failed", "kubelet-start-failed", "image-pull-failed", "cni-not-ready", "boot-unit-failed"},
 	check: func(p *pass) {
-		machine, node := p.machine(), p.node()
+		machine := p.machine()
+		node := p.node()
 		if machine == nil && node == nil && p.logs.Empty() {
 			p.skip("the node's logs")
 		}

@@ -35,7 +35,8 @@ func checkProfileIsKept(p *pass) {
 	if !p.launch.profileChanged {
 		return
 	}
-	given, has := "the instance profile "+p.launch.profile.Value, p.instance.Profile.Value
+	given := "the instance profile " + p.launch.profile.Value
+	has := p.instance.Profile.Value
 	cited := field("node group "+p.group.Name, "nodeRole", p.launch.role)
 	if p.launch.profile.Known {
 		cited = field(templateName(profileSource(p)), "IamInstanceProfile", p.launch.profile.Value)
@@ -82,8 +83,10 @@ func restoreProfile(p *pass) {
 	if p.isNext() || p.offline() || !p.launch.profile.Known {
 		return
 	}
-	source, has := cmp.Or(profileSource(p), &evidence.Template{}), p.launch.profile.Value
-	given, role := p.cluster.Profiles[source.Profile.Value].Role, p.cluster.Profiles[has].Role
+	source := cmp.Or(profileSource(p), &evidence.Template{})
+	has := p.launch.profile.Value
+	given := p.cluster.Profiles[source.Profile.Value].Role
+	role := p.cluster.Profiles[has].Role
 	if given == "" && (p.group.Kind.IsManaged() || source == p.group.Next) {
 		given = p.group.Role
 	}

@@ -62,7 +62,8 @@ func checkKey(p *pass, volume evidence.Volume) {
 	if !read {
 		return
 	}
-	arn, admits := cmp.Or(key.ARN, volume.KMSKey), key.AdmitsAutoScaling
+	arn := cmp.Or(key.ARN, volume.KMSKey)
+	admits := key.AdmitsAutoScaling
 	role := cmp.Or(p.group.ScalingRole, iamdoc.DefaultScalingRole(p.cluster.Partition, p.cluster.Account))
 	if p.group.ScalingRole != "" {
 		admits.Value, admits.Known = key.AdmitsScalingRoles[role]
@@ -75,7 +76,8 @@ func checkKey(p *pass, volume evidence.Volume) {
 		f.fix = "Name an existing key" + newVersionFix
 		f.changes = volumeSetting
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
-		f.summary, f.fix = "The KMS key of "+volume.Device+" is "+key.State+", so no instance can launch.", "Enable the key."
+		f.summary = "The KMS key of " + volume.Device + " is " + key.State + ", so no instance can launch."
+		f.fix = "Enable the key."
 		f.blames = byAction(nameOf(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
 		if key.State == "PendingDeletion" {
 			f.commands = []string{p.aws("kms", "cancel-key-deletion", "--key-id", arn)}

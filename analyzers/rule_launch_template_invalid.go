@@ -67,7 +67,8 @@ func checkRejectedTemplate(p *pass) {
 }
 
 func checkTemplateNames(p *pass) {
-	cluster, t := p.cluster, p.template
+	cluster := p.cluster
+	t := p.template
 	if t == nil || p.offline() {
 		p.skip("the launch template")
 		return

@@ -21,14 +21,17 @@ var _ = register(rule{
 	symptoms: networkSymptoms,
 	check: func(p *pass) {
 		for _, b := range p.blocks() {
-			way, flag := "inbound", "--ingress"
+			way := "inbound"
+			flag := "--ingress"
 			if b.Obstacle == netpath.ACLOutbound {
-				way, flag = "outbound", "--egress"
+				way = "outbound"
+				flag = "--egress"
 			} else if b.Obstacle != netpath.ACLInbound {
 				continue
 			}
 			if b.Ports.From != b.Ports.To {
-				b.Ports.From, b.Ports.To = 1024, 65535
+				b.Ports.From = 1024
+				b.Ports.To = 65535
 			}
 			// A name's addresses change, so the rule is for the whole VPC, or for anywhere.
 			rangeFlag := "--cidr-block"

@@ -166,12 +166,15 @@ func lacksRole(p *pass) bool {
 	profile, read := p.cluster.Profiles[name]
 	switch {
 	case stated && name == "" && !p.group.Kind.IsManaged() && !p.group.Kind.IsKarpenter():
-		f.summary, f.evidence = "The nodes have no instance profile, so they cannot authenticate.", []Evidence{field(p.launch.source, "IamInstanceProfile", "none")}
+		f.summary = "The nodes have no instance profile, so they cannot authenticate."
+		f.evidence = []Evidence{field(p.launch.source, "IamInstanceProfile", "none")}
 	case read && !profile.Gone && profile.Role == "":
-		f.summary, f.evidence = "The instance profile "+name+" holds no role, so the nodes cannot authenticate.", []Evidence{field("instance profile "+name, "Roles", "[]")}
+		f.summary = "The instance profile " + name + " holds no role, so the nodes cannot authenticate."
+		f.evidence = []Evidence{field("instance profile "+name, "Roles", "[]")}
 		f.fix = "Add the node role to the instance profile."
 	case p.cluster.Roles[p.launch.role].Gone:
-		f.summary, f.evidence = "The node role "+nameOf(p.launch.role)+" no longer exists.", []Evidence{field("iam:GetRole", p.launch.role, "NoSuchEntity")}
+		f.summary = "The node role " + nameOf(p.launch.role) + " no longer exists."
+		f.evidence = []Evidence{field("iam:GetRole", p.launch.role, "NoSuchEntity")}
 		f.fix = "Create the role again with its policies, put it in the instance profile, and recreate its access entry."
 	default:
 		return false
@@ -267,7 +270,8 @@ func attachPolicy(p *pass, role, policy string) string {
 
 // blameRole names the changes that fit the way in which the role fails.
 func blameRole(p *pass, arn string) evidence.Lookup {
-	name, role := nameOf(arn), p.cluster.Roles[arn]
+	name := nameOf(arn)
+	role := p.cluster.Roles[arn]
 	decisions := slices.Collect(maps.Values(role.Decisions))
 	services, known := role.TrustedServices.Get()
 	switch {

@@ -56,7 +56,8 @@ func checkInitialized(p *pass) {
 	f := fault{confidence: confirmed, effect: degrades}
 	// A file shows no later moment, at which the agent may have finished.
 	if lasted, known := node.Ready.Lasted.Get(); now.IsZero() && (!known || lasted < agentPatience) {
-		f.confidence, f.detail = possible, "the evidence does not show that this lasts"
+		f.confidence = possible
+		f.detail = "the evidence does not show that this lasts"
 	}
 	claim, waits := uninitializedClaim(p.group, p.instance.ID)
 	var keys []string

@@ -84,9 +84,11 @@ func bypasses(list, host string) bool {
 func reviewProxy(plan *boot.Plan) (problems []boot.Problem) {
 	cluster := plan.Input.Cluster
 	for _, proxy := range plan.Proxies {
-		host, what := metadataAddress, "instance metadata"
+		host := metadataAddress
+		what := "instance metadata"
 		if endpoint, err := url.Parse(cluster.Endpoint); err == nil && bypasses(proxy.Bypass.String(), host) && cluster.Access.Known && !cluster.Access.Value.Public {
-			host, what = endpoint.Hostname(), "the cluster's private endpoint"
+			host = endpoint.Hostname()
+			what = "the cluster's private endpoint"
 		}
 		if !proxy.Bypass.Known() || bypasses(proxy.Bypass.String(), host) || !slices.Contains([]string{"bootstrap", "kubelet", "every service"}, proxy.For) {
 			continue
@@ -116,7 +118,8 @@ func checkProxyExplainsFailure(p *pass) {
 				return strings.HasPrefix(proxy.For, program) || proxy.For == "every service"
 			})
 	}
-	cited, suspects := p.cite(p.plan.Origin(p.plan.Proxies[0].URL.Span())), reviewProxy(p.plan)
+	cited := p.cite(p.plan.Origin(p.plan.Proxies[0].URL.Span()))
+	suspects := reviewProxy(p.plan)
 	for _, seen := range slices.Clone(p.faults) {
 		if !seen.fromLog || seen.severity != Error {
 			continue
@@ -125,13 +128,16 @@ func checkProxyExplainsFailure(p *pass) {
 		f := fault{effect: seen.effect, evidence: []Evidence{cited, line}, recovery: needsReplacing}
 		switch {
 		case len(suspects) > 0 && strings.Contains(suspects[0].Summary, metadataAddress) && aboutMetadata.MatchString(line.Text):
-			f.summary, f.fix = "NO_PROXY lacks "+metadataAddress+", so the node asks its proxy for instance metadata and gets none.", suspects[0].Fix
+			f.summary = "NO_PROXY lacks " + metadataAddress + ", so the node asks its proxy for instance metadata and gets none."
+			f.fix = suspects[0].Fix
 		case seen.rule.id != "aws-api-unreachable":
 			continue
 		case seen.effect == blocksReady && !given("containerd"):
-			f.summary, f.fix = "The user data sets a proxy and containerd does not get it, so no image can be pulled.", "Give containerd the proxy in a drop-in under /etc/systemd/system/containerd.service.d."
+			f.summary = "The user data sets a proxy and containerd does not get it, so no image can be pulled."
+			f.fix = "Give containerd the proxy in a drop-in under /etc/systemd/system/containerd.service.d."
 		case strings.Contains(line.Text, "nodeadm") && !given("nodeadm"):
-			f.summary, f.fix = "The user data sets a proxy and nodeadm does not get it, so it cannot reach EC2.", "Set the proxy in the NodeConfig, under spec.instance.environment.default."
+			f.summary = "The user data sets a proxy and nodeadm does not get it, so it cannot reach EC2."
+			f.fix = "Set the proxy in the NodeConfig, under spec.instance.environment.default."
 		default:
 			continue
 		}

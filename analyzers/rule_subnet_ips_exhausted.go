@@ -81,11 +81,13 @@ func checkFreeAddresses(p *pass) {
 	case !p.isNext() && (node == nil || full == 0):
 		return
 	case !p.isNext():
-		f.effect, f.summary = blocksReady, "The CNI can get no address for pods, because "+low[0]+" is full."
+		f.effect = blocksReady
+		f.summary = "The CNI can get no address for pods, because " + low[0] + " is full."
 	case full == len(p.launch.subnets):
 		f.summary = "The next instance cannot launch: there is no free address in " + list(low) + "."
 	default:
-		f.severity, f.summary = Warning, "Too few addresses are left for a node and its pods in "+list(low)+"."
+		f.severity = Warning
+		f.summary = "Too few addresses are left for a node and its pods in " + list(low) + "."
 	}
 	p.report(f)
 }

@@ -21,7 +21,8 @@ var _ = register(rule{
 	symptoms: []string{"cni-not-ready"},
 	check: func(p *pass) {
 		version, cited := p.statedKubeletVersion()
-		kubelet, server := minorOf(version), minorOf(p.cluster.Version)
+		kubelet := minorOf(version)
+		server := minorOf(p.cluster.Version)
 		if kubelet == 0 || server == 0 {
 			p.skip("the versions of kubelet and the cluster")
 			return
@@ -40,7 +41,8 @@ var _ = register(rule{
 		case server-kubelet > allowed:
 			f.summary = fmt.Sprintf("kubelet 1.%d is more than %d versions older than the control plane's 1.%d.", kubelet, allowed, server)
 		case server-kubelet == allowed && p.snapshot.Purpose == evidence.Audit:
-			f.severity, f.key = Warning, "next-upgrade"
+			f.severity = Warning
+			f.key = "next-upgrade"
 			f.summary = fmt.Sprintf("kubelet 1.%d will be too old once the control plane is upgraded to 1.%d.", kubelet, server+1)
 		default:
 			return

@@ -40,7 +40,8 @@ func checkWindowsSupport(p *pass) {
 	}
 	cluster := p.cluster
 	report := func(f fault) {
-		f.effect, f.outcome = degrades, "pods get no address"
+		f.effect = degrades
+		f.outcome = "pods get no address"
 		p.report(f)
 	}
 	if cluster.IsIPv6() {

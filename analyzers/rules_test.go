@@ -21,7 +21,8 @@ func TestEveryRuleIsDescribedAndHasBothExamples(t *testing.T) {
 		var fires, staysSilent bool
 		note := func(name string, wants []string) {
 			found := slices.ContainsFunc(wants, func(line string) bool { return slices.Contains(strings.Fields(line), r.id) })
-			fires, staysSilent = fires || found, staysSilent || (!found && strings.HasSuffix(name, "-ok"))
+			fires = fires || found
+			staysSilent = staysSilent || (!found && strings.HasSuffix(name, "-ok"))
 		}
 		for _, path := range fileExamples(t, r.id) {
 			note(strings.TrimSuffix(filepath.Base(path), ".txtar"), readExample(t, path).wants)

@@ -103,7 +103,8 @@ func (r *repair) addOwnSteps(c *cause, isPlanned bool) {
 	var viaOwner []Step
 	for _, line := range c.Commands {
 		made, isChange := c.lead.pass.shared.calls[line]
-		owner, isOwned := owned{}, false
+		owner := owned{}
+		isOwned := false
 		if isChange {
 			owner, isOwned = ownerOf(c.lead.pass, made)
 		}

@@ -27,7 +27,8 @@ func (s *shared) noteCall(line string, words []string) {
 	// An operation that can change several settings has a row for each flag.
 	for _, word := range words[3:] {
 		if byFlag, has := operations[words[2]+" "+word]; has {
-			op, known = byFlag, true
+			op = byFlag
+			known = true
 		}
 	}
 	if !known {

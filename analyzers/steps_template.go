@@ -125,7 +125,8 @@ func (r *repair) saveUserData() string {
 
 // moveToNewVersion has the group launch $VERSION, and replaces the instances that need it.
 func (r *repair) moveToNewVersion() {
-	group, id := r.group, r.source.ID
+	group := r.group
+	id := r.source.ID
 	const move = "Move the group to the new version."
 	switch mixed, known := group.MixedInstances.Get(); {
 	case r.mustBeMadeAgain() && group.Owner.Tool != "":

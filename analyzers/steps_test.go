@@ -9,8 +9,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 var (

@@ -72,7 +72,8 @@ func profileMember(ctx context.Context, base aws.Config, name string) member {
 func roleMember(base aws.Config, client *sts.Client, role arn.ARN) member {
 	config := base.Copy()
 	config.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, role.String(), func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName, o.Duration = "eksjoin-doctor", time.Hour // which every role allows, even through a chain
+		o.RoleSessionName = "eksjoin-doctor"
+		o.Duration = time.Hour // which every role allows, even through a chain
 	}), func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }) // lest they end under a request
 	return member{source: "role " + role.String(), id: role.AccountID, config: config}
 }

@@ -36,7 +36,8 @@ func Audit(ctx context.Context, config aws.Config, fleet Fleet, options Options,
 	if err := fleet.check(); err != nil {
 		return err
 	}
-	fleet.Clusters, fleet.Regions = lists.Distinct(fleet.Clusters), lists.Distinct(fleet.Regions)
+	fleet.Clusters = lists.Distinct(fleet.Clusters)
+	fleet.Regions = lists.Distinct(fleet.Regions)
 	if config.Region == "" && len(fleet.Regions) > 0 && !slices.Contains(fleet.Regions, allRegions) {
 		config.Region = fleet.Regions[0]
 	}
@@ -111,7 +112,8 @@ func (a *audit) emit(snapshot *evidence.Snapshot) {
 
 func (a *audit) emitGap(account, region, source string, err error) {
 	gap := essential(source, err)
-	gap.Account, gap.Region = account, region
+	gap.Account = account
+	gap.Region = region
 	a.emitAlone(gap)
 }
 
@@ -136,7 +138,8 @@ func (a *audit) readRegion(ctx context.Context, r *region) error {
 	names, err := r.clusterNames(ctx)
 	// A caller who may describe only some clusters may not list any.
 	if isDenied(err) && len(a.fleet.Clusters) > 0 {
-		names, err = a.fleet.Clusters, nil
+		names = a.fleet.Clusters
+		err = nil
 	}
 	if err != nil {
 		a.emitGap(r.id, r.name, "clusters", err)

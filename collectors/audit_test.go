@@ -26,7 +26,9 @@ const (
 )
 
 func organization(w *sim.World) {
-	w.Organization, w.ClosedAccounts, w.ClosedRegions = []string{sim.AccountID, secondAccount, closedAccount}, []string{closedAccount}, []string{"ap-south-1"}
+	w.Organization = []string{sim.AccountID, secondAccount, closedAccount}
+	w.ClosedAccounts = []string{closedAccount}
+	w.ClosedRegions = []string{"ap-south-1"}
 	for _, account := range w.Organization {
 		for _, region := range []string{sim.Region, "eu-west-1", "us-east-1"} {
 			w.ClusterIn(account, region, "c"+account[:1]+region[:4]).Group("app", sim.Spec{Size: 1})
@@ -215,7 +217,8 @@ func TestInterruptedAuditAccountsForEveryCluster(t *testing.T) {
 	var read, unread int
 	if err := Audit(ctx, build(t, sim.Fleet(clusters, 1)).Config(), Fleet{}, brisk(), func(snapshot *evidence.Snapshot) {
 		cancel()
-		read, unread = read+len(snapshot.Clusters), unread+len(snapshot.Gaps)
+		read = read + len(snapshot.Clusters)
+		unread = unread + len(snapshot.Gaps)
 		equal(t, "errors", errorsOf(snapshot, true), nil)
 	}); err != nil {
 		t.Fatal(err)

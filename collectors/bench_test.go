@@ -18,8 +18,8 @@ import (
 
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 const roundTrip = 100 * time.Millisecond
@@ -31,7 +31,8 @@ func overHTTP(b *testing.B, account *sim.Account) aws.Config {
 	server := httptest.NewServer(account)
 	b.Cleanup(server.Close)
 	config := account.Config()
-	config.BaseEndpoint, config.HTTPClient = &server.URL, awshttp.NewBuildableClient()
+	config.BaseEndpoint = &server.URL
+	config.HTTPClient = awshttp.NewBuildableClient()
 	return config
 }
 

@@ -16,9 +16,9 @@ import (
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 func twoClusters(w *sim.World) {
@@ -97,7 +97,8 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		"no credentials":  {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Credentials = noCredentials }, "no AWS credentials were found"},
 		"expired":         {prod, func(_ *aws.Config, _ *Options, a *sim.Account) { a.Set(fault("eks:DescribeCluster", sim.Expired)) }, "aws sso login"},
 		"no network": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) {
-			c.HTTPClient, c.BaseEndpoint = nil, aws.String("http://"+judge.FreeAddress(t))
+			c.HTTPClient = nil
+			c.BaseEndpoint = aws.String("http://" + judge.FreeAddress(t))
 		}, "AWS cannot be reached"},
 		"no kubeconfig":      {prod, func(_ *aws.Config, o *Options, _ *sim.Account) { o.Kubeconfig = filepath.Join(t.TempDir(), "none") }, "check --kubeconfig"},
 		"no cluster named":   {Target{}, nil, "pass --cluster with one of prod, staging"},
@@ -118,7 +119,8 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			account := build(t, twoClusters)
-			config, options := account.Config(), brisk()
+			config := account.Config()
+			options := brisk()
 			if test.change != nil {
 				test.change(&config, &options, account)
 			}
@@ -335,7 +337,8 @@ func TestInstanceSetAsideIsNoMissingNode(t *testing.T) {
 		account := build(t, func(w *sim.World) {
 			app := w.Cluster("prod").Group("app", sim.Spec{Size: 1})
 			aside = app.Launch(app.Next, sim.Boot{Unreachable: true}, time.Hour)
-			aside.Lifecycle, aside.State = test.lifecycle, test.state
+			aside.Lifecycle = test.lifecycle
+			aside.State = test.state
 		})
 		what := test.lifecycle + ", " + test.state
 		for _, snapshot := range []*evidence.Snapshot{collect(t, account, appGroup), auditOne(t, account)} {

@@ -15,9 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 func nodeManifest(name, instance, ready string) string {
@@ -40,7 +40,8 @@ func TestRealKubernetes(t *testing.T) {
 	var ids []string
 	account := build(t, func(w *sim.World) {
 		prod := w.Cluster("prod")
-		prod.Endpoint, prod.CA = kube.URL, base64.StdEncoding.EncodeToString(kube.CA)
+		prod.Endpoint = kube.URL
+		prod.CA = base64.StdEncoding.EncodeToString(kube.CA)
 		app := prod.Group("app", sim.Spec{Size: 3})
 		app.Role.Verdicts[evidence.CNIActions[0]] = sim.Verdict{}
 		ids = lists.Convert(app.Instances, func(i *sim.Instance) string { return i.ID })
@@ -67,7 +68,9 @@ func TestRealKubernetes(t *testing.T) {
 	as := func(t *testing.T, token string, target Target) *evidence.Snapshot {
 		t.Helper()
 		options := brisk()
-		options.NoSSM, options.Kubeconfig, options.Context = true, kube.Kubeconfig(t, token), "test"
+		options.NoSSM = true
+		options.Kubeconfig = kube.Kubeconfig(t, token)
+		options.Context = "test"
 		return must(Collect(t.Context(), account.Config(), target, options))(t)
 	}
 	nodesUnknown := func(t *testing.T, snapshot *evidence.Snapshot) {
@@ -80,8 +83,10 @@ func TestRealKubernetes(t *testing.T) {
 	t.Run("the printed RBAC is enough", func(t *testing.T) {
 		snapshot := as(t, kube.Member, Target{Cluster: "prod"})
 		equal(t, "the cluster's gaps", snapshot.Clusters[0].Gaps, nil)
-		instances, shown := onlyGroup(snapshot).Instances.Value, snapshot.Clusters[0].Kubernetes
-		ready, unready := instances[0].Node.Value, instances[1].Node.Value
+		instances := onlyGroup(snapshot).Instances.Value
+		shown := snapshot.Clusters[0].Kubernetes
+		ready := instances[0].Node.Value
+		unready := instances[1].Node.Value
 		if ready == nil || unready == nil || !ready.IsReady() || unready.IsReady() {
 			t.Fatalf("the Nodes are %+v and %+v", ready, unready)
 		}
@@ -134,7 +139,9 @@ func TestTokenIsWhatTheAuthenticatorAccepts(t *testing.T) {
 
 func TestTokenIsRenewedBeforeItDies(t *testing.T) {
 	account := start(t, "healthy")
-	cluster, config, key := collect(t, account, appGroup).Clusters[0], account.Config(), "FIRST"
+	cluster := collect(t, account, appGroup).Clusters[0]
+	config := account.Config()
+	key := "FIRST"
 	config.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 		return aws.Credentials{AccessKeyID: key, SecretAccessKey: "simulated"}, nil
 	})
@@ -168,7 +175,8 @@ func TestSilentEndpointIsOneGap(t *testing.T) {
 	account := start(t, "healthy")
 	account.Change(func(w *sim.World) { w.Cluster("prod").Endpoint = "https://" + silent.Addr().String() })
 	options := brisk()
-	options.pace.connect, options.pace.call = 20*time.Millisecond, time.Hour
+	options.pace.connect = 20 * time.Millisecond
+	options.pace.call = time.Hour
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
 	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{Source: "Kubernetes API", Reason: "no connection within 20ms", Hint: tunnelHint}})
 }

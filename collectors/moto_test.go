@@ -19,8 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 const motoUserData = `#!/bin/bash
@@ -34,7 +34,10 @@ yum install -y jq
 // fillMoto makes a cluster with a self-managed group, app, and a managed one, system.
 func fillMoto(t *testing.T, config aws.Config) (subnet, role string) {
 	t.Helper()
-	ctx, compute, identity, clusters := t.Context(), ec2.NewFromConfig(config), iam.NewFromConfig(config), eks.NewFromConfig(config)
+	ctx := t.Context()
+	compute := ec2.NewFromConfig(config)
+	identity := iam.NewFromConfig(config)
+	clusters := eks.NewFromConfig(config)
 	name := aws.String
 	vpc := must(compute.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: name("10.7.0.0/16")}))(t).Vpc.VpcId
 	subnet = *must(compute.CreateSubnet(ctx, &ec2.CreateSubnetInput{VpcId: vpc, CidrBlock: name("10.7.1.0/24"), AvailabilityZone: name("us-west-2a")}))(t).Subnet.SubnetId
@@ -89,7 +92,8 @@ func TestMoto(t *testing.T) {
 	}
 
 	snapshot := must(Collect(t.Context(), config, Target{Cluster: "pr", ASG: "app"}, options))(t)
-	cluster, app := snapshot.Clusters[0], onlyGroup(snapshot)
+	cluster := snapshot.Clusters[0]
+	app := onlyGroup(snapshot)
 	equal(t, "group", []string{cluster.Name, string(app.Kind), string(app.OS), app.Role}, []string{"prod", "self-managed", "al2", role})
 	equal(t, "subnets", app.Subnets, []string{subnet})
 	equal(t, "desired", app.Desired, evidence.Known(2))

@@ -18,7 +18,8 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 		Overrides                     []evidence.ImageOverride
 		Gaps                          int
 	}
-	intel, graviton := aws.String("m6i.large"), aws.String("m7g.large")
+	intel := aws.String("m6i.large")
+	graviton := aws.String("m7g.large")
 	other := &astypes.LaunchTemplateSpecification{LaunchTemplateId: aws.String("lt-other")}
 	for name, test := range map[string]struct {
 		overrides []override

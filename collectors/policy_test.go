@@ -44,7 +44,8 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 		namedResources(w)
 		blockPublicAccess(w)
 		ownNames(w)
-		prod, foreign := w.Cluster("prod"), w.ID("sg")
+		prod := w.Cluster("prod")
+		foreign := w.ID("sg")
 		w.ForeignGroups[foreign] = ""
 		prod.Group("foreign", sim.Spec{SecurityGroup: foreign})
 		prod.Network.SecurityGroups[0].Inbound[0].PrefixLists = []string{"pl-1"}

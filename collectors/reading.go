@@ -77,7 +77,8 @@ func (r *region) newReading(
 
 func (r *reading) describedCluster() evidence.Cluster {
 	cluster := decode.Cluster(r.described)
-	cluster.Name, cluster.Region = r.target.Cluster, r.name
+	cluster.Name = r.target.Cluster
+	cluster.Region = r.name
 	cluster.Partition = cmp.Or(cluster.Partition, awsname.PartitionOf(r.name).ID)
 	cluster.Account = cmp.Or(cluster.Account, r.id)
 	return cluster

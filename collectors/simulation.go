@@ -42,7 +42,8 @@ func decideActions(ctx context.Context, r *reading, role string, actions []strin
 		}
 		for _, result := range results {
 			// Only the Organization's word on the real resource counts, whichever way it goes.
-			action, decision := aws.ToString(result.EvalActionName), decisionOf(ctx, r, role, result)
+			action := aws.ToString(result.EvalActionName)
+			decision := decisionOf(ctx, r, role, result)
 			byOrganization := decision == evidence.OrganizationDeny || decisions[action] == evidence.OrganizationDeny
 			if decision == evidence.Allowed || decision == evidence.Undecided || byOrganization {
 				decisions[action] = decision
@@ -162,7 +163,8 @@ func restsOnCondition(ctx context.Context, r *reading, role string, result iamty
 }
 
 func decisionOf(ctx context.Context, r *reading, role string, result iamtypes.EvaluationResult) evidence.Decision {
-	organization, boundary := result.OrganizationsDecisionDetail, result.PermissionsBoundaryDecisionDetail
+	organization := result.OrganizationsDecisionDetail
+	boundary := result.PermissionsBoundaryDecisionDetail
 	switch {
 	case result.EvalDecision == iamtypes.PolicyEvaluationDecisionTypeAllowed:
 		return evidence.Allowed

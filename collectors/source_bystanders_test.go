@@ -87,7 +87,10 @@ func TestAnyOtherSignMakesANodeGroup(t *testing.T) {
 }
 
 func TestEKSImageWithoutBootstrapIsStillFound(t *testing.T) {
-	account := build(t, withRunners(func(_ *sim.Cluster, s *sim.Spec) { s.ImageName, s.UserData = "", "#!/bin/bash\necho hello\n" }))
+	account := build(t, withRunners(func(_ *sim.Cluster, s *sim.Spec) {
+		s.ImageName = ""
+		s.UserData = "#!/bin/bash\necho hello\n"
+	}))
 	equal(t, "causes", lists.Distinct(errorsOf(auditOne(t, account), false)), []string{"access-entry-missing", "bootstrap-missing"})
 
 	account.Set(fault("ec2:DescribeImages", sim.Deny))

@@ -86,7 +86,8 @@ var webIdentitySource = &source{
 
 // readWebIdentity asks only about a role of this account, as another's needs the provider there.
 func readWebIdentity(ctx context.Context, r *reading) {
-	identity, shown := r.described.Identity, &r.cluster.Kubernetes
+	identity := r.described.Identity
+	shown := &r.cluster.Kubernetes
 	usesIt := shown.CNIRoleSource == evidence.WebIdentity && accountOf(r.cniRole) == r.cluster.Account
 	if !usesIt || identity == nil || identity.Oidc == nil {
 		return

@@ -37,7 +37,8 @@ func searchWindow(ctx context.Context, r *reading) (time.Duration, bool) {
 		mappingUnread := r.awsAuth == nil && r.cluster.AuthMode != evidence.AuthAPI
 		return logWindow, nodesFailure != nil || mappingUnread
 	}
-	window, matters := logWindow, false
+	window := logWindow
+	matters := false
 	for _, g := range r.groups {
 		for _, instance := range g.instances() {
 			if g.failing(instance) || !instance.Node.Known {

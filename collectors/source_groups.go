@@ -260,6 +260,8 @@ func (g *group) narrow() {
 	})
 	g.Conditions = lists.Keep(g.Conditions, func(c evidence.Condition) bool { return c.Instance == id || !isClaim(c) })
 	if instance := g.Instances.Value[0]; g.Name == id {
-		g.Subnets, g.InstanceTypes, g.Tags = lists.Distinct([]string{instance.Subnet}), lists.Distinct([]string{instance.Type}), instance.Tags
+		g.Subnets = lists.Distinct([]string{instance.Subnet})
+		g.InstanceTypes = lists.Distinct([]string{instance.Type})
+		g.Tags = instance.Tags
 	}
 }

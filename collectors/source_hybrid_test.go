@@ -17,7 +17,8 @@ const (
 
 func admit(c *sim.Cluster, name, services, entryType string) {
 	role := c.Role(name)
-	role.Service, c.Entries[role.ARN] = services, entryType
+	role.Service = services
+	c.Entries[role.ARN] = entryType
 }
 
 func hybridCluster(change func(*sim.Cluster)) func(*sim.World) {

@@ -80,7 +80,8 @@ func TestMappedAccountKeepsItsLeadingZero(t *testing.T) {
 func TestHybridRoleMayBeNamedLikeAWSsOwn(t *testing.T) {
 	snapshot := collect(t, build(t, func(w *sim.World) {
 		prod := w.Cluster("prod")
-		prod.HybridNodes, prod.Entries[prod.Role("aws-hybrid").ARN] = []string{}, "HYBRID_LINUX"
+		prod.HybridNodes = []string{}
+		prod.Entries[prod.Role("aws-hybrid").ARN] = "HYBRID_LINUX"
 	}), Target{Cluster: "prod"})
 	equal(t, "role", awsname.LastPart(onlyGroup(snapshot).Role), "aws-hybrid")
 }

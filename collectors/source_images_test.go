@@ -44,7 +44,8 @@ func namedResources(w *sim.World) {
 	prod := w.Cluster("prod")
 	w.KeyPairs = []string{"kept"}
 	aliased := prod.Group("aliased", sim.Spec{Kind: evidence.SelfManaged, KeyPair: "kept"}).Next
-	w.Parameters["/aws/service/eks/image_id"], aliased.Image = aliased.Image, "resolve:ssm:/aws/service/eks/image_id"
+	w.Parameters["/aws/service/eks/image_id"] = aliased.Image
+	aliased.Image = "resolve:ssm:/aws/service/eks/image_id"
 	prod.Group("deregistered", sim.Spec{Kind: evidence.SelfManaged, KeyPair: "lost", KMSKey: "deleted"}).Next.Image = "ami-00000000"
 	prod.Group("no-parameter", sim.Spec{Kind: evidence.SelfManaged}).Next.Image = "resolve:ssm:/none"
 	prod.Group("no-version", sim.Spec{}).Own.Template.Versions = nil

@@ -63,7 +63,8 @@ func readLaunched(ctx context.Context, r *reading, g *group) {
 
 // launchedBy returns the group's instances, terminated ones too.
 func launchedBy(ctx context.Context, r *reading, g *group) ([]ec2types.Instance, error) {
-	key, value := tagScalingGroup, g.ScalingGroup
+	key := tagScalingGroup
+	value := g.ScalingGroup
 	var inCluster []ec2types.Filter
 	switch {
 	case g.only != nil:
@@ -71,9 +72,13 @@ func launchedBy(ctx context.Context, r *reading, g *group) ([]ec2types.Instance,
 	case g.Kind == evidence.AutoMode:
 		return r.describeInstances(ctx, append(where("tag:"+tagAutoPool, g.Name), where("tag:"+tagPoolCluster, r.cluster.Name)...))
 	case g.pool:
-		key, value, inCluster = tagNodePool, g.Name, where("tag-key", tagOwnership+r.cluster.Name)
+		key = tagNodePool
+		value = g.Name
+		inCluster = where("tag-key", tagOwnership+r.cluster.Name)
 	case g.managed && g.scaling == nil:
-		key, value, inCluster = tagNodegroup, g.Name, where("tag:"+tagCluster, r.cluster.Name)
+		key = tagNodegroup
+		value = g.Name
+		inCluster = where("tag:"+tagCluster, r.cluster.Name)
 	}
 	if r.target.whole() {
 		// One list serves every group, but for those whose instances lack the cluster's tag.
@@ -191,7 +196,8 @@ func memberOf(member astypes.Instance, tooNew bool) evidence.Instance {
 		instance.State = "pending"
 	}
 	if template := member.LaunchTemplate; template != nil && !strings.HasPrefix(aws.ToString(template.Version), "$") {
-		instance.Template, instance.TemplateVersion = aws.ToString(template.LaunchTemplateId), aws.ToString(template.Version)
+		instance.Template = aws.ToString(template.LaunchTemplateId)
+		instance.TemplateVersion = aws.ToString(template.Version)
 	}
 	return instance
 }

@@ -117,8 +117,10 @@ func controllerPods(ctx context.Context, r *reading) ([]corev1.Pod, error) {
 }
 
 func controllerLog(ctx context.Context, r *reading, pod corev1.Pod) (toollog.Text, error) {
-	pods, logs := podResource, podLogResource
-	pods.namespace, logs.namespace = pod.Namespace, pod.Namespace
+	pods := podResource
+	logs := podLogResource
+	pods.namespace = pod.Namespace
+	logs.namespace = pod.Namespace
 	text := toollog.Text{Source: "the log of pod " + pod.Namespace + "/" + pod.Name}
 	target := pods.path() + "/" + url.PathEscape(pod.Name) +
 		"/log?container=controller&sinceSeconds=1800&tailLines=2000"

@@ -73,7 +73,8 @@ func readZones(ctx context.Context, r *reading) {
 	if !ownsVPC(r) {
 		return
 	}
-	vpc, hosts := &r.cluster.VPC, hostsOf(r)
+	vpc := &r.cluster.VPC
+	hosts := hostsOf(r)
 	found, err := r.zoneLists.one(vpc.ID, func() ([]zonetypes.HostedZoneSummary, error) {
 		return listZones(ctx, r.region, vpc.ID)
 	})
@@ -193,7 +194,8 @@ func readResolverRules(ctx context.Context, r *reading) {
 	if !ownsVPC(r) {
 		return
 	}
-	vpc, hosts := &r.cluster.VPC, hostsOf(r)
+	vpc := &r.cluster.VPC
+	hosts := hostsOf(r)
 	rules, err := r.ruleLists.one(vpc.ID, func() ([]resolvertypes.ResolverRule, error) {
 		return associatedRules(ctx, r.region, vpc.ID)
 	})

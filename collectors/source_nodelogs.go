@@ -119,13 +119,15 @@ func spread(r *reading, instances []*evidence.Instance) []*evidence.Instance {
 	})
 	// The first turn is for one of each version, lest many zones crowd a version out.
 	var turns [1 + samplePerKind][]*evidence.Instance
-	versions, kinds := map[string]bool{}, map[string]int{}
+	versions := map[string]bool{}
+	kinds := map[string]int{}
 	for _, instance := range instances {
 		version := instance.Template + " " + instance.TemplateVersion
 		kinds[version+" "+instance.Zone]++
 		turn := kinds[version+" "+instance.Zone]
 		if !versions[version] {
-			turn, versions[version] = 0, true
+			turn = 0
+			versions[version] = true
 		}
 		if turn < len(turns) {
 			turns[turn] = append(turns[turn], instance)

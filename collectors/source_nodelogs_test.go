@@ -32,14 +32,16 @@ func withLogs(g *evidence.Group) []evidence.Instance {
 func TestWideGroupCostsLittleMore(t *testing.T) {
 	for _, noSSM := range []bool{false, true} {
 		calls := func(size int) int {
-			account, options := build(t, failingGroup(size)), brisk()
+			account := build(t, failingGroup(size))
+			options := brisk()
 			options.NoSSM = noSSM
 			snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
 			equal(t, "instances", len(onlyGroup(snapshot).Instances.Value), size)
 			equal(t, "causes", errorsOf(snapshot, false), []string{"access-entry-missing"})
 			return len(account.Calls())
 		}
-		few, many := calls(5), calls(500)
+		few := calls(5)
+		many := calls(500)
 		t.Logf("without SSM %t: %d calls for 5 instances, %d for 500", noSSM, few, many)
 		if many > 2*few {
 			t.Errorf("500 instances take %d calls, and 5 take %d", many, few)
@@ -78,7 +80,8 @@ func TestSampleSpansVersionsAndZones(t *testing.T) {
 }
 
 func TestInstancesAreNamedBeforeAnythingRuns(t *testing.T) {
-	account, options := start(t, "healthy"), brisk()
+	account := start(t, "healthy")
+	options := brisk()
 	var (
 		mu   sync.Mutex
 		said string
@@ -99,7 +102,8 @@ func TestInstancesAreNamedBeforeAnythingRuns(t *testing.T) {
 }
 
 func TestNoSSMCallsNoSSM(t *testing.T) {
-	account, options := start(t, "bootstrap-missing"), brisk()
+	account := start(t, "bootstrap-missing")
+	options := brisk()
 	options.NoSSM = true
 	snapshot := must(Collect(t.Context(), account.Config(), Target{Cluster: "prod", Nodegroup: "win"}, options))(t)
 	equal(t, "calls", lists.Keep(actionsOf(account.Calls()), func(action string) bool { return strings.HasPrefix(action, "ssm:") }), nil)
@@ -116,7 +120,8 @@ func TestOneInstanceOutsideSSMSpoilsNoOther(t *testing.T) {
 }
 
 func TestInstalledDocumentGetsOnlyAPageNumber(t *testing.T) {
-	account, options := start(t, "bootstrap-missing"), brisk()
+	account := start(t, "bootstrap-missing")
+	options := brisk()
 	options.SSMDocument = "eksjoin-doctor"
 	win := Target{Cluster: "prod", Nodegroup: "win"}
 	contains(t, "the reason", gapAbout(t, must(Collect(t.Context(), account.Config(), win, options))(t), "node logs").Reason, "eksjoin-doctor is missing")
@@ -156,12 +161,15 @@ func TestScriptIsAwaitedAsLongAsSSMRunsIt(t *testing.T) {
 	var slow, stuck *sim.Instance
 	account := build(t, func(w *sim.World) {
 		app := w.Cluster("prod").Group("app", sim.Spec{Size: 2})
-		slow, stuck = app.Instances[0], app.Instances[1]
-		slow.ScriptTime, stuck.ScriptTime = limit, time.Hour
+		slow = app.Instances[0]
+		stuck = app.Instances[1]
+		slow.ScriptTime = limit
+		stuck.ScriptTime = time.Hour
 	})
 	synctest.Test(t, func(t *testing.T) {
 		r := &reading{region: newAccount(account.Config(), Options{}.withDefaults()).in(sim.Region), evidenceReader: intake.New(nil)}
-		g, started := &group{}, time.Now()
+		g := &group{}
+		started := time.Now()
 		subjects := []*subject{{group: g, instance: &evidence.Instance{ID: slow.ID}}, {group: g, instance: &evidence.Instance{ID: stuck.ID}}}
 		runScripts(t.Context(), r, subjects)
 		equal(t, "scripted", lists.Convert(subjects, func(s *subject) bool { return s.instance.Machine != nil }), []bool{true, false})

@@ -107,7 +107,8 @@ func unreadPool(r *reading, name string, kind evidence.Kind, failure error, need
 	if failure != nil {
 		gap = gapOf("", failure)
 	}
-	gap.Source, gap.Essential = "NodePool "+name, needed && kind != evidence.AutoMode
+	gap.Source = "NodePool " + name
+	gap.Essential = needed && kind != evidence.AutoMode
 	g.gaps.add(gap)
 	if kind == evidence.AutoMode {
 		g.gaps.add(autoModeLimits)
@@ -124,11 +125,15 @@ var autoModeLimits = evidence.Gap{
 }
 
 func readNodePool(ctx context.Context, r *reading, pool decode.NodePool) *group {
-	name, template := pool.Metadata.Name, pool.Spec.Template
+	name := pool.Metadata.Name
+	template := pool.Spec.Template
 	g := &group{pool: true, Group: pool.Group()}
-	kind, className := ec2NodeClassResource, "EC2NodeClass/"+template.Spec.NodeClassRef.Name
+	kind := ec2NodeClassResource
+	className := "EC2NodeClass/" + template.Spec.NodeClassRef.Name
 	if template.Spec.NodeClassRef.Group == autoNodeClassResource.group {
-		g.Kind, kind, className = evidence.AutoMode, autoNodeClassResource, "NodeClass/"+template.Spec.NodeClassRef.Name
+		g.Kind = evidence.AutoMode
+		kind = autoNodeClassResource
+		className = "NodeClass/" + template.Spec.NodeClassRef.Name
 		g.gaps.add(autoModeLimits)
 	}
 	var (

@@ -123,7 +123,8 @@ func podOf(ctx context.Context, r *reading, in *corev1.Pod, daemonSet string) ev
 	for _, event := range warnings {
 		at := event.At
 		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
-			latest, pod.Warning = at, event.Message
+			latest = at
+			pod.Warning = event.Message
 		}
 	}
 	return pod

@@ -164,7 +164,8 @@ func readTemplate(
 	}
 	copied := source.template
 	copied.Wanted = ref.version
-	copied.SecurityGroups, copied.Volumes = slices.Clone(copied.SecurityGroups), slices.Clone(copied.Volumes)
+	copied.SecurityGroups = slices.Clone(copied.SecurityGroups)
+	copied.Volumes = slices.Clone(copied.Volumes)
 	if err != nil || copied.Gone != "" {
 		return &copied, tags
 	}
@@ -203,7 +204,8 @@ func gone(ref templateRef, answer string) *launchSource {
 func (r *region) describeTemplate(ctx context.Context, ref templateRef) (*launchSource, error) {
 	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &ref.id, Versions: []string{ref.version}}
 	if ref.id == "" {
-		in.LaunchTemplateId, in.LaunchTemplateName = nil, &ref.name
+		in.LaunchTemplateId = nil
+		in.LaunchTemplateName = &ref.name
 	}
 	versions, err := all(ctx, ec2.NewDescribeLaunchTemplateVersionsPaginator(r.ec2, in),
 		func(page *ec2.DescribeLaunchTemplateVersionsOutput) []ec2types.LaunchTemplateVersion {

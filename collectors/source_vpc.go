@@ -49,7 +49,8 @@ func (r *region) network(ctx context.Context, id string) *network {
 }
 
 func (r *region) describeNetwork(ctx context.Context, id string) *network {
-	n, inVPC := &network{}, where("vpc-id", id)
+	n := &network{}
+	inVPC := where("vpc-id", id)
 	together(
 		func() {
 			n.vpcs = ask(ctx, ec2.NewDescribeVpcsPaginator(r.ec2, &ec2.DescribeVpcsInput{VpcIds: []string{id}}),
@@ -143,7 +144,8 @@ func readVPC(ctx context.Context, r *reading) {
 	vpc.Endpoints = factFrom(&r.gaps, "VPC endpoints", n.endpoints, func(e ec2types.VpcEndpoint) evidence.Endpoint { return endpointOf(e, r.name) })
 	vpc.Endpoints.Value = lists.Keep(vpc.Endpoints.Value, func(e evidence.Endpoint) bool { return e.Service != "" })
 	if vpc.Shared {
-		vpc.NATGateways, vpc.Endpoints = evidence.Fact[[]evidence.NATGateway]{}, evidence.Fact[[]evidence.Endpoint]{}
+		vpc.NATGateways = evidence.Fact[[]evidence.NATGateway]{}
+		vpc.Endpoints = evidence.Fact[[]evidence.Endpoint]{}
 		r.gaps.add(evidence.Gap{Source: "NAT gateways and VPC endpoints", Reason: "another account owns " + vpc.ID + ", and only it can see them"})
 	}
 }
@@ -253,7 +255,8 @@ func readAssociatedSecurityGroups(ctx context.Context, r *reading) {
 
 func associatedGroups(ctx context.Context, r *reading, ids []string) ([]evidence.SecurityGroup, error) {
 	strays, err := r.strayGroups.many(ids, func(ids []string) (map[string]*ec2types.SecurityGroup, error) {
-		found, byID := r.describeSecurityGroups(ctx, where("group-id", ids...)), map[string]*ec2types.SecurityGroup{}
+		found := r.describeSecurityGroups(ctx, where("group-id", ids...))
+		byID := map[string]*ec2types.SecurityGroup{}
 		for _, group := range found.items {
 			byID[aws.ToString(group.GroupId)] = &group
 		}

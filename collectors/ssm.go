@@ -181,7 +181,8 @@ func scriptCommand(r *reading, p platform, page int) (in *ssm.SendCommandInput, 
 		MaxErrors: aws.String("100%"), // or a failure on one instance would cancel the rest
 	}
 	if r.options.SSMDocument != "" {
-		in.DocumentName, in.Parameters = &r.options.SSMDocument, map[string][]string{scripts.PageParameter: {strconv.Itoa(page)}}
+		in.DocumentName = &r.options.SSMDocument
+		in.Parameters = map[string][]string{scripts.PageParameter: {strconv.Itoa(page)}}
 		return in, &p.step
 	}
 	in.DocumentName = &p.document

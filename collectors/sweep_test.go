@@ -38,7 +38,8 @@ func TestFaultSweep(t *testing.T) {
 func sweep(t *testing.T, scenario sim.Scenario) {
 	account := start(t, scenario.Name)
 	sound := collect(t, account, targetOf(scenario))
-	calls, trueErrors := account.Calls(), errorsOf(sound, true)
+	calls := account.Calls()
+	trueErrors := errorsOf(sound, true)
 	listCalls := actionsOf(lists.Keep(calls, func(call sim.Call) bool { return call.Paged }))
 	for _, action := range actionsOf(calls) {
 		for _, how := range []sim.Fault{sim.Deny, sim.Throttle, sim.Hang, sim.EmptyPage, sim.Nothing} {
@@ -49,7 +50,8 @@ func sweep(t *testing.T, scenario sim.Scenario) {
 				continue
 			}
 			account.Set(fault(action, how))
-			config, options := account.Config(), brisk()
+			config := account.Config()
+			options := brisk()
 			if how == sim.Hang {
 				hurry(&config, &options, action)
 			}

@@ -69,13 +69,15 @@ func (t Target) normal() (Target, error) {
 		}
 	}
 	if cluster, group, ok := strings.Cut(t.Cluster, ":"); ok && t.whole() {
-		t.Cluster, t.Nodegroup = cluster, group
+		t.Cluster = cluster
+		t.Nodegroup = group
 	}
 	if cluster, group, ok := strings.Cut(t.Nodegroup, ":"); ok {
 		if !strings.HasPrefix(cluster, t.Cluster) {
 			return t, fmt.Errorf("the group %q is not in the cluster %q: name only one cluster", t.Nodegroup, t.Cluster)
 		}
-		t.Cluster, t.Nodegroup = cluster, group
+		t.Cluster = cluster
+		t.Nodegroup = group
 	}
 	return t, nil
 }

@@ -258,7 +258,8 @@ func (f *follower) lookLast(ended context.Context) {
 	if f.followed != "" {
 		reason = "it ended while " + f.followed + " was still joining"
 	}
-	target, settled := f.subject(), false
+	target := f.subject()
+	settled := false
 	if view := f.observer.Look(ctx); len(view.Groups) > 0 {
 		g := view.Groups[0]
 		settled = slices.ContainsFunc(g.In(watch.Usable), func(m watch.Member) bool { return m.ID == f.followed })

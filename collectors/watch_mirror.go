@@ -117,7 +117,8 @@ func (m *mirror[Whole, Kept]) watch(
 		"resourceVersion": {options.ResourceVersion}, "timeoutSeconds": {fmt.Sprint(*options.TimeoutSeconds)},
 	}
 	longest := time.Duration(*options.TimeoutSeconds)*time.Second + m.api.pace.call
-	events, opened := make(chan kubewatch.Event), make(chan error, 2)
+	events := make(chan kubewatch.Event)
+	opened := make(chan error, 2)
 	go func() {
 		defer close(events)
 		status, _ := m.api.request(ctx, m.kind.path()+"?"+query.Encode(), longest, func(body io.Reader) error {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 	"eksjoin-doctor/internal/watch"
 )
 
@@ -121,7 +121,8 @@ func TestRealWatchesCarryChanges(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		return isOpen(o.nodes.stream) && isOpen(o.claims.stream)
 	})
-	nodes, claims := o.nodes.stream, o.claims.stream
+	nodes := o.nodes.stream
+	claims := o.claims.stream
 	becomes := func(state watch.State) {
 		eventually(func() bool { return statesIn(o.Look(t.Context()))[0] == state })
 	}

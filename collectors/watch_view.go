@@ -97,8 +97,10 @@ func (v *viewer) addInstances() {
 		}
 	}
 	for _, in := range v.instances {
-		id, scalingName := aws.ToString(in.InstanceId), decode.Tag(in.Tags, tagScalingGroup)
-		g, inService := unseen[id], true
+		id := aws.ToString(in.InstanceId)
+		scalingName := decode.Tag(in.Tags, tagScalingGroup)
+		g := unseen[id]
+		inService := true
 		delete(unseen, id)
 		switch pool := cmp.Or(poolOf(in), v.claimOf[id].pool); {
 		case v.target.Instance != "":

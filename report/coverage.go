@@ -57,7 +57,8 @@ func coverageLists(r *analyzers.Report) []sideList {
 	if r.Purpose != "preflight" || !isFleet(r) || len(healthy) == 0 {
 		return nil
 	}
-	checked, open := sideList{Title: "checked in every healthy group"}, sideList{Title: "not checked"}
+	checked := sideList{Title: "checked in every healthy group"}
+	open := sideList{Title: "not checked"}
 	for _, s := range subjects {
 		switch unchecked := slices.DeleteFunc(slices.Clone(healthy), s.isCheckedIn); len(unchecked) {
 		case 0:

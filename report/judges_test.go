@@ -22,7 +22,7 @@ import (
 	source "github.com/yuin/goldmark/text"
 
 	"eksjoin-doctor/analyzers"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // sarifSchema is OASIS's, out of the go-sarif module, whose own Validate judges only its own structs.

@@ -85,7 +85,8 @@ func (m markdown) table(rows [][]string) {
 }
 
 func writeMarkdown(out *bytes.Buffer, r *analyzers.Report, options Options) error {
-	m, groups := markdown{out, r, options.Version}, sections(r)
+	m := markdown{out, r, options.Version}
+	groups := sections(r)
 	if r.Simulated {
 		m.block("> " + simulatedNote)
 	}

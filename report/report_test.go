@@ -82,7 +82,8 @@ var samples = []string{"group", "fleet"}
 func TestGolden(t *testing.T) {
 	for _, name := range samples {
 		for format, extension := range map[string]string{"text": ".txt", "markdown": ".md", "prometheus": ".prom", "json": ".json"} {
-			got, path := written(t, sample(t, name), Options{Format: format, Version: "1.0.0"}), filepath.Join("testdata", name+extension)
+			got := written(t, sample(t, name), Options{Format: format, Version: "1.0.0"})
+			path := filepath.Join("testdata", name+extension)
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
 					t.Fatal(err)
@@ -160,7 +161,8 @@ func TestRead(t *testing.T) {
 // merge writes reports that it has read, and anyone may have edited those.
 func TestAFindingWhoseInstancesWereTakenOutIsWritten(t *testing.T) {
 	r := sample(t, "group")
-	r.Findings[0].ConfirmedOn, r.Findings[0].Instances = 1, nil
+	r.Findings[0].ConfirmedOn = 1
+	r.Findings[0].Instances = nil
 	for _, format := range []string{"text", "markdown", "html"} {
 		if !strings.Contains(written(t, r, Options{Format: format}), r.Findings[0].Rule) {
 			t.Errorf("%s lacks the finding", format)

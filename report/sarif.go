@@ -118,13 +118,18 @@ func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
 		result.Suppressions = []sarifSuppression{{"external", f.SuppressedBecause}}
 	}
 	// Code scanning wants a file for each result, so a group that has none lends its name.
-	location, path, line := sarifLocation{Logical: []sarifName{{name, "resource"}}}, joinKnown("/", f.Account, f.Region, name), 1
+	location := sarifLocation{Logical: []sarifName{{name, "resource"}}}
+	path := joinKnown("/", f.Account, f.Region, name)
+	line := 1
 	if f.File != "" {
-		path, line = filepath.ToSlash(f.File), f.Line
+		path = filepath.ToSlash(f.File)
+		line = f.Line
 	} else if r.Purpose == "files" && len(f.Evidence) > 0 {
-		path, line = filepath.ToSlash(f.Evidence[0].Source), max(1, f.Evidence[0].Line)
+		path = filepath.ToSlash(f.Evidence[0].Source)
+		line = max(1, f.Evidence[0].Line)
 	}
-	location.Physical.Artifact.URI, location.Physical.Region.StartLine = (&url.URL{Path: path}).String(), line
+	location.Physical.Artifact.URI = (&url.URL{Path: path}).String()
+	location.Physical.Region.StartLine = line
 	result.Locations = []sarifLocation{location}
 	return result
 }

@@ -49,7 +49,9 @@ func (t text) evidence(cited []analyzers.Evidence, blame []color.Attribute) {
 
 func (t text) quote(e analyzers.Evidence, first, rest string, room int, blame []color.Attribute) {
 	before, blamed, after := marked(e)
-	before, blamed, after = shortenBlobs(before), shortenBlobs(blamed), shortenBlobs(after)
+	before = shortenBlobs(before)
+	blamed = shortenBlobs(blamed)
+	after = shortenBlobs(after)
 	if e.Note == "" || blamed == "" {
 		rows := mostRows
 		if blamed != "" && ansi.StringWidth(before+blamed+after) < room+room/4 {
@@ -70,7 +72,9 @@ func (t text) quote(e analyzers.Evidence, first, rest string, room int, blame []
 	}
 	before, blamed, after = fit(before, blamed, after, room)
 	t.line(first + before + blamed + after)
-	pad, carets, note := strings.Repeat(" ", ansi.StringWidth(before)), strings.Repeat("^", ansi.StringWidth(blamed)), printable.Line(e.Note)
+	pad := strings.Repeat(" ", ansi.StringWidth(before))
+	carets := strings.Repeat("^", ansi.StringWidth(blamed))
+	note := printable.Line(e.Note)
 	switch width := ansi.StringWidth(note); {
 	case len(pad)+len(carets)+1+width <= room:
 		t.line(rest + pad + t.paint(carets+" "+note, blame...))
@@ -94,7 +98,9 @@ func (t text) reset() string {
 
 // fit cuts a line down to the room, keeping the blamed part in view. With none, it keeps both ends.
 func fit(before, blamed, after string, room int) (string, string, string) {
-	left, middle, right := ansi.StringWidth(before), ansi.StringWidth(blamed), ansi.StringWidth(after)
+	left := ansi.StringWidth(before)
+	middle := ansi.StringWidth(blamed)
+	right := ansi.StringWidth(after)
 	switch {
 	case left+middle+right <= room:
 		return before, blamed, after
@@ -137,7 +143,8 @@ func (t text) diff(diff string) {
 			}
 		}
 		const context = 24
-		row, room := line[1:], t.width-5
+		row := line[1:]
+		room := t.width - 5
 		if shared := ansi.StringWidth(row[:same]); ansi.StringWidth(row) > room && shared > max(context, room-context) {
 			row = ansi.TruncateLeft(row, shared-context, "…")
 		}

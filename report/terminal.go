@@ -58,16 +58,20 @@ func (t *terminal) para(lead, text string, indent int, attributes ...color.Attri
 
 // wrap breaks at spaces alone. Libraries also break at hyphens, which cuts IDs and flags in two.
 func wrap(text string, first, rest int) []string {
-	lines, room := []string{""}, first
+	lines := []string{""}
+	room := first
 	for word := range strings.FieldsSeq(text) {
 		last := &lines[len(lines)-1]
 		switch width := ansi.StringWidth(word); {
 		case *last == "" && (width <= room || room == rest):
-			*last, room = word, room-width
+			*last = word
+			room = room - width
 		case *last != "" && width < room:
-			*last, room = *last+" "+word, room-width-1
+			*last = *last + " " + word
+			room = room - width - 1
 		default:
-			lines, room = append(lines, word), rest-width
+			lines = append(lines, word)
+			room = rest - width
 		}
 	}
 	return lines

@@ -161,7 +161,9 @@ func (t text) consequence(f analyzers.Finding) {
 
 // command continues a long command on further lines, so that it still pastes as one.
 func (t text) command(indent, command string) {
-	line, quoted, start := indent, false, 0
+	line := indent
+	quoted := false
+	start := 0
 	command = printable.Line(command)
 	add := func(piece string) {
 		if start > 0 && ansi.StringWidth(line+piece)+2 > t.width {

@@ -72,7 +72,8 @@ func nodeCount(r *analyzers.Report, g analyzers.Group) string {
 	if g.InstancesUnknown {
 		return "instances not read"
 	}
-	states, running := map[string]int{}, 0
+	states := map[string]int{}
+	running := 0
 	for _, instance := range g.Instances {
 		if instance.Terminated {
 			states["terminated"]++
@@ -86,7 +87,8 @@ func nodeCount(r *analyzers.Report, g analyzers.Group) string {
 	case running == 0:
 		parts = []string{"no instances"}
 	case states["unknown"] == running:
-		parts, states["unknown"] = []string{counted(running, "instance") + ", state unknown"}, 0
+		parts = []string{counted(running, "instance") + ", state unknown"}
+		states["unknown"] = 0
 	default:
 		parts = []string{fmt.Sprintf("%d of %d joined", states["joined"], running)}
 	}
@@ -243,7 +245,8 @@ func fleetTable(r *analyzers.Report, groups []section) [][]string {
 }
 
 func joinedCell(g analyzers.Group) string {
-	joined, running := 0, 0
+	joined := 0
+	running := 0
 	for _, instance := range g.Instances {
 		switch {
 		case instance.Terminated:
@@ -299,9 +302,11 @@ type gapLine struct{ Sources, Reason, Hint string }
 func gapLines(r *analyzers.Report) []gapLine {
 	const most = 3
 	var lines []gapLine
-	sources, permissions := map[gapLine][]string{}, map[gapLine][]string{}
+	sources := map[gapLine][]string{}
+	permissions := map[gapLine][]string{}
 	for _, gap := range r.Gaps {
-		key, source := gapLine{Reason: gap.Reason, Hint: gap.Hint}, gap.Source
+		key := gapLine{Reason: gap.Reason, Hint: gap.Hint}
+		source := gap.Source
 		if where := cmp.Or(joinKnown("/", gap.Cluster, gap.Group), joinKnown(" ", gap.Account, gap.Region)); isFleet(r) && where != "" {
 			source += " (" + where + ")"
 		}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // linuxPrograms stand in for those that would read this machine, and not the made-up node.

@@ -28,8 +28,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/nodeoutput"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // ssmCap is the most characters that GetCommandInvocation returns.
@@ -77,7 +77,8 @@ func run(t *testing.T, root string, command *exec.Cmd) result {
 	t.Helper()
 	before := listing(t, root)
 	var complaints strings.Builder
-	command.Dir, command.Stderr = root, &complaints
+	command.Dir = root
+	command.Stderr = &complaints
 	output, err := command.Output()
 	if err != nil || complaints.Len() > 0 {
 		t.Fatalf("the script failed: %v\n%s", err, &complaints)

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // planted puts a new secret for each §, and the one before for each ¶.

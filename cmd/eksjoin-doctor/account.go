@@ -38,7 +38,8 @@ func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 }
 
 func (a *account) addScriptFlags(cmd *cobra.Command) {
-	flags, options := cmd.Flags(), &a.options
+	flags := cmd.Flags()
+	options := &a.options
 	flags.BoolVar(&options.NoSSM, "no-ssm", false, "run nothing on nodes")
 	flags.StringVar(&options.SSMDocument, "ssm-document", "",
 		"run the node scripts through this installed document; see the script command")
@@ -47,7 +48,8 @@ func (a *account) addScriptFlags(cmd *cobra.Command) {
 
 // addAccessFlags adds the other ways to one cluster.
 func (a *account) addAccessFlags(cmd *cobra.Command) {
-	flags, options := cmd.Flags(), &a.options
+	flags := cmd.Flags()
+	options := &a.options
 	flags.StringVar(&a.roleARN, "role-arn", "", "role to assume first")
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "",
 		"reach the Kubernetes API through this `FILE`, as for a tunnel or a proxy")

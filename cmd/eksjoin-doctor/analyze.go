@@ -42,7 +42,8 @@ or Karpenter adds to it. For an instance's own user data, leave the flag out.`,
   eksjoin-doctor analyze ticket.zip -o html > report.html`,
 		RunE: a.run,
 	}
-	flags, facts := cmd.Flags(), &a.facts
+	flags := cmd.Flags()
+	facts := &a.facts
 	flags.SortFlags = false
 	addChoice(cmd, (*string)(&facts.OS), "os", "", "node's OS", "al2", "al2023", "bottlerocket", "ubuntu", "windows")
 	addChoice(cmd, (*string)(&facts.Kind), "group-type", "", "kind of group", "managed", "managed-custom-ami", "self-managed", "karpenter", "karpenter-custom-ami")

@@ -38,7 +38,8 @@ a gap, and the rest go on.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd) },
 	}
-	flags, fleet := cmd.Flags(), &a.fleet
+	flags := cmd.Flags()
+	fleet := &a.fleet
 	flags.SortFlags = false
 	flags.StringSliceVar(&fleet.Clusters, "cluster", nil, "only this cluster (repeatable; default: all)")
 	flags.StringSliceVar(&fleet.Regions, "regions", nil, "regions to audit, or all (default: --region)")

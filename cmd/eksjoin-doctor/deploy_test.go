@@ -12,7 +12,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 type manifest struct {
@@ -67,7 +67,9 @@ func (d desk) runPod(t *testing.T, job manifest, index int) (int, string) {
 func TestTheCronJobsScripts(t *testing.T) {
 	t.Parallel()
 	jobs := slices.DeleteFunc(manifests(t), func(m manifest) bool { return m.Kind != "CronJob" })
-	audit, merge, d := jobs[0], jobs[1], newDesk(t)
+	audit := jobs[0]
+	merge := jobs[1]
+	d := newDesk(t)
 	for index := range audit.Spec.JobTemplate.Spec.Completions {
 		if status, output := d.runPod(t, merge, 0); index > 0 && (status != int(exitCouldNotRun) || !strings.Contains(output, "is missing")) {
 			t.Errorf("with %d shards done, the merge exits %d:\n%s", index, status, output)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 const repository = "../.."
@@ -75,7 +75,8 @@ func newDesk(t *testing.T) desk {
 func (d desk) run(t *testing.T, args ...string) (status int, output string) {
 	t.Helper()
 	shell := exec.Command(judge.Find(t, args[0]), args[1:]...)
-	shell.Dir, shell.Env = d.folder, d.env
+	shell.Dir = d.folder
+	shell.Env = d.env
 	printed, err := shell.CombinedOutput()
 	return statusOf(err), string(printed)
 }
@@ -100,7 +101,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	for _, path := range pages(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			page, d := readFile(t, path), newDesk(t)
+			page := readFile(t, path)
+			d := newDesk(t)
 			for _, block := range blocks(page, "yaml") {
 				if strings.HasPrefix(block, "# eksjoin.yaml\n") {
 					if err := os.WriteFile(filepath.Join(d.folder, "eksjoin.yaml"), []byte(block), 0o600); err != nil {
@@ -115,7 +117,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 
 func TestEachCommandHasExamplesThatRun(t *testing.T) {
 	t.Parallel()
-	root, d := newRootCommand(), newDesk(t)
+	root := newRootCommand()
+	d := newDesk(t)
 	d.runEach(t, "eksjoin-doctor demo --bundle ticket.zip\neksjoin-doctor audit --shard 1/1 -o json > shard-1.json\n")
 	for _, cmd := range append(root.Commands(), root) {
 		if cmd.Example == "" {

@@ -49,7 +49,8 @@ func readFile(t *testing.T, path string) string {
 
 // estate holds each name that the manual's commands use. Only the group batch is broken.
 func estate(w *sim.World) {
-	w.Organization, w.Documents = []string{sim.AccountID}, []string{"EKSJoinDoctor"}
+	w.Organization = []string{sim.AccountID}
+	w.Documents = []string{"EKSJoinDoctor"}
 	prod := w.Cluster("prod")
 	prod.Group("app", sim.Spec{Size: 2})
 	prod.Group("batch", sim.Spec{Kind: evidence.SelfManaged, Size: 1, Role: prod.Role("unmapped"), Boot: sim.Boot{Refusal: "Unauthorized"}})
@@ -91,7 +92,8 @@ func TestScripts(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			env.Vars, env.Values[accountKey{}] = append(env.Vars, append(variables, "HOME="+env.WorkDir)...), account
+			env.Vars = append(env.Vars, append(variables, "HOME="+env.WorkDir)...)
+			env.Values[accountKey{}] = account
 			return os.CopyFS(env.WorkDir, os.DirFS(filepath.Join("testdata", "files")))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

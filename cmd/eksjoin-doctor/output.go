@@ -31,7 +31,8 @@ type output struct {
 }
 
 func (o *output) addFlags(cmd *cobra.Command) {
-	o.format, o.failOn = "text", "error"
+	o.format = "text"
+	o.failOn = "error"
 	addChoice(cmd, &o.format, "output", "o", "format", report.Formats()...)
 	addChoice(cmd, &o.failOn, "fail-on", "", "least severity that exits 1", "error", "warning")
 	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false, "also show consequences in full, network paths and every check")
@@ -132,7 +133,8 @@ func layoutFor(w io.Writer, format string) report.Options {
 	options := report.Options{Format: format, Version: toolVersion()}
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		options.Width, _, _ = term.GetSize(int(file.Fd()))
-		options.Width, options.Color = cmp.Or(options.Width, 80), !color.NoColor
+		options.Width = cmp.Or(options.Width, 80)
+		options.Color = !color.NoColor
 	} else if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil && format == "text" {
 		options.Width = columns
 	}

@@ -21,8 +21,8 @@ import (
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/bundle"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // invoke runs a command that needs no account.

@@ -16,8 +16,8 @@ import (
 
 	"eksjoin-doctor/collectors"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
 	"eksjoin-doctor/internal/sim"
+	"eksjoin-doctor/internal/testkit/judge"
 	"eksjoin-doctor/report"
 )
 
@@ -111,7 +111,8 @@ func TestPromtoolTakesTheRulesAndTheMetrics(t *testing.T) {
 
 func TestKubernetesTakesTheWatcherAsRestricted(t *testing.T) {
 	t.Parallel()
-	kube, text := judge.Kubernetes(t), readFile(t, filepath.Join(repository, "deploy", "watch.yaml"))
+	kube := judge.Kubernetes(t)
+	text := readFile(t, filepath.Join(repository, "deploy", "watch.yaml"))
 	kube.Apply(t, text)
 	var deployment struct {
 		Spec struct {

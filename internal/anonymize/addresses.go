@@ -30,10 +30,13 @@ func addressesIn(text string) []address {
 	var found []address
 	for _, match := range addressText.FindAllStringIndex(text, -1) {
 		a := address{start: match[0], end: match[1]}
-		written, before, after := text[a.start:a.end], text[:a.start], text[a.end:]
+		written := text[a.start:a.end]
+		before := text[:a.start]
+		after := text[a.end:]
 		if lex.HasPrefix(written, "ip-", "ec2-") {
 			name, digits, _ := strings.Cut(written, "-")
-			a.host, written = name+"-", strings.ReplaceAll(digits, "-", ".")
+			a.host = name + "-"
+			written = strings.ReplaceAll(digits, "-", ".")
 		}
 		inWord := before != "" && (lex.IsAlnum(before[len(before)-1]) || before[len(before)-1] == '.')
 		inWord = inWord && !lex.HasSuffix(before, `\n`, `\t`)
@@ -196,7 +199,8 @@ func (b *addressBook) plan() {
 // mustMove says whether a range is hidden, or too full for its hidden parts to move within it.
 func (b *addressBook) mustMove(n *network) bool {
 	const spareBits = 3
-	used, anyMoves := new(big.Int), false
+	used := new(big.Int)
+	anyMoves := false
 	for _, part := range n.parts {
 		used.Add(used, size(part.at))
 		anyMoves = anyMoves || b.mustMove(part)

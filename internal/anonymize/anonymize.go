@@ -84,7 +84,8 @@ func survey(snapshot *evidence.Snapshot) *anonymizer {
 			a.domains = append(a.domains, strings.Fields(strings.ToLower(domain))...)
 		}
 	}
-	ids, hosts := map[string]bool{}, map[string]bool{}
+	ids := map[string]bool{}
+	hosts := map[string]bool{}
 	mentioned := map[category]map[string]bool{}
 	for _, c := range categories {
 		mentioned[c] = map[string]bool{}
@@ -197,7 +198,8 @@ func newReplacer(found map[category][]string) *replacer {
 			for number++; taken[strings.ToLower(fmt.Sprintf(string(c), number))]; {
 				number++
 			}
-			done[strings.ToLower(name)], r.standIns[name] = true, fmt.Sprintf(string(c), number)
+			done[strings.ToLower(name)] = true
+			r.standIns[name] = fmt.Sprintf(string(c), number)
 			if searchable.MatchString(name) {
 				r.names = append(r.names, name)
 			}

@@ -49,7 +49,8 @@ type label struct{ start, end int }
 func labelsIn(text string, ownDomains []string) []label {
 	var found []label
 	for _, match := range dotted.FindAllStringIndex(text, -1) {
-		start, end := match[0], match[1]
+		start := match[0]
+		end := match[1]
 		if lex.HasSuffix(text[:start+1], `\n`, `\t`) && !strings.HasSuffix(text[:start], `\\`) {
 			start++
 		}

@@ -66,7 +66,8 @@ var (
 func accountsIn(text string) [][]int {
 	return slices.DeleteFunc(longNumber.FindAllStringIndex(text, -1), func(match []int) bool {
 		digits := strings.ReplaceAll(text[match[0]:match[1]], "-", "")
-		start, end := match[0], match[1]
+		start := match[0]
+		end := match[1]
 		for start > 0 && lex.IsHex(text[start-1]) {
 			start--
 		}

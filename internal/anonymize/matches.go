@@ -73,7 +73,8 @@ var numberedName = regexp.MustCompile(`^(?:\d{12}|[0-9A-Fa-f]{32})$`)
 
 // survey finds the IDs, addresses and names that need a stand-in.
 func (h *hider) survey(snapshot *evidence.Snapshot) {
-	ids, names := map[string]bool{}, map[string]bool{}
+	ids := map[string]bool{}
+	names := map[string]bool{}
 	visit(snapshot, func(text string) {
 		matches := h.patterns.Find(text)
 		for _, a := range addressesIn(text) {

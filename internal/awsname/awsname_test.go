@@ -17,7 +17,8 @@ func TestHostsOfEveryRegionOfTheSDK(t *testing.T) {
 			if got := PartitionOf(region).ID; got != p.ID {
 				t.Errorf("%s is in %s, want %s", region, got, p.ID)
 			}
-			ipv4, dualStack := p.Outputs.DNSSuffix, p.Outputs.DualStackDNSSuffix
+			ipv4 := p.Outputs.DNSSuffix
+			dualStack := p.Outputs.DualStackDNSSuffix
 			for host, want := range map[string]string{
 				"ec2." + region + "." + ipv4:           "ec2",
 				"api.ecr." + region + "." + ipv4:       "ecr",

@@ -51,7 +51,8 @@ func words(text trace.Text) (list []trace.Text) {
 			}
 			parts = nil
 		case s[i] == quote || quote == 0 && (s[i] == '"' || s[i] == '\''):
-			parts, quote = append(parts, text.Slice(start, i)), s[i]-quote
+			parts = append(parts, text.Slice(start, i))
+			quote = s[i] - quote
 		default:
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // batchCalls lists the cluster name and kubelet's arguments of each call, and says whether that is all.

@@ -124,7 +124,8 @@ func (b *psBinding) rejectName(arg trace.Arg, names []string) {
 		b.reject(arg.At, fmt.Sprintf("-%s may mean -%s or -%s%s", arg, names[0], names[1], psRefuses), "Write the parameter's whole name.", nil)
 		return
 	}
-	meant, joined := meantParameter(arg.String()), strings.Contains(arg.String(), "=")
+	meant := meantParameter(arg.String())
+	joined := strings.Contains(arg.String(), "=")
 	summary := "The script has no parameter -" + abridged(arg.String()) + psRefuses
 	switch {
 	case meant == "":
@@ -151,7 +152,8 @@ func (b *psBinding) bindByPosition(positional []trace.Arg) {
 		case !strings.HasPrefix(arg.String(), "-"):
 		case shFlags["--"+strings.Split(flag, "=")[0]] != "" || free[i] != "KubeletExtraArgs" || len(resolve(flag)) == 1 && len(flag) > 1:
 			summary := fmt.Sprintf("%s is no parameter of Start-EKSBootstrap.ps1, so PowerShell passes it as the value of -%s.", abridged(arg.String()), free[i])
-			fix, meant := "Remove it. kubelet's own flags go inside one pair of quotes after -KubeletExtraArgs.", psEquivalents[flag]
+			fix := "Remove it. kubelet's own flags go inside one pair of quotes after -KubeletExtraArgs."
+			meant := psEquivalents[flag]
 			var edits []Edit
 			if names := resolve(flag); len(names) == 1 {
 				meant = names[0]
@@ -192,11 +194,13 @@ func (r *replayer) bootstrapPS(call *trace.Call) *Node {
 	value := func(name string) trace.Text { return r.filled(b.values[name]) }
 	node.Cluster, node.DNS = value("EKSClusterName"), value("DNSClusterIP")
 	node.ServiceCIDR = firstOf(value("ServiceCIDR"), call.Env[powershell.MachineScope+"service_ipv4_cidr"], call.Env["service_ipv4_cidr"])
-	endpoint, ca := value("APIServerEndpoint"), value("Base64ClusterCA")
+	endpoint := value("APIServerEndpoint")
+	ca := value("Base64ClusterCA")
 	if endpoint.Len() == 0 || ca.Len() == 0 {
 		node.Describes = !b.open
 	} else {
-		node.Endpoint, node.CA = endpoint, ca
+		node.Endpoint = endpoint
+		node.CA = ca
 		node.Guesses = !b.open && !call.ForeignEnv && node.ServiceCIDR.Len() == 0 && endpoint.Filled() && ca.Filled() &&
 			!strings.Contains(r.text.String(), "SERVICE_IPV4_CIDR")
 	}

@@ -56,7 +56,8 @@ func (r *replayer) sortArguments(call *trace.Call) shArguments {
 			sorted.positional = append(sorted.positional, arg)
 			sorted.open = sorted.open || arg.Loose || !arg.Known() && len(sorted.positional) > 1
 		case i+1 == len(call.Args):
-			sorted.starved, sorted.dangling = cmp.Or(sorted.starved, &call.Args[i]), true
+			sorted.starved = cmp.Or(sorted.starved, &call.Args[i])
+			sorted.dangling = true
 		default:
 			i++
 			sorted.values[flag] = call.Args[i].Text
@@ -85,11 +86,13 @@ func (r *replayer) bootstrapSh(call *trace.Call) *Node {
 		node.Cluster = r.filled(args.positional[0].Text)
 	}
 	value := func(flag string) trace.Text { return r.filled(args.values[flag]) }
-	endpoint, ca := value("--apiserver-endpoint"), value("--b64-cluster-ca")
+	endpoint := value("--apiserver-endpoint")
+	ca := value("--b64-cluster-ca")
 	if endpoint.Len() == 0 || ca.Len() == 0 {
 		node.Describes = !open
 	} else {
-		node.Endpoint, node.CA = endpoint, ca
+		node.Endpoint = endpoint
+		node.CA = ca
 		node.ServiceCIDR = firstOf(value("--service-ipv6-cidr"), value("--service-ipv4-cidr"))
 		node.Guesses = !open && node.ServiceCIDR.Len() == 0 && endpoint.Filled() && ca.Filled()
 	}
@@ -103,7 +106,8 @@ func (r *replayer) bootstrapSh(call *trace.Call) *Node {
 		node.Kubelet.Base = kubelet.BootstrapSh
 	}
 	if text := r.text.String(); strings.Contains(text, "clusterDNS") || strings.Contains(text, "cluster-dns") && node.DNS.Len() == 0 {
-		node.DNS, node.Guesses = trace.Plain(trace.Unknown), false // the script edits kubelet's own files
+		node.DNS = trace.Plain(trace.Unknown)
+		node.Guesses = false // the script edits kubelet's own files
 	}
 	return node
 }
@@ -221,11 +225,13 @@ func (r *replayer) unknownFlag(word trace.Arg, weight Weight, effect string) Pro
 		Cause: ArgumentInvalid, Weight: weight, Marks: At(word.At, "not a flag of bootstrap.sh"),
 		Summary: fmt.Sprintf("bootstrap.sh has no flag %s, and %s.", abridged(flag), effect), Fix: "Remove it.",
 	}
-	near, plain := nearest(flag, slices.Sorted(maps.Keys(shFlags))), kubelet.Retyped(flag)
+	near := nearest(flag, slices.Sorted(maps.Keys(shFlags)))
+	plain := kubelet.Retyped(flag)
 	switch written := r.Written(word.At); {
 	case plain != "":
 		problem.Summary = fmt.Sprintf("%s is written with a typographic dash, so bootstrap.sh %s.", abridged(plain), effect)
-		problem.Fix, problem.Marks[0].Note = "Type "+abridged(plain)+" anew, with plain hyphens.", "not plain hyphens"
+		problem.Fix = "Type " + abridged(plain) + " anew, with plain hyphens."
+		problem.Marks[0].Note = "not plain hyphens"
 		if written == flag && shFlags[plain] != "" {
 			problem.Edits = Replace(word.At, plain)
 		}

@@ -38,7 +38,9 @@ func (r *replayer) bottlerocket() {
 	// Karpenter writes its own identity and taints over the user's.
 	overwritten := r.Added && r.Input.Kind.IsKarpenter()
 	if overwritten {
-		node.Cluster, node.Endpoint, node.CA = trace.Text{}, trace.Text{}, trace.Text{}
+		node.Cluster = trace.Text{}
+		node.Endpoint = trace.Text{}
+		node.CA = trace.Text{}
 	}
 	if r.readSettings(node, settings); overwritten {
 		node.Taints = nil
@@ -119,7 +121,8 @@ func (r *replayer) checkSettings(table *unwrap.Node, name string) {
 	keys := settingsSchema[name]
 	for _, entry := range table.Entries() {
 		key := entry.Key.String()
-		full, wanted := strings.TrimPrefix(name+"."+key, "."), keys.wants(entry)
+		full := strings.TrimPrefix(name+"."+key, ".")
+		wanted := keys.wants(entry)
 		if textTables[name] && entry.Kind != unwrap.String {
 			wanted = unwrap.String
 		}
@@ -181,22 +184,26 @@ func (r *replayer) unknownSetting(entry *unwrap.Node, table string, beside bool)
 	case home != "":
 		problem.Fix = "Move it under [" + home + "]. A key belongs to the last table header above it."
 	case near != "":
-		problem.Fix, problem.Edits = "Spell it "+near+".", Replace(entry.At, near)
+		problem.Fix = "Spell it " + near + "."
+		problem.Edits = Replace(entry.At, near)
 	case table == "" || kubelet.IsFlag(key) || strings.Contains(key, "extra-args") || strings.ToLower(key) != key:
 		problem.Fix = "Remove it. Bottlerocket takes only the settings that it documents, and no kubelet flags."
 	default:
 		// A newer release may have added it.
-		problem.Weight, problem.Fix = Suspect, "Check it against the settings of your Bottlerocket version."
+		problem.Weight = Suspect
+		problem.Fix = "Check it against the settings of your Bottlerocket version."
 		problem.Summary = full + " is not a known setting, and Bottlerocket rejects user data that has an unknown one."
 	}
 	switch {
 	case beside:
-		problem.Weight, problem.Summary = Warns, full+" stands outside [settings], so Bottlerocket ignores it."
+		problem.Weight = Warns
+		problem.Summary = full + " stands outside [settings], so Bottlerocket ignores it."
 	case table == "":
 		problem.Summary = "The TOML has " + full + " and no [settings] table" + rejectsSettings
 	case r.Added && r.Input.Kind.IsKarpenter() && table == "settings.kubernetes":
 		// Karpenter rewrites this table from the keys that it knows, and passes the others on.
-		problem.Weight, problem.Summary = max(problem.Weight, Warns), "There is no setting "+full+", so Karpenter drops it."
+		problem.Weight = max(problem.Weight, Warns)
+		problem.Summary = "There is no setting " + full + ", so Karpenter drops it."
 	}
 	r.report(problem)
 }

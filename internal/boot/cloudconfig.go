@@ -146,7 +146,8 @@ func (r *replayer) applyCloudConfig(config *cloudConfig, machine *shell.Machine)
 	}
 	r.Record.Commands = append(r.Record.Commands, config.disks...)
 	for _, file := range config.writeFiles {
-		content, name := file.Get("content").Value(), file.Get("path").Value().String()
+		content := file.Get("content").Value()
+		name := file.Get("path").Value().String()
 		if encoding := file.Get("encoding").Value().String(); encoding != "" && encoding != "text/plain" || file.Get("source") != nil {
 			decoded, err := unwrap.Decode(content)
 			if content = decoded; err != nil || !r.Record.Afford(decoded.Len()*16) {

@@ -207,9 +207,11 @@ func isNodeConfig(text string) bool {
 
 // ignored reports a part that no handler takes.
 func (r *replayer) ignored(part unwrap.Part) {
-	body, bare := part.Body.String(), part.Type == unwrap.NotMultipart
+	body := part.Body.String()
+	bare := part.Type == unwrap.NotMultipart
 	problem := Problem{Cause: NotExecuted, Weight: loses, Marks: At(part.TypeAt, "")}
-	wanted, opening := unwrap.ShellScript, "#!/bin/bash"
+	wanted := unwrap.ShellScript
+	opening := "#!/bin/bash"
 	switch {
 	case part.Type == "text/cloud-config-archive" || part.Type == "text/cloud-config-jsonp":
 		r.Record.Leave(part.TypeAt, "it has a part of the type "+part.Type+", which replay cannot read")
@@ -222,7 +224,8 @@ func (r *replayer) ignored(part unwrap.Part) {
 	case isNodeConfig(body):
 		wanted = unwrap.NodeConfig
 	case cloudConfigKey.MatchString(body):
-		wanted, opening = unwrap.CloudConfig, "#cloud-config"
+		wanted = unwrap.CloudConfig
+		opening = "#cloud-config"
 	case !strings.Contains(body, "#!") && !holds(body, "bootstrap.sh", bootstrapUse):
 		problem.Weight = Warns
 	}
@@ -231,7 +234,8 @@ func (r *replayer) ignored(part unwrap.Part) {
 	}
 	if bare {
 		problem.Summary = "The user data does not start with " + opening + ", so cloud-init does not recognise it and runs none of it."
-		problem.Fix, problem.Edits = "Make "+opening+" its first line.", Insert(0, opening+"\n")
+		problem.Fix = "Make " + opening + " its first line."
+		problem.Edits = Insert(0, opening+"\n")
 	} else {
 		problem.Summary = fmt.Sprintf("The part on line %d has the type %s, so the node ignores what it holds.", r.Line(part.TypeAt), part.Type)
 		problem.Fix = "Give the part the header Content-Type: " + wanted + ", on the line after its boundary."
@@ -244,7 +248,8 @@ func (r *replayer) ignored(part unwrap.Part) {
 
 // lacks says why a command certainly fails on this OS.
 func (r *replayer) lacks(words []string) string {
-	name, amazon := path.Base(words[0]), r.OS == evidence.AL2 || r.OS == evidence.AL2023
+	name := path.Base(words[0])
+	amazon := r.OS == evidence.AL2 || r.OS == evidence.AL2023
 	switch {
 	case words[0] == shell.BootstrapPath && r.OS == evidence.AL2023,
 		name == "amazon-linux-extras" && r.OS != evidence.AL2 && r.OS != "",

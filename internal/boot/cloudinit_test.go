@@ -14,7 +14,7 @@ import (
 
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/boot/unwrap"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // cloudInitEnv names the directory that holds cloud-init's Python package.
@@ -37,7 +37,8 @@ func askCloudInit(t *testing.T, texts []string) (verdicts []cloudInitVerdict) {
 	var complaints bytes.Buffer
 	python := exec.Command(judge.Find(t, "/usr/bin/python3"), "-B", "testdata/cloud_init_judge.py")
 	python.Env = append(judge.Env(t), "PYTHONPATH="+os.Getenv(cloudInitEnv))
-	python.Stdin, python.Stderr = bytes.NewReader(input), &complaints
+	python.Stdin = bytes.NewReader(input)
+	python.Stderr = &complaints
 	output, err := python.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &complaints)
@@ -76,7 +77,8 @@ func (d documents) document() string {
 	if d.IntN(5) == 0 {
 		return d.body()
 	}
-	version, contentType := "MIME-Version: 1.0\n", "Content-Type: multipart/mixed;"+d.pick(` boundary="=B="`, " boundary==B=", "\n boundary=\"=B=\"", ` boundary="other"`)+"\n"
+	version := "MIME-Version: 1.0\n"
+	contentType := "Content-Type: multipart/mixed;" + d.pick(` boundary="=B="`, " boundary==B=", "\n boundary=\"=B=\"", ` boundary="other"`) + "\n"
 	text := d.pick(version+contentType, contentType+version, contentType, "\n"+version+contentType, version+"\n"+contentType) + d.pick("\n", "", "\npreamble\n")
 	for range 1 + d.IntN(3) {
 		// A wrong boundary would become part of a base64 body, which replay then leaves undecoded.
@@ -110,10 +112,12 @@ func TestPartsAndCommandsAreCloudInits(t *testing.T) {
 		tidied.Runcmd = strings.TrimSpace(strings.TrimPrefix(v.Runcmd, "#!/bin/sh"))
 		return tidied
 	}
-	parts, scripts := 0, 0
+	parts := 0
+	scripts := 0
 	for i, want := range askCloudInit(t, texts) {
 		var got cloudInitVerdict
-		r, config := &replayer{Plan: &Plan{Record: &trace.Record{}}}, &cloudConfig{}
+		r := &replayer{Plan: &Plan{Record: &trace.Record{}}}
+		config := &cloudConfig{}
 		r.Input.UserData.Text = texts[i]
 		for _, part := range unwrap.CloudInit(trace.Source(texts[i])).Parts {
 			got.Parts = append(got.Parts, [2]string{part.Type, part.Body.String()})

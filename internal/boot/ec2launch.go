@@ -65,7 +65,8 @@ func (r *replayer) tags(inScript bool) (spans []trace.Span) {
 		tag := trace.Span{Start: found[0], End: found[1]}
 		before := text[strings.LastIndexByte(text[:tag.Start], '\n')+1 : tag.Start]
 		if opens := r.opens(tag); !opens || !inScript || !strings.ContainsAny(before, `#"'`) {
-			spans, inScript = append(spans, tag), opens
+			spans = append(spans, tag)
+			inScript = opens
 		}
 	}
 	return spans
@@ -103,9 +104,12 @@ func (r *replayer) acceptsCase(open, end trace.Span) bool {
 
 // launchTags replays user data in EC2Launch's XML form.
 func (r *replayer) launchTags(machine *powershell.Machine) {
-	text, tags := r.text.String(), r.tags(false)
+	text := r.text.String()
+	tags := r.tags(false)
 	first := slices.IndexFunc(tags, r.opens)
-	opened, closed, aroundScript := first >= 0, first >= 0 && first+1 < len(tags), r.text
+	opened := first >= 0
+	closed := first >= 0 && first+1 < len(tags)
+	aroundScript := r.text
 	if closed {
 		// A <script> inside the block is the script's own text, such as a page that it writes.
 		aroundScript = trace.Concat(r.text.Slice(0, tags[first].Start), r.text.From(tags[first+1].End))
@@ -128,7 +132,8 @@ func (r *replayer) launchTags(machine *powershell.Machine) {
 			problem.Edits = append(problem.Edits, Edit{At: tag})
 		}
 	case closed:
-		open, end := tags[first], tags[first+1]
+		open := tags[first]
+		end := tags[first+1]
 		if !r.acceptsCase(open, end) {
 			return
 		}
@@ -137,21 +142,25 @@ func (r *replayer) launchTags(machine *powershell.Machine) {
 		if !found || len(r.Record.Calls) > 0 || hasBatch {
 			return
 		}
-		problem.Marks, problem.Fix = At(at, "outside the tags"), "Move </powershell> to the end of the script."
+		problem.Marks = At(at, "outside the tags")
+		problem.Fix = "Move </powershell> to the end of the script."
 		problem.Summary = "The bootstrap call stands after </powershell>, so EC2Launch never runs it."
 	case opened:
-		problem.Marks, problem.Fix = At(tags[first], "never closed"), "End the script with </powershell>."
+		problem.Marks = At(tags[first], "never closed")
+		problem.Fix = "End the script with </powershell>."
 		problem.Summary = "The <powershell> tag is never closed, so EC2Launch runs none of the user data."
 		problem.Edits = Insert(len(text), r.missingLineEnd()+closeTag+"\n")
 	case hasBatch:
 		return
 	default:
-		problem.Marks, problem.Fix = At(r.firstLine(r.text), ""), "Put the script between <powershell> and </powershell>."
+		problem.Marks = At(r.firstLine(r.text), "")
+		problem.Fix = "Put the script between <powershell> and </powershell>."
 		problem.Summary = "The user data has no <powershell> tag, so EC2Launch runs none of it."
 		problem.Edits = append(Insert(0, openTag+"\n"), Insert(len(text), r.missingLineEnd()+closeTag+"\n")...)
 		if r.Added {
 			// Terraform's EKS module sends it so, and what EKS makes of it is not documented.
-			problem.Weight, problem.Summary = Suspect, "The user data has no <powershell> tag, so EKS may leave it out when it adds its bootstrap."
+			problem.Weight = Suspect
+			problem.Summary = "The user data has no <powershell> tag, so EKS may leave it out when it adds its bootstrap."
 		}
 	}
 	r.report(problem)

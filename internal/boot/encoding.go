@@ -71,14 +71,16 @@ func (r *replayer) endsLinesInCR(script trace.Text) bool {
 
 // checkNoBreakSpaces reports the first command in which one joins two words: its name, or a bootstrap's flag.
 func (r *replayer) checkNoBreakSpaces() {
-	glued, weight := r.Record.Glued, loses
+	glued := r.Record.Glued
+	weight := loses
 	joinsFlag := func(arg trace.Arg) bool {
 		before, after, isJoined := strings.Cut(arg.String(), trace.NoBreakSpace)
 		return isJoined && (strings.HasPrefix(before, "--") || strings.HasPrefix(after, "--"))
 	}
 	for _, call := range r.Record.Calls {
 		if call.Program == trace.BootstrapSh && slices.ContainsFunc(call.Args, joinsFlag) {
-			glued, weight = append([]trace.Span{call.At}, glued...), Blocks
+			glued = append([]trace.Span{call.At}, glued...)
+			weight = Blocks
 		}
 	}
 	if len(glued) == 0 {

@@ -64,7 +64,8 @@ func (r *replayer) equivalentConfig(call *trace.Call) (config string, complete b
 			fmt.Fprintf(&out, "    %s: %s\n", field, cmp.Or(value, "# from aws eks describe-cluster"))
 		}
 	}
-	flags, dns := words(args.values["--kubelet-extra-args"].Replace("\\\n", " ")), args.values["--dns-cluster-ip"]
+	flags := words(args.values["--kubelet-extra-args"].Replace("\\\n", " "))
+	dns := args.values["--dns-cluster-ip"]
 	if len(flags)+dns.Len() > 0 {
 		out.WriteString("  kubelet:\n")
 	}
@@ -93,7 +94,8 @@ func (r *replayer) swapForConfig(call *trace.Call, config string) []Edit {
 	if strings.TrimSpace(r.Written(r.wholeLines(call.At))) != r.Written(call.At) || call.At.Empty() {
 		return nil
 	}
-	edits, message := r.DropLines(call.At), unwrap.CloudInit(r.text)
+	edits := r.DropLines(call.At)
+	message := unwrap.CloudInit(r.text)
 	if !message.Multipart {
 		head := mimeHead + partHead(unwrap.NodeConfig) + config + "\n" + partHead(message.Parts[0].Type)
 		return slices.Concat(Insert(0, head), edits, Insert(r.text.Len(), mimeTail))

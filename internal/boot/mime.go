@@ -141,7 +141,8 @@ func (r *replayer) unreadHeaders() []unwrap.Part {
 		}
 	case unwrap.Multipart(r.text).Multipart:
 		problem.Summary = "The MIME document has no MIME-Version header, so cloud-init runs none of its scripts."
-		problem.Fix, problem.Edits = "Add MIME-Version: 1.0 as its first line.", Insert(0, "MIME-Version: 1.0\n")
+		problem.Fix = "Add MIME-Version: 1.0 as its first line."
+		problem.Edits = Insert(0, "MIME-Version: 1.0\n")
 		// nodeadm needs no such header, and EKS writes its own.
 		if parts := unwrap.Multipart(r.text).Parts; r.Added || r.OS == evidence.AL2023 && !strings.Contains(text, "#!") {
 			return parts
@@ -234,7 +235,9 @@ func lineOffsets(text string) func(yield func(int, string) bool) {
 
 // checkStrictly reports MIME that cloud-init takes, and nodeadm or Karpenter does not.
 func (r *replayer) checkStrictly(message *unwrap.Message) {
-	reader, multipart, err := "nodeadm", true, error(nil)
+	reader := "nodeadm"
+	multipart := true
+	err := error(nil)
 	switch {
 	case r.byKarpenter():
 		if multipart, err = unwrap.Karpenter(r.text.TrimSpace()); err != nil || !multipart {
@@ -248,7 +251,8 @@ func (r *replayer) checkStrictly(message *unwrap.Message) {
 	}
 	failure, failed := errors.AsType[*unwrap.SyntaxError](err)
 	if !multipart {
-		failure, failed = &unwrap.SyntaxError{At: message.TypeAt, Message: "its first headers are malformed, or no blank line ends them"}, true
+		failure = &unwrap.SyntaxError{At: message.TypeAt, Message: "its first headers are malformed, or no blank line ends them"}
+		failed = true
 	}
 	if !failed || r.Broken() {
 		return
@@ -264,7 +268,8 @@ func (r *replayer) checkStrictly(message *unwrap.Message) {
 		problem.Edits = Insert(r.wholeLines(failure.At).Start, "\n")
 	case unwrap.NoClosingBoundary:
 		closing := "--" + message.Boundary + "--"
-		problem.Fix, problem.Edits = "End the document with the line "+closing+".", Insert(r.text.Len(), r.missingLineEnd()+closing+"\n")
+		problem.Fix = "End the document with the line " + closing + "."
+		problem.Edits = Insert(r.text.Len(), r.missingLineEnd()+closing+"\n")
 		if last := r.Written(failure.At); strings.HasPrefix(last, "--") {
 			problem.Edits = r.DropLines(failure.At)
 			problem.Edits[0].With = closing + "\n"

@@ -72,7 +72,8 @@ func (r *replayer) nodeadm() {
 	r.checkRequired(configs, r.Added)
 	r.checkOutpost(configs)
 	for _, name := range trace.Named(r.Files, func(name string) bool { return strings.HasPrefix(name, dropInDir) }) {
-		content, release := r.Files[name].Content, r.Input.AMIRelease
+		content := r.Files[name].Content
+		release := r.Input.AMIRelease
 		why := ""
 		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) {
 			why = "its name does not end in .yaml, .yml or .json"
@@ -95,7 +96,8 @@ func (r *replayer) nodeadm() {
 
 // manualInit replays a nodeadm init, which may name other sources than the user data.
 func (r *replayer) manualInit(call *trace.Call, fromUserData *nodeConfigs) {
-	configs, sourced := &nodeConfigs{}, false
+	configs := &nodeConfigs{}
+	sourced := false
 	for _, arg := range call.Args {
 		_, name, isFile := strings.Cut(arg.String(), "file://")
 		switch {
@@ -122,7 +124,9 @@ func (r *replayer) manualInit(call *trace.Call, fromUserData *nodeConfigs) {
 	}
 	r.checkRequired(configs, r.Added || len(fromUserData.roots) > 0 && sourced)
 	node := r.configuredNode(configs)
-	node.Call, node.Certain, node.At = call, call.Certain, call.Name
+	node.Call = call
+	node.Certain = call.Certain
+	node.At = call.Name
 	if r.Nodes = append(r.Nodes, node); len(fromUserData.roots) > 0 {
 		r.Record.Bootstraps++
 	}
@@ -292,7 +296,9 @@ func (r *replayer) checkConfigValues(node *Node, configs *nodeConfigs) {
 			Fix:     "Check the key's spelling and indentation.",
 		}
 		if stray.near != "" {
-			problem.Weight, problem.Fix, problem.Edits = Warns, "Spell it "+stray.near+".", Replace(stray.entry.At, stray.near)
+			problem.Weight = Warns
+			problem.Fix = "Spell it " + stray.near + "."
+			problem.Edits = Replace(stray.entry.At, stray.near)
 		}
 		r.report(problem)
 	}

@@ -45,7 +45,8 @@ var osWants = map[evidence.OS]string{
 
 // forAnotherFamily reports an EC2NodeClass whose amiFamily is not that of its image.
 func (r *replayer) forAnotherFamily() bool {
-	family, image := r.Input.ClassFamily, r.Input.OS
+	family := r.Input.ClassFamily
+	image := r.Input.OS
 	if !r.byKarpenter() || family == "" || image == "" || osWants[family] == osWants[image] {
 		return false
 	}

@@ -73,13 +73,15 @@ func substitute(value trace.Text, pattern *regexp.Regexp, each func(trace.Text))
 	for _, match := range pattern.FindAllStringIndex(value.String(), trace.MaxRounds) {
 		found := value.Slice(match[0], match[1])
 		each(found)
-		parts, start = append(parts, value.Slice(start, match[0]), found.Unknown()), match[1]
+		parts = append(parts, value.Slice(start, match[0]), found.Unknown())
+		start = match[1]
 	}
 	return trace.Concat(append(parts, value.From(start))...)
 }
 
 func (r *replayer) reportReference(found trace.Text) {
-	at, written := found.Span(), found.String()
+	at := found.Span()
+	written := found.String()
 	var quotes trace.Span
 	for _, quoted := range r.Record.Quotes {
 		if quoted.Holds(at) && !at.Empty() {

@@ -160,7 +160,8 @@ func (p *Plan) Edited(edits []Edit) (document evidence.Document, ok bool) {
 
 // lineRange names the lines of a span, as "line 4" or "lines 4 to 9".
 func (p *Plan) lineRange(at trace.Span) string {
-	first, last := p.Line(at), p.LastLine(at)
+	first := p.Line(at)
+	last := p.LastLine(at)
 	if last <= first {
 		return fmt.Sprintf("line %d", first)
 	}

@@ -39,7 +39,8 @@ func IsUserData(text string) bool {
 		return false
 	}
 	var own, code, others int
-	printed, hasSpeaker := stamped, false
+	printed := stamped
+	hasSpeaker := false
 	for _, line := range lines {
 		switch text := strings.TrimSpace(line.Text); {
 		case logs.IsPrompt(text):
@@ -83,7 +84,8 @@ func isSetting(line string) bool {
 	if entry == nil {
 		return false
 	}
-	key, value := entry[1], entry[2]
+	key := entry[1]
+	value := entry[2]
 	isTable := value == "" && key != "cluster" && key != "instance" && nodeConfigSchema["spec"][key] != nil
 	return isTable || (key != strings.ToLower(key) && nodeConfigSchema["spec.cluster"][key] != nil)
 }

@@ -127,7 +127,8 @@ func (r *replayer) conclude() {
 				problem.Weight = Degrades
 			}
 		}
-		problem.Summary, problem.Fix = Shown(problem.Summary), Shown(problem.Fix)
+		problem.Summary = Shown(problem.Summary)
+		problem.Fix = Shown(problem.Fix)
 	}
 	if document.Quoted {
 		// It may be the template, and not its result.

@@ -53,7 +53,8 @@ func nearest(word string, names []string) (found string) {
 	for _, name := range names {
 		if folded := fold(name); len(word) < len(folded)+least {
 			if d := levenshtein.ComputeDistance(word, folded); d < least {
-				found, least = name, d
+				found = name
+				least = d
 			}
 		}
 	}

@@ -25,7 +25,8 @@ func (r *replayer) checkSplit(call *trace.Call, incomplete bool) bool {
 		end = call.Args[last].At.Start
 	}
 	end = call.At.Start + len(strings.TrimRight(r.Written(trace.Span{Start: call.At.Start, End: end}), " \t\\\r\n"))
-	last, next := r.LastLine(trace.Span{Start: call.At.Start, End: end}), r.Line(call.Next.At)
+	last := r.LastLine(trace.Span{Start: call.At.Start, End: end})
+	next := r.Line(call.Next.At)
 	problem := Problem{
 		Cause: CommandSplit, Weight: Degrades,
 		Marks:   []Mark{{trace.Span{Start: max(end-1, call.At.Start)}, ""}, {call.Next.At, "runs as a command of its own"}},

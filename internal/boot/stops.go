@@ -16,7 +16,8 @@ func (r *replayer) checkSyntax() {
 		if r.reportPlaceholderOn(r.wholeLines(failure.At), loses) {
 			continue
 		}
-		line, rest := r.Line(failure.At), failure.Rest.String()
+		line := r.Line(failure.At)
+		rest := failure.Rest.String()
 		problem := Problem{
 			Cause: Syntax, Weight: loses, Marks: At(failure.At, failure.Message), Edits: Replace(failure.Excess, ""),
 			Summary: fmt.Sprintf("The script does not parse at line %d, so the rest of it never runs: %s.", line, failure.Message),

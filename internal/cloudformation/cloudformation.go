@@ -75,7 +75,8 @@ func (t *template) ofType(name string) (found []source.Node) {
 }
 
 func (t *template) managed(resource source.Node, used map[string]bool) source.Group {
-	group, properties := newGroup(resource), resource.Get("Properties")
+	group := newGroup(resource)
+	properties := resource.Get("Properties")
 	group.Name = cmp.Or(t.known(properties, "NodegroupName"), group.Name)
 	group.Kind = evidence.Managed
 	group.AMIType = t.known(properties, "AmiType")

@@ -193,7 +193,8 @@ func (t *template) inner(node source.Node) source.Text {
 var variable = regexp.MustCompile(`\$\{[^}]*\}`)
 
 func (t *template) substitute(argument source.Node) source.Text {
-	body, own := argument, map[string]source.Node{}
+	body := argument
+	own := map[string]source.Node{}
 	if argument.IsList() {
 		body = argumentAt(argument, 0)
 		own = byKey(argumentAt(argument, 1))
@@ -227,7 +228,8 @@ func (t *template) substitute(argument source.Node) source.Text {
 var identifier = regexp.MustCompile(`^[\w.]+$`)
 
 func (t *template) join(argument source.Node) source.Text {
-	items, separator := t.list(argumentAt(argument, 1)), argumentAt(argument, 0).String()
+	items := t.list(argumentAt(argument, 1))
+	separator := argumentAt(argument, 0).String()
 	if t.budget -= len(items) * len(separator) * callCost; items == nil || t.budget < 0 {
 		return unknown(argument).text
 	}
@@ -274,13 +276,15 @@ func (t *template) decide(node source.Node) (holds, isKnown bool) {
 	case "Condition":
 		return t.condition(argument.String())
 	case "Fn::Equals":
-		a, b := t.compared(argumentAt(argument, 0)), t.compared(argumentAt(argument, 1))
+		a := t.compared(argumentAt(argument, 0))
+		b := t.compared(argumentAt(argument, 1))
 		return a == b, !strings.Contains(a+b, evidence.Mask)
 	case "Fn::Not":
 		holds, isKnown = t.decide(argumentAt(argument, 0))
 		return !holds, isKnown
 	case "Fn::And", "Fn::Or":
-		deciding, allKnown := function == "Fn::Or", true
+		deciding := function == "Fn::Or"
+		allKnown := true
 		for _, item := range argument.Items() {
 			if holds, isKnown = t.decide(item); isKnown && holds == deciding {
 				return deciding, true

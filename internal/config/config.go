@@ -84,7 +84,9 @@ func parse(text []byte, rules []string) (*Config, error) {
 	}
 	for i := range config.Suppressions {
 		s := &config.Suppressions[i]
-		s.Rule, s.Region, s.Fingerprint = strings.ToLower(s.Rule), strings.ToLower(s.Region), strings.ToLower(s.Fingerprint)
+		s.Rule = strings.ToLower(s.Rule)
+		s.Region = strings.ToLower(s.Region)
+		s.Fingerprint = strings.ToLower(s.Fingerprint)
 		if err := s.check(rules); err != nil {
 			return nil, fmt.Errorf("suppression %d: %w", i+1, err)
 		}

@@ -23,7 +23,9 @@ func Cluster(c *ekstypes.Cluster) evidence.Cluster {
 		Owner: Owner(aws.ToString(c.Name), c.Tags),
 	}
 	if parsed, ok := awsname.ParseClusterARN(aws.ToString(c.Arn)); ok {
-		cluster.Partition, cluster.Region, cluster.Account = parsed.Partition, parsed.Region, parsed.Account
+		cluster.Partition = parsed.Partition
+		cluster.Region = parsed.Region
+		cluster.Account = parsed.Account
 	}
 	if c.CertificateAuthority != nil {
 		cluster.CA = aws.ToString(c.CertificateAuthority.Data)
@@ -59,7 +61,9 @@ func Issue(issue ekstypes.Issue) evidence.Issue {
 
 // Nodegroup sets what DescribeNodegroup shows of a group.
 func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
-	g.Kind, g.Status, g.AMIType = evidence.Managed, string(n.Status), string(n.AmiType)
+	g.Kind = evidence.Managed
+	g.Status = string(n.Status)
+	g.AMIType = string(n.AmiType)
 	if n.AmiType == ekstypes.AMITypesCustom {
 		g.Kind = evidence.ManagedCustomAMI
 	}
@@ -69,8 +73,12 @@ func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
 	if g.OS != evidence.Bottlerocket {
 		g.AMIRelease = awsname.Release(aws.ToString(n.ReleaseVersion))
 	}
-	g.Version, g.CreatedAt, g.Role = aws.ToString(n.Version), UTC(n.CreatedAt), aws.ToString(n.NodeRole)
-	g.Subnets, g.InstanceTypes, g.Labels = n.Subnets, n.InstanceTypes, n.Labels
+	g.Version = aws.ToString(n.Version)
+	g.CreatedAt = UTC(n.CreatedAt)
+	g.Role = aws.ToString(n.NodeRole)
+	g.Subnets = n.Subnets
+	g.InstanceTypes = n.InstanceTypes
+	g.Labels = n.Labels
 	g.Taints = lists.Convert(n.Taints, func(t ekstypes.Taint) string {
 		return Taint{aws.ToString(t.Key), aws.ToString(t.Value), string(t.Effect)}.String()
 	})
@@ -118,7 +126,8 @@ func Instance(in ec2types.Instance) evidence.Instance {
 	if in.State == nil {
 		return instance // only its ID is known
 	}
-	instance.State, instance.Tags = string(in.State.Name), evidence.Known(OwnerTags(in.Tags))
+	instance.State = string(in.State.Name)
+	instance.Tags = evidence.Known(OwnerTags(in.Tags))
 	if in.StateReason != nil {
 		instance.StateReason = cmp.Or(aws.ToString(in.StateReason.Message), aws.ToString(in.StateReason.Code))
 	}

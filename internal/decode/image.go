@@ -76,7 +76,8 @@ func readVendorName(image *evidence.Image, name string, own bool) {
 		if match == nil {
 			continue
 		}
-		image.OS, image.Version = awsname.OS(name), match[1]
+		image.OS = awsname.OS(name)
+		image.Version = match[1]
 		if own {
 			image.EKSOptimized = evidence.Known(image.Version != "")
 		}

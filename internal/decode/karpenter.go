@@ -106,7 +106,8 @@ func (c *NodeClass) Apply(g *evidence.Group, object string) {
 		alias = cmp.Or(alias, term.Alias)
 	}
 	g.OS = cmp.Or(awsname.OS(c.Spec.AMIFamily), awsname.OS(alias))
-	g.AMIRelease, g.BottlerocketVersion = awsname.Release(alias), g.OS.BottlerocketVersionIn(alias)
+	g.AMIRelease = awsname.Release(alias)
+	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(alias)
 	if c.Spec.AMIFamily == "Custom" {
 		g.Kind = evidence.KarpenterCustomAMI
 	}

@@ -40,7 +40,8 @@ func (g *group) refuse(rule boot.Cause, at source.Text, because, fix string) {
 func keyOf(entry source.Node) source.Text { return entry.Computed(entry.Key + ":") }
 
 func (g *group) validateBootstrap() {
-	override, before := g.override(), g.spec.Get("preBootstrapCommands")
+	override := g.override()
+	before := g.spec.Get("preBootstrapCommands")
 	hasScript := g.OS == evidence.AL2 || g.OS == evidence.Ubuntu
 	switch {
 	case g.hasOwnAMI() && !g.spec.Get("amiFamily").Given():

@@ -39,7 +39,8 @@ func (b *Builder) AddCluster(c Cluster) {
 	} {
 		*field = cmp.Or(*field, value)
 	}
-	own.AuthMode, own.Issues = cmp.Or(own.AuthMode, c.AuthMode), append(own.Issues, c.Issues...)
+	own.AuthMode = cmp.Or(own.AuthMode, c.AuthMode)
+	own.Issues = append(own.Issues, c.Issues...)
 }
 
 // AddGroup takes a group's description, and keeps what other evidence has said of it.
@@ -50,13 +51,21 @@ func (b *Builder) AddGroup(g Group) {
 		own.Issues = Known(append(own.Issues.Value, g.Issues.Value...))
 		return
 	}
-	g.Name, g.Status, g.Role = own.Name, cmp.Or(g.Status, own.Status), cmp.Or(g.Role, own.Role)
-	g.OS, g.Own, g.ScalingGroup = cmp.Or(g.OS, own.OS), cmp.Or(g.Own, own.Own), cmp.Or(g.ScalingGroup, own.ScalingGroup)
+	g.Name = own.Name
+	g.Status = cmp.Or(g.Status, own.Status)
+	g.Role = cmp.Or(g.Role, own.Role)
+	g.OS = cmp.Or(g.OS, own.OS)
+	g.Own = cmp.Or(g.Own, own.Own)
+	g.ScalingGroup = cmp.Or(g.ScalingGroup, own.ScalingGroup)
 	if len(g.Issues.Value) == 0 && own.Issues.Known {
 		g.Issues = own.Issues
 	}
-	g.Activities, g.Updates, g.Instances, g.Gaps = own.Activities, own.Updates, own.Instances, own.Gaps
-	g.Conditions, g.CapacityErrors = append(g.Conditions, own.Conditions...), own.CapacityErrors
+	g.Activities = own.Activities
+	g.Updates = own.Updates
+	g.Instances = own.Instances
+	g.Gaps = own.Gaps
+	g.Conditions = append(g.Conditions, own.Conditions...)
+	g.CapacityErrors = own.CapacityErrors
 	*own = g
 }
 

@@ -82,7 +82,8 @@ func withNameless(merged, nameless []Sighting) []Sighting {
 		case len(unready) == 1 && !s.Instance.IsReady():
 			merged[unready[0]].add(s)
 		case len(unready) == 0 && !s.Instance.IsReady():
-			unready, merged = []int{len(merged)}, append(merged, s)
+			unready = []int{len(merged)}
+			merged = append(merged, s)
 		default:
 			merged = append(merged, s)
 		}
@@ -91,15 +92,18 @@ func withNameless(merged, nameless []Sighting) []Sighting {
 }
 
 func (s *Sighting) add(other Sighting) {
-	s.Group, s.Claim = cmp.Or(s.Group, other.Group), cmp.Or(s.Claim, other.Claim)
+	s.Group = cmp.Or(s.Group, other.Group)
+	s.Claim = cmp.Or(s.Claim, other.Claim)
 	if len(other.Steps) > 0 {
 		s.Steps = other.Steps
 	}
-	was, now := s.Instance, other.Instance
+	was := s.Instance
+	now := other.Instance
 	if now.State != "" {
 		s.Instance = now
 	}
-	s.Instance.ID, s.Instance.Logs = cmp.Or(was.ID, now.ID), slices.Concat(was.Logs, now.Logs)
+	s.Instance.ID = cmp.Or(was.ID, now.ID)
+	s.Instance.Logs = slices.Concat(was.Logs, now.Logs)
 	s.Instance.Node = Fact[*Node]{Known: was.Node.Known || now.Node.Known, Value: mergeNodes(was.Node.Value, now.Node.Value)}
 }
 
@@ -114,7 +118,8 @@ func mergeNodes(was, now *Node) *Node {
 		was, now = now, was
 	}
 	node := *now
-	node.Name, node.OS = cmp.Or(now.Name, was.Name), cmp.Or(now.OS, was.OS)
+	node.Name = cmp.Or(now.Name, was.Name)
+	node.OS = cmp.Or(now.OS, was.OS)
 	node.KubeletVersion = cmp.Or(now.KubeletVersion, was.KubeletVersion)
 	node.Pods = Fact[[]Pod]{Known: was.Pods.Known || now.Pods.Known, Value: append(was.Pods.Value, now.Pods.Value...)}
 	return &node

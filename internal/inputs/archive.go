@@ -196,6 +196,7 @@ func (r *reader) readBundle(name string, files fs.FS) (found bool, err error) {
 	case r.bundle != nil:
 		return true, fmt.Errorf("%s and %s are both bundles: analyze each on its own", r.bundleFile, name)
 	}
-	r.bundle, r.bundleFile = snapshot, name
+	r.bundle = snapshot
+	r.bundleFile = name
 	return true, nil
 }

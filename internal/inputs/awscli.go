@@ -185,7 +185,8 @@ func (r *reader) encodedUserData(name string, a answer, u userData) error {
 		if !boot.IsUserData(encoded) {
 			return fmt.Errorf("the user data in %s is base64 that is cut short or damaged: save the command's whole output to a file with >", name)
 		}
-		u.raw, u.exact = []byte(encoded), false // someone has decoded it in place
+		u.raw = []byte(encoded)
+		u.exact = false // someone has decoded it in place
 	}
 	return r.addUserData(name, u)
 }

@@ -31,9 +31,11 @@ func journal(errorEvery int) []byte {
 	random := rand.New(rand.NewPCG(3, 4))
 	var text []byte
 	for n := 0; len(text) < 4_000_000; n++ {
-		level, formats := 'I', quietLines
+		level := 'I'
+		formats := quietLines
 		if n%errorEvery == 0 {
-			level, formats = 'E', errorLines
+			level = 'E'
+			formats = errorLines
 		}
 		clock := fmt.Sprintf("11:%02d:%02d", n/600%60, n/10%60)
 		text = fmt.Appendf(text, "Jun 03 %s ip-10-0-0-1.ec2.internal kubelet[2128]: %c0603 %s.%06d    2128 ", clock, level, clock, n)

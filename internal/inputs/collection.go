@@ -50,7 +50,8 @@ func (c *collection) member(name string, open func() (io.ReadCloser, error)) err
 		return fmt.Errorf("%s holds over %d files: give the logs that matter", c.name, maxMembers)
 	}
 	name = strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
-	source, key := c.name+"/"+printable.Line(name), strings.ToLower(name)
+	source := c.name + "/" + printable.Line(name)
+	key := strings.ToLower(name)
 	if c.logdog {
 		key = "bottlerocket-logs/" + key
 	}
@@ -87,7 +88,8 @@ func (c *collection) member(name string, open func() (io.ReadCloser, error)) err
 
 func (c *collection) machine() *evidence.Machine {
 	if c.instance.Machine == nil {
-		c.instance.Machine, c.nodeFile = &evidence.Machine{Source: c.name}, c.name
+		c.instance.Machine = &evidence.Machine{Source: c.name}
+		c.nodeFile = c.name
 	}
 	return c.instance.Machine
 }
@@ -98,7 +100,8 @@ func (c *collection) facts(source string, in io.Reader, kind int) error {
 		return readError(source, err)
 	}
 	machine := c.machine()
-	earlier, dns := c.instance.ID, machine.ClusterDNS
+	earlier := c.instance.ID
+	dns := machine.ClusterDNS
 	machine.ClusterDNS = nil
 	factFiles[kind].read(&c.instance, string(text))
 	if machine.ClusterDNS == nil || kind < c.dnsFrom {

@@ -110,7 +110,8 @@ func (r *reader) skip(source, message string) {
 	gap := evidence.Gap{Source: source, Reason: message, Essential: true}
 	if at := strings.LastIndex(message, ": "); at >= 0 && !strings.HasSuffix(message, ": ") {
 		hint := message[at+len(": "):]
-		gap.Reason, gap.Hint = message[:at], strings.ToUpper(hint[:1])+hint[1:]+"."
+		gap.Reason = message[:at]
+		gap.Hint = strings.ToUpper(hint[:1]) + hint[1:] + "."
 	}
 	r.gaps = append(r.gaps, gap)
 }

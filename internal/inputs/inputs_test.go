@@ -21,7 +21,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 )
 
 const (
@@ -195,7 +195,8 @@ func TestLogsInTheCLIsAnswers(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", text, err)
 		}
-		lines, os := snapshot.Clusters[0].Groups[0].Instances.Value[0].Logs[0].Lines, analyzers.Analyze(snapshot).Groups[0].OS
+		lines := snapshot.Clusters[0].Groups[0].Instances.Value[0].Logs[0].Lines
+		os := analyzers.Analyze(snapshot).Groups[0].OS
 		if diff := cmp.Diff(want, lines); diff != "" || os != "al2" {
 			t.Errorf("%q shows %q:\n%s", text, os, diff)
 		}

@@ -150,8 +150,10 @@ func readBottlerocketSettings(node *evidence.Instance, text string) {
 	if json.Unmarshal([]byte(text), &settings) != nil || settings.Kubernetes.Server == "" {
 		return
 	}
-	machine, kubernetes := node.Machine, settings.Kubernetes
-	machine.ClusterName, machine.Endpoint = kubernetes.Name, kubernetes.Server
+	machine := node.Machine
+	kubernetes := settings.Kubernetes
+	machine.ClusterName = kubernetes.Name
+	machine.Endpoint = kubernetes.Server
 	var address string
 	if json.Unmarshal(kubernetes.DNS, &machine.ClusterDNS) != nil && json.Unmarshal(kubernetes.DNS, &address) == nil {
 		machine.ClusterDNS = []string{address}

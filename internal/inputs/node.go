@@ -52,8 +52,10 @@ func (r *reader) withLogs(sightings []evidence.Sighting) []evidence.Sighting {
 		return append(sightings, evidence.Sighting{Instance: own, IsSubject: true})
 	}
 	instance := &sightings[at].Instance
-	instance.ID, instance.Machine = cmp.Or(instance.ID, own.ID), own.Machine
-	instance.Logs, sightings[at].IsSubject = append(own.Logs, instance.Logs...), true
+	instance.ID = cmp.Or(instance.ID, own.ID)
+	instance.Machine = own.Machine
+	instance.Logs = append(own.Logs, instance.Logs...)
+	sightings[at].IsSubject = true
 	return sightings
 }
 
@@ -96,7 +98,8 @@ func wordsOf(own evidence.Instance) (words map[string]bool, hasHost bool) {
 		for _, line := range log.Lines {
 			for word := range strings.FieldsFuncSeq(line.Text, endsName) {
 				if isHost := strings.HasPrefix(word, "ip-"); isHost || strings.HasPrefix(word, "i-") {
-					words[word], hasHost = true, hasHost || isHost
+					words[word] = true
+					hasHost = hasHost || isHost
 				}
 			}
 		}

@@ -17,7 +17,8 @@ func withoutPrompts(text string) string {
 		if line = strings.TrimSpace(line); line != "" && !continued && !isPasted(line) {
 			break
 		}
-		text, continued = rest, strings.HasSuffix(line, `\`) || strings.HasSuffix(line, " `")
+		text = rest
+		continued = strings.HasSuffix(line, `\`) || strings.HasSuffix(line, " `")
 	}
 	for {
 		text = strings.Trim(text, "\r\n ")
@@ -51,6 +52,7 @@ func wholePiece(source, text string) piece {
 	text = paste.Plain(text)
 	p := piece{source: source, text: withoutPrompts(text)}
 	above, _, _ := strings.Cut(text, p.text)
-	p.linesAbove, p.command = strings.Count(above, "\n"), strings.TrimSpace(above)
+	p.linesAbove = strings.Count(above, "\n")
+	p.command = strings.TrimSpace(above)
 	return p
 }

@@ -22,7 +22,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 	"eksjoin-doctor/report"
 )
 
@@ -75,17 +75,22 @@ func (p *planter) node(family int) (userData, log string, os evidence.OS) {
 	const bootstrap = "/etc/eks/bootstrap.sh orchard --kubelet-extra-args '--node-labels=node-role.kubernetes.io/team-token=blue'"
 	switch family {
 	case 0:
-		os, userData = evidence.AL2, fmt.Sprintf("#!/bin/bash\n%s\n%s\n%s\n", p.line(shellForms), bootstrap, p.line(shellForms))
+		os = evidence.AL2
+		userData = fmt.Sprintf("#!/bin/bash\n%s\n%s\n%s\n", p.line(shellForms), bootstrap, p.line(shellForms))
 	case 1:
 		file := saved.Base64(saved.Gzip(fmt.Sprintf("#!/bin/bash\n%s\n%s\n", p.line(shellForms), bootstrap)))
-		os, userData = evidence.AL2, "#cloud-config\nwrite_files:\n- path: /opt/join.sh\n  permissions: '0755'\n  encoding: gz+b64\n  content: "+file+"\nruncmd:\n- /opt/join.sh\n"
+		os = evidence.AL2
+		userData = "#cloud-config\nwrite_files:\n- path: /opt/join.sh\n  permissions: '0755'\n  encoding: gz+b64\n  content: " + file + "\nruncmd:\n- /opt/join.sh\n"
 	case 2:
 		part := regexp.MustCompile(".{1,76}").ReplaceAllString(saved.Base64(fmt.Sprintf("#!/bin/bash\n%s\n%s\n", p.line(shellForms), bootstrap)), "$0\n")
-		os, userData = evidence.AL2, "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: base64\n\n"+part+"--b--\n"
+		os = evidence.AL2
+		userData = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: base64\n\n" + part + "--b--\n"
 	case 3:
-		os, userData = evidence.Windows, fmt.Sprintf("<powershell>\r\n%s\r\n%s\r\n</powershell>\r\n", p.line(powerShellForms), p.line(powerShellForms))
+		os = evidence.Windows
+		userData = fmt.Sprintf("<powershell>\r\n%s\r\n%s\r\n</powershell>\r\n", p.line(powerShellForms), p.line(powerShellForms))
 	default:
-		os, userData = evidence.Bottlerocket, fmt.Sprintf("[[settings.container-registry.credentials]]\nregistry = \"example.com\"\n%s\n", p.line(tomlForms))
+		os = evidence.Bottlerocket
+		userData = fmt.Sprintf("[[settings.container-registry.credentials]]\nregistry = \"example.com\"\n%s\n", p.line(tomlForms))
 	}
 	for minute := range 4 {
 		log += fmt.Sprintf("Jun 03 11:0%d:00 host cloud-init[5]: + %s\n", minute, p.line(shellForms))
@@ -172,9 +177,11 @@ func findings(r *analyzers.Report) []string {
 func TestNoPlantedSecretLeavesAndNoFindingChanges(t *testing.T) {
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			planted, plain := planter{random: rand.New(rand.NewPCG(seed, 0))}, planter{random: rand.New(rand.NewPCG(seed, 0)), harmless: true}
+			planted := planter{random: rand.New(rand.NewPCG(seed, 0))}
+			plain := planter{random: rand.New(rand.NewPCG(seed, 0)), harmless: true}
 			snapshot := planted.snapshot(t, int(seed%5))
-			r, want := analyzers.Analyze(snapshot), findings(analyzers.Analyze(plain.snapshot(t, int(seed%5))))
+			r := analyzers.Analyze(snapshot)
+			want := findings(analyzers.Analyze(plain.snapshot(t, int(seed%5))))
 			if diff := cmp.Diff(want, findings(r)); diff != "" || len(want) == 0 {
 				t.Errorf("the findings %v changed:\n%s", want, diff)
 			}

@@ -15,7 +15,7 @@ import (
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/internal/inputs"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 	"eksjoin-doctor/report"
 )
 

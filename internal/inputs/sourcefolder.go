@@ -50,7 +50,8 @@ func (r *reader) terraformFiles(paths []string) (rest []string) {
 	var folders []string
 	byFolder := map[string][]string{}
 	for _, name := range paths {
-		folder, base := filepath.Dir(name), filepath.Base(name)
+		folder := filepath.Dir(name)
+		base := filepath.Base(name)
 		var text string
 		if tfsource.IsModuleFile(base) || tfsource.IsValuesFile(base) {
 			text = smallText(os.DirFS(folder), base)

@@ -125,25 +125,31 @@ func (r *reader) quotedUserData(p piece) error {
 		document.Partial = document.Partial || partial
 	}
 	if p.cut {
-		document.Text, document.Partial, document.Quoted = paste.WithUnknownEnd(document.Text), true, true
+		document.Text = paste.WithUnknownEnd(document.Text)
+		document.Partial = true
+		document.Quoted = true
 	}
 	if !unwrap.StartsUserData(p.text) {
 		q.rank = fragment
 		document = asScript(document)
 	}
 	q.template.UserData = evidence.Known(document)
-	r.quoted, r.nodeFile = append(r.quoted, q), p.source
+	r.quoted = append(r.quoted, q)
+	r.nodeFile = p.source
 	return nil
 }
 
 // asScript gives some lines of a script the opening that their poster left out.
 func asScript(document evidence.Document) evidence.Document {
 	count := strings.Count(document.Text, "\n")
-	opening, closing := "#!/bin/bash\n", "# "+evidence.Mask+"\n"
+	opening := "#!/bin/bash\n"
+	closing := "# " + evidence.Mask + "\n"
 	if strings.Contains(strings.ToLower(document.Text), "eksbootstrap") {
-		opening, closing = "<powershell>\n", closing+"</powershell>\n"
+		opening = "<powershell>\n"
+		closing = closing + "</powershell>\n"
 	}
-	document.Text, document.Partial = opening+paste.SetElsewhere(document.Text)+closing, true
+	document.Text = opening + paste.SetElsewhere(document.Text) + closing
+	document.Partial = true
 	lines := make([]int, strings.Count(document.Text, "\n"))
 	for i := range lines {
 		lines[i] = document.LinesAbove + min(max(1, i), count)

@@ -92,7 +92,8 @@ func (r *reader) document(name string, u userData) (evidence.Document, error) {
 	if err != nil {
 		return document, err
 	}
-	document.Merged, document.LinesAbove = u.merged, u.linesAbove
+	document.Merged = u.merged
+	document.LinesAbove = u.linesAbove
 	if u.exact {
 		return document, nil
 	}
@@ -112,6 +113,7 @@ func (r *reader) addUserData(name string, u userData) error {
 		return err
 	}
 	u.template.UserData = evidence.Known(document)
-	r.templates, r.nodeFile = append(r.templates, u.template), name
+	r.templates = append(r.templates, u.template)
+	r.nodeFile = name
 	return nil
 }

@@ -48,7 +48,8 @@ func (s *sighting) cost() int { return len(s.line.Text) + contextBudget }
 
 func (s *sighting) addContext(line evidence.Line) {
 	if line.Number > 0 && cost(line) <= s.room {
-		s.context, s.room = append(s.context, line), s.room-cost(line)
+		s.context = append(s.context, line)
+		s.room = s.room - cost(line)
 	}
 }
 
@@ -121,7 +122,8 @@ func (e *excerpt) add(line evidence.Line, m marks) {
 
 func (e *excerpt) addToEnds(line evidence.Line) {
 	if !e.overflown {
-		e.start, e.startCost = append(e.start, line), e.startCost+cost(line)
+		e.start = append(e.start, line)
+		e.startCost = e.startCost + cost(line)
 		if e.overflown = e.startCost > budget; e.overflown {
 			for e.startCost > headBudget {
 				e.start, e.startCost = e.start[:len(e.start)-1], e.startCost-cost(e.start[len(e.start)-1])
@@ -129,12 +131,14 @@ func (e *excerpt) addToEnds(line evidence.Line) {
 			e.start = slices.Clone(e.start)
 		}
 	}
-	e.tail, e.tailCost = append(e.tail, line), e.tailCost+cost(line)
+	e.tail = append(e.tail, line)
+	e.tailCost = e.tailCost + cost(line)
 	for e.tailCost > tailBudget {
 		e.tailStart, e.tailCost = e.tailStart+1, e.tailCost-cost(e.tail[e.tailStart])
 	}
 	if 2*e.tailStart > len(e.tail) {
-		e.tail, e.tailStart = slices.Delete(e.tail, 0, e.tailStart), 0
+		e.tail = slices.Delete(e.tail, 0, e.tailStart)
+		e.tailStart = 0
 	}
 }
 
@@ -164,10 +168,12 @@ func (b *boot) add(s *sighting, keys [depths]uint64, recoveries int) {
 			return
 		}
 		if growth := s.cost() - k.last.cost(); growth <= 0 || b.held < 2*maxHeld[0] {
-			k.last, b.held = s, b.held+growth
+			k.last = s
+			b.held = b.held + growth
 		}
 		if k.recoveries != recoveries {
-			k.since, k.recoveries = k.last, recoveries
+			k.since = k.last
+			k.recoveries = recoveries
 		}
 		k.count++
 		parent = k
@@ -179,11 +185,13 @@ func (e *excerpt) lines() []evidence.Line {
 	if !e.overflown {
 		return e.start
 	}
-	chosen, room := map[int]evidence.Line{}, budget
+	chosen := map[int]evidence.Line{}
+	room := budget
 	take := func(lines ...evidence.Line) {
 		for _, line := range lines {
 			if _, taken := chosen[line.Number]; !taken && cost(line) <= room {
-				chosen[line.Number], room = line, room-cost(line)
+				chosen[line.Number] = line
+				room = room - cost(line)
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 )
 
 const script = "#!/bin/bash\r\n/etc/eks/bootstrap.sh prod\r\n"
@@ -29,7 +29,8 @@ func TestUserDataRecordsItsLayers(t *testing.T) {
 		saved.Gzip(script[:5]) + saved.Gzip(script[5:]): {Gzip: true},
 		saved.Base64(script)[:20] + "\n" + saved.Base64(script)[20:]: {ExtraBase64: 1, WrappedBase64: true},
 	} {
-		want.Size, want.Exact = len(raw), true
+		want.Size = len(raw)
+		want.Exact = true
 		got, err := intake.New(nil).UserData("ud", []byte(raw), true)
 		if err != nil || got.Text != script || got.Bytes != want {
 			t.Errorf("%q gave %+v, %v; want %+v", raw, got, err, want)
@@ -122,9 +123,11 @@ func TestExcerptKeepsWhatMatters(t *testing.T) {
 		}
 	}
 	log := readLog(t, intake.New(nil), text.String())
-	kept, size := map[int]string{}, 0
+	kept := map[int]string{}
+	size := 0
 	for _, line := range log.Lines {
-		kept[line.Number], size = line.Text, size+len(line.Text)+1
+		kept[line.Number] = line.Text
+		size = size + len(line.Text) + 1
 	}
 	if log.Total != total || size > intake.MaxExcerpt {
 		t.Errorf("%d lines in all, %d bytes kept", log.Total, size)

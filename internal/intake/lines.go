@@ -57,7 +57,8 @@ func shorten(text string) string {
 	if len(text) <= maxLine {
 		return text
 	}
-	head, tail := text[:maxLine*3/4], text[len(text)-maxLine/5:]
+	head := text[:maxLine*3/4]
+	tail := text[len(text)-maxLine/5:]
 	_, tail, _ = strings.Cut(tail, " ")
 	return head[:strings.LastIndexAny(head, " ,")+1] + "… " + tail
 }

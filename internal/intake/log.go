@@ -25,7 +25,8 @@ const (
 // Log admits a log of any length, in one pass and in bounded memory.
 func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 	lines := lineReader{in: bufio.NewReaderSize(Decode(r), readSize)}
-	excerpt, learn := newExcerpt(), in.redactor.Learner()
+	excerpt := newExcerpt()
+	learn := in.redactor.Learner()
 	var key []string
 	var m marks
 	total := 0
@@ -64,7 +65,8 @@ func (in *Reader) learnKey(lines []string) []string {
 
 // Excerpt admits lines that are already numbered, such as those that a node script chose.
 func (in *Reader) Excerpt(log evidence.Log) evidence.Log {
-	excerpt, learn := newExcerpt(), in.redactor.Learner()
+	excerpt := newExcerpt()
+	learn := in.redactor.Learner()
 	for _, line := range log.Lines {
 		text := clean(line.Text)
 		m := scan(text, marks{})

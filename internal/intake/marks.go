@@ -70,7 +70,8 @@ func likeness(text string, m marks) [depths]uint64 {
 				opening = plain
 			}
 		}
-		class, word = separator, 0
+		class = separator
+		word = 0
 	}
 	keys := [depths]uint64{m.words, opening, plain, all}
 	for depth := 1; depth < depths; depth++ {

@@ -25,7 +25,8 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 			cluster.Kubernetes.FailingController = &evidence.Pod{Name: failing.Name, Reason: failing.Reason}
 		}
 		if logs && (cluster.Authenticator.Known || cluster.Refusals.Known) {
-			cluster.Authenticator, cluster.Refusals = evidence.Fact[[]evidence.AuthVerdict]{}, evidence.Fact[[]evidence.Refusal]{}
+			cluster.Authenticator = evidence.Fact[[]evidence.AuthVerdict]{}
+			cluster.Refusals = evidence.Fact[[]evidence.Refusal]{}
 			cluster.Gaps = append(cluster.Gaps, omitted("control plane logs", "logs"))
 		}
 	}

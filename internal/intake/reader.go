@@ -89,7 +89,8 @@ func (in *Reader) Finish(snapshot *evidence.Snapshot) {
 			public[group.Name] = true
 		}
 	}
-	secrets, guesses := in.redactor.Sweeper(public), in.redactor.GuessSweeper(names)
+	secrets := in.redactor.Sweeper(public)
+	guesses := in.redactor.GuessSweeper(names)
 	sweep := func(text string, counts redact.Counts) string {
 		return guesses.Text(secrets.Text(text, counts), counts)
 	}

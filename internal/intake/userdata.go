@@ -53,7 +53,8 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 		}
 		facts.BOM = facts.BOM || bytes.HasPrefix(data, []byte("\xef\xbb\xbf"))
 		if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-			facts.BOM, facts.UTF16 = true, true
+			facts.BOM = true
+			facts.UTF16 = true
 		}
 		if data, err = DecodeBytes(data); err != nil {
 			return "", facts, err

@@ -63,7 +63,8 @@ func (c *bootCounter) see(r record, now stamp) int {
 	if c.busy && (isDivider(r) || c.restarts(r, step, now)) {
 		*c = bootCounter{clock: c.clock, boot: c.boot + 1}
 	}
-	c.step, c.busy = max(c.step, step), c.busy || r.framed && !strings.HasPrefix(r.message, "-- ") || step != noStep
+	c.step = max(c.step, step)
+	c.busy = c.busy || r.framed && !strings.HasPrefix(r.message, "-- ") || step != noStep
 	if r.bootID != "" {
 		c.id = r.bootID
 	}

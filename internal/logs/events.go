@@ -87,7 +87,8 @@ func (e *eventReader) read(lines []evidence.Line) ([]record, int) {
 func (e *eventReader) readHeading(lines []evidence.Line) (used int) {
 	text := lines[0].Text
 	if len(lines) > 1 && strings.Contains(lines[1].Text, "-------") && strings.Trim(lines[1].Text, "- ") == "" {
-		e.table, e.csv = nil, nil
+		e.table = nil
+		e.csv = nil
 		if isEventHeading(text) {
 			return 2
 		}
@@ -118,7 +119,9 @@ func (e *eventReader) readCSVHeading(text string) bool {
 		}
 		isOther := func(name string) bool { return name != "Message" && slices.Contains(known, name) }
 		if err == nil && slices.Contains(names, "Message") && slices.ContainsFunc(names, isOther) {
-			e.table, e.csv, e.comma = nil, names, comma
+			e.table = nil
+			e.csv = names
+			e.comma = comma
 			return true
 		}
 	}
@@ -138,7 +141,8 @@ func readLoneRow(line evidence.Line) ([]record, int) {
 
 func splitCSV(text string, comma rune) ([]string, error) {
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.TrimLeadingSpace = comma, comma != '\t'
+	reader.Comma = comma
+	reader.TrimLeadingSpace = comma != '\t'
 	fields, err := reader.Read()
 	for i := range fields {
 		fields[i] = strings.TrimSpace(fields[i])
@@ -147,7 +151,8 @@ func splitCSV(text string, comma rune) ([]string, error) {
 }
 
 func (e *eventReader) readCSV(lines []evidence.Line) ([]record, int) {
-	parts, quotes := []string{lines[0].Text}, strings.Count(lines[0].Text, `"`)
+	parts := []string{lines[0].Text}
+	quotes := strings.Count(lines[0].Text, `"`)
 	for quotes%2 == 1 && len(parts) < min(len(lines), maxFieldLines) && lines[len(parts)].Number == lines[0].Number+len(parts) {
 		quotes += strings.Count(lines[len(parts)].Text, `"`)
 		parts = append(parts, lines[len(parts)].Text)
@@ -221,12 +226,16 @@ func unwrap(parts []string) string {
 
 // readList reads one event as Format-List prints it.
 func readList(lines []evidence.Line) ([]record, int) {
-	parts, cited, used, name := map[string][]string{}, lines[0], 0, ""
+	parts := map[string][]string{}
+	cited := lines[0]
+	used := 0
+	name := ""
 	colon := strings.IndexByte(lines[0].Text, ':')
 	for ; used < min(len(lines), maxFieldLines); used++ {
 		text := lines[used].Text
 		if match := listField.FindStringSubmatch(text); match != nil && strings.IndexByte(text, ':') == colon && parts[match[1]] == nil {
-			name, text = match[1], text[len(match[0]):]
+			name = match[1]
+			text = text[len(match[0]):]
 			if name == "Message" {
 				cited = lines[used]
 			}

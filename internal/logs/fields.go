@@ -55,9 +55,12 @@ func (f *fieldReader) read(lines []evidence.Line) ([]record, int) {
 }
 
 func (f *fieldReader) readJSON(lines []evidence.Line) ([]record, int) {
-	object, used, cited := lines[0].Text, 1, lines[0]
+	object := lines[0].Text
+	used := 1
+	cited := lines[0]
 	if strings.TrimSpace(object) == "{" {
-		parts, closing := []string{object}, strings.Replace(object, "{", "}", 1)
+		parts := []string{object}
+		closing := strings.Replace(object, "{", "}", 1)
 		for ; !strings.HasPrefix(parts[used-1], closing); used++ {
 			if used == min(len(lines), maxFieldLines) || lines[used].Text == object {
 				return nil, 0
@@ -116,7 +119,10 @@ func oneLine(message string) string {
 // readVerbose reads a record of journalctl -o verbose or -o export.
 func readVerbose(lines []evidence.Line) ([]record, int) {
 	when, _ := cutStamp(lines[0].Text)
-	fields, cited, used, name := map[string]string{}, lines[0], 1, ""
+	fields := map[string]string{}
+	cited := lines[0]
+	used := 1
+	name := ""
 	for ; used < min(len(lines), maxFieldLines); used++ {
 		text := lines[used].Text
 		if match := verboseField.FindStringSubmatch(text); match != nil && match[1] != "__CURSOR" {

@@ -172,13 +172,15 @@ func (r *record) readMessage(text string) {
 		speaker = "cloud-init"
 		r.note(parseStamp(time.RFC1123Z, bannerDate.FindString(text), dated))
 	case lex.HasPrefix(text, "ci-info: ", "[eks-bootstrap] "), cloudInitLog.MatchString(opening(text)):
-		speaker, r.message = "cloud-init", strings.TrimPrefix(text, "- ")
+		speaker = "cloud-init"
+		r.message = strings.TrimPrefix(text, "- ")
 	case strings.HasPrefix(text, `time="`):
 		speaker = logrusSpeaker(text)
 		s, _ := cutStamp(text[len(`time="`):])
 		r.note(s)
 	case lex.HasPrefix(text, `{"level":`, `{"ts":`):
-		speaker, r.framed = r.readZap(text), true
+		speaker = r.readZap(text)
+		r.framed = true
 	case lex.HasPrefix(text, "-- Logs begin ", "-- Journal begins "):
 		// The journal may begin when the image was built, so its end is the better guide to the year.
 		if dates := anyISOStamp.FindAllStringSubmatch(text, 2); dates != nil {
@@ -195,7 +197,8 @@ func (r *record) readMessage(text string) {
 		speaker = r.readListedEvent(text)
 	default:
 		if match := zapText.FindStringSubmatch(opening(text)); match != nil {
-			speaker, r.framed = zapSpeaker(match[1]), true
+			speaker = zapSpeaker(match[1])
+			r.framed = true
 		}
 	}
 	// nodeadm run by hand speaks through cloud-init. dockerd shares containerd's format.

@@ -81,7 +81,8 @@ func FuzzParse(f *testing.F) {
 		f.Add(string(file.Data))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		log, boot := logOf(text), 0
+		log := logOf(text)
+		boot := 0
 		for _, entry := range logs.Parse(log) {
 			if entry.Text != log.Lines[entry.Line-1].Text || entry.Boot < boot {
 				t.Fatalf("%+v does not quote its line, or goes back a boot", entry)

@@ -88,7 +88,9 @@ func oldestFirst(records []record) []record {
 func isNewestFirst(records []record) bool {
 	main := mainClock(records)
 	var previous record
-	back, forth, events := 0, 0, false
+	back := 0
+	forth := 0
+	events := false
 	for _, r := range records {
 		events = events || r.event
 		if !r.stamp.comparesWith(main) {
@@ -131,7 +133,8 @@ func sortEvents(records []record) {
 		if r.stamp.clock == unstamped {
 			return
 		}
-		places, events = append(places, i), append(events, r)
+		places = append(places, i)
+		events = append(events, r)
 	}
 	// By the minute, as some stamps are no finer. Within one, the listed order is the better guide.
 	slices.SortStableFunc(events, func(a, b record) int {

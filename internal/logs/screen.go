@@ -35,7 +35,8 @@ type screen struct {
 // measure finds the terminal's width: many rows have it, and hardly any is longer.
 func measure(lines []evidence.Line) screen {
 	var s screen
-	wrapped, cut := map[int]int{}, map[int]int{}
+	wrapped := map[int]int{}
+	cut := map[int]int{}
 	broken := map[int]bool{}
 	widths := make([]int, len(lines))
 	for i, line := range lines {
@@ -100,7 +101,8 @@ func sameStart(a, b string) bool {
 
 // unwrap returns the whole of the first line, and says how many rows it took.
 func (s screen) unwrap(lines []evidence.Line) (string, int) {
-	text, used := lines[0].Text, 1
+	text := lines[0].Text
+	used := 1
 	for ; s.wrapsAt > 0 && used < min(len(lines), mostRows); used++ {
 		// A copy drops the space that a row ends in.
 		dropped := s.wrapsAt - utf8.RuneCountInString(lines[used-1].Text)

@@ -128,7 +128,8 @@ var (
 
 // inferUnits names the speaker of lines without a tag, from what surrounds them.
 func inferUnits(records []record, source string) {
-	klogUnit, surrounding := "kubelet", ""
+	klogUnit := "kubelet"
+	surrounding := ""
 	switch {
 	case strings.Contains(source, "kube-proxy") || onlyProxySpeaks(records):
 		klogUnit = "kube-proxy"

@@ -15,7 +15,8 @@ const (
 func joinWrapped(records []record) []record {
 	joined := make([]record, 0, len(records))
 	for len(records) > 0 {
-		r, used := records[0], 1
+		r := records[0]
+		used := 1
 		switch {
 		case strings.HasSuffix(r.message, "=<"):
 			used = klogValueLength(records)
@@ -29,7 +30,8 @@ func joinWrapped(records []record) []record {
 			r = join(append(joined[len(joined)-text:], records[:used]...))
 			joined = joined[:len(joined)-text]
 		}
-		joined, records = append(joined, r), records[used:]
+		joined = append(joined, r)
+		records = records[used:]
 	}
 	return joined
 }
@@ -93,7 +95,8 @@ var (
 // errorDetailLength counts the records from an error's position to its ID. A parser error has its
 // text among them.
 func errorDetailLength(records []record) int {
-	used, identified := 1, false
+	used := 1
+	identified := false
 	for ; used < min(len(records), 2*maxErrorLines); used++ {
 		r := records[used]
 		if r.stamp.clock != unstamped || !adjacent(records[used-1], r) || strings.TrimSpace(r.message) == "" ||
@@ -110,7 +113,8 @@ func errorTextLength(before, detail []record) int {
 	if detail[0].stamp.clock != unstamped {
 		return 0
 	}
-	next, reachable := detail[0], 0
+	next := detail[0]
+	reachable := 0
 	for ; reachable < min(len(before), maxErrorLines); reachable++ {
 		r := before[len(before)-1-reachable]
 		if !adjacent(r, next) || strings.TrimSpace(r.message) == "" || r.prompt || r.lastLine != r.line.Number {

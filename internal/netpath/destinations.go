@@ -90,12 +90,17 @@ func allowList(cidrs []string, sources []netip.Addr) Hop {
 	})
 	switch {
 	case len(sources) == 0:
-		hop.Status, hop.Note = Unknown, "the node's public address is not known"
+		hop.Status = Unknown
+		hop.Note = "the node's public address is not known"
 	case len(outside) == len(sources):
-		hop.Status, hop.Obstacle, hop.Note = Blocked, AllowList, "they do not include "+outside[0].String()
-		hop.Setting, hop.Peer = "publicAccessCidrs: "+strings.Join(cidrs, ", "), netip.PrefixFrom(outside[0], 32).String()
+		hop.Status = Blocked
+		hop.Obstacle = AllowList
+		hop.Note = "they do not include " + outside[0].String()
+		hop.Setting = "publicAccessCidrs: " + strings.Join(cidrs, ", ")
+		hop.Peer = netip.PrefixFrom(outside[0], 32).String()
 	case len(outside) > 0:
-		hop.Status, hop.Note = Unknown, "they do not include "+outside[0].String()+", one of the NAT gateway's addresses"
+		hop.Status = Unknown
+		hop.Note = "they do not include " + outside[0].String() + ", one of the NAT gateway's addresses"
 	}
 	return hop
 }
@@ -115,7 +120,8 @@ func ToService(cluster *evidence.Cluster, node Node, service string) Path {
 		switch {
 		case endpoint.Service != service || endpoint.State != "available":
 		case endpoint.Gateway && (table.ID == "" || slices.Contains(endpoint.RouteTables, table.ID)):
-			ways, routed = append(ways, t.throughGateway(endpoint, table)), true
+			ways = append(ways, t.throughGateway(endpoint, table))
+			routed = true
 		case !endpoint.Gateway && endpoint.PrivateDNS:
 			ways = append(ways, t.throughInterfaces(endpoint)...)
 		case !endpoint.Gateway:
@@ -220,11 +226,13 @@ func (t *tracer) withinVPC(subnetID string, address netip.Addr, groups []string)
 	if !found || !t.rangeOf(subnet).IsValid() {
 		return []Hop{{Name: subnetID, Status: Unknown, Note: "not a subnet of the cluster's VPC with a range of this kind"}}
 	}
-	node, target := peer{cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}, peer{cidr: t.rangeOf(subnet), groups: groups}
+	node := peer{cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}
+	target := peer{cidr: t.rangeOf(subnet), groups: groups}
 	if address.Is4() && !t.ipv6 {
 		target.cidr = netip.PrefixFrom(address, 32)
 	}
-	out, in := t.groups(t.node.SecurityGroups, outbound, target), t.groups(groups, inbound, node)
+	out := t.groups(t.node.SecurityGroups, outbound, target)
+	in := t.groups(groups, inbound, node)
 	if subnet.ID == t.subnet.ID {
 		return []Hop{out, in} // ACLs filter only at a subnet's edge
 	}

@@ -92,7 +92,8 @@ func (t *tracer) groups(ids []string, way direction, other peer) Hop {
 		}
 		for _, rule := range map[direction][]evidence.GroupRule{inbound: group.Inbound, outbound: group.Outbound}[way] {
 			if rule.Ports.Has(https.From) {
-				allowed, peers = max(allowed, t.admits(rule, other)), append(peers, peersOf(rule)...)
+				allowed = max(allowed, t.admits(rule, other))
+				peers = append(peers, peersOf(rule)...)
 			}
 		}
 	}
@@ -100,14 +101,21 @@ func (t *tracer) groups(ids []string, way direction, other peer) Hop {
 	case all:
 		hop.Status = Open
 	case some:
-		hop.Status, hop.Note = Unknown, "a rule may or may not cover this traffic"
+		hop.Status = Unknown
+		hop.Note = "a rule may or may not cover this traffic"
 	case none:
 		slices.Sort(peers)
-		preposition, obstacle := "to", GroupOutbound
+		preposition := "to"
+		obstacle := GroupOutbound
 		if way == inbound {
-			preposition, obstacle = "from", GroupInbound
+			preposition = "from"
+			obstacle = GroupInbound
 		}
-		hop.Status, hop.Obstacle, hop.Resource, hop.Ports, hop.Peer = Blocked, obstacle, ids[0], https, other.String()
+		hop.Status = Blocked
+		hop.Obstacle = obstacle
+		hop.Resource = ids[0]
+		hop.Ports = https
+		hop.Peer = other.String()
 		hop.Groups = ids
 		if len(other.groups) > 0 {
 			hop.Peer = other.groups[0]
@@ -122,7 +130,8 @@ func (t *tracer) admits(rule evidence.GroupRule, other peer) share {
 	if slices.ContainsFunc(rule.Groups, func(id string) bool { return slices.Contains(other.groups, id) }) {
 		return all
 	}
-	allowed, cidrs := none, rule.CIDRs
+	allowed := none
+	cidrs := rule.CIDRs
 	if len(rule.Groups) > 0 && other.cidr.IsValid() && len(other.groups) == 0 {
 		allowed = some // the peer's groups are not known
 	}
@@ -173,13 +182,15 @@ func (t *tracer) acl(subnet string, way direction, other peer, ports evidence.Po
 			decisive = rule
 			break
 		}
-		allowsSome, deniesSome = allowsSome || (held == some && rule.Allow), deniesSome || (held == some && !rule.Allow)
+		allowsSome = allowsSome || (held == some && rule.Allow)
+		deniesSome = deniesSome || (held == some && !rule.Allow)
 	}
 	switch {
 	case decisive.Allow && !deniesSome:
 		hop.Status = Open
 	case decisive.Allow || allowsSome:
-		hop.Status, hop.Note = Unknown, "its rules allow some of this traffic and deny the rest"
+		hop.Status = Unknown
+		hop.Note = "its rules allow some of this traffic and deny the rest"
 	default:
 		hop.deny(acl.ID, way, rules, decisive, other, ports)
 	}
@@ -188,15 +199,22 @@ func (t *tracer) acl(subnet string, way direction, other peer, ports evidence.Po
 
 func (h *Hop) deny(id string, way direction, rules []evidence.ACLRule, decisive evidence.ACLRule, other peer, ports evidence.Ports) {
 	preposition := "to"
-	h.Status, h.Obstacle, h.Resource, h.Peer, h.Ports, h.Rule = Blocked, ACLOutbound, id, other.String(), ports, decisive.Number
+	h.Status = Blocked
+	h.Obstacle = ACLOutbound
+	h.Resource = id
+	h.Peer = other.String()
+	h.Ports = ports
+	h.Rule = decisive.Number
 	if way == inbound {
-		preposition, h.Obstacle = "from", ACLInbound
+		preposition = "from"
+		h.Obstacle = ACLInbound
 	}
 	traffic := fmt.Sprintf("TCP 443 %s %s", preposition, other)
 	if ports != https {
 		traffic = fmt.Sprintf("replies on TCP %d-%d %s %s", ports.From, ports.To, preposition, other)
 	}
-	h.Note, h.Setting = "no rule allows "+traffic, fmt.Sprintf("%s rule *: deny all", way)
+	h.Note = "no rule allows " + traffic
+	h.Setting = fmt.Sprintf("%s rule *: deny all", way)
 	if decisive.Number != defaultRule {
 		h.Note = fmt.Sprintf("rule %d denies %s", decisive.Number, traffic)
 		h.Setting = fmt.Sprintf("%s rule %d: deny %s, ports %d-%d", way, decisive.Number, decisive.CIDR, decisive.Ports.From, decisive.Ports.To)

@@ -129,7 +129,10 @@ func (p Path) doubtedByName(endpoint, why string) Path {
 	hops := slices.Clone(p.Hops)
 	for i, hop := range hops {
 		if hop.Status == Blocked {
-			hop.Status, hop.ByName, hop.Endpoint, hop.Note = Unknown, true, endpoint, hop.Note+", but "+why
+			hop.Status = Unknown
+			hop.ByName = true
+			hop.Endpoint = endpoint
+			hop.Note = hop.Note + ", but " + why
 			hops[i] = hop
 		}
 	}

@@ -12,7 +12,8 @@ import (
 //
 // AWS does not say whether a subnet's mode allows for exclusions, so they are looked up as well.
 func (t *tracer) publicAccess(nat *evidence.NATGateway) []Hop {
-	edge, excludable := t.subnet, t.subnet.ID
+	edge := t.subnet
+	excludable := t.subnet.ID
 	if nat != nil {
 		// A regional NAT gateway is in no subnet, so only an exclusion of the VPC is sure to cover it.
 		excludable = cmp.Or(nat.Subnet, t.vpc.ID)
@@ -39,7 +40,10 @@ func (t *tracer) publicAccess(nat *evidence.NATGateway) []Hop {
 	case excluded(func(e evidence.Exclusion) bool { return e.Resource == t.subnet.ID || excludable == t.vpc.ID }):
 		hop.Note = "a subnet is excluded, and the NAT gateway may not be"
 	default:
-		hop.Status, hop.Obstacle, hop.Resource, hop.Setting = Blocked, PublicAccessBlock, excludable, "InternetGatewayBlockMode: "+mode
+		hop.Status = Blocked
+		hop.Obstacle = PublicAccessBlock
+		hop.Resource = excludable
+		hop.Setting = "InternetGatewayBlockMode: " + mode
 		hop.ThroughNAT = nat != nil
 		hop.Note = "the mode " + mode + " closes the internet gateway to " + excludable + ", which has no exclusion"
 	}

@@ -79,11 +79,15 @@ func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
 	case slices.ContainsFunc(table.Routes, reachesSomeOfInternet):
 		return Hop{Name: table.ID, Status: Unknown, Note: "it routes only some public addresses"}, ""
 	case found:
-		hop.Obstacle, hop.HasRoute, hop.Note = DeadRoute, true, "its default route is a blackhole, because "+route.Target+" is gone"
+		hop.Obstacle = DeadRoute
+		hop.HasRoute = true
+		hop.Note = "its default route is a blackhole, because " + route.Target + " is gone"
 		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
 		hop.Target = route.Target
 	default:
-		hop.Obstacle, hop.Note, hop.Setting = NoRoute, "it has no default route", "0.0.0.0/0: no route"
+		hop.Obstacle = NoRoute
+		hop.Note = "it has no default route"
+		hop.Setting = "0.0.0.0/0: no route"
 	}
 	return hop, ""
 }
@@ -120,12 +124,14 @@ func (t *tracer) natGateway(id, table string) ([]Hop, []netip.Addr) {
 	case !found:
 		return []Hop{unread(id)}, nil
 	case nat.State != "available" && nat.State != "pending":
-		dead.Note, dead.Setting = "the NAT gateway is "+nat.State, "0.0.0.0/0 → "+id+" ("+nat.State+")"
+		dead.Note = "the NAT gateway is " + nat.State
+		dead.Setting = "0.0.0.0/0 → " + id + " (" + nat.State + ")"
 		return []Hop{dead}, nil
 	case nat.Subnet == "":
 		return append([]Hop{{Name: id, Status: Open}}, t.publicAccess(&nat)...), nat.PublicAddresses
 	}
-	node, crosses := peer{cidr: t.subnet.CIDR}, nat.Subnet != t.subnet.ID
+	node := peer{cidr: t.subnet.CIDR}
+	crosses := nat.Subnet != t.subnet.ID
 	var hops []Hop
 	if crosses {
 		hops = append(hops, t.acl(nat.Subnet, inbound, node, https))
@@ -134,7 +140,8 @@ func (t *tracer) natGateway(id, table string) ([]Hop, []netip.Addr) {
 	route, gateway := t.defaultRoute(nat.Subnet)
 	switch kind := kindOf(gateway); {
 	case kind == "" && route.Status == Blocked:
-		route.Obstacle, route.Note = DeadRoute, route.Note+", and it serves the subnet of "+id
+		route.Obstacle = DeadRoute
+		route.Note = route.Note + ", and it serves the subnet of " + id
 		return append(hops, route), nil
 	case kind == "":
 		return append(hops, route), nat.PublicAddresses

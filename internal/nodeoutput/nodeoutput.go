@@ -59,7 +59,8 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	var order []string
 	bodies := map[string]string{}
 	for _, at := range starts {
-		version, page := output[at[2]:at[3]], output[at[4]:at[5]]
+		version := output[at[2]:at[3]]
+		page := output[at[4]:at[5]]
 		if version != "1" {
 			return nil, nil, fmt.Errorf("it comes from version %s of the node script: run this version's script", version)
 		}

@@ -56,7 +56,8 @@ func regions(lines []evidence.Line) []region {
 		if node.Kind() != ast.KindFencedCodeBlock || inside.Len() == 0 {
 			continue
 		}
-		first, last := lineAt[inside.At(0).Stop], lineAt[inside.At(inside.Len()-1).Stop]
+		first := lineAt[inside.At(0).Stop]
+		last := lineAt[inside.At(inside.Len()-1).Stop]
 		found = append(found,
 			region{lines: lines[next : first-1], amongFences: true},
 			region{lines: lines[first : last+1], fenced: true, unclosed: last == len(lines)-1})
@@ -68,7 +69,8 @@ func regions(lines []evidence.Line) []region {
 // withLongSpansFenced makes fences of single backticks around several lines, which people use for one.
 func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 	lines = slices.Clone(lines)
-	opened, inFence := -1, false
+	opened := -1
+	inFence := false
 	for i, line := range lines {
 		text := strings.TrimSpace(line.Text)
 		isLone := strings.Count(text, "`") == 1
@@ -76,7 +78,8 @@ func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 		continues := i+1 < len(lines) && strings.HasPrefix(strings.TrimSpace(lines[i+1].Text), "-")
 		switch {
 		case strings.Contains(text, fence):
-			opened, inFence = -1, inFence != (strings.Count(text, fence)%2 == 1)
+			opened = -1
+			inFence = inFence != (strings.Count(text, fence)%2 == 1)
 		case inFence || !isLone:
 		case opened >= 0 && strings.HasSuffix(text, "`") && !continues:
 			lines[opened].Text = strings.Replace(lines[opened].Text, "`", fence, 1)
@@ -92,7 +95,9 @@ func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 // tidied drops quote marks, and gives each fence a line of its own, as people often do not.
 func tidied(lines []evidence.Line) []evidence.Line {
 	var tidy []evidence.Line
-	inFence, inHTML, quoted := false, false, false
+	inFence := false
+	inHTML := false
+	quoted := false
 	for _, line := range lines {
 		if !inFence {
 			quoted = quoteMark.MatchString(line.Text) && !typedCommand.MatchString(line.Text)

@@ -68,7 +68,8 @@ func withoutStump(lines []evidence.Line) []evidence.Line {
 	shape := func(line evidence.Line) string {
 		return strings.Join(strings.FieldsFunc(line.Text, unicode.IsDigit), "")
 	}
-	above, stump := lines[:len(lines)-1], shape(lines[len(lines)-1])
+	above := lines[:len(lines)-1]
+	stump := shape(lines[len(lines)-1])
 	isLonger := func(line evidence.Line) bool {
 		whole := shape(line)
 		return len(whole) > len(stump) && strings.HasPrefix(whole, stump)
@@ -110,7 +111,8 @@ func atPrompts(lines []evidence.Line) []Piece {
 		}
 		output = nil
 	}
-	continued, inScript := false, false
+	continued := false
+	inScript := false
 	for _, line := range lines {
 		text := strings.TrimSpace(line.Text)
 		switch {
@@ -118,7 +120,8 @@ func atPrompts(lines []evidence.Line) []Piece {
 			prompt = strings.TrimRight(prompt, "\\`") + strings.TrimPrefix(text, "> ")
 		case logs.IsPrompt(text) && (!inScript || text[0] != '#'):
 			flush()
-			prompt, inScript = text, false
+			prompt = text
+			inScript = false
 		case !inScript && typedCommand.MatchString(text) && line.Text[0] != ' ':
 			flush()
 			prompt = "$ " + strings.TrimPrefix(text, "> ")

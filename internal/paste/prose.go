@@ -97,7 +97,8 @@ func bareBlocks(lines []evidence.Line) (blocks [][]evidence.Line, hasProse bool)
 				inBlock = inBlock && len(paragraph) > headings && lex.Indent(paragraph[headings].Text) > 0
 				continue
 			case isPersonal(line), opensProse && !isLog:
-				inProse, inBlock = true, false
+				inProse = true
+				inBlock = false
 				hasProse = true
 			case inProse && !startsBlock(line):
 			default:
@@ -107,7 +108,8 @@ func bareBlocks(lines []evidence.Line) (blocks [][]evidence.Line, hasProse bool)
 					open = next
 				}
 				blocks[len(blocks)-1] = append(blocks[len(blocks)-1], line)
-				inProse, inBlock = false, true
+				inProse = false
+				inBlock = true
 				continue
 			}
 			if quoted := quotedError.FindStringSubmatch(line.Text); quoted != nil {

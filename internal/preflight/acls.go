@@ -99,7 +99,8 @@ func (n *network) defaultACL(v *vpc) string {
 
 // associateACLs gives each subnet's ACL, where the plan shows it.
 func (n *network) associateACLs() map[string]string {
-	associated, hasStray := map[string]string{}, false
+	associated := map[string]string{}
+	hasStray := false
 	// The default ACL comes first, because it lists a subnet until another ACL takes it.
 	for _, r := range n.all("aws_default_network_acl", "aws_network_acl") {
 		list := n.idsAt(r, "aws_subnet", "subnet_ids")

@@ -137,8 +137,10 @@ func (p *plan) moduleGroup(r *instance) *moduleGroup {
 	if !known {
 		return nil
 	}
-	managed, given := r.kind == "aws_eks_node_group", map[string]value{}
-	whole, listed := m.parent, m.name+"s"
+	managed := r.kind == "aws_eks_node_group"
+	given := map[string]value{}
+	whole := m.parent
+	listed := m.name + "s"
 	if !whole.declares(listed) || whole.call == nil {
 		for name := range m.call.Expressions {
 			given[name] = p.argument(m, name)
@@ -147,7 +149,8 @@ func (p *plan) moduleGroup(r *instance) *moduleGroup {
 		return &moduleGroup{Group: tfmodule.Group{Release: release, Managed: managed, Arguments: arguments}}
 	}
 	// The whole module made the call, for an entry of one of its maps.
-	key, entry := keyText(m.key), p.eachValue(m.caller())
+	key := keyText(m.key)
+	entry := p.eachValue(m.caller())
 	groups := cmp.Or(whole.call.Expressions[listed], &expression{})
 	if name := soleVariable(whole.parent, groups.References); name != "" {
 		if inVariable, has := p.argument(whole.parent, name).fields[key]; has {

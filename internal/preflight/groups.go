@@ -211,7 +211,8 @@ const clusterTagPrefix = "kubernetes.io/cluster/"
 
 // clusterTags returns those of the next instance's tags that tie it to a cluster.
 func clusterTags(group, template *instance) (tags map[string]string, allKnown bool) {
-	tags, allKnown = map[string]string{}, template != nil && group.at("tag").known() && !group.at("tags").set()
+	tags = map[string]string{}
+	allKnown = template != nil && group.at("tag").known() && !group.at("tags").set()
 	if template != nil {
 		allKnown = allKnown && template.at("tag_specifications").known()
 		for _, specification := range template.at("tag_specifications").items {

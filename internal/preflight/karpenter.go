@@ -93,7 +93,8 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 		}
 		for _, group := range groups {
 			class.Apply(&group, "EC2NodeClass/"+name)
-			group.Address, group.Own = class.File+": EC2NodeClass/"+name, &template
+			group.Address = class.File + ": EC2NodeClass/" + name
+			group.Own = &template
 			cluster.Groups = append(cluster.Groups, group)
 		}
 	}

@@ -86,7 +86,8 @@ func (k *keys) scalingRole(g *launcher) (arn string, known bool) {
 // admits says whether the key's policy or a grant in the plan lets the role of this name use it.
 func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
 	isRole := func(principal string) bool { return strings.EqualFold(awsname.LastPart(principal), role) }
-	policy, isDefault := key.at("policy"), key.created && key.omits("policy")
+	policy := key.at("policy")
+	isDefault := key.created && key.omits("policy")
 	mayBeGranted := key.created && len(k.extras[nil]) > 0
 	for _, extra := range k.extras[key] {
 		grantee := extra.at("grantee_principal")

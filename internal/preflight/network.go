@@ -88,7 +88,8 @@ func (n *network) describeVPC(v *vpc) {
 	if cidr := r.at("cidr_block").prefix(); cidr.IsValid() {
 		v.CIDRs = evidence.Known([]netip.Prefix{cidr})
 	}
-	support, hostnames := r.at("enable_dns_support"), r.at("enable_dns_hostnames")
+	support := r.at("enable_dns_support")
+	hostnames := r.at("enable_dns_hostnames")
 	if support.isTrue || support.isFalse {
 		v.DNSSupport = evidence.Known(support.isTrue)
 	}
@@ -179,7 +180,8 @@ func (n *network) readEndpoints() {
 		}
 	}
 	for _, r := range n.all("aws_vpc_endpoint", "data.aws_vpc_endpoint") {
-		v, id := n.vpcAround(r), n.note(r)
+		v := n.vpcAround(r)
+		id := n.note(r)
 		isTraced := v.ID != ""
 		listOf := func(kind, attribute string) []string {
 			list := n.idsAt(r, kind, attribute)

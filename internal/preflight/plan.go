@@ -180,9 +180,11 @@ func newModule() *module {
 
 // module returns the instance with an address such as module.eks.module.group["app"].
 func (p *plan) module(address string) *module {
-	current, prefix := p.modules[""], ""
+	current := p.modules[""]
+	prefix := ""
 	for steps := splitAddress(address); len(steps) >= 2; steps = steps[2:] {
-		name, key := steps[1].name, steps[1].key
+		name := steps[1].name
+		key := steps[1].key
 		prefix += ".module." + name + key
 		if p.modules[prefix] == nil {
 			m := newModule()
@@ -283,12 +285,14 @@ type step struct{ name, key string }
 
 func splitAddress(address string) []step {
 	var steps []step
-	start, quoted := 0, false
+	start := 0
+	quoted := false
 	for i := 0; i <= len(address) && address != ""; i++ {
 		switch {
 		case i == len(address) || address[i] == '.' && !quoted:
 			name, _, _ := strings.Cut(address[start:i], "[")
-			steps, start = append(steps, step{name, address[start+len(name) : i]}), i+1
+			steps = append(steps, step{name, address[start+len(name) : i]})
+			start = i + 1
 		case address[i] == '\\' && i+1 < len(address):
 			i++
 		case address[i] == '"':

@@ -36,7 +36,8 @@ func read(t *testing.T, document string) evidence.Cluster {
 func describe(c evidence.Cluster) []string {
 	var lines []string
 	for _, g := range c.Groups {
-		entry, userData := "entry unknown", "user data unknown"
+		entry := "entry unknown"
+		userData := "user data unknown"
 		if e, known := c.Entries[g.Role]; known && e == nil {
 			entry = "no entry"
 		} else if known {

@@ -128,7 +128,8 @@ func (s search) references(in scope, references []string, firstOnly bool) trail 
 		index = in.key
 	}
 	var own, given trail
-	fruitful, barren := 0, 0
+	fruitful := 0
+	barren := 0
 	for _, reference := range references {
 		if reference == "each.key" || reference == "count.index" {
 			continue
@@ -251,7 +252,8 @@ func (s search) resources(instances []*instance, attributes []step) trail {
 	if len(instances) == 0 {
 		return trail{}
 	}
-	first, last := instances[0], ""
+	first := instances[0]
+	last := ""
 	if len(attributes) > 0 {
 		last = attributes[len(attributes)-1].name
 	}

@@ -155,7 +155,8 @@ func (n *network) mainTables() map[*vpc]*routeTable {
 
 // associateTables leaves a subnet's table unknown if another configuration may have associated it.
 func (n *network) associateTables(mainTables map[*vpc]*routeTable) {
-	associated, hasStray := map[string]string{}, false
+	associated := map[string]string{}
+	hasStray := false
 	for _, r := range n.byKind["data.aws_route_table"] {
 		for _, association := range r.at("associations").items {
 			associated[association.at("subnet_id").text] = n.idOf(r)

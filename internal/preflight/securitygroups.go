@@ -47,7 +47,8 @@ var (
 
 // portsOf returns the TCP ports that a rule of a security group or a network ACL holds for, if any.
 func portsOf(rule value) (evidence.Ports, bool) {
-	from, to := rule.at("from_port"), rule.at("to_port")
+	from := rule.at("from_port")
+	to := rule.at("to_port")
 	switch strings.ToLower(rule.at("protocol").text + rule.at("ip_protocol").text) {
 	case "tcp", "6":
 		if from.known() && to.known() && to.number >= 0 {
@@ -199,7 +200,8 @@ func (n *network) securityGroupsOf(c *cluster) (groups []evidence.SecurityGroup)
 }
 
 func describeGroup(id string, permits []permit) evidence.SecurityGroup {
-	group, seen := evidence.SecurityGroup{ID: id}, map[permit]bool{}
+	group := evidence.SecurityGroup{ID: id}
+	seen := map[permit]bool{}
 	for _, p := range permits {
 		if seen[p] {
 			continue

@@ -14,9 +14,11 @@ const managedElsewhere = "it is managed elsewhere, or the plan does not show whi
 // the group gets a gap.
 func (b *builder) findTemplate(g *launcher, block ...string) {
 	const kind = "aws_launch_template"
-	id, name := "id", "name"
+	id := "id"
+	name := "name"
 	if len(block) > 1 {
-		id, name = "launch_template_id", "launch_template_name"
+		id = "launch_template_id"
+		name = "launch_template_name"
 	}
 	r := g.resource
 	named := r.at(block...)
@@ -49,7 +51,8 @@ func (b *builder) findTemplate(g *launcher, block ...string) {
 // launchesPlannedVersion says whether the group takes the template's latest version, which is the
 // only one whose content Terraform holds.
 func launchesPlannedVersion(wanted string, known bool, template *instance) bool {
-	latest, byDefault := template.at("latest_version"), template.at("default_version")
+	latest := template.at("latest_version")
+	byDefault := template.at("default_version")
 	switch {
 	case !known || wanted == "$Latest":
 		return true
@@ -68,7 +71,8 @@ func (b *builder) findLaunchConfiguration(g *launcher) {
 
 // readTemplate fills in the group's own template, and what that names.
 func (b *builder) readTemplate(c *cluster, g *launcher) {
-	own, template := g.Own, g.template
+	own := g.Own
+	template := g.template
 	if template == nil {
 		return
 	}

@@ -139,7 +139,8 @@ func (b *builder) plannedCluster(r *instance) evidence.Cluster {
 // plannedAccess is nil where the plan does not show who may reach the API server.
 func (b *builder) plannedAccess(r *instance) *ekstypes.VpcConfigResponse {
 	config := r.at("vpc_config")
-	public, private := config.at("endpoint_public_access"), config.at("endpoint_private_access")
+	public := config.at("endpoint_public_access")
+	private := config.at("endpoint_private_access")
 	cidrs := config.at("public_access_cidrs")
 	listIsHidden := !cidrs.known() && !r.omits("vpc_config", "public_access_cidrs")
 	if (!public.isTrue && !private.isTrue) || private.unknown || (listIsHidden && !private.isTrue) {

@@ -108,7 +108,8 @@ func (b *builder) moduleUserData(c *cluster, g *launcher, source string) (tfmodu
 	if g.module == nil || g.template.module != g.resource.module {
 		return nil, false
 	}
-	m, known := g.resource.module, &c.Cluster
+	m := g.resource.module
+	known := &c.Cluster
 	facts := tfmodule.Facts{
 		Name: known.Name, Endpoint: known.Endpoint, CA: known.CA, ServiceCIDR: known.ServiceCIDR, IPv6: known.IsIPv6(),
 		GivenIPv4Range: b.argument(m, "cluster_service_ipv4_cidr").text,

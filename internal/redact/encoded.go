@@ -219,7 +219,9 @@ func isDERKey(data []byte) bool {
 	if data[1] == 0x81 || data[1] == 0x82 {
 		header += int(data[1] & 3) // so many bytes of length follow
 	}
-	tag, length, version := data[header], data[header+1], data[header+2]
+	tag := data[header]
+	length := data[header+1]
+	version := data[header+2]
 	return tag == integerTag && length == 1 && version <= 3
 }
 

@@ -151,7 +151,8 @@ func (s *script) settings(at int, text string, t trust) bool {
 		return false
 	}
 	for {
-		start, end := len(name)+1, len(text)
+		start := len(name) + 1
+		end := len(text)
 		next := nextSetting.FindStringSubmatchIndex(text[start:])
 		if next != nil && !isGenerated(text[start+next[2]:start+next[3]]) {
 			end = start + next[0]

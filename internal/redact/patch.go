@@ -79,7 +79,8 @@ func WithoutContext(patch string) string {
 // hunkStart reads the first line of one range in a hunk's header.
 func hunkStart(header, sign string) int {
 	_, text, _ := strings.Cut(header, sign)
-	start, count := 0, 1
+	start := 0
+	count := 1
 	_, _ = fmt.Sscanf(text, "%d,%d", &start, &count) // a range of one line has no count
 	if count == 0 {
 		return start + 1

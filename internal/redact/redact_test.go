@@ -12,7 +12,7 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/redact"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 )
 
 // cases reads a file whose first part has a case on each line. Each later part is one case.

@@ -11,18 +11,20 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/redact"
-	"eksjoin-doctor/internal/saved"
+	"eksjoin-doctor/internal/testkit/saved"
 )
 
 func maskUserData(text string) string {
-	r, names := redact.New(), redact.NewNames()
+	r := redact.New()
+	names := redact.NewNames()
 	text = r.Text(text, redact.Counts{})
 	names.Study(text)
 	return r.UserData(text, names, redact.Counts{})
 }
 
 func maskLog(text string) string {
-	r, names := redact.New(), redact.NewNames()
+	r := redact.New()
+	names := redact.NewNames()
 	text = r.Text(text, redact.Counts{})
 	names.StudyLog(text)
 	text = r.Log(text, names, redact.Counts{})

@@ -85,7 +85,8 @@ func fieldLength(text string) int {
 func (s *script) log() {
 	s.traced = true
 	s.traces = map[string]readCommand{}
-	offset, skipTo := 0, 0
+	offset := 0
+	skipTo := 0
 	for line := range strings.Lines(s.text) {
 		start := offset
 		offset += len(line)
@@ -234,7 +235,8 @@ func (s *script) findPrintedTokens(offset int, line string) {
 // Alike says whether a traced command may be this line of a script. A word with a mask in it may be
 // any word, because the node masks more of a trace than is masked of the script.
 func Alike(line, command string) bool {
-	written, traced := strings.Fields(line), strings.Fields(command)
+	written := strings.Fields(line)
+	traced := strings.Fields(command)
 	if len(written) != len(traced) || len(written) == 0 || written[0] != traced[0] {
 		return false
 	}

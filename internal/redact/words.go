@@ -23,7 +23,8 @@ var usualPairs = func() (usual [26][26]bool) {
 	for word := range commonWords {
 		for i := 1; i < len(word); i++ {
 			if lex.IsLetter(word[i-1]) && lex.IsLetter(word[i]) {
-				first, second := word[i-1]-'a', word[i]-'a'
+				first := word[i-1] - 'a'
+				second := word[i] - 'a'
 				counts[first][second]++
 				usual[first][second] = counts[first][second] >= several
 			}
@@ -120,7 +121,8 @@ func randomness(run string) (score int) {
 // isGenerated says whether a text has what a machine drew at random, or a person made hard to guess.
 func isGenerated(text string) bool {
 	const odd = 4
-	score, length := 0, 0
+	score := 0
+	length := 0
 	for _, run := range runs(text, lex.IsAlnum) {
 		if isHash(run) || isWordAndYear(run) {
 			return true

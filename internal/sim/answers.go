@@ -89,7 +89,9 @@ func queryPage[T any](r *request, key string, items []T) ([]byte, *failure) {
 		IsTruncated       bool   `xml:",omitempty"`
 	}{List: xmlList[T]{XMLName: xml.Name{Local: key}, Members: page}, NextToken: next}
 	if r.service == "iam" {
-		answer.NextToken, answer.Marker, answer.IsTruncated = "", next, next != ""
+		answer.NextToken = ""
+		answer.Marker = next
+		answer.IsTruncated = next != ""
 	}
 	return reply(r, answer)
 }

@@ -143,7 +143,8 @@ func (a *applier) createVersion(args arguments) *Version {
 	}
 	own, next := g.Revise(string(data.UserData))
 	if g.Kind == evidence.SelfManaged && !g.Pinned {
-		g.Own, g.Next = own, next
+		g.Own = own
+		g.Next = next
 	}
 	return own
 }
@@ -194,7 +195,8 @@ func (a *applier) changeNetwork(args arguments) bool {
 }
 
 func (a *applier) changeIdentity(args arguments) bool {
-	c, principal := a.cluster, args.flag("--principal-arn")
+	c := a.cluster
+	principal := args.flag("--principal-arn")
 	switch args[1] {
 	case "create-access-entry":
 		a.must(c.Entries[principal] == "", "ResourceInUseException: %s", principal)

@@ -72,7 +72,8 @@ func (i *Instance) pages() [3][]nodeLog {
 }
 
 func (i *Instance) facts() []string {
-	c, b := i.group.cluster, i.Boot
+	c := i.group.cluster
+	b := i.Boot
 	facts := []string{"os " + string(i.group.OS), "clock " + i.now().Format(time.RFC3339)}
 	if i.group.OS != evidence.Bottlerocket {
 		kubelet := "stopped"
@@ -158,7 +159,8 @@ func (i *Instance) retries() (seconds []int) {
 }
 
 func (i *Instance) kubeletLog() (lines []string) {
-	b, node := i.Boot, fmt.Sprintf("node=%q", i.nodeName())
+	b := i.Boot
+	node := fmt.Sprintf("node=%q", i.nodeName())
 	say := func(seconds int, level, message string) {
 		lines = append(lines, i.klog(seconds, "kubelet", level, message))
 	}

@@ -121,7 +121,9 @@ func (i *Instance) describe() wireInstance {
 		described.StateReason = new("Client.UserInitiatedShutdown: User initiated shutdown")
 		return described
 	}
-	described.Subnet, described.Address, described.DNSName = i.subnet.ID, i.address, i.nodeName()
+	described.Subnet = i.subnet.ID
+	described.Address = i.address
+	described.DNSName = i.nodeName()
 	described.SecurityGroups = holding("groupId", i.securityGroup)
 	described.Profile = new("arn:aws:iam::" + g.cluster.Account + ":instance-profile/" + i.profile)
 	return described
@@ -200,7 +202,8 @@ type wireVersion struct {
 }
 
 func describeTemplateVersions(r *request) ([]byte, *failure) {
-	id, wanted := r.form.Get("LaunchTemplateId"), r.form.Get("LaunchTemplateVersion.1")
+	id := r.form.Get("LaunchTemplateId")
+	wanted := r.form.Get("LaunchTemplateVersion.1")
 	template := r.templates[id]
 	if template == nil {
 		return nil, fail("InvalidLaunchTemplateId.NotFound", "The specified launch template, with template ID %s, does not exist.", id)
@@ -216,9 +219,13 @@ func describeTemplateVersions(r *request) ([]byte, *failure) {
 func (v *Version) describe() wireVersion {
 	described := wireVersion{ID: v.Template.ID, Name: v.Template.Name, Number: v.Number, CreatedAt: v.CreatedAt}
 	data := &described.Data
-	data.UserData, data.Image, data.KeyPair, data.SecurityGroup = encode(v.UserData), v.Image, v.KeyPair, v.SecurityGroup
+	data.UserData = encode(v.UserData)
+	data.Image = v.Image
+	data.KeyPair = v.KeyPair
+	data.SecurityGroup = v.SecurityGroup
 	if v.Profile != "" {
-		data.Profile, data.Type = &v.Profile, instanceType
+		data.Profile = &v.Profile
+		data.Type = instanceType
 	}
 	if v.MetadataOff {
 		data.Metadata = new("disabled")
@@ -250,7 +257,8 @@ func describeImages(r *request) ([]byte, *failure) {
 		}
 		described := wireImage{ID: id, Name: image.Name, State: "available", Architecture: "x86_64", RootDevice: "/dev/xvda", Source: image.Source}
 		if image.OS == evidence.Windows {
-			described.Platform, described.RootDevice = "windows", "/dev/sda1"
+			described.Platform = "windows"
+			described.RootDevice = "/dev/sda1"
 		}
 		if image.Source == "" {
 			described.Owner = "amazon"

@@ -182,12 +182,14 @@ type wireNodegroup struct {
 
 func describeNodegroup(r *request, g *Group) ([]byte, *failure) {
 	c := g.cluster
-	amiType, release := "CUSTOM", g.image.ID
+	amiType := "CUSTOM"
+	release := g.image.ID
 	if g.Kind == evidence.Managed {
-		amiType, release = map[evidence.OS]string{
+		amiType = map[evidence.OS]string{
 			evidence.AL2: "AL2_x86_64", evidence.AL2023: "AL2023_x86_64_STANDARD",
 			evidence.Bottlerocket: "BOTTLEROCKET_x86_64", evidence.Windows: "WINDOWS_CORE_2022_x86_64",
-		}[g.OS], c.Version+".9-20251007"
+		}[g.OS]
+		release = c.Version + ".9-20251007"
 	}
 	return reply(r, one("nodegroup", wireNodegroup{
 		Name: g.Name, Status: g.Status, Version: c.Version, AMIType: amiType, Release: release,

@@ -19,7 +19,7 @@ import (
 	"eksjoin-doctor/analyzers"
 	"eksjoin-doctor/collectors"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // cause is what a scenario knows of its own fault. The analysis has no say in whether a node now boots.
@@ -299,9 +299,11 @@ func (a *applier) editByHand(patch string) {
 		name = filepath.Base(saved[0])
 		text = string(a.read(name))
 	case a.group.LaunchConfiguration:
-		name, text = "copy-of-launch-configuration", a.group.UserData
+		name = "copy-of-launch-configuration"
+		text = a.group.UserData
 	default:
-		name, text = "template.yaml", "HttpEndpoint: disabled"
+		name = "template.yaml"
+		text = "HttpEndpoint: disabled"
 	}
 	if a.cause.edit == nil {
 		apply := exec.Command(judge.Find(a.t, "patch"), "--fuzz=0", filepath.Join(a.dir, name))

@@ -108,14 +108,16 @@ const groupAge = 40 * time.Minute
 // Group adds a group and launches its instances.
 func (c *Cluster) Group(name string, spec Spec) *Group {
 	w := c.world
-	spec.Kind, spec.OS = cmp.Or(spec.Kind, evidence.Managed), cmp.Or(spec.OS, evidence.AL2023)
+	spec.Kind = cmp.Or(spec.Kind, evidence.Managed)
+	spec.OS = cmp.Or(spec.OS, evidence.AL2023)
 	spec.SecurityGroup = cmp.Or(spec.SecurityGroup, c.Network.ClusterGroup)
 	g := &Group{Spec: spec, Name: name, Status: "ACTIVE", cluster: c, tags: map[string]string{"kubernetes.io/cluster/" + c.Name: "owned"}}
 	if g.Role == nil {
 		g.Role = c.Role(c.Name + "-" + name + "-node")
 		c.Entries[g.Role.ARN] = g.entryType()
 	}
-	g.image, g.profile = w.image(g.OS, c.Version, g.Kind == evidence.ManagedCustomAMI), c.Name+"-"+name
+	g.image = w.image(g.OS, c.Version, g.Kind == evidence.ManagedCustomAMI)
+	g.profile = c.Name + "-" + name
 	if g.ImageName != "" {
 		g.image = &Image{ID: w.ID("ami"), Name: g.ImageName, OS: g.OS}
 		w.images[g.image.ID] = g.image
@@ -124,7 +126,8 @@ func (c *Cluster) Group(name string, spec Spec) *Group {
 	switch {
 	case g.Kind.IsManaged():
 		id := w.uuid()
-		g.scalingGroup, g.profile = "eks-"+name+"-"+id, "eks-"+id
+		g.scalingGroup = "eks-" + name + "-" + id
+		g.profile = "eks-" + id
 		g.tags["eks:cluster-name"], g.tags["eks:nodegroup-name"] = c.Name, name
 	case g.Kind == evidence.SelfManaged:
 		g.scalingGroup = name
@@ -148,7 +151,8 @@ func (c *Cluster) Group(name string, spec Spec) *Group {
 		}
 	}
 	if len(failed) > 0 && g.Kind.IsManaged() {
-		g.Status, g.Issues = "CREATE_FAILED", []evidence.Issue{joinFailure(failed...)}
+		g.Status = "CREATE_FAILED"
+		g.Issues = []evidence.Issue{joinFailure(failed...)}
 	}
 	return g
 }
@@ -175,7 +179,8 @@ func (g *Group) Revise(userData string) (own, next *Version) {
 			version.Template = earlier.Template
 			version.Number = earlier.Template.Versions[len(earlier.Template.Versions)-1].Number + 1
 		} else {
-			version.Template, version.Number = &Template{ID: w.ID("lt"), Name: name}, first
+			version.Template = &Template{ID: w.ID("lt"), Name: name}
+			version.Number = first
 			w.templates[version.Template.ID] = version.Template
 		}
 		version.Template.Versions = append(version.Template.Versions, &version)
@@ -192,7 +197,8 @@ func (g *Group) Revise(userData string) (own, next *Version) {
 	users := full
 	users.Profile = ""
 	if g.Kind == evidence.Managed {
-		users.Image, full.UserData = "", g.merged(userData)
+		users.Image = ""
+		full.UserData = g.merged(userData)
 	}
 	return add(g.Own, g.cluster.Name+"-"+g.Name, cmp.Or(g.Version, 1), users), add(g.Next, g.profile, 1, full)
 }
@@ -210,7 +216,8 @@ func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance
 	}
 	switch {
 	case version != nil:
-		i.userData, i.tags["aws:autoscaling:groupName"] = version.UserData, g.scalingGroup
+		i.userData = version.UserData
+		i.tags["aws:autoscaling:groupName"] = g.scalingGroup
 		if !g.LaunchConfiguration {
 			i.tags["aws:ec2launchtemplate:id"], i.tags["aws:ec2launchtemplate:version"] = version.Template.ID, strconv.Itoa(version.Number)
 		}
@@ -230,7 +237,8 @@ func (g *Group) Note(at time.Time, status, description, message string) {
 
 // Terminate leaves what EC2 keeps of an instance for an hour.
 func (i *Instance) Terminate() {
-	i.State, i.Lifecycle = "terminated", ""
+	i.State = "terminated"
+	i.Lifecycle = ""
 	i.group.Note(i.now(), "Successful", "Terminating EC2 instance: "+i.ID, "")
 }
 

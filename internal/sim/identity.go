@@ -65,7 +65,8 @@ type wireEvaluation struct {
 }
 
 func simulate(r *request) ([]byte, *failure) {
-	arn, resource := r.form.Get("PolicySourceArn"), r.form.Get("ResourceArns.member.1")
+	arn := r.form.Get("PolicySourceArn")
+	resource := r.form.Get("ResourceArns.member.1")
 	role := r.roles[arn[strings.LastIndex(arn, "/")+1:]]
 	if role == nil {
 		return nil, noSuchEntity(arn)

@@ -118,7 +118,8 @@ func (c *Cluster) controllerPods() shelf {
 func (i *Instance) providerID() string { return "aws:///" + i.subnet.Zone + "/" + i.ID }
 
 func (i *Instance) addObject(plural string, objects shelf) {
-	joined, pod := i.at(39), "aws-node-"+i.ID[len(i.ID)-5:]
+	joined := i.at(39)
+	pod := "aws-node-" + i.ID[len(i.ID)-5:]
 	switch {
 	case plural == "nodes":
 		ready := condition{"Ready", "True", "KubeletReady", "kubelet is posting ready status", joined}
@@ -171,20 +172,25 @@ type classStatus struct {
 func (g *Group) addPoolObjects(plural string, objects shelf) {
 	meta := metadata{Name: g.Name, Created: g.cluster.world.ago(longAgo)}
 	ready := []condition{{"Ready", "True", "Ready", "", meta.Created}}
-	classes, classGroup := "ec2nodeclasses", "karpenter.k8s.aws"
+	classes := "ec2nodeclasses"
+	classGroup := "karpenter.k8s.aws"
 	if g.Kind == evidence.AutoMode {
-		classes, classGroup = "nodeclasses", "eks.amazonaws.com"
+		classes = "nodeclasses"
+		classGroup = "eks.amazonaws.com"
 	}
 	switch plural {
 	case "nodepools":
 		class := one("nodeClassRef", map[string]string{"group": classGroup, "name": g.Name})
 		put(objects, meta, one("template", one("spec", class)), one("conditions", ready))
 	case classes:
-		spec, status := classSpec{Role: g.Role.Name}, classStatus{
+		spec := classSpec{Role: g.Role.Name}
+		status := classStatus{
 			Conditions: ready, Profile: g.profile, Subnets: under("id", g.cluster.Network.nodeSubnets()...), SecurityGroups: under("id", g.SecurityGroup),
 		}
 		if g.Kind.IsKarpenter() {
-			spec.Terms, spec.UserData, status.Images = under("alias", string(g.OS)+"@v20251007"), g.UserData, under("id", g.image.ID)
+			spec.Terms = under("alias", string(g.OS)+"@v20251007")
+			spec.UserData = g.UserData
+			status.Images = under("id", g.image.ID)
 		}
 		put(objects, meta, spec, status)
 	case "nodeclaims":
@@ -197,9 +203,13 @@ func (g *Group) addPoolObjects(plural string, objects shelf) {
 }
 
 func (i *Instance) addClaim(objects shelf) {
-	status, reason, message := "True", "", ""
+	status := "True"
+	reason := ""
+	message := ""
 	if !i.Boot.registers() {
-		status, reason, message = "Unknown", "NodeNotFound", "Node not registered with cluster"
+		status = "Unknown"
+		reason = "NodeNotFound"
+		message = "Node not registered with cluster"
 	}
 	conditions := []condition{{"Launched", "True", "Launched", "", i.LaunchedAt}}
 	for _, step := range []string{"Registered", "Initialized"} {

@@ -69,7 +69,9 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	if path == nil || in.Method != http.MethodGet {
 		return http.StatusNotFound, nil
 	}
-	plural, name, verb := path[1]+path[3], path[2], "list"
+	plural := path[1] + path[3]
+	name := path[2]
+	verb := "list"
 	if name != "" {
 		verb = "get"
 	} else if in.URL.Query().Has("watch") {

@@ -29,7 +29,8 @@ func scalingPage[T any](r *request, key string, describe func(*Group) []T) ([]by
 }
 
 func describeScalingGroups(r *request) ([]byte, *failure) {
-	names, keys := r.list("AutoScalingGroupNames.member"), r.list("Filters.member.1.Values.member")
+	names := r.list("AutoScalingGroupNames.member")
+	keys := r.list("Filters.member.1.Values.member")
 	return scalingPage(r, "AutoScalingGroups", func(g *Group) []wireScalingGroup {
 		if g.Deleted || !slices.Contains(names, g.scalingGroup) && !slices.ContainsFunc(keys, func(key string) bool { return g.tags[key] != "" }) {
 			return nil
@@ -97,7 +98,8 @@ func (g *Group) describeScaling() wireScalingGroup {
 	case g.LaunchConfiguration:
 		described.LaunchConfigurationName = g.Next.Template.Name
 	case g.Kind.IsManaged():
-		described.Mixed, described.Override = g.Next.reference(), new(instanceType)
+		described.Mixed = g.Next.reference()
+		described.Override = new(instanceType)
 	case g.Pinned:
 		described.LaunchTemplate = g.Next.reference()
 	default:
@@ -113,7 +115,8 @@ func describeActivities(r *request) ([]byte, *failure) {
 		StartTime                                   time.Time
 		StatusCode, Description, StatusMessage      string `xml:",omitempty"`
 	}
-	name, evenDeleted := r.form.Get("AutoScalingGroupName"), r.form.Get("IncludeDeletedGroups") == "true"
+	name := r.form.Get("AutoScalingGroupName")
+	evenDeleted := r.form.Get("IncludeDeletedGroups") == "true"
 	return scalingPage(r, "Activities", func(g *Group) []activity {
 		if name != "" && name != g.scalingGroup || g.Deleted && !evenDeleted {
 			return nil

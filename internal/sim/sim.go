@@ -147,7 +147,8 @@ func (a *Account) Calls() []Call {
 func (a *Account) admit(ctx context.Context, call Call) (Fault, pager) {
 	call.At = time.Now()
 	a.mu.Lock()
-	index, conditions := len(a.calls), a.conditions
+	index := len(a.calls)
+	conditions := a.conditions
 	a.calls = append(a.calls, call)
 	a.mu.Unlock()
 

@@ -93,7 +93,8 @@ func sendCommand(r *request) ([]byte, *failure) {
 func getInvocation(r *request) ([]byte, *failure) {
 	in := input[struct{ CommandID, InstanceID, PluginName string }](r)
 	index, _ := strconv.Atoi(in.CommandID)
-	a, i := r.World.account, r.instances[in.InstanceID]
+	a := r.World.account
+	i := r.instances[in.InstanceID]
 	a.mu.Lock()
 	if i == nil || index < 0 || index >= len(a.commands) {
 		a.mu.Unlock()

@@ -104,7 +104,8 @@ func linuxFlagOnWindows(w *World) {
 }
 
 func blockedBySecurityGroup(w *World) {
-	prod, own := w.Cluster("prod"), w.ID("sg")
+	prod := w.Cluster("prod")
+	own := w.ID("sg")
 	prod.Network.SecurityGroups = append(prod.Network.SecurityGroups, openGroup(own, prod.Network.ClusterGroup))
 	prod.Group("app", Spec{SecurityGroup: own, Size: 3, Boot: Boot{Unreachable: true}})
 }
@@ -123,7 +124,8 @@ func closedKey(w *World) *Group {
 	)
 	w.Keys[key] = &Key{Policy: `{"Statement":{"Effect":"Allow","Principal":{"AWS":"arn:aws:iam::` + AccountID + `:root"},"Action":"kms:*"}}`}
 	app := w.Cluster("prod").Group("app", Spec{KMSKey: key})
-	app.Size, app.Status = 2, "CREATE_FAILED"
+	app.Size = 2
+	app.Status = "CREATE_FAILED"
 	app.Issues = []evidence.Issue{{Code: "AsgInstanceLaunchFailures", Message: reason, Resources: []string{app.scalingGroup}}}
 	for _, age := range []time.Duration{groupAge, groupAge / 2, time.Minute} {
 		app.Note(w.ago(age), "Cancelled", "Launching a new EC2 instance: "+w.ID("i"), "Termination Reason: "+reason)
@@ -220,7 +222,8 @@ func deniedByACL(w *World) {
 }
 
 func classWithoutClusterGroup(w *World) {
-	prod, own := w.Cluster("prod"), w.ID("sg")
+	prod := w.Cluster("prod")
+	own := w.ID("sg")
 	prod.Network.SecurityGroups = append(prod.Network.SecurityGroups, openGroup(own, own))
 	prod.Group("general", Spec{Kind: evidence.Karpenter, SecurityGroup: own}).
 		Launch(nil, Boot{Unreachable: true}, 13*time.Minute)
@@ -266,7 +269,8 @@ func mixedCluster(w *World) {
 	prod.Group("general-purpose", Spec{Kind: evidence.AutoMode, OS: evidence.Bottlerocket, Size: 1})
 	hybrid := prod.Role("prod-hybrid-node")
 	hybrid.Service = "ssm.amazonaws.com"
-	prod.HybridNodes, prod.Entries[hybrid.ARN] = []string{"mi-0a1b2c3d4e5f60001"}, "HYBRID_LINUX"
+	prod.HybridNodes = []string{"mi-0a1b2c3d4e5f60001"}
+	prod.Entries[hybrid.ARN] = "HYBRID_LINUX"
 }
 
 func healthy(w *World) {

@@ -43,7 +43,8 @@ func lookUpEvents(r *request) ([]byte, *failure) {
 	var found []event
 	for _, change := range slices.Backward(r.Changes) {
 		service, name, _ := strings.Cut(change.Action, ":")
-		key, value := in.LookupAttributes[0].AttributeKey, in.LookupAttributes[0].AttributeValue
+		key := in.LookupAttributes[0].AttributeKey
+		value := in.LookupAttributes[0].AttributeValue
 		matches := key == "ReadOnly" || (key == "EventName" && value == name) ||
 			(key == "ResourceName" && slices.Contains(change.Resources, value))
 		at := change.At.Unix()

@@ -19,7 +19,8 @@ type Transit struct {
 
 // LeaveByTransit sends the nodes' default route through a transit gateway, with every route in place.
 func (c *Cluster) LeaveByTransit() *Transit {
-	w, home := c.world, &c.Network
+	w := c.world
+	home := &c.Network
 	exit := w.network(c.Region)
 	attach := func(n *Network) evidence.Attachment {
 		return evidence.Attachment{

@@ -70,10 +70,13 @@ func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
 		nearest = t[first].Place
 	}
 	document.Source = nearest.Source
-	origin, numbers := &evidence.Origin{}, []int{}
+	origin := &evidence.Origin{}
+	numbers := []int{}
 	used := map[*File]map[int]bool{}
 	for _, line := range t.lines() {
-		written, place, offset := evidence.WrittenLine{Sum: sum(line.String())}, nearest, 0
+		written := evidence.WrittenLine{Sum: sum(line.String())}
+		place := nearest
+		offset := 0
 		for _, p := range line {
 			if p.file != nil {
 				if len(written.Stretches) == 0 {

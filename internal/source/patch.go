@@ -171,7 +171,9 @@ func (v *View) Patch(edits []boot.Edit) string {
 }
 
 func (v *View) change(text string, edit boot.Edit) (c change, ok bool) {
-	from, to, with := edit.At.Start, edit.At.End, edit.With
+	from := edit.At.Start
+	to := edit.At.End
+	with := edit.With
 	isWholeLines := func(s string) bool { return s == "" || strings.HasSuffix(s, "\n") }
 	byLines := isWholeLines(text[:from]) && isWholeLines(text[from:to]) && isWholeLines(with)
 	// What stays the same may be something that is not written in the source.
@@ -280,7 +282,8 @@ func (v *View) diff(changes []change) string {
 }
 
 func (v *View) diffOf(file evidence.Log, changes []change) string {
-	lines, starts := make([]string, file.Total), make([]int, file.Total+1)
+	lines := make([]string, file.Total)
+	starts := make([]int, file.Total+1)
 	for i := range lines {
 		text, isShown := v.shown[evidence.Place{Source: file.Source, Line: i + 1}]
 		if lines[i] = text; !isShown {

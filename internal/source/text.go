@@ -111,7 +111,8 @@ func (t Text) Len() (length int) {
 
 // cut splits a part at an offset within it.
 func (p part) cut(offset int) (head, tail part) {
-	head, tail = p, p
+	head = p
+	tail = p
 	head.text = p.text[:offset]
 	head.Heredoc = nil
 	tail.text = p.text[offset:]
@@ -144,7 +145,8 @@ func (t Text) Slice(from, to int) Text {
 // Replace puts another text in the place of each match.
 func (t Text) Replace(pattern *regexp.Regexp, with func(found Text) Text) Text {
 	var replaced Text
-	rest, done := slices.Clone(t), 0
+	rest := slices.Clone(t)
+	done := 0
 	for _, match := range pattern.FindAllStringIndex(t.String(), -1) {
 		replaced = append(replaced, rest.take(match[0]-done)...)
 		replaced = append(replaced, with(rest.take(match[1]-match[0]))...)

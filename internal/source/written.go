@@ -43,7 +43,8 @@ func (f *File) Block(text string, line, column int, syntax evidence.Syntax, marg
 	var parts Text
 	for each := range strings.Lines(text) {
 		p := f.Computed(each, line)[0]
-		written, whole := strings.TrimRight(escape(each, syntax), "\r\n"), strings.TrimSuffix(f.Line(line), "\r")
+		written := strings.TrimRight(escape(each, syntax), "\r\n")
+		whole := strings.TrimSuffix(f.Line(line), "\r")
 		column = min(column, len(whole))
 		if strings.HasSuffix(each, "\n") && strings.HasSuffix(whole[column:], written) {
 			column = len(whole) - len(written)
@@ -64,7 +65,8 @@ func (f *File) Block(text string, line, column int, syntax evidence.Syntax, marg
 func (f *File) Inline(text string, line, column int, syntax evidence.Syntax) Text {
 	var parts Text
 	for each := range strings.Lines(text) {
-		written, whole := escape(each, syntax), f.Line(line)
+		written := escape(each, syntax)
+		whole := f.Line(line)
 		if strings.HasPrefix(whole[min(column, len(whole)):], written) {
 			p := f.Computed(each, line)[0]
 			p.Syntax = syntax

@@ -169,7 +169,8 @@ func (n Node) Entries() []Node {
 	var entries, merged []Node
 	seen := map[string]bool{}
 	for i := 0; i+1 < len(n.node.Content); i += 2 {
-		key, entry := n.node.Content[i], n.at(n.node.Content[i+1])
+		key := n.node.Content[i]
+		entry := n.at(n.node.Content[i+1])
 		if key.Tag == "!!merge" {
 			for _, other := range append(entry.Items(), entry) {
 				merged = append(merged, other.Entries()...)
@@ -225,7 +226,8 @@ func (n Node) Text() Text {
 	if value == "" {
 		return nil
 	}
-	line, style := n.node.Line, n.node.Style
+	line := n.node.Line
+	style := n.node.Style
 	column := n.file.offset(line, n.node.Column-1)
 	// The node starts at its tag or its anchor, and the value may then stand on the next line.
 	column += len(properties.FindString(opening(n.file.Line(line), column)))

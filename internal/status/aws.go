@@ -107,7 +107,8 @@ func (r *reading) readActivity(t *tree) {
 	activity.From = r.place(t.lineOf("statusmessage", "description"))
 	// The description repeats the message, and comes first in a copy that is cut short.
 	if _, reason, found := strings.Cut(activity.Description, "Status Reason: "); found {
-		activity.Message, activity.Status = cmp.Or(activity.Message, reason), cmp.Or(activity.Status, "Failed")
+		activity.Message = cmp.Or(activity.Message, reason)
+		activity.Status = cmp.Or(activity.Status, "Failed")
 	}
 	if r.activities == nil {
 		r.activities = map[string][]evidence.Activity{}
@@ -159,9 +160,11 @@ func (f *Facts) ReadCLIRows(text Text) bool {
 // leaves out those that are not set.
 func (r *reading) textRows() *tree {
 	root := &tree{}
-	object, issue := root, &tree{}
+	object := root
+	issue := &tree{}
 	for i, line := range r.lines {
-		row, number := strings.Split(strings.TrimSpace(line), "\t"), r.LinesAbove+i+1
+		row := strings.Split(strings.TrimSpace(line), "\t")
+		number := r.LinesAbove + i + 1
 		if len(row) < 2 {
 			continue
 		}
@@ -224,7 +227,8 @@ func (r *reading) tableRows() *tree {
 	var names []string
 	isRow := func(i int) bool { return i >= 0 && i < len(r.lines) && len(cellsOf(r.lines[i])) > 0 }
 	for i, line := range r.lines {
-		cells, number := cellsOf(line), r.LinesAbove+i+1
+		cells := cellsOf(line)
+		number := r.LinesAbove + i + 1
 		line = strings.TrimSpace(line)
 		depth := len(line) - len(strings.TrimLeft(line, "|"))
 		isAlone := !isRow(i-1) && !isRow(i+1)
@@ -232,7 +236,8 @@ func (r *reading) tableRows() *tree {
 		case len(cells) == 0 || depth < 2 || depth > maxDepth:
 		case len(cells) == 1 && isAlone && titleWord.MatchString(cells[0]):
 			open = open[:min(len(open), depth-1)]
-			list, names = open[len(open)-1].box(cells[0], number), nil
+			list = open[len(open)-1].box(cells[0], number)
+			names = nil
 			open = append(open, list.element(number))
 		case names == nil && isAlone && !slices.ContainsFunc(cells, isValue):
 			names = cells

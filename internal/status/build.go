@@ -20,7 +20,8 @@ func (f *Facts) AddTo(b *evidence.Builder, evidenceReader *intake.Reader) error 
 		return err
 	}
 	b.AddCluster(f.cluster)
-	b.Cluster.Images, b.Cluster.Gaps = manifests.Images, append(b.Cluster.Gaps, manifests.Gaps...)
+	b.Cluster.Images = manifests.Images
+	b.Cluster.Gaps = append(b.Cluster.Gaps, manifests.Gaps...)
 	for _, group := range slices.Concat(f.groups, manifests.Groups) {
 		b.AddGroup(group)
 	}
@@ -59,7 +60,8 @@ func (f *Facts) addKarpenter(b *evidence.Builder) {
 		}
 		if owners[c.Object] == nil {
 			group := b.Group("")
-			group.Kind, group.Conditions = cmp.Or(group.Kind, evidence.Karpenter), append(group.Conditions, c)
+			group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
+			group.Conditions = append(group.Conditions, c)
 		}
 	}
 	if len(f.capacityErrors) > 0 {

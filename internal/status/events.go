@@ -112,7 +112,8 @@ func (r *reading) logOf(events []event) []evidence.Log {
 func (r *reading) readEvents(events []event, owner string) {
 	for _, log := range r.logOf(events) {
 		if last := len(r.Events) - 1; last >= 0 && r.Events[last].Source == log.Source {
-			r.Events[last].Lines, r.Events[last].Total = append(r.Events[last].Lines, log.Lines...), log.Total
+			r.Events[last].Lines = append(r.Events[last].Lines, log.Lines...)
+			r.Events[last].Total = log.Total
 		} else {
 			r.Events = append(r.Events, log)
 		}
@@ -123,7 +124,8 @@ func (r *reading) readEvents(events []event, owner string) {
 	var objects []string
 	latest := map[string][]evidence.Condition{}
 	for _, e := range events {
-		object, from := cmp.Or(e.karpenterObject(), owner), r.place(e.row.Number)
+		object := cmp.Or(e.karpenterObject(), owner)
+		from := r.place(e.row.Number)
 		if e.reason == "InsufficientCapacityError" {
 			r.capacityErrors = append(r.capacityErrors, evidence.Event{Object: object, Message: e.message, From: from})
 		}
@@ -180,10 +182,13 @@ func (r *reading) readCrashLoop(events []event) bool {
 		case e.object != "":
 			return false // a list tells of many pods
 		case e.reason == "Scheduled":
-			pod.Name, node = networkPodName.FindString(e.message), nodeAmong(strings.Fields(e.message))
+			pod.Name = networkPodName.FindString(e.message)
+			node = nodeAmong(strings.Fields(e.message))
 		case e.reason == "BackOff" && strings.HasPrefix(e.message, "Back-off restarting"):
 			pod.Name = cmp.Or(pod.Name, networkPodName.FindString(e.message))
-			pod.Reason, pod.Message, pod.From = "CrashLoopBackOff", e.message, r.place(e.row.Number)
+			pod.Reason = "CrashLoopBackOff"
+			pod.Message = e.message
+			pod.From = r.place(e.row.Number)
 		}
 	}
 	if pod.Name == "" || pod.Reason == "" {

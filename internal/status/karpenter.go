@@ -40,7 +40,8 @@ func (r *reading) readPool(o object) {
 	r.addConditions(o, "NodePool")
 	if o.has("spec") {
 		pool := as[decode.NodePool](o.tree)
-		pool.Metadata, pool.Status.Conditions = o.meta, nil
+		pool.Metadata = o.meta
+		pool.Status.Conditions = nil
 		r.Manifests.Pools = append(r.Manifests.Pools, pool)
 	}
 }
@@ -59,7 +60,8 @@ func (r *reading) readClass(o object) {
 		})
 	}
 	class := preflight.Class{NodeClass: as[decode.NodeClass](o.tree), File: r.Source}
-	class.Metadata, class.Status.Conditions = o.meta, nil
+	class.Metadata = o.meta
+	class.Status.Conditions = nil
 	// kubectl describe prints user data without marking its end.
 	class.Unread = o.at("spec").written != "spec"
 	userData := terraformReference.ReplaceAllLiteralString(class.Spec.UserData, evidence.Mask)
@@ -124,7 +126,9 @@ func (r *reading) addClaim(c claimed) {
 	for _, condition := range c.steps {
 		step[condition.Type] = condition
 	}
-	launched, registered, initialized := step["Launched"], step["Registered"], step["Initialized"]
+	launched := step["Launched"]
+	registered := step["Registered"]
+	initialized := step["Initialized"]
 	if launched.Status != "" && launched.Status != "True" {
 		r.conditions = append(r.conditions, launched)
 		return
@@ -136,13 +140,15 @@ func (r *reading) addClaim(c claimed) {
 	case c.isReady || initialized.Status == "True" || slices.Contains(afterReady, initialized.Reason):
 		ready.Status = "True"
 	case initialized.Reason == "NodeNotReady":
-		ready.Status, ready.Message = "False", initialized.Message
+		ready.Status = "False"
+		ready.Message = initialized.Message
 	}
 	switch {
 	case ready.Status != "" || registered.Status == "True" || c.node != "":
 		node := &evidence.Node{Name: c.node, Ready: ready}
 		if taint := quotedTaint.FindStringSubmatch(initialized.Message); taint != nil {
-			node.Taints, node.TaintsFrom = taint[1:], initialized.From
+			node.Taints = taint[1:]
+			node.TaintsFrom = initialized.From
 		}
 		sighting.Instance.Node = evidence.Known(node)
 	case registered.Status != "" || len(c.steps) == 0:

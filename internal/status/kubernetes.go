@@ -110,7 +110,8 @@ func (r *reading) addConditionRows(o *object) {
 		}
 		c.Reason, c.Message, _ = strings.Cut(strings.TrimSpace(rowTime.ReplaceAllString(row[3], "")), " ")
 		c.Message = strings.TrimSpace(c.Message)
-		o.conditions, o.lines[c.Type] = append(o.conditions, c), r.LinesAbove+i+1
+		o.conditions = append(o.conditions, c)
+		o.lines[c.Type] = r.LinesAbove + i + 1
 	}
 }
 
@@ -192,7 +193,8 @@ func (r *reading) readNode(o object) {
 	node.Taints = append(node.Taints, strings.Fields(strings.TrimPrefix(o.text("taints"), "<none>"))...)
 	o.heardAt(timeOf(o.text("lease", "renewtime")))
 	if line, isShown := o.lines["Ready"]; isShown {
-		node.Ready.From, node.Ready.Lasted = r.place(line), lasted(node.Ready.Since, o.heartbeat, o.events)
+		node.Ready.From = r.place(line)
+		node.Ready.Lasted = lasted(node.Ready.Since, o.heartbeat, o.events)
 	} else {
 		node.Ready.Status = ""
 	}
@@ -271,7 +273,8 @@ func (r *reading) readCSR(o object) {
 	in := as[csr](o.tree)
 	in.ObjectMeta = o.meta
 	if o.has("requestinguser") {
-		in.Spec.Username, in.Spec.SignerName = o.text("requestinguser"), o.text("signer")
+		in.Spec.Username = o.text("requestinguser")
+		in.Spec.SignerName = o.text("signer")
 		r.addRequest(in, o.text("status"), evidence.Fact[time.Duration]{}, o.line)
 		return
 	}

@@ -101,12 +101,15 @@ func (f *Facts) ReadDocuments(text Text) bool {
 // documents splits the text at each separator, and where an object's opening comes again.
 func (r *reading) documents() []*reading {
 	var documents []*reading
-	start, opened := 0, map[string]bool{}
+	start := 0
+	opened := map[string]bool{}
 	end := func(at, next int) {
 		text := r.Text
-		text.Body, text.LinesAbove = strings.Join(r.lines[start:at], "\n"), r.LinesAbove+start
+		text.Body = strings.Join(r.lines[start:at], "\n")
+		text.LinesAbove = r.LinesAbove + start
 		documents = append(documents, &reading{Facts: r.Facts, Text: text, lines: r.lines[start:at]})
-		start, opened = next, map[string]bool{}
+		start = next
+		opened = map[string]bool{}
 	}
 	for i, line := range r.lines {
 		key, _, _ := strings.Cut(line, ":")

@@ -51,7 +51,8 @@ func (f *Facts) ReadTables(text Text) bool {
 		return false
 	}
 	t := table{reading: f.reading(text), issued: map[string]time.Duration{}}
-	rows, others := 0, 0
+	rows := 0
+	others := 0
 	for i, line := range t.lines {
 		line = strings.Trim(line, " \t`")
 		_, isEvent := eventIn(line, 0)

@@ -165,14 +165,17 @@ var (
 // parseJSON reads JSON that is cut short at either end, or has bare words for values.
 func parseJSON(text string, above int) *tree {
 	root := &tree{line: above + 1}
-	open, line := []*tree{root}, above+1
+	open := []*tree{root}
+	line := above + 1
 	var named *tree
 	for _, token := range jsonToken.FindAllString(text, -1) {
-		top, word := open[len(open)-1], strings.TrimSpace(token)
+		top := open[len(open)-1]
+		word := strings.TrimSpace(token)
 		switch {
 		case word == "" || paste.IsElision(word) && named == nil:
 		case word == "]" || word == "}":
-			open, named = open[:max(1, len(open)-1)], nil
+			open = open[:max(1, len(open)-1)]
+			named = nil
 		case word[0] == '"' && strings.HasSuffix(word, ":"):
 			named = top.add(unquote(strings.TrimSuffix(word, ":")), "", line)
 		default:
@@ -225,14 +228,17 @@ func parseOutline(text string, above int) (root *tree, strays int) {
 	o := outline{open: []*tree{root}, indents: []int{-1}}
 	lines := strings.Split(text, "\n")
 	for i := 0; i < len(lines); i++ {
-		body, indent, number := strings.TrimSpace(lines[i]), lex.Indent(lines[i]), above+i+1
+		body := strings.TrimSpace(lines[i])
+		indent := lex.Indent(lines[i])
+		number := above + i + 1
 		if strings.Trim(body, "-= ") == "" || body[0] == '#' || paste.IsElision(body) {
 			continue
 		}
 		rest, isItem := strings.CutPrefix(body, "- ")
 		if isItem {
 			o.push(item, "", indent, number)
-			body, indent = strings.TrimSpace(rest), indent+len("- ")
+			body = strings.TrimSpace(rest)
+			indent = indent + len("- ")
 		}
 		field := outlineKey.FindStringSubmatch(body)
 		switch top := o.open[len(o.open)-1]; {
@@ -279,14 +285,16 @@ func continues(line string) bool {
 
 func (o *outline) push(key, value string, indent, line int) {
 	for last := len(o.open) - 1; last > 0; last-- {
-		top, its := o.open[last], o.indents[last]
+		top := o.open[last]
+		its := o.indents[last]
 		isAbove := its < indent && (key != item || top.key != item)
 		// A list's dashes may stand under its key.
 		isItsList := its == indent && key == item && top.key != item
 		if top.value == "" && (isAbove || isItsList) && last < maxDepth {
 			break
 		}
-		o.open, o.indents = o.open[:last], o.indents[:last]
+		o.open = o.open[:last]
+		o.indents = o.indents[:last]
 	}
 	o.open = append(o.open, o.open[len(o.open)-1].add(key, value, line))
 	o.indents = append(o.indents, indent)

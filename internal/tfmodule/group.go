@@ -137,7 +137,9 @@ func (g Group) Taints() []string {
 	}
 	var taints []string
 	for _, item := range items {
-		key, value, effect := item.Field("key"), item.Field("value"), item.Field("effect")
+		key := item.Field("key")
+		value := item.Field("value")
+		effect := item.Field("effect")
 		if !key.isOpen() && !value.isOpen() && !effect.isOpen() {
 			taints = append(taints, decode.Taint{Key: key.Text, Value: value.Text, Effect: effect.Text}.String())
 		}

@@ -98,10 +98,12 @@ func BySource(source, constraint string) (Call, bool) {
 		constraint = tag[1]
 	}
 	path, _, _ := strings.Cut(source, "?")
-	family, entry := EKS, Cluster
+	family := EKS
+	entry := Cluster
 	switch {
 	case cloudPosseSource.MatchString(source):
-		family, entry = CloudPosse, ManagedGroup
+		family = CloudPosse
+		entry = ManagedGroup
 	case strings.HasSuffix(path, "/eks-managed-node-group"):
 		entry = ManagedGroup
 	case strings.HasSuffix(path, "/self-managed-node-group"):

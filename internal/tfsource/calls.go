@@ -68,7 +68,8 @@ func (a arguments) placed(text tfmodule.Text) (whole source.Text) {
 
 // knownCall says which known module a call is of. A ticket may leave out its source, or quote an old one.
 func (i *instance) knownCall() (tfmodule.Call, bool) {
-	from, version := constantOf(i.block, "source"), constantOf(i.block, "version")
+	from := constantOf(i.block, "source")
+	version := constantOf(i.block, "version")
 	if i.m.isQuoted && version == "" && !i.has("kubernetes_version") {
 		version = "< 21"
 	}

@@ -178,7 +178,8 @@ func scan(text string) (outline, error) {
 }
 
 func outlineOf(tokens hclsyntax.Tokens) (outline, error) {
-	o, operators := outline{inHeredoc: map[int]bool{}}, 0
+	o := outline{inHeredoc: map[int]bool{}}
+	operators := 0
 	for _, token := range tokens {
 		if closer := closers[token.Type]; closer != "" {
 			o.open = append(o.open, closer)

@@ -81,7 +81,8 @@ func (r *reading) prepare(expression hclsyntax.Expression) []reference {
 	}
 	var references []reference
 	for _, traversal := range expression.Variables() {
-		path, length := reference{traversal.RootName()}, 2
+		path := reference{traversal.RootName()}
+		length := 2
 		if path[0] == "data" {
 			length = 3
 		}

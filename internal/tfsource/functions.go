@@ -177,7 +177,8 @@ var verb = regexp.MustCompile(`%[^%]?`)
 
 // format keeps the places of a format that has only the plainest verbs. Widths could make a text of any size.
 func (r *reading) format(arguments []cty.Value) cty.Value {
-	rest, isPlain := arguments[1:], true
+	rest := arguments[1:]
+	isPlain := true
 	text := traceOf(arguments[0], line{}).plain().Replace(verb, func(found source.Text) source.Text {
 		if !slices.Contains([]string{"%s", "%d", "%v"}, found.String()) || len(rest) == 0 {
 			isPlain = false
@@ -197,7 +198,8 @@ func (r *reading) format(arguments []cty.Value) cty.Value {
 
 // formatList formats once for each item of the lists among its arguments.
 func (r *reading) formatList(arguments []cty.Value) cty.Value {
-	count, columns := -1, make([][]cty.Value, len(arguments))
+	count := -1
+	columns := make([][]cty.Value, len(arguments))
 	for i, argument := range arguments {
 		_, items, isList := elements(argument)
 		if !argument.IsKnown() || (isList && count >= 0 && len(items) != count) {
@@ -222,7 +224,9 @@ func (r *reading) formatList(arguments []cty.Value) cty.Value {
 }
 
 func (r *reading) replace(arguments []cty.Value) cty.Value {
-	text, old, with := traceOf(arguments[0], line{}).plain(), stringOf(arguments[1]), traceOf(arguments[2], line{}).plain()
+	text := traceOf(arguments[0], line{}).plain()
+	old := stringOf(arguments[1])
+	with := traceOf(arguments[2], line{}).plain()
 	isPattern := len(old) > 1 && strings.HasPrefix(old, "/") && strings.HasSuffix(old, "/")
 	hitsMask := lex.Contains(evidence.Mask, old) && isOpen(arguments[0])
 	if old == "" || isPattern || hitsMask || holdsUnknown(arguments[1]) || !arguments[0].IsKnown() {

@@ -64,7 +64,8 @@ func ReadAuthenticator(b *evidence.Builder, t Text) {
 	// ofInstance says, for each role whose sessions the log shows, whether one is an instance's.
 	ofInstance := map[string]bool{}
 	for _, l := range t.authenticatorLines() {
-		arn, message := logfmtField(l.text, "arn"), logfmtField(l.text, "msg")
+		arn := logfmtField(l.text, "arn")
+		message := logfmtField(l.text, "msg")
 		if _, session, assumed := strings.Cut(arn, ":assumed-role/"); assumed {
 			name, _, _ := strings.Cut(strings.ToLower(session), "/")
 			ofInstance[name] = ofInstance[name] || instanceSession.MatchString(arn)

@@ -45,7 +45,8 @@ func ReadKarpenter(b *evidence.Builder, t Text) {
 	// The first pool takes the errors that name none, such as those of a class.
 	pools := []*pool{{claims: map[string]*claim{}}}
 	for _, e := range entries {
-		step, failure := launchStep(e), failureIn(e)
+		step := launchStep(e)
+		failure := failureIn(e)
 		if step == "" && failure.Type == "" {
 			continue
 		}

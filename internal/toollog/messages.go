@@ -96,7 +96,8 @@ func opening(text string) speaker {
 	if strings.HasPrefix(head, "with ") && withAddress.MatchString(head) {
 		return progress
 	}
-	first, start := nobody, len(head)
+	first := nobody
+	start := len(head)
 	for _, o := range openings {
 		if !lex.Contains(head, o.words...) {
 			continue
@@ -169,7 +170,8 @@ func isOpen(text string) bool { return strings.HasSuffix(text, ":") || strings.C
 
 // terminalWidth is the width at which a terminal has cut the lines, within words too, or else -1.
 func terminalWidth(lines []line) int {
-	widest, count := 0, 0
+	widest := 0
+	count := 0
 	for _, l := range lines {
 		switch width := utf8.RuneCountInString(l.text); {
 		case width > widest:

@@ -29,7 +29,8 @@ func stackEvents(lines []line) (messages []message) {
 		if match == nil {
 			continue
 		}
-		name, value := match[1], strings.Trim(match[2], "'")
+		name := match[1]
+		value := strings.Trim(match[2], "'")
 		if rest, isQuoted := strings.CutPrefix(value, `"`); isQuoted {
 			value = quotedAt(rest)
 		}
@@ -44,7 +45,8 @@ func stackEvents(lines []line) (messages []message) {
 	}
 	isMade := map[string]bool{}
 	for _, event := range events {
-		kind, status := event.fields["ResourceType"], event.fields["ResourceStatus"]
+		kind := event.fields["ResourceType"]
+		status := event.fields["ResourceStatus"]
 		id := kind + event.fields["LogicalResourceId"]
 		if status == "" || (isMade[id] && strings.HasSuffix(status, "_FAILED")) {
 			continue

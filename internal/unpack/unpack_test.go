@@ -21,7 +21,8 @@ func gzipped(t *testing.T, text string) string {
 
 func TestGzip(t *testing.T) {
 	const limit = 6
-	one, two := gzipped(t, "one"), gzipped(t, "two")
+	one := gzipped(t, "one")
+	two := gzipped(t, "two")
 	for name, c := range map[string]struct {
 		data, want string
 		err        error

@@ -135,7 +135,8 @@ func (w walker) entries(value reflect.Value) {
 	}
 	rewritten := reflect.MakeMapWithSize(value.Type(), value.Len())
 	for oldKey, oldElement := range value.Seq2() {
-		key, element := reflect.New(oldKey.Type()).Elem(), reflect.New(oldElement.Type()).Elem()
+		key := reflect.New(oldKey.Type()).Elem()
+		element := reflect.New(oldElement.Type()).Elem()
 		key.Set(oldKey)
 		element.Set(oldElement)
 		w.value(key)

@@ -43,7 +43,8 @@ func (w *Watcher) investigate(caller context.Context, in inquiry) {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now, turn := w.config.Clock.Time(), in.turn
+	now := w.config.Clock.Time()
+	turn := in.turn
 	turn.failure = ""
 	turn.holdsNoNodes = errors.Is(err, errNoNodes)
 	switch {
@@ -179,7 +180,8 @@ func outlinesOf(members []Member, causes []Cause) map[string]string {
 func (w *Watcher) unfamiliar(id GroupID, members []Member, causes []Cause) []Member {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	alerts, outlines := w.alertsOf(id), outlinesOf(members, causes)
+	alerts := w.alertsOf(id)
+	outlines := outlinesOf(members, causes)
 	return lists.Keep(members, func(m Member) bool {
 		i := slices.IndexFunc(alerts, func(a *alert) bool { return slices.Contains(a.Outlines, outlines[m.ID]) })
 		if i >= 0 {
@@ -289,7 +291,8 @@ func faultsOf(members []Member, sample []string, causes []Cause, noCause Cause) 
 func (w *Watcher) raise(g Group, faults []*fault, outlines map[string]string, snapshot *evidence.Snapshot) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now, judge := w.config.Clock.Time(), w.config.Judge
+	now := w.config.Clock.Time()
+	judge := w.config.Judge
 	var news []*alert
 	for _, f := range faults {
 		open := w.alertsOf(g.GroupID)

@@ -48,7 +48,8 @@ func exists(path string) bool {
 }
 
 func TestOnlyTheWatchersOldestBundlesAreRemoved(t *testing.T) {
-	dir, data := t.TempDir(), someBundle(t)
+	dir := t.TempDir()
+	data := someBundle(t)
 	foreign := map[string][]byte{
 		"ticket.zip": data, "notes.txt": make([]byte, 1<<20),
 		"watch-20200101T000000Z-disk-full-0123456789abcdef.zip": []byte("someone's own"),

@@ -212,7 +212,8 @@ func (w *Watcher) due(view View) []inquiry {
 }
 
 func (w *Watcher) forgetWhatIsGone(view View) {
-	groups, instances := map[GroupID]bool{}, map[string]bool{}
+	groups := map[GroupID]bool{}
+	instances := map[string]bool{}
 	for _, g := range view.Groups {
 		groups[g.GroupID] = true
 		for _, m := range g.Members {

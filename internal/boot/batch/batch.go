@@ -201,7 +201,8 @@ func (r *runner) set(command trace.Text) {
 	}
 	if name, value, found := rest.Cut("="); found {
 		if computed {
-			name, value = name.TrimRight(" +-*/"), value.Unknown()
+			name = name.TrimRight(" +-*/")
+			value = value.Unknown()
 		}
 		if r.blocks > 0 {
 			value = value.Unknown()

@@ -47,12 +47,14 @@ func split(line trace.Text) (commands []command) {
 	s := line.String()
 	var current command
 	var parts []trace.Text
-	start, quoted := 0, false
+	start := 0
+	quoted := false
 	for i := 0; i <= len(s); i++ {
 		switch {
 		case i == len(s), !quoted && (s[i] == '&' || s[i] == '|'):
 			current.text = trace.Concat(append(parts, line.Slice(start, i))...)
-			commands, parts = append(commands, current), nil
+			commands = append(commands, current)
+			parts = nil
 			current = command{onFailure: strings.HasPrefix(s[i:], "||")}
 			if i+1 < len(s) && s[i+1] == s[i] {
 				i++
@@ -62,7 +64,8 @@ func split(line trace.Text) (commands []command) {
 			quoted = !quoted
 		case quoted:
 		case s[i] == '^' && i+1 < len(s):
-			parts, start = append(parts, line.Slice(start, i)), i+1
+			parts = append(parts, line.Slice(start, i))
+			start = i + 1
 			i++
 		case s[i] == '>' || s[i] == '<':
 			end := i
@@ -70,8 +73,10 @@ func split(line trace.Text) (commands []command) {
 				end-- // the stream's number
 			}
 			target := redirection.FindString(s[i:])
-			parts, start = append(parts, line.Slice(start, end)), i+len(target)
-			current.target, i = target, start-1
+			parts = append(parts, line.Slice(start, end))
+			start = i + len(target)
+			current.target = target
+			i = start - 1
 		}
 	}
 	return commands
@@ -83,14 +88,18 @@ func arguments(line trace.Text) (args []trace.Arg) {
 	s := line.String()
 	var parts []trace.Text
 	var arg trace.Arg
-	first, quoted := -1, false
+	first := -1
+	quoted := false
 	for i := 0; i <= len(s); {
 		if i == len(s) || !quoted && (s[i] == ' ' || s[i] == '\t') {
 			if first >= 0 {
-				arg.Text, arg.At = trace.Concat(parts...), line.Between(first, i)
+				arg.Text = trace.Concat(parts...)
+				arg.At = line.Between(first, i)
 				args = append(args, arg)
 			}
-			parts, arg, first = nil, trace.Arg{}, -1
+			parts = nil
+			arg = trace.Arg{}
+			first = -1
 			i++
 			continue
 		}
@@ -102,18 +111,22 @@ func arguments(line trace.Text) (args []trace.Arg) {
 		case slashes > 0 && beforeQuote:
 			// Each pair stands for one, and an odd one makes the quote plain.
 			end := i + slashes + slashes%2
-			parts, i = append(parts, line.Slice(end-slashes/2-slashes%2, end)), end
+			parts = append(parts, line.Slice(end-slashes/2-slashes%2, end))
+			i = end
 		case quoted && strings.HasPrefix(s[i:], `""`):
-			parts, i = append(parts, line.Slice(i, i+1)), i+2
+			parts = append(parts, line.Slice(i, i+1))
+			i = i + 2
 		case beforeQuote:
-			quoted, i = !quoted, i+1
+			quoted = !quoted
+			i = i + 1
 		default:
 			end := i + max(slashes, 1)
 			for end < len(s) && !strings.ContainsRune(" \t\"\\", rune(s[end])) {
 				end++
 			}
 			arg.Loose = arg.Loose || !quoted && strings.Contains(s[i:end], trace.Unknown)
-			parts, i = append(parts, line.Slice(i, end)), end
+			parts = append(parts, line.Slice(i, end))
+			i = end
 		}
 	}
 	return args

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // .NET splits ProcessStartInfo.Arguments by the rules of Windows on every OS.

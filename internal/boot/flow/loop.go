@@ -26,7 +26,8 @@ func (p *Paths[S, L]) Repeat(loop Rounds[S]) (exact bool) {
 		defer func() { p.deadline = 0 }()
 	}
 	exact = true
-	exits, undecided := p.parked()+p.Failures, 0
+	exits := p.parked() + p.Failures
+	undecided := 0
 	p.Within(Loop, func() {
 		for round := 0; !p.State.Dead() && p.record.Spend(1); round++ {
 			before := p.Fork()

@@ -185,7 +185,8 @@ func testFieldTable(t *testing.T, k realKubelet) {
 	for _, path := range slices.Sorted(maps.Keys(publishedFields)) {
 		t.Run(path, func(t *testing.T) {
 			t.Parallel()
-			facts, wrong := publishedFields[path], "true"
+			facts := publishedFields[path]
+			wrong := "true"
 			if facts.takes == boolField {
 				wrong = "1"
 			}

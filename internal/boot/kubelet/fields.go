@@ -101,7 +101,8 @@ func checkValueType(value *unwrap.Node, name string, takes fieldType) (complaint
 	if value.Is(unwrap.Null) || !known(value.Text) {
 		return nil
 	}
-	text, want := value.Text.String(), fieldKinds[takes]
+	text := value.Text.String()
+	want := fieldKinds[takes]
 	number, notNumber := strconv.ParseFloat(text, 64)
 	// The file is JSON, in which 5.0 is written as 5.
 	isWhole := value.Is(unwrap.Float) && notNumber == nil && number == math.Trunc(number)

@@ -51,7 +51,8 @@ func Parse(words []trace.Text) (line CommandLine) {
 		name, value, hasValue := word.Cut("=")
 		if verbosity, short := strings.CutPrefix(name.String(), "-v"); short && strings.Trim(verbosity, "0123456789") == "" {
 			if name = name.Derive("--v"); verbosity != "" {
-				value, hasValue = word.From(2), true
+				value = word.From(2)
+				hasValue = true
 			}
 		}
 		flag := Flag{
@@ -75,7 +76,8 @@ func Parse(words []trace.Text) (line CommandLine) {
 			!IsFlag(flag.Name) && strings.HasPrefix(words[i+1].String(), "-"):
 			flag.Bare = true
 		default:
-			flag.Value, flag.Words = words[i+1], words[i:i+2]
+			flag.Value = words[i+1]
+			flag.Words = words[i : i+2]
 			i++
 		}
 		line.Flags = append(line.Flags, flag)

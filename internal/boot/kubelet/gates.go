@@ -58,7 +58,8 @@ func isOn(value *unwrap.Node) (on, ok bool) {
 
 // gateIsOff says whether the version has a feature gate, and it is certainly off.
 func (m *merged) gateIsOff(name string) bool {
-	gates, history := m.values["featureGates"], publishedGates[name]
+	gates := m.values["featureGates"]
+	history := publishedGates[name]
 	if m.minor < oldestMinor || Newer(m.minor) || history.in(m.minor) == '-' {
 		return false
 	}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // realKubelet is a judge.
@@ -166,7 +166,8 @@ func testGateTable(t *testing.T, k realKubelet) {
 	// The help lists the alpha and beta gates.
 	listed := regexp.MustCompile(`(\w+)=true\|false \(\w+ - default=([tf])`).FindAllStringSubmatch(k.ask(t, "--help"), -1)
 	for _, found := range listed {
-		name, history := found[1], publishedGates[found[1]]
+		name := found[1]
+		history := publishedGates[found[1]]
 		isGroup := name == "AllAlpha" || name == "AllBeta"
 		if !isGroup && !strings.EqualFold(string(cmp.Or(history, "-").in(k.minor)), found[2]) {
 			t.Errorf("kubelet 1.%d has %s, and the table has %q", k.minor, found[0], history)

@@ -240,7 +240,8 @@ var enforcedCgroups = map[string]string{
 
 func (m *merged) checkEnforcement() (complaints []Complaint) {
 	const field = "enforceNodeAllocatable"
-	items, name := m.values[field].Elements(), m.name(field)
+	items := m.values[field].Elements()
+	name := m.name(field)
 	for _, item := range items {
 		value := item.Value().String()
 		switch cgroup, listed := enforcedCgroups[value]; {

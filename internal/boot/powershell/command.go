@@ -161,7 +161,8 @@ func (r *runner) bind(params []parameter, args []argument) {
 		param, found := match(params, strings.ToLower(arg.text.String()))
 		switch {
 		case !arg.parameter:
-			positional, understood = append(positional, arg.value), understood && !arg.loose
+			positional = append(positional, arg.value)
+			understood = understood && !arg.loose
 		case found && param.typeName == "switch" && !arg.bound:
 			given[param.name] = boolean(trace.Yes)
 		case found && i+1 < len(args):
@@ -178,7 +179,8 @@ func (r *runner) bind(params []parameter, args []argument) {
 		case !understood:
 			v = unknown
 		case len(positional) > 0 && param.typeName != "switch":
-			v, positional = positional[0], positional[1:]
+			v = positional[0]
+			positional = positional[1:]
 		default:
 			v = r.eval(param.fallback)
 		}
@@ -196,7 +198,8 @@ func match(params []parameter, given string) (found parameter, ok bool) {
 			return param, true
 		}
 		if strings.HasPrefix(param.name, given) {
-			found, count = param, count+1
+			found = param
+			count = count + 1
 		}
 	}
 	return found, count == 1
@@ -298,7 +301,8 @@ func (r *runner) bootstrap(program trace.Program, cmd invocation, skippedBy *tra
 }
 
 func (r *runner) write(name, content value, appending bool) {
-	key, text := fileKey(name.text.String()), r.Record.Concat(r.joined(content, "\n"), trace.Plain("\n"))
+	key := fileKey(name.text.String())
+	text := r.Record.Concat(r.joined(content, "\n"), trace.Plain("\n"))
 	if appending {
 		old, _ := r.State.files.Get(key)
 		text = r.Record.Concat(old.Content, text)

@@ -101,7 +101,8 @@ func (r *runner) trap(body []node, at trace.Span) {
 	if len(broken) == 0 {
 		return
 	}
-	resumed, doubt := r.State, r.Doubt
+	resumed := r.State
+	doubt := r.Doubt
 	if !resumed.dead {
 		r.Doubt++
 	}

@@ -117,9 +117,11 @@ func (r *runner) group(g *groupExpr) value {
 	if g.kind == '(' {
 		return r.eval(g.body[0])
 	}
-	before, last := r.callBefore, r.lastCall
+	before := r.callBefore
+	last := r.lastCall
 	out := r.capture(func() { r.list(g.body) })
-	r.callBefore, r.lastCall = before, last
+	r.callBefore = before
+	r.lastCall = last
 	if g.kind == '@' {
 		return array(out)
 	}

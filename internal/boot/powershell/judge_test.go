@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // generator writes harmless scripts: they only compute strings, and call the stand-in.
@@ -210,7 +210,8 @@ func TestSyntaxErrorsArePwshs(t *testing.T) {
   $null = [Management.Automation.Language.Parser]::ParseInput($script, [ref]$null, [ref]$problems)
   $null = $answers.Add($problems.Count -gt 0)
 }`
-	invalid, caught := 0, 0
+	invalid := 0
+	caught := 0
 	for i, rejected := range judge.AskPwsh[bool](t, program, "", scripts) {
 		_, err := parse(scripts[i])
 		certain := err != nil && err.certain && !strings.Contains(err.message, "5.1")

@@ -191,7 +191,8 @@ func (r *runner) format(template value, args []value) value {
 }
 
 func (r *runner) member(n *memberExpr) value {
-	name, args := r.eval(n.name), r.evalAll(n.args)
+	name := r.eval(n.name)
+	args := r.evalAll(n.args)
 	method := strings.ToLower(name.text.String())
 	if class, static := n.target.(*typeExpr); static {
 		return r.static(class.name+"::"+method, args)

@@ -45,7 +45,8 @@ func (p *parser) redirection(pipe *pipeline) bool {
 	appending := p.accept(">")
 	p.spaces()
 	if file := p.argument(); output {
-		pipe.file, pipe.appending = file, appending
+		pipe.file = file
+		pipe.appending = appending
 	}
 	return true
 }

@@ -88,7 +88,8 @@ func (p *parser) commaList(item func() node) node {
 func (p *parser) unary() node {
 	p.nest()
 	defer p.unnest()
-	start, op := p.pos, ""
+	start := p.pos
+	op := ""
 	switch {
 	case p.has("--") && isLetter(p.at(2)):
 		p.reject(start, "a statement cannot start with a flag")
@@ -228,7 +229,8 @@ func (p *parser) member(target node) node {
 	}
 	switch opened := p.pos; {
 	case p.at(0) == '{':
-		member.called, member.args = true, []node{p.scriptBlock()}
+		member.called = true
+		member.args = []node{p.scriptBlock()}
 	case p.accept("("):
 		member.called = true
 		for p.lines(); !p.eof() && p.at(0) != ')'; p.lines() {

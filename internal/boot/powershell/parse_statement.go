@@ -130,7 +130,8 @@ func (p *parser) statement() node {
 	if !p.endsWord(p.wordEnd(0)) {
 		return p.pipeline()
 	}
-	start, word := p.pos, p.word(0)
+	start := p.pos
+	word := p.word(0)
 	p.pos += len(word)
 	switch word {
 	case "if":

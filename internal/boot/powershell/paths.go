@@ -23,7 +23,8 @@ type state struct {
 
 func (st *state) Clone(record *trace.Record) *state {
 	clone := *st
-	clone.scopes, clone.out = slices.Clone(st.scopes), slices.Clip(st.out)
+	clone.scopes = slices.Clone(st.scopes)
+	clone.out = slices.Clip(st.out)
 	for i, scope := range st.scopes {
 		record.Spend(1 + len(scope)/8)
 		clone.scopes[i] = maps.Clone(scope)
@@ -75,7 +76,8 @@ func merge(a, b *state) *state {
 	}
 	a.files = a.files.Either(b.files)
 	a.out = either(array(a.out), array(b.out)).unrolled()
-	a.foreign, a.bootstraps = a.foreign || b.foreign, min(a.bootstraps, b.bootstraps)
+	a.foreign = a.foreign || b.foreign
+	a.bootstraps = min(a.bootstraps, b.bootstraps)
 	return a
 }
 
@@ -111,7 +113,8 @@ func (r *runner) scoped(dotted bool, body func()) {
 		r.Within(flow.Function, body)
 		return
 	}
-	outer, depth := &r.Frames[len(r.Frames)-1].Local, len(r.State.scopes)
+	outer := &r.Frames[len(r.Frames)-1].Local
+	depth := len(r.State.scopes)
 	r.State.scopes = append(r.State.scopes, map[string]value{})
 	outer.scopes++
 	r.Within(flow.Function, body)

@@ -37,7 +37,9 @@ func (m *Machine) session(skipping *trace.Stop, body func(*runner)) {
 	r := &runner{Machine: m, Paths: flow.Start[*state, local](m.Record, st, skipping)}
 	r.Within(flow.Script, func() { body(r) })
 	if skipping == nil && !m.Record.Halted() {
-		m.files, m.machine, m.Record.Bootstraps = r.State.files, r.State.scopes[0], r.State.bootstraps
+		m.files = r.State.files
+		m.machine = r.State.scopes[0]
+		m.Record.Bootstraps = r.State.bootstraps
 		maps.DeleteFunc(m.machine, func(name string, _ value) bool { return !strings.HasPrefix(name, MachineScope) })
 	}
 }

@@ -131,7 +131,9 @@ var parameterWord = regexp.MustCompile(`^-([A-Za-z]\w*)(:|$)`)
 
 // file follows what comes after -File: a path, and its arguments as plain words.
 func (r *runner) file(cmd invocation, words []argument) {
-	cmd.name, cmd.nameAt, cmd.args = words[0].text, words[0].at, nil
+	cmd.name = words[0].text
+	cmd.nameAt = words[0].at
+	cmd.args = nil
 	for _, arg := range words[1:] {
 		switch word := parameterWord.FindStringSubmatch(arg.text.String()); {
 		case arg.parameter:
@@ -140,7 +142,8 @@ func (r *runner) file(cmd invocation, words []argument) {
 			if !name.bound || len(word[0]) == arg.text.Len() {
 				arg = name
 			} else {
-				cmd.args, arg.text = append(cmd.args, name), arg.text.From(len(word[0]))
+				cmd.args = append(cmd.args, name)
+				arg.text = arg.text.From(len(word[0]))
 			}
 		case strings.HasPrefix(arg.text.String(), "-") && strings.Contains(arg.text.String(), ":"):
 			// powershell.exe cuts such a word at its colon, and what the script then gets differs by version.

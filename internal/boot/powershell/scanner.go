@@ -161,7 +161,8 @@ func (p *parser) variable() *variableExpr {
 		if end <= 0 || p.at(end) != '}' {
 			p.giveUp()
 		}
-		v.name, v.braced = p.src[p.pos:p.pos+end], true
+		v.name = p.src[p.pos : p.pos+end]
+		v.braced = true
 		p.pos += end + 1
 	case among(p.at(0), "?$^"):
 		v.name = p.src[p.pos : p.pos+1]
@@ -184,7 +185,8 @@ func (p *parser) variable() *variableExpr {
 
 // quoted reads a string in either kind of quotes.
 func (p *parser) quoted() *stringExpr {
-	start, quote := p.pos, p.src[p.pos:p.pos+1]
+	start := p.pos
+	quote := p.src[p.pos : p.pos+1]
 	s := &stringExpr{single: quote == "'"}
 	p.pos++
 	for {
@@ -229,7 +231,8 @@ func (p *parser) stringPart(expands bool, limit int, stops string) node {
 }
 
 func (p *parser) hereString() *stringExpr {
-	start, footer := p.pos, p.src[p.pos+1:p.pos+2]+"@"
+	start := p.pos
+	footer := p.src[p.pos+1:p.pos+2] + "@"
 	for p.pos += 2; among(p.at(0), " \t"); {
 		p.pos++
 	}

@@ -14,7 +14,8 @@ func (r *runner) list(stmts []node) {
 			r.skip(stmts[i:])
 			return
 		}
-		r.callBefore, r.lastCall = r.lastCall, nil
+		r.callBefore = r.lastCall
+		r.lastCall = nil
 		if traps == nil {
 			r.run(stmt)
 		} else {
@@ -233,7 +234,8 @@ func (r *runner) switchStatement(stmt *switchStmt) {
 }
 
 func (r *runner) jumpStatement(stmt *jumpStmt) {
-	v, at := r.eval(stmt.value), r.span(stmt)
+	v := r.eval(stmt.value)
+	at := r.span(stmt)
 	switch stmt.keyword {
 	case "throw":
 		r.throw(at, "throws an error")

@@ -116,11 +116,13 @@ func (v value) with(key trace.Text, item value) value {
 	if !key.Known() {
 		return unknown
 	}
-	v.keys, v.items = slices.Clone(v.keys), slices.Clone(v.items)
+	v.keys = slices.Clone(v.keys)
+	v.items = slices.Clone(v.items)
 	if i := v.find(key.String()); i >= 0 {
 		v.items[i] = item
 	} else {
-		v.keys, v.items = append(v.keys, key), append(v.items, item)
+		v.keys = append(v.keys, key)
+		v.items = append(v.items, item)
 	}
 	return v
 }

@@ -14,7 +14,8 @@ import (
 
 // builtin runs a command of the shell's own, and says whether there is one by that name.
 func (r *runner) builtin(cmd invocation) bool {
-	name, args := cmd.words[0].String(), cmd.words[1:]
+	name := cmd.words[0].String()
+	args := cmd.words[1:]
 	status := r.State.status
 	r.State.status = 0
 	switch name {
@@ -82,7 +83,8 @@ func (r *runner) exit(at trace.Span, status int) {
 	r.State.status = status
 	stop := trace.Stop{Kind: trace.Exits, At: at, Why: "exits"}
 	if status > 0 {
-		stop.Kind, stop.Why = trace.Fails, "exits with status "+strconv.Itoa(status)
+		stop.Kind = trace.Fails
+		stop.Why = "exits with status " + strconv.Itoa(status)
 	}
 	r.halt(stop)
 }
@@ -90,7 +92,8 @@ func (r *runner) exit(at trace.Span, status int) {
 func (r *runner) shift(n int) {
 	switch {
 	case n < 0 || r.State.args.vague:
-		r.State.args, r.State.status = vague(unknown), unknownStatus
+		r.State.args = vague(unknown)
+		r.State.status = unknownStatus
 	case n > len(r.State.args.items):
 		r.State.status = 1
 	default:
@@ -110,7 +113,8 @@ func (r *runner) readInto(args []trace.Arg) {
 func (r *runner) echo(args []trace.Arg) {
 	options := ""
 	for len(args) > 0 && len(args[0].String()) > 1 && args[0].String()[0] == '-' && strings.Trim(args[0].String()[1:], "neE") == "" {
-		options, args = options+args[0].String(), args[1:]
+		options = options + args[0].String()
+		args = args[1:]
 	}
 	line := r.Record.Join(texts(args), " ")
 	if strings.Contains(options, "e") || r.State.dash {
@@ -139,7 +143,8 @@ func (r *runner) printf(args []trace.Arg) {
 	}
 	values := texts(args[1:])
 	for r.Record.Spend(1) {
-		format, before := cEscapes(args[0].Text), len(values)
+		format := cEscapes(args[0].Text)
+		before := len(values)
 		for format.Len() > 0 && r.Record.Spend(1) {
 			head, rest, found := format.Cut("%")
 			r.print(head)

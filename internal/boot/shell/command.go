@@ -25,16 +25,20 @@ type invocation struct {
 
 func (r *runner) call(call *syntax.CallExpr) {
 	cmd := invocation{at: r.span(call), after: r.lastCall}
-	r.lastCall, r.failure, r.substituted = nil, "", false
+	r.lastCall = nil
+	r.failure = ""
+	r.substituted = false
 	cmd.words, cmd.holes = r.fields(call.Args)
 	shadowed := map[string]*variable{}
 	for _, assign := range call.Assigns {
 		if assign.Name == nil {
 			continue
 		}
-		v, name := r.assigned(assign), assign.Name.Value
+		v := r.assigned(assign)
+		name := assign.Name.Value
 		if _, seen := shadowed[name]; len(cmd.words) > 0 && !seen {
-			v.exported, shadowed[name] = true, nil
+			v.exported = true
+			shadowed[name] = nil
 			if old, set := r.State.vars[name]; set {
 				shadowed[name] = &old
 			}
@@ -99,14 +103,20 @@ func (r *runner) dispatch(cmd invocation) {
 	case f.body == nil:
 		r.unreadable(cmd.at)
 	default:
-		args, src := r.State.args, r.src
-		r.State.args, r.src = positional(cmd.words[1:]), f.src
+		args := r.State.args
+		src := r.src
+		r.State.args = positional(cmd.words[1:])
+		r.src = f.src
 		r.restore(r.Within(flow.Function, func() { r.stmt(f.body) }).Local.shadowed)
-		r.State.args, r.src = args, src
+		r.State.args = args
+		r.src = src
 	}
 }
 
-func (r *runner) fail(status int, why string) { r.State.status, r.failure = status, why }
+func (r *runner) fail(status int, why string) {
+	r.State.status = status
+	r.failure = why
+}
 
 // external is a command of which neither output nor outcome is known.
 func (r *runner) external() {
@@ -209,7 +219,12 @@ func (r *runner) child(args []trace.Arg, body func()) {
 		st := r.State
 		maps.DeleteFunc(st.vars, func(_ string, v variable) bool { return !v.exported })
 		// Functions stay, as export -f is not followed.
-		st.args, st.errexit, st.nounset, st.pipefail, st.allexport, st.status = positional(args), false, false, false, false, 0
+		st.args = positional(args)
+		st.errexit = false
+		st.nounset = false
+		st.pipefail = false
+		st.allexport = false
+		st.status = 0
 		body()
 	})
 	r.tested = tested
@@ -247,7 +262,8 @@ var wrappers = map[string]string{
 }
 
 func (r *runner) wrapped(name string, cmd invocation) {
-	words, options := cmd.words[1:], ""
+	words := cmd.words[1:]
+	options := ""
 	for len(words) > 0 && strings.HasPrefix(words[0].String(), "-") {
 		option := words[0].String()
 		options += option

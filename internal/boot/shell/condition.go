@@ -35,7 +35,8 @@ func (r *runner) binaryCondition(expr *syntax.BinaryTest) trace.Truth {
 		if inner, ok := expr.Y.(*syntax.BinaryTest); ok && expr.Op == syntax.AndTest && inner.Op == syntax.OrTest {
 			return trace.Maybe
 		}
-		first, second := r.condition(expr.X), trace.Maybe
+		first := r.condition(expr.X)
+		second := trace.Maybe
 		if expr.Op == syntax.AndTest {
 			r.Branch(first, func() { second = r.condition(expr.Y) }, func() {})
 			return first.And(second)
@@ -175,7 +176,9 @@ func (r *runner) binaryArithmetic(expr *syntax.BinaryArithm) (int, bool) {
 	n, known := calculate(x, op, y)
 	if !known && strings.HasSuffix(op, "=") {
 		if n, known = calculate(x, strings.TrimSuffix(op, "="), y); op == "=" {
-			n, known, xKnown = y, true, true
+			n = y
+			known = true
+			xKnown = true
 		}
 		r.store(expr.X, n, known && xKnown && yKnown)
 	}

@@ -171,7 +171,8 @@ func (r *runner) copyFile(args []trace.Arg) {
 	if len(names) < 2 {
 		return
 	}
-	from, to := names[len(names)-2], names[len(names)-1]
+	from := names[len(names)-2]
+	to := names[len(names)-1]
 	if strings.HasSuffix(to.String(), "/") {
 		to = trace.Concat(to, trace.Plain(path.Base(from.String())))
 	}

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/judge"
+	"eksjoin-doctor/internal/testkit/judge"
 )
 
 // generator writes harmless scripts: builtins and cat, with files only in the working directory.
@@ -149,7 +149,8 @@ func runUnderBash(t *testing.T, scripts []string) (calls [][]string) {
 		}
 	}
 	bash := exec.Command(judge.Find(t, "bash"), "-c", standIn)
-	bash.Dir, bash.Env = dir, judge.Env(t)
+	bash.Dir = dir
+	bash.Env = judge.Env(t)
 	if output, err := bash.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
@@ -219,7 +220,9 @@ func TestReplayClaimsOnlyWhatBashDoes(t *testing.T) {
 // A script with a few bytes cut out is a syntax error to replay only if it is one to bash -n.
 func TestSyntaxErrorsAreBashs(t *testing.T) {
 	g := &generator{Rand: rand.New(rand.NewPCG(5, 6))}
-	bash, env, rejected := judge.Find(t, "bash"), judge.Env(t), 0
+	bash := judge.Find(t, "bash")
+	env := judge.Env(t)
+	rejected := 0
 	for range 1000 {
 		script := g.script(2, 3)
 		cut := g.IntN(len(script))
@@ -231,7 +234,8 @@ func TestSyntaxErrorsAreBashs(t *testing.T) {
 		}
 		rejected++
 		check := exec.Command(bash, "-n")
-		check.Stdin, check.Env = strings.NewReader(script), env
+		check.Stdin = strings.NewReader(script)
+		check.Env = env
 		if output, _ := check.CombinedOutput(); len(output) == 0 {
 			t.Errorf("replay says %q, and bash takes:\n%s", errors[0].Message, script)
 		}

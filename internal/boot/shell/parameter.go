@@ -171,7 +171,8 @@ func (r *runner) transform(exp *syntax.ParamExp, value trace.Text) (trace.Text, 
 		return value.Derive(strconv.Itoa(len(s))), true
 	case exp.Slice != nil:
 		from, known := r.arithmetic(exp.Slice.Offset)
-		count, counted := len(s), true
+		count := len(s)
+		counted := true
 		if exp.Slice.Length != nil {
 			count, counted = r.arithmetic(exp.Slice.Length)
 		}
@@ -200,7 +201,8 @@ func (r *runner) replace(repl *syntax.Replace, value trace.Text) (trace.Text, bo
 	var parts []trace.Text
 	start := 0
 	for _, match := range re.FindAllStringIndex(value.String(), count) {
-		parts, start = append(parts, value.Slice(start, match[0]), with), match[1]
+		parts = append(parts, value.Slice(start, match[0]), with)
+		start = match[1]
 	}
 	return r.Record.Concat(append(parts, value.From(start))...), true
 }

@@ -59,10 +59,14 @@ func (r *runner) process(body func()) {
 	r.trapExit()
 	r.processes--
 	child := r.State
-	parent.files, parent.out, parent.status, parent.bootstraps = child.files, child.out, child.status, child.bootstraps
+	parent.files = child.files
+	parent.out = child.out
+	parent.status = child.status
+	parent.bootstraps = child.bootstraps
 	r.State = parent
 	if child.down && !r.background {
-		parent.dead, parent.down = true, true
+		parent.dead = true
+		parent.down = true
 	} else {
 		r.Stop = nil
 	}
@@ -82,11 +86,13 @@ func (r *runner) halt(stop trace.Stop) {
 		return
 	}
 	if r.Certain() {
-		stop.Outermost, r.failure = r.processes == 1 || stop.Down(), stop.Why
+		stop.Outermost = r.processes == 1 || stop.Down()
+		r.failure = stop.Why
 		r.Stopped(stop)
 	}
 	if stop.Down() {
-		r.State.dead, r.State.down = true, true
+		r.State.dead = true
+		r.State.down = true
 		return
 	}
 	r.jump(flow.Script, 1)
@@ -97,7 +103,10 @@ func (r *runner) skip(stmts []*syntax.Stmt) {
 	if paths, ok := r.Skipped(r.span(stmts[0]), r.span(stmts[len(stmts)-1])); ok {
 		ghost := *r
 		ghost.Paths = paths
-		ghost.State.dead, ghost.State.down, ghost.State.errexit, ghost.State.nounset = false, false, false, false
+		ghost.State.dead = false
+		ghost.State.down = false
+		ghost.State.errexit = false
+		ghost.State.nounset = false
 		ghost.list(stmts)
 	}
 }

@@ -37,7 +37,8 @@ type Machine struct {
 // Trial is a copy of the machine on which a script can be tried without a trace.
 func (m *Machine) Trial() *Machine {
 	trial := *m
-	trial.Record, trial.Files = &trace.Record{}, maps.Clone(m.Files)
+	trial.Record = &trace.Record{}
+	trial.Files = maps.Clone(m.Files)
 	if down := m.Record.Down(); down != nil {
 		trial.Record.Stops = []*trace.Stop{down}
 	}
@@ -50,7 +51,8 @@ func (m *Machine) Run(script trace.Text) {
 	r.State.bootstraps = m.Record.Bootstraps
 	r.process(func() { r.executable(script, script.Between(0, 0)) })
 	if r.Skipping == nil && !m.Record.Halted() {
-		m.Files, m.Record.Bootstraps = r.State.files.Files(), r.State.bootstraps
+		m.Files = r.State.files.Files()
+		m.Record.Bootstraps = r.State.bootstraps
 	}
 }
 

@@ -147,9 +147,13 @@ func merge(a, b *state) *state {
 	if a.dir != b.dir {
 		a.dir = trace.Unknown
 	}
-	a.args, a.out = either(a.args, b.args), trace.Either(a.out, b.out)
-	a.errexit, a.nounset, a.pipefail = a.errexit && b.errexit, a.nounset && b.nounset, a.pipefail && b.pipefail
-	a.foreign, a.bootstraps = a.foreign || b.foreign, min(a.bootstraps, b.bootstraps)
+	a.args = either(a.args, b.args)
+	a.out = trace.Either(a.out, b.out)
+	a.errexit = a.errexit && b.errexit
+	a.nounset = a.nounset && b.nounset
+	a.pipefail = a.pipefail && b.pipefail
+	a.foreign = a.foreign || b.foreign
+	a.bootstraps = min(a.bootstraps, b.bootstraps)
 	return a
 }
 
@@ -174,7 +178,8 @@ func either(a, b variable) variable {
 	case len(a.items) == 1 && len(b.items) == 1:
 		out.items = []trace.Text{trace.Either(a.items[0], b.items[0])}
 	default:
-		out.items, out.vague = []trace.Text{unknown}, true
+		out.items = []trace.Text{unknown}
+		out.vague = true
 	}
 	return out
 }

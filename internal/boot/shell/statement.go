@@ -46,7 +46,8 @@ func (r *runner) stmt(stmt *syntax.Stmt) {
 		outer := r.background
 		r.background = true
 		r.process(run)
-		r.background, r.State.status = outer, 0
+		r.background = outer
+		r.State.status = 0
 	case stmt.Negated:
 		r.State.status = statusOf(r.test(run).Not())
 	default:
@@ -97,7 +98,8 @@ func (r *runner) test(condition func()) trace.Truth {
 
 func (r *runner) command(cmd syntax.Command) {
 	if _, simple := cmd.(*syntax.CallExpr); !simple {
-		r.lastCall, r.failure = nil, ""
+		r.lastCall = nil
+		r.failure = ""
 	}
 	switch cmd := cmd.(type) {
 	case nil:
@@ -149,13 +151,17 @@ func (r *runner) binary(cmd *syntax.BinaryCmd) {
 		first := r.test(func() { r.stmt(cmd.X) })
 		status := r.State.status
 		if cmd.Op == syntax.OrStmt {
-			first, status = first.Not(), 0
+			first = first.Not()
+			status = 0
 		}
 		r.Branch(first, func() { r.stmt(cmd.Y) }, func() { r.State.status = status })
 		return
 	}
 	piped := r.capture(func() { r.process(func() { r.stmt(cmd.X) }) })
-	first, failure, call, stdin := r.State.status, r.failure, r.lastCall, r.stdin
+	first := r.State.status
+	failure := r.failure
+	call := r.lastCall
+	stdin := r.stdin
 	if r.State.dead {
 		return
 	}
@@ -163,7 +169,8 @@ func (r *runner) binary(cmd *syntax.BinaryCmd) {
 	r.process(func() { r.stmt(cmd.Y) })
 	r.stdin = stdin
 	if r.State.pipefail && r.State.status == 0 {
-		r.State.status, r.failure = first, failure
+		r.State.status = first
+		r.failure = failure
 	}
 	if call != nil {
 		r.lastCall = call
@@ -172,11 +179,14 @@ func (r *runner) binary(cmd *syntax.BinaryCmd) {
 
 // capture returns what body prints.
 func (r *runner) capture(body func()) trace.Text {
-	outer, capturing := r.State.out, r.capturing
-	r.State.out, r.capturing = trace.Text{}, true
+	outer := r.State.out
+	capturing := r.capturing
+	r.State.out = trace.Text{}
+	r.capturing = true
 	body()
 	out := r.State.out
-	r.State.out, r.capturing = outer, capturing
+	r.State.out = outer
+	r.capturing = capturing
 	return out
 }
 
@@ -231,7 +241,8 @@ func (r *runner) forClause(clause *syntax.ForClause) {
 		}
 		r.loop(clause, clause.Do, flow.Rounds[*state]{More: more, Step: func() { r.arithmetic(loop.Post) }})
 	case *syntax.WordIter:
-		items, open := r.State.args.items, r.State.args.vague
+		items := r.State.args.items
+		open := r.State.args.vague
 		if loop.InPos.IsValid() {
 			args, _ := r.fields(loop.Items)
 			items = texts(args)

@@ -69,7 +69,10 @@ func (r *runner) holdsBootstrap(code string) bool {
 
 // handle runs a trap's code, which leaves the status as it was unless it exits.
 func (r *runner) handle(h handler) {
-	status, failure, call, handling := r.State.status, r.failure, r.lastCall, r.handling
+	status := r.State.status
+	failure := r.failure
+	call := r.lastCall
+	handling := r.handling
 	r.lastCall = nil
 	r.handling = true
 	runs := trace.Yes

@@ -30,7 +30,9 @@ func (r *runner) literal(lit *syntax.Lit) trace.Text {
 	if text := r.src.Slice(start, start+len(lit.Value)); text.String() == lit.Value {
 		return text
 	}
-	src, from, at := r.src.String(), make([]int, len(lit.Value)), start
+	src := r.src.String()
+	from := make([]int, len(lit.Value))
+	at := start
 	for i := range from {
 		for at < len(src) && src[at] != lit.Value[i] {
 			at++
@@ -113,7 +115,8 @@ func (r *runner) substitute(part *syntax.CmdSubst) trace.Text {
 			r.list(part.Stmts)
 		})
 	})
-	r.lastCall, r.substituted = call, true
+	r.lastCall = call
+	r.substituted = true
 	if len(part.Stmts) == 1 && part.Stmts[0].Cmd == nil || out.String() == trace.Unknown {
 		return r.written(part).Unknown()
 	}
@@ -145,7 +148,8 @@ func cEscapes(text trace.Text) trace.Text {
 		if i := strings.IndexByte(`ntr\`, after.String()[0]); i >= 0 {
 			escape = after.Slice(0, 1).Respell("\n\t\r\\"[i : i+1])
 		}
-		parts, text = append(parts, before, escape), after.From(1)
+		parts = append(parts, before, escape)
+		text = after.From(1)
 	}
 }
 
@@ -184,7 +188,8 @@ func (r *runner) fields(words []*syntax.Word) (args []trace.Arg, holes []trace.H
 			args = append(args, trace.Arg{Text: r.literal(lit), At: r.span(word)})
 			continue
 		}
-		at, pieces := r.span(word), r.parts(word.Parts, false)
+		at := r.span(word)
+		pieces := r.parts(word.Parts, false)
 		var unquoted strings.Builder
 		for _, p := range pieces {
 			holes = append(holes, p.Holes()...)
@@ -226,24 +231,30 @@ func (r *runner) split(args []trace.Arg, pieces []piece, at trace.Span) []trace.
 		separators = ifs.first().String()
 	}
 	field := make([]trace.Text, 0, 4)
-	started, loose := false, false
+	started := false
+	loose := false
 	flush := func() {
 		if started {
 			args = append(args, trace.Arg{Text: r.Record.Concat(field...), At: at, Loose: loose})
 		}
-		field, started, loose = field[:0], false, false
+		field = field[:0]
+		started = false
+		loose = false
 	}
 	for _, p := range pieces {
 		if p.starts {
 			flush()
 		}
 		if p.quoted || !p.expanded {
-			field, started, loose = append(field, p.Text), started || p.quoted || p.Len() > 0, loose || p.loose
+			field = append(field, p.Text)
+			started = started || p.quoted || p.Len() > 0
+			loose = loose || p.loose
 			continue
 		}
 		rest := p.Text
 		if !trace.Known(separators) && rest.Len() > 0 {
-			rest, separators = rest.Unknown(), ""
+			rest = rest.Unknown()
+			separators = ""
 		}
 		for {
 			end := strings.IndexAny(rest.String(), separators)
@@ -251,7 +262,8 @@ func (r *runner) split(args []trace.Arg, pieces []piece, at trace.Span) []trace.
 			if end >= 0 {
 				head = rest.Slice(0, end)
 			}
-			field, started = append(field, head), started || head.Len() > 0
+			field = append(field, head)
+			started = started || head.Len() > 0
 			loose = loose || strings.Contains(head.String(), trace.Unknown)
 			if end < 0 {
 				break

@@ -71,7 +71,8 @@ func Named(files map[string]File, test func(name string) bool) (names []string) 
 
 // Either is a disk that is d or other. A file that only one of them has counts as written.
 func (d *Disk) Either(other *Disk) *Disk {
-	merged, done := d, map[string]bool{}
+	merged := d
+	done := map[string]bool{}
 	for a, b := d, other; a != b; {
 		later := &a
 		if b.Writes() > a.Writes() {
@@ -98,7 +99,8 @@ func (d *Disk) Blur(before *Disk) (blurred *Disk, changed bool) {
 	if d == before {
 		return d, false
 	}
-	files, earlier := d.Files(), before.Files()
+	files := d.Files()
+	earlier := before.Files()
 	for name, file := range files {
 		old := earlier[name].Content.String()
 		if file.Content.String() != old {

@@ -165,7 +165,8 @@ func (t Text) Between(i, j int) Span {
 		return Nowhere
 	}
 	i = min(max(i, 0), len(t.at)-1)
-	start, last := t.at[i], t.at[max(min(j, len(t.at))-1, i)]
+	start := t.at[i]
+	last := t.at[max(min(j, len(t.at))-1, i)]
 	switch {
 	case start == unplaced:
 		return t.Slice(i, j).Span()
@@ -182,10 +183,13 @@ func Concat(parts ...Text) Text {
 	if len(parts) == 1 {
 		return parts[0]
 	}
-	size, filled, last := 0, 0, 0
+	size := 0
+	filled := 0
+	last := 0
 	for i, part := range parts {
 		if size += len(part.s); len(part.s) > 0 || part.holes != nil {
-			filled, last = filled+1, i
+			filled = filled + 1
+			last = i
 		}
 	}
 	if filled == 1 {
@@ -256,7 +260,8 @@ func (t Text) Replace(old, with string) Text {
 func (t Text) ReplaceEach(pattern *regexp.Regexp, replace func(found Text) Text) (parts []Text) {
 	start := 0
 	for _, match := range pattern.FindAllStringIndex(t.s, -1) {
-		parts, start = append(parts, t.Slice(start, match[0]), replace(t.Slice(match[0], match[1]))), match[1]
+		parts = append(parts, t.Slice(start, match[0]), replace(t.Slice(match[0], match[1])))
+		start = match[1]
 	}
 	return append(parts, t.From(start))
 }

@@ -70,7 +70,9 @@ func option(header trace.Text, pattern *regexp.Regexp) string {
 
 // readHeaders ends at a blank line, or at any line that is not a header. The first of a name counts.
 func readHeaders(text trace.Text) (headers, trace.Text) {
-	found, last, at := headers{}, "", 0
+	found := headers{}
+	last := ""
+	at := 0
 	starts := map[string]int{}
 	for line := range strings.Lines(text.String()) {
 		if !headerLine.MatchString(line) {
@@ -131,7 +133,10 @@ func (m *Message) read(text trace.Text, depth int) {
 		boundary := option(h["content-type"], boundaryOption)
 		bodies, closed := m.split(body, boundary)
 		if depth == 0 {
-			m.Multipart, m.Boundary, m.Closed, m.TypeAt = true, boundary, closed, h["content-type"].TrimSpace().Span()
+			m.Multipart = true
+			m.Boundary = boundary
+			m.Closed = closed
+			m.TypeAt = h["content-type"].TrimSpace().Span()
 		}
 		for _, inner := range bodies {
 			m.read(inner, depth+1)
@@ -140,7 +145,8 @@ func (m *Message) read(text trace.Text, depth int) {
 }
 
 func (m *Message) split(body trace.Text, boundary string) (parts []trace.Text, closed bool) {
-	start, at := -1, 0
+	start := -1
+	at := 0
 	for line := range strings.Lines(body.String()) {
 		rest, delimits := strings.CutPrefix(strings.TrimRight(line, " \t\r\n"), "--"+boundary)
 		if delimits && boundary != "" && (rest == "" || rest == "--") {
@@ -230,7 +236,8 @@ func goParts(text trace.Text, lenient bool) (configs []trace.Text, isMultipart b
 	if err != nil || !strings.HasPrefix(mediaType, "multipart/") {
 		return nil, false, nil //nolint:nilerr // likewise
 	}
-	reader, at := multipart.NewReader(message.Body, options["boundary"]), 0
+	reader := multipart.NewReader(message.Body, options["boundary"])
+	at := 0
 	for {
 		part, err := reader.NextPart()
 		if err == io.EOF || lenient && errors.Is(err, io.EOF) { //nolint:errorlint // a wrapped EOF is a missing closing boundary
@@ -250,7 +257,8 @@ func goParts(text trace.Text, lenient bool) (configs []trace.Text, isMultipart b
 		}
 		placed := text.From(at).Derive(string(body))
 		if i := strings.Index(src[at:], string(body)); i >= 0 {
-			placed, at = text.Slice(at+i, at+i+len(body)), at+i+len(body)
+			placed = text.Slice(at+i, at+i+len(body))
+			at = at + i + len(body)
 		}
 		if mediaType == NodeConfig {
 			configs = append(configs, placed)

@@ -60,7 +60,8 @@ func (b *tomlBuilder) build() *Node {
 		case unstable.ArrayTable:
 			list := b.descend(root, expr)
 			table = &Node{Kind: Map, At: list.At}
-			list.Kind, list.Items = List, append(list.Items, table)
+			list.Kind = List
+			list.Items = append(list.Items, table)
 		}
 	}
 	return root
@@ -119,7 +120,8 @@ func (b *tomlBuilder) fill(node *Node, value *unstable.Node) {
 			b.assign(node, entries.Node())
 		}
 	default:
-		node.Kind, node.Text = Float, b.scalar(value)
+		node.Kind = Float
+		node.Text = b.scalar(value)
 		if kind, ok := tomlKinds[value.Kind]; ok {
 			node.Kind = kind
 		}

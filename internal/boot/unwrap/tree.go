@@ -142,7 +142,8 @@ func align(text trace.Text, start int, value string) trace.Text {
 	if strings.HasPrefix(src[start:], value) {
 		return text.Slice(start, start+len(value))
 	}
-	from, at := make([]int, len(value)), start
+	from := make([]int, len(value))
+	at := start
 	for i := range from {
 		c := value[i]
 		for at < len(src) && src[at] != c && c != ' ' && strings.IndexByte(" \t\r\n'\"", src[at]) >= 0 {

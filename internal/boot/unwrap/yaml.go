@@ -64,7 +64,8 @@ func (c *converter) syntaxError(err error) error {
 	line = min(max(line, 1), len(c.starts))
 	// The library names the line where the enclosing block starts. The line to blame is the first
 	// that brings the error on.
-	src, budget := c.text.String(), maxErrorSearch
+	src := c.text.String()
+	budget := maxErrorSearch
 	for n := line; n <= len(c.starts) && budget > 0; n++ {
 		end := len(src)
 		if n < len(c.starts) {
@@ -109,12 +110,14 @@ func (c *converter) convert(n *yaml.Node, depth int) *Node {
 	case yaml.MappingNode:
 		node.Kind = Map
 		for i := 0; i+1 < len(n.Content); i += 2 {
-			key, entry := c.convert(n.Content[i], depth+1), c.convert(n.Content[i+1], depth+1)
+			key := c.convert(n.Content[i], depth+1)
+			entry := c.convert(n.Content[i+1], depth+1)
 			if n.Content[i].Tag == "!!merge" {
 				node.Items = append(entry.Entries(), node.Items...)
 				continue
 			}
-			entry.Key, entry.At = key.Text, key.At
+			entry.Key = key.Text
+			entry.At = key.At
 			node.Items = append(node.Items, entry)
 		}
 	default:
@@ -130,7 +133,8 @@ func (c *converter) scalar(node *Node, n *yaml.Node, at int) {
 	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
 		at++
 	}
-	node.Text, node.Kind = align(c.text, at, n.Value), String
+	node.Text = align(c.text, at, n.Value)
+	node.Kind = String
 	if n.Value != "" {
 		node.At = node.Text.Span()
 	}

@@ -86,7 +86,8 @@ func (s Server) Describe(out chan<- *prometheus.Desc) {
 
 // Collect is part of [prometheus.Collector].
 func (s Server) Collect(out chan<- prometheus.Metric) {
-	status, cluster := s.Status(), label(s.Cluster)
+	status := s.Status()
+	cluster := label(s.Cluster)
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value),
 			append([]string{cluster}, labels...)...)

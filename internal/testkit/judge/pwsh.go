@@ -23,7 +23,8 @@ func AskPwsh[T any](t *testing.T, program, standIn string, scripts []string) (an
 		write(t, dir, name, content)
 	}
 	pwsh := exec.Command(Find(t, "pwsh"), "-NoProfile", "-NonInteractive", "-File", "judge.ps1")
-	pwsh.Dir, pwsh.Env = dir, Env(t)
+	pwsh.Dir = dir
+	pwsh.Env = Env(t)
 	output, err := pwsh.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)

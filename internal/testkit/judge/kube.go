@@ -37,8 +37,12 @@ type Kube struct {
 // Kubernetes starts kube-apiserver and etcd, and stops them when the test ends.
 func Kubernetes(t testing.TB) *Kube {
 	t.Helper()
-	apiserver, etcd, dir := Find(t, "kube-apiserver"), Find(t, "etcd"), t.TempDir()
-	store, peers, address := "http://"+FreeAddress(t), "http://"+FreeAddress(t), FreeAddress(t)
+	apiserver := Find(t, "kube-apiserver")
+	etcd := Find(t, "etcd")
+	dir := t.TempDir()
+	store := "http://" + FreeAddress(t)
+	peers := "http://" + FreeAddress(t)
+	address := FreeAddress(t)
 	k := &Kube{URL: "https://" + address, Admin: rand.Text(), Member: rand.Text(), Stranger: rand.Text()}
 	tokens := write(t, dir, "tokens.csv",
 		fmt.Sprintf("%s,admin,1,system:masters\n%s,member,2,eksjoin-doctor\n%s,stranger,3\n", k.Admin, k.Member, k.Stranger))

@@ -30,7 +30,9 @@ func Serve(t testing.TB, ready func() bool, program string, args ...string) (kil
 		t.Fatal(err)
 	}
 	server := exec.CommandContext(t.Context(), program, args...)
-	server.Env, server.Stdout, server.Stderr = Env(t), log, log
+	server.Env = Env(t)
+	server.Stdout = log
+	server.Stderr = log
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,8 @@ import (
 // 5% of the scripts unknown.
 func Agree(t *testing.T, shell string, scripts []string, made [][]string, replay func(script string) (calls []string, complete bool)) {
 	t.Helper()
-	unknown, agreed := 0, 0
+	unknown := 0
+	agreed := 0
 	for i, want := range made {
 		got, complete := replay(scripts[i])
 		switch {
