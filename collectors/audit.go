@@ -18,21 +18,43 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// How much is in flight at once. Clusters hold the memory, and a few of them fill a region's limits.
+// How many accounts and clusters are read at the same time. Clusters use most of the memory, and a few of them
+// are enough to use up a region's rate limits.
 const (
 	accountsAtOnce       = 8
 	regionClustersAtOnce = 4
 	clustersAtOnce       = 16
 )
 
+// allRegions, in Fleet.Regions, stands for every region that an account has enabled.
 const allRegions = "all"
 
-// Audit reads what the next launch of every group in the fleet would use, and runs nothing on nodes.
+// Fleet says what to audit.
+type Fleet struct {
+	// Clusters lists the clusters to audit. If it is empty, every cluster is audited.
+	Clusters []string
+	// Regions may hold "all". If it is empty, the configured region is used.
+	Regions []string
+	// Profiles and RoleARNs each lead to one account.
+	Profiles []string
+	RoleARNs []string
+	// OrganizationRole is the name of the role to assume in each account of the Organization.
+	OrganizationRole string
+	// Shard is this run's part of the work, from 1 to Shards. The work is split by account and region. If both
+	// are zero, this run does all of it.
+	Shard  int
+	Shards int
+}
+
+// Audit reads what the next launch of every group in the fleet would use. It runs nothing on nodes.
 //
-// It calls each, serially, with a snapshot of every cluster as it is finished, and with one that
-// holds only a gap for every account or region that could not be read, and for finding no cluster.
-// It fails only where it cannot run, or where some of the named clusters are found and another is nowhere.
-func Audit(ctx context.Context, config aws.Config, fleet Fleet, options Options, each func(*evidence.Snapshot)) error {
+// It calls onSnapshot, one call at a time, for each cluster that is finished. It also calls it with a snapshot
+// that holds only a gap, for each account or region that could not be read, and if there is no cluster at all.
+//
+// It returns an error only if it cannot run, or if some of fleet.Clusters exist and another does not.
+func Audit(
+	ctx context.Context, config aws.Config, fleet Fleet, options Options, onSnapshot func(*evidence.Snapshot),
+) error {
 	if err := fleet.check(); err != nil {
 		return err
 	}
@@ -41,28 +63,35 @@ func Audit(ctx context.Context, config aws.Config, fleet Fleet, options Options,
 	if config.Region == "" && len(fleet.Regions) > 0 && !slices.Contains(fleet.Regions, allRegions) {
 		config.Region = fleet.Regions[0]
 	}
-	a := &audit{fleet: fleet, options: options.withDefaults(), each: each, slots: make(chan struct{}, clustersAtOnce)}
-	members, err := a.members(ctx, config)
+	audit := &audit{
+		fleet:        fleet,
+		options:      options.withDefaults(),
+		onSnapshot:   onSnapshot,
+		clusterSlots: make(chan struct{}, clustersAtOnce),
+	}
+	logins, err := audit.logins(ctx, config)
 	if err != nil {
 		return err
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	running.SetLimit(accountsAtOnce)
-	for _, member := range members {
-		running.Go(func() error { return a.readAccount(ctx, member) })
+	for _, login := range logins {
+		running.Go(func() error { return audit.readAccount(ctx, login) })
 	}
 	if err := running.Wait(); err != nil {
 		return err
 	}
-	if !a.incomplete && !slices.ContainsFunc(a.seen, fleet.wants) {
-		a.emitAlone(a.noCluster())
+	if !audit.hasGaps && !slices.ContainsFunc(audit.existingClusters, fleet.includesCluster) {
+		audit.emitGapOnly(audit.noClusterGap())
 		return nil
 	}
-	return a.checkNames()
+	return audit.checkClusterNames()
 }
 
 func (f Fleet) check() error {
-	if f.Shards < 0 || f.Shard > f.Shards || f.Shard < min(f.Shards, 1) {
+	isUnsharded := f.Shards == 0 && f.Shard == 0
+	isInRange := 1 <= f.Shard && f.Shard <= f.Shards
+	if !isUnsharded && !isInRange {
 		return fmt.Errorf("there is no shard %d of %d: pass --shard I/N, with I from 1 to N", f.Shard, f.Shards)
 	}
 	for _, name := range f.Regions {
@@ -73,145 +102,161 @@ func (f Fleet) check() error {
 	return nil
 }
 
-func (f Fleet) wants(cluster string) bool {
+func (f Fleet) includesCluster(cluster string) bool {
 	return len(f.Clusters) == 0 || slices.Contains(f.Clusters, cluster)
 }
 
-// owns says whether an account's region is this shard's.
-func (f Fleet) owns(account, region string) bool {
+// isInShard reports whether this shard audits the given region of the given account.
+func (f Fleet) isInShard(account, region string) bool {
 	if f.Shards <= 1 {
 		return true
 	}
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(account + "/" + region))
-	return int((hash.Sum64()>>16)%uint64(f.Shards)) == f.Shard-1 // FNV's lowest bits mix poorly
+	mixed := hash.Sum64() >> 16 // The lowest bits of FNV are not spread evenly.
+	return int(mixed%uint64(f.Shards)) == f.Shard-1
 }
 
+// audit is the state of one call of Audit.
 type audit struct {
 	fleet   Fleet
 	options Options
-	slots   chan struct{}
-	// claimed holds each account and region that is taken, as two profiles may lead to one.
-	claimed sync.Map
+	// clusterSlots is a semaphore that limits how many clusters are read at once.
+	clusterSlots chan struct{}
+	// startedRegions holds each "account/region" that has been started, because two profiles may lead to the
+	// same account.
+	startedRegions sync.Map
 
-	mu   sync.Mutex
-	each func(*evidence.Snapshot)
-	// seen names the clusters that exist, and incomplete says that others may.
-	seen       []string
-	incomplete bool
-	// searched names the regions whose clusters were looked for.
-	searched []string
+	// mu guards the fields below.
+	mu         sync.Mutex
+	onSnapshot func(*evidence.Snapshot)
+	// existingClusters holds the name of every cluster that was found, whether or not it is audited.
+	existingClusters []string
+	// hasGaps is true if something could not be read, so that more clusters may exist.
+	hasGaps bool
+	// searchedRegions holds the regions in which clusters were looked for.
+	searchedRegions []string
 }
 
 func (a *audit) emit(snapshot *evidence.Snapshot) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.incomplete = a.incomplete || len(snapshot.Gaps) > 0
-	a.each(snapshot)
+	a.hasGaps = a.hasGaps || len(snapshot.Gaps) > 0
+	a.onSnapshot(snapshot)
 }
 
 func (a *audit) emitGap(account, region, source string, err error) {
-	gap := essential(source, err)
+	gap := essentialGap(source, err)
 	gap.Account = account
 	gap.Region = region
-	a.emitAlone(gap)
+	a.emitGapOnly(gap)
 }
 
-func (a *audit) emitAlone(gap evidence.Gap) {
-	snapshot := &evidence.Snapshot{Purpose: evidence.Audit, TakenAt: time.Now().UTC(), Grace: a.options.Grace, Gaps: []evidence.Gap{gap}}
+// emitGapOnly emits a snapshot that holds the gap and no cluster.
+func (a *audit) emitGapOnly(gap evidence.Gap) {
+	snapshot := &evidence.Snapshot{
+		Purpose: evidence.Audit,
+		TakenAt: time.Now().UTC(),
+		Grace:   a.options.Grace,
+		Gaps:    []evidence.Gap{gap},
+	}
 	intake.New(a.options.Redact).Finish(snapshot)
 	a.emit(snapshot)
 }
 
-func (a *audit) readAccount(ctx context.Context, m member) error {
-	account, regions := a.enter(ctx, m)
+func (a *audit) readAccount(ctx context.Context, login accountLogin) error {
+	account, regions := a.openAccount(ctx, login)
 	running, ctx := errgroup.WithContext(ctx)
 	for _, name := range regions {
-		if _, taken := a.claimed.LoadOrStore(account.id+"/"+name, true); !taken {
-			running.Go(func() error { return a.readRegion(ctx, account.in(name)) })
+		if _, taken := a.startedRegions.LoadOrStore(account.id+"/"+name, true); !taken {
+			running.Go(func() error { return a.readRegion(ctx, account.openRegion(name)) })
 		}
 	}
 	return running.Wait()
 }
 
-func (a *audit) readRegion(ctx context.Context, r *region) error {
-	names, err := r.clusterNames(ctx)
-	// A caller who may describe only some clusters may not list any.
+func (a *audit) readRegion(ctx context.Context, reader *regionReader) error {
+	names, err := reader.clusterNames(ctx)
+	// A caller who is allowed to describe only some clusters is often not allowed to list them.
 	if isDenied(err) && len(a.fleet.Clusters) > 0 {
 		names = a.fleet.Clusters
 		err = nil
 	}
 	if err != nil {
-		a.emitGap(r.id, r.name, "clusters", err)
+		a.emitGap(reader.accountID, reader.region, "clusters", err)
 		return nil
 	}
 	a.mu.Lock()
-	a.searched = append(a.searched, r.name)
+	a.searchedRegions = append(a.searchedRegions, reader.region)
 	a.mu.Unlock()
 	running, ctx := errgroup.WithContext(ctx)
 	running.SetLimit(regionClustersAtOnce)
 	for _, name := range names {
-		running.Go(func() error { return a.readCluster(ctx, r, name) })
+		running.Go(func() error { return a.readCluster(ctx, reader, name) })
 	}
 	return running.Wait()
 }
 
-func (a *audit) readCluster(ctx context.Context, r *region, name string) error {
-	if !a.fleet.wants(name) {
-		a.see(name)
+func (a *audit) readCluster(ctx context.Context, reader *regionReader, name string) error {
+	if !a.fleet.includesCluster(name) {
+		a.noteCluster(name)
 		return nil
 	}
-	a.slots <- struct{}{}
-	defer func() { <-a.slots }()
+	a.clusterSlots <- struct{}{}
+	defer func() { <-a.clusterSlots }()
 	started := time.Now()
-	described, err := r.describeCluster(ctx, name)
-	if isAbsent(err) {
+	described, err := reader.describeCluster(ctx, name)
+	if isAWSNotFound(err) {
 		return nil
 	}
-	a.see(name)
+	a.noteCluster(name)
 	if err != nil && ctx.Err() != nil {
-		a.emitGap(r.id, r.name, "cluster "+name, err) // one gap, and not one for every source
+		a.emitGap(reader.accountID, reader.region, "cluster "+name, err) // Time is up, so every source would fail.
 		return nil
 	}
-	reading, err := r.newReading(evidence.Audit, Target{Cluster: name}, started, described, err)
+	cluster, err := reader.newClusterReader(evidence.Audit, Target{Cluster: name}, started, described, err)
 	if err != nil {
 		return err
 	}
-	snapshot, err := reading.snapshot(ctx)
+	snapshot, err := cluster.readSnapshot(ctx)
 	if err == nil {
 		a.emit(snapshot)
 	}
 	return err
 }
 
-func (a *audit) see(cluster string) {
+func (a *audit) noteCluster(cluster string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.seen = append(a.seen, cluster)
+	a.existingClusters = append(a.existingClusters, cluster)
 }
 
-// noCluster is essential unless another shard may have clusters, which only the merge of them all can tell.
-func (a *audit) noCluster() evidence.Gap {
-	regions := strings.Join(lists.Distinct(a.searched), ", ")
+// noClusterGap says that no cluster was found. The gap is not essential in a sharded audit, because another
+// shard may have found some.
+func (a *audit) noClusterGap() evidence.Gap {
+	regions := strings.Join(lists.Distinct(a.searchedRegions), ", ")
 	gap := evidence.Gap{
-		Source: evidence.NoCluster, Essential: a.fleet.Shards <= 1,
-		Reason: "there is no cluster" + listed(" named ", a.fleet.Clusters) + " in " + regions,
-		Hint:   "Check --region, --regions and --profile.",
+		Source:    evidence.NoCluster,
+		Essential: a.fleet.Shards <= 1,
+		Reason:    "there is no cluster" + listWithPrefix(" named ", a.fleet.Clusters) + " in " + regions,
+		Hint:      "Check --region, --regions and --profile.",
 	}
-	if len(a.searched) == 0 {
+	if len(a.searchedRegions) == 0 {
 		gap.Reason = "no account's region fell to this shard"
 	}
-	if len(a.seen) > 0 {
-		gap.Hint = listed("Pass --cluster with one of ", a.seen) + "."
+	if len(a.existingClusters) > 0 {
+		gap.Hint = listWithPrefix("Pass --cluster with one of ", a.existingClusters) + "."
 	}
 	return gap
 }
 
-// checkNames refuses to pass over a mistyped cluster. A shard cannot tell, as another may hold it.
-func (a *audit) checkNames() error {
-	missing := lists.Keep(a.fleet.Clusters, func(name string) bool { return !slices.Contains(a.seen, name) })
-	if len(missing) == 0 || a.incomplete || a.fleet.Shards > 1 {
+// checkClusterNames returns an error if a cluster that the user asked for does not exist, which is usually a
+// typing mistake. A sharded audit skips the check, because another shard may have the cluster.
+func (a *audit) checkClusterNames() error {
+	isMissing := func(name string) bool { return !slices.Contains(a.existingClusters, name) }
+	missing := lists.Keep(a.fleet.Clusters, isMissing)
+	if len(missing) == 0 || a.hasGaps || a.fleet.Shards > 1 {
 		return nil
 	}
-	return errors.New("there is no cluster " + strings.Join(missing, " or ") + " in the audited regions" + listed(": choose from ", a.seen))
+	return errors.New("there is no cluster " + strings.Join(missing, " or ") + " in the audited regions" + listWithPrefix(": choose from ", a.existingClusters))
 }

@@ -232,7 +232,7 @@ func TestAssumedRoleIsRenewedBeforeItEnds(t *testing.T) {
 	account := build(t, func(*sim.World) {})
 	role := arn.ARN{Partition: "aws", Service: "iam", AccountID: secondAccount, Resource: "role/audit"}
 	synctest.Test(t, func(t *testing.T) {
-		provider := roleMember(account.Config(), sts.NewFromConfig(account.Config()), role).config.Credentials
+		provider := roleLogin(account.Config(), sts.NewFromConfig(account.Config()), role).config.Credentials
 		for _, step := range []struct {
 			wait     time.Duration
 			sessions int

@@ -168,8 +168,8 @@ func floor(calls []sim.Call, factor float64) (longest time.Duration) {
 		counts[call.Action]++
 	}
 	for action, count := range counts {
-		if allowed := allowanceOf(action); !strings.HasPrefix(action, "kubernetes:") {
-			longest = max(longest, time.Duration(float64(count-allowed.burst)/(float64(allowed.rate)*factor)*float64(time.Second)))
+		if allowed := rateLimitOf(action); !strings.HasPrefix(action, "kubernetes:") {
+			longest = max(longest, time.Duration(float64(count-allowed.burst)/(float64(allowed.perSecond)*factor)*float64(time.Second)))
 		}
 	}
 	return longest

@@ -76,7 +76,7 @@ func TestWhateverThePagerGivesIsEnough(t *testing.T) {
 	} {
 		for _, target := range targets {
 			snapshot := collect(t, account, target)
-			equal(t, target.part(), snapshot.Clusters[0].Name+" "+onlyGroup(snapshot).Name, want)
+			equal(t, target.name(), snapshot.Clusters[0].Name+" "+onlyGroup(snapshot).Name, want)
 		}
 	}
 }
@@ -134,7 +134,7 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 }
 
 func TestFiltersTakeNamesAsText(t *testing.T) {
-	equal(t, "values", where("tag:name", `a*b?\`)[0].Values, []string{`a\*b\?\\`})
+	equal(t, "values", ec2Filter("tag:name", `a*b?\`)[0].Values, []string{`a\*b\?\\`})
 }
 
 func TestInterruptionKeepsWhatWasRead(t *testing.T) {
@@ -156,7 +156,7 @@ func TestHungCallTimesOut(t *testing.T) {
 	account := start(t, "healthy")
 	account.Set(fault("eks:DescribeCluster", sim.Hang))
 	options := brisk()
-	options.pace.call = 50 * time.Millisecond
+	options.timing.call = 50 * time.Millisecond
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
 	equal(t, "gap", gapAbout(t, snapshot, "cluster prod"), evidence.Gap{Source: "cluster prod", Reason: "timed out", Essential: true})
 	equal(t, "verdict", string(analyzers.Analyze(snapshot).Verdict), "inconclusive")
@@ -265,7 +265,7 @@ func TestResizingDoesNotHideAFailedUpdate(t *testing.T) {
 	want := errorsOf(collect(t, account, appGroup), false)
 	account.Change(func(w *sim.World) {
 		app := w.Cluster("prod").Groups[0]
-		for n := range updatesKept {
+		for n := range maxUpdatesKept {
 			app.Updates = append(app.Updates, evidence.Update{ID: strings.Repeat("a", n+1), At: time.Now(), Type: "ConfigUpdate", Status: "Successful"})
 		}
 	})
@@ -311,7 +311,7 @@ func TestControlPlaneLogsHoldOnlyNodes(t *testing.T) {
 	})
 	cluster := collect(t, account, appGroup).Clusters[0]
 	equal(t, "roles", lists.Convert(cluster.Authenticator.Value, func(v evidence.AuthVerdict) string { return awsname.LastPart(v.Role) }),
-		slices.Repeat([]string{"prod-app-node"}, verdictsKept))
+		slices.Repeat([]string{"prod-app-node"}, maxVerdictsPerKind))
 	equal(t, "refused", lists.Convert(cluster.Refusals.Value, func(r evidence.Refusal) string { return r.Instance }), idsIn(&cluster.Groups[0]))
 	equal(t, "message", cluster.Refusals.Value[0].Message, message)
 }

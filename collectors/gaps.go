@@ -2,31 +2,36 @@ package collectors
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"net"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	"github.com/aws/smithy-go"
-
-	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
 
 // gaps gathers what could not be read. It is safe for concurrent use.
 type gaps struct {
-	mu   sync.Mutex
-	list []evidence.Gap
+	mu      sync.Mutex
+	entries []gapEntry
 }
 
-func (g *gaps) add(gap evidence.Gap) {
+type gapEntry struct {
+	gap evidence.Gap
+	// instanceID is set if the gap is about one instance.
+	instanceID string
+}
+
+func (g *gaps) add(gap evidence.Gap) { g.addForInstance("", gap) }
+
+// addForInstance adds a gap about one instance. Give the source without the instance's ID, such as "user
+// data": sorted adds the IDs.
+func (g *gaps) addForInstance(id string, gap evidence.Gap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !slices.Contains(g.list, gap) {
-		g.list = append(g.list, gap)
+	entry := gapEntry{gap: gap, instanceID: id}
+	if !slices.Contains(g.entries, entry) {
+		g.entries = append(g.entries, entry)
 	}
 }
 
@@ -42,27 +47,27 @@ func (g *gaps) record(source string, err error) bool {
 // It reports whether the read succeeded.
 func (g *gaps) recordEssential(source string, err error) bool {
 	if err != nil {
-		g.add(essential(source, err))
+		g.add(essentialGap(source, err))
 	}
 	return err == nil
 }
 
-// sorted is the same whatever order the reads ended in. Instances that fail alike share a gap.
+// sorted returns the gaps in a fixed order, whatever order the reads ended in. Instances that failed in the
+// same way share one gap, whose source lists their IDs.
 func (g *gaps) sorted() []evidence.Gap {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var list []evidence.Gap
-	instances := map[evidence.Gap][]string{}
-	for _, gap := range g.list {
-		if what, id, _ := strings.Cut(gap.Source, " of "); awsname.IsInstanceID(id) {
-			gap.Source = what
-			instances[gap] = append(instances[gap], id)
+	instanceIDs := map[evidence.Gap][]string{}
+	for _, entry := range g.entries {
+		if entry.instanceID == "" {
+			list = append(list, entry.gap)
 		} else {
-			list = append(list, gap)
+			instanceIDs[entry.gap] = append(instanceIDs[entry.gap], entry.instanceID)
 		}
 	}
-	for gap, ids := range instances {
-		gap.Source += listed(" of ", ids)
+	for gap, ids := range instanceIDs {
+		gap.Source += " of " + joinNames(ids)
 		list = append(list, gap)
 	}
 	slices.SortFunc(list, func(a, b evidence.Gap) int {
@@ -71,89 +76,23 @@ func (g *gaps) sorted() []evidence.Gap {
 	return list
 }
 
-func essential(source string, err error) evidence.Gap {
+func essentialGap(source string, err error) evidence.Gap {
 	gap := gapOf(source, err)
 	gap.Essential = true
 	return gap
 }
 
+// gapOf turns the error of a read into a gap, with the missing permission if the read was denied.
 func gapOf(source string, err error) evidence.Gap {
 	if refusal, ok := errors.AsType[*kubeError](err); ok {
 		return refusal.gap(source)
 	}
 	gap := evidence.Gap{Source: source, Reason: reasonOf(err)}
 	if isDenied(err) {
-		// The innermost operation is the denied one, such as an AssumeRole for credentials.
-		for ; err != nil; err = errors.Unwrap(err) {
-			if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
-				gap.Permission = actionName(operation.ServiceID, operation.OperationName)
-			}
-		}
+		gap.Permission = deniedAction(err)
 	}
 	if isThrottled(err) {
 		gap.Hint = "Run again with a lower --rate."
 	}
 	return gap
-}
-
-func reasonOf(err error) string {
-	code, message := apiError(err)
-	switch {
-	case errors.Is(err, context.Canceled):
-		return "interrupted"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "timed out"
-	case isDenied(err) && strings.Contains(message, "service control policy"):
-		return "access denied by a service control policy"
-	case isDenied(err):
-		return "access denied" // AWS's own message names the caller, who may be a person
-	case isThrottled(err):
-		return "throttled"
-	case isBadCredentials(err):
-		return "the credentials have expired or are not valid"
-	case code != "":
-		return strings.TrimSuffix(code+": "+message, ": ")
-	}
-	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return network.Error()
-	}
-	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
-		return operation.Err.Error()
-	}
-	return err.Error()
-}
-
-func apiError(err error) (code, message string) {
-	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		return api.ErrorCode(), api.ErrorMessage()
-	}
-	return "", ""
-}
-
-func hasCode(err error, codes ...string) bool {
-	code, _ := apiError(err)
-	return slices.Contains(codes, code)
-}
-
-func isDenied(err error) bool {
-	return hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
-}
-
-func isThrottled(err error) bool {
-	code, _ := apiError(err)
-	_, throttled := retry.DefaultThrottleErrorCodes[code]
-	return throttled
-}
-
-func isBadCredentials(err error) bool {
-	return hasCode(err, "ExpiredToken", "ExpiredTokenException", "RequestExpired", "InvalidClientTokenId", "AuthFailure",
-		"UnrecognizedClientException", "InvalidSignatureException", "SignatureDoesNotMatch")
-}
-
-// isAbsent is EKS's and CloudWatch's word that there is no such thing.
-func isAbsent(err error) bool { return hasCode(err, "ResourceNotFoundException") }
-
-// isCutShort says that asking again in another way would fare no better.
-func isCutShort(err error) bool {
-	return isDenied(err) || isThrottled(err) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -18,7 +18,7 @@ import (
 
 // brisk never waits for a limit or a retry, and gives a slow machine all the time it needs.
 func brisk() Options {
-	return Options{Grace: 10 * time.Minute, Rate: 1e6, Lookups: analyzers.Lookups, pace: pace{
+	return Options{Grace: 10 * time.Minute, Rate: 1e6, Lookups: analyzers.Lookups, timing: timing{
 		call: time.Minute, connect: time.Minute, backoff: time.Microsecond, script: time.Minute, poll: time.Microsecond,
 		watch: time.Millisecond, capture: time.Millisecond,
 	}}

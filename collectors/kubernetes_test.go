@@ -91,7 +91,7 @@ func TestRealKubernetes(t *testing.T) {
 			t.Fatalf("the Nodes are %+v and %+v", ready, unready)
 		}
 		equal(t, "the missing Node", instances[2].Node, evidence.Known[*evidence.Node](nil))
-		equal(t, "the first taint", first(ready.Taints, 1), []string{"team=web:NoSchedule"})
+		equal(t, "the first taint", atMost(ready.Taints, 1), []string{"team=web:NoSchedule"})
 		equal(t, "OS", ready.OS, evidence.AL2023)
 		equal(t, "pressures", ready.Pressures, []evidence.Condition{{Type: "DiskPressure", Status: "True"}})
 		equal(t, "pods", unready.Pods, evidence.Known([]evidence.Pod{
@@ -127,8 +127,8 @@ func TestTokenIsWhatTheAuthenticatorAccepts(t *testing.T) {
 		account := build(t, func(*sim.World) {})
 		config := account.Config()
 		config.BaseEndpoint = nil // its client still leads only to the simulated account
-		r := &reading{region: newAccount(config, brisk()).in(region), cluster: evidence.Cluster{Name: "prod"}}
-		encoded, _ := strings.CutPrefix(must(r.eksToken(t.Context()))(t), "k8s-aws-v1.")
+		presign := newAccount(config, brisk()).openRegion(region).presign
+		encoded, _ := strings.CutPrefix(must(eksToken(t.Context(), presign, "prod"))(t), "k8s-aws-v1.")
 		signed := must(url.Parse(string(must(base64.RawURLEncoding.DecodeString(encoded))(t))))(t)
 		query := signed.Query()
 		equal(t, region, []string{signed.Host, query.Get("Action"), query.Get("X-Amz-Expires"), query.Get("X-Amz-SignedHeaders")},
@@ -146,7 +146,7 @@ func TestTokenIsRenewedBeforeItDies(t *testing.T) {
 		return aws.Credentials{AccessKeyID: key, SecretAccessKey: "simulated"}, nil
 	})
 	synctest.Test(t, func(t *testing.T) {
-		api := must((&reading{region: newAccount(config, brisk()).in(sim.Region), cluster: cluster, started: time.Now()}).newKubeAPI())(t)
+		api := kubeAPIFromEndpoint(newAccount(config, brisk()).openRegion(sim.Region).session, &cluster)
 		last := must(api.token(t.Context()))(t)
 		renewedAfter := func(wait time.Duration) bool {
 			time.Sleep(wait)
@@ -162,10 +162,10 @@ func TestTokenIsRenewedBeforeItDies(t *testing.T) {
 }
 
 func TestAnotherClustersEndpointIsKnownByItsName(t *testing.T) {
-	r := reading{cluster: collect(t, start(t, "healthy"), appGroup).Clusters[0]}
+	cluster := collect(t, start(t, "healthy"), appGroup).Clusters[0]
 	for _, domain := range []string{"us-west-2.eks.amazonaws.com", "us-west-2.api.aws", "cn-north-1.eks.amazonaws.com.cn", "cn-north-1.api.amazonwebservices.com.cn"} {
 		// With no client, nothing can be asked of the server.
-		equal(t, domain, r.isOtherCluster(t.Context(), &kubeAPI{}, &url.URL{Host: "0a1b.gr7." + domain}, nil), true)
+		equal(t, domain, isOtherCluster(t.Context(), &kubeAPI{}, &cluster, "0a1b.gr7."+domain, nil), true)
 	}
 }
 
@@ -175,8 +175,8 @@ func TestSilentEndpointIsOneGap(t *testing.T) {
 	account := start(t, "healthy")
 	account.Change(func(w *sim.World) { w.Cluster("prod").Endpoint = "https://" + silent.Addr().String() })
 	options := brisk()
-	options.pace.connect = 20 * time.Millisecond
-	options.pace.call = time.Hour
+	options.timing.connect = 20 * time.Millisecond
+	options.timing.call = time.Hour
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
 	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{Source: "Kubernetes API", Reason: "no connection within 20ms", Hint: tunnelHint}})
 }

@@ -16,84 +16,104 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// This file limits the rate of requests to AWS, and sets their timeouts and retries.
+
+// maxAttempts is how many times one request is tried, to AWS or to Kubernetes.
 const maxAttempts = 6
 
-// allowance is the requests a second, and the burst, of each action of a service.
-type allowance struct {
-	rate  rate.Limit
-	burst int
+// rateLimit is how often one IAM action may be called.
+type rateLimit struct {
+	perSecond rate.Limit
+	burst     int
 }
 
-// allowanceOf stays at or under half of what AWS documents, as the account's autoscalers share it.
-// EC2 allows 20 a second with a burst of 100, FilterLogEvents as few as 5, and Route 53 and its Resolver 5 each.
-// The rest have no published figure.
-func allowanceOf(action string) allowance {
+// rateLimitOf returns at most half of the limit that AWS documents, because the account's autoscalers share
+// that limit. EC2 allows 20 calls a second with a burst of 100. FilterLogEvents, Route 53 and its Resolver
+// allow as few as 5. AWS publishes no limit for the other services.
+func rateLimitOf(action string) rateLimit {
 	switch service, _, _ := strings.Cut(action, ":"); service {
 	case "ec2":
-		return allowance{8, 40}
+		return rateLimit{perSecond: 8, burst: 40}
 	case "cloudtrail":
-		return allowance{1, 2} // no second then holds more than the 2 calls that AWS allows
+		return rateLimit{perSecond: 1, burst: 2} // AWS allows 2 calls in any second.
 	case "logs", "organizations", "route53", "route53resolver":
-		return allowance{2, 5}
+		return rateLimit{perSecond: 2, burst: 5}
 	default:
-		return allowance{5, 20}
+		return rateLimit{perSecond: 5, burst: 20}
 	}
 }
 
-// actionName spells an operation as IAM does.
+// actionName returns the IAM action of an SDK operation, such as "logs:FilterLogEvents".
 func actionName(serviceID, operation string) string {
 	service := strings.ToLower(strings.ReplaceAll(serviceID, " ", ""))
 	return strings.TrimPrefix(service, "cloudwatch") + ":" + operation
 }
 
-// limits paces the requests to one account in one region, with a bucket for each action.
-type limits struct {
-	factor  float64
+// rateLimiter is SDK middleware that paces the requests to one account in one region.
+type rateLimiter struct {
+	// factor multiplies every rate. It is Options.Rate.
+	factor float64
+	// timeout limits one attempt.
 	timeout time.Duration
-	buckets sync.Map // action → *rate.Limiter
+	// buckets maps each IAM action to its *rate.Limiter.
+	buckets sync.Map
 }
 
-// limited returns a configuration whose clients share new limits, time out and retry.
-func limited(config aws.Config, options Options) aws.Config {
-	l := &limits{factor: options.Rate, timeout: options.pace.call}
+// withLimits returns a copy of the configuration. All clients made from that copy share one new rate limiter,
+// and have timeouts and retries.
+func withLimits(config aws.Config, options Options) aws.Config {
+	limiter := &rateLimiter{factor: options.Rate, timeout: options.timing.call}
+	ours := []func(*middleware.Stack) error{limiter.install, refuseEmptyAnswers}
 	config = config.Copy()
-	config.APIOptions = append([]func(*middleware.Stack) error{l.install, refuseEmptyAnswers}, config.APIOptions...)
+	config.APIOptions = append(ours, config.APIOptions...)
 	config.Retryer = func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) {
 			o.MaxAttempts = maxAttempts
-			o.Backoff = backoff(options.pace.backoff)
-			o.RateLimiter = ratelimit.None // the buckets already slow down, and a quota would lose evidence
+			o.Backoff = backoff(options.timing.backoff)
+			// The SDK's retry quota would give up on requests, and our limiter already slows them down.
+			o.RateLimiter = ratelimit.None
 		})
 	}
 	return config
 }
 
-func (l *limits) install(stack *middleware.Stack) error {
+// install puts the limiter after the SDK's retry step, so that it sees each attempt.
+func (l *rateLimiter) install(stack *middleware.Stack) error {
 	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Limits", l.attempt), "Retry", middleware.After)
 }
 
-func (l *limits) attempt(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
+// When AWS throttles an action, its rate is halved, but not below minRateShare of the full rate. Each answer
+// that is not throttled gives back recoveryShare of the full rate.
+const (
+	minRateShare  = 1.0 / 8
+	recoveryShare = 1.0 / 20
+)
+
+// attempt waits for the action's turn, sends the request, and adjusts the action's rate to the answer.
+func (l *rateLimiter) attempt(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
 	middleware.FinalizeOutput, middleware.Metadata, error,
 ) {
 	action := actionName(awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx))
-	allowed := allowanceOf(action)
-	full := allowed.rate * rate.Limit(l.factor)
-	stored, _ := l.buckets.LoadOrStore(action, rate.NewLimiter(full, max(1, int(float64(allowed.burst)*min(l.factor, 1)))))
+	limit := rateLimitOf(action)
+	fullRate := limit.perSecond * rate.Limit(l.factor)
+	burst := max(1, int(float64(limit.burst)*min(l.factor, 1)))
+	stored, _ := l.buckets.LoadOrStore(action, rate.NewLimiter(fullRate, burst))
 	bucket := stored.(*rate.Limiter)
 	if err := bucket.Wait(ctx); err != nil {
 		if ctx.Err() == nil {
-			err = context.DeadlineExceeded // its turn would come too late
+			err = context.DeadlineExceeded // The request's turn would come after the deadline.
 		}
-		return middleware.FinalizeOutput{}, middleware.Metadata{}, &aws.RequestCanceledError{Err: fmt.Errorf("waiting to call: %w", err)}
+		canceled := &aws.RequestCanceledError{Err: fmt.Errorf("waiting to call: %w", err)}
+		return middleware.FinalizeOutput{}, middleware.Metadata{}, canceled
 	}
 	ctx, cancel := withCallTimeout(ctx, l.timeout)
 	defer cancel()
 	out, metadata, err := next.HandleFinalize(ctx, in)
 	switch {
 	case isThrottled(err):
-		bucket.SetLimit(max(bucket.Limit()/2, full/8))
-	case bucket.Limit() < full:
-		bucket.SetLimit(min(bucket.Limit()+full/20, full))
+		bucket.SetLimit(max(bucket.Limit()/2, fullRate*minRateShare))
+	case bucket.Limit() < fullRate:
+		bucket.SetLimit(min(bucket.Limit()+fullRate*recoveryShare, fullRate))
 	}
 	return out, metadata, err
 }
@@ -102,15 +122,17 @@ func (l *limits) attempt(ctx context.Context, in middleware.FinalizeInput, next 
 // hangs leaves time for the sources that follow it.
 func withCallTimeout(ctx context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
 	const shortest = time.Second
-	if deadline, limited := ctx.Deadline(); limited {
+	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
 		longest = min(longest, max(shortest, time.Until(deadline)/3))
 	}
 	return context.WithTimeout(ctx, longest)
 }
 
-// backoff doubles up to its own value. It starts lower than the SDK's, as a person is waiting.
+// backoff is the longest wait between two attempts. The wait doubles with each attempt until it gets there. It
+// starts lower than the SDK's, because a person is waiting.
 type backoff time.Duration
 
+// BackoffDelay returns a random wait, from half to all of what the attempt allows.
 func (b backoff) BackoffDelay(attempt int, _ error) (time.Duration, error) {
 	longest := time.Duration(b) >> max(0, maxAttempts-1-attempt)
 	return longest/2 + rand.N(longest/2+1), nil

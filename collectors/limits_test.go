@@ -15,7 +15,7 @@ import (
 func describeRegions(t *testing.T, client *ec2.Client, times int) (took time.Duration) {
 	t.Helper()
 	began := time.Now()
-	forEach(make([]struct{}, times), func(struct{}) {
+	forEachParallel(make([]struct{}, times), func(struct{}) {
 		if _, err := client.DescribeRegions(t.Context(), &ec2.DescribeRegionsInput{}); err != nil {
 			t.Error(err)
 		}
@@ -26,7 +26,7 @@ func describeRegions(t *testing.T, client *ec2.Client, times int) (took time.Dur
 func TestRequestsArePaced(t *testing.T) {
 	for factor, want := range map[float64]time.Duration{0: 10 * time.Second, 2: 5 * time.Second, 0.5: 25 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			client := ec2.NewFromConfig(limited(build(t, func(*sim.World) {}).Config(), Options{Rate: factor}.withDefaults()))
+			client := ec2.NewFromConfig(withLimits(build(t, func(*sim.World) {}).Config(), Options{Rate: factor}.withDefaults()))
 			equal(t, "the time of 120 calls", describeRegions(t, client, 120), want)
 			began := time.Now()
 			must(client.DescribeKeyPairs(t.Context(), &ec2.DescribeKeyPairsInput{}))(t)
@@ -38,7 +38,7 @@ func TestRequestsArePaced(t *testing.T) {
 func TestThrottlingSlowsDownAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		account := build(t, func(*sim.World) {})
-		client := ec2.NewFromConfig(limited(account.Config(), Options{}.withDefaults()))
+		client := ec2.NewFromConfig(withLimits(account.Config(), Options{}.withDefaults()))
 		account.Set(fault("ec2:DescribeRegions", sim.Throttle))
 		_, err := client.DescribeRegions(t.Context(), &ec2.DescribeRegionsInput{})
 		equal(t, "reason and attempts", []any{reasonOf(err), len(account.Calls())}, []any{"throttled", maxAttempts})

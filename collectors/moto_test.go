@@ -112,7 +112,7 @@ func TestMoto(t *testing.T) {
 
 	// moto's clusters name no VPC, so the network is read apart.
 	described := must(ec2.NewFromConfig(config).DescribeSubnets(t.Context(), &ec2.DescribeSubnetsInput{SubnetIds: []string{subnet}}))(t)
-	r := &reading{region: newAccount(config, options).in(config.Region), cluster: evidence.Cluster{Account: cluster.Account}}
+	r := &clusterReader{regionReader: newAccount(config, options).openRegion(config.Region), cluster: evidence.Cluster{Account: cluster.Account}}
 	r.cluster.VPC.ID = *described.Subnets[0].VpcId
 	readVPC(t.Context(), r)
 	vpc := r.cluster.VPC

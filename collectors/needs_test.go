@@ -31,15 +31,15 @@ func TestDenialRestsOnlyOnConditionsAboutItsAction(t *testing.T) {
 		policies rolePolicies
 		want     bool
 	}{
-		"a conditional Allow":             {rolePolicies{own: statements(inVPC)}, true},
-		"a conditional Deny":              {rolePolicies{own: statements(allow, fence)}, true},
+		"a conditional Allow":             {rolePolicies{granted: statements(inVPC)}, true},
+		"a conditional Deny":              {rolePolicies{granted: statements(allow, fence)}, true},
 		"a conditional boundary":          {rolePolicies{statements(allow), statements(inVPC)}, true},
-		"a variable":                      {rolePolicies{own: statements(byTag)}, true},
-		"a condition on another action":   {rolePolicies{own: statements(s3InVPC)}, false},
-		"a conditional Deny and no Allow": {rolePolicies{own: statements(fence)}, false},
-		"a plain Deny":                    {rolePolicies{own: statements(allow, deny, s3InVPC)}, false},
+		"a variable":                      {rolePolicies{granted: statements(byTag)}, true},
+		"a condition on another action":   {rolePolicies{granted: statements(s3InVPC)}, false},
+		"a conditional Deny and no Allow": {rolePolicies{granted: statements(fence)}, false},
+		"a plain Deny":                    {rolePolicies{granted: statements(allow, deny, s3InVPC)}, false},
 	} {
-		got := test.policies.mayRestOn("ecr:GetAuthorizationToken", []string{"aws:SourceVpc", "aws:PrincipalTag/team"})
+		got := test.policies.mayDependOnKeys("ecr:GetAuthorizationToken", []string{"aws:SourceVpc", "aws:PrincipalTag/team"})
 		equal(t, name, got, test.want)
 	}
 }
@@ -124,9 +124,8 @@ func TestDaemonSetsPlacementAndRegistry(t *testing.T) {
 	equal(t, "DaemonSet", set, evidence.DaemonSet{PullsFromECR: true, Placements: []evidence.Placement{{Rules: []evidence.LabelRule{
 		{Key: "cni", Operator: evidence.LabelIn, Values: []string{"vpc"}}, {Key: "legacy", Operator: evidence.LabelAbsent},
 	}}}})
-	var r reading
-	r.cluster.Kubernetes.DaemonSetSpecs = map[string]evidence.DaemonSet{"aws-node": set}
-	equal(t, "labels", placementLabels(&r, map[string]string{"cni": "vpc", "owner": "jane"}), map[string]string{"cni": "vpc"})
+	daemonSets := map[string]evidence.DaemonSet{"aws-node": set}
+	equal(t, "labels", placementLabels(daemonSets, map[string]string{"cni": "vpc", "owner": "jane"}), map[string]string{"cni": "vpc"})
 
 	pod.InitContainers = nil
 	pod.Containers[0].Image = "registry.example/602401143452.dkr.ecr.us-west-2.amazonaws.com/amazon-k8s-cni:v1"
@@ -143,7 +142,7 @@ func TestUnverifiedTokensAreKeptWithoutTheSignedRequest(t *testing.T) {
 	}), appGroup)
 	unverified := lists.Keep(snapshot.Clusters[0].Authenticator.Value, func(v evidence.AuthVerdict) bool { return v.Role == "" })
 	equal(t, "errors", lists.Convert(unverified, func(v evidence.AuthVerdict) string { return v.Error }),
-		slices.Repeat([]string{refusal}, verdictsKept))
+		slices.Repeat([]string{refusal}, maxVerdictsPerKind))
 	if text := string(must(json.Marshal(snapshot))(t)); strings.Contains(text, "Canonical") {
 		t.Error("the snapshot holds the signed request")
 	}

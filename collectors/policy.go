@@ -10,25 +10,27 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// entryActions find the clusters, before any source is read.
-var entryActions = []string{"ec2:DescribeRegions", "eks:DescribeCluster", "eks:ListClusters"}
+// This file makes the IAM policy that "eksjoin-doctor iam-policy" prints, from the table of sources.
 
-// scope is the kind of resource that an action can be held to.
+// discoveryActions are used to find the clusters, before any source is read.
+var discoveryActions = []string{"ec2:DescribeRegions", "eks:DescribeCluster", "eks:ListClusters"}
+
+// scope is the set of resources to which the policy limits an action.
 type scope int
 
 const (
 	anyResource scope = iota
-	ownCluster
+	clusterResources
 	controlPlaneLogs
 	publicParameters
-	// nodeScripts is granted only on request.
+	// nodeScripts holds the SSM actions that run the node script. They are granted only on request.
 	nodeScripts
 )
 
 func scopeOf(action string) scope {
 	switch service, _, _ := strings.Cut(action, ":"); {
 	case service == "eks" && action != "eks:ListClusters":
-		return ownCluster
+		return clusterResources
 	case service == "logs":
 		return controlPlaneLogs
 	case action == "ssm:GetParameter":
@@ -41,122 +43,126 @@ func scopeOf(action string) scope {
 
 // actionsIn returns the actions of every source that have the scope.
 func actionsIn(wanted scope) []string {
-	actions := slices.Clone(entryActions)
+	actions := slices.Clone(discoveryActions)
 	for _, s := range sources {
 		actions = append(actions, s.actions...)
 	}
 	return lists.Keep(lists.Distinct(actions), func(action string) bool { return scopeOf(action) == wanted })
 }
 
+// statement is one statement of an IAM policy.
 type statement struct {
 	Sid, Effect      string
 	Action, Resource []string
 	Condition        map[string]map[string]string `json:",omitempty"`
 }
 
-// Policy returns the least IAM policy and Kubernetes RBAC with which every source can be read.
-// The RBAC is bound to the group eksjoin-doctor, to name in the caller's access entry.
-func Policy(options PolicyOptions) (iamJSON, rbacYAML []byte) {
-	arn := func(service, account, resource string) string {
-		return fmt.Sprintf("arn:%s:%s:*:%s:%s", cmp.Or(options.Partition, "aws"), service, account, resource)
-	}
-	allow := func(sid string, actions []string, resources ...string) statement {
-		return statement{Sid: sid, Effect: "Allow", Action: actions, Resource: resources}
-	}
-	name := clusterOf(options.Cluster)
-	cluster := cmp.Or(literal(name), "*")
-	statements := []statement{
-		allow("ReadConfiguration", actionsIn(anyResource), "*"),
-		allow("ReadCluster", actionsIn(ownCluster), arn("eks", "*", "cluster/"+cluster), arn("eks", "*", "nodegroup/"+cluster+"/*"),
-			arn("eks", "*", "addon/"+cluster+"/*"), arn("eks", "*", "access-entry/"+cluster+"/*")),
-		allow("ReadControlPlaneLogs", actionsIn(controlPlaneLogs), arn("logs", "*", "log-group:/aws/eks/"+cluster+"/cluster:*")),
-		allow("ResolvePublicImages", actionsIn(publicParameters), arn("ssm", "", "parameter/aws/service/*")),
-	}
-	if options.SSM || options.SSMDocument != "" {
-		documents := []string{arn("ssm", "", "document/"+linux.document), arn("ssm", "", "document/"+windows.document)}
-		if document := literal(options.SSMDocument); strings.HasPrefix(document, "arn:") {
-			documents = []string{document}
-		} else if document != "" {
-			documents = []string{arn("ssm", "*", "document/"+document)}
-		}
-		statements = append(statements, allow("RunNodeScript", []string{"ssm:SendCommand"}, documents...))
-		tags := nodeTags(name)
-		for _, sid := range lists.SortedKeys(tags) {
-			onNodes := allow(sid, []string{"ssm:SendCommand"}, arn("ec2", "*", "instance/*"))
-			onNodes.Condition = map[string]map[string]string{"StringLike": {"ssm:resourceTag/" + tags[sid]: "*"}}
-			statements = append(statements, onNodes)
-		}
-		reads := lists.Keep(actionsIn(nodeScripts), func(action string) bool { return action != "ssm:SendCommand" })
-		statements = append(statements, allow("ReadNodeScriptOutput", reads, "*"))
-	}
-	if options.Organization {
-		statements = append(statements, allow("ListAccounts", []string{"organizations:ListAccounts"}, "*"),
-			allow("EnterAccounts", []string{"sts:AssumeRole"}, "arn:"+cmp.Or(options.Partition, "aws")+":iam::*:role/eksjoin-doctor*"))
-	}
-	iamJSON, _ = json.MarshalIndent(struct { // strings always encode
-		Version   string
-		Statement []statement
-	}{"2012-10-17", statements}, "", "  ")
-	return append(iamJSON, '\n'), rbac()
+// PolicyOptions says what a policy is to allow.
+type PolicyOptions struct {
+	// SSM allows running the node scripts through AWS's own documents.
+	SSM bool
+	// SSMDocument, if set, allows running them through that document only.
+	SSMDocument string
+	// Cluster, if set, limits the policy to one cluster.
+	Cluster string
+	// Partition is "aws" if it is empty.
+	Partition string
+	// Organization allows listing an Organization's accounts and assuming a role in each.
+	Organization bool
 }
 
-// nodeTags returns, by statement, a tag that marks an instance as a node. A condition's key takes
-// no wildcard, so with no cluster named they are those whose key is the same in every cluster. EKS
-// promises its own only for an instance that takes part in a cluster, and the others are set at launch.
+// Policy returns the smallest IAM policy and Kubernetes RBAC that allow every source to be read. The RBAC is
+// bound to the Kubernetes group eksjoin-doctor, which the caller's access entry must list.
+func Policy(options PolicyOptions) (iamJSON, rbacYAML []byte) {
+	partition := cmp.Or(options.Partition, "aws")
+	cluster := clusterNameOf(options.Cluster)
+	statements := readStatements(partition, cluster)
+	if options.SSM || options.SSMDocument != "" {
+		statements = append(statements, nodeScriptStatements(partition, cluster, options.SSMDocument)...)
+	}
+	if options.Organization {
+		statements = append(statements,
+			allow("ListAccounts", []string{"organizations:ListAccounts"}, "*"),
+			allow("EnterAccounts", []string{"sts:AssumeRole"}, "arn:"+partition+":iam::*:role/eksjoin-doctor*"),
+		)
+	}
+	policy := struct {
+		Version   string
+		Statement []statement
+	}{Version: "2012-10-17", Statement: statements}
+	iamJSON, _ = json.MarshalIndent(policy, "", "  ") // It holds only strings, so this cannot fail.
+	return append(iamJSON, '\n'), rbacManifests()
+}
+
+func allow(sid string, actions []string, resources ...string) statement {
+	return statement{Sid: sid, Effect: "Allow", Action: actions, Resource: resources}
+}
+
+func arnInAnyRegion(partition, service, account, resource string) string {
+	return fmt.Sprintf("arn:%s:%s:*:%s:%s", partition, service, account, resource)
+}
+
+// readStatements allow reading one cluster, or every cluster if the name is empty.
+func readStatements(partition, cluster string) []statement {
+	name := cmp.Or(escapePolicyText(cluster), "*")
+	return []statement{
+		allow("ReadConfiguration", actionsIn(anyResource), "*"),
+		allow("ReadCluster", actionsIn(clusterResources),
+			arnInAnyRegion(partition, "eks", "*", "cluster/"+name),
+			arnInAnyRegion(partition, "eks", "*", "nodegroup/"+name+"/*"),
+			arnInAnyRegion(partition, "eks", "*", "addon/"+name+"/*"),
+			arnInAnyRegion(partition, "eks", "*", "access-entry/"+name+"/*")),
+		allow("ReadControlPlaneLogs", actionsIn(controlPlaneLogs),
+			arnInAnyRegion(partition, "logs", "*", "log-group:/aws/eks/"+name+"/cluster:*")),
+		allow("ResolvePublicImages", actionsIn(publicParameters),
+			arnInAnyRegion(partition, "ssm", "", "parameter/aws/service/*")),
+	}
+}
+
+// nodeScriptStatements allow running the node script, only on instances that are tagged as nodes.
+func nodeScriptStatements(partition, cluster, document string) []statement {
+	const sendCommand = "ssm:SendCommand"
+	statements := []statement{allow("RunNodeScript", []string{sendCommand}, documentARNs(partition, document)...)}
+	tags := nodeTags(cluster)
+	for _, sid := range lists.SortedKeys(tags) {
+		onNodes := allow(sid, []string{sendCommand}, arnInAnyRegion(partition, "ec2", "*", "instance/*"))
+		onNodes.Condition = map[string]map[string]string{"StringLike": {"ssm:resourceTag/" + tags[sid]: "*"}}
+		statements = append(statements, onNodes)
+	}
+	reads := lists.Keep(actionsIn(nodeScripts), func(action string) bool { return action != sendCommand })
+	return append(statements, allow("ReadNodeScriptOutput", reads, "*"))
+}
+
+// documentARNs returns the ARN of the user's SSM document, or those of AWS's documents if the user has none.
+func documentARNs(partition, document string) []string {
+	document = escapePolicyText(document)
+	switch {
+	case strings.HasPrefix(document, "arn:"):
+		return []string{document}
+	case document != "":
+		return []string{arnInAnyRegion(partition, "ssm", "*", "document/"+document)}
+	}
+	return []string{
+		arnInAnyRegion(partition, "ssm", "", "document/"+linuxPlatform.document),
+		arnInAnyRegion(partition, "ssm", "", "document/"+windowsPlatform.document),
+	}
+}
+
+// nodeTags returns the tag keys that mark an instance as a node, each under the Sid of its statement.
+//
+// A condition key cannot hold a wildcard, so a policy for all clusters needs keys that are the same in every
+// cluster. It needs three: EKS promises its own tag only on an instance that has joined, and the other two are
+// set at launch.
 func nodeTags(cluster string) map[string]string {
 	if cluster != "" {
 		return map[string]string{"RunOnNodes": tagOwnership + cluster}
 	}
-	return map[string]string{"RunOnNodes": tagMember, "RunOnManagedNodes": tagCluster, "RunOnKarpenterNodes": tagPoolCluster}
-}
-
-// literal keeps a name from acting as a wildcard or a variable in a policy.
-var literal = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}").Replace
-
-type kubeRule struct {
-	resource
-	verb  string
-	names []string
-}
-
-// kubeRules returns the rights of every source and of an observer, with one rule for each verb on a resource.
-func kubeRules() []kubeRule {
-	// A kubeconfig's cluster is known by its CA.
-	rules := append([]kubeRule{{configMapResource, "get", []string{rootCAConfigMap}}}, watchRules...)
-	for _, s := range sources {
-		for _, rule := range s.kube {
-			i := slices.IndexFunc(rules, func(r kubeRule) bool { return r.resource == rule.resource && r.verb == rule.verb })
-			if i < 0 {
-				rules = append(rules, rule)
-			} else if rule.names != nil {
-				rules[i].names = lists.Distinct(slices.Concat(rules[i].names, rule.names))
-			}
-		}
+	return map[string]string{
+		"RunOnNodes":          tagMember,
+		"RunOnManagedNodes":   tagCluster,
+		"RunOnKarpenterNodes": tagPoolCluster,
 	}
-	slices.SortStableFunc(rules, func(a, b kubeRule) int { return strings.Compare(a.plural, b.plural) })
-	return rules
 }
 
-func rbac() []byte {
-	const header = "apiVersion: rbac.authorization.k8s.io/v1\nkind: %s\nmetadata:\n  name: eksjoin-doctor\n%s"
-	var documents []string
-	for _, scope := range []struct{ kind, namespace, line string }{
-		{"ClusterRole", "", ""},
-		{"Role", systemNamespace, "  namespace: " + systemNamespace + "\n"},
-		{"Role", claimEventResource.namespace, "  namespace: " + claimEventResource.namespace + "\n"},
-	} {
-		var role strings.Builder
-		fmt.Fprintf(&role, header+"rules:\n", scope.kind, scope.line)
-		for _, rule := range lists.Keep(kubeRules(), func(rule kubeRule) bool { return rule.namespace == scope.namespace }) {
-			fmt.Fprintf(&role, "  - apiGroups: [%q]\n    resources: [%s]\n    verbs: [%s]\n", rule.group, rule.plural, rule.verb)
-			if rule.names != nil {
-				fmt.Fprintf(&role, "    resourceNames: [%s]\n", strings.Join(slices.Sorted(slices.Values(rule.names)), ", "))
-			}
-		}
-		binding := fmt.Sprintf(header, scope.kind+"Binding", scope.line) +
-			"roleRef:\n  apiGroup: rbac.authorization.k8s.io\n  kind: " + scope.kind + "\n  name: eksjoin-doctor\n" +
-			"subjects:\n  - apiGroup: rbac.authorization.k8s.io\n    kind: Group\n    name: eksjoin-doctor\n"
-		documents = append(documents, role.String(), binding)
-	}
-	return []byte(strings.Join(documents, "---\n"))
-}
+// escapePolicyText keeps a name from acting as a wildcard or a variable in a policy.
+var escapePolicyText = strings.NewReplacer("*", "${*}", "?", "${?}", "$", "${$}").Replace

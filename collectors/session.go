@@ -1,13 +1,6 @@
 package collectors
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"net"
-	"regexp"
-	"strings"
-
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/cloudtrail"
@@ -28,87 +21,94 @@ import (
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
-	"eksjoin-doctor/internal/lists"
 )
+
+// This file holds the AWS clients and caches, from the longest-lived to the shortest: an account, a session in
+// one of its regions, and a regionReader for one read.
 
 // account holds what an account's regions have in common. IAM and Route 53 are global, so their
 // limits and answers serve them all.
 type account struct {
-	id       string // empty until something tells it
+	// id is empty unless an audit has looked it up.
+	id       string
 	config   aws.Config
 	options  Options
 	iam      *iam.Client
-	zones    *route53.Client
+	route53  *route53.Client
 	iamCache *iamCache
 }
 
 func newAccount(config aws.Config, options Options) *account {
-	global := limited(config, options)
+	global := withLimits(config, options)
 	return &account{
 		config:   config,
 		options:  options,
 		iam:      iam.NewFromConfig(global),
-		zones:    route53.NewFromConfig(global),
+		route53:  route53.NewFromConfig(global),
 		iamCache: &iamCache{},
 	}
 }
 
 // session holds the clients, with their rate limits, of one account in one region. It outlives any one read.
 type session struct {
-	id       string
-	name     string
-	config   aws.Config
-	options  Options
-	iam      *iam.Client
-	eks      *eks.Client
-	ec2      *ec2.Client
-	scaling  *autoscaling.Client
-	ssm      *ssm.Client
-	kms      *kms.Client
-	logs     *cloudwatchlogs.Client
-	zones    *route53.Client
-	resolver *route53resolver.Client
-	// trail has the region's events, and globalTrail those of IAM and Route 53.
-	trail, globalTrail *cloudtrail.Client
-	presign            *sts.PresignClient
+	accountID   string
+	region      string
+	config      aws.Config
+	options     Options
+	iam         *iam.Client
+	eks         *eks.Client
+	ec2         *ec2.Client
+	autoscaling *autoscaling.Client
+	ssm         *ssm.Client
+	kms         *kms.Client
+	logs        *cloudwatchlogs.Client
+	route53     *route53.Client
+	resolver    *route53resolver.Client
+	// trail has the region's CloudTrail events.
+	trail *cloudtrail.Client
+	// globalTrail has the events of IAM and Route 53.
+	globalTrail *cloudtrail.Client
+	// presign makes tokens for the Kubernetes API.
+	presign *sts.PresignClient
 }
 
-// in opens a session in the region, and starts a read of it.
-func (a *account) in(name string) *region {
-	plain := a.config.Copy()
-	plain.Region = name
-	config := limited(plain, a.options)
+// openRegion opens a session in the named region, and returns a reader that shares the account's IAM cache.
+func (a *account) openRegion(name string) *regionReader {
+	unlimited := a.config.Copy()
+	unlimited.Region = name
+	config := withLimits(unlimited, a.options)
 	opened := &session{
-		id:       a.id,
-		name:     name,
-		config:   plain,
-		options:  a.options,
-		iam:      a.iam,
-		eks:      eks.NewFromConfig(config),
-		ec2:      ec2.NewFromConfig(config),
-		scaling:  autoscaling.NewFromConfig(config),
-		ssm:      ssm.NewFromConfig(config),
-		kms:      kms.NewFromConfig(config),
-		logs:     cloudwatchlogs.NewFromConfig(config),
-		zones:    a.zones,
-		resolver: route53resolver.NewFromConfig(config),
-		trail:    cloudtrail.NewFromConfig(config),
-		presign:  sts.NewPresignClient(sts.NewFromConfig(plain)),
+		accountID:   a.id,
+		region:      name,
+		config:      unlimited,
+		options:     a.options,
+		iam:         a.iam,
+		eks:         eks.NewFromConfig(config),
+		ec2:         ec2.NewFromConfig(config),
+		autoscaling: autoscaling.NewFromConfig(config),
+		ssm:         ssm.NewFromConfig(config),
+		kms:         kms.NewFromConfig(config),
+		logs:        cloudwatchlogs.NewFromConfig(config),
+		route53:     a.route53,
+		resolver:    route53resolver.NewFromConfig(config),
+		trail:       cloudtrail.NewFromConfig(config),
+		presign:     sts.NewPresignClient(sts.NewFromConfig(unlimited)),
 	}
-	opened.globalTrail = globalTrailOf(opened.trail, plain, a.options)
-	return opened.begin(a.iamCache)
+	opened.globalTrail = globalTrailOf(opened.trail, unlimited, a.options)
+	return opened.newRegionReaderWith(a.iamCache)
 }
 
-// afresh starts a read that remembers nothing of an earlier one.
-func (s *session) afresh() *region { return s.begin(&iamCache{}) }
+// newRegionReader returns a reader with empty caches, so that nothing from an earlier read is reused.
+func (s *session) newRegionReader() *regionReader { return s.newRegionReaderWith(&iamCache{}) }
 
-func (s *session) begin(identities *iamCache) *region {
-	r := &region{session: s, iamCache: identities}
-	r.networks.size = 16 // each may hold thousands of rules
-	return r
+func (s *session) newRegionReaderWith(iamCache *iamCache) *regionReader {
+	const maxCachedVPCs = 16 // Each may hold thousands of rules.
+	reader := &regionReader{session: s, iamCache: iamCache}
+	reader.regionCache.vpcs.size = maxCachedVPCs
+	return reader
 }
 
-// iamCache holds IAM's answers.
+// iamCache holds IAM's answers, which are the same in every region of an account.
 type iamCache struct {
 	roles           cache[*iamtypes.Role]
 	rolePolicies    cache[rolePolicies]
@@ -116,92 +116,33 @@ type iamCache struct {
 	profiles        cache[evidence.Profile]
 }
 
-// region is one read of a region: a session, and the answers that its clusters have in common.
-type region struct {
+// regionReader is a session with the caches of one read. The clusters of a region share it during an audit.
+type regionReader struct {
 	*session
-	*iamCache
-
-	networks      cache[*network]
-	dhcpSets      cache[[]ec2types.DhcpOptions]
-	prefixLists   cache[[]ec2types.PrefixListEntry]
-	exclusions    cache[[]ec2types.VpcBlockPublicAccessExclusion]
-	strayGroups   cache[*ec2types.SecurityGroup]
-	transitTables cache[[]evidence.Route]
-	zoneLists     cache[[]zonetypes.HostedZoneSummary]
-	records       cache[[]zonetypes.ResourceRecordSet]
-	ruleLists     cache[[]resolvertypes.ResolverRule]
-	templates     cache[*launchSource]
-	images        cache[*ec2types.Image]
-	parameters    cache[string]
-	types         cache[[]string]
-	offerings     cache[[]string]
-	keyPairs      cache[bool]
-	keys          cache[*kmstypes.KeyMetadata]
-	keyPolicies   cache[[]iamdoc.Statement]
-	keyGrantees   cache[[]string]
-	simulations   cache[[]iamtypes.EvaluationResult]
+	iamCache    *iamCache
+	regionCache regionCache
 }
 
-var regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
-
-func checkRegion(name string) error {
-	switch {
-	case name == "":
-		return errors.New("no AWS region is set: pass --region, or set AWS_REGION")
-	case !regionName.MatchString(name):
-		return fmt.Errorf("%q is not an AWS region: pass one such as us-west-2", name)
-	}
-	return nil
-}
-
-const signIn = `sign in (as with "aws sso login") or choose others with --profile`
-
-// checkCredentials fails early, and in one place, where there are none to sign with.
-func checkCredentials(ctx context.Context, config aws.Config) error {
-	if config.Credentials == nil {
-		return errors.New("no AWS credentials were found: " + signIn)
-	}
-	_, err := config.Credentials.Retrieve(ctx)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return errors.New("stopped while waiting for AWS credentials: " + signIn)
-	case isDenied(err):
-		return errors.New("the role could not be assumed: check its ARN, its trust policy and your sts:AssumeRole permission")
-	case isBadCredentials(err), strings.Contains(err.Error(), "SSO"), strings.Contains(err.Error(), "expired"):
-		return errors.New("the AWS credentials have expired or are not valid: " + signIn)
-	case strings.Contains(err.Error(), "IMDS"): // the last place that the SDK looks
-		return errors.New("no AWS credentials were found: " + signIn)
-	}
-	return fmt.Errorf("the AWS credentials could not be loaded (%s): %s", reasonOf(err), signIn)
-}
-
-// connect returns the configured region, or why nothing can be read there.
-func connect(ctx context.Context, config aws.Config, options Options) (*region, error) {
-	if err := checkRegion(config.Region); err != nil {
-		return nil, err
-	}
-	if err := checkCredentials(ctx, config); err != nil {
-		return nil, err
-	}
-	return newAccount(config, options).in(config.Region), nil
-}
-
-// cannotRun turns a first call's failure into an error where every other call would fail too.
-func cannotRun(err error, region string) error {
-	if isBadCredentials(err) {
-		return fmt.Errorf("AWS refuses the credentials in %s, as expired or not valid there: %s", region, signIn)
-	}
-	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op != "read" && !isCutShort(err) {
-		return fmt.Errorf("AWS cannot be reached in %s (%w): check the region, the network and AWS_ENDPOINT_URL", region, network)
-	}
-	return nil
-}
-
-var wildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
-
-// where is an EC2 filter whose values match only themselves.
-func where(name string, values ...string) []ec2types.Filter {
-	return []ec2types.Filter{{Name: &name, Values: lists.Convert(values, wildcards.Replace)}}
+// regionCache holds the answers that the clusters of one region may have in common, by the ID or name of the
+// resource.
+type regionCache struct {
+	vpcs           cache[*rawVPC]
+	dhcpOptions    cache[[]ec2types.DhcpOptions]
+	prefixLists    cache[[]ec2types.PrefixListEntry]
+	exclusions     cache[[]ec2types.VpcBlockPublicAccessExclusion]
+	securityGroups cache[*ec2types.SecurityGroup]
+	transitRoutes  cache[[]evidence.Route]
+	hostedZones    cache[[]zonetypes.HostedZoneSummary]
+	dnsRecords     cache[[]zonetypes.ResourceRecordSet]
+	resolverRules  cache[[]resolvertypes.ResolverRule]
+	templates      cache[*rawTemplate]
+	images         cache[*ec2types.Image]
+	parameters     cache[string]
+	architectures  cache[[]string]
+	offeredZones   cache[[]string]
+	keyPairs       cache[bool]
+	keys           cache[*kmstypes.KeyMetadata]
+	keyPolicies    cache[[]iamdoc.Statement]
+	keyGrantees    cache[[]string]
+	simulations    cache[[]iamtypes.EvaluationResult]
 }

@@ -17,29 +17,52 @@ var addonSource = &source{
 	read:    readAddons,
 }
 
-// readAddons reads those that a node needs to become Ready.
-func readAddons(ctx context.Context, r *reading) {
-	r.cluster.Addons = gather([]string{"vpc-cni", "kube-proxy"}, func(name string) (evidence.Addon, bool) {
-		out, err := r.eks.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &r.cluster.Name, AddonName: &name})
-		if isAbsent(err) {
+// readAddons reads the two EKS add-ons that a node needs to become Ready.
+func readAddons(ctx context.Context, reader *clusterReader) {
+	reader.cluster.Addons = mapParallel([]string{cniAddon, "kube-proxy"}, func(name string) (evidence.Addon, bool) {
+		in := &eks.DescribeAddonInput{ClusterName: &reader.cluster.Name, AddonName: &name}
+		out, err := reader.eks.DescribeAddon(ctx, in)
+		if isAWSNotFound(err) {
 			return evidence.Addon{Gone: true}, true
 		}
-		if !r.gaps.record("add-ons", err) || out.Addon == nil {
+		if !reader.gaps.record("add-ons", err) || out.Addon == nil {
 			return evidence.Addon{}, false
 		}
-		addon := evidence.Addon{
-			Status: string(out.Addon.Status), Version: aws.ToString(out.Addon.AddonVersion),
-			RoleSource: roleSourceOf(out.Addon),
+		if name == cniAddon {
+			reader.cniRole = aws.ToString(out.Addon.ServiceAccountRoleArn)
 		}
-		if name == "vpc-cni" {
-			r.cniRole = aws.ToString(out.Addon.ServiceAccountRoleArn)
-		}
-		addon.OwnRole = addon.RoleSource != ""
-		if out.Addon.Health != nil {
-			addon.Issues = lists.Convert(out.Addon.Health.Issues, func(issue ekstypes.AddonIssue) evidence.Issue {
-				return evidence.Issue{Code: string(issue.Code), Message: aws.ToString(issue.Message), Resources: issue.ResourceIds}
-			})
-		}
-		return addon, true
+		return addonOf(out.Addon), true
 	})
+}
+
+func addonOf(in *ekstypes.Addon) evidence.Addon {
+	addon := evidence.Addon{
+		Status:     string(in.Status),
+		Version:    aws.ToString(in.AddonVersion),
+		RoleSource: roleSourceOf(in),
+	}
+	addon.OwnRole = addon.RoleSource != ""
+	if in.Health != nil {
+		addon.Issues = lists.Convert(in.Health.Issues, func(issue ekstypes.AddonIssue) evidence.Issue {
+			return evidence.Issue{
+				Code:      string(issue.Code),
+				Message:   aws.ToString(issue.Message),
+				Resources: issue.ResourceIds,
+			}
+		})
+	}
+	return addon
+}
+
+const cniAddon = "vpc-cni"
+
+// roleSourceOf says how the add-on gets an IAM role of its own. It returns "" if the add-on has none.
+func roleSourceOf(addon *ekstypes.Addon) evidence.RoleSource {
+	switch {
+	case len(addon.PodIdentityAssociations) > 0:
+		return evidence.PodIdentity
+	case aws.ToString(addon.ServiceAccountRoleArn) != "":
+		return evidence.WebIdentity
+	}
+	return ""
 }

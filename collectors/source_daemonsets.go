@@ -1,7 +1,6 @@
 package collectors
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -16,27 +15,29 @@ import (
 )
 
 var daemonSetSource = &source{
-	name: "DaemonSets",
-	kube: []kubeRule{{daemonSetResource, "list", nil}},
-	read: readDaemonSets,
+	name:      "DaemonSets",
+	kubeRules: []kubeRule{canList(daemonSetResource)},
+	read:      readDaemonSets,
 }
 
-func readDaemonSets(ctx context.Context, r *reading) {
-	type named struct {
+// readDaemonSets records the DaemonSets of kube-system, and the nodes on which each may run.
+func readDaemonSets(ctx context.Context, reader *clusterReader) {
+	type namedDaemonSet struct {
 		name string
-		set  evidence.DaemonSet
+		spec evidence.DaemonSet
 	}
-	found, err := kubeListAs(ctx, r.kube, daemonSetResource, nil, func(in appsv1.DaemonSet) named {
-		return named{in.Name, daemonSetOf(in.Spec.Template.Spec)}
-	})
-	if !r.gaps.record("DaemonSets", err) {
+	convert := func(in appsv1.DaemonSet) namedDaemonSet {
+		return namedDaemonSet{name: in.Name, spec: daemonSetOf(in.Spec.Template.Spec)}
+	}
+	found, err := kubeListAs(ctx, reader.kube, daemonSetResource, nil, convert)
+	if !reader.gaps.record("DaemonSets", err) {
 		return
 	}
-	shown := &r.cluster.Kubernetes
-	shown.DaemonSets = evidence.Known(lists.Convert(found, func(d named) string { return d.name }))
-	shown.DaemonSetSpecs = map[string]evidence.DaemonSet{}
-	for _, each := range found {
-		shown.DaemonSetSpecs[each.name] = each.set
+	kubernetes := &reader.cluster.Kubernetes
+	kubernetes.DaemonSets = evidence.Known(lists.Convert(found, func(set namedDaemonSet) string { return set.name }))
+	kubernetes.DaemonSetSpecs = map[string]evidence.DaemonSet{}
+	for _, set := range found {
+		kubernetes.DaemonSetSpecs[set.name] = set.spec
 	}
 }
 
@@ -50,18 +51,19 @@ func daemonSetOf(pod corev1.PodSpec) evidence.DaemonSet {
 			settings[variable.Name] = variable.Value
 		}
 	}
-	isCustom, _ := strconv.ParseBool(settings["AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"])
-	set.ENIConfigByZone = isCustom && strings.HasSuffix(settings["ENI_CONFIG_LABEL_DEF"], ".kubernetes.io/zone")
+	usesCustomNetworking, _ := strconv.ParseBool(settings["AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"])
+	choosesByZone := strings.HasSuffix(settings["ENI_CONFIG_LABEL_DEF"], ".kubernetes.io/zone")
+	set.ENIConfigByZone = usesCustomNetworking && choosesByZone
 	return set
 }
 
+// placementsOf combines a pod's node selector with each term of its required node affinity. The pod can run on
+// a node that satisfies any one of the placements.
 func placementsOf(pod corev1.PodSpec) (placements []evidence.Placement) {
 	selector := lists.Convert(lists.SortedKeys(pod.NodeSelector), func(key string) evidence.LabelRule {
 		return evidence.LabelRule{Key: key, Operator: evidence.LabelIn, Values: []string{pod.NodeSelector[key]}}
 	})
-	affinity := cmp.Or(cmp.Or(pod.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{})
-	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
-	for _, term := range required.NodeSelectorTerms {
+	for _, term := range requiredAffinityTerms(pod) {
 		rules := lists.Convert(term.MatchExpressions, func(in corev1.NodeSelectorRequirement) evidence.LabelRule {
 			return evidence.LabelRule{Key: in.Key, Operator: evidence.LabelOperator(in.Operator), Values: in.Values}
 		})
@@ -73,10 +75,10 @@ func placementsOf(pod corev1.PodSpec) (placements []evidence.Placement) {
 	return placements
 }
 
-// placementLabels keeps those of a Node's labels that decide whether a DaemonSet runs on it.
-func placementLabels(r *reading, labels map[string]string) map[string]string {
+// placementLabels returns only those of a node's labels that decide whether a DaemonSet runs on it.
+func placementLabels(daemonSets map[string]evidence.DaemonSet, labels map[string]string) map[string]string {
 	kept := map[string]string{}
-	for _, set := range r.cluster.Kubernetes.DaemonSetSpecs {
+	for _, set := range daemonSets {
 		for _, placement := range set.Placements {
 			for _, rule := range placement.Rules {
 				if value, has := labels[rule.Key]; has {
@@ -89,4 +91,15 @@ func placementLabels(r *reading, labels map[string]string) map[string]string {
 		return nil
 	}
 	return kept
+}
+
+func requiredAffinityTerms(pod corev1.PodSpec) []corev1.NodeSelectorTerm {
+	if pod.Affinity == nil || pod.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	required := pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil {
+		return nil
+	}
+	return required.NodeSelectorTerms
 }

@@ -11,125 +11,160 @@ import (
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/lists"
 )
 
-// maxEntriesSearched bounds the search for an entry's type, which takes a call for each.
+// This file reads hybrid nodes, which run outside EC2, and finds their IAM role.
+
+// maxEntriesSearched limits how many access entries are described, because each takes one call.
 const maxEntriesSearched = 40
 
-const hybridSource = "access entry of hybrid nodes"
+// hybridEntryLabel is the source of the gaps in this file.
+const hybridEntryLabel = "access entry of hybrid nodes"
 
-// findHybridGroups returns one group for the nodes outside EC2, where the cluster takes any.
-func findHybridGroups(ctx context.Context, r *reading) []*group {
-	if remote := r.described.RemoteNetworkConfig; remote == nil || len(remote.RemoteNodeNetworks) == 0 {
+// findHybridGroups returns one group for all hybrid nodes, or no group if the cluster does not accept hybrid nodes.
+func findHybridGroups(ctx context.Context, reader *clusterReader) []*groupState {
+	if remote := reader.description.RemoteNetworkConfig; remote == nil || len(remote.RemoteNodeNetworks) == 0 {
 		return nil
 	}
-	g := &group{Group: evidence.Group{Name: "hybrid", Kind: evidence.Hybrid}}
-	g.gaps.add(evidence.Gap{
-		Source: "hybrid nodes", Reason: "they are not EC2 instances, so AWS shows nothing of one that has not joined",
-		Hint: `Run "nodeadm debug" on the machine.`,
+	group := &groupState{Group: evidence.Group{Name: "hybrid", Kind: evidence.Hybrid}}
+	group.gaps.add(evidence.Gap{
+		Source: "hybrid nodes",
+		Reason: "they are not EC2 instances, so AWS shows nothing of one that has not joined",
+		Hint:   `Run "nodeadm debug" on the machine.`,
 	})
-	together(func() { readHybridRole(ctx, r, g) }, func() {
-		nodes, err := r.nodes(ctx)
-		g.Instances.Known = err == nil
-		for _, node := range nodes {
-			if node.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
-				g.Instances.Value = append(g.Instances.Value, evidence.Instance{ID: node.Name, Node: evidence.Known(node.Evidence())})
-			}
-		}
-	})
-	return []*group{g}
+	inParallel(
+		func() { readHybridRole(ctx, reader, group) },
+		func() { readHybridNodes(ctx, reader, group) },
+	)
+	return []*groupState{group}
 }
 
-// readHybridRole finds the role by its entry, as nothing else in AWS ties it to the cluster.
-func readHybridRole(ctx context.Context, r *reading, g *group) {
-	if r.cluster.AuthMode == evidence.AuthConfigMap {
+func readHybridNodes(ctx context.Context, reader *clusterReader, group *groupState) {
+	nodes, err := reader.nodes(ctx)
+	group.Instances.Known = err == nil
+	for _, node := range nodes {
+		if node.Labels["eks.amazonaws.com/compute-type"] == "hybrid" {
+			machine := evidence.Instance{ID: node.Name, Node: evidence.Known(node.Evidence())}
+			group.Instances.Value = append(group.Instances.Value, machine)
+		}
+	}
+}
+
+// readHybridRole looks for an access entry of type HYBRID_LINUX. Nothing else in AWS ties the role to the cluster.
+func readHybridRole(ctx context.Context, reader *clusterReader, group *groupState) {
+	if reader.cluster.AuthMode == evidence.AuthConfigMap {
 		return
 	}
-	principals, err := all(ctx, eks.NewListAccessEntriesPaginator(r.eks, &eks.ListAccessEntriesInput{ClusterName: &r.cluster.Name}),
+	in := &eks.ListAccessEntriesInput{ClusterName: &reader.cluster.Name}
+	principals, err := allPages(ctx, eks.NewListAccessEntriesPaginator(reader.eks, in),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
-	if !g.gaps.record(hybridSource, err) {
+	if !group.gaps.record(hybridEntryLabel, err) {
 		return
 	}
 	roles := lists.Keep(principals, func(arn string) bool {
 		_, name, isRole := strings.Cut(arn, ":role/")
 		return isRole && !strings.HasPrefix(name, "aws-service-role/") && !strings.HasPrefix(name, "aws-reserved/")
 	})
-	types := gather(first(roles, maxEntriesSearched), func(arn string) (string, bool) {
-		entry, err := r.entry(ctx, arn)
-		if !g.gaps.record(hybridSource, err) || entry == nil {
+	types := mapParallel(atMost(roles, maxEntriesSearched), func(arn string) (string, bool) {
+		entry, err := reader.entry(ctx, arn)
+		if !group.gaps.record(hybridEntryLabel, err) || entry == nil {
 			return "", false
 		}
 		return aws.ToString(entry.Type), true
 	})
 	for _, arn := range lists.SortedKeys(types) {
 		if types[arn] == "HYBRID_LINUX" {
-			g.Role = arn
+			group.Role = arn
 			return
 		}
 	}
-	g.search = &entrySearch{roles: lists.SortedKeys(types), whole: len(types) == len(roles)}
+	group.roleSearch = &entrySearch{roles: lists.SortedKeys(types), isComplete: len(types) == len(roles)}
 }
 
-// entrySearch is a search that found no HYBRID_LINUX entry.
+// entrySearch is the result of a search that found no access entry of type HYBRID_LINUX.
 type entrySearch struct {
-	// roles holds those whose entries were read, and whole says that there are no others.
+	// roles holds the ARNs of the roles whose entries were read.
 	roles []string
-	whole bool
+	// isComplete is true if the entries of all roles were read.
+	isComplete bool
 }
 
 var hybridRoleSource = &source{
-	name:    "role of hybrid nodes",
-	actions: []string{"iam:GetRole"},
-	follows: []*source{awsAuthSource, bystanderSource},
-	wanted:  wholeCluster,
-	read:    inferHybridRole,
+	name:      "role of hybrid nodes",
+	actions:   []string{"iam:GetRole"},
+	follows:   []*source{awsAuthSource, nonNodeGroupSource},
+	condition: targetsWholeCluster,
+	read:      inferHybridRole,
 }
 
-// inferHybridRole falls back on the role's trust, unless something else admits the nodes: then the
-// role with an entry is another's, such as an automation's.
-func inferHybridRole(ctx context.Context, r *reading) {
-	for _, g := range lists.Keep(r.groups, func(g *group) bool { return g.search != nil }) {
-		ready := slices.ContainsFunc(g.instances(), func(i *evidence.Instance) bool { return i.Node.Value.IsReady() })
-		mapped := r.cluster.AuthMode != evidence.AuthAPI && slices.ContainsFunc(nodeRows(r.awsAuth), func(row evidence.AuthRow) bool {
-			return strings.Contains(row.Username, "{{SessionName") &&
-				!slices.ContainsFunc(g.search.roles, func(arn string) bool { return strings.EqualFold(iamdoc.WithoutPath(arn), row.RoleARN) })
-		})
-		if g.search.whole && !ready && !mapped {
-			g.Role = onlyHybridRole(ctx, r, g)
-			// The name counts here, as an anonymized bundle no longer has it.
-			g.RoleGuessed = g.Role != "" && !strings.Contains(strings.ToLower(awsname.LastPart(g.Role)), "hybrid")
+// inferHybridRole handles hybrid nodes whose role may have an access entry of the wrong type. It guesses the
+// role from its trust policy. It makes no guess if the nodes can join in another way, because the role with
+// the entry is then used by something else.
+func inferHybridRole(ctx context.Context, reader *clusterReader) {
+	for _, group := range reader.groups {
+		search := group.roleSearch
+		if search == nil {
+			continue
 		}
-		if g.Role == "" {
-			g.gaps.add(evidence.Gap{
-				Source: hybridSource, Reason: fmt.Sprintf("none of the %d role entries that were read has the type HYBRID_LINUX", len(g.search.roles)),
-				Hint: "Unless aws-auth maps the hybrid nodes' role, give it an entry of that type.",
+		hasReadyNode := slices.ContainsFunc(group.instances(), func(instance *evidence.Instance) bool {
+			return instance.Node.Value.IsReady()
+		})
+		usesAWSAuth := reader.cluster.AuthMode != evidence.AuthAPI
+		joinsByAWSAuth := usesAWSAuth && mapsOtherHybridRole(reader.awsAuth, search.roles)
+		if search.isComplete && !hasReadyNode && !joinsByAWSAuth {
+			group.Role = onlyHybridRole(ctx, reader, group)
+			// The name is judged here and not by a rule, because an anonymized bundle no longer has it.
+			nameSaysHybrid := strings.Contains(strings.ToLower(awsname.LastPart(group.Role)), "hybrid")
+			group.RoleGuessed = group.Role != "" && !nameSaysHybrid
+		}
+		if group.Role == "" {
+			group.gaps.add(evidence.Gap{
+				Source: hybridEntryLabel,
+				Reason: fmt.Sprintf("none of the %d role entries that were read has the type HYBRID_LINUX", len(search.roles)),
+				Hint:   "Unless aws-auth maps the hybrid nodes' role, give it an entry of that type.",
 			})
 		}
 	}
 }
 
-// onlyHybridRole returns the one role that a machine outside EC2 could assume, if there is just one.
-func onlyHybridRole(ctx context.Context, r *reading, g *group) string {
-	// IAM would take another account's role for this one's of the same name.
-	own := lists.Keep(g.search.roles, func(arn string) bool { return strings.Contains(arn, ":"+r.cluster.Account+":role/") })
-	fits := gather(own, func(arn string) (bool, bool) {
-		role, err := r.role(ctx, awsname.LastPart(arn))
-		if !g.gaps.record("role "+awsname.LastPart(arn), err) || role == nil {
+// mapsOtherHybridRole reports whether aws-auth has a row for hybrid nodes whose role is not one of the given roles.
+func mapsOtherHybridRole(awsAuth *configMap, roleARNs []string) bool {
+	return slices.ContainsFunc(nodeRows(awsAuth), func(row evidence.AuthRow) bool {
+		return strings.Contains(row.Username, "{{SessionName") && !includesMappedRole(roleARNs, row.RoleARN)
+	})
+}
+
+// onlyHybridRole returns the one role that a machine outside EC2 could assume. It returns "" if there is none,
+// if there are several, or if a role could not be read.
+func onlyHybridRole(ctx context.Context, reader *clusterReader, group *groupState) string {
+	// IAM looks roles up by name, so it cannot describe a role of another account.
+	localRoles := lists.Keep(group.roleSearch.roles, func(arn string) bool {
+		return strings.Contains(arn, ":"+reader.cluster.Account+":role/")
+	})
+	isHybrid := mapParallel(localRoles, func(arn string) (isHybrid, known bool) {
+		name := awsname.LastPart(arn)
+		role, err := reader.role(ctx, name)
+		if !group.gaps.record("role "+name, err) || role == nil {
 			return false, err == nil
 		}
 		services, known := trustedServices(aws.ToString(role.AssumeRolePolicyDocument)).Get()
-		trusts := func(service string) bool {
-			return slices.ContainsFunc(awsname.Principals(service), func(name string) bool {
-				return slices.Contains(services, name)
-			})
-		}
-		// An instance's role may trust SSM as well.
-		return !trusts("ec2") && (trusts("ssm") || trusts("rolesanywhere")), known
+		return trustsOnlyHybridNodes(services), known
 	})
-	if found := lists.Keep(own, func(arn string) bool { return fits[arn] }); len(found) == 1 && len(fits) == len(own) {
-		return found[0]
+	candidates := lists.Keep(localRoles, func(arn string) bool { return isHybrid[arn] })
+	if len(candidates) != 1 || len(isHybrid) != len(localRoles) {
+		return ""
 	}
-	return ""
+	return candidates[0]
+}
+
+// trustsOnlyHybridNodes reports whether a role that trusts these services is for machines outside EC2. An
+// instance's role may trust SSM too, so a role that trusts EC2 does not count.
+func trustsOnlyHybridNodes(trusted []string) bool {
+	trusts := func(service string) bool {
+		return slices.ContainsFunc(awsname.Principals(service), func(name string) bool {
+			return slices.Contains(trusted, name)
+		})
+	}
+	return !trusts("ec2") && (trusts("ssm") || trusts("rolesanywhere"))
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
@@ -19,6 +16,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file reads the instance profiles, the node roles behind them, and the cluster's own IAM role.
+
 var profileSource = &source{
 	name:    "instance profiles",
 	actions: []string{"iam:GetInstanceProfile"},
@@ -26,20 +25,20 @@ var profileSource = &source{
 	read:    readProfiles,
 }
 
-// readProfiles follows instance profiles to the node roles.
-func readProfiles(ctx context.Context, r *reading) {
-	names := profilesOf(r.allTemplates(), r.instances())
-	r.cluster.Profiles = gather(names, func(name string) (evidence.Profile, bool) {
-		profile, err := r.profile(ctx, name)
-		return profile, r.gaps.record("instance profile "+name, err)
+// readProfiles reads the instance profiles, and through them finds each group's node role.
+func readProfiles(ctx context.Context, reader *clusterReader) {
+	names := profilesOf(reader.allTemplates(), reader.instances())
+	reader.cluster.Profiles = mapParallel(names, func(name string) (evidence.Profile, bool) {
+		profile, err := reader.profile(ctx, name)
+		return profile, reader.gaps.record("instance profile "+name, err)
 	})
-	r.roleActions = assignRoles(r)
+	reader.roleActions = assignRoles(reader.groups, &reader.cluster)
 }
 
-// nodeRoles returns their ARNs.
-func nodeRoles(r *reading) []string { return lists.Distinct(lists.SortedKeys(r.roleActions)) }
+// nodeRoles returns the ARNs of the node roles, sorted.
+func nodeRoles(r *clusterReader) []string { return lists.Distinct(lists.SortedKeys(r.roleActions)) }
 
-// roleReadActions are those of readRole.
+// roleReadActions are the IAM actions that readRole uses.
 var roleReadActions = []string{
 	"iam:GetPolicy", "iam:GetPolicyVersion", "iam:GetRole", "iam:GetRolePolicy",
 	"iam:ListAttachedRolePolicies", "iam:ListRolePolicies", "iam:SimulatePrincipalPolicy",
@@ -52,59 +51,55 @@ var roleSource = &source{
 	read:    readRoles,
 }
 
-func readRoles(ctx context.Context, r *reading) {
-	r.cluster.Roles = gather(nodeRoles(r), func(arn string) (evidence.Role, bool) {
-		return readRole(ctx, r, arn, lists.Distinct(r.roleActions[arn]))
+func readRoles(ctx context.Context, reader *clusterReader) {
+	reader.cluster.Roles = mapParallel(nodeRoles(reader), func(arn string) (evidence.Role, bool) {
+		return readRole(ctx, reader, arn, lists.Distinct(reader.roleActions[arn]))
 	})
 }
 
-var entrySource = &source{
-	name:    "access entries",
-	actions: []string{"eks:DescribeAccessEntry", "iam:GetRole"},
-	follows: []*source{profileSource},
-	read:    readEntries,
-}
-
-func readEntries(ctx context.Context, r *reading) {
-	r.cluster.Entries = gather(nodeRoles(r), func(arn string) (*evidence.AccessEntry, bool) {
-		return readEntry(ctx, r, arn, &r.gaps)
-	})
-}
-
+// profilesOf returns the names of the instance profiles that the templates and the instances use.
 func profilesOf(templates []*evidence.Template, instances []*evidence.Instance) []string {
-	names := lists.Convert(templates, func(t *evidence.Template) string { return t.Profile.Value })
-	return lists.Distinct(append(names, lists.Convert(instances, func(i *evidence.Instance) string { return i.Profile.Value })...))
+	var names []string
+	for _, template := range templates {
+		names = append(names, template.Profile.Value)
+	}
+	for _, instance := range instances {
+		names = append(names, instance.Profile.Value)
+	}
+	return lists.Distinct(names)
 }
 
-// assignRoles gives each group its role, and returns the actions that each node role needs.
-func assignRoles(r *reading) map[string][]string {
+// assignRoles gives each group its node role, if it has none yet. It returns the actions that each node role
+// needs, by the role's ARN.
+func assignRoles(groups []*groupState, cluster *evidence.Cluster) map[string][]string {
 	actions := map[string][]string{}
-	for _, g := range r.groups {
-		profiles := lists.Convert(g.instances(), func(i *evidence.Instance) string { return i.Profile.Value })
-		switch {
-		case g.Role != "":
-		case g.Next != nil:
-			g.Role = r.cluster.Profiles[g.Next.Profile.Value].Role
-		case len(lists.Distinct(profiles)) == 1:
-			g.Role = r.cluster.Profiles[lists.Distinct(profiles)[0]].Role
+	for _, group := range groups {
+		var instanceRoles []string
+		for _, name := range profilesOf(nil, group.instances()) {
+			instanceRoles = append(instanceRoles, cluster.Profiles[name].Role)
 		}
-		roles := lists.Convert(lists.Distinct(profiles), func(name string) string { return r.cluster.Profiles[name].Role })
-		for _, role := range append(roles, g.Role) {
-			actions[role] = append(actions[role], nodeActionsOf(r, g)...)
+		if group.Role == "" && group.Next != nil {
+			group.Role = cluster.Profiles[group.Next.Profile.Value].Role
+		} else if group.Role == "" && len(instanceRoles) == 1 {
+			group.Role = instanceRoles[0]
+		}
+		for _, role := range append(instanceRoles, group.Role) {
+			actions[role] = append(actions[role], nodeActionsOf(group.Kind, cluster)...)
 		}
 	}
 	return actions
 }
 
-func nodeActionsOf(r *reading, g *group) []string {
-	if g.Kind == evidence.AutoMode || g.Kind == evidence.Hybrid {
-		return evidence.PullActions // their roles rightly lack the rest
+// nodeActionsOf returns the IAM actions that a node of this kind needs.
+func nodeActionsOf(kind evidence.Kind, cluster *evidence.Cluster) []string {
+	if kind == evidence.AutoMode || kind == evidence.Hybrid {
+		return evidence.PullActions // These nodes need their role only to pull images.
 	}
-	return slices.Concat(evidence.NodeActions, evidence.PullActions, evidence.CNIActionsOf(&r.cluster))
+	return slices.Concat(evidence.NodeActions, evidence.PullActions, evidence.CNIActionsOf(cluster))
 }
 
-func (r *region) profile(ctx context.Context, name string) (evidence.Profile, error) {
-	return r.profiles.one(name, func() (evidence.Profile, error) {
+func (r *regionReader) profile(ctx context.Context, name string) (evidence.Profile, error) {
+	return r.iamCache.profiles.get(name, func() (evidence.Profile, error) {
 		out, err := r.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
 		switch {
 		case hasCode(err, "NoSuchEntity"):
@@ -116,9 +111,9 @@ func (r *region) profile(ctx context.Context, name string) (evidence.Profile, er
 	})
 }
 
-// role returns nil where there is none of that name.
-func (r *region) role(ctx context.Context, name string) (*iamtypes.Role, error) {
-	return r.roles.one(name, func() (*iamtypes.Role, error) {
+// role returns the IAM role with this name, or nil if there is none.
+func (r *regionReader) role(ctx context.Context, name string) (*iamtypes.Role, error) {
+	return r.iamCache.roles.get(name, func() (*iamtypes.Role, error) {
 		out, err := r.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
 		switch {
 		case hasCode(err, "NoSuchEntity"):
@@ -130,44 +125,51 @@ func (r *region) role(ctx context.Context, name string) (*iamtypes.Role, error) 
 	})
 }
 
-func readRole(ctx context.Context, r *reading, arn string, actions []string) (role evidence.Role, known bool) {
+// readRole describes a role, and simulates the actions, if any, with its policies. known is false if neither worked.
+func readRole(
+	ctx context.Context, reader *clusterReader, arn string, actions []string,
+) (role evidence.Role, known bool) {
+	name := awsname.LastPart(arn)
+	simulator := roleSimulator{reader: reader.regionReader, cluster: &reader.cluster, gaps: &reader.gaps, roleARN: arn}
 	var (
-		described           *iamtypes.Role
-		getting, simulating error
+		description         *iamtypes.Role
+		getErr, simulateErr error
 	)
-	together(
-		func() { described, getting = r.role(ctx, awsname.LastPart(arn)) },
-		func() {
-			if actions != nil {
-				role.Decisions, simulating = decideActions(ctx, r, arn, actions)
-				role.DeniedBy = denyingPolicies(ctx, r, arn, actions)
-			}
-		},
-	)
-	if getting == nil && described == nil {
+	inParallel(func() {
+		description, getErr = reader.role(ctx, name)
+	}, func() {
+		if actions != nil {
+			role.Decisions, simulateErr = simulator.decide(ctx, actions)
+			role.DeniedBy = simulator.denyingPolicies(ctx, actions)
+		}
+	})
+	if getErr == nil && description == nil {
 		return evidence.Role{Gone: true}, true
 	}
-	r.gaps.record("permissions of role "+awsname.LastPart(arn), simulating)
-	if r.gaps.record("role "+awsname.LastPart(arn), getting) {
-		role.CreatedAt = decode.UTC(described.CreateDate)
-		role.TrustedServices = trustedServices(aws.ToString(described.AssumeRolePolicyDocument))
-		if policy, err := url.PathUnescape(aws.ToString(described.AssumeRolePolicyDocument)); err == nil {
-			role.TrustedIssuers = iamdoc.TrustedIssuers(policy)
-		}
-		if boundary := described.PermissionsBoundary; boundary != nil {
-			role.Boundary = aws.ToString(boundary.PermissionsBoundaryArn)
-		}
-		role.Owner = decode.RoleOwner(described)
+	reader.gaps.record("permissions of role "+name, simulateErr)
+	if !reader.gaps.record("role "+name, getErr) {
+		return role, len(role.Decisions) > 0
 	}
-	return role, getting == nil || len(role.Decisions) > 0
+	trustPolicy := aws.ToString(description.AssumeRolePolicyDocument)
+	role.CreatedAt = decode.UTC(description.CreateDate)
+	role.TrustedServices = trustedServices(trustPolicy)
+	if policy, err := url.PathUnescape(trustPolicy); err == nil {
+		role.TrustedIssuers = iamdoc.TrustedIssuers(policy)
+	}
+	if boundary := description.PermissionsBoundary; boundary != nil {
+		role.Boundary = aws.ToString(boundary.PermissionsBoundaryArn)
+	}
+	role.Owner = decode.RoleOwner(description)
+	return role, true
 }
 
-// clusterRoleSource asks early, so that clusterRightsSource costs a diagnosis no further round trip.
+// clusterRoleSource only puts the cluster's role in the cache early. clusterRightsSource runs last, and then
+// has no call to wait for.
 var clusterRoleSource = &source{
-	name:    "cluster role",
-	actions: []string{"iam:GetRole"},
-	wanted:  func(r *reading) bool { return diagnosing(r) && r.cluster.Role != "" },
-	read:    func(ctx context.Context, r *reading) { _, _ = r.role(ctx, awsname.LastPart(r.cluster.Role)) },
+	name:      "cluster role",
+	actions:   []string{"iam:GetRole"},
+	condition: func(r *clusterReader) bool { return isDiagnosis(r) && r.cluster.Role != "" },
+	read:      func(ctx context.Context, r *clusterReader) { _, _ = r.role(ctx, awsname.LastPart(r.cluster.Role)) },
 }
 
 var clusterRightsSource = &source{
@@ -177,61 +179,28 @@ var clusterRightsSource = &source{
 	read:    readClusterRole,
 }
 
-// readClusterRole also simulates the actions through which Windows pods get their addresses.
-func readClusterRole(ctx context.Context, r *reading) {
+// readClusterRole reads the cluster's own role. If the cluster has Windows nodes, it also simulates the
+// actions through which Windows pods get their IP addresses. An audit reads the role only in that case.
+func readClusterRole(ctx context.Context, reader *clusterReader) {
 	var actions []string
-	if hasWindows(r) {
+	if hasWindows(reader.groups) {
 		actions = evidence.ControllerActions
-	} else if r.auditing() {
+	} else if reader.isAudit() {
 		return
 	}
-	if _, read := r.cluster.Roles[r.cluster.Role]; read || r.cluster.Role == "" {
+	if _, isRead := reader.cluster.Roles[reader.cluster.Role]; isRead || reader.cluster.Role == "" {
 		return
 	}
-	if role, known := readRole(ctx, r, r.cluster.Role, actions); known {
-		r.cluster.Roles[r.cluster.Role] = role
+	if role, known := readRole(ctx, reader, reader.cluster.Role, actions); known {
+		reader.cluster.Roles[reader.cluster.Role] = role
 	}
 }
 
-// trustedServices reads a trust policy as IAM returns it, URL-encoded.
+// trustedServices returns the AWS services in a trust policy, which IAM returns URL-encoded.
 func trustedServices(encoded string) evidence.Fact[[]string] {
 	policy, err := url.PathUnescape(encoded)
 	if err != nil {
 		return evidence.Fact[[]string]{}
 	}
 	return iamdoc.TrustedServices(policy)
-}
-
-// entry returns nil where the principal has none.
-func (r *reading) entry(ctx context.Context, principal string) (*ekstypes.AccessEntry, error) {
-	if r.cluster.AuthMode == evidence.AuthConfigMap {
-		return nil, nil
-	}
-	return r.entries.one(principal, func() (*ekstypes.AccessEntry, error) {
-		out, err := r.eks.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &r.cluster.Name, PrincipalArn: &principal})
-		_, message := apiError(err)
-		switch {
-		case isAbsent(err), strings.Contains(message, "authentication mode must be set"):
-			return nil, nil
-		case err != nil:
-			return nil, err
-		}
-		return out.AccessEntry, nil
-	})
-}
-
-func readEntry(ctx context.Context, r *reading, arn string, gaps *gaps) (*evidence.AccessEntry, bool) {
-	entry, err := r.entry(ctx, arn)
-	// A role has two spellings, with and without its path, and the entry may use the other.
-	if entry == nil && err == nil {
-		other := iamdoc.WithoutPath(arn)
-		if role, _ := r.role(ctx, awsname.LastPart(arn)); other == arn && role != nil { // readRole notes any failure
-			other = aws.ToString(role.Arn)
-		}
-		entry, err = r.entry(ctx, other)
-	}
-	if !gaps.record("access entry of role "+awsname.LastPart(arn), err) || entry == nil {
-		return nil, err == nil
-	}
-	return decode.AccessEntry(entry), true
 }

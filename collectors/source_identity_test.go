@@ -58,7 +58,7 @@ func TestActionsThatIAMRefusesTogetherAreSimulatedApart(t *testing.T) {
 
 func TestRoleInMapUsersIsARow(t *testing.T) {
 	const role = "arn:aws:iam::111122223333:role/node"
-	r := &reading{awsAuth: &configMap{Data: map[string]string{
+	r := &clusterReader{awsAuth: &configMap{Data: map[string]string{
 		"mapRoles": "- {rolearn: '" + role + "', username: 'system:node:wins'}",
 		"mapUsers": "- {userarn: '" + role + "', groups: ['system:nodes']}\n- {userarn: 'arn:aws:iam::111122223333:user/jane', groups: ['system:nodes']}",
 	}}}
@@ -70,7 +70,7 @@ func TestRoleInMapUsersIsARow(t *testing.T) {
 
 func TestMappedAccountKeepsItsLeadingZero(t *testing.T) {
 	for text, want := range map[string]bool{`- "012345670123"`: true, "- 012345670123": true, "- 12345670123": false, "{": false} {
-		r := reading{cluster: evidence.Cluster{Account: "012345670123"}}
+		r := clusterReader{cluster: evidence.Cluster{Account: "012345670123"}}
 		r.awsAuth = &configMap{Data: map[string]string{"mapAccounts": text}}
 		parseAWSAuth(t.Context(), &r)
 		equal(t, text, r.cluster.Kubernetes.AWSAuth.Value.MapsAccount, want)

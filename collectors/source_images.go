@@ -1,9 +1,9 @@
 package collectors
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +17,10 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-const parameterPrefix = "resolve:ssm:"
+// This file reads the AMIs of the launch templates and the instances. An image reference is an AMI's ID, or an
+// SSM parameter that holds one, written as "resolve:ssm:NAME".
+
+const ssmAliasPrefix = "resolve:ssm:"
 
 var imageSource = &source{
 	name:    "images",
@@ -26,56 +29,77 @@ var imageSource = &source{
 	read:    readImages,
 }
 
-func readImages(ctx context.Context, r *reading) {
-	templates := r.allTemplates()
-	for _, g := range r.groups {
-		for _, override := range g.ImageOverrides {
-			templates = append(templates, &evidence.Template{Image: override.Image})
+func readImages(ctx context.Context, reader *clusterReader) {
+	references := imageReferences(reader.allTemplates(), reader.instances())
+	for _, group := range reader.groups {
+		for _, override := range group.ImageOverrides {
+			references = append(references, override.Image)
 		}
 	}
-	r.cluster.Images = r.imagesOf(ctx, templates, r.instances(), &r.gaps)
+	reader.cluster.Images = reader.lookUpImages(ctx, lists.Distinct(references), &reader.gaps)
 }
 
-func (r *region) imagesOf(ctx context.Context, templates []*evidence.Template, instances []*evidence.Instance, gaps *gaps) map[string]evidence.Image {
-	keys := lists.Convert(templates, func(t *evidence.Template) string { return t.Image })
-	keys = lists.Distinct(append(keys, lists.Convert(instances, func(i *evidence.Instance) string { return i.Image })...))
-	ids := gather(keys, func(key string) (string, bool) {
-		id, err := r.resolveImage(ctx, key)
-		return id, gaps.record("image "+key, err)
-	})
-	described := map[string]*ec2types.Image{}
-	wanted := lists.Distinct(lists.Convert(keys, func(key string) string { return ids[key] }))
-	for generation := 0; generation <= decode.MaxAncestors && len(wanted) > 0; generation++ {
-		found, err := r.images.many(wanted, func(ids []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, ids) })
-		gaps.record("images", err)
-		var parents []string
-		for id, image := range found {
-			described[id] = image
-			if image != nil && !decode.IsVendors(image) && cmp.Or(aws.ToString(image.SourceImageRegion), r.name) == r.name {
-				parents = append(parents, aws.ToString(image.SourceImageId))
-			}
-		}
-		wanted = lists.Distinct(parents)
+func imageReferences(templates []*evidence.Template, instances []*evidence.Instance) []string {
+	var references []string
+	for _, template := range templates {
+		references = append(references, template.Image)
 	}
+	for _, instance := range instances {
+		references = append(references, instance.Image)
+	}
+	return lists.Distinct(references)
+}
+
+// lookUpImages returns the image of each reference. It leaves out those that could not be read.
+func (r *regionReader) lookUpImages(ctx context.Context, references []string, gaps *gaps) map[string]evidence.Image {
+	ids := mapParallel(references, func(reference string) (string, bool) {
+		id, err := r.resolveImage(ctx, reference)
+		return id, gaps.record("image "+reference, err)
+	})
+	described := r.describeWithAncestors(ctx, slices.Collect(maps.Values(ids)), gaps)
 	images := map[string]evidence.Image{}
-	for key, id := range ids {
-		switch image, known := described[id]; {
-		case id == "" || known && image == nil:
-			images[key] = evidence.Image{Gone: true, ID: id}
-		case known:
-			images[key] = decode.Image(image, described)
+	for reference, id := range ids {
+		image, wasRead := described[id]
+		isGone := id == "" || (wasRead && image == nil)
+		if isGone {
+			images[reference] = evidence.Image{Gone: true, ID: id}
+		} else if wasRead {
+			images[reference] = decode.Image(image, described)
 		}
 	}
 	return images
 }
 
-// resolveImage returns no ID where the key names a parameter that does not exist.
-func (r *region) resolveImage(ctx context.Context, key string) (string, error) {
-	name, aliased := strings.CutPrefix(key, parameterPrefix)
-	if !aliased {
-		return key, nil
+// describeWithAncestors describes the AMIs, and those that they were built from, back to a vendor's AMI. An
+// AMI that does not exist maps to nil.
+func (r *regionReader) describeWithAncestors(ctx context.Context, ids []string, gaps *gaps) map[string]*ec2types.Image {
+	describe := func(batch []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, batch) }
+	described := map[string]*ec2types.Image{}
+	for range 1 + decode.MaxAncestors {
+		found, err := r.regionCache.images.getMany(lists.Distinct(ids), describe)
+		gaps.record("images", err)
+		var parents []string
+		for id, image := range found {
+			described[id] = image
+			if image == nil || decode.IsVendors(image) {
+				continue
+			}
+			if parentRegion := aws.ToString(image.SourceImageRegion); parentRegion == "" || parentRegion == r.region {
+				parents = append(parents, aws.ToString(image.SourceImageId))
+			}
+		}
+		ids = parents
 	}
-	return r.parameters.one(name, func() (string, error) {
+	return described
+}
+
+// resolveImage returns the AMI ID of a reference, or "" if the reference is to a parameter that does not exist.
+func (r *regionReader) resolveImage(ctx context.Context, reference string) (string, error) {
+	name, isParameter := strings.CutPrefix(reference, ssmAliasPrefix)
+	if !isParameter {
+		return reference, nil
+	}
+	return r.regionCache.parameters.get(name, func() (string, error) {
 		out, err := r.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 		switch {
 		case hasCode(err, "ParameterNotFound", "ParameterVersionNotFound"):
@@ -89,61 +113,17 @@ func (r *region) resolveImage(ctx context.Context, key string) (string, error) {
 	})
 }
 
-func (r *region) describeImages(ctx context.Context, ids []string) (map[string]*ec2types.Image, error) {
-	in := &ec2.DescribeImagesInput{Filters: where("image-id", ids...), IncludeDeprecated: aws.Bool(true), IncludeDisabled: aws.Bool(true)}
-	images, err := all(ctx, ec2.NewDescribeImagesPaginator(r.ec2, in), func(page *ec2.DescribeImagesOutput) []ec2types.Image { return page.Images })
+func (r *regionReader) describeImages(ctx context.Context, ids []string) (map[string]*ec2types.Image, error) {
+	in := &ec2.DescribeImagesInput{
+		Filters:           ec2Filter("image-id", ids...),
+		IncludeDeprecated: aws.Bool(true),
+		IncludeDisabled:   aws.Bool(true),
+	}
+	images, err := allPages(ctx, ec2.NewDescribeImagesPaginator(r.ec2, in),
+		func(page *ec2.DescribeImagesOutput) []ec2types.Image { return page.Images })
 	byID := map[string]*ec2types.Image{}
 	for _, image := range images {
 		byID[aws.ToString(image.ImageId)] = &image
 	}
 	return byID, err
-}
-
-var osSource = &source{
-	name:    "operating systems",
-	follows: []*source{imageSource, nodeSource, nodeLogSource},
-	read:    inferOS,
-}
-
-// inferOS gives each group the OS of its next node: by its AMI type, else by what a node of the
-// same image says of itself, else by the image.
-func inferOS(_ context.Context, r *reading) {
-	for _, g := range r.groups {
-		var key string
-		for _, t := range []*evidence.Template{g.Own, g.Next} {
-			if t != nil {
-				key = cmp.Or(t.Image, key)
-			}
-		}
-		instances := g.instances()
-		if key == "" && len(instances) > 0 {
-			key = slices.MaxFunc(instances, func(a, b *evidence.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) }).Image
-		}
-		image := r.cluster.Images[key]
-		for _, instance := range instances {
-			if instance.Image == cmp.Or(image.ID, key) {
-				g.OS = cmp.Or(g.OS, g.osOf(instance))
-			}
-		}
-		g.OS = cmp.Or(g.OS, image.OS)
-		if !g.pool {
-			g.AMIRelease = cmp.Or(g.AMIRelease, image.Release)
-		}
-	}
-}
-
-func hasWindows(r *reading) bool {
-	return slices.ContainsFunc(r.groups, func(g *group) bool { return g.OS == evidence.Windows })
-}
-
-func (g *group) osOf(instance *evidence.Instance) evidence.OS {
-	switch {
-	case g.windows[instance.ID]:
-		return evidence.Windows
-	case instance.Machine != nil && instance.Machine.OS != "":
-		return instance.Machine.OS
-	case instance.Node.Value != nil:
-		return instance.Node.Value.OS
-	}
-	return ""
 }

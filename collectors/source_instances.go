@@ -10,27 +10,42 @@ import (
 	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
 
-// describeInstances goes by filter, as one unknown ID would fail a whole list of them.
-func (r *reading) describeInstances(ctx context.Context, filters []ec2types.Filter) ([]ec2types.Instance, error) {
+// This file lists each group's EC2 instances, and chooses those that go into the snapshot.
+
+// describeInstances lists the instances that match the filters. Callers filter by instance ID too, because one
+// unknown ID would fail a request that lists IDs.
+func (r *clusterReader) describeInstances(ctx context.Context, filters []ec2types.Filter) ([]ec2types.Instance, error) {
 	var key []string
 	for _, filter := range filters {
-		key = append(append(key, *filter.Name), filter.Values...)
+		key = append(key, *filter.Name)
+		key = append(key, filter.Values...)
 	}
-	return r.instanceLists.one(strings.Join(key, "\n"), func() ([]ec2types.Instance, error) {
-		return r.listInstances(ctx, &ec2.DescribeInstancesInput{Filters: filters, IncludeManagedResources: r.includeManaged()})
+	return r.clusterCache.instances.get(strings.Join(key, "\n"), func() ([]ec2types.Instance, error) {
+		in := &ec2.DescribeInstancesInput{Filters: filters, IncludeManagedResources: includeManaged(r.description)}
+		return r.listInstances(ctx, in)
 	})
 }
 
-func (r *region) listInstances(ctx context.Context, in *ec2.DescribeInstancesInput) ([]ec2types.Instance, error) {
-	in.MaxResults = aws.Int32(1000)
+// includeManaged is the value for IncludeManagedResources. It asks for Auto Mode's instances, which an account
+// may hide from EC2's lists.
+func includeManaged(cluster *ekstypes.Cluster) *bool {
+	if !hasAutoMode(cluster) {
+		return nil
+	}
+	return aws.Bool(true)
+}
+
+func (r *regionReader) listInstances(ctx context.Context, in *ec2.DescribeInstancesInput) ([]ec2types.Instance, error) {
+	in.MaxResults = aws.Int32(ec2PageSize)
 	pages := ec2.NewDescribeInstancesPaginator(r.ec2, in)
-	return all(ctx, pages, func(page *ec2.DescribeInstancesOutput) (found []ec2types.Instance) {
+	return allPages(ctx, pages, func(page *ec2.DescribeInstancesOutput) (found []ec2types.Instance) {
 		for _, reservation := range page.Reservations {
 			found = append(found, reservation.Instances...)
 		}
@@ -38,16 +53,9 @@ func (r *region) listInstances(ctx context.Context, in *ec2.DescribeInstancesInp
 	})
 }
 
-// includeManaged asks for Auto Mode's instances, which an account may hide from EC2's lists.
-func (r *reading) includeManaged() *bool {
-	if !r.autoMode() {
-		return nil
-	}
-	return aws.Bool(true)
-}
-
-func (r *reading) clusterInstances(ctx context.Context) ([]ec2types.Instance, error) {
-	return r.describeInstances(ctx, where("tag-key", tagOwnership+r.cluster.Name))
+// clusterInstances lists the instances that have the cluster's tag.
+func (r *clusterReader) clusterInstances(ctx context.Context) ([]ec2types.Instance, error) {
+	return r.describeInstances(ctx, ec2Filter("tag-key", tagOwnership+r.cluster.Name))
 }
 
 var launchedSource = &source{
@@ -57,54 +65,57 @@ var launchedSource = &source{
 	read:    eachGroup(readLaunched),
 }
 
-func readLaunched(ctx context.Context, r *reading, g *group) {
-	g.launched.items, g.launched.err = launchedBy(ctx, r, g)
+func readLaunched(ctx context.Context, r *clusterReader, g *groupState) {
+	g.launched.items, g.launched.err = instancesLaunchedBy(ctx, r, g)
 }
 
-// launchedBy returns the group's instances, terminated ones too.
-func launchedBy(ctx context.Context, r *reading, g *group) ([]ec2types.Instance, error) {
-	key := tagScalingGroup
-	value := g.ScalingGroup
-	var inCluster []ec2types.Filter
-	switch {
-	case g.only != nil:
-		return []ec2types.Instance{*g.only}, nil
-	case g.Kind == evidence.AutoMode:
-		return r.describeInstances(ctx, append(where("tag:"+tagAutoPool, g.Name), where("tag:"+tagPoolCluster, r.cluster.Name)...))
-	case g.pool:
-		key = tagNodePool
-		value = g.Name
-		inCluster = where("tag-key", tagOwnership+r.cluster.Name)
-	case g.managed && g.scaling == nil:
-		key = tagNodegroup
-		value = g.Name
-		inCluster = where("tag:"+tagCluster, r.cluster.Name)
+// instancesLaunchedBy returns the group's instances, including terminated ones.
+func instancesLaunchedBy(ctx context.Context, reader *clusterReader, group *groupState) ([]ec2types.Instance, error) {
+	if group.namedInstance != nil {
+		return []ec2types.Instance{*group.namedInstance}, nil
 	}
-	if r.target.whole() {
-		// One list serves every group, but for those whose instances lack the cluster's tag.
-		everyone, err := r.clusterInstances(ctx)
-		own := lists.Keep(everyone, func(instance ec2types.Instance) bool { return decode.Tag(instance.Tags, key) == value })
-		if err != nil || len(unlisted(g.scaling, own)) == 0 {
-			return own, err
+	tag, value, inCluster := group.instanceTag(reader.cluster.Name)
+	// One list serves every group of the cluster, unless a group's instances do not have the cluster's tag.
+	if reader.target.isWholeCluster() && group.Kind != evidence.AutoMode {
+		all, err := reader.clusterInstances(ctx)
+		inGroup := lists.Keep(all, func(in ec2types.Instance) bool { return decode.Tag(in.Tags, tag) == value })
+		if err != nil || len(membersMissingFrom(group.scalingGroup, inGroup)) == 0 {
+			return inGroup, err
 		}
 	}
-	return r.describeInstances(ctx, append(where("tag:"+key, value), inCluster...))
+	return reader.describeInstances(ctx, append(ec2Filter("tag:"+tag, value), inCluster...))
 }
 
-// unlisted returns the group's members that EC2 did not show.
-func unlisted(scaling *astypes.AutoScalingGroup, shown []ec2types.Instance) []astypes.Instance {
-	if scaling == nil {
+// instanceTag returns the tag, and its value, that mark the group's instances. If another cluster could have a
+// group of the same name, it also returns a filter for this cluster.
+func (g *groupState) instanceTag(cluster string) (tag, value string, inCluster []ec2types.Filter) {
+	switch {
+	case g.Kind == evidence.AutoMode:
+		return tagAutoPool, g.Name, ec2Filter("tag:"+tagPoolCluster, cluster)
+	case g.isNodePool:
+		return tagNodePool, g.Name, ec2Filter("tag-key", tagOwnership+cluster)
+	case g.isManaged && g.scalingGroup == nil:
+		return tagNodegroup, g.Name, ec2Filter("tag:"+tagCluster, cluster)
+	}
+	return tagScalingGroup, g.ScalingGroup, nil
+}
+
+// membersMissingFrom returns the active members of an Auto Scaling group that are not in EC2's list.
+func membersMissingFrom(group *astypes.AutoScalingGroup, listed []ec2types.Instance) []astypes.Instance {
+	if group == nil {
 		return nil
 	}
-	ids := map[string]bool{}
-	for _, instance := range shown {
-		ids[aws.ToString(instance.InstanceId)] = true
+	isListed := map[string]bool{}
+	for _, instance := range listed {
+		isListed[aws.ToString(instance.InstanceId)] = true
 	}
-	return lists.Keep(members(scaling), func(member astypes.Instance) bool { return !ids[aws.ToString(member.InstanceId)] })
+	return lists.Keep(activeMembers(group), func(member astypes.Instance) bool {
+		return !isListed[aws.ToString(member.InstanceId)]
+	})
 }
 
-// remainsKept bounds the terminated instances of a group that replaces them without end.
-const remainsKept = 6
+// maxTerminatedInstances limits how many are kept, because a failing group may replace its instances without end.
+const maxTerminatedInstances = 6
 
 var instanceSource = &source{
 	name:    "instances",
@@ -112,57 +123,79 @@ var instanceSource = &source{
 	read:    eachGroup(chooseInstances),
 }
 
-func chooseInstances(_ context.Context, r *reading, g *group) {
-	launched, failure := g.launched.items, g.launched.err
-	if !g.gaps.record("instances of "+g.Name, failure) && g.scaling == nil {
+// chooseInstances puts the instances that are worth checking into the group's evidence.
+func chooseInstances(_ context.Context, reader *clusterReader, group *groupState) {
+	ec2Answered := group.gaps.record("instances of "+group.Name, group.launched.err)
+	if !ec2Answered && group.scalingGroup == nil {
 		return
 	}
-	chosen := launched
-	if g.only == nil {
-		chosen = instancesToCheck(r, g, launched)
+	chosen := group.launched.items
+	var unlisted []astypes.Instance
+	if group.namedInstance == nil {
+		chosen = instancesThatNeedNodes(group)
+		if !reader.isAudit() {
+			chosen = append(chosen, terminatedInstancesToCheck(group, chosen, reader.target)...)
+		}
+		unlisted = membersMissingFrom(group.scalingGroup, group.launched.items)
 	}
-	g.windows = map[string]bool{}
+
+	group.windowsInstances = map[string]bool{}
 	for _, instance := range chosen {
-		g.windows[aws.ToString(instance.InstanceId)] = strings.EqualFold(string(instance.Platform), "windows")
+		isWindows := strings.EqualFold(string(instance.Platform), "windows")
+		group.windowsInstances[aws.ToString(instance.InstanceId)] = isWindows
 	}
 	instances := lists.Convert(chosen, decode.Instance)
-	if g.only == nil {
-		instances = append(instances, lists.Convert(unlisted(g.scaling, launched), func(member astypes.Instance) evidence.Instance {
-			return memberOf(member, failure == nil)
-		})...)
+	for _, member := range unlisted {
+		instance := instanceFromMember(member)
+		if ec2Answered {
+			instance.State = "pending" // It is too new for EC2 to list.
+		}
+		instances = append(instances, instance)
 	}
 	slices.SortFunc(instances, func(a, b evidence.Instance) int { return strings.Compare(a.ID, b.ID) })
-	g.Instances = evidence.Known(instances)
-	if g.only != nil {
-		g.narrow()
+	group.Instances = evidence.Known(instances)
+	if group.namedInstance != nil {
+		group.keepOnlyNamedInstance()
 	}
 }
 
-// instancesToCheck returns the instances that should have a Node, and the terminated ones worth a post-mortem.
-func instancesToCheck(r *reading, g *group, launched []ec2types.Instance) []ec2types.Instance {
-	live := lists.Keep(launched, isLive)
-	if g.scaling != nil {
-		inService := map[string]bool{}
-		for _, member := range members(g.scaling) {
-			inService[aws.ToString(member.InstanceId)] = true
+// instancesThatNeedNodes returns those of the group's instances that should have a node.
+func instancesThatNeedNodes(group *groupState) []ec2types.Instance {
+	live := lists.Keep(group.launched.items, isLive)
+	switch {
+	case group.scalingGroup != nil:
+		isActive := map[string]bool{}
+		for _, member := range activeMembers(group.scalingGroup) {
+			isActive[aws.ToString(member.InstanceId)] = true
 		}
-		live = lists.Keep(live, func(instance ec2types.Instance) bool { return inService[aws.ToString(instance.InstanceId)] })
-	} else {
-		// Without its Auto Scaling group, a stopped instance cannot be told from one in a warm pool or in Standby.
-		live = lists.Keep(live, func(instance ec2types.Instance) bool { return g.pool || !strings.HasPrefix(stateOf(instance), "stop") })
+		return lists.Keep(live, func(in ec2types.Instance) bool { return isActive[aws.ToString(in.InstanceId)] })
+	case group.isNodePool:
+		return live
 	}
-	allThatIsLeft := len(live) == 0 && (!r.target.whole() || g.Desired.Value > 0)
-	remains := lists.Keep(launched, func(instance ec2types.Instance) bool {
-		// Karpenter deletes the claim of an instance that EC2 ended, so nothing else shows the failure.
-		failedInPool := g.pool && failedToLaunch(instance) && !launchedAfter(live, instance)
-		isSubject := allThatIsLeft || failedInPool || g.blamed(aws.ToString(instance.InstanceId))
-		return !isLive(instance) && !r.auditing() && isSubject
-	})
-	slices.SortStableFunc(remains, func(a, b ec2types.Instance) int { return decode.UTC(b.LaunchTime).Compare(decode.UTC(a.LaunchTime)) })
-	return append(live, first(remains, remainsKept)...)
+	// Without the Auto Scaling group, we cannot tell whether a stopped instance is in a warm pool or in Standby.
+	return lists.Keep(live, func(in ec2types.Instance) bool { return !isStoppedOrStopping(stateOf(in)) })
 }
 
-// failedToLaunch says that EC2 ended the instance for a fault of the request, and not because someone asked.
+func isStoppedOrStopping(state string) bool { return state == "stopped" || state == "stopping" }
+
+// terminatedInstancesToCheck returns the newest terminated instances that may show why the group fails.
+func terminatedInstancesToCheck(group *groupState, live []ec2types.Instance, target Target) []ec2types.Instance {
+	expectsInstances := !target.isWholeCluster() || group.Desired.Value > 0
+	nothingElseIsLeft := len(live) == 0 && expectsInstances
+	terminated := lists.Keep(group.launched.items, func(instance ec2types.Instance) bool {
+		if isLive(instance) {
+			return false
+		}
+		// Karpenter deletes the NodeClaim of an instance that EC2 ended, so nothing else shows that failure.
+		failedInPool := group.isNodePool && failedToLaunch(instance) && !anyLaunchedAfter(live, instance)
+		return nothingElseIsLeft || failedInPool || group.isBlamed(aws.ToString(instance.InstanceId))
+	})
+	slices.SortStableFunc(terminated, func(a, b ec2types.Instance) int { return compareEC2LaunchTimes(b, a) })
+	return atMost(terminated, maxTerminatedInstances)
+}
+
+// failedToLaunch reports whether EC2 ended the instance because of a fault in the launch request, and not
+// because someone asked it to.
 func failedToLaunch(instance ec2types.Instance) bool {
 	if instance.StateReason == nil {
 		return false
@@ -171,9 +204,19 @@ func failedToLaunch(instance ec2types.Instance) bool {
 	return strings.HasPrefix(code, "Client.") && !strings.Contains(code, "Initiated")
 }
 
-func launchedAfter(instances []ec2types.Instance, earlier ec2types.Instance) bool {
-	return slices.ContainsFunc(instances, func(i ec2types.Instance) bool { return decode.UTC(i.LaunchTime).After(decode.UTC(earlier.LaunchTime)) })
+func anyLaunchedAfter(instances []ec2types.Instance, earlier ec2types.Instance) bool {
+	return slices.ContainsFunc(instances, func(instance ec2types.Instance) bool {
+		return compareEC2LaunchTimes(instance, earlier) > 0
+	})
 }
+
+// compareEC2LaunchTimes orders EC2's instances from the oldest to the newest.
+func compareEC2LaunchTimes(a, b ec2types.Instance) int {
+	return decode.UTC(a.LaunchTime).Compare(decode.UTC(b.LaunchTime))
+}
+
+// compareLaunchTimes orders instances from the oldest to the newest.
+func compareLaunchTimes(a, b *evidence.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) }
 
 func stateOf(instance ec2types.Instance) string {
 	if instance.State == nil {
@@ -182,20 +225,23 @@ func stateOf(instance ec2types.Instance) string {
 	return string(instance.State.Name)
 }
 
+// isLive reports whether the instance is neither terminated nor shutting down.
 func isLive(instance ec2types.Instance) bool {
 	return !(&evidence.Instance{State: stateOf(instance)}).Gone()
 }
 
-// memberOf is what Auto Scaling alone knows of an instance. One that EC2 answered without is too new to show.
-func memberOf(member astypes.Instance, tooNew bool) evidence.Instance {
+// instanceFromMember returns what Auto Scaling alone knows about an instance.
+func instanceFromMember(member astypes.Instance) evidence.Instance {
 	instance := evidence.Instance{
-		ID: aws.ToString(member.InstanceId), Type: aws.ToString(member.InstanceType),
-		Zone: aws.ToString(member.AvailabilityZone), Image: aws.ToString(member.ImageId),
+		ID:    aws.ToString(member.InstanceId),
+		Type:  aws.ToString(member.InstanceType),
+		Zone:  aws.ToString(member.AvailabilityZone),
+		Image: aws.ToString(member.ImageId),
 	}
-	if tooNew || strings.HasPrefix(string(member.LifecycleState), "Pending") {
+	if strings.HasPrefix(string(member.LifecycleState), "Pending") {
 		instance.State = "pending"
 	}
-	if template := member.LaunchTemplate; template != nil && !strings.HasPrefix(aws.ToString(template.Version), "$") {
+	if template := member.LaunchTemplate; template != nil && !isVersionAlias(aws.ToString(template.Version)) {
 		instance.Template = aws.ToString(template.LaunchTemplateId)
 		instance.TemplateVersion = aws.ToString(template.Version)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,87 +17,101 @@ import (
 	"eksjoin-doctor/internal/toollog"
 )
 
+// This file reads what Karpenter itself says about failed launches, in its events and in its controller's log.
+
 var poolEventSource = &source{
-	name:    "events of NodePools",
-	kube:    []kubeRule{{claimEventResource, "list", nil}},
-	follows: []*source{groupSource},
-	extra:   true,
-	read:    eachGroup(readPoolEvents),
+	name:       "events of NodePools",
+	kubeRules:  []kubeRule{canList(claimEventResource)},
+	follows:    []*source{groupSource},
+	isOptional: true,
+	read:       eachGroup(readPoolEvents),
 }
 
-// readPoolEvents keeps the last time that Karpenter found no instance type for the pool.
-func readPoolEvents(ctx context.Context, r *reading, g *group) {
-	if !g.pool || g.Next == nil {
+// readPoolEvents keeps the latest event in which Karpenter found no instance type for the NodePool.
+func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupState) {
+	if !group.isNodePool || group.Next == nil {
 		return
 	}
-	events, err := r.warningList.one("pools", func() ([]evidence.Event, error) {
-		query := url.Values{"fieldSelector": {"involvedObject.kind=NodePool,reason=NoCompatibleInstanceTypes"}}
-		return kubeListAs(ctx, r.kube, claimEventResource, query, decode.Event)
-	})
-	g.gaps.record("events of NodePools", err)
+	const selector = "involvedObject.kind=NodePool,reason=NoCompatibleInstanceTypes"
+	events, err := reader.cachedEvents(ctx, claimEventResource, selector)
+	group.gaps.record("events of NodePools", err)
 	for _, event := range events {
-		if event.Object == g.Name && event.At.After(g.NoInstanceTypes.At) {
-			g.NoInstanceTypes = evidence.Event{Object: "NodePool/" + g.Name, At: event.At, Message: event.Message}
-		}
-	}
-}
-
-var controllerLogSource = &source{
-	name:    "Karpenter's log",
-	kube:    []kubeRule{{podResource, "list", nil}, {podLogResource, "get", nil}},
-	follows: []*source{instanceSource},
-	extra:   true,
-	read:    readControllerLog,
-}
-
-// readControllerLog keeps each pool's errors that no later launch has cleared. A claim that Karpenter
-// has given up leaves nothing else behind.
-func readControllerLog(ctx context.Context, r *reading) {
-	pools := lists.Keep(r.found, func(g *group) bool { return g.Kind.IsKarpenter() && g.Next != nil })
-	if len(pools) == 0 {
-		return
-	}
-	pods, err := controllerPods(ctx, r)
-	texts := make([]toollog.Text, len(pods))
-	for i, pod := range pods {
-		if pod.Status.Phase == corev1.PodRunning && err == nil {
-			texts[i], err = controllerLog(ctx, r, pod)
-		}
-	}
-	r.cluster.Kubernetes.FailingController = failingController(r, pods, texts)
-	var said evidence.Builder
-	for _, text := range texts {
-		toollog.ReadKarpenter(&said, text)
-	}
-	for _, g := range pools {
-		if slices.ContainsFunc(g.Conditions, func(c evidence.Condition) bool { return c.Status != "True" }) {
-			g.gaps.record("Karpenter's log", err)
-		}
-		for _, logged := range said.Cluster.Groups {
-			for _, c := range logged.Conditions {
-				isLaunch := c.Type == "Launched" && isClaimOf(g.Name, strings.TrimPrefix(c.Object, claimPrefix))
-				isOfClass := c.Type == "Reconciled" && (c.Object == g.Next.Name || c.Object == "EC2NodeClass")
-				if isLaunch || isOfClass {
-					g.ControllerErrors = append(g.ControllerErrors, c)
-				}
+		if event.Object == group.Name && event.At.After(group.NoInstanceTypes.At) {
+			group.NoInstanceTypes = evidence.Event{
+				Object:  "NodePool/" + group.Name,
+				At:      event.At,
+				Message: event.Message,
 			}
 		}
 	}
 }
 
+var controllerLogSource = &source{
+	name:       "Karpenter's log",
+	kubeRules:  []kubeRule{canList(podResource), canGet(podLogResource)},
+	follows:    []*source{instanceSource},
+	isOptional: true,
+	read:       readControllerLog,
+}
+
+// readControllerLog keeps each NodePool's errors that no later launch has cleared. If Karpenter gives up on a
+// NodeClaim, it leaves no other trace.
+func readControllerLog(ctx context.Context, reader *clusterReader) {
+	pools := lists.Keep(reader.foundGroups, func(g *groupState) bool { return g.Kind.IsKarpenter() && g.Next != nil })
+	if len(pools) == 0 {
+		return
+	}
+	pods, err := controllerPods(ctx, reader.kube)
+	logs := make([]toollog.Text, len(pods))
+	for i, pod := range pods {
+		if pod.Status.Phase == corev1.PodRunning && err == nil {
+			logs[i], err = controllerLog(ctx, reader.kube, pod)
+		}
+	}
+	reader.cluster.Kubernetes.FailingController = failingController(pods, logs, reader.graceStart())
+
+	var parsed evidence.Builder
+	for _, log := range logs {
+		toollog.ReadKarpenter(&parsed, log)
+	}
+	for _, pool := range pools {
+		// An unread log is worth a gap only if the NodePool has a problem that the log might explain.
+		if slices.ContainsFunc(pool.Conditions, isNotTrue) {
+			pool.gaps.record("Karpenter's log", err)
+		}
+		pool.ControllerErrors = controllerErrorsOf(pool, parsed.Cluster.Groups)
+	}
+}
+
+func isNotTrue(condition evidence.Condition) bool { return condition.Status != "True" }
+
+// controllerErrorsOf picks the logged errors that are about the NodePool's NodeClaims or about its EC2NodeClass.
+func controllerErrorsOf(pool *groupState, logged []evidence.Group) []evidence.Condition {
+	var found []evidence.Condition
+	for _, group := range logged {
+		for _, condition := range group.Conditions {
+			isAboutClaim := isClaimOf(pool.Name, strings.TrimPrefix(condition.Object, claimPrefix))
+			isAboutClass := condition.Object == pool.Next.Name || condition.Object == "EC2NodeClass"
+			if (condition.Type == "Launched" && isAboutClaim) || (condition.Type == "Reconciled" && isAboutClass) {
+				found = append(found, condition)
+			}
+		}
+	}
+	return found
+}
+
 const (
-	// controllersRead is the chart's number of replicas. Only the leader logs launches.
-	controllersRead    = 2
+	// maxControllerPods is the number of replicas in Karpenter's Helm chart. Only the leader logs launches.
+	maxControllerPods  = 2
 	maxControllerBytes = 4 << 20
 )
 
-// controllerPods looks where Karpenter's guides install it. Those that are ready come first.
-func controllerPods(ctx context.Context, r *reading) ([]corev1.Pod, error) {
+// controllerPods returns Karpenter's pods, the ready ones first. It looks in the two namespaces that
+// Karpenter's guides use.
+func controllerPods(ctx context.Context, kube *kubeAPI) ([]corev1.Pod, error) {
 	for _, namespace := range []string{systemNamespace, "karpenter"} {
-		kind := podResource
-		kind.namespace = namespace
 		query := url.Values{"labelSelector": {"app.kubernetes.io/name=karpenter"}}
-		pods, err := kubeList[corev1.Pod](ctx, r.kube, kind, query)
+		pods, err := kubeList[corev1.Pod](ctx, kube, podResource.inNamespace(namespace), query)
 		if err != nil {
 			return nil, err
 		}
@@ -110,33 +125,33 @@ func controllerPods(ctx context.Context, r *reading) ([]corev1.Pod, error) {
 			}
 		}
 		if len(pods) > 0 {
-			return first(append(ready, others...), controllersRead), nil
+			return atMost(append(ready, others...), maxControllerPods), nil
 		}
 	}
 	return nil, nil
 }
 
-func controllerLog(ctx context.Context, r *reading, pod corev1.Pod) (toollog.Text, error) {
-	pods := podResource
-	logs := podLogResource
-	pods.namespace = pod.Namespace
-	logs.namespace = pod.Namespace
-	text := toollog.Text{Source: "the log of pod " + pod.Namespace + "/" + pod.Name}
-	target := pods.path() + "/" + url.PathEscape(pod.Name) +
-		"/log?container=controller&sinceSeconds=1800&tailLines=2000"
-	err := r.kube.get(ctx, target, logs.permission("get"), func(answer io.Reader) error {
+// controllerLog returns the last half hour of a Karpenter pod's log.
+func controllerLog(ctx context.Context, kube *kubeAPI, pod corev1.Pod) (toollog.Text, error) {
+	const query = "container=controller&sinceSeconds=1800&tailLines=2000"
+	target := podResource.inNamespace(pod.Namespace).path() + "/" + url.PathEscape(pod.Name) + "/log?" + query
+	permission := podLogResource.inNamespace(pod.Namespace).permission("get")
+	log := toollog.Text{Source: "the log of pod " + pod.Namespace + "/" + pod.Name}
+	err := kube.get(ctx, target, permission, func(answer io.Reader) error {
 		body, err := io.ReadAll(io.LimitReader(answer, maxControllerBytes))
-		text.Body = string(body)
+		log.Body = string(body)
 		return err
 	})
-	return text, err
+	return log, err
 }
 
-// failingController is nil while a pod is ready, or is new enough to be starting.
-func failingController(r *reading, pods []corev1.Pod, texts []toollog.Text) *evidence.Pod {
+// failingController returns Karpenter's first pod if none of its pods works, and otherwise nil. A pod that was
+// created after graceStart, and has not restarted, may still be starting.
+func failingController(pods []corev1.Pod, logs []toollog.Text, graceStart time.Time) *evidence.Pod {
 	mayWork := func(pod corev1.Pod) bool {
-		seen := decode.Pod(&pod, "")
-		return seen.Ready || (r.started.Sub(pod.CreationTimestamp.Time) < r.options.Grace && seen.Restarts == 0)
+		status := decode.Pod(&pod, "")
+		isStarting := pod.CreationTimestamp.After(graceStart) && status.Restarts == 0
+		return status.Ready || isStarting
 	}
 	if len(pods) == 0 || slices.ContainsFunc(pods, mayWork) {
 		return nil
@@ -144,6 +159,6 @@ func failingController(r *reading, pods []corev1.Pod, texts []toollog.Text) *evi
 	failing := decode.Pod(&pods[0], "")
 	failing.Name = pods[0].Namespace + "/" + pods[0].Name
 	failing.Reason = cmp.Or(failing.Reason, string(pods[0].Status.Phase))
-	failing.Warning = toollog.LastError(texts[0])
+	failing.Warning = toollog.LastError(logs[0])
 	return &failing
 }

@@ -3,13 +3,13 @@ package collectors
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
@@ -17,40 +17,41 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-func (r *reading) autoMode() bool {
-	return r.described.ComputeConfig != nil && aws.ToBool(r.described.ComputeConfig.Enabled)
-}
+// This file finds and reads the NodePools of Karpenter and Auto Mode, with their node classes.
 
-func poolOf(instance ec2types.Instance) string {
+// nodePoolNameOf returns the NodePool in an instance's tags, or "".
+func nodePoolNameOf(instance ec2types.Instance) string {
 	return cmp.Or(decode.Tag(instance.Tags, tagAutoPool), decode.Tag(instance.Tags, tagNodePool))
 }
 
-// listNodePools returns none where Karpenter is not installed.
-func listNodePools(ctx context.Context, r *reading) (map[string]decode.NodePool, error) {
-	pools, err := r.poolList.one("", func() ([]decode.NodePool, error) {
-		return kubeList[decode.NodePool](ctx, r.kube, nodePoolResource, nil)
+// listNodePools returns the NodePools by name. It returns none, and no error, if Karpenter is not installed.
+func listNodePools(ctx context.Context, reader *clusterReader) (map[string]decode.NodePool, error) {
+	pools, err := reader.clusterCache.nodePools.get(wholeList, func() ([]decode.NodePool, error) {
+		return kubeList[decode.NodePool](ctx, reader.kube, nodePoolResource, nil)
 	})
 	byName := map[string]decode.NodePool{}
 	for _, pool := range pools {
 		byName[pool.Metadata.Name] = pool
 	}
-	if isNotFound(err) {
+	if isKubeNotFound(err) {
 		return byName, nil
 	}
 	return byName, err
 }
 
-// poolsByTrace returns the pools that EC2 and EKS show, for when Kubernetes shows none.
-func poolsByTrace(ctx context.Context, r *reading) map[string]evidence.Kind {
+// poolsKnownToAWS returns the NodePools that instance tags and the cluster's description show, with the kind
+// of each. They help if Kubernetes cannot be read.
+func poolsKnownToAWS(ctx context.Context, reader *clusterReader) map[string]evidence.Kind {
 	kinds := map[string]evidence.Kind{}
-	instances, _ := r.clusterInstances(ctx) // whoever lists the group's instances notes any failure
+	instances, _ := reader.clusterInstances(ctx) // The source that lists a group's instances records any failure.
 	for _, instance := range instances {
-		if name := poolOf(instance); name != "" && (isLive(instance) || !r.target.whole()) {
+		isRelevant := isLive(instance) || !reader.target.isWholeCluster()
+		if name := nodePoolNameOf(instance); name != "" && isRelevant {
 			kinds[name] = kindOfPool(instance)
 		}
 	}
-	if r.autoMode() {
-		for _, name := range r.described.ComputeConfig.NodePools {
+	if hasAutoMode(reader.description) {
+		for _, name := range reader.description.ComputeConfig.NodePools {
 			kinds[name] = evidence.AutoMode
 		}
 	}
@@ -64,184 +65,159 @@ func kindOfPool(instance ec2types.Instance) evidence.Kind {
 	return evidence.Karpenter
 }
 
-func findAllNodePools(ctx context.Context, r *reading) []*group {
-	pools, err := listNodePools(ctx, r)
-	r.gaps.record("NodePools", err)
-	groups := gather(lists.SortedKeys(pools), func(name string) (*group, bool) { return readNodePool(ctx, r, pools[name]), true })
-	for name, kind := range poolsByTrace(ctx, r) {
+func findAllNodePools(ctx context.Context, reader *clusterReader) []*groupState {
+	pools, err := listNodePools(ctx, reader)
+	reader.gaps.record("NodePools", err)
+	groups := mapParallel(lists.SortedKeys(pools), func(name string) (*groupState, bool) {
+		return readNodePool(ctx, reader, pools[name]), true
+	})
+	for name, kind := range poolsKnownToAWS(ctx, reader) {
 		if groups[name] == nil {
-			groups[name] = unreadPool(r, name, kind, err, r.auditing())
+			// An audit is about the next launch, which only the NodePool shows.
+			pool := unreadPool{name: name, kind: kind, listErr: err, isEssential: reader.isAudit()}
+			groups[name] = pool.group(reader.description)
 		}
 	}
 	return slices.Collect(maps.Values(groups))
 }
 
-func findNodePool(ctx context.Context, r *reading, name string) (*group, error) {
-	pools, err := listNodePools(ctx, r)
+// findNodePool finds the NodePool that the user means, by its name or by a prefix of it.
+func findNodePool(ctx context.Context, reader *clusterReader, name string) (*groupState, error) {
+	pools, err := listNodePools(ctx, reader)
 	if pool, ok := pools[name]; ok {
-		return readNodePool(ctx, r, pool), nil
+		return readNodePool(ctx, reader, pool), nil
 	}
-	if kind, traced := poolsByTrace(ctx, r)[name]; traced || err != nil {
-		return unreadPool(r, name, cmp.Or(kind, evidence.Karpenter), err, !traced), nil
+	kind, isKnownToAWS := poolsKnownToAWS(ctx, reader)[name]
+	if isKnownToAWS || err != nil {
+		pool := unreadPool{name: name, kind: cmp.Or(kind, evidence.Karpenter), listErr: err, isEssential: !isKnownToAWS}
+		return pool.group(reader.description), nil
 	}
-	full, ok := byPrefix(name, lists.SortedKeys(pools))
+	names := lists.SortedKeys(pools)
+	fullName, ok := matchPrefix(name, names)
 	if !ok {
-		return nil, noSuch("NodePool", name, "the cluster "+r.cluster.Name, lists.SortedKeys(pools), nil, "try --nodegroup or --asg")
+		search := failedSearch{
+			kind:         "NodePool",
+			typed:        name,
+			place:        "the cluster " + reader.cluster.Name,
+			existing:     names,
+			adviceIfNone: "try --nodegroup or --asg",
+		}
+		return nil, search.err()
 	}
-	r.options.say("Taking %q for the NodePool %s", name, full)
-	return readNodePool(ctx, r, pools[full]), nil
+	reader.options.progress("Taking %q for the NodePool %s", name, fullName)
+	return readNodePool(ctx, reader, pools[fullName]), nil
 }
 
-func poolOfInstance(ctx context.Context, r *reading, instance ec2types.Instance) *group {
-	pools, err := listNodePools(ctx, r)
-	if pool, ok := pools[poolOf(instance)]; ok {
-		return readNodePool(ctx, r, pool)
+// readNodePoolOf reads the NodePool that launched the instance.
+func readNodePoolOf(ctx context.Context, reader *clusterReader, instance ec2types.Instance) *groupState {
+	name := nodePoolNameOf(instance)
+	pools, err := listNodePools(ctx, reader)
+	if pool, ok := pools[name]; ok {
+		return readNodePool(ctx, reader, pool)
 	}
-	return unreadPool(r, poolOf(instance), kindOfPool(instance), err, false)
+	return unreadPool{name: name, kind: kindOfPool(instance), listErr: err}.group(reader.description)
 }
 
-// unreadPool is one known only from outside Kubernetes. It is needed where no instance can stand for it.
-func unreadPool(r *reading, name string, kind evidence.Kind, failure error, needed bool) *group {
-	g := &group{Group: evidence.Group{Name: name, Kind: kind}, pool: true}
+// unreadPool is a NodePool that Kubernetes did not return.
+type unreadPool struct {
+	name string
+	kind evidence.Kind
+	// listErr says why the NodePools could not be listed. It is nil if the list just did not have this one.
+	listErr error
+	// isEssential is true if no instance can be checked in place of the NodePool.
+	isEssential bool
+}
+
+// group returns a group with a gap, and with what little the cluster's description says about the NodePool.
+func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
+	group := &groupState{Group: evidence.Group{Name: p.name, Kind: p.kind}, isNodePool: true}
 	gap := evidence.Gap{Reason: "karpenter.sh/v1 has none of that name: it is deleted, or Karpenter is older than 1.0"}
-	if failure != nil {
-		gap = gapOf("", failure)
+	if p.listErr != nil {
+		gap = gapOf("", p.listErr)
 	}
-	gap.Source = "NodePool " + name
-	gap.Essential = needed && kind != evidence.AutoMode
-	g.gaps.add(gap)
-	if kind == evidence.AutoMode {
-		g.gaps.add(autoModeLimits)
-		if r.autoMode() && slices.Contains(r.described.ComputeConfig.NodePools, name) {
-			g.Role = aws.ToString(r.described.ComputeConfig.NodeRoleArn)
+	gap.Source = "NodePool " + p.name
+	gap.Essential = p.isEssential && p.kind != evidence.AutoMode
+	group.gaps.add(gap)
+	if p.kind == evidence.AutoMode {
+		group.gaps.add(autoModeGap)
+		if hasAutoMode(cluster) && slices.Contains(cluster.ComputeConfig.NodePools, p.name) {
+			group.Role = aws.ToString(cluster.ComputeConfig.NodeRoleArn)
 		}
 	}
-	return g
+	return group
 }
 
-var autoModeLimits = evidence.Gap{
-	Source: "user data and node logs", Reason: "EKS Auto Mode nodes show only their console",
-	Hint: "For a node that joined, create a NodeDiagnostic to get its logs.",
+var autoModeGap = evidence.Gap{
+	Source: "user data and node logs",
+	Reason: "EKS Auto Mode nodes show only their console",
+	Hint:   "For a node that joined, create a NodeDiagnostic to get its logs.",
 }
 
-func readNodePool(ctx context.Context, r *reading, pool decode.NodePool) *group {
-	name := pool.Metadata.Name
-	template := pool.Spec.Template
-	g := &group{pool: true, Group: pool.Group()}
-	kind := ec2NodeClassResource
-	className := "EC2NodeClass/" + template.Spec.NodeClassRef.Name
-	if template.Spec.NodeClassRef.Group == autoNodeClassResource.group {
-		g.Kind = evidence.AutoMode
-		kind = autoNodeClassResource
-		className = "NodeClass/" + template.Spec.NodeClassRef.Name
-		g.gaps.add(autoModeLimits)
+// readNodePool reads a NodePool's NodeClaims, events and node class.
+func readNodePool(ctx context.Context, reader *clusterReader, pool decode.NodePool) *groupState {
+	group := &groupState{isNodePool: true, Group: pool.Group()}
+	classRef := pool.Spec.Template.Spec.NodeClassRef
+	classResource := ec2NodeClassResource
+	className := "EC2NodeClass/" + classRef.Name
+	if classRef.Group == autoNodeClassResource.group {
+		group.Kind = evidence.AutoMode
+		classResource = autoNodeClassResource
+		className = "NodeClass/" + classRef.Name
+		group.gaps.add(autoModeGap)
+	}
+	getClass := func() (*decode.NodeClass, error) {
+		return kubeGet[decode.NodeClass](ctx, reader.kube, classResource, classRef.Name)
 	}
 	var (
-		class                 *decode.NodeClass
-		failure, eventFailure error
-		capacityErrors        []evidence.Event
+		class               *decode.NodeClass
+		capacityErrors      []evidence.Event
+		classErr, eventsErr error
 	)
-	readEvents := func() { capacityErrors, eventFailure = readCapacityErrors(ctx, r, name) }
-	together(func() { readClaims(ctx, r, g) }, readEvents, func() {
-		class, failure = r.classes.one(className, func() (*decode.NodeClass, error) {
-			return kubeGet[decode.NodeClass](ctx, r.kube, kind, template.Spec.NodeClassRef.Name)
-		})
-	})
-	if g.gaps.record("events of NodeClaims", eventFailure) {
-		g.CapacityErrors = capacityErrors
+	inParallel(
+		func() { readClaims(ctx, reader, group) },
+		func() { capacityErrors, eventsErr = readCapacityErrors(ctx, reader, pool.Metadata.Name) },
+		func() { class, classErr = reader.clusterCache.nodeClasses.get(className, getClass) },
+	)
+	if group.gaps.record("events of NodeClaims", eventsErr) {
+		group.CapacityErrors = capacityErrors
 	}
-	if isNotFound(failure) {
-		g.Next = &evidence.Template{Name: className, Gone: className + " does not exist"}
-		g.Own = &evidence.Template{Name: className, Gone: g.Next.Gone}
-	} else if g.gaps.recordEssential(className, failure) {
-		setNodeClass(ctx, r, g, className, class)
+	if isKubeNotFound(classErr) {
+		group.Next = &evidence.Template{Name: className, Gone: className + " does not exist"}
+		group.Own = &evidence.Template{Name: className, Gone: group.Next.Gone}
+	} else if group.gaps.recordEssential(className, classErr) {
+		setNodeClass(ctx, reader, group, className, class)
 	}
-	return g
+	return group
 }
 
-const (
-	claimPrefix = "NodeClaim/"
-	claimsKept  = 20
-)
-
-func isClaim(c evidence.Condition) bool { return strings.HasPrefix(c.Object, claimPrefix) }
-
-func (r *reading) claims(ctx context.Context) ([]decode.NodeClaim, error) {
-	return r.claimList.one("", func() ([]decode.NodeClaim, error) {
-		return kubeListAs(ctx, r.kube, nodeClaimResource, nil, decode.NodeClaim.Trimmed)
-	})
-}
-
-// isClaimOf goes by the name alone, as a deleted claim has nothing else.
-func isClaimOf(pool, claim string) bool {
-	suffix, found := strings.CutPrefix(claim, (pool + "-")[:min(len(pool)+1, claimStemLength)])
-	return found && len(suffix) == claimSuffixLength && !strings.Contains(suffix, "-")
-}
-
-// readClaims keeps the conditions of the oldest claims that have yet to launch, register or initialize.
-func readClaims(ctx context.Context, r *reading, g *group) {
-	claims, err := r.claims(ctx)
-	claims = lists.Keep(claims, func(c decode.NodeClaim) bool {
-		return c.Metadata.Labels[tagNodePool] == g.Name && c.Metadata.DeletionTimestamp == nil
-	})
-	g.Desired = evidence.Fact[int]{Value: len(claims), Known: g.gaps.record("NodeClaims", err)}
-	claims = lists.Keep(claims, func(claim decode.NodeClaim) bool {
-		return slices.ContainsFunc(claim.Steps(), func(c evidence.Condition) bool { return c.Status != "True" })
-	})
-	slices.SortStableFunc(claims, func(a, b decode.NodeClaim) int {
-		return a.Metadata.CreationTimestamp.Compare(b.Metadata.CreationTimestamp.Time)
-	})
-	for _, claim := range first(claims, claimsKept) {
-		g.Conditions = append(g.Conditions, claim.Steps()...)
-	}
-}
-
-const (
-	eventsKept = 3
-	// A claim is named after its pool and a dash, cut to this length, and then five letters or digits.
-	claimStemLength   = 58
-	claimSuffixLength = 5
-)
-
-const capacityErrorSelector = "involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"
-
-// readCapacityErrors reads the events that are all that is left of claims that found no capacity.
-// A NodeClaim has no namespace, so its events go to default.
-func readCapacityErrors(ctx context.Context, r *reading, pool string) ([]evidence.Event, error) {
-	all, err := r.warningList.one("claims", func() ([]evidence.Event, error) {
-		query := url.Values{"fieldSelector": {capacityErrorSelector}}
-		return kubeListAs(ctx, r.kube, claimEventResource, query, decode.Event)
-	})
-	var events []evidence.Event
-	for _, event := range all {
-		if claim := event.Object; isClaimOf(pool, claim) {
-			events = append(events, evidence.Event{Object: claimPrefix + claim, At: event.At, Message: event.Message})
-		}
-	}
-	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })
-	return first(events, eventsKept), err
-}
-
-func setNodeClass(ctx context.Context, r *reading, g *group, name string, class *decode.NodeClass) {
-	class.Apply(&g.Group, name)
+// setNodeClass gives the group the node role and the next launch that its node class describes.
+func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState, name string, class *decode.NodeClass) {
+	class.Apply(&group.Group, name)
 	if class.Spec.Role != "" {
-		if role, err := r.role(ctx, awsname.LastPart(class.Spec.Role)); g.gaps.record("role "+awsname.LastPart(class.Spec.Role), err) {
-			g.Role = "arn:" + r.cluster.Partition + ":iam::" + r.cluster.Account + ":role/" + class.Spec.Role
-			if role != nil {
-				g.Role = aws.ToString(role.Arn)
-			}
+		roleName := awsname.LastPart(class.Spec.Role)
+		role, err := reader.role(ctx, roleName)
+		if role != nil {
+			group.Role = aws.ToString(role.Arn)
+		} else if group.gaps.record("role "+roleName, err) {
+			// The role does not exist. Its ARN is still needed, so that a rule can report that.
+			cluster := &reader.cluster
+			group.Role = fmt.Sprintf("arn:%s:iam::%s:role/%s", cluster.Partition, cluster.Account, class.Spec.Role)
 		}
 	}
 	next := class.Template(name)
-	g.Next = &next
-	if g.Kind == evidence.AutoMode {
+	group.Next = &next
+	if group.Kind == evidence.AutoMode {
 		return
 	}
 	source := "user data of " + name
-	document, err := r.documents.one(source, func() (evidence.Document, error) {
-		return r.evidenceReader.UserData(source, []byte(class.Spec.UserData), true)
+	document, err := reader.clusterCache.userData.get(source, func() (evidence.Document, error) {
+		return reader.evidenceReader.UserData(source, []byte(class.Spec.UserData), true)
 	})
-	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: g.gaps.recordEssential(source, err)}
-	own := next
-	g.Own = &own
+	known := group.gaps.recordEssential(source, err)
+	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: known}
+	group.Own = new(next)
+}
+
+func hasAutoMode(cluster *ekstypes.Cluster) bool {
+	return cluster.ComputeConfig != nil && aws.ToBool(cluster.ComputeConfig.Enabled)
 }

@@ -20,8 +20,8 @@ func TestCapacityErrorsGoToTheirOwnPool(t *testing.T) {
 			"gpu-b7m2q", 1, "gpu-spot-c4n8r", 2, "gpu-d5p9s", 3, "web-f6q2t", 4)
 	}))
 	defer server.Close()
-	r := &reading{
-		kube: &kubeAPI{server: server.URL, client: server.Client(), pace: pace{call: time.Minute, connect: time.Minute}},
+	r := &clusterReader{
+		kube: &kubeAPI{server: server.URL, client: server.Client(), timing: timing{call: time.Minute, connect: time.Minute}},
 	}
 	for pool, want := range map[string][]string{
 		"gpu": {"NodeClaim/gpu-d5p9s", "NodeClaim/gpu-b7m2q"}, "gpu-spot": {"NodeClaim/gpu-spot-c4n8r"},

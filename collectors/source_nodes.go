@@ -6,9 +6,8 @@ import (
 	"net/url"
 	"time"
 
-	"k8s.io/apimachinery/pkg/fields"
-
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
@@ -16,15 +15,18 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// nodeListSource asks early, so that the Nodes are there when the instances are.
+// This file finds the Kubernetes node of each instance, with the node's network pods and its pending
+// certificate requests.
+
+// nodeListSource only puts the list of nodes in the cache early, so that it is there when the instances are.
 var nodeListSource = &source{
-	name: "list of Nodes",
-	kube: []kubeRule{{nodeResource, "list", nil}},
-	read: func(ctx context.Context, r *reading) { _, _ = r.nodes(ctx) },
+	name:      "list of Nodes",
+	kubeRules: []kubeRule{canList(nodeResource)},
+	read:      func(ctx context.Context, r *clusterReader) { _, _ = r.nodes(ctx) },
 }
 
-func (r *reading) nodes(ctx context.Context) ([]decode.ListedNode, error) {
-	nodes, err := r.nodeList.one("", func() ([]decode.ListedNode, error) {
+func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) {
+	nodes, err := r.clusterCache.nodes.get(wholeList, func() ([]decode.ListedNode, error) {
 		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ListNode)
 	})
 	r.gaps.record("Nodes", err)
@@ -37,112 +39,113 @@ var nodeSource = &source{
 	read:    attachNodes,
 }
 
-// nodeIndex matches by provider ID. A Node has none until the cloud controller has seen it, and
-// only such a one is matched by name or address, as both are reused.
+// nodeIndex finds a node by its instance's ID. A node that has no provider ID yet is indexed by its name and
+// its IP addresses instead. Other nodes are not, because names and addresses are reused.
 type nodeIndex map[string]*decode.ListedNode
 
 func indexNodes(nodes []decode.ListedNode) nodeIndex {
-	byKey := nodeIndex{}
+	index := nodeIndex{}
 	for i, node := range nodes {
 		if node.ProviderID != "" {
-			byKey[awsname.LastPart(node.ProviderID)] = &nodes[i]
+			index[awsname.LastPart(node.ProviderID)] = &nodes[i]
 			continue
 		}
-		byKey[node.Name] = &nodes[i]
+		index[node.Name] = &nodes[i]
 		for _, address := range node.InternalIPs {
-			byKey[address] = &nodes[i]
+			index[address] = &nodes[i]
 		}
 	}
-	delete(byKey, "")
-	return byKey
+	delete(index, "")
+	return index
 }
 
-func (byKey nodeIndex) find(instance *evidence.Instance) *decode.ListedNode {
-	return cmp.Or(byKey[instance.ID], byKey[instance.PrivateDNSName], byKey[instance.PrivateAddress])
+func (index nodeIndex) find(instance *evidence.Instance) *decode.ListedNode {
+	return cmp.Or(index[instance.ID], index[instance.PrivateDNSName], index[instance.PrivateAddress])
 }
 
-func attachNodes(ctx context.Context, r *reading) {
-	nodes, err := r.nodes(ctx)
+// attachNodes gives each instance its node, or records that it has none.
+func attachNodes(ctx context.Context, reader *clusterReader) {
+	nodes, err := reader.nodes(ctx)
 	if err != nil {
 		return
 	}
 	index := indexNodes(nodes)
-	for _, instance := range instancesOf(r.found) {
-		switch node := index.find(instance); {
-		case instance.Node.Known:
-		case instance.Gone():
-			// Its Node is deleted, or about to be, whether or not it joined.
-		case node != nil:
-			instance.Node = evidence.Known(node.Evidence())
-			instance.Node.Value.Labels = placementLabels(r, node.Labels)
-		default:
-			instance.Node = evidence.Known[*evidence.Node](nil)
+	for _, instance := range instancesOf(reader.foundGroups) {
+		// The node of a terminated instance stays unknown, because it is deleted whether or not it had joined.
+		if instance.Node.Known || instance.Gone() {
+			continue
 		}
+		var node *evidence.Node
+		if listed := index.find(instance); listed != nil {
+			node = listed.Evidence()
+			node.Labels = placementLabels(reader.cluster.Kubernetes.DaemonSetSpecs, listed.Labels)
+		}
+		instance.Node = evidence.Known(node)
 	}
 }
 
 var podSource = &source{
-	name:    "system pods",
-	kube:    []kubeRule{{podResource, "list", nil}, {eventResource, "list", nil}},
-	follows: []*source{nodeSource, bystanderSource},
-	read:    readPods,
+	name:      "system pods",
+	kubeRules: []kubeRule{canList(podResource), canList(eventResource)},
+	follows:   []*source{nodeSource, nonNodeGroupSource},
+	read:      readPods,
 }
 
-// readPods reads those of a few Nodes of each group that are not Ready.
-func readPods(ctx context.Context, r *reading) {
+// readPods reads the network pods on a sample of each group's nodes that are not Ready.
+func readPods(ctx context.Context, reader *clusterReader) {
 	var unready []*evidence.Node
-	for _, g := range r.groups {
-		instances := lists.Keep(g.instances(), func(i *evidence.Instance) bool { return i.Node.Value != nil && !i.Node.Value.IsReady() })
-		unready = append(unready, lists.Convert(spread(r, instances), func(i *evidence.Instance) *evidence.Node { return i.Node.Value })...)
+	for _, group := range reader.groups {
+		instances := lists.Keep(group.instances(), isRegisteredButNotReady)
+		for _, instance := range variedSample(instances, reader.graceStart()) {
+			unready = append(unready, instance.Node.Value)
+		}
 	}
-	forEach(unready, func(node *evidence.Node) {
+	forEachParallel(unready, func(node *evidence.Node) {
 		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
-		pods, err := kubeList[corev1.Pod](ctx, r.kube, podResource, onNode)
-		node.Pods.Known = r.gaps.record("system pods", err)
+		pods, err := kubeList[corev1.Pod](ctx, reader.kube, podResource, onNode)
+		node.Pods.Known = reader.gaps.record("system pods", err)
 		for _, pod := range pods {
 			for _, owner := range pod.OwnerReferences {
 				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
-					node.Pods.Value = append(node.Pods.Value, podOf(ctx, r, &pod, owner.Name))
+					node.Pods.Value = append(node.Pods.Value, podOf(ctx, reader, &pod, owner.Name))
 				}
 			}
 		}
 	})
 }
 
-func podOf(ctx context.Context, r *reading, in *corev1.Pod, daemonSet string) evidence.Pod {
+// podOf converts a pod. If the pod is not ready, it adds the latest warning that says why.
+func podOf(ctx context.Context, reader *clusterReader, in *corev1.Pod, daemonSet string) evidence.Pod {
 	pod := decode.Pod(in, daemonSet)
 	if pod.Ready {
 		return pod
 	}
-	warnings, err := r.warningList.one("", func() ([]evidence.Event, error) {
-		query := url.Values{"fieldSelector": {"type=Warning,involvedObject.kind=Pod"}}
-		return kubeListAs(ctx, r.kube, eventResource, query, decode.Event)
-	})
-	r.gaps.record("events of system pods", err)
+	warnings, err := reader.cachedEvents(ctx, eventResource, "type=Warning,involvedObject.kind=Pod")
+	reader.gaps.record("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
-		at := event.At
-		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !at.Before(latest) {
-			latest = at
+		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !event.At.Before(latest) {
+			latest = event.At
 			pod.Warning = event.Message
 		}
 	}
 	return pod
 }
 
-const csrsKept = 3
+const maxCSRsPerNode = 3
 
 var csrSource = &source{
-	name:    "certificate signing requests",
-	kube:    []kubeRule{{csrResource, "list", nil}},
-	follows: []*source{nodeSource, bystanderSource},
-	wanted:  diagnosing,
-	read:    readCSRs,
+	name:      "certificate signing requests",
+	kubeRules: []kubeRule{canList(csrResource)},
+	follows:   []*source{nodeSource, nonNodeGroupSource},
+	condition: isDiagnosis,
+	read:      readCSRs,
 }
 
-func readCSRs(ctx context.Context, r *reading) {
+// readCSRs gives each node its pending certificate signing requests.
+func readCSRs(ctx context.Context, reader *clusterReader) {
 	byUser := map[string]*evidence.Node{}
-	for _, instance := range r.instances() {
+	for _, instance := range reader.instances() {
 		if node := instance.Node.Value; node != nil {
 			byUser["system:node:"+node.Name] = node
 		}
@@ -150,10 +153,10 @@ func readCSRs(ctx context.Context, r *reading) {
 	if len(byUser) == 0 {
 		return
 	}
-	requests, err := kubeListAs(ctx, r.kube, csrResource, nil, decode.CSR)
-	r.gaps.record("certificate signing requests", err)
+	requests, err := kubeListAs(ctx, reader.kube, csrResource, nil, decode.CSR)
+	reader.gaps.record("certificate signing requests", err)
 	for _, request := range decode.PendingCSRs(requests) {
-		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < csrsKept {
+		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < maxCSRsPerNode {
 			node.PendingCSRs = append(node.PendingCSRs, request)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,13 +16,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lists"
 )
 
-// templateRef names a version of a launch template or, with no version, a launch configuration.
+// This file reads each group's launch templates: Own is the one that the user wrote, Next the one that the
+// next instance launches with, and Others are earlier versions. Own and Next differ in a managed node group,
+// because EKS launches a copy into which it merges its own user data.
+
+// templateRef identifies a version of a launch template. If version is empty, it identifies a launch configuration.
 type templateRef struct{ id, name, version string }
 
 func (t templateRef) String() string {
@@ -33,19 +36,24 @@ func (t templateRef) String() string {
 	return fmt.Sprintf("%s, version %s", cmp.Or(t.id, t.name), t.version)
 }
 
-// source names it in a gap.
-func (t templateRef) source() string {
+// label describes the template in a gap.
+func (t templateRef) label() string {
 	if t.version == "" {
 		return t.String()
 	}
 	return "launch template " + t.String()
 }
 
-// launchSource is a template as AWS gave it. Its user data is not masked yet.
-type launchSource struct {
+// isVersionAlias reports whether a version is "$Latest" or "$Default", and not a number.
+func isVersionAlias(version string) bool { return strings.HasPrefix(version, "$") }
+
+// rawTemplate is a template as it is cached.
+type rawTemplate struct {
 	template evidence.Template
+	// userData is still in base64, and its secrets are not masked.
 	userData string
-	tags     map[string]string
+	// tags holds those of the instances' tags that show who owns them.
+	tags map[string]string
 }
 
 var templateSource = &source{
@@ -55,164 +63,199 @@ var templateSource = &source{
 	read:    eachGroup(readTemplates),
 }
 
-func readTemplates(ctx context.Context, r *reading, g *group) {
+func readTemplates(ctx context.Context, reader *clusterReader, group *groupState) {
 	var tags evidence.Fact[map[string]string]
-	together(
-		func() { readOwnTemplate(ctx, r, g) },
-		func() { tags = readNextTemplate(ctx, r, g) },
+	inParallel(
+		func() { readOwnTemplate(ctx, reader, group) },
+		func() { tags = readNextTemplate(ctx, reader, group) },
 	)
-	g.fillFromTemplates(tags)
+	group.fillFromTemplates(tags)
 }
 
-func readOwnTemplate(ctx context.Context, r *reading, g *group) {
-	if g.nodegroup == nil || g.nodegroup.LaunchTemplate == nil {
+func readOwnTemplate(ctx context.Context, reader *clusterReader, group *groupState) {
+	if group.nodegroup == nil || group.nodegroup.LaunchTemplate == nil {
 		return
 	}
-	spec := g.nodegroup.LaunchTemplate
-	ref := templateRef{aws.ToString(spec.Id), aws.ToString(spec.Name), cmp.Or(aws.ToString(spec.Version), "$Default")}
-	g.Own, _ = readTemplate(ctx, r, ref, false, g.gaps.recordEssential)
-	g.Own.Profile = evidence.Fact[string]{} // EKS forbids one here, and adds its own to the copy
+	spec := group.nodegroup.LaunchTemplate
+	ref := templateRef{
+		id:      aws.ToString(spec.Id),
+		name:    aws.ToString(spec.Name),
+		version: cmp.Or(aws.ToString(spec.Version), "$Default"),
+	}
+	group.Own, _ = readTemplate(ctx, reader, ref, group.gaps.recordEssential)
+	group.Own.Profile = evidence.Fact[string]{} // EKS allows no instance profile here, and adds one to its copy.
 }
 
-// readNextTemplate returns the tags that the template gives its instances.
-func readNextTemplate(ctx context.Context, r *reading, g *group) (tags evidence.Fact[map[string]string]) {
-	if g.scaling == nil {
+// readNextTemplate also returns the tags that the template gives to its instances.
+func readNextTemplate(
+	ctx context.Context, reader *clusterReader, group *groupState,
+) (tags evidence.Fact[map[string]string]) {
+	if group.scalingGroup == nil {
 		return tags
 	}
-	if ref := choicesOf(g.scaling)[0].template; ref != (templateRef{}) {
-		g.Next, tags = readTemplate(ctx, r, ref, g.managed, g.gaps.recordEssential)
+	if ref := launchChoicesOf(group.scalingGroup)[0].template; ref != (templateRef{}) {
+		group.Next, tags = readTemplate(ctx, reader, ref, group.gaps.recordEssential)
+		group.Next.UserData.Value.Merged = group.isManaged && group.Next.UserData.Known
 	}
 	return tags
 }
 
-// fillFromTemplates fills what follows from the group and its templates together.
-func (g *group) fillFromTemplates(templateTags evidence.Fact[map[string]string]) {
-	if g.Next == nil || g.scaling == nil {
+// fillFromTemplates sets the fields that depend on both the Auto Scaling group and its template.
+func (g *groupState) fillFromTemplates(templateTags evidence.Fact[map[string]string]) {
+	if g.Next == nil || g.scalingGroup == nil {
 		return
 	}
-	if !g.managed {
-		own := *g.Next
-		g.Own = &own
+	if !g.isManaged {
+		g.Own = new(*g.Next)
 		g.applyOverrides()
-	} else if len(g.InstanceTypes) == 0 && len(overridesOf(g.scaling)) == 0 {
+	} else if len(g.InstanceTypes) == 0 && len(overridesOf(g.scalingGroup)) == 0 {
 		g.InstanceTypes = lists.Distinct([]string{g.Next.InstanceType})
 	}
 	if tags, known := templateTags.Get(); known {
-		passedOn := lists.Keep(g.scaling.Tags, func(tag astypes.TagDescription) bool { return aws.ToBool(tag.PropagateAtLaunch) })
-		maps.Copy(tags, decode.OwnerTags(lists.Convert(passedOn, func(tag astypes.TagDescription) ec2types.Tag { return ec2types.Tag{Key: tag.Key, Value: tag.Value} })))
+		maps.Copy(tags, decode.OwnerTags(propagatedTags(g.scalingGroup)))
 		g.Tags = evidence.Known(tags)
 	}
 }
 
-const otherTemplatesKept = 4
-
-var otherTemplateSource = &source{
-	name:    "earlier launch templates",
-	actions: []string{"ec2:DescribeLaunchTemplateVersions"},
-	follows: []*source{templateSource, instanceSource, updateSource},
-	wanted:  diagnosing,
-	read:    eachGroup(readOtherTemplates),
-}
-
-// readOtherTemplates reads the versions that a failed update and the instances used.
-func readOtherTemplates(ctx context.Context, r *reading, g *group) {
-	if g.pool {
-		return // Karpenter's templates are its own, and short-lived
-	}
-	var refs []templateRef
-	if g.failedUpdate != nil && g.Own != nil {
-		if version := templateVersionOf(g.failedUpdate); version != "" && version != g.Own.Version {
-			refs = append(refs, templateRef{id: g.Own.ID, version: version})
+// propagatedTags returns the tags that an Auto Scaling group copies to its instances.
+func propagatedTags(group *astypes.AutoScalingGroup) []ec2types.Tag {
+	var tags []ec2types.Tag
+	for _, tag := range group.Tags {
+		if aws.ToBool(tag.PropagateAtLaunch) {
+			tags = append(tags, ec2types.Tag{Key: tag.Key, Value: tag.Value})
 		}
 	}
-	usersOwn := len(refs)
-	instances := g.instances()
-	slices.SortStableFunc(instances, func(a, b *evidence.Instance) int { return b.LaunchedAt.Compare(a.LaunchedAt) })
+	return tags
+}
+
+const maxOtherTemplates = 4
+
+var otherTemplateSource = &source{
+	name:      "earlier launch templates",
+	actions:   []string{"ec2:DescribeLaunchTemplateVersions"},
+	follows:   []*source{templateSource, instanceSource, updateSource},
+	condition: isDiagnosis,
+	read:      eachGroup(readOtherTemplates),
+}
+
+// readOtherTemplates reads the template version that a failed update tried, and those that the instances
+// launched with.
+func readOtherTemplates(ctx context.Context, reader *clusterReader, group *groupState) {
+	if group.isNodePool {
+		return // Karpenter makes its own templates, and soon deletes them.
+	}
+	var refs []templateRef
+	failedRef, hasFailedUpdate := group.templateOfFailedUpdate()
+	if hasFailedUpdate {
+		refs = append(refs, failedRef)
+	}
+	instances := group.instances()
+	slices.SortStableFunc(instances, func(a, b *evidence.Instance) int { return compareLaunchTimes(b, a) })
 	for _, instance := range instances {
 		ref := templateRef{id: instance.Template, version: instance.TemplateVersion}
-		isNext := g.Next != nil && g.Next.ID == ref.id && g.Next.Version == ref.version
+		isNext := group.Next != nil && group.Next.ID == ref.id && group.Next.Version == ref.version
 		if ref.id != "" && ref.version != "" && !isNext && !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}
-	refs = first(refs, otherTemplatesKept)
+	refs = atMost(refs, maxOtherTemplates)
 	others := make([]evidence.Template, len(refs))
-	forEach(refs, func(ref templateRef) {
-		i := slices.Index(refs, ref)
-		template, _ := readTemplate(ctx, r, ref, g.managed && i >= usersOwn, g.gaps.record)
-		if i < usersOwn {
-			template.Profile = evidence.Fact[string]{}
+	forEachParallel(refs, func(ref templateRef) {
+		template, _ := readTemplate(ctx, reader, ref, group.gaps.record)
+		if ref == failedRef {
+			template.Profile = evidence.Fact[string]{} // It is the user's own template, like Own.
+		} else {
+			template.UserData.Value.Merged = group.isManaged
 		}
-		others[i] = *template
+		others[slices.Index(refs, ref)] = *template
 	})
-	// A past version that is gone stops no launch.
-	g.Others = lists.Keep(others, func(t evidence.Template) bool { return t.UserData.Known })
+	// An earlier version that no longer exists does not stop any launch.
+	group.Others = lists.Keep(others, func(template evidence.Template) bool { return template.UserData.Known })
 }
 
-// readTemplate never returns nil: one that could not be read has only its name.
+// templateOfFailedUpdate returns the version of the user's template that the failed update tried, if that is
+// not the current version.
+func (g *groupState) templateOfFailedUpdate() (ref templateRef, found bool) {
+	if g.failedUpdate == nil || g.Own == nil {
+		return templateRef{}, false
+	}
+	version := templateVersionOf(g.failedUpdate)
+	if version == "" || version == g.Own.Version {
+		return templateRef{}, false
+	}
+	return templateRef{id: g.Own.ID, version: version}, true
+}
+
+// readTemplate returns a copy of the template, and the tags that it gives to its instances. It passes each
+// failure to recordGap. It never returns nil: a template that could not be read has only its name.
 func readTemplate(
-	ctx context.Context, r *reading, ref templateRef, merged bool, wasRead func(source string, err error) bool,
-) (template *evidence.Template, tags evidence.Fact[map[string]string]) {
-	source, err := r.templates.one(ref.String(), func() (*launchSource, error) {
+	ctx context.Context, reader *clusterReader, ref templateRef, recordGap func(source string, err error) bool,
+) (_ *evidence.Template, tags evidence.Fact[map[string]string]) {
+	raw, err := reader.regionCache.templates.get(ref.String(), func() (*rawTemplate, error) {
 		if ref.version == "" {
-			return r.describeLaunchConfiguration(ctx, ref.name)
+			return reader.describeLaunchConfiguration(ctx, ref.name)
 		}
-		return r.describeTemplate(ctx, ref)
+		return reader.describeTemplate(ctx, ref)
 	})
-	if !wasRead(ref.source(), err) {
-		source = &launchSource{template: named(ref)}
+	if !recordGap(ref.label(), err) {
+		raw = &rawTemplate{template: templateNamed(ref)}
 	}
-	copied := source.template
-	copied.Wanted = ref.version
-	copied.SecurityGroups = slices.Clone(copied.SecurityGroups)
-	copied.Volumes = slices.Clone(copied.Volumes)
-	if err != nil || copied.Gone != "" {
-		return &copied, tags
+	template := raw.template
+	template.Wanted = ref.version
+	template.SecurityGroups = slices.Clone(template.SecurityGroups)
+	template.Volumes = slices.Clone(template.Volumes)
+	if err != nil || template.Gone != "" {
+		return &template, tags
 	}
-	name := "user data of " + templateRef{copied.ID, copied.Name, copied.Version}.String()
-	document, err := r.documents.one(name, func() (evidence.Document, error) { return admitUserData(r, name, source.userData) })
-	if wasRead(name, err) {
-		document.Merged = merged
-		copied.UserData = evidence.Known(document)
+	resolved := templateRef{id: template.ID, name: template.Name, version: template.Version}
+	source := "user data of " + resolved.String()
+	document, err := reader.clusterCache.userData.get(source, func() (evidence.Document, error) {
+		return decodeUserData(reader.evidenceReader, source, raw.userData)
+	})
+	if recordGap(source, err) {
+		template.UserData = evidence.Known(document)
 	}
-	return &copied, evidence.Known(maps.Clone(source.tags))
+	return &template, evidence.Known(maps.Clone(raw.tags))
 }
 
-// admitUserData undoes the API's base64, and masks the user data.
-func admitUserData(r *reading, source, encoded string) (evidence.Document, error) {
+// decodeUserData decodes the base64 in which AWS returns user data, and masks its secrets.
+func decodeUserData(masker *intake.Reader, source, encoded string) (evidence.Document, error) {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return evidence.Document{}, errors.New("AWS returned it in something other than base64")
 	}
-	return r.evidenceReader.UserData(source, raw, true)
+	return masker.UserData(source, raw, true)
 }
 
-func named(ref templateRef) evidence.Template {
+// templateNamed returns a template with nothing but its name or ID, and its version.
+func templateNamed(ref templateRef) evidence.Template {
 	template := evidence.Template{ID: ref.id, Name: ref.name}
-	if !strings.HasPrefix(ref.version, "$") {
+	if !isVersionAlias(ref.version) {
 		template.Version = ref.version
 	}
 	return template
 }
 
-func gone(ref templateRef, answer string) *launchSource {
-	template := named(ref)
+// missingTemplate returns a template that does not exist, with AWS's answer that says so.
+func missingTemplate(ref templateRef, answer string) *rawTemplate {
+	template := templateNamed(ref)
 	template.Gone = answer
-	return &launchSource{template: template}
+	return &rawTemplate{template: template}
 }
 
-func (r *region) describeTemplate(ctx context.Context, ref templateRef) (*launchSource, error) {
+func (r *regionReader) describeTemplate(ctx context.Context, ref templateRef) (*rawTemplate, error) {
 	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &ref.id, Versions: []string{ref.version}}
 	if ref.id == "" {
 		in.LaunchTemplateId = nil
 		in.LaunchTemplateName = &ref.name
 	}
-	versions, err := all(ctx, ec2.NewDescribeLaunchTemplateVersionsPaginator(r.ec2, in),
+	versions, err := allPages(ctx, ec2.NewDescribeLaunchTemplateVersionsPaginator(r.ec2, in),
 		func(page *ec2.DescribeLaunchTemplateVersionsOutput) []ec2types.LaunchTemplateVersion {
 			return page.LaunchTemplateVersions
 		})
-	if code, _ := apiError(err); strings.HasPrefix(code, "InvalidLaunchTemplate") && strings.Contains(code, "NotFound") {
-		return gone(ref, reasonOf(err)), nil
+	code, _ := apiError(err)
+	if strings.HasPrefix(code, "InvalidLaunchTemplate") && strings.Contains(code, "NotFound") {
+		return missingTemplate(ref, reasonOf(err)), nil
 	}
 	if err != nil {
 		return nil, err
@@ -220,51 +263,12 @@ func (r *region) describeTemplate(ctx context.Context, ref templateRef) (*launch
 	if len(versions) == 0 || versions[0].LaunchTemplateData == nil {
 		return nil, errors.New("EC2 answered without it")
 	}
-	return sourceOfTemplate(versions[0]), nil
+	return rawTemplateOf(versions[0]), nil
 }
 
-func sourceOfTemplate(version ec2types.LaunchTemplateVersion) *launchSource {
-	data := version.LaunchTemplateData
-	t := evidence.Template{
-		ID: aws.ToString(version.LaunchTemplateId), Name: aws.ToString(version.LaunchTemplateName),
-		Version: strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10), CreatedAt: decode.UTC(version.CreateTime),
-		Image: aws.ToString(data.ImageId), InstanceType: string(data.InstanceType), KeyName: aws.ToString(data.KeyName),
-		SecurityGroups: data.SecurityGroupIds, Profile: evidence.Known(""),
-		MetadataOff: data.MetadataOptions != nil && data.MetadataOptions.HttpEndpoint == ec2types.LaunchTemplateInstanceMetadataEndpointStateDisabled,
-	}
-	if profile := data.IamInstanceProfile; profile != nil {
-		t.Profile.Value = cmp.Or(aws.ToString(profile.Name), awsname.LastPart(aws.ToString(profile.Arn)))
-	}
-	for _, card := range data.NetworkInterfaces {
-		if aws.ToInt32(card.DeviceIndex) != 0 || aws.ToInt32(card.NetworkCardIndex) != 0 {
-			continue
-		}
-		if len(card.Groups) > 0 {
-			t.SecurityGroups = card.Groups
-		}
-		t.PublicAddress = factOf(card.AssociatePublicIpAddress)
-		t.AsksIPv6 = aws.ToInt32(card.Ipv6AddressCount) > 0 || len(card.Ipv6Addresses) > 0
-	}
-	for _, mapping := range data.BlockDeviceMappings {
-		if ebs := mapping.Ebs; ebs != nil {
-			t.Volumes = append(t.Volumes, evidence.Volume{
-				Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(ebs.VolumeSize)), KMSKey: aws.ToString(ebs.KmsKeyId),
-			})
-		}
-	}
-	var tags []ec2types.Tag
-	for _, spec := range data.TagSpecifications {
-		if spec.ResourceType == ec2types.ResourceTypeInstance {
-			tags = append(tags, spec.Tags...)
-		}
-	}
-	t.Owner = decode.EC2Owner(version.LaunchTemplateName, tags)
-	return &launchSource{template: t, userData: aws.ToString(data.UserData), tags: decode.OwnerTags(tags)}
-}
-
-func (r *region) describeLaunchConfiguration(ctx context.Context, name string) (*launchSource, error) {
+func (r *regionReader) describeLaunchConfiguration(ctx context.Context, name string) (*rawTemplate, error) {
 	in := &autoscaling.DescribeLaunchConfigurationsInput{LaunchConfigurationNames: []string{name}}
-	found, err := all(ctx, autoscaling.NewDescribeLaunchConfigurationsPaginator(r.scaling, in),
+	found, err := allPages(ctx, autoscaling.NewDescribeLaunchConfigurationsPaginator(r.autoscaling, in),
 		func(page *autoscaling.DescribeLaunchConfigurationsOutput) []astypes.LaunchConfiguration {
 			return page.LaunchConfigurations
 		})
@@ -272,27 +276,7 @@ func (r *region) describeLaunchConfiguration(ctx context.Context, name string) (
 		return nil, err
 	}
 	if len(found) == 0 {
-		return gone(templateRef{name: name}, "DescribeLaunchConfigurations does not list "+name), nil
+		return missingTemplate(templateRef{name: name}, "DescribeLaunchConfigurations does not list "+name), nil
 	}
-	c := found[0]
-	t := evidence.Template{
-		Name: name, CreatedAt: decode.UTC(c.CreatedTime), Owner: decode.Owner(name, nil),
-		Image: aws.ToString(c.ImageId), InstanceType: aws.ToString(c.InstanceType), KeyName: aws.ToString(c.KeyName),
-		SecurityGroups: lists.Keep(c.SecurityGroups, func(group string) bool { return strings.HasPrefix(group, "sg-") }),
-		Profile:        evidence.Known(awsname.LastPart(aws.ToString(c.IamInstanceProfile))), PublicAddress: factOf(c.AssociatePublicIpAddress),
-		MetadataOff: c.MetadataOptions != nil && c.MetadataOptions.HttpEndpoint == astypes.InstanceMetadataEndpointStateDisabled,
-	}
-	for _, mapping := range c.BlockDeviceMappings {
-		if mapping.Ebs != nil {
-			t.Volumes = append(t.Volumes, evidence.Volume{Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize))})
-		}
-	}
-	return &launchSource{template: t, userData: aws.ToString(c.UserData), tags: map[string]string{}}, nil
-}
-
-func factOf[T any](value *T) evidence.Fact[T] {
-	if value == nil {
-		return evidence.Fact[T]{}
-	}
-	return evidence.Known(*value)
+	return rawTemplateOfConfiguration(name, found[0]), nil
 }

@@ -15,28 +15,30 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file follows the VPC's routes through transit gateways, as far as this account can see.
+
 var transitSource = &source{
 	name: "transit gateways",
 	actions: append([]string{
 		"ec2:DescribeTransitGatewayAttachments", "ec2:DescribeTransitGatewayVpcAttachments",
 		"ec2:SearchTransitGatewayRoutes",
-	}, networkActions...),
-	follows: []*source{vpcSource, zoneSource},
-	extra:   true,
-	read:    readTransits,
+	}, vpcActions...),
+	follows:    []*source{vpcSource, zoneSource},
+	isOptional: true,
+	read:       readTransits,
 }
 
-// readTransits follows the VPC's routes through each gateway: to the attachments that carry the default
-// route or a service's private address, and into the VPC that the default route leads to.
-func readTransits(ctx context.Context, r *reading) {
-	if !ownsVPC(r) {
+// readTransits reads each transit gateway that carries the VPC's default route, or the route to a service's
+// private address. It also reads the egress VPC that a default route leads to.
+func readTransits(ctx context.Context, reader *clusterReader) {
+	if !isOwnVPC(&reader.cluster.VPC) {
 		return
 	}
-	vpc := &r.cluster.VPC
+	vpc := &reader.cluster.VPC
 	var gateways []string
 	for _, table := range vpc.RouteTables.Value {
-		for _, route := range lists.Keep(table.Routes, func(route evidence.Route) bool { return carries(vpc, route) }) {
-			if strings.HasPrefix(route.Target, "tgw-") {
+		for _, route := range table.Routes {
+			if mayCarryNodeTraffic(vpc, route) && strings.HasPrefix(route.Target, "tgw-") {
 				gateways = append(gateways, route.Target)
 			}
 		}
@@ -44,20 +46,20 @@ func readTransits(ctx context.Context, r *reading) {
 	if len(gateways) == 0 {
 		return
 	}
-	vpc.Transits = gather(lists.Distinct(gateways), func(id string) (evidence.Transit, bool) {
-		return readTransit(ctx, r, id)
+	vpc.Transits = mapParallel(lists.Distinct(gateways), func(id string) (evidence.Transit, bool) {
+		return readTransit(ctx, reader, id)
 	})
-	var exits []string
+	var egressVPCs []string
 	for _, transit := range vpc.Transits {
-		exits = append(exits, exitsOf(transit, vpc.ID)...)
+		egressVPCs = append(egressVPCs, egressVPCsOf(transit, vpc.ID)...)
 	}
-	vpc.Exits = gather(lists.Distinct(exits), func(id string) (evidence.VPC, bool) {
-		return exitOf(r, id, r.network(ctx, id)), true
+	vpc.Exits = mapParallel(lists.Distinct(egressVPCs), func(id string) (evidence.VPC, bool) {
+		return egressVPCOf(&reader.gaps, id, reader.cachedVPC(ctx, id)), true
 	})
 }
 
-// carries says whether a live route may carry what a node sends to a service.
-func carries(vpc *evidence.VPC, route evidence.Route) bool {
+// mayCarryNodeTraffic reports whether a working IPv4 route is a default route, or covers a service's private address.
+func mayCarryNodeTraffic(vpc *evidence.VPC, route evidence.Route) bool {
 	if route.Blackhole || !route.CIDR.Addr().Is4() {
 		return false
 	}
@@ -71,8 +73,8 @@ func carries(vpc *evidence.VPC, route evidence.Route) bool {
 	return route.CIDR.Bits() == 0
 }
 
-// exitsOf returns this account's VPCs that the default route of a VPC's attachment leads to.
-func exitsOf(transit evidence.Transit, from string) (vpcs []string) {
+// egressVPCsOf returns this account's VPCs to which the transit gateway sends the default route of the VPC "from".
+func egressVPCsOf(transit evidence.Transit, from string) (vpcs []string) {
 	var routes []evidence.Route
 	for _, attachment := range transit.Attachments {
 		if attachment.Resource == from {
@@ -90,79 +92,85 @@ func exitsOf(transit evidence.Transit, from string) (vpcs []string) {
 
 var anyIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 
-// exitOf keeps only what traffic meets on its way through a VPC.
-func exitOf(r *reading, id string, n *network) evidence.VPC {
+// egressVPCOf converts only those parts of a VPC that traffic passes on its way to the internet.
+func egressVPCOf(gaps *gaps, id string, raw *rawVPC) evidence.VPC {
 	return evidence.VPC{
 		ID:          id,
-		Subnets:     factFrom(&r.gaps, "subnets of "+id, n.subnets, subnetOf),
-		RouteTables: factFrom(&r.gaps, "route tables of "+id, n.routeTables, routeTableOf),
-		ACLs:        factFrom(&r.gaps, "network ACLs of "+id, n.acls, aclOf),
-		NATGateways: factFrom(&r.gaps, "NAT gateways of "+id, n.natGateways, natGatewayOf),
+		Subnets:     factFrom(gaps, "subnets of "+id, raw.subnets, subnetOf),
+		RouteTables: factFrom(gaps, "route tables of "+id, raw.routeTables, routeTableOf),
+		ACLs:        factFrom(gaps, "network ACLs of "+id, raw.acls, aclOf),
+		NATGateways: factFrom(gaps, "NAT gateways of "+id, raw.natGateways, natGatewayOf),
 	}
 }
 
-func readTransit(ctx context.Context, r *reading, id string) (transit evidence.Transit, known bool) {
-	vpc := &r.cluster.VPC
-	own, owner, err := readAttachments(ctx, r, id, where("resource-id", vpc.ID), where("vpc-id", vpc.ID))
-	if !r.gaps.record("attachments of "+id, err) {
+// readTransit reads the VPC's attachment to a transit gateway, and then the attachments that its traffic
+// leaves through.
+func readTransit(ctx context.Context, reader *clusterReader, gateway string) (transit evidence.Transit, known bool) {
+	vpc := &reader.cluster.VPC
+	near, owner, err := readAttachments(ctx, reader, gateway,
+		ec2Filter("resource-id", vpc.ID), ec2Filter("vpc-id", vpc.ID))
+	if !reader.gaps.record("attachments of "+gateway, err) {
 		return transit, false
 	}
-	transit = evidence.Transit{Owner: owner, Attachments: own}
-	if owner != "" || len(own) == 0 {
-		return transit, true
+	transit = evidence.Transit{Owner: owner, Attachments: near}
+	if owner != "" || len(near) == 0 {
+		return transit, true // Only the gateway's owner can read its route tables.
 	}
-	transit.Tables = readTransitTables(ctx, r, own)
+	transit.Tables = readTransitTables(ctx, reader, near)
 	var farIDs []string
-	for _, route := range transit.Tables[own[0].Table] {
-		if carries(vpc, route) && route.Target != own[0].ID {
+	for _, route := range transit.Tables[near[0].Table] {
+		if mayCarryNodeTraffic(vpc, route) && route.Target != near[0].ID {
 			farIDs = append(farIDs, route.Target)
 		}
 	}
-	if farIDs = lists.Distinct(farIDs); len(farIDs) == 0 {
+	farIDs = lists.Distinct(farIDs)
+	if len(farIDs) == 0 {
 		return transit, true
 	}
-	byID := where("transit-gateway-attachment-id", farIDs...)
-	far, _, err := readAttachments(ctx, r, id, byID, byID)
-	r.gaps.record("attachments of "+id, err)
+	byID := ec2Filter("transit-gateway-attachment-id", farIDs...)
+	far, _, err := readAttachments(ctx, reader, gateway, byID, byID)
+	reader.gaps.record("attachments of "+gateway, err)
 	transit.Attachments = append(transit.Attachments, far...)
-	transit.Tables = readTransitTables(ctx, r, transit.Attachments)
+	transit.Tables = readTransitTables(ctx, reader, transit.Attachments)
 	return transit, true
 }
 
-// readAttachments asks both of EC2's lists, as one has the route tables and the other the subnets.
-// It also returns the gateway's owner, if that is another account.
+// readAttachments reads two of EC2's lists: that of all attachments has their route tables, and that of VPC
+// attachments has their subnets. Each list takes its own filters. It also returns the gateway's owner, if that
+// is another account.
 func readAttachments(
-	ctx context.Context, r *reading, gateway string, filters, vpcFilters []ec2types.Filter,
+	ctx context.Context, reader *clusterReader, gateway string, filters, vpcFilters []ec2types.Filter,
 ) (attachments []evidence.Attachment, owner string, err error) {
 	var (
-		every  answer[ec2types.TransitGatewayAttachment]
-		ofVPCs answer[ec2types.TransitGatewayVpcAttachment]
+		attachmentList listResult[ec2types.TransitGatewayAttachment]
+		vpcAttachments listResult[ec2types.TransitGatewayVpcAttachment]
 	)
-	ofGateway := where("transit-gateway-id", gateway)
-	together(func() {
-		in := &ec2.DescribeTransitGatewayAttachmentsInput{Filters: slices.Concat(ofGateway, filters)}
-		every = ask(ctx, ec2.NewDescribeTransitGatewayAttachmentsPaginator(r.ec2, in),
+	gatewayFilter := ec2Filter("transit-gateway-id", gateway)
+	inParallel(func() {
+		in := &ec2.DescribeTransitGatewayAttachmentsInput{Filters: slices.Concat(gatewayFilter, filters)}
+		attachmentList = listAll(ctx, ec2.NewDescribeTransitGatewayAttachmentsPaginator(reader.ec2, in),
 			func(page *ec2.DescribeTransitGatewayAttachmentsOutput) []ec2types.TransitGatewayAttachment {
 				return page.TransitGatewayAttachments
 			})
 	}, func() {
-		in := &ec2.DescribeTransitGatewayVpcAttachmentsInput{Filters: slices.Concat(ofGateway, vpcFilters)}
-		ofVPCs = ask(ctx, ec2.NewDescribeTransitGatewayVpcAttachmentsPaginator(r.ec2, in),
+		in := &ec2.DescribeTransitGatewayVpcAttachmentsInput{Filters: slices.Concat(gatewayFilter, vpcFilters)}
+		vpcAttachments = listAll(ctx, ec2.NewDescribeTransitGatewayVpcAttachmentsPaginator(reader.ec2, in),
 			func(page *ec2.DescribeTransitGatewayVpcAttachmentsOutput) []ec2types.TransitGatewayVpcAttachment {
 				return page.TransitGatewayVpcAttachments
 			})
 	})
-	r.gaps.record("subnets of the attachments of "+gateway, ofVPCs.err)
-	for _, in := range every.items {
-		owner = otherAccount(r, in.TransitGatewayOwnerId)
-		// EC2 lists a deleted one for a while, beside the one that replaced it.
+	reader.gaps.record("subnets of the attachments of "+gateway, vpcAttachments.err)
+	for _, in := range attachmentList.items {
+		owner = ownerIfOther(in.TransitGatewayOwnerId, reader.cluster.Account)
+		// For a while, EC2 still lists a deleted attachment beside the one that replaced it.
 		if !slices.Contains(endedAttachments, in.State) {
-			attachments = append(attachments, attachmentOf(r, in, ofVPCs.items))
+			attachments = append(attachments, attachmentOf(in, vpcAttachments.items, reader.cluster.Account))
 		}
 	}
-	return attachments, owner, every.err
+	return attachments, owner, attachmentList.err
 }
 
+// endedAttachments holds the states of an attachment that will never carry traffic again.
 var endedAttachments = []ec2types.TransitGatewayAttachmentState{
 	ec2types.TransitGatewayAttachmentStateDeleted,
 	ec2types.TransitGatewayAttachmentStateFailed,
@@ -170,39 +178,42 @@ var endedAttachments = []ec2types.TransitGatewayAttachmentState{
 }
 
 func attachmentOf(
-	r *reading, in ec2types.TransitGatewayAttachment, ofVPCs []ec2types.TransitGatewayVpcAttachment,
+	in ec2types.TransitGatewayAttachment, vpcAttachments []ec2types.TransitGatewayVpcAttachment, account string,
 ) evidence.Attachment {
 	attachment := evidence.Attachment{
 		ID:       aws.ToString(in.TransitGatewayAttachmentId),
 		Type:     string(in.ResourceType),
 		Resource: aws.ToString(in.ResourceId),
-		Owner:    otherAccount(r, in.ResourceOwnerId),
+		Owner:    ownerIfOther(in.ResourceOwnerId, account),
 		State:    string(in.State),
 	}
 	if in.Association != nil && in.Association.State != ec2types.TransitGatewayAssociationStateDisassociated {
 		attachment.Table = aws.ToString(in.Association.TransitGatewayRouteTableId)
 	}
-	for _, ofVPC := range ofVPCs {
-		if aws.ToString(ofVPC.TransitGatewayAttachmentId) == attachment.ID {
-			attachment.Subnets = evidence.Known(lists.Distinct(ofVPC.SubnetIds))
+	for _, vpcAttachment := range vpcAttachments {
+		if aws.ToString(vpcAttachment.TransitGatewayAttachmentId) == attachment.ID {
+			attachment.Subnets = evidence.Known(lists.Distinct(vpcAttachment.SubnetIds))
 		}
 	}
 	return attachment
 }
 
-func readTransitTables(ctx context.Context, r *reading, attachments []evidence.Attachment) map[string][]evidence.Route {
+func readTransitTables(
+	ctx context.Context, reader *clusterReader, attachments []evidence.Attachment,
+) map[string][]evidence.Route {
 	ids := lists.Convert(attachments, func(a evidence.Attachment) string { return a.Table })
-	return gather(lists.Distinct(ids), func(id string) ([]evidence.Route, bool) {
-		routes, err := r.transitTables.one(id, func() ([]evidence.Route, error) {
-			return searchTransitRoutes(ctx, r.region, id)
+	return mapParallel(lists.Distinct(ids), func(id string) ([]evidence.Route, bool) {
+		routes, err := reader.regionCache.transitRoutes.get(id, func() ([]evidence.Route, error) {
+			return searchTransitRoutes(ctx, reader.ec2, id)
 		})
-		return slices.Clone(routes), r.gaps.record("routes of "+id, err)
+		return slices.Clone(routes), reader.gaps.record("routes of "+id, err)
 	})
 }
 
-func searchTransitRoutes(ctx context.Context, r *region, table string) ([]evidence.Route, error) {
-	out, err := r.ec2.SearchTransitGatewayRoutes(ctx, &ec2.SearchTransitGatewayRoutesInput{
-		TransitGatewayRouteTableId: &table, Filters: where("state", "active", "blackhole"),
+func searchTransitRoutes(ctx context.Context, client *ec2.Client, table string) ([]evidence.Route, error) {
+	out, err := client.SearchTransitGatewayRoutes(ctx, &ec2.SearchTransitGatewayRoutesInput{
+		TransitGatewayRouteTableId: &table,
+		Filters:                    ec2Filter("state", "active", "blackhole"),
 	})
 	if err != nil {
 		return nil, err

@@ -4,84 +4,90 @@ import (
 	"context"
 	"slices"
 
-	"eksjoin-doctor/internal/evidence"
-
 	"golang.org/x/sync/errgroup"
+
+	"eksjoin-doctor/internal/evidence"
 )
 
-// source is one kind of evidence, and all that is needed to read it. A source records, and does
-// not judge, so that a better rule helps an old bundle.
+// This file holds the table of sources, and runs it.
+
+// source is one kind of evidence, with everything that is needed to read it. A source only records what it
+// finds and does not judge it, so that a better rule also helps with an old bundle.
 type source struct {
 	name string
-	// actions and kube hold the IAM actions and Kubernetes rights that it uses. Policy is made from them.
+	// actions lists the IAM actions that read uses. Policy is made from them.
 	actions []string
-	kube    []kubeRule
-	// follows holds the sources whose fields it uses. Sources that do not follow one another
-	// run at the same time, so neither touches a field that the other writes.
+	// kubeRules lists the Kubernetes rights that read uses. Policy is made from them too.
+	kubeRules []kubeRule
+	// follows lists the sources whose results read uses. Other sources run at the same time as this one, so
+	// read must not touch a field that they write.
 	follows []*source
-	// wanted, if set, goes only by the command and the cluster's description. A source that is not
-	// wanted waits for nothing.
-	wanted func(*reading) bool
-	// extra marks a source that only adds detail. A diagnosis does not wait long for it, as a private
-	// network may have no way to its service.
-	extra bool
-	read  func(context.Context, *reading)
+	// condition, if set, says whether to read the source. It runs before any source has finished, so it may
+	// look only at the command and at the cluster's description.
+	condition func(*clusterReader) bool
+	// isOptional marks a source that only adds detail. A diagnosis does not wait long for it, because a
+	// private network may have no route to its service.
+	isOptional bool
+	read       func(context.Context, *clusterReader)
 }
 
-// sources holds every source, each after those that it follows.
+// sources lists every source. Each comes after the sources that it follows.
 var sources = append(slices.Clip(evidenceSources), changeSource)
 
+// evidenceSources lists every source but CloudTrail, which follows all of them.
 var evidenceSources = []*source{
 	vpcSource, dhcpSource, prefixListSource, exclusionSource, interfaceSource,
 	zoneSource, resolverRuleSource, transitSource,
 	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
 	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,
-	nodeSource, bystanderSource, hybridRoleSource,
+	nodeSource, nonNodeGroupSource, hybridRoleSource,
 	imageSource, instanceTypeSource, keyPairSource, keySource, associatedGroupSource,
 	profileSource, roleSource, entrySource, awsAuthRowSource, cniRoleSource,
-	statusCheckSource, podSource, csrSource, authenticatorSource, refusalSource, nodeLogSource,
-	poolEventSource, controllerLogSource, eniConfigSource, podRefusalSource, webIdentitySource,
+	statusCheckSource, podSource, csrSource, authenticatorSource, auditLogSource, nodeLogSource,
+	poolEventSource, controllerLogSource, eniConfigSource, daemonSetFailureSource, webIdentitySource,
 	osSource, windowsIPAMSource, clusterRightsSource,
 }
 
-// The conditions on which sources are wanted.
-func diagnosing(r *reading) bool   { return !r.auditing() }
-func wholeCluster(r *reading) bool { return r.target.whole() }
+// isDiagnosis is the condition of a source that an audit does not need.
+func isDiagnosis(r *clusterReader) bool { return !r.isAudit() }
 
-func (s *source) isWanted(r *reading) bool { return s.wanted == nil || s.wanted(r) }
+// targetsWholeCluster is the condition of a source that a read of one group does not need.
+func targetsWholeCluster(r *clusterReader) bool { return r.target.isWholeCluster() }
 
-func (s *source) run(ctx context.Context, r *reading) {
-	if s.extra && diagnosing(r) {
+func (s *source) applies(r *clusterReader) bool { return s.condition == nil || s.condition(r) }
+
+func (s *source) run(ctx context.Context, reader *clusterReader) {
+	if s.isOptional && isDiagnosis(reader) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.options.pace.call/2)
+		ctx, cancel = context.WithTimeout(ctx, reader.options.timing.call/2)
 		defer cancel()
 	}
-	s.read(ctx, r)
+	s.read(ctx, reader)
 }
 
-// readSources starts each source as soon as those that it follows are done, so that a slow service
-// holds up only what depends on it. A source that the table leaves out has read nothing.
-// It fails only where the target does not exist.
-func readSources(ctx context.Context, r *reading, table []*source) error {
+// readSources starts each source as soon as those that it follows are done, so that a slow service delays only
+// what depends on it. No source waits for one that is not in the table. It returns an error only if the target
+// does not exist.
+func readSources(ctx context.Context, reader *clusterReader, table []*source) error {
 	done := make(map[*source]chan struct{}, len(table))
 	for _, s := range table {
 		done[s] = make(chan struct{})
 	}
 	running, ctx := errgroup.WithContext(ctx)
-	for _, s := range table {
+	for _, source := range table {
 		running.Go(func() error {
-			defer close(done[s])
-			if !s.isWanted(r) {
+			defer close(done[source])
+			if !source.applies(reader) {
 				return nil
 			}
-			for _, earlier := range s.follows {
+			for _, earlier := range source.follows {
 				if finished, inTable := done[earlier]; inTable {
 					<-finished
 				}
 			}
-			s.run(ctx, r)
-			if s == groupSource {
-				return r.noTarget
+			source.run(ctx, reader)
+			if source == groupSource {
+				return reader.targetErr
 			}
 			return nil
 		})
@@ -89,15 +95,16 @@ func readSources(ctx context.Context, r *reading, table []*source) error {
 	return running.Wait()
 }
 
-// launchSources are those that tell what each group launches, and has launched.
-var launchSources = []*source{templateSource, instanceSource, otherTemplateSource, bystanderSource}
+// launchSources are the sources that say what each group launches and has launched.
+var launchSources = []*source{templateSource, instanceSource, otherTemplateSource, nonNodeGroupSource}
 
-// eachGroup makes a reader that reads every group in EC2 at once.
-func eachGroup(read func(context.Context, *reading, *group)) func(context.Context, *reading) {
-	return func(ctx context.Context, r *reading) {
-		forEach(r.found, func(g *group) {
-			if g.Kind != evidence.Hybrid {
-				read(ctx, r, g)
+// eachGroup turns a function that reads one group into one that reads all groups at the same time. It skips
+// hybrid nodes, because they are not in EC2.
+func eachGroup(read func(context.Context, *clusterReader, *groupState)) func(context.Context, *clusterReader) {
+	return func(ctx context.Context, reader *clusterReader) {
+		forEachParallel(reader.foundGroups, func(group *groupState) {
+			if group.Kind != evidence.Hybrid {
+				read(ctx, reader, group)
 			}
 		})
 	}

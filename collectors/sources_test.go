@@ -12,18 +12,18 @@ import (
 	"eksjoin-doctor/internal/sim"
 )
 
-func openReading(t *testing.T, account *sim.Account, target Target) *reading {
+func openReading(t *testing.T, account *sim.Account, target Target) *clusterReader {
 	t.Helper()
 	home := must(connect(t.Context(), account.Config(), brisk()))(t)
-	r := must(home.open(t.Context(), target))(t)
+	r := must(home.openCluster(t.Context(), target))(t)
 	t.Cleanup(r.kube.close)
 	return r
 }
 
 // waitsFor says whether one source, or any that it follows, is the other.
-func (s *source) waitsFor(r *reading, other *source) bool {
+func (s *source) waitsFor(r *clusterReader, other *source) bool {
 	follows := func(earlier *source) bool { return earlier.waitsFor(r, other) }
-	return s.isWanted(r) && (s == other || slices.ContainsFunc(s.follows, follows))
+	return s.applies(r) && (s == other || slices.ContainsFunc(s.follows, follows))
 }
 
 func TestTheTableListsEachSourceAfterThoseThatItFollows(t *testing.T) {
@@ -60,7 +60,7 @@ func TestNoSourceDependsOnOneThatItDoesNotFollow(t *testing.T) {
 						t.Fatal(err)
 					}
 				}
-				equal(t, scenario.Name+", with "+late.name+" last", timeless(r.finished()), want)
+				equal(t, scenario.Name+", with "+late.name+" last", timeless(r.maskedSnapshot()), want)
 			}
 		}
 	}
@@ -73,7 +73,7 @@ func TestEachSourceListsTheCallsThatItMakes(t *testing.T) {
 		r := openReading(t, account, targetOf(scenario))
 		for _, s := range sources {
 			listed := slices.Clone(s.actions)
-			for _, rule := range s.kube {
+			for _, rule := range s.kubeRules {
 				listed = append(listed, "kubernetes:"+rule.verb+" "+rule.plural)
 			}
 			before := len(account.Calls())

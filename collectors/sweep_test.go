@@ -88,7 +88,7 @@ var vaguer = []string{"endpoint-unreachable", "node-unauthorized", "group-unheal
 // hurry shortens the wait for the call that hangs. Other AWS calls keep theirs, however busy the machine.
 func hurry(config *aws.Config, options *Options, action string) {
 	if strings.HasPrefix(action, "kubernetes:") {
-		options.pace.call = 400 * time.Millisecond
+		options.timing.call = 400 * time.Millisecond
 		return
 	}
 	config.APIOptions = append(config.APIOptions, func(stack *middleware.Stack) error {

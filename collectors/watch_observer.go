@@ -4,30 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"net/url"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/watch"
 )
 
-// watchRules are the rights that an observer uses beyond those of the sources.
-var watchRules = []kubeRule{{nodeResource, "watch", nil}, {nodeClaimResource, "watch", nil}}
+// watchRules are the Kubernetes rights that an Observer needs in addition to those of the sources.
+var watchRules = []kubeRule{canWatch(nodeResource), canWatch(nodeClaimResource)}
 
-// linkKept bounds how long one connection's tokens and a refusal to watch are remembered.
-const linkKept = time.Hour
+// maxConnectionAge limits how long a connection is used, and with it how long a refusal to watch is remembered.
+const maxConnectionAge = time.Hour
 
 // Observer polls one cluster cheaply, and reads one of its groups in full on request.
 type Observer struct {
@@ -36,31 +28,40 @@ type Observer struct {
 	target  Target
 	account string
 
-	// link is the reading that holds the cluster's description, and the way to its Kubernetes API.
-	link   *reading
-	nodes  *mirror[corev1.Node, decode.ListedNode]
-	claims *mirror[decode.NodeClaim, claim]
+	// connection holds the cluster's description and the client for its Kubernetes API.
+	connection *clusterReader
+	nodes      *mirror[corev1.Node, decode.ListedNode]
+	claims     *mirror[decode.NodeClaim, claimSummary]
 
-	// excusedAt holds when each instance was last seen with a usable Node, or out of service.
-	excusedAt map[string]time.Time
-	// shortages is by Auto Scaling group, and is nil until they have been listed.
+	// lastOKAt holds, by instance ID, the last time that the instance had a usable node or needed none.
+	lastOKAt map[string]time.Time
+	// shortages holds the Auto Scaling groups that have too few instances, by name. It is nil before the first
+	// poll that could list the groups.
 	shortages map[string]shortage
 }
 
-// claim is what is kept of a NodeClaim.
-type claim struct {
-	pool, instance, classHash string
-	createdAt                 time.Time
-	deleting, uninitialized   bool
-	launched                  evidence.Condition
+// claimSummary is what an Observer keeps of a NodeClaim.
+type claimSummary struct {
+	pool string
+	// instance is the ID of its instance, or "" if it has none yet.
+	instance string
+	// classHash changes whenever the EC2NodeClass does.
+	classHash     string
+	createdAt     time.Time
+	deleting      bool
+	uninitialized bool
+	// launched is its Launched condition.
+	launched evidence.Condition
 }
 
-func slimClaim(in decode.NodeClaim) *slim[claim] {
+func trimClaim(in decode.NodeClaim) *trimmedObject[claimSummary] {
 	meta := in.Metadata
-	kept := claim{
-		pool: meta.Labels[tagNodePool], instance: awsname.LastPart(in.Status.ProviderID),
+	kept := claimSummary{
+		pool:      meta.Labels[tagNodePool],
+		instance:  awsname.LastPart(in.Status.ProviderID),
 		createdAt: meta.CreationTimestamp.Time,
-		classHash: meta.Annotations["karpenter.k8s.aws/ec2nodeclass-hash"], deleting: meta.DeletionTimestamp != nil,
+		classHash: meta.Annotations["karpenter.k8s.aws/ec2nodeclass-hash"],
+		deleting:  meta.DeletionTimestamp != nil,
 	}
 	for _, step := range in.Steps() {
 		switch step.Type {
@@ -70,210 +71,92 @@ func slimClaim(in decode.NodeClaim) *slim[claim] {
 			kept.uninitialized = step.Status != "True"
 		}
 	}
-	return slimmed(meta, kept)
+	return newTrimmedObject(meta, kept)
 }
 
-func slimNode(in corev1.Node) *slim[decode.ListedNode] {
+func trimNode(in corev1.Node) *trimmedObject[decode.ListedNode] {
 	in.Labels = nil
-	return slimmed(in.ObjectMeta, decode.ListNode(in))
+	return newTrimmedObject(in.ObjectMeta, decode.ListNode(in))
 }
 
-// Observe finds the cluster, by its name or a prefix of it. It fails only where it cannot run.
+// Observe returns an Observer for the cluster with this name or prefix. It returns an error only if it cannot run.
 func Observe(ctx context.Context, config aws.Config, cluster string, options Options) (*Observer, error) {
-	home, err := connect(ctx, config, options.withDefaults())
+	region, err := connect(ctx, config, options.withDefaults())
 	if err != nil {
 		return nil, err
 	}
-	opened, err := home.open(ctx, Target{Cluster: clusterOf(cluster)})
+	reader, err := region.openCluster(ctx, Target{Cluster: clusterNameOf(cluster)})
 	if err != nil {
 		return nil, err
 	}
-	if gaps := opened.gaps.sorted(); len(gaps) > 0 {
+	if gaps := reader.gaps.sorted(); len(gaps) > 0 {
 		return nil, errors.New("the " + gaps[0].Source + " cannot be described: " + gaps[0].Reason)
 	}
-	return newObserver(opened, opened.target), nil
+	return newObserver(reader, reader.target), nil
 }
 
-func newObserver(opened *reading, target Target) *Observer {
-	o := &Observer{session: opened.session, target: target, account: opened.cluster.Account}
-	o.linkTo(opened)
+func newObserver(reader *clusterReader, target Target) *Observer {
+	o := &Observer{session: reader.session, target: target, account: reader.cluster.Account}
+	o.useConnection(reader)
 	return o
 }
 
 // Cluster says which cluster was found.
 func (o *Observer) Cluster() (account, region, name string) {
-	return o.account, o.session.name, o.target.Cluster
+	return o.account, o.session.region, o.target.Cluster
 }
 
-func (o *Observer) linkTo(r *reading) {
-	o.link = r
-	o.nodes = &mirror[corev1.Node, decode.ListedNode]{api: r.kube, kind: nodeResource, keep: slimNode}
-	o.claims = &mirror[decode.NodeClaim, claim]{api: r.kube, kind: nodeClaimResource, keep: slimClaim}
+func (o *Observer) useConnection(reader *clusterReader) {
+	o.connection = reader
+	o.nodes = &mirror[corev1.Node, decode.ListedNode]{api: reader.kube, kind: nodeResource, trim: trimNode}
+	o.claims = &mirror[decode.NodeClaim, claimSummary]{api: reader.kube, kind: nodeClaimResource, trim: trimClaim}
 }
 
 // Close ends the watches.
 func (o *Observer) Close() {
 	o.nodes.close()
 	o.claims.close()
-	o.link.kube.close()
+	o.connection.kube.close()
 }
 
-// relink starts afresh after a failure of the whole API, as the endpoint, its CA or the kubeconfig may have changed.
-func (o *Observer) relink(ctx context.Context, now time.Time) {
-	if o.link.kube.closed.Load() == nil && now.Sub(o.link.started) < linkKept {
+// reconnectIfNeeded makes a new connection if the old one has failed or is too old. The endpoint, its CA or
+// the kubeconfig may have changed.
+func (o *Observer) reconnectIfNeeded(ctx context.Context, now time.Time) {
+	hasFailed := o.connection.kube.failure.Load() != nil
+	if !hasFailed && now.Sub(o.connection.started) < maxConnectionAge {
 		return
 	}
-	fresh := o.session.afresh()
-	described, _ := fresh.describeCluster(ctx, o.target.Cluster) // the earlier description serves
-	described = cmp.Or(described, o.link.described)
-	if r, err := fresh.newReading(evidence.Diagnose, o.target, now, described, nil); err == nil {
+	fresh := o.session.newRegionReader()
+	described, _ := fresh.describeCluster(ctx, o.target.Cluster) // If this fails, the earlier description is used.
+	described = cmp.Or(described, o.connection.description)
+	if reader, err := fresh.newClusterReader(evidence.Diagnose, o.target, now, described, nil); err == nil {
 		o.Close()
-		o.linkTo(r)
+		o.useConnection(reader)
 	}
 }
 
-// poll is what one look has read.
-type poll struct {
-	*reading
-	instances      []ec2types.Instance
-	scaling        map[string]*astypes.AutoScalingGroup
-	nodes          nodeIndex
-	claims         []claim
-	pools          []decode.NodePool
-	capacityErrors []evidence.Event
-
-	instanceErr, scalingErr, nodeErr, karpenterErr error
-}
-
-// Look reads how every instance stands. It is not to be called by two goroutines at once.
+// Look polls the state of every instance. Only one goroutine may call it at a time.
 func (o *Observer) Look(ctx context.Context) watch.View {
 	now := o.session.options.now()
-	o.relink(ctx, now)
-	p := &poll{reading: &reading{
-		region: o.session.afresh(), target: o.target, started: now,
-		described: o.link.described, cluster: o.link.cluster, kube: o.link.kube,
-	}}
-	together(func() { p.readAWS(ctx) }, func() { o.readKubernetes(ctx, p) })
-	p.readUntagged(ctx)
+	o.reconnectIfNeeded(ctx, now)
+	poll := &poll{
+		clusterReader: &clusterReader{
+			regionReader: o.session.newRegionReader(),
+			target:       o.target,
+			started:      now,
+			description:  o.connection.description,
+			cluster:      o.connection.cluster,
+			kube:         o.connection.kube,
+		},
+	}
+	inParallel(func() { poll.readAWS(ctx) }, func() { o.readKubernetes(ctx, poll) })
+	poll.readUntagged(ctx)
 	view := watch.View{At: now}
-	if p.instanceErr == nil {
-		view.Groups = o.groupsOf(ctx, p)
+	if poll.instanceErr == nil {
+		view.Groups = o.groupsOf(ctx, poll)
 	}
-	view.Troubles = p.troubles()
+	view.Troubles = poll.troubles()
 	return view
-}
-
-func (p *poll) readAWS(ctx context.Context) {
-	var groups []astypes.AutoScalingGroup
-	var named []string
-	switch {
-	case p.target.Instance != "":
-		p.instances, p.instanceErr = p.describeInstances(ctx, where("instance-id", p.target.Instance))
-		return
-	case p.target.ASG != "":
-		p.instances, p.instanceErr = p.describeInstances(ctx, where("tag:"+tagScalingGroup, p.target.ASG))
-		named = []string{p.target.ASG}
-	default:
-		together(func() { p.instances, p.instanceErr = p.clusterInstances(ctx) },
-			func() { groups, p.scalingErr = clusterScalingGroups(ctx, p.reading) })
-	}
-	p.scaling = map[string]*astypes.AutoScalingGroup{}
-	p.addScalingGroups(groups)
-	// A launch template may tag the instances of a group that has no tag itself.
-	for _, instance := range lists.Keep(p.instances, isLive) {
-		if name := decode.Tag(instance.Tags, tagScalingGroup); name != "" && p.scaling[name] == nil {
-			named = append(named, name)
-		}
-	}
-	for names := range slices.Chunk(lists.Distinct(named), maxBatch) {
-		if p.scalingErr == nil {
-			groups, p.scalingErr = p.describeScalingGroups(ctx,
-				autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names})
-			p.addScalingGroups(groups)
-		}
-	}
-}
-
-func (p *poll) addScalingGroups(groups []astypes.AutoScalingGroup) {
-	for i := range groups {
-		p.scaling[aws.ToString(groups[i].AutoScalingGroupName)] = &groups[i]
-	}
-}
-
-// readUntagged describes the instances that lack the cluster's tag, unless their Nodes show that they are well.
-func (p *poll) readUntagged(ctx context.Context) {
-	if p.instanceErr != nil || p.target.Instance != "" {
-		return
-	}
-	wanted := map[string]bool{}
-	for _, scaling := range p.scaling {
-		for _, member := range members(scaling) {
-			wanted[aws.ToString(member.InstanceId)] = true
-		}
-	}
-	for _, c := range p.claims {
-		wanted[c.instance] = true
-	}
-	for _, instance := range p.instances {
-		delete(wanted, aws.ToString(instance.InstanceId))
-	}
-	maps.DeleteFunc(wanted, func(id string, _ bool) bool {
-		return id == "" || (p.nodes[id] != nil && isUsable(p.nodes[id].Evidence(), claim{}))
-	})
-	for ids := range slices.Chunk(lists.SortedKeys(wanted), maxBatch) {
-		found, err := p.describeInstances(ctx, where("instance-id", ids...))
-		p.instances = append(p.instances, found...)
-		p.instanceErr = cmp.Or(p.instanceErr, err)
-	}
-}
-
-func (o *Observer) readKubernetes(ctx context.Context, p *poll) {
-	var nodes []decode.ListedNode
-	together(func() { nodes, p.nodeErr = o.nodes.items(ctx) }, func() { o.readKarpenter(ctx, p) })
-	// NodePools are asked for at each poll, which shows a dead server long before a silent watch would.
-	refusal, answered := errors.AsType[*kubeError](p.karpenterErr)
-	if p.karpenterErr != nil && (!answered || refusal.whole) {
-		p.nodeErr = cmp.Or(p.nodeErr, p.karpenterErr)
-	}
-	p.nodes = indexNodes(nodes)
-}
-
-func (o *Observer) readKarpenter(ctx context.Context, p *poll) {
-	var err error
-	if p.pools, err = kubeList[decode.NodePool](ctx, p.kube, nodePoolResource, nil); isNotFound(err) {
-		return
-	}
-	if err == nil {
-		p.claims, err = o.claims.items(ctx)
-	}
-	if err == nil && len(p.pools) > 0 {
-		query := url.Values{"fieldSelector": {capacityErrorSelector}}
-		p.capacityErrors, err = kubeListAs(ctx, p.kube, claimEventResource, query, decode.Event)
-	}
-	p.karpenterErr = err
-}
-
-func (p *poll) troubles() map[watch.Part]string {
-	troubles := map[watch.Part]string{}
-	note := func(part watch.Part, lead string, err error) {
-		if err == nil {
-			return
-		}
-		gap := gapOf("", err)
-		if gap.Permission != "" {
-			gap.Reason += ", for lack of the right to " + gap.Permission
-		}
-		troubles[part] = strings.TrimSpace(lead + " (" + gap.Reason + "). " + gap.Hint)
-	}
-	note(watch.AWS, "The watcher is blind, because AWS cannot be read", cmp.Or(p.instanceErr, p.scalingErr))
-	note(watch.Kubernetes, "The watcher is blind to whether nodes join, because the Kubernetes API cannot be read",
-		p.nodeErr)
-	note(watch.Karpenter, "The watcher is blind to Karpenter's launches, because its objects cannot be read",
-		p.karpenterErr)
-	if p.nodeErr != nil {
-		delete(troubles, watch.Karpenter)
-	}
-	return troubles
 }
 
 // Capture reads one group as Collect does. The snapshot has no group where nothing shows that the
@@ -288,14 +171,14 @@ func (o *Observer) Capture(ctx context.Context, request watch.Request) (*evidenc
 	case watch.NodePool:
 		target.NodePool = request.Group.Name
 	}
-	r, err := o.session.afresh().open(ctx, target)
+	reader, err := o.session.newRegionReader().openCluster(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	r.request = &request
-	defer r.kube.close()
-	if err := readSources(ctx, r, sources); err != nil {
+	reader.watchRequest = &request
+	defer reader.kube.close()
+	if err := readSources(ctx, reader, sources); err != nil {
 		return nil, err
 	}
-	return r.finished(), nil
+	return reader.maskedSnapshot(), nil
 }

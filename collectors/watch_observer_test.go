@@ -43,7 +43,7 @@ func watchCalls(t *testing.T) []sim.Call {
 	account := build(t, withPool)
 	o := observe(t, account, brisk())
 	o.Look(t.Context())
-	eventually(func() bool { return o.nodes.refused.Load() && o.claims.refused.Load() })
+	eventually(func() bool { return o.nodes.watchRefused.Load() && o.claims.watchRefused.Load() })
 	for range 3 {
 		view := o.Look(t.Context())
 		equal(t, "troubles", view.Troubles, nil)
@@ -115,14 +115,14 @@ func TestRealWatchesCarryChanges(t *testing.T) {
 	options.Kubeconfig = kube.Kubeconfig(t, kube.Member)
 	o := observe(t, account, options)
 	// A new resource may refuse its first watches, and only the next look opens another.
-	isOpen := func(s *stream) bool { return s != nil && s.isOpen.Load() }
+	isOpen := func(s *reflectorRun) bool { return s != nil && s.isOpen.Load() }
 	eventually(func() bool {
 		o.Look(t.Context())
 		time.Sleep(500 * time.Millisecond)
-		return isOpen(o.nodes.stream) && isOpen(o.claims.stream)
+		return isOpen(o.nodes.run) && isOpen(o.claims.run)
 	})
-	nodes := o.nodes.stream
-	claims := o.claims.stream
+	nodes := o.nodes.run
+	claims := o.claims.run
 	becomes := func(state watch.State) {
 		eventually(func() bool { return statesIn(o.Look(t.Context()))[0] == state })
 	}
@@ -143,7 +143,7 @@ func TestRealWatchesCarryChanges(t *testing.T) {
 	kube.Send(t, http.MethodDelete, "/apis/karpenter.sh/v1/nodeclaims/default-x7k2p", "")
 	eventually(func() bool { return !o.Look(t.Context()).Groups[0].CannotLaunch })
 
-	if o.nodes.stream != nodes || o.claims.stream != claims {
+	if o.nodes.run != nodes || o.claims.run != claims {
 		t.Error("the changes came by a new list, and not by the watches")
 	}
 }
