@@ -17,19 +17,22 @@ import (
 	"eksjoin-doctor/internal/bundle"
 )
 
+// This file keeps the watcher's folder: its bundles, within a size limit, and its state file.
+
 const (
-	stateName = "watch-state.json"
+	stateFileName = "watch-state.json"
 	// stateVersion rises only when an older watcher would misread the file.
 	stateVersion = 1
-	// maxHeld bounds the bytes of bundles that wait in memory for room on the disk.
-	maxHeld    = 64 << 20
-	nameLayout = "20060102T150405Z"
+	// maxPendingBytes limits the size of the bundles that wait in memory because they could not be written.
+	maxPendingBytes  = 64 << 20
+	timeInNameLayout = "20060102T150405Z"
 )
 
 // bundleName matches the names that the watcher gives. They sort by age.
 var bundleName = regexp.MustCompile(`^watch-\d{8}T\d{6}Z-[a-z0-9-]+-[0-9a-f]{16}\.zip$`)
 
-// state is what outlives a restart. The bundles are not in it, so losing it loses none.
+// state is what the watcher remembers across a restart. It does not list the bundles, so losing it loses none
+// of them.
 type state struct {
 	FormatVersion int `json:"formatVersion"`
 	// Cluster is a digest of the account, the region and the name.
@@ -39,41 +42,22 @@ type state struct {
 	Scripted map[string]time.Time `json:"scripted"`
 }
 
-// alert is a fault that has not recovered.
-type alert struct {
-	GroupKey string `json:"groupKey"`
-	// Group is masked.
-	Group       string `json:"group"`
-	Rule        string `json:"rule"`
-	Fingerprint string `json:"fingerprint"`
-	// Instances holds those that fail now.
-	Instances map[string]bool `json:"instances"`
-	Outlines  []string        `json:"outlines,omitempty"`
-	OfLaunch  bool            `json:"ofLaunch,omitempty"`
-	// Silent marks a suppressed fault, which is followed so that it is not diagnosed again and again.
-	Silent bool `json:"silent,omitempty"`
-	// LastFailure is the time after which an instance must launch to show that the fault is over, and
-	// Witness one that has shown it.
-	LastFailure time.Time `json:"lastFailure"`
-	Witness     string    `json:"witness,omitempty"`
-	QuietSince  time.Time `json:"quietSince,omitzero"`
-}
-
-func (a *alert) cause() Cause { return Cause{Rule: a.Rule, Fingerprint: a.Fingerprint} }
-
 // Store is the folder of bundles, and the state beside them.
 type Store struct {
-	dir         string
-	limit, used int64
-	state       state
-	// saved is the state file's content.
-	saved []byte
-	held  []heldBundle
+	dir string
+	// maxBytes limits the size of the watcher's own bundles, and usedBytes is their size now.
+	maxBytes  int64
+	usedBytes int64
+	state     state
+	// savedState is what the state file holds now.
+	savedState []byte
+	// pending holds the bundles that could not be written yet.
+	pending []pendingBundle
 	// write is replaced by tests, which cannot fill a disk.
 	write func(path string, data []byte) error
 }
 
-type heldBundle struct {
+type pendingBundle struct {
 	name string
 	data []byte
 }
@@ -83,20 +67,20 @@ func OpenStore(dir string, limit int64, cluster string, say func(string)) (*Stor
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("the bundle folder cannot be made: %w", err)
 	}
-	s := &Store{dir: dir, limit: limit, write: bundle.WriteFile}
-	if err := s.load(digest(cluster), say); err != nil {
+	store := &Store{dir: dir, maxBytes: limit, write: bundle.WriteFile}
+	if err := store.load(digest(cluster), say); err != nil {
 		return nil, err
 	}
-	// A full disk is survived, but a folder that will never take a file is a mistake to fix now.
-	if err := s.flush(say); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+	// A full disk may get better, but a folder that is not writable is a mistake that the user must fix now.
+	if err := store.flush(say); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		return nil, fmt.Errorf("the bundle folder %s cannot be written: %w", dir, err)
 	}
-	return s, s.makeRoom(0)
+	return store, store.makeRoom(0)
 }
 
 func (s *Store) load(cluster string, say func(string)) error {
 	s.state = state{FormatVersion: stateVersion, Cluster: cluster, Scripted: map[string]time.Time{}}
-	path := filepath.Join(s.dir, stateName)
+	path := filepath.Join(s.dir, stateFileName)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -104,97 +88,113 @@ func (s *Store) load(cluster string, say func(string)) error {
 	if err != nil {
 		return fmt.Errorf("the watcher's state cannot be read: %w", err)
 	}
-	var read state
-	err = json.Unmarshal(text, &read)
+	var saved state
+	err = json.Unmarshal(text, &saved)
 	isPartial := func(a *alert) bool { return a == nil || a.Instances == nil }
+	isDamaged := err != nil || saved.FormatVersion < 1 || saved.Scripted == nil ||
+		slices.ContainsFunc(saved.Alerts, isPartial)
 	switch {
-	case read.FormatVersion > stateVersion:
+	case saved.FormatVersion > stateVersion:
 		return fmt.Errorf("%s is from a newer eksjoin-doctor: upgrade this one, or pass another --bundle-dir", path)
-	case err != nil, read.FormatVersion < 1, read.Scripted == nil, slices.ContainsFunc(read.Alerts, isPartial):
+	case isDamaged:
 		say(path + " is damaged, and is made anew. The bundles are kept, and standing faults are reported again.")
-	case read.Cluster != cluster:
+	case saved.Cluster != cluster:
 		return fmt.Errorf("%s holds the alerts of another cluster: give each cluster its own --bundle-dir", s.dir)
 	default:
-		s.state = read
+		s.state = saved
 	}
 	return nil
 }
 
-// add saves a bundle and returns its path. Where the disk does not take it now, it is held for flush.
+// add saves a bundle and returns its path. If the bundle cannot be written now, it stays in memory until
+// flush can write it.
 func (s *Store) add(at time.Time, cause Cause, data []byte) (path string, err error) {
-	if int64(len(data)) > s.limit {
+	if int64(len(data)) > s.maxBytes {
 		return "", fmt.Errorf("it has %d bytes, which is more than --max-size", len(data))
 	}
-	added := heldBundle{fmt.Sprintf("watch-%s-%s-%s.zip", at.UTC().Format(nameLayout), cause.Rule, cause.Fingerprint),
-		data}
-	if err = s.save(added); err == nil {
+	name := fmt.Sprintf("watch-%s-%s-%s.zip", at.UTC().Format(timeInNameLayout), cause.Rule, cause.Fingerprint)
+	added := pendingBundle{name: name, data: data}
+	err = s.save(added)
+	if err == nil {
 		return filepath.Join(s.dir, added.name), nil
 	}
 	size := len(data)
-	for _, held := range s.held {
-		size += len(held.data)
+	for _, waiting := range s.pending {
+		size += len(waiting.data)
 	}
-	if size > maxHeld {
+	if size > maxPendingBytes {
 		return "", fmt.Errorf("%w, and too many bundles wait in memory", err)
 	}
-	s.held = append(s.held, added)
+	s.pending = append(s.pending, added)
 	return "", fmt.Errorf("%w, so it waits in memory", err)
 }
 
-func (s *Store) save(b heldBundle) error {
+func (s *Store) save(pending pendingBundle) error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
-	// Room is made once the new bundle is safe, so that a failing disk costs no old one.
-	if err := s.write(filepath.Join(s.dir, b.name), b.data); err != nil {
+	// Old bundles are removed only after the new one is written, so that a failing disk does not cost us both.
+	if err := s.write(filepath.Join(s.dir, pending.name), pending.data); err != nil {
 		return err
 	}
 	return s.makeRoom(1)
 }
 
-// makeRoom removes the oldest of the watcher's own bundles until they fit the limit, but never the newest few.
-func (s *Store) makeRoom(spared int) error {
+// makeRoom removes the oldest of the watcher's own bundles until the rest fit the limit. It always keeps the
+// newest keepNewest. A file that the user has renamed or changed is not the watcher's own.
+func (s *Store) makeRoom(keepNewest int) error {
 	entries, err := os.ReadDir(s.dir)
 	if err != nil {
 		return err
 	}
-	var own []fs.FileInfo
-	s.used = 0
+	var bundles []fs.FileInfo
+	s.usedBytes = 0
 	for _, entry := range entries {
 		if !bundleName.MatchString(entry.Name()) || !bundle.IsUntouched(filepath.Join(s.dir, entry.Name())) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
-			own = append(own, info)
-			s.used += info.Size()
+			bundles = append(bundles, info)
+			s.usedBytes += info.Size()
 		}
 	}
-	slices.SortStableFunc(own, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	for ; s.used > s.limit && len(own) > spared; own = own[1:] {
-		if err := os.Remove(filepath.Join(s.dir, own[0].Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	slices.SortStableFunc(bundles, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	for s.usedBytes > s.maxBytes && len(bundles) > keepNewest {
+		oldest := bundles[0]
+		bundles = bundles[1:]
+		err := os.Remove(filepath.Join(s.dir, oldest.Name()))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		s.used -= own[0].Size()
+		s.usedBytes -= oldest.Size()
 	}
 	return nil
 }
 
-// flush saves the bundles that are held, and the state if it has changed.
+// flush writes the pending bundles, and the state if it has changed.
 func (s *Store) flush(say func(string)) error {
 	var failure error
-	s.held = slices.DeleteFunc(s.held, func(b heldBundle) bool {
-		err := s.save(b)
-		if err == nil {
-			say("Saved " + filepath.Join(s.dir, b.name) + ", which waited in memory.")
+	var stillPending []pendingBundle
+	for _, waiting := range s.pending {
+		if err := s.save(waiting); err != nil {
+			failure = cmp.Or(failure, err)
+			stillPending = append(stillPending, waiting)
+			continue
 		}
-		failure = cmp.Or(failure, err)
-		return err == nil
-	})
-	text, err := json.Marshal(s.state)
-	if err == nil && !bytes.Equal(text, s.saved) {
-		if err = s.write(filepath.Join(s.dir, stateName), text); err == nil {
-			s.saved = text
-		}
+		say("Saved " + filepath.Join(s.dir, waiting.name) + ", which waited in memory.")
 	}
-	return cmp.Or(failure, err)
+	s.pending = stillPending
+	return cmp.Or(failure, s.saveState())
+}
+
+func (s *Store) saveState() error {
+	text, err := json.Marshal(s.state)
+	if err != nil || bytes.Equal(text, s.savedState) {
+		return err
+	}
+	if err := s.write(filepath.Join(s.dir, stateFileName), text); err != nil {
+		return err
+	}
+	s.savedState = text
+	return nil
 }

@@ -68,15 +68,15 @@ func TestOnlyTheWatchersOldestBundlesAreRemoved(t *testing.T) {
 	for _, path := range paths {
 		kept = append(kept, exists(path))
 	}
-	if !slices.Equal(kept, []bool{false, false, true, true}) || s.used != int64(2*len(data)) {
-		t.Errorf("kept %v, which take %d bytes", kept, s.used)
+	if !slices.Equal(kept, []bool{false, false, true, true}) || s.usedBytes != int64(2*len(data)) {
+		t.Errorf("kept %v, which take %d bytes", kept, s.usedBytes)
 	}
 	for name := range foreign {
 		if !exists(filepath.Join(dir, name)) {
 			t.Errorf("%s was removed", name)
 		}
 	}
-	for _, path := range []string{paths[3], filepath.Join(dir, stateName)} {
+	for _, path := range []string{paths[3], filepath.Join(dir, stateFileName)} {
 		if info, err := os.Stat(path); err != nil || (info.Mode().Perm() != 0o600 && runtime.GOOS != "windows") {
 			t.Errorf("%s: %v, %v", path, info, err)
 		}
@@ -94,10 +94,10 @@ func TestADamagedStateLosesNoBundle(t *testing.T) {
 		s, _ := open(t, dir, 1<<20)
 		path, err := s.add(someTime, someCause, someBundle(t))
 		check(t, err)
-		check(t, os.WriteFile(filepath.Join(dir, stateName), []byte(text), 0o600))
+		check(t, os.WriteFile(filepath.Join(dir, stateFileName), []byte(text), 0o600))
 		s, said := open(t, dir, 1<<20)
-		if !exists(path) || s.used == 0 || len(*said) != 1 || !strings.Contains((*said)[0], "damaged") {
-			t.Errorf("with %q: the bundles take %d bytes, and it said %q", text, s.used, *said)
+		if !exists(path) || s.usedBytes == 0 || len(*said) != 1 || !strings.Contains((*said)[0], "damaged") {
+			t.Errorf("with %q: the bundles take %d bytes, and it said %q", text, s.usedBytes, *said)
 		}
 		if _, said = open(t, dir, 1<<20); len(*said) > 0 {
 			t.Errorf("with %q: the next start said %q", text, *said)
@@ -107,7 +107,7 @@ func TestADamagedStateLosesNoBundle(t *testing.T) {
 
 func TestANewerStateIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, stateName), []byte(`{"formatVersion": 2, "alerts": {}}`), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, stateFileName), []byte(`{"formatVersion": 2, "alerts": {}}`), 0o600))
 	if _, err := OpenStore(dir, 1<<20, "prod", nil); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}
@@ -119,18 +119,18 @@ func TestAFullDiskCostsNoBundleAndBoundedMemory(t *testing.T) {
 	old, err := s.add(someTime, someCause, data)
 	check(t, err)
 	s.write = func(string, []byte) error { return syscall.ENOSPC }
-	for _, next := range [][]byte{data, make([]byte, maxHeld)} {
+	for _, next := range [][]byte{data, make([]byte, maxPendingBytes)} {
 		if path, err := s.add(someTime.Add(time.Hour), someCause, next); path != "" || !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("got %q, %v", path, err)
 		}
 	}
 	say := func(message string) { *said = append(*said, message) }
-	if err := s.flush(say); !errors.Is(err, syscall.ENOSPC) || len(s.held) != 1 {
-		t.Errorf("got %v, with %d held", err, len(s.held))
+	if err := s.flush(say); !errors.Is(err, syscall.ENOSPC) || len(s.pending) != 1 {
+		t.Errorf("got %v, with %d held", err, len(s.pending))
 	}
 	s.write = bundle.WriteFile
 	check(t, s.flush(say))
-	if !exists(old) || s.used != int64(2*len(data)) || len(s.held) > 0 || len(*said) != 1 {
-		t.Errorf("the bundles take %d bytes, %d are held, and it said %q", s.used, len(s.held), *said)
+	if !exists(old) || s.usedBytes != int64(2*len(data)) || len(s.pending) > 0 || len(*said) != 1 {
+		t.Errorf("the bundles take %d bytes, %d are held, and it said %q", s.usedBytes, len(s.pending), *said)
 	}
 }

@@ -5,26 +5,26 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/lists"
 )
 
 // Source reads one cluster.
 type Source interface {
+	// Look polls the state of every instance.
 	Look(context.Context) View
+	// Capture reads one group in full.
 	Capture(context.Context, Request) (*evidence.Snapshot, error)
 }
 
-// Cause is an error that is no consequence of another.
+// Cause is a finding of severity error that is not the consequence of another finding.
 type Cause struct {
 	Rule, Fingerprint string
-	// Instances is empty where the cause is the next launch's.
+	// Instances is empty if the cause is about the group's next launch.
 	Instances []string
 }
 
@@ -32,9 +32,11 @@ type Cause struct {
 type Judge interface {
 	// Causes returns the most urgent first.
 	Causes(*evidence.Snapshot) []Cause
+	// Suppressed reports whether the user's configuration suppresses the cause.
 	Suppressed(group string, cause Cause) bool
 	// Pack masks the snapshot, and returns its bundle and the summary of each finding by its fingerprint.
 	Pack(*evidence.Snapshot) (bundle []byte, summaries map[string]string, err error)
+	// Mask hides the user's secrets and patterns in a text.
 	Mask(text string) string
 }
 
@@ -71,7 +73,8 @@ type Config struct {
 	Store    *Store
 	Clock    Clock
 	Interval time.Duration
-	// Emit and Say are never called at the same time as themselves or each other.
+	// Emit receives the events, and Say the messages about the watcher itself. Only one call of either is made
+	// at a time.
 	Emit func(Event)
 	Say  func(string)
 }
@@ -82,76 +85,62 @@ type Watcher struct {
 	status atomic.Pointer[Status]
 
 	// mu guards the rest, and the store, while groups are being diagnosed.
-	mu       sync.Mutex
-	troubles Troubles
-	turns    map[GroupID]*turn
-	raised   map[string]int
-	lastGood time.Time
-}
-
-// turn is when a group may next be diagnosed.
-type turn struct {
-	forInstances, forLaunch time.Time
-	// launchWait doubles while the signs of a failing launch stand.
-	launchWait time.Duration
-	// examinedUpTo is the latest launch that was diagnosed while the Nodes could not be read.
-	examinedUpTo time.Time
-	// holdsNoNodes marks an Auto Scaling group that only has the cluster's tag.
-	holdsNoNodes bool
-	// failure says why the last diagnosis could not be made.
-	failure string
+	mu        sync.Mutex
+	troubles  Troubles
+	schedules map[GroupID]*groupSchedule
+	// alertCounts counts the alerts of each rule since the start.
+	alertCounts  map[string]int
+	lastGoodPoll time.Time
 }
 
 const (
+	// groupsAtOnce limits how many groups are diagnosed at the same time.
 	groupsAtOnce = 8
-	// A group is diagnosed at most once in shortestTurn, which leaves two tries between the default
-	// grace time and Karpenter's deletion.
-	shortestTurn = 2 * time.Minute
-	longestTurn  = 32 * time.Minute
-	// quietFor is how long a group must show nothing before its fault is taken to be over without proof.
-	quietFor = 10 * time.Minute
-	// scriptedKept outlasts any time for which EC2 may leave an instance out of its lists.
-	scriptedKept = 24 * time.Hour
+	// scriptRecordLifetime is how long we remember running the script on an instance that is no longer listed.
+	// It is far longer than EC2 may leave a live instance out of its lists.
+	scriptRecordLifetime = 24 * time.Hour
 )
 
 // New returns a watcher that goes on from the store's state.
 func New(config Config) *Watcher {
-	w := &Watcher{config: config, turns: map[GroupID]*turn{}, raised: map[string]int{}}
-	w.troubles.Say = config.Say
-	w.publish(View{})
-	return w
+	watcher := &Watcher{config: config, schedules: map[GroupID]*groupSchedule{}, alertCounts: map[string]int{}}
+	watcher.troubles.Say = config.Say
+	watcher.publishStatus(View{})
+	return watcher
 }
 
 // Run polls until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	Loop(ctx, w.config.Clock, w.config.Interval, w.config.Source.Look, func(view View) Next { return w.act(ctx, view) })
+	handle := func(view View) Next { return w.handleView(ctx, view) }
+	Loop(ctx, w.config.Clock, w.config.Interval, w.config.Source.Look, handle)
 }
 
-func (w *Watcher) act(ctx context.Context, view View) Next {
+// handleView acts on one poll: it closes alerts, diagnoses the groups that are due, and saves the state.
+func (w *Watcher) handleView(ctx context.Context, view View) Next {
 	w.troubles.Note(view)
 	if len(view.Troubles) == 0 {
-		w.lastGood = view.At
+		w.lastGoodPoll = view.At
 	}
 	if view.ShowsNodes() {
 		w.forgetWhatIsGone(view)
-		w.review(view)
+		w.closeRecoveredAlerts(view)
 	}
-	w.publish(view)
+	w.publishStatus(view)
 
-	due := w.due(view)
+	due := w.dueDiagnoses(view)
 	var running sync.WaitGroup
-	for _, inquiry := range due[:min(len(due), groupsAtOnce)] {
-		running.Go(func() { w.investigate(ctx, inquiry) })
+	for _, job := range due[:min(len(due), groupsAtOnce)] {
+		running.Go(func() { w.runDiagnosis(ctx, job) })
 	}
 	running.Wait()
 
 	var failure string
-	for _, turn := range w.turns {
-		failure = max(failure, turn.failure)
+	for _, schedule := range w.schedules {
+		failure = max(failure, schedule.failure) // Any one will do, and max always picks the same.
 	}
 	w.troubles.Set(Diagnosis, failure)
 	w.flush()
-	w.publish(view)
+	w.publishStatus(view)
 	if len(due) > groupsAtOnce {
 		return Again
 	}
@@ -170,134 +159,24 @@ func (w *Watcher) flush() {
 
 func (w *Watcher) state() *state { return &w.config.Store.state }
 
-func (w *Watcher) alertsOf(id GroupID) []*alert {
-	key := id.key()
-	return lists.Keep(w.state().Alerts, func(a *alert) bool { return a.GroupKey == key })
-}
-
-// unexplained returns the suspects that no alert accounts for.
-func unexplained(g Group, alerts []*alert) []Member {
-	return lists.Keep(g.suspects(), func(m Member) bool {
-		return !slices.ContainsFunc(alerts, func(a *alert) bool { return a.Instances[m.ID] })
-	})
-}
-
-// due returns the groups to diagnose now. Those with instances go first, because instances do not last.
-func (w *Watcher) due(view View) []inquiry {
-	var withInstances, others []inquiry
-	for _, g := range view.Groups {
-		if len(g.suspects()) == 0 && !g.CannotLaunch {
-			if view.ShowsNodes() {
-				delete(w.turns, g.GroupID)
-			}
-			continue
-		}
-		if w.turns[g.GroupID] == nil {
-			w.turns[g.GroupID] = &turn{}
-		}
-		next := inquiry{group: g, turn: w.turns[g.GroupID]}
-		if !view.At.Before(next.turn.forInstances) {
-			next.members = lists.Keep(unexplained(g, w.alertsOf(g.GroupID)), func(m Member) bool {
-				return !m.Overdue || m.LaunchedAt.After(next.turn.examinedUpTo)
-			})
-		}
-		switch {
-		case len(next.members) > 0:
-			withInstances = append(withInstances, next)
-		case g.CannotLaunch && !view.At.Before(next.turn.forLaunch):
-			others = append(others, next)
-		}
-	}
-	return append(withInstances, others...)
-}
-
+// forgetWhatIsGone drops what is remembered about groups and instances that no longer exist.
 func (w *Watcher) forgetWhatIsGone(view View) {
 	groups := map[GroupID]bool{}
 	instances := map[string]bool{}
-	for _, g := range view.Groups {
-		groups[g.GroupID] = true
-		for _, m := range g.Members {
+	for _, group := range view.Groups {
+		groups[group.GroupID] = true
+		for _, m := range group.Members {
 			instances[m.ID] = true
 		}
 	}
-	maps.DeleteFunc(w.turns, func(id GroupID, _ *turn) bool { return !groups[id] })
+	maps.DeleteFunc(w.schedules, func(id GroupID, _ *groupSchedule) bool { return !groups[id] })
 	maps.DeleteFunc(w.state().Scripted, func(id string, at time.Time) bool {
-		return !instances[id] && view.At.Sub(at) > scriptedKept
+		return !instances[id] && view.At.Sub(at) > scriptRecordLifetime
 	})
 }
 
-// review closes the alerts whose fault is over.
-func (w *Watcher) review(view View) {
-	if len(w.state().Alerts) == 0 {
-		return
-	}
-	groups := map[string]Group{}
-	for _, g := range view.Groups {
-		groups[g.key()] = g
-	}
-	var open []*alert
-	for _, a := range w.state().Alerts {
-		g, exists := groups[a.GroupKey]
-		if a.Silent && exists && !w.config.Judge.Suppressed(g.Name, a.cause()) {
-			continue // its instances are diagnosed anew
-		}
-		mayBeHidden := a.OfLaunch && view.Troubles[Karpenter] != ""
-		waitsForDiagnosis := len(unexplained(g, w.alertsOf(g.GroupID))) > 0
-		how := a.follow(g, view.At)
-		if how == "" || mayBeHidden || waitsForDiagnosis {
-			open = append(open, a)
-		} else if !a.Silent {
-			w.config.Emit(w.event(Recovery, a, how))
-		}
-	}
-	w.state().Alerts = open
-}
-
-// follow brings the alert up to date, and says how its fault ended, if it has. That a failing instance is
-// deleted ends nothing, because the next one may fail too.
-func (a *alert) follow(g Group, now time.Time) (how string) {
-	failing := map[string]bool{}
-	for _, m := range g.Members {
-		switch {
-		case m.State == Failing && a.Instances[m.ID]:
-			failing[m.ID] = true
-			a.Witness = ""
-		case m.State == Usable && (a.Instances[m.ID] || m.LaunchedAt.After(a.LastFailure)):
-			a.Witness = m.ID
-		}
-	}
-	a.Instances = failing
-	stands := len(failing) > 0 || (a.OfLaunch && g.CannotLaunch)
-	if stands {
-		a.Witness = ""
-	}
-	if stands || len(g.In(Joining)) > 0 {
-		a.QuietSince = time.Time{}
-	} else if a.QuietSince.IsZero() {
-		a.QuietSince = now
-	}
-	switch {
-	case stands:
-		return ""
-	case a.Witness != "":
-		return "The instance " + a.Witness + " has joined, and none fails in this way any more."
-	case g.Full:
-		return "The group has all the nodes that it asks for."
-	case !a.QuietSince.IsZero() && now.Sub(a.QuietSince) >= quietFor:
-		return "Nothing has failed for 10 minutes. No new node has joined to show that the cause is fixed."
-	}
-	return ""
-}
-
-func (w *Watcher) event(kind EventKind, a *alert, summary string) Event {
-	mask := w.config.Judge.Mask
-	return Event{
-		Time: w.config.Clock.Time().UTC().Truncate(time.Second), Event: kind, Cluster: mask(w.config.Cluster),
-		Group: a.Group, Rule: a.Rule, Fingerprint: a.Fingerprint, Summary: mask(summary),
-	}
-}
-
-// key stands for the group in the state file, which must not hold what the user masks.
+// key identifies the group in the state file. It is a digest, because the file must not hold a name that the
+// user masks.
 func (id GroupID) key() string { return digest(string(id.Kind), id.Name) }
 
 func digest(parts ...string) string {

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// maxNamedFaults bounds the series that name a group. The rest are summed under otherGroups.
+	// maxNamedFaults limits how many series have a group's name as a label. The rest are summed under otherGroups.
 	maxNamedFaults = 200
 	otherGroups    = "(other groups)"
-	// slowestRound is longer than the two reads of a diagnosis, for which polling waits.
-	slowestRound = 5 * time.Minute
+	// longestDiagnosis is more than the two reads of a diagnosis can take. No poll is made during them.
+	longestDiagnosis = 5 * time.Minute
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -58,7 +58,7 @@ func (s Server) Handler() http.Handler {
 	return mux
 }
 
-// health is about the watcher, and not about the cluster.
+// health says whether the watcher itself works. It says nothing about the cluster's nodes.
 func (s Server) health(w http.ResponseWriter, _ *http.Request) {
 	status := s.Status()
 	var troubled []string
@@ -70,7 +70,7 @@ func (s Server) health(w http.ResponseWriter, _ *http.Request) {
 	switch {
 	case len(troubled) > 0:
 		http.Error(w, "failing: "+strings.Join(troubled, ", "), http.StatusServiceUnavailable)
-	case s.Clock.Time().Sub(status.LastGoodPoll) > s.Interval+slowestRound:
+	case s.Clock.Time().Sub(status.LastGoodPoll) > s.Interval+longestDiagnosis:
 		http.Error(w, "no recent poll has read the cluster", http.StatusServiceUnavailable)
 	default:
 		fmt.Fprintln(w, "ok")
@@ -87,7 +87,7 @@ func (s Server) Describe(out chan<- *prometheus.Desc) {
 // Collect is part of [prometheus.Collector].
 func (s Server) Collect(out chan<- prometheus.Metric) {
 	status := s.Status()
-	cluster := label(s.Cluster)
+	cluster := labelValue(s.Cluster)
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value),
 			append([]string{cluster}, labels...)...)
@@ -101,39 +101,44 @@ func (s Server) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(trouble, value, string(part))
 	}
-	// With no list of instances, a count of zero would say that none fails.
-	if len(status.Instances) > 0 || (!status.Troubled[watch.AWS] && !status.LastGoodPoll.IsZero()) {
+	// If the instances were not listed, a count of zero would wrongly say that none fails.
+	wereListed := !status.Troubled[watch.AWS] && !status.LastGoodPoll.IsZero()
+	if len(status.Instances) > 0 || wereListed {
 		for _, state := range []watch.State{watch.Usable, watch.Joining, watch.Failing, watch.Unknown} {
 			gauge(instances, int64(status.Instances[state]), string(state))
 		}
 	}
-	for key, sum := range sumFaults(status.Faults) {
-		gauge(faults, sum.faults, key.group, key.rule)
-		gauge(failing, sum.instances, key.group, key.rule)
+	for key, totals := range sumFaults(status.Faults) {
+		gauge(faults, totals.faults, key.group, key.rule)
+		gauge(failing, totals.instances, key.group, key.rule)
 	}
 	for rule, count := range status.Raised {
 		out <- prometheus.MustNewConstMetric(alerts, prometheus.CounterValue, float64(count), cluster, rule)
 	}
 }
 
-type series struct{ group, rule string }
+type faultKey struct{ group, rule string }
 
-type sum struct{ faults, instances int64 }
+type faultTotals struct{ faults, instances int64 }
 
-func sumFaults(open []watch.OpenFault) map[series]sum {
+func sumFaults(open []watch.OpenFault) map[faultKey]faultTotals {
 	open = slices.Clone(open)
 	slices.SortFunc(open, func(a, b watch.OpenFault) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Rule, b.Rule))
 	})
-	sums := map[series]sum{}
+	sums := map[faultKey]faultTotals{}
 	for i, fault := range open {
-		key := series{label(fault.Group), label(fault.Rule)}
+		key := faultKey{group: labelValue(fault.Group), rule: labelValue(fault.Rule)}
 		if i >= maxNamedFaults {
 			key.group = otherGroups
 		}
-		sums[key] = sum{sums[key].faults + 1, sums[key].instances + int64(fault.Instances)}
+		totals := sums[key]
+		totals.faults++
+		totals.instances += int64(fault.Instances)
+		sums[key] = totals
 	}
 	return sums
 }
 
-func label(text string) string { return printable.Line(strings.ToValidUTF8(text, "\uFFFD")) }
+// labelValue makes a text safe to use as the value of a label.
+func labelValue(text string) string { return printable.Line(strings.ToValidUTF8(text, "\uFFFD")) }

@@ -23,7 +23,7 @@ func TestEachFailingInstanceHasOneFault(t *testing.T) {
 		"an error of another instance": {[]Cause{cause("dns", "z")}, []string{"none: a b c"}},
 	} {
 		var got []string
-		for _, f := range faultsOf(members, []string{"a"}, test.causes, Cause{Rule: "none"}) {
+		for _, f := range groupByCause(members, []string{"a"}, test.causes, Cause{Rule: "none"}) {
 			got = append(got, f.Rule+": "+strings.Join(idsOf(f.members), " "))
 		}
 		if diff := cmp.Diff(test.want, got); diff != "" {
