@@ -7,20 +7,21 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// APIServerIPv6 names the control plane's interfaces as a destination. In an IPv6 cluster, the
-// kubernetes Service leads aws-node and every other pod to their IPv6 addresses.
+// APIServerIPv6 is the destination for the control plane's IPv6 addresses. In an IPv6 cluster, aws-node and
+// all other pods reach the API server at those addresses.
 const APIServerIPv6 = "API server over IPv6"
 
-// ToAPIOverIPv6 traces that way.
+// ToAPIOverIPv6 traces the path to the IPv6 addresses of the control plane's network interfaces.
 func ToAPIOverIPv6(cluster *evidence.Cluster, node Node) Path {
-	t, stop := newTracer(&cluster.VPC, node)
+	t, whyNot := newTracer(&cluster.VPC, node)
 	if t == nil {
-		return Path{APIServerIPv6, stop}
+		return Path{To: APIServerIPv6, Hops: whyNot}
 	}
-	return Path{APIServerIPv6, t.overIPv6(func(t *tracer) []Hop { return t.toPrivateAPI(cluster.Access.Value) })}
+	toAPI := func(t *tracer) []Hop { return t.toPrivateAPI(cluster.Access.Value) }
+	return Path{To: APIServerIPv6, Hops: t.overIPv6(toAPI)}
 }
 
-// overIPv6 traces from the node's IPv6 address.
+// overIPv6 calls trace with a tracer that starts from the node's IPv6 address.
 func (t *tracer) overIPv6(trace func(*tracer) []Hop) []Hop {
 	if !t.subnet.IPv6.IsValid() {
 		return []Hop{{Name: t.subnet.ID, Status: Unknown, Note: "its IPv6 range is not known"}}
@@ -30,7 +31,7 @@ func (t *tracer) overIPv6(trace func(*tracer) []Hop) []Hop {
 	return trace(&tracer{vpc: t.vpc, node: t.node, subnet: subnet, ipv6: true})
 }
 
-// rangeOf is a subnet's range in the tracer's family.
+// rangeOf returns a subnet's IPv4 range, or its IPv6 range while tracing over IPv6.
 func (t *tracer) rangeOf(subnet evidence.Subnet) netip.Prefix {
 	if t.ipv6 {
 		return subnet.IPv6
@@ -38,30 +39,32 @@ func (t *tracer) rangeOf(subnet evidence.Subnet) netip.Prefix {
 	return subnet.CIDR
 }
 
-// toIPv6Internet needs no NAT gateway, as every IPv6 address is public.
+// toIPv6Internet traces the way to a public IPv6 address. It needs no NAT gateway, because every IPv6 address
+// is public.
 func (t *tracer) toIPv6Internet() []Hop {
 	table, found := t.routeTable(t.subnet.ID)
 	if !found {
-		return []Hop{unread("route table")}
+		return []Hop{unreadHop("route table")}
 	}
-	isOut := func(route evidence.Route) bool {
+	leadsOut := func(route evidence.Route) bool {
 		return route.CIDR.Addr().Is6() && !route.Blackhole && route.Target != "local"
 	}
-	if !slices.ContainsFunc(table.Routes, isOut) {
+	if !slices.ContainsFunc(table.Routes, leadsOut) {
 		return []Hop{{Name: table.ID, Status: Blocked}}
 	}
 	internet := peer{ipv6: true}
 	return []Hop{
-		t.groups(t.node.SecurityGroups, outbound, internet),
-		t.acl(t.subnet.ID, outbound, internet, https),
-		t.acl(t.subnet.ID, inbound, internet, t.node.replyPorts()),
+		t.securityGroupHop(t.node.SecurityGroups, outbound, internet),
+		t.aclHop(t.subnet.ID, outbound, internet, httpsPort),
+		t.aclHop(t.subnet.ID, inbound, internet, t.node.replyPorts()),
 	}
 }
 
-// unlessIPv6 doubts a blocked IPv4 path where the node has a way over IPv6, which a dual-stack host takes.
-func (t *tracer) unlessIPv6(cluster *evidence.Cluster, path Path, other func(*tracer) []Hop) Path {
-	if cluster.IsIPv6() && (Path{Hops: t.overIPv6(other)}).Status() != Blocked {
-		return path.doubted("the node may use a dual-stack host over IPv6")
+// allowForIPv6 makes the blocks of an IPv4 path uncertain if the node of an IPv6 cluster has a way over IPv6.
+// The node would take that way to a dual-stack host.
+func (t *tracer) allowForIPv6(cluster *evidence.Cluster, path Path, trace func(*tracer) []Hop) Path {
+	if cluster.IsIPv6() && statusOf(t.overIPv6(trace)) != Blocked {
+		return path.withUncertainBlocks("the node may use a dual-stack host over IPv6")
 	}
 	return path
 }

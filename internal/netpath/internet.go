@@ -1,0 +1,166 @@
+package netpath
+
+import (
+	"net/netip"
+	"slices"
+
+	"eksjoin-doctor/internal/evidence"
+)
+
+// This file traces the way to the internet, through an internet gateway, a NAT gateway or a transit gateway.
+
+// internet is the peer for any public address of AWS.
+var internet = peer{}
+
+// natPorts holds the ports from which a NAT gateway connects, and so to which its replies come.
+var natPorts = evidence.Ports{From: 1024, To: 65535}
+
+// toInternet traces the way to a public address. It also returns the public addresses that the traffic comes
+// from, if they are known.
+func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
+	route, gateway := t.defaultRoute(t.subnet.ID)
+	if route.Status == Blocked {
+		return []Hop{route}, nil // Without a route, a fault in a security group or an ACL would only mislead.
+	}
+	var throughGateway []Hop
+	switch kindOf(gateway) {
+	case "": // The route's target is not known.
+	case "igw":
+		throughGateway = append(t.publicAccessHops(nil), t.internetGatewayHop(gateway))
+		if t.node.PublicAddress.IsValid() {
+			sources = []netip.Addr{t.node.PublicAddress}
+		}
+	case "nat":
+		throughGateway, sources = t.throughNAT(gateway, route.Name)
+	case "tgw":
+		throughGateway, sources = t.transitToInternet(gateway)
+	default:
+		throughGateway = []Hop{opaqueHop(gateway)}
+	}
+	hops = []Hop{
+		t.securityGroupHop(t.node.SecurityGroups, outbound, internet),
+		t.aclHop(t.subnet.ID, outbound, internet, httpsPort),
+		route,
+	}
+	hops = append(hops, throughGateway...)
+	return append(hops, t.aclHop(t.subnet.ID, inbound, internet, t.node.replyPorts())), sources
+}
+
+// defaultRoute checks the subnet's route for 0.0.0.0/0. If the route works, it also returns its target.
+func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
+	table, found := t.routeTable(subnet)
+	if !found {
+		return unreadHop("route table"), ""
+	}
+	hop = Hop{Name: table.ID, Status: Blocked, Resource: table.ID}
+	isDefault := func(route evidence.Route) bool { return route.CIDR.Addr().Is4() && route.CIDR.Bits() == 0 }
+	route, found := find(table.Routes, isDefault)
+	switch {
+	case found && !route.Blackhole:
+		return openHop(table.ID), route.Target
+	case slices.ContainsFunc(table.Routes, reachesSomeOfInternet):
+		return Hop{Name: table.ID, Status: Unknown, Note: "it routes only some public addresses"}, ""
+	case found:
+		hop.Obstacle = DeadRoute
+		hop.HasRoute = true
+		hop.Note = "its default route is a blackhole, because " + route.Target + " is gone"
+		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
+		hop.Target = route.Target
+	default:
+		hop.Obstacle = NoRoute
+		hop.Note = "it has no default route"
+		hop.Setting = "0.0.0.0/0: no route"
+	}
+	return hop, ""
+}
+
+// internetGatewayHop checks that the node has the public IP address that an internet gateway needs.
+func (t *tracer) internetGatewayHop(id string) Hop {
+	hasAddress, known := t.node.HasPublicAddress.Get()
+	if hasAddress || (!known && t.subnet.MapsPublicIP) {
+		return openHop(id)
+	}
+	hop := Hop{
+		Name:     id,
+		Status:   Blocked,
+		Obstacle: NoPublicAddress,
+		Resource: t.subnet.ID,
+		Note:     "the subnet routes to it, but the nodes have no public IP address",
+		Setting:  "MapPublicIpOnLaunch: false",
+	}
+	if t.subnet.MapsPublicIP {
+		hop.Setting = "MapPublicIpOnLaunch: true, and the node has no public address"
+	}
+	return hop
+}
+
+func (t *tracer) natGateway(id string) (evidence.NATGateway, bool) {
+	return find(t.vpc.NATGateways.Value, func(nat evidence.NATGateway) bool { return nat.ID == id })
+}
+
+// throughNAT traces the way through a NAT gateway, to which the given route table leads. It also returns the
+// gateway's public addresses.
+func (t *tracer) throughNAT(id, tableID string) ([]Hop, []netip.Addr) {
+	nat, found := t.natGateway(id)
+	deadEnd := Hop{Name: id, Status: Blocked, Obstacle: DeadRoute, Resource: tableID, Target: id, HasRoute: true}
+	switch {
+	case !found:
+		return []Hop{unreadHop(id)}, nil
+	case nat.State != "available" && nat.State != "pending":
+		deadEnd.Note = "the NAT gateway is " + nat.State
+		deadEnd.Setting = "0.0.0.0/0 → " + id + " (" + nat.State + ")"
+		return []Hop{deadEnd}, nil
+	case nat.Subnet == "": // A regional NAT gateway has no subnet, and so no ACL or route table to check.
+		return append([]Hop{openHop(id)}, t.publicAccessHops(&nat)...), nat.PublicAddresses
+	}
+
+	node := peer{cidr: t.subnet.CIDR}
+	isInOtherSubnet := nat.Subnet != t.subnet.ID
+	var hops []Hop
+	if isInOtherSubnet {
+		hops = append(hops, t.aclHop(nat.Subnet, inbound, node, httpsPort))
+	}
+	hops = append(hops, openHop(id), t.aclHop(nat.Subnet, outbound, internet, httpsPort))
+
+	route, gateway := t.defaultRoute(nat.Subnet)
+	deadEnd.Setting = "0.0.0.0/0 → " + id + ", whose subnet " + nat.Subnet + " routes to " + gateway
+	switch {
+	case route.Status == Blocked:
+		route.Obstacle = DeadRoute
+		route.Note += ", and it serves the subnet of " + id
+		return append(hops, route), nil
+	case gateway == "":
+		return append(hops, route), nat.PublicAddresses
+	case gateway == id:
+		deadEnd.Note = "the NAT gateway's own subnet routes back to it"
+		return append(hops, deadEnd), nil
+	case kindOf(gateway) != "igw":
+		return append(hops, route, opaqueHop(gateway)), nil
+	case nat.Private:
+		deadEnd.Note = "a private NAT gateway cannot use an internet gateway"
+		return append(hops, deadEnd), nil
+	}
+
+	hops = append(hops, route)
+	hops = append(hops, t.publicAccessHops(&nat)...)
+	hops = append(hops, openHop(gateway), t.aclHop(nat.Subnet, inbound, internet, natPorts))
+	if isInOtherSubnet {
+		hops = append(hops, t.aclHop(nat.Subnet, outbound, node, t.node.replyPorts()))
+	}
+	return hops, nat.PublicAddresses
+}
+
+// WorkingNAT returns the ID of a NAT gateway through which the subnet would reach the internet.
+func WorkingNAT(vpc *evidence.VPC, subnet string) (string, bool) {
+	t, _ := newTracer(vpc, Node{Subnet: subnet})
+	if t == nil {
+		return "", false
+	}
+	for _, nat := range vpc.NATGateways.Value {
+		hops, publicAddresses := t.throughNAT(nat.ID, "")
+		if len(publicAddresses) > 0 && statusOf(hops) != Blocked {
+			return nat.ID, true
+		}
+	}
+	return "", false
+}
