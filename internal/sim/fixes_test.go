@@ -45,7 +45,7 @@ func replacing(old, with string) func(*Group, string) string {
 
 func hasItsEntry(g *Group) bool { return g.cluster.Entries[g.Role.ARN] == g.entryType() }
 
-func addBootstrap(g *Group, text string) string { return g.merged(text) }
+func addBootstrap(g *Group, text string) string { return g.withBootstrap(text) }
 
 var metadataCause = cause{
 	isGone: func(g *Group) bool { return !g.Next.MetadataOff }, edit: replacing("disabled", "enabled"),
@@ -96,7 +96,7 @@ var causes = map[string]cause{
 	}},
 	"nacl-blocks": {isGone: func(g *Group) bool {
 		first := g.cluster.Network.ACLs[0].Outbound[0]
-		return first.Allow && first.Ports.Has(443) && first.CIDR == anywhere
+		return first.Allow && first.Ports.Has(443) && first.CIDR == anyIPv4
 	}},
 	"karpenter-security-group": {isGone: func(g *Group) bool { return g.SecurityGroup == g.cluster.Network.ClusterGroup }},
 	// The automation is taken to be stopped, which no command does.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,19 +12,21 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file builds node groups, their launch templates and their instances.
+
 const instanceType = "m6i.large"
 
 // Spec describes a group. Its zero value is an empty managed AL2023 group.
 type Spec struct {
 	Kind evidence.Kind
 	OS   evidence.OS
-	// UserData is what the user wrote. If it is empty and nothing adds a bootstrap, a sound one is made.
+	// UserData is what the user wrote. If it is empty and nothing adds a bootstrap, a correct one is made.
 	UserData string
-	// Version is that of the user's template, and 1 if it is not given.
+	// Version is the version number of the user's launch template. The default is 1.
 	Version int
-	// LaunchConfiguration gives a self-managed group one, in place of a template.
+	// LaunchConfiguration makes a self-managed group use a launch configuration, and not a launch template.
 	LaunchConfiguration bool
-	// Pinned has a self-managed group name its template's version by number, and not as $Latest.
+	// Pinned makes a self-managed group set its template's version by number, and not as $Latest.
 	Pinned bool
 	// MetadataOff turns instance metadata off in the template.
 	MetadataOff bool
@@ -31,13 +34,16 @@ type Spec struct {
 	ImageName string
 	// ScalingRole is the ARN of the service-linked role that launches its instances.
 	ScalingRole string
-	// Tags are added to those of its kind.
+	// Tags are added to the tags that every group of this kind has.
 	Tags map[string]string
-	// Role is a new one with an access entry, if it is not given.
+	// Role is the node role. The default is a new role with an access entry.
 	Role *Role
-	// SecurityGroup is the cluster's, if it is not given.
-	SecurityGroup, KMSKey, KeyPair string
-	Size                           int
+	// SecurityGroup is the ID of the nodes' security group. The default is the cluster security group.
+	SecurityGroup string
+	KMSKey        string
+	KeyPair       string
+	// Size is the desired number of instances.
+	Size int
 	// Boot is what each of its instances did.
 	Boot Boot
 }
@@ -46,7 +52,7 @@ type Spec struct {
 type Group struct {
 	Spec
 	Name, Status string
-	// Deleted leaves only its instances' and its activities' traces.
+	// Deleted is true if only the group's terminated instances and its activities are left.
 	Deleted bool
 	// LaunchSuspended turns Auto Scaling's Launch process off.
 	LaunchSuspended bool
@@ -71,11 +77,16 @@ type Template struct {
 
 // Version is a version of a launch template.
 type Version struct {
-	Template                                                 *Template
-	Number                                                   int
-	CreatedAt                                                time.Time
-	UserData, Image, Profile, SecurityGroup, KMSKey, KeyPair string
-	MetadataOff                                              bool
+	Template      *Template
+	Number        int
+	CreatedAt     time.Time
+	UserData      string
+	Image         string
+	Profile       string
+	SecurityGroup string
+	KMSKey        string
+	KeyPair       string
+	MetadataOff   bool
 }
 
 // Instance is an EC2 instance.
@@ -85,9 +96,9 @@ type Instance struct {
 	State, Lifecycle string
 	LaunchedAt       time.Time
 	Boot             Boot
-	// OffLimits says that the caller may send it no command.
+	// OffLimits is true if the caller is not allowed to send it SSM commands.
 	OffLimits bool
-	// ScriptTime is how long a command takes to reach it and end.
+	// ScriptTime is how long an SSM command takes on it.
 	ScriptTime time.Duration
 
 	group                  *Group
@@ -107,58 +118,82 @@ const groupAge = 40 * time.Minute
 
 // Group adds a group and launches its instances.
 func (c *Cluster) Group(name string, spec Spec) *Group {
-	w := c.world
 	spec.Kind = cmp.Or(spec.Kind, evidence.Managed)
 	spec.OS = cmp.Or(spec.OS, evidence.AL2023)
 	spec.SecurityGroup = cmp.Or(spec.SecurityGroup, c.Network.ClusterGroup)
-	g := &Group{Spec: spec, Name: name, Status: "ACTIVE", cluster: c, tags: map[string]string{"kubernetes.io/cluster/" + c.Name: "owned"}}
-	if g.Role == nil {
-		g.Role = c.Role(c.Name + "-" + name + "-node")
-		c.Entries[g.Role.ARN] = g.entryType()
+	group := &Group{
+		Spec:    spec,
+		Name:    name,
+		Status:  "ACTIVE",
+		cluster: c,
+		profile: c.Name + "-" + name,
+		tags:    map[string]string{"kubernetes.io/cluster/" + c.Name: "owned"},
 	}
-	g.image = w.image(g.OS, c.Version, g.Kind == evidence.ManagedCustomAMI)
-	g.profile = c.Name + "-" + name
+	if group.Role == nil {
+		group.Role = c.Role(c.Name + "-" + name + "-node")
+		c.Entries[group.Role.ARN] = group.entryType()
+	}
+	group.chooseImage()
+	maps.Copy(group.tags, group.Tags)
+	group.setNamesAndTagsByKind()
+	c.world.profiles[group.profile] = group.Role
+	if group.UserData == "" && !group.Kind.AddsBootstrap() && group.Kind != evidence.AutoMode {
+		group.UserData = group.withBootstrap("")
+	}
+	if group.scalingGroup != "" {
+		group.Own, group.Next = group.Revise(group.UserData)
+	}
+	c.Groups = append(c.Groups, group)
+
+	var ids []string
+	for range group.Size {
+		ids = append(ids, group.Launch(group.Next, group.Boot, groupAge).ID)
+	}
+	if len(ids) > 0 && !group.Boot.ready() && group.Kind.IsManaged() {
+		group.Status = "CREATE_FAILED"
+		group.Issues = []evidence.Issue{joinFailure(ids...)}
+	}
+	return group
+}
+
+func (g *Group) chooseImage() {
+	world := g.cluster.world
+	g.image = world.eksImage(g.OS, g.cluster.Version)
+	if g.Kind == evidence.ManagedCustomAMI {
+		g.image = world.imageBuiltFrom(g.image)
+	}
 	if g.ImageName != "" {
-		g.image = &Image{ID: w.ID("ami"), Name: g.ImageName, OS: g.OS}
-		w.images[g.image.ID] = g.image
+		g.image = &Image{ID: world.ID("ami"), Name: g.ImageName, OS: g.OS}
+		world.images[g.image.ID] = g.image
 	}
-	maps.Copy(g.tags, g.Tags)
+}
+
+// setNamesAndTagsByKind names the Auto Scaling group, and adds the tags that EKS or Karpenter would.
+func (g *Group) setNamesAndTagsByKind() {
 	switch {
 	case g.Kind.IsManaged():
-		id := w.uuid()
-		g.scalingGroup = "eks-" + name + "-" + id
+		id := g.cluster.world.uuid()
+		g.scalingGroup = "eks-" + g.Name + "-" + id
 		g.profile = "eks-" + id
-		g.tags["eks:cluster-name"], g.tags["eks:nodegroup-name"] = c.Name, name
+		g.tags["eks:cluster-name"] = g.cluster.Name
+		g.tags["eks:nodegroup-name"] = g.Name
 	case g.Kind == evidence.SelfManaged:
-		g.scalingGroup = name
+		g.scalingGroup = g.Name
 	case g.Kind == evidence.AutoMode:
-		g.tags["eks:eks-cluster-name"], g.tags["eks:kubernetes-node-pool-name"] = c.Name, name
+		g.tags["eks:eks-cluster-name"] = g.cluster.Name
+		g.tags["eks:kubernetes-node-pool-name"] = g.Name
 	default:
-		g.tags["eks:eks-cluster-name"], g.tags["karpenter.sh/nodepool"] = c.Name, name
+		g.tags["eks:eks-cluster-name"] = g.cluster.Name
+		g.tags["karpenter.sh/nodepool"] = g.Name
 	}
-	w.profiles[g.profile] = g.Role
-	if g.UserData == "" && !g.Kind.AddsBootstrap() && g.Kind != evidence.AutoMode {
-		g.UserData = g.merged("")
-	}
-	if g.scalingGroup != "" {
-		g.Own, g.Next = g.Revise(g.UserData)
-	}
-	c.Groups = append(c.Groups, g)
-	var failed []string
-	for range g.Size {
-		if instance := g.Launch(g.Next, g.Boot, groupAge); !g.Boot.ready() {
-			failed = append(failed, instance.ID)
-		}
-	}
-	if len(failed) > 0 && g.Kind.IsManaged() {
-		g.Status = "CREATE_FAILED"
-		g.Issues = []evidence.Issue{joinFailure(failed...)}
-	}
-	return g
 }
 
 func joinFailure(ids ...string) evidence.Issue {
-	return evidence.Issue{Code: "NodeCreationFailure", Message: "Instances failed to join the kubernetes cluster", Resources: ids}
+	return evidence.Issue{
+		Code:      "NodeCreationFailure",
+		Message:   "Instances failed to join the kubernetes cluster",
+		Resources: ids,
+	}
 }
 
 func (g *Group) entryType() string {
@@ -171,71 +206,102 @@ func (g *Group) entryType() string {
 	return "EC2_LINUX"
 }
 
-// Revise adds a version to the user's template, and to EKS's copy. The group does not move to them.
+// Revise adds a version to the user's launch template, and to EKS's copy of it. The group does not start using them.
 func (g *Group) Revise(userData string) (own, next *Version) {
-	w := g.cluster.world
-	add := func(earlier *Version, name string, first int, version Version) *Version {
-		if earlier != nil {
-			version.Template = earlier.Template
-			version.Number = earlier.Template.Versions[len(earlier.Template.Versions)-1].Number + 1
-		} else {
-			version.Template = &Template{ID: w.ID("lt"), Name: name}
-			version.Number = first
-			w.templates[version.Template.ID] = version.Template
-		}
-		version.Template.Versions = append(version.Template.Versions, &version)
-		return &version
+	world := g.cluster.world
+	launched := Version{
+		CreatedAt:     world.ago(groupAge + 3*time.Minute),
+		UserData:      userData,
+		Image:         g.image.ID,
+		Profile:       g.profile,
+		SecurityGroup: g.SecurityGroup,
+		KMSKey:        g.KMSKey,
+		KeyPair:       g.KeyPair,
+		MetadataOff:   g.MetadataOff,
 	}
-	full := Version{
-		CreatedAt: w.ago(groupAge + 3*time.Minute), UserData: userData, Image: g.image.ID, Profile: g.profile,
-		SecurityGroup: g.SecurityGroup, KMSKey: g.KMSKey, KeyPair: g.KeyPair, MetadataOff: g.MetadataOff,
+	written := launched
+	if g.Kind != evidence.SelfManaged {
+		written.Profile = ""
 	}
+	if g.Kind == evidence.Managed {
+		written.Image = ""
+		launched.UserData = g.withBootstrap(userData)
+	}
+	written.Number = cmp.Or(g.Version, 1)
+	own = world.addVersion(g.Own, g.cluster.Name+"-"+g.Name, written)
 	if g.Kind == evidence.SelfManaged {
-		own = add(g.Own, g.cluster.Name+"-"+g.Name, cmp.Or(g.Version, 1), full)
 		return own, own
 	}
-	users := full
-	users.Profile = ""
-	if g.Kind == evidence.Managed {
-		users.Image = ""
-		full.UserData = g.merged(userData)
-	}
-	return add(g.Own, g.cluster.Name+"-"+g.Name, cmp.Or(g.Version, 1), users), add(g.Next, g.profile, 1, full)
+	launched.Number = 1
+	return own, world.addVersion(g.Next, g.profile, launched)
 }
 
-// Launch adds an instance of the given age, as of when the world was built. The version is nil in a NodePool.
+// addVersion adds the version to the template of an earlier one, with the next number. If earlier is nil, it
+// starts a template with the given name, and the version keeps its number.
+func (w *World) addVersion(earlier *Version, name string, version Version) *Version {
+	if earlier == nil {
+		version.Template = &Template{ID: w.ID("lt"), Name: name}
+		w.templates[version.Template.ID] = version.Template
+	} else {
+		versions := earlier.Template.Versions
+		version.Template = earlier.Template
+		version.Number = versions[len(versions)-1].Number + 1
+	}
+	version.Template.Versions = append(version.Template.Versions, &version)
+	return &version
+}
+
+// Launch adds an instance that had the given age when the world was built. The version is nil in a NodePool.
 func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance {
-	c := g.cluster
-	c.hosts++
-	subnet := c.Network.Subnets[len(g.Instances)%2]
-	i := &Instance{
-		ID: c.world.ID("i"), State: "running", Lifecycle: "InService", LaunchedAt: c.world.Now.Add(-age), Boot: boot,
-		group: g, version: version, subnet: subnet, tags: maps.Clone(g.tags),
-		profile: g.profile, securityGroup: g.SecurityGroup,
-		address: fmt.Sprintf("10.20.%d.%d", int(subnet.CIDR.Addr().As4()[2])+1+c.hosts/200%31, 20+c.hosts%200),
+	cluster := g.cluster
+	cluster.instanceCount++
+	subnet := cluster.Network.Subnets[len(g.Instances)%2]
+	instance := &Instance{
+		ID:            cluster.world.ID("i"),
+		State:         "running",
+		Lifecycle:     "InService",
+		LaunchedAt:    cluster.world.Now.Add(-age),
+		Boot:          boot,
+		group:         g,
+		version:       version,
+		subnet:        subnet,
+		tags:          maps.Clone(g.tags),
+		profile:       g.profile,
+		securityGroup: g.SecurityGroup,
+		address:       nthAddress(subnet, cluster.instanceCount),
 	}
 	switch {
 	case version != nil:
-		i.userData = version.UserData
-		i.tags["aws:autoscaling:groupName"] = g.scalingGroup
+		instance.userData = version.UserData
+		instance.tags["aws:autoscaling:groupName"] = g.scalingGroup
 		if !g.LaunchConfiguration {
-			i.tags["aws:ec2launchtemplate:id"], i.tags["aws:ec2launchtemplate:version"] = version.Template.ID, strconv.Itoa(version.Number)
+			instance.tags["aws:ec2launchtemplate:id"] = version.Template.ID
+			instance.tags["aws:ec2launchtemplate:version"] = strconv.Itoa(version.Number)
 		}
-		g.Note(i.LaunchedAt, "Successful", "Launching a new EC2 instance: "+i.ID, "")
+		g.Note(instance.LaunchedAt, "Successful", "Launching a new EC2 instance: "+instance.ID, "")
 	case g.Kind == evidence.Karpenter:
-		i.userData = g.merged(g.UserData)
+		instance.userData = g.withBootstrap(g.UserData)
 	}
-	g.Instances = append(g.Instances, i)
-	c.world.instances[i.ID] = i
-	return i
+	g.Instances = append(g.Instances, instance)
+	cluster.world.instances[instance.ID] = instance
+	return instance
+}
+
+// nthAddress returns a private address in one of the node subnets. They are /19s, so each spans 32 values of
+// the third byte.
+func nthAddress(subnet evidence.Subnet, n int) string {
+	const hostsPerBlock = 200
+	firstBlock := int(subnet.CIDR.Addr().As4()[2]) + 1
+	return fmt.Sprintf("10.20.%d.%d", firstBlock+(n/hostsPerBlock)%31, 20+n%hostsPerBlock)
 }
 
 // Note adds a scaling activity.
 func (g *Group) Note(at time.Time, status, description, message string) {
-	g.Activities = append([]evidence.Activity{{At: at, Status: status, Description: description, Message: message}}, g.Activities...)
+	activity := evidence.Activity{At: at, Status: status, Description: description, Message: message}
+	g.Activities = slices.Insert(g.Activities, 0, activity)
 }
 
-// Terminate leaves what EC2 keeps of an instance for an hour.
+// Terminate ends the instance. EC2 still lists it, as it does for about an hour.
 func (i *Instance) Terminate() {
 	i.State = "terminated"
 	i.Lifecycle = ""
@@ -251,4 +317,27 @@ func (g *Group) Delete() {
 	if g.Kind.IsManaged() {
 		delete(g.cluster.world.templates, g.Next.Template.ID)
 	}
+}
+
+// LaunchNow adds an instance of the group's next version, at the account's time.
+func (g *Group) LaunchNow(boot Boot) *Instance {
+	w := g.cluster.world
+	return g.Launch(g.Next, boot, w.Now.Sub(w.account.Now().Truncate(time.Second)))
+}
+
+// Forget removes the instance, as EC2 does an hour after its end.
+func (i *Instance) Forget() {
+	i.group.Instances = slices.DeleteFunc(i.group.Instances, func(other *Instance) bool { return other == i })
+	delete(i.group.cluster.world.instances, i.ID)
+}
+
+func (c *Cluster) runningInstances() (instances []*Instance) {
+	for _, group := range c.Groups {
+		for _, instance := range group.Instances {
+			if instance.State == "running" && !strings.HasPrefix(instance.Lifecycle, "Warmed") {
+				instances = append(instances, instance)
+			}
+		}
+	}
+	return instances
 }

@@ -1,249 +1,132 @@
 package sim
 
 import (
-	"cmp"
-	"encoding/xml"
 	"net/netip"
-	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/evidence"
 )
 
-// vpc returns the cluster whose VPC the request names, or an empty one.
-func (r *request) vpc() *Cluster {
-	ids := slices.Concat(r.filters()["vpc-id"], r.form["VpcId"], r.form["VpcId.1"])
-	for _, c := range r.here() {
-		if slices.Contains(ids, c.Network.ID) {
-			return c
-		}
-		if t := c.Network.Transit; t != nil && slices.Contains(ids, t.Exit.ID) {
-			return &Cluster{Account: c.Account, Network: t.Exit}
-		}
-	}
-	return &Cluster{}
+// This file builds a cluster's VPC, and an egress VPC behind a transit gateway.
+
+// Network is a VPC: two private subnets, and a public one with a NAT gateway.
+type Network struct {
+	ID, ClusterGroup string
+	Subnets          []evidence.Subnet
+	RouteTables      []evidence.RouteTable
+	ACLs             []evidence.ACL
+	SecurityGroups   []evidence.SecurityGroup
+	NATGateways      []evidence.NATGateway
+	Endpoints        []evidence.Endpoint
+	Exclusions       []Exclusion
+	Zones            []Zone
+	ResolverRules    []ResolverRule
+	Transit          *Transit
+	// Owner is another account's ID, where the VPC is shared.
+	Owner string
 }
 
-func describeVPCs(r *request) ([]byte, *failure) {
-	c := r.vpc()
-	return ec2Page(r, "vpcSet", []struct {
-		ID    string       `xml:"vpcId"`
-		CIDR  netip.Prefix `xml:"cidrBlock"`
-		Owner string       `xml:"ownerId"`
-		DHCP  string       `xml:"dhcpOptionsId"`
-	}{{c.Network.ID, vpcRange, cmp.Or(c.Network.Owner, c.Account), strings.Replace(c.Network.ID, "vpc", "dopt", 1)}})
-}
+// Exclusion is an exclusion from VPC Block Public Access. Resource is the end of an ARN, such as "subnet/ID".
+type Exclusion struct{ Resource, Mode, State string }
 
-func describeVPCAttribute(r *request) ([]byte, *failure) {
-	var answer struct {
-		Support   *bool `xml:"enableDnsSupport>value"`
-		Hostnames *bool `xml:"enableDnsHostnames>value"`
-	}
-	if r.form.Get("Attribute") == "enableDnsSupport" {
-		answer.Support = new(true)
-	} else {
-		answer.Hostnames = new(true)
-	}
-	return reply(r, answer)
-}
+var (
+	vpcRange  = netip.MustParsePrefix("10.20.0.0/16")
+	anyIPv4   = netip.MustParsePrefix("0.0.0.0/0")
+	everyPort = evidence.Ports{From: 0, To: 65535}
+)
 
-func describeDHCPOptions(r *request) ([]byte, *failure) {
-	type option struct {
-		Key   string `xml:"key"`
-		Value string `xml:"valueSet>item>value"`
-	}
-	type set struct {
-		ID      string   `xml:"dhcpOptionsId"`
-		Options []option `xml:"dhcpConfigurationSet>item"`
-	}
-	return ec2Page(r, "dhcpOptionsSet", each(r.filters()["dhcp-options-id"], func(id string) set {
-		return set{id, []option{{"domain-name", r.region + ".compute.internal"}, {"domain-name-servers", "AmazonProvidedDNS"}}}
-	}))
-}
-
-func describeSubnets(r *request) ([]byte, *failure) {
-	type subnet struct {
-		ID     string       `xml:"subnetId"`
-		Zone   string       `xml:"availabilityZone"`
-		CIDR   netip.Prefix `xml:"cidrBlock"`
-		Free   int          `xml:"availableIpAddressCount"`
-		Public bool         `xml:"mapPublicIpOnLaunch"`
-		Block  string       `xml:"blockPublicAccessStates>internetGatewayBlockMode"`
-	}
-	return ec2Page(r, "subnetSet", each(r.vpc().Network.Subnets, func(s evidence.Subnet) subnet {
-		return subnet{s.ID, s.Zone, s.CIDR, s.FreeAddresses, s.MapsPublicIP, cmp.Or(s.PublicAccessBlock, "off")}
-	}))
-}
-
-func describeExclusions(r *request) ([]byte, *failure) {
-	type exclusion struct {
-		ARN   string `xml:"resourceArn"`
-		Mode  string `xml:"internetGatewayExclusionMode"`
-		State string `xml:"state"`
-	}
-	var found []exclusion
-	for _, c := range r.here() {
-		for _, e := range c.Network.Exclusions {
-			found = append(found, exclusion{"arn:aws:ec2:" + r.region + ":" + r.account + ":" + e.Resource, e.Mode, e.State})
+// network returns a healthy VPC.
+func (w *World) network(region string) Network {
+	network := Network{ID: w.ID("vpc"), ClusterGroup: w.ID("sg")}
+	subnet := func(zone, cidr string) evidence.Subnet {
+		return evidence.Subnet{
+			ID:            w.ID("subnet"),
+			Zone:          region + zone,
+			CIDR:          netip.MustParsePrefix(cidr),
+			FreeAddresses: 7900,
 		}
 	}
-	return ec2Page(r, "vpcBlockPublicAccessExclusionSet", found)
+	privateA := subnet("a", "10.20.0.0/19")
+	privateB := subnet("b", "10.20.32.0/19")
+	public := subnet("a", "10.20.64.0/19")
+	public.MapsPublicIP = true
+	network.Subnets = []evidence.Subnet{privateA, privateB, public}
+
+	nat := evidence.NATGateway{
+		ID:              w.ID("nat"),
+		State:           "available",
+		Subnet:          public.ID,
+		PublicAddresses: []netip.Addr{netip.MustParseAddr("203.0.113.25")},
+	}
+	network.NATGateways = []evidence.NATGateway{nat}
+
+	routesTo := func(gateway string) []evidence.Route {
+		return []evidence.Route{{CIDR: vpcRange, Target: "local"}, {CIDR: anyIPv4, Target: gateway}}
+	}
+	network.RouteTables = []evidence.RouteTable{
+		{ID: w.ID("rtb"), Main: true, Routes: routesTo(nat.ID)},
+		{ID: w.ID("rtb"), Subnets: []string{public.ID}, Routes: routesTo(w.ID("igw"))},
+	}
+
+	allowAll := []evidence.ACLRule{
+		{Number: 100, Allow: true, CIDR: anyIPv4, Ports: everyPort},
+		{Number: 32767, CIDR: anyIPv4, Ports: everyPort}, // EC2's final rule, which denies everything.
+	}
+	subnetIDs := []string{privateA.ID, privateB.ID, public.ID}
+	network.ACLs = []evidence.ACL{{ID: w.ID("acl"), Subnets: subnetIDs, Inbound: allowAll, Outbound: allowAll}}
+	network.SecurityGroups = []evidence.SecurityGroup{groupAdmitting(network.ClusterGroup, network.ClusterGroup)}
+	return network
 }
 
-func describeRouteTables(r *request) ([]byte, *failure) {
-	type table struct {
-		ID           string      `xml:"routeTableId"`
-		Associations []item      `xml:"associationSet>item"`
-		Routes       []wireRoute `xml:"routeSet>item"`
+// groupAdmitting returns a security group that lets all traffic out, and lets in the members of the group "from".
+func groupAdmitting(id, from string) evidence.SecurityGroup {
+	return evidence.SecurityGroup{
+		ID:       id,
+		Inbound:  []evidence.GroupRule{{Ports: everyPort, Groups: []string{from}}},
+		Outbound: []evidence.GroupRule{{Ports: everyPort, CIDRs: []netip.Prefix{anyIPv4}}},
 	}
-	return ec2Page(r, "routeTableSet", each(r.vpc().Network.RouteTables, func(t evidence.RouteTable) table {
-		associations := holding("subnetId", t.Subnets...)
-		if t.Main {
-			associations = append(associations, holding("main", "true")...)
-		}
-		return table{t.ID, associations, each(t.Routes, describeRoute)}
-	}))
 }
 
-type wireRoute struct {
-	CIDR       *netip.Prefix `xml:"destinationCidrBlock"`
-	PrefixList string        `xml:"destinationPrefixListId,omitempty"`
-	State      string        `xml:"state"`
-	Target     field
+// nodeSubnets returns the IDs of the two private subnets.
+func (n *Network) nodeSubnets() []string { return []string{n.Subnets[0].ID, n.Subnets[1].ID} }
+
+// Transit is a transit gateway that leads a cluster's VPC to an egress VPC.
+type Transit struct {
+	ID string
+	// Home attaches the cluster's VPC, and Out the egress VPC.
+	Home, Out evidence.Attachment
+	// Tables holds the routes by their table's ID.
+	Tables map[string][]evidence.Route
+	Exit   Network
 }
 
-func describeRoute(route evidence.Route) wireRoute {
-	kind, _, _ := strings.Cut(route.Target, "-")
-	target := cmp.Or(map[string]string{"nat": "natGatewayId", "tgw": "transitGatewayId"}[kind], "gatewayId")
-	described := wireRoute{PrefixList: route.PrefixList, State: "active", Target: field{xml.Name{Local: target}, route.Target}}
-	if route.CIDR.IsValid() {
-		described.CIDR = &route.CIDR
-	}
-	if route.Blackhole {
-		described.State = "blackhole"
-	}
-	return described
-}
-
-func protocolOf(ports evidence.Ports, tcp string) string {
-	if ports == everyPort {
-		return "-1"
-	}
-	return tcp
-}
-
-func describeACLs(r *request) ([]byte, *failure) {
-	type entry struct {
-		Number   int          `xml:"ruleNumber"`
-		Egress   bool         `xml:"egress"`
-		CIDR     netip.Prefix `xml:"cidrBlock"`
-		Action   string       `xml:"ruleAction"`
-		Protocol string       `xml:"protocol"`
-		From     int          `xml:"portRange>from"`
-		To       int          `xml:"portRange>to"`
-	}
-	type acl struct {
-		ID      string  `xml:"networkAclId"`
-		Subnets []item  `xml:"associationSet>item"`
-		Entries []entry `xml:"entrySet>item"`
-	}
-	entries := func(rules []evidence.ACLRule, egress bool) []entry {
-		return each(rules, func(rule evidence.ACLRule) entry {
-			action := map[bool]string{true: "allow", false: "deny"}[rule.Allow]
-			return entry{rule.Number, egress, rule.CIDR, action, protocolOf(rule.Ports, "6"), rule.Ports.From, rule.Ports.To}
-		})
-	}
-	return ec2Page(r, "networkAclSet", each(r.vpc().Network.ACLs, func(a evidence.ACL) acl {
-		return acl{a.ID, holding("subnetId", a.Subnets...), append(entries(a.Inbound, false), entries(a.Outbound, true)...)}
-	}))
-}
-
-func describeSecurityGroups(r *request) ([]byte, *failure) {
-	groups := slices.Clone(r.vpc().Network.SecurityGroups)
-	for _, id := range r.filters()["group-id"] {
-		if _, exists := r.ForeignGroups[id]; exists {
-			groups = append(groups, openGroup(id, id))
+// LeaveByTransit sends the nodes' default route through a transit gateway, with every route in place.
+func (c *Cluster) LeaveByTransit() *Transit {
+	world := c.world
+	home := &c.Network
+	exit := world.network(c.Region)
+	attach := func(network *Network) evidence.Attachment {
+		return evidence.Attachment{
+			ID:       world.ID("tgw-attach"),
+			Resource: network.ID,
+			Table:    world.ID("tgw-rtb"),
+			Subnets:  evidence.Known(network.nodeSubnets()),
 		}
 	}
-	type permission struct {
-		Protocol    string `xml:"ipProtocol"`
-		From        int    `xml:"fromPort"`
-		To          int    `xml:"toPort"`
-		CIDRs       []item `xml:"ipRanges>item"`
-		Groups      []item `xml:"groups>item"`
-		PrefixLists []item `xml:"prefixListIds>item"`
+	transit := &Transit{ID: world.ID("tgw"), Home: attach(home), Out: attach(&exit), Exit: exit}
+	transit.Tables = map[string][]evidence.Route{
+		transit.Home.Table: {{CIDR: anyIPv4, Target: transit.Out.ID}},
+		transit.Out.Table:  {{CIDR: vpcRange, Target: transit.Home.ID}},
 	}
-	type group struct {
-		ID       string       `xml:"groupId"`
-		Inbound  []permission `xml:"ipPermissions>item"`
-		Outbound []permission `xml:"ipPermissionsEgress>item"`
+	exitRange := netip.MustParsePrefix("10.250.0.0/16")
+	for i := range exit.Subnets {
+		exit.Subnets[i].CIDR = netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 250, byte(i), 0}), 24)
 	}
-	permit := func(rule evidence.GroupRule) permission {
-		return permission{
-			protocolOf(rule.Ports, "tcp"), rule.Ports.From, rule.Ports.To,
-			holding("cidrIp", each(rule.CIDRs, netip.Prefix.String)...), holding("groupId", rule.Groups...), holding("prefixListId", rule.PrefixLists...),
-		}
+	for i := range exit.RouteTables {
+		exit.RouteTables[i].Routes[0].CIDR = exitRange
 	}
-	return ec2Page(r, "securityGroupInfo", each(groups, func(g evidence.SecurityGroup) group {
-		return group{g.ID, each(g.Inbound, permit), each(g.Outbound, permit)}
-	}))
-}
-
-func describeGroupAssociations(r *request) ([]byte, *failure) {
-	type association struct {
-		Group string `xml:"groupId"`
-		State string `xml:"state"`
-	}
-	ids := slices.DeleteFunc(r.filters()["group-id"], func(id string) bool { return r.ForeignGroups[id] != r.vpc().Network.ID })
-	return ec2Page(r, "securityGroupVpcAssociationSet", each(ids, func(id string) association { return association{id, "associated"} }))
-}
-
-func describeNATGateways(r *request) ([]byte, *failure) {
-	type gateway struct {
-		ID           string `xml:"natGatewayId"`
-		State        string `xml:"state"`
-		Subnet       string `xml:"subnetId,omitempty"`
-		Connectivity string `xml:"connectivityType"`
-		Addresses    []item `xml:"natGatewayAddressSet>item"`
-	}
-	return ec2Page(r, "natGatewaySet", each(r.vpc().Network.NATGateways, func(nat evidence.NATGateway) gateway {
-		return gateway{nat.ID, nat.State, nat.Subnet, "public", holding("publicIp", each(nat.PublicAddresses, netip.Addr.String)...)}
-	}))
-}
-
-func describeEndpoints(r *request) ([]byte, *failure) {
-	type endpoint struct {
-		ID          string   `xml:"vpcEndpointId"`
-		Service     string   `xml:"serviceName"`
-		State       string   `xml:"state"`
-		Type        string   `xml:"vpcEndpointType"`
-		PrivateDNS  bool     `xml:"privateDnsEnabled"`
-		Subnets     []string `xml:"subnetIdSet>item"`
-		RouteTables []string `xml:"routeTableIdSet>item"`
-		Groups      []item   `xml:"groupSet>item"`
-	}
-	return ec2Page(r, "vpcEndpointSet", each(r.vpc().Network.Endpoints, func(e evidence.Endpoint) endpoint {
-		return endpoint{
-			e.ID, "com.amazonaws." + r.region + "." + e.Service, e.State, map[bool]string{true: "Gateway", false: "Interface"}[e.Gateway],
-			e.PrivateDNS, e.Subnets, e.RouteTables, holding("groupId", e.SecurityGroups...),
-		}
-	}))
-}
-
-// describeInterfaces knows only the control plane's.
-func describeInterfaces(r *request) ([]byte, *failure) {
-	type card struct {
-		ID      string     `xml:"networkInterfaceId"`
-		Subnet  string     `xml:"subnetId"`
-		Address netip.Addr `xml:"privateIpAddress"`
-		Group   string     `xml:"groupSet>item>groupId"`
-	}
-	n := r.vpc().Network
-	return ec2Page(r, "networkInterfaceSet", each(n.Subnets[:min(2, len(n.Subnets))], func(s evidence.Subnet) card {
-		return card{strings.Replace(s.ID, "subnet", "eni", 1), s.ID, s.CIDR.Addr().Next().Next().Next().Next(), n.ClusterGroup}
-	}))
-}
-
-func getPrefixListEntries(r *request) ([]byte, *failure) {
-	return ec2Page(r, "entrySet", holding("cidr", r.PrefixLists[r.form.Get("PrefixListId")]...))
+	public := &exit.RouteTables[1]
+	public.Routes = append(public.Routes, evidence.Route{CIDR: vpcRange, Target: transit.ID})
+	home.RouteTables[0].Routes[1].Target = transit.ID
+	home.Transit = transit
+	return transit
 }

@@ -1,7 +1,10 @@
 // Package sim is a simulated AWS account, behind the real SDK clients, with a Kubernetes API for
 // each of its clusters. The demo, tests and benchmarks share it.
 //
-// It runs nothing. A scenario states what each instance did at boot, and the logs follow from that.
+// It runs nothing. A scenario states what each instance did at boot, and the logs are made from that.
+//
+// world.go and group.go build the account. The api_*.go files answer for the AWS services, and the kube_*.go
+// files for Kubernetes.
 package sim
 
 import (
@@ -25,13 +28,13 @@ const (
 	Region    = "us-west-2"
 )
 
-// Account is a running simulated account. As a handler, it answers for every AWS service.
+// Account is a running simulated account. It is an HTTP handler that answers for every AWS service.
 type Account struct {
-	// state guards the world, which only Change alters once it is built.
-	state sync.RWMutex
-	world *World
-	// ahead is how far the account's time is ahead of the real one.
-	ahead atomic.Int64
+	// worldMu guards the world. After the world is built, only Change alters it.
+	worldMu sync.RWMutex
+	world   *World
+	// clockOffset is how far the account's time is ahead of the real one.
+	clockOffset atomic.Int64
 
 	mu         sync.Mutex
 	conditions Conditions
@@ -45,7 +48,7 @@ type Conditions struct {
 	Latency time.Duration
 	// PageSize, if set, is the most items in a page.
 	PageSize int
-	// Faults is by action, such as "ec2:DescribeSubnets" or "kubernetes:list nodes".
+	// Faults holds a fault for each action that must fail, such as "ec2:DescribeSubnets" or "kubernetes:list nodes".
 	Faults map[string]Fault
 }
 
@@ -57,18 +60,20 @@ const (
 	Deny      Fault = "deny"
 	Throttle  Fault = "throttle"
 	Hang      Fault = "hang"
-	EmptyPage Fault = "empty page" // before the first page of a list
-	Nothing   Fault = "nothing"    // a success with no field in it
+	EmptyPage Fault = "empty page" // Each list starts with an empty page.
+	Nothing   Fault = "nothing"    // The call succeeds, but its answer has no fields.
 	Expired   Fault = "expired credentials"
 )
 
 // Call is a request that the account received.
 type Call struct {
-	Account, Region, Action string
-	// Input is the request as sent, the same for the same question.
+	Account string
+	Region  string
+	Action  string
+	// Input is the request as it was sent. Two calls that ask the same thing have the same Input.
 	Input string
 	At    time.Time
-	// Paged says that the answer was a page of a list.
+	// Paged is true if the answer was a page of a list.
 	Paged bool
 }
 
@@ -86,24 +91,27 @@ func Start(name string) (*Account, error) {
 
 // New starts an account that holds whatever build puts in it.
 func New(build func(*World)) (*Account, error) {
-	a := &Account{}
-	a.world = newWorld(a)
-	build(a.world)
-	if a.world.err != nil {
-		a.Close()
-		return nil, fmt.Errorf("the simulated account cannot listen on loopback: %w", a.world.err)
+	account := &Account{}
+	account.world = newWorld(account)
+	build(account.world)
+	if account.world.err != nil {
+		account.Close()
+		return nil, fmt.Errorf("the simulated account cannot listen on loopback: %w", account.world.err)
 	}
-	return a, nil
+	return account, nil
 }
 
-// Config leads SDK clients to the account, in memory. Nothing of the environment is in it.
+// Config returns a configuration whose SDK clients call the account in memory. It takes nothing from the environment.
 func (a *Account) Config() aws.Config {
 	return aws.Config{
-		Region: Region, BaseEndpoint: aws.String("http://127.0.0.1"), HTTPClient: inMemory{a},
-		Credentials: credentials.NewStaticCredentialsProvider("SIMULATED", "simulated", ""),
+		Region:       Region,
+		BaseEndpoint: aws.String("http://127.0.0.1"),
+		HTTPClient:   inMemory{a},
+		Credentials:  credentials.NewStaticCredentialsProvider("SIMULATED", "simulated", ""),
 	}
 }
 
+// inMemory is an HTTP client that calls a handler directly.
 type inMemory struct{ handler http.Handler }
 
 func (m inMemory) Do(request *http.Request) (*http.Response, error) {
@@ -131,20 +139,21 @@ func (a *Account) Set(conditions Conditions) {
 
 // Change alters the world while the account runs.
 func (a *Account) Change(change func(*World)) {
-	a.state.Lock()
-	defer a.state.Unlock()
+	a.worldMu.Lock()
+	defer a.worldMu.Unlock()
 	change(a.world)
 }
 
-// Calls returns the requests so far, retries too.
+// Calls returns the requests so far, including retries.
 func (a *Account) Calls() []Call {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.calls)
 }
 
-// admit notes a call and delays it. It returns the call's fault, and the means to page its answer.
-func (a *Account) admit(ctx context.Context, call Call) (Fault, pager) {
+// recordCall records a call, and delays it if the conditions say so. It returns the call's fault, and a pager
+// for its answer.
+func (a *Account) recordCall(ctx context.Context, call Call) (Fault, pager) {
 	call.At = time.Now()
 	a.mu.Lock()
 	index := len(a.calls)
@@ -161,11 +170,21 @@ func (a *Account) admit(ctx context.Context, call Call) (Fault, pager) {
 		case <-time.After(conditions.Latency):
 		}
 	}
-	return fault, pager{size: conditions.PageSize, emptyFirst: fault == EmptyPage, used: func() {
+	markPaged := func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if index < len(a.calls) {
+		if index < len(a.calls) { // TakeCalls may have emptied the list.
 			a.calls[index].Paged = true
 		}
-	}}
+	}
+	return fault, pager{size: conditions.PageSize, startsEmpty: fault == EmptyPage, markPaged: markPaged}
+}
+
+// TakeCalls returns the requests so far and forgets them, so that a long run does not grow.
+func (a *Account) TakeCalls() []Call {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	calls := a.calls
+	a.calls = nil
+	return calls
 }

@@ -7,6 +7,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file writes the user data of the simulated groups.
+
 const windowsScript = `[string]$EKSBootstrapScriptFile = "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1"`
 
 // powershell wraps lines in the tags that EC2Launch looks for.
@@ -14,10 +16,11 @@ func powershell(lines ...string) string {
 	return "<powershell>\n" + strings.Join(lines, "\n") + "\n</powershell>\n"
 }
 
-// windowsCall is a call of the Windows bootstrap script, with more arguments.
+// windowsCall returns a call of the Windows bootstrap script, with more arguments after the usual ones.
 func (c *Cluster) windowsCall(more string) string {
-	return fmt.Sprintf("%s\n& $EKSBootstrapScriptFile -EKSClusterName %q -APIServerEndpoint %q -Base64ClusterCA %q %s 3>&1 4>&1 5>&1 6>&1",
-		windowsScript, c.Name, c.Endpoint, c.CA, more)
+	const call = "& $EKSBootstrapScriptFile -EKSClusterName %q -APIServerEndpoint %q -Base64ClusterCA %q %s " +
+		"3>&1 4>&1 5>&1 6>&1"
+	return windowsScript + "\n" + fmt.Sprintf(call, c.Name, c.Endpoint, c.CA, more)
 }
 
 const (
@@ -30,42 +33,71 @@ func shellPart(script string) string {
 	return boundary + "Content-Type: text/x-shellscript; charset=\"us-ascii\"\n\n" + script + "\n"
 }
 
-// nodeConfigPart takes the lines under spec.
+// nodeConfigPart returns a MIME part with a NodeConfig. It takes the lines that go under "spec".
 func nodeConfigPart(spec string) string {
-	return boundary + "Content-Type: application/node.eks.aws\n\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n" + spec + "\n"
+	return boundary + "Content-Type: application/node.eks.aws\n\n" +
+		"apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n" + spec + "\n"
 }
+
+// The bootstrap of each OS, as a format for fmt.Sprintf.
+const (
+	bottlerocketFormat = `[settings.kubernetes]
+cluster-name = %q
+api-server = %q
+cluster-certificate = %q
+cluster-dns-ip = %q
+`
+	al2Format = `#!/bin/bash
+set -ex
+B64_CLUSTER_CA=%s
+API_SERVER_URL=%s
+/etc/eks/bootstrap.sh %s --kubelet-extra-args '%s' --b64-cluster-ca $B64_CLUSTER_CA ` +
+		"--apiserver-endpoint $API_SERVER_URL --dns-cluster-ip %s\n"
+	al2023Format = `  cluster:
+    name: %s
+    apiServerEndpoint: %s
+    certificateAuthority: %s
+    cidr: %s
+`
+)
 
 func kubeletFlag(flag string) string { return "  kubelet:\n    flags:\n      - " + flag + "\n" }
 
 func mime(parts ...string) string { return mimeHeader + strings.Join(parts, "") + mimeEnd }
 
-// merged adds a sound bootstrap to the user's own user data, where EKS or Karpenter would.
-func (g *Group) merged(own string) string {
-	c := g.cluster
-	flags := "--node-labels=pool=" + g.Name
-	switch {
-	case g.Kind.IsManaged():
-		flags = "--node-labels=eks.amazonaws.com/nodegroup-image=" + g.image.ID + ",eks.amazonaws.com/capacityType=ON_DEMAND,eks.amazonaws.com/nodegroup=" + g.Name
-	case g.Kind.IsKarpenter():
-		flags = "--register-with-taints=karpenter.sh/unregistered:NoExecute"
-	}
-	ownParts := strings.TrimSuffix(strings.TrimPrefix(own, mimeHeader), mimeEnd)
+// withBootstrap adds a correct bootstrap to the user's text, in the place where EKS or Karpenter would add it.
+func (g *Group) withBootstrap(userText string) string {
+	cluster := g.cluster
+	flags := g.kubeletFlags()
+	userParts := strings.TrimSuffix(strings.TrimPrefix(userText, mimeHeader), mimeEnd)
 	switch g.OS {
 	case evidence.Windows:
-		call := c.windowsCall(fmt.Sprintf("-DNSClusterIP %q -ServiceCIDR %q -KubeletExtraArgs %q", c.dnsAddress(), c.ServiceCIDR, flags))
-		return powershell(strings.TrimSuffix(strings.TrimPrefix(own, "<powershell>\n"), "</powershell>\n") + call)
+		const format = "-DNSClusterIP %q -ServiceCIDR %q -KubeletExtraArgs %q"
+		call := cluster.windowsCall(fmt.Sprintf(format, cluster.dnsAddress(), cluster.ServiceCIDR, flags))
+		userLines := strings.TrimSuffix(strings.TrimPrefix(userText, "<powershell>\n"), "</powershell>\n")
+		return powershell(userLines + call)
 	case evidence.Bottlerocket:
-		return fmt.Sprintf("[settings.kubernetes]\ncluster-name = %q\napi-server = %q\ncluster-certificate = %q\ncluster-dns-ip = %q\n%s",
-			c.Name, c.Endpoint, c.CA, c.dnsAddress(), own)
+		settings := fmt.Sprintf(bottlerocketFormat, cluster.Name, cluster.Endpoint, cluster.CA, cluster.dnsAddress())
+		return settings + userText
 	case evidence.AL2:
-		return mime(ownParts, shellPart(fmt.Sprintf("#!/bin/bash\nset -ex\nB64_CLUSTER_CA=%s\nAPI_SERVER_URL=%s\n"+
-			"/etc/eks/bootstrap.sh %s --kubelet-extra-args '%s' --b64-cluster-ca $B64_CLUSTER_CA --apiserver-endpoint $API_SERVER_URL --dns-cluster-ip %s\n",
-			c.CA, c.Endpoint, c.Name, flags, c.dnsAddress())))
+		script := fmt.Sprintf(al2Format, cluster.CA, cluster.Endpoint, cluster.Name, flags, cluster.dnsAddress())
+		return mime(userParts, shellPart(script))
 	}
-	config := nodeConfigPart(fmt.Sprintf("  cluster:\n    name: %s\n    apiServerEndpoint: %s\n    certificateAuthority: %s\n    cidr: %s\n%s",
-		c.Name, c.Endpoint, c.CA, c.ServiceCIDR, kubeletFlag(flags)))
+	spec := fmt.Sprintf(al2023Format, cluster.Name, cluster.Endpoint, cluster.CA, cluster.ServiceCIDR)
+	config := nodeConfigPart(spec + kubeletFlag(flags))
 	if g.Kind.IsKarpenter() {
-		return mime(ownParts, config)
+		return mime(userParts, config)
 	}
-	return mime(config, ownParts)
+	return mime(config, userParts)
+}
+
+func (g *Group) kubeletFlags() string {
+	switch {
+	case g.Kind.IsManaged():
+		return "--node-labels=eks.amazonaws.com/nodegroup-image=" + g.image.ID +
+			",eks.amazonaws.com/capacityType=ON_DEMAND,eks.amazonaws.com/nodegroup=" + g.Name
+	case g.Kind.IsKarpenter():
+		return "--register-with-taints=karpenter.sh/unregistered:NoExecute"
+	}
+	return "--node-labels=pool=" + g.Name
 }

@@ -22,13 +22,20 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file serves each cluster's Kubernetes API, over TLS on loopback.
+
 // certificate is both the CA and the serving certificate of every simulated cluster.
 var certificate = sync.OnceValues(func() (tls.Certificate, error) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "kubernetes"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-longAgo), NotAfter: time.Now().Add(10 * 365 * 24 * time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		SerialNumber:          big.NewInt(1),
+		Subject:               pkix.Name{CommonName: "kubernetes"},
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:             time.Now().Add(-longAgo),
+		NotAfter:              time.Now().Add(10 * 365 * 24 * time.Hour),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
@@ -36,7 +43,11 @@ var certificate = sync.OnceValues(func() (tls.Certificate, error) {
 
 // listen starts the cluster's Kubernetes API on loopback.
 func (c *Cluster) listen() error {
-	c.server = &http.Server{Handler: http.HandlerFunc(c.serveKubernetes), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	c.server = &http.Server{
+		Handler:           http.HandlerFunc(c.serveKubernetes),
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          log.New(io.Discard, "", 0),
+	}
 	pair, err := certificate()
 	if err != nil {
 		return err
@@ -47,17 +58,20 @@ func (c *Cluster) listen() error {
 	}
 	c.server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, CurvePreferences: []tls.CurveID{tls.X25519}}
 	c.Endpoint = "https://" + listener.Addr().String()
-	c.CA = encode(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})))
-	go func() { _ = c.server.ServeTLS(listener, "", "") }() // until Close
+	c.CA = base64Of(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})))
+	go func() { _ = c.server.ServeTLS(listener, "", "") }() // It runs until Account.Close.
 	return nil
 }
 
-var kubePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:alpha1)?(?:/namespaces/[^/]+)?/([a-z0-9]+)(?:/([^/]+)(/log)?)?$`)
+// kubePath captures the resource, the object's name, and "/log" if a pod's log is asked for.
+var kubePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:alpha1)?(?:/namespaces/[^/]+)?` +
+	`/([a-z0-9]+)(?:/([^/]+)(/log)?)?$`)
 
 func (c *Cluster) serveKubernetes(w http.ResponseWriter, in *http.Request) {
 	status, answer := c.answerKubernetes(in)
 	if status != http.StatusOK {
-		answer = fmt.Appendf(nil, `{"kind":"Status","status":"Failure","code":%d,"message":%q}`, status, http.StatusText(status))
+		const format = `{"kind":"Status","status":"Failure","code":%d,"message":%q}`
+		answer = fmt.Appendf(nil, format, status, http.StatusText(status))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
@@ -77,18 +91,23 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	} else if in.URL.Query().Has("watch") {
 		verb = "watch"
 	}
-	a := c.world.account
-	fault, pages := a.admit(in.Context(), Call{Account: c.Account, Region: c.Region, Action: "kubernetes:" + verb + " " + plural, Input: c.Name + in.URL.RequestURI()})
+	account := c.world.account
+	fault, pages := account.recordCall(in.Context(), Call{
+		Account: c.Account,
+		Region:  c.Region,
+		Action:  "kubernetes:" + verb + " " + plural,
+		Input:   c.Name + in.URL.RequestURI(),
+	})
 	switch {
 	case fault == Expired, !strings.HasPrefix(in.Header.Get("Authorization"), "Bearer k8s-aws-v1."):
 		return http.StatusUnauthorized, nil
-	case fault == Deny, verb == "watch": // it answers as if the caller's RBAC had only list
+	case fault == Deny, verb == "watch": // The caller's RBAC never allows a watch.
 		return http.StatusForbidden, nil
 	case fault == Throttle:
 		return http.StatusTooManyRequests, nil
 	}
-	a.state.RLock()
-	defer a.state.RUnlock()
+	account.worldMu.RLock()
+	defer account.worldMu.RUnlock()
 	byName, installed := c.kubeObjects(plural, in.URL.Query().Get("fieldSelector"))
 	if in.URL.Query().Get("labelSelector") == "app.kubernetes.io/name=karpenter" {
 		byName = c.controllerPods()
@@ -96,14 +115,16 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	switch {
 	case plural == "pods/log":
 		return http.StatusOK, []byte(c.ControllerLog)
-	case !installed, name != "" && byName[name] == nil:
+	case !installed || (name != "" && byName[name] == nil):
 		return http.StatusNotFound, nil
 	case name != "":
 		return http.StatusOK, byName[name]
 	}
-	names, next := cut(pages, lists.SortedKeys(byName), in.URL.Query().Get("continue"), 500)
-	return http.StatusOK, asJSON(struct {
+	names, next := pageOf(pages, lists.SortedKeys(byName), in.URL.Query().Get("continue"), 500)
+	type list struct {
 		Metadata map[string]string `json:"metadata"`
 		Items    []json.RawMessage `json:"items"`
-	}{one("continue", next), each(names, func(name string) json.RawMessage { return byName[name] })})
+	}
+	items := lists.Convert(names, func(name string) json.RawMessage { return byName[name] })
+	return http.StatusOK, asJSON(list{Metadata: object("continue", next), Items: items})
 }

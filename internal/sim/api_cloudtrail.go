@@ -29,32 +29,40 @@ func (c Change) region() string {
 	return Region
 }
 
-func lookUpEvents(r *request) ([]byte, *failure) {
-	in := input[struct {
+func lookUpEvents(req *request) ([]byte, *awsError) {
+	in := jsonInput[struct {
 		NextToken          string
 		StartTime, EndTime float64
 		LookupAttributes   []struct{ AttributeKey, AttributeValue string }
-	}](r)
+	}](req)
 	type event struct {
-		EventName, EventSource, CloudTrailEvent string
-		EventTime                               int64
-		Resources                               []map[string]string
+		EventName       string
+		EventSource     string
+		CloudTrailEvent string
+		EventTime       int64
+		Resources       []map[string]string
 	}
 	var found []event
-	for _, change := range slices.Backward(r.Changes) {
+	for _, change := range slices.Backward(req.Changes) {
 		service, name, _ := strings.Cut(change.Action, ":")
 		key := in.LookupAttributes[0].AttributeKey
 		value := in.LookupAttributes[0].AttributeValue
-		matches := key == "ReadOnly" || (key == "EventName" && value == name) ||
-			(key == "ResourceName" && slices.Contains(change.Resources, value))
+		matchesName := key == "EventName" && value == name
+		matchesResource := key == "ResourceName" && slices.Contains(change.Resources, value)
+		matches := key == "ReadOnly" || matchesName || matchesResource
 		at := change.At.Unix()
-		if matches && change.region() == r.region && in.StartTime <= float64(at) && float64(at) <= in.EndTime {
-			found = append(found,
-				event{name, service + ".amazonaws.com", change.record(r.account), at,
-					under("ResourceName", change.Resources...)})
+		isInPeriod := in.StartTime <= float64(at) && float64(at) <= in.EndTime
+		if matches && isInPeriod && change.region() == req.region {
+			found = append(found, event{
+				EventName:       name,
+				EventSource:     service + ".amazonaws.com",
+				CloudTrailEvent: change.record(req.account),
+				EventTime:       at,
+				Resources:       objectsWith("ResourceName", change.Resources...),
+			})
 		}
 	}
-	return jsonPage(r, "Events", found, in.NextToken, "NextToken", 50)
+	return jsonPage(req, "Events", found, in.NextToken, "NextToken", 50)
 }
 
 func (c Change) record(account string) string {
@@ -67,11 +75,14 @@ func (c Change) record(account string) string {
 		Identity   identity          `json:"userIdentity"`
 		Parameters map[string]string `json:"requestParameters"`
 		ErrorCode  string            `json:"errorCode,omitempty"`
-	}{Parameters: c.Parameters, Identity: identity{
-		Type:    "AssumedRole",
-		ARN:     "arn:aws:sts::" + account + ":assumed-role/" + c.Role + "/" + c.Session,
-		Context: one("sessionIssuer", one("arn", "arn:aws:iam::"+account+":role/"+c.Role)),
-	}}
+	}{
+		Parameters: c.Parameters,
+		Identity: identity{
+			Type:    "AssumedRole",
+			ARN:     "arn:aws:sts::" + account + ":assumed-role/" + c.Role + "/" + c.Session,
+			Context: object("sessionIssuer", object("arn", "arn:aws:iam::"+account+":role/"+c.Role)),
+		},
+	}
 	if c.Denied {
 		record.ErrorCode = "AccessDenied"
 	}
