@@ -1,19 +1,17 @@
-// Package anonymize replaces what identifies an owner with stand-ins that lead to the same findings:
-// all of it for a report that is to be public, or what the user's own patterns match.
+// Package anonymize replaces whatever identifies the owner of a snapshot with stand-ins that lead to the same
+// findings. Apply replaces all of it, for a report that will be public. Hide replaces only what the user's own
+// patterns match.
 package anonymize
 
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/keywords"
-	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/redact"
 	"eksjoin-doctor/internal/walk"
 )
@@ -24,11 +22,14 @@ import (
 // Stand-ins are numbered, not hashed: a hash of an account ID or a name can be guessed back.
 func Apply(snapshot *evidence.Snapshot) {
 	hidePeople(snapshot)
-	a := survey(snapshot)
-	visitor := walk.Texts(func(text string) string { return redact.RewriteEncoded(a.replace(text), a.replace) })
-	inText := visitor.Field
-	visitor.Field = func(text string) string { return cmp.Or(a.names.standIns[text], inText(text)) }
-	visitor.Range = a.addresses.standIn
+	anonymizer := newAnonymizer(snapshot)
+	visitor := walk.Texts(func(text string) string {
+		return redact.RewriteEncoded(anonymizer.replace(text), anonymizer.replace)
+	})
+	replaceInText := visitor.Field
+	// A field that holds just one name gets its stand-in, even if that name cannot be searched for in a text.
+	visitor.Field = func(text string) string { return cmp.Or(anonymizer.names.standIns[text], replaceInText(text)) }
+	visitor.Range = anonymizer.addresses.standIn
 	walk.Rewrite(snapshot, visitor)
 }
 
@@ -50,17 +51,21 @@ func hidePeople(snapshot *evidence.Snapshot) {
 	}
 }
 
+// anonymizer holds the stand-ins for one snapshot.
 type anonymizer struct {
-	names        *replacer
+	names        *nameReplacer
 	addresses    *addressBook
 	certificates certificates
-	ids, hosts   map[string]string
-	// domains are those of the VPCs, which may end in any word.
-	domains []string
+	// ids holds the stand-ins of resource IDs, without their prefixes.
+	ids map[string]string
+	// hostLabels holds the stand-ins of the parts of host names.
+	hostLabels map[string]string
+	// vpcDomains holds the domain names in the VPCs' DHCP options. They may end in any word.
+	vpcDomains []string
 }
 
-// visit shows each text of the snapshot, also those inside base64, and each address range.
-func visit(snapshot *evidence.Snapshot, see func(text string), seeRange func(netip.Prefix)) {
+// visitTexts passes each text of the snapshot to see, including texts inside base64, and each range to seeRange.
+func visitTexts(snapshot *evidence.Snapshot, see func(text string), seeRange func(netip.Prefix)) {
 	look := func(text string) string {
 		see(text)
 		return text
@@ -69,170 +74,86 @@ func visit(snapshot *evidence.Snapshot, see func(text string), seeRange func(net
 		redact.RewriteEncoded(look(text), look)
 		return text
 	})
-	visitor.Range = func(p netip.Prefix) netip.Prefix {
-		seeRange(p)
-		return p
+	visitor.Range = func(prefix netip.Prefix) netip.Prefix {
+		seeRange(prefix)
+		return prefix
 	}
 	walk.Rewrite(snapshot, visitor)
 }
 
-// survey chooses the stand-ins, in an order that depends on the snapshot's content alone.
-func survey(snapshot *evidence.Snapshot) *anonymizer {
-	a := &anonymizer{addresses: newAddressBook(), certificates: certificates{}, hosts: map[string]string{}}
-	for _, c := range snapshot.Clusters {
-		for _, domain := range c.VPC.DHCP.Value.Domains {
-			a.domains = append(a.domains, strings.Fields(strings.ToLower(domain))...)
+// newAnonymizer chooses the stand-ins. Their numbers depend only on the snapshot's content.
+func newAnonymizer(snapshot *evidence.Snapshot) *anonymizer {
+	anonymizer := &anonymizer{
+		addresses:    newAddressBook(),
+		certificates: certificates{},
+		hostLabels:   map[string]string{},
+	}
+	for _, cluster := range snapshot.Clusters {
+		for _, domain := range cluster.VPC.DHCP.Value.Domains {
+			anonymizer.vpcDomains = append(anonymizer.vpcDomains, strings.Fields(strings.ToLower(domain))...)
 		}
 	}
 	ids := map[string]bool{}
-	hosts := map[string]bool{}
-	mentioned := map[category]map[string]bool{}
-	for _, c := range categories {
-		mentioned[c] = map[string]bool{}
+	labels := map[string]bool{}
+	namesInText := map[category]map[string]bool{}
+	for _, category := range categories {
+		namesInText[category] = map[string]bool{}
 	}
-	visit(snapshot, func(text string) {
-		findMentions(text, mentioned)
-		for _, found := range addressesIn(text) {
-			a.addresses.note(found.at, isPublic(found.at) || found.host != "")
+	seeText := func(text string) {
+		findNamesInText(text, namesInText)
+		for _, address := range addressesIn(text) {
+			mustHide := isPublic(address.prefix) || address.hostPrefix != ""
+			anonymizer.addresses.add(address.prefix, mustHide)
 		}
-		for _, found := range idsIn(text) {
-			ids[text[found.start:found.end]] = true
+		for _, id := range idsIn(text) {
+			ids[id.in(text)] = true
 		}
-		for _, found := range labelsIn(text, a.domains) {
-			hosts[strings.ToLower(text[found.start:found.end])] = true
-			mentioned[host][strings.ToLower(text[found.start:found.end])] = true
+		for _, at := range labelsIn(text, anonymizer.vpcDomains) {
+			label := strings.ToLower(at.in(text))
+			labels[label] = true
+			namesInText[hostNames][label] = true
 		}
-	}, func(p netip.Prefix) { a.addresses.note(p, isPublic(p)) })
-	a.addresses.plan()
-	a.ids = numbered(ids)
+	}
+	visitTexts(snapshot, seeText, func(prefix netip.Prefix) { anonymizer.addresses.add(prefix, isPublic(prefix)) })
+	anonymizer.addresses.plan()
+	anonymizer.ids = numberInOrder(ids)
 
-	names := collect(snapshot)
-	for _, c := range categories {
-		names[c] = append(names[c], slices.Sorted(maps.Keys(mentioned[c]))...)
+	names := namesInFields(snapshot)
+	for _, category := range categories {
+		names[category] = append(names[category], lists.SortedKeys(namesInText[category])...)
 	}
-	a.names = newReplacer(names)
-	// A label that is a common word is replaced only within a host name.
-	for i, name := range slices.Sorted(maps.Keys(hosts)) {
-		a.hosts[name] = cmp.Or(a.names.standIns[name], fmt.Sprintf(string(host), len(names[host])+i+1))
+	anonymizer.names = newNameReplacer(names)
+	// A label that is a common word has no stand-in yet. It gets one that is used only inside host names.
+	for i, label := range lists.SortedKeys(labels) {
+		unused := hostNames.standIn(len(names[hostNames]) + i + 1)
+		anonymizer.hostLabels[label] = cmp.Or(anonymizer.names.standIns[label], unused)
 	}
-	return a
+	return anonymizer
 }
 
 func (a *anonymizer) replace(text string) string {
 	text = a.certificates.replace(text)
 	var edits []edit
-	for _, found := range addressesIn(text) {
-		if moved := a.addresses.standIn(found.at); moved != found.at {
-			edits = append(edits, edit{found.start, found.end, found.spelled(moved.Addr())})
+	for _, address := range addressesIn(text) {
+		if moved := a.addresses.standIn(address.prefix); moved != address.prefix {
+			edits = append(edits, edit{span: address.span, standIn: address.spell(moved.Addr())})
 		}
 	}
-	for _, found := range idsIn(text) {
-		if standIn, known := a.ids[text[found.start:found.end]]; known {
-			edits = append(edits, edit{found.start, found.end, standIn})
+	for _, id := range idsIn(text) {
+		if standIn, known := a.ids[id.in(text)]; known {
+			edits = append(edits, edit{span: id.span, standIn: standIn})
 		}
 	}
 	edits = append(edits, a.names.edits(text)...)
-	for _, found := range accountsIn(text) {
-		if standIn, known := a.names.standIns[strings.ReplaceAll(text[found[0]:found[1]], "-", "")]; known {
-			edits = append(edits, edit{found[0], found[1], standIn})
+	for _, account := range accountsIn(text) {
+		if standIn, known := a.names.standIns[withoutDashes(account.in(text))]; known {
+			edits = append(edits, edit{span: account, standIn: standIn})
 		}
 	}
-	for _, found := range labelsIn(text, a.domains) {
-		if standIn, known := a.hosts[strings.ToLower(text[found.start:found.end])]; known {
-			edits = append(edits, edit{found.start, found.end, standIn})
+	for _, label := range labelsIn(text, a.vpcDomains) {
+		if standIn, known := a.hostLabels[strings.ToLower(label.in(text))]; known {
+			edits = append(edits, edit{span: label, standIn: standIn})
 		}
 	}
-	return edited(text, edits)
-}
-
-// edit puts a stand-in in the place of some text.
-type edit struct {
-	start, end int
-	standIn    string
-}
-
-// edited makes the edits. Of two that start together the longer wins, and then the one listed first.
-func edited(text string, edits []edit) string {
-	if len(edits) == 0 {
-		return text
-	}
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(a.start-b.start, b.end-a.end) })
-	var out strings.Builder
-	done := 0
-	for _, e := range edits {
-		if e.end <= done {
-			continue
-		}
-		out.WriteString(text[done:max(done, e.start)])
-		out.WriteString(e.standIn)
-		done = e.end
-	}
-	return out.String() + text[done:]
-}
-
-// searchable matches the names that are looked for inside other text.
-var searchable = regexp.MustCompile(`^[\w .+=,@/:()#-]{2,255}$`)
-
-type replacer struct {
-	standIns map[string]string
-	// names are distinct but for case, and in the order of set's words.
-	names []string
-	set   *keywords.Set
-}
-
-func newReplacer(found map[category][]string) *replacer {
-	r := &replacer{standIns: map[string]string{}}
-	taken := map[string]bool{}
-	for _, names := range found {
-		for _, name := range names {
-			taken[strings.ToLower(name)] = true
-		}
-	}
-	done := map[string]bool{}
-	for _, c := range categories {
-		number := 0
-		for _, name := range found[c] {
-			if done[strings.ToLower(name)] || c.isGeneric(name) {
-				continue
-			}
-			for number++; taken[strings.ToLower(fmt.Sprintf(string(c), number))]; {
-				number++
-			}
-			done[strings.ToLower(name)] = true
-			r.standIns[name] = fmt.Sprintf(string(c), number)
-			if searchable.MatchString(name) {
-				r.names = append(r.names, name)
-			}
-		}
-	}
-	r.set = keywords.New(r.names)
-	return r
-}
-
-// edits takes each name that is not part of a longer word. An account's ID may follow a letter.
-func (r *replacer) edits(text string) []edit {
-	var edits []edit
-	r.set.Each(text, func(index, start int) {
-		name := r.names[index]
-		end := start + len(name)
-		continues := lex.IsAlnum
-		if strings.Trim(name, "0123456789") == "" {
-			continues = lex.IsDigit
-		}
-		afterEscape := strings.HasSuffix(text[:start], `\n`) || (start >= 3 && text[start-3] == '%')
-		if (start > 0 && continues(text[start-1]) && !afterEscape) || (end < len(text) && continues(text[end])) {
-			return
-		}
-		standIn := r.standIns[name]
-		// A cluster's name in the wrong case must stay wrong, and an ARN in another case stay equal.
-		if text[start:end] != name {
-			inConstant := strings.HasSuffix(text[:start], "_") || strings.HasPrefix(text[end:], "_")
-			if inConstant && redact.IsCommonWord(name) {
-				return // HYBRID_LINUX does not name the group "hybrid"
-			}
-			standIn = strings.ToUpper(standIn)
-		}
-		edits = append(edits, edit{start, end, standIn})
-	})
-	return edits
+	return applyEdits(text, edits)
 }

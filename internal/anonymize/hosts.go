@@ -6,17 +6,18 @@ import (
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/lex"
-	"eksjoin-doctor/internal/redact"
 )
 
+// This file finds the parts of host names that may identify their owner.
+
 var (
-	dotted = regexp.MustCompile(`(?:[A-Za-z0-9][A-Za-z0-9-]*\.)+[A-Za-z]{2,}\b`)
-	// topLevel holds the domains by which a host is known in any text. Those that also end files'
-	// names, such as sh and py, count only in a URL.
-	topLevel = lex.Set(`com net org io edu gov mil biz info co cloud dev app tech ai aws local internal corp lan
+	dottedName = regexp.MustCompile(`(?:[A-Za-z0-9][A-Za-z0-9-]*\.)+[A-Za-z]{2,}\b`)
+	// topLevelDomains holds the endings by which a host name is recognized in any text. An ending that file
+	// names have too, such as "sh" or "py", is left out: such a host is recognized only in a URL.
+	topLevelDomains = lex.Set(`com net org io edu gov mil biz info co cloud dev app tech ai aws local internal corp lan
 		intra intranet private home example test invalid eu us uk de fr nl be ch at se dk fi es it pt ie cz ru ua tr
 		il jp kr cn hk tw sg au nz ca mx br ar za`)
-	// publicDomains belong to projects and registries that every node talks of.
+	// publicDomains belong to projects and registries that appear in the logs of every node.
 	publicDomains = []string{
 		"kubernetes.io", "k8s.io", "x-k8s.io", "k8s.aws", "eks.aws", "ecr.aws", "amazon.com", "karpenter.sh",
 		"docker.io", "docker.com", "quay.io", "gcr.io", "ghcr.io", "github.com", "githubusercontent.com",
@@ -32,7 +33,8 @@ var (
 		`[a-z]{2}\d|\d{12}|[0-9a-f]{32}|(?:i|fs|vpce)-[0-9a-f]{8,17}(?:-\w+)?|elb|compute-1|host\d+)$`)
 )
 
-func within(host string, domains []string) (domain string, found bool) {
+// domainAmong returns the first of the domains that the host is in.
+func domainAmong(host string, domains []string) (domain string, found bool) {
 	for _, domain := range domains {
 		if host == domain || strings.HasSuffix(host, "."+domain) {
 			return domain, true
@@ -41,53 +43,59 @@ func within(host string, domains []string) (domain string, found bool) {
 	return "", false
 }
 
-// label is the place of a part of a host name.
-type label struct{ start, end int }
-
-// labelsIn finds the parts of host names that may say whose they are. Each part has its own stand-in,
-// so that a host stays within its domain, as NO_PROXY and the VPC's DHCP options need.
-func labelsIn(text string, ownDomains []string) []label {
-	var found []label
-	for _, match := range dotted.FindAllStringIndex(text, -1) {
-		start := match[0]
-		end := match[1]
-		if lex.HasSuffix(text[:start+1], `\n`, `\t`) && !strings.HasSuffix(text[:start], `\\`) {
-			start++
+// labelsIn returns the places of the labels, the parts between the dots, that need a stand-in. Each label gets
+// its own, so that a host stays inside its domain. NO_PROXY and the VPC's DHCP options depend on that.
+func labelsIn(text string, vpcDomains []string) []span {
+	var labels []span
+	for _, match := range dottedName.FindAllStringIndex(text, -1) {
+		at := span{start: match[0], end: match[1]}
+		startsWithEscape := lex.HasSuffix(text[:at.start+1], `\n`, `\t`) && !strings.HasSuffix(text[:at.start], `\\`)
+		if startsWithEscape {
+			at.start++
 		}
-		written := text[start:end]
-		host := strings.ToLower(written)
-		domain := host[strings.LastIndexByte(host, '.')+1:]
-		_, isPublic := within(host, publicDomains)
-		_, isOwn := within(host, ownDomains)
-		awsDomain, isAWS := within(host, awsDomains)
-		inURL := strings.HasSuffix(text[:start], "://")
-		// System.Net and settings.kubernetes.api-server are no hosts.
-		mixesCases := written != host && written != strings.ToUpper(written)
-		isCode := mixesCases || (allCommon(host) && !lex.HasSuffix(host, ".com", ".net", ".org", ".io"))
-		goesOn := lex.HasPrefix(text[end:], "-", "(")
-		isHost := isOwn || isAWS || inURL || (topLevel[domain] && !isCode && !goesOn)
-		if isPublic || !isHost {
-			continue
-		}
-		if isAWS {
-			domain = awsDomain
-		}
-		for part := range strings.SplitSeq(host[:max(0, len(host)-len(domain)-1)], ".") {
-			isAWSOwn := awsLabel.MatchString(part) || (isAWS && allCommon(part))
-			if part != "" && !isAWSOwn {
-				found = append(found, label{start, start + len(part)})
-			}
-			start += len(part) + 1
+		if isOwnersHost(text, at, vpcDomains) {
+			labels = append(labels, privateLabels(strings.ToLower(at.in(text)), at.start)...)
 		}
 	}
-	return found
+	return labels
 }
 
-func allCommon(text string) bool {
-	for _, w := range word.FindAllString(text, -1) {
-		if len(w) > 2 && !redact.IsCommonWord(w) {
-			return false
-		}
+// isOwnersHost reports whether a dotted name is a host name, and is not one of a public project.
+func isOwnersHost(text string, at span, vpcDomains []string) bool {
+	written := at.in(text)
+	host := strings.ToLower(written)
+	if _, isPublic := domainAmong(host, publicDomains); isPublic {
+		return false
 	}
-	return true
+	_, isInVPC := domainAmong(host, vpcDomains)
+	_, isAWS := domainAmong(host, awsDomains)
+	isInURL := strings.HasSuffix(text[:at.start], "://")
+	if isInVPC || isAWS || isInURL {
+		return true
+	}
+	// Names in code, such as System.Net or settings.kubernetes.api-server, look like hosts.
+	mixesCases := written != host && written != strings.ToUpper(written)
+	isSetting := hasOnlyCommonWords(host) && !lex.HasSuffix(host, ".com", ".net", ".org", ".io")
+	goesOn := lex.HasPrefix(text[at.end:], "-", "(")
+	return topLevelDomains[lastLabel(host)] && !mixesCases && !isSetting && !goesOn
+}
+
+func lastLabel(host string) string { return host[strings.LastIndexByte(host, '.')+1:] }
+
+// privateLabels returns the places of those labels of a host that are not AWS's own. The host starts at the offset.
+func privateLabels(host string, offset int) []span {
+	domain, isAWS := domainAmong(host, awsDomains)
+	if !isAWS {
+		domain = lastLabel(host)
+	}
+	beforeDomain := strings.TrimSuffix(strings.TrimSuffix(host, domain), ".")
+	var labels []span
+	for label := range strings.SplitSeq(beforeDomain, ".") {
+		belongsToAWS := awsLabel.MatchString(label) || (isAWS && hasOnlyCommonWords(label))
+		if label != "" && !belongsToAWS {
+			labels = append(labels, span{start: offset, end: offset + len(label)})
+		}
+		offset += len(label) + len(".")
+	}
+	return labels
 }

@@ -1,6 +1,7 @@
 package anonymize
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -9,119 +10,113 @@ import (
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/redact"
 )
 
-// category is a kind of name, and the format of its stand-ins. Those are single words, as a name
-// may be part of a variable's.
+// This file lists the names in a snapshot's fields, and decides which names need a stand-in.
+
+// category is a kind of name. Its value is the format of its stand-ins. A stand-in is one word, because a name
+// may be part of a variable's name.
 type category string
 
+func (c category) standIn(number int) string { return fmt.Sprintf(string(c), number) }
+
 const (
-	account  category = "%012d"
-	endpoint category = "%032d"
-	cluster  category = "cluster%d"
-	group    category = "group%d"
-	role     category = "role%d"
-	// poolProfile keeps the shape by which Karpenter's own profiles are known.
-	poolProfile category = "profile_%06d"
-	other       category = "name%d"
-	host        category = "host%d"
+	accountIDs   category = "%012d"
+	endpointIDs  category = "%032d"
+	clusterNames category = "cluster%d"
+	groupNames   category = "group%d"
+	roleNames    category = "role%d"
+	// poolProfileNames keeps the shape by which Karpenter's own profiles are known.
+	poolProfileNames category = "profile_%06d"
+	otherNames       category = "name%d"
+	hostNames        category = "host%d"
 )
 
-var categories = []category{account, endpoint, cluster, group, poolProfile, role, other, host}
-
-const nameInText = `["']?([A-Za-z0-9][\w-]*)(?:["'\s,;\\]|$)`
-
-// mentions find names in text, as files given offline come with no API's answer. A pattern is
-// tried only on a text that has its literal.
-var mentions = []struct {
-	category category
-	has      string
-	pattern  *regexp.Regexp
-}{
-	{account, "arn:", regexp.MustCompile(`arn:aws[\w-]*:[\w-]*:[\w-]*:(\d{12}):`)},
-	{endpoint, "oidc", regexp.MustCompile(`/id/([0-9A-F]{32})\b`)},
-	{other, "s3", regexp.MustCompile(`(?:s3://|:s3:::|(?://|\s)s3[.-][\w.-]*amazonaws\.com/|` +
-		`-[bB]ucket(?:Name)?[ =])([a-z0-9][a-z0-9.-]+[a-z0-9])`)},
-	{other, "bucket", regexp.MustCompile(`(?i:bucket(?:_?name)?["']? *[=:] *|-bucket(?:name)? )` + nameInText)},
-	{host, "://", regexp.MustCompile(`https?://(?:[^/\s@]*@)?([A-Za-z][\w-]*)(?:[:/"'\s]|$)`)},
-	{host, "]: ", regexp.MustCompile(`(?m)^(?:\w{3} [ \d]\d [\d:.]{8,}|\d{4}-\d\d-\d\dT\S+) ` +
-		`([\w-]+) [\w.-]+\[\d+\]: `)},
-	{host, "hostname", regexp.MustCompile(`(?i:hostname(?:-override)?["']? *[=:] *|` +
-		`set-hostname +|hostname-override +)` + nameInText)},
-	{host, "node=", regexp.MustCompile(`\bnode="([\w-]+)"`)},
-	{endpoint, ".eks", regexp.MustCompile(`\b([0-9A-Fa-f]{32})\.(?:\w+\.[\w-]+\.` + awsname.EndpointDomainPattern + `|\w+\.eks-cluster\.|eks-cluster\.)`)},
-	{cluster, "bootstrap.sh", regexp.MustCompile(`(?m)^[^#\n]*/bootstrap\.sh["',]* +` + nameInText)},
-	{cluster, "cluster", regexp.MustCompile(`(?i:cluster[-_]?name["']? *[=:] *|-(?:eks)?cluster-?name +)` + nameInText)},
-	{cluster, "cluster", regexp.MustCompile(`(?:\bcluster:\s+(?:\w+: \S+\s+)*?name: *|"cluster": ?\{"name": ?|kubernetes\.io/cluster/|:cluster/)` + nameInText)},
-	{group, "node", regexp.MustCompile(`(?:/nodegroup|/nodegroup-name|/nodepool)["']? *[=:] *` + nameInText)},
-	{role, "arn:", regexp.MustCompile(`:(?:(?:role|instance-profile)/(?:[\w+=.@-]+/)*|assumed-role/)([\w+=.@-]*\w)`)},
-	{other, ":policy/", regexp.MustCompile(`:\d{12}:policy/(?:[\w+=.@-]+/)*([\w+=.@-]*\w)`)},
-	{other, "arn:", regexp.MustCompile(`:(?:user/(?:[\w+=.@-]+/)*|(?:role|instance-profile)/)([\w+=.@-]*\w)`)},
+// categories lists every category. A name that is in several gets the stand-in of the first.
+var categories = []category{
+	accountIDs, endpointIDs, clusterNames, groupNames, poolProfileNames, roleNames, otherNames, hostNames,
 }
 
-// collect returns the names in an order that depends on the snapshot's content alone.
-func collect(snapshot *evidence.Snapshot) map[category][]string {
-	found := map[category][]string{}
-	add := func(c category, names ...string) { found[c] = append(found[c], names...) }
-	addOwner := func(owner evidence.Owner) {
-		if owner.Stack != "" {
-			add(other, owner.Stack, owner.LogicalID)
-			add(group, owner.Group)
-		}
-	}
-	for _, c := range snapshot.Clusters {
-		addOwner(c.Owner)
-		owners := c.VPC.Owners()
-		for _, id := range slices.Sorted(maps.Keys(owners)) {
-			addOwner(owners[id])
-		}
-		for _, arn := range slices.Sorted(maps.Keys(c.Roles)) {
-			addOwner(c.Roles[arn].Owner)
-		}
-		add(account, c.Account)
-		add(cluster, c.Name)
-		for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
-			if awsname.IsKarpenterProfile(name) {
-				add(poolProfile, name)
-			}
-			add(role, name)
-		}
-		add(other, slices.Sorted(maps.Keys(c.KeyPairs))...)
-		for _, id := range slices.Sorted(maps.Keys(c.Images)) {
-			if !c.Images[id].EKSOptimized.Known {
-				add(other, c.Images[id].Name)
-			}
-		}
-		for _, arn := range slices.Sorted(maps.Keys(c.Roles)) {
-			add(other, slices.Sorted(maps.Values(c.Roles[arn].DeniedBy))...)
-		}
-		for _, g := range c.Groups {
-			add(group, g.Name)
-			add(other, g.ScalingGroup)
-			addOwner(g.Owner)
-			for _, template := range templates(g) {
-				add(other, template.Name, template.KeyName)
-				add(role, template.Profile.Value)
-				addOwner(template.Owner)
-			}
-			for _, instance := range g.Instances.Value {
-				if node := instance.Node.Value; node != nil && !strings.Contains(node.Name, ".") {
-					add(host, node.Name)
-				}
-				add(role, instance.Profile.Value)
-				if instance.Machine != nil {
-					add(cluster, instance.Machine.ClusterName)
-				}
-			}
-		}
+// nameList holds names by their category, in the order in which they are numbered.
+type nameList map[category][]string
+
+// namesInFields returns the names in the snapshot's fields. Their order depends only on the snapshot's content.
+func namesInFields(snapshot *evidence.Snapshot) nameList {
+	names := nameList{}
+	for _, cluster := range snapshot.Clusters {
+		names.addCluster(cluster)
 	}
 	for _, gap := range snapshot.Gaps {
-		add(account, gap.Account)
+		names.add(accountIDs, gap.Account)
 	}
-	return found
+	return names
 }
 
-func templates(g evidence.Group) []evidence.Template {
+func (l nameList) add(category category, names ...string) {
+	l[category] = append(l[category], names...)
+}
+
+func (l nameList) addOwner(owner evidence.Owner) {
+	if owner.Stack != "" {
+		l.add(otherNames, owner.Stack, owner.LogicalID)
+		l.add(groupNames, owner.Group)
+	}
+}
+
+func (l nameList) addCluster(cluster evidence.Cluster) {
+	l.addOwner(cluster.Owner)
+	owners := cluster.VPC.Owners()
+	for _, id := range lists.SortedKeys(owners) {
+		l.addOwner(owners[id])
+	}
+	for _, arn := range lists.SortedKeys(cluster.Roles) {
+		l.addOwner(cluster.Roles[arn].Owner)
+	}
+	l.add(accountIDs, cluster.Account)
+	l.add(clusterNames, cluster.Name)
+	for _, name := range lists.SortedKeys(cluster.Profiles) {
+		if awsname.IsKarpenterProfile(name) {
+			l.add(poolProfileNames, name)
+		}
+		l.add(roleNames, name)
+	}
+	l.add(otherNames, lists.SortedKeys(cluster.KeyPairs)...)
+	for _, id := range lists.SortedKeys(cluster.Images) {
+		if image := cluster.Images[id]; !image.EKSOptimized.Known { // The name of a vendor's AMI stays.
+			l.add(otherNames, image.Name)
+		}
+	}
+	for _, arn := range lists.SortedKeys(cluster.Roles) {
+		l.add(otherNames, slices.Sorted(maps.Values(cluster.Roles[arn].DeniedBy))...)
+	}
+	for _, group := range cluster.Groups {
+		l.addGroup(group)
+	}
+}
+
+func (l nameList) addGroup(group evidence.Group) {
+	l.add(groupNames, group.Name)
+	l.add(otherNames, group.ScalingGroup)
+	l.addOwner(group.Owner)
+	for _, template := range templatesOf(group) {
+		l.add(otherNames, template.Name, template.KeyName)
+		l.add(roleNames, template.Profile.Value)
+		l.addOwner(template.Owner)
+	}
+	for _, instance := range group.Instances.Value {
+		if node := instance.Node.Value; node != nil && !strings.Contains(node.Name, ".") {
+			l.add(hostNames, node.Name)
+		}
+		l.add(roleNames, instance.Profile.Value)
+		if instance.Machine != nil {
+			l.add(clusterNames, instance.Machine.ClusterName)
+		}
+	}
+}
+
+func templatesOf(g evidence.Group) []evidence.Template {
 	all := slices.Clone(g.Others)
 	for _, template := range []*evidence.Template{g.Own, g.Next} {
 		if template != nil {
@@ -131,53 +126,50 @@ func templates(g evidence.Group) []evidence.Template {
 	return all
 }
 
-func findMentions(text string, found map[category]map[string]bool) {
-	lower := strings.ToLower(text)
-	for _, m := range mentions {
-		if !strings.Contains(lower, m.has) {
-			continue
-		}
-		for _, match := range m.pattern.FindAllStringSubmatch(text, -1) {
-			found[m.category][match[1]] = true
-		}
-	}
-	for _, match := range accountsIn(text) {
-		found[account][strings.ReplaceAll(text[match[0]:match[1]], "-", "")] = true
-	}
-}
+var wordPattern = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
 
-var word = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
-
-// isGeneric says whether a name identifies no one. Such a name stays, as the same words are also
+// isGeneric reports whether a name identifies no one. Such a name is kept, because the same words are also in
 // commands, settings and the log lines that rules read.
 func (c category) isGeneric(name string) bool {
-	if c == account || c == endpoint {
-		return name == "" || strings.HasPrefix(name, "00000000") || registries[name]
+	isMasked := strings.Contains(name, evidence.Mask)
+	switch c {
+	case accountIDs, endpointIDs:
+		isStandIn := strings.HasPrefix(name, "00000000")
+		return name == "" || isStandIn || eksRegistries[name]
+	case hostNames:
+		// A host's name is replaced in every text, so it must not be a word that a message may hold too.
+		const shortestHostName = 4
+		return isMasked || len(name) < shortestHostName || hasOnlyCommonWords(name) || awsLabel.MatchString(name)
 	}
-	if c == host {
-		// A host's name is replaced in all text, where it must not take a word of a message with it.
-		return len(name) < 4 || allCommon(name) || awsLabel.MatchString(name) || strings.Contains(name, evidence.Mask)
-	}
-	if strings.HasPrefix(name, "AWSServiceRoleFor") || strings.Contains(name, evidence.Mask) {
-		return true
-	}
-	for _, w := range word.FindAllString(name, -1) {
-		if len(w) > 2 && !vocabulary[strings.ToLower(w)] {
+	isGenericWord := func(word string) bool { return genericWords[strings.ToLower(word)] }
+	return isMasked || strings.HasPrefix(name, "AWSServiceRoleFor") || allWordsAre(name, isGenericWord)
+}
+
+func hasOnlyCommonWords(text string) bool { return allWordsAre(text, redact.IsCommonWord) }
+
+// allWordsAre reports whether every word of three letters or more passes the test.
+func allWordsAre(text string, passes func(word string) bool) bool {
+	const shortestWord = 3
+	for _, word := range wordPattern.FindAllString(text, -1) {
+		if len(word) >= shortestWord && !passes(word) {
 			return false
 		}
 	}
 	return true
 }
 
-var vocabulary = lex.Set(`
-	access account add address after agent all amazon amazonaws amd ami and api apiserver application are args arm auth authority auto aws
-	bash been before beta bin boot bootstrap bottlerocket but call called can cannot cat certificate change changeme cidr class cloud cluster
-	cni command compute config container containerd content control core could curl custom daemon data default defined demand did directory
-	disk dns docker does done echo ecr eks else empty end endpoint env error etc example exec execute exit export extra failed fails false file
-	flag flags for from gpu group groups has here host http https iam image info init instance internal into invalid ipv key kind kube kubelet
-	kubernetes label labels launch lib line linux list local log machine main managed master max metadata mime missing mixed mode must name
-	network new nil node nodeadm nodeconfig nodegroup nodepool nodes none not null nvidia off only opt output part placeholder plugin pod pods
-	pool port powershell private profile proxy public pull ready register registry removed replace reserved role root run running runs runtime
-	sandbox schedule script scripts self server service set settings should spec spot ssm start static status sts sudo system taint taints
-	template test text that the then this time tmp todo token true type ubuntu undefined unknown user usr value var version vpc was when which
-	will windows with without worker workers your`)
+var genericWords = lex.Set(`
+	access account add address after agent all amazon amazonaws amd ami and api apiserver application are args
+	arm auth authority auto aws bash been before beta bin boot bootstrap bottlerocket but call called can cannot
+	cat certificate change changeme cidr class cloud cluster cni command compute config container containerd
+	content control core could curl custom daemon data default defined demand did directory disk dns docker does
+	done echo ecr eks else empty end endpoint env error etc example exec execute exit export extra failed fails
+	false file flag flags for from gpu group groups has here host http https iam image info init instance
+	internal into invalid ipv key kind kube kubelet kubernetes label labels launch lib line linux list local log
+	machine main managed master max metadata mime missing mixed mode must name network new nil node nodeadm
+	nodeconfig nodegroup nodepool nodes none not null nvidia off only opt output part placeholder plugin pod pods
+	pool port powershell private profile proxy public pull ready register registry removed replace reserved role
+	root run running runs runtime sandbox schedule script scripts self server service set settings should spec
+	spot ssm start static status sts sudo system taint taints template test text that the then this time tmp todo
+	token true type ubuntu undefined unknown user usr value var version vpc was when which will windows with
+	without worker workers your`)
