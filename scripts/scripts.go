@@ -1,7 +1,8 @@
 // Package scripts holds the fixed, read-only scripts that run on nodes, through SSM or by hand.
 //
-// A script prints its findings as pages that each fit what SSM returns of one command. Pages hold
-// different logs, so they can run side by side and need no file on the node between them.
+// SSM returns only a limited amount of a command's output, so a script prints its output as several pages.
+// Each page holds different logs. So the pages can run at the same time, and no file needs to be written on
+// the node.
 package scripts
 
 import (
@@ -42,14 +43,16 @@ func Windows() string { return withLineFeeds(windows) }
 func withLineFeeds(script string) string { return strings.ReplaceAll(script, "\r\n", "\n") }
 
 // OnPage returns the lines of a script that prints only one page, counted from 1.
-func OnPage(script string, page int) []string { return lines(script, strconv.Itoa(page)) }
+func OnPage(script string, page int) []string { return linesForPage(script, strconv.Itoa(page)) }
 
-func lines(script, page string) []string {
+// linesForPage sets the page in either script, and splits the script into lines.
+func linesForPage(script, page string) []string {
 	script = strings.Replace(script, "\npage=all\n", "\npage='"+page+"'\n", 1)
 	script = strings.Replace(script, "$Page = 'all'\n", "$Page = '"+page+"'\n", 1)
 	return strings.Split(strings.TrimSuffix(script, "\n"), "\n")
 }
 
+// document, with the three types after it, is the JSON of an SSM command document.
 type document struct {
 	SchemaVersion string               `json:"schemaVersion"`
 	Description   string               `json:"description"`
@@ -83,11 +86,15 @@ func Document() []byte {
 	for n := 1; n <= Pages; n++ {
 		page.AllowedValues = append(page.AllowedValues, strconv.Itoa(n))
 	}
-	on := func(platform, name, action, script string) step {
+	stepFor := func(platform, name, action, script string) step {
 		return step{
-			Name: name, Action: action,
+			Name:         name,
+			Action:       action,
 			Precondition: map[string][]string{"StringEquals": {"platformType", platform}},
-			Inputs:       inputs{TimeoutSeconds, lines(script, "{{ "+PageParameter+" }}")},
+			Inputs: inputs{
+				TimeoutSeconds: TimeoutSeconds,
+				RunCommand:     linesForPage(script, "{{ "+PageParameter+" }}"),
+			},
 		}
 	}
 	var out bytes.Buffer
@@ -99,8 +106,8 @@ func Document() []byte {
 		Description:   "Reads an EKS node's boot logs for eksjoin-doctor. Changes nothing.",
 		Parameters:    map[string]parameter{PageParameter: page},
 		MainSteps: []step{
-			on("Linux", LinuxStep, "aws:runShellScript", Linux()),
-			on("Windows", WindowsStep, "aws:runPowerShellScript", Windows()),
+			stepFor("Linux", LinuxStep, "aws:runShellScript", Linux()),
+			stepFor("Windows", WindowsStep, "aws:runPowerShellScript", Windows()),
 		},
 	})
 	return out.Bytes()

@@ -13,13 +13,13 @@ import (
 type Partition struct {
 	// ID is as an ARN spells it, such as aws-cn.
 	ID string
-	// Domain ends the name of a service's IPv4 host, and DualStackDomain that of one with IPv6 too.
+	// Domain is the end of a service's IPv4 host name. DualStackDomain is that of a host with IPv6 too.
 	Domain, DualStackDomain string
 
 	regions *regexp.Regexp
 }
 
-// Commercial is the partition of every region that no other claims, as in the SDK.
+// Commercial is the ID of the main partition. As in the SDK, a region that is in no other partition is in this one.
 const Commercial = "aws"
 
 // PartitionIDs lists every partition.
@@ -45,7 +45,7 @@ func PartitionNamed(id string) Partition {
 	return partitions[at]
 }
 
-// ReversedDomain is the domain as the name of a VPC endpoint's service has it: com.amazonaws.
+// ReversedDomain returns the domain as it appears in the name of a VPC endpoint's service, such as "com.amazonaws".
 func (p Partition) ReversedDomain() string {
 	labels := strings.Split(p.Domain, ".")
 	slices.Reverse(labels)
@@ -64,7 +64,7 @@ func Domains() []string {
 		eachPartition(func(p Partition) string { return p.DualStackDomain }))
 }
 
-// eachPartition lists one text of each partition, in order and without repeats.
+// eachPartition returns one value from each partition, sorted and without repeats.
 func eachPartition(text func(Partition) string) []string {
 	texts := make([]string, len(partitions))
 	for i, p := range partitions {

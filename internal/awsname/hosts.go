@@ -16,7 +16,8 @@ var (
 	EndpointDomainPattern = `(?:eks\.` + ipv4Domain + `|` + dualStackDomain + `)`
 )
 
-// anyDomain puts a domain before one that it starts with, so that a search takes all of it.
+// anyDomain returns a pattern for one domain of any partition. A longer domain comes before one that it starts
+// with, so that a search matches all of it.
 func anyDomain(domain func(Partition) string) string {
 	domains := eachPartition(func(p Partition) string { return regexp.QuoteMeta(domain(p)) })
 	slices.Reverse(domains)
@@ -24,20 +25,23 @@ func anyDomain(domain func(Partition) string) string {
 }
 
 var (
-	// A global host has no region, and a script that could not learn its region leaves it empty or wrong.
-	// No service's name is as long as a cluster's ID.
+	// serviceHost captures the service. The region is optional, because a global host has none, and a script
+	// that could not learn its region leaves it empty. The length limit keeps out clusters' IDs, which have 32
+	// characters.
 	serviceHost = regexp.MustCompile(
 		`(?i)^(?:api\.)?([a-z0-9-]{1,31}?)(?:-fips)?\.(?:[a-z0-9-]*\.)?` + DomainPattern + `\.?$`)
+	// endpointHost captures the cluster's ID and its region.
 	endpointHost = regexp.MustCompile(
 		`(?i)^(\w+)\.(?:\w+\.)?(?:eks-cluster\.)?([a-z]{2,4}(?:-[a-z]+)+-\d+)\.` + EndpointDomainPattern + `$`)
-	underEKS = regexp.MustCompile(`(?i)\.eks\.` + ipv4Domain + `\.?$|\.eks-cluster\.`)
-	ecrHost  = regexp.MustCompile(`(?i)\.dkr[.-]ecr(?:-fips)?\.`)
+	inEKSDomain = regexp.MustCompile(`(?i)\.eks\.` + ipv4Domain + `\.?$|\.eks-cluster\.`)
+	ecrHost     = regexp.MustCompile(`(?i)\.dkr[.-]ecr(?:-fips)?\.`)
 )
 
-// ServiceOf returns the service whose API has this host, as ec2 or eks-auth. It is empty for any other host.
+// ServiceOf returns the service whose API has this host, such as "ec2" or "eks-auth". It returns "" for any
+// other host.
 func ServiceOf(host string) string {
 	match := serviceHost.FindStringSubmatch(host)
-	if match == nil || underEKS.MatchString(host) {
+	if match == nil || inEKSDomain.MatchString(host) {
 		return ""
 	}
 	return strings.ToLower(match[1])
@@ -56,13 +60,13 @@ func ParseEndpoint(host string) (Endpoint, bool) {
 	return Endpoint{ID: match[1], Region: match[2]}, true
 }
 
-// IsEndpoint says whether a host is a cluster's endpoint, even one that is mistyped or partly masked.
+// IsEndpoint reports whether a host is a cluster's endpoint, even one that is mistyped or partly masked.
 func IsEndpoint(host string) bool {
 	_, parsed := ParseEndpoint(host)
-	return parsed || underEKS.MatchString(host)
+	return parsed || inEKSDomain.MatchString(host)
 }
 
-// IsECR says whether a host is a private registry of ECR.
+// IsECR reports whether a host is a private registry of ECR.
 func IsECR(host string) bool { return ecrHost.MatchString(host) }
 
 // LayerBucket names the S3 bucket that holds the layers of a region's ECR images.

@@ -20,10 +20,10 @@ var (
 	PostedInstanceID = regexp.MustCompile(`\b` + PostedInstanceIDPattern + `\b`)
 )
 
-// IsInstanceID says whether EC2 would take the text as an instance's ID.
+// IsInstanceID reports whether EC2 would take the text as an instance's ID.
 func IsInstanceID(text string) bool { return instanceID.MatchString(text) }
 
-// IsPostedInstanceID says whether the whole text is a [PostedInstanceIDPattern].
+// IsPostedInstanceID reports whether the whole text is a [PostedInstanceIDPattern].
 func IsPostedInstanceID(text string) bool {
 	return text != "" && PostedInstanceID.FindString(text) == text
 }

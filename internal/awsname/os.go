@@ -22,8 +22,8 @@ var osNames = []struct {
 	{evidence.Ubuntu, regexp.MustCompile(`^(?i)ubuntu|/canonical/ubuntu/`)},
 }
 
-// OS returns the family that a name of AWS's, Karpenter's or the system's own shows, or none.
-// A team's name for its own image proves nothing, and does not belong here.
+// OS returns the operating system that a name shows, or "". The name must come from AWS, Karpenter or the
+// system itself. Do not pass a team's name for its own AMI, because that proves nothing.
 func OS(name string) evidence.OS {
 	for _, candidate := range osNames {
 		if candidate.pattern.MatchString(name) {
@@ -35,13 +35,12 @@ func OS(name string) evidence.OS {
 
 var vendorImage = regexp.MustCompile(`^(?:amazon-eks-|bottlerocket-aws-|Windows_Server-|ubuntu-eks/|/aws/service/)`)
 
-// IsVendorsImage says whether a name is that of a vendor's AMI or SSM parameter. A team's own, such as
-// al2 or windows-base, proves nothing.
+// IsVendorsImage reports whether a name is that of a vendor's AMI or SSM parameter, and not a team's own.
 func IsVendorsImage(name string) bool { return vendorImage.MatchString(name) }
 
 var releaseDate = regexp.MustCompile(`[-@]v?(20\d\d)\.?(\d\d)\.?(\d\d)$`)
 
-// Release returns the date that ends a release, an alias or an image's name, as v20240625.
+// Release returns the date at the end of a release, an alias or an AMI's name, in the form "v20240625".
 func Release(name string) string {
 	if date := releaseDate.FindStringSubmatch(name); date != nil {
 		return "v" + strings.Join(date[1:], "")

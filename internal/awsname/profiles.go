@@ -4,6 +4,6 @@ import "regexp"
 
 var karpenterProfile = regexp.MustCompile(`_\d{6,}$`)
 
-// IsKarpenterProfile says whether an instance profile is named as Karpenter names its own: with the
-// cluster's name and a hash.
+// IsKarpenterProfile reports whether an instance profile has a name like those that Karpenter gives: the
+// cluster's name, an underscore and a hash.
 func IsKarpenterProfile(name string) bool { return karpenterProfile.MatchString(name) }

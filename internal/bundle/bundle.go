@@ -18,6 +18,7 @@ const (
 	snapshotName = "snapshot.json"
 )
 
+// manifest is the content of manifest.json.
 type manifest struct {
 	Format        string               `json:"format"`
 	FormatVersion int                  `json:"formatVersion"`
@@ -30,6 +31,7 @@ type manifest struct {
 	Members       []member             `json:"members"`
 }
 
+// target is a group that the bundle is about.
 type target struct {
 	Account string `json:"account,omitempty"`
 	Region  string `json:"region,omitempty"`
@@ -37,6 +39,7 @@ type target struct {
 	Group   string `json:"group,omitempty"`
 }
 
+// member describes one file of the bundle.
 type member struct {
 	Name string `json:"name"`
 	// Source is the name under which findings cite the member's text.

@@ -14,6 +14,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// The most bytes that are unpacked, so that a hostile zip file cannot fill the memory.
 const (
 	maxManifest = 16 << 20
 	maxMember   = 256 << 20
@@ -56,7 +57,8 @@ func readManifest(files fs.FS, name string) (manifest, error) {
 		err = json.Unmarshal(text.Bytes(), &version)
 	}
 	if err != nil || version.Format != formatName {
-		if _, missing := fs.Stat(files, path.Join(path.Dir(name), snapshotName)); missing == nil {
+		// If a snapshot is beside it, this is a damaged bundle, and not some other program's manifest.
+		if _, err := fs.Stat(files, path.Join(path.Dir(name), snapshotName)); err == nil {
 			return manifest{}, damaged("its manifest cannot be read")
 		}
 		return manifest{}, ErrNotBundle
@@ -72,29 +74,32 @@ func readManifest(files fs.FS, name string) (manifest, error) {
 	return index, nil
 }
 
+// readSnapshot checks the size and the checksum of every member, and decodes the snapshot.
 func readSnapshot(files fs.FS, folder string, index manifest) (*evidence.Snapshot, error) {
 	var total int64
-	for _, m := range index.Members {
-		if total += m.Size + 1024; m.Size < 0 || m.Size > maxMember || total > maxTotal {
+	for _, member := range index.Members {
+		const overheadPerFile = 1024 // So that very many empty files reach the limit too.
+		total += member.Size + overheadPerFile
+		if member.Size < 0 || member.Size > maxMember || total > maxTotal {
 			return nil, fmt.Errorf("the bundle unpacks to more than %d MB in one file or %d MB in all: ask for one of a single group", maxMember>>20, maxTotal>>20)
 		}
 	}
 	var text bytes.Buffer
-	for _, m := range index.Members {
-		if !fs.ValidPath(m.Name) {
-			return nil, damaged("its manifest names the file %q", m.Name)
+	for _, member := range index.Members {
+		if !fs.ValidPath(member.Name) {
+			return nil, damaged("its manifest names the file %q", member.Name)
 		}
 		sum := sha256.New()
 		var out io.Writer = sum
-		if m.Name == snapshotName {
+		if member.Name == snapshotName {
 			out = io.MultiWriter(sum, &text)
 		}
-		err := copyMember(out, files, path.Join(folder, m.Name), m.Size+1)
+		err := copyMember(out, files, path.Join(folder, member.Name), member.Size+1)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, damaged("%q is missing", m.Name)
+			return nil, damaged("%q is missing", member.Name)
 		}
-		if err != nil || hex.EncodeToString(sum.Sum(nil)) != m.SHA256 {
-			return nil, damaged("%q has the wrong checksum", m.Name)
+		if err != nil || hex.EncodeToString(sum.Sum(nil)) != member.SHA256 {
+			return nil, damaged("%q has the wrong checksum", member.Name)
 		}
 	}
 	var snapshot evidence.Snapshot

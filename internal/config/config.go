@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	version = 1
-	largest = 1 << 20
+	version      = 1
+	maxFileBytes = 1 << 20
 )
 
 // Config is the file's content.
@@ -28,7 +28,7 @@ type Config struct {
 	Suppressions []Suppression `yaml:"suppressions"`
 }
 
-// Subject is what a suppression is matched against. In a suppression, each part is a glob.
+// Subject identifies a finding. In a suppression, each field is a glob, and an empty field matches everything.
 type Subject struct {
 	Rule        string `yaml:"rule"`
 	Fingerprint string `yaml:"fingerprint"`
@@ -38,7 +38,7 @@ type Subject struct {
 	Group       string `yaml:"group"`
 }
 
-// Suppression sets findings aside, for a reason and for a while.
+// Suppression hides the findings that match its subject, until it expires.
 type Suppression struct {
 	Subject `yaml:",inline"`
 	Reason  string `yaml:"reason"`
@@ -46,18 +46,18 @@ type Suppression struct {
 	Expires string `yaml:"expires"`
 }
 
-// Load reads and checks the file. A suppression's rule must match one of the rules.
+// Load reads and checks the file. The rules are the IDs of all rules, and each suppression must match one of them.
 func Load(name string, rules []string) (*Config, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	text, err := io.ReadAll(io.LimitReader(intake.Decode(file), largest+1))
+	text, err := io.ReadAll(io.LimitReader(intake.Decode(file), maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	// YAML refuses invalid bytes, which a comment in a legacy code page has.
+	// The YAML parser refuses invalid UTF-8, which a comment saved in an old Windows code page would have.
 	config, err := parse(bytes.ToValidUTF8(text, []byte("\ufffd")), rules)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -65,16 +65,17 @@ func Load(name string, rules []string) (*Config, error) {
 	return config, nil
 }
 
-// parse uses the YAML library that keeps a scalar's spelling, so that an account ID keeps its
-// leading zeros, and that bounds aliases and nesting.
+// parse decodes and checks a configuration. This YAML library keeps the leading zeros of an account ID, and
+// limits aliases and nesting.
 func parse(text []byte, rules []string) (*Config, error) {
-	if len(text) > largest {
-		return nil, fmt.Errorf("it is over the limit of %d MiB", largest>>20)
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	var config Config
-	switch err := decoder.Decode(&config); {
+	err := decoder.Decode(&config)
+	switch {
 	case config.Version > version:
 		return nil, fmt.Errorf("it has version %d, from a newer eksjoin-doctor: upgrade this one", config.Version)
 	case err != nil && !errors.Is(err, io.EOF):
@@ -83,11 +84,11 @@ func parse(text []byte, rules []string) (*Config, error) {
 		return nil, errors.New("it holds a second YAML document: keep all suppressions in one list")
 	}
 	for i := range config.Suppressions {
-		s := &config.Suppressions[i]
-		s.Rule = strings.ToLower(s.Rule)
-		s.Region = strings.ToLower(s.Region)
-		s.Fingerprint = strings.ToLower(s.Fingerprint)
-		if err := s.check(rules); err != nil {
+		suppression := &config.Suppressions[i]
+		suppression.Rule = strings.ToLower(suppression.Rule)
+		suppression.Region = strings.ToLower(suppression.Region)
+		suppression.Fingerprint = strings.ToLower(suppression.Fingerprint)
+		if err := suppression.check(rules); err != nil {
 			return nil, fmt.Errorf("suppression %d: %w", i+1, err)
 		}
 	}
@@ -104,7 +105,7 @@ func (s Suppression) check(rules []string) error {
 			return fmt.Errorf("%q is not a valid pattern: use * and ? alone", pattern)
 		}
 	}
-	_, err := time.Parse(time.DateOnly, s.Expires)
+	_, dateErr := time.Parse(time.DateOnly, s.Expires)
 	switch {
 	case s.Rule == "" && s.Fingerprint == "":
 		return errors.New("it needs a rule or a fingerprint")
@@ -112,7 +113,7 @@ func (s Suppression) check(rules []string) error {
 		return fmt.Errorf("there is no rule %q: eksjoin-doctor explain lists them", s.Rule)
 	case strings.TrimSpace(s.Reason) == "":
 		return errors.New("it needs a reason")
-	case err != nil:
+	case dateErr != nil:
 		return fmt.Errorf("expires is %q: give the last day as YYYY-MM-DD", s.Expires)
 	}
 	return nil
@@ -123,14 +124,14 @@ func matches(pattern, value string) bool {
 	return matched || pattern == ""
 }
 
-// Expired says whether the suppression's last day is over.
+// Expired reports whether the suppression's last day is over.
 func (s Suppression) Expired(now time.Time) bool { return now.UTC().Format(time.DateOnly) > s.Expires }
 
-// Reason is that of the first suppression that holds for the subject, or empty.
+// Reason returns the reason of the first suppression that applies to the subject, or "" if none does.
 func (c *Config) Reason(subject Subject, now time.Time) string {
-	for _, s := range c.Suppressions {
-		if !s.Expired(now) && slices.EqualFunc(s.parts(), subject.parts(), matches) {
-			return s.Reason + " (until " + s.Expires + ")"
+	for _, suppression := range c.Suppressions {
+		if !suppression.Expired(now) && slices.EqualFunc(suppression.parts(), subject.parts(), matches) {
+			return suppression.Reason + " (until " + suppression.Expires + ")"
 		}
 	}
 	return ""

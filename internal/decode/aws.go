@@ -15,108 +15,126 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// Cluster is what DescribeCluster shows.
-func Cluster(c *ekstypes.Cluster) evidence.Cluster {
+// This file converts the answers of EKS, EC2 and Auto Scaling.
+
+// Cluster converts an answer of DescribeCluster.
+func Cluster(in *ekstypes.Cluster) evidence.Cluster {
 	cluster := evidence.Cluster{
-		Name: aws.ToString(c.Name), Status: string(c.Status), Version: aws.ToString(c.Version),
-		Endpoint: aws.ToString(c.Endpoint), Role: aws.ToString(c.RoleArn),
-		Owner: Owner(aws.ToString(c.Name), c.Tags),
+		Name:     aws.ToString(in.Name),
+		Status:   string(in.Status),
+		Version:  aws.ToString(in.Version),
+		Endpoint: aws.ToString(in.Endpoint),
+		Role:     aws.ToString(in.RoleArn),
+		Owner:    Owner(aws.ToString(in.Name), in.Tags),
 	}
-	if parsed, ok := awsname.ParseClusterARN(aws.ToString(c.Arn)); ok {
+	if parsed, ok := awsname.ParseClusterARN(aws.ToString(in.Arn)); ok {
 		cluster.Partition = parsed.Partition
 		cluster.Region = parsed.Region
 		cluster.Account = parsed.Account
 	}
-	if c.CertificateAuthority != nil {
-		cluster.CA = aws.ToString(c.CertificateAuthority.Data)
+	if in.CertificateAuthority != nil {
+		cluster.CA = aws.ToString(in.CertificateAuthority.Data)
 	}
-	if network := c.KubernetesNetworkConfig; network != nil {
+	if network := in.KubernetesNetworkConfig; network != nil {
 		cluster.ServiceCIDR = cmp.Or(aws.ToString(network.ServiceIpv6Cidr), aws.ToString(network.ServiceIpv4Cidr))
 	}
-	if c.AccessConfig != nil {
-		cluster.AuthMode = evidence.AuthMode(c.AccessConfig.AuthenticationMode)
+	if in.AccessConfig != nil {
+		cluster.AuthMode = evidence.AuthMode(in.AccessConfig.AuthenticationMode)
 	}
-	if c.Health != nil {
-		cluster.Issues = lists.Convert(c.Health.Issues, func(issue ekstypes.ClusterIssue) evidence.Issue {
+	if in.Health != nil {
+		cluster.Issues = lists.Convert(in.Health.Issues, func(issue ekstypes.ClusterIssue) evidence.Issue {
 			return Issue(ekstypes.Issue{
-				Code: ekstypes.NodegroupIssueCode(issue.Code), Message: issue.Message, ResourceIds: issue.ResourceIds,
+				Code:        ekstypes.NodegroupIssueCode(issue.Code),
+				Message:     issue.Message,
+				ResourceIds: issue.ResourceIds,
 			})
 		})
 	}
-	if vpc := c.ResourcesVpcConfig; vpc != nil {
+	if vpc := in.ResourcesVpcConfig; vpc != nil {
 		cluster.VPC.ID = aws.ToString(vpc.VpcId)
 		cluster.Access = evidence.Known(evidence.APIAccess{
-			Public: vpc.EndpointPublicAccess, Private: vpc.EndpointPrivateAccess, PublicCIDRs: vpc.PublicAccessCidrs,
-			Subnets: vpc.SubnetIds, ClusterSecurityGroup: aws.ToString(vpc.ClusterSecurityGroupId),
-			ExtraSecurityGroups: vpc.SecurityGroupIds,
+			Public:               vpc.EndpointPublicAccess,
+			Private:              vpc.EndpointPrivateAccess,
+			PublicCIDRs:          vpc.PublicAccessCidrs,
+			Subnets:              vpc.SubnetIds,
+			ClusterSecurityGroup: aws.ToString(vpc.ClusterSecurityGroupId),
+			ExtraSecurityGroups:  vpc.SecurityGroupIds,
 		})
 	}
 	return cluster
 }
 
-// Issue is a health issue.
+// Issue converts a node group's health issue.
 func Issue(issue ekstypes.Issue) evidence.Issue {
 	return evidence.Issue{Code: string(issue.Code), Message: aws.ToString(issue.Message), Resources: issue.ResourceIds}
 }
 
-// Nodegroup sets what DescribeNodegroup shows of a group.
-func Nodegroup(g *evidence.Group, n *ekstypes.Nodegroup) {
-	g.Kind = evidence.Managed
-	g.Status = string(n.Status)
-	g.AMIType = string(n.AmiType)
-	if n.AmiType == ekstypes.AMITypesCustom {
-		g.Kind = evidence.ManagedCustomAMI
+// Nodegroup copies an answer of DescribeNodegroup into a group.
+func Nodegroup(group *evidence.Group, in *ekstypes.Nodegroup) {
+	group.Kind = evidence.Managed
+	group.Status = string(in.Status)
+	group.AMIType = string(in.AmiType)
+	if in.AmiType == ekstypes.AMITypesCustom {
+		group.Kind = evidence.ManagedCustomAMI
 	}
-	g.OS = awsname.OS(g.AMIType)
-	g.Owner = Owner(aws.ToString(n.NodegroupName), n.Tags)
-	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(aws.ToString(n.ReleaseVersion))
-	if g.OS != evidence.Bottlerocket {
-		g.AMIRelease = awsname.Release(aws.ToString(n.ReleaseVersion))
+	group.OS = awsname.OS(group.AMIType)
+	group.Owner = Owner(aws.ToString(in.NodegroupName), in.Tags)
+	group.BottlerocketVersion = group.OS.BottlerocketVersionIn(aws.ToString(in.ReleaseVersion))
+	if group.OS != evidence.Bottlerocket {
+		group.AMIRelease = awsname.Release(aws.ToString(in.ReleaseVersion))
 	}
-	g.Version = aws.ToString(n.Version)
-	g.CreatedAt = UTC(n.CreatedAt)
-	g.Role = aws.ToString(n.NodeRole)
-	g.Subnets = n.Subnets
-	g.InstanceTypes = n.InstanceTypes
-	g.Labels = n.Labels
-	g.Taints = lists.Convert(n.Taints, func(t ekstypes.Taint) string {
-		return Taint{aws.ToString(t.Key), aws.ToString(t.Value), string(t.Effect)}.String()
+	group.Version = aws.ToString(in.Version)
+	group.CreatedAt = UTC(in.CreatedAt)
+	group.Role = aws.ToString(in.NodeRole)
+	group.Subnets = in.Subnets
+	group.InstanceTypes = in.InstanceTypes
+	group.Labels = in.Labels
+	group.Taints = lists.Convert(in.Taints, func(t ekstypes.Taint) string {
+		return Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: string(t.Effect)}.String()
 	})
-	if n.ScalingConfig != nil && n.ScalingConfig.DesiredSize != nil {
-		g.Desired = evidence.Known(int(*n.ScalingConfig.DesiredSize))
+	if in.ScalingConfig != nil && in.ScalingConfig.DesiredSize != nil {
+		group.Desired = evidence.Known(int(*in.ScalingConfig.DesiredSize))
 	}
-	if n.Resources != nil && len(n.Resources.AutoScalingGroups) > 0 {
-		g.ScalingGroup = aws.ToString(n.Resources.AutoScalingGroups[0].Name)
+	if in.Resources != nil && len(in.Resources.AutoScalingGroups) > 0 {
+		group.ScalingGroup = aws.ToString(in.Resources.AutoScalingGroups[0].Name)
 	}
-	g.Issues.Known = true
-	if n.Health != nil {
-		g.Issues.Value = lists.Convert(n.Health.Issues, Issue)
+	group.Issues.Known = true
+	if in.Health != nil {
+		group.Issues.Value = lists.Convert(in.Health.Issues, Issue)
 	}
 }
 
-// Activity is a scaling activity.
-func Activity(a astypes.Activity) evidence.Activity {
+// Activity converts a scaling activity.
+func Activity(in astypes.Activity) evidence.Activity {
 	return evidence.Activity{
-		At: UTC(a.StartTime), Status: string(a.StatusCode),
-		Description: aws.ToString(a.Description), Message: aws.ToString(a.StatusMessage),
+		At:          UTC(in.StartTime),
+		Status:      string(in.StatusCode),
+		Description: aws.ToString(in.Description),
+		Message:     aws.ToString(in.StatusMessage),
 	}
 }
 
-// AccessEntry is a principal's entry.
+// AccessEntry converts an access entry.
 func AccessEntry(entry *ekstypes.AccessEntry) *evidence.AccessEntry {
 	return &evidence.AccessEntry{
-		Type: aws.ToString(entry.Type), Username: aws.ToString(entry.Username),
-		Groups: slices.Clone(entry.KubernetesGroups), CreatedAt: UTC(entry.CreatedAt),
+		Type:      aws.ToString(entry.Type),
+		Username:  aws.ToString(entry.Username),
+		Groups:    slices.Clone(entry.KubernetesGroups),
+		CreatedAt: UTC(entry.CreatedAt),
 	}
 }
 
-// Instance is what DescribeInstances shows.
+// Instance converts an instance of DescribeInstances.
 func Instance(in ec2types.Instance) evidence.Instance {
 	metadata := cmp.Or(in.MetadataOptions, &ec2types.InstanceMetadataOptionsResponse{})
 	instance := evidence.Instance{
-		ID: aws.ToString(in.InstanceId), LaunchedAt: UTC(in.LaunchTime),
-		Type: string(in.InstanceType), Image: aws.ToString(in.ImageId), Subnet: aws.ToString(in.SubnetId),
-		PrivateAddress: aws.ToString(in.PrivateIpAddress), PublicAddress: aws.ToString(in.PublicIpAddress),
+		ID:              aws.ToString(in.InstanceId),
+		LaunchedAt:      UTC(in.LaunchTime),
+		Type:            string(in.InstanceType),
+		Image:           aws.ToString(in.ImageId),
+		Subnet:          aws.ToString(in.SubnetId),
+		PrivateAddress:  aws.ToString(in.PrivateIpAddress),
+		PublicAddress:   aws.ToString(in.PublicIpAddress),
 		PrivateDNSName:  aws.ToString(in.PrivateDnsName),
 		SecurityGroups:  lists.Convert(in.SecurityGroups, GroupID),
 		Template:        Tag(in.Tags, "aws:ec2launchtemplate:id"),
@@ -124,7 +142,7 @@ func Instance(in ec2types.Instance) evidence.Instance {
 		MetadataOff:     metadata.HttpEndpoint == ec2types.InstanceMetadataEndpointStateDisabled,
 	}
 	if in.State == nil {
-		return instance // only its ID is known
+		return instance // Only its ID is known.
 	}
 	instance.State = string(in.State.Name)
 	instance.Tags = evidence.Known(OwnerTags(in.Tags))
@@ -143,10 +161,10 @@ func Instance(in ec2types.Instance) evidence.Instance {
 	return instance
 }
 
-// GroupID is a security group's ID.
+// GroupID returns a security group's ID.
 func GroupID(group ec2types.GroupIdentifier) string { return aws.ToString(group.GroupId) }
 
-// Tag returns a tag's value, or nothing.
+// Tag returns the value of the tag with this key, or "" if there is none.
 func Tag(tags []ec2types.Tag, key string) string {
 	for _, tag := range tags {
 		if aws.ToString(tag.Key) == key {
@@ -161,7 +179,7 @@ var ownerPrefixes = []string{
 	"karpenter.sh/", "karpenter.k8s.aws/",
 }
 
-// OwnerTags keeps only the tags that tie to a cluster or a group. Others may name people.
+// OwnerTags keeps only the tags that tie a resource to a cluster or a group. Other tags may hold people's names.
 func OwnerTags(tags []ec2types.Tag) map[string]string {
 	kept := map[string]string{}
 	for _, tag := range tags {

@@ -13,30 +13,34 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// AWSAuth reads the ConfigMap's data, and keeps the rows that could be meant for nodes. names are those
-// of the nodes' roles and instance profiles.
+// This file reads the aws-auth ConfigMap in the same way as the authenticator does.
+
+// AWSAuth converts the ConfigMap's data, and keeps the rows that could be meant for nodes. The names are those
+// of the node roles and their instance profiles.
 func AWSAuth(data map[string]string, names []string, account string) evidence.AWSAuth {
 	var auth evidence.AWSAuth
-	// A value of the wrong type spoils only its own field, for the authenticator as here.
-	rows, err := asAuthenticator[roleRow](data["mapRoles"])
+	// The authenticator skips a value of the wrong type and still uses the rest, so we do too.
+	rows, err := parseRows[roleRow](data["mapRoles"])
 	if err != nil && len(rows) == 0 {
 		auth.Error = err.Error()
 	}
-	auth.Rows = RowsForNodes(append(rolesAmongUsers(data["mapUsers"]), lists.Convert(rows, roleRow.evidence)...), names)
-	// The authenticator reads this one straight into strings, so an ID keeps its leading zeros.
+	allRows := append(rolesAmongUsers(data["mapUsers"]), lists.Convert(rows, roleRow.evidence)...)
+	auth.Rows = RowsForNodes(allRows, names)
+	// The authenticator reads mapAccounts straight into strings, so an ID keeps its leading zeros.
 	var accounts []string
 	_ = yaml.Unmarshal([]byte(data["mapAccounts"]), &accounts)
 	auth.MapsAccount = account != "" && slices.Contains(accounts, account)
 	return auth
 }
 
-// RowsForNodes drops the rows for people.
+// RowsForNodes keeps the rows that could be meant for nodes, and so drops those for people.
 func RowsForNodes(rows []evidence.AuthRow, names []string) []evidence.AuthRow {
 	return lists.Keep(rows, func(row evidence.AuthRow) bool {
 		isNamed := func(name string) bool {
 			return strings.EqualFold(name, strings.TrimSpace(awsname.LastPart(row.RoleARN)))
 		}
-		return row.MapsNode() || strings.Contains(row.RoleARN, ":instance-profile/") || slices.ContainsFunc(names, isNamed)
+		isProfile := strings.Contains(row.RoleARN, ":instance-profile/") // A common mistake in a row for nodes.
+		return row.MapsNode() || isProfile || slices.ContainsFunc(names, isNamed)
 	})
 }
 
@@ -49,22 +53,23 @@ func (r roleRow) evidence() evidence.AuthRow {
 	return evidence.AuthRow{RoleARN: r.RoleARN, Username: r.Username, Groups: r.Groups}
 }
 
-// rolesAmongUsers returns the rows of mapUsers that name a role. The authenticator looks there
-// when mapRoles has none for it.
+// rolesAmongUsers returns the rows of mapUsers that hold a role's ARN. The authenticator looks there if
+// mapRoles has no row for a role.
 func rolesAmongUsers(mapUsers string) []evidence.AuthRow {
 	type userRow struct {
 		UserARN, Username string
 		Groups            []string
 	}
-	users, _ := asAuthenticator[userRow](mapUsers)
+	users, _ := parseRows[userRow](mapUsers)
 	roles := lists.Keep(users, func(user userRow) bool { return strings.Contains(user.UserARN, ":role/") })
 	return lists.Convert(roles, func(user userRow) evidence.AuthRow {
 		return evidence.AuthRow{RoleARN: user.UserARN, Username: user.Username, Groups: user.Groups}
 	})
 }
 
-// asAuthenticator goes from YAML through JSON, so keys ignore case and unknown ones pass.
-func asAuthenticator[T any](text string) (items []T, err error) {
+// parseRows converts the YAML to JSON and parses that, as the authenticator does. So the case of a key does
+// not matter, and unknown keys are ignored.
+func parseRows[T any](text string) (items []T, err error) {
 	data, err := kubeyaml.ToJSON([]byte(text))
 	if err != nil {
 		return nil, err

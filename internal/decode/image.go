@@ -13,18 +13,23 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// MaxAncestors bounds the search for the vendor's image that a custom one was built from.
+// This file works out an AMI's OS and Kubernetes version from its name, or from the name of the AMI that it
+// was built from.
+
+// MaxAncestors limits how far back we look for the vendor's AMI that a custom AMI was built from.
 const MaxAncestors = 3
 
-// canonical holds the accounts that publish Ubuntu: commercial, GovCloud and China.
-var canonical = []string{"099720109477", "513442679011", "837727238323"}
+// canonicalAccounts holds the accounts that publish Ubuntu: commercial, GovCloud and China.
+var canonicalAccounts = []string{"099720109477", "513442679011", "837727238323"}
 
-// IsVendors says whether the image's name can be believed.
+// IsVendors reports whether Amazon or Canonical published the AMI. Only then can its name be trusted.
 func IsVendors(image *ec2types.Image) bool {
-	return aws.ToString(image.ImageOwnerAlias) == "amazon" || slices.Contains(canonical, aws.ToString(image.OwnerId))
+	isAmazons := aws.ToString(image.ImageOwnerAlias) == "amazon"
+	return isAmazons || slices.Contains(canonicalAccounts, aws.ToString(image.OwnerId))
 }
 
-// vendorNames is tried in order. A name with a Kubernetes version in it is that of an EKS image.
+// vendorNames holds the names of vendors' AMIs. The group captures the Kubernetes version of an EKS AMI, and
+// is empty for any other.
 var vendorNames = []*regexp.Regexp{
 	regexp.MustCompile(`^amazon-eks-node-al2023-.*-(1\.\d+)-v\d+`),
 	regexp.MustCompile(`^amazon-eks-(?:gpu-|arm64-)?node-(1\.\d+)-v\d+`),
@@ -38,54 +43,69 @@ var vendorNames = []*regexp.Regexp{
 	regexp.MustCompile(`^ubuntu(?:-minimal|-pro-server)?/images/()`),
 }
 
-var familyWord = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])(al2023|al2|bottlerocket|ubuntu)(?:$|[^a-z0-9])`)
+var osWord = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])(al2023|al2|bottlerocket|ubuntu)(?:$|[^a-z0-9])`)
 
-// Image is what DescribeImages shows. described holds, by ID, the images that it may have been built from.
+// Image converts an AMI of DescribeImages. described holds, by ID, the AMIs that it may have been built from.
 func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Image {
 	image := evidence.Image{
-		ID: aws.ToString(in.ImageId), Name: aws.ToString(in.Name), State: string(in.State),
-		Architecture: string(in.Architecture), RootDevice: aws.ToString(in.RootDeviceName),
+		ID:           aws.ToString(in.ImageId),
+		Name:         aws.ToString(in.Name),
+		State:        string(in.State),
+		Architecture: string(in.Architecture),
+		RootDevice:   aws.ToString(in.RootDeviceName),
 	}
 	for _, mapping := range in.BlockDeviceMappings {
 		if mapping.Ebs != nil {
 			image.Volumes = append(image.Volumes, evidence.Volume{
-				Device: aws.ToString(mapping.DeviceName), SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize)),
+				Device:  aws.ToString(mapping.DeviceName),
+				SizeGiB: int(aws.ToInt32(mapping.Ebs.VolumeSize)),
 			})
 		}
 	}
-	origin := in
-	for n := 0; n < MaxAncestors && origin != nil && !IsVendors(origin); n++ {
-		origin = described[aws.ToString(origin.SourceImageId)]
-	}
-	if origin != nil && IsVendors(origin) {
-		readVendorName(&image, aws.ToString(origin.Name), origin == in)
+	vendorImage := vendorAncestor(in, described)
+	if vendorImage != nil {
+		isRecognized := readVendorName(&image, aws.ToString(vendorImage.Name))
+		if isRecognized && vendorImage == in {
+			image.EKSOptimized = evidence.Known(image.Version != "")
+		}
 	}
 	if strings.EqualFold(string(in.Platform), "windows") {
 		image.OS = evidence.Windows
 	}
-	words := familyWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1)
+	// As a last resort, use a name that mentions exactly one OS. Doubling the dashes lets neighboring words match.
+	words := osWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1)
 	if image.OS == "" && len(words) == 1 {
 		image.OS = evidence.OS(strings.ToLower(words[0][1]))
 	}
 	return image
 }
 
-func readVendorName(image *evidence.Image, name string, own bool) {
-	for _, vendor := range vendorNames {
-		match := vendor.FindStringSubmatch(name)
+// vendorAncestor returns the AMI itself if it is a vendor's, or else the vendor's AMI that it was built from, or nil.
+func vendorAncestor(image *ec2types.Image, described map[string]*ec2types.Image) *ec2types.Image {
+	for range 1 + MaxAncestors {
+		if image == nil || IsVendors(image) {
+			return image
+		}
+		image = described[aws.ToString(image.SourceImageId)]
+	}
+	return nil
+}
+
+// readVendorName sets what the name of a vendor's AMI shows, and reports whether it knows that kind of name.
+func readVendorName(image *evidence.Image, name string) bool {
+	for _, pattern := range vendorNames {
+		match := pattern.FindStringSubmatch(name)
 		if match == nil {
 			continue
 		}
 		image.OS = awsname.OS(name)
 		image.Version = match[1]
-		if own {
-			image.EKSOptimized = evidence.Known(image.Version != "")
-		}
 		if image.Version != "" && image.OS != evidence.Bottlerocket && image.OS != evidence.Ubuntu {
 			image.Release = awsname.Release(name)
 		}
-		return
+		return true
 	}
+	return false
 }
 
 var (
@@ -93,10 +113,13 @@ var (
 	releaseInName = regexp.MustCompile(`\bv20\d{6}\b`)
 )
 
-// VendorImage is the image that a managed group's AMI type or a public SSM parameter stands for.
+// VendorImage returns the AMI that a managed node group's AMI type, or a public SSM parameter, stands for.
 func VendorImage(name string) evidence.Image {
 	image := evidence.Image{
-		Name: name, OS: awsname.OS(name), Architecture: "x86_64", Release: releaseInName.FindString(name),
+		Name:         name,
+		OS:           awsname.OS(name),
+		Architecture: "x86_64",
+		Release:      releaseInName.FindString(name),
 	}
 	if lex.Contains(name, "ARM_64", "arm64") {
 		image.Architecture = "arm64"

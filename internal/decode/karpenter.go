@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"eksjoin-doctor/internal/awsname"
@@ -14,9 +13,10 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// Karpenter's own packages would bring its controller with them, so these are its types' fields that are read.
+// This file declares the fields that we read of Karpenter's objects. Importing Karpenter's own types would
+// pull its whole controller into the binary.
 
-// NodePool is Karpenter's, which Auto Mode uses too.
+// NodePool is a NodePool of Karpenter or Auto Mode.
 type NodePool struct {
 	Metadata metav1.ObjectMeta
 	Spec     struct {
@@ -31,11 +31,13 @@ type NodePool struct {
 	Status struct{ Conditions []metav1.Condition }
 }
 
-// Group is the pool without its class.
+// Group converts the NodePool. What its node class says is added by [NodeClass.Apply].
 func (p *NodePool) Group() evidence.Group {
 	template := p.Spec.Template
 	return evidence.Group{
-		Name: p.Metadata.Name, Kind: evidence.Karpenter, CreatedAt: p.Metadata.CreationTimestamp.UTC(),
+		Name:          p.Metadata.Name,
+		Kind:          evidence.Karpenter,
+		CreatedAt:     p.Metadata.CreationTimestamp.UTC(),
 		Labels:        template.Metadata.Labels,
 		Taints:        taints(template.Spec.Taints),
 		StartupTaints: taints(template.Spec.StartupTaints),
@@ -52,7 +54,7 @@ type NodeClaim struct {
 	}
 }
 
-// Trimmed is the claim without its bulk, as a cluster has one for each node.
+// Trimmed returns the NodeClaim without its large fields, because a cluster has one NodeClaim for each node.
 func (c NodeClaim) Trimmed() NodeClaim {
 	c.Metadata.ManagedFields = nil
 	c.Metadata.Annotations = nil
@@ -71,12 +73,15 @@ func (c *NodeClaim) Steps() []evidence.Condition {
 type NodeClass struct {
 	Metadata metav1.ObjectMeta
 	Spec     struct {
-		AMIFamily, Role, InstanceProfile, UserData string
-		AMISelectorTerms                           []struct{ Alias, Name, SSMParameter string }
-		Kubelet                                    json.RawMessage
-		AssociatePublicIPAddress                   *bool
-		MetadataOptions                            struct{ HTTPEndpoint string }
-		BlockDeviceMappings                        []struct {
+		AMIFamily                string
+		Role                     string
+		InstanceProfile          string
+		UserData                 string
+		AMISelectorTerms         []struct{ Alias, Name, SSMParameter string }
+		Kubelet                  json.RawMessage
+		AssociatePublicIPAddress *bool
+		MetadataOptions          struct{ HTTPEndpoint string }
+		BlockDeviceMappings      []struct {
 			DeviceName string
 			EBS        struct {
 				VolumeSize resource.Quantity
@@ -85,59 +90,69 @@ type NodeClass struct {
 		}
 	}
 	Status struct {
-		Subnets, SecurityGroups, AMIs []identified
-		InstanceProfile               string
-		Conditions                    []metav1.Condition
+		Subnets         []withID
+		SecurityGroups  []withID
+		AMIs            []withID
+		InstanceProfile string
+		Conditions      []metav1.Condition
 	}
 }
 
-type identified struct{ ID string }
+type withID struct{ ID string }
 
-func idsOf(items []identified) []string {
-	return lists.Distinct(lists.Convert(items, func(item identified) string { return item.ID }))
+func idsOf(items []withID) []string {
+	return lists.Distinct(lists.Convert(items, func(item withID) string { return item.ID }))
 }
 
-// Apply sets what the class says of a group that uses it. object is as "EC2NodeClass/default".
-func (c *NodeClass) Apply(g *evidence.Group, object string) {
-	g.Conditions = append(g.Conditions, Conditions(object, "", c.Status.Conditions)...)
-	g.Subnets = idsOf(c.Status.Subnets)
+// Apply adds what the node class says to a group that uses it. The object is its kind and name, such as
+// "EC2NodeClass/default".
+func (c *NodeClass) Apply(group *evidence.Group, object string) {
+	group.Conditions = append(group.Conditions, Conditions(object, "", c.Status.Conditions)...)
+	group.Subnets = idsOf(c.Status.Subnets)
 	var alias string
 	for _, term := range c.Spec.AMISelectorTerms {
 		alias = cmp.Or(alias, term.Alias)
 	}
-	g.OS = cmp.Or(awsname.OS(c.Spec.AMIFamily), awsname.OS(alias))
-	g.AMIRelease = awsname.Release(alias)
-	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(alias)
+	group.OS = cmp.Or(awsname.OS(c.Spec.AMIFamily), awsname.OS(alias))
+	group.AMIRelease = awsname.Release(alias)
+	group.BottlerocketVersion = group.OS.BottlerocketVersionIn(alias)
 	if c.Spec.AMIFamily == "Custom" {
-		g.Kind = evidence.KarpenterCustomAMI
+		group.Kind = evidence.KarpenterCustomAMI
 	}
 }
 
-// Template lacks the user data, which the caller must mask first.
+// Template converts the node class to a launch template. It leaves out the user data, which the
+// caller must mask first.
 func (c *NodeClass) Template(name string) evidence.Template {
 	template := evidence.Template{
-		Name: name, CreatedAt: c.Metadata.CreationTimestamp.UTC(), SecurityGroups: idsOf(c.Status.SecurityGroups),
-		MetadataOff: c.Spec.MetadataOptions.HTTPEndpoint == "disabled", Kubelet: string(c.Spec.Kubelet),
+		Name:           name,
+		CreatedAt:      c.Metadata.CreationTimestamp.UTC(),
+		SecurityGroups: idsOf(c.Status.SecurityGroups),
+		MetadataOff:    c.Spec.MetadataOptions.HTTPEndpoint == "disabled",
+		Kubelet:        string(c.Spec.Kubelet),
 	}
 	if public := c.Spec.AssociatePublicIPAddress; public != nil {
 		template.PublicAddress = evidence.Known(*public)
 	}
-	// Karpenter chooses among several by the instance type. They are of one family and release.
+	// Karpenter chooses among the AMIs by instance type. They all have the same family and release, so any will do.
 	if images := idsOf(c.Status.AMIs); len(images) > 0 {
 		template.Image = images[0]
 	}
 	if profile := cmp.Or(c.Spec.InstanceProfile, c.Status.InstanceProfile); profile != "" {
 		template.Profile = evidence.Known(awsname.LastPart(profile))
 	}
+	const bytesPerGiB = 1 << 30
 	for _, mapping := range c.Spec.BlockDeviceMappings {
 		template.Volumes = append(template.Volumes, evidence.Volume{
-			Device: mapping.DeviceName, SizeGiB: int(mapping.EBS.VolumeSize.Value() >> 30), KMSKey: mapping.EBS.KMSKeyID,
+			Device:  mapping.DeviceName,
+			SizeGiB: int(mapping.EBS.VolumeSize.Value() / bytesPerGiB),
+			KMSKey:  mapping.EBS.KMSKeyID,
 		})
 	}
 	return template
 }
 
-// NamedImage is the first AMI that the class selects by a name that shows its OS.
+// NamedImage returns the first AMI that the node class selects by a vendor's name that shows the OS.
 func (c *NodeClass) NamedImage() (image evidence.Image, found bool) {
 	for _, term := range c.Spec.AMISelectorTerms {
 		name := cmp.Or(term.Name, term.SSMParameter)

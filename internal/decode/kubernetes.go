@@ -15,6 +15,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file converts Kubernetes' own objects.
+
 // Taint is a taint in Kubernetes' spelling or in the EKS API's.
 type Taint struct{ Key, Value, Effect string }
 
@@ -22,21 +24,28 @@ type Taint struct{ Key, Value, Effect string }
 var effects = strings.NewReplacer(
 	"PREFER_NO_SCHEDULE", "PreferNoSchedule", "NO_SCHEDULE", "NoSchedule", "NO_EXECUTE", "NoExecute")
 
-// String is as key=value:NoSchedule.
+// String returns the taint as Kubernetes writes it, such as "key=value:NoSchedule".
 func (t Taint) String() string {
 	return strings.TrimSuffix(t.Key+"="+t.Value, "=") + ":" + effects.Replace(t.Effect)
 }
 
 func taints(all []corev1.Taint) []string {
-	return lists.Convert(all, func(t corev1.Taint) string { return Taint{t.Key, t.Value, string(t.Effect)}.String() })
+	return lists.Convert(all, func(taint corev1.Taint) string {
+		return Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}.String()
+	})
 }
 
-// Conditions are those of an object other than a Node. instance is a NodeClaim's.
+// Conditions converts the conditions of an object that is not a Node. The instance is set only for a NodeClaim.
 func Conditions(object, instance string, conditions []metav1.Condition) []evidence.Condition {
 	return lists.Convert(conditions, func(c metav1.Condition) evidence.Condition {
 		return evidence.Condition{
-			Object: object, Instance: instance,
-			Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC(),
+			Object:   object,
+			Instance: instance,
+			Type:     c.Type,
+			Status:   string(c.Status),
+			Reason:   c.Reason,
+			Message:  c.Message,
+			Since:    c.LastTransitionTime.UTC(),
 		}
 	})
 }
@@ -45,32 +54,37 @@ var pressures = []corev1.NodeConditionType{
 	corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
 }
 
-// Node has no labels, pods or requests.
+// Node converts a Node. The caller adds its labels, pods and certificate requests.
 func Node(in *corev1.Node) *evidence.Node {
 	node := &evidence.Node{
-		Name: in.Name, CreatedAt: in.CreationTimestamp.UTC(),
-		KubeletVersion: in.Status.NodeInfo.KubeletVersion, OS: awsname.OS(in.Status.NodeInfo.OSImage),
-		Nodegroup: in.Labels["eks.amazonaws.com/nodegroup"],
-		Ready:     evidence.Condition{Type: "Ready", Status: "Unknown"},
-		Taints:    taints(in.Spec.Taints),
+		Name:           in.Name,
+		CreatedAt:      in.CreationTimestamp.UTC(),
+		KubeletVersion: in.Status.NodeInfo.KubeletVersion,
+		OS:             awsname.OS(in.Status.NodeInfo.OSImage),
+		Nodegroup:      in.Labels["eks.amazonaws.com/nodegroup"],
+		Ready:          evidence.Condition{Type: "Ready", Status: "Unknown"},
+		Taints:         taints(in.Spec.Taints),
 	}
-	for _, c := range in.Status.Conditions {
+	for _, nodeCondition := range in.Status.Conditions {
 		condition := evidence.Condition{
-			Type: string(c.Type), Status: string(c.Status), Reason: c.Reason, Message: c.Message,
-			Since: c.LastTransitionTime.UTC(),
+			Type:    string(nodeCondition.Type),
+			Status:  string(nodeCondition.Status),
+			Reason:  nodeCondition.Reason,
+			Message: nodeCondition.Message,
+			Since:   nodeCondition.LastTransitionTime.UTC(),
 		}
-		// Agents add conditions such as KernelReady, for which True is good.
-		if c.Type == corev1.NodeReady {
+		// Only the known pressures count. Agents add conditions such as KernelReady, for which True is good.
+		if nodeCondition.Type == corev1.NodeReady {
 			node.Ready = condition
-		} else if c.Status == corev1.ConditionTrue && slices.Contains(pressures, c.Type) {
+		} else if nodeCondition.Status == corev1.ConditionTrue && slices.Contains(pressures, nodeCondition.Type) {
 			node.Pressures = append(node.Pressures, condition)
 		}
 	}
 	return node
 }
 
-// ListedNode is what is kept of each Node of a cluster until its instance is found. A whole one is
-// mostly the list of its images.
+// ListedNode is what is kept of each Node of a cluster until its instance is found. A full Node is large,
+// because it lists all its container images.
 type ListedNode struct {
 	node        evidence.Node
 	Name        string
@@ -79,10 +93,10 @@ type ListedNode struct {
 	InternalIPs []string
 }
 
-// Evidence is a copy of its own, as [Node] gives it.
+// Evidence returns a new copy of the converted Node.
 func (n ListedNode) Evidence() *evidence.Node { return &n.node }
 
-// ListNode keeps what finds the instance.
+// ListNode converts a Node, and keeps the fields by which its instance is found.
 func ListNode(in corev1.Node) ListedNode {
 	listed := ListedNode{node: *Node(&in), Name: in.Name, Labels: in.Labels, ProviderID: in.Spec.ProviderID}
 	for _, address := range in.Status.Addresses {
@@ -95,10 +109,10 @@ func ListNode(in corev1.Node) ListedNode {
 
 var networkDaemonSet = regexp.MustCompile(`^aws-node$|kube-proxy|cilium|calico|flannel|weave|antrea|cni`)
 
-// IsNetworkDaemonSet says whether a node needs the DaemonSet's pod to become Ready.
+// IsNetworkDaemonSet reports whether a node needs the DaemonSet's pod to become Ready.
 func IsNetworkDaemonSet(name string) bool { return networkDaemonSet.MatchString(name) }
 
-// Pod has no warning, which comes from events.
+// Pod converts a pod. The caller adds its warning, which comes from events.
 func Pod(in *corev1.Pod, daemonSet string) evidence.Pod {
 	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
 	pod := evidence.Pod{Name: in.Name, DaemonSet: daemonSet, Ready: slices.ContainsFunc(in.Status.Conditions, isReady)}
@@ -115,13 +129,14 @@ func Pod(in *corev1.Pod, daemonSet string) evidence.Pod {
 	return pod
 }
 
-// Event names its object without the kind, and has the time when it last happened.
+// Event converts an event. Its object is a name without a kind, and its time is when it last happened.
 func Event(in corev1.Event) evidence.Event {
 	at := cmp.Or(in.LastTimestamp.Time, in.EventTime.Time)
 	return evidence.Event{Object: in.InvolvedObject.Name, At: at.UTC(), Message: in.Message}
 }
 
-// IsTerse tells the "Error: ErrImagePull" that kubelet adds after each failed pull, which says less.
+// IsTerse reports whether an event's message is like "Error: ErrImagePull". kubelet adds one after each failed
+// pull, and it says less than the event before it.
 func IsTerse(message string) bool {
 	return strings.HasPrefix(message, "Error: ") && strings.Count(message, " ") == 1
 }
@@ -132,29 +147,33 @@ type Request struct {
 	Issued, Refused bool
 }
 
-// CSR drops the request's key and its certificate.
+// CSR converts a certificate signing request, without its key and its certificate.
 func CSR(in certificatesv1.CertificateSigningRequest) Request {
 	isRefusal := func(c certificatesv1.CertificateSigningRequestCondition) bool {
 		return c.Type == certificatesv1.CertificateDenied || c.Type == certificatesv1.CertificateFailed
 	}
 	return Request{
 		CSR: evidence.CSR{
-			Name: in.Name, Signer: in.Spec.SignerName, Requestor: in.Spec.Username, CreatedAt: in.CreationTimestamp.UTC(),
+			Name:      in.Name,
+			Signer:    in.Spec.SignerName,
+			Requestor: in.Spec.Username,
+			CreatedAt: in.CreationTimestamp.UTC(),
 		},
 		Issued:  len(in.Status.Certificate) > 0,
 		Refused: slices.ContainsFunc(in.Status.Conditions, isRefusal),
 	}
 }
 
-// PendingCSRs returns those that are neither issued nor refused, newest first. A request that a later
-// one replaced is pending for ever, and harms nothing.
+// PendingCSRs returns the requests that are neither issued nor refused, newest first. It leaves out a request
+// that a later, issued one has replaced: that stays pending for ever, and does no harm.
 func PendingCSRs(requests []Request) []evidence.CSR {
 	requests = slices.Clone(requests)
 	slices.SortStableFunc(requests, func(a, b Request) int { return b.CreatedAt.Compare(a.CreatedAt) })
-	issued := map[[2]string]bool{}
+	type requestKind struct{ requestor, signer string }
+	issued := map[requestKind]bool{}
 	var pending []evidence.CSR
 	for _, request := range requests {
-		key := [2]string{request.Requestor, request.Signer}
+		key := requestKind{requestor: request.Requestor, signer: request.Signer}
 		issued[key] = issued[key] || request.Issued
 		if !issued[key] && !request.Refused {
 			pending = append(pending, request.CSR)

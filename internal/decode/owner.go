@@ -12,12 +12,14 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file works out which tool manages a resource, so that a fix can say where to make the change.
+
 var (
 	// terraformSuffix is what name_prefix adds: the time to a ten-thousandth of a second, and a counter in hex.
 	terraformSuffix = regexp.MustCompile(`20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d{5}[0-9a-f]{8}$`)
 	// eksctlStack matches the names of eksctl's stacks, with which those of their templates and roles start.
 	eksctlStack = regexp.MustCompile(`^eksctl-.+-(?:cluster$|nodegroup-.)`)
-	// Terraform adds no tag itself. These are the ways in which teams say that it is in charge.
+	// Terraform adds no tags itself. These two match the tags with which teams say that it manages a resource.
 	toolKey       = regexp.MustCompile(`(?i)(?:^|[:/])(?:(?:managed|created|provisioned)[-_ ]?by|provisioner|iac)$`)
 	terraformName = regexp.MustCompile(`(?i)^(?:terraform|opentofu|terragrunt)$`)
 )
@@ -30,8 +32,8 @@ func Owner(name string, tags map[string]string) evidence.Owner {
 		LogicalID: tags["aws:cloudformation:logical-id"],
 	}
 	switch {
-	// Only AWS can set a tag that starts with aws:, so a stack outweighs all other signs. People copy
-	// eksctl's tags to what it did not make.
+	// A stack's tags count most, because only AWS can set a tag that starts with "aws:". People copy eksctl's
+	// other tags to resources that it did not make.
 	case eksctlStack.MatchString(owner.Stack):
 		owner.Tool = evidence.Eksctl
 		owner.Group = tags["alpha.eksctl.io/nodegroup-name"]
@@ -78,18 +80,18 @@ func EC2Owner(name *string, tags []ec2types.Tag) evidence.Owner {
 	if strings.HasPrefix(aws.ToString(name), "eks-cluster-sg-") {
 		return evidence.Owner{}
 	}
-	return Owner(aws.ToString(name), tagMap(tags, func(t ec2types.Tag) (_, _ *string) { return t.Key, t.Value }))
+	return Owner(aws.ToString(name), tagMap(tags, func(t ec2types.Tag) (key, value *string) { return t.Key, t.Value }))
 }
 
 // RoleOwner is [Owner] for an IAM role.
 func RoleOwner(role *iamtypes.Role) evidence.Owner {
-	tags := tagMap(role.Tags, func(t iamtypes.Tag) (_, _ *string) { return t.Key, t.Value })
+	tags := tagMap(role.Tags, func(t iamtypes.Tag) (key, value *string) { return t.Key, t.Value })
 	return Owner(aws.ToString(role.RoleName), tags)
 }
 
-// ScalingGroup sets what a fix needs to know of a self-managed group.
-func ScalingGroup(g *evidence.Group, scaling *astypes.AutoScalingGroup) {
-	tags := tagMap(scaling.Tags, func(t astypes.TagDescription) (_, _ *string) { return t.Key, t.Value })
-	g.Owner = Owner(aws.ToString(scaling.AutoScalingGroupName), tags)
-	g.MixedInstances = evidence.Known(scaling.MixedInstancesPolicy != nil)
+// ScalingGroup sets a self-managed group's owner, and whether it has a mixed instances policy. A fix needs both.
+func ScalingGroup(group *evidence.Group, scaling *astypes.AutoScalingGroup) {
+	tags := tagMap(scaling.Tags, func(t astypes.TagDescription) (key, value *string) { return t.Key, t.Value })
+	group.Owner = Owner(aws.ToString(scaling.AutoScalingGroupName), tags)
+	group.MixedInstances = evidence.Known(scaling.MixedInstancesPolicy != nil)
 }

@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// Peer is whom a program tried to reach. Peers are bits, so that one value can name several.
+// This file reads which host, and which kind of server, an error is about.
+
+// Peer is the kind of server that a program tried to reach. Each is one bit, so that a value can stand for several.
 type Peer uint8
 
 // The peers. The zero Peer is any other host, or one that the message does not name.
@@ -30,30 +32,30 @@ const (
 var (
 	// nodeServices are the APIs of AWS that a node may need.
 	nodeServices = []string{"ec2", "eks", "eks-auth", "ecr", "sts"}
-	// operation matches how AWS's SDKs and PowerShell tools name a call, where they give no URL.
-	operation = regexp.MustCompile(`(?:operation error |Get-| from )(EC2|EKS|ECR|STS)|(Error describing (?:instance|cluster))`)
-	namedHost = regexp.MustCompile(`(?i)(?:resolve host:?|resolve proxy:|resolving|resolve|address|connect to|host=) ?['‘"]?([\w-]+(?:\.[\w-]+)+)`)
+	// operation matches how AWS's SDKs and PowerShell tools refer to a call when they give no URL.
+	operation = regexp.MustCompile(
+		`(?:operation error |Get-| from )(EC2|EKS|ECR|STS)|(Error describing (?:instance|cluster))`)
+	// namedHost matches how curl, wget, apt and Python refer to a host when they give no URL.
+	namedHost = regexp.MustCompile(
+		`(?i)(?:resolve host:?|resolve proxy:|resolving|resolve|address|connect to|host=) ?['‘"]?([\w-]+(?:\.[\w-]+)+)`)
 )
 
-// readPeer finds whom the error at the offset is about.
+// readPeer sets the host and the peer of the error whose words start at the offset.
 func (c *Cause) readPeer(message string, at int) {
 	before := message[:at]
-	host, path := lastURL(before)
-	if host == "" {
-		host, path = lastURL(message)
-	}
+	host, path := hostOfError(message, at)
 	if name, found := wordAfter(before, "lookup "); found && strings.Contains(before, "dial ") {
-		// Whatever became of the query, the name has no address.
+		// The DNS query itself failed, for example by timing out. Either way, the name has no address.
 		c.Kind = NoSuchHost
 		host = name
-	} else if match := namedHost.FindStringSubmatch(message[max(0, at-80):min(len(message), at+120)]); host == "" && match != nil {
-		host = match[1]
 	}
-	if puller, found := wordAfter(before, "pulling from host "); found && host == "" {
-		host = puller
-		path = "/v2/"
+	if registry, found := wordAfter(before, "pulling from host "); found && host == "" {
+		host = registry
+		path = registryPath
 	}
 	c.Host = host
+	isMetadataAddress := host == "169.254.169.254" || host == "fd00:ec2::254"
+	mentionsMetadata := host == "" && lex.Contains(message, "ec2imds", "EC2Metadata", "IMDS")
 	switch {
 	case strings.Contains(before, "calling webhook"):
 		c.Peer = Webhook
@@ -62,13 +64,37 @@ func (c *Cause) readPeer(message string, at int) {
 		if address, found := wordAfter(before, "proxyconnect tcp: dial tcp "); found {
 			c.Host = address
 		}
-	case host == "169.254.169.254", host == "fd00:ec2::254", host == "" && lex.Contains(message, "ec2imds", "EC2Metadata", "IMDS"):
+	case isMetadataAddress, mentionsMetadata:
 		c.Peer = Metadata
 	case isRuntimeSocket(message):
 		c.Peer = Runtime
 	default:
 		c.readRemotePeer(message, path)
 	}
+}
+
+// registryPath starts the path of every request to a container registry.
+const registryPath = "/v2/"
+
+// hostOfError returns the last URL before the error's words, or else the last in the message. If there is no
+// URL, it looks for a host name near the words.
+func hostOfError(message string, at int) (host, path string) {
+	host, path = lastURL(message[:at])
+	if host == "" {
+		host, path = lastURL(message)
+	}
+	if host != "" {
+		return host, path
+	}
+	const (
+		lookBehind = 80
+		lookAhead  = 120
+	)
+	nearby := message[max(0, at-lookBehind):min(len(message), at+lookAhead)]
+	if match := namedHost.FindStringSubmatch(nearby); match != nil {
+		host = match[1]
+	}
+	return host, path
 }
 
 func (c *Cause) readRemotePeer(message, path string) {
@@ -80,7 +106,7 @@ func (c *Cause) readRemotePeer(message, path string) {
 	case awsname.IsECR(host):
 		c.Peer = Registry
 		c.Service = "ECR"
-	case strings.HasPrefix(path, "/v2/"):
+	case strings.HasPrefix(path, registryPath):
 		c.Peer = Registry
 	case lex.HasPrefix(path, "/api/v1", "/apis/", "/version"), awsname.IsEndpoint(host):
 		c.Peer = APIServer
@@ -88,13 +114,14 @@ func (c *Cause) readRemotePeer(message, path string) {
 		c.Peer = AWS
 		c.Service = strings.ToUpper(awsname.ServiceOf(host))
 	case host == "":
-		if c.Service = serviceOf(message); c.Service != "" {
+		c.Service = serviceOf(message)
+		if c.Service != "" {
 			c.Peer = AWS
 		}
 	}
 }
 
-// serviceOf names the API of the innermost call that the message mentions.
+// serviceOf returns the AWS service of the innermost call that the message mentions.
 func serviceOf(message string) string {
 	if !lex.Contains(message, "EC2", "EKS", "ECR", "STS", "Error describing") {
 		return ""
@@ -114,7 +141,8 @@ func serviceOf(message string) string {
 }
 
 func isRuntimeSocket(message string) bool {
-	return lex.Contains(message, "containerd.sock", "docker.sock", "dockershim.sock", "crio.sock", "the Docker daemon", "containerd-containerd")
+	return lex.Contains(message, "containerd.sock", "docker.sock", "dockershim.sock", "crio.sock",
+		"the Docker daemon", "containerd-containerd")
 }
 
 // lastURL splits the last URL of a text into its host, without the port, and its path.

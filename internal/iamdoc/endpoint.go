@@ -3,12 +3,13 @@ package iamdoc
 import (
 	"encoding/json"
 	"regexp"
-	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
+
+// This file decides what a VPC endpoint's policy does to the calls that a node makes.
 
 // endpointActions holds, by service, the calls that a node makes through its VPC endpoint.
 var endpointActions = map[string][]string{
@@ -21,8 +22,11 @@ var endpointActions = map[string][]string{
 	"sts":      {"sts:AssumeRoleWithWebIdentity"},
 }
 
-// match says how surely a statement holds for a call.
+// match says how certainly a statement applies to a call. A greater value is more certain.
 type match int
+
+// negated swaps never and always.
+func (m match) negated() match { return always - m }
 
 const (
 	never match = iota
@@ -30,8 +34,8 @@ const (
 	always
 )
 
-// EndpointDecisions returns what a VPC endpoint's policy does to the calls of a node that it does not
-// allow outright. A call is Undecided where a condition, a principal or an unknown resource decides.
+// EndpointDecisions returns a decision for each of a node's calls that the policy does not certainly allow. A
+// call is Undecided if it depends on a condition, on the principal or on a resource that is not known.
 func EndpointDecisions(policy, service, region string) map[string]evidence.Decision {
 	statements, err := Statements(policy)
 	if err != nil {
@@ -55,11 +59,11 @@ func EndpointDecisions(policy, service, region string) map[string]evidence.Decis
 
 func decide(statements []Statement, action, resource string) evidence.Decision {
 	var allowed, denied match
-	for _, s := range statements {
-		if s.Allows() {
-			allowed = max(allowed, s.holdsFor(action, resource))
+	for _, statement := range statements {
+		if statement.Allows() {
+			allowed = max(allowed, statement.appliesTo(action, resource))
 		} else {
-			denied = max(denied, s.holdsFor(action, resource))
+			denied = max(denied, statement.appliesTo(action, resource))
 		}
 	}
 	switch {
@@ -73,19 +77,20 @@ func decide(statements []Statement, action, resource string) evidence.Decision {
 	return evidence.Undecided
 }
 
-// holdsFor takes an empty resource for one that is not known.
-func (s Statement) holdsFor(action, resource string) match {
+// appliesTo says whether the statement applies to a call. An empty resource is one that is not known.
+func (s Statement) appliesTo(action, resource string) match {
 	if !s.Covers(action) {
 		return never
 	}
-	holds := matchResource(s.Resource, resource)
+	applies := matchResource(s.Resource, resource)
 	if len(s.NotResource) > 0 {
-		holds = always - matchResource(s.NotResource, resource)
+		applies = matchResource(s.NotResource, resource).negated()
 	}
-	if len(s.Condition) > len("{}") || !slices.Contains(s.Principal["AWS"], "*") {
-		return min(holds, maybe)
+	hasCondition := len(s.Condition) > len("{}")
+	if hasCondition || !s.isForAnyone() {
+		return min(applies, maybe)
 	}
-	return holds
+	return applies
 }
 
 func matchResource(listed json.RawMessage, resource string) match {
@@ -109,7 +114,7 @@ func matchResource(listed json.RawMessage, resource string) match {
 
 var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")
 
-// wildcardPattern lets a star cross slashes, as IAM's does.
+// wildcardPattern compiles an IAM resource pattern, in which a star also matches slashes.
 func wildcardPattern(pattern string) *regexp.Regexp {
 	return regexp.MustCompile("^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$")
 }

@@ -25,11 +25,12 @@ var (
 func Load(path string) (*api.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
-	rules.MigrationRules = nil // a migration would write a file
+	rules.MigrationRules = nil // A migration would write a file.
 	return rules.Load()
 }
 
-// Find reads the context, or else the current one, of the file, or else the usual ones.
+// Find returns the EKS cluster of a context. An empty kubeconfig means the usual files, and an empty
+// contextName the current context.
 func Find(kubeconfig, contextName string) (Cluster, bool) {
 	config, err := Load(kubeconfig)
 	if err != nil {
@@ -50,19 +51,27 @@ func Find(kubeconfig, contextName string) (Cluster, bool) {
 		}
 	}
 	if user := config.AuthInfos[context.AuthInfo]; user != nil && user.Exec != nil {
-		args := user.Exec.Args
-		if slices.Contains(args, "get-token") || slices.Contains(args, "token") {
-			found.Name = cmp.Or(found.Name, flagValue(args, "--cluster-name"), flagValue(args, "--cluster-id"), flagValue(args, "-i"))
-		}
-		found.Region = cmp.Or(found.Region, flagValue(args, "--region"))
-		found.Profile = flagValue(args, "--profile")
-		for _, variable := range user.Exec.Env {
-			if variable.Name == "AWS_PROFILE" {
-				found.Profile = cmp.Or(found.Profile, variable.Value)
-			}
-		}
+		found.fillFromSignIn(user.Exec)
 	}
 	return found, found.Name != ""
+}
+
+// fillFromSignIn takes what is still unknown from the command that gets the context's token. That command is
+// "aws eks get-token" or "aws-iam-authenticator token".
+func (c *Cluster) fillFromSignIn(command *api.ExecConfig) {
+	args := command.Args
+	if slices.Contains(args, "get-token") || slices.Contains(args, "token") {
+		for _, flag := range []string{"--cluster-name", "--cluster-id", "-i"} {
+			c.Name = cmp.Or(c.Name, flagValue(args, flag))
+		}
+	}
+	c.Region = cmp.Or(c.Region, flagValue(args, "--region"))
+	c.Profile = flagValue(args, "--profile")
+	for _, variable := range command.Env {
+		if variable.Name == "AWS_PROFILE" {
+			c.Profile = cmp.Or(c.Profile, variable.Value)
+		}
+	}
 }
 
 func flagValue(args []string, flag string) string {

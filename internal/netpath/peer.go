@@ -8,7 +8,7 @@ import (
 
 // This file says how much of the traffic to or from a peer a rule applies to.
 
-// direction says whether traffic enters or leaves a network interface or a subnet.
+// direction reports whether traffic enters or leaves a network interface or a subnet.
 type direction string
 
 // preposition is the word that goes before the peer.

@@ -8,7 +8,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// setFact leaves a fact unknown where its value makes no sense.
+// setFact stores one "fact KEY VALUE" line in the machine. It ignores a value that cannot be parsed.
 func setFact(machine *evidence.Machine, key, value string) {
 	switch key {
 	case "os":
@@ -24,8 +24,8 @@ func setFact(machine *evidence.Machine, key, value string) {
 	case "cidr":
 		machine.ServiceCIDR = value
 	case "bootstrapped":
-		if yes, err := strconv.ParseBool(value); err == nil {
-			machine.Bootstrapped = evidence.Known(yes)
+		if bootstrapped, err := strconv.ParseBool(value); err == nil {
+			machine.Bootstrapped = evidence.Known(bootstrapped)
 		}
 	case "disk":
 		if percent, err := strconv.Atoi(value); err == nil {
@@ -34,10 +34,8 @@ func setFact(machine *evidence.Machine, key, value string) {
 	case "clock":
 		machine.Clock, _ = time.Parse(time.RFC3339, value)
 	case "probe":
-		if words := strings.SplitN(value+" ", " ", 4); len(words) == 4 {
-			machine.Probes = append(machine.Probes, evidence.Probe{
-				Kind: evidence.ProbeKind(words[0]), Target: words[1], OK: words[2] == "ok", Detail: strings.TrimSpace(words[3]),
-			})
+		if probe, ok := parseProbe(value); ok {
+			machine.Probes = append(machine.Probes, probe)
 		}
 	default:
 		if service, ok := strings.CutPrefix(key, "service."); ok {
@@ -47,4 +45,18 @@ func setFact(machine *evidence.Machine, key, value string) {
 			machine.Services[service] = evidence.ServiceState(value)
 		}
 	}
+}
+
+// parseProbe parses "KIND TARGET RESULT", which may be followed by a detail.
+func parseProbe(value string) (evidence.Probe, bool) {
+	kind, rest, _ := strings.Cut(value, " ")
+	target, rest, hasResult := strings.Cut(rest, " ")
+	result, detail, _ := strings.Cut(rest, " ")
+	probe := evidence.Probe{
+		Kind:   evidence.ProbeKind(kind),
+		Target: target,
+		OK:     result == "ok",
+		Detail: strings.TrimSpace(detail),
+	}
+	return probe, hasResult
 }

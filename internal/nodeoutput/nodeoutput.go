@@ -22,7 +22,7 @@ import (
 	"eksjoin-doctor/internal/unpack"
 )
 
-// Far more than a script prints, and little enough to hold in memory.
+// These limits are far above what a script prints, and small enough for memory.
 const (
 	maxOutput = 16 << 20
 	maxPage   = 4 << 20
@@ -31,17 +31,20 @@ const (
 
 var (
 	pageStart = regexp.MustCompile(`=== eksjoin-doctor node output v(\d+), page (\d+) of \d+ ===`)
-	escapes   = regexp.MustCompile(`\x1b\[[0-9;?]*[ -/]*[@-~]`)
-	// A page may come as a JSON string, in what the AWS CLI prints of an invocation.
+	// escapes matches a terminal's color and cursor codes.
+	escapes = regexp.MustCompile(`\x1b\[[0-9;?]*[ -/]*[@-~]`)
+	// jsonLineEnds undoes JSON's escapes, because the AWS CLI prints a command's output as a JSON string.
 	jsonLineEnds = strings.NewReplacer(`\r`, "", `\n`, "", `\/`, "/")
 )
 
-// Is says whether a file that starts with head is a node script's output.
+// Is reports whether a file that starts with head is a node script's output.
 func Is(head []byte) bool { return pageStart.Match(head) }
 
-// Parse reads a node script's output, whatever stands before, between and after its pages. The
-// name is that of the instance or file, and ends each log's source. Nothing is redacted beyond what
-// the script masked. The machine is nil where the page that describes it is missing.
+// Parse reads a node script's output, and ignores any text around its pages. The name is that of the instance
+// or the file, and becomes part of each log's source. The machine is nil if the page that describes it is
+// missing.
+//
+// Parse masks nothing. The caller must mask the logs.
 func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Machine, err error) {
 	raw, err := io.ReadAll(io.LimitReader(r, maxOutput))
 	if err != nil {
@@ -55,31 +58,32 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	if len(starts) > maxPages {
 		return nil, nil, errors.New("it holds the output of many runs of the node script: keep only one")
 	}
-	// Where the script was run twice, the later page counts.
+	// If the script was run twice, the later copy of each page counts.
 	var order []string
 	bodies := map[string]string{}
-	for _, at := range starts {
-		version := output[at[2]:at[3]]
-		page := output[at[4]:at[5]]
+	for _, match := range starts {
+		version := output[match[2]:match[3]]
+		page := output[match[4]:match[5]]
 		if version != "1" {
 			return nil, nil, fmt.Errorf("it comes from version %s of the node script: run this version's script", version)
 		}
 		if _, seen := bodies[page]; !seen {
 			order = append(order, page)
 		}
-		bodies[page] = output[at[1]:]
+		bodies[page] = output[match[1]:]
 	}
-	node := parser{name: name}
+	parsed := parser{name: name}
 	for _, page := range order {
 		text, err := pageText(bodies[page], page)
 		if err != nil {
 			return nil, nil, fmt.Errorf("page %s of the node script's output is cut short or damaged: copy all of it", page)
 		}
-		node.read(text)
+		parsed.read(text)
 	}
-	return node.logs, node.machine, nil
+	return parsed.logs, parsed.machine, nil
 }
 
+// pageText decodes the page that starts the body.
 func pageText(body, page string) (string, error) {
 	packed, _, ended := strings.Cut(body, "=== end of page "+page+" ===")
 	if !ended {
@@ -92,6 +96,7 @@ func pageText(body, page string) (string, error) {
 	return string(data), err
 }
 
+// parser collects the logs and facts of the pages.
 type parser struct {
 	name    string
 	logs    []evidence.Log

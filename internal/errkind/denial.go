@@ -3,15 +3,15 @@ package errkind
 import (
 	"regexp"
 	"strings"
-
-	"eksjoin-doctor/internal/lex"
 )
+
+// This file reads which action IAM denied, and which kind of policy denied it.
 
 // Policy is the kind of policy that denies an action, in AWS's words.
 type Policy struct {
-	// Kind is as "service control policy", and empty where AWS does not say.
+	// Kind is, for example, "service control policy". It is empty if AWS does not say.
 	Kind string
-	// Explicit says that a Deny statement matched, rather than that no statement allows the action.
+	// Explicit is true if a Deny statement matched, and false if just no statement allows the action.
 	Explicit bool
 }
 
@@ -29,8 +29,8 @@ var (
 	policyKind   = regexp.MustCompile(`(explicit deny in an?|because no) ([\w -]+? (?:policy|boundary))`)
 )
 
-// knownCalls holds words by which old SDKs and the CLI name a call of the join without its service.
-var knownCalls = [][2]string{
+// knownCalls holds the words with which old SDKs and the CLI refer to a call, without saying its service.
+var knownCalls = []struct{ words, action string }{
 	{"DescribeInstances", "ec2:DescribeInstances"},
 	{"listing AWS instances", "ec2:DescribeInstances"},
 	{"describing instance", "ec2:DescribeInstances"},
@@ -48,6 +48,8 @@ func (c *Cause) readDenial(message string) {
 	}
 }
 
+// actionOf returns the IAM action that a message is about. If the service is not known, it returns only the
+// operation.
 func actionOf(message string) string {
 	for _, pattern := range []*regexp.Regexp{deniedAction, namedAction} {
 		if match := pattern.FindStringSubmatch(message); match != nil {
@@ -59,42 +61,12 @@ func actionOf(message string) string {
 		return strings.ToLower(call[1]) + ":" + call[2]
 	}
 	for _, known := range knownCalls {
-		if strings.Contains(message, known[0]) {
-			return known[1]
+		if strings.Contains(message, known.words) {
+			return known.action
 		}
 	}
 	if call != nil {
 		return call[3]
 	}
 	return ""
-}
-
-// readPath finds the program or file that the words between start and end call missing.
-func (c *Cause) readPath(message string, start, end int) {
-	before := strings.TrimRight(message[:start], ": ")
-	after := strings.Fields(message[end:min(len(message), end+300)])
-	switch {
-	case strings.HasSuffix(before, "connect") && isRuntimeSocket(message):
-		c.Kind = Refused
-		c.Peer = Runtime
-		return
-	case strings.HasSuffix(c.Words, " ") && len(after) > 0:
-		// client-go has the same opening for a program that ran and failed.
-		if len(after) < 3 || after[1] != "not" {
-			*c = Cause{}
-			return
-		}
-		c.Path = after[0]
-	case len(after) > 1 && after[0] == ":" && strings.HasPrefix(after[1], "'"):
-		c.Path = after[1] // Python names the file last
-	default:
-		c.Path = before[strings.LastIndexByte(before, ' ')+1:]
-	}
-	c.Path = strings.Trim(c.Path, `"'‘’\`)
-	if lex.Contains(before, "fork/exec ", "spawning ", "locate executable ") {
-		c.Kind = MissingProgram
-	}
-	if c.Kind == MissingFile && !strings.Contains(c.Path, "/") {
-		c.Path = ""
-	}
 }

@@ -11,27 +11,25 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file adds user data and logs to a bundle as plain text files, for a reader who does not have the tool.
+
 // file is a member with its content.
 type file struct {
 	name, source string
 	data         []byte
 }
 
-// plainFiles yields user data and logs again as text, for a reader who does not have the tool.
+// plainFiles yields the files of every group, each with a path that no other has.
 func plainFiles(snapshot *evidence.Snapshot) iter.Seq[file] {
 	return func(yield func(file) bool) {
-		taken := map[string]int{}
+		paths := usedPaths{}
 		for _, cluster := range snapshot.Clusters {
+			clusterFolder := path.Join("evidence", safeName(cmp.Or(cluster.Name, "cluster")))
 			for _, group := range cluster.Groups {
-				folder := path.Join("evidence", safeName(cmp.Or(cluster.Name, "cluster")), safeName(cmp.Or(group.Name, "group")))
-				for _, f := range groupFiles(group) {
-					f.name = path.Join(folder, f.name)
-					// Windows and macOS would unpack names that differ in case to one file.
-					key := strings.ToLower(f.name)
-					if taken[key]++; taken[key] > 1 {
-						f.name = fmt.Sprintf("%s~%d%s", strings.TrimSuffix(f.name, path.Ext(f.name)), taken[key], path.Ext(f.name))
-					}
-					if !yield(f) {
+				folder := path.Join(clusterFolder, safeName(cmp.Or(group.Name, "group")))
+				for _, file := range groupFiles(group) {
+					file.name = paths.unique(path.Join(folder, file.name))
+					if !yield(file) {
 						return
 					}
 				}
@@ -40,11 +38,26 @@ func plainFiles(snapshot *evidence.Snapshot) iter.Seq[file] {
 	}
 }
 
+// usedPaths counts each path in lower case, because Windows and macOS take names that differ only in case for
+// one file.
+type usedPaths map[string]int
+
+// unique returns the path, with "~2", "~3" and so on before its extension if it has been used already.
+func (u usedPaths) unique(name string) string {
+	key := strings.ToLower(name)
+	u[key]++
+	if u[key] == 1 {
+		return name
+	}
+	extension := path.Ext(name)
+	return fmt.Sprintf("%s~%d%s", strings.TrimSuffix(name, extension), u[key], extension)
+}
+
 func groupFiles(group evidence.Group) []file {
 	var files []file
 	addUserData := func(name string, fact evidence.Fact[evidence.Document]) {
 		if document, known := fact.Get(); known {
-			files = append(files, file{name, document.Source, []byte(document.Text)})
+			files = append(files, file{name: name, source: document.Source, data: []byte(document.Text)})
 		}
 	}
 	if group.Own != nil {
@@ -62,12 +75,13 @@ func groupFiles(group evidence.Group) []file {
 		for _, log := range instance.Logs {
 			name, _, _ := strings.Cut(log.Source, " on ")
 			name = strings.TrimSuffix(safeName(name[strings.LastIndexAny(name, `/\`)+1:]), ".log")
-			files = append(files, file{path.Join(folder, name+".log"), log.Source, logText(log)})
+			files = append(files, file{name: path.Join(folder, name+".log"), source: log.Source, data: logText(log)})
 		}
 	}
 	return files
 }
 
+// logText returns a log's lines, with a note wherever lines were left out.
 func logText(log evidence.Log) []byte {
 	var text []byte
 	last := 0
@@ -87,13 +101,15 @@ func logText(log evidence.Log) []byte {
 
 var (
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._]+`)
-	deviceName   = regexp.MustCompile(`^(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)`)
+	// deviceName matches the names that Windows reserves.
+	deviceName = regexp.MustCompile(`^(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)`)
 )
 
-// safeName makes one harmless part of a path from a name that a node or a tag may have chosen.
+// safeName turns a name that a node or a tag may have chosen into a harmless file name.
 func safeName(name string) string {
 	name = unsafeInName.ReplaceAllString(name, "-")
-	name = strings.Trim(name[:min(len(name), 64)], ".-")
+	const maxLength = 64
+	name = strings.Trim(name[:min(len(name), maxLength)], ".-")
 	if name == "" || deviceName.MatchString(name) {
 		return "_" + name
 	}
