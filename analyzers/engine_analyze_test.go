@@ -164,7 +164,7 @@ func TestWhatChanged(t *testing.T) {
 
 func TestCommandKeepsEachWordText(t *testing.T) {
 	words := []string{"plain", "a b", "it's", "$(echo run)", "`echo run`", "; echo run", "*", "", "~", "{a,b}", "\\", "a\nb", "#"}
-	bash := exec.Command(judge.Find(t, "bash"), "-c", `printf '%s\0' `+command(words...))
+	bash := exec.Command(judge.Find(t, "bash"), "-c", `printf '%s\0' `+shellCommand(words...))
 	output, err := bash.Output()
 	if err != nil {
 		t.Fatal(err)

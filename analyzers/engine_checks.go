@@ -8,10 +8,11 @@ const (
 	checkPassed  = "passed"
 )
 
-// checklist holds each rule's result over several groups. A finding anywhere takes the rule off
-// the list, and a skip anywhere keeps it from having passed.
+// checklist holds each rule's result over several groups, by the rule's ID. A rule that found
+// something in any group is left off the list. One that was skipped in any group has not passed.
 type checklist map[string]Check
 
+// add records one group's results. For each rule, the worse of the old and the new result stays.
 func (c checklist) add(checks []Check) {
 	order := []string{"", checkPassed, checkSkipped, checkFound}
 	for _, check := range checks {
@@ -21,6 +22,7 @@ func (c checklist) add(checks []Check) {
 	}
 }
 
+// list returns the rules that found nothing, in the order of the stages.
 func (c checklist) list() []Check {
 	checks := []Check{}
 	for _, r := range rules {
@@ -32,25 +34,27 @@ func (c checklist) list() []Check {
 }
 
 // checks gives each rule's result in this group.
-func (a *analysis) checks() []Check {
+func (a *groupAnalysis) checks() []Check {
 	checks := make([]Check, len(rules))
 	for i, r := range rules {
-		checks[i] = Check{Rule: r.id, Status: checkPassed}
+		check := Check{Rule: r.id, Status: checkPassed}
 		if slices.ContainsFunc(a.causes, func(c *cause) bool { return c.lead.rule == r }) {
-			checks[i].Status = checkFound
-		} else if lacked := a.lacked(r); lacked != "" {
-			checks[i].Status, checks[i].Lacked = checkSkipped, lacked
+			check.Status = checkFound
+		} else if missing := a.missingFact(r); missing != "" {
+			check.Status = checkSkipped
+			check.Lacked = missing
 		}
+		checks[i] = check
 	}
 	return checks
 }
 
-// lacked is the fact for want of which a rule was skipped on every pass.
-func (a *analysis) lacked(r *rule) string {
+// missingFact names the fact that a rule did not have. It is empty if the rule ran on any pass.
+func (a *groupAnalysis) missingFact(r *rule) string {
 	for _, p := range a.passes {
-		if p.lacked[r] == "" {
+		if p.missingFacts[r] == "" {
 			return ""
 		}
 	}
-	return a.passes[0].lacked[r]
+	return a.passes[0].missingFacts[r]
 }

@@ -6,15 +6,19 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// fallback says to which other faults one yields, if it reports a failure and does not know the cause.
+// fallback marks a fault that reports a failure without knowing its cause, and says which other
+// faults may replace it.
 type fallback int
 
 const (
-	specific fallback = iota
-	// toRelated yields to a fault that quotes the same run, or whose rule lists this one among its symptoms.
-	toRelated
-	// toAnyBlocker says only that a node is not in the cluster, so it yields to whatever keeps a node out.
-	toAnyBlocker
+	// notFallback names a cause, and yields to nothing.
+	notFallback fallback = iota
+	// yieldsToRelated is replaced by a fault that quotes the same run of a program, or whose rule
+	// lists this one as a symptom.
+	yieldsToRelated
+	// yieldsToAnyBlocker says only that a node is not in the cluster. Any fault that keeps a node
+	// out replaces it.
+	yieldsToAnyBlocker
 )
 
 // dropExplained drops each fallback error that another fault explains. A fault of the next launch
@@ -26,54 +30,60 @@ func dropExplained(passes []*pass) {
 	}
 	for _, p := range passes {
 		others := slices.Clone(p.faults)
-		if p.isNext() {
+		if p.isNextLaunch() {
 			others = all
 		}
 		p.faults = slices.DeleteFunc(p.faults, func(f *fault) bool {
-			return f.fallback != specific && f.severity == Error && slices.ContainsFunc(others, f.yieldsTo)
+			return f.fallback != notFallback && f.severity == Error && slices.ContainsFunc(others, f.yieldsTo)
 		})
 	}
 }
 
+// yieldsTo says whether the other fault explains this fallback, which can then be dropped.
 func (f *fault) yieldsTo(other *fault) bool {
 	if other == f || other.severity != Error {
 		return false
 	}
-	bringsAbout := other.rule != f.rule && slices.Contains(other.rule.symptoms, f.rule.id)
+	otherCausesIt := other.rule != f.rule && other.rule.hasSymptom(f.rule)
 	switch {
-	case f.fallback == toAnyBlocker:
-		saysMore := other.fallback != toAnyBlocker || (other.fromLog && !f.fromLog)
-		return bringsAbout || (other.blocks() && saysMore)
-	case other.fallback != specific:
-		return bringsAbout && other.blocks()
+	case f.fallback == yieldsToAnyBlocker:
+		otherSaysMore := other.fallback != yieldsToAnyBlocker || (other.fromLog && !f.fromLog)
+		return otherCausesIt || (other.blocks() && otherSaysMore)
+	case other.fallback != notFallback:
+		return otherCausesIt && other.blocks()
 	}
-	namesSameEnd := f.run != nil && slices.Contains(other.logLines, f.run.Exit)
-	followsFromIt := slices.Contains(f.rule.symptoms, other.rule.id) && !namesSameEnd
-	return bringsAbout || other.rule == f.rule || (f.sharesLinesWith(other) && !followsFromIt)
+	// A shared line does not count if the other fault is only a symptom of this one.
+	quotesSameExit := f.run != nil && slices.Contains(other.logLines, f.run.Exit)
+	otherIsSymptom := f.rule.hasSymptom(other.rule) && !quotesSameExit
+	return otherCausesIt || other.rule == f.rule || (f.sharesLinesWith(other) && !otherIsSymptom)
 }
 
+// sharesLinesWith says whether the other fault quotes one of this fault's log lines, or a line of
+// the same failed run of a program.
 func (f *fault) sharesLinesWith(other *fault) bool {
-	own := make(map[*logs.Entry]bool, len(f.logLines))
+	isQuoted := make(map[*logs.Entry]bool, len(f.logLines))
 	for _, line := range f.logLines {
-		own[line] = true
+		isQuoted[line] = true
 	}
-	return slices.ContainsFunc(other.logLines, func(line *logs.Entry) bool { return own[line] || (f.run != nil && f.run.Holds(line)) })
+	return slices.ContainsFunc(other.logLines, func(line *logs.Entry) bool {
+		return isQuoted[line] || (f.run != nil && f.run.Holds(line))
+	})
 }
 
-// onlyOutcome says whether the fault tells no more than that nodes are missing, and so blames no stage.
-func (f *fault) onlyOutcome() bool { return f.fallback == toAnyBlocker && !f.fromLog }
+// namesNoCause says whether the fault tells only that nodes are missing, and so blames no stage.
+func (f *fault) namesNoCause() bool { return f.fallback == yieldsToAnyBlocker && !f.fromLog }
 
 // dropEchoes drops a symptom whose only evidence is the very line that proves its cause. A symptom
 // of the ready stage stays, as it says what the cause breaks.
-func (p *pass) dropEchoes() {
+func dropEchoes(p *pass) {
 	all := slices.Clone(p.faults)
 	p.faults = slices.DeleteFunc(p.faults, func(echo *fault) bool {
 		if len(echo.evidence) != 1 || echo.rule.stage == stageReady {
 			return false
 		}
 		return slices.ContainsFunc(all, func(cause *fault) bool {
-			explains := slices.Contains(cause.rule.symptoms, echo.rule.id) && !slices.Contains(echo.rule.symptoms, cause.rule.id)
-			return explains && cause.fallback == specific && echo.sharesLinesWith(cause)
+			causesEcho := cause.rule.hasSymptom(echo.rule) && !echo.rule.hasSymptom(cause.rule)
+			return causesEcho && cause.fallback == notFallback && echo.sharesLinesWith(cause)
 		})
 	})
 }

@@ -2,9 +2,7 @@ package analyzers
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
-	"strings"
+	"slices"
 	"time"
 
 	"eksjoin-doctor/internal/evidence"
@@ -20,7 +18,15 @@ const (
 	confirmed                       // seen in a log or an API's status
 )
 
-func (c confidence) String() string { return [...]string{"possible", "predicted", "confirmed"}[c+1] }
+func (c confidence) String() string {
+	switch c {
+	case possible:
+		return "possible"
+	case confirmed:
+		return "confirmed"
+	}
+	return "predicted"
+}
 
 // effect is what a fault does to a node, and so what refutes it.
 type effect int
@@ -42,6 +48,8 @@ const (
 // fault is what a rule reports on one instance, or on the next launch. The zero values make a
 // predicted error that blocks the join. All of a rule's faults in a group merge into one finding.
 type fault struct {
+	// What is wrong. A rule sets these.
+
 	severity   Severity
 	confidence confidence
 	effect     effect
@@ -50,117 +58,92 @@ type fault struct {
 	key string
 	// summary is one sentence: what happened, and what it broke.
 	summary string
-	// detail is a few words beside the confidence, as "lines 10 to 14 never ran".
+	// detail is a few words to show beside the confidence, such as "3 starts in a row failed".
 	detail string
-	// outcome is a few words for the report's first line, as "user data aborted at line 9".
+	// outcome is a few words for the report's first line, such as "pods reach no Service".
 	outcome  string
 	evidence []Evidence
-	// fix starts with a verb. Left empty, it is the rule's own. Any further lines are a snippet.
-	fix      string
-	commands []string
-	// byHand holds the parts of the fix that its commands leave out.
-	byHand []string
-	// recovery, left empty, is replacement for the stages that run once, at first boot.
-	recovery recovery
-	patch    string
-	// changes is the setting of the launch template that the fix changes. Left nil, it is the rule's own.
-	changes *setting
-	// classPatch is the fix for a pool, as one operation of a JSON patch of its class.
-	classPatch string
-	// subnet, on a blocked path, is where it starts. The finding lists them all.
+	// subnet is where a blocked network path starts. The finding lists all such subnets.
 	subnet string
-	// ofAccount says that it follows from the account's state, which changes under running nodes.
-	ofAccount bool
-	// blames, left empty, is the rule's own.
-	blames evidence.Lookup
-	// resource is the ID of what must change, by which a plan's changes to it are found.
+	// resource is the ID of the AWS resource at fault. A Terraform plan is searched for changes to it.
 	resource string
-	// fallback, left empty, is the rule's own.
+	// dependsOnAccount marks a fault in the account and not in the launch template. The account can
+	// change under running nodes, so nodes that are Ready do not refute it.
+	dependsOnAccount bool
+	// blames says which CloudTrail events could have caused the fault. If empty, the rule's is used.
+	blames evidence.Lookup
+	// fallback marks a fault that does not know its cause. If empty, the rule's is used.
 	fallback fallback
-	// fixByCause, in a signature, prefers the fix that the line's innermost error calls for.
-	fixByCause bool
 
-	rule    *rule
-	pass    *pass
-	fromLog bool
-	// logLines holds the lines that show the fault, and run the failed run that it reports.
+	// How to fix it. A rule sets these too.
+
+	// fix starts with a verb. Any lines after the first are a snippet. If empty, the rule's is used.
+	fix string
+	// fixByCause, in a signature, prefers the fix for the innermost error of the log line.
+	fixByCause bool
+	commands   []string
+	// manualSteps holds the parts of the fix that the commands do not carry out.
+	manualSteps []string
+	// recovery, if empty, follows from the rule's stage.
+	recovery recovery
+	// patch is a diff of the user data.
+	patch string
+	// changes is the launch template setting that the fix changes. If nil, the rule's is used.
+	changes *setting
+	// classPatch is the fix for a Karpenter pool, as one operation of a JSON patch of its node class.
+	classPatch string
+
+	// Where it was found. The engine sets these.
+
+	rule *rule
+	pass *pass
+	// fromLog says that the node's logs or files show the fault.
+	fromLog  bool
 	logLines []*logs.Entry
-	run      *logs.Run
-	// tooSoon marks a hint that a longer log would settle, and stale one that had stopped before the log ended.
-	tooSoon, stale bool
-	// seenAt is the time of the log line, where that has a date.
+	// run is the failed run of a program that the fault reports, or nil.
+	run *logs.Run
+	// logTooShort marks an error that healthy nodes log for a while too. A longer log would decide.
+	logTooShort bool
+	// stoppedRepeating says that such an error had stopped before the log ended.
+	stoppedRepeating bool
+	// seenAt is the time of the log line, if that has a date.
 	seenAt time.Time
 }
 
+// blocks says whether the fault keeps a node from joining, or from turning Ready.
 func (f *fault) blocks() bool { return f.severity == Error && f.effect != degrades }
 
-// field cites an API's field and its value.
-func field(source, name, value string) Evidence {
-	return Evidence{Source: source, Text: name + ": " + value}
-}
-
-// from cites the line of a file in place of the API, for a fact that was read from one.
-func (e Evidence) from(place evidence.Place) Evidence {
-	if place.Source != "" {
-		e.Source = place.Source
-		e.Line = place.Line
+// withDefaults fills in what a rule left out of its fault, and fits the fix to the account.
+func withDefaults(p *pass, f fault) *fault {
+	f.rule = p.rule
+	f.pass = p
+	f.severity = cmp.Or(f.severity, Error)
+	if f.confidence == possible && f.severity == Error {
+		f.severity = Warning
 	}
-	return e
-}
-
-// noted adds a few words on what the evidence shows.
-func (e Evidence) noted(note string) Evidence {
-	e.Note = note
-	return e
-}
-
-// marking marks the first place where the evidence holds the text.
-func (e Evidence) marking(text string) Evidence {
-	if at := strings.Index(e.Text, text); at >= 0 {
-		e.Offset = at
-		e.Length = len(text)
-	}
-	return e
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// command joins words into a shell command in which each stays one word of text.
-func command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = word
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	f.fallback = cmp.Or(f.fallback, p.rule.fallback)
+	f.fix = cmp.Or(f.fix, p.rule.fix)
+	adaptToTerraformPlan(p, &f)
+	refineFix(p, &f)
+	f.changes = settingOf(&f)
+	if f.recovery == "" {
+		f.recovery = recoversByItself
+		if p.rule.stage.isOnNode() {
+			f.recovery = needsReplacing
 		}
 	}
-	return strings.Join(quoted, " ")
+	return &f
 }
 
-// aws is an AWS CLI command for the cluster's region.
-func (p *pass) aws(words ...string) string {
-	words = append([]string{"aws"}, words...)
-	if p.cluster.Region != "" && words[1] != "iam" {
-		words = append(words, "--region", p.cluster.Region)
+// confirmWith adds a log line to the fault's evidence, which makes a predicted fault confirmed.
+func (f *fault) confirmWith(entry *logs.Entry, cited Evidence) {
+	if f.confidence == predicted {
+		f.confidence = confirmed
 	}
-	line := command(words...)
-	p.shared.noteCall(line, words)
-	return line
-}
-
-// arn puts the cluster's partition before the rest of an ARN.
-func (p *pass) arn(rest string) string {
-	return "arn:" + cmp.Or(p.cluster.Partition, "aws") + ":" + rest
-}
-
-// list joins items as prose does, and cuts a long list short.
-func list(items []string) string {
-	const most = 5
-	switch {
-	case len(items) < 2:
-		return strings.Join(items, "")
-	case len(items) > most:
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+	if entry.Dated && f.seenAt.IsZero() {
+		f.seenAt = entry.Time
 	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+	f.evidence = append(slices.Clone(f.evidence), cited)
+	f.logLines = append(f.logLines, entry)
+	f.fromLog = true
 }

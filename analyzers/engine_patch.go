@@ -11,38 +11,54 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// patch is a diff of the user's own text that fixes all of a rule's problems. It is offered only
-// if the patched text, replayed, has lost them and gained no other.
-func (p *pass) patch(problems []boot.Problem) string {
+// verifiedPatch is a diff of the user's own text that fixes all of the running rule's problems. It is
+// empty unless a replay of the patched text shows that they are gone, and that nothing else got worse.
+func verifiedPatch(p *pass, problems []boot.Problem) string {
+	before := p.userPlan
 	var edits []boot.Edit
 	for _, problem := range problems {
 		edits = append(edits, problem.Edits...)
 	}
-	document, ok := p.userPlan.Edited(edits)
-	if !ok || document.Quoted || (document.Partial && document.Origin == nil) {
+	patched, ok := before.Edited(edits)
+	// No file matches a text that was quoted in a ticket, or that is only a part of the user data.
+	matchesNoFile := patched.Quoted || (patched.Partial && patched.Origin == nil)
+	if !ok || matchesNoFile {
 		return ""
 	}
-	input := p.userPlan.Input
-	input.UserData = document
-	after := boot.Replay(input)
-	if after.Refused != "" || after.Opaque && !p.userPlan.Opaque && !p.userPlan.Broken() {
+	input := before.Input
+	input.UserData = patched
+	if !isImprovement(p.rule, before, boot.Replay(input)) {
 		return ""
 	}
-	for _, r := range rules {
-		now := r.problems(after)
-		before := r.problems(p.userPlan)
-		if len(now) > 0 && (r == p.rule || len(before) == 0 || now[0].Weight < before[0].Weight) {
-			return ""
-		}
+	if patched.Origin != nil {
+		return sourcePatch(before.Input.UserData, problems, edits)
 	}
-	if document.Origin != nil {
-		return sourcePatch(p.userPlan.Input.UserData, problems, edits)
-	}
-	return unifiedDiff(p.userPlan.Input.UserData, document)
+	return unifiedDiff(before.Input.UserData, patched)
 }
 
-// unifiedDiff leaves masked lines out even as context, where they would keep the patch from
-// applying to the real text.
+// isImprovement says whether an edit has removed all of one rule's problems, and made no other rule's worse.
+func isImprovement(fixed *rule, before, after *boot.Plan) bool {
+	// The edit must not hide from replay what replay could follow before.
+	hidesCode := after.Opaque && !before.Opaque && !before.Broken()
+	if after.Refused != "" || hidesCode {
+		return false
+	}
+	for _, r := range rules {
+		remaining := r.problems(after)
+		if len(remaining) == 0 {
+			continue
+		}
+		earlier := r.problems(before)
+		isWorse := len(earlier) == 0 || remaining[0].Weight < earlier[0].Weight
+		if r == fixed || isWorse {
+			return false
+		}
+	}
+	return true
+}
+
+// unifiedDiff is the diff between two texts. It shows less context where that keeps a masked secret out
+// of it, because a line with a mask would not match the real text. It is empty if that is not enough.
 func unifiedDiff(before, after evidence.Document) string {
 	name := before.Source
 	if strings.Contains(name, " ") {
@@ -61,7 +77,8 @@ func unifiedDiff(before, after evidence.Document) string {
 	return ""
 }
 
-// replaceValue is the edit that puts the true value in the place of one that is written out.
+// replaceValue is the edit that replaces a value in the user data. There is none if the value is not
+// written out there, but comes from a variable.
 func replaceValue(plan *boot.Plan, value trace.Text, with string) []boot.Edit {
 	if with == "" || plan.Written(value.Span()) != value.String() {
 		return nil

@@ -8,7 +8,8 @@ import (
 	"eksjoin-doctor/internal/boot"
 )
 
-// readsPlan says whether the rule judges user data: by itself, or through the problems that replay meets.
+// readsPlan says whether the rule judges user data, with a review of its own or through the problems
+// that replay reports under the rule's ID.
 func (r *rule) readsPlan() bool {
 	return r.review != nil || slices.Contains(boot.Causes, boot.Cause(r.id))
 }
@@ -31,13 +32,14 @@ func (r *rule) problems(plan *boot.Plan) []boot.Problem {
 	return found
 }
 
+// reviewKey is all that a rule's review of user data depends on.
 type reviewKey struct {
 	rule      *rule
 	plan, own *boot.Plan
 }
 
 // reviewPlan reports the running rule's problems in the node's user data.
-func (p *pass) reviewPlan() {
+func reviewPlan(p *pass) {
 	if p.plan == nil {
 		p.skip("the user data")
 		return
@@ -47,42 +49,52 @@ func (p *pass) reviewPlan() {
 		p.skip("user data within replay's limits: " + p.plan.Refused)
 	}
 	key := reviewKey{p.rule, p.plan, p.userPlan}
-	faults, done := p.shared.reviews[key]
+	faults, done := p.cache.reviews[key]
 	if !done {
-		faults = p.planFaults()
-		p.shared.reviews[key] = faults
+		faults = planFaults(p)
+		p.cache.reviews[key] = faults
 	}
 	for _, f := range faults {
 		p.report(f)
 	}
 }
 
-// mostProblems bounds the problems of one rule that a finding cites.
+// mostProblems limits how many problems of one rule a finding cites.
 const mostProblems = 4
 
-func (p *pass) planFaults() (faults []fault) {
-	plan, problems := p.plan, p.rule.problems(p.plan)
+// planFaults turns the running rule's problems in the user data into faults.
+func planFaults(p *pass) []fault {
+	plan := p.plan
+	problems := p.rule.problems(plan)
 	if len(problems) == 0 {
 		return nil
 	}
-	// The user's own text is where the fix goes, so it speaks wherever it has the fault too.
-	if own := p.rule.problems(p.userPlan); len(own) > 0 && own[0].Weight <= problems[0].Weight {
+	// The fix goes into the user's own text, so that is cited if it has as bad a problem.
+	inUserText := p.rule.problems(p.userPlan)
+	if len(inUserText) > 0 && inUserText[0].Weight <= problems[0].Weight {
 		plan = p.userPlan
-		problems = own
+		problems = inUserText
 	}
+	var faults []fault
 	for _, problem := range problems[:min(len(problems), mostProblems)] {
-		faults = append(faults, p.faultOf(plan, problem))
+		faults = append(faults, faultOfProblem(p, plan, problem))
 	}
 	if plan == p.userPlan {
-		faults[0].patch = p.patch(problems)
+		faults[0].patch = verifiedPatch(p, problems)
 	}
 	return faults
 }
 
-func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
+func faultOfProblem(p *pass, plan *boot.Plan, problem boot.Problem) fault {
 	problem = inSourceTerms(plan, problem)
-	f := fault{summary: boot.Shown(problem.Summary), detail: problem.Detail, outcome: problem.Outcome, fix: boot.Shown(problem.Fix)}
-	f.changes = userDataSetting
+	f := fault{
+		summary:  boot.Shown(problem.Summary),
+		detail:   problem.Detail,
+		outcome:  problem.Outcome,
+		fix:      boot.Shown(problem.Fix),
+		changes:  userDataSetting,
+		evidence: citeProblem(p, plan, problem),
+	}
 	switch problem.Weight {
 	case boot.Degrades:
 		f.effect = degrades
@@ -96,23 +108,28 @@ func (p *pass) faultOf(plan *boot.Plan, problem boot.Problem) fault {
 		f.effect = blocksReady
 		f.recovery = needsReplacing
 	}
+	return f
+}
+
+// citeProblem cites the lines that a problem marks. If it marks none, it cites the user data's first line.
+func citeProblem(p *pass, plan *boot.Plan, problem boot.Problem) []Evidence {
+	document := plan.Input.UserData
+	isBlank := strings.TrimSpace(document.Text) == ""
+	var cited []Evidence
 	for _, mark := range problem.Marks {
-		if origin := plan.Origin(mark.At); origin.Line > 0 {
-			f.evidence = append(f.evidence, p.citeMark(plan, mark))
+		if !isBlank && plan.Origin(mark.At).Line > 0 {
+			cited = append(cited, citeMark(p, plan, mark))
 		}
-	}
-	if strings.TrimSpace(plan.Input.UserData.Text) == "" {
-		f.evidence = nil
 	}
 	for _, quote := range problem.Quotes {
-		f.evidence = append(f.evidence, Evidence{Source: quote.Source, Text: quote.Text})
+		cited = append(cited, Evidence{Source: quote.Source, Text: quote.Text})
 	}
-	if len(f.evidence) == 0 {
-		firstLine := cmp.Or(plan.Origin(boot.Start).Text, "(no user data)")
-		f.evidence = []Evidence{{Source: plan.Input.UserData.Source, Text: firstLine}}
-		if document := plan.Input.UserData; document.Origin != nil {
-			f.evidence[0].Line = document.LineOf(0)
-		}
+	if len(cited) > 0 {
+		return cited
 	}
-	return f
+	first := Evidence{Source: document.Source, Text: cmp.Or(plan.Origin(boot.Start).Text, "(no user data)")}
+	if document.Origin != nil {
+		first.Line = document.LineOf(0)
+	}
+	return []Evidence{first}
 }

@@ -26,34 +26,49 @@ var stageNames = [...]string{"launch", "boot", "userdata", "bootstrap", "network
 
 func (s stage) String() string { return stageNames[s] }
 
-// rule is one cause, whichever evidence shows it. Each has a file, where it registers itself.
+// isOnNode says whether the stage depends on the node's own AMI and user data. Those are fixed at
+// launch, so an instance that fails there must be replaced. The other stages depend on the account.
+func (s stage) isOnNode() bool {
+	return s == stageBoot || s == stageUserData || s == stageBootstrap || s == stageRegister
+}
+
+// rule is one cause, whichever evidence shows it. Each has a file, where it registers itself. A rule
+// finds its cause in up to three ways: with check, review and signatures.
 type rule struct {
 	id    string
 	stage stage
-	// title is the cause in one line, explain the background, and fix what to do in general terms.
-	title, explain, fix string
-	links               []string
-	// changes is the setting of the launch template that the rule's fixes change, if they do.
+	// title is the cause in one line.
+	title string
+	// explain gives the background.
+	explain string
+	// fix says what to do, in general terms. A fault may have a more exact one.
+	fix   string
+	links []string
+	// changes is the launch template setting that the rule's fixes change, or nil.
 	changes *setting
-	// symptoms names the rules whose findings an error of this rule explains.
+	// symptoms holds the IDs of the rules whose findings can be consequences of this one.
 	symptoms []string
 	// fallback is set on a rule that reports a failure without its cause. It runs after the others.
 	fallback fallback
+	// blames says which CloudTrail events could have caused the fault. It may be nil.
+	blames func(*pass) evidence.Lookup
+
 	// check reads configuration and API status. It runs once for each instance, and once for the
 	// group's next launch. It may be nil.
 	check func(*pass)
-	// review judges a boot plan, and reads nothing else, so that it can judge a patched text too.
-	// The problems that replay itself met under the rule's ID are reported with its own. It may be nil.
+	// review judges the replay of user data. It reads nothing else, so that it can judge a patched text
+	// too. The problems that replay itself reports under the rule's ID are added. It may be nil.
 	review func(*boot.Plan) []boot.Problem
-	// blames names the resource at fault, and the changes that could have broken it. It may be nil.
-	blames func(*pass) evidence.Lookup
-	// signatures are the log lines that prove the rule. The first that holds is reported.
+	// signatures are the log lines that prove the cause. The first that matches is reported.
 	signatures []signature
 }
+
+func (r *rule) hasSymptom(other *rule) bool { return slices.Contains(r.symptoms, other.id) }
 
 // rules is in the order of the stages, and by ID within one.
 var rules []*rule
 
+// register adds a rule to the list. Each rule's file calls it as the program starts.
 func register(r rule) *rule {
 	at, _ := slices.BinarySearchFunc(rules, &r, func(a, b *rule) int {
 		return cmp.Or(cmp.Compare(a.stage, b.stage), cmp.Compare(a.id, b.id))
@@ -84,7 +99,14 @@ type Rule struct {
 func Rules() []Rule {
 	described := make([]Rule, len(rules))
 	for i, r := range rules {
-		described[i] = Rule{r.id, r.stage.String(), r.title, r.explain, r.fix, slices.Clone(r.links)}
+		described[i] = Rule{
+			ID:          r.id,
+			Stage:       r.stage.String(),
+			Title:       r.title,
+			Explanation: r.explain,
+			Fix:         r.fix,
+			Links:       slices.Clone(r.links),
+		}
 	}
 	return described
 }

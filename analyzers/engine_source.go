@@ -11,23 +11,25 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// citeMark quotes the user's own line of source where there is one, and otherwise the line that the node gets.
-func (p *pass) citeMark(plan *boot.Plan, mark boot.Mark) Evidence {
-	cited := p.cite(plan.Origin(mark.At)).noted(mark.Note)
+// citeMark cites a marked place in the user data. If the user data comes from source code, such as
+// Terraform, it cites the line of that source.
+func citeMark(p *pass, plan *boot.Plan, mark boot.Mark) Evidence {
+	cited := citeUserData(p, plan.Origin(mark.At)).withNote(mark.Note)
 	view := source.ViewOf(plan.Input.UserData)
 	if view == nil {
 		return cited
 	}
 	if own, isWritten := view.Cite(mark.At.Start, mark.At.End-mark.At.Start); isWritten {
-		return p.cite(own).noted(mark.Note)
+		return citeUserData(p, own).withNote(mark.Note)
 	}
 	if !view.IsOwn(mark.At.Start) {
-		return cited.noted(strings.TrimSuffix("added to what you wrote; "+mark.Note, "; "))
+		return cited.withNote(strings.TrimSuffix("added to what you wrote; "+mark.Note, "; "))
 	}
 	return cited
 }
 
-// cuttingHeredoc is the heredoc whose last line end splits a call, if that is the problem.
+// cuttingHeredoc returns the Terraform heredoc whose closing line break splits the bootstrap call. It is
+// nil if the problem is another one.
 func cuttingHeredoc(view *source.View, problem boot.Problem) (file string, heredoc *evidence.Heredoc) {
 	if view == nil || problem.Cause != boot.CommandSplit || len(problem.Marks) == 0 {
 		return "", nil
@@ -35,15 +37,17 @@ func cuttingHeredoc(view *source.View, problem boot.Problem) (file string, hered
 	return view.HeredocEnding(problem.Marks[0].At.Start)
 }
 
-// inSourceTerms words a split call by what is written in source, which has other lines than the node gets.
+// inSourceTerms rewords the problem of a split bootstrap call for a user who has Terraform source in
+// front of them, whose lines are not the ones that the node gets.
 func inSourceTerms(plan *boot.Plan, problem boot.Problem) boot.Problem {
 	view := source.ViewOf(plan.Input.UserData)
 	if view == nil || problem.Cause != boot.CommandSplit || len(problem.Marks) == 0 {
 		return problem
 	}
 	if _, heredoc := cuttingHeredoc(view, problem); heredoc != nil {
-		problem.Summary = fmt.Sprintf("The heredoc of line %d ends in a line break, which cuts the bootstrap call in two, "+
-			"so the arguments after it run as a command of their own.", heredoc.Line)
+		problem.Summary = fmt.Sprintf("The heredoc of line %d ends in a line break, "+
+			"which cuts the bootstrap call in two, so the arguments after it run as a command of their own.",
+			heredoc.Line)
 		problem.Fix = fmt.Sprintf("Wrap the heredoc in chomp(): type chomp( before the << on line %d, "+
 			"and ) on a new line after line %d.",
 			heredoc.Line, heredoc.LastLine)
@@ -51,7 +55,7 @@ func inSourceTerms(plan *boot.Plan, problem boot.Problem) boot.Problem {
 	return problem
 }
 
-// sourcePatch makes the edits, which have been replayed, in the user's own files.
+// sourcePatch turns edits of the user data into a diff of the source files that it comes from.
 func sourcePatch(document evidence.Document, problems []boot.Problem, edits []boot.Edit) string {
 	view := source.ViewOf(document)
 	if view == nil {
@@ -63,7 +67,8 @@ func sourcePatch(document evidence.Document, problems []boot.Problem, edits []bo
 	return view.Patch(edits)
 }
 
-// isWrittenIn says whether a file or an API's name is one that user data is cited by.
+// isWrittenIn says whether a name, as a finding's evidence gives it, is that of the user data or of one
+// of its source files.
 func isWrittenIn(document *evidence.Document, name string) bool {
 	if document == nil {
 		return false
@@ -77,31 +82,32 @@ func isWrittenIn(document *evidence.Document, name string) bool {
 	return document.Source == name
 }
 
-// placeInSource gives a finding its place in source: the line that it cites, or else the declaration of the
-// resource that it cites, or else that of its group.
-func (a *analysis) placeInSource(f *Finding) {
-	var own *evidence.Document
-	if a.group.Own != nil && a.group.Own.UserData.Value.Origin != nil {
-		own = &a.group.Own.UserData.Value
+// placeInSource says where in the user's source files a finding's fix goes. That is the first of these
+// that exists: a line that it cites, the declaration of a resource that it cites, the declaration of its group.
+func placeInSource(f *Finding, cluster *evidence.Cluster, group *evidence.Group) {
+	var userData *evidence.Document
+	if group.Own != nil && group.Own.UserData.Value.Origin != nil {
+		userData = &group.Own.UserData.Value
 	}
-	labels := slices.Collect(maps.Values(a.group.LabelPlaces))
+	labels := slices.Collect(maps.Values(group.LabelPlaces))
 	for _, e := range f.Evidence {
 		isLabel := slices.Contains(labels, evidence.Place{Source: e.Source, Line: e.Line})
-		if e.Line > 0 && (isLabel || isWrittenIn(own, e.Source)) {
+		if e.Line > 0 && (isLabel || isWrittenIn(userData, e.Source)) {
 			f.File = e.Source
 			f.Line = e.Line
 			return
 		}
 	}
-	place := a.group.Place
-	address := a.group.Address
+	place := group.Place
+	address := group.Address
 	if place.Source == "" {
-		place, _ = evidence.Enclosing(a.cluster.Places, address)
+		place, _ = evidence.Enclosing(cluster.Places, address)
 	}
-	for _, e := range slices.Backward(f.Evidence) {
-		if declared, found := evidence.Enclosing(a.cluster.Places, e.Source); found {
+	for _, e := range f.Evidence {
+		if declared, found := evidence.Enclosing(cluster.Places, e.Source); found {
 			place = declared
 			address = e.Source
+			break
 		}
 	}
 	if place.Source == "" {
@@ -109,6 +115,6 @@ func (a *analysis) placeInSource(f *Finding) {
 	}
 	f.File = place.Source
 	f.Line = place.Line
-	f.Evidence = append(f.Evidence,
-		Evidence{Source: place.Source, Line: place.Line, Text: address, Note: "is declared here"})
+	declaration := Evidence{Source: place.Source, Line: place.Line, Text: address, Note: "is declared here"}
+	f.Evidence = append(f.Evidence, declaration)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -13,67 +14,89 @@ import (
 type nodeState string
 
 const (
-	joined       nodeState = "joined"
-	notReady     nodeState = "not-ready"
-	notJoined    nodeState = "not-joined"
-	joining      nodeState = "joining"
+	joined       nodeState = "joined"     // it has a Node that is Ready
+	notReady     nodeState = "not-ready"  // it has a Node that is not Ready
+	notJoined    nodeState = "not-joined" // it has no Node
+	joining      nodeState = "joining"    // it is too young to judge
 	stateUnknown nodeState = "unknown"
 )
 
+// missing says whether the cluster is known to have no Ready node for the instance.
 func (s nodeState) missing() bool { return s == notJoined || s == notReady }
 
-// decideState sets the instance's state, and drops the faults that the state refutes.
-func (p *pass) decideState() {
-	p.state = p.observedState()
-	p.faults = slices.DeleteFunc(p.faults, p.refutes)
-	p.hints = slices.DeleteFunc(p.hints, p.refutes)
-	if slices.ContainsFunc(p.faults, (*fault).blocks) {
+// isWorking says whether a pass is about an instance that has joined and still runs.
+func isWorking(p *pass) bool { return p.state == joined && isAlive(p) }
+
+// isFailing says whether a pass is about an instance that still runs and has no Ready node.
+func isFailing(p *pass) bool { return p.state.missing() && isAlive(p) }
+
+// decideState works out how far the instance has joined. It drops the faults that this refutes, and
+// turns tentative faults into real ones if the node has failed for no other known reason.
+func decideState(p *pass) {
+	p.state = observedState(p)
+	isRefuted := func(f *fault) bool { return stateRefutes(p, f) }
+	p.faults = slices.DeleteFunc(p.faults, isRefuted)
+	p.tentative = slices.DeleteFunc(p.tentative, isRefuted)
+	switch {
+	case slices.ContainsFunc(p.faults, (*fault).blocks):
 		return
-	}
-	if p.state != joined && p.young() {
+	case p.state != joined && isWithinGrace(p):
 		p.state = joining
-		return
-	}
-	// A Ready Node outweighs an error that has not lasted.
-	if node := p.node(); node == nil || !node.IsReady() {
-		p.weighHints()
+	case !isReady(p.node()):
+		promoteTentative(p)
+		warnOfShortLog(p)
 	}
 }
 
-// refutes says whether the node is seen to have got past what the fault would stop.
-func (p *pass) refutes(f *fault) bool {
-	switch node := p.node(); {
+// stateRefutes says whether the node is seen to have got past the point at which the fault would stop it.
+func stateRefutes(p *pass, f *fault) bool {
+	node := p.node()
+	switch {
 	case f.effect == degrades:
 		return false
-	case node != nil && node.IsReady():
+	case isReady(node):
 		return true
 	case f.effect == blocksReady:
 		return p.state == joined
+	case f.fromLog:
+		return false
 	case node != nil:
-		// A Node that still reports in has got past everything that blocks a join.
-		return node.Ready.Status == "False" && !f.fromLog
+		// A Node that says it is not Ready still reports in, so it has got past all that blocks a join.
+		return node.Ready.Status == "False"
 	}
-	return !f.fromLog && p.logs.Reached(logs.Registered) && p.state != notJoined
+	return p.logs.Reached(logs.Registered) && p.state != notJoined
 }
 
-// weighHints reports the errors that have not lasted, on a node with no other error to keep it out.
-func (p *pass) weighHints() {
-	// An error needs no minute of repeats to count on a node that is known to have failed.
-	for _, hint := range p.hints {
-		if p.state.missing() && (hint.effect == blocksJoin) == (p.state == notJoined) {
-			p.faults = append(p.faults, hint)
+// promoteTentative reports the tentative faults that fit the way in which the node is known to have
+// failed. On such a node, an error does not have to repeat for a minute.
+func promoteTentative(p *pass) {
+	for _, f := range p.tentative {
+		explainsNoNode := p.state == notJoined && f.effect == blocksJoin
+		explainsNotReady := p.state == notReady && f.effect != blocksJoin
+		if explainsNoNode || explainsNotReady {
+			p.faults = append(p.faults, f)
 		}
 	}
-	unsettled := slices.DeleteFunc(slices.Clone(p.hints), func(hint *fault) bool {
-		return !hint.tooSoon || slices.ContainsFunc(p.faults, func(f *fault) bool { return f.blocks() || f.rule == hint.rule })
+}
+
+// warnOfShortLog reports one warning if the log has errors, and is too short to show whether they last.
+func warnOfShortLog(p *pass) {
+	undecided := lists.Keep(p.tentative, func(tentative *fault) bool {
+		saysMore := func(f *fault) bool { return f.blocks() || f.rule == tentative.rule }
+		return tentative.logTooShort && !slices.ContainsFunc(p.faults, saysMore)
 	})
-	if len(unsettled) == 0 {
+	if len(undecided) == 0 {
 		return
 	}
-	// The others follow from the first.
-	first := *slices.MinFunc(unsettled, func(a, b *fault) int {
-		return cmp.Or(cmp.Compare(a.effect, b.effect), falseFirst(a.fallback == toAnyBlocker, b.fallback == toAnyBlocker),
-			falseFirst(a.stale, b.stale), cmp.Compare(a.fallback, b.fallback), cmp.Compare(a.rule.stage, b.rule.stage))
+	// The other errors follow from the one that stops the node earliest.
+	first := *slices.MinFunc(undecided, func(a, b *fault) int {
+		return cmp.Or(
+			cmp.Compare(a.effect, b.effect),
+			falseFirst(a.fallback == yieldsToAnyBlocker, b.fallback == yieldsToAnyBlocker),
+			falseFirst(a.stoppedRepeating, b.stoppedRepeating),
+			cmp.Compare(a.fallback, b.fallback),
+			cmp.Compare(a.rule.stage, b.rule.stage),
+		)
 	})
 	first.severity = Warning
 	first.confidence = possible
@@ -81,109 +104,61 @@ func (p *pass) weighHints() {
 	p.faults = append(p.faults, &first)
 }
 
-// young says whether the instance is within the grace period.
-func (p *pass) young() bool {
+// isWithinGrace says whether the instance was launched so recently that it may still be joining.
+func isWithinGrace(p *pass) bool {
 	launched := p.instance.LaunchedAt
-	return !launched.IsZero() && !p.snapshot.TakenAt.IsZero() && !p.instance.Gone() &&
-		p.snapshot.TakenAt.Sub(launched) < p.snapshot.Grace
+	now := p.snapshot.TakenAt
+	if launched.IsZero() || now.IsZero() || p.instance.Gone() {
+		return false
+	}
+	return now.Sub(launched) < p.snapshot.Grace
 }
 
-// observedState reads the state from the Node, else the logs, else the group's health issues.
-func (p *pass) observedState() nodeState {
-	switch node, listed := p.instance.Node.Get(); {
-	case node != nil && node.IsReady():
+// observedState reads the instance's state from its Node, else from its logs, else from the group's health issues.
+func observedState(p *pass) nodeState {
+	// A Node may have no status, if a file shows only one of its pods or taints. A terminated instance
+	// has no Node, even if it once joined.
+	node, nodesWereListed := p.instance.Node.Get()
+	switch {
+	case isReady(node):
 		return joined
 	case node != nil && node.Ready.Status != "":
 		return notReady
-	case node != nil: // a file shows only a pod or a taint of it
-	case listed && !p.instance.Gone(): // a terminated instance's Node is deleted, had it one
+	case node == nil && nodesWereListed && !p.instance.Gone():
 		return notJoined
-	}
-	switch {
-	case p.seen(blocksJoin):
+	case hasConfirmedError(p, blocksJoin):
 		return notJoined
-	case p.logs.Reached(logs.Registered) && p.seen(blocksReady):
+	case p.logs.Reached(logs.Registered) && hasConfirmedError(p, blocksReady):
 		return notReady
-	case p.readyByLogs():
+	case isReadyByLogs(p):
 		return joined
 	}
-	for _, issue := range p.joinIssues() {
-		if slices.Contains(issue.Resources, p.instance.ID) {
-			if strings.Contains(issue.Message, "Unhealthy nodes") {
-				return notReady
-			}
-			return notJoined
+	for _, issue := range joinIssues(p.group) {
+		if !slices.Contains(issue.Resources, p.instance.ID) {
+			continue
 		}
+		if strings.Contains(issue.Message, "Unhealthy nodes") {
+			return notReady
+		}
+		return notJoined
 	}
 	return stateUnknown
 }
 
-// readyByLogs says whether the last state that the node itself shows is Ready.
-func (p *pass) readyByLogs() bool {
+// isReadyByLogs says whether the last state that the node itself shows is Ready.
+func isReadyByLogs(p *pass) bool {
 	if machine := p.machine(); machine != nil {
 		if state, known := machine.Services["kubelet"]; known && state != evidence.ServiceRunning {
 			return false
 		}
 	}
-	inDoubt := slices.ContainsFunc(p.hints, func(hint *fault) bool { return hint.tooSoon && hint.effect != degrades })
+	inDoubt := slices.ContainsFunc(p.tentative, func(f *fault) bool { return f.logTooShort && f.effect != degrades })
 	return p.logs.Ready() && !inDoubt
 }
 
-// seen says whether the node's own logs or status show an error with this effect.
-func (p *pass) seen(e effect) bool {
+// hasConfirmedError says whether the node's own logs or status show an error with this effect.
+func hasConfirmedError(p *pass, e effect) bool {
 	return slices.ContainsFunc(p.faults, func(f *fault) bool {
 		return f.severity == Error && f.confidence == confirmed && f.effect == e
-	})
-}
-
-// issues holds the group's health issues, and the errors of its last update if that failed.
-func (p *pass) issues() []evidence.Issue {
-	issues := p.group.Issues.Value
-	if update, ok := failedUpdate(p.group); ok {
-		return slices.Concat(issues, update.Errors)
-	}
-	return issues
-}
-
-func (p *pass) joinIssues() []evidence.Issue {
-	return slices.DeleteFunc(slices.Clone(p.issues()), func(issue evidence.Issue) bool { return issue.Code != joinFailure })
-}
-
-// failedUpdate returns the group's last update, if it failed. A later change of size or labels
-// replaces no node, so it does not undo a failed change of version.
-func failedUpdate(group *evidence.Group) (evidence.Update, bool) {
-	for i, update := range group.Updates.Value {
-		if i == 0 && update.Status == "Failed" || update.Type == "VersionUpdate" {
-			return update, update.Status == "Failed"
-		}
-	}
-	return evidence.Update{}, false
-}
-
-func (p *pass) findHealthyPeers(instances []*pass) {
-	p.siblings = instances
-	p.healthyPeers = slices.DeleteFunc(slices.Clone(instances), func(other *pass) bool {
-		return other.state != joined || other.instance.Gone() || other.template != p.template || other.launch.imageID != p.launch.imageID
-	})
-}
-
-// dropRefutedByPeers drops the next launch's faults that its healthy peers refute. The account changes under
-// running nodes, but a template version does not, so that is only what follows from the template.
-func (p *pass) dropRefutedByPeers() {
-	p.faults = slices.DeleteFunc(p.faults, p.peersRefute)
-}
-
-func (p *pass) peersRefute(f *fault) bool {
-	stage := f.rule.stage
-	ofTemplate := stage != stageLaunch && stage != stageNetwork && stage != stageAuth && !f.ofAccount
-	return len(p.healthyPeers) > 0 && f.effect != degrades && ofTemplate
-}
-
-// hasReadyLinuxNode looks among the instances that count. Windows nodes turn Ready with no system pod or image.
-func hasReadyLinuxNode(cluster *evidence.Cluster, counts func(*evidence.Group, *evidence.Instance) bool) bool {
-	return slices.ContainsFunc(cluster.Groups, func(group evidence.Group) bool {
-		return group.OS != evidence.Windows && slices.ContainsFunc(group.Instances.Value, func(i evidence.Instance) bool {
-			return i.Node.Value != nil && i.Node.Value.IsReady() && counts(&group, &i)
-		})
 	})
 }

@@ -146,7 +146,7 @@ func (a *account) controllerError(age time.Duration, object, kind, message strin
 	}}
 }
 
-func launchError(age time.Duration, message string) func(*account) {
+func loggedLaunchError(age time.Duration, message string) func(*account) {
 	return func(a *account) {
 		a.pool()
 		a.controllerError(age, "NodeClaim/app-x7k2p", "Launched", "launching nodeclaim, "+message)
@@ -166,10 +166,10 @@ var _ = addExamples("nodeclass-not-ready",
 		a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "RequestLimitExceeded")
 	}, verdict: Healthy},
 	accountExample{
-		name: "a-deleted-claim-could-not-launch", change: launchError(time.Minute, "something that no rule knows"),
+		name: "a-deleted-claim-could-not-launch", change: loggedLaunchError(time.Minute, "something that no rule knows"),
 		want: want("error nodeclass-not-ready"), says: want("something that no rule knows"),
 	},
-	accountExample{name: "karpenter-has-stopped-trying-ok", change: launchError(25*time.Minute, "something"), verdict: Healthy},
+	accountExample{name: "karpenter-has-stopped-trying-ok", change: loggedLaunchError(25*time.Minute, "something"), verdict: Healthy},
 	accountExample{
 		name: "no-instance-type-fits", change: func(a *account) {
 			a.pool()
@@ -182,7 +182,7 @@ var _ = addExamples("nodeclass-not-ready",
 var _ = addExamples("launch-not-permitted",
 	accountExample{
 		name:   "only-the-log-has-the-denial",
-		change: launchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
+		change: loggedLaunchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
 		want:   want("error launch-not-permitted"),
 	},
 )
@@ -198,7 +198,7 @@ var _ = addExamples("launch-not-permitted",
 	},
 	accountExample{
 		name:   "no-spot-role-is-no-lack-of-capacity",
-		change: launchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
+		change: loggedLaunchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
 		want:   want("error launch-not-permitted"),
 	},
 )

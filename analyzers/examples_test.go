@@ -89,7 +89,7 @@ func readExample(t *testing.T, path string) fileExample {
 	flags.StringVar(&example.facts.KubernetesVersion, "kubernetes-version", "", "")
 	flags.StringVar(&example.facts.AMIRelease, "ami-release", "", "")
 	flags.StringVar(&example.facts.ServiceCIDR, "service-cidr", "", "")
-	for _, line := range lines(string(archive.Comment)) {
+	for _, line := range splitLines(string(archive.Comment)) {
 		switch key, value, _ := strings.Cut(line, ": "); key {
 		case "flags":
 			if err := flags.Parse(strings.Fields(value)); err != nil {

@@ -11,64 +11,77 @@ import (
 )
 
 const (
-	nodeUser          = "system:node:{{EC2PrivateDNSName}}"
+	// nodeUser is the Kubernetes user name that a node normally needs.
+	nodeUser = "system:node:{{EC2PrivateDNSName}}"
+	// sessionUser is the one for a node that is named after its instance ID.
 	sessionUser       = "system:node:{{SessionName}}"
 	windowsProxyGroup = "eks:kube-proxy-windows"
 	awsAuthSource     = "ConfigMap kube-system/aws-auth"
 )
 
-// admission is how the cluster maps a node's role. With neither an entry nor a row, it does not.
-type admission struct {
+// roleMapping is how a cluster maps an IAM role to a Kubernetes user: with an access entry, or with a
+// row of aws-auth. If both are nil, the cluster does not admit the role.
+type roleMapping struct {
 	entry *evidence.AccessEntry
 	row   *evidence.AuthRow
-	// viaConfigMap says that aws-auth decides: the mode reads it, and no entry hides it.
+	// viaConfigMap says that aws-auth decides, because the cluster reads it and the role has no access entry.
 	viaConfigMap bool
 }
 
-// admission looks the node's role up. Where it cannot, it skips the rule.
-func (p *pass) admission() (admission, bool) {
-	found, lacked := p.lookUpRole()
-	if lacked != "" {
-		p.skip(lacked)
+func (m roleMapping) exists() bool { return m.entry != nil || m.row != nil }
+
+// mappingOrSkip finds the mapping of the node role. If a fact is missing, it skips the running rule.
+func mappingOrSkip(p *pass) (mapping roleMapping, isKnown bool) {
+	mapping, missing := findMapping(p, p.launch.role)
+	if missing != "" {
+		p.skip(missing)
 	}
-	return found, lacked == ""
+	return mapping, missing == ""
 }
 
-// lookUpRole does as the authenticator does, or names the fact that it lacks.
-func (p *pass) lookUpRole() (found admission, lacked string) { return lookUp(p, p.launch.role) }
-
-// lookUp is lookUpRole for any role.
-func lookUp(p *pass, role string) (found admission, lacked string) {
-	mode := p.cluster.AuthMode
+// findMapping looks a role up as the cluster's authenticator does. If it cannot, it names the missing fact.
+func findMapping(p *pass, role string) (mapping roleMapping, missing string) {
 	// EKS removes a managed group's mapping along with the group.
-	if role == "" || p.group.Status == evidence.StatusDeleted || p.group.Status == "DELETING" || p.cluster.Roles[role].Gone {
-		return found, "the node's role"
+	if role == "" || isBeingDeleted(p.group) || p.cluster.Roles[role].Gone {
+		return roleMapping{}, "the node's role"
 	}
-	entry, read := p.cluster.Entries[role]
+	mode := p.cluster.AuthMode
+	entry, entryWasRead := p.cluster.Entries[role]
 	switch {
 	case entry != nil:
-		return admission{entry: entry}, ""
+		return roleMapping{entry: entry}, ""
 	case mode == "":
-		return found, "the cluster's authentication mode"
-	case mode != evidence.AuthConfigMap && !read:
-		return found, "the role's access entry"
+		return roleMapping{}, "the cluster's authentication mode"
+	case mode != evidence.AuthConfigMap && !entryWasRead:
+		return roleMapping{}, "the role's access entry"
 	case mode == evidence.AuthAPI:
-		return found, ""
+		return roleMapping{}, ""
 	}
-	configMap, read := p.cluster.Kubernetes.AWSAuth.Get()
-	if !read {
-		return found, "aws-auth"
+	configMap, wasRead := p.cluster.Kubernetes.AWSAuth.Get()
+	if !wasRead {
+		return roleMapping{}, "aws-auth"
 	}
-	found.viaConfigMap = true
+	mapping.viaConfigMap = true
 	for i, row := range configMap.Rows {
-		if configMap.Error == "" && strings.EqualFold(row.RoleARN, iamdoc.WithoutPath(role)) {
-			found.row = &configMap.Rows[i] // the last one wins
+		// One YAML error drops every row. Otherwise the last row for a role wins.
+		if configMap.Error == "" && isRowFor(row, role) {
+			mapping.row = &configMap.Rows[i]
 		}
 	}
-	if configMap.Partial && found.row == nil {
-		return admission{}, "the whole of aws-auth"
+	if configMap.Partial && mapping.row == nil {
+		return roleMapping{}, "the whole of aws-auth"
 	}
-	return found, ""
+	return mapping, ""
+}
+
+// isRowFor says whether the authenticator matches a row of aws-auth to a role. It drops the role's path first.
+func isRowFor(row evidence.AuthRow, role string) bool {
+	return strings.EqualFold(row.RoleARN, iamdoc.WithoutPath(role))
+}
+
+// isSameRole compares two role ARNs without their paths and letter case.
+func isSameRole(a, b string) bool {
+	return strings.EqualFold(iamdoc.WithoutPath(a), iamdoc.WithoutPath(b))
 }
 
 // isSessionUser says whether a row's user name comes out as the instance's ID.
@@ -76,28 +89,25 @@ func isSessionUser(name string) bool {
 	return name == sessionUser || name == "system:node:{{SessionNameRaw}}"
 }
 
-// nameOf is the last part of an ARN.
-func nameOf(arn string) string { return arn[strings.LastIndex(arn, "/")+1:] }
-
-// namedByID says whether the node goes by its instance ID, which is its session's name.
-func (p *pass) namedByID() bool {
+// isNamedByInstanceID says whether the Node's name is its instance ID, and not its private DNS name.
+func isNamedByInstanceID(p *pass) bool {
 	return p.group.Kind == evidence.AutoMode || (p.plan != nil && p.plan.InstanceIDName)
 }
 
-// nameUnseen says whether the node may go by another name than its OS gives it.
-func (p *pass) nameUnseen() bool {
+// mayHaveOtherName says whether the user data may give the Node a name that cannot be seen from here.
+func mayHaveOtherName(p *pass) bool {
 	return p.plan == nil || p.plan.Opaque || slices.ContainsFunc(p.plan.Nodes, func(node *boot.Node) bool {
 		_, overridden := node.Flag("hostname-override")
 		return overridden
 	})
 }
 
-// entryType is the type of access entry that the node needs.
-func (p *pass) entryType() string {
+// neededEntryType is the type of access entry that the node needs.
+func neededEntryType(p *pass) string {
 	switch {
 	case p.group.Kind == evidence.Hybrid || (p.plan != nil && p.plan.Hybrid):
 		return "HYBRID_LINUX"
-	case p.namedByID():
+	case isNamedByInstanceID(p):
 		return "EC2"
 	case p.os == evidence.Windows:
 		return "EC2_WINDOWS"
@@ -105,98 +115,50 @@ func (p *pass) entryType() string {
 	return "EC2_LINUX"
 }
 
-// onEntry is a command of the AWS CLI on the role's access entry.
-func (p *pass) onEntry(verb string, flags ...string) string {
-	return p.aws(append([]string{"eks", verb, "--cluster-name", cmp.Or(p.cluster.Name, "CLUSTER"), "--principal-arn", p.launch.role}, flags...)...)
+// entryCommand is an AWS CLI command on the node role's access entry.
+func entryCommand(p *pass, verb string, flags ...string) string {
+	cluster := cmp.Or(p.cluster.Name, "CLUSTER")
+	words := []string{"eks", verb, "--cluster-name", cluster, "--principal-arn", p.launch.role}
+	return awsCommand(p, append(words, flags...)...)
 }
 
-// createEntry makes the role's entry. An Auto Mode node gets its rights from a policy as well.
-func (p *pass) createEntry(kind string) []string {
-	commands := []string{p.onEntry("create-access-entry", "--type", kind)}
+// createEntryCommands creates the node role's access entry. An Auto Mode node needs an access policy too.
+func createEntryCommands(p *pass, entryType string) []string {
+	commands := []string{entryCommand(p, "create-access-entry", "--type", entryType)}
 	if p.group.Kind == evidence.AutoMode {
-		policy := p.arn("eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy")
-		commands = append(commands, p.onEntry("associate-access-policy", "--policy-arn", policy, "--access-scope", "type=cluster"))
+		policy := arnIn(p.cluster, "eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy")
+		associate := entryCommand(p, "associate-access-policy", "--policy-arn", policy, "--access-scope",
+			"type=cluster")
+		commands = append(commands, associate)
 	}
 	return commands
 }
 
-// recreateEntry fills in the fix for an entry that must be made anew, as none can be changed.
-func (p *pass) recreateEntry(f fault, kind string) fault {
-	var sharing []string
-	for _, group := range p.cluster.Groups {
-		if group.Role == p.launch.role && group.Name != p.group.Name {
-			sharing = append(sharing, group.Name)
-		}
-	}
-	others := "any other group that uses it"
-	if len(sharing) > 0 {
-		others = list(sharing)
-	}
-	f.fix = "Delete the entry and create it again as " + kind + ". In between, every node with this role is refused: those of " + p.group.Name + " and of " + others + "."
-	if p.cluster.Entries[p.launch.role].ByEKS {
-		f.fix = "Add an aws_eks_access_entry of type " + kind + " for the role, and create it before the group. " +
+// withRecreatedEntry gives a fault the fix of deleting the node role's access entry and creating it
+// again. EKS cannot change the type or the role of an entry.
+func withRecreatedEntry(p *pass, f fault, entryType string) fault {
+	switch entry := p.cluster.Entries[p.launch.role]; {
+	case entry.ByEKS:
+		f.fix = "Add an aws_eks_access_entry of type " + entryType + " for the role, and create it before the group. " +
 			"Otherwise EKS makes the entry, and takes a custom AMI for Linux."
-		return f
+	case entry.Address != "":
+		f.fix = `Set type = "` + entryType + `" on ` + entry.Address + ". That replaces the entry, " +
+			"and in between every node with this role is refused."
+	default:
+		others := cmp.Or(joinWords(otherGroupsWithRole(p)), "any other group that uses it")
+		f.fix = "Delete the entry and create it again as " + entryType + ". In between, " +
+			"every node with this role is refused: those of " + p.group.Name + " and of " + others + "."
+		f.commands = append([]string{entryCommand(p, "delete-access-entry")}, createEntryCommands(p, entryType)...)
 	}
-	if address := p.cluster.Entries[p.launch.role].Address; address != "" {
-		f.fix = "Set type = \"" + kind + "\" on " + address + ". That replaces the entry, and in between every node with this role is refused."
-		return f
-	}
-	f.commands = append([]string{p.onEntry("delete-access-entry")}, p.createEntry(kind)...)
 	return f
 }
 
-// denial returns the authenticator's last word on the node's role, if that is a refusal.
-func (p *pass) denial() (evidence.AuthVerdict, bool) {
-	last := p.lastAuthVerdict()
-	return last, last.Role != "" && !last.Granted
-}
-
-// lastAuthVerdict is empty where the authenticator's log says nothing of the node's role.
-func (p *pass) lastAuthVerdict() evidence.AuthVerdict {
-	var last evidence.AuthVerdict
-	for _, verdict := range p.cluster.Authenticator.Value {
-		if p.launch.role != "" && strings.EqualFold(iamdoc.WithoutPath(verdict.Role), iamdoc.WithoutPath(p.launch.role)) && !verdict.At.Before(last.At) {
-			last = verdict
+func otherGroupsWithRole(p *pass) []string {
+	var names []string
+	for _, group := range p.cluster.Groups {
+		if group.Role == p.launch.role && group.Name != p.group.Name {
+			names = append(names, group.Name)
 		}
 	}
-	return last
-}
-
-// confirmedByDenial adds the authenticator's refusal, where its error is one of these.
-func (p *pass) confirmedByDenial(f fault, errors ...string) (fault, bool) {
-	denied, ok := p.denial()
-	at := slices.IndexFunc(errors, func(text string) bool { return strings.Contains(denied.Error, text) })
-	if !ok || at < 0 {
-		return f, false
-	}
-	f.confidence = confirmed
-	f.evidence = append(f.evidence, Evidence{Source: "authenticator log of " + p.cluster.Name, Text: denied.Text}.from(denied.From).marking(errors[at]))
-	return f, true
-}
-
-// refusal returns the API server's last refusal to create this instance's Node, if it holds the text.
-func (p *pass) refusal(text string) (Evidence, bool) {
-	if p.isNext() {
-		return Evidence{}, false
-	}
-	var last evidence.Refusal
-	for _, refused := range p.cluster.Refusals.Value {
-		byID := refused.Instance != "" && refused.Instance == p.instance.ID
-		byName := refused.Node != "" && refused.Node == p.instance.PrivateDNSName
-		if (byID || byName) && !refused.At.Before(last.At) {
-			last = refused
-		}
-	}
-	cited := Evidence{Source: "audit log of " + p.cluster.Name, Text: last.Message}
-	return cited.marking(text), strings.Contains(last.Message, text)
-}
-
-// reportRefusal reports the fault if the audit log's refusal holds the text. From 1.32 only that log shows it.
-func reportRefusal(p *pass, text string, f fault) {
-	if cited, refused := p.refusal(text); refused {
-		f.confidence = confirmed
-		f.evidence = []Evidence{cited}
-		p.report(f)
-	}
+	return names
 }

@@ -2,15 +2,18 @@ package analyzers
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"time"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/netpath"
 )
 
-// The changes that can break a resource, by its kind.
+// These are the API calls that can break each kind of resource. A rule "blames" a resource by giving a
+// lookup: the calls and resources to search CloudTrail for, to find who made the change.
 var (
 	entryChanges = []string{"eks:DeleteAccessEntry", "eks:CreateAccessEntry"}
 	routeChanges = []string{
@@ -49,29 +52,31 @@ var (
 		})
 )
 
-// byAction blames a resource that many events name. Each action takes one of CloudTrail's few calls.
+// byAction searches CloudTrail by the names of actions, and keeps the events that name the resource. It
+// suits a resource that many other events name too. Each action takes one call.
 func byAction(resource string, actions ...string) evidence.Lookup {
 	return evidence.Lookup{Actions: actions, Resources: []string{resource}}
 }
 
-// bySetting blames one setting of a resource, where the action can change others too.
+// bySetting is byAction for an action that can change several settings. It keeps the events that have the parameter.
 func bySetting(resource, action, parameter string) evidence.Lookup {
 	lookup := byAction(resource, action)
 	lookup.Parameter = parameter
 	return lookup
 }
 
-// byResource blames a resource that few events name, so that one call finds any of the actions.
+// byResource searches CloudTrail by a resource's ID, so one call finds all of the actions. It suits a
+// resource that few events name.
 func byResource(resource string, actions ...string) evidence.Lookup {
 	return evidence.Lookup{Actions: actions, Resources: []string{resource}, Index: evidence.ByResource}
 }
 
-// onNodeRole blames the role of a rule's nodes, which events name with or without its path.
+// onNodeRole blames the node role. It uses the role's name, because events give its ARN with or without the path.
 func onNodeRole(actions ...string) func(*pass) evidence.Lookup {
-	return func(p *pass) evidence.Lookup { return byAction(nameOf(p.launch.role), actions...) }
+	return func(p *pass) evidence.Lookup { return byAction(awsname.LastPart(p.launch.role), actions...) }
 }
 
-// blameHop names what would have closed a blocked hop.
+// blameHop names the calls that could have closed a blocked hop of a network path.
 func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 	switch hop.Obstacle {
 	case netpath.GroupInbound:
@@ -108,7 +113,8 @@ func blameGroups(hop netpath.Hop, revocation string) evidence.Lookup {
 	return evidence.Lookup{Actions: []string{revocation, "ec2:ModifySecurityGroupRules"}, Resources: hop.Groups}
 }
 
-// blameTemplate names the call that made the user's version of the template. Its time tells it from the others.
+// blameTemplate names the call that created the group's version of the launch template. Its time tells it
+// from the calls for other versions.
 func blameTemplate(p *pass) evidence.Lookup {
 	own := p.group.Own
 	if own == nil || own.ID == "" || own.CreatedAt.IsZero() {
@@ -128,15 +134,18 @@ func blameTemplate(p *pass) evidence.Lookup {
 
 // joinPath lists the resources that a group's nodes depend on.
 func joinPath(p *pass) []string {
-	cluster, vpc := p.cluster, &p.cluster.VPC
+	cluster := p.cluster
+	vpc := &cluster.VPC
 	access := cluster.Access.Value
 	resources := slices.Concat(
-		[]string{cluster.Name, vpc.ID, p.group.ScalingGroup, nameOf(p.launch.role), access.ClusterSecurityGroup},
+		[]string{
+			cluster.Name, vpc.ID, p.group.ScalingGroup, awsname.LastPart(p.launch.role), access.ClusterSecurityGroup,
+		},
 		access.ExtraSecurityGroups, p.launch.securityGroups, p.launch.subnets)
 	if own := p.group.Own; own != nil {
 		resources = append(resources, cmp.Or(own.ID, own.Name))
 	}
-	for _, from := range p.trace() {
+	for _, from := range tracePaths(p) {
 		for _, path := range from.paths {
 			for _, hop := range path.Hops {
 				resources = append(resources, resourceID.FindAllString(hop.Name, -1)...)
@@ -151,4 +160,28 @@ func joinPath(p *pass) []string {
 	return slices.DeleteFunc(slices.Compact(resources), func(resource string) bool { return resource == "" })
 }
 
+// resourceID matches an ID such as sg-0d6f or tgw-attach-12ab, or that of a hosted zone.
 var resourceID = regexp.MustCompile(`\b(?:[a-z]+-)+[0-9a-f]+\b|\bZ[0-9A-Z]+\b`)
+
+// blameRole names the changes that fit the way in which the role fails.
+func blameRole(p *pass, arn string) evidence.Lookup {
+	name := awsname.LastPart(arn)
+	role := p.cluster.Roles[arn]
+	decisions := slices.Collect(maps.Values(role.Decisions))
+	services, known := role.TrustedServices.Get()
+	switch {
+	case role.Gone:
+		return byAction(name, "iam:DeleteRole")
+	case arn == "":
+		return byAction(p.launch.profile.Value, "iam:RemoveRoleFromInstanceProfile")
+	case known && arn == p.launch.role && !trusts(services, ec2Principals...):
+		return byAction(name, "iam:UpdateAssumeRolePolicy")
+	case slices.Contains(decisions, evidence.BoundaryDeny):
+		return byAction(name, "iam:PutRolePermissionsBoundary")
+	case slices.Contains(decisions, evidence.ExplicitDeny):
+		return byAction(name, "iam:PutRolePolicy", "iam:AttachRolePolicy")
+	case slices.Contains(decisions, evidence.ImplicitDeny):
+		return byAction(name, "iam:DetachRolePolicy", "iam:DeleteRolePolicy")
+	}
+	return evidence.Lookup{}
+}

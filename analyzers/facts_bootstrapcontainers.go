@@ -16,7 +16,8 @@ const (
 	knownWithDefaultSource   = 34
 )
 
-// checkContainerSources reports a bootstrap container with no image, on a release that has no default one.
+// checkContainerSources reports a Bottlerocket bootstrap container with no image, on a release that has
+// no default image.
 func checkContainerSources(p *pass) {
 	if p.plan == nil || len(p.plan.Sourceless) == 0 {
 		return
@@ -32,14 +33,16 @@ func checkContainerSources(p *pass) {
 	problem := boot.Problem{
 		Marks: boot.At(container.At, "has no source"),
 		Summary: fmt.Sprintf("The bootstrap container %s has no source, and Bottlerocket %s has no default image, "+
-			"so the boot stops.", container.Key, version),
+			"so the boot stops.",
+			container.Key, version),
 		Fix: fmt.Sprintf("Set source to the container's image, or move to Bottlerocket 1.%d or later.",
 			knownWithDefaultSource),
 	}
 	if minor > lastWithoutDefaultSource {
 		problem.Weight = boot.Suspect
-		problem.Summary = fmt.Sprintf("The bootstrap container %s has no source, and Bottlerocket %s may have no default "+
-			"image, which would stop the boot.", container.Key, version)
+		problem.Summary = fmt.Sprintf("The bootstrap container %s has no source, "+
+			"and Bottlerocket %s may have no default image, which would stop the boot.",
+			container.Key, version)
 	}
-	p.report(p.faultOf(p.plan, problem))
+	p.report(faultOfProblem(p, p.plan, problem))
 }

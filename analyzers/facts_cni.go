@@ -4,13 +4,15 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/netpath"
 )
 
-// cniReason is one thing that keeps the network plugin from coming up. A node may have several at once.
+// cniReason is one thing that keeps the network plugin from starting. A node may have several at once.
 type cniReason struct {
-	// because is a sentence that can follow that word.
+	// because is a clause that can follow the word "because".
 	because  string
 	evidence []Evidence
 	fix      string
@@ -18,18 +20,19 @@ type cniReason struct {
 	blames   evidence.Lookup
 }
 
-// accountReasons returns those that the cluster's own configuration shows, for any node that needs the plugin.
+// accountReasons returns the reasons that the cluster's own configuration shows, without any log.
 func accountReasons(p *pass) []cniReason {
 	return slices.Concat(missingAddons(p), missingPrerequisites(p), missingAudience(p))
 }
 
-// missingPrerequisites returns what aws-node's own settings need, and the cluster lacks.
+// missingPrerequisites returns a reason for each thing that aws-node's settings need and the cluster does not have.
 func missingPrerequisites(p *pass) []cniReason {
 	return slices.Concat(missingENIConfigs(p), missingPodSubnets(p), missingOIDCProvider(p),
 		missingTrust(p), missingIdentityAgent(p))
 }
 
-// missingAddons names them all, as aws-node reaches the API server through kube-proxy.
+// missingAddons finds a cluster with no network plugin, or with no kube-proxy. aws-node needs kube-proxy
+// to reach the API server.
 func missingAddons(p *pass) []cniReason {
 	sets, read := p.cluster.Kubernetes.DaemonSets.Get()
 	if !read || !runsSystemPods(p) || p.group.Kind == evidence.Hybrid {
@@ -63,33 +66,40 @@ func missingAddons(p *pass) []cniReason {
 	}
 	for _, addon := range missing {
 		reason.commands = append(reason.commands,
-			p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", addon))
+			awsCommand(p, "eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", addon))
 	}
 	reason.blames = evidence.Lookup{Actions: []string{"eks:DeleteAddon"}, Resources: missing}
 	return []cniReason{reason}
 }
 
-// missingENIConfigs finds the zones that have none, where aws-node looks for one named after the node's zone.
+// missingENIConfigs finds the nodes' zones that have no ENIConfig, where aws-node uses custom networking
+// and looks for one that is named after the zone.
 func missingENIConfigs(p *pass) []cniReason {
-	names, read := p.cluster.Kubernetes.ENIConfigs.Get()
-	if !read || !runsDaemonSet(p, vpcCNI) {
+	names, wereRead := p.cluster.Kubernetes.ENIConfigs.Get()
+	if !wereRead || !runsDaemonSet(p, vpcCNI) {
 		return nil
 	}
-	var zones []string
-	for _, id := range p.launch.subnets {
-		if subnet, found := netpath.FindSubnet(&p.cluster.VPC, id); found && !slices.Contains(names, subnet.Zone) {
-			zones = appendNew(zones, subnet.Zone)
-		}
-	}
+	zones := lists.Keep(zonesOf(p), func(zone string) bool { return !slices.Contains(names, zone) })
 	if len(zones) == 0 {
 		return nil
 	}
-	cited := field("DaemonSet kube-system/aws-node", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "true")
+	cited := citeField("DaemonSet kube-system/aws-node", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "true")
 	return []cniReason{{
-		because:  "aws-node uses custom networking, and there is no ENIConfig named " + list(zones),
-		evidence: []Evidence{cited.noted("each node needs the ENIConfig that is named after its zone")},
-		fix:      "Create an ENIConfig named " + list(zones) + ", with a subnet of that zone for the pods.",
+		because:  "aws-node uses custom networking, and there is no ENIConfig named " + joinWords(zones),
+		evidence: []Evidence{cited.withNote("each node needs the ENIConfig that is named after its zone")},
+		fix:      "Create an ENIConfig named " + joinWords(zones) + ", with a subnet of that zone for the pods.",
 	}}
+}
+
+// zonesOf lists the zones of the node's subnets.
+func zonesOf(p *pass) []string {
+	var zones []string
+	for _, id := range p.launch.subnets {
+		if subnet, found := netpath.FindSubnet(&p.cluster.VPC, id); found {
+			zones = appendNew(zones, subnet.Zone)
+		}
+	}
+	return zones
 }
 
 // missingPodSubnets finds the ENIConfigs of the nodes' zones whose subnet is gone.
@@ -98,17 +108,12 @@ func missingPodSubnets(p *pass) (reasons []cniReason) {
 	if !vpc.Subnets.Known || vpc.Shared || !runsDaemonSet(p, vpcCNI) {
 		return nil
 	}
-	var zones []string
-	for _, id := range p.launch.subnets {
-		subnet, _ := netpath.FindSubnet(vpc, id)
-		zones = appendNew(zones, subnet.Zone)
-	}
-	for _, zone := range zones {
+	for _, zone := range zonesOf(p) {
 		id := p.cluster.Kubernetes.PodSubnets[zone]
 		if _, found := netpath.FindSubnet(vpc, id); id != "" && !found {
 			reasons = append(reasons, cniReason{
 				because:  "the ENIConfig " + zone + " names the subnet " + id + ", which is not in " + vpc.ID,
-				evidence: []Evidence{field("ENIConfig/"+zone, "spec.subnet", id).noted("not found")},
+				evidence: []Evidence{citeField("ENIConfig/"+zone, "spec.subnet", id).withNote("not found")},
 				fix:      "Name a subnet of that zone in the ENIConfig " + zone + ".",
 				blames:   byAction(id, "ec2:DeleteSubnet"),
 			})
@@ -117,24 +122,26 @@ func missingPodSubnets(p *pass) (reasons []cniReason) {
 	return reasons
 }
 
-// missingAudience counts only on a node that fails, as a service account may ask for another audience.
+// missingAudience finds an OIDC provider without STS's audience. It counts only on a node that fails,
+// because a service account may ask for another audience.
 func missingAudience(p *pass) []cniReason {
-	shown := &p.cluster.Kubernetes
-	if !shown.LacksAudience || cniRoleSource(p) != evidence.WebIdentity {
+	kubernetes := &p.cluster.Kubernetes
+	if !kubernetes.LacksAudience || cniRoleSource(p) != evidence.WebIdentity {
 		return nil
 	}
 	const audience = "sts.amazonaws.com"
-	provider := p.arn("iam::" + p.cluster.Account + ":oidc-provider/" + shown.Issuer)
+	provider := arnIn(p.cluster, "iam::"+p.cluster.Account+":oidc-provider/"+kubernetes.Issuer)
 	return []cniReason{{
 		because:  "the cluster's OIDC provider in IAM does not list the audience " + audience,
-		evidence: []Evidence{field("OIDC provider "+shown.Issuer, "ClientIDList", "no "+audience)},
+		evidence: []Evidence{citeField("OIDC provider "+kubernetes.Issuer, "ClientIDList", "no "+audience)},
 		fix:      "Add the audience " + audience + " to the OIDC provider.",
-		commands: []string{p.aws("iam", "add-client-id-to-open-id-connect-provider",
+		commands: []string{awsCommand(p, "iam", "add-client-id-to-open-id-connect-provider",
 			"--open-id-connect-provider-arn", provider, "--client-id", audience)},
-		blames: byAction(nameOf(shown.Issuer), "iam:RemoveClientIDFromOpenIDConnectProvider"),
+		blames: byAction(awsname.LastPart(kubernetes.Issuer), "iam:RemoveClientIDFromOpenIDConnectProvider"),
 	}}
 }
 
+// missingOIDCProvider finds a cluster that IAM does not know, where aws-node has a role of its own (IRSA).
 func missingOIDCProvider(p *pass) []cniReason {
 	issuer := "https://" + p.cluster.Kubernetes.Issuer
 	if !p.cluster.Kubernetes.LacksProvider || cniRoleSource(p) != evidence.WebIdentity {
@@ -142,44 +149,45 @@ func missingOIDCProvider(p *pass) []cniReason {
 	}
 	return []cniReason{{
 		because:  "aws-node has a role of its own, and IAM has no OIDC provider for the cluster",
-		evidence: []Evidence{field("iam:GetOpenIDConnectProvider", issuer, "NoSuchEntity")},
+		evidence: []Evidence{citeField("iam:GetOpenIDConnectProvider", issuer, "NoSuchEntity")},
 		fix:      "Create the IAM OIDC provider for the cluster's issuer.",
-		commands: []string{p.aws("iam", "create-open-id-connect-provider",
+		commands: []string{awsCommand(p, "iam", "create-open-id-connect-provider",
 			"--url", issuer, "--client-id-list", "sts.amazonaws.com")},
-		blames: byAction(nameOf(issuer), "iam:DeleteOpenIDConnectProvider"),
+		blames: byAction(awsname.LastPart(issuer), "iam:DeleteOpenIDConnectProvider"),
 	}}
 }
 
-// missingTrust finds a role that is gone, or that trusts only other clusters, as one copied from them does.
+// missingTrust finds that aws-node's own role is gone, or trusts only other clusters, as a copied role does.
 func missingTrust(p *pass) []cniReason {
-	shown := &p.cluster.Kubernetes
-	role := p.cluster.Roles[shown.CNIRole]
-	name := nameOf(shown.CNIRole)
+	kubernetes := &p.cluster.Kubernetes
+	role := p.cluster.Roles[kubernetes.CNIRole]
+	name := awsname.LastPart(kubernetes.CNIRole)
 	issuers, known := role.TrustedIssuers.Get()
 	switch {
-	case shown.CNIRole == "" || cniRoleSource(p) != evidence.WebIdentity:
+	case kubernetes.CNIRole == "" || cniRoleSource(p) != evidence.WebIdentity:
 		return nil
 	case role.Gone:
 		return []cniReason{{
 			because:  "aws-node's own role, " + name + ", does not exist",
-			evidence: []Evidence{field("iam:GetRole", shown.CNIRole, "NoSuchEntity")},
-			fix: "Create the role " + name + " again, with AmazonEKS_CNI_Policy and " +
-				"trust in the cluster's OIDC provider.",
+			evidence: []Evidence{citeField("iam:GetRole", kubernetes.CNIRole, "NoSuchEntity")},
+			fix: "Create the role " + name +
+				" again, with AmazonEKS_CNI_Policy and trust in the cluster's OIDC provider.",
 			blames: byAction(name, "iam:DeleteRole"),
 		}}
-	case !known || slices.Contains(issuers, shown.Issuer):
+	case !known || slices.Contains(issuers, kubernetes.Issuer):
 		return nil
 	}
-	cited := field("trust policy of "+name, "Principal.Federated", "["+strings.Join(issuers, ", ")+"]")
+	cited := citeList("trust policy of "+name, "Principal.Federated", issuers)
 	return []cniReason{{
 		because:  "aws-node's own role, " + name + ", does not trust this cluster's OIDC provider",
-		evidence: []Evidence{cited.noted("it does not include " + shown.Issuer)},
-		fix: "Name " + shown.Issuer + " in the trust policy of " + name +
+		evidence: []Evidence{cited.withNote("it does not include " + kubernetes.Issuer)},
+		fix: "Name " + kubernetes.Issuer + " in the trust policy of " + name +
 			", in both its principal and its condition.",
 		blames: byAction(name, "iam:UpdateAssumeRolePolicy"),
 	}}
 }
 
+// missingIdentityAgent finds a cluster without the Pod Identity agent, where aws-node gets its role from that.
 func missingIdentityAgent(p *pass) []cniReason {
 	sets, read := p.cluster.Kubernetes.DaemonSets.Get()
 	isAgent := func(name string) bool { return strings.Contains(name, "pod-identity-agent") }
@@ -191,37 +199,37 @@ func missingIdentityAgent(p *pass) []cniReason {
 	}
 	return []cniReason{{
 		because:  "aws-node gets its role through Pod Identity, and kube-system has no " + podIdentityAgent,
-		evidence: []Evidence{field("kube-system", "DaemonSets", strings.Join(sets, ", "))},
+		evidence: []Evidence{citeField("kube-system", "DaemonSets", strings.Join(sets, ", "))},
 		fix:      "Install the add-on " + podIdentityAgent + ".",
-		commands: []string{p.aws("eks", "create-addon", "--cluster-name", p.cluster.Name,
+		commands: []string{awsCommand(p, "eks", "create-addon", "--cluster-name", p.cluster.Name,
 			"--addon-name", podIdentityAgent)},
 		blames: byAction(podIdentityAgent, "eks:DeleteAddon"),
 	}}
 }
 
-// refusedPods returns the failures to create a network pod that the node is seen to lack.
+// refusedPods returns the events in which the API server refused a network pod that this node does not have.
 func refusedPods(p *pass) []evidence.Event {
 	node := p.node()
 	if node == nil || node.IsReady() || !node.Pods.Known {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(p.cluster.Kubernetes.PodRefusals), func(refusal evidence.Event) bool {
-		set := nameOf(refusal.Object)
+		set := awsname.LastPart(refusal.Object)
 		hasPod := slices.ContainsFunc(node.Pods.Value, func(pod evidence.Pod) bool { return pod.DaemonSet == set })
 		return hasPod || !runsDaemonSet(p, set)
 	})
 }
 
 func citeRefusedPod(refusal evidence.Event) Evidence {
-	return field("event of "+refusal.Object, "FailedCreate", refusal.Message)
+	return citeField("event of "+refusal.Object, "FailedCreate", refusal.Message)
 }
 
-// refusalReasons leaves a webhook's refusal to its own rule.
+// refusalReasons has a reason for each such refusal, except those of a webhook, which has its own rule.
 func refusalReasons(p *pass) (reasons []cniReason) {
 	for _, refusal := range refusedPods(p) {
 		if !refusingWebhook.MatchString(refusal.Message) {
 			reasons = append(reasons, cniReason{
-				because:  "the API server refuses to create the pod of " + nameOf(refusal.Object),
+				because:  "the API server refuses to create the pod of " + awsname.LastPart(refusal.Object),
 				evidence: []Evidence{citeRefusedPod(refusal)},
 				fix: "Remove the limit that the event names from kube-system, " +
 					"such as a quota or a Pod Security level.",
@@ -231,8 +239,8 @@ func refusalReasons(p *pass) (reasons []cniReason) {
 	return reasons
 }
 
-// explain puts the reasons into a fault, in place of its general words.
-func (f *fault) explain(reasons []cniReason) {
+// describePluginReasons replaces a fault's general summary and fix with those of the reasons.
+func (f *fault) describePluginReasons(reasons []cniReason) {
 	var causes, fixes []string
 	f.commands = nil
 	for _, reason := range reasons {
@@ -241,7 +249,7 @@ func (f *fault) explain(reasons []cniReason) {
 		f.evidence = append(f.evidence, reason.evidence...)
 		f.commands = append(f.commands, reason.commands...)
 		if reason.commands == nil && len(reasons) > 1 {
-			f.byHand = append(f.byHand, reason.fix)
+			f.manualSteps = append(f.manualSteps, reason.fix)
 		}
 		if len(f.blames.Resources) == 0 {
 			f.blames = reason.blames

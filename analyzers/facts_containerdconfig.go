@@ -29,6 +29,7 @@ var (
   `+runtimeTable+`: {containerd: {runtimes: {runc: {}, nvidia: {}}}}}}`)
 )
 
+// reviewContainerd checks the containerd configuration that the user data gives each node.
 func reviewContainerd(plan *boot.Plan) (problems []boot.Problem) {
 	for _, node := range plan.Nodes {
 		problems = append(problems, containerdProblems(plan, node)...)
@@ -38,21 +39,17 @@ func reviewContainerd(plan *boot.Plan) (problems []boot.Problem) {
 
 func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 	var parts []*unwrap.Node
+	// newTable is where the user names a table that only containerd 2 has.
 	var newTable trace.Span
 	namesNewTable := false
 	for _, config := range node.Containerd {
 		root, err := unwrap.TOML(config)
-		if failure, failed := errors.AsType[*unwrap.SyntaxError](err); failed && config.Known() {
-			return []boot.Problem{
-				{
-					Marks: boot.At(
-						failure.At,
-						failure.Message,
-					),
-					Fix:     fmt.Sprintf("Correct the TOML on line %d.", plan.Line(failure.At)),
-					Summary: "The containerd configuration is not valid TOML, so the node never starts its runtime.",
-				},
-			}
+		if syntaxError, isSyntax := errors.AsType[*unwrap.SyntaxError](err); isSyntax && config.Known() {
+			return []boot.Problem{{
+				Marks:   boot.At(syntaxError.At, syntaxError.Message),
+				Summary: "The containerd configuration is not valid TOML, so the node never starts its runtime.",
+				Fix:     fmt.Sprintf("Correct the TOML on line %d.", plan.Line(syntaxError.At)),
+			}}
 		}
 		if err != nil {
 			return nil
@@ -61,7 +58,8 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 		// nodeadm searches the text, so even a comment counts, unless a merge of several parts has dropped it.
 		for _, table := range []string{imagesTable, runtimeTable} {
 			at := strings.Index(config.String(), table)
-			if at >= 0 && (len(node.Containerd) == 1 || root.Get("plugins", table) != nil) {
+			survivesMerge := len(node.Containerd) == 1 || root.Get("plugins", table) != nil
+			if at >= 0 && survivesMerge {
 				namesNewTable = true
 				newTable = config.Between(at, at+len(table))
 			}
@@ -73,7 +71,7 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 	case len(parts) == 0:
 		return nil
 	case !byNodeadm:
-		return validateContainerd(unwrap.Merge(parts...), false)
+		// The user's file may rely on containerd's defaults.
 	case namesNewTable && hasContainerd1(plan):
 		return newTableOnContainerd1(plan, newTable)
 	case namesNewTable:
@@ -81,7 +79,7 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 	default:
 		parts = slices.Insert(parts, 0, nodeadmContainerd2)
 	}
-	return validateContainerd(unwrap.Merge(parts...), true)
+	return validateContainerd(unwrap.Merge(parts...), byNodeadm)
 }
 
 // hasContainerd1 says whether an AL2023 AMI certainly has containerd 1.7. Those for Kubernetes 1.30 to 1.33
@@ -93,6 +91,7 @@ func hasContainerd1(plan *boot.Plan) bool {
 	return minor != 0 && (minor < 30 || (minor < 34 && isEarly))
 }
 
+// newTableOnContainerd1 is the problem of a configuration for containerd 2 on an AMI with containerd 1.7.
 func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 	problem := boot.Problem{
 		Marks:   boot.At(at, "a table of containerd 2"),
@@ -109,12 +108,15 @@ func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 	return []boot.Problem{problem}
 }
 
-// validateContainerd follows internal/cri/config/config.go of containerd 2.2. The file is whole where it
-// holds nodeadm's part, so that what it lacks is missing.
-func validateContainerd(file *unwrap.Node, isWhole bool) (problems []boot.Problem) {
+// validateContainerd makes the checks of internal/cri/config/config.go in containerd 2.2. isWhole says that
+// the file includes nodeadm's part, so that anything which it does not define is really missing.
+func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
+	var problems []boot.Problem
 	refuse := func(value *unwrap.Node, note, what, fix string) {
 		problems = append(problems, boot.Problem{
-			Marks: boot.At(value.At, note), Fix: fix, Summary: what + ", so containerd loads no CRI plugin and kubelet exits.",
+			Marks:   boot.At(value.At, note),
+			Summary: what + ", so containerd loads no CRI plugin and kubelet exits.",
+			Fix:     fix,
 		})
 	}
 	images := file.Get("plugins", criTable)
@@ -123,29 +125,38 @@ func validateContainerd(file *unwrap.Node, isWhole bool) (problems []boot.Proble
 		images = file.Get("plugins", imagesTable)
 		runtime = file.Get("plugins", runtimeTable)
 	} else if images.Get("registry") == nil && isWhole {
-		images = file.Get("plugins", imagesTable) // nothing is migrated over it
+		images = file.Get("plugins", imagesTable) // containerd migrates no old setting over it
 	}
-	registry := images.Get("registry")
-	if mirrors := registry.Get("mirrors"); len(mirrors.Entries()) > 0 && registry.Get("config_path").Value().Len() > 0 {
-		refuse(mirrors, "clashes with config_path", "registry.mirrors is set beside containerd's config_path", mirrorsFix)
+
+	mirrors := images.Get("registry", "mirrors")
+	hasConfigPath := images.Get("registry", "config_path").Value().Len() > 0
+	if len(mirrors.Entries()) > 0 && hasConfigPath {
+		refuse(mirrors, "clashes with config_path", "registry.mirrors is set beside containerd's config_path",
+			mirrorsFix)
 	}
+
 	for _, plugin := range file.Get("disabled_plugins").Elements() {
-		if slices.Contains([]string{"cri", criTable, imagesTable, runtimeTable}, plugin.Text.String()) {
-			refuse(plugin, "", "disabled_plugins lists "+plugin.Text.String(), "Remove it from disabled_plugins.")
+		name := plugin.Text.String()
+		if slices.Contains([]string{"cri", criTable, imagesTable, runtimeTable}, name) {
+			refuse(plugin, "", "disabled_plugins lists "+name, "Remove it from disabled_plugins.")
 		}
 	}
-	standard := runtime.Get("containerd", "default_runtime_name")
-	name, isKnown := standard.Value().Get()
-	isDefined := runtime.Get("containerd", "runtimes", name) != nil || file.Get("imports") != nil
-	if isWhole && isKnown && !isDefined && !strings.Contains(name, "$") {
-		refuse(standard, "no such runtime", fmt.Sprintf("The default runtime %q is not defined", name),
+
+	defaultRuntime := runtime.Get("containerd", "default_runtime_name")
+	name, isKnown := defaultRuntime.Value().Get()
+	mayBeDefined := runtime.Get("containerd", "runtimes", name) != nil || file.Get("imports") != nil
+	if isWhole && isKnown && !mayBeDefined && !strings.Contains(name, "$") {
+		refuse(defaultRuntime, "no such runtime", fmt.Sprintf("The default runtime %q is not defined", name),
 			"Add a table containerd.runtimes."+name+" beside it, or remove default_runtime_name.")
 	}
+
 	timeouts := []*unwrap.Node{images.Get("image_pull_progress_timeout"), runtime.Get("drain_exec_sync_io_timeout")}
 	for _, timeout := range timeouts {
 		text, isKnown := timeout.Value().Get()
-		if _, err := time.ParseDuration(text); isKnown && err != nil && !strings.Contains(text, "$") {
-			refuse(timeout, "", fmt.Sprintf("%s is %q, which is no duration", timeout.Key, text), `Write it as "30s" or "5m".`)
+		_, err := time.ParseDuration(text)
+		if isKnown && err != nil && !strings.Contains(text, "$") {
+			refuse(timeout, "", fmt.Sprintf("%s is %q, which is no duration", timeout.Key, text),
+				`Write it as "30s" or "5m".`)
 		}
 	}
 	return problems

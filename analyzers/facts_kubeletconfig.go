@@ -2,13 +2,14 @@ package analyzers
 
 import (
 	"cmp"
+	"strings"
 
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/boot/kubelet"
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// kubeletProblems runs one of kubelet's checks on each configuration in a plan.
+// kubeletProblems runs one of kubelet's own checks on each kubelet configuration that the user data sets up.
 func kubeletProblems(plan *boot.Plan, check func(kubelet.Setup, int) []kubelet.Complaint) (problems []boot.Problem) {
 	for _, setup := range plan.Kubelets {
 		for _, complaint := range check(setup, plan.KubeletMinor()) {
@@ -18,9 +19,12 @@ func kubeletProblems(plan *boot.Plan, check func(kubelet.Setup, int) []kubelet.C
 	return problems
 }
 
+// kubeletProblem turns what kubelet would complain of into a problem with the user data.
 func kubeletProblem(plan *boot.Plan, complaint kubelet.Complaint) boot.Problem {
 	problem := boot.Problem{
-		Marks: boot.At(complaint.At, ""), Fix: complaint.Fix, Edits: dropWord(plan, complaint.Drop),
+		Marks:   boot.At(complaint.At, ""),
+		Fix:     complaint.Fix,
+		Edits:   dropWord(plan, complaint.Drop),
 		Summary: "kubelet exits at every start, because " + complaint.Problem + ".",
 		Outcome: "kubelet exits at every start",
 	}
@@ -48,4 +52,22 @@ func kubeletProblem(plan *boot.Plan, complaint kubelet.Complaint) boot.Problem {
 		problem.Weight = boot.Suspect
 	}
 	return problem
+}
+
+// dropWord is the edit that removes a flag from the user data. It also removes the space before the flag, or
+// the whole line if that is a YAML list item with nothing else in it.
+func dropWord(plan *boot.Plan, at trace.Span) []boot.Edit {
+	origin := plan.Origin(at)
+	if at.Empty() || plan.LastLine(at) != origin.Line {
+		return nil
+	}
+	before := origin.Text[:origin.Column]
+	after := origin.Text[origin.Column+origin.Width:]
+	if strings.Trim(before+after, ` "'`) == "-" {
+		return plan.DropLines(at)
+	}
+	if strings.HasSuffix(before, " ") {
+		at.Start--
+	}
+	return boot.Replace(at, "")
 }

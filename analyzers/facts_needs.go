@@ -14,8 +14,8 @@ const (
 	podIdentityAgent = "eks-pod-identity-agent"
 )
 
-// needs says whether the node needs a destination, and what it cannot do without it.
-func (p *pass) needs(destination string) (effect, bool) {
+// needsDestination says whether the node must reach a destination, and what happens to it if it cannot.
+func needsDestination(p *pass, destination string) (effect, bool) {
 	switch destination {
 	case "eks":
 		return blocksJoin, p.plan != nil && p.plan.DescribesCluster
@@ -28,7 +28,7 @@ func (p *pass) needs(destination string) (effect, bool) {
 		return blocksReady, cniRoleSource(p) == evidence.PodIdentity
 	case "ec2":
 		// A node asks EC2 for its name, unless it goes by its instance ID.
-		if p.namedByID() {
+		if isNamedByInstanceID(p) {
 			return blocksReady, mayRunVPCCNI(p)
 		}
 	case "ecr.api", "ecr.dkr", "s3":
@@ -37,12 +37,13 @@ func (p *pass) needs(destination string) (effect, bool) {
 	return blocksJoin, true
 }
 
-// runsSystemPods is false where the AMI holds the network plugin and kube-proxy.
+// runsSystemPods says whether the network plugin and kube-proxy run as pods. On Windows and in Auto Mode
+// they are part of the AMI.
 func runsSystemPods(p *pass) bool {
 	return p.os != evidence.Windows && p.group.Kind != evidence.AutoMode
 }
 
-// mayRunVPCCNI takes a cluster whose DaemonSets were not read for one with EKS's defaults.
+// mayRunVPCCNI says whether aws-node runs on the node. If the DaemonSets were not read, it assumes EKS's defaults.
 func mayRunVPCCNI(p *pass) bool {
 	if !p.cluster.Kubernetes.DaemonSets.Known {
 		return runsSystemPods(p)
@@ -50,7 +51,7 @@ func mayRunVPCCNI(p *pass) bool {
 	return runsDaemonSet(p, vpcCNI)
 }
 
-// cniRoleSource is empty unless aws-node runs on the node with a role of its own.
+// cniRoleSource says how aws-node gets a role of its own. It is empty if it has none, or does not run on the node.
 func cniRoleSource(p *pass) evidence.RoleSource {
 	if !mayRunVPCCNI(p) {
 		return ""
@@ -63,14 +64,14 @@ func needsECR(p *pass) bool {
 	if !runsSystemPods(p) {
 		return false
 	}
-	shown := &p.cluster.Kubernetes
-	if !shown.DaemonSets.Known || pullsSandboxFromECR(p) {
+	kubernetes := &p.cluster.Kubernetes
+	if !kubernetes.DaemonSets.Known || pullsSandboxFromECR(p) {
 		return true
 	}
-	return slices.ContainsFunc(shown.DaemonSets.Value, func(name string) bool {
-		servesCNI := name == podIdentityAgent && shown.CNIRoleSource == evidence.PodIdentity
+	return slices.ContainsFunc(kubernetes.DaemonSets.Value, func(name string) bool {
+		servesCNI := name == podIdentityAgent && kubernetes.CNIRoleSource == evidence.PodIdentity
 		isNeeded := name == "kube-proxy" || servesCNI || networkPlugin.MatchString(name)
-		spec, read := shown.DaemonSetSpecs[name]
+		spec, read := kubernetes.DaemonSetSpecs[name]
 		return isNeeded && (spec.PullsFromECR || !read) && runsDaemonSet(p, name)
 	})
 }
@@ -78,7 +79,8 @@ func needsECR(p *pass) bool {
 // ownRuntimeConfig matches the flag by which bootstrap.sh takes containerd's file, and so its sandbox image.
 var ownRuntimeConfig = regexp.MustCompile(`(?m)^[^#\n]*--containerd-config-file`)
 
-// pullsSandboxFromECR is false for an AMI of the user's own, which may hold the image or name another.
+// pullsSandboxFromECR says whether the node is known to pull the sandbox (pause) image from ECR. A custom
+// AMI may hold the image or use another, so for that it is false.
 func pullsSandboxFromECR(p *pass) bool {
 	release := p.launch.release
 	isRecent := release == "" || release >= firstWithCachedSandbox
@@ -95,19 +97,25 @@ func pullsSandboxFromECR(p *pass) bool {
 
 // runsDaemonSet says whether kube-system has the DaemonSet, and its selector and affinity take in the node.
 func runsDaemonSet(p *pass, name string) bool {
-	shown := &p.cluster.Kubernetes
-	if !runsSystemPods(p) || !slices.Contains(shown.DaemonSets.Value, name) {
+	kubernetes := &p.cluster.Kubernetes
+	if !runsSystemPods(p) || !slices.Contains(kubernetes.DaemonSets.Value, name) {
 		return false
 	}
-	placements := shown.DaemonSetSpecs[name].Placements
-	return len(placements) == 0 || slices.ContainsFunc(placements, func(placement evidence.Placement) bool {
-		return !slices.ContainsFunc(placement.Rules, func(rule evidence.LabelRule) bool { return !mayMeet(p, rule) })
-	})
+	// The node must fit all rules of any one placement.
+	placements := kubernetes.DaemonSetSpecs[name].Placements
+	excludesNode := func(rule evidence.LabelRule) bool { return !mayMeet(p, rule) }
+	for _, placement := range placements {
+		if !slices.ContainsFunc(placement.Rules, excludesNode) {
+			return true
+		}
+	}
+	return len(placements) == 0
 }
 
 // platformLabel matches the keys that kubelet, EKS and Karpenter set with no word from the user.
 var platformLabel = regexp.MustCompile(`(?:^|\.)(?:kubernetes\.io|k8s\.io|k8s\.aws|amazonaws\.com|karpenter\.sh)/`)
 
+// mayMeet says whether the node's labels fit one rule of a node selector. If the label is not known, they may.
 func mayMeet(p *pass, rule evidence.LabelRule) bool {
 	value, has, known := labelOf(p, rule.Key)
 	if !known {
@@ -124,21 +132,22 @@ func mayMeet(p *pass, rule evidence.LabelRule) bool {
 	return has
 }
 
-// labelOf asks the Node, else the configuration, else a Node that was launched in the same way.
-func labelOf(p *pass, key string) (value string, has, known bool) {
+// labelOf finds the value of one of the node's labels. It asks the Node, then the group and the user data,
+// and then a Node that was launched in the same way.
+func labelOf(p *pass, key string) (value string, isSet, isKnown bool) {
 	if node := p.node(); node != nil {
-		value, has = node.Labels[key]
-		return value, has, true
+		value, isSet = node.Labels[key]
+		return value, isSet, true
 	}
-	if value, has = p.group.Labels[key]; has {
+	if value, isSet := p.group.Labels[key]; isSet {
 		return value, true, true
 	}
 	if p.plan != nil {
 		for _, node := range p.plan.Nodes {
 			for _, label := range slices.Backward(node.Labels) {
-				if value, has = strings.CutPrefix(label.String(), key+"="); has {
-					_, known = label.Get()
-					return value, true, known
+				if value, isSet := strings.CutPrefix(label.String(), key+"="); isSet {
+					_, isKnown := label.Get()
+					return value, true, isKnown
 				}
 			}
 		}

@@ -6,7 +6,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// isOverrideImage says whether the next launch's AMI is named by an override, and not by the template.
+// isOverrideImage says whether the next launch's AMI comes from an override in the Auto Scaling group's mixed
+// instances policy, and not from the launch template.
 func isOverrideImage(p *pass) bool {
 	return p.template != nil && slices.ContainsFunc(p.group.ImageOverrides, func(o evidence.ImageOverride) bool {
 		return o.Image == p.template.Image
@@ -15,7 +16,7 @@ func isOverrideImage(p *pass) bool {
 
 // otherImageOverrides lists the overrides that launch another AMI than the one that the pass is about.
 func otherImageOverrides(p *pass) []evidence.ImageOverride {
-	if !p.isNext() || p.template == nil {
+	if !p.isNextLaunch() || p.template == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(p.group.ImageOverrides), func(o evidence.ImageOverride) bool {
@@ -24,5 +25,5 @@ func otherImageOverrides(p *pass) []evidence.ImageOverride {
 }
 
 func citeOverride(p *pass, image string) Evidence {
-	return field("overrides of "+p.group.ScalingGroup, "ImageId", image).marking(image)
+	return citeField("overrides of "+p.group.ScalingGroup, "ImageId", image).highlighting(image)
 }

@@ -26,7 +26,8 @@ var (
 	storeParts = regexp.MustCompile(`^` + imageStore + `(/\*|/io\.containerd\.(\*|(content|metadata)\.[^/]*))?$`)
 )
 
-// reviewSandboxImage reports user data that hides or empties containerd's store, and puts nothing back.
+// reviewSandboxImage finds user data that hides or empties containerd's image store, and puts nothing back.
+// AL2023 ships the sandbox (pause) image in that store and cannot pull it again, so no pod can then start.
 func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	release := plan.Input.AMIRelease
 	pullsItsOwn := plan.OS != evidence.AL2023 || (release != "" && release < firstWithCachedSandbox)
@@ -42,10 +43,13 @@ func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	harm := harmToStore(harmful)
 	line := plan.Line(harmful.At)
 	problem := boot.Problem{
-		NotReady: true, Marks: boot.At(harmful.At, "the sandbox image is lost here"), Outcome: "the sandbox image is lost",
-		Summary: fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image, so no pod can start.", line, harm),
-		Fix: fmt.Sprintf("Before line %d, stop containerd and copy %s to the new place with cp -a. ", line, imageStore) +
+		NotReady: true,
+		Marks:    boot.At(harmful.At, "the sandbox image is lost here"),
+		Outcome:  "the sandbox image is lost",
+		Summary:  fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image, so no pod can start.", line, harm),
+		Fix: fmt.Sprintf("Before line %d, stop containerd and copy %s to the new place with cp -a. "+
 			"Or load the image again afterwards: ctr --namespace k8s.io image import /etc/eks/pause.tar.",
+			line, imageStore),
 	}
 	// A volume that the user data does not format may come from a snapshot that has the images.
 	mayHoldImages := runsProgram(commands, "mount") && !runsProgram(commands, "mkfs")
@@ -83,7 +87,8 @@ func pathsOf(command trace.Command) (paths []string) {
 // within says whether a path is a directory, or lies under it.
 func within(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
 
-// withImpliedMounts returns the commands, and after mount -a or the start of a mount unit, the mounts that it makes.
+// withImpliedMounts returns the commands that the user data runs. After "mount -a", or the start of a mount
+// unit, it adds a plain mount command for each mount that this makes.
 func withImpliedMounts(plan *boot.Plan) (commands []trace.Command) {
 	var fstab [][]string
 	for line := range strings.Lines(plan.Files["/etc/fstab"].Content.String()) {
@@ -119,8 +124,9 @@ func withImpliedMounts(plan *boot.Plan) (commands []trace.Command) {
 	return commands
 }
 
-// harmToStore completes "Line 4 ...", and is empty for a command that leaves the store in place.
-// A symbolic link needs no case of its own, as the directory must first be moved or deleted.
+// harmToStore says what a command does to the image store, such as "empties /var/lib/containerd". It is
+// empty for a command that leaves the store in place. A symbolic link needs no case of its own, because
+// the directory must first be moved or deleted.
 func harmToStore(command trace.Command) string {
 	paths := pathsOf(command)
 	if len(paths) == 0 {
@@ -151,49 +157,60 @@ func harmToStore(command trace.Command) string {
 	return ""
 }
 
-// keepsStore says whether the images may outlive the harmful command at an index.
+// keepsStore says whether the images may survive the harmful command, which is given by its index.
+// They do if the user data copies them to the new volume, or loads the sandbox image again.
 func keepsStore(commands []trace.Command, harmful int) bool {
 	attached := attachedPaths(commands)
-	// A copy that goes anywhere else is a mere backup.
-	isUsed := func(copied string) bool {
-		related := func(name string) bool { return within(copied, name) || within(name, copied) }
-		return !trace.Known(copied) || slices.ContainsFunc(attached, related)
-	}
 	for i, command := range commands {
 		program := programOf(command)
 		paths := pathsOf(command)
-		copies := slices.Contains([]string{"cp", "rsync", "mv"}, program) && len(paths) > 0
-		touchesStore := slices.ContainsFunc(paths, func(name string) bool { return within(name, imageStore) })
+		line := program + " " + strings.Join(command.Words[1:], " ")
+		isCopy := (program == "cp" || program == "rsync" || program == "mv") && len(paths) > 0
 		switch {
-		case i >= harmful && loadsImage.MatchString(program+" "+strings.Join(command.Words[1:], " ")):
+		case i >= harmful && loadsImage.MatchString(line):
 			return true
-		case program == "tar" && (touchesStore || slices.Contains(paths, "/var/lib")):
+		case program == "tar" && (slices.ContainsFunc(paths, isInStore) || slices.Contains(paths, "/var/lib")):
 			return true
-		case !copies:
-		case i > harmful:
-			target := paths[len(paths)-1]
-			intoStore := within(target, imageStore) || within(imageStore, target)
-			fromBackup := strings.Contains(paths[0], "containerd") && !within(paths[0], imageStore)
-			if intoStore || (fromBackup && isUsed(target)) {
-				return true
-			}
-		case len(paths) == 1:
-			// The other path is relative, so it may be on the new volume, or be the store itself.
-			if touchesStore || isUsed(paths[0]) {
-				return true
-			}
-		default:
-			from := strings.TrimSuffix(paths[0], "/*")
-			fromStore := within(imageStore, from) || within(from, imageStore) || !trace.Known(from)
-			if fromStore && isUsed(paths[len(paths)-1]) {
-				return true
-			}
+		case isCopy && i > harmful && copiesBack(paths, attached):
+			return true
+		case isCopy && i <= harmful && copiesOut(paths, attached):
+			return true
 		}
 	}
 	return false
 }
 
-// attachedPaths lists the places beside the store that are mounted or linked.
+func isInStore(name string) bool { return within(name, imageStore) }
+
+// overlaps says whether two paths are the same, or one lies under the other.
+func overlaps(a, b string) bool { return within(a, b) || within(b, a) }
+
+// mayBeAttached says whether a copy lands in a place that is mounted or linked. Any other copy is only a backup.
+func mayBeAttached(target string, attached []string) bool {
+	return !trace.Known(target) || slices.ContainsFunc(attached, func(name string) bool {
+		return overlaps(target, name)
+	})
+}
+
+// copiesOut says whether a copy with these paths may take the store to its new volume, before the harm.
+func copiesOut(paths, attached []string) bool {
+	if len(paths) == 1 {
+		// The other path is relative, so it may be on the new volume, or be the store itself.
+		return isInStore(paths[0]) || mayBeAttached(paths[0], attached)
+	}
+	from := strings.TrimSuffix(paths[0], "/*")
+	mayBeFromStore := overlaps(from, imageStore) || !trace.Known(from)
+	return mayBeFromStore && mayBeAttached(paths[len(paths)-1], attached)
+}
+
+// copiesBack says whether a copy with these paths may refill the store, after the harm.
+func copiesBack(paths, attached []string) bool {
+	target := paths[len(paths)-1]
+	isFromBackup := strings.Contains(paths[0], "containerd") && !isInStore(paths[0])
+	return overlaps(target, imageStore) || (isFromBackup && mayBeAttached(target, attached))
+}
+
+// attachedPaths lists the places, other than the store itself, that the commands mount or link.
 func attachedPaths(commands []trace.Command) []string {
 	var attached []string
 	for _, command := range commands {

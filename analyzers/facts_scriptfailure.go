@@ -12,72 +12,88 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// scriptFailures are cloud-init's words for a script that failed, and for a stage of its own that crashed.
+// scriptFailures are the lines in which cloud-init says that a script failed.
 var scriptFailures = []signature{
 	{
-		speaker: logs.Script, contains: "Failed running /var/lib/cloud/", firstBoot: true, clearedBy: logs.Never,
-		example: "util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [1]",
-		origin:  fromCloudInitUtil.in("19.3"),
+		speaker:   logs.Script,
+		contains:  "Failed running /var/lib/cloud/",
+		firstBoot: true,
+		clearedBy: logs.Never,
+		example:   "util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [1]",
+		origin:    fromCloudInitUtil.withVersions("19.3"),
 	},
 	{
-		speaker: logs.Script, contains: "scripts", firstBoot: true, clearedBy: logs.Never,
-		match: regexp.MustCompile(`Failed to run module scripts|Running module scripts.user .* failed|Runparts: \d+ failures`),
+		speaker:   logs.Script,
+		contains:  "scripts",
+		firstBoot: true,
+		clearedBy: logs.Never,
+		match: regexp.MustCompile(`Failed to run module scripts|Running module scripts.user .* failed|Runparts: ` +
+			`\d+ failures`),
 		example: "cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in " +
 			"/var/lib/cloud/instance/scripts)",
 		origin: fromUserScripts,
 	},
 }
 
+// crashedStage is the line in which cloud-init says that it crashed itself.
 var crashedStage = signature{
-	speaker: logs.Script, contains: "failed ", firstBoot: true, clearedBy: logs.Bootstrapped,
-	match:   regexp.MustCompile(`failed (?:run of )?stage ([\w-]+)`),
-	example: "util.py[WARNING]: failed stage init",
-	origin:  fromCloudInitMain,
+	speaker:   logs.Script,
+	contains:  "failed ",
+	firstBoot: true,
+	clearedBy: logs.Bootstrapped,
+	match:     regexp.MustCompile(`failed (?:run of )?stage ([\w-]+)`),
+	example:   "util.py[WARNING]: failed stage init",
+	origin:    fromCloudInitMain,
 }
 
 // aboutCloudInit matches cloud-init's own lines, as against those of the scripts that it runs.
 var aboutCloudInit = regexp.MustCompile(`\.py\[|Cloud-init v\.|^Exited with error on line|^ci-info`)
 
-// bootStopped tells an essential bootstrap container from one that Bottlerocket boots without.
+// bootStopped says whether a failed bootstrap container stopped Bottlerocket's boot. One that is not
+// essential does not.
 func bootStopped(p *pass) bool {
 	return slices.ContainsFunc(p.logs.Failures, func(run *logs.Run) bool {
 		return strings.HasPrefix(run.Unit, "bootstrap") && len(run.Blocks) > 0
 	})
 }
 
-// scriptFailed says whether cloud-init saw a script end in failure.
-func (p *pass) scriptFailed() bool {
+// hasFailedScript says whether cloud-init saw a script end in failure.
+func hasFailedScript(p *pass) bool {
 	return slices.ContainsFunc(scriptFailures, func(s signature) bool { return len(unresolvedMatches(p.logs, &s)) > 0 })
 }
 
+// checkScripts reports a script of the user data that failed. It uses the best evidence that there is.
 func checkScripts(p *pass) {
-	if p.checkCrashedStage() || p.checkScriptFailure() {
+	if checkCrashedStage(p) || checkScriptFailure(p) {
 		return
 	}
 	if machine := p.machine(); machine != nil && machine.Services["cloud-final"] == evidence.ServiceFailed {
-		f := p.abortedScript()
-		f.evidence = []Evidence{field(machine.Source, "cloud-final.service", string(evidence.ServiceFailed))}
+		f := abortedScriptFault(p)
+		f.evidence = []Evidence{citeField(machine.Source, "cloud-final.service", string(evidence.ServiceFailed))}
 		f.fix = "Read /var/log/cloud-init-output.log for the command that failed."
 		p.report(f)
 		return
 	}
-	p.checkLastOutput()
+	checkLastOutput(p)
 }
 
-func (p *pass) abortedScript() fault {
+// abortedScriptFault is the fault of a script that failed. It keeps the node out only if the bootstrap depends on it.
+func abortedScriptFault(p *pass) fault {
 	f := fault{
-		confidence: confirmed, fromLog: true, outcome: "user data aborted",
-		summary: "A script of the user data failed before the node was bootstrapped.",
+		confidence: confirmed,
+		fromLog:    true,
+		outcome:    "user data aborted",
+		summary:    "A script of the user data failed before the node was bootstrapped.",
 	}
-	if p.joinsAnyway() {
+	if joinsDespiteScripts(p) {
 		f.effect = degrades
 		f.summary = "A script of the user data failed, so the node runs without the rest of its setup."
 	}
 	return f
 }
 
-// checkCrashedStage reports a stage of cloud-init that ended in a traceback, whose last line is the reason.
-func (p *pass) checkCrashedStage() bool {
+// checkCrashedStage reports a stage of cloud-init that ended in a Python traceback, and says whether there was one.
+func checkCrashedStage(p *pass) bool {
 	found := unresolvedMatches(p.logs, &crashedStage)
 	if len(found) == 0 {
 		return false
@@ -86,33 +102,38 @@ func (p *pass) checkCrashedStage() bool {
 	at := found[0].indexes[0]
 	entries := found[0].file.Entries
 	traceback := entries[at+1 : min(len(entries), at+longestTraceback)]
-	if end := slices.IndexFunc(traceback, func(e logs.Entry) bool { return strings.Contains(e.Message, "Cloud-init v.") }); end >= 0 {
+	if end := slices.IndexFunc(traceback, isStageBanner); end >= 0 {
 		traceback = traceback[:end]
 	}
-	f := p.abortedScript()
+	f := abortedScriptFault(p)
 	f.summary = "cloud-init crashed, so it did not run the user data."
 	f.fix = "Check the user data with cloud-init schema --system on the node, and read /var/log/cloud-init.log."
-	if reason := logs.LastComplaint(traceback, func(e *logs.Entry) bool { return exception.MatchString(e.Message) }); reason != nil {
+	isException := func(entry *logs.Entry) bool { return pythonException.MatchString(entry.Message) }
+	if reason := logs.LastComplaint(traceback, isException); reason != nil {
 		f.summary = "cloud-init crashed, so it did not run the user data: " + shorten(reason.Reason()) + "."
-		f.fix = cmp.Or(remedy(reason.Cause), f.fix)
+		f.fix = cmp.Or(fixForError(reason.Cause), f.fix)
 		f.changes = settingFor(reason.Cause)
-		f.seenIn(reason, quoteProof(reason, reason.Cause.Words))
+		f.confirmWith(reason, citeProof(reason, reason.Cause.Words))
 	}
-	f.seenIn(found[0].first(), quote(found[0].first()))
+	f.confirmWith(found[0].first(), citeLine(found[0].first()))
 	p.report(f)
 	return true
 }
 
-var exception = regexp.MustCompile(`^[\w.]+(?:Error|Exception)\b`)
+// isStageBanner says whether a line is the one with which cloud-init starts or ends a stage.
+func isStageBanner(entry logs.Entry) bool { return strings.Contains(entry.Message, "Cloud-init v.") }
 
-// checkScriptFailure reports a failed script, with what its last command said.
-func (p *pass) checkScriptFailure() bool {
+// pythonException matches the last line of a traceback, such as "ValueError: bad header".
+var pythonException = regexp.MustCompile(`^[\w.]+(?:Error|Exception)\b`)
+
+// checkScriptFailure reports a script that cloud-init saw fail, and says whether there was one.
+func checkScriptFailure(p *pass) bool {
 	for i := range scriptFailures {
 		if found := unresolvedMatches(p.logs, &scriptFailures[i]); len(found) > 0 {
-			f := p.abortedScript()
-			p.citeLastWords(&f, found[0].file.Entries[:found[0].indexes[0]])
+			f := abortedScriptFault(p)
+			citeLastComplaint(p, &f, found[0].file.Entries[:found[0].indexes[0]])
 			failure := found[0].first()
-			f.seenIn(failure, quoteProof(failure, scriptFailures[i].contains))
+			f.confirmWith(failure, citeProof(failure, scriptFailures[i].contains))
 			p.report(f)
 			return true
 		}
@@ -120,76 +141,121 @@ func (p *pass) checkScriptFailure() bool {
 	return false
 }
 
-// checkLastOutput reports a script's output that ends in an error, before cloud-init has said how it went.
-func (p *pass) checkLastOutput() {
-	// A package manager follows its error with a page of advice.
-	const lastLines = 24
+// checkLastOutput handles a log that ends before cloud-init says how a script went. If the script's
+// last output is an error, that is a tentative fault.
+func checkLastOutput(p *pass) {
+	if p.logs.Reached(logs.UserDataFinished) || p.logs.Reached(logs.Bootstrapped) {
+		return
+	}
+	isFromScript := func(entry *logs.Entry) bool { return entry.Unit == "cloud-init" && isScriptOutput(entry) }
 	for _, file := range p.logs.Files {
-		var output []logs.Entry
-		for _, entry := range slices.Backward(file.Entries) {
-			if entry.Speaker != logs.Script && entry.Speaker != logs.Anyone {
-				continue
-			}
-			output = slices.Insert(output, 0, entry)
-			// What came before the last command, or cloud-init's own last line, did not stop the script.
-			if len(output) == lastLines || strings.HasPrefix(entry.Message, "+ ") || strings.Contains(entry.Message, "Cloud-init v.") {
-				break
-			}
-		}
-		last := logs.LastComplaint(output, func(e *logs.Entry) bool { return e.Unit == "cloud-init" && isScriptOutput(e) })
-		if last == nil || p.logs.Reached(logs.UserDataFinished) || p.logs.Reached(logs.Bootstrapped) {
+		output := lastCommandOutput(file)
+		if logs.LastComplaint(output, isFromScript) == nil {
 			continue
 		}
-		f := fault{fallback: toRelated, tooSoon: true, effect: p.abortedScript().effect}
-		f.summary = "The output of the user data ends in an error, and shows no bootstrap after it."
-		end := slices.IndexFunc(file.Entries, func(e logs.Entry) bool { return e.Line == output[len(output)-1].Line })
-		if p.citeLastWords(&f, file.Entries[:end+1]); f.fromLog {
-			p.hints = append(p.hints, p.complete(f))
+		f := fault{
+			fallback:    yieldsToRelated,
+			logTooShort: true,
+			effect:      abortedScriptFault(p).effect,
+			summary:     "The output of the user data ends in an error, and shows no bootstrap after it.",
+		}
+		lastLine := output[len(output)-1].Line
+		end := slices.IndexFunc(file.Entries, func(entry logs.Entry) bool { return entry.Line == lastLine })
+		citeLastComplaint(p, &f, file.Entries[:end+1])
+		if f.fromLog {
+			p.tentative = append(p.tentative, withDefaults(p, f))
 		}
 	}
+}
+
+// nearbyLines is how far back from a script's end its error is looked for. A package manager follows
+// its error with a page of advice.
+const nearbyLines = 24
+
+// lastCommandOutput returns what scripts printed since the last command that set -x shows, or since
+// cloud-init began its last stage. What came earlier did not stop the script.
+func lastCommandOutput(file *logs.File) []logs.Entry {
+	var output []logs.Entry
+	for _, entry := range slices.Backward(file.Entries) {
+		if entry.Speaker != logs.Script && entry.Speaker != logs.Anyone {
+			continue
+		}
+		output = slices.Insert(output, 0, entry)
+		if len(output) == nearbyLines || strings.HasPrefix(entry.Message, "+ ") || isStageBanner(entry) {
+			break
+		}
+	}
+	return output
 }
 
 func isScriptOutput(entry *logs.Entry) bool {
 	return entry.Speaker.Is(logs.Script|logs.Nodeadm) && !aboutCloudInit.MatchString(entry.Message)
 }
 
-// citeLastWords adds to a script's fault the complaint that its output ends with, and the command in the
-// user data that set -x shows to have run last.
-func (p *pass) citeLastWords(f *fault, output []logs.Entry) {
-	const nearby = 24
-	output = output[max(0, len(output)-nearby):]
-	own := output
+// citeLastComplaint adds two things to the fault of a failed script: the error that its output ends with,
+// and the line of the user data that set -x shows to have run last.
+func citeLastComplaint(p *pass, f *fault, output []logs.Entry) {
+	output = output[max(0, len(output)-nearbyLines):]
+	ofLastCommand := output
 	for i, entry := range slices.Backward(output) {
-		if command, traced := strings.CutPrefix(entry.Message, "+ "); traced {
-			f.evidence = append(f.evidence, p.citeCommand(command)...)
-			own = output[i:]
+		if command, isTrace := strings.CutPrefix(entry.Message, "+ "); isTrace {
+			f.evidence = append(f.evidence, citeCommand(p, command)...)
+			ofLastCommand = output[i:]
 			break
 		}
 	}
-	words := logs.LastComplaint(own, isScriptOutput)
-	if words == nil {
+	complaint := logs.LastComplaint(ofLastCommand, isScriptOutput)
+	if complaint == nil {
 		return
 	}
-	f.summary = strings.TrimSuffix(f.summary, ".") + ". It said: " + shorten(words.Reason()) + "."
-	f.seenIn(words, quoteProof(words, words.Cause.Words))
-	// A command often fails for what the one before it could not fetch.
-	if earlier := logs.LastComplaint(output, isScriptOutput); words.Cause.Kind == 0 && earlier.Cause.Kind != 0 {
-		f.seenIn(earlier, quoteProof(earlier, earlier.Cause.Words))
-		words = earlier
+	f.summary = strings.TrimSuffix(f.summary, ".") + ". It said: " + shorten(complaint.Reason()) + "."
+	f.confirmWith(complaint, citeProof(complaint, complaint.Cause.Words))
+	// A command often fails because the one before it could not fetch something.
+	if earlier := logs.LastComplaint(output, isScriptOutput); complaint.Cause.Kind == 0 && earlier.Cause.Kind != 0 {
+		f.confirmWith(earlier, citeProof(earlier, earlier.Cause.Words))
+		complaint = earlier
 	}
-	f.fix = remedy(words.Cause)
-	f.changes = settingFor(words.Cause)
+	f.fix = fixForError(complaint.Cause)
+	f.changes = settingFor(complaint.Cause)
 }
 
-func (p *pass) citeCommand(command string) []Evidence {
+// citeCommand cites the first line of the user data that looks like a command in a log, if one does.
+func citeCommand(p *pass, command string) []Evidence {
 	if p.userData == nil {
 		return nil
 	}
-	for i, line := range lines(p.userData.Text) {
+	for i, line := range splitLines(p.userData.Text) {
 		if redact.Alike(line, command) {
-			origin := boot.Origin{Source: p.userData.Source, Line: p.userData.LineOf(i), Text: line}
-			return []Evidence{p.cite(origin).marking(strings.TrimSpace(line)).noted("the last command that ran")}
+			cited := citeUserData(p, boot.Origin{Source: p.userData.Source, Line: p.userData.LineOf(i), Text: line})
+			return []Evidence{cited.highlighting(strings.TrimSpace(line)).withNote("the last command that ran")}
 		}
 	}
 	return nil
+}
+
+// joinsDespiteScripts says whether the node is bootstrapped even if a script of its user data fails.
+func joinsDespiteScripts(p *pass) bool {
+	nodeadmRuns := p.os == evidence.AL2023 && (p.plan == nil || len(p.plan.Nodes) > 0 || p.plan.Added)
+	return nodeadmRuns || p.node() != nil || p.logs.Reached(logs.Bootstrapped)
+}
+
+// scriptSignatures makes two signatures of each line that shows a script to have failed. One blocks the
+// join, for a node that needs the script to bootstrap. The other only degrades a node that joins anyway.
+func scriptSignatures(signatures ...signature) []signature {
+	var both []signature
+	for _, s := range signatures {
+		s.firstBoot = true
+		s.clearedBy = logs.Never
+		applies := func(p *pass) bool { return s.when == nil || s.when(p) }
+
+		blocking := s
+		blocking.when = func(p *pass) bool { return !joinsDespiteScripts(p) && applies(p) }
+
+		degrading := s
+		degrading.when = func(p *pass) bool { return joinsDespiteScripts(p) && applies(p) }
+		degrading.fault.effect = degrades
+
+		both = append(both, blocking, degrading)
+	}
+	return both
 }

@@ -1,128 +1,131 @@
 package analyzers
 
 import (
-	"cmp"
 	"slices"
 
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Compare marks each finding new or standing against an earlier report, and lists that report's
-// findings that are gone: as resolved, or as unverified where this run could not look.
+// Compare marks each finding as new or standing, against an earlier report. It also lists the earlier
+// findings that are gone: as resolved, or as unverified if this run could not look for them.
 func (r *Report) Compare(baseline *Report) {
 	r.Compared = true
-	r.Resolved = nil
-	r.Unverified = nil
 	earlier := slices.Concat(baseline.Findings, baseline.Unverified)
-	was := make(map[string]Severity, len(earlier))
-	for _, finding := range earlier {
-		was[finding.Fingerprint] = finding.Severity
-	}
-	present := map[string]bool{}
-	for i, finding := range r.Findings {
-		r.Findings[i].Baseline = "new"
-		present[finding.Fingerprint] = true
-		// A warning that has become an error is news.
-		if severity, known := was[finding.Fingerprint]; known && severity.rank() <= finding.Severity.rank() {
-			r.Findings[i].Baseline = "standing"
-		}
-	}
-	for _, finding := range r.Suppressed {
-		present[finding.Fingerprint] = true
-	}
 	groups := map[Scope]*Group{}
-	clusters := map[Scope]bool{}
 	for i, group := range r.Groups {
 		groups[group.Scope] = &r.Groups[i]
-		clusters[Scope{group.Account, group.Region, group.Cluster, ""}] = true
 	}
-	for _, finding := range earlier {
-		switch group := groups[finding.Scope]; {
-		case present[finding.Fingerprint]:
-		case r.hidden(finding.Scope, group == nil) || (group != nil && !r.lookedFor(finding, group)):
-			finding.Baseline = "unverified"
-			r.Unverified = append(r.Unverified, finding)
-		// A cluster that this run does not cover is neither here nor there.
-		case clusters[Scope{finding.Account, finding.Region, finding.Cluster, ""}]:
-			finding.Baseline = "resolved"
-			r.Resolved = append(r.Resolved, finding)
-		}
-	}
+	r.markNewAndStanding(earlier)
+	r.listGone(earlier, groups)
 	r.keepUnexplainedStanding(groups)
 }
 
-// keepUnexplainedStanding keeps a failure from being new only because its known cause could not be read this time.
-func (r *Report) keepUnexplainedStanding(groups map[Scope]*Group) {
-	unread := map[Scope]bool{}
-	for _, finding := range r.Unverified {
-		group := groups[finding.Scope]
-		unread[finding.Scope] = unread[finding.Scope] || (finding.Severity == Error && group != nil && len(group.Unproven) > 0)
+func (r *Report) markNewAndStanding(earlier []Finding) {
+	earlierSeverity := make(map[string]Severity, len(earlier))
+	for _, finding := range earlier {
+		earlierSeverity[finding.Fingerprint] = finding.Severity
 	}
 	for i, finding := range r.Findings {
-		if rule := ruleByID(finding.Rule); unread[finding.Scope] && rule != nil && rule.fallback != specific {
-			r.Findings[i].Baseline = "standing"
+		severity, wasFound := earlierSeverity[finding.Fingerprint]
+		// A warning that has become an error is new.
+		if wasFound && severity.rank() <= finding.Severity.rank() {
+			r.Findings[i].Baseline = baselineStanding
+		} else {
+			r.Findings[i].Baseline = baselineNew
 		}
 	}
 }
 
-// lookedFor says whether this run would have seen an earlier finding, were it still there.
-func (r *Report) lookedFor(finding Finding, group *Group) bool {
-	at := slices.IndexFunc(group.Ladder, func(rung Rung) bool { return rung.Stage == finding.Stage })
-	passed := at >= 0 && (group.Ladder[at].Status == rungPassed || group.Ladder[at].Status == rungWarning)
-	unchecked := slices.Contains(group.Unchecked, finding.Rule)
-	if r.Purpose == string(evidence.Files) && finding.Confidence == confirmed.String() && len(group.Instances) > 0 {
-		// What a log showed is gone only where a log shows the node past that point.
-		return passed
+// listGone fills in Resolved and Unverified. An earlier finding in a cluster that this run does not
+// cover is in neither.
+func (r *Report) listGone(earlier []Finding, groups map[Scope]*Group) {
+	r.Resolved = nil
+	r.Unverified = nil
+	isPresent := map[string]bool{}
+	for _, finding := range slices.Concat(r.Findings, r.Suppressed) {
+		isPresent[finding.Fingerprint] = true
 	}
-	if finding.Confidence == confirmed.String() && len(finding.Instances) > 0 && len(group.Instances) > 0 && !passed {
-		return false
+	isCovered := map[Scope]bool{}
+	for scope := range groups {
+		isCovered[scope.wholeCluster()] = true
 	}
-	return !unchecked && (passed || len(group.Unproven) == 0)
-}
-
-// hidden says whether a gap keeps the group from view. Any gap may hide a group that is not listed.
-func (r *Report) hidden(scope Scope, unlisted bool) bool {
-	return slices.ContainsFunc(r.Gaps, func(gap Gap) bool { return (gap.Essential || unlisted) && gap.covers(scope) })
-}
-
-// covers says whether each part that the scope states is the other's.
-func (s Scope) covers(other Scope) bool {
-	return Scope{cmp.Or(s.Account, other.Account), cmp.Or(s.Region, other.Region), cmp.Or(s.Cluster, other.Cluster), cmp.Or(s.Group, other.Group)} == other
-}
-
-// Suppress moves aside each finding for which reason gives one, along with its consequences, and
-// gives the verdicts anew.
-func (r *Report) Suppress(reason func(Finding) string) {
-	reasons := map[string]string{}
-	kept := map[Scope][]Finding{}
-	lost := map[Scope]bool{}
-	r.Findings = slices.DeleteFunc(r.Findings, func(finding Finding) bool {
-		finding.SuppressedBecause = cmp.Or(reason(finding), reasons[finding.CausedBy])
-		if finding.SuppressedBecause == "" {
-			kept[finding.Scope] = append(kept[finding.Scope], finding)
-			return false
-		}
-		reasons[finding.Fingerprint] = finding.SuppressedBecause
-		lost[finding.Scope] = true
-		r.Suppressed = append(r.Suppressed, finding)
-		return true
-	})
-	for i := range r.Groups {
-		group := &r.Groups[i]
-		if !lost[group.Scope] {
+	for _, finding := range earlier {
+		switch {
+		case isPresent[finding.Fingerprint]:
 			continue
-		}
-		// An audit asks about the next node. Any other question is about these, and no suppression makes them join.
-		notJoined := slices.ContainsFunc(group.Instances, func(i Instance) bool { return i.State != string(joined) && !i.Terminated })
-		if r.Purpose != string(evidence.Audit) && notJoined {
-			group.Unproven = appendNew(group.Unproven, notShown)
-		}
-		if r.hidden(group.Scope, false) {
-			group.Unproven = appendNew(group.Unproven, hiddenByGap)
-		}
-		if group.Verdict = decide(*group, kept[group.Scope]); group.Verdict != Broken {
-			group.Outcome = ""
+		case r.couldNotLookFor(finding, groups[finding.Scope]):
+			finding.Baseline = baselineUnverified
+			r.Unverified = append(r.Unverified, finding)
+		case isCovered[finding.wholeCluster()]:
+			finding.Baseline = baselineResolved
+			r.Resolved = append(r.Resolved, finding)
 		}
 	}
-	r.conclude()
 }
+
+// keepUnexplainedStanding handles a group whose known cause could not be read this time. The failure then
+// shows as a finding that names no cause, which is not new.
+func (r *Report) keepUnexplainedStanding(groups map[Scope]*Group) {
+	hasUnreadCause := map[Scope]bool{}
+	for _, finding := range r.Unverified {
+		group := groups[finding.Scope]
+		if finding.Severity == Error && group != nil && len(group.Unproven) > 0 {
+			hasUnreadCause[finding.Scope] = true
+		}
+	}
+	for i, finding := range r.Findings {
+		rule := ruleByID(finding.Rule)
+		if hasUnreadCause[finding.Scope] && rule != nil && rule.fallback != notFallback {
+			r.Findings[i].Baseline = baselineStanding
+		}
+	}
+}
+
+// couldNotLookFor says whether this run would have missed an earlier finding, were it still there. The
+// group is nil if this run does not list it.
+func (r *Report) couldNotLookFor(finding Finding, group *Group) bool {
+	if group == nil {
+		// Any gap may be why a group is not listed.
+		return slices.ContainsFunc(r.Gaps, func(gap Gap) bool { return gap.covers(finding.Scope) })
+	}
+	if r.isHiddenByGap(finding.Scope) {
+		return true
+	}
+	stagePassed := slices.ContainsFunc(group.Ladder, func(rung Rung) bool {
+		return rung.Stage == finding.Stage && (rung.Status == rungPassed || rung.Status == rungWarning)
+	})
+	// What a node's log showed is gone only if a node is now seen to get past that stage.
+	wasSeenOnNode := finding.Confidence == confirmed.String() && len(group.Instances) > 0
+	if wasSeenOnNode && r.Purpose == string(evidence.Files) {
+		return !stagePassed
+	}
+	if wasSeenOnNode && len(finding.Instances) > 0 && !stagePassed {
+		return true
+	}
+	return slices.Contains(group.Unchecked, finding.Rule) || (!stagePassed && len(group.Unproven) > 0)
+}
+
+// isHiddenByGap says whether something could not be read without which the group cannot be judged.
+func (r *Report) isHiddenByGap(group Scope) bool {
+	return slices.ContainsFunc(r.Gaps, func(gap Gap) bool { return gap.Essential && gap.covers(group) })
+}
+
+// covers says whether the other scope lies within this one. An empty part stands for all.
+func (s Scope) covers(other Scope) bool {
+	within := func(part, otherPart string) bool { return part == "" || part == otherPart }
+	return within(s.Account, other.Account) && within(s.Region, other.Region) &&
+		within(s.Cluster, other.Cluster) && within(s.Group, other.Group)
+}
+
+func (s Scope) wholeCluster() Scope {
+	s.Group = ""
+	return s
+}
+
+// The values of Finding.Baseline.
+const (
+	baselineNew        = "new"
+	baselineStanding   = "standing"
+	baselineResolved   = "resolved"
+	baselineUnverified = "unverified"
+)

@@ -2,56 +2,42 @@ package analyzers
 
 import (
 	"cmp"
+	"fmt"
+	"strconv"
 
+	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
 )
 
-// describe sums the group up.
-func (a *analysis) describe() Group {
-	group := a.group
-	last := a.passes[len(a.passes)-1]
-	described := Group{
-		Scope: a.scope, Unproven: a.unproven(), Address: group.Address, Type: string(group.Kind), OS: string(last.os),
-		Status: group.Status, KubernetesVersion: a.cluster.Version, Image: cmp.Or(last.launch.image.Name, last.launch.imageID),
-		Role: last.launch.role, AuthMode: string(a.cluster.AuthMode), Instances: []Instance{},
-		InstancesUnknown: !group.Instances.Known && a.live(),
-	}
-	described.VPC = a.cluster.VPC.ID
-	described.Subnets = group.Subnets
-	if c := a.cluster; c.Region != "" && c.Account != "" && c.Name != "" {
-		described.ClusterARN = last.arn("eks:" + c.Region + ":" + c.Account + ":cluster/" + c.Name)
-	}
+// describe makes the group's entry in the report: its facts, its verdict, and all that helps to explain that.
+func (a *groupAnalysis) describe() Group {
+	described := a.describeFacts()
+	described.Unproven = a.unproven()
 	described.Verdict = decide(described, a.findings())
-	if group.Own != nil && cmp.Or(group.Own.ID, group.Own.Name) != "" {
-		described.Template = templateName(group.Own)
-	}
-	if desired, ok := group.Desired.Get(); ok {
-		described.Desired = &desired
-	}
-	for _, p := range a.instances {
-		described.Instances = append(described.Instances, Instance{p.instance.ID, string(p.state), p.instance.Zone, p.instance.Gone()})
-	}
-	if len(a.causes) > 0 && a.causes[0].Severity == Error {
+	if a.hasRootError() {
 		described.Outcome = a.causes[0].lead.outcome
 	}
 	described.Ladder = a.ladder()
 	described.Paths = a.paths()
 	described.Notes = a.notes()
-	if described.Verdict == Inconclusive || (described.Verdict == Broken && a.causes[0].lead.onlyOutcome()) {
+	failsWithoutCause := described.Verdict == Broken && a.causes[0].lead.namesNoCause()
+	if described.Verdict == Inconclusive || failsWithoutCause {
 		described.Suspects = a.suspects(described.Ladder)
 	}
 	if described.Verdict != Healthy {
-		described.Changes = append(a.changes(), a.joinPathChanges()...)
+		described.Changes = append(a.history(), a.joinPathChanges()...)
 	}
-	// An audit keeps every group's description until it ends, so it keeps little of each.
-	if a.snapshot.Purpose != evidence.Audit {
+	// An audit holds every group's entry in memory until it ends, so it keeps little of each.
+	isAudit := a.snapshot.Purpose == evidence.Audit
+	if !isAudit {
 		described.Timeline = a.timeline()
-		described.Plan = last.settings()
+		described.Plan = effectiveSettings(a.lastPass())
 	}
-	if a.snapshot.Purpose != evidence.Audit || described.Verdict == Broken {
+	if !isAudit || described.Verdict == Broken {
 		described.Excerpts = a.excerpts()
 	}
-	if len(a.group.Gaps)+len(a.cluster.Gaps)+len(described.Unproven) > 0 || !a.live() {
+	isIncomplete := len(a.group.Gaps) > 0 || len(a.cluster.Gaps) > 0 || len(described.Unproven) > 0
+	if isIncomplete || !a.isLive() {
 		for _, check := range a.checks() {
 			if check.Status == checkSkipped {
 				described.Unchecked = append(described.Unchecked, check.Rule)
@@ -61,49 +47,112 @@ func (a *analysis) describe() Group {
 	return described
 }
 
-// live says whether the snapshot was taken from an account.
-func (a *analysis) live() bool {
-	return a.snapshot.Purpose == evidence.Diagnose || a.snapshot.Purpose == evidence.Audit
-}
-
-func (a *analysis) findings() []Finding {
-	findings := make([]Finding, len(a.causes))
-	for i, c := range a.causes {
-		findings[i] = c.Finding
+// describeFacts copies what the group is and what it launches.
+func (a *groupAnalysis) describeFacts() Group {
+	cluster := a.cluster
+	group := a.group
+	last := a.lastPass()
+	described := Group{
+		Scope:             a.scope,
+		Address:           group.Address,
+		Type:              string(group.Kind),
+		OS:                string(last.os),
+		Status:            group.Status,
+		KubernetesVersion: cluster.Version,
+		Image:             cmp.Or(last.launch.image.Name, last.launch.imageID),
+		Role:              last.launch.role,
+		AuthMode:          string(cluster.AuthMode),
+		VPC:               cluster.VPC.ID,
+		Subnets:           group.Subnets,
+		Instances:         []Instance{},
+		InstancesUnknown:  !group.Instances.Known && a.isLive(),
 	}
-	return findings
-}
-
-func (a *analysis) count(matches func(*pass) bool) int {
-	n := 0
+	if cluster.Region != "" && cluster.Account != "" && cluster.Name != "" {
+		described.ClusterARN = arnIn(cluster, "eks:"+cluster.Region+":"+cluster.Account+":cluster/"+cluster.Name)
+	}
+	if group.Own != nil && cmp.Or(group.Own.ID, group.Own.Name) != "" {
+		described.Template = templateName(group.Own)
+	}
+	if desired, isKnown := group.Desired.Get(); isKnown {
+		described.Desired = &desired
+	}
 	for _, p := range a.instances {
-		if matches(p) {
-			n++
-		}
+		described.Instances = append(described.Instances, Instance{
+			ID:         p.instance.ID,
+			State:      string(p.state),
+			Zone:       p.instance.Zone,
+			Terminated: p.instance.Gone(),
+		})
 	}
-	return n
+	return described
 }
 
-// shortOfInstances says whether the group lacks instances that it has had time to launch.
-func shortOfInstances(snapshot *evidence.Snapshot, group *evidence.Group) bool {
-	if activities := group.Activities.Value; len(activities) > 0 {
-		if last := activities[0]; snapshot.TakenAt.Sub(last.At) < snapshot.Grace && !activityFailed(last) {
-			return false
-		}
+// effectiveSettings lists what the node ends up with, and the line that set each.
+func effectiveSettings(p *pass) []Setting {
+	if p.plan == nil {
+		return nil
 	}
-	return snapshot.TakenAt.Sub(group.CreatedAt) >= snapshot.Grace && lacksInstances(group)
+	var settings []Setting
+	for _, setting := range p.plan.Settings() {
+		origin := citeUserData(p, setting.Origin)
+		settings = append(settings, Setting{
+			Name:   setting.Name,
+			Value:  setting.Value,
+			Source: origin.Source,
+			Line:   origin.Line,
+		})
+	}
+	return settings
 }
 
-func lacksInstances(group *evidence.Group) bool {
-	running := 0
-	for i := range group.Instances.Value {
-		if !group.Instances.Value[i].Gone() {
-			running++
-		}
+// notes lists what the reader should know about the group, whatever was found.
+func (a *groupAnalysis) notes() []string {
+	var notes []string
+	switch a.group.Kind {
+	case evidence.AutoMode:
+		notes = append(notes, "Auto Mode nodes allow no login and take no user data. Their access entry, "+
+			"network and console are checked; for their logs, create a NodeDiagnostic.")
+	case evidence.Hybrid:
+		notes = append(notes, "Hybrid nodes are not EC2 instances. Only their access entry and Nodes are checked; "+
+			"on the host, run nodeadm debug.")
 	}
-	return group.Instances.Known && running < group.Desired.Value
+	if !a.isLive() && len(a.instances) == 0 {
+		notes = append(notes, unseenCodeNote(a.lastPass().plan)...)
+	}
+	if a.snapshot.Purpose != evidence.Diagnose {
+		return notes
+	}
+	switch a.group.Status {
+	case "CREATE_FAILED":
+		notes = append(notes, "Deleting this failed group, as a tool's next apply does, removes its evidence. "+
+			"Save that first, with --bundle FILE.zip.")
+	case evidence.StatusDeleted:
+		notes = append(notes, "The group is deleted. This comes from what it left behind, "+
+			"and EC2 forgets terminated instances within an hour.")
+	}
+	if update, failed := failedUpdate(a.group); failed {
+		notes = append(notes, "The group's last update, "+update.ID+
+			", failed. Its running nodes may be those of the version before.")
+	}
+	if n := a.count(func(p *pass) bool { return p.state == joining }); n > 0 {
+		notes = append(notes, fmt.Sprintf("Still joining, with no fault so far: %d. "+
+			"Add --watch to wait for the result.", n))
+	}
+	return notes
 }
 
-func activityFailed(activity evidence.Activity) bool {
-	return activity.Status == "Failed" || activity.Status == "Cancelled"
+// unseenCodeNote names the lines at which user data runs code from elsewhere, such as a downloaded script.
+func unseenCodeNote(plan *boot.Plan) []string {
+	if plan == nil || plan.Refused != "" {
+		return nil
+	}
+	var numbers []string
+	for _, at := range plan.Unseen() {
+		numbers = appendNew(numbers, strconv.Itoa(plan.Line(at)))
+	}
+	if numbers == nil {
+		return nil
+	}
+	return []string{"The user data runs code that is not in it, which was not checked. See line " + joinWords(numbers) +
+		"."}
 }

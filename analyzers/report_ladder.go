@@ -3,9 +3,8 @@ package analyzers
 import (
 	"slices"
 
-	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
-	"eksjoin-doctor/internal/netpath"
 )
 
 const (
@@ -16,51 +15,59 @@ const (
 	rungUnknown    = "unknown"
 )
 
-// ladder marks each stage. A stage passes on evidence, never for want of a finding.
-func (a *analysis) ladder() []Rung {
-	// The nodes that are missing tell the story; else those in doubt; else all of them; else the next launch.
-	subjects := slices.DeleteFunc(slices.Clone(a.instances), func(p *pass) bool { return !p.state.missing() })
-	if len(subjects) == 0 {
-		subjects = slices.DeleteFunc(slices.Clone(a.instances), func(p *pass) bool { return p.state != stateUnknown || p.instance.Gone() })
-	}
-	if len(subjects) == 0 {
-		subjects = a.instances
-	}
-	if len(subjects) == 0 {
-		subjects = a.passes
-	}
+// ladder says how the group's nodes fared at each of the eight stages. A stage passes only if evidence
+// shows that, and never just because no rule found a fault in it.
+func (a *groupAnalysis) ladder() []Rung {
+	nodes := a.nodesForLadder()
 	rungs := make([]Rung, len(stageNames))
-	blocked := false
+	isBlocked := false
 	for s := stageLaunch; s <= stageReady; s++ {
+		seenPast := slices.ContainsFunc(nodes, func(p *pass) bool { return isSeenPast(p, s) })
 		status := rungUnknown
 		switch {
-		case a.rootAt(s, Error):
+		case a.hasRootAt(s, Error):
 			status = rungFailed
-		case blocked && !slices.ContainsFunc(subjects, func(p *pass) bool { return p.seenPast(s) }):
+		case isBlocked && !seenPast:
 			status = rungNotReached
-		case a.rootAt(s, Warning):
+		case a.hasRootAt(s, Warning):
 			status = rungWarning
-		case slices.ContainsFunc(subjects, func(p *pass) bool { return p.seenPast(s) || p.soundAt(s) }):
+		case seenPast || slices.ContainsFunc(nodes, func(p *pass) bool { return isConfiguredFor(p, s) }):
 			status = rungPassed
 		}
-		rungs[s] = Rung{s.String(), status}
-		blocked = blocked || slices.ContainsFunc(a.causes, func(c *cause) bool {
-			return c.because == nil && c.lead.rule.stage == s && c.blocking && !c.lead.onlyOutcome()
+		rungs[s] = Rung{Stage: s.String(), Status: status}
+		isBlocked = isBlocked || slices.ContainsFunc(a.causes, func(c *cause) bool {
+			return c.isRootAt(s) && c.blocking
 		})
 	}
 	return rungs
 }
 
-func (a *analysis) rootAt(s stage, severity Severity) bool {
-	return slices.ContainsFunc(a.causes, func(c *cause) bool {
-		return c.because == nil && c.lead.rule.stage == s && c.Severity == severity && !c.lead.onlyOutcome()
-	})
+// nodesForLadder picks whom the ladder is about: the missing nodes, else those in doubt, else all, else
+// the next launch.
+func (a *groupAnalysis) nodesForLadder() []*pass {
+	missing := lists.Keep(a.instances, func(p *pass) bool { return p.state.missing() })
+	inDoubt := lists.Keep(a.instances, func(p *pass) bool { return p.state == stateUnknown && isAlive(p) })
+	for _, nodes := range [][]*pass{missing, inDoubt, a.instances} {
+		if len(nodes) > 0 {
+			return nodes
+		}
+	}
+	return a.passes
 }
 
-// seenPast says whether the instance is seen to have got past the stage.
-func (p *pass) seenPast(s stage) bool {
+func (a *groupAnalysis) hasRootAt(s stage, severity Severity) bool {
+	return slices.ContainsFunc(a.causes, func(c *cause) bool { return c.isRootAt(s) && c.Severity == severity })
+}
+
+// isRootAt says whether this is a root cause that blames the stage.
+func (c *cause) isRootAt(s stage) bool {
+	return c.parent == nil && c.lead.rule.stage == s && !c.lead.namesNoCause()
+}
+
+// isSeenPast says whether the instance is seen to have got past the stage.
+func isSeenPast(p *pass, s stage) bool {
 	switch {
-	case p.isNext():
+	case p.isNextLaunch():
 		return false
 	case p.state == joined:
 		return true
@@ -76,60 +83,22 @@ func (p *pass) seenPast(s stage) bool {
 	return s == stageLaunch && p.instance.State == "running"
 }
 
-// soundAt says whether the stage's configuration was read, and holds nothing to stop a node.
-func (p *pass) soundAt(s stage) bool {
+// isConfiguredFor says whether the stage's configuration was read, and has nothing in it to stop a node.
+func isConfiguredFor(p *pass, s stage) bool {
 	replayed := p.plan != nil && !p.plan.Opaque
 	switch s {
 	case stageLaunch:
-		return p.isNext() && p.launch.image.Architecture != "" && p.cluster.VPC.Subnets.Known && !lacksInstances(p.group)
+		wasRead := p.launch.image.Architecture != "" && p.cluster.VPC.Subnets.Known
+		return p.isNextLaunch() && wasRead && !lacksInstances(p.group)
 	case stageUserData, stageBootstrap:
 		return replayed
 	case stageNetwork:
-		return p.pathsOpen()
+		return arePathsOpen(p)
 	case stageAuth:
-		mapped, lacked := p.lookUpRole()
-		return lacked == "" && (mapped.entry != nil || mapped.row != nil)
+		mapping, missing := findMapping(p, p.launch.role)
+		return missing == "" && mapping.exists()
 	case stageRegister:
-		return replayed && p.isNext()
+		return replayed && p.isNextLaunch()
 	}
 	return false
-}
-
-func (p *pass) pathsOpen() bool {
-	traced := p.trace()
-	for _, from := range traced {
-		for _, path := range from.paths {
-			if _, needed := p.needs(path.To); needed && path.Status() != netpath.Open {
-				return false
-			}
-		}
-	}
-	return len(traced) > 0
-}
-
-// paths lists the needed paths of the failing nodes, or else of the next launch.
-func (a *analysis) paths() []Path {
-	subjects := slices.DeleteFunc(slices.Clone(a.instances), func(p *pass) bool { return !p.state.missing() || p.instance.Gone() })
-	var paths []Path
-	var seen []string
-	for _, p := range append(subjects, a.passes[len(a.passes)-1]) {
-		for _, from := range p.trace() {
-			if slices.Contains(seen, from.subnet) {
-				continue
-			}
-			seen = append(seen, from.subnet)
-			for _, path := range from.paths {
-				_, needed := p.needs(path.To)
-				if a.snapshot.Purpose == evidence.Audit && (!needed || path.Status() != netpath.Blocked) {
-					continue
-				}
-				described := Path{From: from.subnet, To: path.To, Needed: needed}
-				for _, hop := range path.Hops {
-					described.Hops = append(described.Hops, Hop{hop.Name, string(hop.Status), hop.Note})
-				}
-				paths = append(paths, described)
-			}
-		}
-	}
-	return paths
 }

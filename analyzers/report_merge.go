@@ -22,7 +22,8 @@ func Merge(reports ...*Report) (*Report, error) {
 	for i, r := range reports {
 		for _, group := range r.Groups {
 			if other, twice := seen[group.Scope]; twice && other != i {
-				return nil, fmt.Errorf("two reports hold the group %s/%s: merge the parts of one audit, each once", group.Cluster, group.Group)
+				return nil, fmt.Errorf("two reports hold the group %s/%s: merge the parts of one audit, each once",
+					group.Cluster, group.Group)
 			}
 			seen[group.Scope] = i
 		}
@@ -38,7 +39,7 @@ func Merge(reports ...*Report) (*Report, error) {
 		checks.add(r.Checks)
 	}
 	merged.TakenAt, _ = timeSpan(reports)
-	if slices.ContainsFunc(reports, func(r *Report) bool { return r.Shard != "" }) {
+	if slices.ContainsFunc(reports, isShard) {
 		merged.Gaps = dropEmptyShardGaps(merged.Gaps, len(reports))
 	}
 	for _, finding := range slices.Concat(merged.Findings, merged.Suppressed) {
@@ -49,39 +50,46 @@ func Merge(reports ...*Report) (*Report, error) {
 	return merged, nil
 }
 
+// checkShards returns an error unless the reports are all the shards of one audit, each once, or none is a shard.
 func checkShards(reports []*Report) error {
-	at := slices.IndexFunc(reports, func(r *Report) bool { return r.Shard != "" })
+	at := slices.IndexFunc(reports, isShard)
 	if at < 0 {
 		return nil
 	}
-	_, total := parseShard(reports[at].Shard)
-	given := map[int]bool{}
+	first := reports[at].Shard
+	_, total := parseShard(first)
+	isGiven := map[int]bool{}
 	for _, r := range reports {
-		index, of := parseShard(r.Shard)
+		index, outOf := parseShard(r.Shard)
 		switch {
-		case of != total || index < 1 || index > of:
-			return fmt.Errorf("the reports are not shards of one audit: one is %q and another %q", reports[at].Shard, r.Shard)
-		case given[index]:
+		case outOf != total || index < 1 || index > outOf:
+			return fmt.Errorf("the reports are not shards of one audit: one is %q and another %q", first, r.Shard)
+		case isGiven[index]:
 			return fmt.Errorf("shard %s is given twice: give each shard once", r.Shard)
 		}
-		given[index] = true
+		isGiven[index] = true
 	}
 	for index := 1; index <= total; index++ {
-		if !given[index] {
-			return fmt.Errorf("shard %d/%d is missing (%d of %d given), and with it whole accounts and regions: run it again, then merge", index, total, len(given), total)
+		if !isGiven[index] {
+			return fmt.Errorf("shard %d/%d is missing (%d of %d given), and with it whole accounts and regions: "+
+				"run it again, then merge",
+				index, total, len(isGiven), total)
 		}
 	}
 	if oldest, newest := timeSpan(reports); newest.Sub(oldest) > longestAudit {
 		return fmt.Errorf("the shards are over a day apart, from %s to %s, so they are not of one audit: "+
-			"run the older ones again, then merge", oldest.Format(time.RFC3339), newest.Format(time.RFC3339))
+			"run the older ones again, then merge",
+			oldest.Format(time.RFC3339), newest.Format(time.RFC3339))
 	}
 	return nil
 }
 
+func isShard(r *Report) bool { return r.Shard != "" }
+
 // longestAudit is how far apart the shards of one audit may be.
 const longestAudit = 24 * time.Hour
 
-// timeSpan passes over the reports that have no time.
+// timeSpan returns the times of the oldest and the newest report. It ignores reports that have no time.
 func timeSpan(reports []*Report) (oldest, newest time.Time) {
 	for _, r := range reports {
 		if !r.TakenAt.IsZero() && (oldest.IsZero() || r.TakenAt.Before(oldest)) {
@@ -94,7 +102,8 @@ func timeSpan(reports []*Report) (oldest, newest time.Time) {
 	return oldest, newest
 }
 
-// dropEmptyShardGaps drops the gaps of the shards that found no cluster, unless they all found none.
+// dropEmptyShardGaps drops the gap that a shard reports if it found no cluster. If no shard found one, the
+// gaps stay, and make the verdict inconclusive.
 func dropEmptyShardGaps(gaps []Gap, shards int) []Gap {
 	isEmptyShard := func(gap Gap) bool { return gap.Source == evidence.NoCluster }
 	others := slices.DeleteFunc(slices.Clone(gaps), isEmptyShard)
@@ -107,7 +116,7 @@ func dropEmptyShardGaps(gaps []Gap, shards int) []Gap {
 	return gaps
 }
 
-// parseShard reads "2/4". What it cannot read is 0.
+// parseShard reads "2/4". A part that is not a number becomes 0.
 func parseShard(shard string) (index, total int) {
 	first, second, _ := strings.Cut(shard, "/")
 	index, _ = strconv.Atoi(first)

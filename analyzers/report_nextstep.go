@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"cmp"
 	"fmt"
 
 	"eksjoin-doctor/internal/evidence"
@@ -9,60 +10,115 @@ import (
 
 const giveToAnalyze = "Run this on the node, and give analyze what it prints."
 
-// nextStep says what one node's evidence shows, what it lacks, and the one command that gets that.
-// It never asks for a log that was given.
+// nextStep is the one thing to do next about a node whose evidence shows no cause. It says how far the node
+// is seen to have got, and gives the command that shows more. It never asks for a log that was given.
 func nextStep(p *pass) Suspect {
 	journal := p.logs
-	step := func(s stage, why, next, command string) Suspect {
-		return Suspect{Stage: s.String(), Why: why, Next: next, Command: command}
-	}
-	askCluster := func(s stage, why string) Suspect {
-		return step(s, why, "Ask the cluster whether it has this node, and whether that is Ready.", "kubectl get nodes --output wide")
-	}
-	switch setback := journal.Setback(); {
+	setback := journal.Setback()
+	kubeletLog := unitLogCommand(p.os, "kubelet")
+	switch {
 	case journal.Empty() && p.plan != nil && p.plan.Refused != "":
-		next, command := howToGetLogs(p.os)
-		return step(stageUserData, unreplayed(p)[0]+" The rest was not checked.", "Launch one node. "+next, command)
+		step := collectLogs(p.os, stageUserData, unreplayed(p)[0]+" The rest was not checked.")
+		step.Next = "Launch one node. " + step.Next
+		return step
 	case journal.Empty() && p.plan != nil:
-		next, command := howToGetLogs(p.os)
-		return step(stageBoot, "The user data shows no cause, and there is no log of a node.", next, command)
+		return collectLogs(p.os, stageBoot, "The user data shows no cause, and there is no log of a node.")
 	case setback != nil && setback.Cut:
-		why := fmt.Sprintf("An error of kubelet is cut off (%s, line %d).", setback.Source, setback.Line)
-		return step(stageReady, why, "Print the whole lines, and give them to analyze.", unitLogCommand(p.os, "kubelet"))
+		return Suspect{
+			Stage:   stageReady.String(),
+			Why:     fmt.Sprintf("An error of kubelet is cut off (%s, line %d).", setback.Source, setback.Line),
+			Next:    "Print the whole lines, and give them to analyze.",
+			Command: kubeletLog,
+		}
 	case journal.Reached(logs.NodeReady) && setback != nil:
-		return askCluster(stageReady, fmt.Sprintf("The node was Ready, and nothing shows that it still is after line %d of %s.", setback.Line, setback.Source))
+		why := fmt.Sprintf("The node was Ready, and nothing shows that it still is after line %d of %s.",
+			setback.Line, setback.Source)
+		return askCluster(stageReady, why)
 	case journal.Reached(logs.NodeReady):
 		return askCluster(stageReady, "The node was Ready, and nothing shows that it still is.")
 	case journal.Reached(logs.Registered):
-		return askCluster(stageReady, "kubelet's log shows that the node registered. It does not show that the node turned Ready.")
+		return askCluster(stageReady,
+			"kubelet's log shows that the node registered. It does not show that the node turned Ready.")
 	case journal.Heard(logs.Kubelet) && journal.Reached(logs.KubeletStarted):
 		return askCluster(stageRegister, "kubelet's log shows that it started, and ends before the node registers.")
 	case journal.Heard(logs.Kubelet):
-		return askCluster(stageRegister, "These lines of kubelet's log show neither its start nor whether the node registered.")
+		return askCluster(stageRegister,
+			"These lines of kubelet's log show neither its start nor whether the node registered.")
 	case journal.Heard(logs.Plugin):
-		return askCluster(stageReady, "The network plugin runs, so the node has registered. Its log does not show that the node is Ready.")
+		return askCluster(stageReady,
+			"The network plugin runs, so the node has registered. Its log does not show that the node is Ready.")
 	case journal.Reached(logs.Bootstrapped):
-		return step(stageRegister, "The bootstrap finished. There is no log of kubelet, which runs next.", giveToAnalyze, unitLogCommand(p.os, "kubelet"))
+		return Suspect{
+			Stage:   stageRegister.String(),
+			Why:     "The bootstrap finished. There is no log of kubelet, which runs next.",
+			Next:    giveToAnalyze,
+			Command: kubeletLog,
+		}
 	case journal.Heard(logs.Nodeadm):
-		return step(stageBootstrap, "nodeadm's log ends before it finishes or fails.", giveToAnalyze,
-			"systemctl status nodeadm-config nodeadm-run kubelet --no-pager --full")
-	}
-	next, command := howToGetLogs(p.os)
-	switch {
+		return Suspect{
+			Stage:   stageBootstrap.String(),
+			Why:     "nodeadm's log ends before it finishes or fails.",
+			Next:    giveToAnalyze,
+			Command: "systemctl status nodeadm-config nodeadm-run kubelet --no-pager --full",
+		}
 	case journal.Reached(logs.UserDataFinished):
-		return step(stageBootstrap, "The user data ran to its end. The logs show neither a bootstrap nor kubelet.", next, command)
+		return collectLogs(p.os, stageBootstrap,
+			"The user data ran to its end. The logs show neither a bootstrap nor kubelet.")
 	case journal.Reached(logs.Booted):
-		return step(stageUserData, "The machine booted, and the logs end before its bootstrap does.", next, command)
+		return collectLogs(p.os, stageUserData, "The machine booted, and the logs end before its bootstrap does.")
 	}
-	return step(stageBoot, "These lines show neither a failure of the join nor how far the node got.", next, command)
+	return collectLogs(p.os, stageBoot, "These lines show neither a failure of the join nor how far the node got.")
 }
 
-func howToGetLogs(os evidence.OS) (next, command string) {
+// askCluster is the step of looking the node up in the cluster.
+func askCluster(s stage, why string) Suspect {
+	return Suspect{
+		Stage:   s.String(),
+		Why:     why,
+		Next:    "Ask the cluster whether it has this node, and whether that is Ready.",
+		Command: "kubectl get nodes --output wide",
+	}
+}
+
+// collectLogs is the step of fetching all of a node's logs.
+func collectLogs(os evidence.OS, s stage, why string) Suspect {
+	step := Suspect{Stage: s.String(), Why: why}
 	switch os {
 	case evidence.Bottlerocket:
-		return "Run this in the node's admin container, and give analyze the archive that it makes.", unitLogCommand(os, "")
+		step.Next = "Run this in the node's admin container, and give analyze the archive that it makes."
+		step.Command = unitLogCommand(os, "")
 	case evidence.Windows:
-		return "Save the node script, run it on the node, and give analyze what it prints.", "eksjoin-doctor script --os windows > collect.ps1"
+		step.Next = "Save the node script, run it on the node, and give analyze what it prints."
+		step.Command = "eksjoin-doctor script --os windows > collect.ps1"
+	default:
+		step.Next = "Save the node script, run it on the node as root, and give analyze what it prints."
+		step.Command = "eksjoin-doctor script --os linux > collect.sh"
 	}
-	return "Save the node script, run it on the node as root, and give analyze what it prints.", "eksjoin-doctor script --os linux > collect.sh"
+	return step
+}
+
+// statusSteps says what to do next about files. If they hold only a node's status, such as the output of
+// kubectl get nodes, the step depends on that status.
+func statusSteps(p *pass) []Suspect {
+	if p.isNextLaunch() || !p.instance.Node.Known || !p.logs.Empty() {
+		return offlineSteps(p)
+	}
+	node := p.node()
+	switch {
+	case node == nil:
+		return []Suspect{askAccount(p, stageRegister, p.instance.ID+" has no Node, and its status does not say why.")}
+	case node.Ready.Message != "":
+		return []Suspect{{
+			Stage:   stageReady.String(),
+			Why:     "kubelet's log says more than its Node.",
+			Next:    giveToAnalyze,
+			Command: unitLogCommand(p.os, "kubelet"),
+		}}
+	}
+	return []Suspect{{
+		Stage:   stageReady.String(),
+		Why:     "Nothing shows that " + cmp.Or(node.Name, "the node") + " is Ready, or why it is not.",
+		Next:    "Give analyze the Node's conditions and events.",
+		Command: shellCommand("kubectl", "describe", "node", cmp.Or(node.Name, "NAME")),
+	}}
 }

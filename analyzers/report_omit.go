@@ -2,63 +2,79 @@ package analyzers
 
 import (
 	"slices"
-	"strings"
+
+	"eksjoin-doctor/internal/lists"
 )
 
 const omitted = "(left out)"
 
-// Omit takes out of the report all that it quotes of user data, of logs, or of both. A finding's
-// own words may hold a quoted value, so they give way to its rule's.
+// Omit takes out of the report all that it quotes of user data, of logs, or of both.
 func (r *Report) Omit(userData, logs bool) {
 	for i := range r.Findings {
-		finding := &r.Findings[i]
-		if quotes := (userData && finding.fromUserData) || (logs && finding.fromLogs); !quotes {
-			continue
-		}
-		general := ruleByID(finding.Rule)
-		finding.Summary = general.title + "."
-		finding.Detail = ""
-		finding.Fix = general.fix
-		finding.Snippet = ""
-		finding.Commands = nil
-		// The shared steps are made of the account's names alone.
-		finding.Steps = slices.DeleteFunc(slices.Clone(finding.Steps), func(step Step) bool { return !step.Shared })
-		if userData {
-			finding.Patch = ""
-		}
-		for j, cited := range finding.Evidence {
-			if isLog := slices.Contains(finding.logSources, cited.Source); (isLog && logs) || (!isLog && userData && finding.fromUserData) {
-				finding.Evidence[j] = Evidence{Source: cited.Source, Line: cited.Line, Text: omitted}
-			}
-		}
+		r.Findings[i].omit(userData, logs)
 	}
 	for i := range r.Groups {
-		group := &r.Groups[i]
-		group.Outcome = ""
-		group.Excerpts = slices.DeleteFunc(group.Excerpts, func(e Excerpt) bool { return (e.UserData && userData) || (!e.UserData && logs) })
-		for j := range group.Suspects {
-			if logs && group.Suspects[j].fromLogs {
-				group.Suspects[j].Why = "A log ends with an error of this stage."
-				group.Suspects[j].Next = "Give a log that runs a few minutes longer."
-			}
-		}
-		if userData {
-			group.Plan = nil
-			for j := range group.Changes {
-				group.Changes[j].Diff = ""
-			}
+		r.Groups[i].omit(userData, logs)
+	}
+}
+
+func (f *Finding) omit(userData, logs bool) {
+	hidesUserData := userData && f.fromUserData
+	hidesLogs := logs && f.fromLogs
+	if !hidesUserData && !hidesLogs {
+		return
+	}
+	// A finding's own sentences may hold a quoted value, so the rule's general ones replace them.
+	general := ruleByID(f.Rule)
+	f.Summary = general.title + "."
+	f.Detail = ""
+	f.Fix = general.fix
+	f.Snippet = ""
+	f.Commands = nil
+	// The shared steps hold only names from the account.
+	f.Steps = lists.Keep(f.Steps, func(step Step) bool { return step.Shared })
+	if userData {
+		f.Patch = ""
+	}
+	for i, cited := range f.Evidence {
+		isLog := slices.Contains(f.logSources, cited.Source)
+		if (isLog && hidesLogs) || (!isLog && hidesUserData) {
+			f.Evidence[i] = Evidence{Source: cited.Source, Line: cited.Line, Text: omitted}
 		}
 	}
 }
 
-// traceSources records what the finding may quote, for Omit.
-func (c *cause) traceSources(faults []*fault) {
+func (g *Group) omit(userData, logs bool) {
+	g.Outcome = ""
+	g.Excerpts = slices.DeleteFunc(g.Excerpts, func(e Excerpt) bool {
+		return (e.UserData && userData) || (!e.UserData && logs)
+	})
+	for i, suspect := range g.Suspects {
+		if logs && suspect.fromLogs {
+			g.Suspects[i].Why = "A log ends with an error of this stage."
+			g.Suspects[i].Next = "Give a log that runs a few minutes longer."
+		}
+	}
+	if userData {
+		g.Plan = nil
+		for i := range g.Changes {
+			g.Changes[i].Diff = ""
+		}
+	}
+}
+
+// recordQuotedSources records whether the finding quotes user data, and which logs it quotes. Omit needs both.
+func (c *cause) recordQuotedSources(faults []*fault) {
 	for _, f := range faults {
 		p := f.pass
 		for _, cited := range f.evidence {
-			inUserData := isWrittenIn(p.userData, cited.Source) || isWrittenIn(p.userText, cited.Source)
-			c.fromUserData = c.fromUserData || inUserData || f.patch != ""
-			if !inUserData && (f.fromLog || cited.Line > 0 || strings.Contains(cited.Source, " log of ") || (p.machine() != nil && cited.Source == p.machine().Source)) {
+			isUserData := isWrittenIn(p.userData, cited.Source) || isWrittenIn(p.userText, cited.Source)
+			if isUserData || f.patch != "" {
+				c.fromUserData = true
+			}
+			isFromNodeScript := p.machine() != nil && cited.Source == p.machine().Source
+			isLog := f.fromLog || cited.Line > 0 || cited.isClusterLog || isFromNodeScript
+			if isLog && !isUserData {
 				c.fromLogs = true
 				c.logSources = appendNew(c.logSources, cited.Source)
 			}

@@ -1,44 +1,58 @@
 package analyzers
 
-import "time"
+import (
+	"time"
+
+	"eksjoin-doctor/internal/awsname"
+)
 
 var _ = register(rule{
 	id:    "access-entry-stale",
 	stage: stageAuth,
 	title: "The role was recreated after its access entry",
-	explain: "An access entry holds the role's hidden ID as well as its ARN. A role that is deleted and made again under the same " +
-		"name has a new ID, so the entry looks right and admits no one.",
+	explain: "An access entry holds the role's hidden ID as well as its ARN. A role that is deleted and made again " +
+		"under the same name has a new ID, so the entry looks right and admits no one.",
 	fix:      "Delete the role's access entry, and create it again.",
 	blames:   onNodeRole("iam:DeleteRole"),
 	links:    []string{userGuide("creating-access-entries")},
 	symptoms: authSymptoms,
-	check: func(p *pass) {
-		mapped, _ := p.admission()
-		if mapped.entry == nil {
-			return
+	check:    checkEntryIsCurrent,
+})
+
+// checkEntryIsCurrent finds a node role that is newer than its access entry, or whose ID the authenticator refuses.
+func checkEntryIsCurrent(p *pass) {
+	mapping, _ := mappingOrSkip(p)
+	entry := mapping.entry
+	if entry == nil {
+		return
+	}
+	// The clocks of IAM and EKS need not agree to the second.
+	const clockTolerance = 5 * time.Second
+	name := awsname.LastPart(p.launch.role)
+	roleCreated := p.cluster.Roles[p.launch.role].CreatedAt
+	hasDates := !roleCreated.IsZero() && !entry.CreatedAt.IsZero()
+	roleIsNewer := hasDates && roleCreated.Sub(entry.CreatedAt) > clockTolerance
+
+	f := fault{
+		summary: "The role " + name + " was recreated after its access entry, which still holds the old role's ID.",
+	}
+	if roleIsNewer {
+		f.evidence = []Evidence{
+			citeTime("role "+name, "CreateDate", roleCreated).withNote("later than its entry"),
+			citeTime("access entry of "+name, "createdAt", entry.CreatedAt),
 		}
-		name := nameOf(p.launch.role)
-		created := p.cluster.Roles[p.launch.role].CreatedAt
-		f := fault{summary: "The role " + name + " was recreated after its access entry, which still holds the old role's ID."}
-		dated := !created.IsZero() && !mapped.entry.CreatedAt.IsZero()
-		// Two services' clocks need not agree to the second.
-		newer := dated && created.Sub(mapped.entry.CreatedAt) > 5*time.Second
-		if newer {
-			f.evidence = []Evidence{
-				field("role "+name, "CreateDate", created.UTC().Format(time.RFC3339)).noted("later than its entry"),
-				field("access entry of "+name, "createdAt", mapped.entry.CreatedAt.UTC().Format(time.RFC3339)),
-			}
-		}
-		switch f, denied := p.confirmedByDenial(f, "does not match User ID"); {
-		case newer || denied:
-			// Other groups may rely on the entry's type, so it stays unless it is wrong.
-			kind := mapped.entry.Type
-			if _, wrong := wrongType(p, mapped.entry); wrong || kind == "" {
-				kind = p.entryType()
-			}
-			p.report(ifHybridRole(p, p.recreateEntry(f, kind), mapped.entry))
-		case !dated:
+	}
+	f, isDenied := confirmedByDenial(p, f, "does not match User ID")
+	if !roleIsNewer && !isDenied {
+		if !hasDates {
 			p.skip("the role's creation date")
 		}
-	},
-})
+		return
+	}
+	// Other groups may rely on the entry's type, so it stays unless it is wrong.
+	entryType := entry.Type
+	if _, isWrong := wrongType(p, entry); isWrong || entryType == "" {
+		entryType = neededEntryType(p)
+	}
+	p.report(ifHybridRole(p, withRecreatedEntry(p, f, entryType), entry))
+}

@@ -5,10 +5,12 @@ import (
 	"regexp"
 	"slices"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
 )
 
+// proxyForbidden matches the API server's refusal to let kube-proxy, as a node, list endpoints.
 var proxyForbidden = regexp.MustCompile(`User "system:node:[^"]*" cannot list resource "(endpoints|endpointslices)"`)
 
 // ownObjectsForbidden matches the API server's refusal of what every kubelet may do. From 1.32, kubelet
@@ -19,9 +21,10 @@ var _ = register(rule{
 	id:    "access-entry-wrong-type",
 	stage: stageAuth,
 	title: "The role's access entry is not of the type that the node needs",
-	explain: "An entry's type sets the user name and groups that a node gets. STANDARD is for people, and cannot register a Node. " +
-		"Under EC2_LINUX a Windows node registers, but its kube-proxy is forbidden, so its pods reach no Service. EKS gives " +
-		"that type to a managed group with a custom Windows AMI. A type cannot be changed, and an entry hides the role's aws-auth row.",
+	explain: "An entry's type sets the user name and groups that a node gets. STANDARD is for people, and cannot " +
+		"register a Node. Under EC2_LINUX a Windows node registers, but its kube-proxy is forbidden, so its pods " +
+		"reach no Service. EKS gives that type to a managed group with a custom Windows AMI. " +
+		"A type cannot be changed, and an entry hides the role's aws-auth row.",
 	fix:      "Delete the role's access entry, and create it again with the type for the node's OS.",
 	blames:   onNodeRole("eks:CreateAccessEntry"),
 	links:    []string{userGuide("creating-access-entries"), userGuide("windows-support")},
@@ -29,46 +32,51 @@ var _ = register(rule{
 	check:    checkEntryType,
 	signatures: []signature{
 		proxyMayNotList(mayHaveEntry,
-			"Give the Windows nodes' role an access entry of type EC2_WINDOWS or, in aws-auth, the group "+windowsProxyGroup+"."),
+			"Give the Windows nodes' role an access entry of type EC2_WINDOWS or, in aws-auth, the group "+
+				windowsProxyGroup+"."),
 		{
 			speaker:  logs.Kubelet,
 			contains: "cannot ",
 			match:    regexp.MustCompile(`User "(arn:[^"]+)" ` + ownObjectsForbidden),
 			retried:  true,
 			when:     mayHaveEntry,
-			example: `"Unable to register node with API server, error getting existing node" err="nodes "a" is forbidden: ` +
-				`User "arn:aws:sts::111122223333:assumed-role/a/i-1" cannot get resource "nodes" in API group "" at the cluster scope"`,
+			example: `"Unable to register node with API server, error getting existing node" err="nodes "a" is ` +
+				`forbidden: User "arn:aws:sts::111122223333:assumed-role/a/i-1" cannot get resource "nodes" in API ` +
+				`group "" at the cluster scope"`,
 			origin: fromForbidden,
 			fault: fault{
-				summary: "The cluster knows the node as ${1}, which is no node's name: its role is mapped as a person's is.",
+				summary: "The cluster knows the node as ${1}, which is no node's name: " +
+					"its role is mapped as a person's is.",
 			},
 		},
 	},
 })
 
+// mayHaveEntry says whether the node role has an access entry, or may have one that was not read.
 func mayHaveEntry(p *pass) bool {
 	entry, read := p.cluster.Entries[p.launch.role]
 	return p.cluster.AuthMode != evidence.AuthConfigMap && (entry != nil || !read)
 }
 
 func checkEntryType(p *pass) {
-	mapped, _ := p.admission()
-	if mapped.entry == nil {
+	mapping, _ := mappingOrSkip(p)
+	if mapping.entry == nil {
 		return
 	}
-	if f, wrong := wrongType(p, mapped.entry); wrong {
-		p.report(ifHybridRole(p, p.recreateEntry(f, p.entryType()), mapped.entry))
-	} else if namesBySession(mapped.entry) && mapped.entry.Type != p.entryType() && p.nameUnseen() {
+	if f, wrong := wrongType(p, mapping.entry); wrong {
+		p.report(ifHybridRole(p, withRecreatedEntry(p, f, neededEntryType(p)), mapping.entry))
+	} else if namesBySession(mapping.entry) && mapping.entry.Type != neededEntryType(p) && mayHaveOtherName(p) {
 		p.skip("the name that the node goes by")
 	}
 }
 
-// ifHybridRole qualifies a fault of a role that only its trust policy ties to hybrid nodes. Automations
-// and pipelines have such roles too, with STANDARD entries.
+// ifHybridRole lowers a fault to "possible" if the role is only guessed to be that of hybrid nodes, from its trust
+// policy. Automation and pipelines have such roles too, with STANDARD entries.
 func ifHybridRole(p *pass, f fault, entry *evidence.AccessEntry) fault {
 	if p.group.RoleGuessed && entry.Type == "STANDARD" {
 		f.confidence = possible
-		f.fix = "Check that " + nameOf(p.launch.role) + " is the hybrid nodes' role, and go on only if it is. " + f.fix
+		f.fix = "Check that " + awsname.LastPart(p.launch.role) + " is the hybrid nodes' role, " +
+			"and go on only if it is. " + f.fix
 	}
 	return f
 }
@@ -78,34 +86,44 @@ func namesBySession(entry *evidence.AccessEntry) bool {
 	return entry.Type == "EC2" || entry.Type == "HYBRID_LINUX" || entry.Type == "FARGATE_LINUX"
 }
 
-// wrongType says what the entry's type breaks, where that is known to be anything.
+// wrongType returns the fault that the entry's type causes for these nodes. It is false if none is known.
 func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
 	have := entry.Type
-	want := p.entryType()
-	role := nameOf(p.launch.role)
-	f := fault{evidence: []Evidence{field(cmp.Or(entry.Address, "access entry of "+role), "type", have).marking(have).noted("the nodes need " + want)}}
+	want := neededEntryType(p)
+	// A Windows entry gives a Linux node all that it needs.
+	if have == "" || have == want || (have == "EC2_WINDOWS" && want == "EC2_LINUX") {
+		return fault{}, false
+	}
+	role := awsname.LastPart(p.launch.role)
+	cited := citeField(cmp.Or(entry.Address, "access entry of "+role), "type", have)
+	f := fault{evidence: []Evidence{cited.highlighting(have).withNote("the nodes need " + want)}}
+	hasReadyPeer := slices.ContainsFunc(p.healthyPeers, func(peer *pass) bool { return peer.node() != nil })
+	mayFitNodeName := want == "EC2" || mayHaveOtherName(p) || len(p.healthyPeers) > 0
 	switch {
-	case have == "" || have == want || (have == "EC2_WINDOWS" && want == "EC2_LINUX"):
-		return f, false
 	case have == "EC2_LINUX" && want == "EC2_WINDOWS":
 		f.effect = degrades
 		f.outcome = "pods reach no Service"
-		f.summary = "The Windows nodes' role " + role + " has an EC2_LINUX entry, so kube-proxy is forbidden and pods reach no Service."
-	case have == "STANDARD" && slices.ContainsFunc(p.healthyPeers, func(peer *pass) bool { return peer.node() != nil }):
-		// A Node stays Ready only while its requests are allowed, as an administrator's policy does.
+		f.summary = "The Windows nodes' role " + role + " has an EC2_LINUX entry, " +
+			"so kube-proxy is forbidden and pods reach no Service."
+	case have == "STANDARD" && hasReadyPeer:
+		// A Node stays Ready only while its requests are allowed, so the role has other rights, such as
+		// an administrator's.
 		f.confidence = possible
-		f.summary = "The role " + role + " has a STANDARD entry, so its nodes work only as long as it has rights that are meant for people."
+		f.summary = "The role " + role + " has a STANDARD entry, so its nodes work only as long as it has rights " +
+			"that are meant for people."
 	case have == "STANDARD":
 		f.summary = "The role " + role + " has a STANDARD entry, which is not allowed to register a Node."
-	case namesBySession(entry) && (want == "EC2" || p.nameUnseen() || len(p.healthyPeers) > 0):
-		return f, false
+	case namesBySession(entry) && mayFitNodeName:
+		return fault{}, false
 	default:
-		f.summary = "The role " + role + " has an entry of type " + have + ", under which these nodes are not allowed to use their own names."
+		f.summary = "The role " + role + " has an entry of type " + have +
+			", under which these nodes are not allowed to use their own names."
 	}
 	return f, true
 }
 
-// proxyMayNotList is the one sign of a wrong entry type and of a missing group in aws-auth. when tells them apart.
+// proxyMayNotList is the signature of a kube-proxy that is refused. A wrong type of access entry and a missing
+// group in aws-auth both give this line. The test tells them apart.
 func proxyMayNotList(when func(*pass) bool, fix string) signature {
 	return signature{
 		speaker:   logs.KubeProxy,

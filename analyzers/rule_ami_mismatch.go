@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
 )
 
 // lastAL2Minor is the last Kubernetes version, 1.32, for which there is an Amazon Linux 2 AMI.
 const lastAL2Minor = 32
 
-var architectureFailure = launchFailure{
+var architectureFailure = launchErrorKind{
 	regexp.MustCompile(`does not match the architecture|is not a valid instance type for requested amiType`),
 	"The AMI is built for another architecture than the instance type's.",
 	"Choose an AMI and instance types of one architecture.",
@@ -22,8 +23,8 @@ var _ = register(rule{
 	id:    "ami-mismatch",
 	stage: stageLaunch,
 	title: "The AMI does not fit the instance type or the cluster, or lacks the EKS components",
-	explain: "An AMI is built for one architecture and one Kubernetes version. A plain Amazon Linux, Ubuntu or Windows image has " +
-		"no kubelet and no bootstrap program. Amazon Linux 2 images end with Kubernetes 1.32.",
+	explain: "An AMI is built for one architecture and one Kubernetes version. A plain Amazon Linux, Ubuntu or " +
+		"Windows image has no kubelet and no bootstrap program. Amazon Linux 2 images end with Kubernetes 1.32.",
 	fix:      "Use the EKS-optimized AMI for the cluster's version and the instance type's architecture.",
 	changes:  imageSetting,
 	links:    []string{userGuide("eks-optimized-amis")},
@@ -39,7 +40,8 @@ var _ = register(rule{
 			example:   "part-001: line 5: /etc/eks/bootstrap.sh: No such file or directory",
 			origin:    fromBashBinary,
 			fault: fault{
-				summary:  "The AMI has no /etc/eks/bootstrap.sh, so it is not an EKS image of the kind that the user data is written for.",
+				summary: "The AMI has no /etc/eks/bootstrap.sh, so it is not an EKS image of the kind that the user " +
+					"data is written for.",
 				recovery: needsReplacing,
 			},
 		},
@@ -58,9 +60,10 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Script | logs.Systemd,
-			contains:  "kubelet.service",
-			match:     regexp.MustCompile(`kubelet\.service:? (?:could not be found|Unit (?:kubelet\.service )?not found|not found|does not exist)`),
+			speaker:  logs.Script | logs.Systemd,
+			contains: "kubelet.service",
+			match: regexp.MustCompile(`kubelet\.service:? (?:could not be found|Unit (?:kubelet\.service )?not ` +
+				`found|not found|does not exist)`),
 			when:      func(p *pass) bool { return p.os != evidence.Ubuntu },
 			firstBoot: true,
 			clearedBy: logs.KubeletStarted,
@@ -80,7 +83,8 @@ var _ = register(rule{
 			example:   "part-001: line 4: nodeadm: command not found",
 			origin:    fromBash,
 			fault: fault{
-				summary:  "The AMI has no nodeadm, so it is not the Amazon Linux 2023 image that the user data is written for.",
+				summary: "The AMI has no nodeadm, so it is not the Amazon Linux 2023 image that the user data is " +
+					"written for.",
 				recovery: needsReplacing,
 			},
 		},
@@ -88,57 +92,93 @@ var _ = register(rule{
 })
 
 func checkImage(p *pass) {
-	if p.cluster.Planned == nil && p.reportLaunchFailure(architectureFailure) && !p.isNext() {
+	if p.cluster.Planned == nil && reportLaunchError(p, architectureFailure) && !p.isNextLaunch() {
 		return
 	}
-	image := p.launch.image
-	source := "image " + p.launch.imageID
-	if p.offline() && p.launch.os == evidence.AL2 && minorOf(p.cluster.Version) > lastAL2Minor {
-		p.report(fault{
-			confidence: possible, summary: "There is no Amazon Linux 2 AMI for Kubernetes " + p.cluster.Version + ", so this node may run an older kubelet.",
-			evidence: []Evidence{field("the command line", "--kubernetes-version", p.cluster.Version)}, fix: "Move the group to AL2023 or Bottlerocket.",
-		})
-	}
-	if p.isNext() && p.snapshot.Purpose == evidence.Audit && p.os == evidence.AL2 && minorOf(p.cluster.Version) >= lastAL2Minor {
-		p.report(fault{
-			severity: Warning, effect: degrades, key: "next-upgrade", recovery: needsReplacing,
-			summary:  "The group runs Amazon Linux 2, which has no AMI past Kubernetes 1.32, so it cannot follow the next upgrade.",
-			evidence: []Evidence{field("cluster "+p.cluster.Name, "version", p.cluster.Version)},
-			fix:      "Move the group to AL2023 or Bottlerocket. Its bootstrap.sh call must become a NodeConfig or TOML settings.",
-		})
-	}
+	checkEndOfAL2(p)
 	checkOverrideArchitectures(p)
-	if image.Architecture == "" {
+	if p.launch.image.Architecture == "" {
 		p.skip("the AMI")
 		return
 	}
-	var misfits []string
-	for _, name := range p.launch.types {
-		if fits := p.cluster.InstanceTypes[name].Architectures; len(fits) > 0 && !slices.Contains(fits, image.Architecture) {
-			misfits = append(misfits, name)
-		}
+	checkArchitecture(p)
+	checkImageHasKubelet(p)
+}
+
+// checkEndOfAL2 warns of Amazon Linux 2 in a cluster whose version, or next version, has no such AMI.
+func checkEndOfAL2(p *pass) {
+	version := p.cluster.Version
+	if p.offline() && p.launch.os == evidence.AL2 && minorOf(version) > lastAL2Minor {
+		p.report(fault{
+			confidence: possible,
+			summary: "There is no Amazon Linux 2 AMI for Kubernetes " + version +
+				", so this node may run an older kubelet.",
+			evidence: []Evidence{citeField("the command line", "--kubernetes-version", version)},
+			fix:      "Move the group to AL2023 or Bottlerocket.",
+		})
 	}
-	if misfits != nil && p.isNext() && !p.group.Kind.IsKarpenter() {
-		f := fault{
-			summary: "The AMI is built for " + image.Architecture + ", which " + list(misfits) + " cannot run.", fix: architectureFailure.fix,
-			evidence: []Evidence{field(source, "Architecture", image.Architecture), field("instance type "+misfits[0], "SupportedArchitectures", strings.Join(p.cluster.InstanceTypes[misfits[0]].Architectures, ", "))},
-		}
-		// Auto Scaling may launch another type or AMI instead.
-		if len(misfits) < len(p.launch.types) || len(otherImageOverrides(p)) > 0 {
-			f.confidence = possible
-		}
-		p.report(f)
-	}
-	if optimized, known := image.EKSOptimized.Get(); known && !optimized && len(p.healthyPeers) == 0 {
-		f := fault{summary: "The AMI is a plain image, with no kubelet and no bootstrap program.", evidence: []Evidence{field(source, "Name", image.Name)}, recovery: needsReplacing}
-		if p.plan == nil || p.plan.Opaque {
-			f.confidence = possible
-		}
-		p.report(f)
+	isAudited := p.isNextLaunch() && p.snapshot.Purpose == evidence.Audit
+	if isAudited && p.os == evidence.AL2 && minorOf(version) >= lastAL2Minor {
+		p.report(fault{
+			severity: Warning,
+			effect:   degrades,
+			key:      "next-upgrade",
+			recovery: needsReplacing,
+			summary: "The group runs Amazon Linux 2, which has no AMI past Kubernetes 1.32, " +
+				"so it cannot follow the next upgrade.",
+			evidence: []Evidence{citeField("cluster "+p.cluster.Name, "version", version)},
+			fix: "Move the group to AL2023 or Bottlerocket. Its bootstrap.sh call must become a NodeConfig or " +
+				"TOML settings.",
+		})
 	}
 }
 
-// checkOverrideArchitectures only warns, because the group has another AMI to launch.
+// checkArchitecture finds instance types that cannot run the AMI. Karpenter picks types that can.
+func checkArchitecture(p *pass) {
+	builtFor := p.launch.image.Architecture
+	misfits := lists.Keep(p.launch.types, func(name string) bool {
+		supported := p.cluster.InstanceTypes[name].Architectures
+		return len(supported) > 0 && !slices.Contains(supported, builtFor)
+	})
+	if misfits == nil || !p.isNextLaunch() || p.group.Kind.IsKarpenter() {
+		return
+	}
+	supported := strings.Join(p.cluster.InstanceTypes[misfits[0]].Architectures, ", ")
+	f := fault{
+		summary: "The AMI is built for " + builtFor + ", which " + joinWords(misfits) + " cannot run.",
+		fix:     architectureFailure.fix,
+		evidence: []Evidence{
+			citeField("image "+p.launch.imageID, "Architecture", builtFor),
+			citeField("instance type "+misfits[0], "SupportedArchitectures", supported),
+		},
+	}
+	// Auto Scaling may launch another type or AMI instead.
+	if len(misfits) < len(p.launch.types) || len(otherImageOverrides(p)) > 0 {
+		f.confidence = possible
+	}
+	p.report(f)
+}
+
+// checkImageHasKubelet finds an AMI that is known not to be built for EKS.
+func checkImageHasKubelet(p *pass) {
+	image := p.launch.image
+	if isForEKS, isKnown := image.EKSOptimized.Get(); !isKnown || isForEKS || len(p.healthyPeers) > 0 {
+		return
+	}
+	f := fault{
+		summary:  "The AMI is a plain image, with no kubelet and no bootstrap program.",
+		evidence: []Evidence{citeField("image "+p.launch.imageID, "Name", image.Name)},
+		recovery: needsReplacing,
+	}
+	// User data that cannot be seen may install them.
+	if p.plan == nil || p.plan.Opaque {
+		f.confidence = possible
+	}
+	p.report(f)
+}
+
+// checkOverrideArchitectures checks the AMIs of a mixed instances policy. It only warns, because the group has
+// another AMI to launch.
 func checkOverrideArchitectures(p *pass) {
 	for _, override := range otherImageOverrides(p) {
 		built := p.cluster.Images[override.Image].Architecture
@@ -148,10 +188,13 @@ func checkOverrideArchitectures(p *pass) {
 		}
 		p.report(fault{
 			severity: Warning,
-			summary: "An override's AMI is built for " + built + ", which its " +
-				"type " + override.InstanceType + " cannot run.",
-			evidence: []Evidence{citeOverride(p, override.Image), field("image "+override.Image, "Architecture", built)},
-			fix:      architectureFailure.fix,
+			summary: "An override's AMI is built for " + built + ", which its type " + override.InstanceType +
+				" cannot run.",
+			evidence: []Evidence{
+				citeOverride(p, override.Image),
+				citeField("image "+override.Image, "Architecture", built),
+			},
+			fix: architectureFailure.fix,
 		})
 	}
 }

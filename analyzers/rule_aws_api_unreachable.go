@@ -12,8 +12,8 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-const openServiceFix = "Give the node's subnet a NAT gateway, or a VPC endpoint for ${1} with private DNS on " +
-	"and TCP 443 open to the nodes."
+const openServiceFix = "Give the node's subnet a NAT gateway, or a VPC endpoint for ${1} with private DNS on and TCP " +
+	"443 open to the nodes."
 
 // systemImage matches the images without which a node is not Ready.
 var systemImage = regexp.MustCompile(`amazon-k8s-cni|kube-proxy|pause|network-policy-agent`)
@@ -22,16 +22,19 @@ var _ = register(rule{
 	id:    "aws-api-unreachable",
 	stage: stageNetwork,
 	title: "EC2, ECR, S3 or EKS is out of the node's reach",
-	explain: "Bootstrap asks EC2 for the node's name, even when it is given the endpoint and CA, and asks EKS when it is not. " +
-		"System images come from ECR, whose layers are in S3, unless the cluster names another registry. A VPC " +
-		"with no way out needs endpoints for ec2, ecr.api, ecr.dkr and s3, with private DNS on and TCP 443 open " +
-		"to the nodes. If aws-node has a role of its own, it needs sts too (IRSA), or eks-auth (Pod Identity). " +
-		"A private hosted zone or a resolver rule can stand in for private DNS. An endpoint's policy must allow " +
-		"the nodes' calls, and that of S3 the bucket that holds ECR's layers.",
-	fix:      "Give the subnet a NAT gateway, or add the missing VPC endpoints.",
-	links:    []string{userGuide("private-clusters")},
-	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "kubelet-start-failed", "image-pull-failed", "cni-not-ready"},
-	check:    checkServicePaths,
+	explain: "Bootstrap asks EC2 for the node's name, even when it is given the endpoint and CA, and asks EKS when " +
+		"it is not. System images come from ECR, whose layers are in S3, unless the cluster names another registry. " +
+		"A VPC with no way out needs endpoints for ec2, ecr.api, ecr.dkr and s3, with private DNS on and TCP 443 " +
+		"open to the nodes. If aws-node has a role of its own, it needs sts too (IRSA), or eks-auth (Pod Identity). " +
+		"A private hosted zone or a resolver rule can stand in for private DNS. " +
+		"An endpoint's policy must allow the nodes' calls, and that of S3 the bucket that holds ECR's layers.",
+	fix:   "Give the subnet a NAT gateway, or add the missing VPC endpoints.",
+	links: []string{userGuide("private-clusters")},
+	symptoms: []string{
+		"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "kubelet-start-failed", "image-pull-failed",
+		"cni-not-ready",
+	},
+	check: checkServicePaths,
 	signatures: []signature{
 		{
 			speaker:   logs.Settings,
@@ -41,8 +44,9 @@ var _ = register(rule{
 			example:   "Timed out retrieving private DNS name from EC2: deadline has elapsed",
 			origin:    fromPluto,
 			fault: fault{
-				summary:  "Bottlerocket got no answer from the ${1} API, so it never started kubelet.",
-				fix:      openServiceFix + " Bottlerocket waits in the same way if its role is not allowed to call ec2:DescribeInstances.",
+				summary: "Bottlerocket got no answer from the ${1} API, so it never started kubelet.",
+				fix: openServiceFix +
+					" Bottlerocket waits in the same way if its role is not allowed to call ec2:DescribeInstances.",
 				recovery: needsReplacing,
 			},
 		},
@@ -66,9 +70,9 @@ var _ = register(rule{
 			peers:     errkind.AWS,
 			unless:    regexp.MustCompile(`\.ecr\.|ECR`),
 			clearedBy: logs.KubeletStarted,
-			example: `error listing AWS instances: "RequestError: send request failed\ncaused by: Post ` +
-				`"https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: i/o timeout"`,
-			origin: fromKubeletBinary.in("1.17, 1.21"),
+			example: `error listing AWS instances: "RequestError: send request failed\ncaused by: ` +
+				`Post "https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: i/o timeout"`,
+			origin: fromKubeletBinary.withVersions("1.17, 1.21"),
 			fault: fault{
 				summary:    "kubelet could not reach the ${service} API to look up its own instance.",
 				fixByCause: true,
@@ -110,8 +114,9 @@ var _ = register(rule{
 			peers:     errkind.AWS,
 			retried:   true,
 			clearedBy: logs.PluginStarted,
-			example:   `Initialization failure: Post "https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: i/o timeout`,
-			origin:    fromIPAMD,
+			example: `Initialization failure: Post "https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: ` +
+				`i/o timeout`,
+			origin: fromIPAMD,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "${program} cannot reach the ${service} API, so the node stays NotReady.",
@@ -126,9 +131,9 @@ var _ = register(rule{
 			contains: "ecr",
 			retried:  true,
 			when:     func(p *pass) bool { return !p.logs.Heard(logs.Kubelet) },
-			example: `time="2026-03-04T05:00:00Z" level=warning ` +
-				`msg="failed to pull image. waiting 4s before retrying..." error="Post ` +
-				`"https://api.ecr.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: i/o timeout"`,
+			example: `time="2026-03-04T05:00:00Z" level=warning msg="failed to pull image. waiting 4s before ` +
+				`retrying..." error="Post "https://api.ecr.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: ` +
+				`i/o timeout"`,
 			origin: fromHostContainers,
 			fault: fault{
 				confidence: possible,
@@ -141,25 +146,27 @@ var _ = register(rule{
 })
 
 func checkServicePaths(p *pass) {
-	for _, b := range p.blocks() {
+	for _, b := range blockedHops(p) {
 		switch {
 		case b.stopsAPI():
+			continue // the rules for security groups and routes report these
 		case b.Obstacle == netpath.GroupInbound || b.Obstacle == netpath.GroupOutbound:
-			fix, open := p.openGroup(b)
-			p.reportBlock(b, fix, open)
+			fix, open := openSecurityGroup(p, b)
+			reportBlock(p, b, fix, open)
 		case b.Obstacle == netpath.EndpointPolicy:
-			p.reportBlock(b, allowInEndpoint(p, b.Hop, b.cutOff[0]))
+			reportBlock(p, b, allowInEndpoint(p, b.Hop, b.cutOff[0]))
 		case b.Obstacle == netpath.NoRoute && meantToBePrivate(p, b):
 			reportMissingEndpoints(p, b)
 		}
 	}
-	for _, from := range p.trace() {
+	for _, from := range tracePaths(p) {
 		checkServiceNames(p, from)
 	}
 }
 
-// reportMissingEndpoints tells the endpoints that are missing from those that only lack private DNS.
-func reportMissingEndpoints(p *pass, b block) {
+// reportMissingEndpoints reports the services that a private VPC cannot reach: those with no VPC endpoint, and
+// those whose endpoint has private DNS off.
+func reportMissingEndpoints(p *pass, b blockedHop) {
 	var missing, unnamed, commands, fixes []string
 	for _, service := range b.cutOff {
 		commands = append(commands, addEndpoint(p, service, b.Resource))
@@ -173,41 +180,45 @@ func reportMissingEndpoints(p *pass, b block) {
 		}
 	}
 	if len(missing) > 0 {
-		b.Note += ", and no VPC endpoint serves " + list(missing)
-		fixes = append(fixes, "Add VPC endpoints for "+list(missing)+", with private DNS on and TCP 443 open to the nodes.")
+		b.Note += ", and no VPC endpoint serves " + joinWords(missing)
+		fixes = append(fixes, "Add VPC endpoints for "+joinWords(missing)+
+			", with private DNS on and TCP 443 open to the nodes.")
 	}
 	if len(unnamed) > 0 {
-		fixes = append(fixes, "Turn on private DNS for "+list(unnamed)+", and let the nodes in on TCP 443.")
+		fixes = append(fixes, "Turn on private DNS for "+joinWords(unnamed)+", and let the nodes in on TCP 443.")
 	}
-	p.reportBlock(b, strings.Join(fixes, " "), commands...)
+	reportBlock(p, b, strings.Join(fixes, " "), commands...)
 	if len(unnamed) > 0 {
 		p.faults[len(p.faults)-1].blames = bySetting(unnamed[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
 	}
 }
 
-// checkServiceNames reports the services that the subnet reaches only if the account's own DNS leads
-// their names to an endpoint. A Ready node shows that it does. Most routes to another network lead
-// to such endpoints or to a proxy, so those are in doubt only once a node fails.
-func checkServiceNames(p *pass, from *traces) {
-	inSubnet := func(_ *evidence.Group, i *evidence.Instance) bool { return i.Subnet == from.subnet }
-	if _, blocked := from.paths[0].Block(); blocked || len(p.healthyPeers) > 0 || hasReadyLinuxNode(p.cluster, inSubnet) {
+// checkServiceNames reports the services that a subnet reaches only if the account's own DNS resolves their
+// names to a VPC endpoint. A Ready node shows that it does. A route to another network usually leads to such
+// endpoints or to a proxy, so it is in doubt only once a node has failed.
+func checkServiceNames(p *pass, from *subnetPaths) {
+	_, apiIsBlocked := from.paths[0].Block()
+	isInSubnet := func(_ *evidence.Group, instance *evidence.Instance) bool { return instance.Subnet == from.subnet }
+	if apiIsBlocked || len(p.healthyPeers) > 0 || hasReadyLinuxNode(p.cluster, isInSubnet) {
 		return
 	}
-	failed := !p.isNext() && p.instance.Node.Known && !p.young()
+	hasFailed := !p.isNextLaunch() && p.instance.Node.Known && !isWithinGrace(p)
 	f := fault{confidence: possible, effect: blocksReady, subnet: from.subnet}
 	var services, endpoints []string
 	for _, path := range from.paths {
-		hop, doubted := path.BlockByName()
-		effect, needed := p.needs(path.To)
-		if !doubted || !needed || (hop.Endpoint == "" && !failed) || (effect == blocksJoin && p.node() != nil) {
+		hop, dependsOnDNS := path.BlockByName()
+		effect, isNeeded := needsDestination(p, path.To)
+		isInDoubt := hop.Endpoint != "" || hasFailed
+		isRefuted := effect == blocksJoin && p.node() != nil
+		if !dependsOnDNS || !isNeeded || !isInDoubt || isRefuted {
 			continue
 		}
 		if services == nil {
-			f.evidence = append(f.evidence, p.citeHop(hop))
+			f.evidence = append(f.evidence, citeHop(p, hop))
 		}
 		if hop.Endpoint != "" {
 			endpoints = append(endpoints, hop.Endpoint)
-			f.evidence = append(f.evidence, field(hop.Endpoint, "PrivateDnsEnabled", "false"))
+			f.evidence = append(f.evidence, citeField(hop.Endpoint, "PrivateDnsEnabled", "false"))
 		}
 		services = append(services, path.To)
 		f.effect = min(f.effect, effect)
@@ -215,35 +226,43 @@ func checkServiceNames(p *pass, from *traces) {
 	if services == nil {
 		return
 	}
-	f.summary = "The nodes cannot reach " + list(services) + " unless a private hosted zone or a resolver rule leads them to a VPC endpoint."
-	f.fix = "Check from " + from.subnet + " that each service's name resolves to a private address that answers on TCP 443. "
-	f.recovery = p.recoveryFromOutage(services)
+	f.summary = "The nodes cannot reach " + joinWords(services) +
+		" unless a private hosted zone or a resolver rule leads them to a VPC endpoint."
+	f.fix = "Check from " + from.subnet +
+		" that each service's name resolves to a private address that answers on TCP 443. "
+	f.recovery = recoveryFromOutage(p, services)
 	if len(endpoints) == len(services) {
-		f.fix += "If not, turn on private DNS for " + list(endpoints) + "."
+		f.fix += "If not, turn on private DNS for " + joinWords(endpoints) + "."
 	} else {
-		f.fix += "If not, associate the endpoint's hosted zone or resolver rule with " + p.cluster.VPC.ID + ", or open the way to the public address."
+		f.fix += "If not, associate the endpoint's hosted zone or resolver rule with " + p.cluster.VPC.ID +
+			", or open the way to the public address."
 	}
 	p.report(f)
 }
 
-// addEndpoint is the command that makes an endpoint serve the nodes, modelled on the VPC's others.
+// addEndpoint is the command that makes a service's VPC endpoint serve the nodes. It changes the endpoint
+// if there is one. Otherwise it creates one with the subnets and security groups of another in the VPC.
 func addEndpoint(p *pass, service, routeTable string) string {
 	vpc := &p.cluster.VPC
-	for _, e := range vpc.Endpoints.Value {
-		switch {
-		case e.Service != service || e.State != "available":
-		case e.Gateway:
-			return p.aws("ec2", "modify-vpc-endpoint", "--vpc-endpoint-id", e.ID, "--add-route-table-ids", routeTable)
-		default:
-			return p.aws("ec2", "modify-vpc-endpoint", "--vpc-endpoint-id", e.ID, "--private-dns-enabled")
+	for _, endpoint := range vpc.Endpoints.Value {
+		if endpoint.Service != service || endpoint.State != "available" {
+			continue
 		}
+		modify := []string{"ec2", "modify-vpc-endpoint", "--vpc-endpoint-id", endpoint.ID}
+		if endpoint.Gateway {
+			return awsCommand(p, append(modify, "--add-route-table-ids", routeTable)...)
+		}
+		return awsCommand(p, append(modify, "--private-dns-enabled")...)
 	}
-	words := []string{"ec2", "create-vpc-endpoint", "--vpc-id", vpc.ID, "--service-name", endpointService(p, service)}
+	create := []string{"ec2", "create-vpc-endpoint", "--vpc-id", vpc.ID, "--service-name", endpointService(p, service)}
 	if service == "s3" {
-		return p.aws(append(words, "--route-table-ids", routeTable)...)
+		return awsCommand(p, append(create, "--route-table-ids", routeTable)...)
 	}
 	model := vpc.Endpoints.Value[slices.IndexFunc(vpc.Endpoints.Value, isInterfaceEndpoint)]
-	return p.aws(slices.Concat(words, []string{"--vpc-endpoint-type", "Interface", "--private-dns-enabled", "--subnet-ids"}, model.Subnets, []string{"--security-group-ids"}, model.SecurityGroups)...)
+	create = append(create, "--vpc-endpoint-type", "Interface", "--private-dns-enabled")
+	create = slices.Concat(create, []string{"--subnet-ids"}, model.Subnets)
+	create = slices.Concat(create, []string{"--security-group-ids"}, model.SecurityGroups)
+	return awsCommand(p, create...)
 }
 
 // endpointService is the full name of a service's endpoint, or of S3's gateway. Only ECR's takes

@@ -10,9 +10,10 @@ var _ = register(rule{
 	id:    "bootstrap-argument-invalid",
 	stage: stageBootstrap,
 	title: "The bootstrap script gets an unknown, misplaced, empty or wrongly quoted argument",
-	explain: "bootstrap.sh rejects no flag: it takes the first word that it does not know for the cluster's name, and ignores the rest. " +
-		"An empty, unquoted variable makes its flag take the next flag for a value. Start-EKSBootstrap.ps1 refuses an unknown " +
-		"-Name, and binds a Linux --flag by position, to -KubeletExtraArgs first.",
+	explain: "bootstrap.sh rejects no flag: it takes the first word that it does not know for the cluster's name, " +
+		"and ignores the rest. An empty, unquoted variable makes its flag take the next flag for a value. " +
+		"Start-EKSBootstrap.ps1 refuses an unknown -Name, and binds a Linux --flag by position, " +
+		"to -KubeletExtraArgs first.",
 	fix:      "Correct the arguments of the bootstrap call.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates"), userGuide("eks-optimized-windows-ami")},
@@ -36,7 +37,7 @@ var _ = register(rule{
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "CLUSTER_NAME is not defined",
-			origin:    fromBootstrapScript.in("v20190109 to v20230411"),
+			origin:    fromBootstrapScript.withVersions("v20190109 to v20230411"),
 			fault:     fault{summary: "bootstrap.sh got no cluster name, and stopped."},
 		},
 		{
@@ -53,13 +54,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Script,
-			contains:  "ontainer runtime",
-			match:     regexp.MustCompile(`containerd is the only supported|unsupported container runtime: '|^Container runtime \S+ is not supported\.$`),
+			speaker:  logs.Script,
+			contains: "ontainer runtime",
+			match: regexp.MustCompile(`containerd is the only supported|unsupported container runtime: ` +
+				`'|^Container runtime \S+ is not supported\.$`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Container runtime docker is not supported.",
-			origin:    fromBootstrapScript.in("v20210716 to v20230411"),
+			origin:    fromBootstrapScript.withVersions("v20210716 to v20230411"),
 			fault: fault{
 				summary: "bootstrap.sh was asked for a container runtime that this version lacks, and stopped.",
 				fix:     "Remove --container-runtime, and any exported CONTAINER_RUNTIME.",
@@ -82,7 +84,7 @@ var _ = register(rule{
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Invalid IpFamily. Only ipv4 or ipv6 are allowed",
-			origin:    fromBootstrapScript.in("v20211008 to v20230411"),
+			origin:    fromBootstrapScript.withVersions("v20211008 to v20230411"),
 			fault:     fault{summary: "bootstrap.sh stopped, as --ip-family is neither ipv4 nor ipv6."},
 		},
 		{
@@ -98,9 +100,10 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Script,
-			contains:  "Start-EKSBootstrap.ps1",
-			match:     regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +((?:A (?:positional )?parameter cannot be found|Missing an argument|Cannot (?:bind|validate|process))[^.]*)`),
+			speaker:  logs.Script,
+			contains: "Start-EKSBootstrap.ps1",
+			match: regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +((?:A (?:positional )?parameter cannot be ` +
+				`found|Missing an argument|Cannot (?:bind|validate|process))[^.]*)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Start-EKSBootstrap.ps1 : A parameter cannot be found that matches parameter name 'DNS'.",
@@ -118,15 +121,17 @@ var _ = register(rule{
 			fault:     fault{summary: "PowerShell refused the arguments of Start-EKSBootstrap.ps1 (${1})."},
 		},
 		{
-			speaker:   logs.Kubelet,
-			contains:  "unknown flag: --",
-			match:     regexp.MustCompile(`unknown flag: (--(?:dns-cluster-ip|apiserver-endpoint|b64-cluster-ca|use-max-pods|kubelet-extra-args|service-ipv[46]-cidr|ip-family))`),
+			speaker:  logs.Kubelet,
+			contains: "unknown flag: --",
+			match: regexp.MustCompile(`unknown flag: (--(?:dns-cluster-ip|apiserver-endpoint|b64-cluster-ca|` +
+				`use-max-pods|kubelet-extra-args|service-ipv[46]-cidr|ip-family))`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --dns-cluster-ip"`,
-			origin:    fromKubeletCommand.in("1.24 to 1.37"),
+			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet got ${1}, which is a flag of bootstrap.sh, and exits.",
-				fix:     "Take ${1} out of kubelet's arguments. On Windows, use the script's own parameter, with one dash.",
+				fix: "Take ${1} out of kubelet's arguments. On Windows, use the script's own parameter, " +
+					"with one dash.",
 			},
 		},
 	},

@@ -9,6 +9,8 @@ import (
 
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -16,9 +18,9 @@ var _ = register(rule{
 	id:    "bootstrap-doubled",
 	stage: stageBootstrap,
 	title: "The node is bootstrapped twice",
-	explain: "Where EKS or Karpenter picks the AMI, it adds its own bootstrap after the user data. On Linux the first call starts " +
-		"kubelet and the second does not restart it, so the node lacks its group's labels and taints and the group never counts it. " +
-		"On Windows the second call fails on the service that the first made.",
+	explain: "Where EKS or Karpenter picks the AMI, it adds its own bootstrap after the user data. On Linux the " +
+		"first call starts kubelet and the second does not restart it, so the node lacks its group's labels and " +
+		"taints and the group never counts it. On Windows the second call fails on the service that the first made.",
 	fix:      "Remove the extra bootstrap call.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
@@ -49,37 +51,31 @@ var _ = register(rule{
 			example:   "New-Service : Service 'kubelet (kubelet)' cannot be created due to the following error:",
 			origin:    fromNewService,
 			fault: fault{
-				effect:  degrades,
-				summary: "Start-EKSBootstrap.ps1 ran a second time, and failed on the kubelet service that the first run made.",
+				effect: degrades,
+				summary: "Start-EKSBootstrap.ps1 ran a second time, and failed on the kubelet service that the first " +
+					"run made.",
 			},
 		},
 	},
 })
 
-// checkRanTwice finds a run of bootstrap.sh that starts after another has finished, in one boot.
+// checkRanTwice finds, in the logs, a run of bootstrap.sh that starts after another has finished in the same boot.
 func checkRanTwice(p *pass) {
 	for _, file := range p.logs.Files {
-		var finished, again *logs.Entry
-		groupLabels := map[bool]bool{} // by whether the second run gave them
-		for i, entry := range file.Entries {
-			switch {
-			case !strings.Contains(entry.Message, "[eks-bootstrap]") || finished != nil && entry.Boot != finished.Boot:
-			case strings.Contains(entry.Message, "INFO: complete!"):
-				finished = cmp.Or(finished, &file.Entries[i])
-			case strings.Contains(entry.Message, "INFO: starting...") && finished != nil:
-				again = cmp.Or(again, &file.Entries[i])
-			case strings.Contains(entry.Message, "eks.amazonaws.com/nodegroup=") || strings.Contains(entry.Message, "karpenter.sh/"):
-				groupLabels[again != nil] = true
-			}
-		}
-		if again == nil {
+		runs := findBootstrapRuns(file)
+		if runs.secondStart == nil {
 			continue
 		}
 		f := fault{
-			confidence: confirmed, effect: degrades, fromLog: true, evidence: []Evidence{quote(again).noted("the second run")},
-			summary: "bootstrap.sh ran twice, and kubelet started without the labels and taints of the second run, by which its group knows the node.",
+			confidence: confirmed,
+			effect:     degrades,
+			fromLog:    true,
+			evidence:   []Evidence{citeLine(runs.secondStart).withNote("the second run")},
+			summary: "bootstrap.sh ran twice, and kubelet started without the labels and taints of the second " +
+				"run, by which its group knows the node.",
 		}
-		if groupLabels[false] || !groupLabels[true] && !p.group.Kind.AddsBootstrap() {
+		secondIsGroups := runs.secondHasGroupLabels || p.group.Kind.AddsBootstrap()
+		if runs.firstHasGroupLabels || !secondIsGroups {
 			f.severity = Warning
 			f.summary = "bootstrap.sh ran twice, and kubelet keeps the first run's settings until it restarts."
 		}
@@ -88,13 +84,46 @@ func checkRanTwice(p *pass) {
 	}
 }
 
+// bootstrapRuns is what one log shows of the runs of bootstrap.sh.
+type bootstrapRuns struct {
+	// secondStart is nil if it ran only once.
+	secondStart *logs.Entry
+	// These say which run gave kubelet the labels of EKS's node group or Karpenter's pool.
+	firstHasGroupLabels  bool
+	secondHasGroupLabels bool
+}
+
+func findBootstrapRuns(file *logs.File) bootstrapRuns {
+	var runs bootstrapRuns
+	var firstEnd *logs.Entry
+	for i, entry := range file.Entries {
+		isLaterBoot := firstEnd != nil && entry.Boot != firstEnd.Boot
+		if isLaterBoot || !strings.Contains(entry.Message, "[eks-bootstrap]") {
+			continue
+		}
+		hasGroupLabels := lex.Contains(entry.Message, "eks.amazonaws.com/nodegroup=", "karpenter.sh/")
+		switch {
+		case strings.Contains(entry.Message, "INFO: complete!"):
+			firstEnd = cmp.Or(firstEnd, &file.Entries[i])
+		case strings.Contains(entry.Message, "INFO: starting...") && firstEnd != nil:
+			runs.secondStart = cmp.Or(runs.secondStart, &file.Entries[i])
+		case hasGroupLabels && runs.secondStart == nil:
+			runs.firstHasGroupLabels = true
+		case hasGroupLabels:
+			runs.secondHasGroupLabels = true
+		}
+	}
+	return runs
+}
+
 // rebooted says whether any log spans several boots, in which persistent user data runs again.
 func rebooted(p *pass) bool {
 	return slices.ContainsFunc(p.logs.Files, func(file *logs.File) bool { return file.LastBoot > 0 })
 }
 
-// adderOf names who wrote a call, by the label that it gives every node, or returns "".
-func adderOf(node *boot.Node) string {
+// callAuthor says who added a bootstrap call, "EKS" or "Karpenter", by the label that each gives its nodes. It is
+// empty for a call of the user's own.
+func callAuthor(node *boot.Node) string {
 	for _, label := range node.Labels {
 		switch key, _, _ := strings.Cut(label.String(), "="); key {
 		case "eks.amazonaws.com/nodegroup":
@@ -106,73 +135,92 @@ func adderOf(node *boot.Node) string {
 	return ""
 }
 
+// reviewDoubled finds a bootstrap call in the user data that is one too many.
 func reviewDoubled(plan *boot.Plan) []boot.Problem {
-	nodes := slices.DeleteFunc(slices.Clone(plan.Nodes), func(node *boot.Node) bool { return node.Call == nil })
-	if len(nodes) == 0 {
+	called := lists.Keep(plan.Nodes, func(node *boot.Node) bool { return node.Call != nil })
+	if len(called) == 0 {
 		return nil
 	}
-	first := nodes[0]
-	last := nodes[len(nodes)-1]
-	times := plan.Record.Bootstraps
+	first := called[0]
+	last := called[len(called)-1]
+	certainRuns := plan.Record.Bootstraps
 	if first.Call.Program == trace.Nodeadm {
-		if !plan.Added && times == 0 {
+		if !plan.Added && certainRuns == 0 {
 			return nil
 		}
 		return []boot.Problem{{
-			Weight: boot.Warns, Marks: boot.At(first.Call.Name, "the AMI runs this by itself"),
-			Summary: "The user data runs nodeadm init, which the AMI's own services run too, and a second run can break the node's networking.",
-			Fix:     "Remove the call. Put further settings in a NodeConfig part, or in a file under /etc/eks/nodeadm.d/.",
+			Weight: boot.Warns,
+			Marks:  boot.At(first.Call.Name, "the AMI runs this by itself"),
+			Summary: "The user data runs nodeadm init, which the AMI's own services run too, " +
+				"and a second run can break the node's networking.",
+			Fix: "Remove the call. Put further settings in a NodeConfig part, or in a file under /etc/eks/nodeadm.d/.",
 		}}
 	}
-	problem := boot.Problem{Weight: boot.Degrades, Marks: boot.At(first.Call.Name, "the first call"), Outcome: "bootstrap runs twice"}
-	adder := adderOf(last)
-	extra := first
+	problem := boot.Problem{
+		Weight:  boot.Degrades,
+		Marks:   boot.At(first.Call.Name, "the first call"),
+		Outcome: "bootstrap runs twice",
+	}
+	lastIsAdded := callAuthor(last) != "" && callAuthor(first) == ""
 	switch {
 	case plan.Added:
-		adder = plan.Adder()
+		// The text is the user's own, and EKS or Karpenter will add a call to it.
 		problem.Marks[0].Note = plan.Adder() + " adds its own call after the user data"
-		if times == 0 {
+		if certainRuns == 0 {
 			problem.Weight = boot.Suspect
 		}
-	case times < 2:
+		describeDoubled(plan, &problem, first, plan.Adder())
+	case certainRuns < 2:
 		return nil
-	case plan.Input.Kind.AddsBootstrap() || adder != "" && adderOf(first) == "":
-		adder = cmp.Or(adder, plan.Adder())
+	case plan.Input.Kind.AddsBootstrap() || lastIsAdded:
+		// The text holds the added call already.
+		adder := cmp.Or(callAuthor(last), plan.Adder())
 		problem.Marks = append(problem.Marks, boot.Mark{At: last.Call.Name, Note: adder + " added this one"})
+		describeDoubled(plan, &problem, first, adder)
 	default:
-		adder = ""
-		extra = last
 		problem.Marks = append(problem.Marks, boot.Mark{At: last.Call.Name, Note: "the second call"})
+		describeDoubled(plan, &problem, last, "")
 	}
-	describeDoubled(plan, &problem, extra, adder)
 	return []boot.Problem{problem}
 }
 
-// describeDoubled says what the extra call breaks. adder is who adds the other, if the user does not.
+// describeDoubled says what the extra call breaks, and how to remove it. adder is "EKS" or "Karpenter" if
+// one of them adds the other call, and empty if the user wrote both.
 func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Node, adder string) {
 	call := extra.Call
 	line := plan.Line(call.At)
-	effect := "the second call fails on the kubelet service that the first made"
+	var effect string
 	switch {
 	case call.Program == trace.BootstrapPS:
-	case adder != "" && adderOf(extra) == "":
+		effect = "the second call fails on the kubelet service that the first made"
+	case adder != "" && callAuthor(extra) == "":
 		effect = "kubelet starts without the labels and taints by which " + adder + " knows the node"
 	default:
 		effect = "kubelet keeps the first call's settings until it restarts"
 		problem.Weight = max(problem.Weight, boot.Warns)
 	}
-	problem.Summary = fmt.Sprintf("%s runs twice, so %s.", call.Program, effect)
-	problem.Fix = fmt.Sprintf("Remove the call on line %d, and give all the arguments to the other.", line)
-	if adder != "" {
-		problem.Summary = fmt.Sprintf("The user data calls %s, and %s adds a call of its own, so %s.", call.Program, adder, effect)
-		problem.Fix = fmt.Sprintf("Remove the call on line %d, and set labels and taints on the group. Any lines after it then run before bootstrap. "+
-			"To keep your own call, %s.", line, howToKeepOwnCall(adder))
+	if adder == "" {
+		problem.Summary = fmt.Sprintf("%s runs twice, so %s.", call.Program, effect)
+		problem.Fix = fmt.Sprintf("Remove the call on line %d, and give all the arguments to the other.", line)
+	} else {
+		problem.Summary = fmt.Sprintf("The user data calls %s, and %s adds a call of its own, so %s.", call.Program,
+			adder, effect)
+		problem.Fix = fmt.Sprintf("Remove the call on line %d, and set labels and taints on the group. "+
+			"Any lines after it then run before bootstrap. To keep your own call, %s.",
+			line, howToKeepOwnCall(adder))
 	}
-	// Only a call that is a whole statement, at the top level, can simply go.
-	lastLine := plan.Origin(trace.Span{Start: call.At.End}).Text[plan.Origin(trace.Span{Start: call.At.End}).Column:]
-	if start := plan.Origin(call.At); strings.TrimSpace(start.Text[:start.Column]) == "" && call.Certain && !strings.ContainsAny(strings.ReplaceAll(lastLine, ">&", ""), ";&|})") {
+	if call.Certain && standsAlone(plan, call.At) {
 		problem.Edits = plan.DropLines(call.At)
 	}
+}
+
+// standsAlone says whether a command has its lines to itself, so that a patch can simply delete them.
+func standsAlone(plan *boot.Plan, command trace.Span) bool {
+	start := plan.Origin(command)
+	end := plan.Origin(trace.Span{Start: command.End})
+	before := start.Text[:start.Column]
+	after := strings.ReplaceAll(end.Text[end.Column:], ">&", "") // as in 2>&1
+	return strings.TrimSpace(before) == "" && !strings.ContainsAny(after, ";&|})")
 }
 
 // howToKeepOwnCall names the setting that stops EKS or Karpenter from adding a bootstrap call.

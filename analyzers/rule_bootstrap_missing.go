@@ -15,8 +15,8 @@ var _ = register(rule{
 	id:    "bootstrap-missing",
 	stage: stageBootstrap,
 	title: "Nothing bootstraps the node",
-	explain: "EKS adds a bootstrap only where it picks the AMI. Once the launch template names an AMI, even an EKS-optimised one, and on " +
-		"every self-managed group, the user data must bootstrap the node itself.",
+	explain: "EKS adds a bootstrap only where it picks the AMI. Once the launch template names an AMI, " +
+		"even an EKS-optimised one, and on every self-managed group, the user data must bootstrap the node itself.",
 	fix:      "Add the bootstrap to the user data. In the Terraform EKS module, set enable_bootstrap_user_data = true.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
@@ -42,9 +42,11 @@ var _ = register(rule{
 			contains:  "Command failed",
 			match:     regexp.MustCompile(`could not find NodeConfig within UserData|no config in chain`),
 			clearedBy: logs.Bootstrapped,
-			when:      func(p *pass) bool { return hasNoManualInit(p) && p.logs.Find(logs.Nodeadm, "failed to decode") == nil },
-			example:   `fatal cli/main.go:35 Command failed {"error": "no config in chain"}`,
-			origin:    fromNodeadmChain,
+			when: func(p *pass) bool {
+				return hasNoManualInit(p) && p.logs.Find(logs.Nodeadm, "failed to decode") == nil
+			},
+			example: `fatal cli/main.go:35 Command failed {"error": "no config in chain"}`,
+			origin:  fromNodeadmChain,
 			fault: fault{
 				summary: "nodeadm found no NodeConfig in the user data, so it never configured kubelet.",
 				fix:     "Add a NodeConfig with the cluster's name, endpoint, CA and service CIDR.",
@@ -86,69 +88,84 @@ var _ = register(rule{
 	},
 })
 
+// launchedBare is the fault of a Windows instance that got no user data.
 var launchedBare = fault{
 	summary: "EC2Launch found no user data, so nothing bootstraps the node.",
 	fix:     "Give the launch template user data that calls Start-EKSBootstrap.ps1.",
 }
 
-// knowsNoUserData is false where the instance has some, so that the line is an older machine's.
+// knowsNoUserData says whether the instance may have no user data. If it has some, a line that says otherwise
+// comes from the machine that the AMI was made from.
 func knowsNoUserData(p *pass) bool {
 	return p.userData == nil || strings.TrimSpace(p.userData.Text) == ""
 }
 
-// hasNoManualInit is false where a script runs nodeadm init, and the service is meant to fail.
+// hasNoManualInit says whether the user data leaves nodeadm to the AMI's own service. If a script runs nodeadm
+// init, that service is meant to fail.
 func hasNoManualInit(p *pass) bool {
 	return p.plan == nil || !slices.ContainsFunc(p.plan.Nodes, func(node *boot.Node) bool { return node.Call != nil })
 }
 
+// reviewBootstrapMissing finds user data that can be followed to its end, and bootstraps nothing.
 func reviewBootstrapMissing(plan *boot.Plan) []boot.Problem {
-	document := plan.Input.UserData
-	if plan.Added || plan.Opaque || plan.Broken() || len(plan.Nodes)+len(plan.Record.Calls) > 0 || plan.Input.Kind == evidence.Hybrid {
+	input := plan.Input
+	hasBootstrap := plan.Added || len(plan.Nodes) > 0 || len(plan.Record.Calls) > 0
+	if hasBootstrap || plan.Opaque || plan.Broken() || input.Kind == evidence.Hybrid {
 		return nil
 	}
-	if plan.Input.Kind == "" && plan.Input.OS == "" && !document.Bytes.Exact {
-		return nil // it may be a managed group's own part
+	if input.Kind == "" && input.OS == "" && !input.UserData.Bytes.Exact {
+		return nil // it may be the user's part of a managed group's user data
 	}
 	why := ""
-	if plan.Input.Kind == evidence.ManagedCustomAMI || plan.Input.Kind == evidence.KarpenterCustomAMI {
+	if input.Kind == evidence.ManagedCustomAMI || input.Kind == evidence.KarpenterCustomAMI {
 		why = ", and " + plan.Adder() + " adds none for a custom AMI"
 	}
-	name := cmp.Or(plan.Input.Cluster.Name, "NAME")
-	fix := "End the script with /etc/eks/bootstrap.sh " + name + "."
-	switch plan.OS {
-	case evidence.Windows:
-		fix = `End the script with & "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" -EKSClusterName ` + name + "."
-	case evidence.AL2023:
-		fix = "Add a NodeConfig with the cluster's name, endpoint, CA and service CIDR."
-	case "":
-		fix = "Add the bootstrap that the AMI has: a NodeConfig, or a call of /etc/eks/bootstrap.sh."
-	}
-	weight := plan.MissingWeight()
-	if strings.Contains(document.Text, "/etc/eks/nodeadm.d") {
+	fix := howToBootstrap(plan.OS, cmp.Or(input.Cluster.Name, "NAME"))
+	if strings.Contains(input.UserData.Text, "/etc/eks/nodeadm.d") {
 		fix += " nodeadm needs the cluster's details in the user data itself before it reads /etc/eks/nodeadm.d."
 	}
 	return []boot.Problem{{
-		Weight: weight, Marks: boot.At(boot.Start, "no bootstrap follows"), Outcome: "nothing bootstraps the node",
+		Weight:  plan.MissingWeight(),
+		Marks:   boot.At(boot.Start, "no bootstrap follows"),
+		Outcome: "nothing bootstraps the node",
 		Summary: "The user data has no bootstrap" + why + ", so kubelet is never set up.",
 		Fix:     fix + " In the Terraform EKS module, set enable_bootstrap_user_data = true.",
 	}}
 }
 
+func howToBootstrap(os evidence.OS, cluster string) string {
+	switch os {
+	case evidence.Windows:
+		return `End the script with & "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" -EKSClusterName ` +
+			cluster + "."
+	case evidence.AL2023:
+		return "Add a NodeConfig with the cluster's name, endpoint, CA and service CIDR."
+	case "":
+		return "Add the bootstrap that the AMI has: a NodeConfig, or a call of /etc/eks/bootstrap.sh."
+	}
+	return "End the script with /etc/eks/bootstrap.sh " + cluster + "."
+}
+
 // bootstrapTraces are words that any attempt at a bootstrap leaves in a log.
-var bootstrapTraces = []string{"[eks-bootstrap]", "bootstrap.sh", "nodeadm", "EKSBootstrap", "Initializing AWS default", "kubeconfig"}
+var bootstrapTraces = []string{
+	"[eks-bootstrap]", "bootstrap.sh", "nodeadm", "EKSBootstrap", "Initializing AWS default", "kubeconfig",
+}
 
 // checkNeverBootstrapped reports a node whose user data ran to its end and left kubelet untouched.
 func checkNeverBootstrapped(p *pass) {
 	machine := p.machine()
-	if machine == nil || !machine.Bootstrapped.Known || machine.Bootstrapped.Value || p.group.Kind.AddsBootstrap() {
+	if machine == nil || machine.Bootstrapped != evidence.Known(false) || p.group.Kind.AddsBootstrap() {
 		return
 	}
-	tried := slices.ContainsFunc(bootstrapTraces, func(word string) bool { return p.logs.Find(logs.Anyone, word) != nil })
-	if tried || !p.logs.Reached(logs.UserDataFinished) || p.plan != nil && len(p.plan.Nodes) > 0 {
+	isLogged := func(word string) bool { return p.logs.Find(logs.Anyone, word) != nil }
+	userDataHasOne := p.plan != nil && len(p.plan.Nodes) > 0
+	if userDataHasOne || slices.ContainsFunc(bootstrapTraces, isLogged) || !p.logs.Reached(logs.UserDataFinished) {
 		return
 	}
 	p.report(fault{
-		confidence: confirmed, fromLog: true, summary: "The user data ended without bootstrapping the node, so kubelet has no cluster to join.",
-		evidence: []Evidence{field(machine.Source, "kubelet's kubeconfig", "names no server")},
+		confidence: confirmed,
+		fromLog:    true,
+		summary:    "The user data ended without bootstrapping the node, so kubelet has no cluster to join.",
+		evidence:   []Evidence{citeField(machine.Source, "kubelet's kubeconfig", "names no server")},
 	})
 }

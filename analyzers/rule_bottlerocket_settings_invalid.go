@@ -13,9 +13,9 @@ var _ = register(rule{
 	id:    "bottlerocket-settings-invalid",
 	stage: stageBootstrap,
 	title: "Bottlerocket's settings are unknown, mistyped or missing",
-	explain: "Bottlerocket applies its user data as one transaction, so one unknown key or mistyped value rejects all of it and stops " +
-		"the boot. It needs cluster-name, api-server and cluster-certificate under settings.kubernetes, which EKS adds only where " +
-		"it picks the AMI.",
+	explain: "Bottlerocket applies its user data as one transaction, so one unknown key or mistyped value rejects " +
+		"all of it and stops the boot. It needs cluster-name, " +
+		"api-server and cluster-certificate under settings.kubernetes, which EKS adds only where it picks the AMI.",
 	fix:      "Correct the setting that the error names.",
 	changes:  userDataSetting,
 	links:    []string{"https://bottlerocket.dev/en/os/latest/api/settings/kubernetes/"},
@@ -30,8 +30,7 @@ var _ = register(rule{
 				`(.+?)(?:, expected one of.*| at line \d+ column \d+)?$`),
 			clearedBy: logs.Bootstrapped,
 			example: "Error PATCHing '/settings?tx=bottlerocket-launch': Status 400 when PATCHing " +
-				"/settings?tx=bottlerocket-launch: Json deserialize error: missing field `mirrors` at line 1 " +
-				"column 24",
+				"/settings?tx=bottlerocket-launch: Json deserialize error: missing field `mirrors` at line 1 column 24",
 			origin: fromSettingsClient,
 			fault:  fault{summary: "Bottlerocket rejected all of the user data: ${1}."},
 		},
@@ -58,9 +57,12 @@ func reviewRegion(plan *boot.Plan) []boot.Problem {
 		}
 		if given && want != "" && region != want {
 			return []boot.Problem{{
-				Marks: boot.At(node.Region.Span(), "the cluster is in "+want), Edits: replaceValue(plan, node.Region, want),
-				Summary: fmt.Sprintf("settings.aws.region is %s and the cluster is in %s, so the node looks itself up in the wrong region and never starts kubelet.", region, want),
-				Fix:     "Remove settings.aws.region, or set it to " + want + ".",
+				Marks: boot.At(node.Region.Span(), "the cluster is in "+want),
+				Edits: replaceValue(plan, node.Region, want),
+				Summary: fmt.Sprintf("settings.aws.region is %s and the cluster is in %s, "+
+					"so the node looks itself up in the wrong region and never starts kubelet.",
+					region, want),
+				Fix: "Remove settings.aws.region, or set it to " + want + ".",
 			}}
 		}
 	}

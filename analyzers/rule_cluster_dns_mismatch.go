@@ -9,6 +9,7 @@ import (
 
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -16,9 +17,10 @@ var _ = register(rule{
 	id:    "cluster-dns-mismatch",
 	stage: stageBootstrap,
 	title: "The node's cluster DNS address or service CIDR is not the cluster's",
-	explain: "Pods look names up at the address that kubelet gives them: the tenth of the service CIDR. Given the endpoint and CA, " +
-		"bootstrap does not ask EKS for that CIDR, and guesses 172.20.0.0/16 or 10.100.0.0/16. The node joins and turns Ready, and " +
-		"no pod on it resolves a name. On Windows, -DNSClusterIP does not replace -ServiceCIDR.",
+	explain: "Pods look names up at the address that kubelet gives them: the tenth of the service CIDR. Given the " +
+		"endpoint and CA, bootstrap does not ask EKS for that CIDR, and guesses 172.20.0.0/16 or 10.100.0.0/16. The " +
+		"node joins and turns Ready, and no pod on it resolves a name. On Windows, " +
+		"-DNSClusterIP does not replace -ServiceCIDR.",
 	fix:     "Give bootstrap the cluster's service CIDR, or its DNS address.",
 	changes: userDataSetting,
 	links:   []string{userGuide("private-clusters")},
@@ -46,87 +48,115 @@ func guessedCIDRs(cluster *evidence.Cluster) []netip.Prefix {
 	return []netip.Prefix{otherwise}
 }
 
-func reviewDNS(plan *boot.Plan) (problems []boot.Problem) {
+// reviewDNS compares the DNS address and service CIDR that the user data leads to with the cluster's.
+func reviewDNS(plan *boot.Plan) []boot.Problem {
 	services, err := netip.ParsePrefix(plan.Input.Cluster.ServiceCIDR)
 	if err != nil {
 		return nil
 	}
+	var problems []boot.Problem
 	for _, node := range plan.Nodes {
-		for _, problem := range []*boot.Problem{wrongAddress(plan, node, services), wrongRange(plan, node, services), wrongGuess(plan, node, services)} {
-			if problem != nil {
-				problem.Weight = max(problem.Weight, boot.Degrades)
-				problem.Outcome = "pods cannot resolve names"
-				problems = append(problems, *problem)
-			}
-		}
+		problems = append(problems, wrongAddress(plan, node, services)...)
+		problems = append(problems, wrongRange(plan, node, services)...)
+		problems = append(problems, wrongGuess(plan, node, services)...)
+	}
+	for i := range problems {
+		problems[i].Weight = boot.Degrades
+		problems[i].Outcome = "pods cannot resolve names"
 	}
 	return problems
 }
 
-func wrongAddress(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.Problem {
+// wrongAddress finds a DNS address in the user data at which the cluster cannot have a DNS server.
+func wrongAddress(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
+	if _, isGiven := node.DNS.Get(); !isGiven {
+		return nil
+	}
 	first := node.DNS.Split(",")[0]
 	address, err := netip.ParseAddr(first.String())
-	if _, given := node.DNS.Get(); !given || err == nil && servesDNS(plan.Input.Cluster, services, address) {
+	if err == nil && servesDNS(plan.Input.Cluster, services, address) {
 		return nil
 	}
 	want := boot.DNSAddress(services).String()
-	return &boot.Problem{
-		Marks: boot.At(first.Span(), "outside "+services.String()), Edits: replaceValue(plan, first, want), Fix: "Change the address to " + want + ".",
-		Summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so DNS fails in pods.", first, services),
-	}
+	return []boot.Problem{{
+		Marks:   boot.At(first.Span(), "outside "+services.String()),
+		Summary: wrongAddressSummary(first.String(), services),
+		Fix:     "Change the address to " + want + ".",
+		Edits:   replaceValue(plan, first, want),
+	}}
 }
 
-func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.Problem {
+func wrongAddressSummary(address string, services netip.Prefix) string {
+	return "The node gives pods the DNS address " + address + ", which is outside the service CIDR " +
+		services.String() + ", so DNS fails in pods."
+}
+
+// wrongRange finds a service CIDR in the user data that is not the cluster's.
+func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
 	cidr, err := netip.ParsePrefix(node.ServiceCIDR.String())
-	// On Linux the CIDR serves only to derive the address, which EKS and Karpenter give outright.
-	if err != nil || boot.DNSAddress(cidr) == boot.DNSAddress(services) || plan.OS != evidence.Windows && (node.DNS.Len() > 0 || plan.Added) {
+	if err != nil || boot.DNSAddress(cidr) == boot.DNSAddress(services) {
 		return nil
 	}
-	return &boot.Problem{
-		Marks: boot.At(node.ServiceCIDR.Span(), "not the service CIDR"), Edits: replaceValue(plan, node.ServiceCIDR, services.String()),
-		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, and the cluster's is %s, so DNS fails in pods.", cidr, services),
-		Fix:     "Change it to " + services.String() + ". It is the range of Services, not of the VPC.",
+	// Linux uses the CIDR only to work out the DNS address. EKS and Karpenter give that address themselves.
+	hasAddress := node.DNS.Len() > 0 || plan.Added
+	if hasAddress && plan.OS != evidence.Windows {
+		return nil
 	}
+	return []boot.Problem{{
+		Marks: boot.At(node.ServiceCIDR.Span(), "not the service CIDR"),
+		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, and the cluster's is %s, "+
+			"so DNS fails in pods.",
+			cidr, services),
+		Fix:   "Change it to " + services.String() + ". It is the range of Services, not of the VPC.",
+		Edits: replaceValue(plan, node.ServiceCIDR, services.String()),
+	}}
 }
 
-func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) *boot.Problem {
-	windows := plan.OS == evidence.Windows
-	want := boot.DNSAddress(services)
-	if !node.Guesses || node.DNS.Len() > 0 && !windows || plan.Input.Kind == evidence.Managed && !plan.Added && adderOf(node) != "" {
+// wrongGuess finds a bootstrap call that is left to guess the service CIDR, and guesses wrong.
+func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
+	isWindows := plan.OS == evidence.Windows
+	hasAddress := node.DNS.Len() > 0
+	isWrittenByEKS := plan.Input.Kind == evidence.Managed && !plan.Added && callAuthor(node) != ""
+	if !node.Guesses || (hasAddress && !isWindows) || isWrittenByEKS {
 		return nil
 	}
-	var guesses []string
-	for _, guess := range guessedCIDRs(plan.Input.Cluster) {
-		if boot.DNSAddress(guess) == want {
-			return nil
-		}
-		guesses = append(guesses, boot.DNSAddress(guess).String())
+	want := boot.DNSAddress(services).String()
+	guesses := lists.Convert(guessedCIDRs(plan.Input.Cluster), func(guess netip.Prefix) string {
+		return boot.DNSAddress(guess).String()
+	})
+	if slices.Contains(guesses, want) {
+		return nil
 	}
-	argument := "--dns-cluster-ip " + want.String()
-	if services.Addr().Is6() {
+	call := node.Call
+	summary := fmt.Sprintf("%s guesses the DNS address %s, and this cluster's is %s, so DNS fails in pods.",
+		call.Program, strings.Join(guesses, " or "), want)
+	argument := "--dns-cluster-ip " + want
+	switch {
+	case isWindows && hasAddress:
+		summary = fmt.Sprintf("%s guesses the service CIDR, and this cluster's is %s, "+
+			"so pods on the node reach no Service, not even DNS.",
+			call.Program, services)
+		argument = "-ServiceCIDR " + services.String()
+	case isWindows:
+		argument = "-ServiceCIDR " + services.String() + " -DNSClusterIP " + want
+	case services.Addr().Is6():
 		argument = "--ip-family ipv6 --service-ipv6-cidr " + services.String()
 	}
-	problem := &boot.Problem{
-		Marks: boot.At(node.Call.Name, "gets the endpoint and CA, so never asks EKS for the service CIDR"),
-		Summary: fmt.Sprintf("%s guesses the DNS address %s, and this cluster's is %s, so DNS fails in pods.",
-			node.Call.Program, strings.Join(guesses, " or "), want),
+	problem := boot.Problem{
+		Marks:   boot.At(call.Name, "gets the endpoint and CA, so never asks EKS for the service CIDR"),
+		Summary: summary,
+		Fix:     "Add " + argument + " to the call.",
 	}
-	if windows {
-		argument = "-ServiceCIDR " + services.String()
-		if node.DNS.Len() == 0 {
-			argument += " -DNSClusterIP " + want.String()
-		} else {
-			problem.Summary = fmt.Sprintf("%s guesses the service CIDR, and this cluster's is %s, so pods on the node reach no Service, not even DNS.", node.Call.Program, services)
+	// A patch can add the argument only if the last one is written in the call itself.
+	if len(call.Args) > 0 && !call.At.Empty() {
+		if last := call.Args[len(call.Args)-1]; call.At.Holds(last.At) {
+			problem.Edits = boot.Insert(last.At.End, " "+argument)
 		}
 	}
-	problem.Fix = "Add " + argument + " to the call."
-	if last := node.Call.Args; len(last) > 0 && !node.Call.At.Empty() && node.Call.At.Holds(last[len(last)-1].At) {
-		problem.Edits = boot.Insert(last[len(last)-1].At.End, " "+argument)
-	}
-	return problem
+	return []boot.Problem{problem}
 }
 
-// checkWrittenDNS holds the address that kubelet really has to the cluster's service CIDR.
+// checkWrittenDNS compares the DNS address that kubelet really has with the cluster's service CIDR.
 func checkWrittenDNS(p *pass) {
 	services, err := netip.ParsePrefix(p.cluster.ServiceCIDR)
 	if err != nil {
@@ -135,26 +165,34 @@ func checkWrittenDNS(p *pass) {
 	}
 	written, cited := writtenDNS(p)
 	address, err := netip.ParseAddr(written)
-	switch {
-	case err != nil:
-	case !servesDNS(p.cluster, services, address):
+	if err != nil {
+		return
+	}
+	if !servesDNS(p.cluster, services, address) {
 		p.report(fault{
-			confidence: confirmed, effect: degrades, fromLog: true, evidence: []Evidence{cited.marking(written)}, outcome: "pods cannot resolve names",
-			summary: fmt.Sprintf("The node gives pods the DNS address %s, which is outside the service CIDR %s, so DNS fails in pods.", address, services),
-			fix:     fmt.Sprintf("Give bootstrap the service CIDR %s, or the DNS address %s.", services, boot.DNSAddress(services)),
+			confidence: confirmed,
+			effect:     degrades,
+			fromLog:    true,
+			evidence:   []Evidence{cited.highlighting(written)},
+			outcome:    "pods cannot resolve names",
+			summary:    wrongAddressSummary(address.String(), services),
+			fix: fmt.Sprintf("Give bootstrap the service CIDR %s, or the DNS address %s.", services,
+				boot.DNSAddress(services)),
 		})
-	case p.os != evidence.Windows:
-		// Something that replay did not see has set it right.
+	} else if p.os != evidence.Windows {
+		// The address is right, so any fault that was predicted from the user data is untrue. Windows
+		// needs the CIDR too.
 		p.faults = slices.DeleteFunc(p.faults, func(f *fault) bool { return f.rule == p.rule })
 	}
 }
 
+// loggedDNS matches the DNS address in the log of bootstrap.sh or of kubelet.
 var loggedDNS = regexp.MustCompile(`(?:Will set DNS_CLUSTER_IP as '|FLAG: --cluster-dns="\[)([0-9a-f.:]+)`)
 
 // writtenDNS is the node's first DNS address, from its files or else its logs.
 func writtenDNS(p *pass) (string, Evidence) {
 	if machine := p.machine(); machine != nil && len(machine.ClusterDNS) > 0 {
-		return machine.ClusterDNS[0], field(machine.Source, "clusterDNS", machine.ClusterDNS[0])
+		return machine.ClusterDNS[0], citeField(machine.Source, "clusterDNS", machine.ClusterDNS[0])
 	}
 	for _, text := range []string{`FLAG: --cluster-dns="[`, "Will set DNS_CLUSTER_IP as"} {
 		entry := p.logs.Find(logs.Kubelet|logs.Script, text)
@@ -162,7 +200,7 @@ func writtenDNS(p *pass) (string, Evidence) {
 			continue
 		}
 		if found := loggedDNS.FindStringSubmatch(entry.Message); found != nil {
-			return found[1], quote(entry)
+			return found[1], citeLine(entry)
 		}
 	}
 	return "", Evidence{}

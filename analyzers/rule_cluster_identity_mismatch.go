@@ -14,6 +14,7 @@ import (
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/errkind"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -21,23 +22,30 @@ var _ = register(rule{
 	id:    "cluster-identity-mismatch",
 	stage: stageBootstrap,
 	title: "The name, endpoint or CA in the user data is not this cluster's",
-	explain: "A node signs its token for the cluster name that it is given, so a wrong name shows only as Unauthorized. A cluster that " +
-		"is recreated under the same name has a new endpoint and CA, and a cluster's CA is rotated before it expires.",
-	fix:      "Use the name, endpoint and certificateAuthority.data that aws eks describe-cluster prints.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("troubleshooting")},
-	symptoms: append([]string{"node-unauthorized", "endpoint-unreachable", "dns-resolution", "aws-api-unreachable"}, userDataSymptoms...),
-	review:   reviewIdentity,
-	check:    checkWrittenIdentity,
+	explain: "A node signs its token for the cluster name that it is given, so a wrong name shows only as " +
+		"Unauthorized. A cluster that is recreated under the same name has a new endpoint and CA, " +
+		"and a cluster's CA is rotated before it expires.",
+	fix:     "Use the name, endpoint and certificateAuthority.data that aws eks describe-cluster prints.",
+	changes: userDataSetting,
+	links:   []string{userGuide("troubleshooting")},
+	symptoms: append([]string{
+		"node-unauthorized", "endpoint-unreachable", "dns-resolution", "aws-api-unreachable",
+	}, userDataSymptoms...),
+	review: reviewIdentity,
+	check:  checkWrittenIdentity,
 	signatures: []signature{
 		{
 			speaker: logs.Kubelet,
 			kinds:   errkind.BadCertificate,
 			peers:   errkind.APIServer,
 			unless:  regexp.MustCompile(`not yet valid`),
-			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": x509: certificate signed by unknown authority`,
-			origin:  fromGoCertificates,
-			fault:   fault{summary: "kubelet does not trust the API server's certificate, so the CA or the endpoint on the node is not this cluster's."},
+			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": x509: ` +
+				`certificate signed by unknown authority`,
+			origin: fromGoCertificates,
+			fault: fault{
+				summary: "kubelet does not trust the API server's certificate, " +
+					"so the CA or the endpoint on the node is not this cluster's.",
+			},
 		},
 		{
 			speaker:   logs.Bootstrap,
@@ -45,10 +53,12 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`No cluster found for name: ([^\s"]*[^\s".])`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			example: "An error occurred (ResourceNotFoundException) when calling the DescribeCluster " +
-				"operation: No cluster found for name: prod.",
+			example: "An error occurred (ResourceNotFoundException) when calling the DescribeCluster operation: " +
+				"No cluster found for name: prod.",
 			origin: closedAWS.seenIn("MaterializeInc/materialize#31179"),
-			fault:  fault{summary: "Bootstrap asked EKS for the cluster ${1}, and this region has none of that name."},
+			fault: fault{
+				summary: "Bootstrap asked EKS for the cluster ${1}, and this region has none of that name.",
+			},
 		},
 		{
 			speaker:   logs.Script,
@@ -87,15 +97,15 @@ var _ = register(rule{
 			example: `"command failed" err="failed to construct kubelet dependencies: unable to load client ` +
 				"CA file /etc/kubernetes/pki/ca.crt: error creating pool from /etc/kubernetes/pki/ca.crt: data " +
 				`does not contain any valid RSA or ECDSA certificates"`,
-			origin: fromKubeletCommand.in("1.23 to 1.35"),
+			origin: fromKubeletCommand.withVersions("1.23 to 1.35"),
 			fault:  fault{summary: "The cluster CA on the node is no certificate, so kubelet exits."},
 		},
 		{
 			speaker:   logs.Kubelet,
 			contains:  "unable to load root certificates",
 			clearedBy: logs.KubeletStarted,
-			example: `"command failed" err="failed to run Kubelet: unable to load root certificates: unable ` +
-				`to parse bytes as PEM block"`,
+			example: `"command failed" err="failed to run Kubelet: unable to load root certificates: ` +
+				`unable to parse bytes as PEM block"`,
 			origin: fromClientTransport,
 			fault:  fault{summary: "The cluster CA on the node is no certificate, so kubelet exits."},
 		},
@@ -104,11 +114,12 @@ var _ = register(rule{
 
 const (
 	undecodable   = "base64: invalid input"
-	verbatimCAFix = "Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, neither decoded nor encoded again."
+	verbatimCAFix = "Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, " +
+		"neither decoded nor encoded again."
 )
 
-// bootstrapDiedDecoding tells bootstrap.sh's base64, which decodes only the CA, from a script's own:
-// it fails in the midst of a run, and the error trap speaks next.
+// bootstrapDiedDecoding says whether base64 failed inside bootstrap.sh, which decodes only the CA, and not in
+// a script of the user's own. It then fails during a run, and the script's error trap speaks next.
 func bootstrapDiedDecoding(p *pass) bool {
 	for _, file := range p.logs.Files {
 		running := false
@@ -133,12 +144,15 @@ func bootstrapDiedDecoding(p *pass) bool {
 
 var (
 	clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]*$`)
-	// serviceHost matches hosts of AWS that are mistaken for an endpoint: the OIDC issuer, EKS's own API and the console.
+	// serviceHost matches hosts of AWS that are mistaken for an endpoint: the OIDC issuer, EKS's own
+	// API and the console.
 	serviceHost = regexp.MustCompile(`(?i)^(?:oidc[.-])?eks(?:-auth|-fips)?\.[a-z0-9-]+\.` + awsname.DomainPattern +
 		`$|(?:^|\.)console\.aws\.amazon\.com$`)
 )
 
-func reviewIdentity(plan *boot.Plan) (problems []boot.Problem) {
+// reviewIdentity compares the name, endpoint and CA in the user data with the cluster's.
+func reviewIdentity(plan *boot.Plan) []boot.Problem {
+	var problems []boot.Problem
 	for _, node := range plan.Nodes {
 		for _, problem := range []*boot.Problem{wrongName(plan, node), wrongEndpoint(plan, node), wrongCA(plan, node)} {
 			if problem == nil {
@@ -151,7 +165,8 @@ func reviewIdentity(plan *boot.Plan) (problems []boot.Problem) {
 			if node.Call == nil && plan.Added && plan.Input.Kind.IsKarpenter() {
 				problem.Weight = boot.Suspect
 				problem.Edits = nil
-				problem.Summary = "The NodeConfig gives a name, endpoint or CA that is not this cluster's, and Karpenter overrides it only from version 1.0."
+				problem.Summary = "The NodeConfig gives a name, endpoint or CA that is not this cluster's, " +
+					"and Karpenter overrides it only from version 1.0."
 				problem.Fix = "Remove spec.cluster, which Karpenter supplies."
 			}
 			problems = append(problems, *problem)
@@ -163,13 +178,17 @@ func reviewIdentity(plan *boot.Plan) (problems []boot.Problem) {
 func wrongName(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	name, known := node.Cluster.Get()
 	want := plan.Input.Cluster.Name
-	if !known || name == want || want == "" && clusterName.MatchString(name) || plan.Elided(name) {
+	// Without the cluster's real name, only one that no cluster can have is wrong.
+	mayBeRight := name == want || (want == "" && clusterName.MatchString(name))
+	if !known || mayBeRight || plan.Elided(name) {
 		return nil
 	}
 	problem := &boot.Problem{
-		Marks: boot.At(node.Cluster.Span(), "taken for the cluster's name"), Edits: replaceValue(plan, node.Cluster, want),
-		Summary: fmt.Sprintf("The user data names the cluster %q, and this one is %q, so the node is refused.", name, want),
-		Fix:     "Change the name to " + want + ".",
+		Marks: boot.At(node.Cluster.Span(), "taken for the cluster's name"),
+		Edits: replaceValue(plan, node.Cluster, want),
+		Summary: fmt.Sprintf("The user data names the cluster %q, and this one is %q, so the node is refused.", name,
+			want),
+		Fix: "Change the name to " + want + ".",
 	}
 	if want == "" {
 		problem.Summary = fmt.Sprintf("The user data names the cluster %q, which no cluster can be called.", name)
@@ -185,20 +204,24 @@ func endpointURL(endpoint string) (*url.URL, error) {
 	return url.Parse(endpoint)
 }
 
-// otherEndpoint says whether an endpoint differs from the cluster's, and if so whether it is
-// certainly no other way to the same API server.
-func otherEndpoint(given, want string) (differs, certainly bool) {
-	a, errA := endpointURL(given)
-	b, errB := endpointURL(want)
-	if given == "" || want == "" || errA != nil || errB != nil {
+// otherEndpoint says whether an endpoint differs from the cluster's. A host outside EKS may be a proxy that
+// leads to the same API server, so for that the difference is not certain.
+func otherEndpoint(given, want string) (differs, isCertain bool) {
+	givenURL, givenErr := endpointURL(given)
+	wantURL, wantErr := endpointURL(want)
+	if given == "" || want == "" || givenErr != nil || wantErr != nil {
 		return false, false
 	}
-	if strings.EqualFold(a.Hostname(), b.Hostname()) {
-		return cmp.Or(a.Port(), "443") != cmp.Or(b.Port(), "443"), true
+	if strings.EqualFold(givenURL.Hostname(), wantURL.Hostname()) {
+		return cmp.Or(givenURL.Port(), "443") != cmp.Or(wantURL.Port(), "443"), true
 	}
-	mine, isEKS := awsname.ParseEndpoint(a.Hostname())
-	theirs, _ := awsname.ParseEndpoint(b.Hostname())
-	return !isEKS || !strings.EqualFold(mine.ID, theirs.ID), isEKS
+	givenHost, isEKS := awsname.ParseEndpoint(givenURL.Hostname())
+	if !isEKS {
+		return true, false
+	}
+	// A cluster has two host names, for IPv4 and for dual stack, with the same ID.
+	wantHost, _ := awsname.ParseEndpoint(wantURL.Hostname())
+	return !strings.EqualFold(givenHost.ID, wantHost.ID), true
 }
 
 func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
@@ -208,16 +231,19 @@ func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	}
 	want := plan.Input.Cluster.Endpoint
 	problem := &boot.Problem{
-		Marks: boot.At(node.Endpoint.Span(), ""), Edits: replaceValue(plan, node.Endpoint, want),
-		Fix: "Use " + cmp.Or(want, "the endpoint that aws eks describe-cluster prints") + ".",
+		Marks: boot.At(node.Endpoint.Span(), ""),
+		Edits: replaceValue(plan, node.Endpoint, want),
+		Fix:   "Use " + cmp.Or(want, "the endpoint that aws eks describe-cluster prints") + ".",
 	}
 	parsed, err := endpointURL(endpoint)
 	if err != nil || parsed.Scheme != "https" || !strings.ContainsAny(parsed.Hostname(), ".:") {
-		problem.Summary = "The API server's endpoint in the user data is no https:// URL, so kubelet cannot reach the cluster."
+		problem.Summary = "The API server's endpoint in the user data is no https:// URL, " +
+			"so kubelet cannot reach the cluster."
 		return problem
 	}
 	if host := parsed.Hostname(); serviceHost.MatchString(host) {
-		problem.Summary = "The endpoint in the user data is " + host + ", which is a service of AWS and no cluster's API server."
+		problem.Summary = "The endpoint in the user data is " + host +
+			", which is a service of AWS and no cluster's API server."
 		return problem
 	}
 	// Only a proxy serves the API under a path.
@@ -233,19 +259,20 @@ func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	if !certainly {
 		problem.Weight = boot.Suspect
 		problem.Edits = nil
-		problem.Summary = "The endpoint in the user data is not the cluster's own, so it works only if it leads to the same API server."
+		problem.Summary = "The endpoint in the user data is not the cluster's own, " +
+			"so it works only if it leads to the same API server."
 	}
 	return problem
 }
 
-// certificates decodes a cluster's CA bundle into its certificates' bytes.
-func certificates(encoded string) (found []string) {
-	rest, err := base64.StdEncoding.DecodeString(encoded)
-	for err == nil {
-		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
-			break
-		}
+// certificates decodes a cluster's CA bundle, which is base64 of PEM, into the bytes of each certificate.
+func certificates(encoded string) []string {
+	bundle, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil
+	}
+	var found []string
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
 		found = append(found, string(block.Bytes))
 	}
 	return found
@@ -258,17 +285,18 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	}
 	have := certificates(ca)
 	want := certificates(plan.Input.Cluster.CA)
-	lacks := slices.DeleteFunc(slices.Clone(want), func(certificate string) bool { return slices.Contains(have, certificate) })
+	missing := lists.Keep(want, func(certificate string) bool { return !slices.Contains(have, certificate) })
 	problem := &boot.Problem{
-		Marks: boot.At(node.CA.Span(), ""), Edits: replaceValue(plan, node.CA, plan.Input.Cluster.CA),
-		Fix: verbatimCAFix,
+		Marks: boot.At(node.CA.Span(), ""),
+		Edits: replaceValue(plan, node.CA, plan.Input.Cluster.CA),
+		Fix:   verbatimCAFix,
 	}
 	switch {
 	case len(have) == 0:
 		problem.Summary = "The cluster CA in the user data is not base64 of a certificate, so kubelet cannot start."
-	case len(lacks) == 0:
+	case len(missing) == 0:
 		return nil
-	case len(lacks) == len(want):
+	case len(missing) == len(want):
 		problem.Summary = "The CA in the user data is not this cluster's, so kubelet does not trust the API server."
 	default:
 		problem.Weight = boot.Warns
@@ -277,7 +305,7 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	return problem
 }
 
-// checkWrittenIdentity holds what bootstrap wrote on the node to the cluster.
+// checkWrittenIdentity compares the name and endpoint that the bootstrap wrote on the node with the cluster's.
 func checkWrittenIdentity(p *pass) {
 	machine := p.machine()
 	if machine == nil || !machine.Bootstrapped.Value {
@@ -285,13 +313,17 @@ func checkWrittenIdentity(p *pass) {
 	}
 	report := func(what, got, want string) {
 		p.report(fault{
-			confidence: confirmed, fromLog: true, evidence: []Evidence{field(machine.Source, what, got).marking(got)},
-			summary: fmt.Sprintf("kubelet is set up with the %s %s, and this cluster's is %s.", what, got, want),
+			confidence: confirmed,
+			fromLog:    true,
+			evidence:   []Evidence{citeField(machine.Source, what, got).highlighting(got)},
+			summary:    fmt.Sprintf("kubelet is set up with the %s %s, and this cluster's is %s.", what, got, want),
 		})
 	}
-	if name := machine.ClusterName; name != "" && p.cluster.Name != "" && name != p.cluster.Name && trace.Known(name) && !outpostID.MatchString(name) {
+	name := machine.ClusterName
+	isComparable := name != "" && p.cluster.Name != "" && trace.Known(name) && !outpostID.MatchString(name)
+	if isComparable && name != p.cluster.Name {
 		report("cluster name", name, p.cluster.Name)
-	} else if differs, certainly := otherEndpoint(machine.Endpoint, p.cluster.Endpoint); differs && certainly {
+	} else if differs, isCertain := otherEndpoint(machine.Endpoint, p.cluster.Endpoint); differs && isCertain {
 		report("endpoint", machine.Endpoint, p.cluster.Endpoint)
 	}
 }

@@ -7,41 +7,21 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// externalProviderMinor is the Kubernetes version, 1.26, from which EKS AMIs leave the cloud provider to the control plane.
+// externalProviderMinor is the Kubernetes version, 1.26, from which EKS AMIs leave the cloud provider
+// to the control plane.
 const externalProviderMinor = 26
 
 var _ = register(rule{
 	id:    "cluster-tag-missing",
 	stage: stageRegister,
 	title: "The instance lacks the cluster's ownership tag",
-	explain: "AWS's cloud provider finds a cluster's instances by the tag kubernetes.io/cluster/NAME. Where kubelet runs the provider " +
-		"itself, it exits without the tag. EKS and Karpenter set it; on a self-managed group it is yours to set.",
+	explain: "AWS's cloud provider finds a cluster's instances by the tag kubernetes.io/cluster/NAME. Where kubelet " +
+		"runs the provider itself, it exits without the tag. EKS and Karpenter set it; " +
+		"on a self-managed group it is yours to set.",
 	fix:      "Tag the instances kubernetes.io/cluster/NAME=owned, through the Auto Scaling group with propagation on.",
 	links:    []string{userGuide("worker")},
 	symptoms: []string{"kubelet-start-failed"},
-	check: func(p *pass) {
-		tags, known := p.launch.tags.Get()
-		if !known || p.cluster.Name == "" {
-			p.skip("the instance's tags")
-			return
-		}
-		tag := "kubernetes.io/cluster/" + p.cluster.Name
-		if _, tagged := tags[tag]; tagged || p.group.Kind != evidence.SelfManaged || tags["KubernetesCluster"] != "" {
-			return
-		}
-		f := fault{
-			summary:  "The nodes lack the tag " + tag + ", by which the cloud provider knows them.",
-			evidence: []Evidence{field(p.launch.source, tag, "not set")}, fix: "Tag the instances " + tag + "=owned.", recovery: recoversByItself,
-		}
-		if minor := minorOf(p.kubeletVersion()); minor == 0 || minor >= externalProviderMinor {
-			f.confidence = possible
-		}
-		if p.group.ScalingGroup != "" {
-			f.commands = []string{p.aws("autoscaling", "create-or-update-tags", "--tags", jsonTag(p.group.ScalingGroup, tag))}
-			f.recovery = needsReplacing
-		}
-		p.report(f)
-	},
+	check:    checkClusterTag,
 	signatures: []signature{
 		{
 			speaker:   logs.Kubelet,
@@ -49,13 +29,43 @@ var _ = register(rule{
 			clearedBy: logs.KubeletStarted,
 			example: `failed to run Kubelet: could not init cloud provider "aws": AWS cloud failed to find ` +
 				"ClusterID",
-			origin: fromKubeletBinary.in("1.17, 1.21"),
+			origin: fromKubeletBinary.withVersions("1.17, 1.21"),
 			fault:  fault{summary: "kubelet exits, because the instance has no kubernetes.io/cluster/ tag."},
 		},
 	},
 })
 
-// jsonTag is in JSON, as the CLI's shorthand would read a comma in a name as its own.
+// checkClusterTag finds a self-managed group whose instances do not get the cluster's tag.
+func checkClusterTag(p *pass) {
+	tags, known := p.launch.tags.Get()
+	if !known || p.cluster.Name == "" {
+		p.skip("the instance's tags")
+		return
+	}
+	tag := "kubernetes.io/cluster/" + p.cluster.Name
+	if _, tagged := tags[tag]; tagged || p.group.Kind != evidence.SelfManaged || tags["KubernetesCluster"] != "" {
+		return
+	}
+	f := fault{
+		summary:  "The nodes lack the tag " + tag + ", by which the cloud provider knows them.",
+		evidence: []Evidence{citeField(p.launch.source, tag, "not set")},
+		fix:      "Tag the instances " + tag + "=owned.",
+		recovery: recoversByItself,
+	}
+	if minor := minorOf(kubeletVersion(p)); minor == 0 || minor >= externalProviderMinor {
+		f.confidence = possible
+	}
+	if p.group.ScalingGroup != "" {
+		f.commands = []string{awsCommand(p, "autoscaling", "create-or-update-tags", "--tags",
+			jsonTag(p.group.ScalingGroup, tag))}
+		f.recovery = needsReplacing
+	}
+	p.report(f)
+}
+
+// jsonTag is the cluster's tag for an Auto Scaling group. It is JSON, because the CLI's shorthand would
+// split a name at a comma.
 func jsonTag(scalingGroup, key string) string {
-	return `[{"ResourceId":` + strconv.Quote(scalingGroup) + `,"ResourceType":"auto-scaling-group","Key":` + strconv.Quote(key) + `,"Value":"owned","PropagateAtLaunch":true}]`
+	return `[{"ResourceId":` + strconv.Quote(scalingGroup) + `,"ResourceType":"auto-scaling-group","Key":` +
+		strconv.Quote(key) + `,"Value":"owned","PropagateAtLaunch":true}]`
 }

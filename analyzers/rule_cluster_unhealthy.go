@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
@@ -14,8 +13,8 @@ var (
 	// fatalClusterIssues stop the control plane, or its checks of who a node is. Most others only
 	// keep EKS from updating the cluster.
 	fatalClusterIssues = []string{
-		"ClusterUnreachable", "VpcNotFound", "StsRegionalEndpointDisabled", "IamRoleNotFound", "Ec2ServiceNotSubscribed",
-		"KmsGrantRevoked", "KmsKeyNotFound", "KmsKeyDisabled",
+		"ClusterUnreachable", "VpcNotFound", "StsRegionalEndpointDisabled", "IamRoleNotFound",
+		"Ec2ServiceNotSubscribed", "KmsGrantRevoked", "KmsKeyNotFound", "KmsKeyDisabled",
 	}
 	// interfaceIssues may have cost the control plane its interfaces in the VPC.
 	interfaceIssues = []string{"Ec2SubnetNotFound", "Ec2SecurityGroupNotFound", "ResourceNotFound", "AccessDenied"}
@@ -31,8 +30,8 @@ const (
 var clusterIssueFixes = map[string]string{
 	"AccessDenied": "Attach AmazonEKSClusterPolicy to the cluster's role, " +
 		"and remove any policy that denies the call in the message.",
-	"ClusterUnreachable": "Check the cluster's KMS key and any admission webhook. " +
-		"If the issue stays, contact AWS Support.",
+	"ClusterUnreachable": "Check the cluster's KMS key and any admission webhook. If the issue stays, " +
+		"contact AWS Support.",
 	"ConfigurationConflict":    "Undo the setting that the message names, then retry the cluster's update.",
 	"Ec2SecurityGroupNotFound": lostNetworkFix,
 	"Ec2ServiceNotSubscribed":  "Ask AWS Support to restore the account's subscription to EC2.",
@@ -57,8 +56,8 @@ var _ = register(rule{
 	id:    "cluster-unhealthy",
 	stage: stageLaunch,
 	title: "The cluster cannot take nodes",
-	explain: "The control plane must be active, and needs its role, subnets, security groups, KMS key and the region's STS endpoint. " +
-		"EKS lists what it has lost under the cluster's health.",
+	explain: "The control plane must be active, and needs its role, subnets, security groups, " +
+		"KMS key and the region's STS endpoint. EKS lists what it has lost under the cluster's health.",
 	fix:      "Restore what the evidence names. The nodes keep trying meanwhile.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: []string{"endpoint-unreachable", "node-unauthorized", "dns-resolution", "cni-not-ready"},
@@ -71,45 +70,74 @@ func checkCluster(p *pass) {
 		p.skip("the cluster's status")
 		return
 	}
-	source := "cluster " + cluster.Name
 	if cluster.Status != "ACTIVE" && cluster.Status != "UPDATING" {
-		reportCluster(p, "The cluster is "+cluster.Status+", and takes no nodes.", field(source, "status", cluster.Status), true)
-	}
-	timesOut := p.logs.Find(logs.Kubelet, "i/o timeout") != nil
-	unanswered := timesOut && p.pathsOpen()
-	for _, issue := range cluster.Issues {
-		fatal := slices.Contains(fatalClusterIssues, issue.Code) || (slices.Contains(interfaceIssues, issue.Code) && unanswered)
-		reportClusterFault(p, fatal, fault{
-			summary:  "EKS reports that the cluster is unhealthy: " + issue.Code + ".",
-			evidence: []Evidence{field("health of "+source, issue.Code, issue.Message)},
-			fix:      clusterIssueFixes[issue.Code],
+		reportClusterDown(p, fault{
+			summary:  "The cluster is " + cluster.Status + ", and takes no nodes.",
+			evidence: []Evidence{citeField("cluster "+cluster.Name, "status", cluster.Status)},
 		})
 	}
-	// Another account's interfaces cannot be listed, so their absence needs the timeouts beside it.
-	if access := cluster.Access.Value; access.Private && access.Interfaces.Known && len(access.Interfaces.Value) == 0 && unanswered {
-		reportCluster(p, "The control plane has no network interface in the VPC, so its private endpoint does not answer.",
-			field("ec2:DescribeNetworkInterfaces", "Amazon EKS "+cluster.Name, "none"), true)
-	}
-	role := cluster.Roles[cluster.Role]
-	if role.Gone {
-		reportCluster(p, "The cluster's role no longer exists, so the control plane cannot look nodes up.", field("iam:GetRole", cluster.Role, "NoSuchEntity"), true)
-	}
-	principals := awsname.Principals("eks")
-	if mayBeLocal(cluster) {
-		principals = append(principals, ec2Principals...)
-	}
-	if services, read := role.TrustedServices.Get(); read && !trusts(services, principals...) {
-		reportCluster(p, "EKS is not allowed to assume the cluster's role, so the control plane cannot look nodes up.",
-			field("trust policy of "+nameOf(cluster.Role), "Principal.Service", "["+strings.Join(services, ", ")+"]").noted("it does not include eks.amazonaws.com"), true)
-	}
+	checkClusterIssues(p)
+	checkClusterRole(p)
 	for _, issue := range p.group.Issues.Value {
 		if issue.Code == "ClusterUnreachable" {
-			reportClusterFault(p, true, fault{
+			reportClusterDown(p, fault{
 				summary:  "EKS cannot reach the cluster's API server on the group's behalf.",
-				evidence: []Evidence{p.citeIssue(issue)},
+				evidence: []Evidence{citeIssue(p.group, issue)},
 				fix:      clusterIssueFixes[issue.Code],
 			})
 		}
+	}
+}
+
+// checkClusterIssues reports the cluster's health issues, and a control plane that has lost its place in the VPC.
+func checkClusterIssues(p *pass) {
+	cluster := p.cluster
+	timesOutOnOpenPath := p.logs.Find(logs.Kubelet, "i/o timeout") != nil && arePathsOpen(p)
+	for _, issue := range cluster.Issues {
+		f := fault{
+			confidence: confirmed,
+			summary:    "EKS reports that the cluster is unhealthy: " + issue.Code + ".",
+			evidence:   []Evidence{citeField("health of cluster "+cluster.Name, issue.Code, issue.Message)},
+			fix:        clusterIssueFixes[issue.Code],
+		}
+		lostInterfaces := timesOutOnOpenPath && slices.Contains(interfaceIssues, issue.Code)
+		if lostInterfaces || slices.Contains(fatalClusterIssues, issue.Code) {
+			reportClusterDown(p, f)
+		} else if p.isNextLaunch() {
+			f.severity = Warning
+			p.report(f)
+		}
+	}
+	// Interfaces in another account cannot be listed, so an empty list counts only along with the timeouts.
+	access := cluster.Access.Value
+	if access.Private && access.Interfaces.Known && len(access.Interfaces.Value) == 0 && timesOutOnOpenPath {
+		reportClusterDown(p, fault{
+			summary:  "The control plane has no network interface in the VPC, so its private endpoint does not answer.",
+			evidence: []Evidence{citeField("ec2:DescribeNetworkInterfaces", "Amazon EKS "+cluster.Name, "none")},
+		})
+	}
+}
+
+// checkClusterRole finds a cluster role that is gone, or that EKS cannot assume.
+func checkClusterRole(p *pass) {
+	arn := p.cluster.Role
+	role := p.cluster.Roles[arn]
+	if role.Gone {
+		reportClusterDown(p, fault{
+			summary:  "The cluster's role no longer exists, so the control plane cannot look nodes up.",
+			evidence: []Evidence{citeField("iam:GetRole", arn, "NoSuchEntity")},
+		})
+	}
+	principals := awsname.Principals("eks")
+	if mayBeLocal(p.cluster) {
+		principals = append(principals, ec2Principals...)
+	}
+	if services, wasRead := role.TrustedServices.Get(); wasRead && !trusts(services, principals...) {
+		cited := citeList("trust policy of "+awsname.LastPart(arn), "Principal.Service", services)
+		reportClusterDown(p, fault{
+			summary:  "EKS is not allowed to assume the cluster's role, so the control plane cannot look nodes up.",
+			evidence: []Evidence{cited.withNote("it does not include eks.amazonaws.com")},
+		})
 	}
 }
 
@@ -121,17 +149,12 @@ func mayBeLocal(cluster *evidence.Cluster) bool {
 	})
 }
 
-func reportCluster(p *pass, summary string, cited Evidence, fatal bool) {
-	reportClusterFault(p, fatal, fault{summary: summary, evidence: []Evidence{cited}})
-}
-
-// reportClusterFault makes an error of what is fatal, unless Ready nodes show that it is not.
-func reportClusterFault(p *pass, fatal bool, f fault) {
+// reportClusterDown reports a fault that stops the control plane. Ready nodes show that it has not, so
+// with those it is a warning.
+func reportClusterDown(p *pass, f fault) {
 	f.confidence = confirmed
-	if !fatal || len(p.healthyPeers) > 0 {
+	if len(p.healthyPeers) > 0 {
 		f.severity = Warning
 	}
-	if p.isNext() || fatal {
-		p.report(f)
-	}
+	p.report(f)
 }

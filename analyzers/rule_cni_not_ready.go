@@ -3,10 +3,7 @@ package analyzers
 import (
 	"cmp"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"eksjoin-doctor/internal/errkind"
 	"eksjoin-doctor/internal/evidence"
@@ -22,10 +19,12 @@ var _ = register(rule{
 	id:    "cni-not-ready",
 	stage: stageReady,
 	title: "The node registers, and its network plugin does not come up or sets up no pod",
-	explain: "A node is NotReady until a CNI pod writes its configuration, which normally takes under a minute. aws-node needs its " +
-		"image, kube-proxy, the EC2 API and AmazonEKS_CNI_Policy. A cluster can be created with no network add-on at all. " +
-		"With custom networking, aws-node needs an ENIConfig for the node's zone, and with IRSA the cluster's OIDC provider in IAM.",
-	fix:   "Check that the cluster has a network add-on, and read the log of its pod on the node: kubectl logs --namespace kube-system --selector k8s-app=aws-node.",
+	explain: "A node is NotReady until a CNI pod writes its configuration, which normally takes under a minute. " +
+		"aws-node needs its image, kube-proxy, the EC2 API and AmazonEKS_CNI_Policy. A cluster can be created with " +
+		"no network add-on at all. With custom networking, aws-node needs an ENIConfig for the node's zone, " +
+		"and with IRSA the cluster's OIDC provider in IAM.",
+	fix: "Check that the cluster has a network add-on, and read the log of its pod on the node: " +
+		"kubectl logs --namespace kube-system --selector k8s-app=aws-node.",
 	links: []string{userGuide("managing-vpc-cni")},
 	check: checkCNI,
 	signatures: []signature{
@@ -35,8 +34,9 @@ var _ = register(rule{
 			peers:     errkind.APIServer,
 			retried:   true,
 			clearedBy: logs.PluginStarted,
-			example:   `Unable to reach API Server, Get "https://172.20.0.1:443/version": dial tcp 172.20.0.1:443: i/o timeout`,
-			origin:    fromCNIAPIClient,
+			example: `Unable to reach API Server, Get "https://172.20.0.1:443/version": dial tcp 172.20.0.1:443: ` +
+				`i/o timeout`,
+			origin: fromCNIAPIClient,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "aws-node cannot reach the API server at ${host}, so the node stays NotReady.",
@@ -52,9 +52,10 @@ var _ = register(rule{
 			example:   `error while retrieving eniconfig: ENIConfig.crd.k8s.amazonaws.com "us-west-2b" not found`,
 			origin:    fromENIConfig,
 			fault: fault{
-				effect:  blocksReady,
-				summary: "aws-node uses custom networking and finds no ENIConfig named ${1}, so the node stays NotReady.",
-				fix:     "Create an ENIConfig named ${1}, with a subnet of the node's zone for the pods.",
+				effect: blocksReady,
+				summary: "aws-node uses custom networking and finds no ENIConfig named ${1}, " +
+					"so the node stays NotReady.",
+				fix: "Create an ENIConfig named ${1}, with a subnet of the node's zone for the pods.",
 			},
 		},
 		{
@@ -65,7 +66,7 @@ var _ = register(rule{
 			example:   "Retrying waiting for IPAM-D",
 			origin:    fromCNIEntryPoint,
 			fault: fault{
-				fallback: toRelated,
+				fallback: yieldsToRelated,
 				effect:   blocksReady,
 				summary:  "aws-node keeps waiting for ipamd to start, so the node stays NotReady.",
 				fix:      ipamdLogFix,
@@ -97,14 +98,15 @@ var _ = register(rule{
 			fault: fault{
 				effect:  blocksReady,
 				summary: "Windows' Host Network Service sets up no pod on the node: ${1}.",
-				fix: "Replace the node. If new nodes fail too, check that the pods' addresses are inside the node's subnet, " +
-					"and use a newer AMI.",
+				fix: "Replace the node. If new nodes fail too, check that the pods' addresses are inside the " +
+					"node's subnet, and use a newer AMI.",
 			},
 		},
 		{
-			speaker:       logs.Kubelet | logs.Runtime,
-			contains:      "sandbox",
-			match:         regexp.MustCompile(`failed to setup network for sandbox|networkPlugin cni failed to set up pod`),
+			speaker:  logs.Kubelet | logs.Runtime,
+			contains: "sandbox",
+			match: regexp.MustCompile(`failed to setup network for sandbox|networkPlugin cni failed to ` +
+				`set up pod`),
 			unless:        regexp.MustCompile(`vpc\.amazonaws\.com`),
 			retried:       true,
 			evenWhenReady: true,
@@ -149,7 +151,7 @@ var _ = register(rule{
 	},
 })
 
-// mayHaveRegistered is false where the node is stuck earlier, and no plugin could have been started.
+// mayHaveRegistered is false if the node is stuck before registration, so that no plugin could have started.
 func mayHaveRegistered(p *pass) bool {
 	if node, listed := p.instance.Node.Get(); listed && !p.instance.Gone() {
 		return node != nil
@@ -158,21 +160,13 @@ func mayHaveRegistered(p *pass) bool {
 	return p.logs.Reached(logs.Registered) || !tried
 }
 
-// waitsForUnknownReason is false where the plugin's own log says why it fails, which tells more than kubelet's.
+// waitsForUnknownReason says whether kubelet's complaint about the network is all that there is. If the plugin's
+// own log says why it fails, that is reported instead.
 func waitsForUnknownReason(p *pass) bool { return mayHaveRegistered(p) && pluginsOwnFault(p) == nil }
-
-func pluginsOwnFault(p *pass) *fault {
-	for _, f := range p.faults {
-		if f.run != nil && f.run.Role == logs.RolePlugin && f.run.Words != nil && f.fix != ipamdLogFix {
-			return f
-		}
-	}
-	return nil
-}
 
 const ipamdLogFix = "Give analyze /var/log/aws-routed-eni/ipamd.log from the node, in which ipamd says why."
 
-var pluginUnit = unitFailure{
+var pluginUnit = unitCheck{
 	role:        logs.RolePlugin,
 	effect:      blocksReady,
 	consequence: "the node has no network plugin and stays NotReady",
@@ -180,18 +174,20 @@ var pluginUnit = unitFailure{
 		if strings.Contains(run.Words.Message, "for IPAM daemon") {
 			return ipamdLogFix
 		}
-		return cmp.Or(remedy(run.Words.Cause), "Undo the last change to aws-node's version or settings. "+
-			"If there was none, check its role's AmazonEKS_CNI_Policy and its way to the EC2 API.")
+		return cmp.Or(fixForError(run.Words.Cause),
+			"Undo the last change to aws-node's version or settings. If there was none, "+
+				"check its role's AmazonEKS_CNI_Policy and its way to the EC2 API.")
 	},
 }
 
-var proxyUnit = unitFailure{
+var proxyUnit = unitCheck{
 	role:        logs.RoleProxy,
 	effect:      degrades,
 	consequence: "pods on the node reach no Service",
 	fix: func(run *logs.Run) string {
-		return cmp.Or(remedy(run.Words.Cause), "Start kube-proxy again. If it fails again, use another release: "+
-			"of the AMI on Windows, and of the kube-proxy add-on on Linux.")
+		return cmp.Or(fixForError(run.Words.Cause),
+			"Start kube-proxy again. If it fails again, use another release: of the AMI on Windows, "+
+				"and of the kube-proxy add-on on Linux.")
 	},
 }
 
@@ -201,114 +197,42 @@ func checkCNI(p *pass) {
 		return
 	}
 	if !p.logs.Empty() {
-		pluginUnit.check(p)
-		proxyUnit.check(p)
+		pluginUnit.run(p)
+		proxyUnit.run(p)
 	}
-	node := p.node()
-	if p.isNext() {
+	if p.isNextLaunch() {
 		checkNextCNI(p)
 	}
-	if node == nil {
-		if p.logs.Empty() && (p.isNext() || !p.instance.Node.Known) {
+	switch node := p.node(); {
+	case node == nil:
+		if p.logs.Empty() && (p.isNextLaunch() || !p.instance.Node.Known) {
 			p.skip("the node's status")
 		}
+	case isWithinGrace(p):
 		return
-	}
-	if p.young() {
-		return
-	}
-	if !noNetworkPlugin.MatchString(node.Ready.Message) {
+	case noNetworkPlugin.MatchString(node.Ready.Message):
+		reportNoPlugin(p, node)
+	default:
 		checkNetworkPods(p, node)
-		return
 	}
-	f := fault{
-		confidence: confirmed, effect: blocksReady, summary: "The node registered and has no network plugin, so it stays NotReady.",
-		evidence: []Evidence{field("Node "+node.Name, "Ready="+node.Ready.Status, node.Ready.Message).from(node.Ready.From)},
-	}
-	if p.offline() && isRecent(p.snapshot, node.Ready, time.Minute) {
-		f.confidence = possible
-		f.detail = "the evidence does not show that this lasts"
-	}
-	for _, addon := range []string{"vpc-cni", "kube-proxy"} {
-		for _, issue := range p.cluster.Addons[addon].Issues {
-			f.evidence = append(f.evidence, field("add-on "+addon, issue.Code, issue.Message))
-		}
-	}
-	pods, podsRead := node.Pods.Get()
-	for _, pod := range pods {
-		if !pod.Ready {
-			f.evidence = append(f.evidence, citePod(pod))
-			f.commands = append(f.commands, command("kubectl", "logs", "--namespace", "kube-system", pod.Name, "--all-containers"))
-			f.fix = "Read the log of the pod that is not ready."
-		}
-	}
-	reasons := append(accountReasons(p), refusalReasons(p)...)
-	sets, read := p.cluster.Kubernetes.DaemonSets.Get()
-	switch own := pluginsOwnFault(p); {
-	case len(reasons) > 0:
-		f.explain(reasons)
-	case own != nil:
-		f.summary = own.summary
-		f.fix = own.fix
-		f.commands = nil
-	case p.os == evidence.Windows || p.group.Kind == evidence.AutoMode:
-		f.fix = "Read the node's own logs: its network plugin is part of the AMI, and runs in no pod."
-	case read && !slices.ContainsFunc(sets, networkPlugin.MatchString):
-		f.fix = "Check the pod of the cluster's network plugin on this node. kube-system has none, so look in other namespaces, such as calico-system."
-	case podsRead && len(pods) == 0 && slices.Contains(sets, vpcCNI):
-		f.fix = "Check the tolerations and node affinity of the aws-node DaemonSet: it has no pod on this node."
-	}
-	if own := pluginsOwnFault(p); own != nil {
-		f.evidence = append(f.evidence, own.evidence[0])
-	}
-	p.report(f)
 }
 
-// checkNextCNI reports what the next node's plugin will lack. Ready nodes may be older than the loss, or
-// may name another ENIConfig, so they only lower it.
+// checkNextCNI reports what the network plugin will be missing on the next node. Ready nodes make that only
+// "possible". They do not refute it, because they may be older than the loss, or use another ENIConfig.
 func checkNextCNI(p *pass) {
 	reasons := missingPrerequisites(p)
 	if len(reasons) == 0 {
 		return
 	}
-	f := fault{effect: blocksReady, ofAccount: true}
+	f := fault{effect: blocksReady, dependsOnAccount: true}
 	if len(p.healthyPeers) > 0 {
 		f.confidence = possible
 	}
-	f.explain(reasons)
+	f.describePluginReasons(reasons)
 	p.report(f)
 }
 
-func citePod(pod evidence.Pod) Evidence {
-	said := cmp.Or(pod.Message, pod.Warning, strconv.Itoa(pod.Restarts)+" restarts")
-	return field("pod kube-system/"+pod.Name, cmp.Or(pod.Reason, "not ready"), said).from(pod.From)
-}
-
-// restartsOfALoop is more than a pod needs while it waits for kube-proxy on a new node.
-const restartsOfALoop = 3
-
-// checkNetworkPods reports a network pod that keeps failing, where the Node does not give its own reason.
-func checkNetworkPods(p *pass, node *evidence.Node) {
-	for _, pod := range node.Pods.Value {
-		keepsFailing := pod.Reason == "CrashLoopBackOff" || pod.Restarts >= restartsOfALoop
-		if pod.Ready || !keepsFailing || node.Ready.Message != "" && !node.IsReady() {
-			continue
-		}
-		f := fault{
-			confidence: confirmed, effect: blocksReady, fallback: toRelated, evidence: []Evidence{citePod(pod)},
-			summary:  pod.DaemonSet + " keeps failing on the node, so pods there get no working network.",
-			fix:      "Give analyze the log of the pod that is not ready.",
-			commands: []string{command("kubectl", "logs", "--namespace", "kube-system", pod.Name, "--all-containers")},
-		}
-		if node.IsReady() {
-			f.effect = degrades
-		}
-		p.report(f)
-		return
-	}
-}
-
-// pluginRunsInPod says that a Ready node of the group has a network plugin that a DaemonSet brought.
+// pluginRunsInPod says whether a Ready node of the group proves that the cluster has a network plugin's DaemonSet.
 func pluginRunsInPod(group *evidence.Group, _ *evidence.Instance) bool {
 	return group.Kind != evidence.AutoMode
 }

@@ -16,9 +16,11 @@ var _ = register(rule{
 	id:    "csr-pending",
 	stage: stageReady,
 	title: "The node's certificate request is not issued",
-	explain: "EKS issues kubelet's serving certificate only to a node whose user name matches its instance. Until then, kubectl logs, " +
-		"kubectl exec and metrics fail with a TLS error. The usual cause is a node role that is also mapped as a person's.",
-	fix:   "Map the node's role once, as a node: an EC2_LINUX or EC2_WINDOWS entry, or one aws-auth row with " + nodeUser + ".",
+	explain: "EKS issues kubelet's serving certificate only to a node whose user name matches its instance. Until " +
+		"then, kubectl logs, kubectl exec and metrics fail with a TLS error. " +
+		"The usual cause is a node role that is also mapped as a person's.",
+	fix: "Map the node's role once, as a node: an EC2_LINUX or EC2_WINDOWS entry, or one aws-auth row with " +
+		nodeUser + ".",
 	links: []string{userGuide("cert-signing")},
 	check: checkCSRs,
 	signatures: []signature{
@@ -39,26 +41,29 @@ var _ = register(rule{
 	},
 })
 
+// checkCSRs reports a certificate request that has waited too long, or that comes from a user who is no node.
 func checkCSRs(p *pass) {
 	var requests []evidence.CSR
 	switch node := p.node(); {
 	case node != nil:
 		requests = node.PendingCSRs
-	case p.isNext() && len(p.group.PendingCSRs) > 0:
+	case p.isNextLaunch() && len(p.group.PendingCSRs) > 0:
 		requests = p.group.PendingCSRs
 	default:
 		p.skip("the cluster's certificate requests")
 	}
 	for _, request := range requests {
-		waited, known := age(p.snapshot, request.CreatedAt, request.Waited)
+		waited, known := timeInState(p.snapshot.TakenAt, request.CreatedAt, request.Waited)
 		isMisnamed := request.Requestor != "" && !strings.HasPrefix(request.Requestor, "system:node:") &&
 			strings.HasSuffix(request.Signer, "kubelet-serving")
 		if known && waited <= csrPatience && !isMisnamed {
 			continue
 		}
 		f := fault{
-			severity: Warning, confidence: confirmed, effect: degrades,
-			summary: "The node's certificate request is still pending, so kubectl logs and exec fail on it.",
+			severity:   Warning,
+			confidence: confirmed,
+			effect:     degrades,
+			summary:    "The node's certificate request is still pending, so kubectl logs and exec fail on it.",
 		}
 		state := "pending for " + waited.Round(time.Minute).String()
 		if !known {
@@ -69,7 +74,8 @@ func checkCSRs(p *pass) {
 			f.summary = "The node asks for its certificate as " + request.Requestor + ", which is no node's name, " +
 				"so none is issued and kubectl logs and exec fail on it."
 		}
-		f.evidence = []Evidence{field("CertificateSigningRequest "+request.Name, request.Signer, state).from(request.From)}
+		cited := citeField("CertificateSigningRequest "+request.Name, request.Signer, state)
+		f.evidence = []Evidence{cited.inFile(request.From)}
 		p.report(f)
 		return
 	}

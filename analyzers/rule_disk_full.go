@@ -12,36 +12,15 @@ var _ = register(rule{
 	id:    "disk-full",
 	stage: stageBoot,
 	title: "The node has no disk space left",
-	explain: "Bootstrap, containerd and kubelet all write to disk. The AMI's default volume is soon full when user data installs " +
-		"or pulls a lot, or when the larger volume is mapped to the wrong device name.",
-	fix:      diskFix,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "runtime-failed", "kubelet-start-failed", "image-pull-failed", "cni-not-ready", "boot-unit-failed"},
-	check: func(p *pass) {
-		machine := p.machine()
-		node := p.node()
-		if machine == nil && node == nil && p.logs.Empty() {
-			p.skip("the node's logs")
-		}
-		if machine != nil && machine.DiskUsedPercent.Value >= 100 {
-			p.report(fault{
-				confidence: confirmed, effect: blocksReady, summary: "The node's disk is full.",
-				evidence: []Evidence{field(machine.Source, "disk used", strconv.Itoa(machine.DiskUsedPercent.Value)+"%")},
-			})
-		}
-		if node == nil {
-			return
-		}
-		for _, c := range node.Pressures {
-			if c.Type == "DiskPressure" {
-				f := fault{confidence: confirmed, effect: degrades, summary: "The node is short of disk space, and evicts its pods.", evidence: []Evidence{field("Node "+node.Name, c.Type, c.Message)}}
-				if node.IsReady() {
-					f.severity = Warning
-				}
-				p.report(f)
-			}
-		}
+	explain: "Bootstrap, containerd and kubelet all write to disk. The AMI's default volume is soon full when user " +
+		"data installs or pulls a lot, or when the larger volume is mapped to the wrong device name.",
+	fix:   diskFix,
+	links: []string{userGuide("launch-templates")},
+	symptoms: []string{
+		"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "runtime-failed", "kubelet-start-failed",
+		"image-pull-failed", "cni-not-ready", "boot-unit-failed",
 	},
+	check: checkDisk,
 	signatures: []signature{
 		{
 			speaker: logs.Anyone,
@@ -53,7 +32,6 @@ var _ = register(rule{
 				summary: "The node ran out of disk space.",
 			},
 		},
-		// The kernel gives the same error for a lack of inotify watches and of cgroups.,
 		{
 			speaker:    logs.Kubelet,
 			contains:   "viction manager: ",
@@ -70,3 +48,39 @@ var _ = register(rule{
 		},
 	},
 })
+
+// checkDisk reads the disk's use from the node script, and disk pressure from the Node.
+func checkDisk(p *pass) {
+	machine := p.machine()
+	node := p.node()
+	if machine == nil && node == nil && p.logs.Empty() {
+		p.skip("the node's logs")
+	}
+	if machine != nil && machine.DiskUsedPercent.Value >= 100 {
+		used := strconv.Itoa(machine.DiskUsedPercent.Value) + "%"
+		p.report(fault{
+			confidence: confirmed,
+			effect:     blocksReady,
+			summary:    "The node's disk is full.",
+			evidence:   []Evidence{citeField(machine.Source, "disk used", used)},
+		})
+	}
+	if node == nil {
+		return
+	}
+	for _, pressure := range node.Pressures {
+		if pressure.Type != "DiskPressure" {
+			continue
+		}
+		f := fault{
+			confidence: confirmed,
+			effect:     degrades,
+			summary:    "The node is short of disk space, and evicts its pods.",
+			evidence:   []Evidence{citeField("Node "+node.Name, pressure.Type, pressure.Message)},
+		}
+		if node.IsReady() {
+			f.severity = Warning
+		}
+		p.report(f)
+	}
+}

@@ -3,7 +3,6 @@ package analyzers
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/errkind"
 	"eksjoin-doctor/internal/evidence"
@@ -13,11 +12,15 @@ var _ = register(rule{
 	id:    "group-unhealthy",
 	stage: stageLaunch,
 	title: "EKS reports a health issue that no other rule explains",
-	explain: "EKS lists what is wrong with a managed group under its health. While an issue stands, the group may take no update " +
-		"and replace no node. A group that failed to create keeps that status, even after its nodes have joined.",
-	fix:      "Retry the operation. If the issue stays, create a new node group, and give this report to AWS Support.",
-	links:    []string{userGuide("troubleshooting"), "https://docs.aws.amazon.com/eks/latest/APIReference/API_Issue.html"},
-	fallback: toRelated,
+	explain: "EKS lists what is wrong with a managed group under its health. While an issue stands, the group may " +
+		"take no update and replace no node. A group that failed to create keeps that status, " +
+		"even after its nodes have joined.",
+	fix: "Retry the operation. If the issue stays, create a new node group, and give this report to AWS Support.",
+	links: []string{
+		userGuide("troubleshooting"),
+		"https://docs.aws.amazon.com/eks/latest/APIReference/API_Issue.html",
+	},
+	fallback: yieldsToRelated,
 	check:    checkGroupHealth,
 })
 
@@ -28,30 +31,36 @@ const (
 
 // issueFixes holds a fix for the health codes whose message does not give one.
 var issueFixes = map[string]string{
-	"AccessDenied":                          "Restore the role that the message names, or the binding eks:node-manager, by which EKS reaches the cluster.",
-	"AsgInstanceLaunchFailures":             "Read the reason in the Auto Scaling group's activities, and change what EC2 refuses in the launch template.",
-	"AutoScalingGroupInstanceRefreshActive": "Wait for the Auto Scaling group's instance refresh to end, or cancel it.",
+	"AccessDenied": "Restore the role that the message names, " +
+		"or the binding eks:node-manager, by which EKS reaches the cluster.",
+	"AsgInstanceLaunchFailures": "Read the reason in the Auto Scaling group's activities, " +
+		"and change what EC2 refuses in the launch template.",
+	"AutoScalingGroupInstanceRefreshActive": "Wait for the Auto Scaling group's instance refresh to end, " +
+		"or cancel it.",
 	"AutoScalingGroupOptInRequired": "Accept the subscription or terms that the message names, " +
 		"such as those of a Marketplace AMI, then retry.",
 	"AutoScalingGroupRateLimitExceeded": "Retry in a few minutes, and change fewer groups at a time: " +
 		"Auto Scaling is throttling the account.",
 	"Ec2LaunchTemplateDeletionFailure": "Remove what keeps EKS from deleting its launch template, " +
 		"which the message names, then delete the group again.",
-	"Ec2LaunchTemplateMaxLimitExceeded":        "Delete launch templates that nothing uses: the region's quota is reached.",
+	"Ec2LaunchTemplateMaxLimitExceeded": "Delete launch templates that nothing uses: " +
+		"the region's quota is reached.",
 	"Ec2LaunchTemplateVersionMaxLimitExceeded": "Delete old versions of the launch template: its quota is reached.",
-	"Ec2SecurityGroupDeletionFailure":          "Remove the rules and network interfaces that still use the group's remote access security group.",
-	"Ec2SubnetInvalidConfiguration":            "Turn on MapPublicIpOnLaunch for the public subnet, or give the group private subnets.",
-	"Ec2SubnetListTooLong":                     "Create the group with fewer subnets.",
-	"IamLimitExceeded":                         "Delete instance profiles that nothing uses, or raise IAM's quota.",
+	"Ec2SecurityGroupDeletionFailure": "Remove the rules and network interfaces that still use the group's " +
+		"remote access security group.",
+	"Ec2SubnetInvalidConfiguration": "Turn on MapPublicIpOnLaunch for the public subnet, " +
+		"or give the group private subnets.",
+	"Ec2SubnetListTooLong": "Create the group with fewer subnets.",
+	"IamLimitExceeded":     "Delete instance profiles that nothing uses, or raise IAM's quota.",
 	"IamThrottling": "Retry in a few minutes, and change fewer groups at a time: " +
 		"IAM is throttling the account.",
-	"KubernetesLabelInvalid": "Correct or remove the label that the message names, " +
-		"in the node group's configuration.",
-	"LimitExceeded": "Raise the quota that the message names, in Service Quotas.",
-	joinFailure: "Run eksjoin-doctor diagnose on an instance that the issue " +
-		"names. If all nodes have joined since, retry the operation that failed.",
+	"KubernetesLabelInvalid": "Correct or remove the label that the message names, in the node group's configuration.",
+	"LimitExceeded":          "Raise the quota that the message names, in Service Quotas.",
+	joinFailure: "Run eksjoin-doctor diagnose on an instance that the issue names. " +
+		"If all nodes have joined since, retry the operation that failed.",
 	"NodeTerminationFailure": "Remove the termination protection or lifecycle hook that holds the instances.",
-	"PodEvictionFailure":     "Loosen the PodDisruptionBudget that keeps pods on the old nodes, or update with --force.",
+	"PodEvictionFailure": "Loosen the PodDisruptionBudget that keeps pods on the old nodes, " +
+		"or update with --force.",
 }
 
 const correctRequestFix = "Correct what the message names in the node group's settings, and apply them again."
@@ -63,9 +72,10 @@ var requestFixes = map[string]string{
 	"ResourceLimitExceededException": "Raise the quota that the message names, in Service Quotas.",
 }
 
+// checkGroupHealth reports each health issue that no other rule has explained, and a failed status with no issue.
 func checkGroupHealth(p *pass) {
 	group := p.group
-	if !p.isNext() || !isManaged(group) {
+	if !p.isNextLaunch() || !isManaged(group) {
 		return
 	}
 	if !group.Issues.Known {
@@ -74,7 +84,7 @@ func checkGroupHealth(p *pass) {
 	issues := group.Issues.Value
 	// An audit asks about the next node, which a rolled-back update does not touch.
 	if p.snapshot.Purpose == evidence.Diagnose {
-		issues = p.issues()
+		issues = healthIssues(p.group)
 	}
 	for _, issue := range issues {
 		if !isCited(p, issue) {
@@ -83,9 +93,12 @@ func checkGroupHealth(p *pass) {
 	}
 	if len(issues) == 0 && slices.Contains([]string{"CREATE_FAILED", "DEGRADED", "DELETE_FAILED"}, group.Status) {
 		f := fault{
-			severity: healthSeverity(p), confidence: confirmed, fallback: toAnyBlocker, fix: recreateGroupFix,
-			summary:  "The node group is " + group.Status + ", and EKS gives no reason.",
-			evidence: []Evidence{field("node group "+group.Name, "status", group.Status)},
+			severity:   healthSeverity(p),
+			confidence: confirmed,
+			fallback:   yieldsToAnyBlocker,
+			fix:        recreateGroupFix,
+			summary:    "The node group is " + group.Status + ", and EKS gives no reason.",
+			evidence:   []Evidence{citeField("node group "+group.Name, "status", group.Status)},
 		}
 		if p.offline() {
 			f.summary = "The node group is " + group.Status + ", and this text does not say why."
@@ -95,65 +108,51 @@ func checkGroupHealth(p *pass) {
 	}
 }
 
-// leadingToAccount gives a failure with no cause the command that finds the cause.
+// leadingToAccount gives a fault that names no cause the diagnose command that finds the cause.
 func leadingToAccount(p *pass, f fault) fault {
-	_, run := askAccount(p)
 	f.fix = "Find the cause with diagnose, before the group and its instances are deleted."
-	f.commands = []string{run}
+	f.commands = []string{diagnoseCommand(p)}
 	return f
 }
 
-// isCited says whether another rule has reported the issue, or the failed launch that it repeats.
+// isCited says whether another rule has reported the issue already, or the failed launch that it repeats.
 // A fault that Ready nodes will refute does not count, because EKS's issue stands all the same.
 func isCited(p *pass, issue evidence.Issue) bool {
+	citesIssue := func(cited Evidence) bool {
+		isSameLaunch := issue.Code == "AsgInstanceLaunchFailures" && cited.field == "StatusMessage"
+		return isSameLaunch || cited.field == issue.Code
+	}
 	return slices.ContainsFunc(p.faults, func(f *fault) bool {
-		return f.rule != p.rule && !p.peersRefute(f) && slices.ContainsFunc(f.evidence, func(cited Evidence) bool {
-			launchFailed := issue.Code == "AsgInstanceLaunchFailures" && strings.HasPrefix(cited.Text, "StatusMessage: ")
-			return launchFailed || strings.HasPrefix(cited.Text, issue.Code+": ")
-		})
+		return f.rule != p.rule && !peersRefute(p, f) && slices.ContainsFunc(f.evidence, citesIssue)
 	})
 }
 
+// issueFault is the fault for one health issue of a managed group.
 func issueFault(p *pass, issue evidence.Issue) fault {
 	f := fault{
-		severity: healthSeverity(p), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
-		summary: "EKS reports " + issue.Code + " for the node group: " + strings.TrimRight(shorten(issue.Message), ". ") + ".",
-		fix:     cmp.Or(remedy(errkind.Of(issue.Message)), issueFixes[issue.Code], requestFixes[issue.Code]),
+		severity:   healthSeverity(p),
+		confidence: confirmed,
+		evidence:   []Evidence{citeIssue(p.group, issue)},
+		summary:    "EKS reports " + issue.Code + " for the node group: " + asClause(issue.Message) + ".",
+		fix:        cmp.Or(fixForError(errkind.Of(issue.Message)), issueFixes[issue.Code], requestFixes[issue.Code]),
 	}
 	switch {
 	case issue.Code != joinFailure:
 		f.key = issue.Code
 	case f.severity == Error:
-		f.fallback = toAnyBlocker
-		f.summary = "EKS reports " + joinFailure + ": the group's instances did not join, and what could be read does not say why."
+		f.fallback = yieldsToAnyBlocker
+		f.summary = "EKS reports " + joinFailure + ": the group's instances did not join, " +
+			"and what could be read does not say why."
 		f.fix = "Check the suspects in turn, the likeliest first."
 		if p.offline() {
 			f = leadingToAccount(p, f)
 		}
 		if p.offline() && len(issue.Resources) > 0 {
-			f.detail = "EKS names " + list(issue.Resources)
+			f.detail = "EKS names " + joinWords(issue.Resources)
 		}
 	case p.group.Status == "CREATE_FAILED":
 		f.summary = "The nodes are Ready now, but the group stays CREATE_FAILED, so it takes no update."
 		f.fix = recreateGroupFix
 	}
 	return f
-}
-
-// healthSeverity is a warning where the group has all of its nodes all the same.
-func healthSeverity(p *pass) Severity {
-	ready := 0
-	for _, instance := range p.siblings {
-		if instance.state == joined && !instance.instance.Gone() {
-			ready++
-		}
-	}
-	if update, failed := failedUpdate(p.group); failed && p.snapshot.Purpose == evidence.Diagnose &&
-		slices.ContainsFunc(update.Errors, func(issue evidence.Issue) bool { return issue.Code == joinFailure }) {
-		return Error // the Ready nodes are the old version's
-	}
-	if ready > 0 && ready >= p.group.Desired.Value {
-		return Warning
-	}
-	return Error
 }

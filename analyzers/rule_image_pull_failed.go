@@ -3,7 +3,6 @@ package analyzers
 import (
 	"cmp"
 	"regexp"
-	"slices"
 
 	"eksjoin-doctor/internal/errkind"
 	"eksjoin-doctor/internal/logs"
@@ -13,9 +12,9 @@ var _ = register(rule{
 	id:    "image-pull-failed",
 	stage: stageReady,
 	title: "The sandbox image or a system image cannot be pulled",
-	explain: "No pod starts without the sandbox image, and the node is not Ready without aws-node and kube-proxy. They come from the " +
-		"region's ECR registry. AL2023 ships its sandbox image as localhost/kubernetes/pause, which cannot be pulled again once it " +
-		"is pruned or hidden under a new volume.",
+	explain: "No pod starts without the sandbox image, and the node is not Ready without aws-node and kube-proxy. " +
+		"They come from the region's ECR registry. AL2023 ships its sandbox image as localhost/kubernetes/pause, " +
+		"which cannot be pulled again once it is pruned or hidden under a new volume.",
 	fix:      "Check that the node's role may pull from ECR, and that the node reaches ecr.api, ecr.dkr and s3.",
 	links:    []string{userGuide("add-ons-images"), userGuide("create-node-role")},
 	symptoms: []string{"cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed"},
@@ -28,14 +27,15 @@ var _ = register(rule{
 			// From 2.3, containerd does not say that the image is the sandbox's.
 			match:     regexp.MustCompile(`sandbox image "localhost/|failed to pull image "localhost/kubernetes/pause`),
 			clearedBy: logs.PodStarted,
-			example: `failed to get sandbox image "localhost/kubernetes/pause": failed to pull image ` +
-				`"localhost/kubernetes/pause"`,
-			origin: fromSandboxes.in("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			example: `failed to get sandbox image "localhost/kubernetes/pause": ` +
+				`failed to pull image "localhost/kubernetes/pause"`,
+			origin: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:   degrades,
 				recovery: needsReplacing,
 				summary:  "The sandbox image that the AMI ships is gone from containerd's store, so no pod can start.",
-				fix:      "Copy /var/lib/containerd to a new volume before mounting over it, and prune no images; or import /etc/eks/pause.tar again.",
+				fix: "Copy /var/lib/containerd to a new volume before mounting over it, and prune no images; " +
+					"or import /etc/eks/pause.tar again.",
 			},
 		},
 		{
@@ -44,12 +44,14 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`[Ff]ailed (?:to get sandbox|to pull|pulling) image`),
 			clearedBy: logs.PodStarted,
 			example:   `failed to get sandbox image "amazonaws.com/eks/pause-windows:latest": failed to pull image`,
-			origin:    fromSandboxes.in("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			origin:    fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:   degrades,
 				recovery: needsReplacing,
-				summary:  "The sandbox image that the Windows AMI ships is gone, and no registry has it, so no pod can start.",
-				fix:      "Replace the node. Give the volume more space and prune no images, so that the image is not removed again.",
+				summary: "The sandbox image that the Windows AMI ships is gone, and no registry has it, " +
+					"so no pod can start.",
+				fix: "Replace the node. Give the volume more space and prune no images, " +
+					"so that the image is not removed again.",
 			},
 		},
 		{
@@ -59,9 +61,9 @@ var _ = register(rule{
 			retried:       true,
 			evenWhenReady: true,
 			clearedBy:     logs.NodeReady | logs.PodStarted,
-			example: `failed to get sandbox image "registry.example.com/eks/pause:3.5": failed to pull image ` +
-				`"registry.example.com/eks/pause:3.5"`,
-			origin: fromSandboxes.in("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			example: `failed to get sandbox image "registry.example.com/eks/pause:3.5": ` +
+				`failed to pull image "registry.example.com/eks/pause:3.5"`,
+			origin: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull the sandbox image ${1}, so no pod can start.",
@@ -87,10 +89,11 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
 			contains: "ull",
-			match:    regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off pulling)[^"]*"\S*?/(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
-			retried:  true,
-			example:  `Back-off pulling image "registry.example.com/amazon-k8s-cni:v1.19.0"`,
-			origin:   fromImageManager,
+			match: regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off ` +
+				`pulling)[^"]*"\S*?/(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
+			retried: true,
+			example: `Back-off pulling image "registry.example.com/amazon-k8s-cni:v1.19.0"`,
+			origin:  fromImageManager,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull ${1}, so it stays NotReady.",
@@ -105,8 +108,9 @@ var _ = register(rule{
 			retried:       true,
 			evenWhenReady: true,
 			clearedBy:     logs.NodeReady | logs.PodStarted,
-			example:       `failed to do request: Head "https://registry.example.com/v2/pause/manifests/3.5": dial tcp 10.0.0.9:443: i/o timeout`,
-			origin:        fromRegistryClient,
+			example: `failed to do request: Head "https://registry.example.com/v2/pause/manifests/3.5": ` +
+				`dial tcp 10.0.0.9:443: i/o timeout`,
+			origin: fromRegistryClient,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull the sandbox image from ${host}, so no pod can start: ${error}.",
@@ -116,32 +120,38 @@ var _ = register(rule{
 	},
 })
 
-var sandboxUnit = unitFailure{
+var sandboxUnit = unitCheck{
 	role:        logs.RoleSandbox,
 	services:    []string{"sandbox-image"},
 	consequence: "the node has no sandbox image and kubelet does not start",
 	recovery:    needsReplacing,
 }
 
+// checkImagePulls reports a failed pull of the sandbox image, and a system pod that cannot pull its image.
 func checkImagePulls(p *pass) {
 	node := p.node()
 	if node == nil || !p.logs.Empty() {
-		sandboxUnit.check(p)
+		sandboxUnit.run(p)
 	}
 	if node == nil {
 		return
 	}
 	for _, pod := range node.Pods.Value {
-		if slices.Contains([]string{"ImagePullBackOff", "ErrImagePull", "InvalidImageName"}, pod.Reason) {
-			said := cmp.Or(pod.Warning, pod.Message)
-			f := fault{
-				confidence: confirmed, effect: blocksReady, summary: "The node cannot pull its system images, so it stays NotReady.",
-				evidence: []Evidence{field("pod kube-system/"+pod.Name, pod.Reason, said).from(pod.From)},
-				fix:      remedy(errkind.Of(said)),
-			}
-			locateLine(p, &f, &logs.Entry{Speaker: logs.Kubelet, Message: said, Cause: errkind.Of(said)})
-			p.report(f)
-			return
+		if pod.Reason != "ImagePullBackOff" && pod.Reason != "ErrImagePull" && pod.Reason != "InvalidImageName" {
+			continue
 		}
+		message := cmp.Or(pod.Warning, pod.Message)
+		cause := errkind.Of(message)
+		f := fault{
+			confidence: confirmed,
+			effect:     blocksReady,
+			summary:    "The node cannot pull its system images, so it stays NotReady.",
+			evidence:   []Evidence{citeField("pod kube-system/"+pod.Name, pod.Reason, message).inFile(pod.From)},
+			fix:        fixForError(cause),
+		}
+		// A pod's message is kubelet's, and reads like a line of its log.
+		refineFixForLine(p, &f, &logs.Entry{Speaker: logs.Kubelet, Message: message, Cause: cause})
+		p.report(f)
+		return
 	}
 }

@@ -11,31 +11,23 @@ var _ = register(rule{
 	id:    "imds-unreachable",
 	stage: stageBoot,
 	title: "Instance metadata is off or blocked",
-	explain: "A node gets its user data, identity and credentials from the instance metadata service. Requiring IMDSv2 is fine, and " +
-		"so is a hop limit of 1, which affects only pods.",
-	fix:      metadataFix,
-	links:    []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/configuring-instance-metadata-options.html"},
-	symptoms: []string{"userdata-not-executed", "userdata-aborted", "bootstrap-failed", "bootstrap-missing", "nodeconfig-invalid", "bottlerocket-settings-invalid", "node-role-permissions", "node-unauthorized", "kubelet-start-failed"},
-	check: func(p *pass) {
-		if p.launch.metadataOff {
-			p.report(fault{
-				summary:  "Instance metadata is turned off, so the node gets neither its user data nor credentials.",
-				evidence: []Evidence{field(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled").marking("disabled")},
-				fix:      "Set HttpEndpoint to enabled" + newVersionFix,
-				changes:  metadataSetting,
-			})
-		} else if p.offline() && p.logs.Empty() {
-			p.skip("the instance's metadata options")
-		}
+	explain: "A node gets its user data, identity and credentials from the instance metadata service. " +
+		"Requiring IMDSv2 is fine, and so is a hop limit of 1, which affects only pods.",
+	fix:   metadataFix,
+	links: []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/configuring-instance-metadata-options.html"},
+	symptoms: []string{
+		"userdata-not-executed", "userdata-aborted", "bootstrap-failed", "bootstrap-missing", "nodeconfig-invalid",
+		"bottlerocket-settings-invalid", "node-role-permissions", "node-unauthorized", "kubelet-start-failed",
 	},
+	check: checkMetadataOptions,
 	signatures: []signature{
 		{
 			speaker:   logs.Script,
 			contains:  "Giving up on md from",
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			example: "DataSourceEc2.py[CRITICAL]: Giving up on md from " +
-				"['http://169.254.169.254/latest/api/token'] after 120 seconds",
+			example: "DataSourceEc2.py[CRITICAL]: Giving up on md from ['http://169.254.169.254/latest/api/token'] " +
+				"after 120 seconds",
 			origin: fromEC2DataSource,
 			fault:  fault{summary: "cloud-init could not reach instance metadata, so it got no user data."},
 		},
@@ -45,7 +37,7 @@ var _ = register(rule{
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "DataSourceEc2.py[WARNING]: IMDS's HTTP endpoint is probably disabled",
-			origin:    fromEC2DataSource.in("22.2, 26.2"),
+			origin:    fromEC2DataSource.withVersions("22.2, 26.2"),
 			fault:     fault{summary: "Instance metadata is turned off, so cloud-init got no user data."},
 		},
 		{
@@ -54,8 +46,8 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`ec2imds: .*(?:access disabled|StatusCode: 403)`),
 			unless:    regexp.MustCompile(`proxyconnect`),
 			clearedBy: logs.Bootstrapped,
-			example: "operation error ec2imds: GetUserData, http response error StatusCode: 403, request to " +
-				"EC2 IMDS failed",
+			example: "operation error ec2imds: GetUserData, http response error StatusCode: 403, " +
+				"request to EC2 IMDS failed",
 			origin: fromSDKMetadata,
 			fault:  fault{summary: "Instance metadata refused the node, so bootstrap stopped."},
 		},
@@ -78,8 +70,8 @@ var _ = register(rule{
 			contains:  "169.254.169.254",
 			retried:   true,
 			clearedBy: logs.Booted,
-			example: "url_helper.py[WARNING]: Calling 'http://169.254.169.254/latest/api/token' failed " +
-				"[0/120s]: request error [[Errno 101] Network is unreachable]",
+			example: "url_helper.py[WARNING]: Calling 'http://169.254.169.254/latest/api/token' failed [0/120s]: " +
+				"request error [[Errno 101] Network is unreachable]",
 			origin: fromURLHelper,
 			fault:  fault{summary: "cloud-init cannot reach instance metadata, so it gets no user data."},
 		},
@@ -103,8 +95,23 @@ var _ = register(rule{
 			origin:    closedAWS.seenIn("the README of aws/amazon-ec2-metadata-mock"),
 			fault: fault{
 				summary: "Instance metadata refuses a script, because its request has no valid IMDSv2 token.",
-				fix:     "Fetch a token with PUT /latest/api/token, and send it with each request. If the script is part of the AMI, use a current AMI.",
+				fix: "Fetch a token with PUT /latest/api/token, and send it with each request. " +
+					"If the script is part of the AMI, use a current AMI.",
 			},
 		},
 	},
 })
+
+func checkMetadataOptions(p *pass) {
+	if p.launch.metadataOff {
+		cited := citeField(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled")
+		p.report(fault{
+			summary:  "Instance metadata is turned off, so the node gets neither its user data nor credentials.",
+			evidence: []Evidence{cited.highlighting("disabled")},
+			fix:      "Set HttpEndpoint to enabled" + newVersionFix,
+			changes:  metadataSetting,
+		})
+	} else if p.offline() && p.logs.Empty() {
+		p.skip("the instance's metadata options")
+	}
+}

@@ -13,30 +13,12 @@ var _ = register(rule{
 	id:    "instance-impaired",
 	stage: stageBoot,
 	title: "The instance fails its status checks, or never finishes booting",
-	explain: "A failed system check is AWS's hardware. A failed instance check, a kernel panic or an emergency shell is the image " +
-		"or its configuration: often an fstab line without nofail, or a missing driver.",
+	explain: "A failed system check is AWS's hardware. A failed instance check, a kernel panic or an emergency " +
+		"shell is the image or its configuration: often an fstab line without nofail, or a missing driver.",
 	fix:      "Launch new instances. If they fail alike, read their console output and repair the AMI.",
 	links:    []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/TroubleshootingInstances.html"},
 	symptoms: []string{"userdata-not-executed", "bootstrap-missing", "boot-unit-failed"},
-	check: func(p *pass) {
-		reportEmergencyCause(p)
-		if p.isNext() || !p.instance.FailedChecks.Known {
-			p.skip("the instance's status checks")
-			return
-		}
-		if failed := p.instance.FailedChecks.Value; len(failed) > 0 && !p.instance.Gone() {
-			p.report(fault{
-				confidence: confirmed, effect: blocksReady, summary: "The instance fails EC2's " + list(failed) + " status check.",
-				evidence: []Evidence{field(p.launch.source, "impaired", strings.Join(failed, ", "))},
-			})
-		}
-		if state := p.instance.State; state == "stopped" || state == "stopping" {
-			p.report(fault{
-				severity: Warning, confidence: confirmed, effect: blocksReady, key: "stopped", summary: "The instance is " + state + ".",
-				evidence: []Evidence{field(p.launch.source, "StateReason", p.instance.StateReason)}, fix: "Start the instance, or terminate it so that the group replaces it.",
-			})
-		}
-	},
+	check:    checkInstanceStatus,
 	signatures: []signature{
 		{
 			speaker:  logs.Kernel,
@@ -55,7 +37,8 @@ var _ = register(rule{
 			origin:    fromSystemd,
 			fault: fault{
 				summary: "The boot stopped in the emergency shell, so no user data ran.",
-				fix:     "Repair the unit that failed just before: for a mount, correct the AMI's /etc/fstab or add nofail.",
+				fix: "Repair the unit that failed just before: for a mount, " +
+					"correct the AMI's /etc/fstab or add nofail.",
 			},
 		},
 		{
@@ -70,6 +53,35 @@ var _ = register(rule{
 	},
 })
 
+// checkInstanceStatus reports failed status checks, and an instance that is stopped.
+func checkInstanceStatus(p *pass) {
+	reportEmergencyCause(p)
+	if p.isNextLaunch() || !p.instance.FailedChecks.Known {
+		p.skip("the instance's status checks")
+		return
+	}
+	if failed := p.instance.FailedChecks.Value; len(failed) > 0 && !p.instance.Gone() {
+		p.report(fault{
+			confidence: confirmed,
+			effect:     blocksReady,
+			summary:    "The instance fails EC2's " + joinWords(failed) + " status check.",
+			evidence:   []Evidence{citeField(p.launch.source, "impaired", strings.Join(failed, ", "))},
+		})
+	}
+	if state := p.instance.State; state == "stopped" || state == "stopping" {
+		p.report(fault{
+			severity:   Warning,
+			confidence: confirmed,
+			effect:     blocksReady,
+			key:        "stopped",
+			summary:    "The instance is " + state + ".",
+			evidence:   []Evidence{citeField(p.launch.source, "StateReason", p.instance.StateReason)},
+			fix:        "Start the instance, or terminate it so that the group replaces it.",
+		})
+	}
+}
+
+// deviceUnit matches systemd's name for a disk, such as dev-xvdb.device.
 var deviceUnit = regexp.MustCompile(`^dev-(\w+)\.device$`)
 
 // reportEmergencyCause names the unit that sent the boot into emergency mode. A new instance would stop there too.
@@ -87,9 +99,11 @@ func reportEmergencyCause(p *pass) {
 		return
 	}
 	f := fault{
-		confidence: confirmed, changes: imageSetting, evidence: []Evidence{quote(shown)},
-		summary: whatHappened(run) + ", so the boot stopped in emergency mode and no user data ran.",
-		fix:     "Repair " + run.Unit + " in the AMI. For a mount, correct /etc/fstab or add nofail.",
+		confidence: confirmed,
+		changes:    imageSetting,
+		evidence:   []Evidence{citeLine(shown)},
+		summary:    whatHappened(run) + ", so the boot stopped in emergency mode and no user data ran.",
+		fix:        "Repair " + run.Unit + " in the AMI. For a mount, correct /etc/fstab or add nofail.",
 	}
 	if isMissingDevice(run) {
 		f.changes = volumeSetting

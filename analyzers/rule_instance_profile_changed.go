@@ -17,41 +17,46 @@ var _ = register(rule{
 		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
 	fix: "Exempt the nodes from whatever changes their profile. If it is there to give them some permissions, " +
 		"add those to the node role. Do not admit the other role to the cluster.",
-	blames:   func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
-	links:    []string{userGuide("create-node-role")},
-	symptoms: []string{"node-unauthorized", "image-pull-failed", "cni-not-ready", "bootstrap-failed", "userdata-aborted"},
-	check:    checkProfileIsKept,
+	blames: func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
+	links:  []string{userGuide("create-node-role")},
+	symptoms: []string{
+		"node-unauthorized", "image-pull-failed", "cni-not-ready", "bootstrap-failed", "userdata-aborted",
+	},
+	check: checkProfileIsKept,
 })
 
+// checkProfileIsKept reports what restoreProfile found as the pass was set up.
 func checkProfileIsKept(p *pass) {
 	if p.launch.roleSwapped {
 		reportSwappedRole(p)
 		return
 	}
-	if p.isNext() || !p.instance.Profile.Known {
+	if p.isNextLaunch() || !p.instance.Profile.Known {
 		p.skip("the instance's profile")
 		return
 	}
 	if !p.launch.profileChanged {
 		return
 	}
-	given := "the instance profile " + p.launch.profile.Value
-	has := p.instance.Profile.Value
-	cited := field("node group "+p.group.Name, "nodeRole", p.launch.role)
+	original := "the instance profile " + p.launch.profile.Value
+	current := p.instance.Profile.Value
+	cited := citeField("node group "+p.group.Name, "nodeRole", p.launch.role)
 	if p.launch.profile.Known {
-		cited = field(templateName(profileSource(p)), "IamInstanceProfile", p.launch.profile.Value)
+		cited = citeField(templateName(profileSource(p)), "IamInstanceProfile", p.launch.profile.Value)
 	} else {
-		given = "EKS's instance profile for " + nameOf(p.launch.role)
+		original = "EKS's instance profile for " + awsname.LastPart(p.launch.role)
 	}
-	shown := cmp.Or(has, "none")
+	shown := cmp.Or(current, "none")
 	f := fault{
-		effect: blocksReady, recovery: needsReplacing,
-		summary: "The instances were launched with " + given + " and now have " + shown +
+		effect:   blocksReady,
+		recovery: needsReplacing,
+		summary: "The instances were launched with " + original + " and now have " + shown +
 			", so they no longer have the node role.",
-		evidence: []Evidence{field(p.launch.source, "IamInstanceProfile", shown).marking(shown), cited},
+		evidence: []Evidence{citeField(p.launch.source, "IamInstanceProfile", shown).highlighting(shown), cited},
 	}
 	// Where aws-auth and the Nodes are out of sight, the cluster may admit the other role after all.
-	if _, lacked := lookUp(p, p.cluster.Profiles[has].Role); has != "" && lacked != "" && !p.instance.Node.Known {
+	_, missing := findMapping(p, p.cluster.Profiles[current].Role)
+	if current != "" && missing != "" && !p.instance.Node.Known {
 		f.confidence = possible
 	}
 	p.report(f)
@@ -69,53 +74,61 @@ func profileSource(p *pass) *evidence.Template {
 	return p.template
 }
 
-// restoreProfile has the other rules judge the role that the instance was given, so that none of them asks
-// for rights for a foreign one. A role that the cluster admits as a node's was chosen on purpose.
+// restoreProfile notices an instance that has lost the role which it was launched with. It then puts the original
+// role into the pass, so that no other rule tells the user to give rights to a foreign role.
 func restoreProfile(p *pass) {
-	removedRole := func(c evidence.Change) bool {
-		return c.Action == removeRole && slices.Contains(c.Resources, p.launch.profile.Value)
+	removesRole := func(change evidence.Change) bool {
+		return change.Action == removeRole && slices.Contains(change.Resources, p.launch.profile.Value)
 	}
-	if slices.ContainsFunc(p.cluster.Changes, removedRole) && looksForeign(p) {
+	if slices.ContainsFunc(p.cluster.Changes, removesRole) && looksForeign(p) {
 		p.launch.roleSwapped = true
 		p.launch.role = ""
 		return
 	}
-	if p.isNext() || p.offline() || !p.launch.profile.Known {
+	if p.isNextLaunch() || p.offline() || !p.launch.profile.Known {
 		return
 	}
-	source := cmp.Or(profileSource(p), &evidence.Template{})
-	has := p.launch.profile.Value
-	given := p.cluster.Profiles[source.Profile.Value].Role
-	role := p.cluster.Profiles[has].Role
-	if given == "" && (p.group.Kind.IsManaged() || source == p.group.Next) {
-		given = p.group.Role
+	template := cmp.Or(profileSource(p), &evidence.Template{})
+	originalRole := p.cluster.Profiles[template.Profile.Value].Role
+	if originalRole == "" && (p.group.Kind.IsManaged() || template == p.group.Next) {
+		originalRole = p.group.Role
 	}
-	hasOtherProfile := source.Profile.Value != "" && source.Profile.Value != has
-	// A managed group's role never changes, so it shows a swap even where the template was not read.
-	hasOtherRole := !source.Profile.Known && p.group.Kind.IsManaged() && given != "" && role != ""
-	if !hasOtherProfile && !hasOtherRole {
+	currentProfile := p.launch.profile.Value
+	currentRole := p.cluster.Profiles[currentProfile].Role
+
+	hasOtherProfile := template.Profile.Value != "" && template.Profile.Value != currentProfile
+	// A managed group's role never changes, so the roles can be compared even if the template was not read.
+	canCompareRoles := !template.Profile.Known && p.group.Kind.IsManaged() && originalRole != "" && currentRole != ""
+	if !hasOtherProfile && !canCompareRoles {
 		return
 	}
-	mapped, _ := lookUp(p, role)
-	isNodeEntry := mapped.entry != nil && mapped.entry.Type != "STANDARD"
-	isNodeRow := mapped.row != nil && slices.Contains(mapped.row.Groups, "system:nodes")
-	if role != "" && (role == given || isNodeEntry || isNodeRow) {
+	// A role that the cluster admits as a node's was chosen on purpose.
+	if currentRole != "" && (currentRole == originalRole || isMappedAsNode(p, currentRole)) {
 		return
 	}
 	p.launch.profileChanged = true
-	p.launch.profile = source.Profile
-	p.launch.role = given
+	p.launch.profile = template.Profile
+	p.launch.role = originalRole
+}
+
+func isMappedAsNode(p *pass, role string) bool {
+	mapping, _ := findMapping(p, role)
+	if mapping.entry != nil {
+		return mapping.entry.Type != "STANDARD"
+	}
+	return mapping.row != nil && slices.Contains(mapping.row.Groups, "system:nodes")
 }
 
 const removeRole = "iam:RemoveRoleFromInstanceProfile"
 
-// looksForeign says that the profile's role is neither admitted to the cluster nor allowed what a node does.
+// looksForeign says whether the role in the instance profile is not a node role at all. The cluster does not admit
+// it, and it has none of a node's permissions.
 func looksForeign(p *pass) bool {
-	mapped, lacked := lookUp(p, p.launch.role)
+	mapping, missing := findMapping(p, p.launch.role)
 	decisions := p.cluster.Roles[p.launch.role].Decisions
 	hasNoRights := decisions["ec2:DescribeInstances"] == evidence.ImplicitDeny &&
 		decisions["ecr:GetAuthorizationToken"] == evidence.ImplicitDeny
-	isUnmapped := lacked == "" && mapped.entry == nil && mapped.row == nil
+	isUnmapped := missing == "" && !mapping.exists()
 	return p.cluster.Planned == nil && isUnmapped && hasNoRights && p.launch.profile.Value != ""
 }
 
@@ -123,11 +136,14 @@ func blameProfileRole(p *pass) evidence.Lookup { return byAction(p.launch.profil
 
 func reportSwappedRole(p *pass) {
 	profile := p.launch.profile.Value
-	role := nameOf(p.cluster.Profiles[profile].Role)
+	role := awsname.LastPart(p.cluster.Profiles[profile].Role)
 	p.report(fault{
-		effect: blocksReady, recovery: needsReplacing, blames: blameProfileRole(p),
-		summary:  "The role in the instance profile " + profile + " was replaced by " + role + ", which is no node role.",
-		evidence: []Evidence{field("instance profile "+profile, "Roles", role).marking(role)},
+		effect:   blocksReady,
+		recovery: needsReplacing,
+		blames:   blameProfileRole(p),
+		summary: "The role in the instance profile " + profile + " was replaced by " + role +
+			", which is no node role.",
+		evidence: []Evidence{citeField("instance profile "+profile, "Roles", role).highlighting(role)},
 		fix: "Put the node role back into " + profile + ", and exempt that profile from whatever changed it. " +
 			"Do not admit " + role + " to the cluster.",
 	})

@@ -12,8 +12,8 @@ var _ = register(rule{
 	id:    "instance-type-unknown",
 	stage: stageBootstrap,
 	title: "The AMI is too old to know the instance type",
-	explain: "Before release v20220317, bootstrap.sh stopped when its table of pod limits lacked the instance type. Later releases ask " +
-		"EC2 for the limit instead.",
+	explain: "Before release v20220317, bootstrap.sh stopped when its table of pod limits lacked the instance type. " +
+		"Later releases ask EC2 for the limit instead.",
 	fix:      "Use a current AMI.",
 	changes:  imageSetting,
 	links:    []string{userGuide("troubleshooting")},
@@ -28,7 +28,7 @@ var _ = register(rule{
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "No entry for type 'm7i.large' in /etc/eks/eni-max-pods.txt",
-			origin:    fromBootstrapScript.in("v20201211 to v20220309"),
+			origin:    fromBootstrapScript.withVersions("v20201211 to v20220309"),
 			fault:     fault{summary: "bootstrap.sh stopped, because this AMI is older than the instance type ${1}."},
 		},
 		{
@@ -38,12 +38,13 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`instance types do not exist: \[([\w.-]+)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			example: "An error occurred (InvalidInstanceType) when calling the DescribeInstanceTypes " +
-				"operation: The following supplied instance types do not exist: [c7g.large]",
+			example: "An error occurred (InvalidInstanceType) when calling the DescribeInstanceTypes operation: " +
+				"The following supplied instance types do not exist: [c7g.large]",
 			origin: closedAWS.seenIn("awslabs/amazon-eks-ami#903"),
 			fault: fault{
-				summary: "bootstrap.sh stopped, because the AMI does not list the instance type ${1} and could not look it up.",
-				fix:     "Use a current AMI, or pass --use-max-pods false and set --max-pods yourself.",
+				summary: "bootstrap.sh stopped, because the AMI does not list the instance type ${1} and could not " +
+					"look it up.",
+				fix: "Use a current AMI, or pass --use-max-pods false and set --max-pods yourself.",
 			},
 		},
 	},
@@ -55,6 +56,7 @@ const discoversPodLimits = "v20220317"
 // laterFamily matches instance families that came out after that release.
 var laterFamily = regexp.MustCompile(`^(?:[cmri][7-9]|[cmr]6i[dn]|r6a|inf2|trn\d|g6|p[56])`)
 
+// checkInstanceTypeKnown finds an old AL2 AMI with an instance type that came out after it.
 func checkInstanceTypeKnown(p *pass) {
 	if p.os != evidence.AL2 || p.launch.release == "" || p.launch.release >= discoversPodLimits {
 		return
@@ -62,8 +64,9 @@ func checkInstanceTypeKnown(p *pass) {
 	for _, name := range p.launch.types {
 		if laterFamily.MatchString(name) {
 			p.report(fault{
-				summary:  fmt.Sprintf("The AMI release %s is older than the instance type %s, so bootstrap.sh stops.", p.launch.release, name),
-				evidence: []Evidence{field(p.launch.source, "InstanceType", name).marking(name)},
+				summary: fmt.Sprintf("The AMI release %s is older than the instance type %s, so bootstrap.sh stops.",
+					p.launch.release, name),
+				evidence: []Evidence{citeField(p.launch.source, "InstanceType", name).highlighting(name)},
 			})
 			return
 		}

@@ -3,11 +3,9 @@ package analyzers
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/boot/kubelet"
-	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
@@ -17,9 +15,9 @@ var _ = register(rule{
 	id:    "kubelet-flag-invalid",
 	stage: stageRegister,
 	title: "kubelet gets an unknown or removed flag, feature gate or configuration value",
-	explain: "kubelet exits on any flag or feature gate that it does not know, and most Kubernetes versions remove some. User data that " +
-		"has worked for years thus fails at an upgrade. An unknown field in its configuration file is only ignored, while a value " +
-		"of the wrong type is fatal.",
+	explain: "kubelet exits on any flag or feature gate that it does not know, and most Kubernetes versions remove " +
+		"some. User data that has worked for years thus fails at an upgrade. " +
+		"An unknown field in its configuration file is only ignored, while a value of the wrong type is fatal.",
 	fix:      "Remove or correct the flag in kubelet's extra arguments.",
 	changes:  userDataSetting,
 	links:    []string{"https://kubernetes.io/docs/reference/command-line-tools-reference/kubelet/"},
@@ -34,7 +32,7 @@ var _ = register(rule{
 			when:      kubeletHasUnknownFlag,
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin"`,
-			origin:    fromKubeletCommand.in("1.24 to 1.37"),
+			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet has no flag ${1} in this version, and exits at every start.",
 				fix:     "Remove ${1} from kubelet's arguments.",
@@ -73,16 +71,17 @@ var _ = register(rule{
 			unless:    regexp.MustCompile(`for .{1,3}--(?:node-labels|register-with-taints)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: bad flag syntax: ---max-pods"`,
-			origin:    fromKubeletCommand.in("1.24 to 1.37"),
+			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault:     fault{summary: "kubelet exits on its arguments: ${1}."},
 		},
 		{
-			speaker:   logs.Kubelet,
-			contains:  "nknown command",
-			match:     regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: )unknown command:? |\] unknown command: )"?([^"]+)`),
+			speaker:  logs.Kubelet,
+			contains: "nknown command",
+			match: regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: ` +
+				`)unknown command:? |\] unknown command: )"?([^"]+)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command team=data"`,
-			origin:    fromKubeletCommand.in("1.24 to 1.37"),
+			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet takes the stray word ${1} for a command, and exits.",
 				fix:     "Write each flag as --name=value, with no space inside the value or after a comma.",
@@ -94,21 +93,22 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`unknown cloud provider|built-in cloud providers are disabled`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to run Kubelet: unknown cloud provider "aws""`,
-			origin:    fromKubeletBinary.in("1.29 to 1.31"),
+			origin:    fromKubeletBinary.withVersions("1.29 to 1.31"),
 			fault: fault{
 				summary: "kubelet no longer has the cloud provider that it is given, and exits.",
 				fix:     "Remove --cloud-provider=aws.",
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
-			contains:  "kubelet",
-			match:     regexp.MustCompile(`failed to (?:load|merge) [kK]ubelet config.*?(cannot unmarshal [^"]+|error converting YAML[^"]*|invalid duration[^"]*|missing unit[^"]*)`),
+			speaker:  logs.Kubelet,
+			contains: "kubelet",
+			match: regexp.MustCompile(`failed to (?:load|merge) [kK]ubelet config.*?(cannot unmarshal [^"]+|` +
+				`error converting YAML[^"]*|invalid duration[^"]*|missing unit[^"]*)`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to merge kubelet configs: failed to unmarshal merged JSON ` +
 				"into kubelet configuration: json: cannot unmarshal string into Go struct field " +
 				`KubeletConfiguration.maxPods of type int32"`,
-			origin: fromKubeletCommand.in("1.28 to 1.37"),
+			origin: fromKubeletCommand.withVersions("1.28 to 1.37"),
 			fault: fault{
 				summary: "kubelet cannot read its configuration file, and exits: ${1}.",
 				fix:     "Correct the value in kubelet's configuration.",
@@ -127,23 +127,9 @@ func reviewKubeletFlags(plan *boot.Plan) []boot.Problem {
 	return kubeletProblems(plan, kubelet.Setup.Refusals)
 }
 
-// dropWord is the edit that removes a flag, with the space before it or the list item that it fills.
-func dropWord(plan *boot.Plan, at trace.Span) []boot.Edit {
-	origin := plan.Origin(at)
-	if at.Empty() || plan.LastLine(at) != origin.Line {
-		return nil
-	}
-	if before := origin.Text[:origin.Column]; strings.Trim(before+origin.Text[origin.Column+origin.Width:], ` "'`) == "-" {
-		return plan.DropLines(at)
-	} else if strings.HasSuffix(before, " ") {
-		at.Start--
-	}
-	return boot.Replace(at, "")
-}
-
 // checkNextUpgrade warns an audit of the flags and values that the next Kubernetes version refuses.
 func checkNextUpgrade(p *pass) {
-	if p.snapshot.Purpose != evidence.Audit || !p.isNext() || p.plan == nil || p.plan.KubeletMinor() == 0 {
+	if p.snapshot.Purpose != evidence.Audit || !p.isNextLaunch() || p.plan == nil || p.plan.KubeletMinor() == 0 {
 		return
 	}
 	minor := p.plan.KubeletMinor()
@@ -155,9 +141,12 @@ func checkNextUpgrade(p *pass) {
 		for _, complaint := range slices.Concat(setup.Refusals(minor+1), setup.Conflicts(minor+1)) {
 			if !complaint.Ignored {
 				p.report(fault{
-					severity: Warning, effect: degrades, key: "next-upgrade", fix: complaint.Fix,
+					severity: Warning,
+					effect:   degrades,
+					key:      "next-upgrade",
+					fix:      complaint.Fix,
 					summary:  "These nodes will break at the next upgrade, because " + complaint.Problem + ".",
-					evidence: p.faultOf(p.plan, kubeletProblem(p.plan, complaint)).evidence,
+					evidence: faultOfProblem(p, p.plan, kubeletProblem(p.plan, complaint)).evidence,
 				})
 			}
 		}

@@ -15,26 +15,26 @@ var _ = register(rule{
 	id:    "kubelet-start-failed",
 	stage: stageRegister,
 	title: "kubelet exits at its start, for a reason that no other rule names",
-	explain: "kubelet checks the machine and its own settings as it starts, and exits if swap is on, if it reserves more than the " +
-		"machine has, or if its cgroups do not fit. systemd restarts it every few seconds, and it never registers. " +
-		"Where the log shows the exit and not the reason, the finding says how to get it.",
+	explain: "kubelet checks the machine and its own settings as it starts, and exits if swap is on, if it reserves " +
+		"more than the machine has, or if its cgroups do not fit. systemd restarts it every few seconds, " +
+		"and it never registers. Where the log shows the exit and not the reason, the finding says how to get it.",
 	fix: "Undo the last change to kubelet's flags or configuration in the user data, or to the AMI. " +
 		"Give analyze the user data too, and it looks for the line.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: []string{"cni-not-ready"},
 	review:   reviewKubeletStart,
-	check:    kubeletUnit.check,
+	check:    kubeletUnit.run,
 })
 
 const swapFix = "Leave swap off, or set failSwapOn: false in kubelet's configuration."
 
-var kubeletUnit = unitFailure{
+var kubeletUnit = unitCheck{
 	role:        logs.RoleKubelet,
 	services:    []string{"kubelet"},
 	consequence: "the node cannot join",
 	fix:         kubeletExitFix,
 	// Some versions give up in this way when they have had no Node for too long.
-	leaves: func(run *logs.Run) bool {
+	skips: func(run *logs.Run) bool {
 		return run.Words != nil && strings.Contains(run.Words.Message, "Failed to initialize CSINode")
 	},
 }
@@ -51,29 +51,41 @@ var kubeletExits = []struct {
 	},
 	{
 		regexp.MustCompile(`invalid kernel flag`),
-		"Set each of these kernel settings to the expected value before kubelet starts, or turn protectKernelDefaults off.",
+		"Set each of these kernel settings to the expected value before kubelet starts, " +
+			"or turn protectKernelDefaults off.",
 	},
 	{
 		regexp.MustCompile(`cgroup v1`),
-		"Move the group to an AMI with cgroup v2, such as AL2023, or set failCgroupV1: false in kubelet's configuration.",
+		"Move the group to an AMI with cgroup v2, such as AL2023, or set failCgroupV1: " +
+			"false in kubelet's configuration.",
 	},
-	{regexp.MustCompile(`cgroup driver`), "Give kubelet and the container runtime the same cgroup driver. On the EKS AMIs it is systemd."},
+	{
+		regexp.MustCompile(`cgroup driver`),
+		"Give kubelet and the container runtime the same cgroup driver. On the EKS AMIs it is systemd.",
+	},
 	{
 		regexp.MustCompile(`(?i)cgroup`),
-		"Name only cgroups that exist on the node in kubelet's settings, and check that the kernel has their controllers on.",
+		"Name only cgroups that exist on the node in kubelet's settings, " +
+			"and check that the kernel has their controllers on.",
 	},
-	{regexp.MustCompile(`address already in use`), "Move the program that holds this port to another one. ss -ltnp names it."},
+	{
+		regexp.MustCompile(`address already in use`),
+		"Move the program that holds this port to another one. ss -ltnp names it.",
+	},
 	{
 		regexp.MustCompile(`checkpoint`),
 		"Delete the state file that the error names from the AMI or the node: it was written under other settings.",
 	},
 	{
-		regexp.MustCompile(`(?:ca\.crt|kubeconfig|config\.json|kubelet/environment).*no such file|[Ff]ailed to load environment files`),
-		"Make the bootstrap finish, because it writes this file. cloud-init-output.log, or nodeadm's journal, says why it did not.",
+		regexp.MustCompile(`(?:ca\.crt|kubeconfig|config\.json|kubelet/environment).*no such file|[Ff]ailed to load ` +
+			`environment files`),
+		"Make the bootstrap finish, because it writes this file. cloud-init-output.log, or nodeadm's journal, " +
+			"says why it did not.",
 	},
 	{
 		regexp.MustCompile(`invalid configuration|eviction|[Qq]uantit`),
-		"Give the setting in this error a value that kubelet accepts, in the user data's kubelet flags or configuration.",
+		"Give the setting in this error a value that kubelet accepts, " +
+			"in the user data's kubelet flags or configuration.",
 	},
 }
 
@@ -89,22 +101,31 @@ func kubeletExitFix(run *logs.Run) string {
 func reviewKubeletStart(plan *boot.Plan) []boot.Problem {
 	problems := kubeletProblems(plan, kubelet.Setup.Conflicts)
 	if at, on := swapAtStart(plan); on {
-		problems = append(problems, boot.Problem{Marks: boot.At(at, ""), Summary: "The user data turns swap on, so kubelet exits at every start.", Fix: swapFix})
+		problems = append(problems, boot.Problem{
+			Marks:   boot.At(at, ""),
+			Summary: "The user data turns swap on, so kubelet exits at every start.",
+			Fix:     swapFix,
+		})
 	}
 	return problems
 }
 
-// swapAtStart finds a swapon that certainly comes before a kubelet that does not allow it.
-func swapAtStart(plan *boot.Plan) (at trace.Span, on bool) {
+// swapAtStart finds a swapon command that certainly runs before kubelet starts. It finds none if the user
+// data may turn swap off again, or may tell kubelet to allow it.
+func swapAtStart(plan *boot.Plan) (at trace.Span, found bool) {
 	text := strings.ToLower(plan.Input.UserData.Text)
-	if plan.Opaque || !plan.Added && len(plan.Nodes) == 0 || strings.Contains(strings.ReplaceAll(text, "-", ""), "failswapon") || strings.Contains(text, "swapoff") {
-		return at, false
+	mayAllowSwap := strings.Contains(strings.ReplaceAll(text, "-", ""), "failswapon")
+	startsKubelet := plan.Added || len(plan.Nodes) > 0
+	if plan.Opaque || !startsKubelet || mayAllowSwap || strings.Contains(text, "swapoff") {
+		return trace.Span{}, false
 	}
 	for _, command := range plan.Record.Commands {
-		late := slices.ContainsFunc(plan.Record.Calls, func(call *trace.Call) bool { return call.At.Start < command.At.Start })
-		if last := command.Words[len(command.Words)-1]; command.Words[0] == "swapon" && strings.HasPrefix(last, "/") && command.Certain && !late {
+		lastWord := command.Words[len(command.Words)-1]
+		turnsSwapOn := command.Words[0] == "swapon" && strings.HasPrefix(lastWord, "/")
+		comesEarlier := func(bootstrap *trace.Call) bool { return bootstrap.At.Start < command.At.Start }
+		if turnsSwapOn && command.Certain && !slices.ContainsFunc(plan.Record.Calls, comesEarlier) {
 			return command.At, true
 		}
 	}
-	return at, false
+	return trace.Span{}, false
 }

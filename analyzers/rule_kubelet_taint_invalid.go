@@ -17,28 +17,25 @@ var _ = register(rule{
 	id:    "kubelet-taint-invalid",
 	stage: stageRegister,
 	title: "A taint is malformed, two share a key and an effect, or Karpenter's is left out",
-	explain: "kubelet takes taints as key=value:NoSchedule, PreferNoSchedule or NoExecute; the EKS API's NO_SCHEDULE is not its " +
-		"spelling. Two taints may share a key only if their effects differ. A node from a Karpenter Custom AMI should register with " +
-		"karpenter.sh/unregistered:NoExecute.",
-	fix:      "Correct the taints in --register-with-taints.",
-	changes:  userDataSetting,
-	links:    []string{"https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/"},
-	symptoms: append([]string{"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
-	review:   reviewTaints,
-	check: func(p *pass) {
-		reportRefusal(p, "taints must be unique by key and effect", fault{
-			summary: "Two taints share a key and an effect, so the API server rejects the node.",
-			fix:     repeatedTaintFix,
-		})
-	},
+	explain: "kubelet takes taints as key=value:NoSchedule, PreferNoSchedule or NoExecute; the EKS API's NO_SCHEDULE " +
+		"is not its spelling. Two taints may share a key only if their effects differ. " +
+		"A node from a Karpenter Custom AMI should register with karpenter.sh/unregistered:NoExecute.",
+	fix:     "Correct the taints in --register-with-taints.",
+	changes: userDataSetting,
+	links:   []string{"https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/"},
+	symptoms: append([]string{
+		"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed",
+	}, kubeletSymptoms...),
+	review: reviewTaints,
+	check:  checkRefusedTaints,
 	signatures: []signature{
 		{
 			speaker:   logs.Kubelet,
 			contains:  "duplicated taints with the same key and effect",
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to parse kubelet flag: invalid argument ` +
-				`"a=b:NoSchedule,a=c:NoSchedule" for "--register-with-taints" flag: duplicated taints with the ` +
-				`same key and effect: {a c NoSchedule <nil>}"`,
+				`"a=b:NoSchedule,a=c:NoSchedule" for "--register-with-taints" flag: ` +
+				`duplicated taints with the same key and effect: {a c NoSchedule <nil>}"`,
 			origin: fromTaintParser,
 			fault: fault{
 				summary: "Two taints share a key and an effect, so kubelet exits at every start.",
@@ -60,8 +57,8 @@ var _ = register(rule{
 			contains:  "invalid taint ",
 			match:     regexp.MustCompile(`(invalid taint (?:spec|effect): [^\s",]*)`),
 			clearedBy: logs.KubeletStarted,
-			example: `"command failed" err="failed to parse kubelet flag: invalid argument "a=b:NO_SCHEDULE" ` +
-				`for "--register-with-taints" flag: invalid taint effect: NO_SCHEDULE, unsupported taint effect"`,
+			example: `"command failed" err="failed to parse kubelet flag: invalid argument "a=b:NO_SCHEDULE" for ` +
+				`"--register-with-taints" flag: invalid taint effect: NO_SCHEDULE, unsupported taint effect"`,
 			origin: fromTaintParser,
 			fault:  fault{summary: "kubelet exits at every start: ${1}."},
 		},
@@ -69,68 +66,111 @@ var _ = register(rule{
 			speaker:  logs.Kubelet,
 			contains: "metadata.taints[",
 			match:    regexp.MustCompile(`is invalid: .*metadata\.taints\[`),
-			example: `"Unable to register node with API server" err="Node "a" is invalid: ` +
-				`metadata.taints[0].key: Invalid value: "a b"`,
+			example: `"Unable to register node with API server" err="Node "a" is invalid: metadata.taints[0].key: ` +
+				`Invalid value: "a b"`,
 			origin: fromNodeValidation,
 			fault:  fault{summary: "The API server rejects the node, because one of its taints is malformed."},
 		},
 	},
 })
 
+func checkRefusedTaints(p *pass) {
+	reportRefusal(p, "taints must be unique by key and effect", fault{
+		summary: "Two taints share a key and an effect, so the API server rejects the node.",
+		fix:     repeatedTaintFix,
+	})
+}
+
 const (
 	repeatedTaintFix  = "Keep one of the two taints, or give them different keys or effects."
 	unregisteredTaint = "karpenter.sh/unregistered"
 )
 
-func reviewTaints(plan *boot.Plan) (problems []boot.Problem) {
+func reviewTaints(plan *boot.Plan) []boot.Problem {
+	var problems []boot.Problem
 	for _, node := range plan.Nodes {
-		for _, taint := range node.Taints {
-			why := kubelet.CheckTaint(taint)
-			if why == "" {
-				continue
-			}
-			problem := boot.Problem{
-				Marks: boot.At(taint.Span(), ""), Summary: fmt.Sprintf("The node cannot register with the taint %q: %s.", taint, why),
-				Fix: "Write each taint as key=value:NoSchedule, with commas between.",
-			}
-			if flag, given := node.Flag("register-with-taints"); given && taint.Len() == 0 {
-				problem.Marks = boot.At(flag.At, "")
-			}
-			if _, _, effect := kubelet.SplitTaint(taint); kubelet.Effect(effect.String()) != effect.String() {
-				problem.Edits = replaceValue(plan, effect, kubelet.Effect(effect.String()))
-			}
-			problems = append(problems, problem)
-		}
-		if first, second, found := kubelet.RepeatedTaint(node.Taints); found {
-			problems = append(problems, boot.Problem{
-				Marks:   []boot.Mark{{At: second.Span(), Note: "the same key and effect"}, {At: first.Span(), Note: "as this one"}},
-				Summary: fmt.Sprintf("The taints %s and %s share a key and an effect, so the node cannot register.", first, second), Fix: repeatedTaintFix,
-			})
-		}
+		problems = append(problems, malformedTaints(plan, node)...)
+		problems = append(problems, repeatedTaints(node)...)
 		problems = append(problems, replacedTaints(node)...)
-		if plan.Input.Kind == evidence.KarpenterCustomAMI && !node.Kubelet.Open && !plan.Opaque && !plan.Broken() && !strings.Contains(plan.Input.UserData.Text, unregisteredTaint) {
-			problems = append(problems, boot.Problem{
-				Weight: boot.Warns, Marks: boot.At(node.At, "sets no "+unregisteredTaint+" taint"),
-				Summary: "The node registers without the taint " + unregisteredTaint +
-					", so pods may land on it before Karpenter has set its labels and taints.",
-				Fix: "Add " + unregisteredTaint + ":NoExecute to the taints that kubelet registers with.",
-			})
-		}
+		problems = append(problems, missingKarpenterTaint(plan, node)...)
 	}
 	return problems
 }
 
-// replacedTaints reports taints that are lost because their flag is given again.
+func malformedTaints(plan *boot.Plan, node *boot.Node) []boot.Problem {
+	var problems []boot.Problem
+	for _, taint := range node.Taints {
+		why := kubelet.CheckTaint(taint)
+		if why == "" {
+			continue
+		}
+		problem := boot.Problem{
+			Marks:   boot.At(taint.Span(), ""),
+			Summary: fmt.Sprintf("The node cannot register with the taint %q: %s.", taint, why),
+			Fix:     "Write each taint as key=value:NoSchedule, with commas between.",
+		}
+		// An empty taint has no text to point at.
+		if flag, isGiven := node.Flag("register-with-taints"); isGiven && taint.Len() == 0 {
+			problem.Marks = boot.At(flag.At, "")
+		}
+		_, _, effect := kubelet.SplitTaint(taint)
+		if corrected := kubelet.Effect(effect.String()); corrected != effect.String() {
+			problem.Edits = replaceValue(plan, effect, corrected)
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}
+
+func repeatedTaints(node *boot.Node) []boot.Problem {
+	first, second, found := kubelet.RepeatedTaint(node.Taints)
+	if !found {
+		return nil
+	}
+	return []boot.Problem{{
+		Marks: []boot.Mark{
+			{At: second.Span(), Note: "the same key and effect"},
+			{At: first.Span(), Note: "as this one"},
+		},
+		Summary: fmt.Sprintf("The taints %s and %s share a key and an effect, so the node cannot register.", first,
+			second),
+		Fix: repeatedTaintFix,
+	}}
+}
+
+// missingKarpenterTaint warns of a custom AMI's node that registers without the taint which Karpenter expects.
+func missingKarpenterTaint(plan *boot.Plan, node *boot.Node) []boot.Problem {
+	mayHaveIt := node.Kubelet.Open || plan.Opaque || strings.Contains(plan.Input.UserData.Text, unregisteredTaint)
+	if plan.Input.Kind != evidence.KarpenterCustomAMI || mayHaveIt || plan.Broken() {
+		return nil
+	}
+	return []boot.Problem{{
+		Weight: boot.Warns,
+		Marks:  boot.At(node.At, "sets no "+unregisteredTaint+" taint"),
+		Summary: "The node registers without the taint " + unregisteredTaint +
+			", so pods may land on it before Karpenter has set its labels and taints.",
+		Fix: "Add " + unregisteredTaint + ":NoExecute to the taints that kubelet registers with.",
+	}}
+}
+
+// replacedTaints finds a taint that is lost because --register-with-taints is given again.
 func replacedTaints(node *boot.Node) []boot.Problem {
+	kept := trace.Strings(node.Taints)
+	if !trace.Known(strings.Join(kept, "")) {
+		return nil
+	}
 	for _, flag := range node.Kubelet.Flags {
 		if flag.Name != "register-with-taints" || !flag.Value.Known() {
 			continue
 		}
 		for _, taint := range flag.Value.Split(",") {
-			if kept := trace.Strings(node.Taints); taint.Len() > 0 && !slices.Contains(kept, taint.String()) && trace.Known(strings.Join(kept, "")) {
+			if taint.Len() > 0 && !slices.Contains(kept, taint.String()) {
 				return []boot.Problem{{
-					Weight: boot.Warns, Marks: boot.At(taint.Span(), "lost"), Fix: "Give the flag once, with commas between the taints.",
-					Summary: fmt.Sprintf("A later --register-with-taints replaces this one, so the node lacks the taint %s.", taint),
+					Weight: boot.Warns,
+					Marks:  boot.At(taint.Span(), "lost"),
+					Summary: fmt.Sprintf("A later --register-with-taints replaces this one, "+
+						"so the node lacks the taint %s.", taint),
+					Fix: "Give the flag once, with commas between the taints.",
 				}}
 			}
 		}

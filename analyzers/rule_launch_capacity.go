@@ -9,20 +9,24 @@ import (
 
 const notOfferedFix = "Drop that zone's subnet from the group, or add an instance type that the zone offers."
 
-var capacityFailures = []launchFailure{
+var capacityFailures = []launchErrorKind{
 	{
-		regexp.MustCompile(`(?:Vcpu|VCPU|Instance|Volume)LimitExceeded|Max(?:SpotInstance|Fleet)CountExceeded|(?:Spot|Fleet)QuotaExceeded|more vCPU capacity|` +
-			`Max spot instance count exceeded|reached your quota|Your quota allows|your current instance limit|instance\(s\) are already running`),
+		regexp.MustCompile(`(?:Vcpu|VCPU|Instance|Volume)LimitExceeded|Max(?:SpotInstance|Fleet)CountExceeded|` +
+			`(?:Spot|Fleet)QuotaExceeded|more vCPU capacity|` + `Max spot instance count exceeded|reached your quota|` +
+			`Your quota allows|your current instance limit|instance\(s\) are already running`),
 		"A service quota keeps EC2 from launching the group's instances.",
-		"Request a higher quota for this instance family and purchase option in Service Quotas, or free some capacity in the region.",
+		"Request a higher quota for this instance family and purchase option in Service Quotas, " +
+			"or free some capacity in the region.",
 	},
 	{
-		regexp.MustCompile(`not supported in your requested Availability Zone|Availability Zone is no longer supported`),
+		regexp.MustCompile(`not supported in your requested Availability Zone|Availability Zone is no longer ` +
+			`supported`),
 		"The instance type is not offered in one of the group's zones.",
 		notOfferedFix,
 	},
 	{
-		regexp.MustCompile(`ReservationCapacityExceeded|reservation does not have sufficient|Capacity Block reservation \S+ is not active`),
+		regexp.MustCompile(`ReservationCapacityExceeded|reservation does not have sufficient|Capacity Block ` +
+			`reservation \S+ is not active`),
 		"The Capacity Reservation that the group launches into is used up, does not fit, or has not begun.",
 		"Check the reservation's start, free capacity, instance type and zone, or let the group launch outside it.",
 	},
@@ -32,55 +36,72 @@ var capacityFailures = []launchFailure{
 		"Give the group more zones, or another placement group.",
 	},
 	{
-		regexp.MustCompile(`do not have sufficient|no Spot capacity|Insufficient(?:Instance|Host|Reserved\w*)?Capacity\w*|UnfulfillableCapacity|SpotMaxPriceTooLow|lower than the minimum required Spot`),
+		regexp.MustCompile(`do not have sufficient|no Spot capacity|Insufficient(?:Instance|Host|` +
+			`Reserved\w*)?Capacity\w*|UnfulfillableCapacity|SpotMaxPriceTooLow|lower than the minimum required Spot`),
 		"EC2 has no capacity for the group's instance types in its zones.",
 		"Give the group more instance types or zones. The launch is tried again meanwhile.",
 	},
 }
 
 var _ = register(rule{
-	id:      "launch-capacity",
-	stage:   stageLaunch,
-	title:   "No capacity, a quota, or an instance type that the zone lacks",
-	explain: "No instance was launched, so there is no log to read. Auto Scaling keeps the reason in its activities for six weeks.",
-	fix:     "Give the group more instance types or zones, or raise the quota.",
-	links:   []string{"https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-instancelaunchfailure.html"},
-	check: func(p *pass) {
-		if p.reportLaunchFailure(capacityFailures...) || !p.isNext() {
-			return
-		}
-		if p.group.LaunchSuspended && lacksInstances(p.group) {
-			p.report(fault{
-				key: "suspended", summary: "The group's Launch process is suspended, so Auto Scaling starts no instance.",
-				evidence: []Evidence{field("Auto Scaling group "+p.group.ScalingGroup, "SuspendedProcesses", "Launch")}, fix: "Resume the process.",
-				blames:   byAction(p.group.ScalingGroup, "autoscaling:SuspendProcesses"),
-				commands: []string{p.aws("autoscaling", "resume-processes", "--auto-scaling-group-name", p.group.ScalingGroup, "--scaling-processes", "Launch")},
-			})
-		}
-		checkOfferings(p)
-	},
+	id:    "launch-capacity",
+	stage: stageLaunch,
+	title: "No capacity, a quota, or an instance type that the zone lacks",
+	explain: "No instance was launched, so there is no log to read. Auto Scaling keeps the reason in its activities " +
+		"for six weeks.",
+	fix:   "Give the group more instance types or zones, or raise the quota.",
+	links: []string{"https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-instancelaunchfailure.html"},
+	check: checkCapacity,
 })
 
-func checkOfferings(p *pass) {
-	var without []string
-	for _, id := range p.launch.subnets {
-		subnet, found := netpath.FindSubnet(&p.cluster.VPC, id)
-		if found && len(p.launch.types) > 0 && !slices.ContainsFunc(p.launch.types, func(name string) bool {
-			zones, known := p.cluster.InstanceTypes[name].Zones.Get()
-			return !known || slices.Contains(zones, subnet.Zone)
-		}) {
-			without = append(without, subnet.Zone)
-		}
-	}
-	if without == nil {
+func checkCapacity(p *pass) {
+	if reportLaunchError(p, capacityFailures...) || !p.isNextLaunch() {
 		return
 	}
-	f := fault{fix: notOfferedFix}
-	if len(without) < len(p.launch.subnets) {
+	if name := p.group.ScalingGroup; p.group.LaunchSuspended && lacksInstances(p.group) {
+		resume := awsCommand(p, "autoscaling", "resume-processes", "--auto-scaling-group-name", name,
+			"--scaling-processes", "Launch")
+		p.report(fault{
+			key:      "suspended",
+			summary:  "The group's Launch process is suspended, so Auto Scaling starts no instance.",
+			evidence: []Evidence{citeField("Auto Scaling group "+name, "SuspendedProcesses", "Launch")},
+			fix:      "Resume the process.",
+			blames:   byAction(name, "autoscaling:SuspendProcesses"),
+			commands: []string{resume},
+		})
+	}
+	checkOfferings(p)
+}
+
+// checkOfferings finds the group's zones in which EC2 offers none of its instance types.
+func checkOfferings(p *pass) {
+	if len(p.launch.types) == 0 {
+		return
+	}
+	var zones []string
+	unusableSubnets := 0
+	for _, id := range p.launch.subnets {
+		subnet, found := netpath.FindSubnet(&p.cluster.VPC, id)
+		mayBeOffered := func(instanceType string) bool {
+			offeredIn, isKnown := p.cluster.InstanceTypes[instanceType].Zones.Get()
+			return !isKnown || slices.Contains(offeredIn, subnet.Zone)
+		}
+		if found && !slices.ContainsFunc(p.launch.types, mayBeOffered) {
+			zones = appendNew(zones, subnet.Zone)
+			unusableSubnets++
+		}
+	}
+	if zones == nil {
+		return
+	}
+	cited := citeField("ec2:DescribeInstanceTypeOfferings", joinWords(p.launch.types), "not in "+joinWords(zones))
+	f := fault{
+		summary:  "EC2 offers none of the group's instance types in " + joinWords(zones) + ".",
+		evidence: []Evidence{cited},
+		fix:      notOfferedFix,
+	}
+	if unusableSubnets < len(p.launch.subnets) {
 		f.severity = Warning
 	}
-	without = appendNew(nil, without...)
-	f.summary = "EC2 offers none of the group's instance types in " + list(without) + "."
-	f.evidence = []Evidence{field("ec2:DescribeInstanceTypeOfferings", list(p.launch.types), "not in "+list(without))}
 	p.report(f)
 }

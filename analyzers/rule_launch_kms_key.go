@@ -5,11 +5,12 @@ import (
 	"regexp"
 	"slices"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/iamdoc"
 )
 
-var kmsFailure = launchFailure{
+var kmsFailure = launchErrorKind{
 	regexp.MustCompile(`InvalidKMSKey[\w.]*|KMS key|Client error on launch`),
 	"Each instance is terminated as it launches, because its encrypted volume cannot be created with the KMS key.",
 	"Enable the key, and let Auto Scaling's service-linked role use it and create grants on it.",
@@ -19,25 +20,29 @@ var _ = register(rule{
 	id:    "launch-kms-key",
 	stage: stageLaunch,
 	title: "Auto Scaling cannot use the volume's KMS key",
-	explain: "Auto Scaling creates volumes as the group's service-linked role: AWSServiceRoleForAutoScaling, or " +
-		"one with a suffix. A customer managed key must be enabled, and its policy or a grant must let that very " +
-		"role use it. EC2 forgets the terminated instances within an hour.",
-	fix:   kmsFailure.fix,
-	links: []string{"https://docs.aws.amazon.com/autoscaling/ec2/userguide/key-policy-requirements-EBS-encryption.html"},
-	check: func(p *pass) {
-		if p.isNext() && p.template != nil && p.group.Status != evidence.StatusDeleted {
-			for _, volume := range slices.Concat(p.template.Volumes, p.launch.image.Volumes) {
-				checkKey(p, volume)
-			}
-		}
-		if p.cluster.Planned == nil {
-			p.reportLaunchFailure(kmsFailureOf(p))
-		}
+	explain: "Auto Scaling creates volumes as the group's service-linked role: AWSServiceRoleForAutoScaling, or one " +
+		"with a suffix. A customer managed key must be enabled, and its policy or a grant must let that very role " +
+		"use it. EC2 forgets the terminated instances within an hour.",
+	fix: kmsFailure.fix,
+	links: []string{
+		"https://docs.aws.amazon.com/autoscaling/ec2/userguide/key-policy-requirements-EBS-encryption.html",
 	},
+	check: checkKMSKeys,
 })
 
-// kmsFailureOf names the key and Karpenter in a pool, where Auto Scaling has no part.
-func kmsFailureOf(p *pass) launchFailure {
+func checkKMSKeys(p *pass) {
+	if p.isNextLaunch() && p.template != nil && p.group.Status != evidence.StatusDeleted {
+		for _, volume := range slices.Concat(p.template.Volumes, p.launch.image.Volumes) {
+			checkKey(p, volume)
+		}
+	}
+	if p.cluster.Planned == nil {
+		reportLaunchError(p, kmsFailureOf(p))
+	}
+}
+
+// kmsFailureOf is kmsFailure with a fix that suits the group. Auto Scaling has no part in a Karpenter pool.
+func kmsFailureOf(p *pass) launchErrorKind {
 	failure := kmsFailure
 	if !isPool(p.group) || p.group.Next == nil {
 		return failure
@@ -48,11 +53,12 @@ func kmsFailureOf(p *pass) launchFailure {
 			keys = appendNew(keys, volume.KMSKey)
 		}
 	}
-	failure.fix = "Enable " + cmp.Or(list(keys), "the key") + ", " +
-		"and let the role that launches the pool's nodes use it and create grants on it."
+	failure.fix = "Enable " + cmp.Or(joinWords(keys), "the key") +
+		", and let the role that launches the pool's nodes use it and create grants on it."
 	return failure
 }
 
+// checkKey checks that a volume's KMS key exists, is enabled, and may be used by Auto Scaling.
 func checkKey(p *pass, volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]
 	isPlanned := p.cluster.Planned != nil
@@ -68,7 +74,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 	if p.group.ScalingRole != "" {
 		admits.Value, admits.Known = key.AdmitsScalingRoles[role]
 	}
-	f := fault{evidence: []Evidence{field(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
+	f := fault{evidence: []Evidence{citeField(p.launch.source, volume.Device+" KmsKeyId", volume.KMSKey)}}
 	f.resource = volume.KMSKey
 	switch {
 	case key.Gone:
@@ -78,17 +84,20 @@ func checkKey(p *pass, volume evidence.Volume) {
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
 		f.summary = "The KMS key of " + volume.Device + " is " + key.State + ", so no instance can launch."
 		f.fix = "Enable the key."
-		f.blames = byAction(nameOf(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
+		f.blames = byAction(awsname.LastPart(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
 		if key.State == "PendingDeletion" {
-			f.commands = []string{p.aws("kms", "cancel-key-deletion", "--key-id", arn)}
+			f.commands = []string{awsCommand(p, "kms", "cancel-key-deletion", "--key-id", arn)}
 		}
-		f.commands = append(f.commands, p.aws("kms", "enable-key", "--key-id", arn))
+		f.commands = append(f.commands, awsCommand(p, "kms", "enable-key", "--key-id", arn))
 	case admits.Known && !admits.Value && (p.group.ScalingGroup != "" || isPlanned):
-		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, so each instance is terminated as it launches."
-		f.fix = "Grant the group's service-linked role, " + nameOf(role) + ", the use of the key."
-		f.blames = byAction(nameOf(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
-		f.commands = []string{p.aws("kms", "create-grant", "--key-id", arn, "--grantee-principal", role, "--operations",
-			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey", "GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
+		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, " +
+			"so each instance is terminated as it launches."
+		f.fix = "Grant the group's service-linked role, " + awsname.LastPart(role) + ", the use of the key."
+		f.blames = byAction(awsname.LastPart(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
+		f.commands = []string{awsCommand(p, "kms", "create-grant", "--key-id", arn, "--grantee-principal", role,
+			"--operations",
+			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey",
+			"GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
 		if len(p.healthyPeers) > 0 || key.MayHaveGrants {
 			f.confidence = possible
 		}

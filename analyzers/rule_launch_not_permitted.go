@@ -13,12 +13,11 @@ var _ = register(rule{
 	stage: stageLaunch,
 	title: "Whatever launches the nodes is not allowed to",
 	explain: "No instance was launched, so the nodes' own role is not at fault. Karpenter launches with its " +
-		"controller's " +
-		"role. Auto Scaling launches with its service-linked role, and first checks that whoever creates or updates the " +
-		"group may use the launch template. A service control policy can deny a launch for what it asks for, such as " +
-		"a missing tag or an unencrypted volume.",
-	fix: "Allow ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role to whatever launches the nodes, " +
-		"and check that no service control policy denies them.",
+		"controller's role. Auto Scaling launches with its service-linked role, and first checks that whoever " +
+		"creates or updates the group may use the launch template. A service control policy can deny a launch for " +
+		"what it asks for, such as a missing tag or an unencrypted volume.",
+	fix: "Allow ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role to whatever launches the " +
+		"nodes, and check that no service control policy denies them.",
 	links: []string{
 		"https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-launch-template.html",
 		"https://karpenter.sh/docs/troubleshooting/",
@@ -30,37 +29,42 @@ var (
 	noSpotRole     = regexp.MustCompile(`ServiceLinkedRoleCreationNotPermitted|SpotSLRCreationFailed`)
 	blockedAccount = regexp.MustCompile(`account is currently blocked|PendingVerification|account is currently being ` +
 		`verified|in this region is being validated`)
-	launchDenial = regexp.MustCompile(`not authorized to (?:perform|use launch template|launch)|UnauthorizedOperation|` +
+	launchDenial = regexp.MustCompile(`not authorized to (?:perform|use launch template|launch)|` +
+		`UnauthorizedOperation|` +
 		`(?:RunInstances|CreateFleet|CreateLaunchTemplate)AuthCheckFailed|^Unauthorized:|explicit deny`)
 	checkedCall = regexp.MustCompile(`(\w+)AuthCheckFailed`)
 	deniedUser  = regexp.MustCompile(`User: arn:[\w-]+:(?:sts|iam)::[^:\s]*:(?:assumed-role|user)/([\w+=,.@-]+)`)
 )
 
+// checkLaunchPermitted reports the launch error that says the most about a denial. Karpenter's conditions
+// shorten a denial that its events and its log give in full.
 func checkLaunchPermitted(p *pass) {
 	var best *fault
-	mostDetail := -1
-	for _, said := range p.launchFailures() {
-		kind, denied := refusedLaunch(p, said.text)
-		if !denied {
+	bestDetail := -1
+	for _, failure := range launchErrorsOrSkip(p) {
+		kind, isDenial := refusedLaunch(p, failure.text)
+		if !isDenial {
 			continue
 		}
-		// Karpenter's conditions abridge the denial that its events give in full.
-		if detail := detailOf(denialIn(said.text)); detail > mostDetail || (detail == mostDetail && said.cited.Line > 0 && deniedUser.MatchString(said.text)) {
-			f := p.launchFault(said, kind)
+		detail := detailOf(denialIn(failure.text))
+		isLogLineWithCaller := failure.cited.Line > 0 && deniedUser.MatchString(failure.text)
+		if detail > bestDetail || (detail == bestDetail && isLogLineWithCaller) {
+			f := launchFault(p.group, failure, kind)
 			best = &f
-			mostDetail = detail
+			bestDetail = detail
 		}
 	}
 	if best == nil {
-		p.reportLaunchFailure() // it records what was not read
 		return
 	}
 	if noSpotRole.MatchString(best.evidence[0].Text) {
-		best.commands = []string{p.aws("iam", "create-service-linked-role", "--aws-service-name", "spot.amazonaws.com")}
+		create := awsCommand(p, "iam", "create-service-linked-role", "--aws-service-name", "spot.amazonaws.com")
+		best.commands = []string{create}
 	}
 	p.report(*best)
 }
 
+// detailOf scores how much a denial says. The kind of policy counts for more than the action.
 func detailOf(cause errkind.Cause) (detail int) {
 	if cause.Policy.Kind != "" {
 		detail += 2
@@ -71,22 +75,23 @@ func detailOf(cause errkind.Cause) (detail int) {
 	return detail
 }
 
-// refusedLaunch says what a statement means, if it tells of a launch that was not allowed.
-func refusedLaunch(p *pass, text string) (launchFailure, bool) {
+// refusedLaunch says what a launch error means, if it is about a launch that was not allowed.
+func refusedLaunch(p *pass, text string) (launchErrorKind, bool) {
 	switch {
 	case noSpotRole.MatchString(text):
-		return launchFailure{
+		return launchErrorKind{
 			noSpotRole, "The account has no service-linked role for EC2 Spot, so no Spot instance can launch.",
 			"Create the role AWSServiceRoleForEC2Spot, once for the account.",
 		}, true
 	case blockedAccount.MatchString(text):
-		return launchFailure{
-			blockedAccount, "AWS does not let this account launch instances, because it is blocked or not yet verified.",
+		return launchErrorKind{
+			blockedAccount,
+			"AWS does not let this account launch instances, because it is blocked or not yet verified.",
 			"Open an account case with AWS Support. No setting of the cluster changes this.",
 		}, true
 	// EKS's own AccessDenied is about managing the group, and a key has a rule of its own.
 	case !launchDenial.MatchString(text), isAboutManaging(text), kmsFailure.match.MatchString(text):
-		return launchFailure{}, false
+		return launchErrorKind{}, false
 	}
 	cause := denialIn(text)
 	launcher := "Whatever launches the nodes"
@@ -107,16 +112,17 @@ func refusedLaunch(p *pass, text string) (launchFailure, bool) {
 	} else if policy.Kind != "" {
 		summary += " No " + policy.Kind + " allows it."
 	}
-	return launchFailure{launchDenial, summary, launchDenialFix(p, cause, text)}, true
+	return launchErrorKind{launchDenial, summary, launchDenialFix(p, cause, text)}, true
 }
 
 var launchAction = regexp.MustCompile(`ec2:(?:RunInstances|CreateFleet)|iam:PassRole|use launch template`)
 
+// isAboutManaging says whether a denial is EKS's own, about managing the group and not about a launch.
 func isAboutManaging(text string) bool {
 	return strings.HasPrefix(text, "AccessDenied:") && !launchAction.MatchString(text)
 }
 
-// denialIn also reads Karpenter's own short forms of a denial.
+// denialIn reads the action and the policy from a denial, in AWS's words or in Karpenter's short forms.
 func denialIn(text string) errkind.Cause {
 	cause := errkind.Of(text)
 	if cause.Kind != errkind.Denied {
@@ -136,16 +142,16 @@ func launchDenialFix(p *pass, cause errkind.Cause, text string) string {
 	fix := p.rule.fix
 	switch {
 	case strings.HasSuffix(cause.Policy.Kind, "control policy"):
-		fix = denialRemedy(cause) + " If the policy asks for something, such as a tag or encrypted volumes, " +
+		fix = fixForDenial(cause) + " If the policy asks for something, such as a tag or encrypted volumes, " +
 			"add that to the launch template or the EC2NodeClass."
 	case !isOwnPolicy, cause.Policy.Explicit:
-		fix = denialRemedy(cause)
+		fix = fixForDenial(cause)
 	case cause.Action != "" && isKarpenters(p.group):
-		fix = "Allow " + cause.Action + " in the policy of Karpenter's controller role, and check that policy's " +
-			"conditions on the cluster's name and tags."
+		fix = "Allow " + cause.Action + " in the policy of Karpenter's controller role, " +
+			"and check that policy's conditions on the cluster's name and tags."
 	case cause.Action != "":
-		fix = "Allow " + cause.Action + " to the identity that creates or updates the group. The nodes' role does not " +
-			"need it."
+		fix = "Allow " + cause.Action + " to the identity that creates or updates the group. " +
+			"The nodes' role does not need it."
 	}
 	if strings.Contains(text, "Encoded authorization failure message") {
 		fix += " aws sts decode-authorization-message shows which statement decided."

@@ -1,44 +1,59 @@
 package analyzers
 
-import "cmp"
-
 var _ = register(rule{
 	id:    "launch-template-drift",
 	stage: stageLaunch,
 	title: "The instances, the Auto Scaling group and the node group disagree on the template version",
-	explain: "A new version of a template changes no running instance, so a fix that is already made does not reach the nodes that " +
-		"failed. For a managed group, a change made on the Auto Scaling group itself is one that EKS does not know of.",
+	explain: "A new version of a template changes no running instance, so a fix that is already made does not reach " +
+		"the nodes that failed. For a managed group, a change made on the Auto Scaling group itself is one that EKS " +
+		"does not know of.",
 	fix:    "Replace the instances that run the old version. Change a managed group through EKS alone.",
 	blames: blameTemplate,
 	links:  []string{userGuide("update-managed-node-group")},
-	check: func(p *pass) {
-		next := p.group.Next
-		if p.isNext() {
-			for _, issue := range p.group.Issues.Value {
-				if issue.Code == "Ec2LaunchTemplateVersionMismatch" {
-					p.report(fault{
-						severity: Warning, confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
-						summary: "The Auto Scaling group launches another template version than the one that EKS set.",
-						fix:     "Set the Auto Scaling group back to EKS's version, then make the change by updating the node group.",
-					})
-				}
-			}
-			if next == nil {
-				p.skip("the launch template")
-			}
-			return
-		}
-		// Sound nodes of an older version are the normal state between two rollouts.
-		instance := p.instance
-		if next == nil || !instance.Node.Known || instance.Gone() || p.young() || instance.TemplateVersion == "" || next.Version == "" ||
-			(instance.Template == cmp.Or(next.ID, next.Name) && instance.TemplateVersion == next.Version) {
-			return
-		}
-		p.report(fault{
-			severity: Warning, effect: blocksReady, recovery: needsReplacing,
-			summary:  "Failing instances run version " + instance.TemplateVersion + " of their template, and the group now launches " + templateName(next) + ".",
-			evidence: []Evidence{field(p.launch.source, "aws:ec2launchtemplate:version", instance.TemplateVersion)},
-			fix:      "Check that the newer version holds the fix.",
-		})
-	},
+	check:  checkTemplateVersion,
 })
+
+func checkTemplateVersion(p *pass) {
+	if p.isNextLaunch() {
+		checkVersionMismatchIssue(p)
+		return
+	}
+	next := p.group.Next
+	instance := p.instance
+	if next == nil || next.Version == "" || instance.TemplateVersion == "" || isLaunchedFrom(instance, next) {
+		return
+	}
+	// Working nodes of an older version are normal between two rollouts. A Ready Node refutes this fault,
+	// so it is reported only where the Nodes were read.
+	if !instance.Node.Known || instance.Gone() || isWithinGrace(p) {
+		return
+	}
+	p.report(fault{
+		severity: Warning,
+		effect:   blocksReady,
+		recovery: needsReplacing,
+		summary: "Failing instances run version " + instance.TemplateVersion + " of their template, " +
+			"and the group now launches " + templateName(next) + ".",
+		evidence: []Evidence{citeField(p.launch.source, "aws:ec2launchtemplate:version", instance.TemplateVersion)},
+		fix:      "Check that the newer version holds the fix.",
+	})
+}
+
+// checkVersionMismatchIssue reports a managed group whose Auto Scaling group was changed without EKS.
+func checkVersionMismatchIssue(p *pass) {
+	for _, issue := range p.group.Issues.Value {
+		if issue.Code == "Ec2LaunchTemplateVersionMismatch" {
+			p.report(fault{
+				severity:   Warning,
+				confidence: confirmed,
+				evidence:   []Evidence{citeIssue(p.group, issue)},
+				summary:    "The Auto Scaling group launches another template version than the one that EKS set.",
+				fix: "Set the Auto Scaling group back to EKS's version, " +
+					"then make the change by updating the node group.",
+			})
+		}
+	}
+	if p.group.Next == nil {
+		p.skip("the launch template")
+	}
+}

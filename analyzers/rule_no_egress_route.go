@@ -13,46 +13,55 @@ var _ = register(rule{
 	id:    "no-egress-route",
 	stage: stageNetwork,
 	title: "The nodes' subnet has no working route out",
-	explain: "Unless VPC endpoints serve them, a node reaches EC2, ECR and a public API server over the internet: through a NAT " +
-		"gateway in a public subnet, or through an internet gateway with a public address of its own. A route whose gateway " +
-		"was deleted stays in its table as a blackhole. VPC Block Public Access closes the internet gateway to all but excluded " +
-		"VPCs and subnets: in ingress-only mode NAT gateways still get out, and in bidirectional mode nothing does. " +
-		"Through a transit gateway, the VPC's attachment needs a subnet in the node's zone, and both the gateway's route " +
-		"tables and the NAT gateway's need a route back to the nodes.",
-	fix:      "Route 0.0.0.0/0 to a NAT gateway in a public subnet, or give the nodes public addresses.",
-	links:    []string{userGuide("network-reqs"), "https://docs.aws.amazon.com/vpc/latest/userguide/security-vpc-bpa.html"},
-	symptoms: networkSymptoms,
-	check: func(p *pass) {
-		checkPublicAddressIssue(p)
-		for _, b := range p.blocks() {
-			switch {
-			case b.Obstacle == netpath.NoPublicAddress:
-				p.reportBlock(b, "Give the nodes public addresses, in "+b.subnet+" or in the launch template, or move them to a subnet with a NAT gateway.",
-					p.aws("ec2", "modify-subnet-attribute", "--subnet-id", b.subnet, "--map-public-ip-on-launch"))
-			case b.Obstacle == netpath.PublicAccessBlock:
-				reportPublicAccessBlock(p, b)
-			case b.Obstacle == netpath.DeadRoute || (b.Obstacle == netpath.NoRoute && !meantToBePrivate(p, b)):
-				reportDeadEnd(p, b)
-			default:
-				reportTransitBlock(p, b)
-			}
-		}
+	explain: "Unless VPC endpoints serve them, a node reaches EC2, ECR and a public API server over the internet: " +
+		"through a NAT gateway in a public subnet, or through an internet gateway with a public address of its own. " +
+		"A route whose gateway was deleted stays in its table as a blackhole. VPC Block Public Access closes the " +
+		"internet gateway to all but excluded VPCs and subnets: in ingress-only mode NAT gateways still get out, and " +
+		"in bidirectional mode nothing does. Through a transit gateway, the VPC's attachment needs a subnet in the " +
+		"node's zone, and both the gateway's route tables and the NAT gateway's need a route back to the nodes.",
+	fix: "Route 0.0.0.0/0 to a NAT gateway in a public subnet, or give the nodes public addresses.",
+	links: []string{
+		userGuide("network-reqs"),
+		"https://docs.aws.amazon.com/vpc/latest/userguide/security-vpc-bpa.html",
 	},
+	symptoms: networkSymptoms,
+	check:    checkRoutesOut,
 })
 
-// checkPublicAddressIssue takes EKS's word where the subnets themselves were not read.
+func checkRoutesOut(p *pass) {
+	checkPublicAddressIssue(p)
+	for _, b := range blockedHops(p) {
+		switch {
+		case b.Obstacle == netpath.NoPublicAddress:
+			reportBlock(p, b, "Give the nodes public addresses, in "+b.subnet+" or in the launch template, "+
+				"or move them to a subnet with a NAT gateway.",
+				awsCommand(p, "ec2", "modify-subnet-attribute", "--subnet-id", b.subnet, "--map-public-ip-on-launch"))
+		case b.Obstacle == netpath.PublicAccessBlock:
+			reportPublicAccessBlock(p, b)
+		case b.Obstacle == netpath.DeadRoute || (b.Obstacle == netpath.NoRoute && !meantToBePrivate(p, b)):
+			reportDeadEnd(p, b)
+		default:
+			reportTransitBlock(p, b)
+		}
+	}
+}
+
+// checkPublicAddressIssue reports EKS's health issue about public addresses, if the subnets themselves were not read.
 func checkPublicAddressIssue(p *pass) {
-	for _, issue := range p.issues() {
-		if !p.isNext() || p.cluster.VPC.Subnets.Known || !strings.Contains(issue.Message, "assign public IP") {
+	for _, issue := range healthIssues(p.group) {
+		if !p.isNextLaunch() || p.cluster.VPC.Subnets.Known || !strings.Contains(issue.Message, "assign public IP") {
 			continue
 		}
 		f := fault{
-			severity: healthSeverity(p), confidence: confirmed, evidence: []Evidence{p.citeIssue(issue)},
-			summary: "The group's subnet routes to an internet gateway, but gives the nodes no public IP address.",
-			fix:     "Let the subnet assign public IP addresses, or move the nodes to a subnet with a NAT gateway.",
+			severity:   healthSeverity(p),
+			confidence: confirmed,
+			evidence:   []Evidence{citeIssue(p.group, issue)},
+			summary:    "The group's subnet routes to an internet gateway, but gives the nodes no public IP address.",
+			fix:        "Let the subnet assign public IP addresses, or move the nodes to a subnet with a NAT gateway.",
 		}
 		for _, subnet := range appendNew(nil, subnetID.FindAllString(issue.Message, mostEvidence)...) {
-			f.commands = append(f.commands, p.aws("ec2", "modify-subnet-attribute", "--subnet-id", subnet, "--map-public-ip-on-launch"))
+			f.commands = append(f.commands,
+				awsCommand(p, "ec2", "modify-subnet-attribute", "--subnet-id", subnet, "--map-public-ip-on-launch"))
 		}
 		p.report(f)
 	}
@@ -61,69 +70,75 @@ func checkPublicAddressIssue(p *pass) {
 var subnetID = regexp.MustCompile(`\bsubnet-[0-9a-f]{8,17}\b`)
 
 // meantToBePrivate says whether the VPC relies on endpoints, so that one of those is what is missing.
-func meantToBePrivate(p *pass, b block) bool {
+func meantToBePrivate(p *pass, b blockedHop) bool {
 	return !b.stopsAPI() && slices.ContainsFunc(p.cluster.VPC.Endpoints.Value, isInterfaceEndpoint)
 }
 
-func reportDeadEnd(p *pass, b block) {
+// reportDeadEnd reports a route table whose default route is missing, or leads nowhere.
+func reportDeadEnd(p *pass, b blockedHop) {
 	nat, found := netpath.WorkingNAT(&p.cluster.VPC, b.subnet)
 	if !found || b.Resource != netpath.RouteTableOf(&p.cluster.VPC, b.subnet) {
-		p.reportBlock(b, "Give "+b.Resource+" a default route that leads out: a NAT gateway needs a subnet that routes to an internet gateway.")
+		reportBlock(p, b, "Give "+b.Resource+" a default route that leads out: "+
+			"a NAT gateway needs a subnet that routes to an internet gateway.")
 		return
 	}
 	verb := "create-route"
 	if b.HasRoute {
 		verb = "replace-route"
 	}
-	p.reportBlock(b, "Point the default route of "+b.Resource+" at a working NAT gateway, such as "+nat+".",
-		p.aws("ec2", verb, "--route-table-id", b.Resource, "--destination-cidr-block", "0.0.0.0/0", "--nat-gateway-id", nat))
+	reportBlock(p, b, "Point the default route of "+b.Resource+" at a working NAT gateway, such as "+nat+".",
+		awsCommand(p, "ec2", verb, "--route-table-id", b.Resource, "--destination-cidr-block", "0.0.0.0/0",
+			"--nat-gateway-id", nat))
 }
 
-// reportTransitBlock reports a block on the way through a transit gateway, and no other.
-func reportTransitBlock(p *pass, b block) {
+// reportTransitBlock reports a block on the way through a transit gateway. It ignores any other block.
+func reportTransitBlock(p *pass, b blockedHop) {
 	verb := "create"
 	if b.HasRoute {
 		verb = "replace"
 	}
 	switch {
 	case b.Obstacle == netpath.TransitDetached:
-		p.reportBlock(b, "Have the transit gateway's owner accept "+b.Resource+", or attach the VPC again.")
+		reportBlock(p, b, "Have the transit gateway's owner accept "+b.Resource+", or attach the VPC again.")
 	case b.Obstacle == netpath.TransitZone:
-		p.reportBlock(b, "Add a subnet in the nodes' zone to "+b.Resource+".",
-			p.aws("ec2", "modify-transit-gateway-vpc-attachment", "--transit-gateway-attachment-id", b.Resource,
+		reportBlock(p, b, "Add a subnet in the nodes' zone to "+b.Resource+".",
+			awsCommand(p, "ec2", "modify-transit-gateway-vpc-attachment", "--transit-gateway-attachment-id", b.Resource,
 				"--add-subnet-ids", b.subnet))
 	case b.Obstacle == netpath.TransitUnassociated:
-		p.reportBlock(b, "Associate "+b.Resource+" with the transit gateway's route table for networks of its kind.")
+		reportBlock(p, b, "Associate "+b.Resource+" with the transit gateway's route table for networks of its kind.")
 	case b.Obstacle == netpath.TransitNoRoute && b.Target == "":
-		p.reportBlock(b, "Give "+b.Resource+" a route for "+b.Peer+" to the attachment that leads there.")
+		reportBlock(p, b, "Give "+b.Resource+" a route for "+b.Peer+" to the attachment that leads there.")
 	case b.Obstacle == netpath.TransitNoRoute:
-		p.reportBlock(b, "Route "+b.Peer+" in "+b.Resource+" to "+b.Target+", the attachment of the nodes' VPC.",
-			p.aws("ec2", verb+"-transit-gateway-route", "--transit-gateway-route-table-id", b.Resource,
+		reportBlock(p, b, "Route "+b.Peer+" in "+b.Resource+" to "+b.Target+", the attachment of the nodes' VPC.",
+			awsCommand(p, "ec2", verb+"-transit-gateway-route", "--transit-gateway-route-table-id", b.Resource,
 				"--destination-cidr-block", b.Peer, "--transit-gateway-attachment-id", b.Target))
 	case b.Obstacle == netpath.NoReturnRoute:
-		p.reportBlock(b, "Route "+b.Peer+" in "+b.Resource+" to the transit gateway "+b.Target+".",
-			p.aws("ec2", verb+"-route", "--route-table-id", b.Resource,
+		reportBlock(p, b, "Route "+b.Peer+" in "+b.Resource+" to the transit gateway "+b.Target+".",
+			awsCommand(p, "ec2", verb+"-route", "--route-table-id", b.Resource,
 				"--destination-cidr-block", b.Peer, "--transit-gateway-id", b.Target))
 	}
 }
 
-// reportPublicAccessBlock offers no command that would open a subnet to inbound traffic.
-func reportPublicAccessBlock(p *pass, b block) {
+// reportPublicAccessBlock reports VPC Block Public Access. It offers no command that would open a
+// subnet to inbound traffic.
+func reportPublicAccessBlock(p *pass, b blockedHop) {
 	const privately = "reach AWS and the API server through private endpoints"
 	if !b.ThroughNAT {
-		p.reportBlock(b, "Move the nodes behind a NAT gateway that Block Public Access lets out, or "+privately+". "+
-			"A bidirectional exclusion for "+b.Resource+" works too, and lets the internet in as well.")
+		reportBlock(p, b, "Move the nodes behind a NAT gateway that Block Public Access lets out, or "+privately+
+			". A bidirectional exclusion for "+b.Resource+" works too, and lets the internet in as well.")
 		return
 	}
 	flag := "--subnet-id"
 	if b.Resource == p.cluster.VPC.ID {
 		flag = "--vpc-id"
 	}
-	p.reportBlock(b, "Give "+b.Resource+" an egress-only exclusion from Block Public Access, if your policy allows one, or "+privately+".",
-		p.aws("ec2", "create-vpc-block-public-access-exclusion", flag, b.Resource, "--internet-gateway-exclusion-mode", "allow-egress"))
+	reportBlock(p, b, "Give "+b.Resource+" an egress-only exclusion from Block Public Access, "+
+		"if your policy allows one, or "+privately+".",
+		awsCommand(p, "ec2", "create-vpc-block-public-access-exclusion", flag, b.Resource,
+			"--internet-gateway-exclusion-mode", "allow-egress"))
 }
 
-// isInterfaceEndpoint leaves out the one that GuardDuty adds by itself, which shows no intent.
+// isInterfaceEndpoint says whether the user set up this interface endpoint. GuardDuty adds one by itself.
 func isInterfaceEndpoint(e evidence.Endpoint) bool {
 	return !e.Gateway && !strings.HasPrefix(e.Service, "guardduty-data")
 }

@@ -8,16 +8,19 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// notItsOwnNode matches the refusal of a Node whose name is not the one in the user name.
 var notItsOwnNode = regexp.MustCompile(`node "([^"]*)" is not allowed to modify node "([^"]+)"`)
 
-const nodeNameFix = "Let kubelet use EC2's PrivateDnsName: drop any --hostname-override, and use a current AMI, which asks EC2 and ignores the DHCP domain."
+const nodeNameFix = "Let kubelet use EC2's PrivateDnsName: drop any --hostname-override, and use a current AMI, " +
+	"which asks EC2 and ignores the DHCP domain."
 
 var _ = register(rule{
 	id:    "node-name-mismatch",
 	stage: stageRegister,
 	title: "The node's name is not the one that its identity allows",
-	explain: "A node may register only the name in its user name: EC2's PrivateDnsName, or its instance ID under a {{SessionName}} " +
-		"mapping. Older AMIs take the name from the host name, which a DHCP domain of your own changes.",
+	explain: "A node may register only the name in its user name: EC2's PrivateDnsName, or its instance ID under a " +
+		"{{SessionName}} mapping. Older AMIs take the name from the host name, " +
+		"which a DHCP domain of your own changes.",
 	fix:      nodeNameFix,
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: []string{"kubelet-flag-invalid", "cni-not-ready"},
@@ -26,12 +29,14 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet,
 			contains: `unknown node for user "system:node:"`,
-			example: `nodes is forbidden: User "system:node:" cannot create resource "nodes" in API group "" ` +
-				`at the cluster scope: unknown node for user "system:node:"`,
+			example: `nodes is forbidden: User "system:node:" cannot create resource "nodes" in API group "" at the ` +
+				`cluster scope: unknown node for user "system:node:"`,
 			origin: fromNodeAuthorizer,
 			fault: fault{
-				summary: "The cluster knows the node by an empty name, because EC2 gave the authenticator no private DNS name for it.",
-				fix:     "Turn on DNS host names in the VPC, and check that the cluster's role may call ec2:DescribeInstances.",
+				summary: "The cluster knows the node by an empty name, because EC2 gave the authenticator no private " +
+					"DNS name for it.",
+				fix: "Turn on DNS host names in the VPC, " +
+					"and check that the cluster's role may call ec2:DescribeInstances.",
 			},
 		},
 		{
@@ -44,26 +49,30 @@ var _ = register(rule{
 			fault:  fault{summary: "kubelet calls the node ${2}, and its identity allows only \"${1}\"."},
 		},
 		{
-			speaker:   logs.Kubelet,
-			contains:  "nknown command",
-			match:     regexp.MustCompile(`nknown command"?(?: command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})(?:"|\s|$)`),
+			speaker:  logs.Kubelet,
+			contains: "nknown command",
+			match: regexp.MustCompile(`nknown command"?(?: ` +
+				`command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})(?:"|\s|$)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command example.com"`,
-			origin:    fromKubeletCommand.in("1.24 to 1.37"),
+			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
-				summary: "kubelet takes ${1} for a command: the host name holds a space, as it does when the DHCP options list several domains.",
-				fix:     "Leave one domain name in the VPC's DHCP options, and set the other search domains on the node.",
+				summary: "kubelet takes ${1} for a command: the host name holds a space, " +
+					"as it does when the DHCP options list several domains.",
+				fix: "Leave one domain name in the VPC's DHCP options, and set the other search domains on the node.",
 			},
 		},
 		{
 			// From 1.32, kubelet logs only the refusals of its later requests.
 			speaker:  logs.Kubelet,
 			contains: "system:node:",
-			match:    regexp.MustCompile(`(?:leases\.coordination\.k8s\.io|csinodes\.storage\.k8s\.io|nodes) "([^"]+)" is forbidden: User "system:node:([^"]*)".*(?:same name as the requesting node|only its own Node object)`),
-			example: `nodes "a.example.com" is forbidden: User "system:node:a.ec2.internal" cannot get ` +
-				`resource "nodes" in API group "" at the cluster scope: node 'a.ec2.internal' cannot read ` +
+			match: regexp.MustCompile(`(?:leases\.coordination\.k8s\.io|csinodes\.storage\.k8s\.io|nodes) ` +
+				`"([^"]+)" is forbidden: User "system:node:([^"]*)".*(?:same name as the requesting node|only its ` +
+				`own Node object)`),
+			example: `nodes "a.example.com" is forbidden: User "system:node:a.ec2.internal" cannot get resource ` +
+				`"nodes" in API group "" at the cluster scope: node 'a.ec2.internal' cannot read ` +
 				"'a.example.com', only its own Node object",
-			origin: fromNodeAuthorizer.in("1.31 to 1.37"),
+			origin: fromNodeAuthorizer.withVersions("1.31 to 1.37"),
 			fault:  fault{summary: `kubelet calls the node ${1}, and its identity allows only "${2}".`},
 		},
 	},
@@ -73,23 +82,48 @@ var _ = register(rule{
 const asksEC2ForItsName = "v20230501"
 
 func checkNodeName(p *pass) {
-	reportRefusal(p, "is not allowed to modify node",
-		fault{summary: "kubelet asks for a node name that its identity does not allow."})
+	reportRefusal(p, "is not allowed to modify node", fault{
+		summary: "kubelet asks for a node name that its identity does not allow.",
+	})
+	checkDHCPDomain(p)
+	checkMappedName(p)
+}
+
+// checkDHCPDomain finds an old AL2 AMI that takes the node's name from a DHCP domain of the user's own.
+func checkDHCPDomain(p *pass) {
 	dhcp := p.cluster.VPC.DHCP.Value
 	domain := strings.Join(dhcp.Domains, " ")
-	if p.os == evidence.AL2 && p.launch.release != "" && p.launch.release < asksEC2ForItsName && minorOf(p.kubeletVersion()) >= externalProviderMinor &&
-		domain != "" && domain != "ec2.internal" && !strings.HasSuffix(domain, ".compute.internal") {
-		p.report(fault{summary: "This AMI names the node after the DHCP domain " + domain + ", which its identity does not allow.", evidence: []Evidence{field(dhcp.ID, "domain-name", domain)}})
+	isCustomDomain := domain != "" && domain != "ec2.internal" && !strings.HasSuffix(domain, ".compute.internal")
+	isOldAMI := p.os == evidence.AL2 && p.launch.release != "" && p.launch.release < asksEC2ForItsName
+	// An earlier kubelet asks EC2 for the name itself.
+	if isCustomDomain && isOldAMI && minorOf(kubeletVersion(p)) >= externalProviderMinor {
+		p.report(fault{
+			summary: "This AMI names the node after the DHCP domain " + domain +
+				", which its identity does not allow.",
+			evidence: []Evidence{citeField(dhcp.ID, "domain-name", domain)},
+		})
 	}
-	mapped, _ := p.admission()
-	if mapped.row == nil || p.nameUnseen() || p.group.Kind == evidence.Hybrid {
+}
+
+// checkMappedName finds a row of aws-auth that expects another kind of node name than the user data sets up.
+func checkMappedName(p *pass) {
+	mapping, _ := mappingOrSkip(p)
+	if mapping.row == nil || mayHaveOtherName(p) || p.group.Kind == evidence.Hybrid {
 		return
 	}
-	if user := mapped.row.Username; (isSessionUser(user) && !p.namedByID()) || (user == nodeUser && p.namedByID()) {
+	user := mapping.row.Username
+	disagrees := isSessionUser(user)
+	if isNamedByInstanceID(p) {
+		disagrees = user == nodeUser
+	}
+	if disagrees {
 		p.report(fault{
-			summary:  "aws-auth and the user data disagree on whether the node goes by its instance ID or its private DNS name.",
-			evidence: []Evidence{field(awsAuthSource, "username", user).marking(user)},
-			fix:      "Make the row read: " + wantedRow(p) + ".", commands: []string{editAWSAuth}, recovery: recoversByItself,
+			summary: "aws-auth and the user data disagree on whether the node goes by its instance ID or its " +
+				"private DNS name.",
+			evidence: []Evidence{citeField(awsAuthSource, "username", user).highlighting(user)},
+			fix:      "Make the row read: " + wantedRow(p) + ".",
+			commands: []string{editAWSAuth},
+			recovery: recoversByItself,
 		})
 	}
 }

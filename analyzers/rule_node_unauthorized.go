@@ -12,24 +12,14 @@ var _ = register(rule{
 	id:    "node-unauthorized",
 	stage: stageAuth,
 	title: "The API server rejects the node, and the evidence does not say why",
-	explain: "kubelet reaches the API server, and its token is refused. A few seconds of that are normal at first boot. When it lasts, " +
-		"the role is not mapped, the token is signed for another cluster's name, or the node's clock is off.",
-	fix: "Check that an access entry or aws-auth maps the node's role, and that the user data spells the cluster's name exactly. " +
-		"The control plane's authenticator log gives the reason.",
+	explain: "kubelet reaches the API server, and its token is refused. A few seconds of that are normal at first " +
+		"boot. When it lasts, the role is not mapped, the token is signed for another cluster's name, " +
+		"or the node's clock is off.",
+	fix: "Check that an access entry or aws-auth maps the node's role, and that the user data spells the " +
+		"cluster's name exactly. The control plane's authenticator log gives the reason.",
 	links:    []string{userGuide("troubleshooting"), userGuide("control-plane-logs")},
 	symptoms: []string{"cni-not-ready"},
-	check: func(p *pass) {
-		if p.logs.Empty() && !p.cluster.Authenticator.Known {
-			p.skip("the node's logs")
-		}
-		// Files show no instance, so there the group stands for one, unless another rule has the reason.
-		isOfNode := !p.isNext() || (p.offline() && !slices.ContainsFunc(p.faults, (*fault).blocks))
-		if denied, ok := p.denial(); ok && isOfNode && p.logs.Empty() {
-			f, _ := p.confirmedByDenial(fault{summary: "The authenticator refuses the nodes' role: " + denied.Error + "."}, denied.Error)
-			p.report(f)
-		}
-		checkUnverifiedTokens(p)
-	},
+	check:    checkAuthenticatorLog,
 	signatures: []signature{
 		{
 			speaker:  logs.Kubelet | logs.KubeProxy,
@@ -45,9 +35,10 @@ var _ = register(rule{
 			speaker:  logs.Kubelet | logs.KubeProxy,
 			contains: "the server has asked for the client to provide credentials",
 			retried:  true,
-			example:  `"Unable to register node with API server" err="the server has asked for the client to provide credentials"`,
-			origin:   fromStatusErrors,
-			fault:    fault{summary: "kubelet reaches the API server, which refuses its credentials."},
+			example: `"Unable to register node with API server" err="the server has asked for the client to provide ` +
+				`credentials"`,
+			origin: fromStatusErrors,
+			fault:  fault{summary: "kubelet reaches the API server, which refuses its credentials."},
 		},
 		{
 			speaker:  logs.Kubelet,
@@ -55,21 +46,22 @@ var _ = register(rule{
 			match:    regexp.MustCompile(`getting credentials: (exec: [^"]+)`),
 			retried:  true,
 			example: `"Unable to register node with API server" err="Post ` +
-				`"https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": getting credentials: exec: executable ` +
-				`aws failed with exit code 255"`,
+				`"https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": getting credentials: exec: ` +
+				`executable aws failed with exit code 255"`,
 			origin: fromCredentialPlugin,
 			fault: fault{
 				summary:    "kubelet cannot get a token for the API server: ${1}.",
 				fixByCause: true,
-				fix:        "Check that the instance has its role and reaches instance metadata, and that the program in kubelet's kubeconfig is installed.",
+				fix: "Check that the instance has its role and reaches instance metadata, " +
+					"and that the program in kubelet's kubeconfig is installed.",
 			},
 		},
 		{
 			speaker:  logs.Kubelet,
 			contains: `User "system:anonymous"`,
 			retried:  true,
-			example: `"Unable to register node with API server" err="nodes is forbidden: User ` +
-				`"system:anonymous" cannot create resource "nodes" in API group "" at the cluster scope"`,
+			example: `"Unable to register node with API server" err="nodes is forbidden: ` +
+				`User "system:anonymous" cannot create resource "nodes" in API group "" at the cluster scope"`,
 			origin: fromForbidden,
 			fault: fault{
 				summary: "kubelet sends the API server no credentials, and is refused as anonymous.",
@@ -79,7 +71,24 @@ var _ = register(rule{
 	},
 })
 
-// checkUnverifiedTokens leaves the tokens that are too old or too new to clock-skew.
+// checkAuthenticatorLog reports the authenticator's refusals, for a node whose own logs were not read.
+func checkAuthenticatorLog(p *pass) {
+	if p.logs.Empty() && !p.cluster.Authenticator.Known {
+		p.skip("the node's logs")
+	}
+	// Files may show no instance. The group then stands for one, unless another rule has found the reason.
+	standsForNode := p.offline() && !slices.ContainsFunc(p.faults, (*fault).blocks)
+	denial, isDenied := authenticatorDenial(p)
+	if isDenied && p.logs.Empty() && (!p.isNextLaunch() || standsForNode) {
+		f := fault{summary: "The authenticator refuses the nodes' role: " + denial.Error + "."}
+		f, _ = confirmedByDenial(p, f, denial.Error)
+		p.report(f)
+	}
+	checkUnverifiedTokens(p)
+}
+
+// checkUnverifiedTokens reports tokens that the authenticator cannot verify. The rule clock-skew
+// reports those with a wrong time.
 func checkUnverifiedTokens(p *pass) {
 	f, reason, refused := unverifiedTokens(p, func(text string) bool { return !isClockError(text) })
 	if !refused {
@@ -88,8 +97,8 @@ func checkUnverifiedTokens(p *pass) {
 	f.summary = "The authenticator cannot verify the tokens that it gets: " + shorten(reason) + "."
 	f.fix = "Check the exec section of the node's kubeconfig: it must sign a token for this cluster's name and region."
 	if strings.Contains(reason, "SignatureDoesNotMatch") {
-		f.summary = "STS refuses the signature of the tokens, as it does when they are signed for another " +
-			"cluster's name."
+		f.summary = "STS refuses the signature of the tokens, " +
+			"as it does when they are signed for another cluster's name."
 		f.fix = "Check that the user data spells the cluster's name exactly: " + p.cluster.Name + "."
 	}
 	p.report(f)

@@ -13,11 +13,14 @@ var _ = register(rule{
 	id:    "node-uninitialized",
 	stage: stageReady,
 	title: "The node is Ready, and has not finished its start-up",
-	explain: "A start-up taint keeps pods off a new node until the agent that owns it runs there and removes it. " +
-		"If that agent is not installed, or cannot start, the node stays Ready and empty. Karpenter also waits for " +
-		"the resources that the instance type should have, such as GPUs, before it calls a NodeClaim initialized.",
-	fix:   "Install or repair the agent that removes the taint, or take the taint out of the group.",
-	links: []string{"https://karpenter.sh/docs/concepts/nodepools/", "https://karpenter.sh/docs/concepts/nodeclaims/"},
+	explain: "A start-up taint keeps pods off a new node until the agent that owns it runs there and removes it. If " +
+		"that agent is not installed, or cannot start, the node stays Ready and empty. Karpenter also waits for the " +
+		"resources that the instance type should have, such as GPUs, before it calls a NodeClaim initialized.",
+	fix: "Install or repair the agent that removes the taint, or take the taint out of the group.",
+	links: []string{
+		"https://karpenter.sh/docs/concepts/nodepools/",
+		"https://karpenter.sh/docs/concepts/nodeclaims/",
+	},
 	check: checkInitialized,
 })
 
@@ -28,20 +31,21 @@ const agentPatience = 5 * time.Minute
 var taintFixes = map[string]string{
 	"ebs.csi.aws.com/agent-not-ready": driverFix("ebs"),
 	"efs.csi.aws.com/agent-not-ready": driverFix("efs"),
-	"node.cilium.io/agent-not-ready": "Check that Cilium's agent runs on the node, and that its operator runs, " +
-		"which removes the taint.",
-	"node.cloudprovider.kubernetes.io/uninitialized": "Check that the node's name is the instance's private " +
-		"DNS name, and that the cluster's role is allowed ec2:DescribeInstances. " +
+	"node.cilium.io/agent-not-ready": "Check that Cilium's agent runs on the node, " +
+		"and that its operator runs, which removes the taint.",
+	"node.cloudprovider.kubernetes.io/uninitialized": "Check that the node's name is the instance's private DNS " +
+		"name, and that the cluster's role is allowed ec2:DescribeInstances. " +
 		"EKS's cloud controller then removes the taint.",
 	unregisteredTaint: "Check that Karpenter runs, and has a NodeClaim for the instance. " +
 		"Take the taint out of any user data that Karpenter does not launch.",
 }
 
 func driverFix(service string) string {
-	return "Install the add-on aws-" + service + "-csi-driver, or find out why its pod " + service + "-csi-node does " +
-		"not run on the node. If you do not use the driver, take the taint out of the group."
+	return "Install the add-on aws-" + service + "-csi-driver, or find out why its pod " + service +
+		"-csi-node does not run on the node. If you do not use the driver, take the taint out of the group."
 }
 
+// checkInitialized reports a Ready node that still has a start-up taint, or that Karpenter still waits for.
 func checkInitialized(p *pass) {
 	node := p.node()
 	if node == nil {
@@ -49,8 +53,9 @@ func checkInitialized(p *pass) {
 		return
 	}
 	now := p.snapshot.TakenAt
-	isNew := p.young() || now.Sub(node.CreatedAt) < p.snapshot.Grace || isRecent(p.snapshot, node.Ready, agentPatience)
-	if !node.IsReady() || isNew && !now.IsZero() {
+	isNew := isWithinGrace(p) || now.Sub(node.CreatedAt) < p.snapshot.Grace || isRecent(p.snapshot, node.Ready,
+		agentPatience)
+	if !node.IsReady() || (isNew && !now.IsZero()) {
 		return
 	}
 	f := fault{confidence: confirmed, effect: degrades}
@@ -65,7 +70,8 @@ func checkInitialized(p *pass) {
 		if isStartupTaint(taint, p.group) || strings.Contains(claim.Message, `StartupTaint "`+taint+`"`) {
 			key, _ := keyAndEffect(taint)
 			keys = append(keys, key)
-			f.evidence = append(f.evidence, field("Node "+node.Name, "taint", taint).from(node.TaintsFrom).marking(key))
+			f.evidence = append(f.evidence,
+				citeField("Node "+node.Name, "taint", taint).inFile(node.TaintsFrom).highlighting(key))
 		}
 	}
 	if waits {
@@ -73,13 +79,14 @@ func checkInitialized(p *pass) {
 	}
 	switch {
 	case len(keys) > 0:
-		f.summary = "The node is Ready, but nothing has removed the start-up taint " + list(keys) + ", so it takes no pods."
+		f.summary = "The node is Ready, but nothing has removed the start-up taint " + joinWords(keys) +
+			", so it takes no pods."
 		f.fix = taintFixes[keys[0]]
 	case !waits:
 		return
 	case claim.Reason == "ResourceNotRegistered":
-		f.summary = "The node is Ready, but lacks a resource that its instance type has, so pods that need it cannot run: " +
-			strings.TrimSuffix(claim.Message, ".") + "."
+		f.summary = "The node is Ready, but lacks a resource that its instance type has, " +
+			"so pods that need it cannot run: " + strings.TrimSuffix(claim.Message, ".") + "."
 		f.fix = "Install the device plugin for that resource, and let its DaemonSet tolerate the node's taints."
 	default:
 		f.summary = "The node is Ready, but Karpenter does not count it as initialized: " +
@@ -88,7 +95,8 @@ func checkInitialized(p *pass) {
 	}
 	f.outcome = "Ready, but not initialized"
 	f.commands = []string{
-		command("kubectl", "get", "pods", "--all-namespaces", "--field-selector", "spec.nodeName="+cmp.Or(node.Name, "NAME")),
+		shellCommand("kubectl", "get", "pods", "--all-namespaces", "--field-selector",
+			"spec.nodeName="+cmp.Or(node.Name, "NAME")),
 	}
 	p.report(f)
 }
@@ -110,6 +118,7 @@ func isStartupTaint(taint string, group *evidence.Group) bool {
 	return (declared && effect != "PreferNoSchedule") || evidence.IsStartupTaint(taint)
 }
 
+// uninitializedClaim returns the Initialized condition of the instance's NodeClaim, if that is not True.
 func uninitializedClaim(group *evidence.Group, instance string) (evidence.Condition, bool) {
 	for _, condition := range group.Conditions {
 		isOwn := instance != "" && condition.Instance == instance

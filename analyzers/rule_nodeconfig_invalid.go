@@ -10,18 +10,19 @@ var _ = register(rule{
 	id:    "nodeconfig-invalid",
 	stage: stageBootstrap,
 	title: "A NodeConfig lacks a required field, or has a wrong one",
-	explain: "nodeadm needs the cluster's name, apiServerEndpoint, certificateAuthority and cidr once all NodeConfigs are merged. EKS " +
-		"supplies them only where it picks the AMI. nodeadm drops a key that it does not know without a word, and a value of the " +
-		"wrong type makes it drop everything.",
+	explain: "nodeadm needs the cluster's name, apiServerEndpoint, certificateAuthority and cidr once all " +
+		"NodeConfigs are merged. EKS supplies them only where it picks the AMI. nodeadm drops a key that it does not " +
+		"know without a word, and a value of the wrong type makes it drop everything.",
 	fix:      "Correct the NodeConfig, and check it with nodeadm config check.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("al2023")},
 	symptoms: userDataSymptoms,
 	signatures: []signature{
 		{
-			speaker:   logs.Nodeadm,
-			contains:  "is missing in cluster configuration",
-			match:     regexp.MustCompile(`(Name|Apiserver endpoint|Certificate authority|CIDR) is missing in cluster configuration`),
+			speaker:  logs.Nodeadm,
+			contains: "is missing in cluster configuration",
+			match: regexp.MustCompile(`(Name|Apiserver endpoint|Certificate authority|CIDR) is missing in ` +
+				`cluster configuration`),
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "CIDR is missing in cluster configuration"}`,
 			origin:    fromNodeadmChecks,
@@ -35,16 +36,17 @@ var _ = register(rule{
 			contains:  "cluster ID must be provided for outposts",
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "cluster ID must be provided for outposts"}`,
-			origin:    fromNodeadmChecks.in("v20260107 to v20260724"),
+			origin:    fromNodeadmChecks.withVersions("v20260107 to v20260724"),
 			fault: fault{
 				summary: "nodeadm stopped, because the NodeConfig sets enableOutpost and gives no id.",
 				fix:     "Add id under spec.cluster.",
 			},
 		},
 		{
-			speaker:   logs.Nodeadm,
-			contains:  "Command failed",
-			match:     regexp.MustCompile(`(cannot unmarshal [^"\\]+|illegal base64 data|no kind \\?"\w+\\?" is registered|Object '\w+' is missing|invalid CIDR address|is not a valid IP Address)`),
+			speaker:  logs.Nodeadm,
+			contains: "Command failed",
+			match: regexp.MustCompile(`(cannot unmarshal [^"\\]+|illegal base64 data|no kind \\?"\w+\\?" is ` +
+				`registered|Object '\w+' is missing|invalid CIDR address|is not a valid IP Address)`),
 			unless:    regexp.MustCompile(`#!/|of type struct`),
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "illegal base64 data at input byte 4"}`,
@@ -52,12 +54,13 @@ var _ = register(rule{
 			fault:     fault{summary: "nodeadm could not use the NodeConfig: ${1}."},
 		},
 		{
-			speaker:   logs.Nodeadm,
-			contains:  "failed to decode node config",
-			match:     regexp.MustCompile(`(cannot unmarshal \w+ into Go struct field [^"\\]+|illegal base64 data|no kind \\?"\w+\\?" is registered|Object '\w+' is missing)`),
+			speaker:  logs.Nodeadm,
+			contains: "failed to decode node config",
+			match: regexp.MustCompile(`(cannot unmarshal \w+ into Go struct field [^"\\]+|illegal base64 data|no ` +
+				`kind \\?"\w+\\?" is registered|Object '\w+' is missing)`),
 			clearedBy: logs.Bootstrapped,
-			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": "failed ` +
-				`to decode node config, illegal base64 data at input byte 4"}`,
+			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": ` +
+				`"failed to decode node config, illegal base64 data at input byte 4"}`,
 			origin: fromNodeadmDecoder,
 			fault:  fault{summary: "nodeadm could not decode the NodeConfig, and dropped it: ${1}."},
 		},

@@ -11,6 +11,7 @@ import (
 	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/errkind"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -18,21 +19,27 @@ var _ = register(rule{
 	id:    "proxy-misconfigured",
 	stage: stageNetwork,
 	title: "A proxy is missing or unreachable, or NO_PROXY lacks an address",
-	explain: "A node behind a proxy must reach instance metadata, the VPC and a private cluster endpoint without it. kubelet, containerd " +
-		"and bootstrap each read their own environment, so each needs HTTPS_PROXY and NO_PROXY.",
-	fix:      "Add 169.254.169.254, the VPC and service CIDRs, .internal and .eks.amazonaws.com to NO_PROXY, for kubelet, containerd and bootstrap alike.",
-	links:    []string{"https://repost.aws/knowledge-center/eks-http-proxy-containerd-automation"},
-	symptoms: append([]string{"endpoint-unreachable", "aws-api-unreachable", "imds-unreachable", "image-pull-failed", "dns-resolution", "node-unauthorized"}, userDataSymptoms...),
-	review:   reviewProxy,
-	check:    checkProxyExplainsFailure,
+	explain: "A node behind a proxy must reach instance metadata, the VPC and a private cluster endpoint without it. " +
+		"kubelet, containerd and bootstrap each read their own environment, so each needs HTTPS_PROXY and NO_PROXY.",
+	fix: "Add 169.254.169.254, the VPC and service CIDRs, .internal and .eks.amazonaws.com to NO_PROXY, " +
+		"for kubelet, containerd and bootstrap alike.",
+	links: []string{"https://repost.aws/knowledge-center/eks-http-proxy-containerd-automation"},
+	symptoms: append([]string{
+		"endpoint-unreachable", "aws-api-unreachable", "imds-unreachable", "image-pull-failed", "dns-resolution",
+		"node-unauthorized",
+	}, userDataSymptoms...),
+	review: reviewProxy,
+	check:  checkProxyExplainsFailure,
 	signatures: []signature{
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
 			contains: `": `,
-			match:    regexp.MustCompile(`"https://([^/\s"]+)/[^\s"]*": (Forbidden|Proxy Authentication Required|Service Unavailable|Bad Gateway|Gateway Time-?out)(?:"|$)`),
-			retried:  true,
-			example:  `"Unable to register node with API server" err="Post "https://a.eks.amazonaws.com/api/v1/nodes": Forbidden"`,
-			origin:   fromGoProxy,
+			match: regexp.MustCompile(`"https://([^/\s"]+)/[^\s"]*": ` +
+				`(Forbidden|Proxy Authentication Required|Service Unavailable|Bad Gateway|Gateway Time-?out)(?:"|$)`),
+			retried: true,
+			example: `"Unable to register node with API server" err="Post ` +
+				`"https://a.eks.amazonaws.com/api/v1/nodes": Forbidden"`,
+			origin: fromGoProxy,
 			fault: fault{
 				summary: "A proxy answers \"${2}\" to the node's connections to ${1}.",
 				fix:     "Add ${1} to NO_PROXY, or let the proxy reach it.",
@@ -43,8 +50,9 @@ var _ = register(rule{
 			peers:     errkind.Proxy,
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			example:   `Post "https://ec2.us-west-2.amazonaws.com/": proxyconnect tcp: dial tcp 10.0.0.8:3128: i/o timeout`,
-			origin:    fromGoProxy,
+			example: `Post "https://ec2.us-west-2.amazonaws.com/": proxyconnect tcp: dial tcp 10.0.0.8:3128: ` +
+				`i/o timeout`,
+			origin: fromGoProxy,
 			fault: fault{
 				summary:  "${program} could not reach its proxy at ${host}, and stopped.",
 				fix:      proxyFix,
@@ -55,8 +63,9 @@ var _ = register(rule{
 			speaker: logs.Kubelet | logs.Runtime,
 			peers:   errkind.Proxy,
 			retried: true,
-			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": proxyconnect tcp: dial tcp 10.0.0.8:3128: i/o timeout`,
-			origin:  fromGoProxy,
+			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": proxyconnect tcp: ` +
+				`dial tcp 10.0.0.8:3128: i/o timeout`,
+			origin: fromGoProxy,
 			fault: fault{
 				summary: "The node cannot reach its proxy at ${host}.",
 				fix:     proxyFix,
@@ -70,32 +79,38 @@ const (
 	metadataAddress = "169.254.169.254"
 )
 
-// bypasses says whether a NO_PROXY list covers a host.
-func bypasses(list, host string) bool {
+// bypasses says whether a NO_PROXY list covers a host: by a wildcard, a CIDR or a domain.
+func bypasses(noProxy, host string) bool {
 	address, _ := netip.ParseAddr(host)
-	return slices.ContainsFunc(strings.Split(strings.ToLower(list), ","), func(entry string) bool {
+	for entry := range strings.SplitSeq(strings.ToLower(noProxy), ",") {
 		entry = strings.TrimSpace(entry)
 		cidr, err := netip.ParsePrefix(entry)
-		return entry == "*" || err == nil && cidr.Contains(address) || strings.HasSuffix("."+strings.ToLower(host), "."+strings.TrimLeft(entry, "*."))
-	})
+		isInCIDR := err == nil && cidr.Contains(address)
+		isInDomain := strings.HasSuffix("."+strings.ToLower(host), "."+strings.TrimLeft(entry, "*."))
+		if entry == "*" || isInCIDR || isInDomain {
+			return true
+		}
+	}
+	return false
 }
 
-// reviewProxy only suspects: whether a proxy forwards a request cannot be seen from here.
-func reviewProxy(plan *boot.Plan) (problems []boot.Problem) {
-	cluster := plan.Input.Cluster
+// reviewProxy finds a host that is missing from NO_PROXY. That is only a suspicion, because the proxy may forward it.
+func reviewProxy(plan *boot.Plan) []boot.Problem {
+	var problems []boot.Problem
 	for _, proxy := range plan.Proxies {
-		host := metadataAddress
-		what := "instance metadata"
-		if endpoint, err := url.Parse(cluster.Endpoint); err == nil && bypasses(proxy.Bypass.String(), host) && cluster.Access.Known && !cluster.Access.Value.Public {
-			host = endpoint.Hostname()
-			what = "the cluster's private endpoint"
-		}
-		if !proxy.Bypass.Known() || bypasses(proxy.Bypass.String(), host) || !slices.Contains([]string{"bootstrap", "kubelet", "every service"}, proxy.For) {
+		host := wronglyProxiedHost(plan.Input.Cluster, proxy)
+		if host == "" {
 			continue
 		}
+		what := "the cluster's private endpoint"
+		if host == metadataAddress {
+			what = "instance metadata"
+		}
 		problem := boot.Problem{
-			Weight: boot.Suspect, Marks: boot.At(proxy.URL.Span(), ""), Fix: "Add " + host + " to NO_PROXY and no_proxy.",
+			Weight:  boot.Suspect,
+			Marks:   boot.At(proxy.URL.Span(), ""),
 			Summary: fmt.Sprintf("NO_PROXY lacks %s, so %s may ask the proxy for %s.", host, proxy.For, what),
+			Fix:     addToNoProxy(host),
 		}
 		if proxy.Bypass.Len() > 0 {
 			problem.Marks = boot.At(proxy.Bypass.Span(), "lacks "+host)
@@ -105,37 +120,56 @@ func reviewProxy(plan *boot.Plan) (problems []boot.Problem) {
 	return problems
 }
 
-// checkProxyExplainsFailure blames the proxy's settings for a failure that another rule has seen in
-// the logs, where the user data shows that the node needs a proxy and the failing program lacks its part.
+// wronglyProxiedHost returns a host that only the node can reach, and that it would ask this proxy for. It
+// is empty if there is none.
+func wronglyProxiedHost(cluster *evidence.Cluster, proxy boot.Proxy) string {
+	affectsJoin := proxy.For == "bootstrap" || proxy.For == "kubelet" || proxy.For == "every service"
+	if !affectsJoin || !proxy.Bypass.Known() {
+		return ""
+	}
+	noProxy := proxy.Bypass.String()
+	if !bypasses(noProxy, metadataAddress) {
+		return metadataAddress
+	}
+	endpoint, err := url.Parse(cluster.Endpoint)
+	isPrivate := cluster.Access.Known && !cluster.Access.Value.Public
+	if err == nil && isPrivate && !bypasses(noProxy, endpoint.Hostname()) {
+		return endpoint.Hostname()
+	}
+	return ""
+}
+
+func addToNoProxy(host string) string { return "Add " + host + " to NO_PROXY and no_proxy." }
+
+// checkProxyExplainsFailure looks at the failures that other rules have found in the logs. If the user data sets
+// a proxy, and the failing program has the wrong settings for it, it reports that as the cause.
 func checkProxyExplainsFailure(p *pass) {
-	if p.plan == nil || len(p.plan.Proxies) == 0 || p.plan.Opaque || p.os == evidence.Bottlerocket || p.os == evidence.Windows {
+	if p.plan == nil || len(p.plan.Proxies) == 0 || p.plan.Opaque {
 		return
 	}
-	given := func(program string) bool {
-		text := p.userData.Text
-		return strings.Contains(text, "DefaultEnvironment") || strings.Contains(text, program+".service") ||
-			slices.ContainsFunc(p.plan.Proxies, func(proxy boot.Proxy) bool {
-				return strings.HasPrefix(proxy.For, program) || proxy.For == "every service"
-			})
+	if p.os == evidence.Bottlerocket || p.os == evidence.Windows {
+		return
 	}
-	cited := p.cite(p.plan.Origin(p.plan.Proxies[0].URL.Span()))
-	suspects := reviewProxy(p.plan)
-	for _, seen := range slices.Clone(p.faults) {
-		if !seen.fromLog || seen.severity != Error {
+	proxiesMetadata := slices.ContainsFunc(p.plan.Proxies, func(proxy boot.Proxy) bool {
+		return wronglyProxiedHost(p.cluster, proxy) == metadataAddress
+	})
+	proxyLine := citeUserData(p, p.plan.Origin(p.plan.Proxies[0].URL.Span()))
+	for _, failure := range p.faults {
+		if !failure.fromLog || failure.severity != Error {
 			continue
 		}
-		line := seen.evidence[0]
-		f := fault{effect: seen.effect, evidence: []Evidence{cited, line}, recovery: needsReplacing}
+		logLine := failure.evidence[0]
+		missesAWS := failure.rule.id == "aws-api-unreachable"
+		f := fault{effect: failure.effect, evidence: []Evidence{proxyLine, logLine}, recovery: needsReplacing}
 		switch {
-		case len(suspects) > 0 && strings.Contains(suspects[0].Summary, metadataAddress) && aboutMetadata.MatchString(line.Text):
-			f.summary = "NO_PROXY lacks " + metadataAddress + ", so the node asks its proxy for instance metadata and gets none."
-			f.fix = suspects[0].Fix
-		case seen.rule.id != "aws-api-unreachable":
-			continue
-		case seen.effect == blocksReady && !given("containerd"):
+		case proxiesMetadata && aboutMetadata.MatchString(logLine.Text):
+			f.summary = "NO_PROXY lacks " + metadataAddress +
+				", so the node asks its proxy for instance metadata and gets none."
+			f.fix = addToNoProxy(metadataAddress)
+		case missesAWS && failure.effect == blocksReady && !mayGetProxy(p, "containerd"):
 			f.summary = "The user data sets a proxy and containerd does not get it, so no image can be pulled."
 			f.fix = "Give containerd the proxy in a drop-in under /etc/systemd/system/containerd.service.d."
-		case strings.Contains(line.Text, "nodeadm") && !given("nodeadm"):
+		case missesAWS && strings.Contains(logLine.Text, "nodeadm") && !mayGetProxy(p, "nodeadm"):
 			f.summary = "The user data sets a proxy and nodeadm does not get it, so it cannot reach EC2."
 			f.fix = "Set the proxy in the NodeConfig, under spec.instance.environment.default."
 		default:
@@ -146,4 +180,16 @@ func checkProxyExplainsFailure(p *pass) {
 	}
 }
 
-var aboutMetadata = regexp.MustCompile(`169\.254\.169\.254|(?i:imds)|latest/(?:api/token|meta-data|dynamic)|Unable to locate credentials`)
+// mayGetProxy says whether the user data gives a program the proxy, or changes its unit in a way that might.
+func mayGetProxy(p *pass, program string) bool {
+	if lex.Contains(p.userData.Text, "DefaultEnvironment", program+".service") {
+		return true
+	}
+	return slices.ContainsFunc(p.plan.Proxies, func(proxy boot.Proxy) bool {
+		return strings.HasPrefix(proxy.For, program) || proxy.For == "every service"
+	})
+}
+
+// aboutMetadata matches a log line about a failed request to instance metadata.
+var aboutMetadata = regexp.MustCompile(`169\.254\.169\.254|(?i:imds)|latest/(?:api/token|meta-data|dynamic)|Unable ` +
+	`to locate credentials`)

@@ -12,12 +12,13 @@ var _ = register(rule{
 	stage: stageRegister,
 	title: "kubelet cannot register, for a reason that no other rule names",
 	explain: "kubelet runs, and the cluster has no Node for it. It logs the reason once for each try, in the line " +
-		"\"Unable to register node\", and far more often that the node is not found. Both are normal for a few seconds after it starts.",
-	fix: "Run eksjoin-doctor diagnose on the instance. It checks the way to the API server and the role's access, " +
-		"and reads the control plane's reason.",
+		"\"Unable to register node\", and far more often that the node is not found. " +
+		"Both are normal for a few seconds after it starts.",
+	fix: "Run eksjoin-doctor diagnose on the instance. It checks the way to the API server and the role's " +
+		"access, and reads the control plane's reason.",
 	links:    []string{userGuide("troubleshooting"), userGuide("control-plane-logs")},
 	symptoms: []string{"cni-not-ready"},
-	fallback: toAnyBlocker,
+	fallback: yieldsToAnyBlocker,
 	check:    checkClaimRegistered,
 	signatures: []signature{
 		{
@@ -32,8 +33,9 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
-			match:     regexp.MustCompile(`ailed to (?:ensure (?:node )?lease exists|contact API server|initialize CSINode)|Unable to update node status|Error updating node status`),
+			speaker: logs.Kubelet,
+			match: regexp.MustCompile(`ailed to (?:ensure (?:node )?lease exists|contact API server|initialize ` +
+				`CSINode)|Unable to update node status|Error updating node status`),
 			retried:   true,
 			clearedBy: logs.Registered,
 			example:   `"Failed to ensure lease exists, will retry" err="EOF"`,
@@ -50,23 +52,28 @@ var _ = register(rule{
 			when:     func(p *pass) bool { return !p.logs.Reached(logs.Registered) },
 			retried:  true,
 			example:  `"Error getting node" err="node "a" not found"`,
-			origin:   fromKubelet.in("1.23 to 1.25"),
-			fault:    fault{summary: "kubelet runs, and the cluster has no Node named ${1}. These lines do not say why."},
+			origin:   fromKubelet.withVersions("1.23 to 1.25"),
+			fault: fault{
+				summary: "kubelet runs, and the cluster has no Node named ${1}. These lines do not say why.",
+			},
 		},
 	},
 })
 
-// checkClaimRegistered reports a Node that Karpenter refuses. One that it still waits for is Unknown.
+// checkClaimRegistered reports a Node that Karpenter refuses to register. While it only waits, the status is Unknown.
 func checkClaimRegistered(p *pass) {
 	if p.logs.Empty() {
 		p.skip("the node's logs")
 	}
 	for _, c := range p.group.Conditions {
-		isOwn := !p.isNext() && c.Instance != "" && c.Instance == p.instance.ID
+		isOwn := !p.isNextLaunch() && c.Instance != "" && c.Instance == p.instance.ID
 		if isOwn && c.Type == "Registered" && c.Status == "False" && c.Reason != "NodeNotFound" && c.Message != "" {
 			p.report(fault{
-				confidence: confirmed, effect: degrades, evidence: []Evidence{citeCondition(c)},
-				summary: "Karpenter does not register the node: " + strings.TrimSuffix(shorten(c.Message), ".") + ".",
+				confidence: confirmed,
+				effect:     degrades,
+				evidence:   []Evidence{citeCondition(c)},
+				summary: "Karpenter does not register the node: " + strings.TrimSuffix(shorten(c.Message), ".") +
+					".",
 				fix: "Correct what the message names. A custom AMI's kubelet must register with the taint " +
 					unregisteredTaint + ":NoExecute.",
 			})

@@ -11,12 +11,12 @@ var _ = register(rule{
 	id:    "runtime-failed",
 	stage: stageBootstrap,
 	title: "containerd or Docker does not start, or its configuration is broken",
-	explain: "kubelet exits when it cannot reach the container runtime. containerd may run without its CRI plugin when that plugin's " +
-		"settings are wrong, as when registry.mirrors is set beside the AMI's config_path.",
+	explain: "kubelet exits when it cannot reach the container runtime. containerd may run without its CRI plugin " +
+		"when that plugin's settings are wrong, as when registry.mirrors is set beside the AMI's config_path.",
 	fix:      "Correct the runtime's configuration. containerd config dump shows whether it loads.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: append([]string{"userdata-aborted", "bootstrap-failed", "image-pull-failed"}, kubeletSymptoms...),
-	check:    runtimeUnit.check,
+	check:    runtimeUnit.run,
 	review:   reviewContainerd,
 	signatures: []signature{
 		{
@@ -26,8 +26,9 @@ var _ = register(rule{
 			example:   "error=\"invalid plugin config: `mirrors` cannot be set when `config_path` is provided\"",
 			origin:    fromCRIConfig,
 			fault: fault{
-				summary: "containerd runs without its CRI plugin, because registry.mirrors is set beside config_path, so kubelet exits.",
-				fix:     mirrorsFix,
+				summary: "containerd runs without its CRI plugin, " +
+					"because registry.mirrors is set beside config_path, so kubelet exits.",
+				fix: mirrorsFix,
 			},
 		},
 		{
@@ -38,7 +39,7 @@ var _ = register(rule{
 			example: `msg="failed to load plugin io.containerd.grpc.v1.cri" error="invalid plugin config: no ` +
 				"corresponding runtime configured in `containerd.runtimes` for `containerd` `default_runtime_name " +
 				`= "nvidia""`,
-			origin: fromContainerdServer.in("1.6.6, 1.7.27"),
+			origin: fromContainerdServer.withVersions("1.6.6, 1.7.27"),
 			fault:  noCRIPlugin,
 		},
 		// containerd 2 names the plugin after the error.
@@ -50,7 +51,7 @@ var _ = register(rule{
 			example: `msg="failed to load plugin" error="invalid plugin config: no corresponding runtime ` +
 				"configured in `containerd.runtimes` for `containerd` `default_runtime_name = \"nvidia\"\" " +
 				"id=io.containerd.cri.v1.runtime",
-			origin: fromContainerdServer.in("2.0.5, 2.3.4"),
+			origin: fromContainerdServer.withVersions("2.0.5, 2.3.4"),
 			fault:  noCRIPlugin,
 		},
 		{
@@ -59,7 +60,7 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`failed to (?:load|unmarshal) TOML`),
 			clearedBy: logs.RuntimeStarted,
 			example:   "containerd: failed to unmarshal TOML at row 31 column 9: toml: expected character =",
-			origin:    fromContainerdServer.in("2.0.5, 2.3.4"),
+			origin:    fromContainerdServer.withVersions("2.0.5, 2.3.4"),
 			fault:     fault{summary: "containerd cannot parse its configuration, and does not start."},
 		},
 		{
@@ -104,7 +105,8 @@ var _ = register(rule{
 			origin: fromKubeletBinary,
 			fault: fault{
 				summary: "kubelet exits, because the container runtime does not serve the CRI on its socket.",
-				fix:     "Check that the cri plugin is not among disabled_plugins, and that containerd is 1.6 or later. ctr plugins ls shows whether it loaded.",
+				fix: "Check that the cri plugin is not among disabled_plugins, " +
+					"and that containerd is 1.6 or later. ctr plugins ls shows whether it loaded.",
 			},
 		},
 		{
@@ -122,8 +124,8 @@ var _ = register(rule{
 			contains: "PLEG is not healthy: pleg was last seen active",
 			unless:   regexp.MustCompile(`active 2562047h`),
 			retried:  true,
-			example: `"Skipping pod synchronization" err="PLEG is not healthy: pleg was last seen active ` +
-				`3m5s ago; threshold is 3m0s"`,
+			example: `"Skipping pod synchronization" err="PLEG is not healthy: pleg was last seen active 3m5s ago; ` +
+				`threshold is 3m0s"`,
 			origin: fromPLEG,
 			fault:  runtimeHangs,
 		},
@@ -143,7 +145,7 @@ var runtimeHangs = fault{
 	fix:     "Read why with journalctl --unit containerd, and check the node for a lack of memory or disk throughput.",
 }
 
-var runtimeUnit = unitFailure{
+var runtimeUnit = unitCheck{
 	role:        logs.RoleRuntime,
 	services:    []string{"containerd", "docker"},
 	consequence: "kubelet has no container runtime",

@@ -12,31 +12,34 @@ var _ = register(rule{
 	id:    "security-group-blocks",
 	stage: stageNetwork,
 	title: "Security groups stop traffic from the nodes to the API server",
-	explain: "kubelet connects to the API server on TCP 443. The node's groups must let that out and, with private access on, " +
-		"a group of the control plane must let it in. The cluster security group allows both among its members, but a launch " +
-		"template that names any group of its own is not given it.",
-	fix:      "Add the cluster security group to the launch template, or allow TCP 443 from the nodes' group to the control plane's.",
+	explain: "kubelet connects to the API server on TCP 443. The node's groups must let that out and, with private " +
+		"access on, a group of the control plane must let it in. The cluster security group allows both among its " +
+		"members, but a launch template that names any group of its own is not given it.",
+	fix: "Add the cluster security group to the launch template, or allow TCP 443 from the nodes' group to the " +
+		"control plane's.",
 	links:    []string{userGuide("sec-group-reqs"), userGuide("launch-templates")},
 	symptoms: networkSymptoms,
-	check: func(p *pass) {
-		for _, b := range p.blocks() {
-			if !b.stopsAPI() || (b.Obstacle != netpath.GroupInbound && b.Obstacle != netpath.GroupOutbound) {
-				continue
-			}
-			fix, open := p.openGroup(b)
-			own := p.cluster.Access.Value.ClusterSecurityGroup
-			lacksOwn := b.Obstacle == netpath.GroupInbound && own != "" && !slices.Contains(p.launch.securityGroups, own)
-			if lacksOwn && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
-				reportMissingClusterGroup(p, b, own)
-				continue
-			}
-			if lacksOwn && p.group.Kind.IsManaged() {
-				fix += " The launch template lists its own security groups, so EKS does not add the cluster's."
-			}
-			p.reportBlock(b, fix, open)
-		}
-	},
+	check:    checkSecurityGroups,
 })
+
+func checkSecurityGroups(p *pass) {
+	for _, b := range blockedHops(p) {
+		if !b.stopsAPI() || (b.Obstacle != netpath.GroupInbound && b.Obstacle != netpath.GroupOutbound) {
+			continue
+		}
+		fix, open := openSecurityGroup(p, b)
+		own := p.cluster.Access.Value.ClusterSecurityGroup
+		lacksOwn := b.Obstacle == netpath.GroupInbound && own != "" && !slices.Contains(p.launch.securityGroups, own)
+		if lacksOwn && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
+			reportMissingClusterGroup(p, b, own)
+			continue
+		}
+		if lacksOwn && p.group.Kind.IsManaged() {
+			fix += " The launch template lists its own security groups, so EKS does not add the cluster's."
+		}
+		reportBlock(p, b, fix, open)
+	}
+}
 
 // kubeletPort is where the control plane calls a node, for logs, exec and metrics.
 const kubeletPort = 10250
@@ -45,13 +48,16 @@ const kubeletPort = 10250
 func admitsControlPlane(p *pass) bool {
 	return slices.ContainsFunc(p.cluster.VPC.SecurityGroups.Value, func(group evidence.SecurityGroup) bool {
 		return slices.Contains(p.launch.securityGroups, group.ID) &&
-			slices.ContainsFunc(group.Inbound, func(rule evidence.GroupRule) bool { return rule.Ports.Has(kubeletPort) })
+			slices.ContainsFunc(group.Inbound, func(rule evidence.GroupRule) bool {
+				return rule.Ports.Has(kubeletPort)
+			})
 	})
 }
 
-func reportMissingClusterGroup(p *pass, b block, clusterGroup string) {
-	p.reportBlock(b, "Add the cluster security group, "+clusterGroup+", to the nodes' groups"+newVersionFix+
-		" A rule for TCP 443 from "+b.Peer+" would let the nodes register, but would not open DNS or kubelet's port.")
+func reportMissingClusterGroup(p *pass, b blockedHop, clusterGroup string) {
+	reportBlock(p, b, "Add the cluster security group, "+clusterGroup+", to the nodes' groups"+newVersionFix+
+		" A rule for TCP 443 from "+b.Peer+" would let the nodes register, "+
+		"but would not open DNS or kubelet's port.")
 	reported := p.faults[len(p.faults)-1]
 	reported.changes = groupsSetting
 	reported.classPatch = `{"op":"add","path":"/spec/securityGroupSelectorTerms/-","value":{"id":` +

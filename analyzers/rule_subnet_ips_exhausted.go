@@ -11,10 +11,11 @@ import (
 // fewAddresses is less than a node and the CNI's first pool take on the smallest usual types.
 const fewAddresses = 6
 
-var addressFailure = launchFailure{
+var addressFailure = launchErrorKind{
 	regexp.MustCompile(`InsufficientFreeAddresses\w*|not (?:have )?enough free addresses|insufficient free addresses`),
 	"The group's subnets have no free address for a new instance.",
-	"Give the group a subnet with free addresses, or free some: lower the CNI's WARM_IP_TARGET, or delete unattached network interfaces.",
+	"Give the group a subnet with free addresses, or free some: lower the CNI's WARM_IP_TARGET, " +
+		"or delete unattached network interfaces.",
 }
 
 var _ = register(rule{
@@ -55,7 +56,7 @@ var _ = register(rule{
 })
 
 func checkFreeAddresses(p *pass) {
-	if p.reportLaunchFailure(addressFailure) && !p.isNext() {
+	if reportLaunchError(p, addressFailure) && !p.isNextLaunch() {
 		return
 	}
 	if !p.cluster.VPC.Subnets.Known {
@@ -64,30 +65,32 @@ func checkFreeAddresses(p *pass) {
 		p.skip("the number of addresses in use")
 	}
 	var f fault
-	var low []string
-	full := 0
+	var lowSubnets []string
+	fullSubnets := 0
 	for _, id := range p.launch.subnets {
-		if subnet, found := netpath.FindSubnet(&p.cluster.VPC, id); found && subnet.CIDR.IsValid() && subnet.FreeAddresses < fewAddresses {
-			low = append(low, id)
-			f.evidence = append(f.evidence, field(id, "AvailableIpAddressCount", strconv.Itoa(subnet.FreeAddresses)))
-			if subnet.FreeAddresses == 0 {
-				full++
-			}
+		subnet, found := netpath.FindSubnet(&p.cluster.VPC, id)
+		if !found || !subnet.CIDR.IsValid() || subnet.FreeAddresses >= fewAddresses {
+			continue
+		}
+		lowSubnets = append(lowSubnets, id)
+		f.evidence = append(f.evidence, citeField(id, "AvailableIpAddressCount", strconv.Itoa(subnet.FreeAddresses)))
+		if subnet.FreeAddresses == 0 {
+			fullSubnets++
 		}
 	}
-	switch node := p.node(); {
-	case low == nil:
+	switch {
+	case lowSubnets == nil:
 		return
-	case !p.isNext() && (node == nil || full == 0):
-		return
-	case !p.isNext():
-		f.effect = blocksReady
-		f.summary = "The CNI can get no address for pods, because " + low[0] + " is full."
-	case full == len(p.launch.subnets):
-		f.summary = "The next instance cannot launch: there is no free address in " + list(low) + "."
-	default:
+	case p.isNextLaunch() && fullSubnets == len(p.launch.subnets):
+		f.summary = "The next instance cannot launch: there is no free address in " + joinWords(lowSubnets) + "."
+	case p.isNextLaunch():
 		f.severity = Warning
-		f.summary = "Too few addresses are left for a node and its pods in " + list(low) + "."
+		f.summary = "Too few addresses are left for a node and its pods in " + joinWords(lowSubnets) + "."
+	case p.node() != nil && fullSubnets > 0:
+		f.effect = blocksReady
+		f.summary = "The CNI can get no address for pods, because " + lowSubnets[0] + " is full."
+	default:
+		return
 	}
 	p.report(f)
 }

@@ -10,8 +10,9 @@ var _ = register(rule{
 	id:    "userdata-aborted",
 	stage: stageUserData,
 	title: "A command fails, exits, hangs or restarts the machine before the user data ends",
-	explain: "User data runs once. Under set -e the first failing command ends the script, and a restart ends all of it. If bootstrap " +
-		"comes later the node never joins; if it came earlier the node joins without the rest of its setup.",
+	explain: "User data runs once. Under set -e the first failing command ends the script, and a restart ends all " +
+		"of it. If bootstrap comes later the node never joins; if it came earlier the node joins without the rest of " +
+		"its setup.",
 	fix:      "Correct the command that fails, or let the script go on without it.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("troubleshooting")},
@@ -48,8 +49,9 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`boothooks/(\S+) execution error`),
 			firstBoot: true,
 			clearedBy: logs.Never,
-			example:   "util.py[WARNING]: Boothooks script /var/lib/cloud/instances/i-1/boothooks/part-001 execution error",
-			origin:    fromBoothooks,
+			example: "util.py[WARNING]: Boothooks script /var/lib/cloud/instances/i-1/boothooks/part-001 " +
+				"execution error",
+			origin: fromBoothooks,
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,
@@ -72,9 +74,10 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Script,
-			contains:  "Running module ",
-			match:     regexp.MustCompile(`Running module ((?:package|write|bootcmd|runcmd|mounts|disk|yum|apt|ca)[\w-]*) .* failed`),
+			speaker:  logs.Script,
+			contains: "Running module ",
+			match: regexp.MustCompile(`Running module ((?:package|write|bootcmd|runcmd|mounts|disk|yum|apt|` +
+				`ca)[\w-]*) .* failed`),
 			firstBoot: true,
 			clearedBy: logs.Never,
 			example: "util.py[WARNING]: Running module package-update-upgrade-install (<module " +

@@ -11,14 +11,16 @@ var _ = register(rule{
 	id:    "userdata-encoding",
 	stage: stageUserData,
 	title: "The user data is encoded twice, has a byte order mark or mixed line ends, or is too large",
-	explain: "A node recognises user data by its first bytes, so a byte order mark, UTF-16 or a second layer of base64 hides all of it. " +
-		"cloud-init undoes one extra layer from version 23.3, and corrects CRLF only in a script whose first line has it. EC2 takes at " +
-		"most 16 KB.",
-	fix:      "Save the user data as UTF-8 with LF line ends and no byte order mark, and encode it once.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"userdata-not-executed", "userdata-syntax", "userdata-mime-invalid", "bootstrap-command-split"}, argumentSymptoms...),
-	check:    checkUserDataSize,
+	explain: "A node recognises user data by its first bytes, so a byte order mark, UTF-16 or a second layer of " +
+		"base64 hides all of it. cloud-init undoes one extra layer from version 23.3, " +
+		"and corrects CRLF only in a script whose first line has it. EC2 takes at most 16 KB.",
+	fix:     "Save the user data as UTF-8 with LF line ends and no byte order mark, and encode it once.",
+	changes: userDataSetting,
+	links:   []string{userGuide("launch-templates")},
+	symptoms: append([]string{
+		"userdata-not-executed", "userdata-syntax", "userdata-mime-invalid", "bootstrap-command-split",
+	}, argumentSymptoms...),
+	check: checkUserDataSize,
 	signatures: append([]signature{
 		{
 			speaker:  logs.Script,
@@ -57,15 +59,16 @@ var _ = register(rule{
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,
-				summary:  "The user data is encoded twice. nodeadm still finds a NodeConfig in it, and cloud-init runs none of its scripts.",
-				fix:      "Encode the user data once.",
+				summary: "The user data is encoded twice. nodeadm still finds a NodeConfig in it, " +
+					"and cloud-init runs none of its scripts.",
+				fix: "Encode the user data once.",
 			},
 		},
 	}, scriptSignatures(signature{
 		speaker:  logs.Script,
 		contains: `\r'`,
 		match:    regexp.MustCompile(`\$'[^']*\\r'(?:: command not found|')`),
-		when:     func(p *pass) bool { return !p.logs.Reached(logs.Bootstrapped) || p.scriptFailed() },
+		when:     func(p *pass) bool { return !p.logs.Reached(logs.Bootstrapped) || hasFailedScript(p) },
 		example:  `part-001: line 2: $'\r': command not found`,
 		origin:   fromBashBinary,
 		fault:    fault{summary: "bash met a carriage return in the user data, and took it for part of a word."},
@@ -74,11 +77,14 @@ var _ = register(rule{
 		speaker:  logs.Script,
 		contains: "^M: bad interpreter",
 		example:  "part-001: /bin/bash^M: bad interpreter: No such file or directory",
-		origin:   fromBash.in("4.2"),
+		origin:   fromBash.withVersions("4.2"),
 		fault:    fault{summary: "A script has CRLF line ends, so its #! line names no program."},
 	})...),
 })
 
 func checkUserDataSize(p *pass) {
-	p.reportIssue("User data is limited to", fault{summary: "EC2 rejects the user data, because it is larger than 16 KB.", fix: "Move long files and scripts to S3 or into the AMI."})
+	reportIssue(p, "User data is limited to", fault{
+		summary: "EC2 rejects the user data, because it is larger than 16 KB.",
+		fix:     "Move long files and scripts to S3 or into the AMI.",
+	})
 }

@@ -10,13 +10,17 @@ var _ = register(rule{
 	id:    "userdata-mime-invalid",
 	stage: stageUserData,
 	title: "The user data is not MIME where it must be, or its boundaries or headers are broken",
-	explain: "EKS adds its bootstrap to a managed group's user data as a MIME part, so that user data must be MIME multipart. nodeadm " +
-		"reads MIME more strictly than cloud-init: it needs a blank line after each part's headers, and the closing boundary.",
-	fix:      "Write the user data as MIME multipart, with a blank line after each part's headers and a closing boundary.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"launch-template-invalid", "userdata-not-executed", "nodeconfig-invalid", "nodeclass-not-ready"}, userDataSymptoms...),
-	check:    checkMIMEIssue,
+	explain: "EKS adds its bootstrap to a managed group's user data as a MIME part, so that user data must be MIME " +
+		"multipart. nodeadm reads MIME more strictly than cloud-init: " +
+		"it needs a blank line after each part's headers, and the closing boundary.",
+	fix: "Write the user data as MIME multipart, with a blank line after each part's headers and a closing " +
+		"boundary.",
+	changes: userDataSetting,
+	links:   []string{userGuide("launch-templates")},
+	symptoms: append([]string{
+		"launch-template-invalid", "userdata-not-executed", "nodeconfig-invalid", "nodeclass-not-ready",
+	}, userDataSymptoms...),
+	check: checkMIMEIssue,
 	signatures: []signature{
 		{
 			speaker:   logs.Nodeadm,
@@ -31,6 +35,10 @@ var _ = register(rule{
 })
 
 func checkMIMEIssue(p *pass) {
-	p.reportIssue("MIME multipart format", fault{summary: "EKS rejects the launch template, because its user data is not MIME multipart."})
-	p.reportIssue("unreadable user data", fault{summary: "Karpenter cannot read the user data as MIME, so it launches no node."})
+	reportIssue(p, "MIME multipart format", fault{
+		summary: "EKS rejects the launch template, because its user data is not MIME multipart.",
+	})
+	reportIssue(p, "unreadable user data", fault{
+		summary: "Karpenter cannot read the user data as MIME, so it launches no node.",
+	})
 }

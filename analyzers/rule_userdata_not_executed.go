@@ -11,9 +11,10 @@ var _ = register(rule{
 	id:    "userdata-not-executed",
 	stage: stageUserData,
 	title: "The node never runs the user data, or a part of it",
-	explain: "cloud-init runs a text only if it starts with #! or #cloud-config, or is a MIME part of a type that it knows. Amazon Linux " +
-		"2 runs a shell part that has no #! line; Amazon Linux 2023 and Ubuntu do not. EC2Launch runs exactly one <powershell> " +
-		"block. An AMI captured from an instance that had booted may believe that it has read its user data already.",
+	explain: "cloud-init runs a text only if it starts with #! or #cloud-config, or is a MIME part of a type that " +
+		"it knows. Amazon Linux 2 runs a shell part that has no #! line; Amazon Linux 2023 and Ubuntu do not. " +
+		"EC2Launch runs exactly one <powershell> block. An AMI captured from an instance that had booted may believe " +
+		"that it has read its user data already.",
 	fix:      "Start the script with #!/bin/bash, or put it in one pair of <powershell> tags.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
@@ -25,7 +26,7 @@ var _ = register(rule{
 			unless:    regexp.MustCompile(`userdata: '(?:b')?(?:---|apiVersion|kind|\{|#(?: |')|'|\.\.\.)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			when:      func(p *pass) bool { return !p.joinsAnyway() },
+			when:      func(p *pass) bool { return !joinsDespiteScripts(p) },
 			example:   "Unhandled non-multipart (text/x-not-multipart) userdata: 'set -ex...'",
 			origin:    fromPartHandlers,
 			fault:     fault{summary: "cloud-init did not recognise the user data, and ran none of it."},
@@ -36,9 +37,8 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`for url: (\S*[^\s.])`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
-			example: "user_data.py[WARNING]: 404 Client Error: Not Found for url: " +
-				"https://example.com/join.txt",
-			origin: fromIncludes,
+			example:   "user_data.py[WARNING]: 404 Client Error: Not Found for url: https://example.com/join.txt",
+			origin:    fromIncludes,
 			fault: fault{
 				summary: "cloud-init could not read ${1}, which the user data includes, so it never ran.",
 				fix:     "Make ${1} readable at boot.",
@@ -50,13 +50,15 @@ var _ = register(rule{
 			match:     regexp.MustCompile(`skipped|[Cc]ondition`),
 			clearedBy: logs.KubeletStarted,
 			when:      lacksClusterCA,
-			example: "Bottlerocket userdata configuration system was skipped because of an unmet condition " +
-				"check (ConditionPathExists=!/var/lib/bottlerocket/early-boot-config.ran).",
+			example: "Bottlerocket userdata configuration system was skipped because of an unmet condition check " +
+				"(ConditionPathExists=!/var/lib/bottlerocket/early-boot-config.ran).",
 			origin: fromSystemd,
 			fault: fault{
-				summary: "Bottlerocket skipped the user data, because its image says that it has been read, so kubelet has no cluster certificate.",
+				summary: "Bottlerocket skipped the user data, because its image says that it has been read, " +
+					"so kubelet has no cluster certificate.",
 				changes: imageSetting,
-				fix:     "Launch from an image that has never booted. To bake container images in, snapshot only the data volume, /dev/xvdb.",
+				fix: "Launch from an image that has never booted. To bake container images in, " +
+					"snapshot only the data volume, /dev/xvdb.",
 			},
 		},
 		{
@@ -96,7 +98,8 @@ var _ = register(rule{
 			fault: fault{
 				summary: "EC2Launch failed before it ran the user data: ${1}.",
 				changes: imageSetting,
-				fix:     "Use an AMI with a current EC2Launch. An old one fails where instance metadata requires IMDSv2.",
+				fix: "Use an AMI with a current EC2Launch. An old one fails where instance metadata requires " +
+					"IMDSv2.",
 			},
 		},
 	}, scriptSignatures(signature{
@@ -140,6 +143,7 @@ const (
 	launchFormat = "User data format: "
 )
 
+// mayHaveUserData is false if the instance is known to have no user data.
 func mayHaveUserData(p *pass) bool {
 	return p.userData == nil || strings.TrimSpace(p.userData.Text) != ""
 }

@@ -10,12 +10,15 @@ var _ = register(rule{
 	id:    "userdata-syntax",
 	stage: stageUserData,
 	title: "Shell, PowerShell, YAML or TOML in the user data does not parse",
-	explain: "bash runs a script up to its first syntax error. PowerShell, cloud-init, nodeadm and Bottlerocket parse first, so one " +
-		"error loses everything. Windows nodes run Windows PowerShell 5.1, which lacks &&, || and ??.",
-	fix:      "Correct the line that the error names.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"nodeconfig-invalid", "bottlerocket-settings-invalid", "runtime-failed"}, userDataSymptoms...),
+	explain: "bash runs a script up to its first syntax error. PowerShell, cloud-init, nodeadm and Bottlerocket " +
+		"parse first, so one error loses everything. Windows nodes run Windows PowerShell 5.1, which lacks &&, " +
+		"|| and ??.",
+	fix:     "Correct the line that the error names.",
+	changes: userDataSetting,
+	links:   []string{userGuide("launch-templates")},
+	symptoms: append([]string{
+		"nodeconfig-invalid", "bottlerocket-settings-invalid", "runtime-failed",
+	}, userDataSymptoms...),
 	signatures: append([]signature{
 		{
 			speaker:   logs.Settings,
@@ -29,8 +32,8 @@ var _ = register(rule{
 			speaker:   logs.Settings,
 			contains:  "Error parsing TOML user data",
 			clearedBy: logs.Bootstrapped,
-			example: "Provider error: Error parsing TOML user data: expected a table key, found a right " +
-				"bracket at line 1 column 1",
+			example: "Provider error: Error parsing TOML user data: expected a table key, " +
+				"found a right bracket at line 1 column 1",
 			origin: fromEarlyBootConfig,
 			fault:  fault{summary: "Bottlerocket could not parse the user data as TOML, and applied none of it."},
 		},
@@ -39,8 +42,8 @@ var _ = register(rule{
 			contains:  "yaml: line",
 			match:     regexp.MustCompile(`(?:Command failed|error in config provider).*yaml: (line \d+: [^"\\]+)`),
 			clearedBy: logs.Bootstrapped,
-			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": "failed ` +
-				`to decode node config, yaml: line 4: did not find expected key"}`,
+			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": ` +
+				`"failed to decode node config, yaml: line 4: did not find expected key"}`,
 			origin: fromNodeadmChain,
 			fault:  fault{summary: "nodeadm could not parse the NodeConfig: ${1}."},
 		},
@@ -72,8 +75,8 @@ var _ = register(rule{
 	}, signature{
 		speaker:  logs.Script,
 		contains: "Failed to shellify",
-		example: "util.py[WARNING]: Failed to shellify [{'echo a': 'b'}] into file " +
-			"/var/lib/cloud/instances/i-1/scripts/runcmd",
+		example: "util.py[WARNING]: Failed to shellify [{'echo a': " +
+			"'b'}] into file /var/lib/cloud/instances/i-1/scripts/runcmd",
 		origin: fromRuncmd,
 		fault: fault{
 			summary: "An item of runcmd or bootcmd is not a command, so cloud-init ran none of them.",

@@ -10,12 +10,14 @@ var _ = register(rule{
 	id:    "userdata-unrendered",
 	stage: stageUserData,
 	title: "A placeholder in the user data was never filled in",
-	explain: "User data is often a template. Read with file() rather than templatefile(), or without !Sub, its placeholders reach the " +
-		"node: a shell reads ${name} as an empty variable, and YAML and TOML keep it as text.",
-	fix:      "Render the template before it reaches the launch template.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"bootstrap-argument-invalid", "bootstrap-unexpanded", "userdata-syntax"}, argumentSymptoms...),
+	explain: "User data is often a template. Read with file() rather than templatefile(), or without !Sub, its " +
+		"placeholders reach the node: a shell reads ${name} as an empty variable, and YAML and TOML keep it as text.",
+	fix:     "Render the template before it reaches the launch template.",
+	changes: userDataSetting,
+	links:   []string{userGuide("launch-templates")},
+	symptoms: append([]string{
+		"bootstrap-argument-invalid", "bootstrap-unexpanded", "userdata-syntax",
+	}, argumentSymptoms...),
 	signatures: scriptSignatures(signature{
 		speaker:  logs.Script,
 		contains: "bad substitution",

@@ -11,13 +11,16 @@ var _ = register(rule{
 	id:    "userdata-wrong-os",
 	stage: stageUserData,
 	title: "The user data is written for another OS",
-	explain: "Each family has a bootstrap of its own: bootstrap.sh on Amazon Linux 2 and Ubuntu, a NodeConfig on Amazon Linux 2023, TOML " +
-		"on Bottlerocket and Start-EKSBootstrap.ps1 on Windows. Changing the AMI, or a module's default AMI type, does not change " +
-		"the user data.",
-	fix:      "Rewrite the user data for the AMI's OS, or launch the AMI that it was written for.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("al2023")},
-	symptoms: append([]string{"userdata-syntax", "userdata-not-executed", "userdata-mime-invalid", "nodeconfig-invalid", "bottlerocket-settings-invalid", "runtime-failed"}, userDataSymptoms...),
+	explain: "Each family has a bootstrap of its own: bootstrap.sh on Amazon Linux 2 and Ubuntu, a NodeConfig on " +
+		"Amazon Linux 2023, TOML on Bottlerocket and Start-EKSBootstrap.ps1 on Windows. Changing the AMI, " +
+		"or a module's default AMI type, does not change the user data.",
+	fix:     "Rewrite the user data for the AMI's OS, or launch the AMI that it was written for.",
+	changes: userDataSetting,
+	links:   []string{userGuide("al2023")},
+	symptoms: append([]string{
+		"userdata-syntax", "userdata-not-executed", "userdata-mime-invalid", "nodeconfig-invalid",
+		"bottlerocket-settings-invalid", "runtime-failed",
+	}, userDataSymptoms...),
 	signatures: append([]signature{
 		{
 			speaker:   logs.Script,
@@ -32,9 +35,10 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Settings,
-			contains:  " | ",
-			match:     regexp.MustCompile(`(?i)^\s*\d+ \| (?:Content-Type:|MIME-Version:|<powershell>|apiVersion:|set -[a-z]|/etc/eks/bootstrap\.sh)`),
+			speaker:  logs.Settings,
+			contains: " | ",
+			match: regexp.MustCompile(`(?i)^\s*\d+ \| (?:Content-Type:|MIME-Version:|<powershell>|apiVersion:|` +
+				`set -[a-z]|/etc/eks/bootstrap\.sh)`),
 			clearedBy: logs.Bootstrapped,
 			example:   "1 | MIME-Version: 1.0",
 			origin:    fromRustTOML,

@@ -2,8 +2,6 @@ package analyzers
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
@@ -13,49 +11,52 @@ var _ = register(rule{
 	id:    "version-skew",
 	stage: stageRegister,
 	title: "kubelet is newer than the control plane, or too old for it",
-	explain: "kubelet may never be newer than the API server. It may be three minor versions older, or two if it is 1.24 or earlier. " +
-		"A node outside that range may still join, and then fails in ways that no one tests.",
+	explain: "kubelet may never be newer than the API server. It may be three minor versions older, or two if it is " +
+		"1.24 or earlier. A node outside that range may still join, and then fails in ways that no one tests.",
 	fix:      "Use the AMI for the cluster's Kubernetes version.",
 	changes:  imageSetting,
 	links:    []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},
 	symptoms: []string{"cni-not-ready"},
-	check: func(p *pass) {
-		version, cited := p.statedKubeletVersion()
-		kubelet := minorOf(version)
-		server := minorOf(p.cluster.Version)
-		if kubelet == 0 || server == 0 {
-			p.skip("the versions of kubelet and the cluster")
-			return
-		}
-		allowed := 3
-		if kubelet <= 24 {
-			allowed = 2
-		}
-		f := fault{evidence: []Evidence{cited}, effect: degrades, fix: fmt.Sprintf("Use an AMI for Kubernetes 1.%d.", server)}
-		if p.group.Kind == evidence.Managed {
-			f.changes = groupVersion
-		}
-		switch {
-		case kubelet > server:
-			f.summary = fmt.Sprintf("kubelet 1.%d is newer than the control plane's 1.%d, which is not supported.", kubelet, server)
-		case server-kubelet > allowed:
-			f.summary = fmt.Sprintf("kubelet 1.%d is more than %d versions older than the control plane's 1.%d.", kubelet, allowed, server)
-		case server-kubelet == allowed && p.snapshot.Purpose == evidence.Audit:
-			f.severity = Warning
-			f.key = "next-upgrade"
-			f.summary = fmt.Sprintf("kubelet 1.%d will be too old once the control plane is upgraded to 1.%d.", kubelet, server+1)
-		default:
-			return
-		}
-		if node := p.node(); (node != nil && node.IsReady()) || len(p.healthyPeers) > 0 || p.logs.Reached(logs.NodeReady) {
-			f.severity = Warning
-		}
-		p.report(f)
-	},
+	check:    checkVersionSkew,
 })
 
-// minorOf is the 31 of 1.31, or 0 where there is no version.
-func minorOf(version string) int {
-	minor, _ := strconv.Atoi(strings.TrimPrefix(minorVersion.FindString(version), "1."))
-	return minor
+func checkVersionSkew(p *pass) {
+	version, cited := statedKubeletVersion(p)
+	kubelet := minorOf(version)
+	server := minorOf(p.cluster.Version)
+	if kubelet == 0 || server == 0 {
+		p.skip("the versions of kubelet and the cluster")
+		return
+	}
+	allowed := 3
+	if kubelet <= 24 {
+		allowed = 2
+	}
+	f := fault{
+		evidence: []Evidence{cited},
+		effect:   degrades,
+		fix:      fmt.Sprintf("Use an AMI for Kubernetes 1.%d.", server),
+	}
+	if p.group.Kind == evidence.Managed {
+		f.changes = groupVersion
+	}
+	switch {
+	case kubelet > server:
+		f.summary = fmt.Sprintf("kubelet 1.%d is newer than the control plane's 1.%d, which is not supported.",
+			kubelet, server)
+	case server-kubelet > allowed:
+		f.summary = fmt.Sprintf("kubelet 1.%d is more than %d versions older than the control plane's 1.%d.", kubelet,
+			allowed, server)
+	case server-kubelet == allowed && p.snapshot.Purpose == evidence.Audit:
+		f.severity = Warning
+		f.key = "next-upgrade"
+		f.summary = fmt.Sprintf("kubelet 1.%d will be too old once the control plane is upgraded to 1.%d.", kubelet,
+			server+1)
+	default:
+		return
+	}
+	if node := p.node(); isReady(node) || len(p.healthyPeers) > 0 || p.logs.Reached(logs.NodeReady) {
+		f.severity = Warning
+	}
+	p.report(f)
 }

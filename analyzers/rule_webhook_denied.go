@@ -3,6 +3,7 @@ package analyzers
 import (
 	"regexp"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -10,28 +11,21 @@ var _ = register(rule{
 	id:    "webhook-denied",
 	stage: stageRegister,
 	title: "An admission webhook or policy rejects the Node, or its network pod",
-	explain: "A webhook that matches Nodes sees each registration. One that fails closed rejects them all while its own pods are " +
-		"down, and those pods may be waiting for a node. One that matches the pods of kube-system keeps aws-node " +
-		"off every new node in the same way.",
+	explain: "A webhook that matches Nodes sees each registration. One that fails closed rejects them all while its " +
+		"own pods are down, and those pods may be waiting for a node. One that matches the pods of kube-system keeps " +
+		"aws-node off every new node in the same way.",
 	fix:      "Take Nodes out of the webhook's rules, or set its failurePolicy to Ignore until its pods run.",
 	links:    []string{"https://kubernetes.io/docs/reference/access-authn-authz/extensible-admission-controllers/"},
 	symptoms: []string{"cni-not-ready"},
-	check: func(p *pass) {
-		if p.logs.Empty() && !p.cluster.Refusals.Known {
-			p.skip("the node's logs")
-		}
-		if cited, refused := p.refusal("webhook"); refused {
-			p.report(fault{confidence: confirmed, summary: "An admission webhook rejects the Node.", evidence: []Evidence{cited}, recovery: recoversByItself})
-		}
-		checkRefusedPods(p)
-	},
+	check:    checkWebhooks,
 	signatures: []signature{
 		{
 			speaker:  logs.Kubelet,
 			contains: "nable to register node",
 			match:    regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([^"']+)["'].* denied`),
-			example:  `"Unable to register node with API server" err="admission webhook "nodes.example.com" denied the request"`,
-			origin:   fromWebhookDenial,
+			example: `"Unable to register node with API server" err="admission webhook "nodes.example.com" denied ` +
+				`the request"`,
+			origin: fromWebhookDenial,
 			fault: fault{
 				summary:  "The admission rule ${1} denies the Node.",
 				fix:      "Give the node what ${1} asks for, or exempt Nodes from it.",
@@ -54,8 +48,25 @@ var _ = register(rule{
 	},
 })
 
+func checkWebhooks(p *pass) {
+	if p.logs.Empty() && !p.cluster.Refusals.Known {
+		p.skip("the node's logs")
+	}
+	if cited, refused := registrationRefusal(p, "webhook"); refused {
+		p.report(fault{
+			confidence: confirmed,
+			summary:    "An admission webhook rejects the Node.",
+			evidence:   []Evidence{cited},
+			recovery:   recoversByItself,
+		})
+	}
+	checkRefusedPods(p)
+}
+
+// refusingWebhook matches the name of the webhook or admission policy in a refusal.
 var refusingWebhook = regexp.MustCompile(`(?:webhook|ValidatingAdmissionPolicy) ["']([^"']+)["']`)
 
+// checkRefusedPods reports a webhook that keeps a network pod off the node.
 func checkRefusedPods(p *pass) {
 	for _, refusal := range refusedPods(p) {
 		found := refusingWebhook.FindStringSubmatch(refusal.Message)
@@ -63,9 +74,11 @@ func checkRefusedPods(p *pass) {
 			continue
 		}
 		p.report(fault{
-			confidence: confirmed, effect: blocksReady, recovery: recoversByItself,
-			evidence: []Evidence{citeRefusedPod(refusal).marking(found[1])},
-			summary: "The admission rule " + found[1] + " keeps " + nameOf(refusal.Object) +
+			confidence: confirmed,
+			effect:     blocksReady,
+			recovery:   recoversByItself,
+			evidence:   []Evidence{citeRefusedPod(refusal).highlighting(found[1])},
+			summary: "The admission rule " + found[1] + " keeps " + awsname.LastPart(refusal.Object) +
 				" from creating its pod, so the nodes stay NotReady.",
 			fix: "Exempt the namespace kube-system from " + found[1] + ", with a namespaceSelector.",
 		})

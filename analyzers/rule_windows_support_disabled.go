@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/logs"
 )
@@ -14,8 +15,9 @@ var _ = register(rule{
 	id:    "windows-support-disabled",
 	stage: stageReady,
 	title: "The cluster gives Windows pods no addresses",
-	explain: "Windows nodes run no aws-node. The control plane's VPC resource controller assigns their pods' addresses, once Windows " +
-		"IPAM is on and the cluster's role has AmazonEKSVPCResourceController. IPv6 clusters cannot run Windows pods.",
+	explain: "Windows nodes run no aws-node. The control plane's VPC resource controller assigns their pods' " +
+		"addresses, once Windows IPAM is on and the cluster's role has AmazonEKSVPCResourceController. " +
+		"IPv6 clusters cannot run Windows pods.",
 	fix:   enableWindowsIPAM + ", and attach AmazonEKSVPCResourceController to the cluster's role.",
 	links: []string{userGuide("windows-support")},
 	check: checkWindowsSupport,
@@ -38,36 +40,61 @@ func checkWindowsSupport(p *pass) {
 	if p.os != evidence.Windows {
 		return
 	}
-	cluster := p.cluster
-	report := func(f fault) {
-		f.effect = degrades
-		f.outcome = "pods get no address"
-		p.report(f)
-	}
-	if cluster.IsIPv6() {
-		report(fault{
-			summary: "The cluster uses IPv6, which Windows nodes do not support.", fix: "Run Windows nodes in an IPv4 cluster.",
-			evidence: []Evidence{field("cluster "+cluster.Name, "serviceIpv6Cidr", cluster.ServiceCIDR)},
+	if p.cluster.IsIPv6() {
+		reportNoPodAddresses(p, fault{
+			summary:  "The cluster uses IPv6, which Windows nodes do not support.",
+			evidence: []Evidence{citeField("cluster "+p.cluster.Name, "serviceIpv6Cidr", p.cluster.ServiceCIDR)},
+			fix:      "Run Windows nodes in an IPv4 cluster.",
 		})
 	}
-	if setting, read := cluster.Kubernetes.WindowsIPAM.Get(); !read {
+	checkWindowsIPAM(p)
+	checkControllerActions(p)
+}
+
+func reportNoPodAddresses(p *pass, f fault) {
+	f.effect = degrades
+	f.outcome = "pods get no address"
+	p.report(f)
+}
+
+func checkWindowsIPAM(p *pass) {
+	setting, wasRead := p.cluster.Kubernetes.WindowsIPAM.Get()
+	if !wasRead {
 		p.skip("the ConfigMap amazon-vpc-cni")
-	} else if on, _ := strconv.ParseBool(setting); !on {
-		report(fault{
-			summary:  "Windows IPAM is off, so no pod on a Windows node gets an address.",
-			evidence: []Evidence{field("ConfigMap kube-system/amazon-vpc-cni", "enable-windows-ipam", cmp.Or(setting, "not set"))},
-			fix:      enableWindowsIPAM + ". If the vpc-cni add-on owns it, set enableWindowsIpam there too, or an update undoes it.",
-			commands: []string{command("kubectl", "patch", "configmap", "amazon-vpc-cni", "--namespace", "kube-system", "--patch", `{"data":{"enable-windows-ipam":"true"}}`)},
-		})
+		return
 	}
-	reportOrganizationDenial(p, cluster.Role, evidence.ControllerActions,
-		fault{effect: degrades, summary: "no pod on a Windows node gets an address"})
+	if isOn, _ := strconv.ParseBool(setting); isOn {
+		return
+	}
+	cited := citeField("ConfigMap kube-system/amazon-vpc-cni", "enable-windows-ipam", cmp.Or(setting, "not set"))
+	patch := shellCommand("kubectl", "patch", "configmap", "amazon-vpc-cni", "--namespace", "kube-system",
+		"--patch", `{"data":{"enable-windows-ipam":"true"}}`)
+	reportNoPodAddresses(p, fault{
+		summary:  "Windows IPAM is off, so no pod on a Windows node gets an address.",
+		evidence: []Evidence{cited},
+		fix: enableWindowsIPAM + ". If the vpc-cni add-on owns it, set enableWindowsIpam there too, " +
+			"or an update undoes it.",
+		commands: []string{patch},
+	})
+}
+
+// checkControllerActions checks the cluster role, with which the VPC resource controller assigns the addresses.
+func checkControllerActions(p *pass) {
+	const consequence = "no pod on a Windows node gets an address"
+	arn := p.cluster.Role
+	name := awsname.LastPart(arn)
+	reportOrganizationDenial(p, arn, neededActions{
+		actions:     evidence.ControllerActions,
+		consequence: consequence,
+		effect:      degrades,
+	})
 	for _, action := range evidence.ControllerActions {
-		if decision := cluster.Roles[cluster.Role].Decisions[action]; isDenial(decision) {
-			report(fault{
-				summary:  "The cluster's role is not allowed to call " + action + ", so no pod on a Windows node gets an address.",
-				evidence: []Evidence{field("policy simulation of "+nameOf(cluster.Role), action, string(decision))},
-				fix:      "Attach AmazonEKSVPCResourceController to the cluster's role.", commands: []string{attachPolicy(p, nameOf(cluster.Role), "AmazonEKSVPCResourceController")},
+		if decision := p.cluster.Roles[arn].Decisions[action]; isDenial(decision) {
+			reportNoPodAddresses(p, fault{
+				summary:  "The cluster's role is not allowed to call " + action + ", so " + consequence + ".",
+				evidence: []Evidence{citeField("policy simulation of "+name, action, string(decision))},
+				fix:      "Attach AmazonEKSVPCResourceController to the cluster's role.",
+				commands: []string{attachPolicy(p, name, "AmazonEKSVPCResourceController")},
 			})
 		}
 	}

@@ -135,7 +135,7 @@ func checkKept(t *testing.T, log evidence.Log, text string, wanted []string) {
 	for _, line := range log.Lines {
 		kept[line.Number] = true
 	}
-	for i, line := range lines(text) {
+	for i, line := range splitLines(text) {
 		if _, message, _ := strings.Cut(line, "]: "); !kept[i+1] && slices.Contains(wanted, message) {
 			t.Errorf("line %d is lost: %s", i+1, message)
 		}

@@ -16,58 +16,64 @@ const (
 	stepConfirm = "confirm"
 )
 
-// repair is the way from a group's findings to working nodes. Each finding has steps of its own, and
-// then they share the rest, so that two faults cost one template version and one set of new instances.
+// repair works out the numbered steps from a group's findings to working nodes. Each finding has steps of
+// its own. The findings then share the rest, so two faults cost one template version and one set of new instances.
 type repair struct {
-	*analysis
+	*groupAnalysis
 	// next is the pass of the group's next launch.
 	next *pass
-	// settings are those of the launch template that change, and source the version to start from.
+
+	// settings are the launch template settings that the fixes change.
 	settings []*setting
-	source   *evidence.Template
-	// changedFor names the rules whose fixes change them.
+	// changedFor holds the IDs of the rules whose fixes change them.
 	changedFor []string
-	// classPatches holds JSON patches for a pool's class. byHand says that some change has none.
-	classPatches []string
-	byHand       bool
-	// mayChangeLaunch says that a log shows a fault of the node's own software, and not which setting is to blame.
+	// source is the template version from which the new one is made.
+	source *evidence.Template
+	// mayChangeLaunch says that a log shows a fault in the node's own software, but not which setting is to blame.
 	mayChangeLaunch bool
-	// stale holds the running instances that do not recover by themselves.
-	stale []*pass
-	// usesTerraform says that a finding's own step changed Terraform's code, which is yet to be applied.
+
+	// classPatches holds the same changes as JSON patches, for the node class of a Karpenter pool.
+	classPatches []string
+	// needsManualEdit says that some change has no such patch.
+	needsManualEdit bool
+
+	// toReplace holds the running instances that do not recover by themselves.
+	toReplace []*pass
+	// usesTerraform says that a finding's own step changes Terraform code, which must then be applied.
 	usesTerraform bool
-	// target is the group's name once the steps are done.
+	// target is the group's name once the steps are done. It is empty if a tool chooses the name.
 	target string
-	steps  []Step
+	// steps holds the shared steps.
+	steps []Step
 }
 
-// addSteps gives each root cause its owner and its steps. Files name no resource that a command could change.
-func (a *analysis) addSteps() {
-	if len(a.causes) == 0 {
-		return
-	}
-	r := &repair{analysis: a, next: a.passes[len(a.passes)-1], source: a.group.Own, target: a.group.Name}
-	var planned []*cause
+// addSteps gives each root cause its owner and its steps. Findings in files get none, because files name
+// no resource that a command could change.
+func (a *groupAnalysis) addSteps() {
+	r := &repair{groupAnalysis: a, next: a.lastPass(), source: a.group.Own, target: a.group.Name}
+	var rolledOut []*cause
 	for _, c := range a.causes {
-		r.dropWrongPlace(c)
-		if !a.live() || c.because != nil {
+		r.correctPlaceOfFix(c)
+		if !a.isLive() || c.parent != nil {
 			continue
 		}
-		// Nodes are not replaced for a guess, nor for a warning while an error waits.
-		isSure := c.lead.confidence != possible && !c.lead.onlyOutcome()
-		isPlanned := isSure && c.Severity == a.causes[0].Severity && c.Severity != Info
-		r.addOwnSteps(c, isPlanned)
-		if isPlanned {
-			planned = append(planned, c)
-			r.take(c)
+		// Nodes are not replaced for a guess, nor for a warning while there is an error.
+		isCertain := c.lead.confidence != possible && !c.lead.namesNoCause()
+		isRolledOut := isCertain && c.Severity == a.causes[0].Severity && c.Severity != Info
+		r.addCommandSteps(c, isRolledOut)
+		r.addLaunchOwner(c, isRolledOut)
+		if isRolledOut {
+			rolledOut = append(rolledOut, c)
+			r.includeChange(c)
+			r.includeInstances(c)
 		}
 	}
-	if planned == nil {
+	if rolledOut == nil {
 		return
 	}
 	r.rollOut()
 	r.confirm()
-	for _, c := range planned {
+	for _, c := range rolledOut {
 		c.Steps = append(c.Steps, r.steps...)
 	}
 }
@@ -78,200 +84,148 @@ func (r *repair) add(kind, text string, commands ...string) *Step {
 	return &r.steps[len(r.steps)-1]
 }
 
-// makeChange starts a sentence, which says whose change is meant if the group has several causes.
-func (r *repair) makeChange() string {
-	if slices.ContainsFunc(r.causes[1:], func(c *cause) bool { return c.because == nil }) {
-		return "Make the change for " + list(r.changedFor)
+// changeSentence starts the sentence of a step. If the group has several root causes, it says whose change is meant.
+func (r *repair) changeSentence() string {
+	if slices.ContainsFunc(r.causes[1:], func(c *cause) bool { return c.parent == nil }) {
+		return "Make the change for " + joinWords(r.changedFor)
 	}
 	return "Make the change"
 }
 
-// dropWrongPlace keeps a fix from sending the user to a launch template that is not theirs to edit.
-func (r *repair) dropWrongPlace(c *cause) {
-	place := "."
+// correctPlaceOfFix takes "in a new version of the launch template" out of a fix, if the template is not the
+// user's to edit: because Karpenter or another tool writes it, or because the group has none.
+func (r *repair) correctPlaceOfFix(c *cause) {
 	if isPool(r.group) {
-		place = " in " + r.placeInClass([]*setting{cmp.Or(c.lead.changes, someLaunchSetting)}) + "."
-	} else if _, isOwned := launchOwner(r.group, nil); !r.live() || (!isOwned && r.group.Own != nil) {
+		place := r.placeInClass([]*setting{cmp.Or(c.lead.changes, someLaunchSetting)})
+		c.Fix = strings.Replace(c.Fix, newVersionFix, " in "+place+".", 1)
 		return
 	}
-	c.Fix = strings.Replace(c.Fix, newVersionFix, place, 1)
+	_, isOwned := launchOwner(r.group, nil)
+	if r.isLive() && (isOwned || r.group.Own == nil) {
+		c.Fix = strings.Replace(c.Fix, newVersionFix, ".", 1)
+	}
 }
 
-// addOwnSteps makes a finding's change outside the launch template: by hand, or through its owner.
-func (r *repair) addOwnSteps(c *cause, isPlanned bool) {
-	var direct []string
-	var viaOwner []Step
+// addCommandSteps makes steps of a finding's commands. If a tool owns the resource that a command changes,
+// a step says what to change in that tool's files.
+func (r *repair) addCommandSteps(c *cause, isRolledOut bool) {
+	var commands []string
+	var ownerSteps []Step
 	for _, line := range c.Commands {
-		made, isChange := c.lead.pass.shared.calls[line]
-		owner := owned{}
-		isOwned := false
-		if isChange {
-			owner, isOwned = ownerOf(c.lead.pass, made)
+		call, isChange := c.lead.pass.cache.calls[line]
+		owner, isOwned := ownerOf(c.lead.pass, call)
+		if !isChange || !isOwned {
+			commands = append(commands, line)
+			continue
 		}
-		// An apply undoes what was done by hand. A stack's update neither undoes nor repairs it.
-		onlyThere := isOwned && owner.Tool == evidence.Terraform && !made.beside
-		step := Step{Kind: stepChange, Text: owner.instruct("Record the change")}
-		if onlyThere {
-			step.Text = owner.instruct("Make the change") + " If the code already has it, the next apply restores it."
-			r.usesTerraform = r.usesTerraform || isPlanned
+		// Terraform's next apply undoes what a command does, so the change goes only into the code. An
+		// update of a stack neither undoes nor repairs it, so there the change is made and then recorded.
+		text := owner.instruct("Record the change")
+		if owner.Tool == evidence.Terraform && !call.createsSeparateResource {
+			text = owner.instruct("Make the change") + " If the code already has it, the next apply restores it."
+			r.usesTerraform = r.usesTerraform || isRolledOut
 		} else {
-			direct = append(direct, line)
+			commands = append(commands, line)
 		}
-		if isOwned && !slices.ContainsFunc(viaOwner, func(s Step) bool { return s.Text == step.Text }) {
-			c.Owner = cmp.Or(c.Owner, owner.described())
-			viaOwner = append(viaOwner, step)
+		c.Owner = cmp.Or(c.Owner, owner.described())
+		if !slices.ContainsFunc(ownerSteps, func(step Step) bool { return step.Text == text }) {
+			ownerSteps = append(ownerSteps, Step{Kind: stepChange, Text: text})
 		}
 	}
-	if direct != nil {
-		c.Steps = []Step{{Kind: stepChange, Text: "Make the change.", Commands: direct}}
+	if commands != nil {
+		c.Steps = []Step{{Kind: stepChange, Text: "Make the change.", Commands: commands}}
 	}
-	c.Steps = append(c.Steps, viaOwner...)
-	for _, text := range c.lead.byHand {
+	c.Steps = append(c.Steps, ownerSteps...)
+	for _, text := range c.lead.manualSteps {
 		c.Steps = append(c.Steps, Step{Kind: stepChange, Text: text})
 	}
+}
+
+// addLaunchOwner names the tool that owns the launch template setting which a finding's fix changes.
+func (r *repair) addLaunchOwner(c *cause, isRolledOut bool) {
 	if c.lead.changes == nil || r.isAlreadyFixed(c) {
 		return
 	}
 	settings := []*setting{c.lead.changes}
 	if isPool(r.group) {
 		c.Owner = &Owner{Tool: "karpenter", Resource: r.className(), Setting: r.classFields(settings)}
-	} else if owner, isOwned := launchOwner(r.group, settings); isOwned {
+		return
+	}
+	if owner, isOwned := launchOwner(r.group, settings); isOwned {
 		c.Owner = owner.described()
-		if !isPlanned {
+		// For a finding that is rolled out, a shared step says this.
+		if !isRolledOut {
 			c.Steps = append(c.Steps, Step{Kind: stepChange, Text: owner.instruct("Make the change")})
 		}
 	}
 }
 
-// take adds what a finding needs to what the group's findings share.
-func (r *repair) take(c *cause) {
+// includeChange adds a finding's change of the launch template to the group's rollout.
+func (r *repair) includeChange(c *cause) {
 	lead := c.lead
 	if r.isAlreadyFixed(c) {
 		c.Fix = "Keep " + templateName(r.group.Own) + ", which no longer has this fault, " +
 			"and replace the instances of the older version."
-	} else if lead.changes != nil {
-		if !slices.Contains(r.settings, lead.changes) {
-			r.settings = append(r.settings, lead.changes)
-		}
-		r.changedFor = appendNew(r.changedFor, c.Rule)
-		if lead.classPatch != "" {
-			r.classPatches = append(r.classPatches, lead.classPatch)
-		}
-		r.byHand = r.byHand || lead.classPatch == ""
-		// After a rolled-back update, the fault is in the version that was tried.
-		if own := lead.pass.ownTemplate(); own != r.group.Own {
-			r.source = own
-		}
+		return
 	}
+	if lead.changes == nil {
+		return
+	}
+	if !slices.Contains(r.settings, lead.changes) {
+		r.settings = append(r.settings, lead.changes)
+	}
+	r.changedFor = appendNew(r.changedFor, c.Rule)
+	if lead.classPatch == "" {
+		r.needsManualEdit = true
+	} else {
+		r.classPatches = append(r.classPatches, lead.classPatch)
+	}
+	// After an update that was rolled back, the fault is in the version that was tried.
+	if template := userTemplate(lead.pass); template != r.group.Own {
+		r.source = template
+	}
+}
+
+// includeInstances adds a finding's instances to those that are replaced, unless they recover by themselves.
+func (r *repair) includeInstances(c *cause) {
+	lead := c.lead
 	if lead.changes != nil || slices.ContainsFunc(r.causes, c.endedBootstrap) {
 		c.Recovery = string(needsReplacing)
 	}
 	if c.Recovery != string(needsReplacing) {
 		return
 	}
-	isOnNode := !slices.Contains([]stage{stageLaunch, stageNetwork, stageAuth, stageReady}, lead.rule.stage)
-	r.mayChangeLaunch = r.mayChangeLaunch || (isOnNode && lead.fromLog && lead.changes == nil)
-	taken := map[*pass]bool{}
-	for _, p := range r.stale {
-		taken[p] = true
+	if lead.rule.stage.isOnNode() && lead.fromLog && lead.changes == nil {
+		r.mayChangeLaunch = true
+	}
+	isListed := map[*pass]bool{}
+	for _, p := range r.toReplace {
+		isListed[p] = true
 	}
 	for _, p := range r.instances {
-		_, hasFault := slices.BinarySearch(c.Instances, p.instance.ID)
-		// Only a sample's logs are read, so a missing node with no fault of its own is taken to share this one.
-		sharesIt := c.lead.fromLog && c.blocking && p.state.missing() && p.logs.Empty()
-		if (hasFault || sharesIt) && !p.instance.Gone() && !taken[p] {
-			r.stale = append(r.stale, p)
+		// Logs are read from only some instances. A missing node with no logs is taken to have the same fault.
+		sharesFault := lead.fromLog && c.blocking && p.state.missing() && p.logs.Empty()
+		if (c.isOnInstance(p.instance.ID) || sharesFault) && isAlive(p) && !isListed[p] {
+			r.toReplace = append(r.toReplace, p)
 		}
 	}
 }
 
-// endedBootstrap says whether the other is a consequence of this cause in a step that runs only once.
+// endedBootstrap says whether the other finding is a consequence of this one in a step that runs only once.
+// The instance then does not recover by itself, even if the cause is outside it.
 func (c *cause) endedBootstrap(other *cause) bool {
-	return other.follows(c) && other.lead.rule.stage <= stageBootstrap && other.lead.recovery == needsReplacing
+	return other.followsFrom(c) && other.lead.rule.stage <= stageBootstrap && other.lead.recovery == needsReplacing
 }
 
-// isAlreadyFixed says whether only instances of an older template version have a fault of the configuration.
+// isAlreadyFixed says whether a fault is in an older template version, and the group's current one is free of it.
 func (r *repair) isAlreadyFixed(c *cause) bool {
 	lead := c.lead
-	isOfOldVersion := !lead.pass.isNext() && lead.pass.template != nil && lead.pass.template != r.next.template
-	wasChecked := r.group.Own != nil && r.next.plan != nil && !r.next.plan.Opaque && r.next.lacked[lead.rule] == ""
-	isPredicted := lead.confidence == predicted && lead.changes != nil
-	if !isOfOldVersion || !wasChecked || !isPredicted || lead.pass.ownTemplate() != r.group.Own {
+	isOfOlderVersion := !lead.pass.isNextLaunch() && lead.pass.template != nil && lead.pass.template != r.next.template
+	isInTemplate := lead.confidence == predicted && lead.changes != nil
+	if !isOfOlderVersion || !isInTemplate || r.group.Own == nil || userTemplate(lead.pass) != r.group.Own {
 		return false
 	}
-	return !slices.ContainsFunc(r.next.faults, func(f *fault) bool { return f.rule == lead.rule })
-}
-
-func isPool(group *evidence.Group) bool {
-	return isKarpenters(group) || group.Kind == evidence.AutoMode
-}
-
-// rollOut brings the change to the group, and replaces the instances that need it.
-func (r *repair) rollOut() {
-	owner, isOwned := launchOwner(r.group, r.settings)
-	isOwned = isOwned && r.settings != nil && !isPool(r.group)
-	if isOwned {
-		r.add(stepChange, owner.instruct(r.makeChange()))
-	}
-	if r.mayChangeLaunch && r.settings == nil {
-		r.add(stepChange, "If the fix changes the user data or the AMI, "+r.whereLaunchChanges())
-	}
-	inTerraform := isOwned && owner.Tool == evidence.Terraform
-	remakes := r.group.Owner.Tool == evidence.Terraform && r.mustBeMadeAgain()
-	if r.usesTerraform && !inTerraform && !remakes {
-		r.add(stepApply, applyTerraform, terraformApply)
-	}
-	switch {
-	case r.group.Kind == evidence.Hybrid:
-	case isPool(r.group):
-		r.changeClass()
-		r.replaceClaims()
-	case isOwned:
-		r.rollOutThrough(owner.Owner)
-	default:
-		r.rollOutByHand()
-	}
-}
-
-// whereLaunchChanges ends a sentence about a change that may not be needed, and so has no commands.
-func (r *repair) whereLaunchChanges() string {
-	owner, isOwned := launchOwner(r.group, nil)
-	switch {
-	case isPool(r.group):
-		return "make it in " + r.className() + "."
-	case isOwned:
-		return "make it through the owner. " + owner.claim()
-	case r.mustBeMadeAgain():
-		return "make it in a new version of the launch template, and give the new group that version."
-	}
-	return "make it" + newVersionFix
-}
-
-// mustBeMadeAgain says whether the group is gone, or takes no update.
-func (r *repair) mustBeMadeAgain() bool {
-	return r.group.Status == "CREATE_FAILED" || r.group.Status == evidence.StatusDeleted
-}
-
-func (r *repair) confirm() {
-	words := []string{"eksjoin-doctor", "diagnose", "--cluster", r.cluster.Name}
-	// An instance's ID does not outlive its replacement, and hybrid nodes have no flag.
-	if flag, name := diagnoseTarget(r.next); flag != "--instance" && r.group.Kind != evidence.Hybrid {
-		if r.target != r.group.Name {
-			name = r.target
-		}
-		if name != "" {
-			words = append(words, flag, name)
-		}
-	}
-	if r.cluster.Region != "" {
-		words = append(words, "--region", r.cluster.Region)
-	}
-	text := "Confirm that the fault is gone."
-	switch {
-	case slices.ContainsFunc(r.steps, func(s Step) bool { return s.Kind == stepReplace }):
-		text = "Give the new instances a few minutes, then confirm that they joined."
-	case r.count(func(p *pass) bool { return p.state.missing() && !p.instance.Gone() }) > 0:
-		text = "The instances recover by themselves. Give them a few minutes, then confirm that they joined."
-	}
-	r.add(stepConfirm, text, command(words...))
+	currentWasChecked := r.next.plan != nil && !r.next.plan.Opaque && r.next.missingFacts[lead.rule] == ""
+	currentHasIt := slices.ContainsFunc(r.next.faults, func(f *fault) bool { return f.rule == lead.rule })
+	return currentWasChecked && !currentHasIt
 }

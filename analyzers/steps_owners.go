@@ -5,67 +5,73 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
 
-// owned is a setting of a resource that a tool owns.
-type owned struct {
+// ownedSetting is a setting of a resource that a tool, such as Terraform, owns.
+type ownedSetting struct {
 	evidence.Owner
 	// resource is as "the role app-node", and setting is the tool's name for what changes.
 	resource, setting string
 }
 
-// call is an operation on one resource.
-type call struct {
+// awsCall is an AWS CLI operation on one resource.
+type awsCall struct {
 	operation
 	resource string
 }
 
-// noteCall records which resource a command of the AWS CLI changes, so that no rule has to name it twice.
-func (s *shared) noteCall(line string, words []string) {
-	op, known := operations[words[2]]
+// noteCall records which resource an AWS CLI command changes, so that no rule has to name it twice.
+func (c *groupCache) noteCall(line string, words []string) {
+	verb := words[2] // after "aws" and the service
+	op, isKnown := operations[verb]
 	// An operation that can change several settings has a row for each flag.
 	for _, word := range words[3:] {
-		if byFlag, has := operations[words[2]+" "+word]; has {
+		if byFlag, hasRow := operations[verb+" "+word]; hasRow {
 			op = byFlag
-			known = true
+			isKnown = true
 		}
 	}
-	if !known {
+	if !isKnown {
 		return
 	}
-	made := call{operation: op}
+	call := awsCall{operation: op}
 	if at := slices.Index(words, op.flag); op.flag != "" && at >= 0 && at+1 < len(words) {
-		made.resource = words[at+1]
+		call.resource = words[at+1]
 	}
-	if s.calls == nil {
-		s.calls = map[string]call{}
-	}
-	s.calls[line] = made
+	c.calls[line] = call
 }
 
-// ownerOf says who owns what the call changes, if a tool does and has a setting for it.
-func ownerOf(p *pass, made call) (owned, bool) {
+// ownerOf finds the tool that owns what a call changes. It is false if none does, or the tool has no setting for it.
+func ownerOf(p *pass, call awsCall) (ownedSetting, bool) {
 	var owner evidence.Owner
-	switch made.kind {
+	switch call.kind {
+	case "":
+		return ownedSetting{}, false
 	case aCluster:
 		owner = p.cluster.Owner
 	case aScalingGroup:
 		owner = p.group.Owner
-		made.resource = p.group.ScalingGroup
+		call.resource = p.group.ScalingGroup
 	case aRole:
 		for _, arn := range []string{p.launch.role, p.cluster.Role} {
-			if nameOf(arn) == made.resource {
+			if awsname.LastPart(arn) == call.resource {
 				owner = p.cluster.Roles[arn].Owner
 			}
 		}
 	default:
-		owner = p.cluster.VPC.Owners()[made.resource]
+		owner = p.cluster.VPC.Owners()[call.resource]
 	}
-	found := owned{owner, "the " + string(made.kind) + " " + made.resource, made.nameIn(owner.Tool)}
+	found := ownedSetting{
+		Owner:    owner,
+		resource: "the " + string(call.kind) + " " + call.resource,
+		setting:  call.nameIn(owner.Tool),
+	}
 	return found, found.setting != ""
 }
 
+// nameIn is the tool's own name for the setting. It is empty if the tool has no such setting.
 func (s *setting) nameIn(tool evidence.Tool) string {
 	switch {
 	case tool == evidence.Terraform && s.module != "":
@@ -80,16 +86,17 @@ func (s *setting) nameIn(tool evidence.Tool) string {
 	return ""
 }
 
-// launchOwner says through which tool the settings of the group's launch template are changed.
-func launchOwner(group *evidence.Group, settings []*setting) (owned, bool) {
-	found := owned{Owner: group.Owner, resource: "the group " + group.Name}
+// launchOwner finds the tool through which the group's launch template is changed, and that tool's names
+// for the settings. It is false if no tool is known to own the group or the template.
+func launchOwner(group *evidence.Group, settings []*setting) (ownedSetting, bool) {
+	found := ownedSetting{Owner: group.Owner, resource: "the group " + group.Name}
 	if own := group.Own; own != nil {
 		// eksctl can be given a template that it did not make.
 		if own.Owner.Tool != evidence.Eksctl && found.Tool == evidence.Eksctl && group.Kind.IsManaged() {
 			found.Owner = evidence.Owner{}
 		}
 		if found.Tool == "" {
-			found = owned{Owner: own.Owner, resource: "the launch template " + cmp.Or(own.ID, own.Name)}
+			found = ownedSetting{Owner: own.Owner, resource: "the launch template " + cmp.Or(own.ID, own.Name)}
 		}
 	}
 	var names []string
@@ -108,9 +115,10 @@ func launchOwner(group *evidence.Group, settings []*setting) (owned, bool) {
 }
 
 // claim is the sentence that says who owns the resource, and how that is known.
-func (o owned) claim() string {
+func (o ownedSetting) claim() string {
 	who := map[evidence.Tool]string{
-		evidence.Terraform: "Terraform", evidence.Eksctl: "eksctl",
+		evidence.Terraform:      "Terraform",
+		evidence.Eksctl:         "eksctl",
 		evidence.CloudFormation: "The CloudFormation stack " + o.Stack,
 	}[o.Tool]
 	resource := o.resource
@@ -124,9 +132,10 @@ func (o owned) claim() string {
 }
 
 // instruct tells the user to make the change in the tool's own files.
-func (o owned) instruct(verb string) string {
+func (o ownedSetting) instruct(verb string) string {
 	place := map[evidence.Tool]string{
-		evidence.Terraform: "the Terraform code", evidence.Eksctl: "eksctl's config file",
+		evidence.Terraform:      "the Terraform code",
+		evidence.Eksctl:         "eksctl's config file",
 		evidence.CloudFormation: "the stack's template",
 	}[o.Tool]
 	if o.setting != "" {
@@ -135,6 +144,6 @@ func (o owned) instruct(verb string) string {
 	return o.claim() + " " + verb + " in " + place + "."
 }
 
-func (o owned) described() *Owner {
+func (o ownedSetting) described() *Owner {
 	return &Owner{Tool: string(o.Tool), Resource: o.resource, Stack: o.Stack, Setting: o.setting}
 }

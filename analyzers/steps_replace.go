@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 // The steps that replace instances, or a whole group.
@@ -18,14 +19,10 @@ const (
 	nodegroupFile = "nodegroup.json"
 )
 
-// disruptionOf says what becomes of the pods on these instances. It is empty where none can have any.
+// disruptionOf says how many nodes lose their pods when these instances are replaced, and then how the
+// pods are moved. It is empty if none of them can have pods.
 func disruptionOf(instances []*pass, how string) string {
-	serving := 0
-	for _, p := range instances {
-		if mayRunPods(p) {
-			serving++
-		}
-	}
+	serving := len(lists.Keep(instances, mayRunPods))
 	switch serving {
 	case 0:
 		return ""
@@ -39,7 +36,7 @@ func mayRunPods(p *pass) bool {
 	return !p.instance.Gone() && (p.state == joined || p.state == stateUnknown)
 }
 
-// disruption is that of a step which replaces all of the group's instances.
+// disruption is disruptionOf for all of the group's instances.
 func (r *repair) disruption(how string) string {
 	if r.seesAllInstances() {
 		return disruptionOf(r.instances, how)
@@ -50,19 +47,22 @@ func (r *repair) disruption(how string) string {
 	return "This stops the pods on all of the group's running nodes. " + how
 }
 
-// seesAllInstances is false where one instance of a group was asked about.
+// seesAllInstances says whether the snapshot holds all of the group's instances. It does not if the
+// user asked about one.
 func (r *repair) seesAllInstances() bool { return r.group.Desired.Known && !lacksInstances(r.group) }
 
-// replaceInstances leaves the group's sound instances alone.
+// replaceInstances adds the step that replaces the instances which have the fault, and leaves the others alone.
 func (r *repair) replaceInstances() {
-	if r.stale == nil {
+	if r.toReplace == nil {
 		return
 	}
-	isWholeGroup := r.seesAllInstances() && len(r.stale) == r.count(func(p *pass) bool { return !p.instance.Gone() })
-	// A refresh behind EKS's back leaves a managed group DEGRADED.
-	if isWholeGroup && !r.group.Kind.IsManaged() && r.group.ScalingGroup != "" && disruptionOf(r.stale, "") == "" {
+	isWholeGroup := r.seesAllInstances() && len(r.toReplace) == r.count(isAlive)
+	// An instance refresh that EKS does not know of leaves a managed group DEGRADED.
+	canRefresh := r.group.ScalingGroup != "" && !r.group.Kind.IsManaged()
+	if isWholeGroup && canRefresh && !slices.ContainsFunc(r.toReplace, mayRunPods) {
 		r.add(stepReplace, replaceThem+" None of them has joined, so all can go at once.",
-			r.next.aws("autoscaling", "start-instance-refresh", "--auto-scaling-group-name", r.group.ScalingGroup,
+			awsCommand(r.next, "autoscaling", "start-instance-refresh",
+				"--auto-scaling-group-name", r.group.ScalingGroup,
 				"--preferences", "MinHealthyPercentage=0,ScaleInProtectedInstances=Refresh,StandbyInstances=Ignore"))
 		return
 	}
@@ -71,23 +71,29 @@ func (r *repair) replaceInstances() {
 		text += " No group launches new ones, so do that yourself."
 	}
 	step := r.add(stepReplace, text)
-	for _, p := range r.stale {
+	for _, p := range r.toReplace {
 		if node := p.node(); node != nil && mayRunPods(p) {
-			step.Commands = append(step.Commands,
-				command("kubectl", "drain", node.Name, "--ignore-daemonsets", "--delete-emptydir-data"))
+			drain := shellCommand("kubectl", "drain", node.Name, "--ignore-daemonsets", "--delete-emptydir-data")
+			step.Commands = append(step.Commands, drain)
 		}
-		if r.group.ScalingGroup == "" {
-			step.Commands = append(step.Commands, r.terminate(p.instance.ID))
-			continue
+		terminate := r.terminate(p.instance.ID)
+		if r.group.ScalingGroup != "" {
+			terminate = awsCommand(r.next, "autoscaling", "terminate-instance-in-auto-scaling-group",
+				"--instance-id", p.instance.ID, "--no-should-decrement-desired-capacity")
 		}
-		step.Commands = append(step.Commands, r.next.aws("autoscaling", "terminate-instance-in-auto-scaling-group",
-			"--instance-id", p.instance.ID, "--no-should-decrement-desired-capacity"))
+		step.Commands = append(step.Commands, terminate)
 	}
-	step.Disrupts = disruptionOf(r.stale, "Drain one at a time, and let its replacement join before the next.")
+	step.Disrupts = disruptionOf(r.toReplace, "Drain one at a time, and let its replacement join before the next.")
+}
+
+// addDisruptive appends a shared step that replaces all of the group's nodes. how says how their pods are moved.
+func (r *repair) addDisruptive(how, text string, commands ...string) {
+	step := r.add(stepReplace, text, commands...)
+	step.Disrupts = r.disruption(how)
 }
 
 func (r *repair) terminate(ids ...string) string {
-	return r.next.aws(append([]string{"ec2", "terminate-instances", "--instance-ids"}, ids...)...)
+	return awsCommand(r.next, append([]string{"ec2", "terminate-instances", "--instance-ids"}, ids...)...)
 }
 
 const takesNoUpdate = "With the cause fixed, the group must be created again, because it stays CREATE_FAILED. "
@@ -98,25 +104,34 @@ func (r *repair) remakeGroup() {
 	case r.group.Status == evidence.StatusDeleted:
 		r.add(stepReplace, "The group is deleted. Create it again with this change, in the way that you first did.")
 	case owner.Tool == evidence.Terraform:
-		r.add(stepReplace, takesNoUpdate+"Terraform has marked it as tainted, so the next apply does that. "+
-			"If the plan does not replace the group, add -replace with the group's address.", terraformApply,
-		).Disrupts = r.disruption(drainedByEKS)
+		text := takesNoUpdate + "Terraform has marked it as tainted, so the next apply does that. " +
+			"If the plan does not replace the group, add -replace with the group's address."
+		r.addDisruptive(drainedByEKS, text, terraformApply)
 		r.target = "" // name_prefix gives the new group another name
 	case owner.Tool == evidence.Eksctl:
 		r.remakeWithEksctl()
 	case owner.Tool == evidence.CloudFormation:
 		r.target = r.freeName(r.group.Name)
-		r.add(stepReplace, takesNoUpdate+"Set its NodegroupName to "+r.target+" in the stack "+owner.Stack+
-			", and deploy that. A stack that itself failed to create must be deleted first. "+yourTemplate, r.deploy(owner),
-		).Disrupts = r.disruption(drainedByEKS)
+		text := takesNoUpdate + "Set its NodegroupName to " + r.target + " in the stack " + owner.Stack +
+			", and deploy that. A stack that itself failed to create must be deleted first. " + yourTemplate
+		r.addDisruptive(drainedByEKS, text, r.deploy(owner))
 	default:
-		r.copyNodegroup(false)
+		r.copyNodegroup(withSameTemplate)
 	}
 }
 
-// copyNodegroup creates the new group before it deletes the old one. Pods then have somewhere to go, and
-// EKS keeps the role's access entry, which it removes with the last group that uses the role.
-func (r *repair) copyNodegroup(toNewVersion bool) {
+// templateChoice says which launch template version the copy of a node group gets.
+type templateChoice int
+
+const (
+	withSameTemplate templateChoice = iota
+	// withNewVersion is the version that an earlier step made.
+	withNewVersion
+)
+
+// copyNodegroup replaces a managed group with a copy under a new name. It creates the copy first, so that pods
+// have somewhere to go. That also keeps the role's access entry, which EKS removes with the role's last group.
+func (r *repair) copyNodegroup(choice templateChoice) {
 	old := r.group.Name
 	r.target = r.freeName(old)
 	why := "A managed group cannot take this change, so it must be created again. "
@@ -124,24 +139,26 @@ func (r *repair) copyNodegroup(toNewVersion bool) {
 		why = takesNoUpdate
 	}
 	query := "nodegroup.{" + strings.Join(r.nodegroupFields(), ",") + "}"
-	// The CLI refuses a null, which is what it prints for a setting that the group lacks.
-	r.add(stepReplace, why+"Save its settings.",
-		r.onNodegroup(old, "describe-nodegroup", "--query", query, "--output", "json")+
-			" | grep -v ': null,$' > "+nodegroupFile)
+	describe := r.onNodegroup(old, "describe-nodegroup", "--query", query, "--output", "json")
+	// The CLI prints null for a setting that the group does not have, and refuses null as input.
+	r.add(stepReplace, why+"Save its settings.", describe+" | grep -v ': null,$' > "+nodegroupFile)
+
 	create := r.onNodegroup(r.target, "create-nodegroup", "--cli-input-json", "file://"+nodegroupFile)
-	if toNewVersion {
+	if choice == withNewVersion {
 		create += r.newVersionFlag()
-	} else if own := r.group.Own; own != nil && own.ID != "" && own.Gone == "" {
-		create += " " + command("--launch-template", "id="+own.ID+",version="+cmp.Or(own.Version, own.Wanted))
+	} else if template := r.group.Own; template != nil && template.ID != "" && template.Gone == "" {
+		version := cmp.Or(template.Version, template.Wanted)
+		create += " " + shellCommand("--launch-template", "id="+template.ID+",version="+version)
 	}
-	if r.settings != nil && !toNewVersion {
-		r.add(stepChange, r.makeChange()+" in "+nodegroupFile+": in amiType or diskSize, or else in a launchTemplate "+
-			"that you create and name there.")
+	if r.settings != nil && choice == withSameTemplate {
+		text := r.changeSentence() + " in " + nodegroupFile + ": in amiType or diskSize, " +
+			"or else in a launchTemplate that you create and name there."
+		r.add(stepChange, text)
 	}
-	r.add(stepReplace, "Create the new group, "+r.target+".", create,
-		r.next.aws("eks", "wait", "nodegroup-active", "--cluster-name", r.cluster.Name, "--nodegroup-name", r.target))
-	r.add(stepReplace, "Once that is active, delete the old group.", r.onNodegroup(old, "delete-nodegroup")).
-		Disrupts = r.disruption(drainedByEKS)
+	wait := awsCommand(r.next, "eks", "wait", "nodegroup-active", "--cluster-name", r.cluster.Name,
+		"--nodegroup-name", r.target)
+	r.add(stepReplace, "Create the new group, "+r.target+".", create, wait)
+	r.addDisruptive(drainedByEKS, "Once that is active, delete the old group.", r.onNodegroup(old, "delete-nodegroup"))
 }
 
 // nodegroupFields selects, in JMESPath, what DescribeNodegroup shows and CreateNodegroup takes.
@@ -169,12 +186,13 @@ func (r *repair) nodegroupFields() []string {
 	return fields
 }
 
+// onNodegroup is an AWS CLI command on a managed node group.
 func (r *repair) onNodegroup(name, verb string, flags ...string) string {
 	words := []string{"eks", verb, "--cluster-name", r.cluster.Name, "--nodegroup-name", name}
-	return r.next.aws(append(words, flags...)...)
+	return awsCommand(r.next, append(words, flags...)...)
 }
 
-// freeName numbers a name, within EKS's limit, so that no group that was read has it.
+// freeName adds a number to a group's name, so that no known group has it. It stays within EKS's limit on length.
 func (r *repair) freeName(name string) string {
 	const longest = 63
 	for n := 2; ; n++ {

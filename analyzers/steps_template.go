@@ -12,12 +12,13 @@ import (
 const (
 	userDataFile = "user-data"
 	templateFile = "launch-template.json"
-	// newVersion is the shell's word for the number of the version that an earlier step made.
+	// newVersion is the shell variable that holds the number of the version which an earlier step made.
 	newVersion = `"$VERSION"`
-	// encodedUserData is the shell's word for template data that holds the file.
+	// encodedUserData is launch template data in JSON, into which the shell puts the file as base64.
 	encodedUserData = `"{\"UserData\":\"$(base64 < ` + userDataFile + ` | tr -d '\n')\"}"`
 )
 
+// rollOutByHand adds the steps that bring a change to a group which no tool is known to own.
 func (r *repair) rollOutByHand() {
 	source := r.source
 	isUsable := source != nil && source.Gone == "" && !slices.Contains(r.settings, wholeTemplate)
@@ -32,22 +33,21 @@ func (r *repair) rollOutByHand() {
 		r.replaceInstances()
 		r.retryUpdate()
 	case changesVersion && len(r.settings) == 1 && !r.mustBeMadeAgain():
-		r.add(stepReplace, "Update the group to the cluster's version.",
-			r.onNodegroup(r.group.Name, "update-nodegroup-version", "--kubernetes-version", r.cluster.Version),
-		).Disrupts = r.disruption(drainedByEKS)
+		update := r.onNodegroup(r.group.Name, "update-nodegroup-version", "--kubernetes-version", r.cluster.Version)
+		r.addDisruptive(drainedByEKS, "Update the group to the cluster's version.", update)
 	case r.group.Kind.IsManaged() && (!hasTemplate || changesAMIType || changesVersion):
-		r.copyNodegroup(false)
+		r.copyNodegroup(withSameTemplate)
 	case hasTemplate:
 		r.createVersion()
 		r.moveToNewVersion()
 	case isUsable && source.ID == "" && source.Wanted == "" && r.group.ScalingGroup != "":
 		name := source.Name + "-2"
-		r.add(stepChange, "A launch configuration cannot be changed. In the EC2 console, copy "+source.Name+
-			" to "+name+", and make the change in the copy.")
+		r.add(stepChange, "A launch configuration cannot be changed. In the EC2 console, copy "+source.Name+" to "+
+			name+", and make the change in the copy.")
 		r.add(stepApply, "Move the group to the copy.", r.updateScalingGroup("--launch-configuration-name", name))
 		r.replaceInstances()
 	default:
-		r.add(stepChange, r.makeChange()+" in whatever launches the instances.")
+		r.add(stepChange, r.changeSentence()+" in whatever launches the instances.")
 		r.replaceInstances()
 	}
 }
@@ -67,17 +67,22 @@ func (r *repair) retryUpdate() {
 	}
 }
 
+// readTemplate is the AWS CLI command that prints one field of a version of the launch template.
 func (r *repair) readTemplate(version, field, format string) string {
-	return r.next.aws("ec2", "describe-launch-template-versions", "--launch-template-id", r.source.ID,
+	return awsCommand(r.next, "ec2", "describe-launch-template-versions", "--launch-template-id", r.source.ID,
 		"--versions", version, "--query", "LaunchTemplateVersions[0]."+field, "--output", format)
 }
 
-// createVersion leaves the new version's number in the shell's variable VERSION.
+// createVersion adds the steps that save the template, edit it and create a new version. They leave its
+// number in $VERSION.
 func (r *repair) createVersion() {
-	create := "VERSION=$(" + r.next.aws("ec2", "create-launch-template-version", "--launch-template-id", r.source.ID,
+	create := "VERSION=$(" + awsCommand(r.next, "ec2", "create-launch-template-version",
+		"--launch-template-id", r.source.ID,
 		"--query", "LaunchTemplateVersion.VersionNumber", "--output", "text")
+	// The user data is saved and sent apart from the other settings, because it needs base64. If both
+	// change, that takes two versions, and the second starts from the first.
 	var save, edits, creates []string
-	base := command(r.source.Version)
+	base := shellCommand(r.source.Version)
 	others := slices.DeleteFunc(slices.Clone(r.settings), func(s *setting) bool { return s == userDataSetting })
 	if len(others) > 0 {
 		save = append(save, r.readTemplate(r.source.Version, "LaunchTemplateData", "json")+" > "+templateFile)
@@ -91,10 +96,11 @@ func (r *repair) createVersion() {
 		creates = append(creates, create+" --source-version "+base+" --launch-template-data "+encodedUserData+")")
 	}
 	r.add(stepChange, "Save what "+templateName(r.source)+" holds.", save...)
-	r.add(stepChange, r.makeChange()+" in "+list(edits)+".")
+	r.add(stepChange, r.changeSentence()+" in "+joinWords(edits)+".")
 	r.add(stepApply, "Create a new version of the template. Run the later steps in the same shell.", creates...)
 }
 
+// underKeys names, in brackets, the keys of the launch template's JSON that hold these settings.
 func underKeys(settings []*setting) string {
 	var keys []string
 	for _, s := range settings {
@@ -105,9 +111,10 @@ func underKeys(settings []*setting) string {
 	if keys == nil {
 		return ""
 	}
-	return " (" + list(keys) + ")"
+	return " (" + joinWords(keys) + ")"
 }
 
+// saveUserData is the command that writes the template's user data to a file, as plain text.
 func (r *repair) saveUserData() string {
 	document, isRead := r.source.UserData.Get()
 	if isRead && document.Text == "" {
@@ -132,27 +139,29 @@ func (r *repair) moveToNewVersion() {
 	case r.mustBeMadeAgain() && group.Owner.Tool != "":
 		text := "Name the new version where the group is defined."
 		if group.Owner.Tool == evidence.Eksctl {
-			text = "Set that version under launchTemplate in eksctl's config file. If the file names no template, eksctl " +
-				"made this one and deletes it with the old group: make the change in the config file instead."
+			text = "Set that version under launchTemplate in eksctl's config file. If the file names no template, " +
+				"eksctl made this one and deletes it with the old group: make the change in the config file instead."
 		}
 		r.add(stepChange, text)
 		r.remakeGroup()
 		return
 	case r.mustBeMadeAgain():
-		r.copyNodegroup(true)
+		r.copyNodegroup(withNewVersion)
 		return
 	case group.Kind.IsManaged():
 		update := r.onNodegroup(group.Name, "update-nodegroup-version") + r.newVersionFlag()
 		if group.Owner.Tool == evidence.Eksctl {
-			update = command("eksctl", "upgrade", "nodegroup", "--cluster", r.cluster.Name, "--name", group.Name,
+			update = shellCommand("eksctl", "upgrade", "nodegroup", "--cluster", r.cluster.Name, "--name", group.Name,
 				"--region", r.cluster.Region) + " --launch-template-version " + newVersion
 		}
-		r.add(stepReplace, move+" EKS then replaces its nodes.", update).Disrupts = r.disruption(drainedByEKS)
+		r.addDisruptive(drainedByEKS, move+" EKS then replaces its nodes.", update)
 		return
 	case r.source.Wanted == "$Latest" || group.ScalingGroup == "":
+		// The next launch takes the new version by itself, or is made by hand.
 	case r.source.Wanted == "$Default":
 		r.add(stepApply, "Make it the default version, which this group launches, as may others.",
-			r.next.aws("ec2", "modify-launch-template", "--launch-template-id", id)+" --default-version "+newVersion)
+			awsCommand(r.next, "ec2", "modify-launch-template", "--launch-template-id", id)+" --default-version "+
+				newVersion)
 	case mixed || !known:
 		// The flag --launch-template would take the place of a mixed instances policy.
 		r.add(stepApply, move+" Do that in the EC2 console, which keeps a mixed instances policy as it is.")
@@ -163,11 +172,12 @@ func (r *repair) moveToNewVersion() {
 }
 
 func (r *repair) updateScalingGroup(flag, value string) string {
-	update := r.next.aws("autoscaling", "update-auto-scaling-group", "--auto-scaling-group-name", r.group.ScalingGroup)
-	return update + " " + command(flag, value)
+	update := awsCommand(r.next, "autoscaling", "update-auto-scaling-group", "--auto-scaling-group-name",
+		r.group.ScalingGroup)
+	return update + " " + shellCommand(flag, value)
 }
 
-// newVersionFlag names $VERSION of the template to EKS.
+// newVersionFlag is the flag that gives EKS the new version of the template.
 func (r *repair) newVersionFlag() string {
-	return " " + command("--launch-template", "id="+r.source.ID+",version=") + newVersion
+	return " " + shellCommand("--launch-template", "id="+r.source.ID+",version=") + newVersion
 }

@@ -148,7 +148,7 @@ func TestAJournalGivesOneAnswerInEveryWrapping(t *testing.T) {
 	var journals []fileExample
 	for _, path := range fileExamples(t, "*") {
 		example := readExample(t, path)
-		if len(example.files) == 1 && !slices.ContainsFunc(lines(string(example.files[0].Data)), func(line string) bool {
+		if len(example.files) == 1 && !slices.ContainsFunc(splitLines(string(example.files[0].Data)), func(line string) bool {
 			return !journalLine.MatchString(line)
 		}) {
 			journals = append(journals, example)
@@ -168,7 +168,7 @@ func TestAJournalGivesOneAnswerInEveryWrapping(t *testing.T) {
 		clean := string(example.files[0].Data)
 		want := outcome(clean, example)
 		for name, wrap := range wrappings {
-			text := wrap(lines(clean))
+			text := wrap(splitLines(clean))
 			if got := outcome(text, example); got != want {
 				t.Errorf("%s gives\n%s\nwant\n%s\nfor\n%s", name, got, want, strings.ReplaceAll(text, "\x00", ""))
 			}

@@ -1,6 +1,9 @@
 package evidence
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Document is user data: decoded, redacted, and otherwise as written, line ends included.
 type Document struct {
@@ -114,3 +117,9 @@ type Probe struct {
 	OK     bool      `json:"ok"`
 	Detail string    `json:"detail,omitempty"`
 }
+
+// NodeScriptPrefix starts the Source of a Machine that the node script described. Bundles store it.
+const NodeScriptPrefix = "node script on "
+
+// Origin is the instance or file that the facts came from, as the sources of its logs name it.
+func (m *Machine) Origin() string { return strings.TrimPrefix(m.Source, NodeScriptPrefix) }

@@ -99,8 +99,10 @@ type Finding struct {
 	// SuppressedBecause is the reason that a suppression gives.
 	SuppressedBecause string `json:"suppressedBecause,omitempty"`
 
-	fromUserData, fromLogs bool
-	logSources             []string
+	// These say what the finding quotes, so that Omit can take it out.
+	fromUserData bool
+	fromLogs     bool
+	logSources   []string
 }
 
 // Owner says through which tool a change must be made in order to last.
@@ -147,6 +149,11 @@ type Evidence struct {
 	Offset int    `json:"offset,omitempty"`
 	Length int    `json:"length,omitempty"`
 	Note   string `json:"note,omitempty"`
+
+	// field is the name of the API's field that Text shows, if it shows one.
+	field string
+	// isClusterLog marks a line of the control plane's or a controller's log, which has no line number.
+	isClusterLog bool
 }
 
 // Check is a rule that found nothing.

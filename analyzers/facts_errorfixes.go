@@ -13,16 +13,18 @@ const (
 	metadataFix = "Set HttpEndpoint to enabled" + newVersionFix + " Let no firewall or proxy take 169.254.169.254."
 	diskFix     = "Give the root volume (on Bottlerocket, /dev/xvdb) more space" + newVersionFix
 	profileFix  = "Name an instance profile that holds the node role" + newVersionFix
-	runtimeFix  = "Check that containerd runs, with systemctl status containerd, and that kubelet's --container-runtime-endpoint names its socket."
+	runtimeFix  = "Check that containerd runs, with systemctl status containerd, " +
+		"and that kubelet's --container-runtime-endpoint names its socket."
 )
 
-// remedy is the fix for an innermost error, whichever program met it. It is empty where the error is of no known kind.
-func remedy(cause errkind.Cause) string {
+// fixForError is the fix for the innermost error of a message, such as a timeout or a denial, whichever program
+// met it. It is empty if the error is of no known kind.
+func fixForError(cause errkind.Cause) string {
 	switch cause.Kind {
 	case errkind.Denied:
-		return denialRemedy(cause)
+		return fixForDenial(cause)
 	case errkind.TimedOut, errkind.Refused, errkind.NoSuchHost:
-		return networkRemedy(cause)
+		return fixForNetworkError(cause)
 	case errkind.BadCertificate:
 		if cause.Peer == errkind.APIServer {
 			return verbatimCAFix
@@ -30,13 +32,15 @@ func remedy(cause errkind.Cause) string {
 		return "Add the CA that signs the certificate of " + cmp.Or(cause.Host, "that server") +
 			" to the node's trust store. A proxy that inspects TLS has a CA of its own."
 	case errkind.NoCredentials:
-		return credentialsRemedy(cause)
+		return fixForCredentialsError(cause)
 	case errkind.NoRegion:
-		return "Give the command a region, with --region or AWS_DEFAULT_REGION. If it is one of the AMI's own scripts, use a newer AMI."
+		return "Give the command a region, with --region or AWS_DEFAULT_REGION. " +
+			"If it is one of the AMI's own scripts, use a newer AMI."
 	case errkind.NoSpace:
 		return diskFix
 	case errkind.MissingProgram:
-		return "Install " + cmp.Or(cause.Path, "the missing program") + " in the AMI, or call a program that the AMI has."
+		return "Install " + cmp.Or(cause.Path, "the missing program") + " in the AMI, " +
+			"or call a program that the AMI has."
 	case errkind.MissingFile:
 		if cause.Path != "" {
 			return "Create " + cause.Path + " before it is read, or correct its path."
@@ -45,20 +49,23 @@ func remedy(cause errkind.Cause) string {
 	return ""
 }
 
-func denialRemedy(cause errkind.Cause) string {
+func fixForDenial(cause errkind.Cause) string {
 	action := cmp.Or(cause.Action, "the call")
 	policy := cause.Policy
 	switch {
 	case action == "sts:AssumeRoleWithWebIdentity":
-		return "Let the service account assume its role: name the cluster's OIDC provider and the service account in the role's trust policy."
+		return "Let the service account assume its role: name the cluster's OIDC provider and the service account in " +
+			"the role's trust policy."
 	case policy.Kind == errkind.Boundary:
 		return "Allow " + action + " in the role's permissions boundary. The role's own policies cannot override it."
 	case policy.Kind == errkind.EndpointPolicy:
 		return "Allow " + action + " in the VPC endpoint's policy. The role's own policies cannot override it."
 	case strings.HasSuffix(policy.Kind, "control policy"):
-		return "Ask the owner of your AWS Organization to allow " + action + " in the " + policy.Kind + ". The role's own policies cannot override it."
+		return "Ask the owner of your AWS Organization to allow " + action + " in the " + policy.Kind +
+			". The role's own policies cannot override it."
 	case policy.Explicit:
-		return "Remove the Deny statement for " + action + " from the " + cmp.Or(policy.Kind, "policy") + " that holds it."
+		return "Remove the Deny statement for " + action + " from the " + cmp.Or(policy.Kind, "policy") +
+			" that holds it."
 	case policy.Kind != "" && policy.Kind != errkind.IdentityPolicy:
 		return "Allow " + action + " in the " + policy.Kind + "."
 	case slices.Contains(evidence.NodeActions, action):
@@ -74,7 +81,7 @@ func denialRemedy(cause errkind.Cause) string {
 	return "Allow " + action + " in a policy of the role that the error names."
 }
 
-func networkRemedy(cause errkind.Cause) string {
+func fixForNetworkError(cause errkind.Cause) string {
 	switch {
 	case cause.Peer == errkind.Proxy:
 		return proxyFix
@@ -86,29 +93,32 @@ func networkRemedy(cause errkind.Cause) string {
 	case cause.Peer == errkind.Runtime:
 		return runtimeFix
 	case cause.Kind == errkind.NoSuchHost && cause.Peer == 0:
-		return "Check the spelling of " + cmp.Or(cause.Host, "the host's name") + ", and that the VPC's DNS servers resolve it."
+		return "Check the spelling of " + cmp.Or(cause.Host, "the host's name") +
+			", and that the VPC's DNS servers resolve it."
 	case cause.Kind == errkind.NoSuchHost:
 		return resolverFix
 	case cause.Peer == errkind.APIServer:
 		return endpointFix
 	case cause.Peer == errkind.AWS:
-		return "Give the node's subnet a NAT gateway, or a VPC endpoint for " + cause.Service + " with private DNS on and TCP 443 open to the nodes."
+		return "Give the node's subnet a NAT gateway, or a VPC endpoint for " + cause.Service +
+			" with private DNS on and TCP 443 open to the nodes."
 	case cause.Service != "":
 		return "Give the node's subnet a NAT gateway, or VPC endpoints for ecr.api, ecr.dkr and s3."
 	case cause.Host != "":
-		return "Open the way from the nodes to " + cause.Host + ": check the subnet's route out, the security groups and any proxy. " +
-			"Or put what the node fetches from there into the AMI."
+		return "Open the way from the nodes to " + cause.Host + ": check the subnet's route out, " +
+			"the security groups and any proxy. Or put what the node fetches from there into the AMI."
 	}
 	return ""
 }
 
-func credentialsRemedy(cause errkind.Cause) string {
+func fixForCredentialsError(cause errkind.Cause) string {
 	switch {
 	case strings.HasPrefix(cause.Words, "403"):
-		return "Attach AmazonEC2ContainerRegistryPullOnly to the node's role, and let the repository's and the VPC endpoints' policies allow the pull."
+		return "Attach AmazonEC2ContainerRegistryPullOnly to the node's role, " +
+			"and let the repository's and the VPC endpoints' policies allow the pull."
 	case cause.Peer == errkind.Registry, strings.Contains(cause.Words, "basic auth"):
-		return "Let the runtime log in to the registry. containerd has no credentials of its own for the sandbox image, " +
-			"so use a current AMI, which keeps that image from being removed."
+		return "Let the runtime log in to the registry. containerd has no credentials of its own for the sandbox " +
+			"image, so use a current AMI, which keeps that image from being removed."
 	case strings.Contains(cause.Words, "Token"):
 		return "Check that IAM has an OIDC provider for the cluster's issuer, with the audience sts.amazonaws.com."
 	}

@@ -1,7 +1,7 @@
 package analyzers
 
-// origin says where a signature's example was checked: in a project's source or binary, or, where the
-// source is closed, in something public that quotes the line.
+// origin says where the words of a signature's log line were checked: in a project's source or binary or,
+// if the source is closed, in something public that quotes the line. Only tests and readers use it.
 type origin struct {
 	project project
 	// file holds the words. Where several programs wrap an error, it holds those that the signature goes by.
@@ -49,8 +49,8 @@ func (p project) file(file, versions string) origin {
 
 func (p project) seenIn(report string) origin { return origin{project: p, seenIn: report} }
 
-// in is the same file, for a line that was found in other versions than the file's usual ones.
-func (o origin) in(versions string) origin {
+// withVersions is the same file, for a line that was found in other versions than the file's usual ones.
+func (o origin) withVersions(versions string) origin {
 	o.versions = versions
 	return o
 }
@@ -59,38 +59,40 @@ func kubernetesFile(file string) origin { return projectKubernetes.file(file, "1
 
 // Kubernetes. A path that starts with k8s.io is under staging/src.
 var (
-	fromKubeletCommand   = kubernetesFile("cmd/kubelet/app/server.go")
-	fromKubeletOptions   = kubernetesFile("cmd/kubelet/app/options/options.go")
-	fromKubelet          = kubernetesFile("pkg/kubelet/kubelet.go")
-	fromRegistration     = kubernetesFile("pkg/kubelet/kubelet_node_status.go")
-	fromRuntimeState     = kubernetesFile("pkg/kubelet/runtime.go")
-	fromPLEG             = kubernetesFile("pkg/kubelet/pleg/generic.go")
-	fromEviction         = kubernetesFile("pkg/kubelet/eviction/eviction_manager.go")
-	fromImageManager     = kubernetesFile("pkg/kubelet/images/image_manager.go")
-	fromTaintParser      = kubernetesFile("pkg/util/taints/taints.go")
-	fromNodeValidation   = kubernetesFile("pkg/apis/core/validation/validation.go")
-	fromNodeRestriction  = kubernetesFile("plugin/pkg/admission/noderestriction/admission.go")
-	fromNodeAuthorizer   = kubernetesFile("plugin/pkg/auth/authorizer/node/node_authorizer.go")
-	fromForbidden        = kubernetesFile("k8s.io/apiserver/pkg/endpoints/handlers/responsewriters/errors.go")
-	fromAuthentication   = kubernetesFile("k8s.io/apiserver/pkg/endpoints/filters/authentication.go").in("1.23, 1.37")
+	fromKubeletCommand  = kubernetesFile("cmd/kubelet/app/server.go")
+	fromKubeletOptions  = kubernetesFile("cmd/kubelet/app/options/options.go")
+	fromKubelet         = kubernetesFile("pkg/kubelet/kubelet.go")
+	fromRegistration    = kubernetesFile("pkg/kubelet/kubelet_node_status.go")
+	fromRuntimeState    = kubernetesFile("pkg/kubelet/runtime.go")
+	fromPLEG            = kubernetesFile("pkg/kubelet/pleg/generic.go")
+	fromEviction        = kubernetesFile("pkg/kubelet/eviction/eviction_manager.go")
+	fromImageManager    = kubernetesFile("pkg/kubelet/images/image_manager.go")
+	fromTaintParser     = kubernetesFile("pkg/util/taints/taints.go")
+	fromNodeValidation  = kubernetesFile("pkg/apis/core/validation/validation.go")
+	fromNodeRestriction = kubernetesFile("plugin/pkg/admission/noderestriction/admission.go")
+	fromNodeAuthorizer  = kubernetesFile("plugin/pkg/auth/authorizer/node/node_authorizer.go")
+	fromForbidden       = kubernetesFile("k8s.io/apiserver/pkg/endpoints/handlers/responsewriters/errors.go")
+	fromAuthentication  = projectKubernetes.file("k8s.io/apiserver/pkg/endpoints/filters/authentication.go",
+		"1.23, 1.37")
 	fromWebhookDenial    = kubernetesFile("k8s.io/apiserver/pkg/admission/plugin/webhook/errors/statuserror.go")
-	fromWebhookCall      = kubernetesFile("k8s.io/apiserver/pkg/util/webhook/error.go").in("1.23, 1.37")
-	fromStatusErrors     = kubernetesFile("k8s.io/apimachinery/pkg/api/errors/errors.go").in("1.37")
+	fromWebhookCall      = kubernetesFile("k8s.io/apiserver/pkg/util/webhook/error.go").withVersions("1.23, 1.37")
+	fromStatusErrors     = kubernetesFile("k8s.io/apimachinery/pkg/api/errors/errors.go").withVersions("1.37")
 	fromClientTransport  = kubernetesFile("k8s.io/client-go/transport/transport.go")
 	fromCredentialPlugin = kubernetesFile("k8s.io/client-go/plugin/pkg/client/auth/exec/exec.go")
 	fromFeatureGates     = kubernetesFile("k8s.io/component-base/featuregate/feature_gate.go")
-	fromDockershim       = kubernetesFile("pkg/kubelet/dockershim").in("1.23")
-	fromKubeletBinary    = kubernetesFile("the kubelet binary").in("1.29 to 1.34")
+	fromDockershim       = kubernetesFile("pkg/kubelet/dockershim").withVersions("1.23")
+	fromKubeletBinary    = kubernetesFile("the kubelet binary").withVersions("1.29 to 1.34")
 )
 
 // The EKS AMIs. bootstrap.sh was files/bootstrap.sh before v20240213.
 var (
 	fromBootstrapScript = projectAMI.file("templates/al2/runtime/bootstrap.sh", "v20230501 to v20260304")
 	fromAL2Kubeconfig   = projectAMI.file("templates/al2/runtime/kubelet-kubeconfig", "v20240213 to v20260304")
-	fromBootstrapStub   = projectAMI.file("templates/al2023/runtime/rootfs/etc/eks/bootstrap.sh", "v20241121 to v20260724")
-	fromNodeadmChecks   = projectAMI.file("nodeadm/internal/api/validation.go", "v20240213 to v20260724")
-	fromNodeadmDecoder  = projectAMI.file("nodeadm/internal/api/bridge/decode.go", "v20251023 to v20260724")
-	fromNodeadmChain    = projectAMI.file("nodeadm/internal/configprovider/chain.go", "v20251023 to v20260724")
+	fromBootstrapStub   = projectAMI.file("templates/al2023/runtime/rootfs/etc/eks/bootstrap.sh",
+		"v20241121 to v20260724")
+	fromNodeadmChecks  = projectAMI.file("nodeadm/internal/api/validation.go", "v20240213 to v20260724")
+	fromNodeadmDecoder = projectAMI.file("nodeadm/internal/api/bridge/decode.go", "v20251023 to v20260724")
+	fromNodeadmChain   = projectAMI.file("nodeadm/internal/configprovider/chain.go", "v20251023 to v20260724")
 )
 
 func cloudInitFile(file string) origin { return projectCloudInit.file(file, "19.3, 22.2, 26.2") }
@@ -105,10 +107,10 @@ var (
 	fromURLHelper     = cloudInitFile("cloudinit/url_helper.py")
 	fromUserScripts   = cloudInitFile("cloudinit/config/cc_scripts_user.py")
 	fromRuncmd        = cloudInitFile("cloudinit/config/cc_runcmd.py")
-	fromModuleRunner  = cloudInitFile("cloudinit/config/modules.py").in("22.2, 26.2")
-	fromSubprocess    = cloudInitFile("cloudinit/subp.py").in("22.2, 26.2")
+	fromModuleRunner  = cloudInitFile("cloudinit/config/modules.py").withVersions("22.2, 26.2")
+	fromSubprocess    = cloudInitFile("cloudinit/subp.py").withVersions("22.2, 26.2")
 	// Later versions crash on an include that they cannot read: see crashedStage.
-	fromIncludes = cloudInitFile("cloudinit/user_data.py").in("19.3")
+	fromIncludes = cloudInitFile("cloudinit/user_data.py").withVersions("19.3")
 )
 
 // Bottlerocket, whose programs moved to the core kit in 2024.
@@ -140,13 +142,14 @@ var (
 // The OS and its shells. Windows PowerShell 5.1 is closed, so its words were checked in 6.0.0, which
 // is the first open release.
 var (
-	fromBash           = projectBash.file("execute_cmd.c", "4.2, 5.2")
-	fromBashBinary     = projectBash.file("the bash binary", "5.2")
-	fromCoreutils      = projectCoreutils.file("the base64 and mv binaries", "9.1")
-	fromSystemd        = projectSystemd.file("the binaries of Debian's package", "252")
-	fromKernel         = projectLinux.file("kernel/panic.c", "commit 023c071f101c")
-	fromPowerShell     = projectPowerShell.file("src/System.Management.Automation/resources", "6.0.0")
-	fromNewService     = projectPowerShell.file("src/Microsoft.PowerShell.Commands.Management/resources", "6.0.0, 7.6.5")
+	fromBash       = projectBash.file("execute_cmd.c", "4.2, 5.2")
+	fromBashBinary = projectBash.file("the bash binary", "5.2")
+	fromCoreutils  = projectCoreutils.file("the base64 and mv binaries", "9.1")
+	fromSystemd    = projectSystemd.file("the binaries of Debian's package", "252")
+	fromKernel     = projectLinux.file("kernel/panic.c", "commit 023c071f101c")
+	fromPowerShell = projectPowerShell.file("src/System.Management.Automation/resources", "6.0.0")
+	fromNewService = projectPowerShell.file("src/Microsoft.PowerShell.Commands.Management/resources",
+		"6.0.0, 7.6.5")
 	fromPowerShellView = projectPowerShell.file("the pwsh binary, with ErrorView at NormalView", "7.6.6")
 )
 

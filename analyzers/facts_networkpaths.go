@@ -1,0 +1,284 @@
+package analyzers
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/netpath"
+)
+
+// awsServices lists the AWS services that a node of the cluster may need, by the names of their VPC endpoints.
+func awsServices(cluster *evidence.Cluster) []string {
+	services := []string{"ec2", "eks", "ecr.api", "ecr.dkr", "s3", "sts"}
+	if cluster.Kubernetes.CNIRoleSource == evidence.PodIdentity {
+		services = append(services, "eks-auth")
+	}
+	return services
+}
+
+// traceKey is all that a node's network paths depend on.
+type traceKey struct {
+	subnet           string
+	securityGroups   string
+	hasPublicAddress evidence.Fact[bool]
+	publicAddress    netip.Addr
+	windows          bool
+	proxied          bool
+}
+
+// subnetPaths holds the paths from one subnet: to the API server first, then to each service.
+type subnetPaths struct {
+	subnet string
+	paths  []netpath.Path
+}
+
+// tracePaths returns the network paths from each subnet that the node is, or may be, launched into.
+func tracePaths(p *pass) []*subnetPaths {
+	if p.group.Kind == evidence.Hybrid {
+		return nil
+	}
+	var all []*subnetPaths
+	for _, subnet := range p.launch.subnets {
+		node := netpath.Node{
+			Subnet:           subnet,
+			SecurityGroups:   p.launch.securityGroups,
+			HasPublicAddress: p.launch.publicAddress,
+			Windows:          p.os == evidence.Windows,
+			Proxied:          p.plan != nil && p.plan.Proxied,
+		}
+		if p.instance != nil {
+			node.PublicAddress, _ = netip.ParseAddr(p.instance.PublicAddress)
+		}
+		key := traceKey{
+			subnet:           subnet,
+			securityGroups:   strings.Join(node.SecurityGroups, ","),
+			hasPublicAddress: node.HasPublicAddress,
+			publicAddress:    node.PublicAddress,
+			windows:          node.Windows,
+			proxied:          node.Proxied,
+		}
+		if p.cache.paths[key] == nil {
+			p.cache.paths[key] = traceFrom(p.cluster, node)
+		}
+		all = append(all, p.cache.paths[key])
+	}
+	return all
+}
+
+func traceFrom(cluster *evidence.Cluster, node netpath.Node) *subnetPaths {
+	paths := []netpath.Path{netpath.ToAPI(cluster, node)}
+	for _, service := range awsServices(cluster) {
+		paths = append(paths, netpath.ToService(cluster, node, service))
+	}
+	if cluster.IsIPv6() {
+		paths = append(paths, netpath.ToAPIOverIPv6(cluster, node))
+	}
+	return &subnetPaths{subnet: node.Subnet, paths: paths}
+}
+
+// blockedHop is a hop that keeps the nodes of one subnet from something that they need.
+type blockedHop struct {
+	netpath.Hop
+	subnet string
+	// cutOff names the destinations, the API server first if it is one.
+	cutOff []string
+	effect effect
+}
+
+func (b blockedHop) stopsAPI() bool { return strings.HasPrefix(b.cutOff[0], netpath.APIServer) }
+
+// blockedHops returns each hop that blocks a path which the node needs. If some hop could not be read,
+// it also skips the running rule.
+func blockedHops(p *pass) []blockedHop {
+	all := tracePaths(p)
+	isUnread := func(from *subnetPaths) bool { return hasUnreadHop(p, from) }
+	if len(all) == 0 || slices.ContainsFunc(all, isUnread) {
+		p.skip("the VPC's configuration")
+	}
+	var found []blockedHop
+	for _, from := range all {
+		found = append(found, blockedHopsFrom(p, from)...)
+	}
+	return found
+}
+
+// blockedHopsFrom lists a hop once, however many of the subnet's paths it blocks.
+func blockedHopsFrom(p *pass, from *subnetPaths) []blockedHop {
+	var found []blockedHop
+	for _, path := range from.paths {
+		hop, isBlocked := path.Block()
+		effect, isNeeded := needsDestination(p, path.To)
+		if !isBlocked || !isNeeded {
+			continue
+		}
+		at := slices.IndexFunc(found, func(b blockedHop) bool { return isSameBlock(b.Hop, hop) })
+		if at < 0 {
+			found = append(found, blockedHop{Hop: hop, subnet: from.subnet, cutOff: []string{path.To}, effect: effect})
+			continue
+		}
+		found[at].cutOff = append(found[at].cutOff, path.To)
+		found[at].effect = min(found[at].effect, effect)
+	}
+	return found
+}
+
+// isSameBlock says whether one fix opens both hops. IPv4 and IPv6 each need a rule of their own.
+func isSameBlock(a, b netpath.Hop) bool {
+	sameFamily := strings.Contains(a.Peer, ":") == strings.Contains(b.Peer, ":")
+	return a.Resource == b.Resource && a.Obstacle == b.Obstacle && sameFamily
+}
+
+// reportBlock reports a blocked hop, with the fix that opens it.
+func reportBlock(p *pass, b blockedHop, fix string, commands ...string) {
+	destinations := slices.Clone(b.cutOff)
+	for i, destination := range destinations {
+		if strings.HasPrefix(destination, netpath.APIServer) {
+			destinations[i] = "the " + destination
+		}
+	}
+	var why string
+	if slices.Contains(b.cutOff, "sts") || slices.Contains(b.cutOff, "eks-auth") {
+		why = " aws-node has a role of its own, and cannot start without its credentials."
+	}
+	certainty := networkConfidence(p, b.Obstacle)
+	if p.cluster.VPC.MayHaveEndpoints && !b.stopsAPI() && b.Obstacle == netpath.NoRoute {
+		certainty = possible
+		why += " VPC endpoints that are managed elsewhere may serve them."
+	}
+	summary := fmt.Sprintf("The nodes cannot reach %s, because the path is blocked at %s: %s.",
+		joinWords(destinations), describeHop(b.Hop), b.Note)
+	p.report(fault{
+		confidence: certainty,
+		effect:     b.effect,
+		resource:   b.Resource,
+		summary:    summary + why,
+		subnet:     b.subnet,
+		blames:     blameHop(p, b.Hop),
+		evidence:   []Evidence{citeHop(p, b.Hop)},
+		fix:        fix,
+		commands:   commands,
+		recovery:   recoveryFromOutage(p, b.cutOff),
+	})
+}
+
+// hopKinds holds what AWS's console calls a resource, by the start of its ID. A longer start comes first.
+var hopKinds = []struct{ prefix, kind string }{
+	{"sg-", "security group"},
+	{"acl-", "network ACL"},
+	{"rtb-", "route table"},
+	{"nat-", "NAT gateway"},
+	{"igw-", "internet gateway"},
+	{"vpce-", "VPC endpoint"},
+	{"tgw-rtb-", "transit gateway route table"},
+	{"tgw-attach-", "transit gateway attachment"},
+	{"tgw-", "transit gateway"},
+}
+
+// describeHop says what kind of resource a hop is, before its ID.
+func describeHop(hop netpath.Hop) string {
+	if hop.Obstacle == netpath.AllowList {
+		return "the cluster's " + hop.Name
+	}
+	for _, known := range hopKinds {
+		if strings.HasPrefix(hop.Name, known.prefix) {
+			return "the " + known.kind + " " + hop.Name
+		}
+	}
+	return hop.Name
+}
+
+// citeHop cites the setting by which a hop blocks.
+func citeHop(p *pass, hop netpath.Hop) Evidence {
+	source := strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(hop.Name, " (replies)"), " inbound"),
+		" outbound")
+	switch hop.Obstacle {
+	case netpath.AllowList:
+		source = "cluster " + p.cluster.Name
+	case netpath.DeadRoute, netpath.NoPublicAddress, netpath.PublicAccessBlock:
+		source = hop.Resource
+	}
+	return Evidence{Source: source, Text: hop.Setting, Note: hop.Note}
+}
+
+// networkConfidence is how sure a blocked path is to keep nodes out. Ready nodes of the same template speak
+// against it. An audit stays sure even then, because open connections and pulled images outlive a change,
+// unless the nodes may use a proxy that cannot be seen from here.
+func networkConfidence(p *pass, obstacle netpath.Obstacle) confidence {
+	mayHideProxy := p.plan == nil || p.plan.Opaque || !p.launch.image.EKSOptimized.Value
+	// People who use a proxy close the way out on purpose. Nobody leaves a dead route on purpose.
+	mayBeOnPurpose := obstacle != netpath.DeadRoute && obstacle != netpath.GroupInbound
+	staysSure := p.snapshot.Purpose == evidence.Audit && (!mayHideProxy || !mayBeOnPurpose)
+	if len(p.healthyPeers) > 0 && !staysSure {
+		return possible
+	}
+	return predicted
+}
+
+// recoveryFromOutage says what an instance needs once it can reach these destinations again. kubelet
+// retries for ever, but the bootstrap runs only once.
+func recoveryFromOutage(p *pass, cutOff []string) recovery {
+	// AL2 pulls its sandbox image before kubelet starts.
+	if slices.Contains(cutOff, "ec2") || slices.Contains(cutOff, "eks") || (p.os == evidence.AL2 && len(cutOff) > 1) {
+		return needsReplacing
+	}
+	return recoversByItself
+}
+
+// openSecurityGroup is the fix and the command that let the traffic through a security group that blocks it.
+func openSecurityGroup(p *pass, b blockedHop) (fix, commandLine string) {
+	verb := "authorize-security-group-egress"
+	way := "outbound TCP 443 to"
+	if b.Obstacle == netpath.GroupInbound {
+		verb = "authorize-security-group-ingress"
+		way = "inbound TCP 443 from"
+	}
+	peer := "IpRanges=[{CidrIp=" + b.Peer + "}]"
+	if strings.Contains(b.Peer, ":") {
+		peer = "Ipv6Ranges=[{CidrIpv6=" + b.Peer + "}]"
+	} else if strings.HasPrefix(b.Peer, "sg-") {
+		peer = "UserIdGroupPairs=[{GroupId=" + b.Peer + "}]"
+	}
+	return fmt.Sprintf("Allow %s %s in %s.", way, b.Peer, b.Resource),
+		awsCommand(p, "ec2", verb, "--group-id", b.Resource, "--ip-permissions",
+			"IpProtocol=tcp,FromPort=443,ToPort=443,"+peer)
+}
+
+// failedProbe cites the first of the node script's probes of the API server that failed, and says
+// whether it is of this kind.
+func failedProbe(p *pass, kind evidence.ProbeKind) (Evidence, bool) {
+	machine := p.machine()
+	if machine == nil || (p.plan != nil && p.plan.Proxied) {
+		return Evidence{}, false
+	}
+	for _, probe := range machine.Probes {
+		if !probe.OK {
+			text := fmt.Sprintf("%s probe of %s failed", strings.ToUpper(string(probe.Kind)), probe.Target)
+			return Evidence{Source: machine.Source, Text: text, Note: probe.Detail}, probe.Kind == kind
+		}
+	}
+	return Evidence{}, false
+}
+
+// hasUnreadHop says whether a path that the subnet's nodes need has a hop that could not be read.
+func hasUnreadHop(p *pass, from *subnetPaths) bool {
+	return slices.ContainsFunc(from.paths, func(path netpath.Path) bool {
+		_, needed := needsDestination(p, path.To)
+		return needed && slices.ContainsFunc(path.Hops, func(hop netpath.Hop) bool { return hop.Unread })
+	})
+}
+
+// arePathsOpen says whether each path that the node needs was traced, and is open.
+func arePathsOpen(p *pass) bool {
+	traced := tracePaths(p)
+	for _, from := range traced {
+		for _, path := range from.paths {
+			if _, needed := needsDestination(p, path.To); needed && path.Status() != netpath.Open {
+				return false
+			}
+		}
+	}
+	return len(traced) > 0
+}
