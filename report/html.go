@@ -32,7 +32,7 @@ func writeHTML(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	}
 	var details []g.Node
 	for i, s := range groups {
-		if s.detailed(r) {
+		if s.isDetailed(r) {
 			details = append(details, htmlGroup(r, s, groupAnchor(i), options.Version))
 		}
 	}
@@ -69,7 +69,7 @@ func htmlFleetTable(r *analyzers.Report, groups []section) g.Node {
 	rows := []g.Node{h.Tr(heading)}
 	for i, cells := range table[1:] {
 		first := htmlText(cells[0])
-		if groups[i].detailed(r) {
+		if groups[i].isDetailed(r) {
 			first = htmlLink(groupAnchor(i), first)
 		}
 		rest := g.Map(cells[1:], func(cell string) g.Node { return h.Td(htmlText(cell)) })
@@ -117,7 +117,7 @@ func htmlTitled(title string, content ...g.Node) g.Node {
 	return onLines(h.H2(htmlText(title)), onLines(content...))
 }
 
-// htmlText escapes markup, and spells out control characters, as the page may be printed to a terminal.
+// htmlText escapes markup, and spells out control characters, because the page may be printed to a terminal.
 func htmlText(text string) g.Node { return g.Text(printable.Line(text)) }
 
 // htmlClass is for class names that come from a report, which anyone may have edited.

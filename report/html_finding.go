@@ -20,8 +20,9 @@ func htmlFinding(r *analyzers.Report, f analyzers.Finding, fix fixView, excerpts
 		label = "consequence"
 		class += " consequence"
 	}
+	howKnown := htmlText(" · " + certainty(r, f))
 	return h.Article(htmlClass(class), onLines(
-		h.P(h.Class("kicker"), h.B(htmlText(label)), g.Text(" "), h.Code(htmlText(f.Rule)), htmlText(" · "+sureness(r, f))),
+		h.P(h.Class("kicker"), h.B(htmlText(label)), g.Text(" "), h.Code(htmlText(f.Rule)), howKnown),
 		h.H3(htmlText(f.Summary)),
 		htmlQuotes(f.Evidence, excerpts),
 		g.If(isRootCause, htmlFix(f, fix)),

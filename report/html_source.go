@@ -15,7 +15,7 @@ type sourceLine struct {
 	number int
 }
 
-// excerptIndex ties the lines that a group's findings quote to the same lines in its excerpts.
+// excerptIndex links the lines that a group's findings quote to the same lines in the excerpts at the end of the page.
 type excerptIndex struct {
 	// anchors has each line that an excerpt shows.
 	anchors map[sourceLine]string

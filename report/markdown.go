@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/printable"
 )
 
@@ -21,28 +22,33 @@ type markdown struct {
 var (
 	// markup is what could start formatting, a link, a table cell or an entity inside a line.
 	markup = regexp.MustCompile("[\\\\`*\\[\\]<>|~&$#]|\\b_+|_+\\b")
-	// live is what GitHub turns into a link or a mention with no markup at all.
-	live      = regexp.MustCompile(`(?i)://|www\.|@`)
+	// autolink is what GitHub turns into a link or a mention with no markup at all.
+	autolink = regexp.MustCompile(`(?i)://|www\.|@`)
+	// listStart is what would make a line an item of a list, or the underline of a heading.
 	listStart = regexp.MustCompile(`^(?:[-+=]|\d+[.)](?: |$))`)
 	backticks = regexp.MustCompile("`+")
 )
 
-// inline makes untrusted text stay text within a line.
+// inline escapes untrusted text, so that it stays plain text within a line of Markdown.
 func inline(text string) string {
 	words := strings.Split(strings.TrimSpace(printable.Line(text)), " ")
 	for i, word := range words {
-		if live.MatchString(word) {
+		if autolink.MatchString(word) {
+			// Only a code span stops GitHub from linking it.
 			fence := fenceFor(word, 1)
 			words[i] = fence + " " + strings.ReplaceAll(word, "|", `\|`) + " " + fence
-			continue
+		} else {
+			words[i] = markup.ReplaceAllStringFunc(word, escapeEach)
 		}
-		words[i] = markup.ReplaceAllStringFunc(word, func(found string) string { return `\` + strings.Join(strings.Split(found, ""), `\`) })
 	}
 	return listStart.ReplaceAllStringFunc(strings.Join(words, " "), func(found string) string {
 		at := strings.IndexAny(found, "-+=.)")
 		return found[:at] + `\` + found[at:]
 	})
 }
+
+// escapeEach puts a backslash before every character.
+func escapeEach(text string) string { return `\` + strings.Join(strings.Split(text, ""), `\`) }
 
 // fenceFor is a run of backticks that the text cannot close.
 func fenceFor(text string, least int) string {
@@ -98,7 +104,7 @@ func writeMarkdown(out *bytes.Buffer, r *analyzers.Report, options Options) erro
 		m.block(baselineTally(r))
 	}
 	for _, s := range groups {
-		if s.detailed(r) {
+		if s.isDetailed(r) {
 			m.group(s)
 		}
 	}
@@ -119,54 +125,63 @@ func (m markdown) group(s section) {
 	if len(s.Findings) > 0 {
 		m.block("**" + inline(s.Findings[0].Rule) + "**: " + inline(s.Findings[0].Summary))
 	}
-	var rungs []string
-	for _, rung := range s.Ladder {
-		rungs = append(rungs, rung.Stage+" "+rungMarks[rung.Status])
-	}
-	for _, line := range []string{verdictLine(m.report, s.Group), headline(m.report, s.Group), strings.Join(rungs, " → ")} {
+	rungs := lists.Convert(s.Ladder, func(rung analyzers.Rung) string {
+		return rung.Stage + " " + rungMarks[rung.Status]
+	})
+	opening := []string{verdictLine(m.report, s.Group), headline(m.report, s.Group), strings.Join(rungs, " → ")}
+	for _, line := range opening {
 		if line != "" {
 			m.block(inline(line))
 		}
 	}
 	m.block("### Environment")
 	m.table(append([][]string{{"Fact", "Value"}}, environment(m.report, s.Group, m.version)...))
-	if len(s.Timeline) > 0 {
-		rows := [][]string{{"Time", "Event"}}
-		for _, event := range s.Timeline {
-			rows = append(rows, []string{event.At.UTC().Format(secondUTC), event.What})
-		}
-		m.block("### Timeline")
-		m.table(rows)
-	}
+	m.timeline(s.Timeline)
 	for i, fix := range fixesOf(s.Findings) {
 		m.finding(s.Findings[i], fix)
 	}
 	m.list("Network path", ticketPaths(s.Paths))
-	var suspects, commands, changes, settings []string
-	for _, suspect := range s.Suspects {
-		suspects = append(suspects, suspect.Stage+": "+suspect.Why+" "+suspect.Next)
+	m.suspects(s.Suspects)
+	m.changes(s.Changes)
+	m.list("Boot plan", lists.Convert(s.Plan, func(setting analyzers.Setting) string {
+		return setting.Name + ": " + shortenBlobs(setting.Value) + " (" + origin(setting) + ")"
+	}))
+	m.list("Notes", s.Notes)
+}
+
+func (m markdown) timeline(events []analyzers.Event) {
+	if len(events) == 0 {
+		return
+	}
+	rows := [][]string{{"Time", "Event"}}
+	for _, event := range events {
+		rows = append(rows, []string{event.At.UTC().Format(secondUTC), event.What})
+	}
+	m.block("### Timeline")
+	m.table(rows)
+}
+
+func (m markdown) suspects(suspects []analyzers.Suspect) {
+	var items, commands []string
+	for _, suspect := range suspects {
+		items = append(items, suspect.Stage+": "+suspect.Why+" "+suspect.Next)
 		if suspect.Command != "" && !slices.Contains(commands, suspect.Command) {
 			commands = append(commands, suspect.Command)
 		}
 	}
-	m.list("Left to suspect, likeliest first", suspects)
+	m.list("Left to suspect, likeliest first", items)
 	if len(commands) > 0 {
 		m.code("sh", strings.Join(commands, "\n"))
 	}
-	for _, change := range s.Changes {
-		changes = append(changes, change.Summary)
-	}
-	m.list("What changed", changes)
-	for _, change := range s.Changes {
+}
+
+func (m markdown) changes(changes []analyzers.Change) {
+	m.list("What changed", lists.Convert(changes, func(change analyzers.Change) string { return change.Summary }))
+	for _, change := range changes {
 		if change.Diff != "" {
 			m.code("diff", shortenBlobs(change.Diff))
 		}
 	}
-	for _, setting := range s.Plan {
-		settings = append(settings, setting.Name+": "+shortenBlobs(setting.Value)+" ("+origin(setting)+")")
-	}
-	m.list("Boot plan", settings)
-	m.list("Notes", s.Notes)
 }
 
 func (m markdown) finding(f analyzers.Finding, fix fixView) {
@@ -175,7 +190,7 @@ func (m markdown) finding(f analyzers.Finding, fix fixView) {
 		title = "consequence: " + f.Rule
 	}
 	m.block("### " + inline(title))
-	m.block(inline(f.Summary + " (" + sureness(m.report, f) + ")"))
+	m.block(inline(f.Summary + " (" + certainty(m.report, f) + ")"))
 	var quoted []string
 	for i, e := range f.Evidence {
 		if i == 0 || e.Source != f.Evidence[i-1].Source {
@@ -214,17 +229,4 @@ func (m markdown) finding(f analyzers.Finding, fix fixView) {
 			m.code("sh", strings.Join(step.Commands, "\n"))
 		}
 	}
-}
-
-// ticketPaths gives each subnet's way to the API server, which comes first, and any other needed way that is not open.
-func ticketPaths(paths []analyzers.Path) []string {
-	var lines []string
-	for i, path := range paths {
-		isFirst := i == 0 || paths[i-1].From != path.From
-		inDoubt := slices.ContainsFunc(path.Hops, func(hop analyzers.Hop) bool { return hop.Status != "open" })
-		if isFirst || (path.Needed && inDoubt) {
-			lines = append(lines, pathLine(path))
-		}
-	}
-	return lines
 }

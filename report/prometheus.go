@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,8 @@ import (
 // labelEscapes are the three that the text exposition format has.
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// gauge sums values by their labels, as a series may be written only once.
+// gauge is one Prometheus metric. It adds up the values that have the same labels, because a series may
+// be written only once.
 type gauge struct {
 	name, help string
 	series     []string
@@ -24,13 +26,15 @@ func newGauge(name, help string) *gauge {
 	return &gauge{name: "eksjoin_" + name, help: help, values: map[string]int64{}}
 }
 
-// add takes labels as names and values in turn.
+// add adds to the series that has the scope's labels and these further ones, given as a name and a value in turn.
 func (g *gauge) add(value int64, scope analyzers.Scope, labels ...string) {
-	labels = append([]string{"account", scope.Account, "region", scope.Region, "cluster", scope.Cluster, "group", scope.Group}, labels...)
+	scopeLabels := []string{
+		"account", scope.Account, "region", scope.Region, "cluster", scope.Cluster, "group", scope.Group,
+	}
 	var pairs []string
-	for i := 0; i < len(labels); i += 2 {
-		if labels[i+1] != "" {
-			pairs = append(pairs, labels[i]+`="`+labelEscapes.Replace(printable.Line(labels[i+1]))+`"`)
+	for label := range slices.Chunk(append(scopeLabels, labels...), 2) {
+		if label[1] != "" {
+			pairs = append(pairs, label[0]+`="`+labelEscapes.Replace(printable.Line(label[1]))+`"`)
 		}
 	}
 	series := g.name
@@ -63,7 +67,8 @@ func writePrometheus(out *bytes.Buffer, r *analyzers.Report, _ Options) error {
 		}
 	}
 	for _, f := range r.Findings {
-		findings.add(1, f.Scope, "rule", f.Rule, "severity", string(f.Severity), "stage", f.Stage, "fingerprint", f.Fingerprint, "baseline", f.Baseline)
+		findings.add(1, f.Scope, "rule", f.Rule, "severity", string(f.Severity), "stage", f.Stage, "fingerprint",
+			f.Fingerprint, "baseline", f.Baseline)
 	}
 	for _, gap := range r.Gaps {
 		gaps.add(1, gap.Scope, "essential", strconv.FormatBool(gap.Essential))

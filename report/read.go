@@ -22,7 +22,8 @@ func Read(r io.Reader) (*analyzers.Report, error) {
 	case limited.N == 0:
 		return nil, fmt.Errorf("it is over the limit of %d MiB", largestReport>>20)
 	case read.SchemaVersion > analyzers.SchemaVersion:
-		return nil, fmt.Errorf("it has schema version %d, from a newer eksjoin-doctor: upgrade this one", read.SchemaVersion)
+		return nil, fmt.Errorf("it has schema version %d, from a newer eksjoin-doctor: upgrade this one",
+			read.SchemaVersion)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errors.New("it is empty or cut short: run the command that wrote it again")
 	case err != nil:

@@ -3,9 +3,11 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -47,18 +49,16 @@ func Formats() []string {
 
 // Write writes the report whole, or not at all.
 func Write(w io.Writer, r *analyzers.Report, options Options) error {
-	for _, format := range formats {
-		if format.name != options.Format && options.Format != "" {
-			continue
-		}
-		var out bytes.Buffer
-		if err := format.write(&out, r, options); err != nil {
-			return err
-		}
-		_, err := out.WriteTo(w)
+	at := slices.Index(Formats(), cmp.Or(options.Format, "text"))
+	if at < 0 {
+		return fmt.Errorf("there is no format %q: use one of %s", options.Format, strings.Join(Formats(), ", "))
+	}
+	var out bytes.Buffer
+	if err := formats[at].write(&out, r, options); err != nil {
 		return err
 	}
-	return fmt.Errorf("there is no format %q: use one of %s", options.Format, strings.Join(Formats(), ", "))
+	_, err := out.WriteTo(w)
+	return err
 }
 
 func writeJSON(out *bytes.Buffer, r *analyzers.Report, _ Options) error { return encodeJSON(out, r) }
@@ -70,7 +70,8 @@ func encodeJSON[T any](out *bytes.Buffer, value T) error {
 	return encoder.Encode(value)
 }
 
-// withoutControls escapes the C1 controls and direction marks that JSON leaves raw, as a terminal may act on them.
+// withoutControls escapes the C1 controls and direction marks that JSON leaves as they are, because a
+// terminal may act on them.
 type withoutControls struct{ out *bytes.Buffer }
 
 func (w withoutControls) Write(encoded []byte) (int, error) {
@@ -87,7 +88,7 @@ func (w withoutControls) Write(encoded []byte) (int, error) {
 	return len(encoded), nil
 }
 
-// writePatch writes one patch, as two against the same text need not apply together.
+// writePatch writes only the first patch, because two patches of the same text may not apply together.
 func writePatch(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	for _, finding := range r.Findings {
 		if finding.Patch == "" {

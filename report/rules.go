@@ -53,7 +53,8 @@ func rulesAsText(t *terminal, rules []analyzers.Rule) error {
 
 func rulesAsMarkdown(m markdown, rules []analyzers.Rule) {
 	m.block("# Rules")
-	m.block("Each rule is one cause, whichever evidence shows it. `eksjoin-doctor explain -o markdown` prints this page.")
+	m.block("Each rule is one cause, whichever evidence shows it. " +
+		"`eksjoin-doctor explain -o markdown` prints this page.")
 	for i, rule := range rules {
 		if i == 0 || rule.Stage != rules[i-1].Stage {
 			m.block("## Stage: " + rule.Stage)

@@ -8,117 +8,87 @@ import (
 	"strings"
 
 	"eksjoin-doctor/analyzers"
-)
-
-// The few parts of SARIF 2.1.0 that a report fills.
-type (
-	sarifLog struct {
-		Schema  string     `json:"$schema"`
-		Version string     `json:"version"`
-		Runs    []sarifRun `json:"runs"`
-	}
-	sarifRun struct {
-		Tool struct {
-			Driver sarifDriver `json:"driver"`
-		} `json:"tool"`
-		Invocations []sarifInvocation `json:"invocations"`
-		Results     []sarifResult     `json:"results"`
-	}
-	sarifDriver struct {
-		Name    string      `json:"name"`
-		Version string      `json:"version,omitempty"`
-		Rules   []sarifRule `json:"rules"`
-	}
-	sarifRule struct {
-		ID      string    `json:"id"`
-		Short   sarifText `json:"shortDescription"`
-		Full    sarifText `json:"fullDescription"`
-		Help    sarifText `json:"help"`
-		HelpURI string    `json:"helpUri,omitempty"`
-	}
-	sarifText struct {
-		Text string `json:"text"`
-	}
-	sarifInvocation struct {
-		Successful    bool                `json:"executionSuccessful"`
-		Notifications []sarifNotification `json:"toolExecutionNotifications,omitempty"`
-	}
-	sarifNotification struct {
-		Level   string    `json:"level"`
-		Message sarifText `json:"message"`
-	}
-	sarifResult struct {
-		RuleID        string             `json:"ruleId"`
-		Level         string             `json:"level"`
-		Message       sarifText          `json:"message"`
-		Locations     []sarifLocation    `json:"locations"`
-		Fingerprints  map[string]string  `json:"partialFingerprints"`
-		BaselineState string             `json:"baselineState,omitempty"`
-		Suppressions  []sarifSuppression `json:"suppressions,omitempty"`
-	}
-	sarifSuppression struct {
-		Kind          string `json:"kind"`
-		Justification string `json:"justification"`
-	}
-	sarifLocation struct {
-		Physical struct {
-			Artifact struct {
-				URI string `json:"uri"`
-			} `json:"artifactLocation"`
-			Region struct {
-				StartLine int `json:"startLine"`
-			} `json:"region"`
-		} `json:"physicalLocation"`
-		Logical []sarifName `json:"logicalLocations"`
-	}
-	sarifName struct {
-		Name string `json:"fullyQualifiedName"`
-		Kind string `json:"kind"`
-	}
+	"eksjoin-doctor/internal/lists"
 )
 
 // sarifEscapes keeps text from being read as a link in a message.
 var sarifEscapes = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`)
 
 func writeSARIF(out *bytes.Buffer, r *analyzers.Report, options Options) error {
-	run := sarifRun{Results: []sarifResult{}, Invocations: []sarifInvocation{{Successful: true}}}
-	run.Tool.Driver = sarifDriver{Name: "eksjoin-doctor", Version: options.Version}
-	for _, rule := range analyzers.Rules() {
-		described := sarifRule{ID: rule.ID, Short: sarifText{rule.Title}, Full: sarifText{rule.Explanation}, Help: sarifText{rule.Fix}}
-		if len(rule.Links) > 0 {
-			described.HelpURI = rule.Links[0]
-		}
-		run.Tool.Driver.Rules = append(run.Tool.Driver.Rules, described)
+	run := sarifRun{
+		Results:     []sarifResult{},
+		Invocations: []sarifInvocation{{Successful: true, Notifications: sarifNotifications(r)}},
+	}
+	run.Tool.Driver = sarifDriver{
+		Name:    "eksjoin-doctor",
+		Version: options.Version,
+		Rules:   lists.Convert(analyzers.Rules(), sarifRuleOf),
 	}
 	for _, f := range slices.Concat(r.Findings, r.Suppressed) {
 		run.Results = append(run.Results, sarifResultOf(r, f))
 	}
-	invocation := &run.Invocations[0]
-	if r.Simulated {
-		invocation.Notifications = append(invocation.Notifications, sarifNotification{"note", sarifText{simulatedNote}})
-	}
-	for _, gap := range gapLines(r) {
-		invocation.Notifications = append(invocation.Notifications, sarifNotification{"warning", sarifText{sarifEscapes.Replace("Not read: " + gap.Sources + ": " + gap.Reason)}})
-	}
-	return encodeJSON(out, sarifLog{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", []sarifRun{run}})
+	return encodeJSON(out, sarifLog{Schema: sarifSchemaURL, Version: "2.1.0", Runs: []sarifRun{run}})
 }
 
-func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
-	name := groupName(f.Scope, f.Address)
-	if f.ChangedBy != nil {
-		f.Summary += " " + f.ChangedBy.Summary
+func sarifRuleOf(rule analyzers.Rule) sarifRule {
+	described := sarifRule{
+		ID:    rule.ID,
+		Short: sarifText{rule.Title},
+		Full:  sarifText{rule.Explanation},
+		Help:  sarifText{rule.Fix},
 	}
+	if len(rule.Links) > 0 {
+		described.HelpURI = rule.Links[0]
+	}
+	return described
+}
+
+// sarifNotifications says what could not be read, and whether the account was simulated.
+func sarifNotifications(r *analyzers.Report) []sarifNotification {
+	var notifications []sarifNotification
+	if r.Simulated {
+		notifications = append(notifications, sarifNotification{Level: "note", Message: sarifText{simulatedNote}})
+	}
+	for _, gap := range gapLines(r) {
+		message := sarifEscapes.Replace("Not read: " + gap.Sources + ": " + gap.Reason)
+		notifications = append(notifications, sarifNotification{Level: "warning", Message: sarifText{message}})
+	}
+	return notifications
+}
+
+var (
+	sarifLevels = map[analyzers.Severity]string{
+		analyzers.Error:   "error",
+		analyzers.Warning: "warning",
+		analyzers.Info:    "note",
+	}
+	sarifBaselineStates = map[string]string{"new": "new", "standing": "unchanged"}
+)
+
+func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
+	message := groupName(f.Scope, f.Address) + ": " + f.Summary
+	if f.ChangedBy != nil {
+		message += " " + f.ChangedBy.Summary
+	}
+	message += " " + joinKnown("\n", f.Fix, f.Snippet, stepsAsText(f))
 	result := sarifResult{
-		RuleID: f.Rule, Level: map[analyzers.Severity]string{analyzers.Error: "error", analyzers.Warning: "warning", analyzers.Info: "note"}[f.Severity],
-		Message:       sarifText{sarifEscapes.Replace(name + ": " + f.Summary + " " + joinKnown("\n", f.Fix, f.Snippet, stepsAsText(f)))},
+		RuleID:        f.Rule,
+		Level:         sarifLevels[f.Severity],
+		Message:       sarifText{sarifEscapes.Replace(message)},
+		Locations:     []sarifLocation{sarifLocationOf(r, f)},
 		Fingerprints:  map[string]string{"eksjoinDoctor/v1": f.Fingerprint},
-		BaselineState: map[string]string{"new": "new", "standing": "unchanged"}[f.Baseline],
+		BaselineState: sarifBaselineStates[f.Baseline],
 	}
 	if f.SuppressedBecause != "" {
-		result.Suppressions = []sarifSuppression{{"external", f.SuppressedBecause}}
+		result.Suppressions = []sarifSuppression{{Kind: "external", Justification: f.SuppressedBecause}}
 	}
-	// Code scanning wants a file for each result, so a group that has none lends its name.
-	location := sarifLocation{Logical: []sarifName{{name, "resource"}}}
+	return result
+}
+
+// sarifLocationOf places a finding in a file. Code scanning needs one for each result, so a finding in an
+// account gets its group's name as the path.
+func sarifLocationOf(r *analyzers.Report, f analyzers.Finding) sarifLocation {
+	name := groupName(f.Scope, f.Address)
 	path := joinKnown("/", f.Account, f.Region, name)
 	line := 1
 	if f.File != "" {
@@ -128,8 +98,8 @@ func sarifResultOf(r *analyzers.Report, f analyzers.Finding) sarifResult {
 		path = filepath.ToSlash(f.Evidence[0].Source)
 		line = max(1, f.Evidence[0].Line)
 	}
+	location := sarifLocation{Logical: []sarifName{{Name: name, Kind: "resource"}}}
 	location.Physical.Artifact.URI = (&url.URL{Path: path}).String()
 	location.Physical.Region.StartLine = line
-	result.Locations = []sarifLocation{location}
-	return result
+	return location
 }

@@ -46,9 +46,10 @@ func (t *terminal) paint(text string, attributes ...color.Attribute) string {
 
 func (t *terminal) line(text string) { t.out.WriteString(strings.TrimRight(text, " ") + "\n") }
 
-// para writes untrusted text after a lead, wrapped, with later lines indented.
+// para writes untrusted text after a lead such as "fix: ". It wraps the text, and indents the later lines.
 func (t *terminal) para(lead, text string, indent int, attributes ...color.Attribute) {
-	for i, line := range wrap(printable.Line(text), min(t.width, widestProse)-ansi.StringWidth(lead), min(t.width, widestProse)-indent) {
+	width := min(t.width, widestProse)
+	for i, line := range wrap(printable.Line(text), width-ansi.StringWidth(lead), width-indent) {
 		if i > 0 {
 			lead = strings.Repeat(" ", indent)
 		}
@@ -56,25 +57,27 @@ func (t *terminal) para(lead, text string, indent int, attributes ...color.Attri
 	}
 }
 
-// wrap breaks at spaces alone. Libraries also break at hyphens, which cuts IDs and flags in two.
-func wrap(text string, first, rest int) []string {
-	lines := []string{""}
-	room := first
+// wrap breaks a text into lines, of which the first may have another width than the rest. It breaks only at
+// spaces. Libraries also break at hyphens, which cuts IDs and flags in two.
+func wrap(text string, firstWidth, laterWidth int) []string {
+	var lines []string
+	line := ""
+	room := firstWidth
 	for word := range strings.FieldsSeq(text) {
-		last := &lines[len(lines)-1]
 		switch width := ansi.StringWidth(word); {
-		case *last == "" && (width <= room || room == rest):
-			*last = word
-			room = room - width
-		case *last != "" && width < room:
-			*last = *last + " " + word
-			room = room - width - 1
+		case line == "" && (width <= room || room == laterWidth):
+			line = word
+			room -= width
+		case line != "" && width < room:
+			line += " " + word
+			room -= 1 + width
 		default:
-			lines = append(lines, word)
-			room = rest - width
+			lines = append(lines, line)
+			line = word
+			room = laterWidth - width
 		}
 	}
-	return lines
+	return append(lines, line)
 }
 
 // table writes rows under their heading, the first. Its widest columns wrap until it fits.
@@ -128,7 +131,16 @@ func sum(numbers []int) (total int) {
 
 // wordColors holds the colour of each verdict, severity and status.
 var wordColors = map[string][]color.Attribute{
-	"broken": {color.FgRed, color.Bold}, "error": {color.FgRed, color.Bold}, "failed": {color.FgRed, color.Bold}, "blocked": {color.FgRed, color.Bold},
-	"inconclusive": {color.FgMagenta, color.Bold}, "at-risk": {color.FgYellow, color.Bold}, "warning": {color.FgYellow, color.Bold},
-	"healthy": {color.FgGreen, color.Bold}, "passed": {color.FgGreen}, "open": {color.FgGreen}, "info": {color.FgCyan, color.Bold}, "not-reached": {color.Faint},
+	"broken":       {color.FgRed, color.Bold},
+	"error":        {color.FgRed, color.Bold},
+	"failed":       {color.FgRed, color.Bold},
+	"blocked":      {color.FgRed, color.Bold},
+	"inconclusive": {color.FgMagenta, color.Bold},
+	"at-risk":      {color.FgYellow, color.Bold},
+	"warning":      {color.FgYellow, color.Bold},
+	"healthy":      {color.FgGreen, color.Bold},
+	"passed":       {color.FgGreen},
+	"open":         {color.FgGreen},
+	"info":         {color.FgCyan, color.Bold},
+	"not-reached":  {color.Faint},
 }

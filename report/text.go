@@ -35,7 +35,7 @@ func writeText(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 		}
 	}
 	for _, s := range groups {
-		if !s.detailed(r) {
+		if !s.isDetailed(r) {
 			continue
 		}
 		if isFleet(r) {
@@ -49,21 +49,27 @@ func writeText(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	return nil
 }
 
+// fleet opens a report on several groups with their count and a table. The worst groups come first.
 func (t text) fleet(groups []section) error {
 	t.para("", tally(t.report), 0, color.Bold)
 	if t.report.Compared {
 		t.para("", baselineTally(t.report), 0)
 	}
-	healthy := slices.IndexFunc(groups, func(s section) bool { return s.Verdict == analyzers.Healthy })
-	if healthy >= 0 && len(groups)-healthy > mostHealthyRows && !t.verbose {
-		defer t.para("", "--verbose lists the healthy groups.", 0, color.Faint)
-		groups = groups[:healthy]
+	firstHealthy := slices.IndexFunc(groups, func(s section) bool { return s.Verdict == analyzers.Healthy })
+	hidesHealthy := firstHealthy >= 0 && len(groups)-firstHealthy > mostHealthyRows && !t.verbose
+	if hidesHealthy {
+		groups = groups[:firstHealthy]
 	}
-	if len(groups) == 0 {
-		return nil
+	if len(groups) > 0 {
+		t.line("")
+		if err := t.table(fleetTable(t.report, groups)); err != nil {
+			return err
+		}
 	}
-	t.line("")
-	return t.table(fleetTable(t.report, groups))
+	if hidesHealthy {
+		t.para("", "--verbose lists the healthy groups.", 0, color.Faint)
+	}
+	return nil
 }
 
 func (t text) group(s section) error {
@@ -72,7 +78,7 @@ func (t text) group(s section) error {
 		t.line(name + printable.Line(whole))
 	} else {
 		t.para(name, kindOf(s.Group), 2)
-		t.para("", fate(t.report, s.Group), 0)
+		t.para("", nodeSummary(t.report, s.Group), 0)
 	}
 	t.ladder(s.Ladder)
 	fixes := fixesOf(s.Findings)
@@ -91,7 +97,8 @@ func (t text) group(s section) error {
 		t.heading("left to suspect")
 	}
 	for i, suspect := range s.Suspects {
-		t.para(fmt.Sprintf("  %d. %s: ", i+1, t.paint(printable.Line(suspect.Stage), color.Bold)), suspect.Why+" "+suspect.Next, 5)
+		stage := t.paint(printable.Line(suspect.Stage), color.Bold)
+		t.para(fmt.Sprintf("  %d. %s: ", i+1, stage), suspect.Why+" "+suspect.Next, 5)
 		if suspect.Command != "" {
 			t.command("     ", suspect.Command)
 		}
@@ -127,8 +134,9 @@ func (t text) ladder(rungs []analyzers.Rung) {
 
 func (t text) finding(f analyzers.Finding, fix fixView) {
 	t.line("")
-	t.para(t.paint(printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule)), wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
-	t.para("  ", sureness(t.report, f), 2)
+	label := printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule))
+	t.para(t.paint(label, wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
+	t.para("  ", certainty(t.report, f), 2)
 	t.evidence(f.Evidence, wordColors[string(f.Severity)])
 	if f.ChangedBy != nil {
 		t.para(t.paint("changed", color.FgYellow, color.Bold)+": ", f.ChangedBy.Summary, 2)
@@ -154,42 +162,15 @@ func (t text) finding(f analyzers.Finding, fix fixView) {
 	}
 }
 
-// consequence is told briefly, as the fix is its cause's.
+// consequence shows a finding in brief, because its fix is that of its cause.
 func (t text) consequence(f analyzers.Finding) {
 	t.para(t.paint("consequence["+printable.Line(f.Rule)+"]", color.Bold)+": ", f.Summary, 2)
 }
 
-// command continues a long command on further lines, so that it still pastes as one.
-func (t text) command(indent, command string) {
-	line := indent
-	quoted := false
-	start := 0
-	command = printable.Line(command)
-	add := func(piece string) {
-		if start > 0 && ansi.StringWidth(line+piece)+2 > t.width {
-			t.line(t.paint(line+` \`, color.FgCyan))
-			line = indent + " "
-		}
-		line += piece
-	}
-	for i := 0; i < len(command); i++ {
-		switch {
-		case command[i] == '\\' && !quoted:
-			i++
-		case command[i] == '\'':
-			quoted = !quoted
-		case !quoted && strings.HasPrefix(command[i:], " --"):
-			add(command[start:i])
-			start = i
-		}
-	}
-	add(command[start:])
-	t.line(t.paint(line, color.FgCyan))
-}
-
 func (t text) changes(s section) {
-	// That failures began says little beside a cause, unless some nodes differ.
-	if len(s.Changes) == 0 || (len(s.Changes) == 1 && s.Changes[0].Diff == "" && s.Verdict == analyzers.Broken && !t.verbose) {
+	// Once the cause is known, a lone line on when the failures began adds little.
+	addsLittle := len(s.Changes) == 1 && s.Changes[0].Diff == "" && s.Verdict == analyzers.Broken
+	if len(s.Changes) == 0 || (addsLittle && !t.verbose) {
 		return
 	}
 	t.heading("what changed")
@@ -245,7 +226,8 @@ func (t text) closing() {
 	if t.verbose {
 		t.heading("checks")
 		for _, check := range t.report.Checks {
-			t.para("  "+t.paint(printable.Line(check.Status), wordColors[check.Status]...)+" ", joinKnown(": lacked ", check.Rule, check.Lacked), 4)
+			status := t.paint(printable.Line(check.Status), wordColors[check.Status]...)
+			t.para("  "+status+" ", joinKnown(": lacked ", check.Rule, check.Lacked), 4)
 		}
 	}
 }

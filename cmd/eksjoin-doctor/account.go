@@ -23,17 +23,21 @@ const (
 
 // account holds the flags of the commands that call AWS.
 type account struct {
-	region, profile, roleARN string
-	timeout                  time.Duration
-	options                  collectors.Options
+	region  string
+	profile string
+	roleARN string
+	timeout time.Duration
+	options collectors.Options
 }
 
 func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	flags := cmd.Flags()
 	flags.StringVar(&a.region, "region", "", "AWS region (default: the SDK's own setting)")
 	flags.StringVar(&a.profile, "profile", "", "AWS profile")
-	flags.DurationVar(&a.timeout, "timeout", timeout, "stop collecting after this long, and report what was read; 0 is no limit")
-	flags.DurationVar(&a.options.Grace, "grace", defaultGrace, "an instance this young, with no fault, is still joining")
+	flags.DurationVar(&a.timeout, "timeout", timeout,
+		"stop collecting after this long, and report what was read; 0 is no limit")
+	flags.DurationVar(&a.options.Grace, "grace", defaultGrace,
+		"an instance this young, with no fault, is still joining")
 	flags.Float64Var(&a.options.Rate, "rate", 1, "multiply the default request rates by this `FACTOR`")
 }
 
@@ -46,7 +50,7 @@ func (a *account) addScriptFlags(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("no-ssm", "ssm-document")
 }
 
-// addAccessFlags adds the other ways to one cluster.
+// addAccessFlags adds the flags for other ways to reach one cluster: a role, or a kubeconfig.
 func (a *account) addAccessFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	options := &a.options
@@ -56,12 +60,19 @@ func (a *account) addAccessFlags(cmd *cobra.Command) {
 	flags.StringVar(&options.Context, "context", "", "reach the Kubernetes API through this kubeconfig context")
 }
 
+// load checks the flags, and loads the AWS configuration that they select.
 func (a *account) load(cmd *cobra.Command) (aws.Config, error) {
-	if !(a.options.Rate > 0) || a.timeout < 0 || a.options.Grace < 0 {
+	hasRate := a.options.Rate > 0 // false for NaN too
+	if !hasRate || a.timeout < 0 || a.options.Grace < 0 {
 		return aws.Config{}, errors.New("--rate must be above 0, and --timeout and --grace must not be negative")
 	}
-	cfg, err := config.LoadDefaultConfig(cmd.Context(), config.WithRegion(a.region), config.WithSharedConfigProfile(a.profile), config.WithAppID("eksjoin-doctor"),
-		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.TokenProvider = askForMFACode(cmd) }))
+	withMFAPrompt := func(o *stscreds.AssumeRoleOptions) { o.TokenProvider = askForMFACode(cmd) }
+	cfg, err := config.LoadDefaultConfig(cmd.Context(),
+		config.WithRegion(a.region),
+		config.WithSharedConfigProfile(a.profile),
+		config.WithAppID("eksjoin-doctor"),
+		config.WithAssumeRoleCredentialOptions(withMFAPrompt),
+	)
 	if missing, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
 		return cfg, fmt.Errorf("there is no AWS profile %q: aws configure list-profiles lists them", missing.Profile)
 	}
@@ -69,8 +80,9 @@ func (a *account) load(cmd *cobra.Command) (aws.Config, error) {
 		return cfg, fmt.Errorf("the AWS configuration cannot be read: %w", err)
 	}
 	if a.roleARN != "" {
-		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), a.roleARN,
-			func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = "eksjoin-doctor" }))
+		withSessionName := func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = "eksjoin-doctor" }
+		provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), a.roleARN, withSessionName)
+		cfg.Credentials = aws.NewCredentialsCache(provider)
 	}
 	return cfg, nil
 }
@@ -84,7 +96,8 @@ func askForMFACode(cmd *cobra.Command) func() (string, error) {
 	}
 }
 
-// completeNames offers the clusters or, given one, its managed groups.
+// completeNames completes a flag with the names of the clusters or, if the function gives a cluster,
+// with those of its managed node groups.
 func (a *account) completeNames(cluster func(*cobra.Command) (name string, ok bool)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		name, ok := cluster(cmd)
@@ -99,4 +112,5 @@ func (a *account) completeNames(cluster func(*cobra.Command) (name string, ok bo
 	}
 }
 
+// noCluster makes completeNames offer clusters.
 func noCluster(*cobra.Command) (string, bool) { return "", true }

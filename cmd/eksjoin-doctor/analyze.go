@@ -46,12 +46,14 @@ or Karpenter adds to it. For an instance's own user data, leave the flag out.`,
 	facts := &a.facts
 	flags.SortFlags = false
 	addChoice(cmd, (*string)(&facts.OS), "os", "", "node's OS", "al2", "al2023", "bottlerocket", "ubuntu", "windows")
-	addChoice(cmd, (*string)(&facts.Kind), "group-type", "", "kind of group", "managed", "managed-custom-ami", "self-managed", "karpenter", "karpenter-custom-ami")
+	addChoice(cmd, (*string)(&facts.Kind), "group-type", "", "kind of group",
+		"managed", "managed-custom-ami", "self-managed", "karpenter", "karpenter-custom-ami")
 	flags.StringVar(&facts.Cluster, "cluster", "", "cluster's name")
 	flags.StringVar(&facts.KubernetesVersion, "kubernetes-version", "", "cluster's version, such as 1.31")
 	flags.StringVar(&facts.AMIRelease, "ami-release", "", "AMI's release, such as v20240625")
 	flags.StringVar(&facts.ServiceCIDR, "service-cidr", "", "cluster's service range, such as 10.96.0.0/12")
-	flags.BoolVar(&a.output.showPlan, "show-plan", false, "also print the node's effective settings, and the line that set each")
+	flags.BoolVar(&a.output.showPlan, "show-plan", false,
+		"also print the node's effective settings, and the line that set each")
 	a.output.addFlags(cmd)
 	a.output.addScheduleFlags(cmd)
 	a.sharing.addFlags(cmd)
@@ -84,8 +86,10 @@ func sameFile(a, b string) bool {
 }
 
 var (
+	// kubernetesVersion matches 1.31, or v1.31.2-eks-1.
 	kubernetesVersion = regexp.MustCompile(`^[vV]?(1\.\d{2})(?:[.-].*)?$`)
-	amiRelease        = regexp.MustCompile(`(20\d\d)\.?(\d\d)\.?(\d\d)$`)
+	// amiRelease matches the date at the end of an AMI's name, as in v20240625 or 2024.06.25.
+	amiRelease = regexp.MustCompile(`(20\d\d)\.?(\d\d)\.?(\d\d)$`)
 )
 
 // checkFacts takes each fact as the consoles and CLIs print it, and puts it in the snapshot's form.
@@ -102,7 +106,8 @@ func (a *analyzeCommand) checkFacts() error {
 	if parts := amiRelease.FindStringSubmatch(facts.AMIRelease); parts != nil {
 		facts.AMIRelease = "v" + parts[1] + parts[2] + parts[3]
 	} else if facts.AMIRelease != "" {
-		return fmt.Errorf("--ami-release takes the date at the end of the AMI's name, such as v20240625, not %q", facts.AMIRelease)
+		return fmt.Errorf("--ami-release takes the date at the end of the AMI's name, such as v20240625, not %q",
+			facts.AMIRelease)
 	}
 	if _, err := netip.ParsePrefix(facts.ServiceCIDR); err != nil && facts.ServiceCIDR != "" {
 		return fmt.Errorf("--service-cidr takes a range such as 10.96.0.0/12, not %q", facts.ServiceCIDR)

@@ -45,8 +45,10 @@ a gap, and the rest go on.`,
 	flags.StringSliceVar(&fleet.Regions, "regions", nil, "regions to audit, or all (default: --region)")
 	flags.StringSliceVar(&fleet.Profiles, "profiles", nil, "audit the account of each of these profiles")
 	flags.StringSliceVar(&fleet.RoleARNs, "role-arn", nil, "audit the account of this role (repeatable)")
-	flags.StringVar(&fleet.OrganizationRole, "organization-role", "", "audit each account of the Organization through its role of this `NAME`")
-	flags.StringVar(&a.shard, "shard", "", "do only part `I/N` of the accounts and regions, from 1; see the merge command")
+	flags.StringVar(&fleet.OrganizationRole, "organization-role", "",
+		"audit each account of the Organization through its role of this `NAME`")
+	flags.StringVar(&a.shard, "shard", "",
+		"do only part `I/N` of the accounts and regions, from 1; see the merge command")
 	a.output.addFlags(cmd)
 	a.output.addScheduleFlags(cmd)
 	a.sharing.addRedactFlag(cmd)
@@ -79,11 +81,15 @@ func (a *auditCommand) run(cmd *cobra.Command) error {
 	options := a.account.options
 	options.Progress = a.sharing.progress(cmd)
 	// An audit waits on rate limits, so it has the time to collect garbage sooner, in less memory.
-	defer debug.SetGCPercent(debug.SetGCPercent(40))
+	usualPercent := debug.SetGCPercent(40)
+	defer debug.SetGCPercent(usualPercent)
 	// The empty report dates the audit by its start.
-	parts := []*analyzers.Report{analyzers.Analyze(&evidence.Snapshot{Purpose: evidence.Audit, TakenAt: time.Now().UTC()})}
+	empty := &evidence.Snapshot{Purpose: evidence.Audit, TakenAt: time.Now().UTC()}
+	parts := []*analyzers.Report{analyzers.Analyze(empty)}
 	ctx, stop := interruptible(cmd, a.account.timeout)
-	err = collectors.Audit(ctx, cfg, a.fleet, options, func(snapshot *evidence.Snapshot) { parts = append(parts, a.sharing.analyze(cmd, snapshot)) })
+	err = collectors.Audit(ctx, cfg, a.fleet, options, func(snapshot *evidence.Snapshot) {
+		parts = append(parts, a.sharing.analyze(cmd, snapshot))
+	})
 	stop()
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,8 @@ import (
 )
 
 func newDemoCommand() *cobra.Command {
-	d := &diagnoseCommand{account: account{timeout: diagnoseTimeout, options: collectors.Options{Grace: defaultGrace}}}
+	defaults := account{timeout: diagnoseTimeout, options: collectors.Options{Grace: defaultGrace}}
+	d := &diagnoseCommand{account: defaults, simulated: true}
 	var list bool
 	cmd := &cobra.Command{
 		Use:   "demo [SCENARIO]",
@@ -26,7 +28,7 @@ network, and exits as diagnose does: 1 for a scenario with a fault.`,
 		ValidArgsFunction: cobra.FixedCompletions(scenarioNames(), cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !list {
-				return runDemo(cmd, d, append(args, scenarioNames()[0])[0])
+				return runDemo(cmd, d, cmp.Or(strings.Join(args, ""), scenarioNames()[0]))
 			}
 			for _, scenario := range sim.Scenarios() {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s\n    %s\n", scenario.Name, scenario.About)
@@ -62,6 +64,12 @@ func runDemo(cmd *cobra.Command, d *diagnoseCommand, name string) error {
 		return err
 	}
 	defer simulated.Close()
-	d.target = collectors.Target{Cluster: s.Cluster, Nodegroup: s.Nodegroup, ASG: s.ASG, NodePool: s.NodePool, Instance: s.Instance}
-	return d.diagnose(cmd, simulated.Config(), true)
+	d.target = collectors.Target{
+		Cluster:   s.Cluster,
+		Nodegroup: s.Nodegroup,
+		ASG:       s.ASG,
+		NodePool:  s.NodePool,
+		Instance:  s.Instance,
+	}
+	return d.diagnose(cmd, simulated.Config())
 }

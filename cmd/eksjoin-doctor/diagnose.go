@@ -28,6 +28,8 @@ type diagnoseCommand struct {
 	output  output
 	target  collectors.Target
 	watch   bool
+	// simulated says that demo runs the command, against the built-in account.
+	simulated bool
 }
 
 func newDiagnoseCommand() *cobra.Command {
@@ -56,7 +58,8 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&d.target.Cluster, "cluster", "", "cluster's name or ARN (default: that of the kubeconfig's context)")
+	flags.StringVar(&d.target.Cluster, "cluster", "",
+		"cluster's name or ARN (default: that of the kubeconfig's context)")
 	flags.StringVar(&d.target.Nodegroup, "nodegroup", "", "managed node group, or a unique prefix of its name")
 	flags.StringVar(&d.target.ASG, "asg", "", "self-managed Auto Scaling group")
 	flags.StringVar(&d.target.NodePool, "nodepool", "", "Karpenter NodePool")
@@ -66,7 +69,8 @@ script on a few instances, which it names first. Ctrl-C reports what was read.`,
 		"wait for the group's next instance, and follow it until it joins or fails; also ends on a recovery")
 	d.account.addScriptFlags(cmd)
 	d.output.addFlags(cmd)
-	flags.BoolVar(&d.output.showPlan, "show-plan", false, "also print the next node's effective settings, and the line that set each")
+	flags.BoolVar(&d.output.showPlan, "show-plan", false,
+		"also print the next node's effective settings, and the line that set each")
 	d.sharing.addFlags(cmd)
 	d.account.addFlags(cmd, diagnoseTimeout)
 	d.account.addAccessFlags(cmd)
@@ -87,44 +91,51 @@ func (d *diagnoseCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if fromContext {
-		d.sharing.progress(cmd)("Starting from the cluster " + d.target.DefaultCluster + ", which is the kubeconfig's context.")
+		d.sharing.progress(cmd)("Starting from the cluster " + d.target.DefaultCluster +
+			", which is the kubeconfig's context.")
 	}
 	cfg, err := d.account.load(cmd)
 	if err != nil {
 		return err
 	}
-	return d.diagnose(cmd, cfg, false)
+	return d.diagnose(cmd, cfg)
 }
 
-// findCluster completes the target from an ARN or the kubeconfig. The flags win over both.
+// findCluster fills in the cluster from wherever the user gave it: an ARN, a "cluster:group" name as Terraform
+// prints it, or the kubeconfig's context. It says whether it used the context.
 func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
-	arn, isARN := awsname.ParseClusterARN(d.target.Cluster)
-	found := kubecontext.Cluster{Name: arn.Name, Region: arn.Region}
-	// Terraform's "cluster:group" names the cluster too.
-	named := d.target.Nodegroup + d.target.Name
-	if cluster, _, joined := strings.Cut(named, ":"); joined && d.target.Cluster == "" && cluster != "arn" && cluster != "aws" {
-		d.target.Cluster = cluster
+	if arn, isARN := awsname.ParseClusterARN(d.target.Cluster); isARN {
+		d.target.Cluster = arn.Name
+		d.account.region = cmp.Or(d.account.region, arn.Region)
+		return false, nil
 	}
-	if d.target.Cluster == "" {
-		found, fromContext = kubecontext.Find(d.account.options.Kubeconfig, d.account.options.Context)
-		if !fromContext && d.target == (collectors.Target{}) {
-			return false, errors.New("no cluster is given, and the kubeconfig's context is not an EKS cluster: add --cluster NAME")
-		}
-		d.target.DefaultCluster = found.Name
+	// An ARN and a provider ID have colons too.
+	prefix, _, hasColon := strings.Cut(d.target.Nodegroup+d.target.Name, ":")
+	if d.target.Cluster == "" && hasColon && prefix != "arn" && prefix != "aws" {
+		d.target.Cluster = prefix
 	}
-	if isARN {
-		d.target.Cluster = found.Name
+	if d.target.Cluster != "" {
+		return false, nil
 	}
-	if isARN || fromContext {
-		d.account.region = cmp.Or(d.account.region, found.Region)
-		if os.Getenv("AWS_PROFILE") == "" && os.Getenv("AWS_ACCESS_KEY_ID") == "" {
-			d.account.profile = cmp.Or(d.account.profile, found.Profile)
-		}
+	found, isEKS := kubecontext.Find(d.account.options.Kubeconfig, d.account.options.Context)
+	if !isEKS && d.target == (collectors.Target{}) {
+		return false, errors.New("no cluster is given, and the kubeconfig's context is not an EKS cluster: " +
+			"add --cluster NAME")
 	}
-	return fromContext, nil
+	if !isEKS {
+		return false, nil
+	}
+	// The flags and the environment win over the context.
+	d.target.DefaultCluster = found.Name
+	d.account.region = cmp.Or(d.account.region, found.Region)
+	if os.Getenv("AWS_PROFILE") == "" && os.Getenv("AWS_ACCESS_KEY_ID") == "" {
+		d.account.profile = cmp.Or(d.account.profile, found.Profile)
+	}
+	return true, nil
 }
 
-func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config, simulated bool) error {
+// diagnose collects the evidence, and prints the report.
+func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config) error {
 	collect := collectors.Collect
 	if d.watch {
 		collect = collectors.Watch
@@ -136,7 +147,8 @@ func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config, simulated
 	options.Lookups = analyzers.Lookups
 	options.Progress = d.sharing.progress(cmd)
 	if d.sharing.bundle != "" {
-		defer outliveTerminal()()
+		release := outliveTerminal()
+		defer release()
 	}
 	ctx, stop := interruptible(cmd, d.account.timeout)
 	snapshot, err := collect(ctx, cfg, d.target, options)
@@ -145,6 +157,6 @@ func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config, simulated
 	if err != nil {
 		return err
 	}
-	snapshot.Simulated = simulated
+	snapshot.Simulated = d.simulated
 	return d.sharing.conclude(cmd, snapshot, &d.output)
 }

@@ -2,12 +2,12 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"eksjoin-doctor/analyzers"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/report"
 )
 
@@ -22,18 +22,7 @@ func newExplainCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(ruleIDs(), cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			rules := analyzers.Rules()
-			if len(args) > 0 {
-				// A report's "error[rule]:" is often pasted whole.
-				_, wanted, bracketed := strings.Cut(strings.ToLower(args[0]), "[")
-				if wanted = strings.TrimRight(wanted, "]:"); !bracketed {
-					wanted = strings.ToLower(args[0])
-				}
-				exact := slices.Contains(ruleIDs(), wanted)
-				rules = slices.DeleteFunc(rules, func(rule analyzers.Rule) bool {
-					return rule.ID != wanted && (exact || !strings.Contains(rule.ID, wanted))
-				})
-			}
+			rules := matchingRules(strings.Join(args, ""))
 			if len(rules) == 0 {
 				return fmt.Errorf("there is no rule %q: eksjoin-doctor explain lists them", args[0])
 			}
@@ -50,4 +39,18 @@ func ruleIDs() []string {
 		ids = append(ids, rule.ID)
 	}
 	return ids
+}
+
+// matchingRules returns the rule with this ID or, if there is none, all whose ID holds the word.
+func matchingRules(word string) []analyzers.Rule {
+	word = strings.ToLower(word)
+	// A report's "error[rule]:" is often pasted whole.
+	if _, inBrackets, found := strings.Cut(word, "["); found {
+		word = strings.TrimRight(inBrackets, "]:")
+	}
+	rules := analyzers.Rules()
+	if exact := lists.Keep(rules, func(rule analyzers.Rule) bool { return rule.ID == word }); exact != nil {
+		return exact
+	}
+	return lists.Keep(rules, func(rule analyzers.Rule) bool { return strings.Contains(rule.ID, word) })
 }

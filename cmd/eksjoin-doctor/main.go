@@ -9,7 +9,7 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
-// exitStatus ends a command that has said all that there is to say.
+// exitStatus is an error that only sets the exit status. The command has printed all that there is to say.
 type exitStatus int
 
 const (

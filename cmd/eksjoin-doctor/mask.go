@@ -7,11 +7,13 @@ import (
 	"eksjoin-doctor/internal/walk"
 )
 
-// ownFields hold only the tool's own words, on which baselines and scripts rely.
+// ownFields are the report's fields that hold only the tool's own words. They are never masked, because
+// baselines and scripts rely on them.
 var ownFields = lex.Set(`Rule Fingerprint CausedBy Stage Confidence Recovery Baseline Purpose Shard Status State Type OS
 	Unchecked Kind Tool`)
 
-// maskReport masks what --redact matches in a finished report.
+// maskReport masks what --redact matches in a finished report. A patch and an underline depend on the length
+// of the text, so both are corrected afterwards.
 func maskReport(r *analyzers.Report, patterns *redact.Patterns) {
 	unmasked := r.Findings
 	walk.Rewrite(r, walk.Visitor{Field: patterns.Mask, Skip: ownFields})

@@ -20,12 +20,16 @@ import (
 	"eksjoin-doctor/report"
 )
 
-// output holds the flags of every command that reports.
+// output holds the flags of every command that prints a report.
 type output struct {
-	format, failOn           string
-	verbose, showPlan        bool
-	baselineFile, configFile string
+	format       string
+	failOn       string
+	verbose      bool
+	showPlan     bool
+	baselineFile string
+	configFile   string
 
+	// These hold what the two files say, once load has read them. Each is nil without its flag.
 	baseline *analyzers.Report
 	config   *config.Config
 }
@@ -35,12 +39,14 @@ func (o *output) addFlags(cmd *cobra.Command) {
 	o.failOn = "error"
 	addChoice(cmd, &o.format, "output", "o", "format", report.Formats()...)
 	addChoice(cmd, &o.failOn, "fail-on", "", "least severity that exits 1", "error", "warning")
-	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false, "also show consequences in full, network paths and every check")
+	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false,
+		"also show consequences in full, network paths and every check")
 }
 
-// addScheduleFlags adds those for runs that repeat.
+// addScheduleFlags adds the flags for runs that repeat: a baseline, and suppressions.
 func (o *output) addScheduleFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.baselineFile, "baseline", "", "earlier JSON report `FILE` to compare with; only new findings fail")
+	cmd.Flags().StringVar(&o.baselineFile, "baseline", "",
+		"earlier JSON report `FILE` to compare with; only new findings fail")
 	cmd.Flags().StringVar(&o.configFile, "config", "", "YAML `FILE` of suppressions")
 }
 
@@ -59,7 +65,8 @@ func (o *output) load(cmd *cobra.Command) (err error) {
 	}
 	for _, s := range o.config.Suppressions {
 		if s.Expired(time.Now()) {
-			progress(cmd)(fmt.Sprintf("The suppression of %s expired on %s, and no longer holds.", cmp.Or(s.Rule, s.Fingerprint), s.Expires))
+			what := cmp.Or(s.Rule, s.Fingerprint)
+			progress(cmd)(fmt.Sprintf("The suppression of %s expired on %s, and no longer holds.", what, s.Expires))
 		}
 	}
 	return nil
@@ -84,8 +91,12 @@ func readReport(cmd *cobra.Command, name string) (*analyzers.Report, error) {
 
 func subjectOf(f analyzers.Finding) config.Subject {
 	return config.Subject{
-		Rule: f.Rule, Fingerprint: f.Fingerprint, Account: f.Account, Region: f.Region, Cluster: f.Cluster,
-		Group: f.Group,
+		Rule:        f.Rule,
+		Fingerprint: f.Fingerprint,
+		Account:     f.Account,
+		Region:      f.Region,
+		Cluster:     f.Cluster,
+		Group:       f.Group,
 	}
 }
 
@@ -97,12 +108,13 @@ func (o *output) write(cmd *cobra.Command, r *analyzers.Report) error {
 	if o.baseline != nil {
 		r.Compare(o.baseline)
 	}
-	for i := range r.Groups {
-		if !o.showPlan {
+	if !o.showPlan {
+		for i := range r.Groups {
 			r.Groups[i].Plan = nil
 		}
 	}
-	if o.format == "patch" && !slices.ContainsFunc(r.Findings, func(f analyzers.Finding) bool { return f.Patch != "" }) {
+	hasPatch := slices.ContainsFunc(r.Findings, func(f analyzers.Finding) bool { return f.Patch != "" })
+	if o.format == "patch" && !hasPatch {
 		progress(cmd)("No finding has a patch.")
 	}
 	options := layoutFor(cmd.OutOrStdout(), o.format)
@@ -113,19 +125,29 @@ func (o *output) write(cmd *cobra.Command, r *analyzers.Report) error {
 	return o.status(r)
 }
 
+// status returns the report's exit status as an error, or nil for 0.
 func (o *output) status(r *analyzers.Report) error {
+	fails := func(f analyzers.Finding) bool {
+		isSevere := f.Severity == analyzers.Error || string(f.Severity) == o.failOn
+		return isSevere && f.Baseline != "standing"
+	}
 	switch {
-	case slices.ContainsFunc(r.Findings, func(f analyzers.Finding) bool {
-		return f.Baseline != "standing" && (f.Severity == analyzers.Error || string(f.Severity) == o.failOn)
-	}):
+	case slices.ContainsFunc(r.Findings, fails):
 		return exitFindings
-	// Against a baseline, a missing node is a finding like any other, and only what is unproven is left.
-	case !r.Compared && r.Verdict == analyzers.Inconclusive,
-		r.Compared && slices.ContainsFunc(r.Gaps, func(gap analyzers.Gap) bool { return gap.Essential }),
-		r.Compared && slices.ContainsFunc(r.Groups, func(group analyzers.Group) bool { return len(group.Unproven) > 0 }):
+	case isInconclusive(r):
 		return exitInconclusive
 	}
 	return nil
+}
+
+// isInconclusive says whether the run left something open. Against a baseline the verdict does not tell,
+// because a missing node that the baseline has already must not fail the run.
+func isInconclusive(r *analyzers.Report) bool {
+	if !r.Compared {
+		return r.Verdict == analyzers.Inconclusive
+	}
+	return slices.ContainsFunc(r.Gaps, func(gap analyzers.Gap) bool { return gap.Essential }) ||
+		slices.ContainsFunc(r.Groups, func(group analyzers.Group) bool { return len(group.Unproven) > 0 })
 }
 
 // layoutFor fits a report to the terminal, where it goes to one.

@@ -34,7 +34,8 @@ With --rbac, print the Kubernetes roles instead.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.SSM, "ssm", false, "also allow running the node scripts")
-	flags.StringVar(&options.SSMDocument, "ssm-document", "", "allow only this installed document, in place of AWS's own")
+	flags.StringVar(&options.SSMDocument, "ssm-document", "",
+		"allow only this installed document, in place of AWS's own")
 	flags.StringVar(&options.Cluster, "cluster", "", "scope the EKS and log reads, and the scripts, to this cluster")
 	flags.BoolVar(&options.Organization, "organization", false, "also allow what audit --organization-role needs")
 	flags.BoolVar(&rbac, "rbac", false, "print the Kubernetes RBAC")

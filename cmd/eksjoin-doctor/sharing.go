@@ -22,10 +22,12 @@ import (
 
 // sharing holds the flags that say what may leave this machine, and in which file.
 type sharing struct {
-	bundle       string
-	redact, omit []string
-	anonymize    bool
+	bundle    string
+	redact    []string
+	omit      []string
+	anonymize bool
 
+	// patterns holds the expressions of --redact, once check has compiled them.
 	patterns []*regexp.Regexp
 	// cutShort says that a signal or the timeout ended the collecting.
 	cutShort bool
@@ -41,7 +43,8 @@ func (s *sharing) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&s.omit, "omit", nil, "leave out whole, quotes too: userdata, logs")
 	cmd.Flags().BoolVar(&s.anonymize, "anonymize", false,
 		"replace IDs, names, hosts, public addresses and the CA with stand-ins")
-	complete(cmd, "omit", cobra.FixedCompletions([]string{"userdata", "logs", "userdata,logs"}, cobra.ShellCompDirectiveNoFileComp))
+	choices := []string{"userdata", "logs", "userdata,logs"}
+	complete(cmd, "omit", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // check refuses bad flags before any slow work.
@@ -52,12 +55,14 @@ func (s *sharing) check() error {
 			return fmt.Errorf("--redact takes a Go regular expression: %w", err)
 		}
 		if pattern.MatchString("") {
-			return fmt.Errorf("--redact %q matches empty text, and so everywhere: make it match at least one character", expression)
+			return fmt.Errorf("--redact %q matches empty text, and so everywhere: make it match at least one character",
+				expression)
 		}
 		s.patterns = append(s.patterns, pattern)
 	}
 	for i, word := range s.omit {
-		if s.omit[i] = strings.ToLower(strings.TrimSpace(word)); s.omit[i] != "userdata" && s.omit[i] != "logs" {
+		s.omit[i] = strings.ToLower(strings.TrimSpace(word))
+		if s.omit[i] != "userdata" && s.omit[i] != "logs" {
 			return fmt.Errorf("--omit takes userdata, logs or both, not %q", word)
 		}
 	}
@@ -77,7 +82,8 @@ func (s *sharing) check() error {
 // conclude analyzes the snapshot, saves the bundle and prints the report.
 func (s *sharing) conclude(cmd *cobra.Command, snapshot *evidence.Snapshot, out *output) error {
 	if s.bundle != "" {
-		defer finishDespiteSignals()()
+		release := finishDespiteSignals()
+		defer release()
 	}
 	r := s.analyze(cmd, snapshot)
 	if userData, logs := s.omits(); userData || logs {
@@ -96,25 +102,17 @@ func (s *sharing) omits() (userData, logs bool) {
 	return slices.Contains(s.omit, "userdata"), slices.Contains(s.omit, "logs")
 }
 
-// analyze returns the report that may be shown, and makes the snapshot fit to be saved.
-//
-// The rules see the evidence before --redact does, so no pattern can change a finding.
+// analyze returns the report that may be shown, and masks the snapshot so that it may be saved. The rules
+// see the evidence before --redact masks it, so no pattern can change a finding.
 func (s *sharing) analyze(cmd *cobra.Command, snapshot *evidence.Snapshot) *analyzers.Report {
 	var r *analyzers.Report
 	var patterns *redact.Patterns
 	if len(s.patterns) > 0 {
 		patterns = redact.NewPatterns(s.patterns)
 		r = analyzers.Analyze(snapshot)
-		if s.bundle == "" && !s.anonymize {
-			anonymize.Learn(snapshot, patterns)
-		} else {
-			anonymize.Hide(snapshot, patterns)
-			if !sameFindings(r, analyzers.Analyze(snapshot)) {
-				progress(cmd)("--redact masks text that the rules read, so the masked evidence gives other findings " +
-					"than the real evidence. Use a narrower pattern.")
-			}
-		}
+		s.applyPatterns(cmd, snapshot, patterns, r)
 	}
+	// With --anonymize the report must come from the stand-ins, so that it matches the bundle.
 	if s.anonymize {
 		anonymize.Apply(snapshot)
 	}
@@ -130,13 +128,30 @@ func (s *sharing) analyze(cmd *cobra.Command, snapshot *evidence.Snapshot) *anal
 	return r
 }
 
+// applyPatterns masks what --redact matches in a snapshot that is saved or anonymized. It warns if the
+// masked evidence would give other findings than the real evidence did.
+func (s *sharing) applyPatterns(
+	cmd *cobra.Command, snapshot *evidence.Snapshot, patterns *redact.Patterns, unmasked *analyzers.Report,
+) {
+	if s.bundle == "" && !s.anonymize {
+		// Only the report is masked. It may quote a value without the text that a pattern finds it by.
+		anonymize.Learn(snapshot, patterns)
+		return
+	}
+	anonymize.Hide(snapshot, patterns)
+	if !sameFindings(unmasked, analyzers.Analyze(snapshot)) {
+		progress(cmd)("--redact masks text that the rules read, so the masked evidence gives other findings than the " +
+			"real evidence. Use a narrower pattern.")
+	}
+}
+
 func sameFindings(a, b *analyzers.Report) bool {
 	return slices.EqualFunc(a.Findings, b.Findings, func(x, y analyzers.Finding) bool {
 		return x.Rule == y.Rule && x.Severity == y.Severity
 	})
 }
 
-// progress tells the user of the steps of collecting, without what is to be kept from the output.
+// progress returns a function that tells the user of each step of the collecting. It masks what the report would.
 func (s *sharing) progress(cmd *cobra.Command) func(string) {
 	say := progress(cmd)
 	return func(message string) {

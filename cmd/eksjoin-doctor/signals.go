@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// interruptible ends with Ctrl-C, SIGTERM, a hang-up or the timeout. A second Ctrl-C ends the program.
+// interruptible returns a context that ends with Ctrl-C, SIGTERM, a hang-up or the timeout. A second
+// Ctrl-C ends the program.
 func interruptible(cmd *cobra.Command, timeout time.Duration) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !underNohup {

@@ -29,11 +29,16 @@ type watchCommand struct {
 	sharing sharing
 	output  output
 
-	cluster, dir, maxSize, listen string
-	interval                      time.Duration
-	clock                         watch.Clock
+	cluster  string
+	dir      string
+	maxSize  string
+	listen   string
+	interval time.Duration
 
+	// limit is maxSize in bytes, once check has read it.
 	limit int64
+	// clock is the real one, except in tests.
+	clock watch.Clock
 }
 
 func newWatchCommand() *cobra.Command { return (&watchCommand{}).command() }
@@ -125,16 +130,28 @@ func (w *watchCommand) run(cmd *cobra.Command, cfg aws.Config) error {
 		return err
 	}
 	judge := &watchJudge{
-		cmd: cmd, sharing: w.sharing, config: w.output.config, clock: w.clock,
-		scope: analyzers.Scope{Account: account, Region: region, Cluster: cluster},
+		cmd:     cmd,
+		sharing: w.sharing,
+		config:  w.output.config,
+		clock:   w.clock,
+		scope:   analyzers.Scope{Account: account, Region: region, Cluster: cluster},
 	}
 	watcher := watch.New(watch.Config{
-		Cluster: cluster, Source: observer, Judge: judge, Store: store, Clock: w.clock, Interval: w.interval, Say: say,
-		Emit: func(event watch.Event) { printEvent(cmd.OutOrStdout(), w.output.format, event) },
+		Cluster:  cluster,
+		Source:   observer,
+		Judge:    judge,
+		Store:    store,
+		Clock:    w.clock,
+		Interval: w.interval,
+		Say:      say,
+		Emit:     func(event watch.Event) { printEvent(cmd.OutOrStdout(), w.output.format, event) },
 	})
 	if w.listen != "" {
 		served := metrics.Server{
-			Cluster: judge.Mask(cluster), Status: watcher.Status, Clock: w.clock, Interval: w.interval,
+			Cluster:  judge.Mask(cluster),
+			Status:   watcher.Status,
+			Clock:    w.clock,
+			Interval: w.interval,
 		}
 		closeServer, err := serve(w.listen, served.Handler(), say)
 		if err != nil {
@@ -153,7 +170,10 @@ func serve(address string, handler http.Handler, say func(string)) (closeServer 
 		return nil, fmt.Errorf("--listen takes a free address, such as 127.0.0.1:9090: %w", err)
 	}
 	server := &http.Server{
-		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+		Handler:      handler,
+		ReadTimeout:  10 * time.Second,
+		WriteTimeout: time.Minute,
+		IdleTimeout:  5 * time.Minute,
 	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -22,19 +22,20 @@ type watchJudge struct {
 	scope analyzers.Scope
 }
 
+// Causes returns the root causes that are errors. Suppressed ones come last, so that they hide no other.
 func (j *watchJudge) Causes(snapshot *evidence.Snapshot) []watch.Cause {
 	var causes, suppressed []watch.Cause
 	for _, f := range analyzers.Analyze(snapshot).Findings {
+		if f.Severity != analyzers.Error || f.CausedBy != "" {
+			continue
+		}
 		cause := watch.Cause{Rule: f.Rule, Fingerprint: f.Fingerprint, Instances: f.Instances}
-		switch {
-		case f.Severity != analyzers.Error || f.CausedBy != "":
-		case j.Suppressed(f.Group, cause):
+		if j.Suppressed(f.Group, cause) {
 			suppressed = append(suppressed, cause)
-		default:
+		} else {
 			causes = append(causes, cause)
 		}
 	}
-	// A suppressed error must not hide another of the same instance.
 	return append(causes, suppressed...)
 }
 
@@ -51,6 +52,7 @@ func (j *watchJudge) reason(group, rule, fingerprint string) string {
 	return j.config.Reason(subjectOf(finding), j.clock.Time())
 }
 
+// Pack makes the bundle of a snapshot. It also returns the masked summary of each finding, by its fingerprint.
 func (j *watchJudge) Pack(snapshot *evidence.Snapshot) ([]byte, map[string]string, error) {
 	group := snapshot.Clusters[0].Groups[0].Name
 	sharing := j.sharing

@@ -8,7 +8,7 @@ import (
 	"eksjoin-doctor/analyzers"
 )
 
-// fixView is a finding's fix as people read it. It has steps or, for a finding with none, bare commands.
+// fixView is a finding's fix as people read it. It has numbered steps or, if the finding has none, only commands.
 type fixView struct {
 	Text     string
 	Commands []string
@@ -20,41 +20,46 @@ type numberedStep struct {
 	Number int
 }
 
-// fixesOf shows each step of a group's findings once: those that they share come after the last one's own.
+// fixesOf lays out the fixes of one group's findings. The findings may share steps, such as a new
+// template version. Those are shown once, under the last finding that has them.
 func fixesOf(findings []analyzers.Finding) []fixView {
-	isShared := func(step analyzers.Step) bool { return step.Shared }
-	last := -1
+	lastSharing := -1
 	for i, f := range findings {
-		if slices.ContainsFunc(f.Steps, isShared) {
-			last = i
+		if hasSharedSteps(f) {
+			lastSharing = i
 		}
 	}
 	fixes := make([]fixView, len(findings))
-	shown := map[string]bool{}
+	isShown := map[string]bool{}
 	for i, f := range findings {
 		fix := fixView{Text: f.Fix}
-		if last < 0 {
+		if lastSharing < 0 {
 			fix.Text = joinKnown(" ", f.Fix, recoveryNote(f))
 		}
 		if len(f.Steps) == 0 {
 			fix.Commands = f.Commands
 		}
-		if i < last && slices.ContainsFunc(f.Steps, isShared) {
-			fix.Text += " The steps go on under " + findings[last].Rule + ", and cover this fault too."
+		if i < lastSharing && hasSharedSteps(f) {
+			fix.Text += " The steps go on under " + findings[lastSharing].Rule + ", and cover this fault too."
 		}
 		for _, step := range f.Steps {
 			key := step.Text + strings.Join(step.Commands, "\n")
-			if !shown[key] && (!step.Shared || i == last) {
-				shown[key] = true
-				fix.Steps = append(fix.Steps, numberedStep{step, len(shown)})
+			if isShown[key] || (step.Shared && i != lastSharing) {
+				continue
 			}
+			isShown[key] = true
+			fix.Steps = append(fix.Steps, numberedStep{Step: step, Number: len(isShown)})
 		}
 		fixes[i] = fix
 	}
 	return fixes
 }
 
-// recoveryNote stands in for the steps, which need an account.
+func hasSharedSteps(f analyzers.Finding) bool {
+	return slices.ContainsFunc(f.Steps, func(step analyzers.Step) bool { return step.Shared })
+}
+
+// recoveryNote says whether instances must be replaced, for a finding that has no steps to say so.
 func recoveryNote(f analyzers.Finding) string {
 	switch {
 	case len(f.Instances) == 0:
