@@ -117,7 +117,7 @@ func TestInconclusiveNamesThePermissionsThatItLacked(t *testing.T) {
 		a.vpc.ACLs = evidence.Fact[[]evidence.ACL]{}
 		a.cluster.Gaps = []evidence.Gap{{Source: "network ACLs", Reason: "access denied", Permission: "ec2:DescribeNetworkAcls"}}
 	})
-	if first := report.Groups[0].Suspects[0]; first.Stage != "network" || first.Next != "Run again with ec2:DescribeNetworkAcls." {
+	if first := report.Groups[0].Suspects[0]; first.Stage != "network" || first.Next != "Run again with permission for ec2:DescribeNetworkAcls." {
 		t.Errorf("the first suspect is %+v", first)
 	}
 	if !slices.Contains(report.Checks, Check{"nacl-blocks", checkSkipped, "the VPC's configuration"}) {
@@ -152,8 +152,8 @@ func TestWhatChanged(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{
 		"The first failing instance was launched at 2026-03-04 04:30 UTC, and the last one that joined at 2026-03-04 04:00 UTC.",
-		"Failing nodes have the zone us-west-2b; those that joined have us-west-2a.",
-		"The user data differs.",
+		"The failing nodes have the zone us-west-2b, but those that joined have us-west-2a.",
+		"The failing nodes have other user data than those that joined.",
 	}, summaries); diff != "" {
 		t.Fatal(diff)
 	}

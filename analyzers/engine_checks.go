@@ -2,6 +2,9 @@ package analyzers
 
 import "slices"
 
+// This file makes the report's list of rules that found nothing, and says whether each passed or was
+// skipped.
+
 const (
 	checkFound   = "found"
 	checkSkipped = "skipped"

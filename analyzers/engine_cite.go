@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file makes a finding's evidence: a line of a log, or a field of an API with its value.
+
 // cutDetail is shown beside a fault whose log line was cut short by a pager.
 const cutDetail = "the line is cut off, so print the log again with --no-pager --full"
 

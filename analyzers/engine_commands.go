@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file spells the commands that a fix offers. The product only prints them.
+
 // plainWord matches a word that needs no quotes in a shell.
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 

@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file drops the faults that add nothing to another fault. For example, "kubelet failed" goes if
+// another rule has found why it did.
+
 // fallback marks a fault that reports a failure without knowing its cause, and says which other
 // faults may replace it.
 type fallback int

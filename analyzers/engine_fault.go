@@ -60,7 +60,7 @@ type fault struct {
 	summary string
 	// detail is a few words to show beside the confidence, such as "3 starts in a row failed".
 	detail string
-	// outcome is a few words for the report's first line, such as "pods reach no Service".
+	// outcome is a few words for the report's first line, such as "pods cannot reach Services".
 	outcome  string
 	evidence []Evidence
 	// subnet is where a blocked network path starts. The finding lists all such subnets.

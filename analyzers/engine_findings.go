@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file merges faults into findings. A rule reports a fault for each instance that has it, and the
+// user sees one finding for the group.
+
 // mostEvidence limits the evidence of one finding, however many instances and subnets share its fault.
 const mostEvidence = 8
 

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file searches a node's logs for the rules' signatures, which are the log lines that prove a
+// cause. Healthy nodes log errors too, so a line counts only if nothing later shows that it is over.
+
 const (
 	// lastingError is how long a retried error must go on to be a fault.
 	lastingError = time.Minute

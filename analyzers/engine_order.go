@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// This file sorts a group's findings, so that the root cause comes first and its consequences follow
+// it.
+
 // inCausalOrder ties each symptom to its cause. It returns the root causes, most urgent first, each
 // followed by its consequences.
 func inCausalOrder(causes []*cause) []*cause {

@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
+// This file makes the patch of user data that a finding offers. A rule gives the edits, and they are
+// offered only after a replay has shown that they work.
+
 // verifiedPatch is a diff of the user's own text that fixes all of the running rule's problems. It is
 // empty unless a replay of the patched text shows that they are gone, and that nothing else got worse.
 func verifiedPatch(p *pass, problems []boot.Problem) string {

@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file checks what is predicted for a group's next instance against its instances that work.
+
 // findHealthyPeers tells the pass of the next launch about the group's instances. Its healthy peers are
 // those that joined with the same template version and AMI. They show that this launch can work.
 func findHealthyPeers(next *pass, instances []*pass) {

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/boot"
 )
 
+// This file turns problems in user data into faults. Package boot works out what a node will do with
+// its user data, without running it. That is called a replay, and its result is a plan.
+
 // readsPlan says whether the rule judges user data, with a review of its own or through the problems
 // that replay reports under the rule's ID.
 func (r *rule) readsPlan() bool {
@@ -46,7 +49,7 @@ func reviewPlan(p *pass) {
 	}
 	if p.plan.Refused != "" {
 		// What replay found before it stopped still counts.
-		p.skip("user data within replay's limits: " + p.plan.Refused)
+		p.skip("user data that can be checked to its end, but " + p.plan.Refused)
 	}
 	key := reviewKey{p.rule, p.plan, p.userPlan}
 	faults, done := p.cache.reviews[key]

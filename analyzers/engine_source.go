@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
+// This file leads from user data back to the Terraform, eksctl or CloudFormation source that it was
+// built from, so that a finding points at a line that the user can edit.
+
 // citeMark cites a marked place in the user data. If the user data comes from source code, such as
 // Terraform, it cites the line of that source.
 func citeMark(p *pass, plan *boot.Plan, mark boot.Mark) Evidence {

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file decides, once the rules have run on an instance, whether it has joined. It then drops the
+// faults that its state refutes.
+
 // nodeState is how far an instance has joined.
 type nodeState string
 

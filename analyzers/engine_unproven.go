@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file says what keeps a group from being called healthy, apart from its findings.
+
 const (
 	hiddenByGap = "The group, or what it launches, could not be read."
 	notShown    = "The evidence does not show that the node is Ready now."
@@ -20,7 +22,7 @@ func (a *groupAnalysis) unproven() []string {
 	if hasEssentialGap(a.group) && a.isLive() {
 		reasons = append(reasons, hiddenByGap)
 	} else if hasEssentialGap(a.group) {
-		reasons = append(reasons, "Some of the input was not read.")
+		reasons = append(reasons, "Some of the input could not be read.")
 	}
 	last := a.lastPass()
 	switch {
@@ -90,13 +92,13 @@ func (a *groupAnalysis) unprovenNodes() []string {
 	stillJoining := a.count(func(p *pass) bool { return p.state == joining })
 	switch {
 	case missing > 0:
-		return []string{fmt.Sprintf("Instances with no Ready Node: %d.", missing)}
+		return []string{fmt.Sprintf("The cluster has no Ready node for %s.", counted(missing, "instance"))}
 	case unknown > 0 && !isAudit:
-		return []string{fmt.Sprintf("Instances for which nothing shows a Ready Node: %d.", unknown)}
+		return []string{fmt.Sprintf("Nothing shows a Ready node for %s.", counted(unknown, "instance"))}
 	case mayHaveJoined == 0 && stillJoining > 0 && !isAudit:
 		return []string{"No instance has joined yet."}
 	case a.lostItsNodes():
-		return []string{"The group lacks nodes that it should have by now."}
+		return []string{"The group has fewer nodes than it should have by now."}
 	}
 	return nil
 }
@@ -146,7 +148,7 @@ func unreplayed(p *pass) []string {
 	if p.plan == nil || p.plan.Refused == "" {
 		return nil
 	}
-	return []string{fmt.Sprintf("The user data was not followed past line %d, because %s.",
+	return []string{fmt.Sprintf("The user data could not be checked past line %d, because %s.",
 		p.plan.Line(p.plan.StoppedAt), p.plan.Refused)}
 }
 
@@ -169,11 +171,11 @@ func unprovenLaunch(next *pass) []string {
 		reasons = append(reasons, "The user data of the next launch could not be read.")
 	}
 	if hasUnreadPath(next) {
-		reasons = append(reasons, "The network path could not be read, and no node that joined shares it.")
+		reasons = append(reasons, "The network path could not be read, and no node that joined uses the same path.")
 	}
 	if !isRoleProven(next) {
 		reasons = append(reasons,
-			"Whether the cluster admits the nodes' role could not be read, and no node that joined has that role.")
+			"The node role's access to the cluster could not be read, and no node that joined has that role.")
 	}
 	return reasons
 }

@@ -11,6 +11,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file has the small helpers that messages are written with.
+
 // joinWords joins items as "a, b and c", and cuts a long list short.
 func joinWords(items []string) string {
 	const most = 5
@@ -111,3 +113,18 @@ func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1
 
 // toTheMinute spells a time in UTC, without seconds.
 func toTheMinute(at time.Time) string { return at.UTC().Format("2006-01-02 15:04 UTC") }
+
+// counted puts a number before a noun, and makes the noun plural if it must be.
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+func theseCommands(n int) string {
+	if n == 1 {
+		return "this command"
+	}
+	return "these commands"
+}

@@ -82,9 +82,9 @@ var _ = addExamples("access-entry-wrong-type",
 		a.cluster.Entries[nodeRole].Type = "EC2_LINUX"
 		a.logsOf("kube-proxy", proxyRefused)
 		a.cluster.Groups = append(a.cluster.Groups, evidence.Group{Name: "web", Role: nodeRole})
-	}, want: want("error access-entry-wrong-type confirmed"), says: want("those of app and of web", "--type EC2_WINDOWS")},
+	}, want: want("error access-entry-wrong-type confirmed"), says: want("the nodes of app and of web", "--type EC2_WINDOWS")},
 	accountExample{name: "standard", change: func(a *account) { a.missing(); a.cluster.Entries[nodeRole].Type = "STANDARD" }, want: want("error access-entry-wrong-type")},
-	accountExample{name: "auto-mode", change: func(a *account) { a.missing(); a.group.Kind = evidence.AutoMode }, want: want("error access-entry-wrong-type"), says: want("again as EC2.", "AmazonEKSAutoNodePolicy")},
+	accountExample{name: "auto-mode", change: func(a *account) { a.missing(); a.group.Kind = evidence.AutoMode }, want: want("error access-entry-wrong-type"), says: want("with the type EC2.", "AmazonEKSAutoNodePolicy")},
 	accountExample{name: "hybrid", change: func(a *account) { a.scaledToZero(); a.group.Kind = evidence.Hybrid }, want: want("error access-entry-wrong-type"), says: want("HYBRID_LINUX")},
 	accountExample{name: "standard-and-ready", change: func(a *account) { a.cluster.Entries[nodeRole].Type = "STANDARD" }, want: want("warning access-entry-wrong-type possible")},
 	accountExample{name: "named-by-session", change: func(a *account) { a.scaledToZero(); a.cluster.Entries[nodeRole].Type = "EC2" }, want: want("error access-entry-wrong-type")},
@@ -107,7 +107,7 @@ var _ = addExamples("access-entry-stale",
 )
 
 var _ = addExamples("aws-auth-invalid",
-	accountExample{name: "role-path", change: func(a *account) { a.missing(); a.rows(nodeRow(nodeRole)) }, want: want("error aws-auth-invalid"), says: want("with its path")},
+	accountExample{name: "role-path", change: func(a *account) { a.missing(); a.rows(nodeRow(nodeRole)) }, want: want("error aws-auth-invalid"), says: want("Remove /teams/ from the role ARN")},
 	accountExample{
 		name: "instance-profile", change: func(a *account) { a.missing(); a.rows(nodeRow("arn:aws:iam::111122223333:instance-profile/app")) },
 		want: want("error aws-auth-invalid"), says: want("instance profile"),
@@ -120,7 +120,7 @@ var _ = addExamples("aws-auth-invalid",
 	accountExample{name: "last-row-wins", change: func(a *account) {
 		a.missing()
 		a.rows(nodeRow(plainRole), evidence.AuthRow{RoleARN: plainRole, Username: "deployer"})
-	}, want: want("error aws-auth-invalid"), says: want("no node's")},
+	}, want: want("error aws-auth-invalid"), says: want("not a node's")},
 	accountExample{name: "windows-group", change: func(a *account) { a.windows(); a.rows(nodeRow(plainRole)) }, want: want("error aws-auth-invalid"), says: want(windowsProxyGroup)},
 	accountExample{name: "cluster-admin-ok", change: func(a *account) {
 		a.rows(evidence.AuthRow{RoleARN: plainRole, Username: "ci", Groups: []string{"system:masters"}})

@@ -80,7 +80,7 @@ var _ = addExamples("cni-not-ready",
 		name: "its-role-trusts-another-cluster", change: func(a *account) {
 			a.cniRole(evidence.Role{TrustedIssuers: evidence.Known([]string{"oidc.eks.us-west-2.amazonaws.com/id/CD34"})})
 		},
-		want: want("error cni-not-ready"), says: want("Name " + ownIssuer + " in the trust policy of prod-cni"),
+		want: want("error cni-not-ready"), says: want("Add " + ownIssuer + " to the trust policy of the role prod-cni"),
 	},
 	accountExample{
 		name: "its-role-trusts-this-cluster", change: func(a *account) {
@@ -142,7 +142,7 @@ var _ = addExamples("image-pull-failed",
 				"request to https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1: 403 Forbidden"})
 		},
 		want: want("error image-pull-failed", "error cni-not-ready consequence"),
-		says: want("may pull images already", "vpce-ecr.dkr"),
+		says: want("is allowed to pull images already", "vpce-ecr.dkr"),
 	},
 )
 
@@ -153,7 +153,7 @@ var _ = addExamples("cni-not-ready",
 			a.eniConfigs("us-west-2a")
 			a.cluster.Kubernetes.PodSubnets = map[string]string{"us-west-2a": "subnet-gone"}
 		},
-		want: want("error cni-not-ready"), says: want("names the subnet subnet-gone"),
+		want: want("error cni-not-ready"), says: want("refers to the subnet subnet-gone"),
 	},
 	accountExample{
 		name: "the-provider-lacks-the-audience", change: func(a *account) {

@@ -24,7 +24,7 @@ var (
 
 	_ = addExamples("kubelet-start-failed",
 		accountExample{name: "by-its-state", change: func(a *account) { a.missing(); a.service("kubelet", evidence.ServiceStarting) },
-			want: want("error kubelet-start-failed"), says: want("does not stay up")},
+			want: want("error kubelet-start-failed"), says: want("keeps restarting")},
 		accountExample{name: "first-start-ok", change: func(a *account) { a.missing(); a.young(); a.service("kubelet", evidence.ServiceStarting) }},
 	)
 

@@ -224,9 +224,9 @@ func (a *account) overrideWith(image evidence.Image) {
 var _ = addExamples("launch-template-invalid",
 	accountExample{
 		name: "one-overrides-image-is-gone", change: func(a *account) { a.overrideWith(evidence.Image{Gone: true}) },
-		want: want("warning launch-template-invalid"), says: want("ami-2", "in the override"),
+		want: want("warning launch-template-invalid"), says: want("ami-2", "for the override"),
 	},
-	accountExample{name: "every-overrides-image-is-gone", want: want("error launch-template-invalid"), says: want("in the override"), change: func(a *account) {
+	accountExample{name: "every-overrides-image-is-gone", want: want("error launch-template-invalid"), says: want("for the override"), change: func(a *account) {
 		a.overrideWith(evidence.Image{Gone: true})
 		a.template.Image = "ami-2"
 	}},

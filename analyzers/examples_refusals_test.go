@@ -26,7 +26,7 @@ func unexplainedBy(name, message string) accountExample {
 var _ = addExamples("launch-capacity",
 	refusedWith("instance-quota", "20 instance(s) are already running", "launch-capacity", "quota"),
 	refusedWith("type-quota", "You have requested more instances (9) than your current instance limit of 8 allows", "launch-capacity", "quota"),
-	refusedWith("zone-retired", "The requested Availability Zone is no longer supported", "launch-capacity", "Drop that zone"),
+	refusedWith("zone-retired", "The requested Availability Zone is no longer supported", "launch-capacity", "Remove that zone"),
 	refusedWith("reservation-used-up", "The requested reservation does not have sufficient compatible and available capacity", "launch-capacity", "Capacity Reservation"),
 	refusedWith("block-not-begun", "Your Capacity Block reservation cr-1 is not active yet", "launch-capacity", "Capacity Reservation"),
 	refusedWith("spread-group-full", "InsufficientInstanceCapacity - You've reached the limit of instances in this spread placement group", "launch-capacity", "placement group"),

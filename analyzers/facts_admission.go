@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/iamdoc"
 )
 
+// This file works out whether the cluster admits a node's IAM role, and makes the commands that fix its
+// access entry.
+
 const (
 	// nodeUser is the Kubernetes user name that a node normally needs.
 	nodeUser = "system:node:{{EC2PrivateDNSName}}"
@@ -43,7 +46,7 @@ func mappingOrSkip(p *pass) (mapping roleMapping, isKnown bool) {
 func findMapping(p *pass, role string) (mapping roleMapping, missing string) {
 	// EKS removes a managed group's mapping along with the group.
 	if role == "" || isBeingDeleted(p.group) || p.cluster.Roles[role].Gone {
-		return roleMapping{}, "the node's role"
+		return roleMapping{}, "the node role"
 	}
 	mode := p.cluster.AuthMode
 	entry, entryWasRead := p.cluster.Entries[role]
@@ -140,14 +143,14 @@ func withRecreatedEntry(p *pass, f fault, entryType string) fault {
 	switch entry := p.cluster.Entries[p.launch.role]; {
 	case entry.ByEKS:
 		f.fix = "Add an aws_eks_access_entry of type " + entryType + " for the role, and create it before the group. " +
-			"Otherwise EKS makes the entry, and takes a custom AMI for Linux."
+			"Otherwise EKS creates the entry itself, and assumes that a custom AMI runs Linux."
 	case entry.Address != "":
-		f.fix = `Set type = "` + entryType + `" on ` + entry.Address + ". That replaces the entry, " +
-			"and in between every node with this role is refused."
+		f.fix = `Set type = "` + entryType + `" on ` + entry.Address +
+			". That deletes the entry and creates it again. In between, the cluster refuses every node with this role."
 	default:
-		others := cmp.Or(joinWords(otherGroupsWithRole(p)), "any other group that uses it")
-		f.fix = "Delete the entry and create it again as " + entryType + ". In between, " +
-			"every node with this role is refused: those of " + p.group.Name + " and of " + others + "."
+		others := cmp.Or(joinWords(otherGroupsWithRole(p)), "any other group with this role")
+		f.fix = "Delete the access entry, and create it again with the type " + entryType + ". In between, " +
+			"the cluster refuses the nodes of " + p.group.Name + " and of " + others + "."
 		f.commands = append([]string{entryCommand(p, "delete-access-entry")}, createEntryCommands(p, entryType)...)
 	}
 	return f

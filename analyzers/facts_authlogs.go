@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file reads the control plane's logs. The authenticator's log says whether a node's token and
+// role were accepted, and the audit log why the API server refused its Node.
+
 // authenticatorDenial returns the authenticator's last log line about the node role, if that is a refusal.
 func authenticatorDenial(p *pass) (evidence.AuthVerdict, bool) {
 	last := lastAuthVerdict(p)
@@ -107,7 +110,7 @@ func unverifiedTokens(p *pass, isOfKind func(text string) bool) (f fault, reason
 	last := refusals[len(refusals)-1]
 	f = fault{
 		confidence: possible,
-		detail:     "the authenticator's lines do not say whose tokens they are",
+		detail:     "the authenticator's log does not say who sent the tokens",
 		evidence:   []Evidence{citeAuthVerdict(p.cluster, last).highlighting(last.Error)},
 	}
 	// If kubelet is refused and its role is not in the log, its token cannot have passed verification.

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file finds what a cluster is missing for its network plugin. aws-node is the pod of Amazon's VPC
+// CNI, which is the default plugin.
+
 // cniReason is one thing that keeps the network plugin from starting. A node may have several at once.
 type cniReason struct {
 	// because is a clause that can follow the word "because".
@@ -48,18 +51,18 @@ func missingAddons(p *pass) []cniReason {
 		missing = append(missing, "kube-proxy")
 	}
 	reason := cniReason{
-		because: "the cluster has no kube-proxy, through which aws-node reaches the API server",
+		because: "the cluster has no kube-proxy, which aws-node needs to reach the API server",
 		fix:     "Install kube-proxy.",
 	}
 	if lacksPlugin {
 		missing = append(missing, "vpc-cni")
 		reason.because = "kube-system has no network plugin"
-		reason.fix = "Unless another namespace has one, install the VPC CNI, " +
-			"or the plugin that the cluster is meant to use."
+		reason.fix = "Install the VPC CNI, or the network plugin that the cluster is meant to use, " +
+			"unless it runs in another namespace."
 	}
 	if len(missing) > 1 {
 		reason.because += " and no kube-proxy"
-		reason.fix += " Install kube-proxy too: aws-node reaches the API server through it."
+		reason.fix += " Install kube-proxy too, because aws-node needs it to reach the API server."
 	}
 	if len(missing) == 0 {
 		return nil
@@ -112,9 +115,9 @@ func missingPodSubnets(p *pass) (reasons []cniReason) {
 		id := p.cluster.Kubernetes.PodSubnets[zone]
 		if _, found := netpath.FindSubnet(vpc, id); id != "" && !found {
 			reasons = append(reasons, cniReason{
-				because:  "the ENIConfig " + zone + " names the subnet " + id + ", which is not in " + vpc.ID,
+				because:  "the ENIConfig " + zone + " refers to the subnet " + id + ", which is not in " + vpc.ID,
 				evidence: []Evidence{citeField("ENIConfig/"+zone, "spec.subnet", id).withNote("not found")},
-				fix:      "Name a subnet of that zone in the ENIConfig " + zone + ".",
+				fix:      "Set spec.subnet in the ENIConfig " + zone + " to a subnet of that zone.",
 				blames:   byAction(id, "ec2:DeleteSubnet"),
 			})
 		}
@@ -148,7 +151,7 @@ func missingOIDCProvider(p *pass) []cniReason {
 		return nil
 	}
 	return []cniReason{{
-		because:  "aws-node has a role of its own, and IAM has no OIDC provider for the cluster",
+		because:  "aws-node has a role of its own, but IAM has no OIDC provider for the cluster",
 		evidence: []Evidence{citeField("iam:GetOpenIDConnectProvider", issuer, "NoSuchEntity")},
 		fix:      "Create the IAM OIDC provider for the cluster's issuer.",
 		commands: []string{awsCommand(p, "iam", "create-open-id-connect-provider",
@@ -170,8 +173,8 @@ func missingTrust(p *pass) []cniReason {
 		return []cniReason{{
 			because:  "aws-node's own role, " + name + ", does not exist",
 			evidence: []Evidence{citeField("iam:GetRole", kubernetes.CNIRole, "NoSuchEntity")},
-			fix: "Create the role " + name +
-				" again, with AmazonEKS_CNI_Policy and trust in the cluster's OIDC provider.",
+			fix: "Create the role " + name + " again. Attach AmazonEKS_CNI_Policy, " +
+				"and add the cluster's OIDC provider to its trust policy.",
 			blames: byAction(name, "iam:DeleteRole"),
 		}}
 	case !known || slices.Contains(issuers, kubernetes.Issuer):
@@ -181,8 +184,8 @@ func missingTrust(p *pass) []cniReason {
 	return []cniReason{{
 		because:  "aws-node's own role, " + name + ", does not trust this cluster's OIDC provider",
 		evidence: []Evidence{cited.withNote("it does not include " + kubernetes.Issuer)},
-		fix: "Name " + kubernetes.Issuer + " in the trust policy of " + name +
-			", in both its principal and its condition.",
+		fix: "Add " + kubernetes.Issuer + " to the trust policy of the role " + name +
+			", in both the principal and the condition.",
 		blames: byAction(name, "iam:UpdateAssumeRolePolicy"),
 	}}
 }
@@ -198,7 +201,7 @@ func missingIdentityAgent(p *pass) []cniReason {
 		return nil // it is in another namespace
 	}
 	return []cniReason{{
-		because:  "aws-node gets its role through Pod Identity, and kube-system has no " + podIdentityAgent,
+		because:  "aws-node gets its role through Pod Identity, but kube-system has no " + podIdentityAgent,
 		evidence: []Evidence{citeField("kube-system", "DaemonSets", strings.Join(sets, ", "))},
 		fix:      "Install the add-on " + podIdentityAgent + ".",
 		commands: []string{awsCommand(p, "eks", "create-addon", "--cluster-name", p.cluster.Name,
@@ -231,8 +234,8 @@ func refusalReasons(p *pass) (reasons []cniReason) {
 			reasons = append(reasons, cniReason{
 				because:  "the API server refuses to create the pod of " + awsname.LastPart(refusal.Object),
 				evidence: []Evidence{citeRefusedPod(refusal)},
-				fix: "Remove the limit that the event names from kube-system, " +
-					"such as a quota or a Pod Security level.",
+				fix: "Remove the limit in this event from the namespace kube-system. " +
+					"It may be a quota or a Pod Security level.",
 			})
 		}
 	}

@@ -10,13 +10,15 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file reads, from a Node and its pods, that the network plugin does not work.
+
 // reportNoPlugin reports a Node that says it has no network plugin, with the most exact reason that is known.
 func reportNoPlugin(p *pass, node *evidence.Node) {
 	cited := citeField("Node "+node.Name, "Ready="+node.Ready.Status, node.Ready.Message).inFile(node.Ready.From)
 	f := fault{
 		confidence: confirmed,
 		effect:     blocksReady,
-		summary:    "The node registered and has no network plugin, so it stays NotReady.",
+		summary:    "The node registered, but has no network plugin, so it stays NotReady.",
 		evidence:   []Evidence{cited},
 	}
 	if p.offline() && isRecent(p.snapshot, node.Ready, time.Minute) {
@@ -96,8 +98,8 @@ func checkNetworkPods(p *pass, node *evidence.Node) {
 			effect:     blocksReady,
 			fallback:   yieldsToRelated,
 			evidence:   []Evidence{citePod(pod)},
-			summary:    pod.DaemonSet + " keeps failing on the node, so pods there get no working network.",
-			fix:        "Give analyze the log of the pod that is not ready.",
+			summary:    pod.DaemonSet + " keeps failing on the node, so the network does not work in its pods.",
+			fix:        "Pass the log of the pod that is not ready to eksjoin-doctor analyze.",
 			commands:   []string{podLogCommand(pod)},
 		}
 		if node.IsReady() {

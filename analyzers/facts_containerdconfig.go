@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file checks the containerd configuration in user data. If containerd cannot load its CRI plugin,
+// kubelet has no runtime and exits.
+
 // The tables of containerd's CRI plugins: one up to version 2 of its file, and two from version 3.
 const (
 	criTable     = "io.containerd.grpc.v1.cri"
@@ -95,13 +98,14 @@ func hasContainerd1(plan *boot.Plan) bool {
 func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 	problem := boot.Problem{
 		Marks:   boot.At(at, "a table of containerd 2"),
-		Summary: "The containerd configuration is written for containerd 2, and this AMI has 1.7, so nodeadm stops.",
+		Summary: "The containerd configuration is written for containerd 2, but this AMI has 1.7, so nodeadm stops.",
 		Fix:     "Move the settings under " + criTable + ", or use an AMI with containerd 2.",
 	}
 	// nodeadm has checked this since August 2025.
 	if release := plan.Input.AMIRelease; release != "" && release < "v202509" {
 		problem.Weight = boot.Warns
-		problem.Summary = "The TOML is written for containerd 2, and this AMI has 1.7, which cannot use it."
+		problem.Summary = "The containerd configuration is written for containerd 2, but this AMI has 1.7, " +
+			"which cannot use it."
 	} else if !plan.Added {
 		problem.Weight = boot.Suspect // an AMI of the user's own may have either
 	}
@@ -131,7 +135,7 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 	mirrors := images.Get("registry", "mirrors")
 	hasConfigPath := images.Get("registry", "config_path").Value().Len() > 0
 	if len(mirrors.Entries()) > 0 && hasConfigPath {
-		refuse(mirrors, "clashes with config_path", "registry.mirrors is set beside containerd's config_path",
+		refuse(mirrors, "clashes with config_path", "registry.mirrors and config_path are both set",
 			mirrorsFix)
 	}
 
@@ -147,7 +151,7 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 	mayBeDefined := runtime.Get("containerd", "runtimes", name) != nil || file.Get("imports") != nil
 	if isWhole && isKnown && !mayBeDefined && !strings.Contains(name, "$") {
 		refuse(defaultRuntime, "no such runtime", fmt.Sprintf("The default runtime %q is not defined", name),
-			"Add a table containerd.runtimes."+name+" beside it, or remove default_runtime_name.")
+			"Add the table containerd.runtimes."+name+", or remove default_runtime_name.")
 	}
 
 	timeouts := []*unwrap.Node{images.Get("image_pull_progress_timeout"), runtime.Get("drain_exec_sync_io_timeout")}
@@ -155,7 +159,7 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 		text, isKnown := timeout.Value().Get()
 		_, err := time.ParseDuration(text)
 		if isKnown && err != nil && !strings.Contains(text, "$") {
-			refuse(timeout, "", fmt.Sprintf("%s is %q, which is no duration", timeout.Key, text),
+			refuse(timeout, "", fmt.Sprintf("%s is %q, which is not a duration", timeout.Key, text),
 				`Write it as "30s" or "5m".`)
 		}
 	}

@@ -9,12 +9,16 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file gives the general fix for an error such as a timeout, a denial or a full disk. Package
+// errkind finds that error inside a log line.
+
 const (
-	metadataFix = "Set HttpEndpoint to enabled" + newVersionFix + " Let no firewall or proxy take 169.254.169.254."
-	diskFix     = "Give the root volume (on Bottlerocket, /dev/xvdb) more space" + newVersionFix
-	profileFix  = "Name an instance profile that holds the node role" + newVersionFix
-	runtimeFix  = "Check that containerd runs, with systemctl status containerd, " +
-		"and that kubelet's --container-runtime-endpoint names its socket."
+	metadataFix = "Set HttpEndpoint to enabled" + newVersionFix +
+		" Make sure that no firewall or proxy blocks 169.254.169.254."
+	diskFix    = "Give the root volume (on Bottlerocket, /dev/xvdb) more space" + newVersionFix
+	profileFix = "Choose an instance profile that holds the node role" + newVersionFix
+	runtimeFix = "Check that containerd runs, with systemctl status containerd, " +
+		"and that kubelet's --container-runtime-endpoint is its socket."
 )
 
 // fixForError is the fix for the innermost error of a message, such as a timeout or a denial, whichever program
@@ -39,6 +43,10 @@ func fixForError(cause errkind.Cause) string {
 	case errkind.NoSpace:
 		return diskFix
 	case errkind.MissingProgram:
+		if strings.HasPrefix(cause.Path, "-") {
+			return "Join the line that starts with " + cause.Path + " to the command above it. It is a flag, " +
+				"not a program."
+		}
 		return "Install " + cmp.Or(cause.Path, "the missing program") + " in the AMI, " +
 			"or call a program that the AMI has."
 	case errkind.MissingFile:
@@ -54,7 +62,7 @@ func fixForDenial(cause errkind.Cause) string {
 	policy := cause.Policy
 	switch {
 	case action == "sts:AssumeRoleWithWebIdentity":
-		return "Let the service account assume its role: name the cluster's OIDC provider and the service account in " +
+		return "Let the service account assume its role. Add the cluster's OIDC provider and the service account to " +
 			"the role's trust policy."
 	case policy.Kind == errkind.Boundary:
 		return "Allow " + action + " in the role's permissions boundary. The role's own policies cannot override it."
@@ -69,16 +77,16 @@ func fixForDenial(cause errkind.Cause) string {
 	case policy.Kind != "" && policy.Kind != errkind.IdentityPolicy:
 		return "Allow " + action + " in the " + policy.Kind + "."
 	case slices.Contains(evidence.NodeActions, action):
-		return "Allow " + action + ", as AmazonEKSWorkerNodePolicy does."
+		return "Allow " + action + " to the node role. AmazonEKSWorkerNodePolicy includes it."
 	case strings.HasPrefix(action, "ecr:"):
-		return "Attach AmazonEC2ContainerRegistryPullOnly to the node's role."
+		return "Attach AmazonEC2ContainerRegistryPullOnly to the node role."
 	case strings.Contains(action, "NetworkInterface"), strings.Contains(action, "PrivateIpAddresses"):
 		return "Attach AmazonEKS_CNI_Policy to the role that aws-node uses."
 	}
 	if cause.Action == "" {
 		return ""
 	}
-	return "Allow " + action + " in a policy of the role that the error names."
+	return "Allow " + action + " in a policy of the role that is in the error."
 }
 
 func fixForNetworkError(cause errkind.Cause) string {
@@ -88,7 +96,7 @@ func fixForNetworkError(cause errkind.Cause) string {
 	case cause.Peer == errkind.Metadata:
 		return metadataFix
 	case cause.Host == "169.254.170.23", cause.Host == "fd00:ec2::23":
-		return "Check that the add-on " + podIdentityAgent + " runs on the node, because that address is its own. " +
+		return "Check that the add-on " + podIdentityAgent + " runs on the node, because it answers at that address. " +
 			"If the node uses a proxy, add the address to NO_PROXY."
 	case cause.Peer == errkind.Runtime:
 		return runtimeFix
@@ -105,8 +113,8 @@ func fixForNetworkError(cause errkind.Cause) string {
 	case cause.Service != "":
 		return "Give the node's subnet a NAT gateway, or VPC endpoints for ecr.api, ecr.dkr and s3."
 	case cause.Host != "":
-		return "Open the way from the nodes to " + cause.Host + ": check the subnet's route out, " +
-			"the security groups and any proxy. Or put what the node fetches from there into the AMI."
+		return "Let the nodes reach " + cause.Host + ". Check the subnet's default route, " +
+			"the security groups and any proxy. Or build what the node downloads from there into the AMI."
 	}
 	return ""
 }
@@ -114,7 +122,7 @@ func fixForNetworkError(cause errkind.Cause) string {
 func fixForCredentialsError(cause errkind.Cause) string {
 	switch {
 	case strings.HasPrefix(cause.Words, "403"):
-		return "Attach AmazonEC2ContainerRegistryPullOnly to the node's role, " +
+		return "Attach AmazonEC2ContainerRegistryPullOnly to the node role, " +
 			"and let the repository's and the VPC endpoints' policies allow the pull."
 	case cause.Peer == errkind.Registry, strings.Contains(cause.Words, "basic auth"):
 		return "Let the runtime log in to the registry. containerd has no credentials of its own for the sandbox " +

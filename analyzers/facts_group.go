@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file answers questions about a node group as a whole: its kind, its health, its updates and its
+// size.
+
 // isKarpenters says whether the group is a Karpenter pool. A group that comes from Karpenter's log
 // has no kind, so it is known by the objects that the log names.
 func isKarpenters(group *evidence.Group) bool {

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file reports the IAM actions that a role needs and is denied, with the fix that fits the kind of
+// denial.
+
 // neededActions are IAM actions that a role must be allowed, with what happens if it is not.
 type neededActions struct {
 	actions []string

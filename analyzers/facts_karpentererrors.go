@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file reads launch errors from Karpenter's conditions, events and log.
+
 // karpenterRetry is how long Karpenter may wait before it tries a launch again. It is well above the three
 // minutes for which Karpenter avoids an instance type and zone that had no capacity.
 const karpenterRetry = 10 * time.Minute

@@ -11,6 +11,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file finds the Kubernetes version of a node's kubelet, from the best evidence that there is.
+
 var (
 	// minorVersion matches the 1.31 of v1.31.2-eks-1.
 	minorVersion = regexp.MustCompile(`1\.\d+`)

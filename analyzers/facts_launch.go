@@ -149,11 +149,21 @@ func instanceLaunch(group *evidence.Group, instance *evidence.Instance) launch {
 	return shown
 }
 
-// templateName names a launch template and its version, for a message.
+// templateName gives a launch template's ID and version, as a finding's evidence cites it.
 func templateName(t *evidence.Template) string {
 	name := cmp.Or(t.ID, t.Name, "the launch template")
 	if version := cmp.Or(t.Version, t.Wanted); version != "" {
 		return name + ", version " + version
 	}
 	return name
+}
+
+// templateInWords is templateName for a sentence. It puts the template's name before its ID, if both are known.
+func templateInWords(t *evidence.Template) string {
+	if t.ID == "" || t.Name == "" || t.Name == t.ID {
+		return templateName(t)
+	}
+	named := *t
+	named.ID = t.Name + " (" + t.ID + ")"
+	return templateName(&named)
 }

@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file gathers the errors of launches that gave no running instance, and reports them for the
+// rules that know them.
+
 // launchError is what AWS or Karpenter says about a launch that failed.
 type launchError struct {
 	cited Evidence

@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file works out which AWS services a node must reach. That depends on its OS, its bootstrap and
+// the system pods that run on it.
+
 const (
 	vpcCNI           = "aws-node"
 	podIdentityAgent = "eks-pod-identity-agent"

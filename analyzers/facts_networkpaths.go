@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file traces the paths from a node's subnet to the API server and to AWS's services, and reports
+// a hop that blocks one. A hop is a security group, a network ACL, a route or a gateway.
+
 // awsServices lists the AWS services that a node of the cluster may need, by the names of their VPC endpoints.
 func awsServices(cluster *evidence.Cluster) []string {
 	services := []string{"ec2", "eks", "ecr.api", "ecr.dkr", "s3", "sts"}

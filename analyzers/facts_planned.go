@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file has the checks that apply only to a Terraform plan, where the cluster and its nodes may not
+// exist yet.
+
 // adaptToTerraformPlan fits a fault to a Terraform plan. It cites the resource to change and what the plan
 // deletes from it. It drops the commands, because Terraform would undo what they do.
 func adaptToTerraformPlan(p *pass, f *fault) {
@@ -29,7 +32,7 @@ func adaptToTerraformPlan(p *pass, f *fault) {
 		f.evidence = append(f.evidence, citeField("the plan", "delete", address))
 	}
 	if len(deleted) > 0 {
-		f.fix = "Keep " + joinWords(deleted) + ", which the plan deletes, or make up for that. " + f.fix
+		f.fix = "Keep " + joinWords(deleted) + ", which the plan deletes, or replace it. " + f.fix
 	}
 }
 

@@ -172,12 +172,13 @@ func refineDenialFix(p *pass, f *fault, line *logs.Entry, action string) {
 	case namedPolicy.Explicit:
 		f.fix = "Remove the Deny statement for " + action + " from the policies of the role " + role + "."
 	case decision == evidence.Allowed && namedPolicy.Kind == errkind.IdentityPolicy:
-		f.fix = "Grant nothing: the role " + role + " allows " + action + " now, and did not when this was logged."
+		f.fix = "Add no permission. The role " + role + " allows " + action +
+			" now, but did not when this error was logged."
 	case decision == evidence.Allowed && endpointMayDeny:
 		blameEndpoint(p, f, "The role "+role+" allows this already. ", endpoint, "")
 	case decision == evidence.Allowed:
-		f.fix = "The role " + role + " allows " + action + " already. Find the denied call in CloudTrail: " +
-			"its error names the policy, such as a service control policy with a condition."
+		f.fix = "The role " + role + " allows " + action + " already. Find the denied call in CloudTrail. " +
+			"Its error says which policy denied it, such as a service control policy with a condition."
 	case decision == evidence.OrganizationDeny:
 		f.fix = "Ask the owner of your AWS Organization to allow " + action + " in the service control policy. " +
 			"The role's own policies cannot override it."
@@ -222,7 +223,7 @@ func refinePullFix(p *pass, f *fault, line *logs.Entry) {
 	if line.Cause.Service == "S3" || strings.Contains(line.Message, "/blobs/") {
 		services = []string{"s3", "ecr.dkr"}
 	}
-	lead := "The role " + awsname.LastPart(p.launch.role) + " may pull images already. "
+	lead := "The role " + awsname.LastPart(p.launch.role) + " is allowed to pull images already. "
 	for _, service := range services {
 		if endpoint, limited := endpointOf(p, service); limited {
 			blameEndpoint(p, f, lead, endpoint, service)

@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
+// This file finds, in cloud-init's logs, a script of the user data that failed, and the error that it
+// failed with.
+
 // scriptFailures are the lines in which cloud-init says that a script failed.
 var scriptFailures = []signature{
 	{
@@ -27,8 +30,8 @@ var scriptFailures = []signature{
 		contains:  "scripts",
 		firstBoot: true,
 		clearedBy: logs.Never,
-		match: regexp.MustCompile(`Failed to run module scripts|Running module scripts.user .* failed|Runparts: ` +
-			`\d+ failures`),
+		match: regexp.MustCompile(`Failed to run module scripts|Running module scripts.user .* failed|` +
+			`Runparts: \d+ failures`),
 		example: "cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in " +
 			"/var/lib/cloud/instance/scripts)",
 		origin: fromUserScripts,
@@ -157,7 +160,7 @@ func checkLastOutput(p *pass) {
 			fallback:    yieldsToRelated,
 			logTooShort: true,
 			effect:      abortedScriptFault(p).effect,
-			summary:     "The output of the user data ends in an error, and shows no bootstrap after it.",
+			summary:     "The output of the user data ends in an error, and no bootstrap follows it.",
 		}
 		lastLine := output[len(output)-1].Line
 		end := slices.IndexFunc(file.Entries, func(entry logs.Entry) bool { return entry.Line == lastLine })
@@ -208,7 +211,7 @@ func citeLastComplaint(p *pass, f *fault, output []logs.Entry) {
 	if complaint == nil {
 		return
 	}
-	f.summary = strings.TrimSuffix(f.summary, ".") + ". It said: " + shorten(complaint.Reason()) + "."
+	f.summary = strings.TrimSuffix(f.summary, ".") + ". Its last error was: " + shorten(complaint.Reason()) + "."
 	f.confirmWith(complaint, citeProof(complaint, complaint.Cause.Words))
 	// A command often fails because the one before it could not fetch something.
 	if earlier := logs.LastComplaint(output, isScriptOutput); complaint.Cause.Kind == 0 && earlier.Cause.Kind != 0 {

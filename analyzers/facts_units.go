@@ -65,7 +65,7 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 	switch {
 	case run.NeverStarted:
 		f.summary += "."
-		f.fix = "Find the unit that failed first, with systemctl --failed, and give analyze its log."
+		f.fix = "Find the unit that failed first, with systemctl --failed, and pass its log to eksjoin-doctor analyze."
 	case run.Idle:
 		f.summary += "."
 		f.fix = "Find out why the bootstrap did not start it. " + howToReadUnit(os, bootstrapUnit(os))
@@ -78,10 +78,10 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 			"On Bottlerocket, the data volume /dev/xvdb must come from the AMI's own snapshot."
 	case lastWords == nil:
 		f.summary += ". This log does not say why."
-		f.fix = "Get the reason, and give it to analyze. " + howToReadUnit(os, run.Unit)
+		f.fix = "Pass the unit's own log to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
 	case lastWords.Cut && lastWords.Cause.Kind == 0:
 		f.summary += ". Its reason is cut off: " + shorten(lastWords.Reason()) + "…"
-		f.fix = "Print the whole lines, and give them to analyze. " + howToReadUnit(os, run.Unit)
+		f.fix = "Print the log with whole lines, and pass it to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
 	default:
 		f.summary += ": " + shorten(lastWords.Reason()) + "."
 		if u.fix != nil {
@@ -96,7 +96,7 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 		f.confirmWith(run.Exit, citeLine(run.Exit))
 	}
 	if len(run.Blocks) > 0 {
-		f.detail = "never started: " + joinWords(appendNew(nil, run.Blocks...))
+		f.detail = "as a result, " + joinWords(appendNew(nil, run.Blocks...)) + " never started"
 	} else if run.Failures > 1 {
 		f.detail = fmt.Sprintf("%d starts in a row failed", run.Failures)
 	}
@@ -109,9 +109,9 @@ func whereElseToLook(os evidence.OS, run *logs.Run) string {
 	case run.Role == logs.RolePlugin:
 		return "Check that kube-proxy runs on the node, and read the pod's events with kubectl describe pod."
 	case lex.Contains(run.Status, "KILL", "oom", "timeout"):
-		return "Look for what ended it, such as a lack of memory. On the node, run: " + systemLogCommand
+		return "Find out what stopped it, such as too little memory. On the node, run: " + systemLogCommand
 	}
-	return "Find the first error of the run, which stands above these lines. " + howToReadUnit(os, run.Unit)
+	return "Find the first error, which is further up in the log. " + howToReadUnit(os, run.Unit)
 }
 
 func isMissingDevice(run *logs.Run) bool {
@@ -159,7 +159,7 @@ func (u unitCheck) checkStates(p *pass) {
 		keepsRestarting := state == evidence.ServiceStarting && u.role == logs.RoleKubelet && !isWithinGrace(p)
 		summary := name + " has failed, so " + u.consequence + "."
 		if keepsRestarting {
-			summary = name + " does not stay up, so " + u.consequence + "."
+			summary = name + " keeps restarting, so " + u.consequence + "."
 		} else if state != evidence.ServiceFailed {
 			continue
 		}
@@ -171,7 +171,7 @@ func (u unitCheck) checkStates(p *pass) {
 			fromLog:    true,
 			summary:    summary,
 			evidence:   []Evidence{citeField(machine.Source, name+".service", string(state))},
-			fix:        "Get the reason, and give it to analyze. " + howToReadUnit(p.os, name),
+			fix:        "Pass the unit's own log to eksjoin-doctor analyze. " + howToReadUnit(p.os, name),
 		})
 	}
 }
@@ -189,7 +189,8 @@ func bootstrapUnit(os evidence.OS) string {
 // howToReadUnit says how to print a unit's whole log.
 func howToReadUnit(os evidence.OS, unit string) string {
 	if os == evidence.Bottlerocket {
-		return "Run logdog from the admin container. If the boot stops before that starts, the console is all there is."
+		return "Run logdog from the admin container. If the boot stops before that container starts, " +
+			"only the console output can be read."
 	}
 	return "On the node, run: " + unitLogCommand(os, unit)
 }

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file finds the user data of a node, and has package boot work out what the node will do with it.
+// That is called a replay. Nothing is run.
+
 // replayUserData finds the node's user data and the user's own text of it, and replays both.
 func replayUserData(p *pass) {
 	if template := userTemplate(p); template != nil && template.UserData.Known {

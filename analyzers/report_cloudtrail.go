@@ -2,13 +2,15 @@ package analyzers
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
 )
+
+// This file finds who broke a group. It chooses what to search CloudTrail for, and picks the likeliest
+// change from the answers.
 
 // How far back CloudTrail is searched where no node shows when all was last well.
 const (
@@ -194,8 +196,7 @@ func (a *groupAnalysis) describeChange(change evidence.Change) string {
 	if change.By.Service != "" && !isOnlyService {
 		actor += ", through " + change.By.Service + ","
 	}
-	sentence := fmt.Sprintf("%s called %s on %s at %s", capitalized(actor), change.Action,
-		joinWords(change.Resources), toTheMinute(change.At))
+	sentence := capitalized(actor) + " " + whatWasDone(change) + " at " + toTheMinute(change.At)
 	switch failedAt := a.firstFailure(); {
 	case failedAt.IsZero():
 		return sentence + "."

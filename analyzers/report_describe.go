@@ -110,11 +110,11 @@ func (a *groupAnalysis) notes() []string {
 	var notes []string
 	switch a.group.Kind {
 	case evidence.AutoMode:
-		notes = append(notes, "Auto Mode nodes allow no login and take no user data. Their access entry, "+
-			"network and console are checked; for their logs, create a NodeDiagnostic.")
+		notes = append(notes, "Auto Mode nodes have no login and no user data, so only their access entry, "+
+			"network and console output are checked. To get their logs, create a NodeDiagnostic.")
 	case evidence.Hybrid:
-		notes = append(notes, "Hybrid nodes are not EC2 instances. Only their access entry and Nodes are checked; "+
-			"on the host, run nodeadm debug.")
+		notes = append(notes, "Hybrid nodes are not EC2 instances, so only their access entry and their Nodes are "+
+			"checked. To check a host, run nodeadm debug on it.")
 	}
 	if !a.isLive() && len(a.instances) == 0 {
 		notes = append(notes, unseenCodeNote(a.lastPass().plan)...)
@@ -124,19 +124,20 @@ func (a *groupAnalysis) notes() []string {
 	}
 	switch a.group.Status {
 	case "CREATE_FAILED":
-		notes = append(notes, "Deleting this failed group, as a tool's next apply does, removes its evidence. "+
-			"Save that first, with --bundle FILE.zip.")
+		notes = append(notes, "The evidence is lost when this failed group is deleted, "+
+			"which a tool's next apply may do. Save it first, with --bundle FILE.zip.")
 	case evidence.StatusDeleted:
-		notes = append(notes, "The group is deleted. This comes from what it left behind, "+
-			"and EC2 forgets terminated instances within an hour.")
+		notes = append(notes, "The group is deleted. This report comes from what it left behind. "+
+			"EC2 keeps terminated instances for only about an hour.")
 	}
 	if update, failed := failedUpdate(a.group); failed {
 		notes = append(notes, "The group's last update, "+update.ID+
-			", failed. Its running nodes may be those of the version before.")
+			", failed. Its running nodes may be from the earlier version.")
 	}
 	if n := a.count(func(p *pass) bool { return p.state == joining }); n > 0 {
-		notes = append(notes, fmt.Sprintf("Still joining, with no fault so far: %d. "+
-			"Add --watch to wait for the result.", n))
+		notes = append(notes, fmt.Sprintf("No fault shows so far on %s still joining. "+
+			"Add --watch to wait for the result.",
+			counted(n, "instance")))
 	}
 	return notes
 }
@@ -153,6 +154,6 @@ func unseenCodeNote(plan *boot.Plan) []string {
 	if numbers == nil {
 		return nil
 	}
-	return []string{"The user data runs code that is not in it, which was not checked. See line " + joinWords(numbers) +
+	return []string{"The user data runs code from elsewhere, which was not checked. See line " + joinWords(numbers) +
 		"."}
 }

@@ -12,6 +12,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file fills the report's "what changed" section from the group's own instances and updates.
+
 // history says when the failures began, and how the failing nodes differ from those that joined.
 func (a *groupAnalysis) history() []Change {
 	failing := lists.Keep(a.instances, func(p *pass) bool { return p.state.missing() })
@@ -22,7 +24,10 @@ func (a *groupAnalysis) history() []Change {
 	}
 	changes = append(changes, differences(failing, working)...)
 	if diff := userDataDiff(working[0].userData, failing[0].userData); diff != "" {
-		changes = append(changes, Change{Summary: "The user data differs.", Diff: diff})
+		changes = append(changes, Change{
+			Summary: "The failing nodes have other user data than those that joined.",
+			Diff:    diff,
+		})
 	}
 	return changes
 }
@@ -70,7 +75,7 @@ func differences(failing, working []*pass) []Change {
 		if ofFailing == nil || ofWorking == nil || slices.ContainsFunc(ofFailing, alsoWorks) {
 			continue
 		}
-		summary := fmt.Sprintf("Failing nodes have the %s %s; those that joined have %s.",
+		summary := fmt.Sprintf("The failing nodes have the %s %s, but those that joined have %s.",
 			trait.name, joinWords(ofFailing), joinWords(ofWorking))
 		changes = append(changes, Change{Summary: summary})
 	}

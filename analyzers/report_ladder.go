@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file makes the report's ladder: the line of eight stages, from launch to ready, with a mark for
+// each.
+
 const (
 	rungPassed     = "passed"
 	rungFailed     = "failed"

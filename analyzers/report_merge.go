@@ -65,14 +65,14 @@ func checkShards(reports []*Report) error {
 		case outOf != total || index < 1 || index > outOf:
 			return fmt.Errorf("the reports are not shards of one audit: one is %q and another %q", first, r.Shard)
 		case isGiven[index]:
-			return fmt.Errorf("shard %s is given twice: give each shard once", r.Shard)
+			return fmt.Errorf("shard %s is given twice: pass each shard once", r.Shard)
 		}
 		isGiven[index] = true
 	}
 	for index := 1; index <= total; index++ {
 		if !isGiven[index] {
-			return fmt.Errorf("shard %d/%d is missing (%d of %d given), and with it whole accounts and regions: "+
-				"run it again, then merge",
+			return fmt.Errorf("shard %d/%d is missing (%d of %d given), "+
+				"so whole accounts and regions would be left out: run it again, then merge",
 				index, total, len(isGiven), total)
 		}
 	}

@@ -8,7 +8,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-const giveToAnalyze = "Run this on the node, and give analyze what it prints."
+// This file says what to collect next from a node, if its evidence shows no cause.
+
+const giveToAnalyze = "Run this on the node, and pass its output to eksjoin-doctor analyze."
 
 // nextStep is the one thing to do next about a node whose evidence shows no cause. It says how far the node
 // is seen to have got, and gives the command that shows more. It never asks for a log that was given.
@@ -27,7 +29,7 @@ func nextStep(p *pass) Suspect {
 		return Suspect{
 			Stage:   stageReady.String(),
 			Why:     fmt.Sprintf("An error of kubelet is cut off (%s, line %d).", setback.Source, setback.Line),
-			Next:    "Print the whole lines, and give them to analyze.",
+			Next:    "Print the log with whole lines, and pass it to eksjoin-doctor analyze.",
 			Command: kubeletLog,
 		}
 	case journal.Reached(logs.NodeReady) && setback != nil:
@@ -40,10 +42,10 @@ func nextStep(p *pass) Suspect {
 		return askCluster(stageReady,
 			"kubelet's log shows that the node registered. It does not show that the node turned Ready.")
 	case journal.Heard(logs.Kubelet) && journal.Reached(logs.KubeletStarted):
-		return askCluster(stageRegister, "kubelet's log shows that it started, and ends before the node registers.")
+		return askCluster(stageRegister, "kubelet's log shows that it started, but ends before the node registers.")
 	case journal.Heard(logs.Kubelet):
 		return askCluster(stageRegister,
-			"These lines of kubelet's log show neither its start nor whether the node registered.")
+			"These lines of kubelet's log do not show its start, or whether the node registered.")
 	case journal.Heard(logs.Plugin):
 		return askCluster(stageReady,
 			"The network plugin runs, so the node has registered. Its log does not show that the node is Ready.")
@@ -63,11 +65,11 @@ func nextStep(p *pass) Suspect {
 		}
 	case journal.Reached(logs.UserDataFinished):
 		return collectLogs(p.os, stageBootstrap,
-			"The user data ran to its end. The logs show neither a bootstrap nor kubelet.")
+			"The user data ran to its end. The logs do not show a bootstrap, or kubelet.")
 	case journal.Reached(logs.Booted):
-		return collectLogs(p.os, stageUserData, "The machine booted, and the logs end before its bootstrap does.")
+		return collectLogs(p.os, stageUserData, "The instance booted, but the logs end before its bootstrap finishes.")
 	}
-	return collectLogs(p.os, stageBoot, "These lines show neither a failure of the join nor how far the node got.")
+	return collectLogs(p.os, stageBoot, "These lines do not show a failure to join, or how far the node got.")
 }
 
 // askCluster is the step of looking the node up in the cluster.
@@ -75,7 +77,7 @@ func askCluster(s stage, why string) Suspect {
 	return Suspect{
 		Stage:   s.String(),
 		Why:     why,
-		Next:    "Ask the cluster whether it has this node, and whether that is Ready.",
+		Next:    "Check whether the cluster has this node, and whether it is Ready.",
 		Command: "kubectl get nodes --output wide",
 	}
 }
@@ -85,13 +87,14 @@ func collectLogs(os evidence.OS, s stage, why string) Suspect {
 	step := Suspect{Stage: s.String(), Why: why}
 	switch os {
 	case evidence.Bottlerocket:
-		step.Next = "Run this in the node's admin container, and give analyze the archive that it makes."
+		step.Next = "Run this in the node's admin container, and pass the archive that it makes to eksjoin-doctor " +
+			"analyze."
 		step.Command = unitLogCommand(os, "")
 	case evidence.Windows:
-		step.Next = "Save the node script, run it on the node, and give analyze what it prints."
+		step.Next = "Save the node script, run it on the node, and pass its output to eksjoin-doctor analyze."
 		step.Command = "eksjoin-doctor script --os windows > collect.ps1"
 	default:
-		step.Next = "Save the node script, run it on the node as root, and give analyze what it prints."
+		step.Next = "Save the node script, run it on the node as root, and pass its output to eksjoin-doctor analyze."
 		step.Command = "eksjoin-doctor script --os linux > collect.sh"
 	}
 	return step
@@ -110,7 +113,7 @@ func statusSteps(p *pass) []Suspect {
 	case node.Ready.Message != "":
 		return []Suspect{{
 			Stage:   stageReady.String(),
-			Why:     "kubelet's log says more than its Node.",
+			Why:     "The Node's status does not show the cause, but kubelet's log may.",
 			Next:    giveToAnalyze,
 			Command: unitLogCommand(p.os, "kubelet"),
 		}}
@@ -118,7 +121,7 @@ func statusSteps(p *pass) []Suspect {
 	return []Suspect{{
 		Stage:   stageReady.String(),
 		Why:     "Nothing shows that " + cmp.Or(node.Name, "the node") + " is Ready, or why it is not.",
-		Next:    "Give analyze the Node's conditions and events.",
+		Next:    "Run this, and pass its output to eksjoin-doctor analyze.",
 		Command: shellCommand("kubectl", "describe", "node", cmp.Or(node.Name, "NAME")),
 	}}
 }

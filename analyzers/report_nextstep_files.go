@@ -10,6 +10,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file says what to do next for a user who gave files, if those show no cause.
+
 // namedInstance is the first instance that the evidence names as missing.
 func namedInstance(p *pass) string {
 	var ids []string
@@ -81,14 +83,14 @@ func offlineSteps(p *pass) []Suspect {
 	if hasNodeFiles := !p.logs.Empty() || p.plan != nil || p.machine() != nil; hasNodeFiles {
 		steps := []Suspect{nextStep(p)}
 		if diagnoseCommand(p) != bareDiagnose {
-			steps = append(steps, askAccount(p, stageLaunch, "The account shows what these files do not."))
+			steps = append(steps, askAccount(p, stageLaunch, "The AWS account can show more than these files do."))
 		}
 		return steps
 	}
 	collect := collectLogs(p.os, stageBoot, "There is no log of a node, and no user data.")
 	if !p.isNextLaunch() && len(p.instance.Logs) > 0 {
-		collect.Why = "The log holds no line of a node. One of Karpenter or the authenticator is read only up to 2 " +
-			"MB, so give the end of it."
+		collect.Why = "The log has no line from a node. If it is a log of Karpenter or the authenticator, " +
+			"pass only its last 2 MB."
 	}
 	if len(joinIssues(p.group)) > 0 {
 		return []Suspect{askAccount(p, stageRegister, "EKS says only that the instances did not join."), collect}
@@ -100,7 +102,7 @@ func offlineSteps(p *pass) []Suspect {
 		return []Suspect{step}
 	}
 	if c, isWaiting := awaitedNode(p.group); isWaiting {
-		why := fmt.Sprintf("Nothing shows that %s got a Ready node. The last word on it%s is: %s.",
+		why := fmt.Sprintf("Nothing shows that %s got a Ready node. Its last status%s is: %s.",
 			strings.TrimSuffix(c.Object, "/"), whereSaid(citeCondition(c)), asClause(c.Message))
 		return []Suspect{askAccount(p, stageRegister, why), collect}
 	}

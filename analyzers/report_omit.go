@@ -52,7 +52,7 @@ func (g *Group) omit(userData, logs bool) {
 	for i, suspect := range g.Suspects {
 		if logs && suspect.fromLogs {
 			g.Suspects[i].Why = "A log ends with an error of this stage."
-			g.Suspects[i].Next = "Give a log that runs a few minutes longer."
+			g.Suspects[i].Next = "Pass a log that covers a few more minutes."
 		}
 	}
 	if userData {

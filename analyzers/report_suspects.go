@@ -11,14 +11,17 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file makes the report's list of where to look next, for a group in which no cause was found.
+// Each entry is a suspect: a stage, why it is in doubt, and how to find out.
+
 // suspects lists where to look next if no cause was found, the likeliest first. It starts with what the
 // evidence points at, and goes on to the stages that could not be read.
 func (a *groupAnalysis) suspects(ladder []Rung) []Suspect {
 	if a.snapshot.Purpose == evidence.Preflight {
 		return []Suspect{{
 			Stage: stageUserData.String(),
-			Why:   "What the group will launch is not all known yet.",
-			Next:  "Run audit after the apply.",
+			Why:   "Some of what the group will launch is not known before the apply.",
+			Next:  "Run eksjoin-doctor audit after the apply.",
 		}}
 	}
 	p := a.worstNode()
@@ -28,7 +31,7 @@ func (a *groupAnalysis) suspects(ladder []Rung) []Suspect {
 	if p.state == joining && a.snapshot.Purpose == evidence.Diagnose {
 		return []Suspect{{
 			Stage: stageRegister.String(),
-			Why:   "The instances are too young to have joined.",
+			Why:   "The instances were launched too recently to have joined.",
 			Next:  "Run again with --watch.",
 		}}
 	}
@@ -43,7 +46,7 @@ func (a *groupAnalysis) suspects(ladder []Rung) []Suspect {
 		}
 	}
 	if suspects == nil {
-		return []Suspect{askForLogs(p, stageRegister, "No fault shows in what could be read.")}
+		return []Suspect{askForLogs(p, stageRegister, "What could be read shows no fault.")}
 	}
 	return suspects
 }
@@ -72,9 +75,9 @@ func (a *groupAnalysis) suspectsInEvidence() []Suspect {
 		}
 	}
 	if failures := launchErrors(a.lastPass()); len(failures) > 0 && lacksInstances(a.group) {
-		const tryByHand = "Launch one instance from the template by hand, and EC2 gives the whole error."
+		const tryByHand = "Launch one instance from the launch template by hand, to see EC2's whole error."
 		add(stageLaunch, Suspect{
-			Why:  "The group is short of instances, and AWS says: " + failures[0].text,
+			Why:  "The group has too few instances. AWS says: " + failures[0].text,
 			Next: cmp.Or(fixForError(errkind.Of(failures[0].text)), tryByHand),
 		})
 	}
@@ -107,7 +110,7 @@ func suspectsBeyondVPC(p *pass) []Suspect {
 	}
 	vpc := &p.cluster.VPC
 	if !netpath.UsesAmazonDNS(vpc) {
-		return suspect("The VPC's DHCP options name DNS servers of your own: "+joinWords(vpc.DHCP.Value.Servers)+".",
+		return suspect("The VPC's DHCP options list DNS servers of your own: "+joinWords(vpc.DHCP.Value.Servers)+".",
 			"Check that the nodes reach them, and that they forward AWS's names to the VPC's resolver.")
 	}
 	for _, from := range tracePaths(p) {
@@ -118,7 +121,7 @@ func suspectsBeyondVPC(p *pass) []Suspect {
 		for _, path := range from.paths {
 			hop, isUnseen := path.Unseen()
 			if _, isNeeded := needsDestination(p, path.To); isNeeded && isUnseen {
-				why := fmt.Sprintf("The way from %s to %s leads through %s: %s.", from.subnet, path.To, hop.Name,
+				why := fmt.Sprintf("The path from %s to %s goes through %s: %s.", from.subnet, path.To, hop.Name,
 					hop.Note)
 				return suspect(why, checkHopByHand(hop))
 			}

@@ -33,7 +33,7 @@ func (a *groupAnalysis) timeline() []Event {
 	var events timeline
 	events.add(a.group.CreatedAt, "the group was created")
 	if template := a.group.Own; template != nil && template.Version != "" {
-		events.add(template.CreatedAt, templateName(template)+" was created")
+		events.add(template.CreatedAt, "the launch template "+templateInWords(template)+" was created")
 	}
 	for _, update := range a.group.Updates.Value {
 		what := update.Type + " " + update.ID + ": " + update.Status
@@ -45,7 +45,7 @@ func (a *groupAnalysis) timeline() []Event {
 		}
 	}
 	for _, change := range a.changesMatching(a.trailLookup()) {
-		events.add(change.At, actorName(change.By)+" called "+change.Action+" on "+joinWords(change.Resources))
+		events.add(change.At, actorName(change.By)+" "+whatWasDone(change))
 	}
 	if len(a.instances) > 0 {
 		events.addBoot(slices.MaxFunc(a.instances, byEvidenceShown))

@@ -10,6 +10,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file says, for a stage that could not be checked, what was missing and how to get it.
+
 // These are the permissions without which a part of the join path cannot be read. If one was denied,
 // the next step is to run again with it.
 var (
@@ -48,7 +50,7 @@ func askForPermissions(p *pass, permissions []string) string {
 	if denied == nil {
 		return ""
 	}
-	return "Run again with " + strings.Join(lists.Distinct(denied), ", ") + "."
+	return "Run again with permission for " + strings.Join(lists.Distinct(denied), ", ") + "."
 }
 
 // unreadStage says why a stage could be neither passed nor failed for this node, and how to find out.
@@ -58,15 +60,15 @@ func unreadStage(p *pass, s stage) Suspect {
 	switch s {
 	case stageLaunch:
 		if lacksInstances(p.group) || hasEssentialGap(p.group) {
-			suspect.Why = "The group is short of instances, or could not be read."
+			suspect.Why = "The group has too few instances, or could not be read."
 			suspect.Next = cmp.Or(askForPermissions(p, launchPermissions), "Read the group's scaling activities.")
 		}
 	case stageNetwork:
-		suspect.Why = "The way to the API server and to AWS's APIs could not be traced."
+		suspect.Why = "The network path to the API server and to AWS's APIs could not be read."
 		suspect.Next = cmp.Or(askForPermissions(p, networkPermissions),
 			"Check security groups, network ACLs and routes by hand.")
 	case stageAuth:
-		suspect.Why = "Whether the cluster admits the node's role could not be read."
+		suspect.Why = "The node role's access to the cluster could not be read."
 		suspect.Next = askForPermissions(p, authPermissions)
 		if suspect.Next == "" {
 			suspect.Next = "Look for the role in aws-auth, from a host that reaches the API server, " +
@@ -87,7 +89,8 @@ func unreadUserData(p *pass) Suspect {
 		return Suspect{
 			Stage: stageUserData.String(),
 			Why:   "The user data could not be read.",
-			Next:  cmp.Or(askForPermissions(p, userDataPermissions), "Give it to eksjoin-doctor analyze."),
+			Next: cmp.Or(askForPermissions(p, userDataPermissions),
+				"Save it to a file, and pass that to eksjoin-doctor analyze."),
 		}
 	case p.plan.Refused != "":
 		return nextStep(p)

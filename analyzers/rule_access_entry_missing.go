@@ -10,10 +10,10 @@ import (
 var _ = register(rule{
 	id:    "access-entry-missing",
 	stage: stageAuth,
-	title: "Neither an access entry nor aws-auth maps the node's role",
-	explain: "The API server admits a node by its IAM role. EKS maps a managed group's role itself; every other " +
-		"role is yours to map. Authentication mode API reads access entries alone, CONFIG_MAP reads aws-auth alone, " +
-		"and API_AND_CONFIG_MAP reads both.",
+	title: "No access entry and no row of aws-auth maps the node role",
+	explain: "The API server admits a node by its IAM role. EKS maps the role of a managed node group itself. You " +
+		"must map every other node role. The authentication mode API reads only access entries, " +
+		"CONFIG_MAP reads only aws-auth, and API_AND_CONFIG_MAP reads both.",
 	fix:      "Create an access entry of type EC2_LINUX or EC2_WINDOWS for the role, or add a row for it to aws-auth.",
 	blames:   blameMissingEntry,
 	links:    []string{userGuide("access-entries"), userGuide("auth-configmap")},
@@ -31,9 +31,12 @@ func checkRoleIsMapped(p *pass) {
 	}
 	role := p.launch.role
 	name := awsname.LastPart(role)
-	f := fault{summary: "The cluster does not know the role " + name + ", so it refuses the nodes as Unauthorized."}
+	f := fault{
+		summary: "The node role " + name + " is not mapped in the cluster, " +
+			"so the API server refuses the nodes as Unauthorized.",
+	}
 	if mapping.viaConfigMap && configMap.MapsAccount {
-		f.summary = "Only mapAccounts admits the role " + name + ", with no groups, " +
+		f.summary = "Only mapAccounts in aws-auth admits the node role " + name + ". That gives it no groups, " +
 			"so it is not allowed to register a Node."
 	}
 	if isKnown {
@@ -66,7 +69,7 @@ func withMappingFix(p *pass, f fault) fault {
 		rows := p.cluster.Kubernetes.AWSAuth.Value.Rows
 		hasRow := slices.ContainsFunc(rows, func(row evidence.AuthRow) bool { return isRowFor(row, role) })
 		if hasRow && p.cluster.AuthMode == evidence.AuthAPI {
-			f.detail = "aws-auth has a row for it, which mode API ignores"
+			f.detail = "aws-auth has a row for it, but the authentication mode API ignores aws-auth"
 		}
 	}
 	if looksForeign(p) {

@@ -11,7 +11,7 @@ var _ = register(rule{
 	stage: stageAuth,
 	title: "The role was recreated after its access entry",
 	explain: "An access entry holds the role's hidden ID as well as its ARN. A role that is deleted and made again " +
-		"under the same name has a new ID, so the entry looks right and admits no one.",
+		"under the same name has a new ID, so the entry looks right but does not admit it.",
 	fix:      "Delete the role's access entry, and create it again.",
 	blames:   onNodeRole("iam:DeleteRole"),
 	links:    []string{userGuide("creating-access-entries")},
@@ -34,7 +34,8 @@ func checkEntryIsCurrent(p *pass) {
 	roleIsNewer := hasDates && roleCreated.Sub(entry.CreatedAt) > clockTolerance
 
 	f := fault{
-		summary: "The role " + name + " was recreated after its access entry, which still holds the old role's ID.",
+		summary: "The node role " + name + " was deleted and created again. " +
+			"Its access entry still holds the old role's ID, so the cluster refuses the nodes.",
 	}
 	if roleIsNewer {
 		f.evidence = []Evidence{

@@ -23,8 +23,8 @@ var _ = register(rule{
 	title: "The role's access entry is not of the type that the node needs",
 	explain: "An entry's type sets the user name and groups that a node gets. STANDARD is for people, and cannot " +
 		"register a Node. Under EC2_LINUX a Windows node registers, but its kube-proxy is forbidden, so its pods " +
-		"reach no Service. EKS gives that type to a managed group with a custom Windows AMI. " +
-		"A type cannot be changed, and an entry hides the role's aws-auth row.",
+		"cannot reach Services. EKS gives that type to a managed group with a custom Windows AMI. " +
+		"A type cannot be changed. If a role has an entry, its row in aws-auth is ignored.",
 	fix:      "Delete the role's access entry, and create it again with the type for the node's OS.",
 	blames:   onNodeRole("eks:CreateAccessEntry"),
 	links:    []string{userGuide("creating-access-entries"), userGuide("windows-support")},
@@ -45,8 +45,8 @@ var _ = register(rule{
 				`group "" at the cluster scope"`,
 			origin: fromForbidden,
 			fault: fault{
-				summary: "The cluster knows the node as ${1}, which is no node's name: " +
-					"its role is mapped as a person's is.",
+				summary: "The cluster knows the node as ${1}, which is not a node's name. " +
+					"Its role is mapped as a user, and not as a node.",
 			},
 		},
 	},
@@ -102,22 +102,23 @@ func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
 	switch {
 	case have == "EC2_LINUX" && want == "EC2_WINDOWS":
 		f.effect = degrades
-		f.outcome = "pods reach no Service"
-		f.summary = "The Windows nodes' role " + role + " has an EC2_LINUX entry, " +
-			"so kube-proxy is forbidden and pods reach no Service."
+		f.outcome = "pods cannot reach Services"
+		f.summary = "The role " + role + " of the Windows nodes has an access entry of type EC2_LINUX. " +
+			"That does not give kube-proxy its permissions, so pods cannot reach Services."
 	case have == "STANDARD" && hasReadyPeer:
 		// A Node stays Ready only while its requests are allowed, so the role has other rights, such as
 		// an administrator's.
 		f.confidence = possible
-		f.summary = "The role " + role + " has a STANDARD entry, so its nodes work only as long as it has rights " +
-			"that are meant for people."
+		f.summary = "The role " + role + " has an access entry of type STANDARD, " +
+			"so its nodes work only while it has permissions that are meant for people."
 	case have == "STANDARD":
-		f.summary = "The role " + role + " has a STANDARD entry, which is not allowed to register a Node."
+		f.summary = "The role " + role + " has an access entry of type STANDARD, " +
+			"which is not allowed to register a Node."
 	case namesBySession(entry) && mayFitNodeName:
 		return fault{}, false
 	default:
-		f.summary = "The role " + role + " has an entry of type " + have +
-			", under which these nodes are not allowed to use their own names."
+		f.summary = "The role " + role + " has an access entry of type " + have +
+			", which does not allow these nodes to register under their own names."
 	}
 	return f, true
 }
@@ -137,9 +138,10 @@ func proxyMayNotList(when func(*pass) bool, fix string) signature {
 			"cluster scope",
 		origin: fromForbidden,
 		fault: fault{
-			effect:  degrades,
-			summary: "kube-proxy is not allowed to list ${1}, so pods on the node reach no Service, DNS included.",
-			fix:     fix,
+			effect: degrades,
+			summary: "kube-proxy is not allowed to list ${1}, so pods on the node cannot reach any Service, " +
+				"not even DNS.",
+			fix: fix,
 		},
 	}
 }

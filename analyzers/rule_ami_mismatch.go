@@ -14,15 +14,15 @@ import (
 const lastAL2Minor = 32
 
 var architectureFailure = launchErrorKind{
-	regexp.MustCompile(`does not match the architecture|is not a valid instance type for requested amiType`),
-	"The AMI is built for another architecture than the instance type's.",
-	"Choose an AMI and instance types of one architecture.",
+	match:   regexp.MustCompile(`does not match the architecture|is not a valid instance type for requested amiType`),
+	summary: "The AMI and the instance type have different architectures.",
+	fix:     "Choose an AMI and instance types that have the same architecture.",
 }
 
 var _ = register(rule{
 	id:    "ami-mismatch",
 	stage: stageLaunch,
-	title: "The AMI does not fit the instance type or the cluster, or lacks the EKS components",
+	title: "The AMI does not fit the instance type or the cluster, or does not have the EKS components",
 	explain: "An AMI is built for one architecture and one Kubernetes version. A plain Amazon Linux, Ubuntu or " +
 		"Windows image has no kubelet and no bootstrap program. Amazon Linux 2 images end with Kubernetes 1.32.",
 	fix:      "Use the EKS-optimized AMI for the cluster's version and the instance type's architecture.",
@@ -62,8 +62,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Script | logs.Systemd,
 			contains: "kubelet.service",
-			match: regexp.MustCompile(`kubelet\.service:? (?:could not be found|Unit (?:kubelet\.service )?not ` +
-				`found|not found|does not exist)`),
+			match: regexp.MustCompile(`kubelet\.service:? (?:could not be found|` +
+				`Unit (?:kubelet\.service )?not found|not found|does not exist)`),
 			when:      func(p *pass) bool { return p.os != evidence.Ubuntu },
 			firstBoot: true,
 			clearedBy: logs.KubeletStarted,
@@ -125,7 +125,7 @@ func checkEndOfAL2(p *pass) {
 			key:      "next-upgrade",
 			recovery: needsReplacing,
 			summary: "The group runs Amazon Linux 2, which has no AMI past Kubernetes 1.32, " +
-				"so it cannot follow the next upgrade.",
+				"so it cannot follow the next upgrade of the cluster.",
 			evidence: []Evidence{citeField("cluster "+p.cluster.Name, "version", version)},
 			fix: "Move the group to AL2023 or Bottlerocket. Its bootstrap.sh call must become a NodeConfig or " +
 				"TOML settings.",
@@ -166,7 +166,7 @@ func checkImageHasKubelet(p *pass) {
 		return
 	}
 	f := fault{
-		summary:  "The AMI is a plain image, with no kubelet and no bootstrap program.",
+		summary:  "The AMI is not built for EKS, so it has no kubelet and no bootstrap program.",
 		evidence: []Evidence{citeField("image "+p.launch.imageID, "Name", image.Name)},
 		recovery: needsReplacing,
 	}
@@ -188,8 +188,8 @@ func checkOverrideArchitectures(p *pass) {
 		}
 		p.report(fault{
 			severity: Warning,
-			summary: "An override's AMI is built for " + built + ", which its type " + override.InstanceType +
-				" cannot run.",
+			summary: "The AMI of an override in the Auto Scaling group is built for " + built +
+				", which its instance type " + override.InstanceType + " cannot run.",
 			evidence: []Evidence{
 				citeOverride(p, override.Image),
 				citeField("image "+override.Image, "Architecture", built),

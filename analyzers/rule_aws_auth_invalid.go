@@ -41,11 +41,11 @@ var _ = register(rule{
 				`User "worker" cannot create resource "nodes" in API group "" at the cluster scope"`,
 			origin: fromForbidden,
 			fault: fault{
-				summary: "The cluster knows the node as ${1}, and does not let it register: " +
-					"its mapping lacks a node's user name or groups.",
+				summary: "The cluster knows the node as ${1}, and does not let it register. " +
+					"Its role is mapped without a node's user name or groups.",
 				fix: "Give the role's row in aws-auth the user name " + nodeUser + " and the groups " +
-					"system:bootstrappers and system:nodes. If the role has an access entry, that hides the row: " +
-					"create the entry again with a node's type.",
+					"system:bootstrappers and system:nodes. If the role has an access entry, the row is ignored, " +
+					"so create the entry again with a node's type instead.",
 			},
 		},
 		{
@@ -58,8 +58,8 @@ var _ = register(rule{
 				`in API group "" at the cluster scope`,
 			origin: fromForbidden,
 			fault: fault{
-				summary: "The cluster knows the node as ${1}, which is no node's name: " +
-					"aws-auth gives its role no node's user name.",
+				summary: "The cluster knows the node as ${1}, which is not a node's name. " +
+					"aws-auth does not give its role a node's user name.",
 				fix: "Give the role a row in aws-auth with the user name " + nodeUser +
 					" and the groups system:bootstrappers and system:nodes.",
 			},
@@ -67,7 +67,7 @@ var _ = register(rule{
 	},
 })
 
-// wantedRow spells out the row that the node's role needs.
+// wantedRow spells out the row that the node role needs.
 func wantedRow(p *pass) string {
 	user := nodeUser
 	groups := "system:bootstrappers, system:nodes"
@@ -149,9 +149,9 @@ func checkMapping(p *pass, row *evidence.AuthRow) {
 	var f fault
 	switch yamlError := p.cluster.Kubernetes.AWSAuth.Value.Error; {
 	case yamlError != "":
-		f.summary = "mapRoles in aws-auth does not parse, so the cluster admits none of its roles."
+		f.summary = "mapRoles in aws-auth is not valid YAML, so the cluster admits none of its roles."
 		f.evidence = []Evidence{citeRow(cmp.Or(row, miss, &evidence.AuthRow{}), "mapRoles", yamlError)}
-		f.fix = "Fix the YAML of mapRoles: a list of rows, each with rolearn, username and groups."
+		f.fix = "Fix the YAML of mapRoles. It must be a list of rows, each with rolearn, username and groups."
 	case row != nil:
 		f = rowFault(row, role, p.os)
 	case miss != nil:
@@ -160,7 +160,7 @@ func checkMapping(p *pass, row *evidence.AuthRow) {
 	if f.summary == "" {
 		return
 	}
-	f.fix = cmp.Or(f.fix, "Make the row read: "+wantedRow(p)+".")
+	f.fix = cmp.Or(f.fix, "Change the row to: "+wantedRow(p)+".")
 	f.commands = []string{editAWSAuth}
 	f, _ = confirmedByDenial(p, f, "is not mapped")
 	p.report(f)
@@ -173,16 +173,24 @@ func citeRow(row *evidence.AuthRow, key, value string) Evidence {
 // nearMissFault says why a row's ARN does not match the role.
 func nearMissFault(row *evidence.AuthRow, role string) fault {
 	cited := citeRow(row, "rolearn", row.RoleARN)
-	summary := "aws-auth does not spell the ARN of the role " + role + " as the authenticator does."
+	fix := ""
+	summary := "The ARN of the role " + role + " is written wrongly in aws-auth, so the cluster refuses the nodes."
 	if isProfileARN(row.RoleARN) {
-		summary = "aws-auth names the instance profile, and the authenticator looks for the role " + role + "."
+		summary = "aws-auth has the ARN of the instance profile and not that of the role " + role +
+			", so the cluster refuses the nodes."
 		cited.Note = "not a role's ARN"
 	} else if iamdoc.WithoutPath(row.RoleARN) != row.RoleARN {
-		summary = "aws-auth names the role " + role + " with its path, and the authenticator looks it up without one."
+		summary = "The ARN of the role " + role + " in aws-auth has a path, which the authenticator does not match, " +
+			"so the cluster refuses the nodes."
+		fix = "Remove " + rolePath(row.RoleARN) + " from the role ARN in aws-auth, so that it is " +
+			iamdoc.WithoutPath(row.RoleARN) + "."
 		cited.Note = "remove the path"
 	}
-	return fault{summary: summary, evidence: []Evidence{cited}}
+	return fault{summary: summary, evidence: []Evidence{cited}, fix: fix}
 }
+
+// rolePath is the path of a role's ARN, such as /platform/eks/.
+func rolePath(arn string) string { return arn[strings.Index(arn, "/") : strings.LastIndex(arn, "/")+1] }
 
 // rowFault says what is wrong with the user name or groups in the role's row. It is empty if nothing is.
 func rowFault(row *evidence.AuthRow, role string, os evidence.OS) fault {
@@ -193,8 +201,8 @@ func rowFault(row *evidence.AuthRow, role string, os evidence.OS) fault {
 		return fault{} // this is unwise, but it lets a node do anything
 	case !strings.HasPrefix(row.Username, "system:node:{{"):
 		return fault{
-			summary: "aws-auth gives the role " + role + " a user name that is no node's, " +
-				"so it is not allowed to register one.",
+			summary: "aws-auth gives the role " + role + " a user name that is not a node's, " +
+				"so it is not allowed to register a Node.",
 			evidence: username,
 		}
 	case !slices.Contains(row.Groups, "system:nodes"):
@@ -207,12 +215,12 @@ func rowFault(row *evidence.AuthRow, role string, os evidence.OS) fault {
 		return fault{
 			effect: degrades,
 			summary: "aws-auth leaves the Windows role " + role + " out of " + windowsProxyGroup +
-				", so its pods reach no Service.",
+				", so its pods cannot reach Services.",
 			evidence: groups,
 		}
 	case row.Username != nodeUser && !isSessionUser(row.Username):
 		return fault{
-			summary:  "aws-auth gives the role " + role + " a user name that does not come out as the node's name.",
+			summary:  "aws-auth gives the role " + role + " a user name that does not match the node's name.",
 			evidence: username,
 		}
 	}

@@ -22,5 +22,5 @@ var _ = register(rule{
 
 var bootUnits = unitCheck{
 	role:        logs.RoleMachine,
-	consequence: "the boot does not reach kubelet",
+	consequence: "the boot stops before kubelet starts",
 }

@@ -14,7 +14,7 @@ var _ = register(rule{
 		"and ignores the rest. An empty, unquoted variable makes its flag take the next flag for a value. " +
 		"Start-EKSBootstrap.ps1 refuses an unknown -Name, and binds a Linux --flag by position, " +
 		"to -KubeletExtraArgs first.",
-	fix:      "Correct the arguments of the bootstrap call.",
+	fix:      "Correct or remove the argument of the bootstrap call that the error shows.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates"), userGuide("eks-optimized-windows-ami")},
 	symptoms: argumentSymptoms,
@@ -38,7 +38,10 @@ var _ = register(rule{
 			clearedBy: logs.Bootstrapped,
 			example:   "CLUSTER_NAME is not defined",
 			origin:    fromBootstrapScript.withVersions("v20190109 to v20230411"),
-			fault:     fault{summary: "bootstrap.sh got no cluster name, and stopped."},
+			fault: fault{
+				summary: "bootstrap.sh got no cluster name, and stopped.",
+				fix:     "Give the cluster's name as its first argument.",
+			},
 		},
 		{
 			speaker:   logs.Script,
@@ -56,14 +59,14 @@ var _ = register(rule{
 		{
 			speaker:  logs.Script,
 			contains: "ontainer runtime",
-			match: regexp.MustCompile(`containerd is the only supported|unsupported container runtime: ` +
-				`'|^Container runtime \S+ is not supported\.$`),
+			match: regexp.MustCompile(`containerd is the only supported|unsupported container runtime: '|` +
+				`^Container runtime \S+ is not supported\.$`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Container runtime docker is not supported.",
 			origin:    fromBootstrapScript.withVersions("v20210716 to v20230411"),
 			fault: fault{
-				summary: "bootstrap.sh was asked for a container runtime that this version lacks, and stopped.",
+				summary: "bootstrap.sh was asked for a container runtime that this version does not have, and stopped.",
 				fix:     "Remove --container-runtime, and any exported CONTAINER_RUNTIME.",
 			},
 		},
@@ -76,7 +79,7 @@ var _ = register(rule{
 			clearedBy: logs.Bootstrapped,
 			example:   "[eks-bootstrap] ERROR: Invalid --ip-family. Only ipv4 or ipv6 are allowed",
 			origin:    fromBootstrapScript,
-			fault:     fault{summary: "bootstrap.sh stopped on its arguments: ${1}."},
+			fault:     fault{summary: "bootstrap.sh refused its arguments: ${1}."},
 		},
 		{
 			speaker:   logs.Script,
@@ -85,7 +88,7 @@ var _ = register(rule{
 			clearedBy: logs.Bootstrapped,
 			example:   "Invalid IpFamily. Only ipv4 or ipv6 are allowed",
 			origin:    fromBootstrapScript.withVersions("v20211008 to v20230411"),
-			fault:     fault{summary: "bootstrap.sh stopped, as --ip-family is neither ipv4 nor ipv6."},
+			fault:     fault{summary: "bootstrap.sh stopped, because --ip-family is neither ipv4 nor ipv6."},
 		},
 		{
 			speaker:   logs.Script,
@@ -95,15 +98,16 @@ var _ = register(rule{
 			example:   "[eks-bootstrap] ERROR: Cluster ID is required when local outpost support is enabled",
 			origin:    fromBootstrapScript,
 			fault: fault{
-				summary: "bootstrap.sh stopped, as --enable-local-outpost comes without the cluster's ID.",
+				summary: "bootstrap.sh stopped, because it got --enable-local-outpost without the cluster's ID.",
 				fix:     "Add --cluster-id.",
 			},
 		},
 		{
 			speaker:  logs.Script,
 			contains: "Start-EKSBootstrap.ps1",
-			match: regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +((?:A (?:positional )?parameter cannot be ` +
-				`found|Missing an argument|Cannot (?:bind|validate|process))[^.]*)`),
+			match: regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +` +
+				`((?:A (?:positional )?parameter cannot be found|Missing an argument|Cannot (?:bind|validate|` +
+				`process))[^.]*)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Start-EKSBootstrap.ps1 : A parameter cannot be found that matches parameter name 'DNS'.",

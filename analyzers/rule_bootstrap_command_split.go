@@ -12,7 +12,7 @@ var _ = register(rule{
 	title: "A newline or a broken continuation cuts the bootstrap call",
 	explain: "A Terraform heredoc ends in a newline, and a backslash or backtick continues a line only if nothing " +
 		"follows it. The arguments after the cut run as a command of their own. On Amazon Linux 2 the node often " +
-		"joins all the same, because bootstrap.sh asks EKS for what it lacks, " +
+		"joins all the same, because bootstrap.sh asks EKS for what is missing, " +
 		"while set -e skips the rest of the script.",
 	fix:      "Join the lines of the call. In Terraform, wrap the heredoc in chomp().",
 	changes:  userDataSetting,
@@ -42,5 +42,4 @@ var _ = register(rule{
 
 // splitFlags lists the flags of bootstrap.sh and kubelet that may start the second half of a split call.
 const splitFlags = `apiserver-endpoint|b64-cluster-ca|kubelet-extra-args|dns-cluster-ip|use-max-pods|ip-family|` +
-	`service-ipv[46]-cidr|` +
-	`container-runtime|enable-docker-bridge|local-disks|node-labels|register-with-taints|max-pods`
+	`service-ipv[46]-cidr|container-runtime|enable-docker-bridge|local-disks|node-labels|register-with-taints|max-pods`

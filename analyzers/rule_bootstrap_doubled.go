@@ -19,8 +19,9 @@ var _ = register(rule{
 	stage: stageBootstrap,
 	title: "The node is bootstrapped twice",
 	explain: "Where EKS or Karpenter picks the AMI, it adds its own bootstrap after the user data. On Linux the " +
-		"first call starts kubelet and the second does not restart it, so the node lacks its group's labels and " +
-		"taints and the group never counts it. On Windows the second call fails on the service that the first made.",
+		"first call starts kubelet and the second does not restart it, so the node does not get its group's labels " +
+		"and taints, and the group never counts it. On Windows the second call fails on the service that the " +
+		"first made.",
 	fix:      "Remove the extra bootstrap call.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
@@ -72,7 +73,7 @@ func checkRanTwice(p *pass) {
 			fromLog:    true,
 			evidence:   []Evidence{citeLine(runs.secondStart).withNote("the second run")},
 			summary: "bootstrap.sh ran twice, and kubelet started without the labels and taints of the second " +
-				"run, by which its group knows the node.",
+				"run. Its group needs them to recognise the node.",
 		}
 		secondIsGroups := runs.secondHasGroupLabels || p.group.Kind.AddsBootstrap()
 		if runs.firstHasGroupLabels || !secondIsGroups {
@@ -194,7 +195,7 @@ func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Node, a
 	case call.Program == trace.BootstrapPS:
 		effect = "the second call fails on the kubelet service that the first made"
 	case adder != "" && callAuthor(extra) == "":
-		effect = "kubelet starts without the labels and taints by which " + adder + " knows the node"
+		effect = "kubelet starts without the labels and taints that " + adder + " needs to recognise the node"
 	default:
 		effect = "kubelet keeps the first call's settings until it restarts"
 		problem.Weight = max(problem.Weight, boot.Warns)

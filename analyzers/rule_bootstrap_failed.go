@@ -10,12 +10,12 @@ import (
 var _ = register(rule{
 	id:    "bootstrap-failed",
 	stage: stageBootstrap,
-	title: "nodeadm or a bootstrap script stops, for a reason that no other rule names",
+	title: "nodeadm or a bootstrap script stops, for a reason that no other rule covers",
 	explain: "nodeadm, bootstrap.sh and Bottlerocket's settings services write kubelet's configuration. Each runs " +
-		"once, so a node on which one of them fails never joins. The finding quotes the last words of the run that " +
+		"once, so a node on which one of them fails never joins. The finding quotes the last error of the run that " +
 		"failed.",
 	fix: "Launch the last AMI and user data that worked, and change one of the two at a time. " +
-		"Give analyze the user data too, and it looks for the line.",
+		"To find the line at fault, pass the user data to eksjoin-doctor analyze too.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: append([]string{"userdata-aborted"}, kubeletSymptoms...),
 	fallback: yieldsToRelated,

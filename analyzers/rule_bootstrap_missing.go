@@ -15,8 +15,8 @@ var _ = register(rule{
 	id:    "bootstrap-missing",
 	stage: stageBootstrap,
 	title: "Nothing bootstraps the node",
-	explain: "EKS adds a bootstrap only where it picks the AMI. Once the launch template names an AMI, " +
-		"even an EKS-optimised one, and on every self-managed group, the user data must bootstrap the node itself.",
+	explain: "EKS adds a bootstrap only if it picks the AMI. If the launch template sets an AMI, " +
+		"even an EKS-optimized one, and on every self-managed group, the user data must bootstrap the node itself.",
 	fix:      "Add the bootstrap to the user data. In the Terraform EKS module, set enable_bootstrap_user_data = true.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("launch-templates")},
@@ -34,7 +34,7 @@ var _ = register(rule{
 			fault: fault{
 				summary: "systemd cannot start ${1} (${2}), so nothing bootstraps the node.",
 				changes: imageSetting,
-				fix:     "Rebuild the AMI so that ${1} is there and may be run.",
+				fix:     "Rebuild the AMI so that ${1} exists and is executable.",
 			},
 		},
 		{
@@ -81,7 +81,7 @@ var _ = register(rule{
 			example:  `Get "http://MASTER_ENDPOINT/api/v1/nodes": dial tcp: lookup MASTER_ENDPOINT: no such host`,
 			origin:   fromAL2Kubeconfig,
 			fault: fault{
-				summary: "kubelet's kubeconfig names no API server, because no bootstrap has filled it in.",
+				summary: "kubelet's kubeconfig has no API server, because no bootstrap has filled it in.",
 				fix:     "Read cloud-init-output.log for why bootstrap.sh did not run, and call it from the user data.",
 			},
 		},
@@ -166,6 +166,6 @@ func checkNeverBootstrapped(p *pass) {
 		confidence: confirmed,
 		fromLog:    true,
 		summary:    "The user data ended without bootstrapping the node, so kubelet has no cluster to join.",
-		evidence:   []Evidence{citeField(machine.Source, "kubelet's kubeconfig", "names no server")},
+		evidence:   []Evidence{citeField(machine.Source, "kubelet's kubeconfig", "has no server")},
 	})
 }

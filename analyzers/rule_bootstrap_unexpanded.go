@@ -20,13 +20,13 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet,
 			contains: "$",
-			match: regexp.MustCompile(`(?:invalid node labels|invalid taint spec|invalid argument|nknown ` +
-				`command)\b.*?(\$(?:\{[\w:]+\}|\([\w-]+|[A-Za-z_][\w:]+))`),
+			match: regexp.MustCompile(`(?:invalid node labels|invalid taint spec|invalid argument|` +
+				`nknown command)\b.*?(\$(?:\{[\w:]+\}|\([\w-]+|[A-Za-z_][\w:]+))`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to validate kubelet flags: invalid node labels: '$TEAM' - ` +
 				"a valid label must be an empty string or consist of alphanumeric characters",
 			origin: fromKubeletOptions.withVersions("1.25 to 1.37"),
-			fault:  fault{summary: "kubelet got the text ${1} and not its value, and exits."},
+			fault:  fault{summary: "kubelet exits, because it got the text ${1} and not its value."},
 		},
 	},
 })

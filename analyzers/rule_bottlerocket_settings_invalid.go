@@ -16,7 +16,7 @@ var _ = register(rule{
 	explain: "Bottlerocket applies its user data as one transaction, so one unknown key or mistyped value rejects " +
 		"all of it and stops the boot. It needs cluster-name, " +
 		"api-server and cluster-certificate under settings.kubernetes, which EKS adds only where it picks the AMI.",
-	fix:      "Correct the setting that the error names.",
+	fix:      "Correct or remove the setting that the error shows.",
 	changes:  userDataSetting,
 	links:    []string{"https://bottlerocket.dev/en/os/latest/api/settings/kubernetes/"},
 	symptoms: append([]string{"aws-api-unreachable", "runtime-failed", "nodeclass-not-ready"}, userDataSymptoms...),
@@ -32,7 +32,10 @@ var _ = register(rule{
 			example: "Error PATCHing '/settings?tx=bottlerocket-launch': Status 400 when PATCHing " +
 				"/settings?tx=bottlerocket-launch: Json deserialize error: missing field `mirrors` at line 1 column 24",
 			origin: fromSettingsClient,
-			fault:  fault{summary: "Bottlerocket rejected all of the user data: ${1}."},
+			fault: fault{
+				summary: "Bottlerocket rejected all of the user data: ${1}.",
+				fix:     "Correct or remove that setting in the user data's TOML.",
+			},
 		},
 		{
 			speaker:   logs.Settings,
@@ -59,7 +62,7 @@ func reviewRegion(plan *boot.Plan) []boot.Problem {
 			return []boot.Problem{{
 				Marks: boot.At(node.Region.Span(), "the cluster is in "+want),
 				Edits: replaceValue(plan, node.Region, want),
-				Summary: fmt.Sprintf("settings.aws.region is %s and the cluster is in %s, "+
+				Summary: fmt.Sprintf("settings.aws.region is %s, but the cluster is in %s, "+
 					"so the node looks itself up in the wrong region and never starts kubelet.",
 					region, want),
 				Fix: "Remove settings.aws.region, or set it to " + want + ".",

@@ -38,8 +38,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet | logs.Bootstrap | logs.Plugin,
 			contains: "Signature ",
-			match: regexp.MustCompile(`Signature (?:expired|not yet current): ` +
-				`\w+ is (?:now earlier|still later) than`),
+			match: regexp.MustCompile(`Signature (?:expired|not yet current): \w+ is ` +
+				`(?:now earlier|still later) than`),
 			example: "InvalidSignatureException: Signature expired: " +
 				"20260304T040000Z is now earlier than 20260304T044500Z (20260304T050000Z - 15 min.)",
 			origin: closedAWS.seenIn("upmc-enterprises/registry-creds#47"),
@@ -69,8 +69,8 @@ func checkClock(p *pass) {
 	// Files were saved at an unknown time, so their clock says nothing.
 	if machine == nil || machine.Clock.IsZero() || p.snapshot.Purpose != evidence.Diagnose {
 		if f, _, isRefused := unverifiedTokens(p, isClockError); isRefused {
-			f.summary = "The authenticator refuses tokens for the time at which they were signed, " +
-				"as it does when a node's clock is off."
+			f.summary = "The authenticator refuses tokens because of the time at which they were signed. " +
+				"A node's clock is probably wrong."
 			p.report(f)
 		}
 		p.skip("the node's clock")
@@ -81,7 +81,7 @@ func checkClock(p *pass) {
 		cited := citeTime(machine.Source, "date", machine.Clock).withNote("it was " + now.UTC().Format(time.RFC3339))
 		p.report(fault{
 			confidence: confirmed,
-			summary:    "The node's clock is " + skew.Round(time.Minute).String() + " off, so its tokens are refused.",
+			summary:    "The node's clock is off by " + roughDuration(skew) + ", so the cluster refuses its tokens.",
 			evidence:   []Evidence{cited},
 		})
 	}

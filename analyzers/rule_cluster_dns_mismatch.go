@@ -19,7 +19,7 @@ var _ = register(rule{
 	title: "The node's cluster DNS address or service CIDR is not the cluster's",
 	explain: "Pods look names up at the address that kubelet gives them: the tenth of the service CIDR. Given the " +
 		"endpoint and CA, bootstrap does not ask EKS for that CIDR, and guesses 172.20.0.0/16 or 10.100.0.0/16. The " +
-		"node joins and turns Ready, and no pod on it resolves a name. On Windows, " +
+		"node joins and turns Ready, but DNS fails in its pods. On Windows, " +
 		"-DNSClusterIP does not replace -ServiceCIDR.",
 	fix:     "Give bootstrap the cluster's service CIDR, or its DNS address.",
 	changes: userDataSetting,
@@ -62,7 +62,7 @@ func reviewDNS(plan *boot.Plan) []boot.Problem {
 	}
 	for i := range problems {
 		problems[i].Weight = boot.Degrades
-		problems[i].Outcome = "pods cannot resolve names"
+		problems[i].Outcome = "DNS fails in pods"
 	}
 	return problems
 }
@@ -104,10 +104,11 @@ func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.
 	}
 	return []boot.Problem{{
 		Marks: boot.At(node.ServiceCIDR.Span(), "not the service CIDR"),
-		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, and the cluster's is %s, "+
+		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, but the cluster's is %s, "+
 			"so DNS fails in pods.",
 			cidr, services),
-		Fix:   "Change it to " + services.String() + ". It is the range of Services, not of the VPC.",
+		Fix: "Change it to " + services.String() + ". This is the address range of Kubernetes Services, " +
+			"not of the VPC.",
 		Edits: replaceValue(plan, node.ServiceCIDR, services.String()),
 	}}
 }
@@ -128,13 +129,13 @@ func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.
 		return nil
 	}
 	call := node.Call
-	summary := fmt.Sprintf("%s guesses the DNS address %s, and this cluster's is %s, so DNS fails in pods.",
+	summary := fmt.Sprintf("%s guesses the DNS address %s, but this cluster's is %s, so DNS fails in pods.",
 		call.Program, strings.Join(guesses, " or "), want)
 	argument := "--dns-cluster-ip " + want
 	switch {
 	case isWindows && hasAddress:
-		summary = fmt.Sprintf("%s guesses the service CIDR, and this cluster's is %s, "+
-			"so pods on the node reach no Service, not even DNS.",
+		summary = fmt.Sprintf("%s guesses the service CIDR, but this cluster's is %s, "+
+			"so pods on the node cannot reach any Service, not even DNS.",
 			call.Program, services)
 		argument = "-ServiceCIDR " + services.String()
 	case isWindows:
@@ -174,7 +175,7 @@ func checkWrittenDNS(p *pass) {
 			effect:     degrades,
 			fromLog:    true,
 			evidence:   []Evidence{cited.highlighting(written)},
-			outcome:    "pods cannot resolve names",
+			outcome:    "DNS fails in pods",
 			summary:    wrongAddressSummary(address.String(), services),
 			fix: fmt.Sprintf("Give bootstrap the service CIDR %s, or the DNS address %s.", services,
 				boot.DNSAddress(services)),

@@ -57,7 +57,7 @@ var _ = register(rule{
 				"No cluster found for name: prod.",
 			origin: closedAWS.seenIn("MaterializeInc/materialize#31179"),
 			fault: fault{
-				summary: "Bootstrap asked EKS for the cluster ${1}, and this region has none of that name.",
+				summary: "Bootstrap asked EKS for the cluster ${1}, but this region has no cluster of that name.",
 			},
 		},
 		{
@@ -98,7 +98,7 @@ var _ = register(rule{
 				"CA file /etc/kubernetes/pki/ca.crt: error creating pool from /etc/kubernetes/pki/ca.crt: data " +
 				`does not contain any valid RSA or ECDSA certificates"`,
 			origin: fromKubeletCommand.withVersions("1.23 to 1.35"),
-			fault:  fault{summary: "The cluster CA on the node is no certificate, so kubelet exits."},
+			fault:  fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
 		},
 		{
 			speaker:   logs.Kubelet,
@@ -107,15 +107,15 @@ var _ = register(rule{
 			example: `"command failed" err="failed to run Kubelet: unable to load root certificates: ` +
 				`unable to parse bytes as PEM block"`,
 			origin: fromClientTransport,
-			fault:  fault{summary: "The cluster CA on the node is no certificate, so kubelet exits."},
+			fault:  fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
 		},
 	},
 })
 
 const (
 	undecodable   = "base64: invalid input"
-	verbatimCAFix = "Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, " +
-		"neither decoded nor encoded again."
+	verbatimCAFix = "Use cluster.certificateAuthority.data exactly as aws eks describe-cluster prints it. " +
+		"Do not decode it, or encode it again."
 )
 
 // bootstrapDiedDecoding says whether base64 failed inside bootstrap.sh, which decodes only the CA, and not in
@@ -186,12 +186,13 @@ func wrongName(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	problem := &boot.Problem{
 		Marks: boot.At(node.Cluster.Span(), "taken for the cluster's name"),
 		Edits: replaceValue(plan, node.Cluster, want),
-		Summary: fmt.Sprintf("The user data names the cluster %q, and this one is %q, so the node is refused.", name,
+		Summary: fmt.Sprintf("The user data gives the cluster's name as %q, but it is %q, "+
+			"so the cluster refuses the node.", name,
 			want),
 		Fix: "Change the name to " + want + ".",
 	}
 	if want == "" {
-		problem.Summary = fmt.Sprintf("The user data names the cluster %q, which no cluster can be called.", name)
+		problem.Summary = fmt.Sprintf("The user data gives the cluster's name as %q, which is not a valid name.", name)
 		problem.Fix = "Give the cluster's plain name, not its ARN or endpoint."
 	}
 	return problem
@@ -237,13 +238,13 @@ func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	}
 	parsed, err := endpointURL(endpoint)
 	if err != nil || parsed.Scheme != "https" || !strings.ContainsAny(parsed.Hostname(), ".:") {
-		problem.Summary = "The API server's endpoint in the user data is no https:// URL, " +
+		problem.Summary = "The API server's endpoint in the user data is not an https:// URL, " +
 			"so kubelet cannot reach the cluster."
 		return problem
 	}
 	if host := parsed.Hostname(); serviceHost.MatchString(host) {
 		problem.Summary = "The endpoint in the user data is " + host +
-			", which is a service of AWS and no cluster's API server."
+			", which is an AWS service and not a cluster's API server."
 		return problem
 	}
 	// Only a proxy serves the API under a path.
@@ -255,7 +256,8 @@ func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	if !differs {
 		return nil
 	}
-	problem.Summary = "The endpoint in the user data is not this cluster's, as happens when a cluster is recreated."
+	problem.Summary = "The endpoint in the user data is not this cluster's. " +
+		"A cluster gets a new endpoint when it is created again."
 	if !certainly {
 		problem.Weight = boot.Suspect
 		problem.Edits = nil
@@ -300,7 +302,8 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 		problem.Summary = "The CA in the user data is not this cluster's, so kubelet does not trust the API server."
 	default:
 		problem.Weight = boot.Warns
-		problem.Summary = "The user data holds only one of the cluster's two CAs, so nodes fail while the other signs."
+		problem.Summary = "The user data holds only one of the cluster's two CAs, " +
+			"so nodes fail while the other CA is in use."
 	}
 	return problem
 }
@@ -316,7 +319,7 @@ func checkWrittenIdentity(p *pass) {
 			confidence: confirmed,
 			fromLog:    true,
 			evidence:   []Evidence{citeField(machine.Source, what, got).highlighting(got)},
-			summary:    fmt.Sprintf("kubelet is set up with the %s %s, and this cluster's is %s.", what, got, want),
+			summary:    fmt.Sprintf("kubelet is set up with the %s %s, but this cluster's is %s.", what, got, want),
 		})
 	}
 	name := machine.ClusterName

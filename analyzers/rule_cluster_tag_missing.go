@@ -14,10 +14,10 @@ const externalProviderMinor = 26
 var _ = register(rule{
 	id:    "cluster-tag-missing",
 	stage: stageRegister,
-	title: "The instance lacks the cluster's ownership tag",
+	title: "The instance does not have the cluster's ownership tag",
 	explain: "AWS's cloud provider finds a cluster's instances by the tag kubernetes.io/cluster/NAME. Where kubelet " +
-		"runs the provider itself, it exits without the tag. EKS and Karpenter set it; " +
-		"on a self-managed group it is yours to set.",
+		"runs the provider itself, it exits without the tag. EKS and Karpenter set it. On a self-managed group, " +
+		"you must set it.",
 	fix:      "Tag the instances kubernetes.io/cluster/NAME=owned, through the Auto Scaling group with propagation on.",
 	links:    []string{userGuide("worker")},
 	symptoms: []string{"kubelet-start-failed"},
@@ -47,7 +47,7 @@ func checkClusterTag(p *pass) {
 		return
 	}
 	f := fault{
-		summary:  "The nodes lack the tag " + tag + ", by which the cloud provider knows them.",
+		summary:  "The instances do not have the tag " + tag + ", which the cloud provider needs to find them.",
 		evidence: []Evidence{citeField(p.launch.source, tag, "not set")},
 		fix:      "Tag the instances " + tag + "=owned.",
 		recovery: recoversByItself,

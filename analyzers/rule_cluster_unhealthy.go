@@ -23,7 +23,7 @@ var (
 const (
 	lostForGoodFix = "Contact AWS Support at once. What was deleted cannot be made again, " +
 		"so the workloads may need a new cluster."
-	lostNetworkFix = "Update the cluster's VPC configuration to name subnets and security groups that exist."
+	lostNetworkFix = "Update the cluster's VPC configuration to use subnets and security groups that exist."
 )
 
 // clusterIssueFixes holds a fix for each health code that names a cause.
@@ -32,7 +32,7 @@ var clusterIssueFixes = map[string]string{
 		"and remove any policy that denies the call in the message.",
 	"ClusterUnreachable": "Check the cluster's KMS key and any admission webhook. If the issue stays, " +
 		"contact AWS Support.",
-	"ConfigurationConflict":    "Undo the setting that the message names, then retry the cluster's update.",
+	"ConfigurationConflict":    "Undo the setting that is in the message, then retry the cluster's update.",
 	"Ec2SecurityGroupNotFound": lostNetworkFix,
 	"Ec2ServiceNotSubscribed":  "Ask AWS Support to restore the account's subscription to EC2.",
 	"Ec2SubnetNotFound":        lostNetworkFix,
@@ -44,8 +44,8 @@ var clusterIssueFixes = map[string]string{
 	"KmsKeyDisabled":          "Enable the cluster's KMS key.",
 	"KmsKeyMarkedForDeletion": "Cancel the deletion of the cluster's KMS key, then enable the key.",
 	"KmsKeyNotFound":          lostForGoodFix,
-	"ResourceLimitExceeded":   "Raise the quota that the message names, in Service Quotas.",
-	"ResourceNotFound": "Create the resource that the message names again, " +
+	"ResourceLimitExceeded":   "Raise the quota that is in the message, in Service Quotas.",
+	"ResourceNotFound": "Create the resource that is in the message again, " +
 		"or update the cluster to use another.",
 	"StsRegionalEndpointDisabled": "Activate the region's STS endpoint, in IAM's account settings.",
 	"UnsupportedVersion":          "Upgrade the cluster to a Kubernetes version that EKS supports.",
@@ -58,7 +58,7 @@ var _ = register(rule{
 	title: "The cluster cannot take nodes",
 	explain: "The control plane must be active, and needs its role, subnets, security groups, " +
 		"KMS key and the region's STS endpoint. EKS lists what it has lost under the cluster's health.",
-	fix:      "Restore what the evidence names. The nodes keep trying meanwhile.",
+	fix:      "Restore the resource that the evidence shows. The nodes keep trying to join in the meantime.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: []string{"endpoint-unreachable", "node-unauthorized", "dns-resolution", "cni-not-ready"},
 	check:    checkCluster,
@@ -72,7 +72,7 @@ func checkCluster(p *pass) {
 	}
 	if cluster.Status != "ACTIVE" && cluster.Status != "UPDATING" {
 		reportClusterDown(p, fault{
-			summary:  "The cluster is " + cluster.Status + ", and takes no nodes.",
+			summary:  "The cluster is " + cluster.Status + ", so no node can join it.",
 			evidence: []Evidence{citeField("cluster "+cluster.Name, "status", cluster.Status)},
 		})
 	}

@@ -18,7 +18,7 @@ var (
 var _ = register(rule{
 	id:    "cni-not-ready",
 	stage: stageReady,
-	title: "The node registers, and its network plugin does not come up or sets up no pod",
+	title: "The node registers, and its network plugin does not start or cannot set up pods",
 	explain: "A node is NotReady until a CNI pod writes its configuration, which normally takes under a minute. " +
 		"aws-node needs its image, kube-proxy, the EC2 API and AmazonEKS_CNI_Policy. A cluster can be created with " +
 		"no network add-on at all. With custom networking, aws-node needs an ENIConfig for the node's zone, " +
@@ -40,8 +40,9 @@ var _ = register(rule{
 			fault: fault{
 				effect:  blocksReady,
 				summary: "aws-node cannot reach the API server at ${host}, so the node stays NotReady.",
-				fix: "Check that kube-proxy runs on the node, because it makes that address work: " +
-					"kubectl get pods --namespace kube-system --selector k8s-app=kube-proxy --output wide.",
+				fix: "Check that kube-proxy runs on the node, because that address works only through it. To see " +
+					"its pods, run: kubectl get pods --namespace kube-system --selector k8s-app=kube-proxy " +
+					"--output wide.",
 			},
 		},
 		{
@@ -82,7 +83,7 @@ var _ = register(rule{
 			origin:    fromKubelet,
 			fault: fault{
 				effect:  blocksReady,
-				summary: "The node is still without a network plugin, so it stays NotReady.",
+				summary: "The node still has no network plugin, so it stays NotReady.",
 			},
 		},
 		{
@@ -97,7 +98,7 @@ var _ = register(rule{
 			origin:        closedHNS.seenIn("kubernetes/kubernetes#74766"),
 			fault: fault{
 				effect:  blocksReady,
-				summary: "Windows' Host Network Service sets up no pod on the node: ${1}.",
+				summary: "Windows' Host Network Service cannot set up any pod on the node: ${1}.",
 				fix: "Replace the node. If new nodes fail too, check that the pods' addresses are inside the " +
 					"node's subnet, and use a newer AMI.",
 			},
@@ -105,8 +106,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
 			contains: "sandbox",
-			match: regexp.MustCompile(`failed to setup network for sandbox|networkPlugin cni failed to ` +
-				`set up pod`),
+			match: regexp.MustCompile(`failed to setup network for sandbox|` +
+				`networkPlugin cni failed to set up pod`),
 			unless:        regexp.MustCompile(`vpc\.amazonaws\.com`),
 			retried:       true,
 			evenWhenReady: true,
@@ -116,7 +117,7 @@ var _ = register(rule{
 			origin: fromSandboxes,
 			fault: fault{
 				effect:  blocksReady,
-				summary: "The network plugin sets up no pod on the node: ${reason}.",
+				summary: "The network plugin cannot set up any pod on the node: ${reason}.",
 				fix:     ipamdLogFix,
 			},
 		},
@@ -145,7 +146,7 @@ var _ = register(rule{
 			origin:    fromDockershim,
 			fault: fault{
 				effect:  blocksReady,
-				summary: "The node is still without a network plugin, so it stays NotReady.",
+				summary: "The node still has no network plugin, so it stays NotReady.",
 			},
 		},
 	},
@@ -164,7 +165,8 @@ func mayHaveRegistered(p *pass) bool {
 // own log says why it fails, that is reported instead.
 func waitsForUnknownReason(p *pass) bool { return mayHaveRegistered(p) && pluginsOwnFault(p) == nil }
 
-const ipamdLogFix = "Give analyze /var/log/aws-routed-eni/ipamd.log from the node, in which ipamd says why."
+const ipamdLogFix = "Pass /var/log/aws-routed-eni/ipamd.log from the node to eksjoin-doctor analyze. " +
+	"ipamd logs the reason there."
 
 var pluginUnit = unitCheck{
 	role:        logs.RolePlugin,
@@ -176,14 +178,14 @@ var pluginUnit = unitCheck{
 		}
 		return cmp.Or(fixForError(run.Words.Cause),
 			"Undo the last change to aws-node's version or settings. If there was none, "+
-				"check its role's AmazonEKS_CNI_Policy and its way to the EC2 API.")
+				"check its role's AmazonEKS_CNI_Policy and that it can reach the EC2 API.")
 	},
 }
 
 var proxyUnit = unitCheck{
 	role:        logs.RoleProxy,
 	effect:      degrades,
-	consequence: "pods on the node reach no Service",
+	consequence: "pods on the node cannot reach Services",
 	fix: func(run *logs.Run) string {
 		return cmp.Or(fixForError(run.Words.Cause),
 			"Start kube-proxy again. If it fails again, use another release: of the AMI on Windows, "+

@@ -18,8 +18,8 @@ var _ = register(rule{
 	title: "The node's certificate request is not issued",
 	explain: "EKS issues kubelet's serving certificate only to a node whose user name matches its instance. Until " +
 		"then, kubectl logs, kubectl exec and metrics fail with a TLS error. " +
-		"The usual cause is a node role that is also mapped as a person's.",
-	fix: "Map the node's role once, as a node: an EC2_LINUX or EC2_WINDOWS entry, or one aws-auth row with " +
+		"The usual cause is a node role that is also mapped as a user.",
+	fix: "Map the node role once, as a node: an EC2_LINUX or EC2_WINDOWS entry, or one aws-auth row with " +
 		nodeUser + ".",
 	links: []string{userGuide("cert-signing")},
 	check: checkCSRs,
@@ -71,8 +71,8 @@ func checkCSRs(p *pass) {
 			f.confidence = possible
 		}
 		if isMisnamed {
-			f.summary = "The node asks for its certificate as " + request.Requestor + ", which is no node's name, " +
-				"so none is issued and kubectl logs and exec fail on it."
+			f.summary = "The node asks for its certificate as " + request.Requestor + ", which is not a node's name. " +
+				"No certificate is issued, so kubectl logs and exec fail on it."
 		}
 		cited := citeField("CertificateSigningRequest "+request.Name, request.Signer, state)
 		f.evidence = []Evidence{cited.inFile(request.From)}

@@ -12,8 +12,8 @@ var _ = register(rule{
 	id:    "group-unhealthy",
 	stage: stageLaunch,
 	title: "EKS reports a health issue that no other rule explains",
-	explain: "EKS lists what is wrong with a managed group under its health. While an issue stands, the group may " +
-		"take no update and replace no node. A group that failed to create keeps that status, " +
+	explain: "EKS lists what is wrong with a managed group under its health. While there is an issue, EKS may refuse " +
+		"to update the group or to replace its nodes. A group that failed to create keeps that status, " +
 		"even after its nodes have joined.",
 	fix: "Retry the operation. If the issue stays, create a new node group, and give this report to AWS Support.",
 	links: []string{
@@ -31,45 +31,46 @@ const (
 
 // issueFixes holds a fix for the health codes whose message does not give one.
 var issueFixes = map[string]string{
-	"AccessDenied": "Restore the role that the message names, " +
-		"or the binding eks:node-manager, by which EKS reaches the cluster.",
+	"AccessDenied": "Restore the role that is in the message, " +
+		"or the binding eks:node-manager, which EKS uses to reach the cluster.",
 	"AsgInstanceLaunchFailures": "Read the reason in the Auto Scaling group's activities, " +
 		"and change what EC2 refuses in the launch template.",
 	"AutoScalingGroupInstanceRefreshActive": "Wait for the Auto Scaling group's instance refresh to end, " +
 		"or cancel it.",
-	"AutoScalingGroupOptInRequired": "Accept the subscription or terms that the message names, " +
+	"AutoScalingGroupOptInRequired": "Accept the subscription or terms that is in the message, " +
 		"such as those of a Marketplace AMI, then retry.",
-	"AutoScalingGroupRateLimitExceeded": "Retry in a few minutes, and change fewer groups at a time: " +
-		"Auto Scaling is throttling the account.",
+	"AutoScalingGroupRateLimitExceeded": "Retry in a few minutes, and change fewer groups at a time, " +
+		"because Auto Scaling is throttling the account.",
 	"Ec2LaunchTemplateDeletionFailure": "Remove what keeps EKS from deleting its launch template, " +
-		"which the message names, then delete the group again.",
-	"Ec2LaunchTemplateMaxLimitExceeded": "Delete launch templates that nothing uses: " +
-		"the region's quota is reached.",
-	"Ec2LaunchTemplateVersionMaxLimitExceeded": "Delete old versions of the launch template: its quota is reached.",
-	"Ec2SecurityGroupDeletionFailure": "Remove the rules and network interfaces that still use the group's " +
-		"remote access security group.",
+		"which is in the message, then delete the group again.",
+	"Ec2LaunchTemplateMaxLimitExceeded": "Delete launch templates that nothing uses, " +
+		"because the region's quota is reached.",
+	"Ec2LaunchTemplateVersionMaxLimitExceeded": "Delete old versions of the launch template, " +
+		"because its quota is reached.",
+	"Ec2SecurityGroupDeletionFailure": "Remove the rules and network interfaces that still use the group's remote " +
+		"access security group.",
 	"Ec2SubnetInvalidConfiguration": "Turn on MapPublicIpOnLaunch for the public subnet, " +
 		"or give the group private subnets.",
 	"Ec2SubnetListTooLong": "Create the group with fewer subnets.",
 	"IamLimitExceeded":     "Delete instance profiles that nothing uses, or raise IAM's quota.",
-	"IamThrottling": "Retry in a few minutes, and change fewer groups at a time: " +
-		"IAM is throttling the account.",
-	"KubernetesLabelInvalid": "Correct or remove the label that the message names, in the node group's configuration.",
-	"LimitExceeded":          "Raise the quota that the message names, in Service Quotas.",
-	joinFailure: "Run eksjoin-doctor diagnose on an instance that the issue names. " +
+	"IamThrottling": "Retry in a few minutes, and change fewer groups at a time, " +
+		"because IAM is throttling the account.",
+	"KubernetesLabelInvalid": "Correct or remove the label that is in the message, in the node group's configuration.",
+	"LimitExceeded":          "Raise the quota that is in the message, in Service Quotas.",
+	joinFailure: "Run eksjoin-doctor diagnose on one of the instances in the issue. " +
 		"If all nodes have joined since, retry the operation that failed.",
 	"NodeTerminationFailure": "Remove the termination protection or lifecycle hook that holds the instances.",
 	"PodEvictionFailure": "Loosen the PodDisruptionBudget that keeps pods on the old nodes, " +
 		"or update with --force.",
 }
 
-const correctRequestFix = "Correct what the message names in the node group's settings, and apply them again."
+const correctRequestFix = "Correct what the message describes in the node group's settings, and apply them again."
 
 // requestFixes holds a fix for the errors with which EKS refuses to create or update a group, as tools quote them.
 var requestFixes = map[string]string{
 	"InvalidParameterException":      correctRequestFix,
 	"InvalidRequestException":        correctRequestFix,
-	"ResourceLimitExceededException": "Raise the quota that the message names, in Service Quotas.",
+	"ResourceLimitExceededException": "Raise the quota that is in the message, in Service Quotas.",
 }
 
 // checkGroupHealth reports each health issue that no other rule has explained, and a failed status with no issue.
@@ -110,7 +111,7 @@ func checkGroupHealth(p *pass) {
 
 // leadingToAccount gives a fault that names no cause the diagnose command that finds the cause.
 func leadingToAccount(p *pass, f fault) fault {
-	f.fix = "Find the cause with diagnose, before the group and its instances are deleted."
+	f.fix = "Find the cause with this command, before the group and its instances are deleted."
 	f.commands = []string{diagnoseCommand(p)}
 	return f
 }
@@ -143,15 +144,15 @@ func issueFault(p *pass, issue evidence.Issue) fault {
 		f.fallback = yieldsToAnyBlocker
 		f.summary = "EKS reports " + joinFailure + ": the group's instances did not join, " +
 			"and what could be read does not say why."
-		f.fix = "Check the suspects in turn, the likeliest first."
+		f.fix = "Go through the list of where to look next, from the top."
 		if p.offline() {
 			f = leadingToAccount(p, f)
 		}
 		if p.offline() && len(issue.Resources) > 0 {
-			f.detail = "EKS names " + joinWords(issue.Resources)
+			f.detail = "EKS lists " + joinWords(issue.Resources)
 		}
 	case p.group.Status == "CREATE_FAILED":
-		f.summary = "The nodes are Ready now, but the group stays CREATE_FAILED, so it takes no update."
+		f.summary = "The nodes are Ready now, but the group stays CREATE_FAILED, so it cannot be updated."
 		f.fix = recreateGroupFix
 	}
 	return f

@@ -15,7 +15,8 @@ var _ = register(rule{
 	explain: "No pod starts without the sandbox image, and the node is not Ready without aws-node and kube-proxy. " +
 		"They come from the region's ECR registry. AL2023 ships its sandbox image as localhost/kubernetes/pause, " +
 		"which cannot be pulled again once it is pruned or hidden under a new volume.",
-	fix:      "Check that the node's role may pull from ECR, and that the node reaches ecr.api, ecr.dkr and s3.",
+	fix: "Check that the node role is allowed to pull from ECR, and that the node reaches ecr.api, " +
+		"ecr.dkr and s3.",
 	links:    []string{userGuide("add-ons-images"), userGuide("create-node-role")},
 	symptoms: []string{"cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed"},
 	check:    checkImagePulls,
@@ -34,8 +35,8 @@ var _ = register(rule{
 				effect:   degrades,
 				recovery: needsReplacing,
 				summary:  "The sandbox image that the AMI ships is gone from containerd's store, so no pod can start.",
-				fix: "Copy /var/lib/containerd to a new volume before mounting over it, and prune no images; " +
-					"or import /etc/eks/pause.tar again.",
+				fix: "Copy /var/lib/containerd to a new volume before you mount over it, " +
+					"and do not prune images. Or import /etc/eks/pause.tar again.",
 			},
 		},
 		{
@@ -50,7 +51,7 @@ var _ = register(rule{
 				recovery: needsReplacing,
 				summary: "The sandbox image that the Windows AMI ships is gone, and no registry has it, " +
 					"so no pod can start.",
-				fix: "Replace the node. Give the volume more space and prune no images, " +
+				fix: "Replace the node. Give the volume more space and do not prune images, " +
 					"so that the image is not removed again.",
 			},
 		},
@@ -89,8 +90,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
 			contains: "ull",
-			match: regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off ` +
-				`pulling)[^"]*"\S*?/(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
+			match: regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off pulling)[^"]*"\S*?/` +
+				`(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
 			retried: true,
 			example: `Back-off pulling image "registry.example.com/amazon-k8s-cni:v1.19.0"`,
 			origin:  fromImageManager,

@@ -106,7 +106,7 @@ func checkMetadataOptions(p *pass) {
 	if p.launch.metadataOff {
 		cited := citeField(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled")
 		p.report(fault{
-			summary:  "Instance metadata is turned off, so the node gets neither its user data nor credentials.",
+			summary:  "Instance metadata is turned off, so the node cannot get its user data or its credentials.",
 			evidence: []Evidence{cited.highlighting("disabled")},
 			fix:      "Set HttpEndpoint to enabled" + newVersionFix,
 			changes:  metadataSetting,

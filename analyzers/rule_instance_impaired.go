@@ -13,9 +13,10 @@ var _ = register(rule{
 	id:    "instance-impaired",
 	stage: stageBoot,
 	title: "The instance fails its status checks, or never finishes booting",
-	explain: "A failed system check is AWS's hardware. A failed instance check, a kernel panic or an emergency " +
-		"shell is the image or its configuration: often an fstab line without nofail, or a missing driver.",
-	fix:      "Launch new instances. If they fail alike, read their console output and repair the AMI.",
+	explain: "A failed system check means a fault in AWS's hardware. A failed instance check, a kernel panic or an " +
+		"emergency shell means a fault in the AMI or its configuration. That is often an fstab line without nofail, " +
+		"or a missing driver.",
+	fix:      "Launch new instances. If they fail in the same way, read their console output and repair the AMI.",
 	links:    []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/TroubleshootingInstances.html"},
 	symptoms: []string{"userdata-not-executed", "bootstrap-missing", "boot-unit-failed"},
 	check:    checkInstanceStatus,

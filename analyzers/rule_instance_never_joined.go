@@ -13,7 +13,7 @@ var neverJoined = register(rule{
 	title:    "An audit found an instance that launched and has no Node",
 	explain: "An audit reads no logs, so it can tell that an instance is missing from the cluster and not always " +
 		"why. The instance is billed all the same, and its group counts it as capacity.",
-	fix:   "Run diagnose on the instance, which reads its logs.",
+	fix:   "Run eksjoin-doctor diagnose on the instance. That reads its logs.",
 	links: []string{userGuide("troubleshooting")},
 })
 
@@ -30,7 +30,7 @@ func flagNeverJoined(p *pass) {
 	p.report(fault{
 		severity:   Warning,
 		confidence: confirmed,
-		summary:    "An instance launched and never joined the cluster.",
+		summary:    "An instance was launched, but never joined the cluster.",
 		evidence:   []Evidence{launched.withNote("it has no Node")},
 		commands:   []string{diagnose},
 		recovery:   needsReplacing,

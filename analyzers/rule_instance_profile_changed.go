@@ -142,7 +142,7 @@ func reportSwappedRole(p *pass) {
 		recovery: needsReplacing,
 		blames:   blameProfileRole(p),
 		summary: "The role in the instance profile " + profile + " was replaced by " + role +
-			", which is no node role.",
+			", which is not a node role.",
 		evidence: []Evidence{citeField("instance profile "+profile, "Roles", role).highlighting(role)},
 		fix: "Put the node role back into " + profile + ", and exempt that profile from whatever changed it. " +
 			"Do not admit " + role + " to the cluster.",

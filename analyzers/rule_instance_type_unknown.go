@@ -12,8 +12,8 @@ var _ = register(rule{
 	id:    "instance-type-unknown",
 	stage: stageBootstrap,
 	title: "The AMI is too old to know the instance type",
-	explain: "Before release v20220317, bootstrap.sh stopped when its table of pod limits lacked the instance type. " +
-		"Later releases ask EC2 for the limit instead.",
+	explain: "Before release v20220317, bootstrap.sh stopped if its table of pod limits did not have the instance " +
+		"type. Later releases ask EC2 for the limit instead.",
 	fix:      "Use a current AMI.",
 	changes:  imageSetting,
 	links:    []string{userGuide("troubleshooting")},

@@ -34,7 +34,7 @@ var _ = register(rule{
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin"`,
 			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
-				summary: "kubelet has no flag ${1} in this version, and exits at every start.",
+				summary: "kubelet exits at every start, because this version has no flag ${1}.",
 				fix:     "Remove ${1} from kubelet's arguments.",
 			},
 		},
@@ -47,7 +47,7 @@ var _ = register(rule{
 				`unrecognized feature gate: TTLAfterFinished"`,
 			origin: fromFeatureGates,
 			fault: fault{
-				summary: "kubelet has no feature gate ${1} in this version, and exits at every start.",
+				summary: "kubelet exits at every start, because this version has no feature gate ${1}.",
 				fix:     "Remove the feature gate ${1}.",
 			},
 		},
@@ -72,18 +72,18 @@ var _ = register(rule{
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: bad flag syntax: ---max-pods"`,
 			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
-			fault:     fault{summary: "kubelet exits on its arguments: ${1}."},
+			fault:     fault{summary: "kubelet exits, because it refuses its arguments: ${1}."},
 		},
 		{
 			speaker:  logs.Kubelet,
 			contains: "nknown command",
-			match: regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: ` +
-				`)unknown command:? |\] unknown command: )"?([^"]+)`),
+			match: regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: )unknown command:? |` +
+				`\] unknown command: )"?([^"]+)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command team=data"`,
 			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
-				summary: "kubelet takes the stray word ${1} for a command, and exits.",
+				summary: "kubelet exits, because its arguments have the stray word ${1}.",
 				fix:     "Write each flag as --name=value, with no space inside the value or after a comma.",
 			},
 		},
@@ -95,22 +95,22 @@ var _ = register(rule{
 			example:   `"command failed" err="failed to run Kubelet: unknown cloud provider "aws""`,
 			origin:    fromKubeletBinary.withVersions("1.29 to 1.31"),
 			fault: fault{
-				summary: "kubelet no longer has the cloud provider that it is given, and exits.",
+				summary: "kubelet exits, because this version no longer has the cloud provider that it is given.",
 				fix:     "Remove --cloud-provider=aws.",
 			},
 		},
 		{
 			speaker:  logs.Kubelet,
 			contains: "kubelet",
-			match: regexp.MustCompile(`failed to (?:load|merge) [kK]ubelet config.*?(cannot unmarshal [^"]+|` +
-				`error converting YAML[^"]*|invalid duration[^"]*|missing unit[^"]*)`),
+			match: regexp.MustCompile(`failed to (?:load|merge) [kK]ubelet config.*?` +
+				`(cannot unmarshal [^"]+|error converting YAML[^"]*|invalid duration[^"]*|missing unit[^"]*)`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to merge kubelet configs: failed to unmarshal merged JSON ` +
 				"into kubelet configuration: json: cannot unmarshal string into Go struct field " +
 				`KubeletConfiguration.maxPods of type int32"`,
 			origin: fromKubeletCommand.withVersions("1.28 to 1.37"),
 			fault: fault{
-				summary: "kubelet cannot read its configuration file, and exits: ${1}.",
+				summary: "kubelet exits, because it cannot read its configuration file: ${1}.",
 				fix:     "Correct the value in kubelet's configuration.",
 			},
 		},

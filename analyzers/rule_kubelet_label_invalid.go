@@ -39,7 +39,7 @@ var _ = register(rule{
 				"[node-role.kubernetes.io/app]",
 			origin: fromKubeletOptions,
 			fault: fault{
-				summary: "kubelet is not allowed to give its node the label ${1}, and exits at every start.",
+				summary: "kubelet exits at every start, because it is not allowed to give its node the label ${1}.",
 				fix:     reservedLabelFix,
 			},
 		},
@@ -96,7 +96,7 @@ func reviewLabels(plan *boot.Plan) []boot.Problem {
 func refusedLabel(label trace.Text, why string) boot.Problem {
 	problem := boot.Problem{
 		Marks:   boot.At(label.Span(), ""),
-		Summary: fmt.Sprintf("kubelet exits on the label %s: %s.", label, why),
+		Summary: fmt.Sprintf("kubelet exits at every start, because of the label %s: %s.", label, why),
 		Fix:     "Correct the label.",
 		Outcome: "kubelet exits at every start",
 	}
@@ -109,7 +109,7 @@ func refusedLabel(label trace.Text, why string) boot.Problem {
 // checkGroupLabels reports a label that EKS or the API server has refused. It also checks the labels of a
 // managed group itself, which EKS hands to kubelet.
 func checkGroupLabels(p *pass) {
-	reportIssue(p, "KubernetesLabelInvalid", fault{summary: "EKS finds a label of the node group invalid."})
+	reportIssue(p, "KubernetesLabelInvalid", fault{summary: "EKS reports that a label of the node group is not valid."})
 	reportRefusal(p, "is not allowed to set the following labels", fault{
 		summary: "The API server does not let the node set one of its labels.",
 		fix:     reservedLabelFix,
@@ -125,7 +125,7 @@ func checkGroupLabels(p *pass) {
 		if why := kubelet.CheckLabel(label); why != "" {
 			cited := citeField(source, "labels", label).inFile(p.group.LabelPlaces[key]).highlighting(key)
 			p.report(fault{
-				summary:  fmt.Sprintf("kubelet exits on the label %s: %s.", label, why),
+				summary:  fmt.Sprintf("kubelet exits at every start, because of the label %s: %s.", label, why),
 				evidence: []Evidence{cited},
 			})
 		}

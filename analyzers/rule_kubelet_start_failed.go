@@ -14,12 +14,12 @@ import (
 var _ = register(rule{
 	id:    "kubelet-start-failed",
 	stage: stageRegister,
-	title: "kubelet exits at its start, for a reason that no other rule names",
+	title: "kubelet exits at its start, for a reason that no other rule covers",
 	explain: "kubelet checks the machine and its own settings as it starts, and exits if swap is on, if it reserves " +
 		"more than the machine has, or if its cgroups do not fit. systemd restarts it every few seconds, " +
 		"and it never registers. Where the log shows the exit and not the reason, the finding says how to get it.",
 	fix: "Undo the last change to kubelet's flags or configuration in the user data, or to the AMI. " +
-		"Give analyze the user data too, and it looks for the line.",
+		"To find the line at fault, pass the user data to eksjoin-doctor analyze too.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: []string{"cni-not-ready"},
 	review:   reviewKubeletStart,
@@ -65,20 +65,21 @@ var kubeletExits = []struct {
 	},
 	{
 		regexp.MustCompile(`(?i)cgroup`),
-		"Name only cgroups that exist on the node in kubelet's settings, " +
+		"In kubelet's settings, use only cgroups that exist on the node, " +
 			"and check that the kernel has their controllers on.",
 	},
 	{
 		regexp.MustCompile(`address already in use`),
-		"Move the program that holds this port to another one. ss -ltnp names it.",
+		"Move the program that holds this port to another one. ss -ltnp shows which program it is.",
 	},
 	{
 		regexp.MustCompile(`checkpoint`),
-		"Delete the state file that the error names from the AMI or the node: it was written under other settings.",
+		"Delete the state file that is in the error from the AMI or the node, " +
+			"because it was written with other settings.",
 	},
 	{
-		regexp.MustCompile(`(?:ca\.crt|kubeconfig|config\.json|kubelet/environment).*no such file|[Ff]ailed to load ` +
-			`environment files`),
+		regexp.MustCompile(`(?:ca\.crt|kubeconfig|config\.json|kubelet/environment).*no such file|` +
+			`[Ff]ailed to load environment files`),
 		"Make the bootstrap finish, because it writes this file. cloud-init-output.log, or nodeadm's journal, " +
 			"says why it did not.",
 	},

@@ -17,8 +17,8 @@ var _ = register(rule{
 	id:    "kubelet-taint-invalid",
 	stage: stageRegister,
 	title: "A taint is malformed, two share a key and an effect, or Karpenter's is left out",
-	explain: "kubelet takes taints as key=value:NoSchedule, PreferNoSchedule or NoExecute; the EKS API's NO_SCHEDULE " +
-		"is not its spelling. Two taints may share a key only if their effects differ. " +
+	explain: "kubelet takes taints as key=value:NoSchedule, PreferNoSchedule or NoExecute. It does not accept the " +
+		"EKS API's spelling, NO_SCHEDULE. Two taints may share a key only if their effects differ. " +
 		"A node from a Karpenter Custom AMI should register with karpenter.sh/unregistered:NoExecute.",
 	fix:     "Correct the taints in --register-with-taints.",
 	changes: userDataSetting,
@@ -169,7 +169,8 @@ func replacedTaints(node *boot.Node) []boot.Problem {
 					Weight: boot.Warns,
 					Marks:  boot.At(taint.Span(), "lost"),
 					Summary: fmt.Sprintf("A later --register-with-taints replaces this one, "+
-						"so the node lacks the taint %s.", taint),
+						"so the node does not get the taint %s.",
+						taint),
 					Fix: "Give the flag once, with commas between the taints.",
 				}}
 			}

@@ -7,46 +7,49 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-const notOfferedFix = "Drop that zone's subnet from the group, or add an instance type that the zone offers."
+const notOfferedFix = "Remove that zone's subnet from the group, or add an instance type that the zone offers."
 
 var capacityFailures = []launchErrorKind{
 	{
-		regexp.MustCompile(`(?:Vcpu|VCPU|Instance|Volume)LimitExceeded|Max(?:SpotInstance|Fleet)CountExceeded|` +
-			`(?:Spot|Fleet)QuotaExceeded|more vCPU capacity|` + `Max spot instance count exceeded|reached your quota|` +
-			`Your quota allows|your current instance limit|instance\(s\) are already running`),
-		"A service quota keeps EC2 from launching the group's instances.",
-		"Request a higher quota for this instance family and purchase option in Service Quotas, " +
+		match: regexp.MustCompile(`(?:Vcpu|VCPU|Instance|Volume)LimitExceeded|` +
+			`Max(?:SpotInstance|Fleet)CountExceeded|(?:Spot|Fleet)QuotaExceeded|more vCPU capacity|` +
+			`Max spot instance count exceeded|reached your quota|Your quota allows|your current instance limit|` +
+			`instance\(s\) are already running`),
+		summary: "A service quota keeps EC2 from launching the group's instances.",
+		fix: "Request a higher quota for this instance family and purchase option in Service Quotas, " +
 			"or free some capacity in the region.",
 	},
 	{
-		regexp.MustCompile(`not supported in your requested Availability Zone|Availability Zone is no longer ` +
-			`supported`),
-		"The instance type is not offered in one of the group's zones.",
-		notOfferedFix,
+		match: regexp.MustCompile(`not supported in your requested Availability Zone|` +
+			`Availability Zone is no longer supported`),
+		summary: "The instance type is not offered in one of the group's zones.",
+		fix:     notOfferedFix,
 	},
 	{
-		regexp.MustCompile(`ReservationCapacityExceeded|reservation does not have sufficient|Capacity Block ` +
-			`reservation \S+ is not active`),
-		"The Capacity Reservation that the group launches into is used up, does not fit, or has not begun.",
-		"Check the reservation's start, free capacity, instance type and zone, or let the group launch outside it.",
+		match: regexp.MustCompile(`ReservationCapacityExceeded|reservation does not have sufficient|` +
+			`Capacity Block reservation \S+ is not active`),
+		summary: "The Capacity Reservation that the group launches into is used up, does not fit, or has not begun.",
+		fix: "Check the reservation's start, free capacity, instance type and zone, " +
+			"or let the group launch outside it.",
 	},
 	{
-		regexp.MustCompile(`limit of instances in this spread placement group`),
-		"The group's spread placement group is full in a zone.",
-		"Give the group more zones, or another placement group.",
+		match:   regexp.MustCompile(`limit of instances in this spread placement group`),
+		summary: "The group's spread placement group is full in a zone.",
+		fix:     "Give the group more zones, or another placement group.",
 	},
 	{
-		regexp.MustCompile(`do not have sufficient|no Spot capacity|Insufficient(?:Instance|Host|` +
-			`Reserved\w*)?Capacity\w*|UnfulfillableCapacity|SpotMaxPriceTooLow|lower than the minimum required Spot`),
-		"EC2 has no capacity for the group's instance types in its zones.",
-		"Give the group more instance types or zones. The launch is tried again meanwhile.",
+		match: regexp.MustCompile(`do not have sufficient|no Spot capacity|` +
+			`Insufficient(?:Instance|Host|Reserved\w*)?Capacity\w*|UnfulfillableCapacity|SpotMaxPriceTooLow|` +
+			`lower than the minimum required Spot`),
+		summary: "EC2 has no capacity for the group's instance types in its zones.",
+		fix:     "Give the group more instance types or zones. In the meantime, the launch is tried again.",
 	},
 }
 
 var _ = register(rule{
 	id:    "launch-capacity",
 	stage: stageLaunch,
-	title: "No capacity, a quota, or an instance type that the zone lacks",
+	title: "No capacity, a quota, or an instance type that the zone does not offer",
 	explain: "No instance was launched, so there is no log to read. Auto Scaling keeps the reason in its activities " +
 		"for six weeks.",
 	fix:   "Give the group more instance types or zones, or raise the quota.",

@@ -11,9 +11,10 @@ import (
 )
 
 var kmsFailure = launchErrorKind{
-	regexp.MustCompile(`InvalidKMSKey[\w.]*|KMS key|Client error on launch`),
-	"Each instance is terminated as it launches, because its encrypted volume cannot be created with the KMS key.",
-	"Enable the key, and let Auto Scaling's service-linked role use it and create grants on it.",
+	match: regexp.MustCompile(`InvalidKMSKey[\w.]*|KMS key|Client error on launch`),
+	summary: "Each instance is terminated as it launches, because its encrypted volume cannot be created with the " +
+		"KMS key.",
+	fix: "Enable the key, and let Auto Scaling's service-linked role use it and create grants on it.",
 }
 
 var _ = register(rule{
@@ -21,8 +22,8 @@ var _ = register(rule{
 	stage: stageLaunch,
 	title: "Auto Scaling cannot use the volume's KMS key",
 	explain: "Auto Scaling creates volumes as the group's service-linked role: AWSServiceRoleForAutoScaling, or one " +
-		"with a suffix. A customer managed key must be enabled, and its policy or a grant must let that very role " +
-		"use it. EC2 forgets the terminated instances within an hour.",
+		"with a suffix. A customer managed key must be enabled, and its policy or a grant must let that exact role " +
+		"use it. EC2 keeps the terminated instances for only about an hour.",
 	fix: kmsFailure.fix,
 	links: []string{
 		"https://docs.aws.amazon.com/autoscaling/ec2/userguide/key-policy-requirements-EBS-encryption.html",
@@ -79,7 +80,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 	switch {
 	case key.Gone:
 		f.summary = "The KMS key of " + volume.Device + " does not exist, so no instance can launch."
-		f.fix = "Name an existing key" + newVersionFix
+		f.fix = "Choose a key that exists" + newVersionFix
 		f.changes = volumeSetting
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
 		f.summary = "The KMS key of " + volume.Device + " is " + key.State + ", so no instance can launch."
@@ -92,7 +93,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 	case admits.Known && !admits.Value && (p.group.ScalingGroup != "" || isPlanned):
 		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, " +
 			"so each instance is terminated as it launches."
-		f.fix = "Grant the group's service-linked role, " + awsname.LastPart(role) + ", the use of the key."
+		f.fix = "Allow the group's service-linked role, " + awsname.LastPart(role) + ", to use the key."
 		f.blames = byAction(awsname.LastPart(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
 		f.commands = []string{awsCommand(p, "kms", "create-grant", "--key-id", arn, "--grantee-principal", role,
 			"--operations",

@@ -11,13 +11,13 @@ import (
 var _ = register(rule{
 	id:    "launch-not-permitted",
 	stage: stageLaunch,
-	title: "Whatever launches the nodes is not allowed to",
+	title: "The identity that launches the nodes is not allowed to launch them",
 	explain: "No instance was launched, so the nodes' own role is not at fault. Karpenter launches with its " +
-		"controller's role. Auto Scaling launches with its service-linked role, and first checks that whoever " +
-		"creates or updates the group may use the launch template. A service control policy can deny a launch for " +
-		"what it asks for, such as a missing tag or an unencrypted volume.",
-	fix: "Allow ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role to whatever launches the " +
-		"nodes, and check that no service control policy denies them.",
+		"controller's role. Auto Scaling launches with its service-linked role, and first checks that the identity " +
+		"which creates or updates the group is allowed to use the launch template. A service control policy can deny " +
+		"a launch for what it asks for, such as a missing tag or an unencrypted volume.",
+	fix: "Allow ec2:RunInstances, ec2:CreateTags and iam:PassRole for the node role to the identity that launches " +
+		"the nodes, and check that no service control policy denies them.",
 	links: []string{
 		"https://docs.aws.amazon.com/autoscaling/ec2/userguide/ts-as-launch-template.html",
 		"https://karpenter.sh/docs/troubleshooting/",
@@ -27,11 +27,11 @@ var _ = register(rule{
 
 var (
 	noSpotRole     = regexp.MustCompile(`ServiceLinkedRoleCreationNotPermitted|SpotSLRCreationFailed`)
-	blockedAccount = regexp.MustCompile(`account is currently blocked|PendingVerification|account is currently being ` +
-		`verified|in this region is being validated`)
+	blockedAccount = regexp.MustCompile(`account is currently blocked|PendingVerification|` +
+		`account is currently being verified|in this region is being validated`)
 	launchDenial = regexp.MustCompile(`not authorized to (?:perform|use launch template|launch)|` +
-		`UnauthorizedOperation|` +
-		`(?:RunInstances|CreateFleet|CreateLaunchTemplate)AuthCheckFailed|^Unauthorized:|explicit deny`)
+		`UnauthorizedOperation|(?:RunInstances|CreateFleet|CreateLaunchTemplate)AuthCheckFailed|^Unauthorized:|` +
+		`explicit deny`)
 	checkedCall = regexp.MustCompile(`(\w+)AuthCheckFailed`)
 	deniedUser  = regexp.MustCompile(`User: arn:[\w-]+:(?:sts|iam)::[^:\s]*:(?:assumed-role|user)/([\w+=,.@-]+)`)
 )
@@ -80,21 +80,22 @@ func refusedLaunch(p *pass, text string) (launchErrorKind, bool) {
 	switch {
 	case noSpotRole.MatchString(text):
 		return launchErrorKind{
-			noSpotRole, "The account has no service-linked role for EC2 Spot, so no Spot instance can launch.",
-			"Create the role AWSServiceRoleForEC2Spot, once for the account.",
+			match:   noSpotRole,
+			summary: "The account has no service-linked role for EC2 Spot, so no Spot instance can launch.",
+			fix:     "Create the role AWSServiceRoleForEC2Spot, once for the account.",
 		}, true
 	case blockedAccount.MatchString(text):
 		return launchErrorKind{
-			blockedAccount,
-			"AWS does not let this account launch instances, because it is blocked or not yet verified.",
-			"Open an account case with AWS Support. No setting of the cluster changes this.",
+			match:   blockedAccount,
+			summary: "AWS does not let this account launch instances, because it is blocked or not yet verified.",
+			fix:     "Open an account case with AWS Support. No setting of the cluster changes this.",
 		}, true
 	// EKS's own AccessDenied is about managing the group, and a key has a rule of its own.
 	case !launchDenial.MatchString(text), isAboutManaging(text), kmsFailure.match.MatchString(text):
 		return launchErrorKind{}, false
 	}
 	cause := denialIn(text)
-	launcher := "Whatever launches the nodes"
+	launcher := "The identity that launches the nodes"
 	if user := deniedUser.FindStringSubmatch(text); user != nil {
 		launcher = "The identity " + user[1]
 	} else if isKarpenters(p.group) {
@@ -112,7 +113,7 @@ func refusedLaunch(p *pass, text string) (launchErrorKind, bool) {
 	} else if policy.Kind != "" {
 		summary += " No " + policy.Kind + " allows it."
 	}
-	return launchErrorKind{launchDenial, summary, launchDenialFix(p, cause, text)}, true
+	return launchErrorKind{match: launchDenial, summary: summary, fix: launchDenialFix(p, cause, text)}, true
 }
 
 var launchAction = regexp.MustCompile(`ec2:(?:RunInstances|CreateFleet)|iam:PassRole|use launch template`)
@@ -151,7 +152,7 @@ func launchDenialFix(p *pass, cause errkind.Cause, text string) string {
 			"and check that policy's conditions on the cluster's name and tags."
 	case cause.Action != "":
 		fix = "Allow " + cause.Action + " to the identity that creates or updates the group. " +
-			"The nodes' role does not need it."
+			"The node role does not need it."
 	}
 	if strings.Contains(text, "Encoded authorization failure message") {
 		fix += " aws sts decode-authorization-message shows which statement decided."

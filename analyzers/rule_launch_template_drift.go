@@ -7,7 +7,7 @@ var _ = register(rule{
 	explain: "A new version of a template changes no running instance, so a fix that is already made does not reach " +
 		"the nodes that failed. For a managed group, a change made on the Auto Scaling group itself is one that EKS " +
 		"does not know of.",
-	fix:    "Replace the instances that run the old version. Change a managed group through EKS alone.",
+	fix:    "Replace the instances that run the old version. Change a managed node group only through EKS.",
 	blames: blameTemplate,
 	links:  []string{userGuide("update-managed-node-group")},
 	check:  checkTemplateVersion,
@@ -32,8 +32,8 @@ func checkTemplateVersion(p *pass) {
 		severity: Warning,
 		effect:   blocksReady,
 		recovery: needsReplacing,
-		summary: "Failing instances run version " + instance.TemplateVersion + " of their template, " +
-			"and the group now launches " + templateName(next) + ".",
+		summary: "Failing instances run version " + instance.TemplateVersion + " of their launch template, " +
+			"but the group now launches " + templateInWords(next) + ".",
 		evidence: []Evidence{citeField(p.launch.source, "aws:ec2launchtemplate:version", instance.TemplateVersion)},
 		fix:      "Check that the newer version holds the fix.",
 	})
@@ -47,7 +47,8 @@ func checkVersionMismatchIssue(p *pass) {
 				severity:   Warning,
 				confidence: confirmed,
 				evidence:   []Evidence{citeIssue(p.group, issue)},
-				summary:    "The Auto Scaling group launches another template version than the one that EKS set.",
+				summary: "The Auto Scaling group launches a different launch template version from the one that " +
+					"EKS set.",
 				fix: "Set the Auto Scaling group back to EKS's version, " +
 					"then make the change by updating the node group.",
 			})

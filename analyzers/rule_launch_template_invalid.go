@@ -11,87 +11,93 @@ import (
 
 const (
 	newVersionFix   = " in a new version of the launch template, and move the group to it."
-	templateGoneFix = "Move the group to a template that exists. A managed group must be created anew."
-	imageGoneFix    = "Name a current AMI" + newVersionFix + " If its owner still offers it, " +
-		"check the account's Allowed AMIs setting, which hides the images that it bars."
-	groupGoneFix   = "Name groups of the cluster's VPC" + newVersionFix
-	profileGoneFix = "Create it again, or name another" + newVersionFix
-	keyPairGoneFix = "Import the key pair again, or drop it" + newVersionFix
+	templateGoneFix = "Move the group to a template that exists. A managed group must be created again."
+	imageGoneFix    = "Choose a current AMI" + newVersionFix + " If its owner still offers it, " +
+		"check the account's Allowed AMIs setting, which hides the images that it does not allow."
+	groupGoneFix   = "Choose security groups of the cluster's VPC" + newVersionFix
+	profileGoneFix = "Create it again, or choose another" + newVersionFix
+	keyPairGoneFix = "Import the key pair again, or remove it" + newVersionFix
 )
 
 var templateFailures = []launchErrorKind{
 	{
-		regexp.MustCompile(`(?:Source)?Ec2LaunchTemplateNotFound|[Ll]aunch template(?:[^.]|\.\S)* does not exist`),
-		"The group's launch template no longer exists.",
-		templateGoneFix,
+		match: regexp.MustCompile(`(?:Source)?Ec2LaunchTemplateNotFound|` +
+			`[Ll]aunch template(?:[^.]|\.\S)* does not exist`),
+		summary: "The group's launch template no longer exists.",
+		fix:     templateGoneFix,
 	},
 	{
-		regexp.MustCompile(`AmiIdNotFound|AMINotFound|AMIAuthorizationFailure|^InvalidAMIID:|Not authorized for ` +
-			`images|(?:AMI|image id).* does not exist`),
-		"The group's AMI is gone, or no longer shared with this account.",
-		imageGoneFix,
+		match: regexp.MustCompile(`AmiIdNotFound|AMINotFound|AMIAuthorizationFailure|^InvalidAMIID:|` +
+			`Not authorized for images|(?:AMI|image id).* does not exist`),
+		summary: "The group's AMI is gone, or no longer shared with this account.",
+		fix:     imageGoneFix,
 	},
 	{
-		regexp.MustCompile(`AMI \S+ is \w+, and cannot be run`),
-		"The group's AMI is disabled or still pending, so EC2 cannot run it.",
-		"Enable the AMI or wait until it is available, or name another" + newVersionFix,
+		match:   regexp.MustCompile(`AMI \S+ is \w+, and cannot be run`),
+		summary: "The group's AMI is disabled or still pending, so EC2 cannot run it.",
+		fix:     "Enable the AMI or wait until it is available, or choose another" + newVersionFix,
 	},
 	{
-		regexp.MustCompile(`InvalidSnapshot\.NotFound`),
-		"A snapshot that a volume is made from does not exist.",
-		"Name an existing snapshot or another AMI" + newVersionFix,
+		match:   regexp.MustCompile(`InvalidSnapshot\.NotFound`),
+		summary: "A snapshot that a volume is made from does not exist.",
+		fix:     "Choose a snapshot that exists, or another AMI," + newVersionFix,
 	},
 	{
-		regexp.MustCompile(`not eligible for Free Tier`),
-		"The account's free plan does not allow the group's instance type.",
-		"Move the account to a paid plan, or give the group a type that is eligible for the Free Tier.",
+		match:   regexp.MustCompile(`not eligible for Free Tier`),
+		summary: "The account's free plan does not allow the group's instance type.",
+		fix:     "Move the account to a paid plan, or give the group a type that is eligible for the Free Tier.",
 	},
 	{
-		regexp.MustCompile(`Ec2SecurityGroupNotFound|SecurityGroupsNotFound|SecurityGroupSubnetVPCMismatch|` +
+		match: regexp.MustCompile(`Ec2SecurityGroupNotFound|SecurityGroupsNotFound|SecurityGroupSubnetVPCMismatch|` +
 			`[Ss]ecurity group.* (?:does not exist|different networks)`),
-		"A security group of the nodes does not exist in the cluster's VPC.",
-		groupGoneFix,
+		summary: "A security group of the nodes does not exist in the cluster's VPC.",
+		fix:     groupGoneFix,
 	},
 	{
-		regexp.MustCompile(`Iam(?:InstanceProfile|NodeRole)NotFound|InstanceProfile(?:NotFound|NameInvalid)|Invalid ` +
-			`IAM Instance Profile`),
-		"The nodes' instance profile or role does not exist.",
-		profileGoneFix,
-	},
-	{regexp.MustCompile(`key pair.* does not exist`), "The template's SSH key pair does not exist.", keyPairGoneFix},
-	{
-		regexp.MustCompile(`Ec2SubnetNotFound|SubnetsNotFound|Ec2SubnetMissingIpv6Assignment|subnet ID.* does ` +
-			`not exist`),
-		"A subnet of the group is gone, or assigns no IPv6 address.",
-		"Give the group subnets of the cluster's VPC that fit its IP family.",
+		match: regexp.MustCompile(`Iam(?:InstanceProfile|NodeRole)NotFound|InstanceProfile(?:NotFound|NameInvalid)|` +
+			`Invalid IAM Instance Profile`),
+		summary: "The nodes' instance profile or role does not exist.",
+		fix:     profileGoneFix,
 	},
 	{
-		regexp.MustCompile(`AutoScalingGroup(?:NotFound|InvalidConfiguration)`),
-		"The managed group's Auto Scaling group was deleted, or changed behind EKS's back.",
-		"Undo the change, or create the node group anew.",
+		match:   regexp.MustCompile(`key pair.* does not exist`),
+		summary: "The launch template's SSH key pair does not exist.",
+		fix:     keyPairGoneFix,
 	},
 	{
-		regexp.MustCompile(`Ec2InstanceTypeDoesNotExist|Cannot specify .* in launch template|smaller than snapshot|` +
-			`InvalidBlockDeviceMapping|InvalidParameter(?:Value|Combination)|requested configuration is currently ` +
-			`not supported|` +
-			`virtualName is invalid|block device mappings not supported|[Pp]lacement groups may not be used`),
-		"EC2 refuses to launch the template.",
-		"Correct what the message names" + newVersionFix,
+		match: regexp.MustCompile(`Ec2SubnetNotFound|SubnetsNotFound|Ec2SubnetMissingIpv6Assignment|` +
+			`subnet ID.* does not exist`),
+		summary: "A subnet of the group is gone, or assigns no IPv6 address.",
+		fix:     "Give the group subnets of the cluster's VPC that fit its IP family.",
 	},
 	{
-		regexp.MustCompile(`^(?:TagValidationFailed|UserDataSizeLimitExceeded|(?:Invalid|` +
+		match:   regexp.MustCompile(`AutoScalingGroup(?:NotFound|InvalidConfiguration)`),
+		summary: "The managed group's Auto Scaling group was deleted, or was changed outside EKS.",
+		fix:     "Undo the change, or create the node group again.",
+	},
+	{
+		match: regexp.MustCompile(`Ec2InstanceTypeDoesNotExist|Cannot specify .* in launch template|` +
+			`smaller than snapshot|InvalidBlockDeviceMapping|InvalidParameter(?:Value|Combination)|` +
+			`requested configuration is currently not supported|virtualName is invalid|` +
+			`block device mappings not supported|[Pp]lacement groups may not be used`),
+		summary: "EC2 refuses to launch the template.",
+		fix:     "Correct what the message describes" + newVersionFix,
+	},
+	{
+		match: regexp.MustCompile(`^(?:TagValidationFailed|UserDataSizeLimitExceeded|(?:Invalid|` +
 			`Unsupported)KubeletConfiguration|KubeletExpression\w+|UnsupportedAlias|PlacementGroupNotFound)`),
-		"Karpenter refuses the EC2NodeClass, and launches nothing from it.",
-		"Correct what the message names in the EC2NodeClass.",
+		summary: "Karpenter refuses the EC2NodeClass, and launches nothing from it.",
+		fix:     "Correct what the message describes in the EC2NodeClass.",
 	},
 }
 
 var _ = register(rule{
 	id:    "launch-template-invalid",
 	stage: stageLaunch,
-	title: "The launch template, or something that it names, is gone or rejected",
-	explain: "A template is checked when it is launched, not when what it names is deleted, so a group can run for " +
-		"months and fail at its next scale-out. AWS makes Windows AMIs private after four months.",
+	title: "The launch template, or something that it refers to, is gone or rejected",
+	explain: "A launch template is checked only when an instance is launched from it. Nothing stops you from " +
+		"deleting what it refers to, so a group can run for months and fail at its next scale-out. " +
+		"AWS makes Windows AMIs private after four months.",
 	fix: "Correct the setting" + newVersionFix,
 	links: []string{
 		userGuide("launch-templates"),
@@ -138,8 +144,8 @@ func checkTemplateResources(p *pass) {
 		p.skip("the launch template")
 		return
 	case template.Gone != "" && isPool(p.group):
-		fix := "Name a class that exists in spec.template.spec.nodeClassRef of NodePool/" + p.group.Name +
-			", or create " + template.Name + "."
+		fix := "Set spec.template.spec.nodeClassRef of NodePool/" + p.group.Name + " to a node class that exists, " +
+			"or create " + template.Name + "."
 		reportGone(p, template.Name, "nodeClassRef", template.Gone, fix)
 		return
 	case template.Gone != "":
@@ -167,8 +173,8 @@ func checkTemplateResources(p *pass) {
 		reportGone(p, "the instance profile "+name, "IamInstanceProfile", name, profileGoneFix)
 	}
 	if types := p.launch.types; len(types) == 1 && cluster.InstanceTypes[types[0]].Gone {
-		fix := "Name a type that the region offers" + newVersionFix
-		reportGone(p, "in this region, the instance type "+types[0], "InstanceType", types[0], fix)
+		fix := "Choose an instance type that the region offers" + newVersionFix
+		reportGone(p, "the instance type "+types[0]+" in this region", "InstanceType", types[0], fix)
 	}
 	checkSecurityGroupsExist(p)
 }
@@ -176,7 +182,7 @@ func checkTemplateResources(p *pass) {
 // reportGone reports a resource that does not exist, and cites the field of the template that refers to it.
 func reportGone(p *pass, resource, field, value, fix string) {
 	p.report(fault{
-		summary:  "The next instance cannot launch: " + resource + " does not exist.",
+		summary:  "The next instance cannot launch, because " + resource + " does not exist.",
 		evidence: []Evidence{citeField(p.launch.source, field, value).highlighting(value).withNote("not found")},
 		fix:      fix,
 	})
@@ -195,7 +201,7 @@ func checkSecurityGroupsExist(p *pass) {
 	for _, id := range p.template.SecurityGroups {
 		hasID := func(group evidence.SecurityGroup) bool { return group.ID == id }
 		if strings.HasPrefix(id, "sg-") && !slices.ContainsFunc(vpc.SecurityGroups.Value, hasID) {
-			reportGone(p, "in "+vpc.ID+", the security group "+id, "SecurityGroupIds", id, groupGoneFix)
+			reportGone(p, "the security group "+id+" in the VPC "+vpc.ID, "SecurityGroupIds", id, groupGoneFix)
 		}
 	}
 }
@@ -222,7 +228,7 @@ func checkOverrideImagesExist(p *pass) {
 			summary: "An override of the Auto Scaling group cannot launch, because the AMI " + override.Image +
 				" does not exist.",
 			evidence: []Evidence{citeOverride(p, override.Image).withNote("not found")},
-			fix:      "Name a current AMI in the override, in the group's mixed instances policy.",
+			fix:      "Choose a current AMI for the override, in the group's mixed instances policy.",
 		})
 	}
 }
@@ -249,9 +255,9 @@ func checkIPv6Assignment(p *pass) {
 			effect:     blocksReady,
 			recovery:   needsReplacing,
 			subnet:     id,
-			summary:    "The cluster uses IPv6, and the subnet " + id + " gives new instances no IPv6 address.",
+			summary:    "The cluster uses IPv6, but the subnet " + id + " gives new instances no IPv6 address.",
 			evidence:   []Evidence{citeField(id, "AssignIpv6AddressOnCreation", "false")},
-			fix:        "Have the nodes' subnets assign IPv6 addresses.",
+			fix:        "Turn on automatic IPv6 addresses for the nodes' subnets.",
 			commands: []string{awsCommand(p, "ec2", "modify-subnet-attribute", "--subnet-id", id,
 				"--assign-ipv6-address-on-creation")},
 			blames: bySetting(id, "ec2:ModifySubnetAttribute", "assignIpv6AddressOnCreation"),

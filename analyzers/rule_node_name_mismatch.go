@@ -11,8 +11,8 @@ import (
 // notItsOwnNode matches the refusal of a Node whose name is not the one in the user name.
 var notItsOwnNode = regexp.MustCompile(`node "([^"]*)" is not allowed to modify node "([^"]+)"`)
 
-const nodeNameFix = "Let kubelet use EC2's PrivateDnsName: drop any --hostname-override, and use a current AMI, " +
-	"which asks EC2 and ignores the DHCP domain."
+const nodeNameFix = "Let kubelet use EC2's PrivateDnsName as the node's name. Remove any --hostname-override, " +
+	"and use a current AMI, which asks EC2 and ignores the DHCP domain."
 
 var _ = register(rule{
 	id:    "node-name-mismatch",
@@ -35,8 +35,8 @@ var _ = register(rule{
 			fault: fault{
 				summary: "The cluster knows the node by an empty name, because EC2 gave the authenticator no private " +
 					"DNS name for it.",
-				fix: "Turn on DNS host names in the VPC, " +
-					"and check that the cluster's role may call ec2:DescribeInstances.",
+				fix: "Turn on DNS host names in the VPC, and check that the cluster role is allowed to call " +
+					"ec2:DescribeInstances.",
 			},
 		},
 		{
@@ -46,19 +46,19 @@ var _ = register(rule{
 			example: `"Unable to register node with API server" err="nodes "a.example.com" is forbidden: ` +
 				`node "a.ec2.internal" is not allowed to modify node "a.example.com""`,
 			origin: fromNodeRestriction,
-			fault:  fault{summary: "kubelet calls the node ${2}, and its identity allows only \"${1}\"."},
+			fault:  fault{summary: "kubelet calls the node ${2}, but its identity allows only \"${1}\"."},
 		},
 		{
 			speaker:  logs.Kubelet,
 			contains: "nknown command",
-			match: regexp.MustCompile(`nknown command"?(?: ` +
-				`command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})(?:"|\s|$)`),
+			match: regexp.MustCompile(`nknown command"?(?: command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})` +
+				`(?:"|\s|$)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command example.com"`,
 			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
-				summary: "kubelet takes ${1} for a command: the host name holds a space, " +
-					"as it does when the DHCP options list several domains.",
+				summary: "kubelet takes ${1} for a command, because the host name has a space in it. " +
+					"That happens if the DHCP options list several domains.",
 				fix: "Leave one domain name in the VPC's DHCP options, and set the other search domains on the node.",
 			},
 		},
@@ -66,14 +66,14 @@ var _ = register(rule{
 			// From 1.32, kubelet logs only the refusals of its later requests.
 			speaker:  logs.Kubelet,
 			contains: "system:node:",
-			match: regexp.MustCompile(`(?:leases\.coordination\.k8s\.io|csinodes\.storage\.k8s\.io|nodes) ` +
-				`"([^"]+)" is forbidden: User "system:node:([^"]*)".*(?:same name as the requesting node|only its ` +
-				`own Node object)`),
+			match: regexp.MustCompile(`(?:leases\.coordination\.k8s\.io|csinodes\.storage\.k8s\.io|nodes) "` +
+				`([^"]+)" is forbidden: User "system:node:([^"]*)".*` +
+				`(?:same name as the requesting node|only its own Node object)`),
 			example: `nodes "a.example.com" is forbidden: User "system:node:a.ec2.internal" cannot get resource ` +
 				`"nodes" in API group "" at the cluster scope: node 'a.ec2.internal' cannot read ` +
 				"'a.example.com', only its own Node object",
 			origin: fromNodeAuthorizer.withVersions("1.31 to 1.37"),
-			fault:  fault{summary: `kubelet calls the node ${1}, and its identity allows only "${2}".`},
+			fault:  fault{summary: `kubelet calls the node ${1}, but its identity allows only "${2}".`},
 		},
 	},
 })
@@ -118,10 +118,10 @@ func checkMappedName(p *pass) {
 	}
 	if disagrees {
 		p.report(fault{
-			summary: "aws-auth and the user data disagree on whether the node goes by its instance ID or its " +
+			summary: "aws-auth and the user data disagree on whether the node's name is its instance ID or its " +
 				"private DNS name.",
 			evidence: []Evidence{citeField(awsAuthSource, "username", user).highlighting(user)},
-			fix:      "Make the row read: " + wantedRow(p) + ".",
+			fix:      "Change the row to: " + wantedRow(p) + ".",
 			commands: []string{editAWSAuth},
 			recovery: recoversByItself,
 		})

@@ -13,12 +13,12 @@ import (
 var _ = register(rule{
 	id:    "node-role-permissions",
 	stage: stageAuth,
-	title: "The node has no role, EC2 is not allowed to assume it, or it lacks a needed action",
+	title: "The node has no role, EC2 is not allowed to assume it, or the role is missing a permission",
 	explain: "A node needs ec2:DescribeInstances to learn its name, eks:DescribeCluster where bootstrap is not given " +
 		"the endpoint, ECR's pull actions if a system image is there, and the CNI's EC2 actions if aws-node runs on " +
-		"it with no role of its own. An IPv6 cluster needs ec2:AssignIpv6Addresses, which AmazonEKS_CNI_Policy " +
-		"lacks. These are checked with IAM's policy simulator, so custom policies count. Unless a log confirms it, " +
-		"a denial by a service control policy is a warning, and one that rests on a condition is not reported.",
+		"it with no role of its own. An IPv6 cluster needs ec2:AssignIpv6Addresses, which AmazonEKS_CNI_Policy does " +
+		"not include. These are checked with IAM's policy simulator, so custom policies count. Unless a log confirms " +
+		"it, a denial by a service control policy is a warning, and one that rests on a condition is not reported.",
 	fix: "Attach AmazonEKSWorkerNodePolicy and AmazonEC2ContainerRegistryPullOnly to the role, " +
 		"and let ec2.amazonaws.com assume it.",
 	blames: func(p *pass) evidence.Lookup { return blameRole(p, p.launch.role) },
@@ -32,15 +32,15 @@ var _ = register(rule{
 		{
 			speaker: logs.Bootstrap | logs.Kubelet,
 			kinds:   errkind.Denied,
-			match: regexp.MustCompile(`Describe(?:Instances|Cluster)|listing AWS instances|describing ` +
-				`(?:instance|cluster)`),
+			match: regexp.MustCompile(`Describe(?:Instances|Cluster)|listing AWS instances|` +
+				`describing (?:instance|cluster)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ec2:DescribeInstances",
 			origin: fromIAMDenial,
 			fault: fault{
-				summary:    "The node's role is not allowed to call ${action}, so bootstrap cannot finish.",
+				summary:    "The node role is not allowed to call ${action}, so bootstrap cannot finish.",
 				fixByCause: true,
 				recovery:   needsReplacing,
 			},
@@ -48,14 +48,14 @@ var _ = register(rule{
 		{
 			speaker: logs.Script | logs.Kubelet | logs.Runtime,
 			kinds:   errkind.Denied,
-			match: regexp.MustCompile(`GetAuthorizationToken|ecr:(?:BatchGetImage|GetDownloadUrlForLayer|` +
-				`BatchCheckLayerAvailability)`),
+			match: regexp.MustCompile(`GetAuthorizationToken|` +
+				`ecr:(?:BatchGetImage|GetDownloadUrlForLayer|BatchCheckLayerAvailability)`),
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ecr:GetAuthorizationToken",
 			origin: fromIAMDenial,
 			fault: fault{
 				effect:     blocksReady,
-				summary:    "The node's role is not allowed to call ${action}, so the node gets no system images.",
+				summary:    "The node role is not allowed to call ${action}, so the node gets no system images.",
 				fixByCause: true,
 			},
 		},

@@ -12,10 +12,10 @@ var _ = register(rule{
 	id:    "node-unauthorized",
 	stage: stageAuth,
 	title: "The API server rejects the node, and the evidence does not say why",
-	explain: "kubelet reaches the API server, and its token is refused. A few seconds of that are normal at first " +
+	explain: "kubelet reaches the API server, but its token is refused. A few seconds of that are normal at first " +
 		"boot. When it lasts, the role is not mapped, the token is signed for another cluster's name, " +
 		"or the node's clock is off.",
-	fix: "Check that an access entry or aws-auth maps the node's role, and that the user data spells the " +
+	fix: "Check that an access entry or aws-auth maps the node role, and that the user data spells the " +
 		"cluster's name exactly. The control plane's authenticator log gives the reason.",
 	links:    []string{userGuide("troubleshooting"), userGuide("control-plane-logs")},
 	symptoms: []string{"cni-not-ready"},
@@ -65,7 +65,7 @@ var _ = register(rule{
 			origin: fromForbidden,
 			fault: fault{
 				summary: "kubelet sends the API server no credentials, and is refused as anonymous.",
-				fix:     "Check the exec section of the node's kubeconfig: it must fetch a token for this cluster.",
+				fix:     "Check the exec section of the node's kubeconfig. It must fetch a token for this cluster.",
 			},
 		},
 	},
@@ -80,7 +80,7 @@ func checkAuthenticatorLog(p *pass) {
 	standsForNode := p.offline() && !slices.ContainsFunc(p.faults, (*fault).blocks)
 	denial, isDenied := authenticatorDenial(p)
 	if isDenied && p.logs.Empty() && (!p.isNextLaunch() || standsForNode) {
-		f := fault{summary: "The authenticator refuses the nodes' role: " + denial.Error + "."}
+		f := fault{summary: "The authenticator refuses the node role: " + denial.Error + "."}
 		f, _ = confirmedByDenial(p, f, denial.Error)
 		p.report(f)
 	}
@@ -95,10 +95,10 @@ func checkUnverifiedTokens(p *pass) {
 		return
 	}
 	f.summary = "The authenticator cannot verify the tokens that it gets: " + shorten(reason) + "."
-	f.fix = "Check the exec section of the node's kubeconfig: it must sign a token for this cluster's name and region."
+	f.fix = "Check the exec section of the node's kubeconfig. It must sign a token for this cluster's name and region."
 	if strings.Contains(reason, "SignatureDoesNotMatch") {
-		f.summary = "STS refuses the signature of the tokens, " +
-			"as it does when they are signed for another cluster's name."
+		f.summary = "STS refuses the signature of the tokens. " +
+			"That happens if they are signed for another cluster's name."
 		f.fix = "Check that the user data spells the cluster's name exactly: " + p.cluster.Name + "."
 	}
 	p.report(f)

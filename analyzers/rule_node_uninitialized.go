@@ -12,7 +12,7 @@ import (
 var _ = register(rule{
 	id:    "node-uninitialized",
 	stage: stageReady,
-	title: "The node is Ready, and has not finished its start-up",
+	title: "The node is Ready, but has not finished its start-up",
 	explain: "A start-up taint keeps pods off a new node until the agent that owns it runs there and removes it. If " +
 		"that agent is not installed, or cannot start, the node stays Ready and empty. Karpenter also waits for the " +
 		"resources that the instance type should have, such as GPUs, before it calls a NodeClaim initialized.",
@@ -34,7 +34,7 @@ var taintFixes = map[string]string{
 	"node.cilium.io/agent-not-ready": "Check that Cilium's agent runs on the node, " +
 		"and that its operator runs, which removes the taint.",
 	"node.cloudprovider.kubernetes.io/uninitialized": "Check that the node's name is the instance's private DNS " +
-		"name, and that the cluster's role is allowed ec2:DescribeInstances. " +
+		"name, and that the cluster role is allowed to call ec2:DescribeInstances. " +
 		"EKS's cloud controller then removes the taint.",
 	unregisteredTaint: "Check that Karpenter runs, and has a NodeClaim for the instance. " +
 		"Take the taint out of any user data that Karpenter does not launch.",
@@ -80,12 +80,12 @@ func checkInitialized(p *pass) {
 	switch {
 	case len(keys) > 0:
 		f.summary = "The node is Ready, but nothing has removed the start-up taint " + joinWords(keys) +
-			", so it takes no pods."
+			", so no pod is scheduled on it."
 		f.fix = taintFixes[keys[0]]
 	case !waits:
 		return
 	case claim.Reason == "ResourceNotRegistered":
-		f.summary = "The node is Ready, but lacks a resource that its instance type has, " +
+		f.summary = "The node is Ready, but does not report a resource that its instance type has, " +
 			"so pods that need it cannot run: " + strings.TrimSuffix(claim.Message, ".") + "."
 		f.fix = "Install the device plugin for that resource, and let its DaemonSet tolerate the node's taints."
 	default:

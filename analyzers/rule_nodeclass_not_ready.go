@@ -13,11 +13,12 @@ import (
 var _ = register(rule{
 	id:    "nodeclass-not-ready",
 	stage: stageLaunch,
-	title: "Karpenter's class or pool is not Ready, for a reason that no other rule names",
+	title: "Karpenter's class or pool is not Ready, for a reason that no other rule covers",
 	explain: "Karpenter makes no NodeClaim from a NodePool that is not Ready, so its old nodes work and no node " +
 		"looks missing. A pool is Ready only while its node class is. After an error that Karpenter does not expect, " +
 		"a condition stays at AwaitingReconciliation, and only Karpenter's log has the reason.",
-	fix:      "Correct what the condition names. If it names nothing, search Karpenter's log for the object's name.",
+	fix: "Correct what the condition describes. If it has no message, " +
+		"search Karpenter's log for the object's name.",
 	links:    []string{"https://karpenter.sh/docs/concepts/nodeclasses/", "https://karpenter.sh/docs/troubleshooting/"},
 	fallback: yieldsToRelated,
 	check:    checkPoolReady,
@@ -110,14 +111,15 @@ func reportStopper(p *pass, c evidence.Condition) {
 	f.summary += "."
 	if p.group.Kind.IsKarpenter() {
 		_, name, _ := strings.Cut(c.Object, "/")
-		f.fix = "Check that Karpenter runs, and search its log for errors that name " + name + "."
+		f.fix = "Check that Karpenter runs, and search its log for errors about " + name + "."
 		f.commands = []string{karpenterLogCommand}
 	}
 	for _, logged := range p.group.ControllerErrors {
 		if logged.Type == "Reconciled" {
 			f.summary += " Karpenter's log says: " + asClause(innermost(logged.Message)) + "."
 			f.evidence = append(f.evidence, citeControllerError(logged))
-			f.fix = cmp.Or(fixForError(errkind.Of(logged.Message)), "Correct what that error names in "+c.Object+".")
+			f.fix = cmp.Or(fixForError(errkind.Of(logged.Message)),
+				"Correct what that error describes in "+c.Object+".")
 			f.commands = nil
 		}
 	}
@@ -150,7 +152,7 @@ func reportFailingController(p *pass, pod evidence.Pod) {
 			Text:   pod.Warning,
 		}.fromControlPlane())
 		f.fix = cmp.Or(fixForError(errkind.Of(pod.Warning)),
-			"Correct what that error names in Karpenter's settings or role.")
+			"Correct what that error describes in Karpenter's settings or role.")
 	}
 	p.report(f)
 }
@@ -186,7 +188,7 @@ func checkPoolLaunches(p *pass) {
 			evidence:   []Evidence{citeControllerError(logged)},
 			summary:    "Karpenter cannot launch the pool's nodes: " + asClause(innermost(logged.Message)) + ".",
 			fix: cmp.Or(fixForError(errkind.Of(logged.Message)),
-				"Correct what that error names in the pool or its class."),
+				"Correct what that error describes in the pool or its class."),
 		})
 	}
 }

@@ -9,10 +9,10 @@ import (
 var _ = register(rule{
 	id:    "nodeconfig-invalid",
 	stage: stageBootstrap,
-	title: "A NodeConfig lacks a required field, or has a wrong one",
+	title: "A NodeConfig is missing a required field, or has a wrong one",
 	explain: "nodeadm needs the cluster's name, apiServerEndpoint, certificateAuthority and cidr once all " +
-		"NodeConfigs are merged. EKS supplies them only where it picks the AMI. nodeadm drops a key that it does not " +
-		"know without a word, and a value of the wrong type makes it drop everything.",
+		"NodeConfigs are merged. EKS supplies them only where it picks the AMI. nodeadm silently ignores a key that " +
+		"it does not know, and a value of the wrong type makes it drop everything.",
 	fix:      "Correct the NodeConfig, and check it with nodeadm config check.",
 	changes:  userDataSetting,
 	links:    []string{userGuide("al2023")},
@@ -21,8 +21,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Nodeadm,
 			contains: "is missing in cluster configuration",
-			match: regexp.MustCompile(`(Name|Apiserver endpoint|Certificate authority|CIDR) is missing in ` +
-				`cluster configuration`),
+			match: regexp.MustCompile(`(Name|Apiserver endpoint|Certificate authority|` +
+				`CIDR) is missing in cluster configuration`),
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "CIDR is missing in cluster configuration"}`,
 			origin:    fromNodeadmChecks,
@@ -45,8 +45,9 @@ var _ = register(rule{
 		{
 			speaker:  logs.Nodeadm,
 			contains: "Command failed",
-			match: regexp.MustCompile(`(cannot unmarshal [^"\\]+|illegal base64 data|no kind \\?"\w+\\?" is ` +
-				`registered|Object '\w+' is missing|invalid CIDR address|is not a valid IP Address)`),
+			match: regexp.MustCompile(`(cannot unmarshal [^"\\]+|illegal base64 data|` +
+				`no kind \\?"\w+\\?" is registered|Object '\w+' is missing|invalid CIDR address|` +
+				`is not a valid IP Address)`),
 			unless:    regexp.MustCompile(`#!/|of type struct`),
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "illegal base64 data at input byte 4"}`,
@@ -56,8 +57,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Nodeadm,
 			contains: "failed to decode node config",
-			match: regexp.MustCompile(`(cannot unmarshal \w+ into Go struct field [^"\\]+|illegal base64 data|no ` +
-				`kind \\?"\w+\\?" is registered|Object '\w+' is missing)`),
+			match: regexp.MustCompile(`(cannot unmarshal \w+ into Go struct field [^"\\]+|illegal base64 data|` +
+				`no kind \\?"\w+\\?" is registered|Object '\w+' is missing)`),
 			clearedBy: logs.Bootstrapped,
 			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": ` +
 				`"failed to decode node config, illegal base64 data at input byte 4"}`,

@@ -18,11 +18,11 @@ import (
 var _ = register(rule{
 	id:    "proxy-misconfigured",
 	stage: stageNetwork,
-	title: "A proxy is missing or unreachable, or NO_PROXY lacks an address",
+	title: "A proxy is missing or unreachable, or an address is missing from NO_PROXY",
 	explain: "A node behind a proxy must reach instance metadata, the VPC and a private cluster endpoint without it. " +
 		"kubelet, containerd and bootstrap each read their own environment, so each needs HTTPS_PROXY and NO_PROXY.",
 	fix: "Add 169.254.169.254, the VPC and service CIDRs, .internal and .eks.amazonaws.com to NO_PROXY, " +
-		"for kubelet, containerd and bootstrap alike.",
+		"for each of kubelet, containerd and the bootstrap.",
 	links: []string{"https://repost.aws/knowledge-center/eks-http-proxy-containerd-automation"},
 	symptoms: append([]string{
 		"endpoint-unreachable", "aws-api-unreachable", "imds-unreachable", "image-pull-failed", "dns-resolution",
@@ -75,7 +75,7 @@ var _ = register(rule{
 })
 
 const (
-	proxyFix        = "Correct the proxy's address, or open the way from the nodes to it."
+	proxyFix        = "Correct the proxy's address, or let the nodes reach it."
 	metadataAddress = "169.254.169.254"
 )
 
@@ -107,13 +107,14 @@ func reviewProxy(plan *boot.Plan) []boot.Problem {
 			what = "instance metadata"
 		}
 		problem := boot.Problem{
-			Weight:  boot.Suspect,
-			Marks:   boot.At(proxy.URL.Span(), ""),
-			Summary: fmt.Sprintf("NO_PROXY lacks %s, so %s may ask the proxy for %s.", host, proxy.For, what),
-			Fix:     addToNoProxy(host),
+			Weight: boot.Suspect,
+			Marks:  boot.At(proxy.URL.Span(), ""),
+			Summary: fmt.Sprintf("NO_PROXY does not include %s, so %s may ask the proxy for %s.", host, proxy.For,
+				what),
+			Fix: addToNoProxy(host),
 		}
 		if proxy.Bypass.Len() > 0 {
-			problem.Marks = boot.At(proxy.Bypass.Span(), "lacks "+host)
+			problem.Marks = boot.At(proxy.Bypass.Span(), "does not include "+host)
 		}
 		problems = append(problems, problem)
 	}
@@ -163,14 +164,14 @@ func checkProxyExplainsFailure(p *pass) {
 		f := fault{effect: failure.effect, evidence: []Evidence{proxyLine, logLine}, recovery: needsReplacing}
 		switch {
 		case proxiesMetadata && aboutMetadata.MatchString(logLine.Text):
-			f.summary = "NO_PROXY lacks " + metadataAddress +
+			f.summary = "NO_PROXY does not include " + metadataAddress +
 				", so the node asks its proxy for instance metadata and gets none."
 			f.fix = addToNoProxy(metadataAddress)
 		case missesAWS && failure.effect == blocksReady && !mayGetProxy(p, "containerd"):
-			f.summary = "The user data sets a proxy and containerd does not get it, so no image can be pulled."
+			f.summary = "The user data sets a proxy, but containerd does not get it, so no image can be pulled."
 			f.fix = "Give containerd the proxy in a drop-in under /etc/systemd/system/containerd.service.d."
 		case missesAWS && strings.Contains(logLine.Text, "nodeadm") && !mayGetProxy(p, "nodeadm"):
-			f.summary = "The user data sets a proxy and nodeadm does not get it, so it cannot reach EC2."
+			f.summary = "The user data sets a proxy, but nodeadm does not get it, so it cannot reach EC2."
 			f.fix = "Set the proxy in the NodeConfig, under spec.instance.environment.default."
 		default:
 			continue
@@ -191,5 +192,5 @@ func mayGetProxy(p *pass, program string) bool {
 }
 
 // aboutMetadata matches a log line about a failed request to instance metadata.
-var aboutMetadata = regexp.MustCompile(`169\.254\.169\.254|(?i:imds)|latest/(?:api/token|meta-data|dynamic)|Unable ` +
-	`to locate credentials`)
+var aboutMetadata = regexp.MustCompile(`169\.254\.169\.254|(?i:imds)|latest/(?:api/token|meta-data|dynamic)|` +
+	`Unable to locate credentials`)

@@ -10,12 +10,12 @@ import (
 var _ = register(rule{
 	id:    "registration-failed",
 	stage: stageRegister,
-	title: "kubelet cannot register, for a reason that no other rule names",
-	explain: "kubelet runs, and the cluster has no Node for it. It logs the reason once for each try, in the line " +
+	title: "kubelet cannot register, for a reason that no other rule covers",
+	explain: "kubelet runs, but the cluster has no Node for it. It logs the reason once for each try, in the line " +
 		"\"Unable to register node\", and far more often that the node is not found. " +
 		"Both are normal for a few seconds after it starts.",
-	fix: "Run eksjoin-doctor diagnose on the instance. It checks the way to the API server and the role's " +
-		"access, and reads the control plane's reason.",
+	fix: "Run eksjoin-doctor diagnose on the instance. It checks the network path to the API server and the " +
+		"role's access, and reads the control plane's reason.",
 	links:    []string{userGuide("troubleshooting"), userGuide("control-plane-logs")},
 	symptoms: []string{"cni-not-ready"},
 	fallback: yieldsToAnyBlocker,
@@ -34,8 +34,8 @@ var _ = register(rule{
 		},
 		{
 			speaker: logs.Kubelet,
-			match: regexp.MustCompile(`ailed to (?:ensure (?:node )?lease exists|contact API server|initialize ` +
-				`CSINode)|Unable to update node status|Error updating node status`),
+			match: regexp.MustCompile(`ailed to (?:ensure (?:node )?lease exists|contact API server|` +
+				`initialize CSINode)|Unable to update node status|Error updating node status`),
 			retried:   true,
 			clearedBy: logs.Registered,
 			example:   `"Failed to ensure lease exists, will retry" err="EOF"`,
@@ -54,7 +54,7 @@ var _ = register(rule{
 			example:  `"Error getting node" err="node "a" not found"`,
 			origin:   fromKubelet.withVersions("1.23 to 1.25"),
 			fault: fault{
-				summary: "kubelet runs, and the cluster has no Node named ${1}. These lines do not say why.",
+				summary: "kubelet runs, but the cluster has no Node named ${1}. These lines do not say why.",
 			},
 		},
 	},
@@ -74,7 +74,7 @@ func checkClaimRegistered(p *pass) {
 				evidence:   []Evidence{citeCondition(c)},
 				summary: "Karpenter does not register the node: " + strings.TrimSuffix(shorten(c.Message), ".") +
 					".",
-				fix: "Correct what the message names. A custom AMI's kubelet must register with the taint " +
+				fix: "Correct what the message describes. A custom AMI's kubelet must register with the taint " +
 					unregisteredTaint + ":NoExecute.",
 			})
 		}

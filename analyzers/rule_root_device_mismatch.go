@@ -8,9 +8,9 @@ import (
 )
 
 var deviceFailure = launchErrorKind{
-	regexp.MustCompile(`Invalid device name|device.* is already in use`),
-	"EC2 refuses a device name in the launch template's block device mappings.",
-	"Map the root volume to the AMI's own RootDeviceName.",
+	match:   regexp.MustCompile(`Invalid device name|device.* is already in use`),
+	summary: "EC2 refuses a device name in the launch template's block device mappings.",
+	fix:     "Map the root volume to the AMI's own RootDeviceName.",
 }
 
 var _ = register(rule{
@@ -52,7 +52,7 @@ func checkRootDevice(p *pass) {
 			severity: Warning,
 			effect:   degrades,
 			recovery: needsReplacing,
-			summary: "The template sizes " + device + ", and the AMI's root is " + root +
+			summary: "The launch template sets the size of " + device + ", but the AMI's root device is " + root +
 				", so the root volume keeps the AMI's size and settings.",
 			evidence: []Evidence{
 				citeField(p.launch.source, "DeviceName", device).highlighting(device),
@@ -63,8 +63,8 @@ func checkRootDevice(p *pass) {
 		if !p.isNextLaunch() && volume.SizeGiB > rootVolume.SizeGiB {
 			f.severity = Error
 			f.effect = blocksReady
-			f.summary = "The root volume is full. It kept the AMI's size, because the template sizes " + device +
-				" and the AMI's root is " + root + "."
+			f.summary = "The root volume is full. It kept the AMI's size, " +
+				"because the launch template sets the size of " + device + " and the AMI's root device is " + root + "."
 		}
 		p.report(f)
 	}

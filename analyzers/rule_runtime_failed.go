@@ -12,7 +12,7 @@ var _ = register(rule{
 	stage: stageBootstrap,
 	title: "containerd or Docker does not start, or its configuration is broken",
 	explain: "kubelet exits when it cannot reach the container runtime. containerd may run without its CRI plugin " +
-		"when that plugin's settings are wrong, as when registry.mirrors is set beside the AMI's config_path.",
+		"when that plugin's settings are wrong, for example if registry.mirrors is set and the AMI sets config_path.",
 	fix:      "Correct the runtime's configuration. containerd config dump shows whether it loads.",
 	links:    []string{userGuide("troubleshooting")},
 	symptoms: append([]string{"userdata-aborted", "bootstrap-failed", "image-pull-failed"}, kubeletSymptoms...),
@@ -26,8 +26,8 @@ var _ = register(rule{
 			example:   "error=\"invalid plugin config: `mirrors` cannot be set when `config_path` is provided\"",
 			origin:    fromCRIConfig,
 			fault: fault{
-				summary: "containerd runs without its CRI plugin, " +
-					"because registry.mirrors is set beside config_path, so kubelet exits.",
+				summary: "containerd runs without its CRI plugin, because registry.mirrors and config_path are both " +
+					"set, so kubelet exits.",
 				fix: mirrorsFix,
 			},
 		},
@@ -142,7 +142,8 @@ var noCRIPlugin = fault{summary: "containerd runs without its CRI plugin, so kub
 var runtimeHangs = fault{
 	effect:  blocksReady,
 	summary: "The container runtime has stopped answering kubelet, so the node is NotReady.",
-	fix:     "Read why with journalctl --unit containerd, and check the node for a lack of memory or disk throughput.",
+	fix: "Read why with journalctl --unit containerd, and check whether the node has too little memory or disk " +
+		"throughput.",
 }
 
 var runtimeUnit = unitCheck{

@@ -12,9 +12,10 @@ import (
 const fewAddresses = 6
 
 var addressFailure = launchErrorKind{
-	regexp.MustCompile(`InsufficientFreeAddresses\w*|not (?:have )?enough free addresses|insufficient free addresses`),
-	"The group's subnets have no free address for a new instance.",
-	"Give the group a subnet with free addresses, or free some: lower the CNI's WARM_IP_TARGET, " +
+	match: regexp.MustCompile(`InsufficientFreeAddresses\w*|not (?:have )?enough free addresses|` +
+		`insufficient free addresses`),
+	summary: "The group's subnets have no free address for a new instance.",
+	fix: "Give the group a subnet with free addresses, or free some: lower the CNI's WARM_IP_TARGET, " +
 		"or delete unattached network interfaces.",
 }
 
@@ -82,13 +83,14 @@ func checkFreeAddresses(p *pass) {
 	case lowSubnets == nil:
 		return
 	case p.isNextLaunch() && fullSubnets == len(p.launch.subnets):
-		f.summary = "The next instance cannot launch: there is no free address in " + joinWords(lowSubnets) + "."
+		f.summary = "The next instance cannot launch, because there is no free address in the subnet " +
+			joinWords(lowSubnets) + "."
 	case p.isNextLaunch():
 		f.severity = Warning
-		f.summary = "Too few addresses are left for a node and its pods in " + joinWords(lowSubnets) + "."
+		f.summary = "Too few addresses are left for a node and its pods in the subnet " + joinWords(lowSubnets) + "."
 	case p.node() != nil && fullSubnets > 0:
 		f.effect = blocksReady
-		f.summary = "The CNI can get no address for pods, because " + lowSubnets[0] + " is full."
+		f.summary = "The CNI can get no address for pods, because the subnet " + lowSubnets[0] + " is full."
 	default:
 		return
 	}

@@ -70,7 +70,7 @@ var _ = register(rule{
 			origin:    closedEC2Launch2.seenIn("an agent.log of 2025-12, quoted in a public repository"),
 			fault: fault{
 				summary: "The user data wrote errors, and its log never shows the bootstrap finishing.",
-				fix:     "Read the error file that agent.log names, and correct the command that fails.",
+				fix:     "Read the error file that agent.log points to, and correct the command that fails.",
 			},
 		},
 		{

@@ -33,7 +33,7 @@ var _ = register(rule{
 			example:   "Unhandled non-multipart (text/x-not-multipart) userdata: 'IyEvYmluL2Jhc2gK...'",
 			origin:    fromPartHandlers,
 			fault: fault{
-				summary: "cloud-init got base64 for user data and ran none of it, so it was encoded twice.",
+				summary: "The user data was encoded twice, so cloud-init got base64 and ran none of it.",
 				fix:     "Encode the user data once.",
 			},
 		},
@@ -71,14 +71,16 @@ var _ = register(rule{
 		when:     func(p *pass) bool { return !p.logs.Reached(logs.Bootstrapped) || hasFailedScript(p) },
 		example:  `part-001: line 2: $'\r': command not found`,
 		origin:   fromBashBinary,
-		fault:    fault{summary: "bash met a carriage return in the user data, and took it for part of a word."},
+		fault: fault{
+			summary: "The user data has Windows line ends (CRLF), and bash read the carriage return as part of a word.",
+		},
 	}, signature{
 		// bash 5.2 says only "required file not found", which does not show the cause.
 		speaker:  logs.Script,
 		contains: "^M: bad interpreter",
 		example:  "part-001: /bin/bash^M: bad interpreter: No such file or directory",
 		origin:   fromBash.withVersions("4.2"),
-		fault:    fault{summary: "A script has CRLF line ends, so its #! line names no program."},
+		fault:    fault{summary: "A script has CRLF line ends, so the program in its #! line is not found."},
 	})...),
 })
 

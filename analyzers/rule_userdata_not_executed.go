@@ -81,7 +81,7 @@ var _ = register(rule{
 			example:    "Console: User data format: unrecognized",
 			origin:     closedEC2Launch2.seenIn("github-aws-runners/terraform-aws-github-runner#3736"),
 			fault: fault{
-				summary: "EC2Launch read the user data as neither tags nor YAML, and ran none of it.",
+				summary: "EC2Launch found no script tags and no YAML in the user data, so it ran none of it.",
 				fix:     "Put the script between <powershell> and </powershell>. Encode it once, and do not gzip it.",
 			},
 		},
@@ -108,7 +108,7 @@ var _ = register(rule{
 		example:  "Exec format error. Missing #! in script?",
 		origin:   fromSubprocess,
 		fault: fault{
-			summary: "cloud-init could not start a script, as #! is not its very first characters.",
+			summary: "cloud-init could not start a script, because it does not begin with #!.",
 			fix:     "Make #!/bin/bash the script's first line, with nothing before it.",
 		},
 	}, signature{
@@ -117,7 +117,7 @@ var _ = register(rule{
 		match:    regexp.MustCompile(`Errno 8\] Exec format error`),
 		example:  "Reason: [Errno 8] Exec format error",
 		origin:   fromSubprocess,
-		fault:    fault{summary: "cloud-init could not start a script, as #! is not its very first characters."},
+		fault:    fault{summary: "cloud-init could not start a script, because it does not begin with #!."},
 	}, signature{
 		speaker:  logs.Script,
 		contains: "Unhandled unknown content-type",

@@ -11,9 +11,9 @@ var _ = register(rule{
 	stage: stageUserData,
 	title: "Shell, PowerShell, YAML or TOML in the user data does not parse",
 	explain: "bash runs a script up to its first syntax error. PowerShell, cloud-init, nodeadm and Bottlerocket " +
-		"parse first, so one error loses everything. Windows nodes run Windows PowerShell 5.1, which lacks &&, " +
-		"|| and ??.",
-	fix:     "Correct the line that the error names.",
+		"parse first, so one error loses everything. Windows nodes run Windows PowerShell 5.1, " +
+		"which does not have &&, || or ??.",
+	fix:     "Correct the line that the error shows.",
 	changes: userDataSetting,
 	links:   []string{userGuide("launch-templates")},
 	symptoms: append([]string{
@@ -45,7 +45,10 @@ var _ = register(rule{
 			example: `warn configprovider/chain.go:30 Encountered error in config provider {"error": ` +
 				`"failed to decode node config, yaml: line 4: did not find expected key"}`,
 			origin: fromNodeadmChain,
-			fault:  fault{summary: "nodeadm could not parse the NodeConfig: ${1}."},
+			fault: fault{
+				summary: "nodeadm could not parse the NodeConfig: ${1}.",
+				fix:     "Correct the YAML of the NodeConfig at that line.",
+			},
 		},
 	}, scriptSignatures(signature{
 		speaker:  logs.Script,

@@ -102,4 +102,5 @@ var _ = register(rule{
 	})...),
 })
 
-const nodeConfigFix = "Replace the call with a NodeConfig. Give the user data to analyze, which writes it."
+const nodeConfigFix = "Replace the call with a NodeConfig. If you pass the user data to eksjoin-doctor analyze, " +
+	"it writes the NodeConfig for you."

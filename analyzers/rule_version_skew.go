@@ -11,8 +11,9 @@ var _ = register(rule{
 	id:    "version-skew",
 	stage: stageRegister,
 	title: "kubelet is newer than the control plane, or too old for it",
-	explain: "kubelet may never be newer than the API server. It may be three minor versions older, or two if it is " +
-		"1.24 or earlier. A node outside that range may still join, and then fails in ways that no one tests.",
+	explain: "kubelet must not be newer than the API server. It can be three minor versions older, or two if it is " +
+		"1.24 or earlier. A node outside that range may still join, but that is not supported, " +
+		"and it may fail in any way.",
 	fix:      "Use the AMI for the cluster's Kubernetes version.",
 	changes:  imageSetting,
 	links:    []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},

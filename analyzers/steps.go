@@ -133,7 +133,11 @@ func (r *repair) addCommandSteps(c *cause, isRolledOut bool) {
 		}
 	}
 	if commands != nil {
-		c.Steps = []Step{{Kind: stepChange, Text: "Make the change.", Commands: commands}}
+		c.Steps = []Step{{
+			Kind:     stepChange,
+			Text:     "Make the change with " + theseCommands(len(commands)) + ".",
+			Commands: commands,
+		}}
 	}
 	c.Steps = append(c.Steps, ownerSteps...)
 	for _, text := range c.lead.manualSteps {
@@ -164,7 +168,7 @@ func (r *repair) addLaunchOwner(c *cause, isRolledOut bool) {
 func (r *repair) includeChange(c *cause) {
 	lead := c.lead
 	if r.isAlreadyFixed(c) {
-		c.Fix = "Keep " + templateName(r.group.Own) + ", which no longer has this fault, " +
+		c.Fix = "Keep the launch template " + templateInWords(r.group.Own) + ", which no longer has this fault, " +
 			"and replace the instances of the older version."
 		return
 	}

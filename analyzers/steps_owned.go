@@ -6,10 +6,11 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// The steps for a group whose launch template is written by a tool.
+// This file has the steps of a fix for a group whose launch template is written by Terraform,
+// CloudFormation or eksctl.
 
 const (
-	applyTerraform = "Apply it, from the folder that holds that code. Read the plan before you agree to it."
+	applyTerraform = "Apply the change, from the folder that holds that code. Read the plan before you approve it."
 	terraformApply = "terraform apply"
 )
 
@@ -31,12 +32,13 @@ func (r *repair) rollOutThrough(owner evidence.Owner) {
 	}
 	switch {
 	case r.group.Owner.Tool != owner.Tool && r.source != nil && r.source.ID != "":
-		r.add(stepApply, "Nothing shows that the group has the same owner. If it did not change too, go on.",
+		r.add(stepApply, "The same tool may not own the group. If the group did not move to the new version, "+
+			"go on with these steps.",
 			"VERSION=$("+r.readTemplate("$Latest", "VersionNumber", "text")+")")
 		r.moveToNewVersion()
 	case r.group.Kind.IsManaged():
 		applied.Kind = stepReplace
-		applied.Text += " The group must name the template's new version, so that EKS replaces its nodes."
+		applied.Text += " The group must use the new version of the launch template, so that EKS replaces its nodes."
 		applied.Disrupts = r.disruption(drainedByEKS)
 	default:
 		r.replaceInstances()

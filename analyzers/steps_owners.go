@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file finds the tool that owns a resource. A change by hand would be undone by that tool, so the
+// fix says what to change in the tool's own files.
+
 // ownedSetting is a setting of a resource that a tool, such as Terraform, owns.
 type ownedSetting struct {
 	evidence.Owner
@@ -126,9 +129,9 @@ func (o ownedSetting) claim() string {
 		resource += " (" + o.LogicalID + ")"
 	}
 	if o.Sign == evidence.ByName {
-		return who + " owns " + resource + ", to judge by its name."
+		return who + " owns " + resource + ", judging by its name."
 	}
-	return who + " owns " + resource + ", as its tags show."
+	return who + " owns " + resource + ", according to its tags."
 }
 
 // instruct tells the user to make the change in the tool's own files.

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file has the steps of a fix for a Karpenter pool. Its launch settings are in a node class, such
+// as an EC2NodeClass.
+
 // className names the pool's node class, as in "EC2NodeClass/default".
 func (r *repair) className() string {
 	if class := r.group.Next; class != nil && strings.Contains(class.Name, "/") {

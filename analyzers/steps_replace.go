@@ -11,10 +11,10 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// The steps that replace instances, or a whole group.
+// This file has the steps of a fix that replace instances, or a whole group.
 
 const (
-	replaceThem   = "With the cause fixed, replace the instances that had it. They do not recover by themselves."
+	replaceThem   = "Replace the instances that had the fault, because they do not recover by themselves."
 	drainedByEKS  = "EKS drains them first."
 	nodegroupFile = "nodegroup.json"
 )
@@ -96,7 +96,7 @@ func (r *repair) terminate(ids ...string) string {
 	return awsCommand(r.next, append([]string{"ec2", "terminate-instances", "--instance-ids"}, ids...)...)
 }
 
-const takesNoUpdate = "With the cause fixed, the group must be created again, because it stays CREATE_FAILED. "
+const takesNoUpdate = "Create the group again, because it stays CREATE_FAILED even after the fix. "
 
 // remakeGroup creates a failed or deleted group again, in the way that it was created.
 func (r *repair) remakeGroup() {
@@ -134,14 +134,14 @@ const (
 func (r *repair) copyNodegroup(choice templateChoice) {
 	old := r.group.Name
 	r.target = r.freeName(old)
-	why := "A managed group cannot take this change, so it must be created again. "
+	why := "EKS cannot make this change to an existing node group, so create the group again. "
 	if r.mustBeMadeAgain() {
 		why = takesNoUpdate
 	}
 	query := "nodegroup.{" + strings.Join(r.nodegroupFields(), ",") + "}"
 	describe := r.onNodegroup(old, "describe-nodegroup", "--query", query, "--output", "json")
 	// The CLI prints null for a setting that the group does not have, and refuses null as input.
-	r.add(stepReplace, why+"Save its settings.", describe+" | grep -v ': null,$' > "+nodegroupFile)
+	r.add(stepReplace, why+"First save its settings.", describe+" | grep -v ': null,$' > "+nodegroupFile)
 
 	create := r.onNodegroup(r.target, "create-nodegroup", "--cli-input-json", "file://"+nodegroupFile)
 	if choice == withNewVersion {
@@ -152,7 +152,7 @@ func (r *repair) copyNodegroup(choice templateChoice) {
 	}
 	if r.settings != nil && choice == withSameTemplate {
 		text := r.changeSentence() + " in " + nodegroupFile + ": in amiType or diskSize, " +
-			"or else in a launchTemplate that you create and name there."
+			"or else in a launchTemplate that you create and add there."
 		r.add(stepChange, text)
 	}
 	wait := awsCommand(r.next, "eks", "wait", "nodegroup-active", "--cluster-name", r.cluster.Name,

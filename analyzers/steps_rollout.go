@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file chooses the steps that all of a group's findings share: changing what the group launches,
+// replacing its instances, and confirming the result.
+
 // rollOut brings the change to the group, and replaces the instances that need it.
 func (r *repair) rollOut() {
 	owner, isOwned := launchOwner(r.group, r.settings)

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/errkind"
 )
 
+// This file lists what each tool calls the settings that fixes change, so that a step can use the names
+// of the tool that owns the resource.
+
 // setting is something that a fix changes, by the name that each tool has for it. A name is empty
 // where the tool has no such setting.
 type setting struct {

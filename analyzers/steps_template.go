@@ -6,8 +6,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// The steps for a launch template that no tool is seen to own. They go through files, because the
-// snapshot holds only some of a template's settings, and its user data only with the secrets masked.
+// This file has the steps of a fix for a launch template that no tool is known to own. The user edits
+// downloaded files, because the snapshot holds only some of a template's settings, and its user data
+// only with the secrets masked.
 
 const (
 	userDataFile = "user-data"
@@ -47,7 +48,7 @@ func (r *repair) rollOutByHand() {
 		r.add(stepApply, "Move the group to the copy.", r.updateScalingGroup("--launch-configuration-name", name))
 		r.replaceInstances()
 	default:
-		r.add(stepChange, r.changeSentence()+" in whatever launches the instances.")
+		r.add(stepChange, r.changeSentence()+" in the tool or template that launches the instances.")
 		r.replaceInstances()
 	}
 }
@@ -95,9 +96,9 @@ func (r *repair) createVersion() {
 		edits = append(edits, "the file "+userDataFile)
 		creates = append(creates, create+" --source-version "+base+" --launch-template-data "+encodedUserData+")")
 	}
-	r.add(stepChange, "Save what "+templateName(r.source)+" holds.", save...)
+	r.add(stepChange, "Download the current settings of the launch template "+templateInWords(r.source)+".", save...)
 	r.add(stepChange, r.changeSentence()+" in "+joinWords(edits)+".")
-	r.add(stepApply, "Create a new version of the template. Run the later steps in the same shell.", creates...)
+	r.add(stepApply, "Create a new version of the launch template. Run the later steps in the same shell.", creates...)
 }
 
 // underKeys names, in brackets, the keys of the launch template's JSON that hold these settings.
@@ -137,10 +138,11 @@ func (r *repair) moveToNewVersion() {
 	const move = "Move the group to the new version."
 	switch mixed, known := group.MixedInstances.Get(); {
 	case r.mustBeMadeAgain() && group.Owner.Tool != "":
-		text := "Name the new version where the group is defined."
+		text := "Set the new version where the group is defined."
 		if group.Owner.Tool == evidence.Eksctl {
-			text = "Set that version under launchTemplate in eksctl's config file. If the file names no template, " +
-				"eksctl made this one and deletes it with the old group: make the change in the config file instead."
+			text = "Set that version under launchTemplate in eksctl's config file. If the file has no " +
+				"launchTemplate, eksctl made this template and deletes it with the old group. " +
+				"Then make the change in the config file instead."
 		}
 		r.add(stepChange, text)
 		r.remakeGroup()
@@ -159,7 +161,8 @@ func (r *repair) moveToNewVersion() {
 	case r.source.Wanted == "$Latest" || group.ScalingGroup == "":
 		// The next launch takes the new version by itself, or is made by hand.
 	case r.source.Wanted == "$Default":
-		r.add(stepApply, "Make it the default version, which this group launches, as may others.",
+		r.add(stepApply, "Make it the default version, which this group launches. "+
+			"Other groups may launch the default version too.",
 			awsCommand(r.next, "ec2", "modify-launch-template", "--launch-template-id", id)+" --default-version "+
 				newVersion)
 	case mixed || !known:
