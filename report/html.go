@@ -103,8 +103,7 @@ func htmlChecks(checks []analyzers.Check) g.Node {
 		return nil
 	}
 	rows := g.Map(checks, func(check analyzers.Check) g.Node {
-		lacked := g.If(check.Lacked != "", htmlText(": lacked "+check.Lacked))
-		return htmlFactRow(check.Rule, h.Td(htmlText(check.Status), lacked))
+		return htmlFactRow(check.Rule, h.Td(htmlText(check.Status+skipReason(check))))
 	})
 	return h.Details(h.Summary(g.Textf("Rules that found nothing (%d)", len(checks))), h.Table(h.Class("facts"), rows))
 }

@@ -14,10 +14,9 @@ import (
 // htmlFinding shows a finding with its evidence. Only a root cause has a fix.
 func htmlFinding(r *analyzers.Report, f analyzers.Finding, fix fixView, excerpts excerptIndex) g.Node {
 	isRootCause := f.CausedBy == ""
-	label := string(f.Severity)
-	class := "finding " + label
+	label := findingLabel(f)
+	class := "finding " + string(f.Severity)
 	if !isRootCause {
-		label = "consequence"
 		class += " consequence"
 	}
 	howKnown := htmlText(" · " + certainty(r, f))

@@ -26,9 +26,9 @@ func htmlGroup(r *analyzers.Report, s section, anchor, version string) g.Node {
 		htmlLadder(s.Ladder),
 		findings,
 		g.If(closing != "", h.P(htmlText(closing))),
-		g.If(len(s.Suspects) > 0, htmlTitled("Left to suspect", h.Ol(g.Map(s.Suspects, htmlSuspect)))),
+		g.If(len(s.Suspects) > 0, htmlTitled("Where to look next", h.Ol(g.Map(s.Suspects, htmlSuspect)))),
 		g.Map(s.Notes, func(note string) g.Node { return h.P(h.B(g.Text("Note")), htmlText(" "+note)) }),
-		g.If(len(s.Paths) > 0, htmlTitled("Network path", htmlPaths(s.Paths))),
+		g.If(len(s.Paths) > 0, htmlTitled("Network path", htmlPaths(mergeSamePaths(s.Paths)))),
 		g.If(len(s.Timeline) > 0, htmlTitled("Timeline", h.Ol(h.Class("timeline"), g.Map(s.Timeline, htmlEvent)))),
 		g.If(len(s.Changes) > 0, htmlTitled("What changed", g.Map(s.Changes, htmlChange))),
 		htmlTitled("Environment", htmlEnvironment(environment(r, s.Group, version))),
@@ -82,7 +82,7 @@ func htmlPaths(paths []analyzers.Path) g.Node {
 	}
 	return onLines(
 		shown,
-		g.If(len(shown) == 0, h.P(g.Text("No hop is known to block."))),
+		g.If(len(shown) == 0, h.P(g.Text("Nothing on these paths is known to block the nodes."))),
 		g.If(len(folded) > 0, h.Details(h.Summary(g.Textf("More paths (%d)", len(folded))), onLines(folded))),
 	)
 }

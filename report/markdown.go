@@ -140,7 +140,7 @@ func (m markdown) group(s section) {
 	for i, fix := range fixesOf(s.Findings) {
 		m.finding(s.Findings[i], fix)
 	}
-	m.list("Network path", ticketPaths(s.Paths))
+	m.list("Network path", ticketPaths(mergeSamePaths(s.Paths)))
 	m.suspects(s.Suspects)
 	m.changes(s.Changes)
 	m.list("Boot plan", lists.Convert(s.Plan, func(setting analyzers.Setting) string {
@@ -169,7 +169,7 @@ func (m markdown) suspects(suspects []analyzers.Suspect) {
 			commands = append(commands, suspect.Command)
 		}
 	}
-	m.list("Left to suspect, likeliest first", items)
+	m.list("Where to look next, likeliest first", items)
 	if len(commands) > 0 {
 		m.code("sh", strings.Join(commands, "\n"))
 	}
@@ -185,11 +185,7 @@ func (m markdown) changes(changes []analyzers.Change) {
 }
 
 func (m markdown) finding(f analyzers.Finding, fix fixView) {
-	title := fmt.Sprintf("%s: %s", f.Severity, f.Rule)
-	if f.CausedBy != "" {
-		title = "consequence: " + f.Rule
-	}
-	m.block("### " + inline(title))
+	m.block("### " + inline(findingLabel(f)+": "+f.Rule))
 	m.block(inline(f.Summary + " (" + certainty(m.report, f) + ")"))
 	var quoted []string
 	for i, e := range f.Evidence {

@@ -31,7 +31,7 @@ func Read(r io.Reader) (*analyzers.Report, error) {
 	case read.SchemaVersion < 1 || read.Findings == nil:
 		return nil, errors.New("it is JSON, but not a report written with -o json")
 	case decoder.More():
-		return nil, errors.New("more follows the report: keep one report to a file")
+		return nil, errors.New("there is more text after the report: keep only one report in a file")
 	}
 	return &read, nil
 }

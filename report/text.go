@@ -94,7 +94,7 @@ func (t text) group(s section) error {
 		t.para(t.paint(string(s.Verdict), wordColors[string(s.Verdict)]...)+": ", line, 2)
 	}
 	if s.Verdict == analyzers.Broken && len(s.Suspects) > 0 {
-		t.heading("left to suspect")
+		t.heading("where to look next")
 	}
 	for i, suspect := range s.Suspects {
 		stage := t.paint(printable.Line(suspect.Stage), color.Bold)
@@ -132,18 +132,26 @@ func (t text) ladder(rungs []analyzers.Rung) {
 	}
 }
 
+// finding shows a finding with its evidence. A consequence gets no fix, because that of its cause is the one to make.
 func (t text) finding(f analyzers.Finding, fix fixView) {
 	t.line("")
-	label := printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule))
+	label := printable.Line(findingLabel(f) + "[" + f.Rule + "]")
 	t.para(t.paint(label, wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
 	t.para("  ", certainty(t.report, f), 2)
 	t.evidence(f.Evidence, wordColors[string(f.Severity)])
+	if f.CausedBy == "" {
+		t.fix(f, fix)
+	}
+}
+
+// fix shows who made the change that caused a finding, if that is known, and then how to undo it.
+func (t text) fix(f analyzers.Finding, fix fixView) {
 	if f.ChangedBy != nil {
 		t.para(t.paint("changed", color.FgYellow, color.Bold)+": ", f.ChangedBy.Summary, 2)
 	}
 	t.para(t.paint("fix", color.FgGreen, color.Bold)+": ", fix.Text, 2)
 	for line := range strings.Lines(printable.Lines(f.Snippet)) {
-		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // whole, to be copied
+		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // not wrapped, so that it can be copied
 	}
 	for _, command := range fix.Commands {
 		t.command("  ", command)
@@ -189,7 +197,7 @@ func (t text) paths(paths []analyzers.Path) {
 	if len(paths) > 0 {
 		t.heading("network paths")
 	}
-	for _, path := range paths {
+	for _, path := range mergeSamePaths(paths) {
 		t.para("  ", pathLine(path), 4)
 	}
 }
@@ -227,7 +235,7 @@ func (t text) closing() {
 		t.heading("checks")
 		for _, check := range t.report.Checks {
 			status := t.paint(printable.Line(check.Status), wordColors[check.Status]...)
-			t.para("  "+status+" ", joinKnown(": lacked ", check.Rule, check.Lacked), 4)
+			t.para("  "+status+" ", check.Rule+skipReason(check), 4)
 		}
 	}
 }

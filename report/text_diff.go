@@ -10,7 +10,8 @@ import (
 )
 
 func (t text) patch(patch string) {
-	t.para(t.paint("patch", color.FgGreen, color.Bold)+": ", "add -o patch to print it as a diff to apply.", 2,
+	t.para(t.paint("patch", color.FgGreen, color.Bold)+": ", "Add -o patch to print this change as a diff that you "+
+		"can apply.", 2,
 		color.Faint)
 	t.diff(patch)
 }

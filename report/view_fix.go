@@ -40,7 +40,7 @@ func fixesOf(findings []analyzers.Finding) []fixView {
 			fix.Commands = f.Commands
 		}
 		if i < lastSharing && hasSharedSteps(f) {
-			fix.Text += " The steps go on under " + findings[lastSharing].Rule + ", and cover this fault too."
+			fix.Text += " The steps continue under " + findings[lastSharing].Rule + ", and cover this fault too."
 		}
 		for _, step := range f.Steps {
 			key := step.Text + strings.Join(step.Commands, "\n")
@@ -65,7 +65,7 @@ func recoveryNote(f analyzers.Finding) string {
 	case len(f.Instances) == 0:
 		return ""
 	case f.Recovery == "replace":
-		return "Then replace the instances: they do not recover by themselves."
+		return "Then replace the instances, because they do not recover by themselves."
 	case f.Recovery == "self":
 		return "The instances then recover by themselves."
 	}

@@ -68,7 +68,7 @@ type sideList struct {
 func sideLists(r *analyzers.Report) []sideList {
 	return slices.Concat(
 		findingList("resolved since the baseline", r.Resolved),
-		findingList("in the baseline, and could not be checked", r.Unverified),
+		findingList("in the baseline, but could not be checked", r.Unverified),
 		findingList("suppressed", r.Suppressed),
 		coverageLists(r),
 	)

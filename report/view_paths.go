@@ -34,3 +34,20 @@ func ticketPaths(paths []analyzers.Path) []string {
 	}
 	return lines
 }
+
+// mergeSamePaths makes one path of those that leave the same subnet through the same hops, so that each is
+// shown once. Its destination lists all of theirs.
+func mergeSamePaths(paths []analyzers.Path) []analyzers.Path {
+	var merged []analyzers.Path
+	for _, path := range paths {
+		at := slices.IndexFunc(merged, func(other analyzers.Path) bool {
+			return other.From == path.From && other.Needed == path.Needed && slices.Equal(other.Hops, path.Hops)
+		})
+		if at < 0 {
+			merged = append(merged, path)
+		} else {
+			merged[at].To += ", " + path.To
+		}
+	}
+	return merged
+}

@@ -129,7 +129,9 @@ func certainty(r *analyzers.Report, f analyzers.Finding) string {
 	case f.Confidence == "predicted":
 		where = " from the configuration"
 	case f.Confidence == "confirmed" && r.Purpose == "files":
-		where = " by the log"
+		where = " by the input"
+	case f.Confidence == "confirmed":
+		where = " by a reported status"
 	}
 	return joinKnown("; ", f.Baseline, f.Confidence+where, f.Detail)
 }
@@ -141,7 +143,7 @@ func verdictLine(r *analyzers.Report, g analyzers.Group) string {
 	case g.Verdict == analyzers.Broken:
 		return ""
 	case slices.ContainsFunc(r.Suppressed, inGroup):
-		return "A fault was found, and the configuration file suppresses it."
+		return "A fault was found, but the configuration file suppresses it."
 	case g.Verdict == analyzers.Inconclusive && slices.ContainsFunc(r.Findings, inGroup):
 		return joinKnown(" ", "No cause is certain.", strings.Join(g.Unproven, " "))
 	case g.Verdict == analyzers.Inconclusive:
@@ -188,4 +190,20 @@ func origin(s analyzers.Setting) string {
 		return fmt.Sprintf("%s:%d", s.Source, s.Line)
 	}
 	return s.Source
+}
+
+// findingLabel is a root cause's severity, or "consequence".
+func findingLabel(f analyzers.Finding) string {
+	if f.CausedBy != "" {
+		return "consequence"
+	}
+	return string(f.Severity)
+}
+
+// skipReason ends the line of a rule that found nothing, if it was skipped.
+func skipReason(check analyzers.Check) string {
+	if check.Lacked == "" {
+		return ""
+	}
+	return ": it needs " + check.Lacked
 }

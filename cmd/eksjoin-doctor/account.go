@@ -37,7 +37,7 @@ func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	flags.DurationVar(&a.timeout, "timeout", timeout,
 		"stop collecting after this long, and report what was read; 0 is no limit")
 	flags.DurationVar(&a.options.Grace, "grace", defaultGrace,
-		"an instance this young, with no fault, is still joining")
+		"how long a new instance with no fault counts as still joining")
 	flags.Float64Var(&a.options.Rate, "rate", 1, "multiply the default request rates by this `FACTOR`")
 }
 

@@ -31,7 +31,7 @@ with no network or credentials. - is standard input.
 
 Files given together describe one node. Each is recognised by its content, and
 may be the JSON or base64 that the AWS CLI prints. The flags state what only the
-cluster could tell; a rule that lacks its fact stays silent.
+cluster could tell. A rule that needs a fact which is not given is skipped.
 
 With --group-type managed or karpenter, user data is what you wrote, before EKS
 or Karpenter adds to it. For an instance's own user data, leave the flag out.`,
@@ -62,7 +62,7 @@ or Karpenter adds to it. For an instance's own user data, leave the flag out.`,
 
 func (a *analyzeCommand) run(cmd *cobra.Command, paths []string) error {
 	if len(paths) == 0 {
-		return errors.New("no file is given: name user data, logs, a bundle or a plan, or - for standard input")
+		return errors.New("no file is given: pass user data, logs, a bundle or a plan, or - for standard input")
 	}
 	if err := errors.Join(a.checkFacts(), a.sharing.check(), a.output.load(cmd)); err != nil {
 		return err

@@ -29,8 +29,8 @@ func newAuditCommand() *cobra.Command {
 		Use:   "audit",
 		Short: "Say, for every node group, whether its next node will join",
 		Long: `Say, for every managed, self-managed and Karpenter group, whether its next node
-will join. It runs nothing on nodes. An account or region that cannot be read is
-a gap, and the rest go on.`,
+will join. It runs nothing on nodes. If an account or region cannot be read, the
+report says so, and the audit goes on with the others.`,
 		Example: `  eksjoin-doctor audit --cluster prod
   eksjoin-doctor audit --regions all --profiles dev,prod -o json > today.json
   eksjoin-doctor audit --baseline yesterday.json --config eksjoin.yaml

@@ -73,7 +73,7 @@ func TestMarkdownHoldsWhatATicketIsAskedFor(t *testing.T) {
 	ticket := printed(t, "demo", "no-egress-route", "-o", "markdown")
 	for _, text := range []string{
 		"| Cluster ARN | arn:aws:eks:us-west-2:111122223333:cluster/prod |", "| VPC | vpc-", "| Subnets | subnet-",
-		"### Network path", " to API server: ", " to ec2: ",
+		"### Network path", " to API server: ", " to ec2, ecr.api, ecr.dkr, s3: ",
 	} {
 		if !strings.Contains(ticket, text) {
 			t.Errorf("the ticket lacks %q:\n%s", text, ticket)

@@ -44,7 +44,7 @@ of any kind. Without --cluster, it is looked for in the region's clusters.
 
 With no group or instance, it reads every group's configuration, and the logs of
 those with a node missing. Unless --no-ssm is given, it runs a fixed, read-only
-script on a few instances, which it names first. Ctrl-C reports what was read.`,
+script on a few instances, and lists them first. Ctrl-C reports what was read.`,
 		Example: `  eksjoin-doctor diagnose --cluster prod --nodegroup app
   eksjoin-doctor diagnose i-0a1b2c3d4e5f60001
   eksjoin-doctor diagnose --cluster prod --asg batch --no-ssm

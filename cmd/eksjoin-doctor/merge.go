@@ -20,7 +20,7 @@ format.`,
   eksjoin-doctor merge today.json -o sarif > audit.sarif`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 {
-				return errors.New("no report is given: name the files that audit -o json wrote")
+				return errors.New("no report is given: pass the files that audit -o json wrote")
 			}
 			if err := out.load(cmd); err != nil {
 				return err

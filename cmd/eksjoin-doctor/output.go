@@ -38,7 +38,7 @@ func (o *output) addFlags(cmd *cobra.Command) {
 	o.format = "text"
 	o.failOn = "error"
 	addChoice(cmd, &o.format, "output", "o", "format", report.Formats()...)
-	addChoice(cmd, &o.failOn, "fail-on", "", "least severity that exits 1", "error", "warning")
+	addChoice(cmd, &o.failOn, "fail-on", "", "lowest severity that gives exit status 1", "error", "warning")
 	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false,
 		"also show consequences in full, network paths and every check")
 }
@@ -66,7 +66,7 @@ func (o *output) load(cmd *cobra.Command) (err error) {
 	for _, s := range o.config.Suppressions {
 		if s.Expired(time.Now()) {
 			what := cmp.Or(s.Rule, s.Fingerprint)
-			progress(cmd)(fmt.Sprintf("The suppression of %s expired on %s, and no longer holds.", what, s.Expires))
+			progress(cmd)(fmt.Sprintf("The suppression of %s expired on %s, so it is ignored.", what, s.Expires))
 		}
 	}
 	return nil

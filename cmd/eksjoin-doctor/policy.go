@@ -12,10 +12,10 @@ func newPolicyCommand() *cobra.Command {
 	var rbac bool
 	cmd := &cobra.Command{
 		Use:   "iam-policy",
-		Short: "Print the least IAM policy, or Kubernetes RBAC, that this tool needs",
-		Long: `Print the least IAM policy that diagnose and audit need. It is read-only unless
---ssm adds the right to run the node scripts, scoped by document and cluster tag.
-With --rbac, print the Kubernetes roles instead.`,
+		Short: "Print the smallest IAM policy, or Kubernetes RBAC, that this tool needs",
+		Long: `Print the smallest IAM policy that diagnose and audit need. It is read-only, unless
+--ssm adds permission to run the node scripts, limited by document and cluster
+tag. With --rbac, print the Kubernetes roles instead.`,
 		Example: `  eksjoin-doctor iam-policy > policy.json
   eksjoin-doctor iam-policy --ssm --ssm-document EKSJoinDoctor --cluster prod
   eksjoin-doctor iam-policy --rbac > rbac.yaml`,
@@ -26,7 +26,8 @@ With --rbac, print the Kubernetes roles instead.`,
 			if rbac {
 				text = roles
 			} else {
-				progress(cmd)("The Kubernetes roles that go with this policy: eksjoin-doctor iam-policy --rbac")
+				progress(cmd)("To print the Kubernetes roles that go with this policy, run: " +
+					"eksjoin-doctor iam-policy --rbac")
 			}
 			_, err := cmd.OutOrStdout().Write(text)
 			return err

@@ -19,7 +19,7 @@ by hand; analyze reads what it prints.
 
 With --document, print both systems' scripts as an SSM document with no free-text
 parameter. Once it is installed, diagnose --ssm-document NAME runs that, and
-needs no right to AWS-RunShellScript.`,
+needs no permission for AWS-RunShellScript.`,
 		Example: `  eksjoin-doctor script --os linux > collect.sh
   eksjoin-doctor script --os windows > collect.ps1
   eksjoin-doctor script --document > document.json`,

@@ -40,7 +40,8 @@ func (s *sharing) addRedactFlag(cmd *cobra.Command) {
 func (s *sharing) addFlags(cmd *cobra.Command) {
 	s.addRedactFlag(cmd)
 	cmd.Flags().StringVar(&s.bundle, "bundle", "", "also save the evidence and the report to `FILE.zip`")
-	cmd.Flags().StringSliceVar(&s.omit, "omit", nil, "leave out whole, quotes too: userdata, logs")
+	cmd.Flags().StringSliceVar(&s.omit, "omit", nil,
+		"leave these out of the report and the bundle, and all quotes of them: userdata, logs")
 	cmd.Flags().BoolVar(&s.anonymize, "anonymize", false,
 		"replace IDs, names, hosts, public addresses and the CA with stand-ins")
 	choices := []string{"userdata", "logs", "userdata,logs"}
@@ -55,7 +56,8 @@ func (s *sharing) check() error {
 			return fmt.Errorf("--redact takes a Go regular expression: %w", err)
 		}
 		if pattern.MatchString("") {
-			return fmt.Errorf("--redact %q matches empty text, and so everywhere: make it match at least one character",
+			return fmt.Errorf("--redact %q matches empty text, so it would match everywhere: "+
+				"make it match at least one character",
 				expression)
 		}
 		s.patterns = append(s.patterns, pattern)
@@ -74,7 +76,7 @@ func (s *sharing) check() error {
 		return fmt.Errorf("--bundle takes the name of a zip file to write, such as ticket.zip, not %q", s.bundle)
 	}
 	if folder, err := os.Stat(filepath.Dir(s.bundle)); err != nil || !folder.IsDir() {
-		return fmt.Errorf("the bundle's folder %s does not exist: create it, or name another", filepath.Dir(s.bundle))
+		return fmt.Errorf("the bundle's folder %s does not exist: create it, or choose another", filepath.Dir(s.bundle))
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func (w *watchCommand) command() *cobra.Command {
 		Long: `Follow every group of a cluster. When an instance is past its grace time with no
 usable Node, or a launch fails, diagnose it and save a bundle.
 
-It prints one line for each fault and each recovery, and its own troubles on
+It prints one line for each fault and each recovery, and its own errors on
 standard error. Unless --no-ssm is given, it runs a fixed, read-only script on a
 few instances for each new fault. It runs until it is stopped, and then exits 0.`,
 		Example: `  eksjoin-doctor watch --cluster prod --bundle-dir bundles
