@@ -85,16 +85,6 @@ func ruleByID(id string) *rule {
 	return nil
 }
 
-// Rule describes a cause.
-type Rule struct {
-	ID          string   `json:"id"`
-	Stage       string   `json:"stage"`
-	Title       string   `json:"title"`
-	Explanation string   `json:"explanation"`
-	Fix         string   `json:"fix"`
-	Links       []string `json:"links,omitempty"`
-}
-
 // Rules lists every rule, in the order of the stages.
 func Rules() []Rule {
 	described := make([]Rule, len(rules))

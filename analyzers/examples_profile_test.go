@@ -32,11 +32,11 @@ func (a *account) poolWithProfile(name string) {
 var _ = addExamples(profileChanged,
 	accountExample{
 		name: "swapped", change: func(a *account) { a.missing(); a.swapProfile("patching") },
-		want: want("error " + profileChanged), says: want("now have patching", "Do not admit"),
+		want: want("error " + profileChanged), says: want("now have the instance profile patching", "Do not admit"),
 	},
 	accountExample{
 		name: "removed", change: func(a *account) { a.missing(); a.swapProfile("") },
-		want: want("error " + profileChanged), says: want("now have none"),
+		want: want("error " + profileChanged), says: want("now have no instance profile"),
 	},
 	accountExample{
 		name: "other-role-unread", want: want("error " + profileChanged),

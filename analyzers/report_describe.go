@@ -111,10 +111,10 @@ func (a *groupAnalysis) notes() []string {
 	switch a.group.Kind {
 	case evidence.AutoMode:
 		notes = append(notes, "Auto Mode nodes have no login and no user data, so only their access entry, "+
-			"network and console output are checked. To get their logs, create a NodeDiagnostic.")
+			"network and console output are checked.")
 	case evidence.Hybrid:
 		notes = append(notes, "Hybrid nodes are not EC2 instances, so only their access entry and their Nodes are "+
-			"checked. To check a host, run nodeadm debug on it.")
+			"checked.")
 	}
 	if !a.isLive() && len(a.instances) == 0 {
 		notes = append(notes, unseenCodeNote(a.lastPass().plan)...)

@@ -286,3 +286,13 @@ type Excerpt struct {
 	UserData bool
 	Lines    []Evidence
 }
+
+// Rule describes a cause.
+type Rule struct {
+	ID          string   `json:"id"`
+	Stage       string   `json:"stage"`
+	Title       string   `json:"title"`
+	Explanation string   `json:"explanation"`
+	Fix         string   `json:"fix"`
+	Links       []string `json:"links,omitempty"`
+}

@@ -166,6 +166,6 @@ func checkNeverBootstrapped(p *pass) {
 		confidence: confirmed,
 		fromLog:    true,
 		summary:    "The user data ended without bootstrapping the node, so kubelet has no cluster to join.",
-		evidence:   []Evidence{citeField(machine.Source, "kubelet's kubeconfig", "has no server")},
+		evidence:   []Evidence{citeField(machine.Source, "server in kubelet's kubeconfig", "not set")},
 	})
 }

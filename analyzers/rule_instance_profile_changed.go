@@ -15,8 +15,8 @@ var _ = register(rule{
 	explain: "A node signs in with the role of its instance profile. Automation that puts its own profile on every " +
 		"instance, such as a Systems Manager Quick Setup or an AWS Config remediation, takes the node role away. " +
 		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
-	fix: "Exempt the nodes from whatever changes their profile. If it is there to give them some permissions, " +
-		"add those to the node role. Do not admit the other role to the cluster.",
+	fix: "Exempt the nodes from the automation that changes their instance profile. If its purpose is to give " +
+		"instances some permissions, add those to the node role. Do not admit the other role to the cluster.",
 	blames: func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
 	links:  []string{userGuide("create-node-role")},
 	symptoms: []string{
@@ -47,10 +47,14 @@ func checkProfileIsKept(p *pass) {
 		original = "EKS's instance profile for " + awsname.LastPart(p.launch.role)
 	}
 	shown := cmp.Or(current, "none")
+	has := "the instance profile " + current
+	if current == "" {
+		has = "no instance profile"
+	}
 	f := fault{
 		effect:   blocksReady,
 		recovery: needsReplacing,
-		summary: "The instances were launched with " + original + " and now have " + shown +
+		summary: "The instances were launched with " + original + ". They now have " + has +
 			", so they no longer have the node role.",
 		evidence: []Evidence{citeField(p.launch.source, "IamInstanceProfile", shown).highlighting(shown), cited},
 	}

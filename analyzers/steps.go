@@ -63,6 +63,8 @@ func (a *groupAnalysis) addSteps() {
 		r.addCommandSteps(c, isRolledOut)
 		r.addLaunchOwner(c, isRolledOut)
 		if isRolledOut {
+			// The steps say how the change gets to the group.
+			c.Fix = strings.Replace(c.Fix, newVersionFix, " in the launch template.", 1)
 			rolledOut = append(rolledOut, c)
 			r.includeChange(c)
 			r.includeInstances(c)
@@ -168,8 +170,8 @@ func (r *repair) addLaunchOwner(c *cause, isRolledOut bool) {
 func (r *repair) includeChange(c *cause) {
 	lead := c.lead
 	if r.isAlreadyFixed(c) {
-		c.Fix = "Keep the launch template " + templateInWords(r.group.Own) + ", which no longer has this fault, " +
-			"and replace the instances of the older version."
+		c.Fix = "Keep the launch template " + templateInWords(r.group.Own) + ", which no longer has this fault. " +
+			"Only instances of the older version have it."
 		return
 	}
 	if lead.changes == nil {

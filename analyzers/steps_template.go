@@ -96,7 +96,11 @@ func (r *repair) createVersion() {
 		edits = append(edits, "the file "+userDataFile)
 		creates = append(creates, create+" --source-version "+base+" --launch-template-data "+encodedUserData+")")
 	}
-	r.add(stepChange, "Download the current settings of the launch template "+templateInWords(r.source)+".", save...)
+	what := "settings"
+	if len(others) == 0 {
+		what = "user data"
+	}
+	r.add(stepChange, "Download the "+what+" of the launch template "+templateInWords(r.source)+".", save...)
 	r.add(stepChange, r.changeSentence()+" in "+joinWords(edits)+".")
 	r.add(stepApply, "Create a new version of the launch template. Run the later steps in the same shell.", creates...)
 }

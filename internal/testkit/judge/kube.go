@@ -45,7 +45,8 @@ func Kubernetes(t testing.TB) *Kube {
 	address := FreeAddress(t)
 	k := &Kube{URL: "https://" + address, Admin: rand.Text(), Member: rand.Text(), Stranger: rand.Text()}
 	tokens := write(t, dir, "tokens.csv",
-		fmt.Sprintf("%s,admin,1,system:masters\n%s,member,2,eksjoin-doctor\n%s,stranger,3\n", k.Admin, k.Member, k.Stranger))
+		fmt.Sprintf("%s,admin,1,system:masters\n%s,member,2,eksjoin-doctor\n%s,stranger,3\n", k.Admin, k.Member,
+			k.Stranger))
 	key := write(t, dir, "accounts.key", signingKey(t))
 
 	Serve(t, func() bool { return answers(http.DefaultClient, store+"/health", "") }, etcd,
@@ -55,13 +56,16 @@ func Kubernetes(t testing.TB) *Kube {
 		k.CA, _ = os.ReadFile(filepath.Join(dir, "apiserver.crt")) // it is not there at first
 		trusted := x509.NewCertPool()
 		trusted.AppendCertsFromPEM(k.CA)
-		k.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}, DisableKeepAlives: true}}
-		return answers(k.client, k.URL+"/readyz", k.Admin) && answers(k.client, k.URL+"/api/v1/namespaces/kube-system", k.Admin)
+		k.client = &http.Client{
+			Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}, DisableKeepAlives: true},
+		}
+		return answers(k.client, k.URL+"/readyz", k.Admin) && answers(k.client,
+			k.URL+"/api/v1/namespaces/kube-system", k.Admin)
 	}
 	_, port, _ := strings.Cut(address, ":")
 	args := []string{
-		"--etcd-servers", store, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
-		"--endpoint-reconciler-type", "none", "--cert-dir", dir, "--token-auth-file", tokens,
+		"--etcd-servers", store, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port",
+		port, "--endpoint-reconciler-type", "none", "--cert-dir", dir, "--token-auth-file", tokens,
 		"--authorization-mode", "Node,RBAC", "--enable-admission-plugins", "NodeRestriction",
 		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", k.URL,
 		"--service-cluster-ip-range", "10.96.0.0/16", "--disable-admission-plugins", "ServiceAccount",

@@ -19,7 +19,11 @@ func AskPwsh[T any](t *testing.T, program, standIn string, scripts []string) (an
 	}
 	program = "$scripts = Get-Content -Raw scripts.json | ConvertFrom-Json\n$answers = [Collections.ArrayList]::new()\n" +
 		program + "\nConvertTo-Json -Depth 3 -InputObject $answers | Set-Content answers.json"
-	for name, content := range map[string]string{"scripts.json": string(encoded), "Start-EKSBootstrap.ps1": standIn, "judge.ps1": program} {
+	for name, content := range map[string]string{
+		"scripts.json":           string(encoded),
+		"Start-EKSBootstrap.ps1": standIn,
+		"judge.ps1":              program,
+	} {
 		write(t, dir, name, content)
 	}
 	pwsh := exec.Command(Find(t, "pwsh"), "-NoProfile", "-NonInteractive", "-File", "judge.ps1")

@@ -64,7 +64,9 @@ func Moto(t testing.TB) string {
 	t.Helper()
 	address := FreeAddress(t)
 	host, port, _ := strings.Cut(address, ":")
-	Serve(t, func() bool { return answers(http.DefaultClient, "http://"+address+"/moto-api/", "") }, Find(t, "moto_server"), "-H", host, "-p", port)
+	Serve(t, func() bool {
+		return answers(http.DefaultClient, "http://"+address+"/moto-api/", "")
+	}, Find(t, "moto_server"), "-H", host, "-p", port)
 	return "http://" + address
 }
 
