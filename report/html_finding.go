@@ -14,14 +14,14 @@ import (
 // htmlFinding shows a finding with its evidence. Only a root cause has a fix.
 func htmlFinding(r *analyzers.Report, f analyzers.Finding, fix fixView, excerpts excerptIndex) g.Node {
 	isRootCause := f.CausedBy == ""
-	label := string(f.Severity)
-	class := "finding " + label
+	label := findingLabel(f)
+	class := "finding " + string(f.Severity)
 	if !isRootCause {
-		label = "consequence"
 		class += " consequence"
 	}
+	howKnown := htmlText(" · " + certainty(r, f))
 	return h.Article(htmlClass(class), onLines(
-		h.P(h.Class("kicker"), h.B(htmlText(label)), g.Text(" "), h.Code(htmlText(f.Rule)), htmlText(" · "+sureness(r, f))),
+		h.P(h.Class("kicker"), h.B(htmlText(label)), g.Text(" "), h.Code(htmlText(f.Rule)), howKnown),
 		h.H3(htmlText(f.Summary)),
 		htmlQuotes(f.Evidence, excerpts),
 		g.If(isRootCause, htmlFix(f, fix)),

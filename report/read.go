@@ -22,7 +22,8 @@ func Read(r io.Reader) (*analyzers.Report, error) {
 	case limited.N == 0:
 		return nil, fmt.Errorf("it is over the limit of %d MiB", largestReport>>20)
 	case read.SchemaVersion > analyzers.SchemaVersion:
-		return nil, fmt.Errorf("it has schema version %d, from a newer eksjoin-doctor: upgrade this one", read.SchemaVersion)
+		return nil, fmt.Errorf("it has schema version %d, from a newer eksjoin-doctor: upgrade this one",
+			read.SchemaVersion)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errors.New("it is empty or cut short: run the command that wrote it again")
 	case err != nil:
@@ -30,7 +31,7 @@ func Read(r io.Reader) (*analyzers.Report, error) {
 	case read.SchemaVersion < 1 || read.Findings == nil:
 		return nil, errors.New("it is JSON, but not a report written with -o json")
 	case decoder.More():
-		return nil, errors.New("more follows the report: keep one report to a file")
+		return nil, errors.New("there is more text after the report: keep only one report in a file")
 	}
 	return &read, nil
 }

@@ -35,7 +35,7 @@ func writeText(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 		}
 	}
 	for _, s := range groups {
-		if !s.detailed(r) {
+		if !s.isDetailed(r) {
 			continue
 		}
 		if isFleet(r) {
@@ -49,21 +49,27 @@ func writeText(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	return nil
 }
 
+// fleet opens a report on several groups with their count and a table. The worst groups come first.
 func (t text) fleet(groups []section) error {
 	t.para("", tally(t.report), 0, color.Bold)
 	if t.report.Compared {
 		t.para("", baselineTally(t.report), 0)
 	}
-	healthy := slices.IndexFunc(groups, func(s section) bool { return s.Verdict == analyzers.Healthy })
-	if healthy >= 0 && len(groups)-healthy > mostHealthyRows && !t.verbose {
-		defer t.para("", "--verbose lists the healthy groups.", 0, color.Faint)
-		groups = groups[:healthy]
+	firstHealthy := slices.IndexFunc(groups, func(s section) bool { return s.Verdict == analyzers.Healthy })
+	hidesHealthy := firstHealthy >= 0 && len(groups)-firstHealthy > mostHealthyRows && !t.verbose
+	if hidesHealthy {
+		groups = groups[:firstHealthy]
 	}
-	if len(groups) == 0 {
-		return nil
+	if len(groups) > 0 {
+		t.line("")
+		if err := t.table(fleetTable(t.report, groups)); err != nil {
+			return err
+		}
 	}
-	t.line("")
-	return t.table(fleetTable(t.report, groups))
+	if hidesHealthy {
+		t.para("", "--verbose lists the healthy groups.", 0, color.Faint)
+	}
+	return nil
 }
 
 func (t text) group(s section) error {
@@ -72,7 +78,7 @@ func (t text) group(s section) error {
 		t.line(name + printable.Line(whole))
 	} else {
 		t.para(name, kindOf(s.Group), 2)
-		t.para("", fate(t.report, s.Group), 0)
+		t.para("", nodeSummary(t.report, s.Group), 0)
 	}
 	t.ladder(s.Ladder)
 	fixes := fixesOf(s.Findings)
@@ -88,10 +94,11 @@ func (t text) group(s section) error {
 		t.para(t.paint(string(s.Verdict), wordColors[string(s.Verdict)]...)+": ", line, 2)
 	}
 	if s.Verdict == analyzers.Broken && len(s.Suspects) > 0 {
-		t.heading("left to suspect")
+		t.heading("where to look next")
 	}
 	for i, suspect := range s.Suspects {
-		t.para(fmt.Sprintf("  %d. %s: ", i+1, t.paint(printable.Line(suspect.Stage), color.Bold)), suspect.Why+" "+suspect.Next, 5)
+		stage := t.paint(printable.Line(suspect.Stage), color.Bold)
+		t.para(fmt.Sprintf("  %d. %s: ", i+1, stage), suspect.Why+" "+suspect.Next, 5)
 		if suspect.Command != "" {
 			t.command("     ", suspect.Command)
 		}
@@ -125,17 +132,26 @@ func (t text) ladder(rungs []analyzers.Rung) {
 	}
 }
 
+// finding shows a finding with its evidence. A consequence gets no fix, because that of its cause is the one to make.
 func (t text) finding(f analyzers.Finding, fix fixView) {
 	t.line("")
-	t.para(t.paint(printable.Line(fmt.Sprintf("%s[%s]", f.Severity, f.Rule)), wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
-	t.para("  ", sureness(t.report, f), 2)
+	label := printable.Line(findingLabel(f) + "[" + f.Rule + "]")
+	t.para(t.paint(label, wordColors[string(f.Severity)]...)+": ", f.Summary, 2, color.Bold)
+	t.para("  ", certainty(t.report, f), 2)
 	t.evidence(f.Evidence, wordColors[string(f.Severity)])
+	if f.CausedBy == "" {
+		t.fix(f, fix)
+	}
+}
+
+// fix shows who made the change that caused a finding, if that is known, and then how to undo it.
+func (t text) fix(f analyzers.Finding, fix fixView) {
 	if f.ChangedBy != nil {
 		t.para(t.paint("changed", color.FgYellow, color.Bold)+": ", f.ChangedBy.Summary, 2)
 	}
 	t.para(t.paint("fix", color.FgGreen, color.Bold)+": ", fix.Text, 2)
 	for line := range strings.Lines(printable.Lines(f.Snippet)) {
-		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // whole, to be copied
+		t.line("    " + t.paint(strings.TrimSuffix(line, "\n"), color.FgCyan)) // not wrapped, so that it can be copied
 	}
 	for _, command := range fix.Commands {
 		t.command("  ", command)
@@ -154,42 +170,15 @@ func (t text) finding(f analyzers.Finding, fix fixView) {
 	}
 }
 
-// consequence is told briefly, as the fix is its cause's.
+// consequence shows a finding in brief, because its fix is that of its cause.
 func (t text) consequence(f analyzers.Finding) {
 	t.para(t.paint("consequence["+printable.Line(f.Rule)+"]", color.Bold)+": ", f.Summary, 2)
 }
 
-// command continues a long command on further lines, so that it still pastes as one.
-func (t text) command(indent, command string) {
-	line := indent
-	quoted := false
-	start := 0
-	command = printable.Line(command)
-	add := func(piece string) {
-		if start > 0 && ansi.StringWidth(line+piece)+2 > t.width {
-			t.line(t.paint(line+` \`, color.FgCyan))
-			line = indent + " "
-		}
-		line += piece
-	}
-	for i := 0; i < len(command); i++ {
-		switch {
-		case command[i] == '\\' && !quoted:
-			i++
-		case command[i] == '\'':
-			quoted = !quoted
-		case !quoted && strings.HasPrefix(command[i:], " --"):
-			add(command[start:i])
-			start = i
-		}
-	}
-	add(command[start:])
-	t.line(t.paint(line, color.FgCyan))
-}
-
 func (t text) changes(s section) {
-	// That failures began says little beside a cause, unless some nodes differ.
-	if len(s.Changes) == 0 || (len(s.Changes) == 1 && s.Changes[0].Diff == "" && s.Verdict == analyzers.Broken && !t.verbose) {
+	// Once the cause is known, a lone line on when the failures began adds little.
+	addsLittle := len(s.Changes) == 1 && s.Changes[0].Diff == "" && s.Verdict == analyzers.Broken
+	if len(s.Changes) == 0 || (addsLittle && !t.verbose) {
 		return
 	}
 	t.heading("what changed")
@@ -208,7 +197,7 @@ func (t text) paths(paths []analyzers.Path) {
 	if len(paths) > 0 {
 		t.heading("network paths")
 	}
-	for _, path := range paths {
+	for _, path := range mergeSamePaths(paths) {
 		t.para("  ", pathLine(path), 4)
 	}
 }
@@ -245,7 +234,8 @@ func (t text) closing() {
 	if t.verbose {
 		t.heading("checks")
 		for _, check := range t.report.Checks {
-			t.para("  "+t.paint(printable.Line(check.Status), wordColors[check.Status]...)+" ", joinKnown(": lacked ", check.Rule, check.Lacked), 4)
+			status := t.paint(printable.Line(check.Status), wordColors[check.Status]...)
+			t.para("  "+status+" ", check.Rule+skipReason(check), 4)
 		}
 	}
 }
