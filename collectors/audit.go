@@ -2,7 +2,6 @@ package collectors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -242,7 +241,7 @@ func (a *audit) noClusterGap() evidence.Gap {
 		Hint:      "Check --region, --regions and --profile.",
 	}
 	if len(a.searchedRegions) == 0 {
-		gap.Reason = "no account's region fell to this shard"
+		gap.Reason = "this shard has no account or region to audit"
 	}
 	if len(a.existingClusters) > 0 {
 		gap.Hint = listWithPrefix("Pass --cluster with one of ", a.existingClusters) + "."
@@ -258,5 +257,6 @@ func (a *audit) checkClusterNames() error {
 	if len(missing) == 0 || a.hasGaps || a.fleet.Shards > 1 {
 		return nil
 	}
-	return errors.New("there is no cluster " + strings.Join(missing, " or ") + " in the audited regions" + listWithPrefix(": choose from ", a.existingClusters))
+	return fmt.Errorf("there is no cluster %s in the audited regions%s",
+		strings.Join(missing, " or "), listWithPrefix(": choose from ", a.existingClusters))
 }

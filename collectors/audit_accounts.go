@@ -54,7 +54,7 @@ func (a *audit) logins(ctx context.Context, base aws.Config) ([]accountLogin, er
 		parsed, err := arn.Parse(role)
 		if err != nil || !strings.HasPrefix(parsed.Resource, "role/") {
 			const example = "arn:aws:iam::111122223333:role/audit"
-			return nil, fmt.Errorf("%q is not a role's ARN: pass one such as %s", role, example)
+			return nil, fmt.Errorf("%q is not the ARN of an IAM role: pass one such as %s", role, example)
 		}
 		logins = append(logins, roleLogin(base, client, parsed))
 	}
@@ -64,7 +64,7 @@ func (a *audit) logins(ctx context.Context, base aws.Config) ([]accountLogin, er
 		return nil, fatal
 	}
 	if err != nil {
-		return nil, fmt.Errorf("AWS did not say whose the credentials are (%s): run again", reasonOf(err))
+		return nil, fmt.Errorf("the account of the credentials could not be looked up (%s): run again", reasonOf(err))
 	}
 	caller := accountLogin{label: "account " + callerID, accountID: callerID, config: base}
 	if a.fleet.OrganizationRole != "" {

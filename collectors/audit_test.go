@@ -160,7 +160,7 @@ func TestAuditThatFindsNoClusterIsAGap(t *testing.T) {
 	for want, fleet := range map[string]Fleet{
 		"true: there is no cluster in eu-west-1, us-east-1": {Regions: elsewhere},
 		"true: there is no cluster named prd in us-west-2":  {Clusters: []string{"prd"}},
-		"false: no account's region fell to this shard":     {Shard: 1, Shards: 9999},
+		"false: this shard has no account or region to audit":     {Shard: 1, Shards: 9999},
 		"": {Regions: append(elsewhere, sim.Region)},
 	} {
 		var got string
@@ -200,7 +200,7 @@ func TestAuditRefusesBadInput(t *testing.T) {
 		"no shard 4 of 3":      {Shard: 4, Shards: 3},
 		"no shard 0 of 3":      {Shards: 3},
 		"is not an AWS region": {Regions: []string{"oregon"}},
-		"is not a role's ARN":  {RoleARNs: []string{"audit"}},
+		"is not the ARN of an IAM role":  {RoleARNs: []string{"audit"}},
 	} {
 		err := Audit(t.Context(), account.Config(), fleet, brisk(), func(*evidence.Snapshot) {})
 		if err == nil {

@@ -65,7 +65,7 @@ func (r *regionReader) openCluster(ctx context.Context, target Target) (*cluster
 		return nil, fatal
 	}
 	if target.Cluster == "" {
-		return nil, fmt.Errorf("no cluster is named: pass --cluster%s", listWithPrefix(" with one of ", names))
+		return nil, fmt.Errorf("no cluster was given: pass --cluster%s", listWithPrefix(" with one of ", names))
 	}
 	name, ok := matchPrefix(target.Cluster, names)
 	if !ok {
@@ -79,7 +79,7 @@ func (r *regionReader) openCluster(ctx context.Context, target Target) (*cluster
 		}
 		return nil, search.err()
 	}
-	r.options.progress("Taking %q for the cluster %s", target.Cluster, name)
+	r.options.progressOfPrefix("cluster", target.Cluster, name)
 	target.Cluster = name
 	described, err := r.describeCluster(ctx, name)
 	return r.newClusterReader(evidence.Diagnose, target, started, described, err)

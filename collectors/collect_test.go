@@ -93,7 +93,7 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 	}{
 		"no region":       {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "" }, "pass --region"},
 		"a zone":          {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "us-west-2a" }, "is not an AWS region"},
-		"an empty region": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "eu-west-1" }, "in eu-west-1, nor any other: check --region"},
+		"an empty region": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "eu-west-1" }, "in eu-west-1, and no other cluster either: check --region"},
 		"no credentials":  {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Credentials = noCredentials }, "no AWS credentials were found"},
 		"expired":         {prod, func(_ *aws.Config, _ *Options, a *sim.Account) { a.Set(fault("eks:DescribeCluster", sim.Expired)) }, "aws sso login"},
 		"no network": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) {
@@ -108,13 +108,13 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		"ambiguous group":    {Target{Cluster: "prod", Nodegroup: "app"}, nil, "more than one managed node group"},
 		"a wildcard":         {Target{Cluster: "prod", ASG: "*"}, nil, "there is no Auto Scaling group"},
 		"mistyped pool":      {Target{Cluster: "prod", NodePool: "stop"}, nil, "choose one of spot"},
-		"two clusters":       {Target{Cluster: "prod", Nodegroup: "staging:web"}, nil, "name only one cluster"},
+		"two clusters":       {Target{Cluster: "prod", Nodegroup: "staging:web"}, nil, "give only one cluster"},
 		"two targets":        {Target{Cluster: "prod", ASG: "a", NodePool: "b"}, nil, "pass only one of"},
-		"not an instance":    {Target{Cluster: "prod", Instance: "ip-10-0-0-1"}, nil, "no node, NodeClaim, NodePool or Auto Scaling group was found"},
-		"unknown anywhere":   {Target{Name: "db"}, nil, "no cluster in us-west-2 shows"},
+		"not an instance":    {Target{Cluster: "prod", Instance: "ip-10-0-0-1"}, nil, "no node, NodeClaim, NodePool or Auto Scaling group has that name"},
+		"unknown anywhere":   {Target{Name: "db"}, nil, "no cluster in us-west-2 has"},
 		"in two clusters":    {Target{Name: "app-green"}, nil, "more than one cluster has"},
-		"unknown instance":   {Target{Name: "i-0000000a"}, nil, "name its group instead"},
-		"no such instance":   {Target{Cluster: "prod", Instance: "i-0000000a"}, nil, "name its group instead"},
+		"unknown instance":   {Target{Name: "i-0000000a"}, nil, "give the name of its group instead"},
+		"no such instance":   {Target{Cluster: "prod", Instance: "i-0000000a"}, nil, "give the name of its group instead"},
 		"another's instance": {Target{Cluster: "prod", Instance: "i-0a1b2c3d4e5f60005"}, nil, "pass --cluster staging"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -280,7 +280,7 @@ func TestDeletedGroupIsFoundByItsActivities(t *testing.T) {
 	snapshot := collect(t, account, appGroup)
 	equal(t, "status", onlyGroup(snapshot).Status, evidence.StatusDeleted)
 	equal(t, "causes", errorsOf(snapshot, false), []string{"launch-kms-key"})
-	contains(t, "the caveat", gapAbout(t, snapshot, "node group app").Reason, "by name alone")
+	contains(t, "the caveat", gapAbout(t, snapshot, "node group app").Reason, "only by its name")
 }
 
 func TestEveryKindOfGroupIsRecognised(t *testing.T) {

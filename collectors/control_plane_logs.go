@@ -99,7 +99,7 @@ func searchLog(
 		events = append(events, page.Events...)
 	}
 	if pages.HasMorePages() && len(events) == 0 {
-		reader.gaps.add(evidence.Gap{Source: source, Reason: "it is too large to search to the end"})
+		reader.gaps.add(evidence.Gap{Source: source, Reason: "the log is too large to search"})
 		return nil, false
 	}
 	slices.SortStableFunc(events, func(a, b logtypes.FilteredLogEvent) int { return timeOf(a).Compare(timeOf(b)) })

@@ -37,7 +37,7 @@ func checkRegion(name string) error {
 	return nil
 }
 
-const signInAdvice = `sign in (as with "aws sso login") or choose others with --profile`
+const signInAdvice = `sign in, for example with "aws sso login", or choose other credentials with --profile`
 
 // checkCredentials returns an error, with advice, if the configuration gives no credentials.
 func checkCredentials(ctx context.Context, config aws.Config) error {
@@ -52,9 +52,10 @@ func checkCredentials(ctx context.Context, config aws.Config) error {
 	mentions := func(word string) bool { return strings.Contains(err.Error(), word) }
 	switch {
 	case ctx.Err() != nil:
-		return errors.New("stopped while waiting for AWS credentials: " + signInAdvice)
+		return errors.New("the command was stopped while it waited for AWS credentials: " + signInAdvice)
 	case isDenied(err):
-		return errors.New("the role could not be assumed: check its ARN, its trust policy and your sts:AssumeRole permission")
+		return errors.New("the role could not be assumed: " +
+			"check its ARN, its trust policy and your sts:AssumeRole permission")
 	case isBadCredentials(err), mentions("SSO"), mentions("expired"):
 		return errors.New("the AWS credentials have expired or are not valid: " + signInAdvice)
 	case mentions("IMDS"): // The instance metadata service is the last place where the SDK looks.
@@ -67,11 +68,12 @@ func checkCredentials(ctx context.Context, config aws.Config) error {
 // error for the user. Otherwise it returns nil.
 func fatalError(err error, region string) error {
 	if isBadCredentials(err) {
-		return fmt.Errorf("AWS refuses the credentials in %s, as expired or not valid there: %s", region, signInAdvice)
+		return fmt.Errorf("the AWS credentials have expired or are not valid in %s: %s", region, signInAdvice)
 	}
 	network, isNetworkError := errors.AsType[*net.OpError](err)
 	if isNetworkError && network.Op != "read" && !isPointlessToRetry(err) {
-		return fmt.Errorf("AWS cannot be reached in %s (%w): check the region, the network and AWS_ENDPOINT_URL", region, network)
+		return fmt.Errorf("AWS cannot be reached in %s (%w): check the region, the network and AWS_ENDPOINT_URL",
+			region, network)
 	}
 	return nil
 }

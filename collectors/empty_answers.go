@@ -9,7 +9,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 )
 
-var errEmptyAnswer = errors.New("AWS answered with nothing")
+var errEmptyAnswer = errors.New("AWS returned an empty answer")
 
 // refuseEmptyAnswers is SDK middleware that turns a successful but completely empty answer into an error, and
 // so into a gap. Otherwise such an answer would be taken to mean that the resource does not exist. A list with

@@ -155,13 +155,13 @@ func (k *kubeAPI) get(ctx context.Context, target, permission string, decode fun
 		case err != nil, status == http.StatusOK:
 			return err
 		case status == http.StatusUnauthorized:
-			return k.markUnusable("it does not know the caller", `Give the caller an access entry, and the RBAC that "eksjoin-doctor iam-policy" prints.`)
+			return k.markUnusable("the cluster does not accept your credentials", accessHint)
 		case status == http.StatusForbidden:
 			return &kubeError{status: status, reason: "access denied", permission: permission}
 		case !isBusy || attempt == maxAttempts:
 			return &kubeError{
 				status: status,
-				reason: fmt.Sprintf("the server answered %d %s", status, http.StatusText(status)),
+				reason: fmt.Sprintf("the API server answered %d %s", status, http.StatusText(status)),
 			}
 		}
 		delay, _ := backoff(k.timing.backoff).BackoffDelay(attempt, nil)
@@ -171,7 +171,12 @@ func (k *kubeAPI) get(ctx context.Context, target, permission string, decode fun
 	}
 }
 
-const tunnelHint = "If the endpoint is private, run from the VPC, or pass --kubeconfig and --context for a tunnel."
+// The hints for an API that cannot be read at all.
+const (
+	tunnelHint = "If the cluster's endpoint is private, run this command inside the VPC, " +
+		"or open a tunnel and pass --kubeconfig and --context."
+	accessHint = `Give your IAM principal an access entry, and apply what "eksjoin-doctor iam-policy --rbac" prints.`
+)
 
 // request makes one attempt at a GET request, and calls decode only for status 200. If it cannot
 // connect, it marks the whole API as unusable.
@@ -192,7 +197,7 @@ func (k *kubeAPI) request(
 	})
 	request, err := http.NewRequestWithContext(traced, http.MethodGet, k.server+target, nil)
 	if err != nil {
-		return 0, k.markUnusable("its address is not a URL", "")
+		return 0, k.markUnusable("the API server's address is not a valid URL", "")
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "eksjoin-doctor")
@@ -211,9 +216,9 @@ func (k *kubeAPI) request(
 	case err != nil && (connected.Load() || caller.Err() != nil):
 		return 0, err
 	case err != nil && ctx.Err() != nil:
-		return 0, k.markUnusable(fmt.Sprintf("no connection within %s", k.timing.connect), tunnelHint)
+		return 0, k.markUnusable(fmt.Sprintf("no connection could be made within %s", k.timing.connect), tunnelHint)
 	case err != nil:
-		return 0, k.markUnusable("no connection: "+err.Error(), tunnelHint)
+		return 0, k.markUnusable("no connection could be made: "+err.Error(), tunnelHint)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {

@@ -120,8 +120,8 @@ func kubeAPIFromKubeconfig(
 		}
 		return &kubeError{
 			wholeAPI: true,
-			reason:   "the kubeconfig leads to another cluster than " + cluster.Name,
-			hint:     "Choose this cluster's --context.",
+			reason:   "the kubeconfig is for another cluster, and not for " + cluster.Name,
+			hint:     "Pass this cluster's context with --context.",
 		}
 	}
 	return api, nil

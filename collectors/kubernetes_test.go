@@ -178,7 +178,7 @@ func TestSilentEndpointIsOneGap(t *testing.T) {
 	options.timing.connect = 20 * time.Millisecond
 	options.timing.call = time.Hour
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
-	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{Source: "Kubernetes API", Reason: "no connection within 20ms", Hint: tunnelHint}})
+	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{Source: "Kubernetes API", Reason: "no connection could be made within 20ms", Hint: tunnelHint}})
 }
 
 func TestAWSAuthIsReadAsTheAuthenticatorReadsIt(t *testing.T) {

@@ -22,6 +22,11 @@ func matchPrefix(typed string, names []string) (string, bool) {
 	return matches[0], true
 }
 
+// progressOfPrefix tells the user which full name a typed prefix was matched to.
+func (o Options) progressOfPrefix(kind, typed, name string) {
+	o.progress("Using the %s %s, the only one whose name starts with %q", kind, name, typed)
+}
+
 func namesStartingWith(prefix string, names []string) []string {
 	return lists.Keep(names, func(name string) bool { return strings.HasPrefix(name, prefix) })
 }
@@ -43,15 +48,15 @@ type failedSearch struct {
 // err returns an error that says what was not found, and what the user can choose from.
 func (s failedSearch) err() error {
 	if matches := namesStartingWith(s.typed, s.existing); len(matches) > 1 {
-		return fmt.Errorf("%q starts the name of more than one %s in %s: choose one of %s",
-			s.typed, s.kind, s.place, joinNames(matches))
+		return fmt.Errorf("more than one %s in %s has a name that starts with %q: choose one of %s",
+			s.kind, s.place, s.typed, joinNames(matches))
 	}
 	missing := fmt.Sprintf("there is no %s %q in %s", s.kind, s.typed, s.place)
 	switch {
 	case s.listErr != nil:
 		return fmt.Errorf("%s, and the others could not be listed (%s): check the name", missing, reasonOf(s.listErr))
 	case len(s.existing) == 0:
-		return fmt.Errorf("%s, nor any other: %s", missing, s.adviceIfNone)
+		return fmt.Errorf("%s, and no other %s either: %s", missing, s.kind, s.adviceIfNone)
 	}
 	return fmt.Errorf("%s: choose one of %s", missing, joinNames(s.existing))
 }

@@ -137,12 +137,14 @@ func commandBatches(runs []*scriptRun) [][]*scriptRun {
 }
 
 var (
-	errNotRunning    = errors.New("SSM reaches only a running instance")
-	errNoSSM         = errors.New("--no-ssm runs nothing on nodes")
+	errNotRunning    = errors.New("the instance is not running, so SSM cannot reach it")
+	errNoSSM         = errors.New("the node script was not run, because of --no-ssm")
 	errScriptSkipped = errors.New("the watch did not run the node script this time")
-	errNotOnline     = errors.New("not online in SSM: the agent is not running, has no route to SSM, or its role lacks AmazonSSMManagedInstanceCore")
-	errEmptyPages    = errors.New("the script printed empty pages: the node lacks awk or base64, or restricts PowerShell's language")
-	errBottlerocket  = errors.New("SSM reaches only Bottlerocket's control container, which has settings but no logs")
+	errNotOnline     = errors.New("the instance is not online in SSM. Its SSM agent is not running, " +
+		"it has no route to SSM, or the node role does not have AmazonSSMManagedInstanceCore")
+	errEmptyPages = errors.New("the node script printed only empty pages. " +
+		"The instance does not have awk or base64, or it restricts PowerShell's language")
+	errBottlerocket = errors.New("on Bottlerocket, SSM can read the settings but not the logs")
 )
 
 // gap says why the instance's logs are missing, and how the user can get them by hand.
@@ -153,7 +155,8 @@ func (run *scriptRun) gap(err error) evidence.Gap {
 	case errors.Is(err, errBottlerocket), run.group.OS == evidence.Bottlerocket:
 		gap.Hint = `Run logdog in the admin container, and give its archive to "eksjoin-doctor analyze".`
 	default:
-		gap.Hint = fmt.Sprintf(`On the node, run what "eksjoin-doctor script --os %s" prints, and give its output to "eksjoin-doctor analyze".`, run.platform.os)
+		gap.Hint = fmt.Sprintf(`Run the script from "eksjoin-doctor script --os %s" on the instance, `+
+			`and give its output to "eksjoin-doctor analyze".`, run.platform.os)
 	}
 	return gap
 }
@@ -209,10 +212,11 @@ func runPage(ctx context.Context, session *session, runs []*scriptRun, index int
 	command.InstanceIds = idsOfRuns(runs)
 	out, err := session.ssm.SendCommand(ctx, command)
 	if hasCode(err, "InvalidDocument", "InvalidParameters") && document != "" {
-		err = fmt.Errorf(`the SSM document %s is missing, or is not what "eksjoin-doctor script" prints`, document)
+		err = fmt.Errorf(`the SSM document %s does not exist, `+
+			`or is not the one that "eksjoin-doctor script --document" prints`, document)
 	}
 	if err == nil && out.Command == nil {
-		err = errors.New("SSM answered without a command")
+		err = errors.New("SSM did not return the command that was sent")
 	}
 	forEachParallel(runs, func(run *scriptRun) {
 		page := &run.pages[index]
@@ -275,7 +279,7 @@ func awaitOutput(ctx context.Context, session *session, in *ssm.GetCommandInvoca
 			return output, nil
 		}
 		status := cmp.Or(aws.ToString(out.StatusDetails), string(out.Status))
-		message := "the script printed nothing, and ended as " + status
+		message := "the node script printed nothing, and its status in SSM is " + status
 		stderr := strings.TrimSpace(aws.ToString(out.StandardErrorContent))
 		if firstError, _, _ := strings.Cut(stderr, "\n"); firstError != "" {
 			message += ": " + strings.TrimSpace(firstError)

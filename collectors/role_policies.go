@@ -106,7 +106,7 @@ func (r *regionReader) managedPolicy(ctx context.Context, arn string) ([]iamdoc.
 	})
 }
 
-var errNoPolicy = errors.New("IAM answered with something other than a policy")
+var errNoPolicy = errors.New("IAM returned a policy that could not be parsed")
 
 // decodePolicy reads a policy as IAM returns it, URL-encoded.
 func decodePolicy(encoded *string) ([]iamdoc.Statement, error) {

@@ -44,8 +44,9 @@ func sampleOf(group *groupState, graceStart time.Time) []*evidence.Instance {
 	if len(chosen) < len(candidates) {
 		group.gaps.add(evidence.Gap{
 			Source: fmt.Sprintf("node logs of %d more instances", len(candidates)-len(chosen)),
-			Reason: fmt.Sprintf("%d of %d were read, as a sample across template versions and zones", len(chosen), len(candidates)),
-			Hint:   "Pass --instance to read another.",
+			Reason: fmt.Sprintf("only a sample of %d of the %d instances was read, "+
+				"from different launch template versions and Availability Zones", len(chosen), len(candidates)),
+			Hint: "To read another instance, pass its ID with --instance.",
 		})
 	}
 	return chosen

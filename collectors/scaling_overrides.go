@@ -86,8 +86,8 @@ func (g *groupState) applyOverrides() {
 		if choice.template != next.template {
 			g.gaps.add(evidence.Gap{
 				Source: choice.template.label(),
-				Reason: "an override launches it for some instance types, and only the group's first " +
-					"template is checked",
+				Reason: "the Auto Scaling group uses this launch template for some instance types, " +
+					"but only the group's first launch template is checked",
 			})
 			continue
 		}

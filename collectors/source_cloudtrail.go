@@ -93,7 +93,7 @@ func readChanges(ctx context.Context, reader *clusterReader) {
 		reader.gaps.add(evidence.Gap{
 			Source: "CloudTrail",
 			Reason: fmt.Sprintf("only the first %d of %d searches were made", maxSearches, len(searches)),
-			Hint:   "Diagnose one group to see who changed it.",
+			Hint:   "To see who changed a group, diagnose only that group.",
 		})
 	}
 	var (

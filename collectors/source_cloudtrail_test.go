@@ -46,15 +46,15 @@ func deletedEntry(w *sim.World) {
 
 func TestTheChangeBeforeTheFirstFailureIsNamed(t *testing.T) {
 	snapshot := collect(t, build(t, deletedEntry), appGroup)
-	told := analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
-	contains(t, "the change", told,
-		"The role auditor (session mark) called eks:DeleteAccessEntry", "4 minutes before the first failed launch.")
+	summary := analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
+	contains(t, "the change", summary,
+		"The role auditor (session mark) deleted the access entry (eks:DeleteAccessEntry", "4 minutes before the first failed launch.")
 
 	anonymize.Apply(snapshot)
-	told = analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
-	contains(t, "the anonymous change", told, "4 minutes before")
-	if strings.Contains(told, "mark") || strings.Contains(told, "auditor") {
-		t.Errorf("the anonymous change is %q", told)
+	summary = analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
+	contains(t, "the anonymous change", summary, "4 minutes before")
+	if strings.Contains(summary, "mark") || strings.Contains(summary, "auditor") {
+		t.Errorf("the anonymous change is %q", summary)
 	}
 }
 
@@ -83,11 +83,11 @@ func TestWithNoCauseTheJoinPathsChangesAreListed(t *testing.T) {
 			change("ec2:CreateNetworkInterface", prod.Network.ClusterGroup),
 		}
 	}), appGroup)
-	told := lists.Keep(analyzers.Analyze(snapshot).Groups[0].Changes, func(c analyzers.Change) bool {
-		return strings.Contains(c.Summary, " called ")
+	changes := lists.Keep(analyzers.Analyze(snapshot).Groups[0].Changes, func(c analyzers.Change) bool {
+		return strings.Contains(c.Summary, "The role net")
 	})
-	equal(t, "changes", len(told), 1)
-	contains(t, "the change", told[0].Summary, "ec2:ReplaceRoute on rtb-0a1b")
+	equal(t, "changes", len(changes), 1)
+	contains(t, "the change", changes[0].Summary, "ec2:ReplaceRoute on rtb-0a1b")
 }
 
 func TestCloudTrailIsAskedOnlyAfterAFault(t *testing.T) {

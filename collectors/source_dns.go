@@ -3,7 +3,7 @@ package collectors
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -136,7 +136,7 @@ func listRecords(ctx context.Context, session *session, zone string) ([]zonetype
 	var found []zonetypes.ResourceRecordSet
 	for pages.HasMorePages() {
 		if len(found) >= maxRecords {
-			return nil, errors.New("there are too many to read")
+			return nil, fmt.Errorf("the hosted zone has more than %d records, which is too many to read", maxRecords)
 		}
 		page, err := pages.NextPage(ctx)
 		if err != nil {

@@ -71,7 +71,7 @@ func findByNameAlone(ctx context.Context, reader *clusterReader, name string) (*
 	}
 	group, err := findNodegroup(ctx, reader, name)
 	if err != nil {
-		return nil, fmt.Errorf("no node, NodeClaim, NodePool or Auto Scaling group was found by that name, and %w", err)
+		return nil, fmt.Errorf("no node, NodeClaim, NodePool or Auto Scaling group has that name, and %w", err)
 	}
 	return group, nil
 }
@@ -185,7 +185,8 @@ func findInstance(ctx context.Context, reader *clusterReader, id string) (*group
 func checkOwner(cluster, resource string, owners ...string) error {
 	for _, owner := range owners {
 		if owner != "" && owner != cluster {
-			return fmt.Errorf("the %s belongs to the cluster %s, not %s: pass --cluster %[2]s", resource, owner, cluster)
+			return fmt.Errorf("the %s belongs to the cluster %s, not %s: pass --cluster %[2]s",
+				resource, owner, cluster)
 		}
 	}
 	return nil

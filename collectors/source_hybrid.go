@@ -30,7 +30,7 @@ func findHybridGroups(ctx context.Context, reader *clusterReader) []*groupState 
 	group := &groupState{Group: evidence.Group{Name: "hybrid", Kind: evidence.Hybrid}}
 	group.gaps.add(evidence.Gap{
 		Source: "hybrid nodes",
-		Reason: "they are not EC2 instances, so AWS shows nothing of one that has not joined",
+		Reason: "they are not EC2 instances, so AWS shows nothing about a machine that has not joined",
 		Hint:   `Run "nodeadm debug" on the machine.`,
 	})
 	inParallel(
@@ -121,8 +121,9 @@ func inferHybridRole(ctx context.Context, reader *clusterReader) {
 		if group.Role == "" {
 			group.gaps.add(evidence.Gap{
 				Source: hybridEntryLabel,
-				Reason: fmt.Sprintf("none of the %d role entries that were read has the type HYBRID_LINUX", len(search.roles)),
-				Hint:   "Unless aws-auth maps the hybrid nodes' role, give it an entry of that type.",
+				Reason: fmt.Sprintf("the access entries of %d roles were read, and none has the type HYBRID_LINUX",
+					len(search.roles)),
+				Hint: "Give the hybrid nodes' role an access entry of that type, unless aws-auth maps the role.",
 			})
 		}
 	}

@@ -54,7 +54,7 @@ func imageReferences(templates []*evidence.Template, instances []*evidence.Insta
 func (r *regionReader) lookUpImages(ctx context.Context, references []string, gaps *gaps) map[string]evidence.Image {
 	ids := mapParallel(references, func(reference string) (string, bool) {
 		id, err := r.resolveImage(ctx, reference)
-		return id, gaps.record("image "+reference, err)
+		return id, gaps.record("AMI "+reference, err)
 	})
 	described := r.describeWithAncestors(ctx, slices.Collect(maps.Values(ids)), gaps)
 	images := map[string]evidence.Image{}
@@ -77,7 +77,7 @@ func (r *regionReader) describeWithAncestors(ctx context.Context, ids []string, 
 	described := map[string]*ec2types.Image{}
 	for range 1 + decode.MaxAncestors {
 		found, err := r.regionCache.images.getMany(lists.Distinct(ids), describe)
-		gaps.record("images", err)
+		gaps.record("AMIs", err)
 		var parents []string
 		for id, image := range found {
 			described[id] = image
@@ -107,7 +107,7 @@ func (r *regionReader) resolveImage(ctx context.Context, reference string) (stri
 		case err != nil:
 			return "", err
 		case out.Parameter == nil || !strings.HasPrefix(aws.ToString(out.Parameter.Value), "ami-"):
-			return "", errors.New("the parameter holds no image ID")
+			return "", errors.New("the value of the SSM parameter is not an AMI ID")
 		}
 		return *out.Parameter.Value, nil
 	})

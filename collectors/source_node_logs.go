@@ -107,7 +107,7 @@ func instanceUserData(
 		encoded = aws.ToString(out.UserData.Value)
 	}
 	if encoded == "" && instance.State != "running" && instance.State != "stopped" {
-		return evidence.Document{}, errors.New("EC2 shows none for an instance that is not running")
+		return evidence.Document{}, errors.New("EC2 does not return the user data of an instance that is not running")
 	}
 	return decodeUserData(reader.evidenceReader, "user data of "+instance.ID, encoded)
 }
@@ -156,7 +156,7 @@ func (r *regionReader) consoleOutput(ctx context.Context, id string) ([]byte, er
 		text, err = get(&ec2.GetConsoleOutputInput{InstanceId: &id, Latest: aws.Bool(false)})
 	}
 	if err == nil && len(bytes.TrimSpace(text)) == 0 {
-		err = errors.New("EC2 has none")
+		err = errors.New("EC2 has no console output for the instance")
 	}
 	return text, err
 }

@@ -76,7 +76,7 @@ func TestSampleSpansVersionsAndZones(t *testing.T) {
 	equal(t, "sample", lists.Convert(sampled, func(i evidence.Instance) bool { return i.Node.Value == nil }), slices.Repeat([]bool{true}, 5))
 	equal(t, "kinds", lists.Distinct(lists.Convert(sampled, func(i evidence.Instance) string { return i.TemplateVersion + " " + i.Zone })),
 		[]string{"1 us-west-2a", "1 us-west-2b", "2 us-west-2a"})
-	contains(t, "the gap", gapAbout(t, snapshot, "node logs of 26 more").Reason, "5 of 31")
+	contains(t, "the gap", gapAbout(t, snapshot, "node logs of 26 more").Reason, "5 of the 31")
 }
 
 func TestInstancesAreNamedBeforeAnythingRuns(t *testing.T) {
@@ -124,7 +124,7 @@ func TestInstalledDocumentGetsOnlyAPageNumber(t *testing.T) {
 	options := brisk()
 	options.SSMDocument = "eksjoin-doctor"
 	win := Target{Cluster: "prod", Nodegroup: "win"}
-	contains(t, "the reason", gapAbout(t, must(Collect(t.Context(), account.Config(), win, options))(t), "node logs").Reason, "eksjoin-doctor is missing")
+	contains(t, "the reason", gapAbout(t, must(Collect(t.Context(), account.Config(), win, options))(t), "node logs").Reason, "eksjoin-doctor does not exist")
 
 	account.Change(func(w *sim.World) { w.Documents = []string{"eksjoin-doctor"} })
 	snapshot := must(Collect(t.Context(), account.Config(), win, options))(t)

@@ -57,7 +57,7 @@ func findNodegroup(ctx context.Context, reader *clusterReader, name string) (*gr
 	}
 
 	if fullName, ok := matchPrefix(name, names); ok {
-		reader.options.progress("Taking %q for the node group %s", name, fullName)
+		reader.options.progressOfPrefix("node group", name, fullName)
 		g, _ := readManaged(ctx, reader, fullName)
 		return g, nil
 	}
@@ -68,12 +68,14 @@ func findNodegroup(ctx context.Context, reader *clusterReader, name string) (*gr
 	if deleted.ScalingGroup != "" {
 		deleted.gaps.add(evidence.Gap{
 			Source: "node group " + name,
-			Reason: "it is deleted, and " + deleted.ScalingGroup + " is matched to it by name alone, so may have been another cluster's",
+			Reason: "the node group was deleted. The Auto Scaling group " + deleted.ScalingGroup +
+				" was matched to it only by its name, so it may have belonged to another cluster",
 		})
 		return deleted, nil
 	}
 	if leftoversErr != nil {
-		return nil, fmt.Errorf("%w (what a deleted one left could not be read: %s)", search.err(), reasonOf(leftoversErr))
+		return nil, fmt.Errorf("%w (the instances of a deleted node group could not be looked for: %s)",
+			search.err(), reasonOf(leftoversErr))
 	}
 	return nil, search.err()
 }

@@ -104,7 +104,7 @@ func findNodePool(ctx context.Context, reader *clusterReader, name string) (*gro
 		}
 		return nil, search.err()
 	}
-	reader.options.progress("Taking %q for the NodePool %s", name, fullName)
+	reader.options.progressOfPrefix("NodePool", name, fullName)
 	return readNodePool(ctx, reader, pools[fullName]), nil
 }
 
@@ -131,7 +131,9 @@ type unreadPool struct {
 // group returns a group with a gap, and with what little the cluster's description says about the NodePool.
 func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
 	group := &groupState{Group: evidence.Group{Name: p.name, Kind: p.kind}, isNodePool: true}
-	gap := evidence.Gap{Reason: "karpenter.sh/v1 has none of that name: it is deleted, or Karpenter is older than 1.0"}
+	gap := evidence.Gap{
+		Reason: "the cluster has no NodePool with that name. It was deleted, or Karpenter is older than 1.0",
+	}
 	if p.listErr != nil {
 		gap = gapOf("", p.listErr)
 	}
@@ -149,7 +151,7 @@ func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
 
 var autoModeGap = evidence.Gap{
 	Source: "user data and node logs",
-	Reason: "EKS Auto Mode nodes show only their console",
+	Reason: "EKS Auto Mode gives access only to an instance's console output",
 	Hint:   "For a node that joined, create a NodeDiagnostic to get its logs.",
 }
 

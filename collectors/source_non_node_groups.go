@@ -45,8 +45,8 @@ func dropNonNodeGroups(ctx context.Context, reader *clusterReader) {
 		dropped[slices.Index(reader.groups, group)] = true
 		reader.gaps.add(evidence.Gap{
 			Source: "Auto Scaling group " + group.Name,
-			Reason: "it has the cluster's tag, and nothing that was read shows that it is meant to hold nodes",
-			Hint:   "If it is, run diagnose with --asg and its name.",
+			Reason: "it was skipped. It has the cluster's tag, but nothing else shows that it is a node group",
+			Hint:   "If it is one, run diagnose with --asg and its name.",
 		})
 		// A read that failed might have shown that this is a node group, so the verdict must be inconclusive.
 		groupGaps := lists.Keep(group.gaps.sorted(), func(gap evidence.Gap) bool { return gap.Essential })

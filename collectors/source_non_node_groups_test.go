@@ -96,7 +96,7 @@ func TestEKSImageWithoutBootstrapIsStillFound(t *testing.T) {
 	account.Set(fault("ec2:DescribeImages", sim.Deny))
 	snapshot := auditOne(t, account)
 	equal(t, "the verdict where the image is hidden", analyzers.Analyze(snapshot).Verdict, analyzers.Inconclusive)
-	equal(t, "permission", gapAbout(t, snapshot, "images").Permission, "ec2:DescribeImages")
+	equal(t, "permission", gapAbout(t, snapshot, "AMIs").Permission, "ec2:DescribeImages")
 }
 
 func TestNamedGroupIsTakenForANodeGroup(t *testing.T) {

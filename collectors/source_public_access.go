@@ -46,7 +46,7 @@ func readExclusions(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	if vpc.Shared {
-		reader.gaps.add(evidence.Gap{Source: source, Reason: "they are in the account that owns " + vpc.ID})
+		reader.gaps.add(evidence.Gap{Source: source, Reason: onlyOwnerCanRead(vpc.ID)})
 		return
 	}
 	list := func() ([]ec2types.VpcBlockPublicAccessExclusion, error) { return reader.listExclusions(ctx) }

@@ -85,7 +85,7 @@ func findScalingGroup(ctx context.Context, reader *clusterReader, name string) (
 		if err != nil {
 			return nil, err
 		}
-		reader.options.progress("Taking %q for the Auto Scaling group %s", name, fullName)
+		reader.options.progressOfPrefix("Auto Scaling group", name, fullName)
 		group = readSelfManaged(ctx, reader, fullName)
 	}
 	if group.scalingGroup == nil {
@@ -194,10 +194,7 @@ func activeMembers(group *astypes.AutoScalingGroup) []astypes.Instance {
 // noteOutOfService adds a gap if the instance that the user asked about is out of service. The instance is
 // still checked, because people put one in Standby to find out what is wrong with it.
 func (g *groupState) noteOutOfService(id string) {
-	gap := evidence.Gap{
-		Source: "lifecycle",
-		Reason: "its Auto Scaling group does not list it, as for one in a warm pool, so it may rightly have no Node",
-	}
+	state := "the Auto Scaling group does not list the instance, as happens in a warm pool"
 	for _, instance := range g.scalingGroup.Instances {
 		if aws.ToString(instance.InstanceId) != id {
 			continue
@@ -205,7 +202,7 @@ func (g *groupState) noteOutOfService(id string) {
 		if !outOfService.MatchString(string(instance.LifecycleState)) {
 			return
 		}
-		gap.Reason = "Auto Scaling has it as " + string(instance.LifecycleState) + ", so it may rightly have no Node"
+		state = "the instance's state in Auto Scaling is " + string(instance.LifecycleState)
 	}
-	g.gaps.addForInstance(id, gap)
+	g.gaps.addForInstance(id, evidence.Gap{Source: "lifecycle", Reason: state + ", so it may not need a node"})
 }

@@ -222,7 +222,7 @@ func readTemplate(
 func decodeUserData(masker *intake.Reader, source, encoded string) (evidence.Document, error) {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return evidence.Document{}, errors.New("AWS returned it in something other than base64")
+		return evidence.Document{}, errors.New("AWS returned user data that is not valid base64")
 	}
 	return masker.UserData(source, raw, true)
 }
@@ -261,7 +261,7 @@ func (r *regionReader) describeTemplate(ctx context.Context, ref templateRef) (*
 		return nil, err
 	}
 	if len(versions) == 0 || versions[0].LaunchTemplateData == nil {
-		return nil, errors.New("EC2 answered without it")
+		return nil, errors.New("EC2 did not return the launch template")
 	}
 	return rawTemplateOf(versions[0]), nil
 }

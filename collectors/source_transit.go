@@ -96,10 +96,10 @@ var anyIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 func egressVPCOf(gaps *gaps, id string, raw *rawVPC) evidence.VPC {
 	return evidence.VPC{
 		ID:          id,
-		Subnets:     factFrom(gaps, "subnets of "+id, raw.subnets, subnetOf),
-		RouteTables: factFrom(gaps, "route tables of "+id, raw.routeTables, routeTableOf),
-		ACLs:        factFrom(gaps, "network ACLs of "+id, raw.acls, aclOf),
-		NATGateways: factFrom(gaps, "NAT gateways of "+id, raw.natGateways, natGatewayOf),
+		Subnets:     factFrom(gaps, "subnets of the egress VPC "+id, raw.subnets, subnetOf),
+		RouteTables: factFrom(gaps, "route tables of the egress VPC "+id, raw.routeTables, routeTableOf),
+		ACLs:        factFrom(gaps, "network ACLs of the egress VPC "+id, raw.acls, aclOf),
+		NATGateways: factFrom(gaps, "NAT gateways of the egress VPC "+id, raw.natGateways, natGatewayOf),
 	}
 }
 
@@ -109,7 +109,7 @@ func readTransit(ctx context.Context, reader *clusterReader, gateway string) (tr
 	vpc := &reader.cluster.VPC
 	near, owner, err := readAttachments(ctx, reader, gateway,
 		ec2Filter("resource-id", vpc.ID), ec2Filter("vpc-id", vpc.ID))
-	if !reader.gaps.record("attachments of "+gateway, err) {
+	if !reader.gaps.record("attachments of the transit gateway "+gateway, err) {
 		return transit, false
 	}
 	transit = evidence.Transit{Owner: owner, Attachments: near}
@@ -129,7 +129,7 @@ func readTransit(ctx context.Context, reader *clusterReader, gateway string) (tr
 	}
 	byID := ec2Filter("transit-gateway-attachment-id", farIDs...)
 	far, _, err := readAttachments(ctx, reader, gateway, byID, byID)
-	reader.gaps.record("attachments of "+gateway, err)
+	reader.gaps.record("attachments of the transit gateway "+gateway, err)
 	transit.Attachments = append(transit.Attachments, far...)
 	transit.Tables = readTransitTables(ctx, reader, transit.Attachments)
 	return transit, true
@@ -159,7 +159,7 @@ func readAttachments(
 				return page.TransitGatewayVpcAttachments
 			})
 	})
-	reader.gaps.record("subnets of the attachments of "+gateway, vpcAttachments.err)
+	reader.gaps.record("subnets of the attachments of the transit gateway "+gateway, vpcAttachments.err)
 	for _, in := range attachmentList.items {
 		owner = ownerIfOther(in.TransitGatewayOwnerId, reader.cluster.Account)
 		// For a while, EC2 still lists a deleted attachment beside the one that replaced it.
@@ -206,7 +206,7 @@ func readTransitTables(
 		routes, err := reader.regionCache.transitRoutes.get(id, func() ([]evidence.Route, error) {
 			return searchTransitRoutes(ctx, reader.ec2, id)
 		})
-		return slices.Clone(routes), reader.gaps.record("routes of "+id, err)
+		return slices.Clone(routes), reader.gaps.record("routes of the transit gateway route table "+id, err)
 	})
 }
 
@@ -219,7 +219,7 @@ func searchTransitRoutes(ctx context.Context, client *ec2.Client, table string) 
 		return nil, err
 	}
 	if aws.ToBool(out.AdditionalRoutesAvailable) {
-		return nil, errors.New("there are more than the 1,000 that one search returns")
+		return nil, errors.New("the route table has more than 1,000 routes, which is too many to read")
 	}
 	return lists.Convert(out.Routes, func(in ec2types.TransitGatewayRoute) evidence.Route {
 		route := evidence.Route{

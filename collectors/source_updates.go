@@ -70,8 +70,8 @@ func describeUpdates(
 	if len(ids) > maxUpdatesRead {
 		group.gaps.add(evidence.Gap{
 			Source: source,
-			Reason: fmt.Sprintf("there are %d, which is too many to search for the latest", len(ids)),
-			Hint:   "See the group's update history in the EKS console.",
+			Reason: fmt.Sprintf("there are %d updates, which is too many to find the latest one", len(ids)),
+			Hint:   "See the node group's update history in the EKS console.",
 		})
 		return nil, false
 	}

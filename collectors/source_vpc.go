@@ -60,6 +60,11 @@ func ownerIfOther(owner *string, account string) string {
 // isOwnVPC reports whether the cluster's account owns the VPC. Only the owner can see what is attached to a VPC.
 func isOwnVPC(vpc *evidence.VPC) bool { return vpc.ID != "" && !vpc.Shared }
 
+// onlyOwnerCanRead is the reason of a gap in a shared VPC.
+func onlyOwnerCanRead(vpcID string) string {
+	return "another account owns the VPC " + vpcID + ", and only that account can read them"
+}
+
 func (r *regionReader) cachedVPC(ctx context.Context, id string) *rawVPC {
 	raw, _ := r.regionCache.vpcs.get(id, func() (*rawVPC, error) { return r.describeVPC(ctx, id), nil })
 	return raw
@@ -128,7 +133,7 @@ func (r *regionReader) describeVPCAttribute(
 		attribute = out.EnableDnsHostnames
 	}
 	if attribute == nil || attribute.Value == nil {
-		return vpcAttribute{err: errors.New("EC2 answered without it")}
+		return vpcAttribute{err: errors.New("EC2 did not return the attribute")}
 	}
 	return vpcAttribute{isEnabled: *attribute.Value}
 }
@@ -177,7 +182,7 @@ func readVPC(ctx context.Context, reader *clusterReader) {
 		vpc.Endpoints = evidence.Fact[[]evidence.Endpoint]{}
 		reader.gaps.add(evidence.Gap{
 			Source: "NAT gateways and VPC endpoints",
-			Reason: "another account owns " + vpc.ID + ", and only it can see them",
+			Reason: onlyOwnerCanRead(vpc.ID),
 		})
 	}
 }

@@ -38,7 +38,7 @@ func clusterNameOf(typed string) string {
 func (t Target) normalized() (Target, error) {
 	names := []string{t.Nodegroup, t.ASG, t.NodePool, t.Instance, t.Name}
 	if len(lists.Keep(names, func(name string) bool { return name != "" })) > 1 {
-		return t, errors.New("more than one target is named: " +
+		return t, errors.New("more than one target was given: " +
 			"pass only one of a name, --nodegroup, --asg, --nodepool and --instance")
 	}
 	t.Cluster = clusterNameOf(t.Cluster)
@@ -66,7 +66,8 @@ func (t Target) normalized() (Target, error) {
 	}
 	if cluster, group, ok := strings.Cut(t.Nodegroup, ":"); ok {
 		if !strings.HasPrefix(cluster, t.Cluster) {
-			return t, fmt.Errorf("the group %q is not in the cluster %q: name only one cluster", t.Nodegroup, t.Cluster)
+			return t, fmt.Errorf("the node group %q is not in the cluster %q: give only one cluster",
+				t.Nodegroup, t.Cluster)
 		}
 		t.Cluster = cluster
 		t.Nodegroup = group

@@ -63,7 +63,8 @@ func (r *regionReader) locateInstance(ctx context.Context, target Target, filter
 	found = preferNodes(found, target)
 	if len(found) > 1 {
 		ids := lists.Convert(found, func(i ec2types.Instance) string { return aws.ToString(i.InstanceId) })
-		return target, fmt.Errorf("more than one instance has the address of %s%s", target.Name, listWithPrefix(": choose one of ", ids))
+		return target, fmt.Errorf("more than one instance has the address of %s%s",
+			target.Name, listWithPrefix(": choose one of ", ids))
 	}
 	if len(found) == 1 {
 		target.Instance = aws.ToString(found[0].InstanceId)
@@ -79,7 +80,7 @@ func (r *regionReader) locateInstance(ctx context.Context, target Target, filter
 	case len(found) == 0:
 		return target, noInstance(target.name(), r.region)
 	}
-	return target, fmt.Errorf("no tag of %s names a cluster: pass --cluster", target.Instance)
+	return target, fmt.Errorf("the tags of the instance %s do not show its cluster: pass --cluster", target.Instance)
 }
 
 // preferNodes narrows down instances that have the same IP address in different VPCs. It prefers those of the
@@ -99,9 +100,8 @@ func preferNodes(instances []ec2types.Instance, target Target) []ec2types.Instan
 }
 
 func noInstance(name, region string) error {
-	return fmt.Errorf("there is no instance %s in %s, and EC2 forgets a terminated one within an hour: "+
-		"name its group instead",
-		name, region)
+	return fmt.Errorf("there is no instance %s in %s. EC2 lists a terminated instance for only about an hour: "+
+		"give the name of its group instead", name, region)
 }
 
 // clusterOfInstance returns the cluster in an instance's tags. It returns "" if they show none, or several.
@@ -148,7 +148,8 @@ func (r *regionReader) searchClusters(ctx context.Context, target Target) (Targe
 	case len(names) == 1:
 		target.Cluster = names[0] // The name may be a prefix, or that of a deleted group.
 	case err == nil:
-		return target, fmt.Errorf("no cluster in %s shows a group or node named %q: check --region, or pass --cluster%s",
+		return target, fmt.Errorf("no cluster in %s has a group or node named %q: "+
+			"check --region, or pass --cluster%s",
 			r.region, target.name(), listWithPrefix(" with one of ", names))
 	}
 	return target, nil

@@ -202,9 +202,9 @@ func (f *follower) isFollowed(member watch.Member) bool { return member.ID == f.
 // showProgress shows the counts when they change, and otherwise once a minute.
 func (f *follower) showProgress(group watch.Group, now time.Time) {
 	inService := len(group.Members) - len(group.In(watch.Away))
-	progress := fmt.Sprintf("%d of %d instances have a usable Node", len(group.In(watch.Usable)), inService)
+	progress := fmt.Sprintf("%d of %d instances have a usable node", len(group.In(watch.Usable)), inService)
 	if len(group.In(watch.Unknown)) > 0 {
-		progress = fmt.Sprintf("the Nodes of %d instances cannot be read", inService)
+		progress = fmt.Sprintf("the nodes of %d instances cannot be read", inService)
 	}
 	if progress != f.progress || now.Sub(f.progressAt) >= time.Minute {
 		f.progress = progress
@@ -292,9 +292,9 @@ func copyEarlierEvidence(instance *evidence.Instance, earlier evidence.Instance)
 func (f *follower) finishEarly(ended context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ended), f.options.timing.call/2)
 	defer cancel()
-	reason := "it ended before the group launched an instance"
+	reason := "the watch ended before the group launched an instance"
 	if f.followedID != "" {
-		reason = "it ended while " + f.followedID + " was still joining"
+		reason = "the watch ended while " + f.followedID + " was still joining"
 	}
 	target := f.currentTarget()
 	hasJoined := false
@@ -307,11 +307,10 @@ func (f *follower) finishEarly(ended context.Context) {
 		}
 	}
 	if !f.capture(ctx, target, lastCapture) {
-		reason += ", and the report shows the state at " + f.latest.TakenAt.Format(time.RFC3339) +
-			", because a last read failed"
+		reason += ". A last read failed, so the report shows the state at " + f.latest.TakenAt.Format(time.RFC3339)
 	} else if hasJoined {
 		return
 	}
 	g := onlyGroup(f.latest)
-	g.Gaps = append(g.Gaps, evidence.Gap{Source: "the watch", Reason: reason, Essential: true})
+	g.Gaps = append(g.Gaps, evidence.Gap{Source: "result of --watch", Reason: reason, Essential: true})
 }

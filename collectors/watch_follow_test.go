@@ -80,7 +80,7 @@ func TestUnfinishedWatchConfirmsNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	snapshot := watchThrough(ctx, t, step{"Waiting", func(*sim.Group) { cancel() }})
-	equal(t, "essential", gapAbout(t, snapshot, "the watch").Essential, true)
+	equal(t, "essential", gapAbout(t, snapshot, "result of --watch").Essential, true)
 	equal(t, "instances", len(idsIn(onlyGroup(snapshot))), 3)
 }
 
@@ -129,6 +129,6 @@ func TestAWatchThatCannotReadAtItsEndSaysHowOldItsStateIs(t *testing.T) {
 		cancel()
 		account.Set(fault("eks:DescribeCluster", sim.Expired))
 	}})
-	contains(t, "the gap", gapAbout(t, snapshot, "the watch").Reason,
+	contains(t, "the gap", gapAbout(t, snapshot, "result of --watch").Reason,
 		"shows the state at "+snapshot.TakenAt.Format(time.RFC3339))
 }

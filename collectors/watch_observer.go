@@ -90,7 +90,7 @@ func Observe(ctx context.Context, config aws.Config, cluster string, options Opt
 		return nil, err
 	}
 	if gaps := reader.gaps.sorted(); len(gaps) > 0 {
-		return nil, errors.New("the " + gaps[0].Source + " cannot be described: " + gaps[0].Reason)
+		return nil, errors.New("the " + gaps[0].Source + " could not be read: " + gaps[0].Reason)
 	}
 	return newObserver(reader, reader.target), nil
 }

@@ -76,7 +76,7 @@ func TestAnObserverNamesEachTroubleAndOutlivesIt(t *testing.T) {
 			if kind == sim.Expired && part == watch.Karpenter {
 				want = watch.Kubernetes
 			}
-			contains(t, fmt.Sprint(action, " ", kind), o.Look(t.Context()).Troubles[want], "blind")
+			contains(t, fmt.Sprint(action, " ", kind), o.Look(t.Context()).Troubles[want], "cannot see")
 			account.Set(sim.Conditions{})
 			equal(t, "later troubles", o.Look(t.Context()).Troubles, nil)
 		}

@@ -143,14 +143,15 @@ func (p *poll) troubles() map[watch.Part]string {
 		}
 		gap := gapOf("", err)
 		if gap.Permission != "" {
-			gap.Reason += ", for lack of the right to " + gap.Permission
+			gap.Reason += "; it needs the permission " + gap.Permission
 		}
 		troubles[part] = strings.TrimSpace(lead + " (" + gap.Reason + "). " + gap.Hint)
 	}
-	note(watch.AWS, "The watcher is blind, because AWS cannot be read", cmp.Or(p.instanceErr, p.scalingErr))
-	note(watch.Kubernetes, "The watcher is blind to whether nodes join, because the Kubernetes API cannot be read",
+	note(watch.AWS, "The watcher cannot see the instances, because AWS cannot be read",
+		cmp.Or(p.instanceErr, p.scalingErr))
+	note(watch.Kubernetes, "The watcher cannot see whether nodes join, because the Kubernetes API cannot be read",
 		p.nodeErr)
-	note(watch.Karpenter, "The watcher is blind to Karpenter's launches, because its objects cannot be read",
+	note(watch.Karpenter, "The watcher cannot see Karpenter's launches, because its objects cannot be read",
 		p.karpenterErr)
 	if p.nodeErr != nil {
 		delete(troubles, watch.Karpenter)

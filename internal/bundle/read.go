@@ -42,7 +42,8 @@ func Read(files fs.FS) (*evidence.Snapshot, error) {
 }
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("the bundle is damaged or was edited, because %s: ask for a new copy", fmt.Sprintf(format, args...))
+	problem := fmt.Sprintf(format, args...)
+	return fmt.Errorf("the bundle is damaged or was edited (%s): ask for a new copy", problem)
 }
 
 func readManifest(files fs.FS, name string) (manifest, error) {
@@ -64,7 +65,8 @@ func readManifest(files fs.FS, name string) (manifest, error) {
 		return manifest{}, ErrNotBundle
 	}
 	if version.FormatVersion > formatVersion {
-		return manifest{}, fmt.Errorf("the bundle has the newer format %d, from eksjoin-doctor %q, and this version reads up to format %d: upgrade eksjoin-doctor",
+		return manifest{}, fmt.Errorf("the bundle has the newer format %d, from eksjoin-doctor %q, "+
+			"and this version reads only up to format %d: upgrade eksjoin-doctor",
 			version.FormatVersion, version.ToolVersion, formatVersion)
 	}
 	var index manifest
@@ -81,13 +83,14 @@ func readSnapshot(files fs.FS, folder string, index manifest) (*evidence.Snapsho
 		const overheadPerFile = 1024 // So that very many empty files reach the limit too.
 		total += member.Size + overheadPerFile
 		if member.Size < 0 || member.Size > maxMember || total > maxTotal {
-			return nil, fmt.Errorf("the bundle unpacks to more than %d MB in one file or %d MB in all: ask for one of a single group", maxMember>>20, maxTotal>>20)
+			return nil, fmt.Errorf("the bundle unpacks to more than %d MB in one file or %d MB in all: "+
+				"ask for a bundle of a single group", maxMember>>20, maxTotal>>20)
 		}
 	}
 	var text bytes.Buffer
 	for _, member := range index.Members {
 		if !fs.ValidPath(member.Name) {
-			return nil, damaged("its manifest names the file %q", member.Name)
+			return nil, damaged("its manifest lists the invalid file name %q", member.Name)
 		}
 		sum := sha256.New()
 		var out io.Writer = sum

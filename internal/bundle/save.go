@@ -48,7 +48,7 @@ func Place(path string, complete bool) (place, why string) {
 	case !IsUntouched(path):
 		why = path + " exists and is not a bundle"
 	case !complete:
-		why = "this run was cut short, and " + path + " holds an earlier bundle"
+		why = "this run did not finish, and " + path + " holds an earlier bundle"
 	default:
 		return path, ""
 	}

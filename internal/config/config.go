@@ -81,7 +81,7 @@ func parse(text []byte, rules []string) (*Config, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case !errors.Is(decoder.Decode(&Config{}), io.EOF):
-		return nil, errors.New("it holds a second YAML document: keep all suppressions in one list")
+		return nil, errors.New("it contains a second YAML document: keep all suppressions in one list")
 	}
 	for i := range config.Suppressions {
 		suppression := &config.Suppressions[i]
@@ -102,7 +102,7 @@ func (s Subject) parts() []string {
 func (s Suppression) check(rules []string) error {
 	for _, pattern := range s.parts() {
 		if _, err := path.Match(pattern, ""); err != nil {
-			return fmt.Errorf("%q is not a valid pattern: use * and ? alone", pattern)
+			return fmt.Errorf("%q is not a valid pattern: use only * and ? as wildcards", pattern)
 		}
 	}
 	_, dateErr := time.Parse(time.DateOnly, s.Expires)
@@ -110,7 +110,7 @@ func (s Suppression) check(rules []string) error {
 	case s.Rule == "" && s.Fingerprint == "":
 		return errors.New("it needs a rule or a fingerprint")
 	case !slices.ContainsFunc(rules, func(rule string) bool { return matches(s.Rule, rule) }):
-		return fmt.Errorf("there is no rule %q: eksjoin-doctor explain lists them", s.Rule)
+		return fmt.Errorf(`there is no rule %q: run "eksjoin-doctor explain" to list the rules`, s.Rule)
 	case strings.TrimSpace(s.Reason) == "":
 		return errors.New("it needs a reason")
 	case dateErr != nil:

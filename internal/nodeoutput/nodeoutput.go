@@ -53,10 +53,10 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	output := escapes.ReplaceAllString(string(raw), "")
 	starts := pageStart.FindAllStringSubmatchIndex(output, -1)
 	if len(starts) == 0 {
-		return nil, nil, errors.New("it holds no output of the node script")
+		return nil, nil, errors.New("it contains no output of the node script")
 	}
 	if len(starts) > maxPages {
-		return nil, nil, errors.New("it holds the output of many runs of the node script: keep only one")
+		return nil, nil, errors.New("it contains the output of many runs of the node script: keep only one")
 	}
 	// If the script was run twice, the later copy of each page counts.
 	var order []string
@@ -65,7 +65,8 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 		version := output[match[2]:match[3]]
 		page := output[match[4]:match[5]]
 		if version != "1" {
-			return nil, nil, fmt.Errorf("it comes from version %s of the node script: run this version's script", version)
+			return nil, nil, fmt.Errorf("it comes from version %s of the node script: "+
+				`run the script that "eksjoin-doctor script" prints`, version)
 		}
 		if _, seen := bodies[page]; !seen {
 			order = append(order, page)
@@ -76,7 +77,8 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	for _, page := range order {
 		text, err := pageText(bodies[page], page)
 		if err != nil {
-			return nil, nil, fmt.Errorf("page %s of the node script's output is cut short or damaged: copy all of it", page)
+			return nil, nil, fmt.Errorf("page %s of the node script's output is incomplete or damaged: "+
+				"copy all of it", page)
 		}
 		parsed.read(text)
 	}

@@ -70,11 +70,11 @@ func TestDamageIsRefused(t *testing.T) {
 	lines := strings.SplitAfter(whole, "\n")
 	for text, want := range map[string]string{
 		"Cloud-init v. 22.2.2":                          "no output of the node script",
-		whole[:len(whole)/2]:                            "page 2 of the node script's output is cut short",
-		lines[0] + lines[1] + lines[len(lines)-2]:       "cut short or damaged",
+		whole[:len(whole)/2]:                            "page 2 of the node script's output is incomplete",
+		lines[0] + lines[1] + lines[len(lines)-2]:       "incomplete or damaged",
 		strings.Replace(whole, "v1", "v2", 1):           "version 2",
 		strings.Repeat(whole, maxPages+1):               "many runs",
-		strings.Replace(whole, "\nH4s", "\nH4s <b>", 1): "cut short or damaged",
+		strings.Replace(whole, "\nH4s", "\nH4s <b>", 1): "incomplete or damaged",
 	} {
 		if _, _, err := Parse("i-1", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -25,7 +25,7 @@ func Scenarios() []Scenario { return slices.Clone(scenarios) }
 var scenarios = []Scenario{
 	{
 		Name:      "bootstrap-command-split",
-		About:     "A Terraform heredoc's newline cuts the bootstrap.sh call in two",
+		About:     "A newline from a Terraform heredoc splits the bootstrap.sh command in two",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"bootstrap-command-split"},
@@ -41,7 +41,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "access-entry-wrong-type",
-		About:     "A custom Windows AMI's role got an EC2_LINUX access entry",
+		About:     "The node role of a Windows node group has an EC2_LINUX access entry",
 		Cluster:   "prod",
 		Nodegroup: "win",
 		Want:      []string{"access-entry-wrong-type"},
@@ -49,7 +49,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "bootstrap-missing",
-		About:     "A custom AMI gets no bootstrap from EKS, and its user data has none",
+		About:     "EKS does not bootstrap a custom AMI, and the user data does not either",
 		Cluster:   "prod",
 		Nodegroup: "win",
 		Want:      []string{"bootstrap-missing"},
@@ -57,7 +57,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "two-faults",
-		About:     "No bootstrap now, and the wrong access entry waiting behind it",
+		About:     "The user data has no bootstrap, and the access entry has the wrong type too",
 		Cluster:   "prod",
 		Nodegroup: "win",
 		Want:      []string{"bootstrap-missing", "access-entry-wrong-type"},
@@ -65,7 +65,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "bootstrap-unexpanded",
-		About:   "Single quotes keep PowerShell from expanding $(...) in kubelet's flags",
+		About:   "Single quotes stop PowerShell from expanding $(...) in kubelet's flags",
 		Cluster: "prod",
 		ASG:     "win",
 		Want:    []string{"bootstrap-unexpanded"},
@@ -73,7 +73,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "kubelet-taint-invalid",
-		About:     "Two taints have one key and one effect",
+		About:     "Two taints have the same key and the same effect",
 		Cluster:   "prod",
 		Nodegroup: "batch",
 		Want:      []string{"kubelet-taint-invalid"},
@@ -81,7 +81,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "cluster-dns-mismatch",
-		About:   "The cluster has its own service range, and the node guesses the default DNS address",
+		About:   "The cluster has a custom service CIDR, but the nodes use the default DNS address",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"cluster-dns-mismatch"},
@@ -89,7 +89,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "bootstrap-argument-invalid",
-		About:   "A flag of bootstrap.sh is given to the Windows script",
+		About:   "The Windows bootstrap script is given a flag that only bootstrap.sh has",
 		Cluster: "prod",
 		ASG:     "win",
 		Want:    []string{"bootstrap-argument-invalid"},
@@ -97,7 +97,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "security-group-blocks",
-		About:     "The template's security group replaces the cluster's, and the API server does not admit it",
+		About:     "The launch template's security group is not allowed to reach the API server",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"security-group-blocks"},
@@ -105,7 +105,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "transit-no-return-route",
-		About:     "A transit gateway leads the nodes' calls out, and has no route for the replies",
+		About:     "The nodes' traffic leaves through a transit gateway that has no route back",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"no-egress-route"},
@@ -113,7 +113,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "launch-kms-key",
-		About:     "Auto Scaling is not allowed to use the volume's key, so no instance ever runs",
+		About:     "Auto Scaling is not allowed to use the volume's KMS key, so no instance starts",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"launch-kms-key"},
@@ -121,7 +121,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "node-role-permissions",
-		About:   "Nodes register, but their role is not allowed to pull the CNI's image",
+		About:   "The nodes register, but the node role is not allowed to pull the CNI's image",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"node-role-permissions"},
@@ -129,7 +129,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:     "karpenter",
-		About:    "A NodePool's role has no access entry, so its NodeClaims never register",
+		About:    "A NodePool's node role has no access entry, so its NodeClaims never register",
 		Cluster:  "prod",
 		NodePool: "general",
 		Want:     []string{"access-entry-missing"},
@@ -137,7 +137,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "failed-update",
-		About:     "A new template version broke the join, and EKS rolled the update back",
+		About:     "Nodes of a new launch template version did not join, so EKS undid the update",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"userdata-aborted"},
@@ -145,7 +145,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "deleted-group",
-		About:     "The group is already deleted, and only its instances' consoles remain",
+		About:     "The node group was deleted, and only its instances' console output is left",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"userdata-wrong-os"},
@@ -153,7 +153,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:     "auto-mode",
-		About:    "An Auto Mode NodePool's role has an entry of the wrong type",
+		About:    "The node role of an Auto Mode NodePool has an access entry of the wrong type",
 		Cluster:  "prod",
 		NodePool: "general-purpose",
 		Want:     []string{"access-entry-wrong-type"},
@@ -161,7 +161,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "launch-suspended",
-		About:   "Someone suspended the group's Launch process, and never resumed it",
+		About:   "The Launch process of the Auto Scaling group is suspended",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"launch-capacity"},
@@ -169,7 +169,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "imds-unreachable",
-		About:   "The template turns instance metadata off",
+		About:   "The launch template turns instance metadata off",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"imds-unreachable"},
@@ -177,7 +177,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "stack-owns-template",
-		About:   "The same, in a group that a CloudFormation stack owns",
+		About:   "A launch template that CloudFormation manages turns instance metadata off",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"imds-unreachable"},
@@ -209,7 +209,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "instance-profile-changed",
-		About:     "Automation gave one new instance a profile of its own",
+		About:     "Automation gave one new instance a different instance profile",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		Want:      []string{"instance-profile-changed"},
@@ -217,7 +217,7 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:    "template-already-fixed",
-		About:   "The template is right now, and the instances still run the version before",
+		About:   "The launch template has been fixed, but the instances still use the old version",
 		Cluster: "prod",
 		ASG:     "app",
 		Want:    []string{"cluster-identity-mismatch"},
@@ -225,20 +225,20 @@ var scenarios = []Scenario{
 	},
 	{
 		Name:      "policy-conditions",
-		About:     "IAM's simulator denies what conditions really allow, and the nodes are well",
+		About:     "The nodes are healthy, though IAM's simulator denies actions that have conditions",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		build:     conditionalPolicies,
 	},
 	{
 		Name:    "mixed-cluster",
-		About:   "Managed, self-managed, Karpenter, Auto Mode and hybrid nodes, all well",
+		About:   "Managed, self-managed, Karpenter, Auto Mode and hybrid nodes are all healthy",
 		Cluster: "prod",
 		build:   mixedCluster,
 	},
 	{
 		Name:      "healthy",
-		About:     "Every node of a managed group joined",
+		About:     "Every node of a managed node group joined",
 		Cluster:   "prod",
 		Nodegroup: "app",
 		build:     healthy,

@@ -96,7 +96,7 @@ func New(build func(*World)) (*Account, error) {
 	build(account.world)
 	if account.world.err != nil {
 		account.Close()
-		return nil, fmt.Errorf("the simulated account cannot listen on loopback: %w", account.world.err)
+		return nil, fmt.Errorf("the simulated account cannot open a port on this machine: %w", account.world.err)
 	}
 	return account, nil
 }

@@ -151,7 +151,7 @@ func (w *Watcher) announce(alerts []*alert, snapshot *evidence.Snapshot) {
 		path, err = w.config.Store.add(w.config.Clock.Time(), alerts[0].cause(), bundle)
 	}
 	if err != nil {
-		w.config.Say("The bundle of " + alerts[0].Group + " was not saved: " + err.Error() + ".")
+		w.config.Say("The bundle for the group " + alerts[0].Group + " was not saved: " + err.Error() + ".")
 	}
 	for _, alert := range alerts {
 		event := w.event(Fault, alert, cmp.Or(summaries[alert.Fingerprint], neverJoinedSummary))
@@ -217,11 +217,11 @@ func (a *alert) update(group Group, now time.Time) (recovery string) {
 	}
 	switch {
 	case a.JoinedInstance != "":
-		return "The instance " + a.JoinedInstance + " has joined, and none fails in this way any more."
+		return "The instance " + a.JoinedInstance + " has joined, and no instance has this fault any more."
 	case group.Full:
 		return "The group has all the nodes that it asks for."
 	case !a.QuietSince.IsZero() && now.Sub(a.QuietSince) >= quietPeriod:
-		return "Nothing has failed for 10 minutes. No new node has joined to show that the cause is fixed."
+		return "Nothing has failed for 10 minutes, but no new node has joined to show that the cause is fixed."
 	}
 	return ""
 }

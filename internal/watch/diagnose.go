@@ -25,7 +25,7 @@ const (
 
 	// neverJoined is the rule of an alert for which the diagnosis found no cause.
 	neverJoined        = "instance-never-joined"
-	neverJoinedSummary = "An instance is past its grace time with no Ready Node, and the evidence does not show why."
+	neverJoinedSummary = "An instance has no Ready node after the grace period, and no cause was found."
 )
 
 var errNoNodes = errors.New("the group is not meant to hold nodes")
@@ -114,7 +114,7 @@ func (w *Watcher) capture(ctx context.Context, request Request, job diagnosisJob
 	hasUnreadNode := func(instance evidence.Instance) bool { return !instance.Gone() && !instance.Node.Known }
 	instances, known := cluster.Groups[0].Instances.Get()
 	if !known || (needsNodes && slices.ContainsFunc(instances, hasUnreadNode)) {
-		return nil, errors.New("its instances or their Nodes could not be read")
+		return nil, errors.New("its instances or their nodes could not be read")
 	}
 	return snapshot, nil
 }

@@ -65,7 +65,7 @@ type pendingBundle struct {
 // OpenStore makes the folder if there is none. The limit is on the bytes of the watcher's own bundles.
 func OpenStore(dir string, limit int64, cluster string, say func(string)) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("the bundle folder cannot be made: %w", err)
+		return nil, fmt.Errorf("the bundle folder cannot be created: %w", err)
 	}
 	store := &Store{dir: dir, maxBytes: limit, write: bundle.WriteFile}
 	if err := store.load(digest(cluster), say); err != nil {
@@ -97,7 +97,8 @@ func (s *Store) load(cluster string, say func(string)) error {
 	case saved.FormatVersion > stateVersion:
 		return fmt.Errorf("%s is from a newer eksjoin-doctor: upgrade this one, or pass another --bundle-dir", path)
 	case isDamaged:
-		say(path + " is damaged, and is made anew. The bundles are kept, and standing faults are reported again.")
+		say(path + " is damaged, so a new one is started. " +
+			"The bundles are kept, and faults that still exist are reported again.")
 	case saved.Cluster != cluster:
 		return fmt.Errorf("%s holds the alerts of another cluster: give each cluster its own --bundle-dir", s.dir)
 	default:
@@ -123,10 +124,10 @@ func (s *Store) add(at time.Time, cause Cause, data []byte) (path string, err er
 		size += len(waiting.data)
 	}
 	if size > maxPendingBytes {
-		return "", fmt.Errorf("%w, and too many bundles wait in memory", err)
+		return "", fmt.Errorf("%w, and too many bundles are already waiting in memory", err)
 	}
 	s.pending = append(s.pending, added)
-	return "", fmt.Errorf("%w, so it waits in memory", err)
+	return "", fmt.Errorf("%w, so it is kept in memory until it can be written", err)
 }
 
 func (s *Store) save(pending pendingBundle) error {
@@ -181,7 +182,7 @@ func (s *Store) flush(say func(string)) error {
 			stillPending = append(stillPending, waiting)
 			continue
 		}
-		say("Saved " + filepath.Join(s.dir, waiting.name) + ", which waited in memory.")
+		say("Saved " + filepath.Join(s.dir, waiting.name) + ", which had been kept in memory.")
 	}
 	s.pending = stillPending
 	return cmp.Or(failure, s.saveState())

@@ -27,7 +27,7 @@ var recoveryMessages = map[Part]string{
 	AWS:        "AWS can be read again.",
 	Kubernetes: "The Kubernetes API can be read again.",
 	Karpenter:  "Karpenter's objects can be read again.",
-	Diagnosis:  "No group is waiting for a diagnosis any more.",
+	Diagnosis:  "Groups can be diagnosed again.",
 	Disk:       "The bundle folder can be written again.",
 }
 

@@ -152,7 +152,7 @@ func (w *Watcher) flush() {
 	var trouble string
 	if err := w.config.Store.flush(w.config.Say); err != nil {
 		trouble = "The bundle folder cannot be written (" + err.Error() + "). " +
-			"Alerts go on, and new bundles are kept in memory until there is room."
+			"Alerts continue, and new bundles are kept in memory until they can be written."
 	}
 	w.troubles.Set(Disk, trouble)
 }
