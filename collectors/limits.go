@@ -12,6 +12,7 @@ import (
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go/logging"
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/time/rate"
 )
@@ -66,6 +67,7 @@ func withLimits(config aws.Config, options Options) aws.Config {
 	ours := []func(*middleware.Stack) error{limiter.install, refuseEmptyAnswers}
 	config = config.Copy()
 	config.APIOptions = append(ours, config.APIOptions...)
+	config.Logger = logging.Nop{} // The SDK would print warnings about attempts that it then retries.
 	config.Retryer = func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) {
 			o.MaxAttempts = maxAttempts

@@ -1,11 +1,18 @@
 package collectors
 
 import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/smithy-go/logging"
 
 	"eksjoin-doctor/internal/sim"
 )
@@ -50,4 +57,24 @@ func TestThrottlingSlowsDownAndRecovers(t *testing.T) {
 			t.Errorf("120 calls took %s after throttling, and %s later", slowed, recovered)
 		}
 	})
+}
+
+// brokenAfterAnswer is an HTTP client whose connection is closed while the answer is read.
+type brokenAfterAnswer struct{}
+
+func (brokenAfterAnswer) Do(*http.Request) (*http.Response, error) {
+	body := io.MultiReader(strings.NewReader(`{"clusters":["prod"]}`), iotest.ErrReader(net.ErrClosed))
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, nil
+}
+
+func TestTheSDKsOwnWarningsAreNotShown(t *testing.T) {
+	var logged strings.Builder
+	config := start(t, "healthy").Config()
+	config.HTTPClient = brokenAfterAnswer{}
+	config.Logger = logging.NewStandardLogger(&logged)
+	reader := newAccount(config, brisk()).openRegion(sim.Region)
+	if _, err := reader.clusterNames(t.Context()); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("the error is %v", err)
+	}
+	equal(t, "the SDK's log", logged.String(), "")
 }
