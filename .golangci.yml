@@ -12,6 +12,7 @@ linters:
     - errorlint
     - funlen
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -22,6 +23,9 @@ linters:
     funlen:
       lines: 80
       statements: -1
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -71,7 +75,7 @@ linters:
             - {pkg: mvdan.cc/sh/v3/interp, desc: the product never executes user data}
   exclusions:
     rules:
-      - {path: _test\.go, linters: [funlen]}
+      - {path: _test\.go, linters: [funlen, lll]}
 
 formatters:
   enable: [gofmt, goimports]

@@ -1,5 +1,5 @@
-# The image that deploy/cronjob.yaml runs. Where no registry can be reached, .ci/image gives the
-# first two stages as folders.
+# The image that deploy/cronjob.yaml and the watcher's Deployment run. Where no registry can be
+# reached, .ci/image builds it.
 FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -9,11 +9,8 @@ ARG TARGETARCH
 ARG VERSION=""
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /eksjoin-doctor ./cmd/eksjoin-doctor
 
-# CA certificates, and a shell, because the CronJob's steps are scripts.
-FROM alpine:3 AS base
-
-FROM scratch
-COPY --from=base / /
+# Alpine has CA certificates, and a shell for the CronJob's steps.
+FROM alpine:3
 COPY --from=build /eksjoin-doctor /usr/local/bin/eksjoin-doctor
 ENV PATH=/usr/local/bin:/usr/bin:/bin
 USER 65532:65532

@@ -152,7 +152,7 @@ func TestWhatChanged(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{
 		"The first failing instance was launched at 2026-03-04 04:30 UTC, and the last one that joined at 2026-03-04 04:00 UTC.",
-		"The failing nodes have the zone us-west-2b, but those that joined have us-west-2a.",
+		"The zone differs. The failing nodes have us-west-2b, but those that joined have us-west-2a.",
 		"The failing nodes have other user data than those that joined.",
 	}, summaries); diff != "" {
 		t.Fatal(diff)

@@ -49,6 +49,8 @@ func whenFailuresBegan(failing, working []*pass) []Change {
 	return []Change{{Summary: summary + "."}}
 }
 
+const templateVersion = "launch template version"
+
 // traits are the ways in which a failing node may differ from one that joined.
 var traits = []struct {
 	name string
@@ -58,11 +60,11 @@ var traits = []struct {
 	{"subnet", func(p *pass) string { return p.instance.Subnet }},
 	{"AMI", func(p *pass) string { return p.instance.Image }},
 	{"instance type", func(p *pass) string { return p.instance.Type }},
-	{"security groups", func(p *pass) string {
+	{"set of security groups", func(p *pass) string {
 		return strings.Join(slices.Sorted(slices.Values(p.instance.SecurityGroups)), "+")
 	}},
 	{"role", func(p *pass) string { return awsname.LastPart(p.launch.role) }},
-	{"template version", func(p *pass) string { return p.instance.TemplateVersion }},
+	{templateVersion, func(p *pass) string { return p.instance.TemplateVersion }},
 }
 
 // differences names each trait in which no failing node is like any node that joined.
@@ -75,8 +77,13 @@ func differences(failing, working []*pass) []Change {
 		if ofFailing == nil || ofWorking == nil || slices.ContainsFunc(ofFailing, alsoWorks) {
 			continue
 		}
-		summary := fmt.Sprintf("The failing nodes have the %s %s, but those that joined have %s.",
-			trait.name, joinWords(ofFailing), joinWords(ofWorking))
+		name := trait.name
+		if name == templateVersion && failing[0].group.Kind.IsManaged() {
+			// Its numbers are not those of the user's own template.
+			name = "version of EKS's copy of the launch template"
+		}
+		summary := fmt.Sprintf("The %s differs. The failing nodes have %s, but those that joined have %s.",
+			name, joinWords(ofFailing), joinWords(ofWorking))
 		changes = append(changes, Change{Summary: summary})
 	}
 	return changes

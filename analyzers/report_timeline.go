@@ -36,7 +36,7 @@ func (a *groupAnalysis) timeline() []Event {
 		events.add(template.CreatedAt, "the launch template "+templateInWords(template)+" was created")
 	}
 	for _, update := range a.group.Updates.Value {
-		what := update.Type + " " + update.ID + ": " + update.Status
+		what := "the update " + update.ID + " (" + update.Type + ") began, and its status is " + update.Status
 		events.addEvent(Event{At: update.At, What: what, Bad: update.Status == "Failed"})
 	}
 	for _, activity := range a.group.Activities.Value {

@@ -31,11 +31,11 @@ func htmlFinding(r *analyzers.Report, f analyzers.Finding, fix fixView, excerpts
 func htmlFix(f analyzers.Finding, fix fixView) g.Node {
 	var changed g.Node
 	if f.ChangedBy != nil {
-		changed = h.P(h.B(g.Text("Changed")), htmlText(" "+f.ChangedBy.Summary))
+		changed = h.P(h.B(g.Text("Changed:")), htmlText(" "+f.ChangedBy.Summary))
 	}
 	return onLines(
 		changed,
-		h.P(h.B(h.Class("fix"), g.Text("Fix")), htmlText(" "+fix.Text)),
+		h.P(h.B(h.Class("fix"), g.Text("Fix:")), htmlText(" "+fix.Text)),
 		g.If(f.Snippet != "", h.Pre(h.Class("command"), g.Text(printable.Lines(f.Snippet)))),
 		g.Map(fix.Commands, htmlCommand),
 		htmlDiff(f.Patch),

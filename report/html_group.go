@@ -27,7 +27,7 @@ func htmlGroup(r *analyzers.Report, s section, anchor, version string) g.Node {
 		findings,
 		g.If(closing != "", h.P(htmlText(closing))),
 		g.If(len(s.Suspects) > 0, htmlTitled("Where to look next", h.Ol(g.Map(s.Suspects, htmlSuspect)))),
-		g.Map(s.Notes, func(note string) g.Node { return h.P(h.B(g.Text("Note")), htmlText(" "+note)) }),
+		g.Map(s.Notes, func(note string) g.Node { return h.P(h.B(g.Text("Note:")), htmlText(" "+note)) }),
 		g.If(len(s.Paths) > 0, htmlTitled("Network path", htmlPaths(mergeSamePaths(s.Paths)))),
 		g.If(len(s.Timeline) > 0, htmlTitled("Timeline", h.Ol(h.Class("timeline"), g.Map(s.Timeline, htmlEvent)))),
 		g.If(len(s.Changes) > 0, htmlTitled("What changed", g.Map(s.Changes, htmlChange))),

@@ -48,7 +48,8 @@ type tableCursor struct {
 
 func (c *tableCursor) headerAt(text string, offset int) string {
 	for line := range strings.Lines(text[min(c.read, offset):offset]) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
 			c.header = line
 		}
 	}

@@ -229,7 +229,8 @@ func (s *script) url(at int, text string, t trust) bool {
 // maskLiteral masks a literal, and leaves the expansions within it.
 func (s *script) maskLiteral(at int, text string) {
 	for offset, part := range runs(text, func(b byte) bool { return b > hole }) {
-		if part = strings.TrimRight(part, `\`); countOf(part, lex.IsAlnum) > 0 {
+		part = strings.TrimRight(part, `\`)
+		if countOf(part, lex.IsAlnum) > 0 {
 			s.add(at+offset, at+offset+len(part), Unknown)
 		}
 	}

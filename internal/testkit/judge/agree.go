@@ -7,7 +7,10 @@ import (
 
 // Agree holds replay to the calls that a real shell made for each script. Replay may call at most
 // 5% of the scripts unknown.
-func Agree(t *testing.T, shell string, scripts []string, made [][]string, replay func(script string) (calls []string, complete bool)) {
+func Agree(
+	t *testing.T, shell string, scripts []string, made [][]string,
+	replay func(script string) (calls []string, complete bool),
+) {
 	t.Helper()
 	unknown := 0
 	agreed := 0

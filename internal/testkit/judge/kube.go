@@ -50,7 +50,8 @@ func Kubernetes(t testing.TB) *Kube {
 	key := write(t, dir, "accounts.key", signingKey(t))
 
 	Serve(t, func() bool { return answers(http.DefaultClient, store+"/health", "") }, etcd,
-		"--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--listen-client-urls", store, "--advertise-client-urls", store,
+		"--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls", store, "--advertise-client-urls", store,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
 	ready := func() bool {
 		k.CA, _ = os.ReadFile(filepath.Join(dir, "apiserver.crt")) // it is not there at first
@@ -146,7 +147,8 @@ func (k *Kube) SendAs(t testing.TB, user User, method, path, body string) (statu
 // Create posts an object to its collection, and fails the test unless the server takes every field.
 func (k *Kube) Create(t testing.TB, collection, manifest string) {
 	t.Helper()
-	if status, answer := k.Send(t, http.MethodPost, collection+"?fieldValidation=Strict", manifest); status != http.StatusCreated {
+	status, answer := k.Send(t, http.MethodPost, collection+"?fieldValidation=Strict", manifest)
+	if status != http.StatusCreated {
 		t.Fatalf("POST %s: %d %s", collection, status, answer)
 	}
 }

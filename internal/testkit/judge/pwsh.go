@@ -17,7 +17,8 @@ func AskPwsh[T any](t *testing.T, program, standIn string, scripts []string) (an
 	if err != nil {
 		t.Fatal(err)
 	}
-	program = "$scripts = Get-Content -Raw scripts.json | ConvertFrom-Json\n$answers = [Collections.ArrayList]::new()\n" +
+	program = "$scripts = Get-Content -Raw scripts.json | ConvertFrom-Json\n" +
+		"$answers = [Collections.ArrayList]::new()\n" +
 		program + "\nConvertTo-Json -Depth 3 -InputObject $answers | Set-Content answers.json"
 	for name, content := range map[string]string{
 		"scripts.json":           string(encoded),

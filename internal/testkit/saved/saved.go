@@ -28,7 +28,8 @@ func Base64(text string) string { return base64.StdEncoding.EncodeToString([]byt
 
 // UTF16 is the text as Windows PowerShell's > saves it.
 func UTF16(text string) string {
-	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text) // it replaces what is invalid
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	wide, _ := encoder.String(text) // it replaces what is invalid
 	return wide
 }
 
