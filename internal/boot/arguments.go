@@ -9,76 +9,101 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-func firstOf(texts ...trace.Text) trace.Text {
-	for _, text := range texts {
-		if text.Len() > 0 {
-			return text
-		}
-	}
-	return trace.Text{}
-}
+// This file holds what the bootstrap programs share in reading their arguments.
 
-// setKubelet gives a node the flags in a string, and the labels and taints among them.
-func (r *replayer) setKubelet(node *Node, extra trace.Text) {
-	node.Kubelet.CommandLine = kubelet.Parse(words(extra))
+// The kubelet flags that a [Node] has fields for.
+const (
+	labelsFlag = "node-labels"
+	taintsFlag = "register-with-taints"
+)
+
+// firstWithoutDocker is the minor version of Kubernetes from which containerd is the only container runtime.
+const firstWithoutDocker = 24
+
+// setKubeletFlags gives a node the kubelet flags in a string, and the labels, taints and DNS address that they set.
+func (r *replayer) setKubeletFlags(node *Node, flags trace.Text) {
+	node.Kubelet.CommandLine = kubelet.Parse(splitWords(flags))
 	for _, flag := range node.Kubelet.Flags {
-		switch {
-		case flag.Name == "node-labels":
+		switch flag.Name {
+		case labelsFlag:
 			node.Labels = append(node.Labels, flag.Value.Split(",")...)
-		case flag.Name == "register-with-taints" && flag.Value.Len() > 0:
-			node.Taints = flag.Value.Split(",")
-		case flag.Name == "register-with-taints":
+		case taintsFlag:
 			node.Taints = nil
-		case flag.Name == "cluster-dns":
+			if flag.Value.Len() > 0 {
+				node.Taints = flag.Value.Split(",")
+			}
+		case "cluster-dns":
 			node.DNS = flag.Value
-		case flag.Name == "hostname-override":
+		case "hostname-override":
 			r.Opaque = r.Opaque || !flag.Value.Known()
 		}
 	}
 }
 
-// words splits a string at spaces outside quotes, and drops the quotes.
-func words(text trace.Text) (list []trace.Text) {
-	s := text.String()
-	var parts []trace.Text
-	var quote byte
-	start := 0
-	for i := 0; i <= len(s); i++ {
-		switch {
-		case i == len(s) || quote == 0 && strings.IndexByte(" \t\r\n", s[i]) >= 0:
-			if word := trace.Concat(append(parts, text.Slice(start, i))...); word.Len() > 0 {
-				list = append(list, word)
-			}
-			parts = nil
-		case s[i] == quote || quote == 0 && (s[i] == '"' || s[i] == '\''):
-			parts = append(parts, text.Slice(start, i))
-			quote = s[i] - quote
-		default:
-			continue
-		}
-		start = i + 1
+// splitWords splits a text at the spaces outside quotes, and removes the quotes.
+func splitWords(text trace.Text) (words []trace.Text) {
+	var pieces []trace.Text // of the current word
+	start := 0              // of the current piece
+	endPiece := func(end int) {
+		pieces = append(pieces, text.Slice(start, end))
+		start = end + 1
 	}
-	return list
+	endWord := func(end int) {
+		endPiece(end)
+		if word := trace.Concat(pieces...); word.Len() > 0 {
+			words = append(words, word)
+		}
+		pieces = nil
+	}
+	var openQuote rune
+	for i, char := range text.String() {
+		switch {
+		case openQuote != 0:
+			if char == openQuote {
+				endPiece(i)
+				openQuote = 0
+			}
+		case char == '"' || char == '\'':
+			endPiece(i)
+			openQuote = char
+		case strings.ContainsRune(" \t\r\n", char):
+			endWord(i)
+		}
+	}
+	endWord(text.Len())
+	return words
 }
 
-// reportArgument reports a fault of a call's arguments, or the unset variable behind it.
-func (r *replayer) reportArgument(call *trace.Call, problem Problem) {
-	if problem.missing && len(call.Holes) > 0 {
-		hole := call.Holes[0]
-		for _, later := range slices.Backward(call.Holes) {
-			if later.At.Start >= problem.Marks[0].At.Start {
-				hole = later
-			}
-		}
-		if r.isPlaceholder(hole) {
-			r.reportPlaceholder(hole.At, Blocks)
-			return
-		}
-		problem.Marks = append(At(hole.At, "not set, so empty"), problem.Marks...)
-		problem.Fix = "Set $" + hole.Name + " earlier in the same script."
-		if r.OS != evidence.Windows {
-			problem.Fix += " Variables do not pass from one MIME part to the next."
-		}
+// argumentProblem returns a problem with the arguments of a bootstrap call that keeps the node from joining.
+func argumentProblem(at trace.Span, summary, fix string) Problem {
+	return Problem{Cause: ArgumentInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: At(at, "")}
+}
+
+// missingValueProblem is argumentProblem for a call that is missing a value.
+func missingValueProblem(at trace.Span, summary, fix string) Problem {
+	problem := argumentProblem(at, summary, fix)
+	problem.valueMissing = true
+	return problem
+}
+
+// blameUnsetVariable changes a problem about a missing value to point at the variable that is not set, if the call
+// has one. It returns any other problem as it is.
+func blameUnsetVariable(plan *Plan, call *trace.Call, problem Problem) Problem {
+	if !problem.valueMissing || len(call.UnsetVariables) == 0 {
+		return problem
 	}
-	r.report(problem)
+	// The variable to blame is the first one from the marked place on, or else the first of the call.
+	index := slices.IndexFunc(call.UnsetVariables, func(variable trace.UnsetVariable) bool {
+		return variable.At.Start >= problem.Marks[0].At.Start
+	})
+	variable := call.UnsetVariables[max(index, 0)]
+	if isTemplateVariable(plan, variable) {
+		return placeholderProblem(plan, variable.At, Blocks)
+	}
+	problem.Marks = append(At(variable.At, "not set, so empty"), problem.Marks...)
+	problem.Fix = "Set $" + variable.Name + " earlier in the same script."
+	if plan.OS != evidence.Windows {
+		problem.Fix += " Variables do not pass from one MIME part to the next."
+	}
+	return problem
 }

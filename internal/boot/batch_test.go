@@ -17,7 +17,7 @@ func batchCalls(script string) (calls []string, complete bool) {
 	plan := replayText(evidence.Windows, "<script>\n"+script+"\n</script>")
 	complete = !plan.Opaque
 	for _, call := range plan.Record.Calls {
-		if bound := bindPS(call); call.SkippedBy == nil {
+		if bound := bindPSArguments(call); call.SkippedBy == nil {
 			calls = append(calls, bound.values["EKSClusterName"].String()+"|"+bound.values["KubeletExtraArgs"].String())
 			complete = complete && call.Certain && trace.Known(calls[len(calls)-1])
 		}

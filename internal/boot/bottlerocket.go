@@ -2,7 +2,6 @@ package boot
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -13,197 +12,180 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-const settingsName = "The TOML"
+// This file reads Bottlerocket's user data, which is TOML, into the node's settings. bottlerocket_checks.go checks
+// its keys and types against the tables in bottlerocket_schema.go.
 
-const rejectsSettings = ", so Bottlerocket rejects all of the user data."
+// bottlerocket reads the TOML of one node.
+type bottlerocket struct {
+	*replayer
+	root *unwrap.Node
+	// kubernetes is the table settings.kubernetes, or nil.
+	kubernetes *unwrap.Node
+}
 
-func (r *replayer) bottlerocket() {
-	root, err := unwrap.TOML(r.text)
-	if !r.parsed(err, settingsName, Blocks) {
+func replayBottlerocket(r *replayer) {
+	root, err := unwrap.TOML(r.source)
+	if !r.checkParsed(err, settingsDocument) {
 		return
 	}
-	settings := root.Get("settings", "kubernetes")
-	if r.byKarpenter() {
-		r.checkKarpenterTypes(root)
+	b := bottlerocket{replayer: r, root: root, kubernetes: root.Get("settings", "kubernetes")}
+	if r.karpenterAdds() {
+		b.checkKarpenterTypes()
 	}
-	r.checkSettings(root, "")
-	value := func(key string) trace.Text { return r.filled(settings.Get(key).Value()) }
+	b.checkTable(root, "")
+	node := b.node()
+	r.Nodes = append(r.Nodes, node)
+	r.InstanceIDName = b.setting("hostname-override-source").String() == "instance-id"
+	if url := root.Get("settings", "network", "https-proxy").Value(); url.Len() > 0 {
+		// Bottlerocket adds the API server to no-proxy by itself, so the user's list is not the whole one.
+		r.Proxies = append(r.Proxies, Proxy{For: "the host", URL: url, Bypass: trace.Plain(trace.Unknown)})
+	}
+	b.readBootstrapContainers()
+	b.checkRequired(node.At)
+}
+
+// setting returns the value of a key of settings.kubernetes, after [replayer.checkValue].
+func (b bottlerocket) setting(key string) trace.Text {
+	return b.checkValue(b.kubernetes.Get(key).Value())
+}
+
+// node returns the node's settings, and reports the values that Bottlerocket rejects.
+func (b bottlerocket) node() *Node {
 	node := &Node{
-		Certain: true, At: r.firstLine(r.text), Cluster: value("cluster-name"), Endpoint: value("api-server"), CA: value("cluster-certificate"),
-		Region: r.filled(root.Get("settings", "aws", "region").Value()),
+		Certain:  true,
+		At:       firstLine(b.source),
+		Cluster:  b.setting("cluster-name"),
+		Endpoint: b.setting("api-server"),
+		CA:       b.setting("cluster-certificate"),
+		Region:   b.checkValue(b.root.Get("settings", "aws", "region").Value()),
 	}
-	if settings != nil {
-		node.At = settings.At
+	if b.kubernetes != nil {
+		node.At = b.kubernetes.At
 	}
-	// Karpenter writes its own identity and taints over the user's.
-	overwritten := r.Added && r.Input.Kind.IsKarpenter()
-	if overwritten {
+	node.DNS = b.dnsAddresses()
+	// Karpenter writes its own cluster settings and taints over the user's.
+	isOverwritten := b.Added && b.Input.Kind.IsKarpenter()
+	if ca, isKnown := node.CA.Get(); isKnown && !isOverwritten && !b.Elided(ca) && !isBase64(ca) {
+		b.report(rejectedSettingProblem(node.CA.Span(),
+			"cluster-certificate is not base64",
+			"Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it."))
+		node.CA = node.CA.Unknown()
+	}
+	node.Labels = b.labels()
+	node.Taints = b.taints()
+	if isOverwritten {
 		node.Cluster = trace.Text{}
 		node.Endpoint = trace.Text{}
 		node.CA = trace.Text{}
-	}
-	if r.readSettings(node, settings); overwritten {
 		node.Taints = nil
 	}
-	node.Kubelet = r.settingsKubelet(settings)
-	node.overrideDNS(r.classKubelet().Get("clusterDNS"))
-	r.Nodes = append(r.Nodes, node)
-	r.InstanceIDName = value("hostname-override-source").String() == "instance-id"
-	network := root.Get("settings", "network")
-	if proxy := network.Get("https-proxy").Value(); proxy.Len() > 0 {
-		// Bottlerocket adds the API server to the list by itself.
-		r.Proxies = append(r.Proxies, Proxy{For: "the host", URL: proxy, Bypass: trace.Plain(trace.Unknown)})
-	}
-	// A bootstrap container or command may set anything through the API.
-	for _, key := range []string{"bootstrap-containers", "bootstrap-commands"} {
-		if table := root.Get("settings", key); table != nil {
-			r.Record.Unseen = append(r.Record.Unseen, table.At)
-		}
-	}
-	for _, container := range root.Get("settings", "bootstrap-containers").Entries() {
-		isOn := container.Is(unwrap.Map) && container.Get("mode").Value().String() != "off"
-		if isOn && container.Get("source") == nil {
-			r.Sourceless = append(r.Sourceless, container)
-		}
-	}
-	missing := slices.DeleteFunc([]string{"cluster-name", "api-server", "cluster-certificate"}, func(key string) bool { return settings.Get(key).Value().Len() > 0 })
-	if len(missing) == 0 || r.Added || r.Broken() || r.Input.UserData.Partial || value("standalone-mode").String() == "true" {
-		return
-	}
-	problem := Problem{
-		Cause: SettingsInvalid, Marks: At(node.At, "lacks "+strings.Join(missing, ", ")),
-		Summary: "The user data lacks settings.kubernetes." + strings.Join(missing, ", ") + ", so kubelet has no cluster to join.",
-		Fix:     "Add " + strings.Join(missing, ", ") + " under [settings.kubernetes]. EKS adds them only when the launch template names no AMI.",
-	}
-	if len(r.Record.Unseen) > 0 {
-		problem.Weight = Suspect
-	} else if len(missing) == 3 {
-		problem.Weight = r.unlessUnsure(Blocks)
-	}
-	r.report(problem)
+	spec := classKubelet(b.Plan)
+	node.Kubelet = b.kubeletSetup(spec)
+	node.forgetDNSIfFromClass(spec.Get("clusterDNS"))
+	return node
 }
 
-func (r *replayer) rejectSetting(at trace.Span, what, fix string, edits []Edit) {
-	r.report(Problem{Cause: SettingsInvalid, Marks: At(at, ""), Summary: what + rejectsSettings, Fix: fix, Edits: edits})
-}
-
-func (r *replayer) readSettings(node *Node, settings *unwrap.Node) {
+// dnsAddresses returns the addresses in cluster-dns-ip with commas between them, and reports those that are not valid.
+func (b bottlerocket) dnsAddresses() trace.Text {
 	var addresses []trace.Text
-	for _, item := range settings.Get("cluster-dns-ip").Elements() {
-		address := r.filled(item.Value())
+	for _, item := range b.kubernetes.Get("cluster-dns-ip").Elements() {
+		address := b.checkValue(item.Value())
 		if _, err := netip.ParseAddr(address.String()); err != nil && address.Known() {
-			r.rejectSetting(cmp.Or(placed(address.Span()), item.At), fmt.Sprintf("cluster-dns-ip is the text %q, which is no IP address", address),
-				`Write it as "172.20.0.10" or as ["172.20.0.10"]. In Terraform, use jsonencode() for a list.`, Replace(address.Span(), strings.Trim(address.String(), "[] ")))
+			problem := rejectedSettingProblem(cmp.Or(spanOrZero(address.Span()), item.At),
+				fmt.Sprintf("cluster-dns-ip is the text %q, which is no IP address", address),
+				"Write it as \"172.20.0.10\" or as [\"172.20.0.10\"]. In Terraform, use jsonencode() for a list.")
+			problem.Edits = Replace(address.Span(), strings.Trim(address.String(), "[] "))
+			b.report(problem)
 			address = address.Unknown()
 		}
 		addresses = append(addresses, address)
 	}
-	node.DNS = trace.Join(addresses, ",")
-	if ca, ok := node.CA.Get(); ok && !r.Elided(ca) {
-		if _, err := base64.StdEncoding.DecodeString(ca); err != nil {
-			r.rejectSetting(node.CA.Span(), "cluster-certificate is not base64", "Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it.", nil)
-			node.CA = node.CA.Unknown()
-		}
-	}
-	for _, label := range settings.Get("node-labels").Entries() {
+	return trace.Join(addresses, ",")
+}
+
+func (b bottlerocket) labels() (labels []trace.Text) {
+	for _, label := range b.kubernetes.Get("node-labels").Entries() {
 		if label.Kind == unwrap.String {
-			node.Labels = append(node.Labels, r.filled(trace.Concat(label.Key, trace.Plain("="), label.Text)))
+			labels = append(labels, b.checkValue(trace.Concat(label.Key, trace.Plain("="), label.Text)))
 		}
 	}
-	for _, taint := range settings.Get("node-taints").Entries() {
-		for _, item := range taint.Elements() {
-			node.Taints = append(node.Taints, trace.Concat(taint.Key, trace.Plain("="), r.filled(item.Value())))
+	return labels
+}
+
+func (b bottlerocket) taints() (taints []trace.Text) {
+	for _, taint := range b.kubernetes.Get("node-taints").Entries() {
+		for _, valueAndEffect := range taint.Elements() {
+			taints = append(taints, trace.Concat(taint.Key, trace.Plain("="), b.checkValue(valueAndEffect.Value())))
+		}
+	}
+	return taints
+}
+
+// kubeletSetup returns the kubelet that Bottlerocket starts. classSpec is what Karpenter adds to it, or nil.
+func (b bottlerocket) kubeletSetup(classSpec *unwrap.Node) kubelet.Setup {
+	setup := kubelet.Setup{Base: kubelet.Bottlerocket, Names: map[string]string{}}
+	setup.Open = b.kubernetes.Get("kubelet-extra-config") != nil
+	for setting, field := range kubeletFieldOfSetting {
+		if classSpec.Get(field) == nil {
+			setup.Names[field] = setting
+		}
+	}
+	userFields := &unwrap.Node{Kind: unwrap.Map}
+	for _, setting := range b.kubernetes.Entries() {
+		key := setting.Key.String()
+		field := kubeletFieldOfSetting[key]
+		// Karpenter replaces a whole table with its own, and removes the settings that it does not know.
+		isRemoved := b.karpenterAdds() && (classSpec.Get(field) != nil || !karpenterSettings.has(key))
+		if field != "" && !isRemoved {
+			renamed := *setting
+			renamed.Key = setting.Key.Derive(field)
+			userFields.Items = append(userFields.Items, &renamed)
+		}
+	}
+	setup.Config = []*unwrap.Node{userFields, classSpec}
+	return setup
+}
+
+// readBootstrapContainers notes the bootstrap containers and commands. They may change any setting at boot.
+func (b bottlerocket) readBootstrapContainers() {
+	for _, key := range []string{"bootstrap-containers", "bootstrap-commands"} {
+		if table := b.root.Get("settings", key); table != nil {
+			b.Record.Unseen = append(b.Record.Unseen, table.At)
+		}
+	}
+	for _, container := range b.root.Get("settings", "bootstrap-containers").Entries() {
+		isOn := container.Is(unwrap.Map) && container.Get("mode").Value().String() != "off"
+		if isOn && container.Get("source") == nil {
+			b.Sourceless = append(b.Sourceless, container)
 		}
 	}
 }
 
-func (r *replayer) checkSettings(table *unwrap.Node, name string) {
-	keys := settingsSchema[name]
-	for _, entry := range table.Entries() {
-		key := entry.Key.String()
-		full := strings.TrimPrefix(name+"."+key, ".")
-		wanted := keys.wants(entry)
-		if textTables[name] && entry.Kind != unwrap.String {
-			wanted = unwrap.String
-		}
-		switch {
-		case !entry.Key.Known():
-		case r.byKarpenter() && name == "settings.kubernetes" && keys[key] != nil && settledByKarpenter(entry):
-		case entry.Kind == unwrap.Map && (textTables[name] || name == "settings.kubernetes.node-taints"):
-			r.rejectSetting(entry.At, fmt.Sprintf("The key on line %d has a dot and no quotes, which makes it a table", r.Line(entry.At)), "Put the whole key in double quotes.", nil)
-		case wanted != "":
-			r.rejectSetting(entry.At, fmt.Sprintf("%s must be %s and is %s", full, wanted, entry.Kind),
-				fmt.Sprintf("Write %s as %s.", key, wanted), r.retype(entry, wanted))
-		case keys != nil && keys[key] == nil:
-			r.unknownSetting(entry, name, name == "" && (r.Added || table.Get("settings") != nil))
-		case settingsSchema[name+".*"] != nil:
-			r.checkSettings(entry, name+".*")
-		case key == "user-data" && entry.Text.Known():
-			if _, err := base64.StdEncoding.DecodeString(r.filled(entry.Text).String()); err != nil && !r.Broken() && !r.Elided(entry.Text.String()) {
-				r.rejectSetting(entry.At, "A container's user-data is not base64", "Encode it as base64, on one line.", nil)
-			}
-		default:
-			r.checkSettings(entry, full)
-		}
-	}
-}
+// requiredSettings are the keys of settings.kubernetes that kubelet needs to find its cluster.
+var requiredSettings = []string{"cluster-name", "api-server", "cluster-certificate"}
 
-// retype is the edit that adds or drops a scalar's quotes.
-func (r *replayer) retype(entry *unwrap.Node, wanted unwrap.Kind) []Edit {
-	at := entry.Text.Span()
-	switch {
-	case at.Empty():
-		return nil
-	case wanted == unwrap.String:
-		return Replace(at, `"`+entry.Text.String()+`"`)
-	case entry.Kind == unwrap.String && (wanted == unwrap.Int || wanted == unwrap.Bool):
-		return Replace(trace.Span{Start: at.Start - 1, End: at.End + 1}, entry.Text.String())
+// checkRequired reports the required settings that are missing. at is the place to mark.
+func (b bottlerocket) checkRequired(at trace.Span) {
+	missing := slices.DeleteFunc(slices.Clone(requiredSettings), func(key string) bool {
+		return b.kubernetes.Get(key).Value().Len() > 0
+	})
+	mayBeElsewhere := b.Added || b.Broken() || b.Input.UserData.Partial
+	if len(missing) == 0 || mayBeElsewhere || b.setting("standalone-mode").String() == "true" {
+		return
 	}
-	return nil
-}
-
-// unknownSetting reports a key that a table lacks. One beside the settings table is never read.
-func (r *replayer) unknownSetting(entry *unwrap.Node, table string, beside bool) {
-	key := entry.Key.String()
-	full := strings.TrimPrefix(strings.ReplaceAll(table, "*", "NAME")+"."+key, ".")
-	problem := Problem{Cause: SettingsInvalid, Marks: At(entry.At, "no such setting"), Summary: "There is no setting " + full + rejectsSettings}
-	home := ""
-	for _, other := range []string{"settings", "settings.kubernetes"} {
-		if settingsSchema[other][key] != nil {
-			home = other
-		}
+	weight := Blocks
+	if hasBootstrapContainer := len(b.Record.Unseen) > 0; hasBootstrapContainer {
+		weight = Suspect
+	} else if len(missing) == len(requiredSettings) {
+		weight = b.MissingWeight()
 	}
-	near := settingsSchema[table].nearest(key)
-	isPlausible := table != "" && home == "" && strings.ToLower(key) == key && fold(near) != fold(key)
-	if isPlausible && kubelet.Newer(r.KubeletMinor()) {
-		return // a release for so new a Kubernetes is past the tables too
-	}
-	switch {
-	case table == "" && home == "settings" && entry.Kind == unwrap.Map:
-		problem.Fix = "Write its header as [settings." + key + "]."
-	case home != "":
-		problem.Fix = "Move it under [" + home + "]. A key belongs to the last table header above it."
-	case near != "":
-		problem.Fix = "Spell it " + near + "."
-		problem.Edits = Replace(entry.At, near)
-	case table == "" || kubelet.IsFlag(key) || strings.Contains(key, "extra-args") || strings.ToLower(key) != key:
-		problem.Fix = "Remove it. Bottlerocket takes only the settings that it documents, and no kubelet flags."
-	default:
-		// A newer release may have added it.
-		problem.Weight = Suspect
-		problem.Fix = "Check it against the settings of your Bottlerocket version."
-		problem.Summary = full + " is not a known setting, and Bottlerocket rejects user data that has an unknown one."
-	}
-	switch {
-	case beside:
-		problem.Weight = Warns
-		problem.Summary = full + " stands outside [settings], so Bottlerocket ignores it."
-	case table == "":
-		problem.Summary = "The TOML has " + full + " and no [settings] table" + rejectsSettings
-	case r.Added && r.Input.Kind.IsKarpenter() && table == "settings.kubernetes":
-		// Karpenter rewrites this table from the keys that it knows, and passes the others on.
-		problem.Weight = max(problem.Weight, Warns)
-		problem.Summary = "There is no setting " + full + ", so Karpenter drops it."
-	}
-	r.report(problem)
+	names := strings.Join(missing, ", ")
+	b.report(Problem{
+		Cause:   SettingsInvalid,
+		Weight:  weight,
+		Summary: fmt.Sprintf("The user data lacks settings.kubernetes.%s, so kubelet has no cluster to join.", names),
+		Fix: fmt.Sprintf("Add %s under [settings.kubernetes]. "+
+			"EKS adds them only when the launch template names no AMI.", names),
+		Marks: At(at, "lacks "+names),
+	})
 }

@@ -2,197 +2,216 @@ package boot
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
-	"eksjoin-doctor/internal/boot/shell"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/boot/unwrap"
-	"eksjoin-doctor/internal/evidence"
 )
 
-// cloudConfig is the cloud-config parts, merged.
+// This file reads the cloud-config parts of user data, and applies them as cloud-init does.
+
+// The keys of a cloud-config whose lists replay follows.
+const (
+	bootcmdKey    = "bootcmd"
+	runcmdKey     = "runcmd"
+	writeFilesKey = "write_files"
+)
+
+// cloudConfig is all the cloud-config parts, merged.
 type cloudConfig struct {
-	bootcmd, runcmd, writeFiles []*unwrap.Node
-	// disks holds the commands that fs_setup and mounts stand for.
-	disks []trace.Command
+	// lists holds the items of bootcmd, runcmd and write_files, by that key.
+	lists map[string][]*unwrap.Node
+	// diskCommands holds the commands that cloud-init runs for fs_setup and mounts.
+	diskCommands []trace.Command
 }
 
-// parsed reports a YAML or TOML document that did not parse, and says whether it did.
-func (r *replayer) parsed(err error, what string, weight Weight) bool {
-	failure, failed := errors.AsType[*unwrap.SyntaxError](err)
-	if !failed {
-		if err != nil {
-			r.Record.Refuse("%v", err)
-		}
-		return err == nil
-	}
-	line := r.wholeLines(failure.At)
-	if !trace.Known(r.Written(line)) || failure.At.Empty() && len(r.Record.Unseen) > 0 {
-		if strings.Contains(r.Written(line), evidence.Mask) && !r.Input.UserData.Partial {
-			r.Record.Leave(line, "that line has a masked value and does not parse")
-		}
-		r.Opaque = true
-		return false
-	}
-	if r.reportPlaceholderOn(line, weight) {
-		return false
-	}
-	number := r.Line(failure.At)
-	problem := Problem{
-		Cause: Syntax, Weight: weight, Marks: At(failure.At, failure.Message), Fix: fmt.Sprintf("Correct line %d.", number),
-		Summary: fmt.Sprintf("%s does not parse at line %d, so the node drops all of it: %s.", what, number, failure.Message),
-		Outcome: fmt.Sprintf("user data does not parse at line %d", number),
-	}
-	text := r.Written(line)
-	if indent := text[:len(text)-len(strings.TrimLeft(text, " \t"))]; strings.Contains(indent, "\t") && what != settingsName {
-		before := r.Origin(trace.Span{Start: max(line.Start-1, 0)}).Text
-		problem.Fix = fmt.Sprintf("Indent line %d with spaces. YAML allows no tabs there.", number)
-		problem.Edits = Replace(trace.Span{Start: line.Start, End: line.Start + len(indent)}, before[:len(before)-len(strings.TrimLeft(before, " "))])
-	}
-	if !failure.Earlier.Empty() {
-		problem.Marks = append(problem.Marks, Mark{failure.Earlier, "the first time"})
-		problem.Fix = fmt.Sprintf("Keep one of lines %d and %d, and move what belongs to the other under it.", r.Line(failure.Earlier), number)
-	}
-	r.report(problem)
-	return false
-}
+// misspelledListKey matches the keys above, and their likely misspellings.
+var misspelledListKey = regexp.MustCompile(`(?i)^(run|boot)[_-]?(cmd|command)s?$|^write[_-]?files?$`)
 
-var commandsKey = regexp.MustCompile(`(?i)^(run|boot)[_-]?(cmd|command)s?$|^write[_-]?files?$`)
-
-func (r *replayer) readCloudConfig(config *cloudConfig, part unwrap.Part) {
-	if isNodeConfig(part.Body.String()) {
-		r.ignored(part)
-		return
-	}
+// readCloudConfig merges one part into c.config.
+func (c *cloudInit) readCloudConfig(part unwrap.Part) {
 	root, _, err := unwrap.YAML(part.Body)
-	if !r.parsed(err, "The cloud-config", loses) {
+	if !c.checkParsed(err, cloudConfigDocument) {
 		return
 	}
-	merges := part.Merges || root.Get("merge_how") != nil || root.Get("merge_type") != nil
-	lists := map[string]*[]*unwrap.Node{"bootcmd": &config.bootcmd, "runcmd": &config.runcmd, "write_files": &config.writeFiles}
+	appends := part.Merges || root.Get("merge_how") != nil || root.Get("merge_type") != nil
 	for _, entry := range root.Entries() {
-		key := entry.Key.String()
-		switch list, known := lists[key]; {
-		case key == "power_state" || key == "chef" || key == "puppet" || key == "salt_minion" || key == "ansible":
-			r.Record.Unseen = append(r.Record.Unseen, entry.At)
-		case key == "fs_setup" || key == "mounts":
-			config.disks = append(config.disks, diskCommands(entry)...)
-		case !known && commandsKey.MatchString(key):
-			r.report(Problem{
-				Cause: NotExecuted, Weight: loses, Marks: At(entry.At, "cloud-init has no such key"),
-				Summary: fmt.Sprintf("cloud-init ignores the key %s on line %d, so nothing under it runs.", key, r.Line(entry.At)),
-				Fix:     "Spell the key runcmd, bootcmd or write_files.",
-			})
-		case !known || entry.Kind == unwrap.Null:
-		case entry.Kind != unwrap.List:
-			r.notCommands(key, entry)
-		case merges:
-			*list = append(*list, entry.Items...)
+		switch key := entry.Key.String(); key {
+		case "power_state", "chef", "puppet", "salt_minion", "ansible":
+			c.Record.Unseen = append(c.Record.Unseen, entry.At)
+		case "fs_setup":
+			c.config.diskCommands = append(c.config.diskCommands, mkfsCommands(entry)...)
+		case "mounts":
+			c.config.diskCommands = append(c.config.diskCommands, mountCommands(entry)...)
+		case bootcmdKey, runcmdKey, writeFilesKey:
+			c.mergeList(entry, appends)
 		default:
-			r.checkReplaced(*list, entry)
-			*list = entry.Items
+			if misspelledListKey.MatchString(key) {
+				c.report(misspelledKeyProblem(c.Plan, entry))
+			}
 		}
 	}
 }
 
-// diskCommands spells the items of fs_setup or mounts as the commands that cloud-init runs for them.
-func diskCommands(entry *unwrap.Node) (commands []trace.Command) {
-	for _, item := range entry.Elements() {
-		words := []string{"mkfs", item.Get("device").Value().String()}
-		if entry.Key.String() == "mounts" {
-			const optionsField = 3
-			fields := item.Elements()
-			onDemand := len(fields) > optionsField && strings.Contains(fields[optionsField].Value().String(), "noauto")
-			if len(fields) < 2 || onDemand {
-				continue
+// mergeList stores one of a part's lists. It replaces the list of an earlier part, unless the part asks to append.
+func (c *cloudInit) mergeList(list *unwrap.Node, appends bool) {
+	key := list.Key.String()
+	earlier := c.config.lists[key]
+	switch {
+	case list.Kind == unwrap.Null:
+		return
+	case list.Kind != unwrap.List:
+		c.report(notCommandListProblem(c.Plan, key, list))
+	case appends:
+		c.config.lists[key] = append(earlier, list.Items...)
+	default:
+		for _, item := range earlier {
+			for _, word := range item.Elements() {
+				if callAt, found := bootstrapShUse.find(word.Text); found {
+					c.report(replacedListProblem(c.Plan, list, callAt))
+				}
 			}
-			words = []string{"mount", fields[0].Value().String(), fields[1].Value().String()}
 		}
+		c.config.lists[key] = list.Items
+	}
+}
+
+func mkfsCommands(fsSetup *unwrap.Node) (commands []trace.Command) {
+	for _, item := range fsSetup.Elements() {
+		words := []string{"mkfs", item.Get("device").Value().String()}
 		commands = append(commands, trace.Command{At: item.At, Words: words, Certain: true})
 	}
 	return commands
 }
 
-// checkReplaced reports a bootstrap command that a later list of the same key replaces.
-func (r *replayer) checkReplaced(earlier []*unwrap.Node, later *unwrap.Node) {
-	for _, item := range earlier {
-		for _, word := range item.Elements() {
-			if at, found := search(word.Text, "bootstrap.sh", bootstrapUse); found {
-				r.report(Problem{
-					Cause: NotExecuted, Weight: loses, Marks: []Mark{{later.At, "replaces the earlier list"}, {at, "never runs"}},
-					Summary: fmt.Sprintf("The %s on line %d replaces the earlier one, which holds the bootstrap call.", later.Key, r.Line(later.At)),
-					Fix:     "Put all the commands in one list, or give the later part the header Merge-Type: list(append)+dict(recurse_array)+str().",
-				})
-			}
+func mountCommands(mounts *unwrap.Node) (commands []trace.Command) {
+	// Each item has the fields of a line of /etc/fstab.
+	const device, mountPoint, options = 0, 1, 3
+	for _, item := range mounts.Elements() {
+		fields := item.Elements()
+		isOnDemand := len(fields) > options && strings.Contains(fields[options].Value().String(), "noauto")
+		if len(fields) > mountPoint && !isOnDemand {
+			words := []string{"mount", fields[device].Value().String(), fields[mountPoint].Value().String()}
+			commands = append(commands, trace.Command{At: item.At, Words: words, Certain: true})
 		}
+	}
+	return commands
+}
+
+// applyCloudConfig runs bootcmd, sets up the disks and writes the files. It keeps runcmd for the last stage.
+func (c *cloudInit) applyCloudConfig() {
+	if script, ok := c.scriptOfList(bootcmdKey); ok {
+		c.machine.Run(script)
+	}
+	c.Record.Commands = append(c.Record.Commands, c.config.diskCommands...)
+	for _, item := range c.config.lists[writeFilesKey] {
+		if !c.writeFile(item) {
+			c.Record.Halt("%v", unwrap.ErrLimit)
+			c.Record.LocateHalt(item.At)
+			return
+		}
+	}
+	if script, ok := c.scriptOfList(runcmdKey); ok {
+		c.scripts = append(c.scripts, namedScript{name: runcmdKey, body: script})
 	}
 }
 
-func (r *replayer) notCommands(key string, node *unwrap.Node) {
-	r.report(Problem{
-		Cause: Syntax, Weight: loses, Marks: At(node.At, "YAML reads "+string(node.Kind)+" here"),
-		Summary: fmt.Sprintf("YAML reads line %d as %s, so cloud-init rejects all of %s.", r.Line(node.At), node.Kind, key),
-		Fix:     "Make " + key + " a list, and put quotes around any command that holds a colon and a space.",
-	})
+// decodeCost is how many times more it costs to unpack a byte than to copy one.
+const decodeCost = 16
+
+// writeFile writes one item of write_files. It returns false if the content is too large for replay.
+func (c *cloudInit) writeFile(item *unwrap.Node) bool {
+	name := item.Get("path").Value().String()
+	content := item.Get("content").Value()
+	encoding := item.Get("encoding").Value().String()
+	isEncoded := encoding != "" && encoding != "text/plain"
+	if isDownloaded := item.Get("source") != nil; isEncoded || isDownloaded {
+		decoded, err := unwrap.Decode(content)
+		if err != nil || !c.Record.SpendOnValue(decoded.Len()*decodeCost) {
+			return false
+		}
+		content = firstNonEmpty(decoded, trace.Plain(trace.Unknown))
+	}
+	if appends := item.Get("append"); appends.Is(unwrap.Bool) && appends.Value().String() != "false" {
+		old, exists := c.machine.Files[name]
+		if !exists {
+			old.Content = trace.Plain(trace.Unknown + "\n") // the AMI may have the file
+		}
+		content = c.Record.Concat(old.Content, content)
+	}
+	mode := cmp.Or(item.Get("permissions").Value().String(), "0644")
+	// In an octal mode, only the odd digits have the execute bit.
+	notExecutable := mode[0] == '0' && strings.Trim(mode, "0246o") == ""
+	c.machine.Files[name] = trace.File{Content: content, NotExecutable: notExecutable}
+	return true
 }
 
-// applyCloudConfig runs bootcmd and writes the files. It returns runcmd, which runs later.
-func (r *replayer) applyCloudConfig(config *cloudConfig, machine *shell.Machine) []script {
-	if commands, ok := r.commands("bootcmd", config.bootcmd); ok {
-		machine.Run(commands)
-	}
-	r.Record.Commands = append(r.Record.Commands, config.disks...)
-	for _, file := range config.writeFiles {
-		content := file.Get("content").Value()
-		name := file.Get("path").Value().String()
-		if encoding := file.Get("encoding").Value().String(); encoding != "" && encoding != "text/plain" || file.Get("source") != nil {
-			decoded, err := unwrap.Decode(content)
-			if content = decoded; err != nil || !r.Record.Afford(decoded.Len()*16) {
-				r.Record.Refuse("%v", unwrap.ErrLimit)
-				r.Record.Locate(file.At)
-				return nil
-			}
-			if content.Len() == 0 {
-				content = trace.Plain(trace.Unknown)
-			}
-		}
-		if file.Get("append").Is(unwrap.Bool) && file.Get("append").Value().String() != "false" {
-			old, written := machine.Files[name]
-			if !written {
-				old.Content = trace.Plain(trace.Unknown + "\n")
-			}
-			content = r.Record.Concat(old.Content, content)
-		}
-		mode := cmp.Or(file.Get("permissions").Value().String(), "0644")
-		machine.Files[name] = trace.File{Content: content, NotExecutable: mode[0] == '0' && strings.Trim(mode, "0246o") == ""}
-	}
-	if commands, ok := r.commands("runcmd", config.runcmd); ok {
-		return []script{{"runcmd", commands}}
-	}
-	return nil
-}
-
-// commands joins a list into a script, as cloud-init's shellify does.
-func (r *replayer) commands(key string, items []*unwrap.Node) (trace.Text, bool) {
+// scriptOfList joins the items of bootcmd or runcmd into a script, as cloud-init's shellify does. It returns false if
+// there is nothing to run.
+func (c *cloudInit) scriptOfList(key string) (script trace.Text, ok bool) {
+	items := c.config.lists[key]
 	lines := []trace.Text{trace.Plain("#!/bin/sh")}
 	for _, item := range items {
 		switch item.Kind {
 		case unwrap.Null:
+			continue
 		case unwrap.String:
 			lines = append(lines, item.Text)
 		case unwrap.List:
-			var words []trace.Text
-			for _, word := range item.Items {
-				words = append(words, trace.Concat(trace.Plain("'"), word.Value().Replace("'", `'\''`), trace.Plain("'")))
-			}
-			lines = append(lines, trace.Join(words, " "))
+			lines = append(lines, shellQuote(item.Items))
 		default:
-			r.notCommands(key, item)
+			c.report(notCommandListProblem(c.Plan, key, item))
 			return trace.Text{}, false
 		}
 	}
-	return r.Record.Join(append(lines, trace.Text{}), "\n"), len(items) > 0
+	lines = append(lines, trace.Text{}) // so that the script ends in a newline
+	return c.Record.Join(lines, "\n"), len(items) > 0
+}
+
+// shellQuote returns a command line with each of the words in single quotes.
+func shellQuote(words []*unwrap.Node) trace.Text {
+	quote := trace.Plain("'")
+	var quoted []trace.Text
+	for _, word := range words {
+		quoted = append(quoted, trace.Concat(quote, word.Value().Replace("'", `'\''`), quote))
+	}
+	return trace.Join(quoted, " ")
+}
+
+func misspelledKeyProblem(plan *Plan, entry *unwrap.Node) Problem {
+	return Problem{
+		Cause:  NotExecuted,
+		Weight: scriptLost,
+		Summary: fmt.Sprintf("cloud-init ignores the key %s on line %d, so nothing under it runs.",
+			entry.Key, plan.Line(entry.At)),
+		Fix:   "Spell the key runcmd, bootcmd or write_files.",
+		Marks: At(entry.At, "cloud-init has no such key"),
+	}
+}
+
+// replacedListProblem describes a list that replaces the earlier one in which the bootstrap is called.
+func replacedListProblem(plan *Plan, list *unwrap.Node, callAt trace.Span) Problem {
+	return Problem{
+		Cause:  NotExecuted,
+		Weight: scriptLost,
+		Summary: fmt.Sprintf("The %s on line %d replaces the earlier one, which holds the bootstrap call.",
+			list.Key, plan.Line(list.At)),
+		Fix: "Put all the commands in one list, or give the later part the header Merge-Type: " +
+			"list(append)+dict(recurse_array)+str().",
+		Marks: []Mark{{At: list.At, Note: "replaces the earlier list"}, {At: callAt, Note: "never runs"}},
+	}
+}
+
+// notCommandListProblem describes a list, or an item of it, that YAML reads as another kind of value.
+func notCommandListProblem(plan *Plan, key string, node *unwrap.Node) Problem {
+	return Problem{
+		Cause:  Syntax,
+		Weight: scriptLost,
+		Summary: fmt.Sprintf("YAML reads line %d as %s, so cloud-init rejects all of %s.",
+			plan.Line(node.At), node.Kind, key),
+		Fix:   fmt.Sprintf("Make %s a list, and put quotes around any command that holds a colon and a space.", key),
+		Marks: At(node.At, "YAML reads "+string(node.Kind)+" here"),
+	}
 }

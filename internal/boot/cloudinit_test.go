@@ -117,15 +117,15 @@ func TestPartsAndCommandsAreCloudInits(t *testing.T) {
 	for i, want := range askCloudInit(t, texts) {
 		var got cloudInitVerdict
 		r := &replayer{Plan: &Plan{Record: &trace.Record{}}}
-		config := &cloudConfig{}
+		reader := newCloudInit(r, nil)
 		r.Input.UserData.Text = texts[i]
 		for _, part := range unwrap.CloudInit(trace.Source(texts[i])).Parts {
 			got.Parts = append(got.Parts, [2]string{part.Type, part.Body.String()})
 			if part.Type == unwrap.CloudConfig {
-				r.readCloudConfig(config, part)
+				reader.readCloudConfig(part)
 			}
 		}
-		if script, ok := r.commands("runcmd", config.runcmd); ok {
+		if script, ok := reader.scriptOfList(runcmdKey); ok {
 			got.Runcmd = script.String()
 			scripts++
 		}

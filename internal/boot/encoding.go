@@ -5,97 +5,172 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/boot/shell"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
 )
 
-// maxUserData is the most that EC2 takes.
+// This file describes the problems in the bytes of the user data: size, encoding, line endings and odd spaces.
+
+// maxUserData is the most bytes of user data that EC2 accepts.
 const maxUserData = 16 << 10
 
-func (r *replayer) checkSize() {
-	document := r.Input.UserData
+func sizeProblem(document evidence.Document) *Problem {
 	size := document.Bytes.Size
 	if !document.Bytes.Exact && !document.Bytes.Gzip {
-		size = min(size, len(document.Text)) // an editor's UTF-16 doubles it
+		size = min(size, len(document.Text)) // a file that an editor saved as UTF-16 has twice the bytes
 	}
-	if size > maxUserData && !document.Merged {
-		r.report(Problem{
-			Cause: Encoding, Marks: At(Start, ""),
-			Summary: fmt.Sprintf("The user data is %d bytes, and EC2 takes at most %d.", size, maxUserData),
-			Fix:     "Move long files and scripts to S3 or into the AMI, or compress the user data with gzip.",
-		})
+	if size <= maxUserData || document.Merged {
+		return nil
+	}
+	return &Problem{
+		Cause:   Encoding,
+		Weight:  Blocks,
+		Summary: fmt.Sprintf("The user data is %d bytes, and EC2 takes at most %d.", size, maxUserData),
+		Fix:     "Move long files and scripts to S3 or into the AMI, or compress the user data with gzip.",
+		Marks:   At(Start, ""),
 	}
 }
 
-func (r *replayer) checkEncoding() {
-	raw := r.Input.UserData.Bytes
-	report := func(weight Weight, summary, fix string) {
-		r.report(Problem{Cause: Encoding, Weight: weight, Summary: summary, Fix: fix, Marks: At(trace.Span{}, "")})
-	}
-	text := r.text.String()
-	// nodeadm undoes base64 and takes a byte order mark, so a NodeConfig alone survives both.
-	onlyNodeadm := r.OS == evidence.AL2023 && !strings.Contains(text, "#!") && !strings.Contains(text, "#cloud-") && !r.Added
-	const saveAsUTF8 = "Save the user data as UTF-8 without a byte order mark."
+const (
+	encodeOnceFix = "Encode it once. In Terraform, a launch template's user_data takes base64encode() of the plain " +
+		"text; the console and CloudFormation's Fn::Base64 encode it themselves."
+	saveAsUTF8Fix = "Save the user data as UTF-8 without a byte order mark."
+)
+
+// encodingProblem describes user data that is base64-encoded twice, is UTF-16, or starts with a byte order mark.
+func encodingProblem(plan *Plan) *Problem {
+	raw := plan.Input.UserData.Bytes
+	// nodeadm decodes one more layer of base64 and accepts a byte order mark. cloud-init does not always.
+	onlyForNodeadm := plan.OS == evidence.AL2023 && !plan.Added && !containsAny(plan.text(), "#!", "#cloud-")
+	neverDecoded := plan.OS == evidence.Bottlerocket || plan.Added || (raw.WrappedBase64 && plan.OS == evidence.Ubuntu)
+
+	problem := &Problem{Cause: Encoding, Weight: Blocks, Fix: saveAsUTF8Fix, Marks: At(Start, "")}
 	switch {
-	case raw.ExtraBase64 > 0 && (!onlyNodeadm || raw.ExtraBase64 > 1):
-		const fix = "Encode it once. In Terraform, a launch template's user_data takes base64encode() of the plain text; the console and CloudFormation's Fn::Base64 encode it themselves."
-		if raw.ExtraBase64 > 1 || r.OS == evidence.Bottlerocket || r.Added || raw.WrappedBase64 && r.OS == evidence.Ubuntu {
-			report(Blocks, "The user data is base64-encoded twice, so the node gets base64 and runs none of it.", fix)
-		} else {
-			report(Suspect, "The user data is base64-encoded twice, and only newer images undo that.", fix)
-		}
-	case r.OS == evidence.Windows:
+	case raw.ExtraBase64 > 1 || (raw.ExtraBase64 == 1 && neverDecoded):
+		problem.Summary = "The user data is base64-encoded twice, so the node gets base64 and runs none of it."
+		problem.Fix = encodeOnceFix
+	case raw.ExtraBase64 == 1 && !onlyForNodeadm:
+		problem.Weight = Suspect
+		problem.Summary = "The user data is base64-encoded twice, and only newer images undo that."
+		problem.Fix = encodeOnceFix
+	case plan.OS == evidence.Windows:
+		return nil
 	case raw.UTF16 && raw.Exact:
-		report(Blocks, "The user data is UTF-16, which the node cannot read.", saveAsUTF8)
+		problem.Summary = "The user data is UTF-16, which the node cannot read."
 	case raw.UTF16:
-		report(Suspect, "The file is UTF-16. If the launch template holds these very bytes, the node cannot read them.", saveAsUTF8)
-	case raw.BOM && r.OS != evidence.Bottlerocket && !onlyNodeadm && text != "":
-		report(Blocks, "A byte order mark stands before the first line, so cloud-init does not recognise the user data and runs none of it.", saveAsUTF8)
+		problem.Weight = Suspect
+		problem.Summary = "The file is UTF-16. If the launch template holds these very bytes, " +
+			"the node cannot read them."
+	case raw.BOM && plan.OS != evidence.Bottlerocket && !onlyForNodeadm && plan.text() != "":
+		problem.Summary = "A byte order mark stands before the first line, " +
+			"so cloud-init does not recognise the user data and runs none of it."
+	default:
+		return nil
 	}
+	return problem
 }
 
-// endsLinesInCR reports a script that is one line to bash or cmd.exe. PowerShell and YAML take a
-// lone carriage return for a line end.
-func (r *replayer) endsLinesInCR(script trace.Text) bool {
-	text := strings.TrimRight(script.String(), "\r\n")
-	if strings.Contains(text, "\n") || !strings.Contains(text, "\r") {
-		return false
-	}
-	r.report(Problem{
-		Cause: Encoding, Weight: loses, Marks: At(script.Between(0, 0), ""),
+// endsLinesInCR says whether a script's lines end in a carriage return alone. bash and cmd.exe read such a script as
+// one line. PowerShell and YAML accept it.
+func endsLinesInCR(script string) bool {
+	script = strings.TrimRight(script, "\r\n")
+	return strings.Contains(script, "\r") && !strings.Contains(script, "\n")
+}
+
+func carriageReturnProblem(script trace.Text) Problem {
+	return Problem{
+		Cause:   Encoding,
+		Weight:  scriptLost,
 		Summary: "The script's lines end in a carriage return alone, so the node reads it all as one line.",
 		Fix:     "Save the user data with LF line ends.",
-	})
-	return true
+		Marks:   At(script.Between(0, 0), ""),
+	}
 }
 
-// checkNoBreakSpaces reports the first command in which one joins two words: its name, or a bootstrap's flag.
-func (r *replayer) checkNoBreakSpaces() {
-	glued := r.Record.Glued
-	weight := loses
-	joinsFlag := func(arg trace.Arg) bool {
-		before, after, isJoined := strings.Cut(arg.String(), trace.NoBreakSpace)
-		return isJoined && (strings.HasPrefix(before, "--") || strings.HasPrefix(after, "--"))
+// mixedLineEndsProblem describes a script whose first line ends in LF, and some other line in CRLF. cloud-init then
+// keeps the carriage returns. The problem is only a warning if the script works as well with them as without.
+func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text) Problem {
+	text := script.String()
+	firstCRLF := strings.Index(text, "\r\n")
+	at := script.Between(lineStart(text, firstCRLF), firstCRLF)
+	problem := Problem{
+		Cause:  Encoding,
+		Weight: Warns,
+		Summary: fmt.Sprintf("The script mixes line ends from line %d on, "+
+			"so bash takes each carriage return for part of a word.", plan.Line(at)),
+		Fix: "Save the script, and every file that is pasted into it, with LF line ends. " +
+			"cloud-init corrects CRLF only when the first line has it.",
+		Marks: At(at, "ends in CRLF"),
 	}
-	for _, call := range r.Record.Calls {
+	withCR := script.WithBytes(strings.ReplaceAll(text, "\r\n", shell.CR+"\n"))
+	withoutCR := script.Replace("\r\n", "\n")
+	if countFaults(machine, withCR) > countFaults(machine, withoutCR) {
+		problem.Weight = Blocks
+		if plan.Added || plan.OS == evidence.AL2023 {
+			problem.Weight = Degrades
+		}
+	}
+	if isWrittenOut := plan.Written(script.Span()) == text; isWrittenOut {
+		for i := range len(text) {
+			if strings.HasPrefix(text[i:], "\r\n") {
+				problem.Edits = append(problem.Edits, Edit{At: script.Between(i, i+1)})
+			}
+		}
+	}
+	return problem
+}
+
+// countFaults tries a script on a copy of the machine, and scores how badly it goes. Each syntax error, early stop
+// and damaged bootstrap call adds one. Each bootstrap that is certain to run takes one away.
+func countFaults(machine *shell.Machine, script trace.Text) int {
+	trial := machine.Trial()
+	trial.Run(script)
+	const bytesPerStep = 16
+	machine.Record.Spend(script.Len() / bytesPerStep)
+
+	faults := len(trial.Record.Errors) + len(trial.Record.Stops) - trial.Record.Bootstraps
+	hasCR := func(arg trace.Arg) bool { return strings.Contains(arg.String(), shell.CR) }
+	for _, call := range trial.Record.Calls {
+		if call.Next != nil || slices.ContainsFunc(call.Args, hasCR) {
+			faults++
+		}
+	}
+	return faults
+}
+
+// noBreakSpaceProblem describes the commands in which a no-break space joins the command's name, or a flag of
+// bootstrap.sh, to another word.
+func noBreakSpaceProblem(plan *Plan) *Problem {
+	joinsFlag := func(arg trace.Arg) bool {
+		before, after, found := strings.Cut(arg.String(), trace.NoBreakSpace)
+		return found && (strings.HasPrefix(before, "--") || strings.HasPrefix(after, "--"))
+	}
+	commands := plan.Record.NoBreakCommands
+	weight := scriptLost
+	for _, call := range plan.Record.Calls {
 		if call.Program == trace.BootstrapSh && slices.ContainsFunc(call.Args, joinsFlag) {
-			glued = append([]trace.Span{call.At}, glued...)
+			commands = append([]trace.Span{call.At}, commands...)
 			weight = Blocks
 		}
 	}
-	if len(glued) == 0 {
-		return
+	if len(commands) == 0 {
+		return nil
 	}
-	if r.Input.UserData.Quoted {
-		weight = Suspect // the page that it was copied from may have put them in
+	if plan.Input.UserData.Quoted {
+		weight = Suspect // the page that the ticket was copied from may have put them in
 	}
-	problem := Problem{
-		Cause: Encoding, Weight: weight, Marks: At(glued[0], "holds a no-break space (U+00A0)"),
-		Summary: fmt.Sprintf("Line %d has a no-break space between its words, so the shell takes them for one word.", r.Line(glued[0])),
-		Fix:     "Type plain spaces in their place. They come from copying a script out of a web page or a chat.",
+	problem := &Problem{
+		Cause:  Encoding,
+		Weight: weight,
+		Summary: fmt.Sprintf("Line %d has a no-break space between its words, "+
+			"so the shell takes them for one word.", plan.Line(commands[0])),
+		Fix:   "Type plain spaces in their place. They come from copying a script out of a web page or a chat.",
+		Marks: At(commands[0], "holds a no-break space (U+00A0)"),
 	}
-	for _, at := range glued {
-		problem.Edits = append(problem.Edits, Replace(at, strings.ReplaceAll(r.Written(at), trace.NoBreakSpace, " "))...)
+	for _, at := range commands {
+		withSpaces := strings.ReplaceAll(plan.Written(at), trace.NoBreakSpace, " ")
+		problem.Edits = append(problem.Edits, Replace(at, withSpaces)...)
 	}
-	r.report(problem)
+	return problem
 }

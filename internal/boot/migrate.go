@@ -13,115 +13,149 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// bootstrapOnAL2023 reports a call of the script that AL2023 no longer has, with the NodeConfig
-// that does the same.
-func (r *replayer) bootstrapOnAL2023(call *trace.Call) {
-	config, complete := r.equivalentConfig(call)
+// This file reports scripts for Amazon Linux 2 on a node that runs Amazon Linux 2023, and writes the NodeConfig that
+// replaces their call of bootstrap.sh.
+
+func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
+	config, isComplete := equivalentNodeConfig(call, r.Input)
 	problem := Problem{
-		Cause: WrongOS, Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
-		Summary: "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, and holds no NodeConfig, so the node never joins.",
-		Fix:     "Replace the call with this NodeConfig, as a MIME part of the type application/node.eks.aws:\n" + config,
+		Cause:  WrongOS,
+		Weight: Blocks,
+		Summary: "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, and holds no NodeConfig, " +
+			"so the node never joins.",
+		Fix: "Replace the call with this NodeConfig, " +
+			"as a MIME part of the type application/node.eks.aws:\n" + config,
+		Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
 	}
-	stops := r.explainStop(&problem, call.At)
-	if r.Added || len(r.Nodes) > 0 {
-		if !call.Certain {
-			return // a script for several OSes
-		}
-		problem.Summary = "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, so the call fails and its settings are lost."
-		if problem.Weight = Warns; stops {
+	stopsScript := r.explainStop(&problem, call.At)
+	joinsAnyway := r.Added || len(r.Nodes) > 0
+	switch {
+	case joinsAnyway && !call.Certain:
+		return // the script is written for several OSes
+	case joinsAnyway:
+		problem.Summary = "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, " +
+			"so the call fails and its settings are lost."
+		problem.Weight = Warns
+		if stopsScript {
 			problem.Weight = Degrades
 		}
-	} else if !call.Certain && len(r.Record.Unseen) > 0 {
+	case !call.Certain && len(r.Record.Unseen) > 0:
 		problem.Weight = Suspect
 	}
-	if complete && len(r.Nodes) == 0 {
-		problem.Edits = r.swapForConfig(call, config)
+	if isComplete && len(r.Nodes) == 0 && !call.At.Empty() && r.standsAlone(call.At) {
+		problem.Edits = withNodeConfigPart(r.source, config, r.DropLines(call.At))
 	}
 	r.report(problem)
 }
 
-// equivalentConfig writes a call's settings as a NodeConfig, and says whether it knows them all.
-func (r *replayer) equivalentConfig(call *trace.Call) (config string, complete bool) {
-	args := r.sortArguments(call)
-	var out strings.Builder
-	out.WriteString("---\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n")
-	complete = !args.open
-	given := map[string]trace.Text{
-		"apiServerEndpoint": args.values["--apiserver-endpoint"], "certificateAuthority": args.values["--b64-cluster-ca"],
-		"cidr": firstOf(args.values["--service-ipv6-cidr"], args.values["--service-ipv4-cidr"]),
-	}
-	if len(args.positional) > 0 {
-		given["name"] = args.positional[0].Text
-	}
-	if !r.Input.Kind.AddsBootstrap() {
-		out.WriteString("  cluster:\n")
+// storageStrategyOfFlag holds the NodeConfig's local storage strategy for each value of --local-disks.
+var storageStrategyOfFlag = map[string]string{"raid0": "RAID0", "raid10": "RAID10", "mount": "Mount"}
+
+// equivalentNodeConfig writes the settings of a call of bootstrap.sh as a NodeConfig. It also says whether the
+// NodeConfig has all of them, with known values.
+func equivalentNodeConfig(call *trace.Call, in Input) (config string, isComplete bool) {
+	args := readShArguments(call, in.AMIRelease)
+	lines := []string{"---", "apiVersion: node.eks.aws/v1alpha1", "kind: NodeConfig", "spec:"}
+	isComplete = !args.mayHaveMore && args.values["--containerd-config-file"].Len() == 0
+	if !in.Kind.AddsBootstrap() {
+		lines = append(lines, "  cluster:")
+		values := clusterValuesOfCall(args, in.Cluster)
 		for _, field := range requiredFields {
-			value, known := given[field].Get()
-			if !known {
-				value = r.clusterField(field)
-			}
-			complete = complete && value != ""
-			fmt.Fprintf(&out, "    %s: %s\n", field, cmp.Or(value, "# from aws eks describe-cluster"))
+			isComplete = isComplete && values[field] != ""
+			lines = append(lines, "    "+field+": "+cmp.Or(values[field], "# from aws eks describe-cluster"))
 		}
 	}
-	flags := words(args.values["--kubelet-extra-args"].Replace("\\\n", " "))
+	flags := splitWords(args.values["--kubelet-extra-args"].Replace("\\\n", " "))
 	dns := args.values["--dns-cluster-ip"]
-	if len(flags)+dns.Len() > 0 {
-		out.WriteString("  kubelet:\n")
+	if len(flags) > 0 || dns.Len() > 0 {
+		lines = append(lines, "  kubelet:")
 	}
 	if dns.Len() > 0 {
-		fmt.Fprintf(&out, "    config:\n      clusterDNS: [%s]\n", strings.Join(quoted(dns.Split(",")), ", "))
+		addresses := strings.Join(quoteEach(dns.Split(",")), ", ")
+		lines = append(lines, "    config:", "      clusterDNS: ["+addresses+"]")
 	}
 	if len(flags) > 0 {
-		fmt.Fprintf(&out, "    flags:\n      - %s\n", strings.Join(quoted(flags), "\n      - "))
+		lines = append(lines, "    flags:")
+		for _, flag := range quoteEach(flags) {
+			lines = append(lines, "      - "+flag)
+		}
 	}
-	if strategy := map[string]string{"raid0": "RAID0", "raid10": "RAID10", "mount": "Mount"}[args.values["--local-disks"].String()]; strategy != "" {
-		fmt.Fprintf(&out, "  instance:\n    localStorage:\n      strategy: %s\n", strategy)
+	if strategy := storageStrategyOfFlag[args.values["--local-disks"].String()]; strategy != "" {
+		lines = append(lines, "  instance:", "    localStorage:", "      strategy: "+strategy)
 	}
-	return strings.TrimSuffix(out.String(), "\n"), complete && trace.Known(out.String()) && args.values["--containerd-config-file"].Len() == 0
+	config = strings.Join(lines, "\n")
+	return config, isComplete && trace.Known(config)
 }
 
-func quoted(texts []trace.Text) []string {
-	out := make([]string, len(texts))
+// clusterValuesOfCall returns a value for each of requiredFields: the call's if that is known, or else the cluster's.
+func clusterValuesOfCall(args shArguments, cluster *evidence.Cluster) map[string]string {
+	inCall := map[string]trace.Text{
+		"apiServerEndpoint":    args.values["--apiserver-endpoint"],
+		"certificateAuthority": args.values["--b64-cluster-ca"],
+		"cidr":                 firstNonEmpty(args.values["--service-ipv6-cidr"], args.values["--service-ipv4-cidr"]),
+	}
+	if len(args.positional) > 0 {
+		inCall["name"] = args.positional[0].Text
+	}
+	values := requiredValues(cluster)
+	for field, text := range inCall {
+		if value, isKnown := text.Get(); isKnown {
+			values[field] = value
+		}
+	}
+	return values
+}
+
+func quoteEach(texts []trace.Text) []string {
+	quoted := make([]string, len(texts))
 	for i, text := range texts {
-		out[i] = strconv.Quote(text.String())
+		quoted[i] = strconv.Quote(text.String())
 	}
-	return out
+	return quoted
 }
 
-// swapForConfig is the edit that drops a call and adds a NodeConfig part.
-func (r *replayer) swapForConfig(call *trace.Call, config string) []Edit {
-	if strings.TrimSpace(r.Written(r.wholeLines(call.At))) != r.Written(call.At) || call.At.Empty() {
-		return nil
-	}
-	edits := r.DropLines(call.At)
-	message := unwrap.CloudInit(r.text)
+// withNodeConfigPart returns the given edits, and those that add a NodeConfig as the first MIME part. User data that
+// is not MIME yet becomes the second part.
+func withNodeConfigPart(source trace.Text, config string, edits []Edit) []Edit {
+	message := unwrap.CloudInit(source)
 	if !message.Multipart {
-		head := mimeHead + partHead(unwrap.NodeConfig) + config + "\n" + partHead(message.Parts[0].Type)
-		return slices.Concat(Insert(0, head), edits, Insert(r.text.Len(), mimeTail))
+		head := mimeHeader + partHeader(unwrap.NodeConfig) + config + "\n" + partHeader(message.Parts[0].Type)
+		return slices.Concat(Insert(0, head), edits, Insert(source.Len(), mimeEnd))
 	}
-	first := strings.Index(r.text.String(), "\n--"+message.Boundary) + 1
-	return append(edits, Insert(first, fmt.Sprintf("--%s\nContent-Type: %s\n\n%s\n\n", message.Boundary, unwrap.NodeConfig, config))...)
+	firstBoundary := strings.Index(source.String(), "\n--"+message.Boundary) + 1
+	part := fmt.Sprintf("--%s\nContent-Type: %s\n\n%s\n\n", message.Boundary, unwrap.NodeConfig, config)
+	return append(edits, Insert(firstBoundary, part)...)
 }
 
-// al2Paths are files of Amazon Linux 2 that scripts edit, and that Amazon Linux 2023 does not read.
-var al2Paths = []string{shell.BootstrapPath, "/etc/kubernetes/kubelet/kubelet-config.json", "/etc/eks/containerd/containerd-config.toml"}
+// al2Files are files of Amazon Linux 2 that scripts often edit, and that Amazon Linux 2023 does not read.
+var al2Files = []string{
+	shell.BootstrapPath,
+	"/etc/kubernetes/kubelet/kubelet-config.json",
+	"/etc/eks/containerd/containerd-config.toml",
+}
 
-// checkAL2Habits reports edits of files that have no effect on AL2023.
-func (r *replayer) checkAL2Habits() {
+// reportAL2Files reports the commands that certainly use one of al2Files.
+func (r *replayer) reportAL2Files() {
 	for _, command := range r.Record.Commands {
 		for _, word := range command.Words[1:] {
-			if command.Certain && r.Input.OS == evidence.AL2023 && slices.Contains(al2Paths, word) {
-				at := command.At
-				if i := strings.Index(r.Written(at), word); i >= 0 {
-					at = trace.Span{Start: at.Start + i, End: at.Start + i + len(word)}
-				}
-				r.report(Problem{
-					Cause: WrongOS, Weight: Warns, Marks: At(at, "a file of Amazon Linux 2"),
-					Summary: "The script works on " + word + ", which Amazon Linux 2023 does not use, so the change is lost.",
-					Fix:     "Put the setting in a NodeConfig, under spec.kubelet or spec.containerd.",
-				})
+			if command.Certain && slices.Contains(al2Files, word) {
+				r.report(al2FileProblem(r.Plan, command.At, word))
 			}
 		}
+	}
+}
+
+func al2FileProblem(plan *Plan, commandAt trace.Span, file string) Problem {
+	at := commandAt
+	if offset := strings.Index(plan.Written(commandAt), file); offset >= 0 {
+		at = trace.Span{Start: commandAt.Start + offset, End: commandAt.Start + offset + len(file)}
+	}
+	return Problem{
+		Cause:  WrongOS,
+		Weight: Warns,
+		Summary: fmt.Sprintf("The script works on %s, which Amazon Linux 2023 does not use, "+
+			"so the change is lost.", file),
+		Fix:   "Put the setting in a NodeConfig, under spec.kubelet or spec.containerd.",
+		Marks: At(at, "a file of Amazon Linux 2"),
 	}
 }

@@ -1,11 +1,8 @@
 package boot
 
 import (
-	"cmp"
-	"encoding/base64"
-	"fmt"
-	"net/netip"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,299 +11,257 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file replays nodeadm, the bootstrap of Amazon Linux 2023. It finds the NodeConfigs, and merges them into the
+// node's settings. nodeadm_faults.go describes their mistakes, and nodeadm_schema.go checks their keys and types.
+
 const (
-	dropInDir = "/etc/eks/nodeadm.d/"
-	// firstWithDropIns is the month from which releases read that directory.
+	// dropInFolder holds more NodeConfigs, which nodeadm reads after the scripts have run.
+	dropInFolder = "/etc/eks/nodeadm.d/"
+	// firstWithDropIns is the first month whose AMI releases read that folder.
 	firstWithDropIns = "v202510"
 )
 
-// nodeConfigs is NodeConfigs in the order in which they merge.
+// nodeConfigs is a list of NodeConfigs, in the order in which nodeadm merges them.
 type nodeConfigs struct {
 	roots []*unwrap.Node
-	// kubelet holds the kubelet.config of each, and of Karpenter's own.
+	// kubelet holds the spec.kubelet.config of each, and of Karpenter's own NodeConfig.
 	kubelet []*unwrap.Node
-	// unknown says that one of them could not be read.
-	unknown bool
-	// strays holds the keys that nodeadm drops.
-	strays []strayKey
+	// incomplete says that a NodeConfig could not be read, so any setting may be missing here.
+	incomplete bool
+	// unknownKeys holds the keys that nodeadm ignores.
+	unknownKeys []unknownKey
 }
 
-type strayKey struct {
-	entry       *unwrap.Node
-	table, near string
-}
-
-// last returns the value that wins the merge.
-func (c *nodeConfigs) last(keys ...string) (found *unwrap.Node) {
-	for _, root := range c.roots {
+// get returns the value at a path of keys that wins the merge, or nil.
+func (c *nodeConfigs) get(keys ...string) *unwrap.Node {
+	for _, root := range slices.Backward(c.roots) {
 		if node := root.Get(keys...); node != nil && (node.Value().Len() > 0 || node.Items != nil) {
-			found = node
+			return node
 		}
 	}
-	return found
+	return nil
 }
 
-// karpenterTaints stands for the list that Karpenter always writes over the user's. It has checked its own.
+// karpenterTaints stands for the list of taints that Karpenter always writes over the user's. It is empty here,
+// because Karpenter has already checked its own.
 var karpenterTaints = unwrap.Outside("Karpenter", "{registerWithTaints: []}")
 
-// nodeadm replays the two nodeadm services, and any nodeadm init that a script adds.
-func (r *replayer) nodeadm() {
+// nodeadm reads NodeConfigs, and adds the node that they describe to the plan.
+type nodeadm struct{ *replayer }
+
+// replayNodeadm replays the last nodeadm init that a script calls, or else the AMI's own nodeadm services.
+func replayNodeadm(r *replayer) {
+	n := nodeadm{r}
 	configs := &nodeConfigs{}
-	r.readConfigs(configs, r.text)
-	if r.byKarpenter() {
-		configs.kubelet = append(configs.kubelet, r.classKubelet(), karpenterTaints)
+	n.readInto(configs, r.source)
+	if r.karpenterAdds() {
+		configs.kubelet = append(configs.kubelet, classKubelet(r.Plan), karpenterTaints)
 	}
-	var manual *trace.Call
-	for _, call := range r.Record.Calls {
+	for _, call := range slices.Backward(r.Record.Calls) {
 		if call.Program == trace.Nodeadm && call.SkippedBy == nil {
-			manual = call
+			n.replayInit(call, configs)
+			return
 		}
 	}
-	if manual != nil {
-		r.manualInit(manual, configs)
+	n.replayServices(configs)
+}
+
+// replayServices replays the AMI's two services. The first checks the user data, before any script runs. The second
+// adds the drop-in files and starts kubelet.
+func (n nodeadm) replayServices(configs *nodeConfigs) {
+	if len(configs.roots) == 0 && !n.Added {
 		return
 	}
-	if len(configs.roots) == 0 && !r.Added {
-		return
+	n.Hybrid = configs.get("spec", "hybrid") != nil
+	if !n.Added {
+		n.reportIfAny(missingFieldsProblem(n.Plan, configs))
+		n.reportIfAny(outpostProblem(n.Plan, configs))
 	}
-	r.checkRequired(configs, r.Added)
-	r.checkOutpost(configs)
-	for _, name := range trace.Named(r.Files, func(name string) bool { return strings.HasPrefix(name, dropInDir) }) {
-		content := r.Files[name].Content
-		release := r.Input.AMIRelease
-		why := ""
-		if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) {
-			why = "its name does not end in .yaml, .yml or .json"
-		} else if release != "" && release < firstWithDropIns {
-			why = "AMIs read that directory only from October 2025"
+	isDropIn := func(name string) bool { return strings.HasPrefix(name, dropInFolder) }
+	for _, name := range trace.FileNames(n.Files, isDropIn) {
+		content := n.Files[name].Content
+		if problem := ignoredDropInProblem(name, content, n.Input.AMIRelease); problem != nil {
+			n.report(*problem)
+		} else {
+			n.readInto(configs, content)
 		}
-		if why == "" {
-			r.readConfigs(configs, content)
-			continue
-		}
-		r.report(Problem{
-			Cause: ConfigInvalid, Weight: Warns, Marks: At(r.firstLine(content), ""),
-			Summary: "nodeadm ignores " + name + ": " + why + ".", Fix: "Name the file *.yaml, and use a current AMI.",
-		})
 	}
 	if len(configs.roots) > 0 {
-		r.Nodes = append(r.Nodes, r.configuredNode(configs))
+		n.Nodes = append(n.Nodes, n.nodeOf(configs))
 	}
 }
 
-// manualInit replays a nodeadm init, which may name other sources than the user data.
-func (r *replayer) manualInit(call *trace.Call, fromUserData *nodeConfigs) {
-	configs := &nodeConfigs{}
-	sourced := false
+// replayInit replays a script's own call of nodeadm init. That reads the user data, unless it is given other sources.
+func (n nodeadm) replayInit(call *trace.Call, inUserData *nodeConfigs) {
+	configs, hasSources := n.readSources(call, inUserData)
+	if !hasSources {
+		configs = inUserData
+	}
+	n.Opaque = n.Opaque || configs.incomplete
+	if len(configs.roots) == 0 && !configs.incomplete && !n.Added {
+		return
+	}
+	n.Hybrid = configs.get("spec", "hybrid") != nil
+	servicesRunToo := len(inUserData.roots) > 0
+	if clusterIsSetElsewhere := n.Added || (servicesRunToo && hasSources); !clusterIsSetElsewhere {
+		n.reportIfAny(missingFieldsProblem(n.Plan, configs))
+	}
+	node := n.nodeOf(configs)
+	node.Call = call
+	node.Certain = call.Certain
+	node.At = call.Name
+	n.Nodes = append(n.Nodes, node)
+	if servicesRunToo {
+		n.Record.Bootstraps++
+	}
+}
+
+// readSources reads the imds:// and file:// sources among the arguments of nodeadm init, and says whether it has any.
+func (n nodeadm) readSources(call *trace.Call, inUserData *nodeConfigs) (configs *nodeConfigs, hasSources bool) {
+	configs = &nodeConfigs{}
 	for _, arg := range call.Args {
 		_, name, isFile := strings.Cut(arg.String(), "file://")
 		switch {
 		case strings.Contains(arg.String(), "imds://"):
-			sourced = true
-			configs.roots = append(configs.roots, fromUserData.roots...)
-			configs.kubelet = append(configs.kubelet, fromUserData.kubelet...)
-		case isFile || !arg.Known():
-			sourced = true
-			before := len(configs.roots)
-			source := path.Clean("/" + name)
-			for _, written := range trace.Named(call.Files, func(written string) bool { return isFile && (written == source || path.Dir(written) == source) }) {
-				r.readConfigs(configs, call.Files[written].Content)
-			}
-			configs.unknown = configs.unknown || len(configs.roots) == before
+			configs.roots = append(configs.roots, inUserData.roots...)
+			configs.kubelet = append(configs.kubelet, inUserData.kubelet...)
+		case isFile:
+			n.readFileSource(configs, call.Files, path.Clean("/"+name))
+		case !arg.Known():
+			configs.incomplete = true
+		default:
+			continue
 		}
+		hasSources = true
 	}
-	if !sourced {
-		configs = fromUserData
+	return configs, hasSources
+}
+
+// readFileSource reads a file, or all the files in a folder. If the user data wrote none there, the AMI may have one.
+func (n nodeadm) readFileSource(configs *nodeConfigs, files map[string]trace.File, source string) {
+	countBefore := len(configs.roots)
+	isInSource := func(name string) bool { return name == source || path.Dir(name) == source }
+	for _, name := range trace.FileNames(files, isInSource) {
+		n.readInto(configs, files[name].Content)
 	}
-	r.Opaque = r.Opaque || configs.unknown
-	if len(configs.roots) == 0 && !configs.unknown && !r.Added {
-		return
-	}
-	r.checkRequired(configs, r.Added || len(fromUserData.roots) > 0 && sourced)
-	node := r.configuredNode(configs)
-	node.Call = call
-	node.Certain = call.Certain
-	node.At = call.Name
-	if r.Nodes = append(r.Nodes, node); len(fromUserData.roots) > 0 {
-		r.Record.Bootstraps++
+	if len(configs.roots) == countBefore {
+		configs.incomplete = true
 	}
 }
 
-// readConfigs reads user data or a file as nodeadm does: as MIME, or else as one NodeConfig.
-func (r *replayer) readConfigs(configs *nodeConfigs, text trace.Text) {
-	bodies, multipart, err := unwrap.Strict(text.TrimSpace())
-	if err != nil || !multipart {
-		// Where the MIME is at fault, its parts are read as they will be once it is fixed.
-		for _, part := range unwrap.Multipart(text).Parts {
-			if part.Type == unwrap.NodeConfig {
-				bodies = append(bodies, part.Body)
-			}
-		}
-		if len(bodies) == 0 && isNodeConfig(text.String()) {
-			bodies = []trace.Text{text}
-		}
-	}
-	for _, encoded := range bodies {
+// readInto adds the NodeConfigs in the user data, or in a file, to configs.
+func (n nodeadm) readInto(configs *nodeConfigs, text trace.Text) {
+	for _, encoded := range nodeConfigTexts(text) {
 		body, err := unwrap.Decode(encoded)
-		if !r.parsed(err, "", Blocks) || !r.Record.Afford(body.Len()*16) {
-			r.Record.Locate(r.firstLine(encoded))
+		if !n.checkParsed(err, nodeConfigDocument) || !n.Record.SpendOnValue(body.Len()*decodeCost) {
+			n.Record.LocateHalt(firstLine(encoded))
 			return
 		}
-		root, second, err := unwrap.YAML(body)
-		if !r.parsed(err, "The NodeConfig", Blocks) || !r.checkHeader(root, body) {
-			r.Record.Locate(r.firstLine(encoded))
-			configs.unknown = true
+		root, secondDocument, err := unwrap.YAML(body)
+		if !n.checkParsed(err, nodeConfigDocument) || !n.checkHeader(root, body) {
+			n.Record.LocateHalt(firstLine(encoded))
+			configs.incomplete = true
 			continue
 		}
-		if second != nil {
-			r.report(Problem{
-				Cause: ConfigInvalid, Weight: Warns, Marks: At(second.At, "a second document"),
-				Summary: fmt.Sprintf("nodeadm reads only the first YAML document of a part, and ignores the one on line %d.", r.Line(second.At)),
-				Fix:     "Put each NodeConfig in a MIME part of its own.",
-			})
+		if secondDocument != nil {
+			n.report(secondDocumentProblem(n.Plan, secondDocument.At))
 		}
-		r.checkTable(configs, root, "", "")
+		n.checkTable(configs, root, "", "")
 		configs.roots = append(configs.roots, root)
 		configs.kubelet = append(configs.kubelet, root.Get("spec", "kubelet", "config"))
 	}
 }
 
-var requiredFields = []string{"name", "apiServerEndpoint", "certificateAuthority", "cidr"}
-
-// checkRequired reports the cluster's fields that no NodeConfig gives, unless they are supplied.
-func (r *replayer) checkRequired(configs *nodeConfigs, supplied bool) {
-	r.Hybrid = configs.last("spec", "hybrid") != nil
-	missing := slices.DeleteFunc(slices.Clone(requiredFields), func(field string) bool { return configs.last("spec", "cluster", field) != nil })
-	if len(missing) == 0 || supplied || r.Hybrid || configs.unknown || len(configs.roots) == 0 || r.Input.UserData.Partial {
-		return
+// nodeConfigTexts returns the NodeConfig parts of a MIME document, or else the whole text if that is a NodeConfig.
+func nodeConfigTexts(text trace.Text) []trace.Text {
+	bodies, isMultipart, err := unwrap.Strict(text.TrimSpace())
+	if err == nil && isMultipart {
+		return bodies
 	}
-	cluster := configs.last("spec", "cluster")
-	problem := Problem{
-		Cause: ConfigInvalid, Marks: At(cmp.Or(cluster, configs.last("spec"), configs.roots[0]).At, "lacks "+strings.Join(missing, ", ")),
-		Summary: fmt.Sprintf("The NodeConfig lacks spec.cluster.%s, so nodeadm stops and kubelet never starts.", strings.Join(missing, ", ")),
-		Fix:     "Add " + strings.Join(missing, ", ") + " under spec.cluster. aws eks describe-cluster prints the values; cidr is the service CIDR.",
-	}
-	if len(missing) == len(requiredFields) {
-		problem.Weight = r.unlessUnsure(Blocks)
-	}
-	for _, stray := range configs.strays {
-		if slices.Contains(missing, stray.near) || stray.near == "cluster" {
-			problem.Marks = append(At(stray.entry.At, "nodeadm drops this key"), problem.Marks...)
-			problem.Fix = fmt.Sprintf("Spell %s as %s.", stray.entry.Key, stray.near)
-			problem.Edits = append(problem.Edits, Replace(stray.entry.At, stray.near)...)
+	// Faulty MIME is reported elsewhere. Read its parts as they will be once it is fixed.
+	for _, part := range unwrap.Multipart(text).Parts {
+		if part.Type == unwrap.NodeConfig {
+			bodies = append(bodies, part.Body)
 		}
 	}
-	if problem.Edits == nil && len(cluster.Entries()) > 0 {
-		first := r.Origin(cluster.Entries()[0].At)
-		for _, field := range missing {
-			if value := r.clusterField(field); value != "" && strings.TrimSpace(first.Text[:first.Column]) == "" {
-				problem.Edits = append(problem.Edits, Insert(r.wholeLines(cluster.Entries()[0].At).Start, first.Text[:first.Column]+field+": "+value+"\n")...)
-			}
-		}
+	if len(bodies) == 0 && isNodeConfig(text.String()) {
+		return []trace.Text{text}
 	}
-	r.report(problem)
+	return bodies
 }
 
-// checkOutpost reports a local cluster on an Outpost without the ID for which its nodes sign tokens.
-func (r *replayer) checkOutpost(configs *nodeConfigs) {
-	outpost := configs.last("spec", "cluster", "enableOutpost")
-	if outpost.Value().String() != "true" || configs.last("spec", "cluster", "id") != nil || r.Added || configs.unknown || r.Input.UserData.Partial {
-		return
+// checkHeader says whether a document is known to have the apiVersion and kind of a NodeConfig.
+func (n nodeadm) checkHeader(root *unwrap.Node, body trace.Text) bool {
+	if isUnknownText := root.Is(unwrap.String) && !root.Text.Known(); isUnknownText {
+		n.Opaque = true
+		return false
 	}
-	r.report(Problem{
-		Cause: ConfigInvalid, Marks: At(outpost.At, "needs id"),
-		Summary: "The NodeConfig sets enableOutpost and lacks spec.cluster.id, so nodeadm stops and kubelet never starts.",
-		Fix:     "Add id under spec.cluster. aws eks describe-cluster prints it as cluster.id.",
-	})
+	problem := nodeConfigHeaderProblem(n.Plan, root, body)
+	n.reportIfAny(problem)
+	return problem == nil
 }
 
-// clusterField is the true value of a field of spec.cluster, where it is known.
-func (r *replayer) clusterField(field string) string {
-	cluster := r.Input.Cluster
-	return map[string]string{"name": cluster.Name, "apiServerEndpoint": cluster.Endpoint, "certificateAuthority": cluster.CA, "cidr": cluster.ServiceCIDR}[field]
-}
-
-func (r *replayer) configuredNode(configs *nodeConfigs) *Node {
-	node := &Node{Certain: true}
+// nodeOf returns the settings of the merged NodeConfigs, and reports the values that nodeadm refuses.
+func (n nodeadm) nodeOf(configs *nodeConfigs) *Node {
+	clusterValue := func(key string) trace.Text { return n.checkValue(configs.get("spec", "cluster", key).Value()) }
+	node := &Node{
+		Certain:     true,
+		Cluster:     clusterValue("name"),
+		Endpoint:    clusterValue("apiServerEndpoint"),
+		CA:          clusterValue("certificateAuthority"),
+		ServiceCIDR: clusterValue("cidr"),
+	}
 	if len(configs.roots) > 0 {
 		node.At = headerField(configs.roots[0], "kind").At
 	}
-	field := func(name string) trace.Text { return r.filled(configs.last("spec", "cluster", name).Value()) }
-	node.Cluster, node.Endpoint, node.CA, node.ServiceCIDR = field("name"), field("apiServerEndpoint"), field("certificateAuthority"), field("cidr")
-	var flags, dns []trace.Text
+	var flags []trace.Text
 	for _, root := range configs.roots {
-		for _, flag := range root.Get("spec", "kubelet", "flags").Elements() {
-			flags = append(flags, r.filled(flag.Value()))
-		}
+		flags = append(flags, n.checkItems(root.Get("spec", "kubelet", "flags"))...)
 		if toml := root.Get("spec", "containerd", "config").Value(); toml.Len() > 0 {
 			node.Containerd = append(node.Containerd, toml)
 		}
-		r.environmentProxies(root.Get("spec", "instance", "environment"))
+		n.Proxies = append(n.Proxies, nodeConfigProxies(root.Get("spec", "instance", "environment"))...)
 	}
+
 	node.Kubelet.Base = kubelet.Nodeadm
 	node.Kubelet.Config = configs.kubelet
 	merged := unwrap.Merge(configs.kubelet...)
-	for _, address := range merged.Get("clusterDNS").Elements() {
-		dns = append(dns, r.filled(address.Value()))
-	}
-	node.DNS = trace.Join(dns, ",")
-	node.overrideDNS(merged.Get("clusterDNS"))
+	node.DNS = trace.Join(n.checkItems(merged.Get("clusterDNS")), ",")
+	node.forgetDNSIfFromClass(merged.Get("clusterDNS"))
 	for _, taint := range merged.Get("registerWithTaints").Elements() {
-		node.Taints = append(node.Taints, r.filled(trace.Concat(
-			taint.Get("key").Value(), trace.Plain("="), taint.Get("value").Value(), trace.Plain(":"), taint.Get("effect").Value())))
+		node.Taints = append(node.Taints, n.checkValue(taintText(taint)))
 	}
-	r.setKubelet(node, r.Record.Join(flags, " "))
-	node.Kubelet.Open = node.Kubelet.Open || configs.unknown
-	r.InstanceIDName = configs.last("spec", "featureGates", "InstanceIdNodeName").Value().String() == "true"
-	r.checkConfigValues(node, configs)
+	n.setKubeletFlags(node, n.Record.Join(flags, " "))
+	node.Kubelet.Open = node.Kubelet.Open || configs.incomplete
+
+	n.InstanceIDName = configs.get("spec", "featureGates", "InstanceIdNodeName").Value().String() == "true"
+	n.checkValues(node, configs)
+	n.reportUnknownKeys(configs.unknownKeys)
 	return node
 }
 
-func (r *replayer) checkConfigValues(node *Node, configs *nodeConfigs) {
-	report := func(value trace.Text, summary, fix string) {
-		r.report(Problem{Cause: ConfigInvalid, Marks: At(value.Span(), ""), Summary: summary, Fix: fix})
+// checkItems returns the items of a list, after [replayer.checkValue].
+func (n nodeadm) checkItems(list *unwrap.Node) (items []trace.Text) {
+	for _, item := range list.Elements() {
+		items = append(items, n.checkValue(item.Value()))
 	}
-	if ca, ok := node.CA.Get(); ok && !r.Elided(ca) {
-		if _, err := base64.StdEncoding.DecodeString(ca); err != nil {
-			report(node.CA, "certificateAuthority is not base64, so nodeadm drops all of the user data.",
-				"Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, not decoded.")
-			node.CA = node.CA.Unknown()
-		}
-	}
-	if cidr, ok := node.ServiceCIDR.Get(); ok {
-		if _, err := netip.ParsePrefix(cidr); err != nil {
-			report(node.ServiceCIDR, fmt.Sprintf("cidr is %q, which is no CIDR block, so nodeadm stops.", cidr), "Use the cluster's service CIDR, such as 172.20.0.0/16.")
-			node.ServiceCIDR = node.ServiceCIDR.Unknown()
-		}
-	}
-	strategy := configs.last("spec", "instance", "localStorage", "strategy").Value()
-	if name, ok := strategy.Get(); ok && !slices.Contains([]string{"raid0", "raid10", "mount", "none"}, strings.ToLower(name)) {
-		report(strategy, fmt.Sprintf("nodeadm stops on the local storage strategy %q.", name), "Use RAID0, RAID10 or Mount.")
-	}
-	if slices.ContainsFunc(r.Problems, func(p Problem) bool { return p.Cause == ConfigInvalid && p.Weight == Blocks }) {
-		return
-	}
-	for _, stray := range configs.strays {
-		if r.nodeadmIsNewer() && fold(stray.near) != fold(stray.entry.Key.String()) {
-			continue
-		}
-		problem := Problem{
-			Cause: ConfigInvalid, Weight: Suspect, Marks: At(stray.entry.At, "nodeadm drops this key"),
-			Summary: fmt.Sprintf("A NodeConfig has no key %s, so nodeadm drops it without a word.", strings.TrimPrefix(stray.table+"."+stray.entry.Key.String(), ".")),
-			Fix:     "Check the key's spelling and indentation.",
-		}
-		if stray.near != "" {
-			problem.Weight = Warns
-			problem.Fix = "Spell it " + stray.near + "."
-			problem.Edits = Replace(stray.entry.At, stray.near)
-		}
-		r.report(problem)
-	}
+	return items
 }
 
-// Elided says that a value in a file was cut short or blanked by the person who shared it.
-func (p *Plan) Elided(value string) bool {
-	lower := strings.ToLower(value)
-	return !p.Input.UserData.Bytes.Exact &&
-		slices.ContainsFunc([]string{"...", "…", "xxxxx", "***", "redacted"}, func(mark string) bool { return strings.Contains(lower, mark) })
+// taintText writes an item of registerWithTaints as key=value:Effect.
+func taintText(taint *unwrap.Node) trace.Text {
+	key := taint.Get("key").Value()
+	value := taint.Get("value").Value()
+	effect := taint.Get("effect").Value()
+	return trace.Concat(key, trace.Plain("="), value, trace.Plain(":"), effect)
+}
+
+// nodeConfigOpening matches YAML or JSON that starts as a Kubernetes object does, and is about a NodeConfig.
+var nodeConfigOpening = regexp.MustCompile(`^(?:\s*(?:#.*|---)\s*\n)*\s*` + // comments and separators
+	`(?:\{[^#]*|(?:(?i:apiVersion|kind)|spec|metadata):[\s\S]*)` +
+	`(?:NodeConfig|node\.eks\.aws/)`)
+
+// isNodeConfig says whether a whole text is meant to be a NodeConfig.
+func isNodeConfig(text string) bool {
+	return strings.Contains(text, "node.eks.aws") && nodeConfigOpening.MatchString(text)
 }

@@ -5,35 +5,40 @@ import (
 	"fmt"
 	"strings"
 
-	"eksjoin-doctor/internal/boot/kubelet"
-	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// nodeadmRelease is the release of amazon-eks-ami whose nodeadm/api/v1alpha1/nodeconfig_types.go the tables follow.
+// This file holds the keys and types of a NodeConfig, and checks a NodeConfig against them.
+
+// nodeadmRelease is the release of amazon-eks-ami that these tables follow. They are from its file
+// nodeadm/api/v1alpha1/nodeconfig_types.go.
 const nodeadmRelease = "v20260724"
 
-// nodeConfigSchema holds the keys of each table of a NodeConfig, by its path. hybrid and region are those of
-// the other nodeadm, for hybrid nodes.
+// nodeConfigSchema holds the keys of each table of a NodeConfig, by the table's path. The keys hybrid and region
+// belong to the separate nodeadm for hybrid nodes.
 var nodeConfigSchema = map[string]schema{
-	"":     newSchema(map[unwrap.Kind]string{unwrap.String: "apiVersion kind", unwrap.Map: "metadata spec"}),
-	"spec": newSchema(map[unwrap.Kind]string{unwrap.Map: "cluster containerd instance kubelet featureGates hybrid"}),
-	"spec.cluster": newSchema(map[unwrap.Kind]string{
-		unwrap.String: "name apiServerEndpoint certificateAuthority cidr id region", unwrap.Bool: "enableOutpost",
+	"":     newSchema(keysByKind{unwrap.String: "apiVersion kind", unwrap.Map: "metadata spec"}),
+	"spec": newSchema(keysByKind{unwrap.Map: "cluster containerd instance kubelet featureGates hybrid"}),
+	"spec.cluster": newSchema(keysByKind{
+		unwrap.String: "name apiServerEndpoint certificateAuthority cidr id region",
+		unwrap.Bool:   "enableOutpost",
 	}),
-	"spec.kubelet": newSchema(map[unwrap.Kind]string{
-		unwrap.Map: "config", unwrap.List: "flags", unwrap.String: "maxPodsExpression",
+	"spec.kubelet": newSchema(keysByKind{
+		unwrap.Map:    "config",
+		unwrap.List:   "flags",
+		unwrap.String: "maxPodsExpression",
 	}),
-	"spec.containerd": newSchema(map[unwrap.Kind]string{unwrap.String: "config", unwrap.Map: "baseRuntimeSpec"}),
-	"spec.instance":   newSchema(map[unwrap.Kind]string{unwrap.Map: "localStorage environment network"}),
-	"spec.instance.localStorage": newSchema(map[unwrap.Kind]string{
-		unwrap.String: "strategy mountPath", unwrap.List: "disabledMounts",
+	"spec.containerd": newSchema(keysByKind{unwrap.String: "config", unwrap.Map: "baseRuntimeSpec"}),
+	"spec.instance":   newSchema(keysByKind{unwrap.Map: "localStorage environment network"}),
+	"spec.instance.localStorage": newSchema(keysByKind{
+		unwrap.String: "strategy mountPath",
+		unwrap.List:   "disabledMounts",
 	}),
-	"spec.instance.network": newSchema(map[unwrap.Kind]string{unwrap.List: "nameservers domains"}),
-	"spec.featureGates":     newSchema(map[unwrap.Kind]string{unwrap.Bool: "InstanceIdNodeName FastImagePull"}),
+	"spec.instance.network": newSchema(keysByKind{unwrap.List: "nameservers domains"}),
+	"spec.featureGates":     newSchema(keysByKind{unwrap.Bool: "InstanceIdNodeName FastImagePull"}),
 }
 
-// nodeConfigValues holds the kinds of the values that no key above names. In a path, * is any key or item.
+// nodeConfigValues holds the kinds of the values that nodeConfigSchema does not list. In a path, * is any key or item.
 var nodeConfigValues = map[string]unwrap.Kind{
 	"metadata.name":                               unwrap.String,
 	"metadata.labels":                             unwrap.Map,
@@ -49,99 +54,79 @@ var nodeConfigValues = map[string]unwrap.Kind{
 	"spec.instance.network.domains.*":             unwrap.String,
 }
 
-// nodeConfigSince holds the month from which releases decode a table. Earlier ones drop it unread.
-var nodeConfigSince = map[string]string{"spec.instance.environment": "v202510", "spec.instance.network": "v202512"}
+// firstReleaseWith holds the first month whose AMI releases read a table. Older releases ignore the table.
+var firstReleaseWith = map[string]string{"spec.instance.environment": "v202510", "spec.instance.network": "v202512"}
 
-// nodeadmIsNewer says whether the node's nodeadm may have keys that the tables lack.
-func (r *replayer) nodeadmIsNewer() bool {
-	return r.Input.AMIRelease > nodeadmRelease || kubelet.Newer(r.KubeletMinor())
+// unknownKey is a key that nodeadm does not know, and so ignores.
+type unknownKey struct {
+	entry *unwrap.Node
+	// table is the path of the table that holds it.
+	table string
+	// meant is the real key that it is most likely a mistake for, or "".
+	meant string
 }
 
-// headerField finds apiVersion or kind, the only keys that nodeadm reads without regard to case.
-func headerField(root *unwrap.Node, key string) *unwrap.Node {
-	var found *unwrap.Node
-	for _, entry := range root.Entries() {
-		if strings.EqualFold(entry.Key.String(), key) {
-			found = entry
-		}
-	}
-	return cmp.Or(root.Get(key), found)
-}
-
-func (r *replayer) checkHeader(root *unwrap.Node, body trace.Text) bool {
-	if root.Is(unwrap.String) && !root.Text.Known() {
-		r.Opaque = true
-		return false
-	}
-	for _, field := range []struct{ key, want string }{{"apiVersion", "node.eks.aws/v1alpha1"}, {"kind", "NodeConfig"}} {
-		entry := headerField(root, field.key)
-		if entry.Value().String() == field.want || !entry.Value().Known() {
-			continue
-		}
-		start := r.firstLine(body)
-		problem := Problem{
-			Cause: ConfigInvalid, Marks: At(start, ""),
-			Summary: fmt.Sprintf("The NodeConfig on line %d lacks %s: %s, so nodeadm drops all of the user data.",
-				r.Line(start), field.key, field.want),
-			Fix: fmt.Sprintf("Set %s: %s at the top of the NodeConfig.", field.key, field.want),
-		}
-		if entry != nil {
-			problem.Marks = At(entry.At, "must be "+field.want)
-			problem.Edits = Replace(entry.Value().Span(), field.want)
-		}
-		r.report(problem)
-		return false
-	}
-	return true
-}
-
-// checkTable checks the keys and types in a table or list. The path is as in the tables, and the name as written.
-func (r *replayer) checkTable(configs *nodeConfigs, table *unwrap.Node, path, name string) {
-	keys := nodeConfigSchema[path]
+// checkTable checks the keys and types in a table or list, at every depth. schemaPath is the table's path in the maps
+// above, which may have a *. writtenPath is its path with the user's own keys, for messages.
+func (n nodeadm) checkTable(configs *nodeConfigs, table *unwrap.Node, schemaPath, writtenPath string) {
+	keys := nodeConfigSchema[schemaPath]
 	for _, entry := range table.Items {
 		key := entry.Key.String()
-		inner := strings.TrimPrefix(path+"."+key, ".")
-		full := strings.TrimPrefix(name+"."+key, ".")
-		if table.Is(unwrap.List) {
-			full = "An item of " + name
+		if keys != nil && !keys.has(key) {
+			if schemaPath == "" && (strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind")) {
+				continue // nodeadm reads these two in any case
+			}
+			if entry.Key.Known() {
+				unknown := unknownKey{entry: entry, table: writtenPath, meant: keys.closestKey(key)}
+				configs.unknownKeys = append(configs.unknownKeys, unknown)
+			}
 		}
-		kind := nodeConfigValues[inner]
-		switch {
-		case keys[key] != nil:
-			kind = keys[key][0]
-		case path == "" && (strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind")):
+		entryPath, wanted := nodeConfigKind(schemaPath, key)
+		isAMITooOld := n.Input.AMIRelease != "" && n.Input.AMIRelease < firstReleaseWith[entryPath]
+		if wanted == "" || isAMITooOld {
 			continue
-		case keys != nil && entry.Key.Known():
-			configs.strays = append(configs.strays, strayKey{entry, name, keys.nearest(key)})
 		}
-		if kind == "" {
-			inner = path + ".*"
-			kind = nodeConfigValues[inner]
+		entryName := keyPath(writtenPath, key)
+		if table.Is(unwrap.List) {
+			entryName = "An item of " + writtenPath
 		}
-		isUnread := r.Input.AMIRelease != "" && r.Input.AMIRelease < nodeConfigSince[inner]
-		switch {
-		case kind == "" || isUnread:
-		case fits(entry, kind):
-			r.checkTable(configs, entry, inner, full)
-		default:
-			configs.unknown = true
-			r.reportMistyped(entry, full, kind)
+		if mayBeKind(entry, wanted) {
+			n.checkTable(configs, entry, entryPath, entryName)
+		} else {
+			configs.incomplete = true
+			n.report(wrongTypeProblem(n.Plan, entry, entryName, wanted))
 		}
 	}
 }
 
-func (r *replayer) reportMistyped(entry *unwrap.Node, name string, wanted unwrap.Kind) {
-	if r.reportPlaceholderOn(r.wholeLines(entry.At), Blocks) {
-		return
+// nodeConfigKind returns the schema path of a table's key, and the kind of its value. The kind is "" if any will do.
+func nodeConfigKind(tablePath, key string) (entryPath string, kind unwrap.Kind) {
+	entryPath = keyPath(tablePath, key)
+	if kinds := nodeConfigSchema[tablePath][key]; kinds != nil {
+		return entryPath, kinds[0]
 	}
+	if _, isListed := nodeConfigValues[entryPath]; !isListed {
+		entryPath = tablePath + ".*"
+	}
+	return entryPath, nodeConfigValues[entryPath]
+}
+
+func wrongTypeProblem(plan *Plan, entry *unwrap.Node, name string, wanted unwrap.Kind) Problem {
+	if at, found := findPlaceholder(plan, plan.wholeLines(entry.At)); found {
+		return placeholderProblem(plan, at, Blocks)
+	}
+	key := cmp.Or(entry.Key.String(), "the item")
 	problem := Problem{
-		Cause: ConfigInvalid, Marks: At(entry.At, "must be "+string(wanted)),
-		Summary: fmt.Sprintf("%s must be %s and is %s, so nodeadm drops all of the user data.", name, wanted, entry.Kind),
-		Fix:     fmt.Sprintf("Write %s on line %d as %s.", cmp.Or(entry.Key.String(), "the item"), r.Line(entry.At), wanted),
+		Cause:  ConfigInvalid,
+		Weight: Blocks,
+		Summary: fmt.Sprintf("%s must be %s and is %s, "+
+			"so nodeadm drops all of the user data.", name, wanted, entry.Kind),
+		Fix:   fmt.Sprintf("Write %s on line %d as %s.", key, plan.Line(entry.At), wanted),
+		Marks: At(entry.At, "must be "+string(wanted)),
 	}
 	if wanted == unwrap.String && entry.Text.Len() > 0 {
 		problem.Fix += " Quotes make any value text."
-		problem.Edits = r.retype(entry, wanted)
+		problem.Edits = retype(entry, wanted)
 	}
-	r.report(problem)
+	return problem
 }

@@ -1,41 +1,56 @@
 package boot
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 
+	"eksjoin-doctor/internal/boot/shell"
+	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file tells which OS user data is written for, and describes user data that is for another OS than the node's.
+
+// These patterns match the lines that show an OS. The ones that start with [^#\n]* skip comments.
 var (
-	windowsTag    = regexp.MustCompile(`(?im)^\s*<(powershell|script)>|^\s*-\s+task:\s*\w`)
-	settingsLine  = regexp.MustCompile(`(?m)^[ \t]*(\[\[?["']?settings\b|settings\.[\w"'.-]+ *=)`)
-	nodeConfigUse = regexp.MustCompile(`(?m)^[^#\n]*(application/node\.eks\.aws|node\.eks\.aws/v1|"?kind"?: *"?NodeConfig)`)
-	bootstrapUse  = regexp.MustCompile(`(?m)^[^#\n]*(/etc/eks/bootstrap\.sh)`)
-	windowsUse    = regexp.MustCompile(`(?im)^[^#\n]*(Start-EKSBootstrap\.ps1)`)
-	linuxOpening  = regexp.MustCompile(`(?i)^\s*(#!|#cloud-|mime-version:|content-type:|## template:)`)
+	windowsTagUse  = newLinePattern(`(?im)^\s*<(powershell|script)>`, "<")
+	windowsTaskUse = newLinePattern(`(?im)^\s*-\s+task:\s*\w`, "task:")
+	settingsUse    = newLinePattern(`(?m)^[ \t]*(\[\[?["']?settings\b|settings\.[\w"'.-]+ *=)`, "settings")
+	bootstrapShUse = newLinePattern(`(?m)^[^#\n]*(/etc/eks/bootstrap\.sh)`, "bootstrap.sh")
+	bootstrapPSUse = newLinePattern(`(?im)^[^#\n]*(Start-EKSBootstrap\.ps1)`, "EKS")
+	nodeConfigUse  = newLinePattern(
+		`(?m)^[^#\n]*(application/node\.eks\.aws|node\.eks\.aws/v1|"?kind"?: *"?NodeConfig)`, "node.eks.aws")
 )
 
-// writtenFor tells the OS from the form of the user data, where that shows it.
-func writtenFor(text string) evidence.OS {
-	linux := linuxOpening.MatchString(text)
+// cloudInitOpening matches the start of user data that cloud-init reads.
+var cloudInitOpening = regexp.MustCompile(`(?i)^\s*(#!|#cloud-|mime-version:|content-type:|## template:)`)
+
+// osOfUserData returns the OS that the form of the user data shows, or "". A shell script shows none.
+func osOfUserData(text string) evidence.OS {
+	forCloudInit := cloudInitOpening.MatchString(text)
 	switch {
-	case !linux && (holds(text, "<", windowsTag) || holds(text, "task:", windowsTag) || holds(text, "-EKS", windowsUse)):
+	case !forCloudInit && (windowsTagUse.isIn(text) || windowsTaskUse.isIn(text) || bootstrapPSUse.isIn(text)):
 		return evidence.Windows
-	case !linux && holds(text, "settings", settingsLine):
+	case !forCloudInit && settingsUse.isIn(text):
 		return evidence.Bottlerocket
-	case holds(text, "node.eks.aws", nodeConfigUse) && !holds(text, "bootstrap.sh", bootstrapUse):
+	case nodeConfigUse.isIn(text) && !bootstrapShUse.isIn(text):
 		return evidence.AL2023
 	}
 	return ""
 }
 
 var osNames = map[evidence.OS]string{
-	evidence.AL2: "Amazon Linux 2", evidence.AL2023: "Amazon Linux 2023", evidence.Bottlerocket: "Bottlerocket",
-	evidence.Ubuntu: "Ubuntu", evidence.Windows: "Windows",
+	evidence.AL2:          "Amazon Linux 2",
+	evidence.AL2023:       "Amazon Linux 2023",
+	evidence.Bottlerocket: "Bottlerocket",
+	evidence.Ubuntu:       "Ubuntu",
+	evidence.Windows:      "Windows",
 }
 
-var osWants = map[evidence.OS]string{
+// expectedUserData describes the user data that each OS needs.
+var expectedUserData = map[evidence.OS]string{
 	evidence.AL2:          "a shell script that calls /etc/eks/bootstrap.sh",
 	evidence.Ubuntu:       "a shell script that calls /etc/eks/bootstrap.sh",
 	evidence.AL2023:       "a NodeConfig",
@@ -43,52 +58,82 @@ var osWants = map[evidence.OS]string{
 	evidence.Windows:      "a <powershell> block that calls Start-EKSBootstrap.ps1",
 }
 
-// forAnotherFamily reports an EC2NodeClass whose amiFamily is not that of its image.
-func (r *replayer) forAnotherFamily() bool {
-	family := r.Input.ClassFamily
-	image := r.Input.OS
-	if !r.byKarpenter() || family == "" || image == "" || osWants[family] == osWants[image] {
-		return false
+func hasBootstrapSh(os evidence.OS) bool { return os == evidence.AL2 || os == evidence.Ubuntu }
+
+// amiFamilyProblem describes an EC2NodeClass whose amiFamily does not match its AMI.
+func amiFamilyProblem(plan *Plan) *Problem {
+	family := plan.Input.ClassFamily
+	amiOS := plan.Input.OS
+	sameBootstrap := family == amiOS || (hasBootstrapSh(family) && hasBootstrapSh(amiOS))
+	if !plan.karpenterAdds() || family == "" || amiOS == "" || sameBootstrap {
+		return nil
 	}
-	problem := Problem{
-		Cause: WrongOS, Quotes: []Quote{{Source: "the EC2NodeClass", Text: "amiFamily: " + string(family)}},
+	problem := &Problem{
+		Cause:  WrongOS,
+		Weight: Blocks,
 		Summary: fmt.Sprintf("The EC2NodeClass's amiFamily makes Karpenter write user data for %s, "+
-			"but its AMI runs %s, which cannot read it.", osNames[family], osNames[image]),
-		Fix: "Set amiFamily to the family of the AMI, or select an AMI of that family in amiSelectorTerms.",
+			"but its AMI runs %s, which cannot read it.",
+			osNames[family], osNames[amiOS]),
+		Fix:    "Set amiFamily to the family of the AMI, or select an AMI of that family in amiSelectorTerms.",
+		Quotes: []Quote{{Source: "the EC2NodeClass", Text: "amiFamily: " + string(family)}},
 	}
-	if family == evidence.AL2023 && image == evidence.Ubuntu {
-		problem.Weight = Suspect // nodeadm can be installed on it
+	if family == evidence.AL2023 && amiOS == evidence.Ubuntu {
+		problem.Weight = Suspect // nodeadm can be installed on Ubuntu
 	}
-	r.report(problem)
-	return problem.Weight == Blocks
+	return problem
 }
 
-// forAnotherOS reports user data whose very form is another OS's.
-func (r *replayer) forAnotherOS(written evidence.OS) bool {
-	text := r.text.String()
-	form := "written for " + osNames[written]
-	switch {
-	case r.OS == written || r.OS == "":
-		return false
-	case written == evidence.Windows || written == evidence.Bottlerocket:
-	case r.OS != evidence.Windows && r.OS != evidence.Bottlerocket:
-		return false
-	case r.OS == evidence.Windows && holds(text, "<", windowsTag):
-		return false
-	case written == "" && (linuxOpening.MatchString(text) || holds(text, "bootstrap.sh", bootstrapUse)):
-		form = "written for Amazon Linux or Ubuntu"
-	case written == "":
-		return false
+// wrongOSProblem describes user data whose whole form is for another OS than the node's. writtenFor is the result of
+// osOfUserData. A mix-up among Amazon Linux 2, Amazon Linux 2023 and Ubuntu shows only later, in the scripts.
+func wrongOSProblem(source trace.Text, nodeOS, writtenFor evidence.OS) *Problem {
+	if nodeOS == writtenFor || nodeOS == "" {
+		return nil
 	}
-	r.report(Problem{
-		Cause: WrongOS, Marks: At(r.firstLine(r.text), form),
-		Summary: fmt.Sprintf("The user data is %s, and the node runs %s, which cannot read it.", form, osNames[r.OS]),
-		Fix:     fmt.Sprintf("Give the node %s, or launch the AMI that the user data is for. In Terraform, set ami_type to match the AMI.", osWants[r.OS]),
-	})
-	return true
+	text := source.String()
+	hasOwnFormat := func(os evidence.OS) bool { return os == evidence.Windows || os == evidence.Bottlerocket }
+	if !hasOwnFormat(writtenFor) {
+		hasWindowsTags := nodeOS == evidence.Windows && windowsTagUse.isIn(text)
+		isForLinux := writtenFor != "" || cloudInitOpening.MatchString(text) || bootstrapShUse.isIn(text)
+		if !hasOwnFormat(nodeOS) || hasWindowsTags || !isForLinux {
+			return nil
+		}
+	}
+	form := "written for " + cmp.Or(osNames[writtenFor], "Amazon Linux or Ubuntu")
+	return &Problem{
+		Cause:   WrongOS,
+		Weight:  Blocks,
+		Summary: fmt.Sprintf("The user data is %s, and the node runs %s, which cannot read it.", form, osNames[nodeOS]),
+		Fix: fmt.Sprintf("Give the node %s, or launch the AMI that the user data is for. "+
+			"In Terraform, set ami_type to match the AMI.", expectedUserData[nodeOS]),
+		Marks: At(firstLine(source), form),
+	}
 }
 
-var bootstrapWord = regexp.MustCompile(`(?i)/etc/eks/|node\.eks\.aws|\bnodeadm\b|EKSBootstrap|settings\.kubernetes|kubelet-extra-args`)
+// linuxOnWindowsProblem describes a Linux script inside the user data of a Windows node.
+func linuxOnWindowsProblem(at trace.Span) Problem {
+	return Problem{
+		Cause:   WrongOS,
+		Weight:  scriptLost,
+		Summary: "The <powershell> block holds the Linux bootstrap, which Windows does not have.",
+		Fix:     `Call & "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" -EKSClusterName NAME instead.`,
+		Marks:   At(at, "for Linux"),
+	}
+}
 
-// Mentioned says whether user data speaks of any OS's bootstrap, as even a broken one does.
-func Mentioned(userData string) bool { return bootstrapWord.MatchString(userData) }
+// whyCommandIsMissing says why a program certainly fails on an OS, or returns "". It completes "Line 4 ...".
+func whyCommandIsMissing(os evidence.OS, program string) string {
+	name := path.Base(program)
+	isMissing := program == shell.BootstrapPath && os == evidence.AL2023
+	switch name {
+	case "amazon-linux-extras":
+		isMissing = os != evidence.AL2 && os != ""
+	case "apt", "apt-get":
+		isMissing = os == evidence.AL2 || os == evidence.AL2023
+	case "yum", "dnf":
+		isMissing = os == evidence.Ubuntu
+	}
+	if !isMissing {
+		return ""
+	}
+	return fmt.Sprintf("runs %s, which %s lacks", name, osNames[os])
+}

@@ -1,8 +1,10 @@
 package boot
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
@@ -10,103 +12,150 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file finds text that something should have replaced before the node read it. A placeholder, such as
+// {{ name }}, was for a template engine or a person to replace. A reference, such as $name, was for a shell.
+
 var (
-	// placeholder matches what only a template engine, or a person, was meant to replace.
-	placeholder = regexp.MustCompile(`\{\{[^{}]*\}\}|\$\{(?:AWS::|Token\[|[A-Za-z_]\w*[.(]| )[^}]*\}|%\{[^}]*\}|\$\$\{\w+\}|` +
-		`<[A-Za-z][\w -]*[A-Za-z]>|\b(?:REPLACE|CHANGE)_?ME\b|\bYOUR_[A-Z_]+\b|\[object Object\]|@@\w+@@`)
-	// reference matches what a shell would have expanded.
-	reference   = regexp.MustCompile("\\$\\((?:[^()]|\\([^()]*\\))*\\)?|\\$\\{[^}]*\\}|\\$(?:env:)?[A-Za-z_]\\w*|`[^`]+`")
-	windowsTags = lex.Set("<powershell> <script> <persist>")
+	placeholder = regexp.MustCompile(strings.Join([]string{
+		`\{\{[^{}]*\}\}`, // Jinja, Helm
+		`\$\{(?:AWS::|Token\[|[A-Za-z_]\w*[.(]| )[^}]*\}`, // CloudFormation, CDK, Terraform
+		`%\{[^}]*\}|\$\$\{\w+\}`,                          // Terraform's directives and escapes
+		`<[A-Za-z][\w -]*[A-Za-z]>`,                       // <cluster name>
+		`\b(?:REPLACE|CHANGE)_?ME\b|\bYOUR_[A-Z_]+\b`,
+		`\[object Object\]`, // JavaScript
+		`@@\w+@@`,
+	}, "|"))
+	reference = regexp.MustCompile(strings.Join([]string{
+		`\$\((?:[^()]|\([^()]*\))*\)?`, // $(command)
+		`\$\{[^}]*\}`,                  // ${name}
+		`\$(?:env:)?[A-Za-z_]\w*`,      // $name
+		"`[^`]+`",                      // `command`
+	}, "|"))
+	// ec2LaunchTags look like placeholders, and are not.
+	ec2LaunchTags = lex.Set("<powershell> <script> <persist>")
 )
 
-// assigned says whether the user data sets a variable anywhere.
-func (r *replayer) assigned(name string) bool {
-	r.Record.Spend(1 + r.text.Len()>>10)
-	return holds(r.text.String(), name, regexp.MustCompile(`(?:^|[^\w{-])`+regexp.QuoteMeta(name)+`(?: ?=| in )`))
+// isAssigned says whether the user data sets a variable anywhere.
+func isAssigned(plan *Plan, name string) bool {
+	plan.Record.Spend(1 + len(plan.text())/trace.BytesPerStep)
+	assignment := newLinePattern(`(?:^|[^\w{-])`+regexp.QuoteMeta(name)+`(?: ?=| in )`, name)
+	return assignment.isIn(plan.text())
 }
 
-// isPlaceholder says whether an unset variable is more likely a template's than the script's.
-func (r *replayer) isPlaceholder(hole trace.Hole) bool { return hole.Braced && !r.assigned(hole.Name) }
-
-func (r *replayer) reportPlaceholder(at trace.Span, weight Weight) {
-	name := r.Written(at)
-	if name == "" {
-		name = "a placeholder"
-	}
-	r.report(Problem{
-		Cause: Unrendered, Weight: weight, Marks: At(at, "never filled in"),
-		Summary: fmt.Sprintf("Line %d still holds %s, which no template filled in.", r.Line(at), abridged(name)),
-		Fix:     "Render the template before it reaches the launch template: templatefile() rather than file() in Terraform, !Sub in CloudFormation.",
-	})
+// isTemplateVariable says whether a variable that is not set was more likely meant for a template than for the shell.
+func isTemplateVariable(plan *Plan, variable trace.UnsetVariable) bool {
+	return variable.Braced && !isAssigned(plan, variable.Name)
 }
 
-// reportPlaceholderOn reports the first placeholder in a span, and says whether there is one.
-func (r *replayer) reportPlaceholderOn(at trace.Span, weight Weight) bool {
-	written := r.Written(at)
-	found := placeholder.FindStringIndex(written)
-	if found == nil && r.OS != evidence.Windows {
-		// Where no script can set it, ${name} is a placeholder too.
-		if found = reference.FindStringIndex(written); found != nil && (!strings.HasPrefix(written[found[0]:], "${") || len(r.Record.Errors) > 0) {
-			found = nil
+// findPlaceholder returns the first placeholder within a span of text that could not be read.
+func findPlaceholder(plan *Plan, within trace.Span) (at trace.Span, found bool) {
+	text := plan.Written(within)
+	match := placeholder.FindStringIndex(text)
+	// Outside a script, nothing can set a variable, so ${name} is a placeholder too.
+	mayBeScript := plan.OS == evidence.Windows || len(plan.Record.Errors) > 0
+	if match == nil && !mayBeScript {
+		if first := reference.FindStringIndex(text); first != nil && strings.HasPrefix(text[first[0]:], "${") {
+			match = first
 		}
 	}
-	if found == nil || windowsTags[written[found[0]:found[1]]] {
-		return false
+	if match == nil || ec2LaunchTags[text[match[0]:match[1]]] {
+		return at, false
 	}
-	r.reportPlaceholder(trace.Span{Start: at.Start + found[0], End: at.Start + found[1]}, weight)
-	return true
+	return trace.Span{Start: within.Start + match[0], End: within.Start + match[1]}, true
 }
 
-// filled reports the placeholders and unexpanded variables in a setting, and returns it with each
-// made unknown, so that one slip gives one finding.
-func (r *replayer) filled(value trace.Text) trace.Text {
-	value = substitute(value, placeholder, func(found trace.Text) { r.reportPlaceholder(found.Span(), Blocks) })
-	return substitute(value, reference, r.reportReference)
+func placeholderProblem(plan *Plan, at trace.Span, weight Weight) Problem {
+	name := shorten(cmp.Or(plan.Written(at), "a placeholder"))
+	return Problem{
+		Cause:   Unrendered,
+		Weight:  weight,
+		Summary: fmt.Sprintf("Line %d still holds %s, which no template filled in.", plan.Line(at), name),
+		Fix: "Render the template before it reaches the launch template: " +
+			"templatefile() rather than file() in Terraform, !Sub in CloudFormation.",
+		Marks: At(at, "never filled in"),
+	}
 }
 
-func substitute(value trace.Text, pattern *regexp.Regexp, each func(trace.Text)) trace.Text {
-	if !strings.ContainsAny(value.String(), "{<$`_[@") && !strings.Contains(value.String(), "EME") {
-		return value
+// checkValue reports the placeholders and references in the value of a setting. It returns the value with each of
+// them made unknown, so that no rule reports the same mistake again.
+func (r *replayer) checkValue(value trace.Text) trace.Text {
+	if !strings.ContainsAny(value.String(), "{<$`_[@") && !containsAny(value.String(), "REPLACEME", "CHANGEME") {
+		return value // this saves two slow searches of each certificate
 	}
-	var parts []trace.Text
+	value, placeholders := makeUnknown(value, placeholder)
+	for _, found := range placeholders {
+		r.report(placeholderProblem(r.Plan, found.Span(), Blocks))
+	}
+	value, references := makeUnknown(value, reference)
+	for _, found := range references {
+		r.report(referenceProblem(r.Plan, found))
+	}
+	return value
+}
+
+// makeUnknown returns a text with each match of a pattern made unknown, and the matches.
+func makeUnknown(text trace.Text, pattern *regexp.Regexp) (result trace.Text, matches []trace.Text) {
+	const maxMatches = 200
+	var pieces []trace.Text
 	start := 0
-	for _, match := range pattern.FindAllStringIndex(value.String(), trace.MaxRounds) {
-		found := value.Slice(match[0], match[1])
-		each(found)
-		parts = append(parts, value.Slice(start, match[0]), found.Unknown())
+	for _, match := range pattern.FindAllStringIndex(text.String(), maxMatches) {
+		found := text.Slice(match[0], match[1])
+		matches = append(matches, found)
+		pieces = append(pieces, text.Slice(start, match[0]), found.Unknown())
 		start = match[1]
 	}
-	return trace.Concat(append(parts, value.From(start))...)
+	return trace.Concat(append(pieces, text.From(start))...), matches
 }
 
-func (r *replayer) reportReference(found trace.Text) {
+// referenceProblem describes a reference that reaches the bootstrap as it is written.
+func referenceProblem(plan *Plan, found trace.Text) Problem {
 	at := found.Span()
-	written := found.String()
-	var quotes trace.Span
-	for _, quoted := range r.Record.Quotes {
-		if quoted.Holds(at) && !at.Empty() {
-			quotes = quoted
-		}
+	quotesAt := singleQuotesAround(plan.Record, at)
+	name, isBraced := strings.CutPrefix(strings.TrimSuffix(found.String(), "}"), "${")
+	isPlainName := isBraced && !strings.Contains(name, ":")
+	// '${NAME}' in capitals is more likely an environment variable in the wrong quotes.
+	isQuotedEnvironment := !quotesAt.Empty() && name == strings.ToUpper(name)
+	if isPlainName && !isAssigned(plan, name) && !isQuotedEnvironment {
+		return placeholderProblem(plan, at, Blocks)
 	}
-	name, braced := strings.CutPrefix(strings.TrimSuffix(written, "}"), "${")
-	if braced && !strings.Contains(name, ":") && !r.assigned(name) && (quotes.Empty() || name != strings.ToUpper(name)) {
-		r.reportPlaceholder(at, Blocks)
-		return
-	}
-	problem := Problem{
-		Cause: Unexpanded, Marks: At(at, "passed on as it is written"),
-		Summary: fmt.Sprintf("Nothing expands %s on line %d, so the node gets that text and not its value.", abridged(written), r.Line(at)),
-		Fix:     "Have a script write the value out: leave the $ unescaped, and the here-document's first word unquoted.",
-	}
-	if r.OS == evidence.AL2023 && len(r.Record.Calls) == 0 {
-		problem.Fix = "Write the NodeConfig from a shell script part, with an unquoted here-document, to a file under /etc/eks/nodeadm.d/. A NodeConfig is not a script."
-	}
-	if quoted := r.Written(quotes); quoted != "" {
-		problem.Summary = fmt.Sprintf("Single quotes keep %s on line %d from expanding, so the node gets that text and not its value.", abridged(written), r.Line(at))
+
+	shortName := shorten(found.String())
+	problem := Problem{Cause: Unexpanded, Weight: Blocks, Marks: At(at, "passed on as it is written")}
+	if quoted := plan.Written(quotesAt); quoted != "" {
+		problem.Summary = fmt.Sprintf("Single quotes keep %s on line %d from expanding, "+
+			"so the node gets that text and not its value.", shortName, plan.Line(at))
 		problem.Fix = "Use double quotes around the argument."
-		if inner := quoted[1 : len(quoted)-1]; quoted[0] == '\'' && !strings.ContainsAny(reference.ReplaceAllString(inner, ""), `"'\`) && !strings.Contains(inner, "''") {
-			problem.Edits = Replace(quotes, `"`+inner+`"`)
+		problem.Edits = toDoubleQuotes(quoted, quotesAt)
+		return problem
+	}
+	problem.Summary = fmt.Sprintf("Nothing expands %s on line %d, "+
+		"so the node gets that text and not its value.", shortName, plan.Line(at))
+	problem.Fix = "Have a script write the value out: " +
+		"leave the $ unescaped, and the here-document's first word unquoted."
+	if plan.OS == evidence.AL2023 && len(plan.Record.Calls) == 0 {
+		problem.Fix = "Write the NodeConfig from a shell script part, with an unquoted here-document, " +
+			"to a file under /etc/eks/nodeadm.d/. A NodeConfig is not a script."
+	}
+	return problem
+}
+
+// singleQuotesAround returns the string in single quotes that holds a span, or the zero span.
+func singleQuotesAround(record *trace.Record, at trace.Span) trace.Span {
+	for _, quoted := range slices.Backward(record.SingleQuoted) {
+		if !at.Empty() && quoted.Holds(at) {
+			return quoted
 		}
 	}
-	r.report(problem)
+	return trace.Span{}
+}
+
+// toDoubleQuotes returns the edit that changes a string's single quotes to double quotes. It returns none if that
+// would change more than the references in the string.
+func toDoubleQuotes(quoted string, at trace.Span) []Edit {
+	inner := quoted[1 : len(quoted)-1]
+	hasQuoteOrEscape := strings.ContainsAny(reference.ReplaceAllString(inner, ""), `"'\`)
+	if quoted[0] != '\'' || hasQuoteOrEscape || strings.Contains(inner, "''") {
+		return nil
+	}
+	return Replace(at, `"`+inner+`"`)
 }

@@ -1,7 +1,11 @@
 // Package boot reads user data as a node would, and executes nothing.
 //
-// [Replay] gives one [Plan] for every OS: the node's effective settings with their origins, and
-// the problems met in reading the user data. Judging the settings is left to the rules.
+// [Replay] gives one [Plan] for every OS. The plan holds the node's settings, the line that set each of them, and
+// the problems that keep the user data from being read or run. The rules in package analyzers judge the settings.
+//
+// Start with replay.go. It hands the text to the reader for the node's OS: cloudinit.go for Amazon Linux and
+// Ubuntu, bottlerocket.go, or ec2launch.go for Windows. A function whose name ends in Problem only describes a
+// problem. Its caller adds that to the plan.
 package boot
 
 import (
@@ -17,87 +21,83 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Input is user data and what is known of the node that gets it. Any of it may be unknown.
+// Input is user data, and what is known of the node that gets it. Any field may be empty.
 type Input struct {
-	UserData   evidence.Document
-	OS         evidence.OS
-	Kind       evidence.Kind
-	Cluster    *evidence.Cluster
+	UserData evidence.Document
+	OS       evidence.OS
+	// Kind is the kind of the node group, such as managed.
+	Kind    evidence.Kind
+	Cluster *evidence.Cluster
+	// AMIRelease is written like v20250610, so releases sort as text.
 	AMIRelease string
-	// KubeletVersion is as 1.31.
+	// KubeletVersion is written like 1.31.
 	KubeletVersion string
-	// ClassFamily is the OS for which Karpenter writes its bootstrap, whatever the image is.
+	// ClassFamily is the EC2NodeClass's amiFamily. Karpenter writes its bootstrap for that OS, whatever the AMI is.
 	ClassFamily evidence.OS
 	// ClassKubelet is the EC2NodeClass's spec.kubelet, as JSON.
 	ClassKubelet string
 }
 
-// Origin is a place in the user data.
-type Origin struct {
-	Source string
-	Line   int
-	// Text is the whole line.
-	Text string
-	// Column and Width are the byte offset in Text and the byte length of the span to mark.
-	Column, Width int
-}
-
 // Plan is what a node will do with its user data.
 type Plan struct {
-	// Input is as given, but that its Cluster is never nil.
+	// Input is what Replay was given. Its Cluster is never nil.
 	Input Input
-	// OS is as given, or as the user data shows it.
+	// OS is the one in Input, or else the one that the user data is written for.
 	OS evidence.OS
-	// DescribesCluster says that bootstrap certainly calls eks:DescribeCluster.
+	// DescribesCluster says that the bootstrap certainly calls eks:DescribeCluster.
 	DescribesCluster bool
-	// Proxied says that the user data sets a proxy for bootstrap, kubelet or containerd.
+	// Proxied says that the user data sets a proxy for the bootstrap, kubelet or containerd.
 	Proxied bool
-	// InstanceIDName says that the node is named by its instance ID.
+	// InstanceIDName says that the node's name is its instance ID.
 	InstanceIDName bool
-	// Hybrid says that the NodeConfig is a hybrid node's.
+	// Hybrid says that the NodeConfig is for a hybrid node.
 	Hybrid bool
-	// Opaque says that something unseen runs, which may do anything.
+	// Opaque says that the node runs something that replay cannot read. That may do anything, so nothing may be
+	// reported as missing.
 	Opaque bool
-	// Refused is a clause that names the limit or the construct at which replay left some of the user
-	// data unread, and StoppedAt is its place. The plan is then opaque, and holds what was found without that part.
-	Refused   string
+	// Refused says why replay did not reach the end of the user data, as a clause such as "it nests too deeply".
+	// It is empty if replay did. Otherwise the plan is opaque, and holds what was found in the rest.
+	Refused string
+	// StoppedAt is the place that Refused is about.
 	StoppedAt trace.Span
 
 	// Added says that EKS or Karpenter adds a bootstrap that is not in the text.
 	Added bool
 	// Nodes holds the settings of each bootstrap that may run.
 	Nodes []*Node
-	// Kubelets holds the whole configuration of each kubelet that may start, Karpenter's included.
+	// Kubelets holds the whole configuration of each kubelet that may start, also of the one that Karpenter starts.
 	Kubelets []kubelet.Setup
-	// Record is what the scripts do, and Files what they leave on disk.
+	// Record is what the scripts do.
 	Record *trace.Record
-	Files  map[string]trace.File
-	// Proxies lists where a proxy is set.
+	// Files holds the files that the scripts leave on disk, by path.
+	Files map[string]trace.File
+	// Proxies lists the proxies that are set.
 	Proxies []Proxy
-	// Sourceless lists Bottlerocket's bootstrap containers that are on, and name no image.
+	// Sourceless lists Bottlerocket's bootstrap containers that are turned on and have no image.
 	Sourceless []*unwrap.Node
 	// Problems lists what keeps the user data from being read or run as it was meant.
 	Problems []Problem
 }
 
-// Node is what one bootstrap sets up. An empty text is a setting that the user data leaves out.
+// Node holds the settings that one bootstrap gives the node. A setting that the user data leaves out is empty.
 type Node struct {
-	// Call is nil where the settings are declared, in a NodeConfig or in TOML.
+	// Call is the call of the bootstrap program. It is nil if a NodeConfig or TOML declares the settings.
 	Call *trace.Call
-	At   trace.Span
-	// Certain is false where this bootstrap depends on something that only the node knows.
+	// At is the name of the program, or the start of the declared settings.
+	At trace.Span
+	// Certain is false if this bootstrap depends on a condition that only the node can decide.
 	Certain bool
 
 	Cluster, Endpoint, CA, ServiceCIDR trace.Text
-	// DNS holds the addresses given outright, with commas between.
+	// DNS holds the cluster DNS addresses that the user data sets, with commas between them.
 	DNS trace.Text
-	// Describes says that bootstrap asks EKS for the endpoint, the CA and the service CIDR.
+	// Describes says that the bootstrap asks EKS for the endpoint, the CA and the service CIDR.
 	Describes bool
-	// Guesses says that bootstrap certainly falls back on a default service CIDR.
+	// Guesses says that the bootstrap certainly uses a default service CIDR, because it is given none.
 	Guesses bool
 
 	Kubelet kubelet.Setup
-	// Labels are as key=value, and Taints as key=value:Effect.
+	// Labels are written like key=value, and Taints like key=value:Effect.
 	Labels, Taints []trace.Text
 	// Containerd holds the TOML that is added to containerd's configuration.
 	Containerd []trace.Text
@@ -105,7 +105,7 @@ type Node struct {
 	Region trace.Text
 }
 
-// Flag returns the last kubelet flag of a name.
+// Flag returns the kubelet flag with this name. If there are several, it returns the last, which wins.
 func (n *Node) Flag(name string) (kubelet.Flag, bool) {
 	for _, flag := range slices.Backward(n.Kubelet.Flags) {
 		if flag.Name == name {
@@ -115,67 +115,37 @@ func (n *Node) Flag(name string) (kubelet.Flag, bool) {
 	return kubelet.Flag{}, false
 }
 
-// Proxy is a proxy that some of the node's programs are given.
-type Proxy struct {
-	// For names the programs, as "kubelet".
-	For string
-	// URL is the proxy, and Bypass the hosts that are reached without it.
-	URL, Bypass trace.Text
-}
-
-// Unseen lists the places where something runs that replay cannot see, one for each line, in order.
+// Unseen lists the places where something runs that replay cannot read, in order, and at most one on a line.
 func (p *Plan) Unseen() []trace.Span {
 	places := make([]trace.Span, len(p.Record.Unseen))
 	for i, at := range p.Record.Unseen {
-		places[i] = placed(at)
+		places[i] = spanOrZero(at)
 	}
 	slices.SortStableFunc(places, func(a, b trace.Span) int { return cmp.Compare(a.Start, b.Start) })
-	text := p.Input.UserData.Text
-	return slices.CompactFunc(places, func(a, b trace.Span) bool {
-		return !strings.Contains(text[min(a.Start, b.Start):max(a.Start, b.Start)], "\n")
+	onSameLine := func(a, b trace.Span) bool {
+		between := p.text()[min(a.Start, b.Start):max(a.Start, b.Start)]
+		return !strings.Contains(between, "\n")
+	}
+	return slices.CompactFunc(places, onSameLine)
+}
+
+// Broken says whether a problem keeps some of the user data from running.
+func (p *Plan) Broken() bool {
+	return slices.ContainsFunc(p.Problems, func(problem Problem) bool {
+		return problem.Weight == Blocks || problem.Weight == Degrades || problem.Weight == scriptLost
 	})
 }
 
-// Origin finds a span's line. It is zero for text that is not in the user data.
-func (p *Plan) Origin(at trace.Span) Origin {
-	text := p.Input.UserData.Text
-	if at.Start < 0 || at.Start > len(text) {
-		return Origin{}
+// MissingWeight is the weight of a bootstrap that is not in the text. If the text is from a file and the kind of
+// the node group is not known, EKS may still add the bootstrap.
+func (p *Plan) MissingWeight() Weight {
+	if p.Input.Kind == "" && !p.Input.UserData.Bytes.Exact {
+		return Suspect
 	}
-	start := strings.LastIndexByte(text[:at.Start], '\n') + 1
-	line, _, _ := strings.Cut(text[start:], "\n")
-	line = strings.TrimSuffix(line, "\r")
-	column := min(at.Start-start, len(line))
-	index := strings.Count(text[:start], "\n")
-	return Origin{
-		Source: p.Input.UserData.FileOf(index), Line: p.Input.UserData.LineOf(index), Text: line,
-		Column: column, Width: max(0, min(at.End-start, len(line))-column),
-	}
+	return Blocks
 }
 
-// Line is the number of the line on which a span starts.
-func (p *Plan) Line(at trace.Span) int { return p.Origin(at).Line }
-
-// LastLine is the number of the line on which a span ends.
-func (p *Plan) LastLine(at trace.Span) int { return p.Line(trace.Span{Start: max(at.Start, at.End-1)}) }
-
-// Written is the user data's text in a span.
-func (p *Plan) Written(at trace.Span) string {
-	if text := p.Input.UserData.Text; at.Start >= 0 && !at.Empty() && at.End <= len(text) {
-		return text[at.Start:at.End]
-	}
-	return ""
-}
-
-// placed is the span, or zero if it is nowhere.
-func placed(at trace.Span) trace.Span {
-	if at.Start < 0 {
-		return trace.Span{}
-	}
-	return at
-}
-
-// Adder names who adds a bootstrap to the user's text.
+// Adder returns the name of the service that adds a bootstrap to the user's text.
 func (p *Plan) Adder() string {
 	if p.Input.Kind.IsKarpenter() {
 		return "Karpenter"
@@ -183,26 +153,26 @@ func (p *Plan) Adder() string {
 	return "EKS"
 }
 
-// Shown is a value as a message gives it.
-func Shown(value string) string { return strings.ReplaceAll(value, trace.Unknown, "<unknown>") }
+// karpenterAdds says whether Karpenter has yet to add its bootstrap to the text.
+func (p *Plan) karpenterAdds() bool { return p.Added && p.Input.Kind == evidence.Karpenter }
 
-func abridged(value string) string {
-	const most = 40
-	if runes := []rune(value); len(runes) > most {
-		return string(runes[:most-3]) + "..."
-	}
-	return value
-}
-
-// KubeletMinor is the 31 of 1.31, or 0 where the version is not known.
+// KubeletMinor returns the 31 of version 1.31, or 0 if the version is not known.
 func (p *Plan) KubeletMinor() int {
 	_, rest, _ := strings.Cut(p.Input.KubeletVersion, ".")
-	minor, _, _ := strings.Cut(rest, ".")
-	n, _ := strconv.Atoi(minor)
-	return n
+	digits, _, _ := strings.Cut(rest, ".")
+	minor, _ := strconv.Atoi(digits)
+	return minor
 }
 
-// DNSAddress is the address that every bootstrap derives from a service CIDR: the tenth.
+// elisionMarks are what people write in the place of a value that they do not want to share.
+var elisionMarks = []string{"...", "…", "xxxxx", "***", "redacted"}
+
+// Elided says whether a value in a file was shortened or hidden by the person who shared the file.
+func (p *Plan) Elided(value string) bool {
+	return !p.Input.UserData.Bytes.Exact && containsAny(strings.ToLower(value), elisionMarks...)
+}
+
+// DNSAddress returns the cluster DNS address that every bootstrap derives from a service CIDR. It ends in 10.
 func DNSAddress(cidr netip.Prefix) netip.Addr {
 	bytes := cidr.Addr().AsSlice()
 	bytes[len(bytes)-1] = 10

@@ -11,56 +11,83 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-var proxyVariable = regexp.MustCompile(`(?i)\b(https?_proxy|no_proxy)=["']?([^\s"']*)`)
-
-// addProxy records the proxy among some environment variables, if there is one.
-func (r *replayer) addProxy(programs string, env map[string]trace.Text) {
-	get := func(name string) trace.Text {
-		return firstOf(env[strings.ToUpper(name)], env[name], env[powershell.MachineScope+name])
-	}
-	if url := firstOf(get("https_proxy"), get("http_proxy")); url.Len() > 0 {
-		r.Proxies = append(r.Proxies, Proxy{For: programs, URL: url, Bypass: get("no_proxy")})
-	}
+// Proxy is an HTTP proxy that some of the node's programs use.
+type Proxy struct {
+	// For says which programs use it, such as "kubelet".
+	For string
+	// URL is the proxy's address.
+	URL trace.Text
+	// Bypass lists the hosts that are reached without the proxy, as NO_PROXY does.
+	Bypass trace.Text
 }
 
-// environmentProxies reads a NodeConfig's spec.instance.environment.
-func (r *replayer) environmentProxies(environment *unwrap.Node) {
-	for _, unit := range environment.Entries() {
+var (
+	// proxyVariable matches a proxy variable's name and value in a systemd file.
+	proxyVariable = regexp.MustCompile(`(?i)\b(https?_proxy|no_proxy)=["']?([^\s"']*)`)
+	// proxyUse also matches a proxy that is set in a way that replay does not follow, such as in /etc/environment.
+	proxyUse = newLinePattern(`(?i)^[^#]*(?:https?_proxy["']? *[=:,]|winhttp set proxy)`, "proxy", "Proxy", "PROXY")
+)
+
+// proxiesIn returns the one proxy that some programs' environment variables set, or none.
+func proxiesIn(env map[string]trace.Text, programs string) []Proxy {
+	get := func(name string) trace.Text {
+		return firstNonEmpty(env[strings.ToUpper(name)], env[name], env[powershell.MachineScope+name])
+	}
+	url := firstNonEmpty(get("https_proxy"), get("http_proxy"))
+	if url.Len() == 0 {
+		return nil
+	}
+	return []Proxy{{For: programs, URL: url, Bypass: get("no_proxy")}}
+}
+
+// nodeConfigProxies returns the proxies in a NodeConfig's spec.instance.environment, which has a table of variables
+// for each service, and a default table for all of them.
+func nodeConfigProxies(environment *unwrap.Node) (proxies []Proxy) {
+	defaults := environment.Get("default").Entries()
+	for _, service := range environment.Entries() {
 		env := map[string]trace.Text{}
-		for _, variable := range slices.Concat(environment.Get("default").Entries(), unit.Entries()) {
+		for _, variable := range slices.Concat(defaults, service.Entries()) {
 			env[variable.Key.String()] = variable.Value()
 		}
-		r.addProxy(strings.Replace(unit.Key.String(), "default", "every service", 1), env)
+		programs := service.Key.String()
+		if programs == "default" {
+			programs = "every service"
+		}
+		proxies = append(proxies, proxiesIn(env, programs)...)
 	}
+	return proxies
 }
 
-// findProxies looks in bootstrap's environment and in the units that the scripts write.
-func (r *replayer) findProxies() {
-	for _, node := range r.Nodes {
+// scriptProxies returns the proxies in the environment of each bootstrap call, and in the systemd drop-in files that
+// the scripts write.
+func scriptProxies(plan *Plan) (proxies []Proxy) {
+	for _, node := range plan.Nodes {
 		if node.Call != nil {
-			r.addProxy("bootstrap", node.Call.Env)
+			proxies = append(proxies, proxiesIn(node.Call.Env, "bootstrap")...)
 		}
 	}
-	for _, name := range trace.Named(r.Files, func(name string) bool { return strings.Contains(name, ".service.d/") }) {
-		unit, _, isDropIn := strings.Cut(path.Base(path.Dir(name)), ".service.d")
-		if !isDropIn {
-			continue
-		}
-		content := r.Files[name].Content
-		for _, line := range content.Split("\n") {
-			if file, named := strings.CutPrefix(line.String(), "EnvironmentFile="); named {
-				content = r.Record.Concat(content, trace.Plain("\n"), r.Files[strings.TrimPrefix(file, "-")].Content)
-			}
-		}
-		env := map[string]trace.Text{}
-		for _, found := range proxyVariable.FindAllStringSubmatchIndex(content.String(), trace.MaxRounds) {
-			env[content.String()[found[2]:found[3]]] = content.Slice(found[4], found[5])
-		}
-		r.addProxy(unit, env)
+	isDropIn := func(name string) bool { return strings.HasSuffix(path.Dir(name), ".service.d") }
+	for _, name := range trace.FileNames(plan.Files, isDropIn) {
+		service := strings.TrimSuffix(path.Base(path.Dir(name)), ".service.d")
+		proxies = append(proxies, proxiesIn(dropInProxyVariables(plan, name), service)...)
 	}
-	text := r.text.String()
-	r.Proxied = len(r.Proxies) > 0 || holds(text, "roxy", proxyUse) || holds(text, "ROXY", proxyUse)
+	return proxies
 }
 
-// proxyUse matches a proxy that is set in a way that replay does not follow, such as in /etc/environment.
-var proxyUse = regexp.MustCompile(`(?i)^[^#]*(?:https?_proxy["']? *[=:,]|winhttp set proxy)`)
+// dropInProxyVariables returns the proxy variables in a systemd drop-in file and in its environment files.
+func dropInProxyVariables(plan *Plan, name string) map[string]trace.Text {
+	content := plan.Files[name].Content
+	for line := range strings.SplitSeq(content.String(), "\n") {
+		if file, found := strings.CutPrefix(line, "EnvironmentFile="); found {
+			file = strings.TrimPrefix(file, "-") // a dash makes the file optional
+			content = plan.Record.Concat(content, trace.Plain("\n"), plan.Files[file].Content)
+		}
+	}
+	const maxVariables = 200
+	env := map[string]trace.Text{}
+	for _, match := range proxyVariable.FindAllStringSubmatchIndex(content.String(), maxVariables) {
+		variable := content.String()[match[2]:match[3]]
+		env[variable] = content.Slice(match[4], match[5])
+	}
+	return env
+}

@@ -2,7 +2,6 @@ package boot
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,165 +9,163 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// replayer builds a plan.
-type replayer struct {
-	*Plan
-	text trace.Text
-	// explained holds the stops that a problem already accounts for.
-	explained map[*trace.Stop]bool
-}
-
-// Replay works out the plan.
+// Replay works out what a node will do with its user data.
 func Replay(in Input) *Plan {
 	if in.Cluster == nil {
 		in.Cluster = &evidence.Cluster{}
 	}
 	document := in.UserData
-	plan := &Plan{Input: in, OS: in.OS, Record: &trace.Record{}, Added: in.Kind.AddsBootstrap() && !document.Merged}
-	r := &replayer{Plan: plan, explained: map[*trace.Stop]bool{}}
-	if origin := document.Origin; origin != nil && len(origin.Rejections) > 0 {
-		r.reportRejections(origin.Rejections)
+	plan := &Plan{
+		Input:  in,
+		OS:     in.OS,
+		Record: &trace.Record{},
+		Added:  in.Kind.AddsBootstrap() && !document.Merged,
+	}
+	r := &replayer{Plan: plan, explainedStops: map[*trace.Stop]bool{}}
+	if document.Origin != nil && len(document.Origin.Rejections) > 0 {
+		// The tool that reads the user's source refuses it, so there is no user data to replay.
+		plan.Opaque = true
+		for _, rejection := range document.Origin.Rejections {
+			r.report(rejectionProblem(document.Text, rejection))
+		}
 		return plan
 	}
+	r.reportIfAny(sizeProblem(document))
 	if len(document.Text) > trace.MaxSize {
-		r.checkSize()
-		r.Record.Refuse("it is larger than %d bytes", trace.MaxSize)
+		plan.Record.Halt("it is larger than %d bytes", trace.MaxSize)
 	} else {
-		r.follow()
+		r.read()
 	}
-	if r.Record.Halted() {
-		r.Nodes = nil // their settings were read only in part
-		r.Kubelets = nil
-		r.Record.Recover()
+	if plan.Record.Halted() {
+		// These settings were read only in part.
+		plan.Nodes = nil
+		plan.Kubelets = nil
+		plan.Record.Resume()
 	}
-	r.conclude()
+	plan.finish()
 	return plan
 }
 
-// reportRejections tells why a tool makes no user data. There is then none to replay.
-func (r *replayer) reportRejections(rejections []evidence.Rejection) {
-	r.Opaque = true
-	lines := strings.SplitAfter(r.Input.UserData.Text, "\n")
-	for _, rejection := range rejections {
-		start := len(strings.Join(lines[:min(max(0, rejection.Line), len(lines))], ""))
-		r.report(Problem{
-			Cause: Cause(rejection.Rule), Summary: rejection.Summary, Fix: rejection.Fix, Outcome: "no node is launched",
-			Marks: At(trace.Span{Start: start, End: start}, ""),
-		})
-	}
+// replayer is a plan that is being built. The reader for each format embeds it, and reports its problems to it.
+type replayer struct {
+	*Plan
+	// source is the user data, with the position of each byte.
+	source trace.Text
+	// explainedStops holds the places where a script ends early that a problem already accounts for.
+	explainedStops map[*trace.Stop]bool
 }
 
-func (r *replayer) follow() {
-	text := r.Input.UserData.Text
-	r.text = trace.Source(text)
-	written := writtenFor(text)
-	r.OS = cmp.Or(r.Input.OS, written)
-	r.checkSize()
-	r.checkEncoding()
+// read hands the user data to the reader for the node's OS, and then checks what its scripts did.
+func (r *replayer) read() {
+	r.source = trace.Source(r.text())
+	writtenFor := osOfUserData(r.text())
+	r.OS = cmp.Or(r.Input.OS, writtenFor)
+	r.reportIfAny(encodingProblem(r.Plan))
+
+	wrongFamily := amiFamilyProblem(r.Plan)
+	r.reportIfAny(wrongFamily)
+	if wrongFamily == nil || wrongFamily.Weight != Blocks {
+		r.readForOS(writtenFor)
+	}
+
+	r.reportIfAny(noBreakSpaceProblem(r.Plan))
+	for _, failure := range r.Record.Errors {
+		r.report(scriptSyntaxProblem(r.Plan, failure))
+	}
+	r.reportEarlyStops()
+	r.Proxies = append(r.Proxies, scriptProxies(r.Plan)...)
+	r.Proxied = len(r.Proxies) > 0 || proxyUse.isIn(r.text())
+	r.Kubelets = allKubelets(r.Plan)
+}
+
+func (r *replayer) readForOS(writtenFor evidence.OS) {
+	if problem := wrongOSProblem(r.source, r.OS, writtenFor); problem != nil {
+		r.report(*problem)
+		return
+	}
 	switch {
-	case r.forAnotherFamily(), r.forAnotherOS(written):
-	case strings.HasPrefix(text, "#!") && r.endsLinesInCR(r.text):
+	case strings.HasPrefix(r.text(), "#!") && endsLinesInCR(r.text()):
+		r.report(carriageReturnProblem(r.source))
 	case r.OS == evidence.Windows:
-		r.windows()
+		replayWindows(r)
 	case r.OS == evidence.Bottlerocket:
-		r.bottlerocket()
+		replayBottlerocket(r)
 	default:
-		r.linux()
+		replayLinux(r)
 	}
-	r.checkNoBreakSpaces()
-	r.checkSyntax()
-	r.checkStops()
-	r.findProxies()
-	r.assembleKubelets()
 }
 
-// report records a problem, unless a limit was passed, after which what seems to be one may not be.
+// report adds a problem to the plan, unless the plan already has one with the same summary. After replay has passed
+// one of its limits, it adds nothing, because text that was read only in part can look wrong when it is not.
 func (r *replayer) report(problem Problem) {
 	if r.Record.Halted() {
 		return
 	}
-	if !slices.ContainsFunc(r.Problems, func(old Problem) bool { return old.Summary == problem.Summary }) {
+	isRepeat := slices.ContainsFunc(r.Problems, func(old Problem) bool { return old.Summary == problem.Summary })
+	if !isRepeat {
 		r.Problems = append(r.Problems, problem)
 	}
 	r.Record.Spend(len(r.Problems))
 }
 
-// Broken says whether a problem keeps some of the user data from running.
-func (p *Plan) Broken() bool {
-	return slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Weight <= Degrades || problem.Weight == loses })
+// reportIfAny reports a problem that may be nil.
+func (r *replayer) reportIfAny(problem *Problem) {
+	if problem != nil {
+		r.report(*problem)
+	}
 }
 
-// unlessUnsure is the weight of something missing that EKS may yet add, if the group's kind is not known.
-func (p *Plan) unlessUnsure(weight Weight) Weight {
-	if p.Input.Kind == "" && !p.Input.UserData.Bytes.Exact {
-		return Suspect
+// rejectionProblem describes why a tool such as eksctl refuses to make user data from the user's source.
+func rejectionProblem(text string, rejection evidence.Rejection) Problem {
+	lines := strings.SplitAfter(text, "\n")
+	linesAbove := lines[:min(max(0, rejection.Line), len(lines))]
+	start := len(strings.Join(linesAbove, ""))
+	return Problem{
+		Cause:   Cause(rejection.Rule),
+		Weight:  Blocks,
+		Summary: rejection.Summary,
+		Fix:     rejection.Fix,
+		Outcome: "no node is launched",
+		Marks:   At(trace.Span{Start: start, End: start}, ""),
 	}
-	return weight
 }
 
-// MissingWeight is the weight of a bootstrap that is not in the text.
-func (p *Plan) MissingWeight() Weight { return p.unlessUnsure(Blocks) }
+// finish fills in what is known only after all of the user data has been read.
+func (p *Plan) finish() {
+	document := p.Input.UserData
+	if abandoned := p.Record.Abandoned; abandoned != nil {
+		p.Refused = abandoned.Why
+		p.StoppedAt = spanOrZero(abandoned.At)
+	}
+	// A Terraform plan leaves out the text that is not known until apply.
+	hasUnknownText := document.Partial && strings.Contains(document.Text, evidence.Mask)
+	p.Opaque = p.Opaque || len(p.Record.Unseen) > 0 || hasUnknownText
+	p.DescribesCluster = slices.ContainsFunc(p.Nodes, func(node *Node) bool { return node.Describes && node.Certain })
 
-func (r *replayer) conclude() {
-	document := r.Input.UserData
-	if left := r.Record.Left; left != nil {
-		r.Refused = left.Why
-		r.StoppedAt = placed(left.At)
+	lostScriptWeight := Blocks
+	if mayStillJoin := p.Added || len(p.Nodes) > 0 || p.Opaque; mayStillJoin {
+		lostScriptWeight = Degrades
 	}
-	unknownText := document.Partial && strings.Contains(document.Text, evidence.Mask)
-	r.Opaque = r.Opaque || len(r.Record.Unseen) > 0 || unknownText
-	for _, node := range r.Nodes {
-		r.DescribesCluster = r.DescribesCluster || node.Describes && node.Certain
-	}
-	for i := range r.Problems {
-		problem := &r.Problems[i]
-		if problem.Weight == loses {
-			if problem.Weight = Blocks; r.Added || len(r.Nodes) > 0 || r.Opaque {
-				problem.Weight = Degrades
-			}
+	for i := range p.Problems {
+		problem := &p.Problems[i]
+		if problem.Weight == scriptLost {
+			problem.Weight = lostScriptWeight
 		}
 		problem.Summary = Shown(problem.Summary)
 		problem.Fix = Shown(problem.Fix)
 	}
 	if document.Quoted {
-		// It may be the template, and not its result.
-		r.Problems = slices.DeleteFunc(r.Problems, func(p Problem) bool { return p.Cause == Unrendered })
+		// Text that is quoted in a ticket may be the template, and not what the node gets.
+		p.dropProblems(Unrendered)
 	}
-	if unknownText {
-		// What is not known until apply may be the very lines that these miss.
-		r.Problems = slices.DeleteFunc(r.Problems, func(p Problem) bool {
-			return p.Cause == Syntax || p.Cause == MIMEInvalid || p.Cause == NotExecuted
-		})
+	if hasUnknownText {
+		// The unknown text may hold the very lines that these problems say are missing.
+		p.dropProblems(Syntax, MIMEInvalid, NotExecuted)
 	}
 }
 
-// search finds a pattern's first group, or else its match. It is tried only where the text holds the hint.
-func search(text trace.Text, hint string, pattern *regexp.Regexp) (trace.Span, bool) {
-	s := text.String()
-	for from := 0; ; {
-		i := strings.Index(s[from:], hint)
-		if i < 0 {
-			return trace.Span{}, false
-		}
-		start := strings.LastIndexByte(s[:from+i], '\n') + 1
-		line, _, _ := strings.Cut(s[start:], "\n")
-		if found := pattern.FindStringSubmatchIndex(line); found != nil {
-			if len(found) > 2 && found[2] >= 0 {
-				found = found[2:]
-			}
-			return text.Between(start+found[0], start+found[1]), true
-		}
-		from = start + len(line)
-	}
-}
-
-func holds(text, hint string, pattern *regexp.Regexp) bool {
-	_, found := search(trace.Plain(text), hint, pattern)
-	return found
-}
-
-// firstLine is the first line of a text that is not blank.
-func (r *replayer) firstLine(text trace.Text) trace.Span {
-	line, _, _ := text.TrimSpace().Cut("\n")
-	return placed(line.TrimSpace().Span())
+func (p *Plan) dropProblems(causes ...Cause) {
+	p.Problems = slices.DeleteFunc(p.Problems, func(problem Problem) bool {
+		return slices.Contains(causes, problem.Cause)
+	})
 }

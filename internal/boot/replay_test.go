@@ -203,7 +203,7 @@ func FuzzReplay(f *testing.F) {
 			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.Refused, plan.Opaque)
 		}
 		for _, problem := range plan.Problems {
-			if problem.Summary == "" || problem.Fix == "" || problem.Weight == loses {
+			if problem.Summary == "" || problem.Fix == "" || problem.Weight == scriptLost {
 				t.Errorf("incomplete problem %+v", problem)
 			}
 			for _, mark := range problem.Marks {

@@ -10,53 +10,69 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// schema holds the kinds that each key of a table takes.
+// schema describes a YAML or TOML table. It holds the kinds of value that each key accepts.
 type schema map[string][]unwrap.Kind
 
-// newSchema inverts lists of keys by kind. A key in two lists takes either kind.
-func newSchema(lists map[unwrap.Kind]string) schema {
-	s := schema{}
+// keysByKind holds, for each kind of value, the keys that accept it, with spaces between them.
+type keysByKind map[unwrap.Kind]string
+
+// newSchema builds a schema. A key that is listed under two kinds accepts both.
+func newSchema(lists keysByKind) schema {
+	result := schema{}
 	for _, kind := range slices.Sorted(maps.Keys(lists)) {
 		for key := range strings.FieldsSeq(lists[kind]) {
-			s[key] = append(s[key], kind)
+			result[key] = append(result[key], kind)
 		}
 	}
-	return s
+	return result
 }
 
-// wants returns the kind that an entry should be and is not, or "".
-func (s schema) wants(entry *unwrap.Node) unwrap.Kind {
+func (s schema) has(key string) bool { return s[key] != nil }
+
+// wantedKind returns the kind that an entry should have, if it has a wrong one. Otherwise it returns "".
+func (s schema) wantedKind(entry *unwrap.Node) unwrap.Kind {
 	kinds := s[entry.Key.String()]
-	if kinds == nil || fits(entry, kinds...) {
+	if kinds == nil || mayBeKind(entry, kinds...) {
 		return ""
 	}
 	return kinds[0]
 }
 
-// fits says whether a value is of one of the kinds, or may be once it is filled in.
-func fits(value *unwrap.Node, kinds ...unwrap.Kind) bool {
-	isOpen := !value.Text.Known() || reference.MatchString(value.Text.String())
-	return value.Kind == unwrap.Null || slices.Contains(kinds, value.Kind) || isOpen
+// mayBeKind says whether a value has one of the kinds, or may have it once its unknown parts are filled in.
+func mayBeKind(value *unwrap.Node, kinds ...unwrap.Kind) bool {
+	isUnknown := !value.Text.Known() || reference.MatchString(value.Text.String())
+	return value.Kind == unwrap.Null || slices.Contains(kinds, value.Kind) || isUnknown
 }
 
-func (s schema) nearest(key string) string { return nearest(key, slices.Sorted(maps.Keys(s))) }
+// closestKey returns the key that a misspelled one most likely means, or "".
+func (s schema) closestKey(key string) string { return closestName(key, slices.Sorted(maps.Keys(s))) }
+
+// keyPath joins the path of a table and one of its keys with a dot. The path of the top table is "".
+func keyPath(table, key string) string { return strings.TrimPrefix(table+"."+key, ".") }
 
 var separators = strings.NewReplacer("-", "", "_", "")
 
-// fold drops what no two real names differ in: case, dashes and underscores.
-func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+// normalize removes capitals, dashes and underscores from a name. No two real names differ only in those.
+func normalize(name string) string { return separators.Replace(strings.ToLower(name)) }
 
-// nearest returns the name that a word is most likely a slip for, or "".
-func nearest(word string, names []string) (found string) {
-	word = fold(word)
-	least := min(3, 1+len(word)/4)
+// closestName returns the name that a misspelled word most likely means, or "".
+func closestName(word string, names []string) (closest string) {
+	// A word may have one wrong letter for every four that it has, and two at most.
+	const lettersPerMistake, maxMistakes = 4, 2
+	word = normalize(word)
+	allowed := min(maxMistakes, len(word)/lettersPerMistake)
 	for _, name := range names {
-		if folded := fold(name); len(word) < len(folded)+least {
-			if d := levenshtein.ComputeDistance(word, folded); d < least {
-				found = name
-				least = d
-			}
+		candidate := normalize(name)
+		if len(word) > len(candidate)+allowed {
+			continue // the distance of a very long word would be slow to compute
+		}
+		if distance := levenshtein.ComputeDistance(word, candidate); distance <= allowed {
+			closest = name
+			allowed = distance - 1
 		}
 	}
-	return found
+	return closest
 }
+
+// respellFix is the fix for a misspelled name.
+func respellFix(_, meant string) string { return "Spell it " + meant + "." }

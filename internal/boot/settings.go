@@ -3,90 +3,114 @@ package boot
 import (
 	"cmp"
 
+	"eksjoin-doctor/internal/boot/kubelet"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/boot/unwrap"
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Setting is one effective setting of the node, and the line that set it, if one did.
+// This file lists a plan's settings for analyze --show-plan.
+
+// Setting is one setting of the node, with the line that set it, if a line did.
 type Setting struct {
 	Name, Value string
 	Origin      Origin
 }
 
-// Settings lists the node's effective settings.
-func (p *Plan) Settings() (settings []Setting) {
-	add := func(name, value string, at trace.Span) {
-		if value != "" {
-			settings = append(settings, Setting{name, Shown(value), p.Origin(at)})
-		}
-	}
-	add("os", string(p.OS), trace.Nowhere)
+// Settings lists the settings that the node will have.
+func (p *Plan) Settings() []Setting {
+	list := &settingList{plan: p}
+	list.add("os", string(p.OS), trace.Nowhere)
 	if p.Refused != "" {
-		add("not replayed", p.Refused, p.StoppedAt)
+		list.add("not replayed", p.Refused, p.StoppedAt)
 	}
 	for _, node := range p.Nodes {
-		node.settings(p, add)
+		list.addNode(node)
+		list.addKubelet(node.Kubelet)
 	}
 	if p.Added {
-		add("bootstrap", "added by "+p.Adder(), trace.Nowhere)
+		list.add("bootstrap", "added by "+p.Adder(), trace.Nowhere)
 	}
 	for _, proxy := range p.Proxies {
-		add("proxy for "+proxy.For, proxy.URL.String(), proxy.URL.Span())
+		list.add("proxy for "+proxy.For, proxy.URL.String(), proxy.URL.Span())
 	}
 	for _, at := range p.Unseen() {
 		if p.Refused == "" || at != p.StoppedAt {
-			add("unseen", "runs code that is not in the user data", at)
+			list.add("unseen", "runs code that is not in the user data", at)
 		}
 	}
-	return settings
+	return list.settings
 }
 
-func (n *Node) settings(p *Plan, add func(name, value string, at trace.Span)) {
-	text := func(name string, value trace.Text) { add(name, value.String(), cmp.Or(placed(value.Span()), n.At)) }
-	bootstrap := "NodeConfig"
-	if n.Call != nil {
-		bootstrap = string(n.Call.Program)
-	} else if p.OS == evidence.Bottlerocket {
-		bootstrap = "settings"
+type settingList struct {
+	plan     *Plan
+	settings []Setting
+}
+
+// add appends a setting, unless its value is empty.
+func (l *settingList) add(name, value string, at trace.Span) {
+	if value != "" {
+		l.settings = append(l.settings, Setting{Name: name, Value: Shown(value), Origin: l.plan.Origin(at)})
 	}
-	if !n.Certain {
-		bootstrap += ", on some nodes"
+}
+
+func (l *settingList) addNode(node *Node) {
+	// A value that has no line of its own is shown at the bootstrap's line.
+	addText := func(name string, value trace.Text) {
+		l.add(name, value.String(), cmp.Or(spanOrZero(value.Span()), node.At))
 	}
-	add("bootstrap", bootstrap, n.At)
-	text("cluster", n.Cluster)
-	if n.Describes {
-		add("endpoint and CA", "asked of EKS", n.At)
+	l.add("bootstrap", bootstrapName(node, l.plan.OS), node.At)
+	addText("cluster", node.Cluster)
+	if node.Describes {
+		l.add("endpoint and CA", "asked of EKS", node.At)
 	} else {
-		text("endpoint", n.Endpoint)
-		add("CA", abridged(n.CA.String()), n.CA.Span())
+		addText("endpoint", node.Endpoint)
+		l.add("CA", shorten(node.CA.String()), node.CA.Span())
 	}
-	text("service CIDR", n.ServiceCIDR)
-	text("cluster DNS", n.DNS)
-	if n.Guesses && n.DNS.Len() == 0 {
-		add("cluster DNS", "guessed: 172.20.0.10 or 10.100.0.10", n.At)
+	addText("service CIDR", node.ServiceCIDR)
+	addText("cluster DNS", node.DNS)
+	if node.Guesses && node.DNS.Len() == 0 {
+		l.add("cluster DNS", "guessed: 172.20.0.10 or 10.100.0.10", node.At)
 	}
-	for _, label := range n.Labels {
-		text("label", label)
+	for _, label := range node.Labels {
+		addText("label", label)
 	}
-	for _, taint := range n.Taints {
-		text("taint", taint)
+	for _, taint := range node.Taints {
+		addText("taint", taint)
 	}
-	for _, flag := range n.Kubelet.Flags {
-		switch {
-		case flag.Name == "node-labels" || flag.Name == "register-with-taints":
-		case flag.Bare:
-			add("kubelet --"+flag.Name, cmp.Or(flag.Value.String(), "true"), flag.At)
-		default:
-			add("kubelet --"+flag.Name, cmp.Or(flag.Value.String(), `""`), flag.At)
+}
+
+func bootstrapName(node *Node, os evidence.OS) string {
+	name := "NodeConfig"
+	if node.Call != nil {
+		name = string(node.Call.Program)
+	} else if os == evidence.Bottlerocket {
+		name = "settings"
+	}
+	if !node.Certain {
+		name += ", on some nodes"
+	}
+	return name
+}
+
+func (l *settingList) addKubelet(setup kubelet.Setup) {
+	for _, flag := range setup.Flags {
+		if flag.Name == labelsFlag || flag.Name == taintsFlag {
+			continue // addNode has listed their items
 		}
+		ifEmpty := `""`
+		if flag.Bare {
+			ifEmpty = "true"
+		}
+		l.add("kubelet --"+flag.Name, cmp.Or(flag.Value.String(), ifEmpty), flag.At)
 	}
-	if n.Kubelet.Names != nil {
-		return // the user knows these by other names
+	if setup.Names != nil {
+		return // a Bottlerocket user knows kubelet's fields by other names
 	}
-	for _, field := range unwrap.Merge(n.Kubelet.Config...).Items {
-		if field.At != trace.Nowhere || field.From == ClassKubelet {
-			add("kubelet "+field.Key.String(), cmp.Or(field.Value().String(), "("+string(field.Kind)+")"), field.At)
+	for _, field := range unwrap.Merge(setup.Config...).Items {
+		if setByUser := field.At != trace.Nowhere || field.From == ClassKubelet; setByUser {
+			value := cmp.Or(field.Value().String(), "("+string(field.Kind)+")")
+			l.add("kubelet "+field.Key.String(), value, field.At)
 		}
 	}
 }

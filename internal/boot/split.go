@@ -8,51 +8,106 @@ import (
 
 	"eksjoin-doctor/internal/boot/kubelet"
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
 )
+
+// This file describes a bootstrap call that a newline cuts in two, so that its last arguments run as a command.
 
 var (
-	continuation = regexp.MustCompile("^[ \t]*[\\\\`]?[ \t]*$")
-	commentLine  = regexp.MustCompile(`^\s*(#.*)?$`)
+	// blankOrContinuation matches the end of a line that holds at most a backslash or a backtick.
+	blankOrContinuation = regexp.MustCompile("^[ \t]*[\\\\`]?[ \t]*$")
+	blankOrComment      = regexp.MustCompile(`^\s*(#.*)?$`)
 )
 
-// checkSplit reports a call whose last arguments stand on a line of their own.
-func (r *replayer) checkSplit(call *trace.Call, incomplete bool) bool {
-	if call.Next == nil || !kubelet.Dashed(call.Next.String()) && !incomplete {
+// checkSplit reports a call that is cut in two, and says whether it is. isIncomplete says that the first half cannot
+// work alone. Then any unknown command on the next line is taken for the second half, and not only a flag.
+func (r *replayer) checkSplit(call *trace.Call, isIncomplete bool) bool {
+	if call.Next == nil || (!isIncomplete && !kubelet.Dashed(call.Next.String())) {
 		return false
 	}
-	end := call.At.End
-	if last := len(call.Args) - 1; last >= 0 && r.Written(call.Args[last].At) == `\ ` {
-		end = call.Args[last].At.Start
-	}
-	end = call.At.Start + len(strings.TrimRight(r.Written(trace.Span{Start: call.At.Start, End: end}), " \t\\\r\n"))
-	last := r.LastLine(trace.Span{Start: call.At.Start, End: end})
-	next := r.Line(call.Next.At)
-	problem := Problem{
-		Cause: CommandSplit, Weight: Degrades,
-		Marks:   []Mark{{trace.Span{Start: max(end-1, call.At.Start)}, ""}, {call.Next.At, "runs as a command of its own"}},
-		Summary: fmt.Sprintf("Line %d runs as its own command, so %s never gets %s.", next, call.Program, abridged(strings.Fields(call.Next.String() + " it")[0])),
-		Fix:     fmt.Sprintf("Join lines %d and %d. In Terraform, wrap the heredoc in chomp().", last, next),
-	}
-	if r.Input.UserData.Origin != nil && last < next {
-		problem.Fix = fmt.Sprintf("Type a space and %s at the end of line %d.", call.Continuation, last)
-	}
-	if incomplete {
+	problem := splitCallProblem(r.Plan, call)
+	if isIncomplete {
 		problem.Weight = Blocks
-	}
-	gap := trace.Span{Start: end, End: r.wholeLines(call.Next.At).Start}
-	between := strings.Split(strings.ReplaceAll(r.Written(gap), "\r", ""), "\n")
-	rest, comment, _ := strings.Cut(between[0], "#")
-	switch {
-	case strings.TrimSpace(rest) != "" && (strings.HasSuffix(rest, " ") || strings.HasSuffix(rest, "\t")):
-		problem.Fix = fmt.Sprintf("Remove what follows the %s at the end of line %d.", call.Continuation, last)
-	case len(between) > 2:
-		problem.Fix = fmt.Sprintf("Remove the lines between %d and %d. A comment or a blank line ends a continued command.", last, next)
-	}
-	plain := comment == "" && continuation.MatchString(rest)
-	if plain && !call.At.Empty() && !slices.ContainsFunc(between[1:], func(line string) bool { return !commentLine.MatchString(line) }) {
-		problem.Edits = Replace(gap, " "+call.Continuation+"\n")
 	}
 	r.explainStop(&problem, call.Next.At)
 	r.report(problem)
 	return true
+}
+
+func splitCallProblem(plan *Plan, call *trace.Call) Problem {
+	end := endOfLastWord(plan, call)
+	lastLine := plan.LastLine(trace.Span{Start: call.At.Start, End: end})
+	nextLine := plan.Line(call.Next.At)
+	lostArgument := "it"
+	if words := strings.Fields(call.Next.String()); len(words) > 0 {
+		lostArgument = shorten(words[0])
+	}
+	problem := Problem{
+		Cause:  CommandSplit,
+		Weight: Degrades,
+		Summary: fmt.Sprintf("Line %d runs as its own command, so %s never gets %s.",
+			nextLine, call.Program, lostArgument),
+		Marks: []Mark{
+			{At: trace.Span{Start: max(end-1, call.At.Start)}},
+			{At: call.Next.At, Note: "runs as a command of its own"},
+		},
+	}
+
+	// The gap holds the rest of the call's last line, the lines between the halves, and nothing of the second half.
+	gap := trace.Span{Start: end, End: plan.wholeLines(call.Next.At).Start}
+	gapLines := strings.Split(strings.ReplaceAll(plan.Written(gap), "\r", ""), "\n")
+	restOfLine, comment, _ := strings.Cut(gapLines[0], "#")
+	hasSpaceAfterContinuation := strings.TrimSpace(restOfLine) != "" && lex.HasSuffix(restOfLine, " ", "\t")
+	hasLinesBetween := len(gapLines) > 2
+	isFromSource := plan.Input.UserData.Origin != nil
+	switch {
+	case hasSpaceAfterContinuation:
+		problem.Fix = fmt.Sprintf("Remove what follows the %s at the end of line %d.", call.Continuation, lastLine)
+	case hasLinesBetween:
+		problem.Fix = fmt.Sprintf("Remove the lines between %d and %d. "+
+			"A comment or a blank line ends a continued command.", lastLine, nextLine)
+	case isFromSource && lastLine < nextLine:
+		problem.Fix = fmt.Sprintf("Type a space and %s at the end of line %d.", call.Continuation, lastLine)
+	default:
+		problem.Fix = fmt.Sprintf("Join lines %d and %d. "+
+			"In Terraform, wrap the heredoc in chomp().", lastLine, nextLine)
+	}
+
+	isCode := func(line string) bool { return !blankOrComment.MatchString(line) }
+	endsCleanly := comment == "" && blankOrContinuation.MatchString(restOfLine)
+	if endsCleanly && !call.At.Empty() && !slices.ContainsFunc(gapLines[1:], isCode) {
+		problem.Edits = Replace(gap, " "+call.Continuation+"\n")
+	}
+	return problem
+}
+
+// endOfLastWord returns the offset at which a call ends, without any backslash that was meant to continue it.
+func endOfLastWord(plan *Plan, call *trace.Call) int {
+	at := call.At
+	if len(call.Args) > 0 {
+		// To the shell, a backslash and a space are one more argument.
+		if last := call.Args[len(call.Args)-1]; plan.Written(last.At) == `\ ` {
+			at.End = last.At.Start
+		}
+	}
+	return at.Start + len(strings.TrimRight(plan.Written(at), " \t\\\r\n"))
+}
+
+// splitPSCallProblem describes a PowerShell syntax error on a line that starts with -- and follows the bootstrap
+// call. It returns nil for any other.
+func splitPSCallProblem(plan *Plan, errorAt trace.Span) *Problem {
+	line := strings.TrimSpace(plan.Written(plan.wholeLines(errorAt)))
+	above := plan.lineAbove(errorAt)
+	if !strings.HasPrefix(line, "--") || !strings.Contains(strings.ToLower(above.Text), "-eksclustername") {
+		return nil
+	}
+	return &Problem{
+		Cause:  CommandSplit,
+		Weight: Blocks,
+		Summary: fmt.Sprintf("A newline ends the bootstrap call before line %d, which PowerShell cannot parse, "+
+			"so none of the script runs.", above.Line+1),
+		Fix: fmt.Sprintf("Join lines %d and %d, "+
+			"and use the Windows script's own parameters.", above.Line, above.Line+1),
+		Marks: At(errorAt, "starts a statement of its own"),
+	}
 }

@@ -3,132 +3,117 @@ package boot
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/evidence"
 )
 
-// checkSyntax reports the scripts that do not parse.
-func (r *replayer) checkSyntax() {
-	for _, failure := range r.Record.Errors {
-		if r.reportPlaceholderOn(r.wholeLines(failure.At), loses) {
-			continue
-		}
-		line := r.Line(failure.At)
-		rest := failure.Rest.String()
-		problem := Problem{
-			Cause: Syntax, Weight: loses, Marks: At(failure.At, failure.Message), Edits: Replace(failure.Excess, ""),
-			Summary: fmt.Sprintf("The script does not parse at line %d, so the rest of it never runs: %s.", line, failure.Message),
-			Fix:     fmt.Sprintf("Correct line %d. Check the script with bash -n.", line), Outcome: fmt.Sprintf("user data does not parse at line %d", line),
-		}
-		switch {
-		case failure.Heredoc:
-			problem.Summary = fmt.Sprintf("The here-document opened on line %d is never closed, so the rest of the script becomes its text and never runs.", line)
-			problem.Fix = "Put the word that ends the here-document alone on its line, with no space before or after it."
-			if !failure.Excess.Empty() {
-				problem.Marks = append(problem.Marks, Mark{failure.Excess, "these spaces keep the line from ending it"})
-				rest = r.Written(trace.Span{Start: r.wholeLines(failure.Excess).End, End: failure.Rest.Span().End})
-			}
-			if strings.TrimSpace(rest) == "" || failure.Excess.Empty() && !holds(rest, "bootstrap.sh", bootstrapUse) {
-				problem.Weight = Warns
-				problem.Summary = fmt.Sprintf("The here-document opened on line %d is never closed, so it runs to the end of the script.", line)
-			}
-		case r.OS == evidence.Windows:
-			if r.windowsMisread(failure) {
-				continue
-			}
-			problem.Summary = fmt.Sprintf("PowerShell cannot parse line %d, so none of the script runs: %s.", line, failure.Message)
-			problem.Fix = fmt.Sprintf("Correct line %d. Nodes run Windows PowerShell 5.1.", line)
-			if !failure.Opened.Empty() {
-				problem.Marks = append(problem.Marks, Mark{failure.Opened, "the here-string starts here"})
-				problem.Fix = fmt.Sprintf("Remove the indentation of line %d. In Terraform, write the heredoc as <<-EOT.", line)
-			}
-			if strings.Contains(failure.Message, "put & before") && !failure.Inner {
-				origin := r.Origin(failure.At)
-				problem.Edits = Insert(r.wholeLines(failure.At).Start+len(origin.Text)-len(strings.TrimLeft(origin.Text, " \t")), "& ")
-			}
-			if failure.Inner {
-				problem.Summary = fmt.Sprintf("PowerShell cannot parse the code that line %d gives it, so none of that runs: %s.", line, failure.Message)
-			} else if r.Input.Kind.AddsBootstrap() {
-				problem.Weight = Blocks // the added call is in the same script
-			}
-		}
-		r.report(problem)
-	}
-}
+// This file reports stops: the places where a script certainly ends early, by an exit, a failure, a restart or a hang.
 
-// checkStops reports the places where the user data certainly ends too early.
-func (r *replayer) checkStops() {
+// reportEarlyStops reports each stop that harms the node, unless another problem already accounts for it.
+func (r *replayer) reportEarlyStops() {
 	for _, call := range r.Record.Calls {
-		if stop := call.SkippedBy; stop != nil && len(r.Nodes) == 0 && (call.Program != trace.BootstrapSh || r.OS != evidence.AL2023) {
-			r.reportStop(stop, loses, "so "+string(call.Program)+" never runs", call)
+		wouldFailAnyway := call.Program == trace.BootstrapSh && r.OS == evidence.AL2023
+		if call.SkippedBy != nil && len(r.Nodes) == 0 && !wouldFailAnyway {
+			effect := fmt.Sprintf("so %s never runs", call.Program)
+			r.reportStop(call.SkippedBy, stopHarm{weight: scriptLost, effect: effect, skippedCall: call})
 		}
 	}
 	for _, stop := range r.Record.Stops {
-		switch {
-		case !stop.Outermost:
-		case stop.Kind == trace.Reboots && r.OS == evidence.AL2023: // nodeadm runs at every boot
-		case r.Added && (stop.Down() || r.OS == evidence.Windows):
-			r.reportStop(stop, Blocks, "so the bootstrap that "+r.Adder()+" adds after it never runs", nil)
-		case stop.Kind == trace.Hangs && r.OS == evidence.AL2023:
-			r.reportStop(stop, Blocks, "and nodeadm starts kubelet only after the scripts end", nil)
-		case stop.Kind == trace.Fails && !stop.Rest.Empty():
-			r.reportStop(stop, Degrades, "so the rest of the script never runs", nil)
+		if harm, isHarmful := harmOfStop(r.Plan, stop); isHarmful {
+			r.reportStop(stop, harm)
 		}
 	}
 }
 
-func (r *replayer) reportStop(stop *trace.Stop, weight Weight, effect string, skipped *trace.Call) {
-	if r.explained[stop] {
-		return
+// stopHarm is what a stop does to the node.
+type stopHarm struct {
+	weight Weight
+	// effect ends the summary, as in "Line 4 exits, so ...".
+	effect string
+	// skippedCall is the bootstrap call that the stop keeps from running, or nil.
+	skippedCall *trace.Call
+}
+
+// harmOfStop says what a stop does, other than to skip the user's own bootstrap call.
+func harmOfStop(plan *Plan, stop *trace.Stop) (harm stopHarm, isHarmful bool) {
+	switch {
+	case !stop.Outermost:
+		return harm, false
+	case stop.Kind == trace.Reboots && plan.OS == evidence.AL2023:
+		return harm, false // nodeadm runs at every boot
+	case plan.Added && (stop.EndsBoot() || plan.OS == evidence.Windows):
+		effect := fmt.Sprintf("so the bootstrap that %s adds after it never runs", plan.Adder())
+		return stopHarm{weight: Blocks, effect: effect}, true
+	case stop.Kind == trace.Hangs && plan.OS == evidence.AL2023:
+		return stopHarm{weight: Blocks, effect: "and nodeadm starts kubelet only after the scripts end"}, true
+	case stop.Kind == trace.Fails && !stop.Rest.Empty():
+		return stopHarm{weight: Degrades, effect: "so the rest of the script never runs"}, true
 	}
-	r.explained[stop] = true
-	if stop.Hole != nil && r.isPlaceholder(*stop.Hole) {
-		r.reportPlaceholder(stop.Hole.At, weight)
-		return
+	return harm, false
+}
+
+func (r *replayer) reportStop(stop *trace.Stop, harm stopHarm) {
+	if !r.explainedStops[stop] {
+		r.explainedStops[stop] = true
+		r.report(stopProblem(r.Plan, stop, harm))
 	}
-	line := r.Line(stop.At)
+}
+
+func stopProblem(plan *Plan, stop *trace.Stop, harm stopHarm) Problem {
+	if stop.Unset != nil && isTemplateVariable(plan, *stop.Unset) {
+		return placeholderProblem(plan, stop.Unset.At, harm.weight)
+	}
+	line := plan.Line(stop.At)
 	problem := Problem{
-		Cause: Aborted, Weight: weight, Marks: At(stop.At, stop.Why), Summary: fmt.Sprintf("Line %d %s, %s.", line, stop.Why, effect),
-		Fix: cmp.Or(stop.Fix, fmt.Sprintf("Correct or remove line %d.", line)),
+		Cause:   Aborted,
+		Weight:  harm.weight,
+		Summary: fmt.Sprintf("Line %d %s, %s.", line, stop.Why, harm.effect),
+		Fix:     stopFix(stop, line, plan.OS),
+		Marks:   At(stop.At, stop.Why),
 	}
-	r.describeStop(&problem, stop)
-	switch stop.Kind {
-	case trace.Reboots:
-		problem.Fix = "Bootstrap before the restart, or make the change in the AMI. User data runs only once."
-		if r.OS == evidence.Windows {
-			problem.Fix = "Add <persist>true</persist> and skip the restart on the second run, or make the change in the AMI. User data runs only once."
-		}
-	case trace.Hangs:
-		problem.Fix = fmt.Sprintf("Remove line %d, or run it in the background or as a service.", line)
-	case trace.Exits:
-		problem.Fix = fmt.Sprintf("Remove line %d, so that the script runs to its end.", line)
-		if strings.TrimSpace(r.Written(r.wholeLines(stop.At))) == r.Written(stop.At) && stop.Why == "exits" {
-			problem.Edits = r.DropLines(stop.At)
-		}
+	addStopOutcome(plan, &problem, stop)
+	if stop.Kind == trace.Exits && !stop.ByExec && plan.standsAlone(stop.At) {
+		problem.Edits = plan.DropLines(stop.At)
 	}
-	if skipped != nil && !skipped.At.Holds(stop.At) {
-		problem.Marks = append(problem.Marks, Mark{skipped.Name, "never reached"})
+	if call := harm.skippedCall; call != nil && !call.At.Holds(stop.At) {
+		problem.Marks = append(problem.Marks, Mark{At: call.Name, Note: "never reached"})
 	}
-	r.report(problem)
+	return problem
 }
 
-func (r *replayer) describeStop(problem *Problem, stop *trace.Stop) {
-	problem.Outcome = fmt.Sprintf("user data aborted at line %d", r.Line(stop.At))
+func stopFix(stop *trace.Stop, line int, os evidence.OS) string {
+	switch {
+	case stop.Kind == trace.Reboots && os == evidence.Windows:
+		return "Add <persist>true</persist> and skip the restart on the second run, or make the change in the AMI. " +
+			"User data runs only once."
+	case stop.Kind == trace.Reboots:
+		return "Bootstrap before the restart, or make the change in the AMI. User data runs only once."
+	case stop.Kind == trace.Hangs:
+		return fmt.Sprintf("Remove line %d, or run it in the background or as a service.", line)
+	case stop.Kind == trace.Exits:
+		return fmt.Sprintf("Remove line %d, so that the script runs to its end.", line)
+	}
+	return cmp.Or(stop.Fix, fmt.Sprintf("Correct or remove line %d.", line))
+}
+
+// addStopOutcome makes a problem say where the user data ends, and which lines are lost.
+func addStopOutcome(plan *Plan, problem *Problem, stop *trace.Stop) {
+	problem.Outcome = fmt.Sprintf("user data aborted at line %d", plan.Line(stop.At))
 	if !stop.Rest.Empty() {
-		problem.Detail = r.lineRange(stop.Rest) + " never ran"
+		problem.Detail = plan.lineRange(stop.Rest) + " never ran"
 	}
 }
 
-// explainStop lets a problem account for the stop at a place, and says whether there is one.
+// explainStop makes a problem account for the stop at a place, so that the stop is not reported a second time.
+// It says whether the script stops there.
 func (r *replayer) explainStop(problem *Problem, at trace.Span) bool {
-	i := slices.IndexFunc(r.Record.Stops, func(stop *trace.Stop) bool { return stop.At.Holds(at) })
-	if i < 0 {
-		return false
+	for _, stop := range r.Record.Stops {
+		if stop.At.Holds(at) {
+			r.explainedStops[stop] = true
+			addStopOutcome(r.Plan, problem, stop)
+			return true
+		}
 	}
-	r.explained[r.Record.Stops[i]] = true
-	r.describeStop(problem, r.Record.Stops[i])
-	return true
+	return false
 }

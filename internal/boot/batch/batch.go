@@ -1,7 +1,7 @@
 // Package batch works out what cmd.exe would do with a script, and executes nothing.
 //
-// A batch script can bootstrap a node only by starting PowerShell, so this follows just enough to
-// know that command line: variables, carets, quotes and the plain order of commands.
+// A batch script can bootstrap a node only by starting PowerShell. So this package follows just enough to know that
+// command line: variables, carets, quotes and the plain order of commands. It does not decide conditions.
 package batch
 
 import (
@@ -13,230 +13,187 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// runner replays one script, line by line.
 type runner struct {
 	machine *powershell.Machine
-	// env holds the variables that the script has set, by their names in lower case.
-	env map[string]trace.Text
-	// delayed says that !NAME! may expand too.
-	delayed bool
-	// exit is the exit that keeps the remaining lines from running.
-	exit *trace.Stop
-	// lastCall is the bootstrap call that the command before this one made.
+	env     environment
+	// lastCall is the bootstrap call that the previous command made, or nil.
 	lastCall *trace.Call
-	// blocks counts the brackets of if and for that are open.
-	blocks int
-	// jumps says that a goto or a call of a label has been met, and mayHaveExited a conditional exit.
-	jumps, mayHaveExited bool
-	// passedOver says that no line runs until the next label.
-	passedOver bool
+
+	// exit is the exit that certainly keeps the remaining lines from running, or nil.
+	exit *trace.Stop
+	// openBlocks counts the brackets of if and for that are open.
+	openBlocks int
+	// hasJumps says that a goto, or a call of a label, has been met.
+	hasJumps bool
+	// mayHaveExited says that an exit inside a condition has been met.
+	mayHaveExited bool
+	// skipsToLabel says that no line runs until the next label.
+	skipsToLabel bool
 }
 
 var (
-	// starts matches text that may start something which bootstraps the node.
-	starts = regexp.MustCompile(`(?i)powershell|pwsh|\.(ps1|bat|cmd|exe)\b|\b(call|start)\b`)
-	// These match a condition or loop after which the next line, or the variables, are in doubt.
-	mayExit = regexp.MustCompile(`(?i)\bexit\b`)
-	mayJump = regexp.MustCompile(`(?i)\bgoto\b`)
-	maySet  = regexp.MustCompile(`(?i)\bset\b`)
-	// subroutine matches a call of a label in the script itself.
-	subroutine = regexp.MustCompile(`(?i)^[\s@]*call\s*:`)
-
-	controls = lex.Set("if for")
-	inert    = lex.Set("echo echo. title cls color chcp setlocal pushd popd chdir erase ren rename rd rmdir xcopy robocopy timeout ver")
+	// mayStartProgram matches text that may start something which bootstraps the node.
+	mayStartProgram = regexp.MustCompile(`(?i)powershell|pwsh|\.(ps1|bat|cmd|exe)\b|\b(call|start)\b`)
+	exitWord        = regexp.MustCompile(`(?i)\bexit\b`)
+	gotoWord        = regexp.MustCompile(`(?i)\bgoto\b`)
+	setWord         = regexp.MustCompile(`(?i)\bset\b`)
+	// labelCall matches a call of a label in the script itself.
+	labelCall = regexp.MustCompile(`(?i)^[\s@]*call\s*:`)
+	// harmlessCommands are known not to bootstrap a node.
+	harmlessCommands = lex.Set(`chcp chdir cls color echo echo. erase popd pushd rd ren rename rmdir robocopy setlocal
+		timeout title ver xcopy`)
 )
 
 // Run replays a script. The programs that it starts run on the machine.
 func Run(script trace.Text, machine *powershell.Machine) {
-	r := &runner{machine: machine, env: map[string]trace.Text{}, delayed: strings.Contains(strings.ToLower(script.String()), "enabledelayedexpansion")}
-	for script.Len() > 0 && machine.Record.Spend(1) {
+	record := machine.Record
+	r := &runner{machine: machine, env: newEnvironment(record, script.String())}
+	for script.Len() > 0 && record.Spend(1) {
 		line, rest := nextLine(script)
-		r.line(line, line.Span())
-		if machine.Record.Halted() {
-			machine.Record.Locate(line.Span())
-		}
+		r.runLine(line)
+		record.LocateHalt(line.Span())
 		script = rest
 	}
-	if machine.Record.Halted() {
-		machine.Record.Locate(script.Between(0, 0))
-	}
+	record.LocateHalt(script.Between(0, 0))
 }
 
-func (r *runner) line(line trace.Text, at trace.Span) {
-	switch name := firstWord(line); {
-	case name == "" || name == "rem" || strings.HasPrefix(name, "::"):
-		return
-	case name[0] == ':':
-		r.label()
-		return
-	case r.passedOver:
+func (r *runner) runLine(written trace.Text) {
+	opening := firstWord(written)
+	if isComment := opening == "rem" || strings.HasPrefix(opening, "::"); isComment || opening == "" {
 		return
 	}
-	line = r.expand(line)
-	commands := split(line)
-	for _, c := range commands {
-		name := firstWord(c.text)
+	if isLabel := strings.HasPrefix(opening, ":"); isLabel {
+		r.skipsToLabel = false
+		if r.hasJumps {
+			r.env.forgetAll() // any goto or call may lead here, with any values
+		}
+		return
+	}
+	if r.skipsToLabel {
+		return
+	}
+	line := written
+	if r.openBlocks > 0 {
+		line = r.env.makeUnknown(line, loopVariable)
+	}
+	line = r.env.expand(line)
+	commands := splitCommands(line)
+	for _, each := range commands {
+		name := firstWord(each.text)
 		switch {
-		case r.passedOver:
+		case r.skipsToLabel:
 			return
-		case name == "call" && subroutine.MatchString(c.text.String()):
-			r.jumps = true
-			r.forget()
-		case controls[name] || strings.HasPrefix(name, "(") || strings.HasPrefix(name, ")") || c.onFailure:
-			r.control(line.String(), at)
+		case name == "call" && labelCall.MatchString(each.text.String()):
+			r.hasJumps = true
+			r.env.forgetAll()
+		case name == "if" || name == "for" || lex.HasPrefix(name, "(", ")") || each.onFailure:
+			r.skipConditional(line.String(), written.Span())
 			return
 		case name == "goto" || name == "goto:eof":
-			r.jumps = true
-			r.passedOver = r.blocks == 0
+			r.hasJumps = true
+			r.skipsToLabel = r.openBlocks == 0
 		case len(commands) > 1:
-			r.command(name, c, c.text.Span())
+			r.runCommand(name, each, each.text.Span())
 		default:
-			r.command(name, c, at)
+			r.runCommand(name, each, written.Span())
 		}
 	}
 }
 
-// label is a line that any goto or call may lead to, with any values in the variables.
-func (r *runner) label() {
-	r.passedOver = false
-	if r.jumps {
-		r.forget()
-	}
-}
-
-// control passes over a line with a condition or a loop, and notes what it leaves in doubt.
-func (r *runner) control(line string, at trace.Span) {
+// skipConditional skips a line that has a condition or a loop, and notes what the line may have done.
+func (r *runner) skipConditional(line string, at trace.Span) {
 	r.lastCall = nil
-	if starts.MatchString(line) {
-		r.unseen(at)
+	if mayStartProgram.MatchString(line) {
+		r.noteUnseen(at)
 	}
-	if maySet.MatchString(line) {
-		r.forget()
+	if setWord.MatchString(line) {
+		r.env.forgetAll()
 	}
-	r.mayHaveExited = r.mayHaveExited || mayExit.MatchString(line)
-	r.jumps = r.jumps || mayJump.MatchString(line)
+	r.mayHaveExited = r.mayHaveExited || exitWord.MatchString(line)
+	r.hasJumps = r.hasJumps || gotoWord.MatchString(line)
 	line = strings.TrimSpace(line)
 	if strings.HasPrefix(line, ")") {
-		r.blocks = max(0, r.blocks-1)
+		r.openBlocks = max(0, r.openBlocks-1)
 	}
 	if strings.HasSuffix(line, "(") {
-		r.blocks++
+		r.openBlocks++
 	}
 }
 
-// doubtful says that the current line may not run.
-func (r *runner) doubtful() bool { return r.blocks > 0 || r.jumps || r.mayHaveExited }
-
-func (r *runner) command(name string, c command, at trace.Span) {
-	before := r.lastCall
+// runCommand runs one command. name is its first word, in lower case.
+func (r *runner) runCommand(name string, cmd command, at trace.Span) {
+	previousCall := r.lastCall
 	r.lastCall = nil
-	switch words := arguments(unwrapped(c.text)); {
-	case len(words) == 0:
+	words := arguments(withoutWrapper(cmd.text))
+	if len(words) == 0 {
+		return
+	}
+	switch {
 	case name == "set":
-		r.set(c.text)
+		r.runSet(cmd.text)
 	case name == "exit":
-		r.leave(at)
-	case inert[name]:
+		r.runExit(at)
+	case harmlessCommands[name]:
 		// It may write a script that something else runs later.
-		if starts.MatchString(c.target) {
-			r.unseen(at)
+		if mayStartProgram.MatchString(cmd.redirection) {
+			r.noteUnseen(at)
 		}
-	case strings.HasPrefix(name, "-") && before != nil:
-		before.Next = &words[0]
+	case strings.HasPrefix(name, "-") && previousCall != nil:
+		previousCall.Next = &words[0] // this may be meant as more arguments of that call
 	default:
 		r.lastCall = r.machine.Start(powershell.Process{
-			At: at, Words: words, Env: r.env, SkippedBy: r.exit, Doubtful: r.doubtful(),
+			At:        at,
+			Words:     words,
+			Env:       r.env.values,
+			SkippedBy: r.exit,
+			Uncertain: r.openBlocks > 0 || r.hasJumps || r.mayHaveExited,
 		})
-		if program := strings.ToLower(words[0].String()); name == "endlocal" || name == "call" && !strings.Contains(program, "powershell") {
-			r.forget()
+		callsOtherScript := name == "call" && !strings.Contains(strings.ToLower(words[0].String()), "powershell")
+		if name == "endlocal" || callsOtherScript {
+			r.env.forgetAll()
 		}
 	}
 }
 
-// leave follows exit.
-func (r *runner) leave(at trace.Span) {
+func (r *runner) runSet(command trace.Text) {
+	name, value, isAssignment := parseSet(command)
+	if !isAssignment {
+		return
+	}
+	if r.openBlocks > 0 {
+		value = value.Unknown() // the line may not run
+	}
+	r.env.values[strings.ToLower(name.String())] = value
+}
+
+func (r *runner) runExit(at trace.Span) {
 	switch {
-	case r.blocks > 0:
+	case r.openBlocks > 0:
 		r.mayHaveExited = true
-	case r.jumps:
-		r.passedOver = true
+	case r.hasJumps:
+		r.skipsToLabel = true
 	case r.exit == nil:
 		r.exit = &trace.Stop{Kind: trace.Exits, At: at, Why: "exits"}
 	}
 }
 
-// wrapper matches words that only run the command after them, and wait for it. cmd.exe reads a quoted
-// command anew, and start may take it for a window's title, so neither is followed before a quote.
-var wrapper = regexp.MustCompile(`(?i)^(?:(call\s+)\S|((?:(?:\S*\\)?cmd(?:\.exe)?\s+/c|start(?:\s+"[^"]*")?\s+/w(?:ait)?)\s+)[^\s"/])`)
-
-func unwrapped(command trace.Text) trace.Text {
-	command = command.TrimLeft(" \t@")
-	if found := wrapper.FindStringSubmatch(command.String()); found != nil {
-		return command.From(len(found[1] + found[2]))
-	}
-	return command
-}
-
-func (r *runner) unseen(at trace.Span) {
+// noteUnseen notes that something runs that replay cannot read, unless the script has exited.
+func (r *runner) noteUnseen(at trace.Span) {
 	if r.exit == nil {
 		r.machine.Record.Unseen = append(r.machine.Record.Unseen, at)
 	}
 }
 
-func (r *runner) forget() {
-	r.machine.Record.Spend(len(r.env) / 16)
-	for name := range r.env {
-		r.env[name] = trace.Plain(trace.Unknown)
-	}
-}
+// wrapper matches call, cmd /c and start /wait, which only run the command after them and wait for it. The last two
+// do not match before a quote: cmd.exe parses a quoted command again, and start may take it for a window's title.
+var wrapper = regexp.MustCompile(`(?i)^(?:(call\s+)\S|` +
+	`((?:(?:\S*\\)?cmd(?:\.exe)?\s+/c|start(?:\s+"[^"]*")?\s+/w(?:ait)?)\s+)[^\s"/])`)
 
-// set follows set NAME=value and set "NAME=value". With an option, the value is unknown.
-func (r *runner) set(command trace.Text) {
-	rest := command.TrimLeft(" \t@").From(len("set")).TrimLeft(" \t")
-	computed := strings.HasPrefix(rest.String(), "/")
-	if computed {
-		rest = rest.From(len("/a")).TrimSpace()
+func withoutWrapper(command trace.Text) trace.Text {
+	command = command.TrimLeft(" \t@")
+	if match := wrapper.FindStringSubmatch(command.String()); match != nil {
+		return command.From(len(match[1]) + len(match[2])) // only one of the two groups has matched
 	}
-	if last := strings.LastIndexByte(rest.String(), '"'); strings.HasPrefix(rest.String(), `"`) && last > 0 {
-		rest = rest.Slice(1, last)
-	}
-	if name, value, found := rest.Cut("="); found {
-		if computed {
-			name = name.TrimRight(" +-*/")
-			value = value.Unknown()
-		}
-		if r.blocks > 0 {
-			value = value.Unknown()
-		}
-		r.env[strings.ToLower(name.String())] = value
-	}
-}
-
-var (
-	variable     = regexp.MustCompile(`%(?:%|[0-9*]|~\w+|[^%]+%)?`)
-	loopVariable = regexp.MustCompile(`%%(?:~[a-z]*)?[A-Za-z]\b`)
-	late         = regexp.MustCompile(`![^!]+!`)
-)
-
-// expand replaces the variables, as cmd.exe does before it reads anything else of a line.
-func (r *runner) expand(line trace.Text) trace.Text {
-	if r.blocks > 0 {
-		line = r.machine.Record.Concat(line.ReplaceEach(loopVariable, trace.Text.Unknown)...)
-	}
-	line = r.machine.Record.Concat(line.ReplaceEach(variable, func(found trace.Text) trace.Text {
-		name := strings.ToLower(strings.Trim(found.String(), "%"))
-		if value, set := r.env[name]; set {
-			return value
-		}
-		if path := powershell.StandardVariable(name); path != "" {
-			return found.Derive(path)
-		}
-		if name == "" {
-			return found.From(1)
-		}
-		return found.Unknown()
-	})...)
-	if r.delayed {
-		line = r.machine.Record.Concat(line.ReplaceEach(late, trace.Text.Unknown)...)
-	}
-	return line
+	return command
 }

@@ -5,24 +5,29 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
 )
 
-// nextLine takes a line, with those that a caret outside quotes joins to it.
+// This file splits a script into lines, a line into commands, and a command into arguments.
+
+// nextLine returns the first line of a script, and the rest. A caret at the end, outside quotes, continues a line.
 func nextLine(script trace.Text) (line, rest trace.Text) {
 	var parts []trace.Text
+	rest = script
 	for {
-		line, script, _ = script.Cut("\n")
+		line, rest, _ = rest.Cut("\n")
 		line = line.TrimRight("\r")
-		s := line.String()
-		carets := len(s) - len(strings.TrimRight(s, "^"))
-		if carets%2 == 0 || strings.Count(s, `"`)%2 == 1 {
-			return trace.Concat(append(parts, line)...).TrimLeft(" \t"), script
+		carets := line.Len() - line.TrimRight("^").Len()
+		endsInsideQuotes := strings.Count(line.String(), `"`)%2 == 1
+		// Two carets stand for one plain caret.
+		if isContinued := carets%2 == 1 && !endsInsideQuotes; !isContinued {
+			return trace.Concat(append(parts, line)...).TrimLeft(" \t"), rest
 		}
-		parts = append(parts, line.Slice(0, len(s)-1))
+		parts = append(parts, line.Slice(0, line.Len()-1))
 	}
 }
 
-// firstWord is a command's name in lower case.
+// firstWord returns the name of a command, in lower case.
 func firstWord(text trace.Text) string {
 	word := strings.TrimLeft(text.String(), " \t@")
 	if end := strings.IndexAny(word, " \t"); end >= 0 {
@@ -31,103 +36,119 @@ func firstWord(text trace.Text) string {
 	return strings.ToLower(word)
 }
 
-// command is one command of a line, without its carets and redirections.
+// command is one command of a line.
 type command struct {
+	// text is the command without its carets and redirections.
 	text trace.Text
-	// target holds the redirections.
-	target string
+	// redirection is its last redirection, such as "> file".
+	redirection string
 	// onFailure says that it follows ||.
 	onFailure bool
 }
 
 var redirection = regexp.MustCompile(`^(?:>>?|<)(?:&\d|\s*(?:"[^"]*"|[^\s&|<>]+))?`)
 
-// split cuts a line at &, &&, | and || outside quotes. A command before && is taken to succeed.
-func split(line trace.Text) (commands []command) {
-	s := line.String()
+// splitCommands splits a line at each &, &&, | and || outside quotes. A command before && is taken to succeed.
+func splitCommands(line trace.Text) (commands []command) {
+	raw := line.String()
 	var current command
-	var parts []trace.Text
-	start := 0
-	quoted := false
-	for i := 0; i <= len(s); i++ {
+	var kept []trace.Text // the parts of the current command's text
+	keptUpTo := 0
+	// leaveOut keeps the text up to start, and then goes on at end.
+	leaveOut := func(start, end int) {
+		kept = append(kept, line.Slice(keptUpTo, start))
+		keptUpTo = end
+	}
+	endCommand := func() {
+		current.text = trace.Concat(kept...)
+		commands = append(commands, current)
+		kept = nil
+	}
+	inQuotes := false
+	for i := 0; i < len(raw); i++ {
+		char := raw[i]
+		if char == '"' {
+			inQuotes = !inQuotes
+		}
 		switch {
-		case i == len(s), !quoted && (s[i] == '&' || s[i] == '|'):
-			current.text = trace.Concat(append(parts, line.Slice(start, i))...)
-			commands = append(commands, current)
-			parts = nil
-			current = command{onFailure: strings.HasPrefix(s[i:], "||")}
-			if i+1 < len(s) && s[i+1] == s[i] {
-				i++
+		case inQuotes:
+			continue
+		case char == '&' || char == '|':
+			operator := raw[i : i+1]
+			if lex.HasPrefix(raw[i:], "&&", "||") {
+				operator = raw[i : i+2]
 			}
-			start = i + 1
-		case s[i] == '"':
-			quoted = !quoted
-		case quoted:
-		case s[i] == '^' && i+1 < len(s):
-			parts = append(parts, line.Slice(start, i))
-			start = i + 1
-			i++
-		case s[i] == '>' || s[i] == '<':
-			end := i
-			if i >= 2 && s[i-2] == ' ' && '0' <= s[i-1] && s[i-1] <= '9' {
-				end-- // the stream's number
+			leaveOut(i, i+len(operator))
+			endCommand()
+			current = command{onFailure: operator == "||"}
+			i = keptUpTo - 1
+		case char == '^' && i+1 < len(raw):
+			leaveOut(i, i+1)
+			i++ // the caret makes the next byte plain
+		case char == '>' || char == '<':
+			start := i
+			if hasStreamNumber := i >= 2 && raw[i-2] == ' ' && lex.IsDigit(raw[i-1]); hasStreamNumber {
+				start--
 			}
-			target := redirection.FindString(s[i:])
-			parts = append(parts, line.Slice(start, end))
-			start = i + len(target)
-			current.target = target
-			i = start - 1
+			current.redirection = redirection.FindString(raw[i:])
+			leaveOut(start, i+len(current.redirection))
+			i = keptUpTo - 1
 		}
 	}
+	leaveOut(len(raw), len(raw))
+	endCommand()
 	return commands
 }
 
-// arguments splits a command line as a Windows program does. Backslashes are special only before
-// a double quote, and single quotes never are.
+// arguments splits a command line as a Windows program does.
 func arguments(line trace.Text) (args []trace.Arg) {
-	s := line.String()
-	var parts []trace.Text
-	var arg trace.Arg
-	first := -1
-	quoted := false
-	for i := 0; i <= len(s); {
-		if i == len(s) || !quoted && (s[i] == ' ' || s[i] == '\t') {
-			if first >= 0 {
-				arg.Text = trace.Concat(parts...)
-				arg.At = line.Between(first, i)
-				args = append(args, arg)
-			}
-			parts = nil
-			arg = trace.Arg{}
-			first = -1
-			i++
-			continue
-		}
-		if first < 0 {
-			first = i
-		}
-		slashes := len(s[i:]) - len(strings.TrimLeft(s[i:], `\`))
-		switch beforeQuote := strings.HasPrefix(s[i+slashes:], `"`); {
-		case slashes > 0 && beforeQuote:
-			// Each pair stands for one, and an odd one makes the quote plain.
-			end := i + slashes + slashes%2
-			parts = append(parts, line.Slice(end-slashes/2-slashes%2, end))
-			i = end
-		case quoted && strings.HasPrefix(s[i:], `""`):
-			parts = append(parts, line.Slice(i, i+1))
-			i = i + 2
-		case beforeQuote:
-			quoted = !quoted
-			i = i + 1
-		default:
-			end := i + max(slashes, 1)
-			for end < len(s) && !strings.ContainsRune(" \t\"\\", rune(s[end])) {
-				end++
-			}
-			arg.Loose = arg.Loose || !quoted && strings.Contains(s[i:end], trace.Unknown)
-			parts = append(parts, line.Slice(i, end))
-			i = end
+	for start := 0; start < line.Len(); start++ {
+		if !isSpace(line.String()[start]) {
+			arg, end := readArgument(line, start)
+			args = append(args, arg)
+			start = end
 		}
 	}
 	return args
+}
+
+func isSpace(char byte) bool { return char == ' ' || char == '\t' }
+
+// readArgument reads the argument that starts at an offset, and returns the offset of its end. Backslashes are special
+// only before a double quote. Single quotes are never special.
+func readArgument(line trace.Text, start int) (arg trace.Arg, end int) {
+	raw := line.String()
+	var parts []trace.Text
+	inQuotes := false
+	i := start
+	for i < len(raw) && (inQuotes || !isSpace(raw[i])) {
+		backslashes := len(raw[i:]) - len(strings.TrimLeft(raw[i:], `\`))
+		switch {
+		case backslashes > 0 && strings.HasPrefix(raw[i+backslashes:], `"`):
+			// Each pair stands for one backslash. One that is left over makes the quote a plain character.
+			plainQuotes := backslashes % 2
+			next := i + backslashes + plainQuotes
+			parts = append(parts, line.Slice(next-backslashes/2-plainQuotes, next))
+			i = next
+		case inQuotes && strings.HasPrefix(raw[i:], `""`):
+			parts = append(parts, line.Slice(i, i+1))
+			i += len(`""`)
+		case raw[i] == '"':
+			inQuotes = !inQuotes
+			i++
+		default:
+			next := i + max(backslashes, 1)
+			for next < len(raw) && !isSpace(raw[next]) && raw[next] != '"' && raw[next] != '\\' {
+				next++
+			}
+			if !inQuotes && strings.Contains(raw[i:next], trace.Unknown) {
+				arg.AnyWordCount = true
+			}
+			parts = append(parts, line.Slice(i, next))
+			i = next
+		}
+	}
+	arg.Text = trace.Concat(parts...)
+	arg.At = line.Between(start, i)
+	return arg, i
 }

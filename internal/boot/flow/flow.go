@@ -1,72 +1,73 @@
-// Package flow follows the paths through a script, in any language. A condition that only the node
-// can decide is followed both ways, and the two states are merged where the ways meet.
+// Package flow follows the paths through a script, in any language.
+//
+// When only the node can decide a condition, replay follows both branches, each with its own copy of the state.
+// Where the branches meet again, it merges the two states, and whatever they disagree on becomes unknown.
 package flow
 
-import (
-	"slices"
+import "eksjoin-doctor/internal/boot/trace"
 
-	"eksjoin-doctor/internal/boot/trace"
-)
-
-// State is all that a script has done on one path.
+// State is all that a script has done on one path. S is the language's own type of state.
 type State[S any] interface {
-	// Clone pays the record for the copy.
+	// Clone copies the state, and counts the steps for that in the record.
 	Clone(*trace.Record) S
-	// Merge joins two paths, and may reuse either.
+	// Merge returns a state that stands for both paths. It may change and reuse either of them.
 	Merge(S) S
-	// Blur makes unknown all that differs from an earlier state, and says whether any of it was known there.
-	Blur(before S) bool
-	// Dead says that the path has left the current list of statements.
-	Dead() bool
+	// ForgetChanges makes unknown all that differs from an earlier state. It says whether any of that was known there.
+	ForgetChanges(before S) bool
+	// Ended says whether the path has left the current list of statements, for example by a break or an exit.
+	Ended() bool
 }
 
-// Kind is what a break, continue, return, throw or exit leaves.
+// Kind is a kind of frame.
 type Kind int
 
-// The kinds.
+// The kinds of frame, each with the statement that jumps to its end.
 const (
-	Loop Kind = iota
-	Round
-	Function
-	Try
-	Script
+	Loop     Kind = iota // break
+	Round                // continue
+	Function             // return
+	Try                  // throw
+	Script               // exit
 )
 
-// Frame collects the paths that have jumped to its end.
+// Frame is a block that a statement can jump out of, while that block is running.
 type Frame[S, L any] struct {
-	Kind   Kind
-	Parked []S
-	// Local is what the language keeps with it.
+	Kind Kind
+	// Jumped holds the paths that have jumped to the end of the frame, and wait there to be merged.
+	Jumped []S
+	// Local is what the language keeps with each frame.
 	Local L
 }
 
-// Paths is the current path, and those that wait for it.
+// Paths is the path that is being followed, and the ones that wait for it. L is the type of [Frame.Local].
 type Paths[S State[S], L any] struct {
-	State  S
+	// State belongs to the path that is being followed.
+	State S
+	// Frames holds the frames around the current statement, with the outermost first.
 	Frames []*Frame[S, L]
-	// Doubt counts the undecided conditions around the current statement.
-	Doubt int
-	// Failures counts the paths that have ended the script, and are parked nowhere.
+	// Undecided counts the conditions around the current statement that only the node can decide.
+	Undecided int
+	// Failures counts the paths that have ended the script with an error. They wait in no frame.
 	Failures int
-	// Stop is the certain stop that is unwinding the script.
+	// Stop is the certain stop that is now ending the script, or nil.
 	Stop *trace.Stop
-	// Skipping is set while looking through statements that a stop keeps from running.
-	Skipping *trace.Stop
+	// SkippedBy is set while replay searches statements that will not run. It is the stop that skips them.
+	SkippedBy *trace.Stop
 
 	record *trace.Record
-	// deadline is the count of steps at which the loops under way are given up, or 0 outside any.
+	// deadline is the count of steps at which the running loops are given up. It is 0 outside a loop.
 	deadline int
 }
 
-// Start is the one path into a script. skipping is the stop that keeps all of it from running, or nil.
-func Start[S State[S], L any](record *trace.Record, state S, skipping *trace.Stop) Paths[S, L] {
-	return Paths[S, L]{record: record, State: state, Skipping: skipping}
+// Start returns the one path into a script. skippedBy is the stop that keeps the whole script from running, or nil.
+func Start[S State[S], L any](record *trace.Record, state S, skippedBy *trace.Stop) Paths[S, L] {
+	return Paths[S, L]{record: record, State: state, SkippedBy: skippedBy}
 }
 
-// Fork copies the current state.
+// Fork returns a copy of the current state.
 func (p *Paths[S, L]) Fork() S { return p.State.Clone(p.record) }
 
-// Enter runs body in a new frame.
+// Enter runs body in a new frame. The caller deals with the paths that jumped to its end.
 func (p *Paths[S, L]) Enter(kind Kind, body func()) *Frame[S, L] {
 	frame := &Frame[S, L]{Kind: kind}
 	p.Frames = append(p.Frames, frame)
@@ -75,75 +76,88 @@ func (p *Paths[S, L]) Enter(kind Kind, body func()) *Frame[S, L] {
 	return frame
 }
 
-// Within is Enter, and then joins the paths that jumped out of the frame.
+// Within runs body in a new frame, and then merges the paths that jumped to its end into the current one.
 func (p *Paths[S, L]) Within(kind Kind, body func()) *Frame[S, L] {
 	frame := p.Enter(kind, body)
-	for _, parked := range frame.Parked {
-		p.State = p.State.Merge(parked)
+	for _, jumped := range frame.Jumped {
+		p.State = p.State.Merge(jumped)
 	}
 	return frame
 }
 
-func (p *Paths[S, L]) parked() (count int) {
+// waiting counts the paths that wait at the end of a frame.
+func (p *Paths[S, L]) waiting() (count int) {
 	for _, frame := range p.Frames {
-		count += len(frame.Parked)
+		count += len(frame.Jumped)
 	}
 	return count
 }
 
-// Certain says that every path which does not fail comes through here.
+// Certain says whether every path that does not fail reaches the current statement.
 func (p *Paths[S, L]) Certain() bool {
-	return p.Doubt == 0 && p.Skipping == nil && !slices.ContainsFunc(p.Frames, func(frame *Frame[S, L]) bool { return len(frame.Parked) > 0 })
+	return p.Undecided == 0 && p.SkippedBy == nil && p.waiting() == 0
 }
 
-// Branch runs yes or no, or both where the condition is undecided.
+// Branch runs yes or no. If the condition is undecided, it runs both and merges their states.
 func (p *Paths[S, L]) Branch(condition trace.Truth, yes, no func()) {
-	switch {
-	case p.State.Dead():
-	case condition == trace.Yes:
+	if p.State.Ended() {
+		return
+	}
+	switch condition {
+	case trace.Yes:
 		yes()
-	case condition == trace.No:
+	case trace.No:
 		no()
 	default:
-		other := p.Fork()
-		p.Doubt++
+		before := p.Fork()
+		p.Undecided++
 		yes()
-		p.State, other = other, p.State
+		afterYes := p.State
+		p.State = before
 		no()
-		p.Doubt--
-		p.State = other.Merge(p.State)
+		p.Undecided--
+		p.State = afterYes.Merge(p.State)
 	}
 }
 
-// Stopped records a certain stop.
-func (p *Paths[S, L]) Stopped(stop trace.Stop) {
+// If is Branch with nothing to do when the condition is false.
+func (p *Paths[S, L]) If(condition trace.Truth, body func()) { p.Branch(condition, body, func() {}) }
+
+// Unless is Branch with nothing to do when the condition is true.
+func (p *Paths[S, L]) Unless(condition trace.Truth, body func()) {
+	p.Branch(condition, func() {}, body)
+}
+
+// RecordStop records a certain stop.
+func (p *Paths[S, L]) RecordStop(stop trace.Stop) {
 	p.Stop = &stop
 	p.record.Stops = append(p.record.Stops, p.Stop)
 }
 
-// Skipped notes the statements that a certain stop keeps from running. It returns a path on which to
-// look through them for the bootstrap call, once the caller has revived its state.
-func (p *Paths[S, L]) Skipped(first, last trace.Span) (ghost Paths[S, L], ok bool) {
-	if p.Stop == nil || p.Skipping != nil {
-		return ghost, false
+// Skip notes that the current stop keeps the statements from first to last from running. It returns a new path on
+// which to search them for a bootstrap call. That path has ended too, so the caller must make it go on. Skip returns
+// false if there is no certain stop, or if such a search is already running.
+func (p *Paths[S, L]) Skip(first, last trace.Span) (search Paths[S, L], ok bool) {
+	if p.Stop == nil || p.SkippedBy != nil {
+		return search, false
 	}
 	if p.Stop.Rest.Empty() {
 		p.Stop.Rest = first
 	}
 	p.Stop.Rest.End = max(p.Stop.Rest.End, last.End)
-	return Paths[S, L]{record: p.record, State: p.Fork(), Stop: p.Stop, Skipping: p.Stop}, true
+	return Paths[S, L]{record: p.record, State: p.Fork(), Stop: p.Stop, SkippedBy: p.Stop}, true
 }
 
-// Unseen notes that something runs which replay cannot read.
-func (p *Paths[S, L]) Unseen(at trace.Span) {
-	if p.Skipping == nil {
+// NoteUnseen notes that something runs that replay cannot read, unless the statement is skipped.
+func (p *Paths[S, L]) NoteUnseen(at trace.Span) {
+	if p.SkippedBy == nil {
 		p.record.Unseen = append(p.record.Unseen, at)
 	}
 }
 
-// Leave notes that replay cannot follow the rest of a script.
-func (p *Paths[S, L]) Leave(at trace.Span, why string) {
-	if p.Skipping == nil {
-		p.record.Leave(at, why)
+// Abandon notes that replay cannot follow the rest of a script, unless the script is skipped.
+func (p *Paths[S, L]) Abandon(at trace.Span, why string) {
+	if p.SkippedBy == nil {
+		p.record.Abandon(at, why)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// Base is a program that writes kubelet's first configuration file.
+// Base is a program that writes kubelet's first configuration file. The user's settings are merged over that file.
 type Base string
 
 // The programs.
@@ -16,8 +16,9 @@ const (
 	Bottlerocket Base = "Bottlerocket"
 )
 
-// These hold what a user's values can clash with. They are from amazon-eks-ami v20260724 (nodeadm/internal/kubelet),
-// its last bootstrap.sh, and bottlerocket-core-kit 3.1 (packages/kubernetes-1.31/kubelet-config).
+// These are the parts of those files that a user's settings can conflict with. They are from amazon-eks-ami v20260724
+// (nodeadm/internal/kubelet), its last bootstrap.sh, and bottlerocket-core-kit 3.1
+// (packages/kubernetes-1.31/kubelet-config).
 const (
 	amazonLinuxFile = `
 evictionHard: {memory.available: 100Mi, nodefs.available: 10%, nodefs.inodesFree: 5%}
@@ -44,7 +45,7 @@ var (
 
 func (b Base) parse(file string) *unwrap.Node { return unwrap.Outside(string(b), file) }
 
-// baseLayers returns a new slice of what the base file holds in a minor version.
+// baseLayers returns the tables that the base file has in a version. The caller may append to the slice.
 func (s Setup) baseLayers(minor int) []*unwrap.Node {
 	switch s.Base {
 	case Nodeadm:
@@ -54,12 +55,13 @@ func (s Setup) baseLayers(minor int) []*unwrap.Node {
 		}
 		return layers
 	case BootstrapSh:
+		// bootstrap.sh leaves out the reserved cgroups if it sees --reserved-cpus, because kubelet refuses both.
 		if slices.ContainsFunc(s.Flags, func(flag Flag) bool { return flag.Name == "reserved-cpus" }) {
 			return []*unwrap.Node{bootstrapShLayer}
 		}
 		return []*unwrap.Node{bootstrapShLayer, bootstrapShCgroups}
 	case Bottlerocket:
-		// It leaves the reserved cgroups out beside reserved CPUs, and has no setting that needs them.
+		// Bottlerocket leaves out the reserved cgroups when CPUs are reserved, and no other setting depends on them.
 		return []*unwrap.Node{bottlerocketLayer}
 	}
 	return nil

@@ -5,56 +5,67 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// Complaint is something that kubelet refuses to start with.
+// Complaint is a flag or a setting that kubelet refuses or ignores.
 type Complaint struct {
-	// At is its place in the user data, if it has one.
+	// At is its place in the user data, or [trace.Nowhere].
 	At trace.Span
-	// Others holds the values that take part and are not at that place.
+	// Others holds the other values that are part of the problem.
 	Others []*unwrap.Node
 	// Problem completes "kubelet exits, because ...".
-	Problem, Fix string
-	// Ignored says that kubelet starts all the same, without the setting.
+	Problem string
+	Fix     string
+	// Ignored says that kubelet starts anyway, without the setting.
 	Ignored bool
-	// Doubtful says that it depends on kubelet's version, which is not known.
+	// Doubtful says that the problem depends on kubelet's version, which is not known.
 	Doubtful bool
-	// Drop is text whose removal fixes it, or is empty.
+	// Drop is text whose removal fixes the problem. It may be empty.
 	Drop trace.Span
 
-	// from is the first minor version that has the problem, and until the first that no longer has. Either may be 0.
+	// from is the first minor version that has the problem, and until is the first that no longer has it. Each is 0
+	// if there is no such limit.
 	from, until int
-	// unlisted says that a name is merely not in the tables, so a later version may have it.
-	unlisted bool
+	// nameUnknown says that the only problem is a name that is not in the tables. A newer kubelet may have it.
+	nameUnknown bool
 }
 
-// longAgo is so old that a kubelet of unknown version has likely lost what this one removed.
+// longAgo is a minor version so old that a kubelet of unknown version is probably newer.
 const longAgo = 27
 
-// forVersion keeps the complaints that a minor version has. It is 0 where the version is not known.
+// forVersion returns the complaints that apply to a minor version, which is 0 if it is not known.
 func forVersion(complaints []Complaint, minor int) (kept []Complaint) {
-	for _, c := range complaints {
-		switch {
-		case c.unlisted && Newer(minor):
-		case minor == 0 && c.until == 0 && c.from <= longAgo:
-			c.Doubtful = c.from != 0
-			kept = append(kept, c)
-		case minor != 0 && lifetime{c.from, c.until}.holds(minor):
-			kept = append(kept, c)
+	for _, complaint := range complaints {
+		applies := lifetime{addedIn: complaint.from, removedIn: complaint.until}.includes(minor)
+		if minor == 0 {
+			applies = complaint.until == 0 && complaint.from <= longAgo
+			complaint.Doubtful = complaint.from != 0
+		}
+		if mayBeNewName := complaint.nameUnknown && Newer(minor); applies && !mayBeNewName {
+			kept = append(kept, complaint)
 		}
 	}
 	return kept
 }
 
-// about is a complaint of some values, of which any may be nil. It points at the first that is in the user data.
-func about(problem, fix string, values ...*unwrap.Node) Complaint {
+// newComplaint returns a complaint about some values. It points at the first of them that is in the user data, and
+// skips those that are nil.
+func newComplaint(problem, fix string, values ...*unwrap.Node) Complaint {
 	complaint := Complaint{At: trace.Nowhere, Problem: problem, Fix: fix}
 	for _, value := range values {
-		switch {
-		case value == nil:
-		case value.From == "" && complaint.At == trace.Nowhere:
+		if value == nil {
+			continue
+		}
+		if isInUserData := value.From == ""; isInUserData && complaint.At == trace.Nowhere {
 			complaint.At = value.At
-		default:
+		} else {
 			complaint.Others = append(complaint.Others, value)
 		}
 	}
+	return complaint
+}
+
+// unknownNameComplaint is newComplaint for a name that is not in the tables, and that a newer kubelet may have.
+func unknownNameComplaint(problem, fix string, value *unwrap.Node) Complaint {
+	complaint := newComplaint(problem, fix, value)
+	complaint.nameUnknown = true
 	return complaint
 }

@@ -193,7 +193,7 @@ func testFieldTable(t *testing.T, k realKubelet) {
 			file := strings.ReplaceAll(path, ".", ": {") + ": " + wrong + strings.Repeat("}", strings.Count(path, "."))
 			setup, files, _ := parseSetup(t, file)
 			valid, output := k.validates(t, files, nil)
-			if valid == facts.holds(k.minor) || valid == stops(setup.Refusals(k.minor)) {
+			if valid == facts.includes(k.minor) || valid == stops(setup.Refusals(k.minor)) {
 				t.Errorf("the table has %+v, and kubelet 1.%d says:\n%.400s", facts, k.minor, output)
 			}
 		})

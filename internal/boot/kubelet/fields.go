@@ -6,12 +6,13 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// fieldType is what a field of the configuration file holds.
+// This file checks the names and types of the fields in kubelet's configuration.
+
+// fieldType is the type of a field's value.
 type fieldType int
 
 const (
@@ -30,39 +31,49 @@ const (
 	section
 )
 
-var (
-	fieldKinds = map[fieldType]unwrap.Kind{
-		textField: unwrap.String, boolField: unwrap.Bool, int32Field: unwrap.Int, int64Field: unwrap.Int,
-		numberField: unwrap.Float, durationField: unwrap.String, textList: unwrap.List, anyList: unwrap.List,
-		textTable: unwrap.Map, boolTable: unwrap.Map, anyTable: unwrap.Map, section: unwrap.Map,
-	}
-	itemTypes = map[fieldType]fieldType{textList: textField, textTable: textField, boolTable: boolField}
-)
+// fieldKinds holds the kind of YAML value that each type of field needs.
+var fieldKinds = map[fieldType]unwrap.Kind{
+	textField:     unwrap.String,
+	boolField:     unwrap.Bool,
+	int32Field:    unwrap.Int,
+	int64Field:    unwrap.Int,
+	numberField:   unwrap.Float,
+	durationField: unwrap.String,
+	textList:      unwrap.List,
+	anyList:       unwrap.List,
+	textTable:     unwrap.Map,
+	boolTable:     unwrap.Map,
+	anyTable:      unwrap.Map,
+	section:       unwrap.Map,
+}
 
-// foldedFields holds each field's path by its lower case.
-var foldedFields = func() map[string]string {
-	folded := map[string]string{}
+// itemTypes holds the type of the items in a list or table, if they have one type.
+var itemTypes = map[fieldType]fieldType{textList: textField, textTable: textField, boolTable: boolField}
+
+// fieldsByLowerCase holds each field's path, such as authentication.webhook, by that path in lower case.
+var fieldsByLowerCase = func() map[string]string {
+	paths := map[string]string{}
 	for path := range publishedFields {
-		folded[strings.ToLower(path)] = path
+		paths[strings.ToLower(path)] = path
 	}
-	return folded
+	return paths
 }()
 
-// checkSection complains of the fields of a table. The prefix is its path and a dot, or "" at the top.
+// checkSection checks the fields of a table, at every depth. prefix is its path and a dot, or "" for the top table.
 func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Complaint) {
 	for _, field := range table.Entries() {
 		written := prefix + field.Key.String()
-		path := foldedFields[strings.ToLower(written)]
-		if !known(field.Key) {
+		path := fieldsByLowerCase[strings.ToLower(written)]
+		if !isKnown(field.Key) {
 			continue
 		}
 		if path == "" || strings.Contains(field.Key.String(), ".") {
-			complaints = append(complaints, unknownField(field, written))
+			complaints = append(complaints, unknownFieldComplaint(field, written))
 			continue
 		}
 		facts := publishedFields[path]
-		if minor != 0 && !facts.holds(minor) {
-			ignored := about("", "Remove it.", field)
+		if minor != 0 && !facts.includes(minor) {
+			ignored := newComplaint("", "Remove it.", field)
 			ignored.Ignored = true
 			complaints = append(complaints, facts.complaints(path, ignored)...)
 			continue
@@ -70,8 +81,9 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 		// kubelet reads a drop-in file without regard to case, so a wrong type counts under either spelling.
 		found := checkValueType(field, path, facts.takes)
 		if found == nil && path != written {
-			found = []Complaint{about("it spells the field "+written+" as "+path, "Spell it "+path+".", field)}
-			found[0].Ignored = true
+			wrongCase := newComplaint("it spells the field "+written+" as "+path, "Spell it "+path+".", field)
+			wrongCase.Ignored = true
+			found = []Complaint{wrongCase}
 		}
 		complaints = append(complaints, found...)
 		if facts.takes == section {
@@ -81,56 +93,57 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 	return complaints
 }
 
-func unknownField(field *unwrap.Node, written string) Complaint {
-	complaint := about("its configuration has no field "+written, "Check its spelling and indentation.", field)
+// unknownFieldComplaint describes a field that kubelet does not have. written is its path as the user wrote it.
+func unknownFieldComplaint(field *unwrap.Node, written string) Complaint {
+	problem := "its configuration has no field " + written
+	complaint := newComplaint(problem, "Check its spelling and indentation.", field)
 	complaint.Ignored = true
 	joined := strings.NewReplacer("-", "", "_", "").Replace(written)
-	switch meant := foldedFields[strings.ToLower(joined)]; {
+	switch meant := fieldsByLowerCase[strings.ToLower(joined)]; {
 	case meant != "" && !strings.Contains(field.Key.String(), "."):
 		complaint.Fix = "Spell it " + meant + "."
 	case strings.Contains(written, "-") || written == "nodeLabels" || written == "labels":
 		complaint.Fix = "Give it as a flag, under spec.kubelet.flags."
 	default:
-		complaint.unlisted = true
+		complaint.nameUnknown = true
 		complaint.from = oldestMinor
 	}
 	return complaint
 }
 
+// checkValueType checks the type of a value, and of the items in it. name is what a message calls the value.
 func checkValueType(value *unwrap.Node, name string, takes fieldType) (complaints []Complaint) {
-	if value.Is(unwrap.Null) || !known(value.Text) {
+	if value.Is(unwrap.Null) || !isKnown(value.Text) {
 		return nil
 	}
-	text := value.Text.String()
-	want := fieldKinds[takes]
-	number, notNumber := strconv.ParseFloat(text, 64)
-	// The file is JSON, in which 5.0 is written as 5.
-	isWhole := value.Is(unwrap.Float) && notNumber == nil && number == math.Trunc(number)
-	fits := value.Is(want) || (want == unwrap.Int && isWhole) || (want == unwrap.Float && value.Is(unwrap.Int))
-	wrong := func(problem, fix string) []Complaint {
-		return []Complaint{about(name+" in its configuration "+problem, fix, value)}
+	written := value.Text.String()
+	wanted := fieldKinds[takes]
+	number, err := strconv.ParseFloat(written, 64)
+	isNumber := err == nil
+	// kubelet gets the file as JSON, in which 5.0 is written as 5.
+	isWholeFloat := value.Is(unwrap.Float) && isNumber && number == math.Trunc(number)
+	isConvertible := (wanted == unwrap.Int && isWholeFloat) || (wanted == unwrap.Float && value.Is(unwrap.Int))
+	complain := func(problem, fix string) []Complaint {
+		return []Complaint{newComplaint(name+" in its configuration "+problem, fix, value)}
 	}
 	switch {
-	case !fits:
-		return wrong(fmt.Sprintf("must be %s and is %s", want, value.Kind),
-			fmt.Sprintf("Write %s as %s. Quotes make any value text.", cmp.Or(value.Key.String(), "each item"), want))
-	case takes == int32Field && notNumber == nil && math.Abs(number) > math.MaxInt32:
-		return wrong("is too large", "Give it a value under 2147483648.")
-	case takes == durationField && !isDuration(text):
-		return wrong(
-			fmt.Sprintf("is %q, which is no duration", text),
-			"Write it as 30s, 5m or 72h. There is no unit for days.",
-		)
+	case !value.Is(wanted) && !isConvertible:
+		key := cmp.Or(value.Key.String(), "each item")
+		return complain(
+			fmt.Sprintf("must be %s and is %s", wanted, value.Kind),
+			fmt.Sprintf("Write %s as %s. Quotes make any value text.", key, wanted))
+	case takes == int32Field && isNumber && math.Abs(number) > math.MaxInt32:
+		return complain("is too large", "Give it a value under 2147483648.")
+	case takes == durationField && !duration.accepts(written):
+		return complain(
+			fmt.Sprintf("is %q, which is no duration", written),
+			"Write it as 30s, 5m or 72h. There is no unit for days.")
 	}
-	if itemType, typed := itemTypes[takes]; typed {
+	if itemType, hasItemType := itemTypes[takes]; hasItemType {
 		for _, item := range value.Items {
-			complaints = append(complaints, checkValueType(item, cmp.Or(item.Key.String(), "an item of "+name), itemType)...)
+			itemName := cmp.Or(item.Key.String(), "an item of "+name)
+			complaints = append(complaints, checkValueType(item, itemName, itemType)...)
 		}
 	}
 	return complaints
-}
-
-func isDuration(text string) bool {
-	_, err := time.ParseDuration(text)
-	return err == nil
 }

@@ -1,4 +1,7 @@
-// Package kubelet knows which flags, labels, taints and settings each version of kubelet takes.
+// Package kubelet knows which flags, labels, taints and settings each version of kubelet accepts.
+//
+// [Parse] reads a command line, and a [Setup] adds the configuration files to it. The table_ files are generated from
+// the source of Kubernetes. Every version here is a minor version: 31 stands for 1.31.
 package kubelet
 
 import (
@@ -11,6 +14,145 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// Flag is a flag on kubelet's command line.
+type Flag struct {
+	// Name is written like max-pods, even if the user wrote --max_pods.
+	Name  string
+	Value trace.Text
+	// At is the flag's first word.
+	At trace.Span
+	// Bare says that the flag has no value.
+	Bare bool
+	// Words holds the flag and its value, as they were given.
+	Words []trace.Text
+}
+
+// span returns the place of the flag and its value.
+func (f Flag) span() trace.Span { return trace.Join(f.Words, " ").Span() }
+
+// CommandLine is kubelet's arguments, parsed.
+type CommandLine struct {
+	Flags      []Flag
+	Complaints []Complaint
+	// Open says that some words are unknown, so there may be more flags.
+	Open bool
+}
+
+// Parse reads arguments as kubelet's flag parser does.
+func Parse(words []trace.Text) (line CommandLine) {
+	for i := 0; i < len(words); i++ {
+		word := words[i]
+		name, value, hasValue := splitFlag(word)
+		line.Open = line.Open || strings.Contains(word.String(), trace.Unknown) || !name.Known()
+		if !name.Known() {
+			continue
+		}
+		if !strings.HasPrefix(name.String(), "--") {
+			if mayBeValueOfUnknownFlag := i > 0 && !words[i-1].Known(); !mayBeValueOfUnknownFlag {
+				line.Complaints = append(line.Complaints, notFlagComplaint(word))
+			}
+			continue
+		}
+		flag := Flag{
+			Name:  strings.ReplaceAll(strings.TrimPrefix(name.String(), "--"), "_", "-"),
+			Value: value,
+			At:    word.Span(),
+			Words: words[i : i+1],
+		}
+		if !hasValue && takesNextWord(flag.Name, words[i+1:]) {
+			flag.Value = words[i+1]
+			flag.Words = words[i : i+2]
+			i++
+		} else {
+			flag.Bare = !hasValue
+		}
+		line.Flags = append(line.Flags, flag)
+		line.Complaints = append(line.Complaints, flag.complaints()...)
+	}
+	return line
+}
+
+// splitFlag splits --name=value. It reads -v and -v2, the only short flag, as --v.
+func splitFlag(word trace.Text) (name, value trace.Text, hasValue bool) {
+	name, value, hasValue = word.Cut("=")
+	digits, isShort := strings.CutPrefix(name.String(), "-v")
+	if !isShort || strings.Trim(digits, "0123456789") != "" {
+		return name, value, hasValue
+	}
+	if digits != "" {
+		return name.Derive("--v"), word.From(len("-v")), true
+	}
+	return name.Derive("--v"), value, hasValue
+}
+
+// takesNextWord says whether a flag that has no = takes the first of the following words as its value.
+func takesNextWord(name string, following []trace.Text) bool {
+	if len(following) == 0 || flags[name].takes == boolean {
+		return false
+	}
+	return IsFlag(name) || !strings.HasPrefix(following[0].String(), "-")
+}
+
+// notFlagComplaint describes a word that is neither a flag nor a flag's value.
+func notFlagComplaint(word trace.Text) Complaint {
+	complaint := Complaint{At: word.Span()}
+	switch withHyphens := Retyped(word.String()); {
+	case withHyphens != "":
+		complaint.Problem = withHyphens + " is written with a typographic dash"
+		complaint.Fix = "Type " + withHyphens + " anew, with plain hyphens."
+	case strings.HasPrefix(word.String(), "-"):
+		complaint.Problem = word.String() + " has one dash, and its flags take two"
+		complaint.Fix = "Write -" + word.String() + "."
+	default:
+		complaint.Problem = fmt.Sprintf("it takes the stray word %q for a command", word)
+		complaint.Fix = "Write each flag as --name=value, with no space inside the value or after a comma."
+	}
+	return complaint
+}
+
+// firstWithoutAWSProvider is the first version that does not have the built-in cloud provider for AWS.
+const firstWithoutAWSProvider = 27
+
+// complaints lists what any version of kubelet has against the flag.
+func (f Flag) complaints() []Complaint {
+	name := "--" + f.Name
+	if Retyped(name) != "" {
+		return []Complaint{notFlagComplaint(f.Words[0])}
+	}
+	if !IsFlag(f.Name) {
+		fix := "Correct or remove " + name + "."
+		return []Complaint{{At: f.At, Problem: "it has no flag " + name, Fix: fix, nameUnknown: true}}
+	}
+	if problem := f.valueProblem(); problem != "" {
+		return []Complaint{{At: f.span(), Problem: problem, Fix: "Correct the value of " + name + "."}}
+	}
+	removal := Complaint{At: f.span(), Fix: "Remove " + name + ".", Drop: f.span()}
+	if f.Name == "cloud-provider" && f.Value.String() == "aws" {
+		return lifetime{removedIn: firstWithoutAWSProvider}.complaints("--cloud-provider=aws", removal)
+	}
+	return flags[f.Name].complaints(name, removal)
+}
+
+// valueProblem says what is wrong with the type of a flag's value, or returns "".
+func (f Flag) valueProblem() string {
+	wanted := flags[f.Name].takes
+	switch {
+	case f.Bare && wanted != boolean:
+		return "--" + f.Name + " has no value"
+	case !f.Bare && f.Value.Known() && !wanted.accepts(f.Value.String()):
+		return fmt.Sprintf("%s takes %s, and gets %q", "--"+f.Name, wanted, f.Value)
+	case f.Name == "feature-gates":
+		for _, gate := range f.Value.Split(",") {
+			name, value, _ := gate.Cut("=")
+			if gate.Known() && gate.Len() > 0 && !boolean.accepts(value.TrimSpace().String()) {
+				return fmt.Sprintf("the feature gate %s is neither true nor false", name)
+			}
+		}
+	}
+	return ""
+}
+
+// valueType is the type of a flag's value.
 type valueType int
 
 const (
@@ -19,142 +161,25 @@ const (
 	integer
 	duration
 	address
+	// pairs is written like a=1,b=2.
 	pairs
+	// thresholds is written like memory.available<100Mi.
 	thresholds
 )
 
-// Flag is a flag on kubelet's command line.
-type Flag struct {
-	// Name has no dashes before it, and dashes for underscores.
-	Name  string
-	Value trace.Text
-	// At is the flag's first word.
-	At trace.Span
-	// Bare says that no value follows.
-	Bare bool
-	// Words is the flag and its value as they were given.
-	Words []trace.Text
+var valueTypeNames = map[valueType]string{
+	text:       "text",
+	boolean:    "true or false",
+	integer:    "a whole number",
+	duration:   "a duration such as 30s",
+	address:    "an IP address",
+	pairs:      "name=value pairs",
+	thresholds: "signal<quantity pairs",
 }
 
-// CommandLine is what kubelet makes of its arguments.
-type CommandLine struct {
-	Flags      []Flag
-	Complaints []Complaint
-	// Open says that some words are unknown, and may be further flags.
-	Open bool
-}
+func (t valueType) String() string { return valueTypeNames[t] }
 
-// Parse reads arguments as kubelet's flag parser does.
-func Parse(words []trace.Text) (line CommandLine) {
-	for i := 0; i < len(words); i++ {
-		word := words[i]
-		name, value, hasValue := word.Cut("=")
-		if verbosity, short := strings.CutPrefix(name.String(), "-v"); short && strings.Trim(verbosity, "0123456789") == "" {
-			if name = name.Derive("--v"); verbosity != "" {
-				value = word.From(2)
-				hasValue = true
-			}
-		}
-		flag := Flag{
-			Name:  strings.ReplaceAll(strings.TrimPrefix(name.String(), "--"), "_", "-"),
-			Value: value,
-			At:    word.Span(),
-			Words: words[i : i+1],
-		}
-		line.Open = line.Open || strings.Contains(word.String(), trace.Unknown)
-		switch {
-		case !name.Known():
-			line.Open = true
-			continue
-		case !strings.HasPrefix(name.String(), "--"):
-			if i == 0 || words[i-1].Known() {
-				line.Complaints = append(line.Complaints, stray(word))
-			}
-			continue
-		case hasValue:
-		case flags[flag.Name].takes == boolean, i+1 == len(words),
-			!IsFlag(flag.Name) && strings.HasPrefix(words[i+1].String(), "-"):
-			flag.Bare = true
-		default:
-			flag.Value = words[i+1]
-			flag.Words = words[i : i+2]
-			i++
-		}
-		line.Flags = append(line.Flags, flag)
-		line.Complaints = append(line.Complaints, flag.complaints()...)
-	}
-	return line
-}
-
-func stray(word trace.Text) Complaint {
-	if plain := Retyped(word.String()); plain != "" {
-		return Complaint{
-			At:      word.Span(),
-			Problem: plain + " is written with a typographic dash",
-			Fix:     "Type " + plain + " anew, with plain hyphens.",
-		}
-	}
-	if strings.HasPrefix(word.String(), "-") {
-		return Complaint{
-			At:      word.Span(),
-			Problem: word.String() + " has one dash, and its flags take two",
-			Fix:     "Write -" + word.String() + ".",
-		}
-	}
-	return Complaint{
-		At: word.Span(), Problem: fmt.Sprintf("it takes the stray word %q for a command", word),
-		Fix: "Write each flag as --name=value, with no space inside the value or after a comma.",
-	}
-}
-
-// whole is the flag and its value.
-func (f Flag) whole() trace.Span { return trace.Join(f.Words, " ").Span() }
-
-func (f Flag) complaints() []Complaint {
-	whole := f.whole()
-	name := "--" + f.Name
-	wrongValue := func(problem string) []Complaint {
-		return []Complaint{{At: whole, Problem: problem, Fix: "Correct the value of " + name + "."}}
-	}
-	facts := flags[f.Name]
-	switch value := f.Value.String(); {
-	case Retyped(name) != "":
-		return []Complaint{stray(f.Words[0])}
-	case !IsFlag(f.Name):
-		return []Complaint{
-			{At: f.At, Problem: "it has no flag " + name, Fix: "Correct or remove " + name + ".", unlisted: true},
-		}
-	case f.Bare && facts.takes != boolean:
-		return wrongValue(name + " has no value")
-	case !f.Bare && f.Value.Known() && !facts.takes.takes(value):
-		return wrongValue(fmt.Sprintf("%s takes %s, and gets %q", name, facts.takes, value))
-	case f.Name == "cloud-provider" && value == "aws":
-		return []Complaint{
-			{
-				At:      whole,
-				Problem: "--cloud-provider=aws was removed in 1.27",
-				Fix:     "Remove --cloud-provider.",
-				Drop:    whole,
-				from:    27,
-			},
-		}
-	case f.Name == "feature-gates":
-		for _, gate := range f.Value.Split(",") {
-			gateName, on, _ := gate.Cut("=")
-			if _, err := strconv.ParseBool(on.TrimSpace().String()); err != nil && gate.Known() && gate.Len() > 0 {
-				return wrongValue(fmt.Sprintf("the feature gate %s is neither true nor false", gateName))
-			}
-		}
-	}
-	return facts.complaints(name, Complaint{At: whole, Fix: "Remove " + name + ".", Drop: whole})
-}
-
-func (t valueType) String() string {
-	return [...]string{"text", "true or false", "a whole number", "a duration such as 30s", "an IP address",
-		"name=value pairs", "signal<quantity pairs"}[t]
-}
-
-// separator stands between a name and its value in a flag that holds a table.
+// separator returns what stands between a name and its value, in pairs or thresholds.
 func (t valueType) separator() string {
 	if t == thresholds {
 		return "<"
@@ -162,7 +187,7 @@ func (t valueType) separator() string {
 	return "="
 }
 
-func (t valueType) takes(value string) bool {
+func (t valueType) accepts(value string) bool {
 	var err error
 	switch t {
 	case boolean:

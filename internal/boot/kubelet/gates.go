@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,78 +9,106 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// checkGate complains of a feature gate, for each version that lacks it or has locked it to the other value.
+// This file checks feature gates, and tells whether one is off.
+
+// checkGate lists what any version has against a feature gate: it does not have the gate, or has locked it to the
+// other value.
 func checkGate(gate *unwrap.Node) (complaints []Complaint) {
 	name := gate.Key.String()
-	if !known(gate.Key) || gate.Is(unwrap.Null) || name == "AllAlpha" || name == "AllBeta" {
+	if !isKnown(gate.Key) || gate.Is(unwrap.Null) || name == "AllAlpha" || name == "AllBeta" {
 		return nil
 	}
+	history, isPublished := publishedGates[name]
+	life := history.lifetime()
+	life.removedIn = cmp.Or(life.removedIn, retiredGates[name])
+	if !isPublished && life.removedIn == 0 {
+		fix := "Correct or remove the feature gate " + name + "."
+		complaint := unknownNameComplaint("it has no feature gate "+name, fix, gate)
+		complaint.from = oldestMinor
+		return []Complaint{complaint}
+	}
 	complain := func(problem string, from, until int) {
-		complaint := about(problem, "Remove the feature gate "+name+".", gate)
+		complaint := newComplaint(problem, "Remove the feature gate "+name+".", gate)
 		complaint.from = from
 		complaint.until = until
 		complaints = append(complaints, complaint)
 	}
-	history, published := publishedGates[name]
-	gone := retiredGates[name]
-	if !published && gone == 0 {
-		complain("it has no feature gate "+name, oldestMinor, 0)
-		complaints[0].Fix = "Correct or remove the feature gate " + name + "."
-		complaints[0].unlisted = true
-		return complaints
+	if life.addedIn != 0 {
+		complain(fmt.Sprintf("the feature gate %s exists only from 1.%d", name, life.addedIn), 0, life.addedIn)
 	}
-	if since := len(history) - len(strings.TrimLeft(string(history), "-")); since > 0 {
-		complain(fmt.Sprintf("the feature gate %s exists only from 1.%d", name, oldestMinor+since), 0, oldestMinor+since)
+	if life.removedIn != 0 {
+		complain(fmt.Sprintf("the feature gate %s is gone from 1.%d on", name, life.removedIn), life.removedIn, 0)
 	}
-	if end := len(strings.TrimRight(string(history), "-")); end < len(history) {
-		gone = oldestMinor + end
-	}
-	if gone != 0 {
-		complain(fmt.Sprintf("the feature gate %s is gone from 1.%d on", name, gone), gone, 0)
-	}
-	on, ok := isOn(gate)
+	on, isSwitch := isOn(gate)
 	for i, state := range history {
-		if lockedOn := state == 'T'; ok && (lockedOn || state == 'F') && lockedOn != on {
+		if isSwitch && ((on && state == lockedOff) || (!on && state == lockedOn)) {
 			minor := oldestMinor + i
-			complain(fmt.Sprintf("the feature gate %s is locked to %t in 1.%d", name, lockedOn, minor), minor, minor+1)
+			complain(fmt.Sprintf("the feature gate %s is locked to %t in 1.%d", name, !on, minor), minor, minor+1)
 		}
 	}
 	return complaints
 }
 
-// isOn reads a switch, from a flag or from YAML.
-func isOn(value *unwrap.Node) (on, ok bool) {
-	text := value.Value().String()
-	if on, err := strconv.ParseBool(text); err == nil {
+// isOn reads true or false, from a flag or from YAML. isSwitch is false for any other value.
+func isOn(value *unwrap.Node) (on, isSwitch bool) {
+	written := value.Value().String()
+	if on, err := strconv.ParseBool(written); err == nil {
 		return on, true
 	}
-	return strings.EqualFold(text, "yes") || strings.EqualFold(text, "on"), value.Is(unwrap.Bool)
+	return strings.EqualFold(written, "yes") || strings.EqualFold(written, "on"), value.Is(unwrap.Bool)
 }
 
-// gateIsOff says whether the version has a feature gate, and it is certainly off.
-func (m *merged) gateIsOff(name string) bool {
+// gateIsOff says whether this version has a feature gate, and the gate is certainly off.
+func (m *mergedConfig) gateIsOff(name string) bool {
+	if m.minor < oldestMinor || Newer(m.minor) {
+		return false
+	}
+	state := publishedGates[name].in(m.minor)
+	if state == absent {
+		return false
+	}
 	gates := m.values["featureGates"]
-	history := publishedGates[name]
-	if m.minor < oldestMinor || Newer(m.minor) || history.in(m.minor) == '-' {
-		return false
-	}
 	if gate := gates.Get(name); gate != nil && !gate.Is(unwrap.Null) {
-		on, ok := isOn(gate)
-		return ok && !on
+		on, isSwitch := isOn(gate)
+		return isSwitch && !on
 	}
-	mayBeSet := m.Open || m.Base == "" || m.Names != nil || hasUnknownKey(gates)
-	if mayBeSet || gates.Get("AllAlpha") != nil || gates.Get("AllBeta") != nil {
-		return false
-	}
-	return history.in(m.minor) == 'f' || history.in(m.minor) == 'F'
+	mayBeSetElsewhere := m.Open || m.Base == "" || m.Names != nil || hasUnknownKey(gates)
+	isSetForAll := gates.Get("AllAlpha") != nil || gates.Get("AllBeta") != nil
+	return !mayBeSetElsewhere && !isSetForAll && (state == offByDefault || state == lockedOff)
 }
 
 // hasUnknownKey says whether a table may have more entries than it shows.
 func hasUnknownKey(table *unwrap.Node) bool {
 	for _, entry := range table.Entries() {
-		if !known(entry.Key) {
+		if !isKnown(entry.Key) {
 			return true
 		}
 	}
 	return table != nil && !table.Is(unwrap.Map)
+}
+
+// gateHistory holds one letter for each version, from oldestMinor on. t is for a gate that is on by default, and the
+// other letters are below.
+type gateHistory string
+
+const (
+	offByDefault = 'f'
+	lockedOn     = 'T'
+	lockedOff    = 'F'
+	absent       = '-'
+)
+
+// in returns the letter of a version, or of the nearest version in the table.
+func (h gateHistory) in(minor int) byte { return h[min(max(minor-oldestMinor, 0), len(h)-1)] }
+
+// lifetime returns the versions that have the gate.
+func (h gateHistory) lifetime() (life lifetime) {
+	letters := string(h)
+	if versionsBefore := len(letters) - len(strings.TrimLeft(letters, string(absent))); versionsBefore > 0 {
+		life.addedIn = oldestMinor + versionsBefore
+	}
+	if versionsUpToLast := len(strings.TrimRight(letters, string(absent))); versionsUpToLast < len(letters) {
+		life.removedIn = oldestMinor + versionsUpToLast
+	}
+	return life
 }

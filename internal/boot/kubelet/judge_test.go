@@ -105,7 +105,7 @@ func testVerdicts(t *testing.T, k realKubelet) {
 	}
 	cases = append(
 		cases,
-		"--node-labels="+strings.Join(slices.Sorted(maps.Keys(ownLabels)), "=a,")+"=a",
+		"--node-labels="+strings.Join(slices.Sorted(maps.Keys(allowedLabels)), "=a,")+"=a",
 		"--register-with-taints=",
 	)
 	for taint := range strings.FieldsSeq(`a=b:NoSchedule a:NoExecute a=:PreferNoSchedule a=b a a=b: a=b:NO_SCHEDULE a=b:noschedule :NoSchedule
@@ -133,7 +133,7 @@ func testFlagTable(t *testing.T, k realKubelet) {
 		name := found[1]
 		takesValue := found[2] != "" && name != "seccomp-default" && name != "version"
 		has[name] = true
-		if !IsFlag(name) || takesValue == (flags[name].takes == boolean) || !flags[name].holds(k.minor) {
+		if !IsFlag(name) || takesValue == (flags[name].takes == boolean) || !flags[name].includes(k.minor) {
 			t.Errorf("kubelet 1.%d has --%s%s, and the table disagrees", k.minor, name, found[2])
 		}
 	}
@@ -150,7 +150,7 @@ func testFlagTable(t *testing.T, k realKubelet) {
 			); strings.Contains(
 				output,
 				"unknown flag",
-			) == facts.holds(
+			) == facts.includes(
 				k.minor,
 			) {
 				t.Errorf("the table has %+v, and kubelet 1.%d says:\n%.400s", facts.lifetime, k.minor, output)
@@ -179,10 +179,10 @@ func testGateTable(t *testing.T, k realKubelet) {
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(publishedGates)), slices.Sorted(maps.Keys(retiredGates))) {
 		history := cmp.Or(publishedGates[name], "-")
 		state := history.in(k.minor)
-		standard := fmt.Sprintf("%s=%t", name, state == 't' || state == 'T')
+		defaultValue := fmt.Sprintf("%s=%t", name, state == 't' || state == 'T')
 		opposite := fmt.Sprintf("%s=%t", name, state != 't' && state != 'T')
-		if !objects([]string{"--feature-gates=" + standard}, k.minor) {
-			accepted = append(accepted, standard)
+		if !objects([]string{"--feature-gates=" + defaultValue}, k.minor) {
+			accepted = append(accepted, defaultValue)
 		}
 		changes := history.in(k.minor-1) != state || history.in(k.minor+1) != state
 		if changes && objects([]string{"--feature-gates=" + opposite}, k.minor) {

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,18 +11,23 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// ownLabels are those in Kubernetes' own domains that a kubelet may still set.
-var ownLabels = lex.Set(`kubernetes.io/hostname kubernetes.io/os kubernetes.io/arch beta.kubernetes.io/os beta.kubernetes.io/arch
-	beta.kubernetes.io/instance-type topology.kubernetes.io/zone topology.kubernetes.io/region
+// This file checks the labels and taints that kubelet gives its node.
+
+// allowedLabels are the labels under kubernetes.io that kubelet is allowed to set.
+var allowedLabels = lex.Set(`kubernetes.io/hostname kubernetes.io/os kubernetes.io/arch beta.kubernetes.io/os
+	beta.kubernetes.io/arch beta.kubernetes.io/instance-type topology.kubernetes.io/zone topology.kubernetes.io/region
 	failure-domain.beta.kubernetes.io/zone failure-domain.beta.kubernetes.io/region`)
 
-// Reserved says whether a kubelet is forbidden to give its node this label.
+// Reserved says whether kubelet is not allowed to give its node a label with this key.
 func Reserved(key string) bool {
-	domain, _, prefixed := strings.Cut(key, "/")
-	under := func(parent string) bool { return prefixed && strings.HasSuffix("."+domain, "."+parent) }
-	return (under("kubernetes.io") || under("k8s.io")) && !under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !ownLabels[key]
+	domain, _, hasDomain := strings.Cut(key, "/")
+	isUnder := func(parent string) bool { return hasDomain && strings.HasSuffix("."+domain, "."+parent) }
+	isProtected := isUnder("kubernetes.io") || isUnder("k8s.io")
+	isAllowed := isUnder("node.kubernetes.io") || isUnder("kubelet.kubernetes.io") || allowedLabels[key]
+	return isProtected && !isAllowed
 }
 
+// wordRule describes a valid name or value.
 const wordRule = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
 // checkKey says what is wrong with the key of a label or taint, or returns "".
@@ -48,19 +54,17 @@ func CheckLabel(label string) string {
 		return ""
 	case Reserved(key):
 		return "a node is not allowed to give itself a label under kubernetes.io or k8s.io"
-	case checkKey(key) != "":
-		return checkKey(key)
 	}
-	return checkValue(value)
+	return cmp.Or(checkKey(key), checkValue(value))
 }
 
 // effects are the effects of a taint, as kubelet spells them.
 var effects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 
 // Effect returns kubelet's spelling of an effect, such as NoSchedule for NO_SCHEDULE, or "".
-func Effect(spelt string) string {
+func Effect(written string) string {
 	for _, effect := range effects {
-		if strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(spelt), effect) {
+		if strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(written), effect) {
 			return effect
 		}
 	}
@@ -86,10 +90,8 @@ func CheckTaint(taint trace.Text) string {
 		return "it has no effect, such as :NoSchedule"
 	case effect.Len() > 0 && effect.Known() && Effect(effect.String()) != effect.String():
 		return fmt.Sprintf("its effect %q is none of NoSchedule, PreferNoSchedule and NoExecute", effect)
-	case checkKey(key.String()) != "":
-		return checkKey(key.String())
 	}
-	return checkValue(value.String())
+	return cmp.Or(checkKey(key.String()), checkValue(value.String()))
 }
 
 // RepeatedTaint finds the first two taints that share a key and an effect.
@@ -101,8 +103,8 @@ func RepeatedTaint(taints []trace.Text) (first, second trace.Text, found bool) {
 			continue
 		}
 		identity := key.String() + ":" + effect.String()
-		if first, found = seen[identity]; found {
-			return first, taint, true
+		if earlier, isRepeated := seen[identity]; isRepeated {
+			return earlier, taint, true
 		}
 		seen[identity] = taint
 	}

@@ -14,20 +14,22 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file checks the resources that kubelet reserves, and its eviction thresholds.
+
 var (
-	reservable = lex.Set("cpu memory ephemeral-storage pid")
-	signals    = lex.Set(`memory.available allocatableMemory.available nodefs.available nodefs.inodesFree
+	reservableResources = lex.Set("cpu memory ephemeral-storage pid")
+	evictionSignals     = lex.Set(`memory.available allocatableMemory.available nodefs.available nodefs.inodesFree
 		imagefs.available imagefs.inodesFree containerfs.available containerfs.inodesFree pid.available`)
 )
 
 const unitsFix = "Write the amount as 500Mi, 1Gi or 250m."
 
-// entries lists the entries of some tables that are not filled in on the node.
-func (m *merged) entries(fields ...string) (entries []*unwrap.Node) {
+// knownEntries lists the entries of some tables whose key and value are known scalars.
+func (m *mergedConfig) knownEntries(fields ...string) (entries []*unwrap.Node) {
 	for _, field := range fields {
 		for _, entry := range m.values[field].Entries() {
 			isScalar := !entry.Is(unwrap.Null) && !entry.Is(unwrap.Map) && !entry.Is(unwrap.List)
-			if isScalar && known(entry.Key) && known(entry.Text) {
+			if isScalar && isKnown(entry.Key) && isKnown(entry.Text) {
 				entries = append(entries, entry)
 			}
 		}
@@ -35,56 +37,56 @@ func (m *merged) entries(fields ...string) (entries []*unwrap.Node) {
 	return entries
 }
 
-// aboutUnlisted is a complaint of a name that a later version may have.
-func aboutUnlisted(problem, fix string, value *unwrap.Node) Complaint {
-	complaint := about(problem, fix, value)
-	complaint.unlisted = true
-	return complaint
-}
-
-func (m *merged) checkReservations() (complaints []Complaint) {
-	for _, entry := range m.entries("kubeReserved", "systemReserved") {
+func (m *mergedConfig) checkReservations() (complaints []Complaint) {
+	for _, entry := range m.knownEntries("kubeReserved", "systemReserved") {
 		switch amount := entry.Text.String(); {
-		case !reservable[entry.Key.String()]:
-			complaints = append(complaints, aboutUnlisted(fmt.Sprintf("it cannot reserve %q", entry.Key),
-				"Reserve only cpu, memory, ephemeral-storage and pid.", entry))
+		case !reservableResources[entry.Key.String()]:
+			problem := fmt.Sprintf("it cannot reserve %q", entry.Key)
+			const fix = "Reserve only cpu, memory, ephemeral-storage and pid."
+			complaints = append(complaints, unknownNameComplaint(problem, fix, entry))
 		case !isQuantity(amount):
-			complaints = append(complaints, about(fmt.Sprintf("the reservation %q is no quantity", amount), unitsFix, entry))
+			problem := fmt.Sprintf("the reservation %q is no quantity", amount)
+			complaints = append(complaints, newComplaint(problem, unitsFix, entry))
 		case sign(amount) < 0:
-			complaints = append(complaints, about(fmt.Sprintf("the reservation %q is negative", amount), unitsFix, entry))
+			problem := fmt.Sprintf("the reservation %q is negative", amount)
+			complaints = append(complaints, newComplaint(problem, unitsFix, entry))
 		}
 	}
 	return complaints
 }
 
-func (m *merged) checkEviction() (complaints []Complaint) {
-	const soft, grace = "evictionSoft", "evictionSoftGracePeriod"
-	for _, entry := range m.entries("evictionHard", soft, grace, "evictionMinimumReclaim") {
-		if !signals[entry.Key.String()] {
-			complaints = append(complaints, aboutUnlisted(fmt.Sprintf("it has no eviction signal %q", entry.Key),
-				"Use a signal such as memory.available or nodefs.available.", entry))
+func (m *mergedConfig) checkEviction() (complaints []Complaint) {
+	const hard, soft, grace = "evictionHard", "evictionSoft", "evictionSoftGracePeriod"
+	for _, entry := range m.knownEntries(hard, soft, grace, "evictionMinimumReclaim") {
+		if !evictionSignals[entry.Key.String()] {
+			problem := fmt.Sprintf("it has no eviction signal %q", entry.Key)
+			const fix = "Use a signal such as memory.available or nodefs.available."
+			complaints = append(complaints, unknownNameComplaint(problem, fix, entry))
 		}
 	}
-	for _, entry := range m.entries("evictionHard", soft) {
+	for _, entry := range m.knownEntries(hard, soft) {
 		if fault := thresholdFault(entry.Text.String()); fault != "" {
-			complaints = append(complaints, about(fmt.Sprintf("the eviction threshold %q %s", entry.Text, fault),
-				"Write it as 500Mi or 10%. To turn it off, write 0%.", entry))
+			problem := fmt.Sprintf("the eviction threshold %q %s", entry.Text, fault)
+			const fix = "Write it as 500Mi or 10%. To turn it off, write 0%."
+			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
-	for _, entry := range m.entries(grace) {
+	for _, entry := range m.knownEntries(grace) {
 		if period, err := time.ParseDuration(entry.Text.String()); err != nil || period < 0 {
-			complaints = append(complaints, about(fmt.Sprintf("the grace period %q is no duration", entry.Text),
-				"Write it as 30s or 2m.", entry))
+			problem := fmt.Sprintf("the grace period %q is no duration", entry.Text)
+			complaints = append(complaints, newComplaint(problem, "Write it as 30s or 2m.", entry))
 		}
 	}
 	if m.Open || hasUnknownKey(m.values[grace]) {
-		return complaints
+		return complaints // there may be more grace periods
 	}
-	for _, entry := range m.entries(soft) {
+	for _, entry := range m.knownEntries(soft) {
+		signal := entry.Key.String()
 		isOff := entry.Text.String() == "0%" || entry.Text.String() == "100%"
-		if signal := entry.Key.String(); signals[signal] && !isOff && m.values[grace].Get(signal) == nil {
-			complaints = append(complaints, about("the soft eviction threshold "+signal+" has no grace period",
-				"Give it one in "+cmp.Or(m.Names[grace], grace+" or --eviction-soft-grace-period")+".", entry))
+		if evictionSignals[signal] && !isOff && m.values[grace].Get(signal) == nil {
+			problem := "the soft eviction threshold " + signal + " has no grace period"
+			fix := "Give it one in " + cmp.Or(m.Names[grace], grace+" or --eviction-soft-grace-period") + "."
+			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
 	return complaints
@@ -107,20 +109,23 @@ func thresholdFault(threshold string) string {
 	return ""
 }
 
-// slowToParse says whether a quantity may have a large exponent.
-func slowToParse(quantity string) bool { return len(quantity) > 20 || exponent.MatchString(quantity) }
+// withExponent matches a quantity such as 1e9.
+var withExponent = regexp.MustCompile(`^[-+]?[\d.]+[eE][-+]?\d+$`)
 
-var exponent = regexp.MustCompile(`^[-+]?[\d.]+[eE][-+]?\d+$`)
-
-func isQuantity(s string) bool {
-	if slowToParse(s) {
-		return len(s) <= 20
+// isQuantity says whether a text is a Kubernetes quantity. The parser is slow on huge numbers, so it gets none.
+func isQuantity(amount string) bool {
+	const maxLength = 20
+	if len(amount) > maxLength {
+		return false
 	}
-	_, err := resource.ParseQuantity(s)
+	if withExponent.MatchString(amount) {
+		return true
+	}
+	_, err := resource.ParseQuantity(amount)
 	return err == nil
 }
 
-// sign is that of a valid quantity.
+// sign returns -1, 0 or 1 for a valid quantity.
 func sign(quantity string) int {
 	mantissa, _, _ := strings.Cut(strings.ToLower(quantity), "e")
 	switch {

@@ -13,28 +13,41 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// validate follows pkg/kubelet/apis/config/validation of Kubernetes 1.37, and what kubelet's managers check after it.
-func (m *merged) validate() []Complaint {
+// This file checks the values of kubelet's merged configuration, alone and against each other. It follows
+// pkg/kubelet/apis/config/validation of Kubernetes 1.37, and the checks that kubelet's managers make after that.
+
+func (m *mergedConfig) validate() []Complaint {
 	return slices.Concat(
-		m.checkRanges(), m.checkChoices(), m.checkNeededGates(), m.checkImageGC(), m.checkImagePulls(), m.checkShutdown(),
-		m.checkReservedCPUs(), m.checkCPUOptions(), m.checkEnforcement(), m.checkReservations(), m.checkEviction(),
+		m.checkRanges(),
+		m.checkChoices(),
+		m.checkNeededGates(),
+		m.checkImageGCThresholds(),
+		m.checkImageGCAges(),
+		m.checkImagePulls(),
+		m.checkShutdown(),
+		m.checkReservedCPUs(),
+		m.checkCPUOptions(),
+		m.checkEnforcement(),
+		m.checkReservations(),
+		m.checkEviction(),
 	)
 }
 
-// complain is a complaint of some fields.
-func (m *merged) complain(problem, fix string, fields ...string) []Complaint {
+// complain returns one complaint about the values of some fields.
+func (m *mergedConfig) complain(problem, fix string, fields ...string) []Complaint {
 	values := make([]*unwrap.Node, len(fields))
 	for i, field := range fields {
 		values[i] = m.values[field]
 	}
-	return []Complaint{about(problem, fix, values...)}
+	return []Complaint{newComplaint(problem, fix, values...)}
 }
 
-// has says whether the version reads the field.
-func (m *merged) has(field string) bool { return publishedFields[field].holds(m.minor) }
+// versionHas says whether this version of kubelet has a field.
+func (m *mergedConfig) versionHas(field string) bool { return publishedFields[field].includes(m.minor) }
 
 const unbounded = math.MaxInt64
 
+// ranges holds the lowest and highest value of the fields that are numbers.
 var ranges = []struct {
 	fields      string
 	least, most int64
@@ -49,24 +62,28 @@ var ranges = []struct {
 	{"containerLogMaxFiles", 2, unbounded},
 }
 
-func (m *merged) checkRanges() (complaints []Complaint) {
+func (m *mergedConfig) checkRanges() (complaints []Complaint) {
 	for _, limits := range ranges {
 		for field := range strings.FieldsSeq(limits.fields) {
 			number, ok := m.number(field, int(limits.least))
-			if !ok || !m.has(field) || (limits.least <= number && number <= limits.most) {
+			isInRange := limits.least <= number && number <= limits.most
+			if !ok || !m.versionHas(field) || isInRange {
 				continue
 			}
-			allowed := fmt.Sprintf("from %d to %d", limits.least, limits.most)
+			name := m.userName(field)
+			problem := fmt.Sprintf("%s is %d, and must be from %d to %d", name, number, limits.least, limits.most)
+			fix := fmt.Sprintf("Set %s to a value of %d to %d.", name, limits.least, limits.most)
 			if limits.most == unbounded {
-				allowed = fmt.Sprintf("%d or more", limits.least)
+				problem = fmt.Sprintf("%s is %d, and must be %d or more", name, number, limits.least)
+				fix = fmt.Sprintf("Set %s to a value of %d or more.", name, limits.least)
 			}
-			complaints = append(complaints, m.complain(fmt.Sprintf("%s is %d, and must be %s", m.name(field), number, allowed),
-				fmt.Sprintf("Set %s to a value of %s.", m.name(field), strings.TrimPrefix(allowed, "from ")), field)...)
+			complaints = append(complaints, newComplaint(problem, fix, m.values[field]))
 		}
 	}
 	return complaints
 }
 
+// choices holds the valid values of the fields that accept only a few.
 var choices = []struct {
 	field  string
 	values []string
@@ -77,23 +94,24 @@ var choices = []struct {
 	{"cpuManagerPolicy", []string{"none", "static"}},
 }
 
-func (m *merged) checkChoices() (complaints []Complaint) {
+func (m *mergedConfig) checkChoices() (complaints []Complaint) {
 	for _, choice := range choices {
 		text, ok := m.text(choice.field)
 		if !ok || text == "" || slices.Contains(choice.values, text) {
 			continue
 		}
-		name := m.name(choice.field)
-		complaint := about(fmt.Sprintf("%s cannot be %q", name, text),
-			fmt.Sprintf("Set %s to one of: %s.", name, strings.Join(choice.values, ", ")), m.values[choice.field])
-		complaint.unlisted = !slices.Contains(choice.values, strings.ToLower(text))
+		name := m.userName(choice.field)
+		fix := fmt.Sprintf("Set %s to one of: %s.", name, strings.Join(choice.values, ", "))
+		complaint := newComplaint(fmt.Sprintf("%s cannot be %q", name, text), fix, m.values[choice.field])
+		// A newer kubelet may have a new choice, but not one that differs from an old one only in case.
+		complaint.nameUnknown = !slices.Contains(choice.values, strings.ToLower(text))
 		complaints = append(complaints, complaint)
 	}
 	return complaints
 }
 
-// gatedFields are refused while their feature gate is off, unless they hold kubelet's default.
-var gatedFields = []struct{ field, gate, standard string }{
+// gatedFields lists the fields that kubelet refuses while their feature gate is off, unless they have their default.
+var gatedFields = []struct{ field, gate, defaultValue string }{
 	{"cpuCFSQuotaPeriod", "CustomCPUCFSQuotaPeriod", "100ms"},
 	{"imageMaximumGCAge", "ImageMaximumGCAge", "0s"},
 	{"enableSystemLogQuery", "NodeLogQuery", "false"},
@@ -105,30 +123,30 @@ var gatedFields = []struct{ field, gate, standard string }{
 	{"imagePullCredentialsVerificationPolicy", "KubeletEnsureSecretPulledImages", ""},
 }
 
-func (m *merged) checkNeededGates() (complaints []Complaint) {
+func (m *mergedConfig) checkNeededGates() (complaints []Complaint) {
 	for _, gated := range gatedFields {
-		if !m.isSet(gated.field) || !m.has(gated.field) || !m.gateIsOff(gated.gate) ||
-			m.isDefault(gated.field, gated.standard) {
+		isInUse := m.isSet(gated.field) && m.versionHas(gated.field) && !m.isDefault(gated.field, gated.defaultValue)
+		if !isInUse || !m.gateIsOff(gated.gate) {
 			continue
 		}
-		name := m.name(gated.field)
-		complaints = append(complaints, about(
-			fmt.Sprintf("%s%s needs the feature gate %s, which is off", name, m.setBy(gated.field), gated.gate),
-			fmt.Sprintf("Turn the feature gate %s on, or unset %s.", gated.gate, name),
-			m.values[gated.field], m.values["featureGates"].Get(gated.gate)))
+		name := m.userName(gated.field)
+		problem := fmt.Sprintf("%s%s needs the feature gate %s, which is off", name, m.setBy(gated.field), gated.gate)
+		fix := fmt.Sprintf("Turn the feature gate %s on, or unset %s.", gated.gate, name)
+		gate := m.values["featureGates"].Get(gated.gate)
+		complaints = append(complaints, newComplaint(problem, fix, m.values[gated.field], gate))
 	}
 	return complaints
 }
 
-// isDefault says whether a duration or a switch equals a text, or a section holds only empty values.
-func (m *merged) isDefault(field, standard string) bool {
+// isDefault says whether a field that is set has its default value. A table has it if all its fields are empty.
+func (m *mergedConfig) isDefault(field, defaultValue string) bool {
 	value := m.values[field]
-	if want, err := time.ParseDuration(standard); err == nil {
+	if want, err := time.ParseDuration(defaultValue); err == nil {
 		duration, ok := m.duration(field)
 		return !ok || duration == want
 	}
 	if on, ok := isOn(value); ok {
-		return strconv.FormatBool(on) == standard
+		return strconv.FormatBool(on) == defaultValue
 	}
 	isFilled := func(entry *unwrap.Node) bool {
 		_, listed := publishedFields[field+"."+entry.Key.String()]
@@ -137,128 +155,145 @@ func (m *merged) isDefault(field, standard string) bool {
 	return value.Is(unwrap.Map) && !slices.ContainsFunc(value.Items, isFilled)
 }
 
-func (m *merged) checkImageGC() (complaints []Complaint) {
-	const high, low = "imageGCHighThresholdPercent", "imageGCLowThresholdPercent"
-	highPercent, highKnown := m.number(high, 85)
-	lowPercent, lowKnown := m.number(low, 80)
-	if highKnown && lowKnown && lowPercent >= highPercent {
-		complaints = m.complain(
-			fmt.Sprintf("its low image GC threshold, %d%s, is not below the high one, %d%s",
-				lowPercent, m.setBy(low), highPercent, m.setBy(high)),
-			fmt.Sprintf("Set both thresholds, with %s below %s.", m.name(low), m.name(high)), low, high)
-	}
-	const oldest, youngest = "imageMaximumGCAge", "imageMinimumGCAge"
-	most, mostKnown := m.duration(oldest)
-	least, leastKnown := m.duration(youngest)
-	least = cmp.Or(least, 2*time.Minute)
-	if mostKnown && leastKnown && m.has(oldest) && most != 0 && most <= least {
-		complaints = append(complaints, m.complain(
-			fmt.Sprintf("%s, %s, is not above %s, %s%s", m.name(oldest), most, m.name(youngest), least, m.setBy(youngest)),
-			fmt.Sprintf("Raise %s, or lower %s.", m.name(oldest), m.name(youngest)), oldest, youngest)...)
-	}
-	return complaints
-}
-
-func (m *merged) checkImagePulls() []Complaint {
-	const parallel, serial = "maxParallelImagePulls", "serializeImagePulls"
-	pulls, ok := m.number(parallel, 1)
-	if oneByOne, _ := isOn(m.values[serial]); !ok || pulls <= 1 || !oneByOne || !m.has(parallel) {
+func (m *mergedConfig) checkImageGCThresholds() []Complaint {
+	const highField, lowField = "imageGCHighThresholdPercent", "imageGCLowThresholdPercent"
+	const defaultHigh, defaultLow = 85, 80
+	high, isHighKnown := m.number(highField, defaultHigh)
+	low, isLowKnown := m.number(lowField, defaultLow)
+	if !isHighKnown || !isLowKnown || low < high {
 		return nil
 	}
-	return m.complain(fmt.Sprintf("%s is %d while %s is true", m.name(parallel), pulls, m.name(serial)),
-		"Set "+m.name(serial)+" to false.", parallel, serial)
+	problem := fmt.Sprintf("its low image GC threshold, %d%s, is not below the high one, %d%s",
+		low, m.setBy(lowField), high, m.setBy(highField))
+	fix := fmt.Sprintf("Set both thresholds, with %s below %s.", m.userName(lowField), m.userName(highField))
+	return m.complain(problem, fix, lowField, highField)
 }
 
-func (m *merged) checkShutdown() []Complaint {
-	const whole, critical = "shutdownGracePeriod", "shutdownGracePeriodCriticalPods"
-	const byPriority = "shutdownGracePeriodByPodPriority"
-	period, periodKnown := m.duration(whole)
-	share, shareKnown := m.duration(critical)
+func (m *mergedConfig) checkImageGCAges() []Complaint {
+	const maxField, minField = "imageMaximumGCAge", "imageMinimumGCAge"
+	const defaultMinAge = 2 * time.Minute
+	maxAge, isMaxKnown := m.duration(maxField)
+	minAge, isMinKnown := m.duration(minField)
+	minAge = cmp.Or(minAge, defaultMinAge)
+	hasMaxAge := isMaxKnown && maxAge != 0 && m.versionHas(maxField)
+	if !hasMaxAge || !isMinKnown || maxAge > minAge {
+		return nil
+	}
+	problem := fmt.Sprintf("%s, %s, is not above %s, %s%s",
+		m.userName(maxField), maxAge, m.userName(minField), minAge, m.setBy(minField))
+	fix := fmt.Sprintf("Raise %s, or lower %s.", m.userName(maxField), m.userName(minField))
+	return m.complain(problem, fix, maxField, minField)
+}
+
+func (m *mergedConfig) checkImagePulls() []Complaint {
+	const parallelField, serialField = "maxParallelImagePulls", "serializeImagePulls"
+	pulls, ok := m.number(parallelField, 1)
+	isSerial, _ := isOn(m.values[serialField])
+	if !ok || pulls <= 1 || !isSerial || !m.versionHas(parallelField) {
+		return nil
+	}
+	problem := fmt.Sprintf("%s is %d while %s is true", m.userName(parallelField), pulls, m.userName(serialField))
+	return m.complain(problem, "Set "+m.userName(serialField)+" to false.", parallelField, serialField)
+}
+
+func (m *mergedConfig) checkShutdown() []Complaint {
+	const (
+		totalField    = "shutdownGracePeriod"
+		criticalField = "shutdownGracePeriodCriticalPods"
+		priorityField = "shutdownGracePeriodByPodPriority"
+	)
+	total, isTotalKnown := m.duration(totalField)
+	critical, isCriticalKnown := m.duration(criticalField)
+	isTooShort := func(period time.Duration) bool { return period > 0 && period < time.Second }
 	switch {
-	case !periodKnown || !shareKnown || m.gateIsOff("GracefulNodeShutdown"):
+	case !isTotalKnown || !isCriticalKnown || m.gateIsOff("GracefulNodeShutdown"):
 		return nil
-	case share > period:
-		return m.complain(
-			fmt.Sprintf("%s, %s%s, is longer than %s, %s%s",
-				m.name(critical), share, m.setBy(critical), m.name(whole), period, m.setBy(whole)),
-			fmt.Sprintf("Set both, with %s no longer than %s.", m.name(critical), m.name(whole)), whole, critical)
-	case share < 0 || (share > 0 && share < time.Second) || (period > 0 && period < time.Second):
-		return m.complain(
-			"a shutdown period is neither 0s nor a second or more",
-			"Set it to 0s, or to 1s or more.",
-			critical,
-			whole,
-		)
-	case period > 0 && m.isSet(byPriority):
-		return m.complain(fmt.Sprintf("%s is set beside %s%s", byPriority, whole, m.setBy(whole)),
-			fmt.Sprintf("Set %s and %s to 0s, or remove %s.", whole, critical, byPriority), byPriority, whole)
+	case critical > total:
+		criticalName := m.userName(criticalField)
+		totalName := m.userName(totalField)
+		problem := fmt.Sprintf("%s, %s%s, is longer than %s, %s%s",
+			criticalName, critical, m.setBy(criticalField), totalName, total, m.setBy(totalField))
+		fix := fmt.Sprintf("Set both, with %s no longer than %s.", criticalName, totalName)
+		return m.complain(problem, fix, totalField, criticalField)
+	case critical < 0 || isTooShort(critical) || isTooShort(total):
+		const problem = "a shutdown period is neither 0s nor a second or more"
+		return m.complain(problem, "Set it to 0s, or to 1s or more.", criticalField, totalField)
+	case total > 0 && m.isSet(priorityField):
+		problem := fmt.Sprintf("%s is set beside %s%s", priorityField, totalField, m.setBy(totalField))
+		fix := fmt.Sprintf("Set %s and %s to 0s, or remove %s.", totalField, criticalField, priorityField)
+		return m.complain(problem, fix, priorityField, totalField)
 	}
 	return nil
 }
 
+// cpuList matches a list such as 0-3,8.
 var cpuList = regexp.MustCompile(`^\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*$`)
 
-func (m *merged) checkReservedCPUs() []Complaint {
-	const cpus = "reservedSystemCPUs"
-	list, ok := m.text(cpus)
-	if !ok || list == "" {
+func (m *mergedConfig) checkReservedCPUs() []Complaint {
+	const cpusField = "reservedSystemCPUs"
+	cpus, ok := m.text(cpusField)
+	if !ok || cpus == "" {
 		return nil
 	}
-	if !cpuList.MatchString(list) {
-		return m.complain(
-			fmt.Sprintf("%s is %q, which is no list of CPUs", m.name(cpus), list),
-			"Write it as 0-1 or 0,2.",
-			cpus,
-		)
+	name := m.userName(cpusField)
+	if !cpuList.MatchString(cpus) {
+		problem := fmt.Sprintf("%s is %q, which is no list of CPUs", name, cpus)
+		return m.complain(problem, "Write it as 0-1 or 0,2.", cpusField)
 	}
-	for _, cgroup := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
-		if m.isSet(cgroup) && !m.Open {
-			return m.complain(fmt.Sprintf("%s cannot be used beside %s%s", m.name(cpus), m.name(cgroup), m.setBy(cgroup)),
-				`Set systemReservedCgroup: "" and kubeReservedCgroup: "" in kubelet's configuration, `+
-					"or reserve CPU with kubeReserved instead.", cpus, cgroup)
+	for _, cgroupField := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
+		if m.isSet(cgroupField) && !m.Open {
+			problem := fmt.Sprintf("%s cannot be used beside %s%s", name, m.userName(cgroupField), m.setBy(cgroupField))
+			const fix = `Set systemReservedCgroup: "" and kubeReservedCgroup: "" in kubelet's configuration, ` +
+				"or reserve CPU with kubeReserved instead."
+			return m.complain(problem, fix, cpusField, cgroupField)
 		}
 	}
 	return nil
 }
 
-func (m *merged) checkCPUOptions() []Complaint {
-	const policy, options = "cpuManagerPolicy", "cpuManagerPolicyOptions"
-	name, ok := m.textOr(policy, "none")
-	if !ok || name != "none" || m.Base == "" || !m.isSet(options) {
+func (m *mergedConfig) checkCPUOptions() []Complaint {
+	const policyField, optionsField = "cpuManagerPolicy", "cpuManagerPolicyOptions"
+	policy, ok := m.textOr(policyField, "none")
+	if !ok || policy != "none" || m.Base == "" || !m.isSet(optionsField) {
 		return nil
 	}
-	return m.complain(fmt.Sprintf("%s is set, and the CPU manager's policy is none%s", m.name(options), m.setBy(policy)),
-		fmt.Sprintf("Set %s to static, or remove %s.", m.name(policy), m.name(options)), options, policy)
+	options := m.userName(optionsField)
+	problem := fmt.Sprintf("%s is set, and the CPU manager's policy is none%s", options, m.setBy(policyField))
+	fix := fmt.Sprintf("Set %s to static, or remove %s.", m.userName(policyField), options)
+	return m.complain(problem, fix, optionsField, policyField)
 }
 
-// enforcedCgroups holds each value of enforceNodeAllocatable, and the field that it needs.
+// enforcedCgroups holds each value of enforceNodeAllocatable, with the field that it needs, if it needs one.
 var enforcedCgroups = map[string]string{
-	"pods": "", "none": "",
-	"system-reserved": "systemReservedCgroup", "system-reserved-compressible": "systemReservedCgroup",
-	"kube-reserved": "kubeReservedCgroup", "kube-reserved-compressible": "kubeReservedCgroup",
+	"none":                         "",
+	"pods":                         "",
+	"kube-reserved":                "kubeReservedCgroup",
+	"kube-reserved-compressible":   "kubeReservedCgroup",
+	"system-reserved":              "systemReservedCgroup",
+	"system-reserved-compressible": "systemReservedCgroup",
 }
 
-func (m *merged) checkEnforcement() (complaints []Complaint) {
+func (m *mergedConfig) checkEnforcement() (complaints []Complaint) {
 	const field = "enforceNodeAllocatable"
 	items := m.values[field].Elements()
-	name := m.name(field)
+	name := m.userName(field)
 	for _, item := range items {
+		if !isKnown(item.Text) {
+			continue
+		}
 		value := item.Value().String()
-		switch cgroup, listed := enforcedCgroups[value]; {
-		case !known(item.Text):
-		case !listed:
-			complaint := about(
-				fmt.Sprintf("%s cannot hold %q", name, value),
-				"List only pods, kube-reserved and system-reserved.",
-				item,
-			)
-			complaint.unlisted = true
-			complaints = append(complaints, complaint)
+		switch cgroupField, isValid := enforcedCgroups[value]; {
+		case !isValid:
+			problem := fmt.Sprintf("%s cannot hold %q", name, value)
+			const fix = "List only pods, kube-reserved and system-reserved."
+			complaints = append(complaints, unknownNameComplaint(problem, fix, item))
 		case value == "none" && len(items) > 1:
-			complaints = append(complaints, about(name+" holds none beside other values", "Remove none, or the others.", item))
-		case cgroup != "" && m.isEmpty(cgroup):
-			complaints = append(complaints, about(fmt.Sprintf("%s holds %s, and %s is empty", name, value, cgroup),
-				fmt.Sprintf("Remove %s from %s, or set %s.", value, name, cgroup), item, m.values[cgroup]))
+			problem := name + " holds none beside other values"
+			complaints = append(complaints, newComplaint(problem, "Remove none, or the others.", item))
+		case cgroupField != "" && m.isEmpty(cgroupField):
+			problem := fmt.Sprintf("%s holds %s, and %s is empty", name, value, cgroupField)
+			fix := fmt.Sprintf("Remove %s from %s, or set %s.", value, name, cgroupField)
+			complaints = append(complaints, newComplaint(problem, fix, item, m.values[cgroupField]))
 		}
 	}
 	return complaints

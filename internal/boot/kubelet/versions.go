@@ -4,35 +4,44 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+
+	"eksjoin-doctor/internal/lex"
 )
+
+// This file says which versions have each flag, field and feature gate. It adds, to the generated tables, the names
+// that were removed before those tables start.
 
 //go:generate go run ./generate
 
-// Newer says whether a minor version is past the tables, and so may have names that they lack.
+// Newer says whether a minor version is newer than the tables, and so may have names that they do not.
 func Newer(minor int) bool { return minor > newestMinor }
 
-// lifetime is the minor versions that have a name. Either end is 0 where it lies outside the tables.
-type lifetime struct{ since, gone int }
+// lifetime is the range of versions that have a name. An end is 0 if it is outside the tables.
+type lifetime struct{ addedIn, removedIn int }
 
-// complaints completes a complaint for the versions before the lifetime, and for those after it.
+// complaints returns a copy of a complaint for the versions before the lifetime, and one for those after it. It
+// fills in their Problem.
 func (l lifetime) complaints(name string, complaint Complaint) (complaints []Complaint) {
-	if l.since != 0 {
+	if l.addedIn != 0 {
 		early := complaint
-		early.Problem = fmt.Sprintf("%s exists only from 1.%d", name, l.since)
-		early.until = l.since
+		early.Problem = fmt.Sprintf("%s exists only from 1.%d", name, l.addedIn)
+		early.until = l.addedIn
 		complaints = append(complaints, early)
 	}
-	if l.gone != 0 {
+	if l.removedIn != 0 {
 		late := complaint
-		late.Problem = fmt.Sprintf("%s was removed in 1.%d", name, l.gone)
-		late.from = l.gone
+		late.Problem = fmt.Sprintf("%s was removed in 1.%d", name, l.removedIn)
+		late.from = l.removedIn
 		complaints = append(complaints, late)
 	}
 	return complaints
 }
 
-func (l lifetime) holds(minor int) bool { return minor >= l.since && (l.gone == 0 || minor < l.gone) }
+func (l lifetime) includes(minor int) bool {
+	return minor >= l.addedIn && (l.removedIn == 0 || minor < l.removedIn)
+}
 
+// flagFacts is an entry of the table of flags.
 type flagFacts struct {
 	takes valueType
 	// field is the configuration field that the flag overrides, or "".
@@ -40,17 +49,11 @@ type flagFacts struct {
 	lifetime
 }
 
+// fieldFacts is an entry of the table of configuration fields.
 type fieldFacts struct {
 	takes fieldType
 	lifetime
 }
-
-// gateHistory holds a letter for each minor version from oldestMinor on: t or f for a gate that is on or off
-// by default, T or F for one that is locked so, and - where the version lacks it.
-type gateHistory string
-
-// in returns the letter of a version, or of the nearest one in the table.
-func (h gateHistory) in(minor int) byte { return h[min(max(minor-oldestMinor, 0), len(h)-1)] }
 
 // IsFlag says whether any version of kubelet has a flag of this name.
 func IsFlag(name string) bool {
@@ -63,10 +66,9 @@ var flags = allFlags()
 
 func allFlags() map[string]flagFacts {
 	all := maps.Clone(publishedFlags)
-	switches := byName(map[bool]string{true: retiredSwitches})
-	for name, gone := range retiredFlags {
-		facts := flagFacts{takes: text, lifetime: lifetime{gone: gone}}
-		if switches[name] {
+	for name, removedIn := range retiredFlags {
+		facts := flagFacts{takes: text, lifetime: lifetime{removedIn: removedIn}}
+		if retiredSwitches[name] {
 			facts.takes = boolean
 		}
 		all[name] = facts
@@ -74,8 +76,9 @@ func allFlags() map[string]flagFacts {
 	return all
 }
 
-// retiredFlags holds the flags that went before the generated tables begin, by the version that first lacks each.
-var retiredFlags = byName(map[int]string{
+// retiredFlags holds the flags that were removed before the generated tables start, with the version that
+// removed each.
+var retiredFlags = versionByName(map[int]string{
 	15: "allow-privileged",
 	21: "enable-cadvisor-json-endpoints",
 	22: "chaos-chance redirect-container-streaming",
@@ -90,14 +93,14 @@ var retiredFlags = byName(map[int]string{
 		skip-headers skip-log-headers stderrthreshold`,
 })
 
-// retiredSwitches are those of them that need no value.
-const retiredSwitches = `logtostderr alsologtostderr add-dir-header one-output skip-headers skip-log-headers
+// retiredSwitches are the retired flags that need no value.
+var retiredSwitches = lex.Set(`logtostderr alsologtostderr add-dir-header one-output skip-headers skip-log-headers
 	experimental-kernel-memcg-notification allow-privileged experimental-check-node-capabilities-before-mount
 	really-crash-for-testing enable-cadvisor-json-endpoints redirect-container-streaming
-	experimental-logging-sanitization docker-only docker-tls`
+	experimental-logging-sanitization docker-only docker-tls`)
 
-// retiredGates holds the same for the feature gates that nodes commonly set.
-var retiredGates = byName(map[int]string{
+// retiredGates is like retiredFlags, for the feature gates that nodes often set.
+var retiredGates = versionByName(map[int]string{
 	21: "RotateKubeletClientCertificate",
 	22: "VolumeSnapshotDataSource CRIContainerLogRotation RunAsGroup",
 	23: "SupportPodPidsLimit SupportNodePidsLimit StartupProbe Sysctls NodeLease BoundServiceAccountTokenVolume",
@@ -106,11 +109,12 @@ var retiredGates = byName(map[int]string{
 	26: "DynamicKubeletConfig PodOverhead",
 })
 
-func byName[T comparable](lists map[T]string) map[string]T {
-	table := map[string]T{}
-	for value, names := range lists {
+// versionByName turns lists of names by version into a version for each name.
+func versionByName(lists map[int]string) map[string]int {
+	table := map[string]int{}
+	for version, names := range lists {
 		for name := range strings.FieldsSeq(names) {
-			table[name] = value
+			table[name] = version
 		}
 	}
 	return table

@@ -9,113 +9,168 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// cmdlet runs a command whose effect replay follows, and says whether there is one by that name.
-func (r *runner) cmdlet(name string, cmd invocation) bool {
-	if !followed[name] {
-		return false
-	}
-	first, given := cmd.named(0, "path", "filepath", "literalpath", "command", "scriptblock", "process", "inputobject")
+// cmdlets runs the cmdlets and programs that come with Windows.
+type cmdlets struct{ *runner }
+
+// firstParameters are the names that the cmdlets below have for their first parameter.
+var firstParameters = []string{"path", "filepath", "literalpath", "command", "scriptblock", "process", "inputobject"}
+
+// run follows the few cmdlets whose effect replay works out, and passes any other command to runUnfollowed. name is
+// the result of programName.
+func (c cmdlets) run(name string, cmd invocation) {
+	first, hasFirst := cmd.find(0, firstParameters...)
 	switch name {
+	case "write-host", "write-verbose", "write-warning", "out-null", "start-sleep", "set-strictmode":
+		return // these have no output and do not throw
 	case "write-output", "echo":
-		if given {
-			r.emit(first)
+		if hasFirst {
+			c.emit(first)
 		}
-		r.emit(array(cmd.input))
+		c.emit(array(cmd.input.items))
+		return
 	case "join-path":
-		child, _ := cmd.named(1, "childpath")
-		if cmd.has("path") {
-			child, _ = cmd.named(0, "childpath")
-		}
-		r.emit(str(r.Record.Concat(first.text.TrimRight(`\/`), trace.Plain(`\`), child.text)))
+		c.joinPath(first, cmd)
+		return
 	case "test-path":
-		r.emit(boolean(trace.Is(baseName(first.text.String()) == bootstrapName).Or(trace.Maybe)))
+		c.emit(pathExists(first))
+		return
 	case "set-content", "add-content", "out-file":
-		content, found := cmd.named(1, "value", "inputobject")
-		if !found && cmd.piped {
-			content = array(cmd.input)
-		}
-		r.write(first, content, name == "add-content" || cmd.has("append"))
+		c.setContent(name, first, cmd)
+		return
 	case "invoke-expression", "iex":
-		if !given {
-			first = array(cmd.input)
+		if !hasFirst {
+			first = array(cmd.input.items)
 		}
-		r.evaluate(r.joined(first, "\n"), cmd.at)
-	case "foreach-object", "foreach", "%":
-		if first.kind != blockKind || len(cmd.args) > 2 {
-			return false
-		}
-		r.each(cmd.input, "_", func() { r.invoke(first, invocation{dotted: true}) })
+		c.runText(c.operators.join(first, "\n"), cmd.at)
+		return
 	case "powershell", "pwsh":
-		r.childShell(cmd)
+		c.startChildPowerShell(cmd)
+		return
+	case "foreach-object", "foreach", "%":
+		// The simple form has one block, with or without -Process before it.
+		if first.kind == blockKind && len(cmd.args) <= 2 {
+			c.runBlockForEach(first, cmd.input.items)
+			return
+		}
 	}
-	return true
+	if cmd.inCallersScope {
+		c.unseenCode(cmd.at)
+	} else {
+		c.runUnfollowed(name, cmd)
+	}
 }
 
-var followed = lex.Set(`write-host out-null write-verbose write-warning start-sleep set-strictmode write-output echo join-path
-	test-path set-content add-content out-file invoke-expression iex foreach-object foreach % powershell pwsh`)
-
-func (r *runner) evaluate(code trace.Text, at trace.Span) {
-	if !code.Known() {
-		r.unreadable(at)
-		return
+func (c cmdlets) joinPath(parent value, cmd invocation) {
+	childPosition := 1
+	if cmd.hasParameter("path") {
+		childPosition = 0
 	}
-	r.source(code, nil)
+	child, _ := cmd.find(childPosition, "childpath")
+	c.emit(stringOf(c.Record.Concat(parent.text.TrimRight(`\/`), trace.Plain(`\`), child.text)))
+}
+
+// pathExists returns the result of Test-Path. The only file that is known to exist is the bootstrap script.
+func pathExists(path value) value {
+	if programName(path.text.String()) == bootstrapName {
+		return boolOf(trace.Yes)
+	}
+	return unknown
+}
+
+// setContent follows Set-Content, Add-Content and Out-File.
+func (c cmdlets) setContent(name string, path value, cmd invocation) {
+	content, hasContent := cmd.find(1, "value", "inputobject")
+	if !hasContent && cmd.input.exists {
+		content = array(cmd.input.items)
+	}
+	mode := overwrite
+	if name == "add-content" || cmd.hasParameter("append") {
+		mode = appendTo
+	}
+	c.writeFile(path, content, mode)
+}
+
+// runText runs a string as code, in the current scope.
+func (r *runner) runText(code trace.Text, at trace.Span) {
+	if code.Known() {
+		r.runCode(code, nil)
+	} else {
+		r.unseenCode(at)
+	}
+}
+
+// runUnfollowed runs a command of which replay knows at most the name. It decides whether the command restarts the
+// machine, and whether it may bootstrap the node.
+func (c cmdlets) runUnfollowed(name string, cmd invocation) {
+	words := append(make([]string, 0, 1+len(cmd.args)), name)
+	for _, arg := range cmd.args {
+		word := c.operators.toText(arg.value).String()
+		if arg.isParameter {
+			word = "-" + word
+		}
+		words = append(words, word)
+		c.mayRunIfBlock(arg.value)
+	}
+	isBootstrap := func(word string) bool { return programName(word) == bootstrapName }
+	if copyCommands[name] && slices.ContainsFunc(words, isBootstrap) {
+		c.State.files = c.State.files.With(bootstrapName, trace.File{Content: unknown.text})
+	}
+	line := strings.ToLower(strings.Join(words, " "))
+	c.Record.SpendOnValue(len(line))
+	// A script or a module runs in this process, so it may set global variables.
+	if strings.HasSuffix(name, ".ps1") || strings.Contains(line, ".psm1") || strings.Contains(line, " variable:") {
+		c.State.vars.incomplete = true
+	}
+	mayRestart := strings.HasSuffix(name, "-computer") || name == "shutdown"
+	switch {
+	case mayRestart && restartCommand.MatchString(line) && !c.RunsAfterRestart:
+		c.stop(trace.Stop{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the machine"})
+	case name == "set-variable" || name == "new-variable":
+		c.unseenCode(cmd.at)
+	case mayBootstrap(name, line):
+		c.unseenProgram(cmd.at)
+	default:
+		c.unknownResult()
+	}
+}
+
+// mayBootstrap says whether a command may bootstrap the node. line is the whole command, in lower case.
+func mayBootstrap(name, line string) bool {
+	if startsInstaller := name == "start-process" && strings.Contains(line, "msiexec"); startsInstaller {
+		return false
+	}
+	verb, _, isCmdlet := strings.Cut(name, "-")
+	looksCustom := strings.Contains(name, ".") || strings.Contains(name, "eks")
+	isStandard := harmlessCommands[name] || (isCmdlet && standardVerbs[verb] && !looksCustom)
+	mentionsBootstrap := slices.ContainsFunc(bootstrapWords, func(word string) bool {
+		return strings.Contains(line, word)
+	})
+	return !isStandard || launchCommands[name] || (mentionsBootstrap && !readOnlyCommand.MatchString(name))
 }
 
 var (
-	// standardVerbs are those of the cmdlets that ship with Windows and the AWS tools. A cmdlet with
-	// another verb, such as Invoke or Join, may be one that a custom AMI adds to join a cluster.
-	standardVerbs = lex.Set(`add clear compress convertfrom convertto copy disable enable expand export format get import initialize
-		install measure move new out read remove rename resize resolve restart select set sort split start stop tee test unblock
-		uninstall update wait where write`)
-	runsAnything = lex.Set("start-process start-job start-scheduledtask new-scheduledtaskaction new-service")
-	harmless     = lex.Set(`invoke-webrequest invoke-restmethod iwr irm curl wget cd dir ls mkdir md cp copy mv move rm del cat type
-		sleep where ? select sort set aws cfn-signal certutil choco ctr docker dism gpupdate hostname icacls ipconfig msiexec net netsh
-		nslookup ping reg route shutdown tar tzutil w32tm whoami winrm`)
-	copiers = lex.Set(`invoke-webrequest invoke-restmethod iwr irm curl wget aws read-s3object copy-s3object start-bitstransfer
-		copy-item move-item cp copy mv move`)
-	joiningWords = []string{"eksbootstrap", "kubelet", "runonce", ".ps1"}
-	// readers only look at the files that they are given.
-	readers = regexp.MustCompile(`^(get|test|select|write|read|invoke-webrequest|add-mppreference|unblock)`)
-	// restarts matches a command line in lower case.
-	restarts = regexp.MustCompile(`^((restart|stop)-computer( -force)?$|(add|rename)-computer .*-restart( |$)|shutdown .*[/-]t 0( |$))`)
+	// standardVerbs are the verbs of the cmdlets that come with Windows and the AWS tools. A cmdlet with another
+	// verb, such as Invoke or Join, may be one that a custom AMI adds to join a cluster.
+	standardVerbs = lex.Set(`add clear compress convertfrom convertto copy disable enable expand export format get
+		import initialize install measure move new out read remove rename resize resolve restart select set sort split
+		start stop tee test unblock uninstall update wait where write`)
+	// harmlessCommands are other commands that are known not to bootstrap a node.
+	harmlessCommands = lex.Set(`invoke-webrequest invoke-restmethod iwr irm curl wget cd dir ls mkdir md cp copy
+		mv move rm del cat type sleep where ? select sort set aws cfn-signal certutil choco ctr docker dism gpupdate
+		hostname icacls ipconfig msiexec net netsh nslookup ping reg route shutdown tar tzutil w32tm whoami winrm`)
+	// launchCommands have a standard verb, but can start any program.
+	launchCommands = lex.Set("start-process start-job start-scheduledtask new-scheduledtaskaction new-service")
+	// copyCommands can put another file in the place of the bootstrap script.
+	copyCommands = lex.Set(`invoke-webrequest invoke-restmethod iwr irm curl wget aws read-s3object copy-s3object
+		start-bitstransfer copy-item move-item cp copy mv move`)
+	// bootstrapWords suggest that a command sets up the node, even if the command is a standard one.
+	bootstrapWords = []string{"eksbootstrap", "kubelet", "runonce", ".ps1"}
+	// readOnlyCommand matches the commands that do not run the files in their arguments.
+	readOnlyCommand = regexp.MustCompile(`^(get|test|select|write|read|invoke-webrequest|add-mppreference|unblock)`)
+	// restartCommand matches a whole command, in lower case, that restarts or stops the machine at once.
+	restartCommand = lex.AnyOf(
+		`^(restart|stop)-computer( -force)?$`,
+		`^(add|rename)-computer .*-restart( |$)`,
+		`^shutdown .*[/-]t 0( |$)`,
+	)
 )
-
-// other runs a command of which replay knows only the name.
-func (r *runner) other(name string, cmd invocation) {
-	words := append(make([]string, 0, 8), name)
-	var blocks []value
-	for _, arg := range cmd.args {
-		word := r.text(arg.value).String()
-		if arg.parameter {
-			word = "-" + word
-		}
-		if words = append(words, word); arg.kind == blockKind {
-			blocks = append(blocks, arg.value)
-		}
-	}
-	r.perhapsRun(blocks)
-	if copiers[name] && slices.ContainsFunc(words, func(word string) bool { return baseName(word) == bootstrapName }) {
-		r.State.files = r.State.files.With(bootstrapName, trace.File{Content: unknown.text})
-	}
-	line := strings.ToLower(strings.Join(words, " "))
-	r.Record.Afford(len(line))
-	verb, _, isCmdlet := strings.Cut(name, "-")
-	standard := harmless[name] || isCmdlet && standardVerbs[verb] && !strings.Contains(name, ".") && !strings.Contains(name, "eks")
-	joins := slices.ContainsFunc(joiningWords, func(word string) bool { return strings.Contains(line, word) })
-	if strings.HasSuffix(name, ".ps1") || strings.Contains(line, ".psm1") || strings.Contains(line, " variable:") {
-		r.State.foreign = true // a script or module of this session may set global variables
-	}
-	switch {
-	case (strings.HasSuffix(name, "-computer") || name == "shutdown") && restarts.MatchString(line) && !r.Reruns:
-		r.halt(trace.Stop{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the machine"})
-	case name == "set-variable" || name == "new-variable":
-		r.unreadable(cmd.at)
-	case name == "start-process" && strings.Contains(line, "msiexec"):
-		r.external()
-	case !standard || runsAnything[name] || joins && !readers.MatchString(name):
-		r.unseen(cmd.at)
-	default:
-		r.external()
-	}
-}

@@ -8,69 +8,96 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-func (r *runner) try(stmt *tryStmt) {
-	if stmt.catches == nil {
-		r.list(stmt.body)
-	} else {
-		r.guard(func() { r.list(stmt.body) }, func() { r.oneOf(stmt.catches, r.list) })
+// This file follows errors: throw, try, catch, finally and trap.
+
+// throw jumps to the nearest catch or trap. If there is none, it ends the script. why completes "Line 4 ...".
+func (r *runner) throw(at trace.Span, why string) {
+	if isCaught := r.jump(flow.Try); !isCaught {
+		r.stop(trace.Stop{Kind: trace.Fails, At: at, Why: why})
 	}
-	r.finally(stmt.finally)
 }
 
-// guard runs body, and then handle on the paths on which body throws.
-func (r *runner) guard(body, handle func()) {
-	f := r.Enter(flow.Try, body)
-	thrown := f.Local.thrown
-	for _, parked := range f.Parked {
-		thrown = merge(parked, thrown)
+// fail follows an error that normally ends only its statement. Inside a try, or if $ErrorActionPreference is Stop,
+// it is thrown.
+func (r *runner) fail(at trace.Span, why string) {
+	try, _ := r.enclosing(flow.Try, "")
+	preference, _ := r.State.vars.lookup("erroractionpreference")
+	if try != nil || strings.EqualFold(preference.text.String(), "stop") {
+		r.throw(at, why)
+	}
+}
+
+// mayThrow notes that the nearest catch or trap may be reached with the current state. The current path goes on.
+func (r *runner) mayThrow() {
+	if try, scopes := r.enclosing(flow.Try, ""); try != nil && !r.State.ended {
+		try.Local.thrown = r.forkWithout(scopes).Merge(try.Local.thrown)
+	}
+}
+
+func (r *runner) runTry(stmt *tryStmt) {
+	if stmt.catches == nil {
+		r.runList(stmt.body)
+	} else {
+		r.catchErrors(func() { r.runList(stmt.body) }, func() { r.runAnyHandler(stmt.catches, r.runList) })
+	}
+	r.runFinally(stmt.finally)
+}
+
+// catchErrors runs body, and then runs handle on the paths on which body throws an error.
+func (r *runner) catchErrors(body, handle func()) {
+	try := r.Enter(flow.Try, body)
+	thrown := try.Local.thrown
+	for _, jumped := range try.Jumped {
+		thrown = jumped.Merge(thrown)
 	}
 	if thrown == nil || r.Stop != nil {
 		return
 	}
 	finished := r.State
-	// A call in the block counts as made, though something before it may throw.
+	// A bootstrap call in the block counts as made, even if a command before it may throw.
 	thrown.bootstraps = max(thrown.bootstraps, finished.bootstraps)
-	doubt := r.Doubt
-	if !finished.dead || len(f.Parked) == 0 {
-		r.Doubt++
+	outerUndecided := r.Undecided
+	if alwaysThrows := finished.ended && len(try.Jumped) > 0; !alwaysThrows {
+		r.Undecided++
 	}
 	r.State = thrown
 	handle()
-	r.Doubt = doubt
-	r.State = merge(finished, r.State)
+	r.Undecided = outerUndecided
+	r.State = finished.Merge(r.State)
 }
 
-// oneOf runs any one of the handlers, as the error's type is not known.
-func (r *runner) oneOf(handlers [][]node, run func([]node)) {
-	r.set("_", unknown)
+// runAnyHandler follows each of the handlers on a path of its own, because the type of the error is not known.
+func (r *runner) runAnyHandler(handlers [][]node, run func(body []node)) {
+	r.setVariable("_", unknown)
 	if len(handlers) == 1 {
 		run(handlers[0])
 		return
 	}
-	r.Branch(trace.Maybe, func() { run(handlers[0]) }, func() { r.oneOf(handlers[1:], run) })
+	r.Branch(trace.Maybe, func() { run(handlers[0]) }, func() { r.runAnyHandler(handlers[1:], run) })
 }
 
-// finally runs its block even on a path that is leaving, unless the machine is going down.
-func (r *runner) finally(block []node) {
+// runFinally runs a finally block. It does so even on a path that has ended, unless that was by a restart or a hang.
+func (r *runner) runFinally(block []node) {
 	stop := r.Stop
-	if !r.State.dead || (stop != nil && stop.Down()) {
-		r.list(block)
+	if !r.State.ended || (stop != nil && stop.EndsBoot()) {
+		r.runList(block)
 		return
 	}
 	r.Stop = nil
-	r.State.dead = false
-	r.list(block)
-	r.State.dead = true
+	r.State.ended = false
+	r.runList(block)
+	r.State.ended = true
 	r.Stop = cmp.Or(stop, r.Stop)
 }
 
-// trapsAmong returns the bodies of a block's traps, and an empty one for an error that none of them handles.
+// trapsAmong returns the bodies of the traps in a list of statements. If they handle only some types of error, it
+// adds an empty body for the other types.
 func trapsAmong(stmts []node) (bodies [][]node) {
 	handlesAll := false
 	for _, stmt := range stmts {
-		if trap, ok := stmt.(*trapStmt); ok {
+		if trap, isTrap := stmt.(*trapStmt); isTrap {
 			bodies = append(bodies, trap.body)
-			handlesAll = handlesAll || !trap.typed
+			handlesAll = handlesAll || !trap.hasType
 		}
 	}
 	if bodies != nil && !handlesAll {
@@ -79,52 +106,43 @@ func trapsAmong(stmts []node) (bodies [][]node) {
 	return bodies
 }
 
-// runTrapped runs a statement of a block that has traps.
-func (r *runner) runTrapped(stmt node, traps [][]node) {
-	r.guard(func() { r.run(stmt) }, func() {
-		call := r.lastCall
-		r.lastCall = nil
-		r.oneOf(traps, func(body []node) { r.trap(body, r.span(stmt)) })
-		r.lastCall = call
+// runWithTraps runs one statement of a list that has traps.
+func (r *runner) runWithTraps(stmt node, traps [][]node) {
+	r.catchErrors(func() { r.runStatement(stmt) }, func() {
+		call := r.bootstrapCall
+		r.bootstrapCall = nil
+		r.runAnyHandler(traps, func(body []node) { r.runTrap(body, r.source.span(stmt)) })
+		r.bootstrapCall = call
 	})
 }
 
-// trap handles the error of the statement at a place. The script goes on unless the trap breaks or exits.
-func (r *runner) trap(body []node, at trace.Span) {
+// runTrap runs a trap for the error of the statement at a place. The script then goes on, unless the trap exits, or
+// throws the error again with break.
+func (r *runner) runTrap(body []node, failedAt trace.Span) {
 	const why = "fails, and a trap then ends the script"
-	broken := r.Enter(flow.Loop, func() {
-		r.Within(flow.Round, func() { r.scoped(false, func() { r.list(body) }) })
-	}).Parked
-	if r.Stop != nil && !r.Stop.Down() {
-		*r.Stop = trace.Stop{Kind: trace.Fails, At: at, Why: why, Outermost: r.Stop.Outermost}
+	// break and continue work in a trap as they do in a loop.
+	loop := r.Enter(flow.Loop, func() {
+		r.Within(flow.Round, func() {
+			r.inNewScope(func() { r.runList(body) })
+		})
+	})
+	if r.Stop != nil && !r.Stop.EndsBoot() {
+		// Blame the statement that failed, and not the exit in the trap.
+		*r.Stop = trace.Stop{Kind: trace.Fails, At: failedAt, Why: why, Outermost: r.Stop.Outermost}
 	}
-	if len(broken) == 0 {
+	if len(loop.Jumped) == 0 {
 		return
 	}
-	resumed := r.State
-	doubt := r.Doubt
-	if !resumed.dead {
-		r.Doubt++
+	withoutBreak := r.State
+	outerUndecided := r.Undecided
+	if !withoutBreak.ended {
+		r.Undecided++
 	}
-	r.State = broken[0]
-	for _, other := range broken[1:] {
-		r.State = merge(r.State, other)
+	r.State = loop.Jumped[0]
+	for _, other := range loop.Jumped[1:] {
+		r.State = r.State.Merge(other)
 	}
-	r.throw(at, why)
-	r.Doubt = doubt
-	r.State = resumed
-}
-
-func (r *runner) throw(at trace.Span, why string) {
-	if !r.jump(flow.Try) {
-		r.halt(trace.Stop{Kind: trace.Fails, At: at, Why: why})
-	}
-}
-
-// fail is an error that ends its statement, and the script too where errors are made to stop it.
-func (r *runner) fail(at trace.Span, why string) {
-	try, _ := r.enclosing(flow.Try)
-	if try != nil || strings.EqualFold(r.get("erroractionpreference").text.String(), "stop") {
-		r.throw(at, why)
-	}
+	r.throw(failedAt, why)
+	r.Undecided = outerUndecided
+	r.State = withoutBreak
 }

@@ -1,322 +1,185 @@
 package powershell
 
 import (
-	"strconv"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/lex"
 )
 
-// eval returns the value of an expression, or the output of a statement.
+// evaluator evaluates the expressions that need variables or may run commands. What needs only values is in
+// operator.go.
+type evaluator struct{ *runner }
+
+// eval returns the value of an expression, or the output of a statement. For a nil node, it returns $null.
 func (r *runner) eval(n node) value {
 	if n == nil {
 		return value{}
 	}
-	if !r.descend() {
+	if !r.takeStep() {
 		return unknown
 	}
-	v := r.valueOf(n)
+	r.depth++
+	result := evaluator{r}.valueOf(n)
 	r.depth--
-	return v
+	return result
 }
 
-func (r *runner) valueOf(n node) value {
+func (e evaluator) valueOf(n node) value {
 	switch n := n.(type) {
 	case *literal:
-		return str(r.written(n).Respell(n.value))
+		return stringOf(e.source.text(n).WithBytes(n.value))
 	case *stringExpr:
-		return r.interpolate(n)
+		return e.expandString(n)
 	case *numberExpr:
-		return number(r.written(n))
+		return parseInt(e.source.text(n))
 	case *variableExpr:
-		return r.variable(n)
+		return e.variable(n)
 	case *groupExpr:
-		return r.group(n)
+		return e.group(n)
 	case *arrayExpr:
-		return array(r.evalAll(n.items))
+		return array(e.evalAll(n.items))
 	case *hashExpr:
-		table := value{kind: hashKind, table: n, text: unknown.text}
-		for i, key := range n.keys {
-			if item := r.eval(n.values[i]); table.kind == hashKind && r.Record.Spend(i>>3) {
-				table = table.with(r.text(r.eval(key)), item)
-			}
-		}
-		return table
+		return e.hashTable(n)
 	case *blockExpr:
-		return value{kind: blockKind, block: n, src: new(r.src), text: unknown.text}
+		return value{kind: blockKind, block: n, source: new(e.source), text: unknown.text}
 	case *typeExpr:
 		return unknown
 	case *castExpr:
-		if variable, ok := n.operand.(*variableExpr); ok && n.name == "ref" {
-			r.lend(variable.name)
+		if variable, isVariable := n.operand.(*variableExpr); isVariable && n.name == "ref" {
+			e.State.vars.forget(variable.name) // a method may fill it
 		}
-		return r.cast(n.name, r.eval(n.operand))
+		return e.operators.cast(n.name, e.eval(n.operand))
 	case *unaryExpr:
-		return r.unary(n)
+		return e.unary(n)
 	case *binaryExpr:
-		return r.binary(n)
+		return e.binary(n)
 	case *memberExpr:
-		return r.member(n)
+		return e.member(n)
 	case *indexExpr:
-		return index(r.eval(n.target), r.eval(n.index))
+		return index(e.eval(n.target), e.eval(n.index))
 	case *assignment:
-		return r.assignment(n)
+		return e.assign(n)
 	case *pipeline:
-		if _, isCommand := n.elements[0].(*command); len(n.elements) == 1 && !isCommand && n.file == nil {
-			return r.eval(n.elements[0])
+		_, startsWithCommand := n.elements[0].(*command)
+		if isOneExpression := len(n.elements) == 1 && !startsWithCommand && n.file == nil; isOneExpression {
+			return e.eval(n.elements[0])
 		}
 	}
-	return collected(r.capture(func() { r.run(n) }))
+	return fromOutput(e.capture(func() { e.runStatement(n) }))
 }
 
-func (r *runner) evalAll(nodes []node) []value {
+func (e evaluator) evalAll(nodes []node) []value {
 	values := make([]value, len(nodes))
 	for i, n := range nodes {
-		values[i] = r.eval(n)
+		values[i] = e.eval(n)
 	}
 	return values
 }
 
-func number(text trace.Text) value {
-	// Most words are no numbers, and Atoi's error is dear.
-	if s := text.String(); s == "" || !lex.IsDigit(s[len(s)-1]) {
-		return unknown
+// expandString returns a string or a bare word, with its variables and subexpressions replaced.
+func (e evaluator) expandString(expr *stringExpr) value {
+	if expr.singleQuoted {
+		e.Record.SingleQuoted = append(e.Record.SingleQuoted, e.source.span(expr))
 	}
-	n, err := strconv.Atoi(text.String())
-	if err != nil || strconv.Itoa(n) != text.String() {
-		return unknown
-	}
-	return value{kind: intKind, n: n, text: text}
-}
-
-func (r *runner) interpolate(s *stringExpr) value {
-	if s.single {
-		r.Record.Quotes = append(r.Record.Quotes, r.span(s))
-	}
-	if s.bare {
-		if n := number(r.written(s)); n.kind == intKind && n.n >= 0 {
-			return n
+	if expr.unquoted {
+		if asNumber := parseInt(e.source.text(expr)); asNumber.kind == intKind && asNumber.number >= 0 {
+			return asNumber
 		}
-		if s.parts == nil {
-			return str(r.written(s))
+		if expr.parts == nil {
+			return stringOf(e.source.text(expr))
 		}
 	}
-	parts := make([]trace.Text, 0, 4)
-	for _, part := range s.parts {
-		text := r.text(r.eval(part))
+	const usualParts = 4 // a slice of a constant size needs no allocation
+	texts := make([]trace.Text, 0, usualParts)
+	for _, part := range expr.parts {
+		text := e.operators.toText(e.eval(part))
 		if text.String() == trace.Unknown {
-			text = r.written(part).Unknown()
+			text = e.source.text(part).Unknown() // the same text, with a place in the user data
 		}
-		parts = append(parts, text)
+		texts = append(texts, text)
 	}
-	return str(r.Record.Concat(parts...))
+	return stringOf(e.Record.Concat(texts...))
 }
 
-func (r *runner) group(g *groupExpr) value {
-	if g.kind == '(' {
-		return r.eval(g.body[0])
-	}
-	before := r.callBefore
-	last := r.lastCall
-	out := r.capture(func() { r.list(g.body) })
-	r.callBefore = before
-	r.lastCall = last
-	if g.kind == '@' {
-		return array(out)
-	}
-	return collected(out)
-}
-
-var (
-	standardEnvironment = map[string]string{
-		"programfiles": `C:\Program Files`, "programdata": `C:\ProgramData`, "systemdrive": "C:",
-		"systemroot": `C:\Windows`, "windir": `C:\Windows`, "temp": `C:\Temp`,
-	}
-	automatic = lex.Set(`? $ ^ _ psitem args input error lastexitcode matches pid pwd home host profile pshome psscriptroot
-		pscommandpath psversiontable myinvocation psboundparameters pscmdlet executioncontext psculture psuiculture psedition
-		erroractionpreference progresspreference verbosepreference warningpreference debugpreference confirmpreference
-		informationpreference outputencoding shellid stacktrace this`)
-)
-
-// StandardVariable is the value that every node has for an environment variable, or "".
-func StandardVariable(lowerCaseName string) string { return standardEnvironment[lowerCaseName] }
-
-// scopeOf splits a variable's name into the scope that an assignment goes to and its key there.
-func (r *runner) scopeOf(name string) (scope map[string]value, key string) {
-	key = strings.ToLower(name)
-	prefix, rest, qualified := strings.Cut(key, ":")
-	switch {
-	case key == "psitem":
-		key = "_"
-	case !qualified:
-	case prefix == "script" || prefix == "global":
-		return r.State.scopes[0], rest
-	case prefix == "local" || prefix == "private":
-		key = rest
-	default:
-		return r.State.scopes[0], key
-	}
-	return r.State.scopes[len(r.State.scopes)-1], key
-}
-
-func (r *runner) set(name string, v value) {
-	scope, key := r.scopeOf(name)
-	if scope["type:"+key].kind == stringKind {
-		v = r.cast(scope["type:"+key].text.String(), v)
-	}
-	scope[key] = v
-}
-
-// lend makes a variable unknown, as a method or a command is given it to fill.
-func (r *runner) lend(name string) {
-	own, key := r.scopeOf(name)
-	own[key] = unknown
-	for _, scope := range r.State.scopes {
-		if _, set := scope[key]; set {
-			scope[key] = unknown
-		}
-	}
-}
-
-func (r *runner) lookup(name string) (value, bool) {
-	scope, key := r.scopeOf(name)
-	if v, set := scope[key]; set || strings.Contains(name, ":") && !strings.HasPrefix(key, "function:") {
-		return v, set
-	}
-	for i := len(r.State.scopes) - 1; i >= 0; i-- {
-		if v, set := r.State.scopes[i][key]; set {
-			return v, true
-		}
-	}
-	return value{}, false
-}
-
-func (r *runner) get(name string) value {
-	v, _ := r.lookup(name)
-	return v
-}
-
-func (r *runner) variable(n *variableExpr) value {
-	_, key := r.scopeOf(n.name)
+func (e evaluator) variable(expr *variableExpr) value {
+	_, key := e.State.vars.locate(expr.name)
 	switch key {
 	case "null":
 		return value{}
 	case "true", "false":
-		return boolean(trace.Is(key == "true"))
+		return boolOf(trace.Is(key == "true"))
 	}
-	if v, set := r.lookup(n.name); set {
-		return v
+	if found, isSet := e.State.vars.lookup(expr.name); isSet {
+		return found
 	}
-	if name, inEnvironment := strings.CutPrefix(key, "env:"); inEnvironment && StandardVariable(name) != "" {
-		return str(r.written(n).Derive(StandardVariable(name)))
+	if name, isInEnvironment := strings.CutPrefix(key, envPrefix); isInEnvironment && StandardVariable(name) != "" {
+		return stringOf(e.source.text(expr).Derive(StandardVariable(name)))
 	}
-	if r.State.foreign || automatic[key] || strings.Contains(key, ":") && !strings.Contains(key, "::") {
+	// $env:NAME may be set on the node. ${AWS::Region} is a template's placeholder.
+	isOutsideScript := strings.Contains(key, ":") && !strings.Contains(key, "::")
+	if e.State.vars.incomplete || automaticVariables[key] || isOutsideScript {
 		return unknown
 	}
-	return value{text: trace.Unset(trace.Hole{Name: n.name, At: r.span(n), Braced: n.braced})}
+	unset := trace.UnsetVariable{Name: expr.name, At: e.source.span(expr), Braced: expr.braced}
+	return value{kind: nullKind, text: trace.Unset(unset)}
 }
 
-func (r *runner) assignment(a *assignment) value {
-	v := r.eval(a.value)
-	if a.op != "=" {
-		v = r.arithmetic(r.current(a.target), a.op[:1], v)
+// group evaluates (...), $(...) or @(...).
+func (e evaluator) group(expr *groupExpr) value {
+	if expr.opener == '(' {
+		return e.eval(expr.body[0])
 	}
-	r.store(a.target, v)
-	return v
+	bootstrapBefore := e.bootstrapBefore
+	bootstrapCall := e.bootstrapCall
+	output := e.capture(func() { e.runList(expr.body) })
+	e.bootstrapBefore = bootstrapBefore
+	e.bootstrapCall = bootstrapCall
+	if expr.opener == '@' {
+		return array(output)
+	}
+	return fromOutput(output)
 }
 
-// current is the value that += starts from. In a function, whether that is an outer scope's depends
-// on how PowerShell compiles the function.
-func (r *runner) current(target node) value {
-	v := r.eval(target)
-	if variable, ok := target.(*variableExpr); ok && v.kind != null {
-		scope, key := r.scopeOf(variable.name)
-		if _, own := scope[key]; !own {
-			return unknown
+func (e evaluator) hashTable(expr *hashExpr) value {
+	table := value{kind: hashKind, table: expr, text: unknown.text}
+	for i, key := range expr.keys {
+		item := e.eval(expr.values[i])
+		// Each new entry copies the i entries before it.
+		if table.kind == hashKind && e.Record.Spend(i/itemsPerStep) {
+			table = table.withEntry(e.operators.toText(e.eval(key)), item)
 		}
 	}
-	return v
+	return table
 }
 
-func (r *runner) store(target node, v value) {
-	switch target := target.(type) {
-	case *variableExpr:
-		r.set(target.name, v)
-	case *castExpr:
-		if typed, ok := target.operand.(*variableExpr); ok {
-			scope, key := r.scopeOf(typed.name)
-			scope["type:"+key] = str(trace.Plain(target.name))
-		}
-		r.store(target.operand, v)
-	case *arrayExpr:
-		for _, item := range target.items {
-			r.store(item, unknown)
-		}
-	case *memberExpr:
-		r.storeEntry(target.target, r.eval(target.name), v)
-	case *indexExpr:
-		r.storeEntry(target.target, r.eval(target.index), v)
-	}
-}
-
-// storeEntry sets an entry of a hash table. Any other change to an object makes it unknown.
-func (r *runner) storeEntry(container node, key, v value) {
-	table := r.eval(container)
-	if table.kind == hashKind {
-		r.mutate(container, table, table.with(r.text(key), v))
-	} else {
-		r.mutate(container, table, unknown)
-	}
-}
-
-func (r *runner) mutate(container node, old, changed value) {
-	switch container := container.(type) {
-	case *memberExpr:
-		r.mutate(container.target, r.eval(container.target), unknown)
-	case *indexExpr:
-		r.mutate(container.target, r.eval(container.target), unknown)
-	}
-	r.Record.Spend(len(old.items) >> 3)
-	for _, scope := range r.State.scopes {
-		for name, v := range scope {
-			sameArray := old.kind == arrayKind && v.kind == arrayKind && len(v.items) == len(old.items)
-			if sameArray || old.table != nil && v.table == old.table {
-				scope[name] = changed
-			}
-		}
-	}
-}
-
-func (r *runner) cast(name string, v value) value {
-	switch {
-	case name == "string":
-		return str(r.text(v))
-	case name == "bool" || name == "boolean" || name == "switch":
-		return boolean(v.truth())
-	case name == "int" || name == "int32" || name == "long":
-		return number(v.text)
-	case name == "" || name == "object" || (name == "ordered" || name == "hashtable") && v.kind == hashKind:
-		return v
-	case (name == "array" || name == "string[]" || name == "object[]") && v.kind != null:
-		return array(v.unrolled())
+func (e evaluator) unary(expr *unaryExpr) value {
+	operand := e.eval(expr.operand)
+	switch expr.op {
+	case "!", "not":
+		return boolOf(operand.truth().Not())
+	case ",":
+		return array([]value{operand})
+	case "-":
+		return e.operators.arithmetic(intOf(0), "-", operand)
+	case "join":
+		return stringOf(e.operators.join(operand, ""))
+	case "++", "--":
+		e.store(expr.operand, e.operators.arithmetic(e.valueBeforeUpdate(expr.operand), expr.op[:1], intOf(1)))
 	}
 	return unknown
 }
 
-func index(target, key value) value {
-	switch {
-	case target.kind == hashKind && key.known():
-		if i := target.find(key.text.String()); i >= 0 {
-			return target.items[i]
-		}
-		return value{}
-	case target.kind != arrayKind || key.kind != intKind || !target.counted():
-		return unknown
-	case key.n < -len(target.items) || key.n >= len(target.items):
-		return value{}
-	case key.n < 0:
-		return target.items[len(target.items)+key.n]
+func (e evaluator) binary(expr *binaryExpr) value {
+	left := e.eval(expr.left)
+	right := trace.Maybe
+	evaluateRight := func() { right = e.eval(expr.right).truth() }
+	switch expr.op {
+	case "and":
+		e.If(left.truth(), evaluateRight)
+		return boolOf(left.truth().And(right))
+	case "or":
+		e.Unless(left.truth(), evaluateRight)
+		return boolOf(left.truth().Or(right))
 	}
-	return target.items[key.n]
+	return e.operators.binary(left, expr.op, e.eval(expr.right))
 }

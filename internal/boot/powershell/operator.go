@@ -9,110 +9,151 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-func (r *runner) unary(n *unaryExpr) value {
-	v := r.eval(n.operand)
-	switch n.op {
-	case "!", "not":
-		return boolean(v.truth().Not())
-	case ",":
-		return array([]value{v})
-	case "-":
-		return r.arithmetic(integer(0), "-", v)
-	case "join":
-		return str(r.joined(v, ""))
-	case "++", "--":
-		r.store(n.operand, r.arithmetic(r.current(n.operand), n.op[:1], integer(1)))
+// operators computes new values from values. It needs no state, but counts its steps in the record. An operation that
+// it does not follow gives unknown.
+type operators struct{ record *trace.Record }
+
+// itemsPerStep is how many items of an array, or entries of a table, can be copied in one step of the replay.
+const itemsPerStep = 8
+
+// join returns a value as a string, with a separator between the items of an array.
+func (o operators) join(v value, separator string) trace.Text {
+	if v.kind != arrayKind {
+		return v.text
+	}
+	texts := make([]trace.Text, len(v.items))
+	for i, item := range v.items {
+		texts[i] = item.text
+		if item.kind == arrayKind {
+			texts[i] = unknown.text
+		}
+	}
+	return o.record.Join(texts, separator)
+}
+
+// toText returns a value as it appears inside a string.
+func (o operators) toText(v value) trace.Text { return o.join(v, " ") }
+
+// cast converts a value to a type, whose name is in lower case. The name is "" for a parameter that has no type.
+func (o operators) cast(typeName string, v value) value {
+	switch typeName {
+	case "", "object":
+		return v
+	case "string":
+		return stringOf(o.toText(v))
+	case "bool", "boolean", "switch":
+		return boolOf(v.truth())
+	case "int", "int32", "long":
+		return parseInt(v.text)
+	case "ordered", "hashtable":
+		if v.kind == hashKind {
+			return v
+		}
+	case "array", "string[]", "object[]":
+		if v.kind != nullKind {
+			return array(v.asItems())
+		}
 	}
 	return unknown
 }
 
-func (r *runner) binary(n *binaryExpr) value {
-	left := r.eval(n.left)
-	if n.op == "and" || n.op == "or" {
-		right := trace.Maybe
-		evaluate := func() { right = r.eval(n.right).truth() }
-		if n.op == "and" {
-			r.Branch(left.truth(), evaluate, func() {})
-			return boolean(left.truth().And(right))
-		}
-		r.Branch(left.truth(), func() {}, evaluate)
-		return boolean(left.truth().Or(right))
-	}
-	right := r.eval(n.right)
-	switch n.op {
-	case "+", "-", "*", "/", "%":
-		return r.arithmetic(left, n.op, right)
+// binary applies an operator. One that is a word, such as -eq, is in lower case and has no dash.
+func (o operators) binary(left value, op string, right value) value {
+	switch op {
+	case "+", "-", "*":
+		return o.arithmetic(left, op, right)
 	case "..":
-		return span(left, right)
+		return numberRange(left, right)
 	case "f":
-		return r.format(left, right.unrolled())
+		return o.format(left, right.asItems())
 	case "join":
-		return str(r.joined(left, r.text(right).String()))
-	case "eq", "ne":
-		return boolean(negatedIf(n.op == "ne", equal(left, right)))
-	case "contains", "notcontains":
-		return boolean(negatedIf(n.op != "contains", contains(left, right)))
-	case "in", "notin":
-		return boolean(negatedIf(n.op != "in", contains(right, left)))
-	case "lt", "le", "gt", "ge":
-		if left.kind == intKind && right.kind == intKind {
-			return boolean(trace.Is(left.n == right.n && n.op[1] == 'e' || left.n != right.n && (left.n < right.n) == (n.op[0] == 'l')))
-		}
+		return stringOf(o.join(left, o.toText(right).String()))
+	case "eq":
+		return boolOf(equal(left, right))
+	case "ne":
+		return boolOf(equal(left, right).Not())
+	case "contains":
+		return boolOf(contains(left, right))
+	case "notcontains":
+		return boolOf(contains(left, right).Not())
+	case "in":
+		return boolOf(contains(right, left))
+	case "notin":
+		return boolOf(contains(right, left).Not())
+	case "lt":
+		return boolOf(less(left, right))
+	case "ge":
+		return boolOf(less(left, right).Not())
+	case "gt":
+		return boolOf(less(right, left))
+	case "le":
+		return boolOf(less(right, left).Not())
 	case "like", "notlike", "replace", "split":
-		return r.textOperator(left, n.op, right)
+		return o.patternOperator(left, op, right.asItems())
 	}
 	return unknown
 }
 
-func negatedIf(negated bool, t trace.Truth) trace.Truth {
-	if negated {
-		return t.Not()
-	}
-	return t
-}
-
-func span(from, to value) value {
-	if from.kind != intKind || to.kind != intKind || to.n < from.n || to.n > trace.MaxRounds || from.n < 0 {
+// numberRange returns from..to, for small numbers that rise.
+func numberRange(from, to value) value {
+	areInts := from.kind == intKind && to.kind == intKind
+	if !areInts || from.number < 0 || to.number < from.number || to.number > trace.MaxRounds {
 		return unknown
 	}
 	var items []value
-	for n := from.n; n <= to.n; n++ {
-		items = append(items, integer(n))
+	for number := from.number; number <= to.number; number++ {
+		items = append(items, intOf(number))
 	}
 	return array(items)
 }
 
-func (r *runner) arithmetic(left value, op string, right value) value {
-	const exact = 1 << 31
-	switch {
-	case left.kind == null && op == "+":
-		return right
-	case left.kind == stringKind && op == "+":
-		return str(r.Record.Concat(left.text, r.text(right)))
-	case left.kind == arrayKind && op == "+" && r.Record.Afford((len(left.items)+len(right.items))<<7):
-		return array(slices.Concat(left.items, right.unrolled()))
-	case left.kind == hashKind && right.kind == hashKind && op == "+":
-		left.table = &hashExpr{}
-		for i, key := range right.keys {
-			left = left.with(key, right.items[i])
+// arithmetic applies +, - or *.
+func (o operators) arithmetic(left value, op string, right value) value {
+	// PowerShell turns a larger number into another type.
+	const maxExact = 1 << 31
+	isSmallInt := func(v value) bool { return v.kind == intKind && max(v.number, -v.number) <= maxExact }
+	if isSmallInt(left) && isSmallInt(right) {
+		switch op {
+		case "+":
+			return intOf(left.number + right.number)
+		case "-":
+			return intOf(left.number - right.number)
+		case "*":
+			return intOf(left.number * right.number)
 		}
-		return left
-	case left.kind != intKind || right.kind != intKind || max(left.n, -left.n, right.n, -right.n) > exact:
-	case op == "+":
-		return integer(left.n + right.n)
-	case op == "-":
-		return integer(left.n - right.n)
-	case op == "*":
-		return integer(left.n * right.n)
+	}
+	if op == "+" {
+		return o.concatenate(left, right)
 	}
 	return unknown
 }
 
+// concatenate applies + to values that are not two numbers. The left one decides what that means.
+func (o operators) concatenate(left, right value) value {
+	const bytesPerItem = 128
+	switch {
+	case left.kind == nullKind:
+		return right
+	case left.kind == stringKind:
+		return stringOf(o.record.Concat(left.text, o.toText(right)))
+	case left.kind == arrayKind && o.record.SpendOnValue((len(left.items)+len(right.items))*bytesPerItem):
+		return array(slices.Concat(left.items, right.asItems()))
+	case left.kind == hashKind && right.kind == hashKind:
+		left.table = &hashExpr{} // the sum is a new table
+		for i, key := range right.keys {
+			left = left.withEntry(key, right.items[i])
+		}
+		return left
+	}
+	return unknown
+}
+
+// equal applies -eq, which converts the right value to the type of the left one, and ignores case.
 func equal(left, right value) trace.Truth {
 	switch {
-	case !left.known() || !right.known():
+	case !left.isKnownScalar() || !right.isKnownScalar():
 		return trace.Maybe
-	case left.kind == null || right.kind == null:
+	case left.kind == nullKind || right.kind == nullKind:
 		return trace.Is(left.kind == right.kind)
 	case left.kind == boolKind:
 		return trace.Is(left.truth() == right.truth())
@@ -122,151 +163,108 @@ func equal(left, right value) trace.Truth {
 	return trace.Maybe
 }
 
+func less(left, right value) trace.Truth {
+	if left.kind != intKind || right.kind != intKind {
+		return trace.Maybe
+	}
+	return trace.Is(left.number < right.number)
+}
+
 func contains(list, item value) trace.Truth {
 	found := trace.No
-	for _, candidate := range list.unrolled() {
+	for _, candidate := range list.asItems() {
 		found = found.Or(equal(candidate, item))
 	}
 	return found
 }
 
-// plainPattern matches a regular expression that stands only for itself.
-var plainPattern = regexp.MustCompile(`^[\w ,;:=/@-]+$`)
-
-func (r *runner) textOperator(left value, op string, right value) value {
-	args := right.unrolled()
-	if left.kind != stringKind || !left.known() || len(args) == 0 || slices.ContainsFunc(args, func(v value) bool { return !v.known() }) {
-		return unknown
-	}
-	pattern := args[0].text.String()
-	r.Record.Spend(2 + len(pattern)>>3)
-	if strings.HasSuffix(op, "like") {
-		expr := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
-		re, err := regexp.Compile("^(?is:" + expr + ")$")
-		if err != nil || strings.ContainsAny(pattern, "[`") || len(args) > 1 {
-			return unknown
+// index returns target[key], for a hash table or an array. A missing entry is $null.
+func index(target, key value) value {
+	if target.kind == hashKind && key.isKnownScalar() {
+		if i := target.indexOfKey(key.text.String()); i >= 0 {
+			return target.items[i]
 		}
-		return boolean(negatedIf(op != "like", trace.Is(re.MatchString(left.text.String()))))
+		return value{}
 	}
-	// Both operators ignore case, so they are followed only where case makes no difference.
-	subject := left.text.String()
-	if !plainPattern.MatchString(pattern) || strings.Count(strings.ToLower(subject), strings.ToLower(pattern)) != strings.Count(subject, pattern) {
+	if target.kind != arrayKind || key.kind != intKind || !target.hasKnownLength() {
 		return unknown
 	}
+	position := key.number
+	if position < 0 {
+		position += len(target.items) // -1 is the last item
+	}
+	if position < 0 || position >= len(target.items) {
+		return value{}
+	}
+	return target.items[position]
+}
+
+// patternOperator applies -like, -notlike, -replace or -split. The first of args is the pattern.
+func (o operators) patternOperator(subject value, op string, args []value) value {
+	isUnknown := func(v value) bool { return !v.isKnownScalar() }
+	if subject.kind != stringKind || isUnknown(subject) || len(args) == 0 || slices.ContainsFunc(args, isUnknown) {
+		return unknown
+	}
+	text := subject.text
+	wanted := args[0].text.String()
+	const stepsToCompile, bytesPerStep = 2, 8
+	o.record.Spend(stepsToCompile + len(wanted)/bytesPerStep)
 	switch {
+	case op == "like" && len(args) == 1:
+		return boolOf(like(text.String(), wanted))
+	case op == "notlike" && len(args) == 1:
+		return boolOf(like(text.String(), wanted).Not())
+	case !matchesAsPlainText(text.String(), wanted):
+		return unknown
 	case op == "split" && len(args) == 1:
-		return stringArray(left.text.Split(pattern))
+		return stringArray(text.Split(wanted))
 	case op == "replace" && len(args) == 1:
-		return str(left.text.Replace(pattern, ""))
-	case op == "replace" && !strings.Contains(args[1].text.String(), "$"):
-		return str(r.Record.Join(left.text.Split(pattern), args[1].text.String()))
+		return stringOf(text.Replace(wanted, ""))
+	case op == "replace" && !strings.Contains(args[1].text.String(), "$"): // $1 would stand for a group
+		return stringOf(o.record.Join(text.Split(wanted), args[1].text.String()))
 	}
 	return unknown
 }
 
-func stringArray(texts []trace.Text) value {
-	items := make([]value, len(texts))
-	for i, text := range texts {
-		items[i] = str(text)
+// like matches a text against a pattern with * and ?. It does not follow [a-z], or a backtick that escapes.
+func like(text, wildcards string) trace.Truth {
+	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(wildcards))
+	compiled, err := regexp.Compile("^(?is:" + expression + ")$")
+	if err != nil || strings.ContainsAny(wildcards, "[`") {
+		return trace.Maybe
 	}
-	return array(items)
+	return trace.Is(compiled.MatchString(text))
 }
 
+// plainRegexp matches a regular expression that has no special character.
+var plainRegexp = regexp.MustCompile(`^[\w ,;:=/@-]+$`)
+
+// matchesAsPlainText says whether a search for a regular expression that ignores case finds just the same places in
+// a text as a plain search does.
+func matchesAsPlainText(text, expression string) bool {
+	if !plainRegexp.MatchString(expression) {
+		return false
+	}
+	return strings.Count(strings.ToLower(text), strings.ToLower(expression)) == strings.Count(text, expression)
+}
+
+// formatItem matches {0} in a format string, and the doubled braces that stand for single ones.
 var formatItem = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}`)
 
-func (r *runner) format(template value, args []value) value {
+// format applies -f.
+func (o operators) format(template value, args []value) value {
 	if template.kind != stringKind {
 		return unknown
 	}
-	return str(r.Record.Concat(template.text.ReplaceEach(formatItem, func(item trace.Text) trace.Text {
-		n, err := strconv.Atoi(strings.Trim(item.String(), "{}"))
-		switch {
-		case item.String() == "{{" || item.String() == "}}":
+	fillIn := func(item trace.Text) trace.Text {
+		if item.String() == "{{" || item.String() == "}}" {
 			return item.From(1)
-		case err != nil || n < 0 || n >= len(args) || args[n].kind == arrayKind:
+		}
+		position, err := strconv.Atoi(strings.Trim(item.String(), "{}"))
+		if err != nil || position < 0 || position >= len(args) || args[position].kind == arrayKind {
 			return item.Unknown()
 		}
-		return args[n].text
-	})...))
-}
-
-func (r *runner) member(n *memberExpr) value {
-	name := r.eval(n.name)
-	args := r.evalAll(n.args)
-	method := strings.ToLower(name.text.String())
-	if class, static := n.target.(*typeExpr); static {
-		return r.static(class.name+"::"+method, args)
+		return args[position].text
 	}
-	target := r.eval(n.target)
-	switch {
-	case !n.called && target.kind == hashKind && target.find(method) >= 0:
-		return index(target, name)
-	case !n.called && target.kind == arrayKind && target.counted() && (method == "count" || method == "length"):
-		return integer(len(target.items))
-	case !n.called:
-		return unknown
-	case target.kind == stringKind:
-		return r.stringMethod(target.text, method, args)
-	case target.kind == hashKind && method == "add" && len(args) == 2:
-		r.storeEntry(n.target, args[0], args[1])
-		return array(nil)
-	case target.kind == hashKind && method == "containskey" && len(args) == 1 && args[0].known():
-		return boolean(trace.Is(target.find(args[0].text.String()) >= 0))
-	case target.kind == hashKind && method != "getenumerator":
-		r.mutate(n.target, target, unknown)
-	case strings.HasPrefix(method, "invoke"):
-		r.unseen(r.span(n))
-	}
-	r.perhapsRun(args)
-	r.mayThrow()
-	return unknown
-}
-
-func (r *runner) stringMethod(text trace.Text, method string, args []value) value {
-	var first string
-	if len(args) > 0 {
-		first = args[0].text.String()
-	}
-	switch {
-	case method == "tostring" || method == "trim" && len(args) == 0 && !text.Known():
-		return str(text)
-	case !text.Known() || !trace.Known(first):
-	case method == "trim" && len(args) == 0:
-		return str(text.TrimSpace())
-	case method == "trimend" && len(args) == 1 && first != "":
-		return str(text.TrimRight(first))
-	case method == "tolower":
-		return str(text.Respell(strings.ToLower(text.String())))
-	case method == "toupper":
-		return str(text.Respell(strings.ToUpper(text.String())))
-	case method == "replace" && len(args) == 2 && first != "":
-		return str(r.Record.Join(text.Split(first), r.text(args[1]).String()))
-	case method == "split" && len(args) == 1 && len(first) == 1:
-		return stringArray(text.Split(first))
-	}
-	return unknown
-}
-
-func (r *runner) static(method string, args []value) value {
-	switch {
-	case method == "environment::setenvironmentvariable" && len(args) >= 2:
-		prefix := "env:"
-		if len(args) > 2 && !strings.EqualFold(args[2].text.String(), "process") {
-			prefix = MachineScope
-		}
-		r.set(prefix+args[0].text.String(), str(r.text(args[1])))
-		return array(nil)
-	case method == "string::isnullorempty" && len(args) == 1:
-		return boolean(str(r.text(args[0])).truth().Not())
-	case method == "string::join" && len(args) == 2:
-		return str(r.joined(args[1], args[0].text.String()))
-	case method == "string::format" && len(args) > 1:
-		return r.format(args[0], args[1:])
-	case method == "io.path::combine":
-		return str(r.joined(array(args), `\`))
-	case method == "io.file::writealltext" && len(args) >= 2:
-		r.write(args[0], args[1], false)
-	}
-	r.mayThrow()
-	return unknown
+	return stringOf(o.record.Concat(template.text.ReplaceEach(formatItem, fillIn)...))
 }

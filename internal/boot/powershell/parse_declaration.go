@@ -1,10 +1,12 @@
 package powershell
 
+// This file parses the rarer statements: loops with a label, traps, and declarations such as class.
+
 // labelledLoop reads :name and the loop after it.
 func (p *parser) labelledLoop() node {
-	label := p.word(1)
+	label := p.peekWord(1)
 	p.pos += 1 + len(label)
-	p.lines()
+	p.skipBlankLines()
 	start := p.pos
 	stmt := p.statement()
 	switch stmt := stmt.(type) {
@@ -23,51 +25,54 @@ func (p *parser) labelledLoop() node {
 
 func (p *parser) trapStatement(start int) node {
 	stmt := &trapStmt{}
-	if p.lines(); p.at(0) == '[' {
-		stmt.typed = p.typeName() != "exception"
+	p.skipBlankLines()
+	if p.nextIs("[") {
+		stmt.hasType = p.typeName() != "exception"
 	}
 	stmt.body = p.block()
-	stmt.place = p.since(start)
+	stmt.place = p.placeFrom(start)
 	return stmt
 }
 
-// declaration passes over a statement whose inside has a grammar of its own.
+// declaration skips a statement such as class, whose inside has a grammar of its own.
 func (p *parser) declaration(start int, keyword string) node {
-	p.spaces()
-	stmt := &declaration{keyword: keyword, name: p.word(0)}
-	for !p.eof() && !among(p.at(0), "\r\n;{") {
+	p.skipSpaces()
+	stmt := &declaration{keyword: keyword, name: p.peekWord(0)}
+	for !p.atEnd() && !isOneOf(p.peek(0), "\r\n;{") {
 		p.skipToken()
 	}
 	if keyword != "using" {
 		p.skipBraces()
 	}
-	stmt.place = p.since(start)
+	stmt.place = p.placeFrom(start)
 	return stmt
 }
 
+// skipBraces moves past { ... } without parsing its inside.
 func (p *parser) skipBraces() {
-	p.opens("{")
+	p.expectOpening("{")
 	for depth := 1; depth > 0; p.skipToken() {
-		switch p.lines(); {
-		case p.eof():
+		p.skipBlankLines()
+		switch {
+		case p.atEnd():
 			p.giveUp()
-		case p.at(0) == '{':
+		case p.nextIs("{"):
 			depth++
-		case p.at(0) == '}':
+		case p.nextIs("}"):
 			depth--
 		}
 	}
 }
 
-// skipToken passes over a string, a word, or else one byte.
+// skipToken moves past a string, a word, or else one byte.
 func (p *parser) skipToken() {
 	switch {
-	case p.has(`@"`) || p.has("@'"):
+	case p.startsHereString():
 		p.hereString()
-	case among(p.at(0), `'"`):
+	case isOneOf(p.peek(0), `'"`):
 		p.quoted()
-	case p.at(0) == '`':
-		p.pos = min(p.pos+2, len(p.src))
+	case p.nextIs("`"):
+		p.pos = min(p.pos+2, len(p.code))
 	default:
 		p.pos += max(1, p.wordEnd(0))
 	}

@@ -1,69 +1,98 @@
 package powershell
 
 import (
-	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file parses expressions.
+
 var (
+	// unaryOperators are the words that can stand, after a dash, before a single operand.
 	unaryOperators = lex.Set("not bnot join split isplit csplit")
-	// comparisons may also be written with c or i before them.
+	// comparisons are the operators that may also be written with a c or an i before them, as in -ceq.
 	comparisons = lex.Set("eq ne lt le gt ge like notlike match notmatch replace contains notcontains in notin split")
-	precedence  = map[string]int{
-		"and": 1, "or": 1, "xor": 1, "band": 2, "bor": 2, "bxor": 2,
-		"is": 3, "isnot": 3, "as": 3, "join": 3, "shl": 3, "shr": 3,
-		"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "f": 6, "..": 7,
-	}
 )
 
-// operator returns the binary operator that comes next, its length and how tightly it binds.
-func (p *parser) operator() (op string, size, binds int) {
-	switch c := p.at(0); {
-	case c == '-' && isLetter(p.at(1)):
-		n := 1
-		for isLetter(p.at(n)) {
-			n++
-		}
-		op = strings.ToLower(p.src[p.pos+1 : p.pos+n])
-		if comparisons[op] || among(op[0], "ci") && comparisons[op[1:]] {
-			return op, n, 3
-		}
-		return op, n, precedence[op]
-	case p.has(".."):
-		return "..", 2, precedence[".."]
-	case among(c, "+-*/%") && !among(p.at(1), "=>") && !p.has("--"):
-		return string(c), 1, precedence[string(c)]
+// The levels of precedence of the binary operators. A later level binds more tightly.
+const (
+	notAnOperator = iota
+	logicalLevel
+	bitwiseLevel
+	comparisonLevel
+	sumLevel
+	productLevel
+	formatLevel
+	rangeLevel
+)
+
+// precedence returns the level of a binary operator, which is written as in a binaryExpr.
+func precedence(op string) int {
+	switch op {
+	case "and", "or", "xor":
+		return logicalLevel
+	case "band", "bor", "bxor":
+		return bitwiseLevel
+	case "is", "isnot", "as", "join", "shl", "shr":
+		return comparisonLevel
+	case "+", "-":
+		return sumLevel
+	case "*", "/", "%":
+		return productLevel
+	case "f":
+		return formatLevel
+	case "..":
+		return rangeLevel
 	}
-	return "", 0, 0
+	if comparisons[op] || (lex.HasPrefix(op, "c", "i") && comparisons[op[1:]]) {
+		return comparisonLevel
+	}
+	return notAnOperator
 }
 
-// expression reads operators and operands. Commas are off among a method's arguments.
-func (p *parser) expression(commas bool) node { return p.binary(1, commas) }
+// peekOperator returns what comes next if it looks like a binary operator, and its length as it is written.
+func (p *parser) peekOperator() (op string, length int) {
+	switch char := p.peek(0); {
+	case char == '-' && startsName(p.peek(1)):
+		length = 1
+		for startsName(p.peek(length)) {
+			length++
+		}
+		return strings.ToLower(p.code[p.pos+1 : p.pos+length]), length
+	case p.nextIs(".."):
+		return "..", len("..")
+	case isOneOf(char, "+-*/%") && !isOneOf(p.peek(1), "=>") && !p.nextIs("--"): // but not +=, *> or --
+		return string(char), 1
+	}
+	return "", 0
+}
 
-func (p *parser) binary(loosest int, commas bool) node {
-	left := p.list(commas)
+// expression reads operands and the operators between them. Commas make an array.
+func (p *parser) expression() node {
+	return p.binary(logicalLevel, func() node { return p.commaList(p.unary) })
+}
+
+// expressionWithoutCommas is expression for the places where a comma separates arguments or parameters.
+func (p *parser) expressionWithoutCommas() node { return p.binary(logicalLevel, p.unary) }
+
+// binary reads an expression whose operators all have at least the given level.
+func (p *parser) binary(lowestLevel int, operand func() node) node {
+	left := operand()
 	for {
 		end := p.pos
-		p.spaces()
-		op, size, binds := p.operator()
-		if binds < loosest {
+		p.skipSpaces()
+		op, length := p.peekOperator()
+		level := precedence(op)
+		if level < lowestLevel {
 			p.pos = end
 			return left
 		}
-		p.pos += size
-		p.lines()
-		right := p.binary(binds+1, commas)
-		left = &binaryExpr{p.since(left.bounds().start), op, left, right}
+		p.pos += length
+		p.skipBlankLines()
+		right := p.binary(level+1, operand)
+		left = &binaryExpr{place: p.placeFrom(left.bounds().start), op: op, left: left, right: right}
 	}
-}
-
-func (p *parser) list(commas bool) node {
-	if commas {
-		return p.commaList(p.unary)
-	}
-	return p.unary()
 }
 
 // commaList reads one item, or an array of them with commas between.
@@ -72,130 +101,140 @@ func (p *parser) commaList(item func() node) node {
 	var rest []node
 	for {
 		end := p.pos
-		if p.spaces(); !p.accept(",") {
+		p.skipSpaces()
+		if !p.accept(",") {
 			p.pos = end
 			break
 		}
-		p.lines()
+		p.skipBlankLines()
 		rest = append(rest, item())
 	}
 	if rest == nil {
 		return first
 	}
-	return &arrayExpr{p.since(first.bounds().start), append([]node{first}, rest...)}
+	return &arrayExpr{place: p.placeFrom(first.bounds().start), items: append([]node{first}, rest...)}
 }
 
+// unary reads one operand, with any operators and casts before it.
 func (p *parser) unary() node {
 	p.nest()
 	defer p.unnest()
 	start := p.pos
 	op := ""
 	switch {
-	case p.has("--") && isLetter(p.at(2)):
+	case p.nextIs("--") && startsName(p.peek(2)):
 		p.reject(start, "a statement cannot start with a flag")
-	case p.has("++") || p.has("--"):
-		op = p.src[start : start+2]
-		p.pos += 2
-	case p.at(0) == '-' && unaryOperators[p.word(1)]:
-		op = p.word(1)
+	case p.nextIs("++") || p.nextIs("--"):
+		op = p.take(len("++"))
+	case p.nextIs("-") && unaryOperators[p.peekWord(1)]:
+		op = p.peekWord(1)
 		p.pos += 1 + len(op)
-	case among(p.at(0), "!-+,"):
-		op = p.src[start : start+1]
-		p.pos++
-	case p.at(0) == '[':
+	case isOneOf(p.peek(0), "!-+,"):
+		op = p.take(1)
+	case p.nextIs("["):
 		return p.typeOrCast()
 	default:
 		operand := p.postfix(p.primary())
-		if p.accept("++") || p.accept("--") {
-			return &unaryExpr{p.since(start), p.src[p.pos-2 : p.pos], operand}
+		if p.nextIs("++") || p.nextIs("--") {
+			op = p.take(len("++"))
+			return &unaryExpr{place: p.placeFrom(start), op: op, operand: operand}
 		}
 		return operand
 	}
-	p.lines()
+	p.skipBlankLines()
 	operand := p.unary()
-	return &unaryExpr{p.since(start), op, operand}
+	return &unaryExpr{place: p.placeFrom(start), op: op, operand: operand}
 }
 
+// typeOrCast reads [Type] and the operand after it, or [Type] as a value of its own.
 func (p *parser) typeOrCast() node {
 	start := p.pos
 	name := p.typeName()
 	end := p.pos
-	if p.spaces(); among(p.at(0), `$(@['"{!`) || lex.IsDigit(p.at(0)) {
+	p.skipSpaces()
+	if isOneOf(p.peek(0), `$(@['"{!`) || lex.IsDigit(p.peek(0)) {
 		operand := p.unary()
-		return &castExpr{p.since(start), name, operand}
+		return &castExpr{place: p.placeFrom(start), name: name, operand: operand}
 	}
-	if p.pos = end; p.has(" -") && !slices.Contains([]string{"and", "or"}, p.word(2)) {
-		p.giveUp()
+	p.pos = end
+	if next := p.peekWord(len(" -")); p.nextIs(" -") && next != "and" && next != "or" {
+		p.giveUp() // the dash may start an operand, as in [int] -1, or an operator
 	}
-	return p.postfix(&typeExpr{p.since(start), name})
+	return p.postfix(&typeExpr{place: p.placeFrom(start), name: name})
 }
 
+// primary reads a value that has no operator: a variable, a string, a number, or something in brackets.
 func (p *parser) primary() node {
 	start := p.pos
-	switch c := p.at(0); {
-	case c == '(' || p.has("$(") || p.has("@("):
+	switch char := p.peek(0); {
+	case char == '(' || p.nextIs("$(") || p.nextIs("@("):
 		return p.group()
-	case p.has("@{"):
+	case p.nextIs("@{"):
 		return p.hash()
-	case p.has(`@"`) || p.has("@'"):
+	case p.startsHereString():
 		return p.hereString()
-	case p.startsVariable() || c == '@' && isLetter(p.at(1)):
+	case p.startsVariable() || (char == '@' && startsName(p.peek(1))):
 		return p.variable()
-	case c == '\'' || c == '"':
+	case char == '\'' || char == '"':
 		return p.quoted()
-	case c == '{':
+	case char == '{':
 		return p.scriptBlock()
 	}
-	if p.pos += len(numeral.FindString(p.src[start:])); p.pos == start {
+	p.pos += len(numeral.FindString(p.code[start:]))
+	if p.pos == start {
 		p.giveUp()
 	}
-	return &numberExpr{p.since(start)}
+	return &numberExpr{place: p.placeFrom(start)}
 }
 
+// group reads (...), $(...) or @(...).
 func (p *parser) group() node {
 	p.nest()
 	defer p.unnest()
 	start := p.pos
-	group := &groupExpr{kind: p.at(0)}
-	if group.kind == '(' {
+	group := &groupExpr{opener: p.peek(0)}
+	if group.opener == '(' {
 		group.body = []node{p.parenthesized()}
 	} else {
-		p.pos += 2
+		p.pos += len("$(")
 		group.body = p.statements()
-		p.closes(")", start+1)
+		p.expectClosing(")", start+1)
 	}
-	group.place = p.since(start)
+	group.place = p.placeFrom(start)
 	return group
 }
 
+// hash reads @{key = value; ...}.
 func (p *parser) hash() node {
 	start := p.pos
 	hash := &hashExpr{}
-	p.pos += 2
-	for p.lines(); !p.eof() && p.at(0) != '}'; p.lines() {
+	p.pos += len("@{")
+	for p.hasMoreBefore("}") {
 		if p.accept(";") {
 			continue
 		}
-		if isLetter(p.at(0)) {
+		if startsName(p.peek(0)) {
 			hash.keys = append(hash.keys, p.name())
 		} else {
 			hash.keys = append(hash.keys, p.unary())
 		}
-		if p.spaces(); !p.accept("=") {
+		p.skipSpaces()
+		if !p.accept("=") {
 			p.giveUp()
 		}
-		p.lines()
+		p.skipBlankLines()
 		hash.values = append(hash.values, p.statement())
 	}
-	p.closes("}", start+1)
-	hash.place = p.since(start)
+	p.expectClosing("}", start+1)
+	hash.place = p.placeFrom(start)
 	return hash
 }
 
+// name reads a key or the name of a member, which has no quotes.
 func (p *parser) name() node {
 	start := p.pos
-	p.pos += len(p.word(0))
-	return &literal{p.since(start), p.src[start:p.pos]}
+	p.pos += len(p.peekWord(0))
+	return &literal{place: p.placeFrom(start), value: p.code[start:p.pos]}
 }
 
 // postfix reads the members and indexes that follow a value with no space between.
@@ -203,16 +242,16 @@ func (p *parser) postfix(target node) node {
 	start := target.bounds().start
 	for {
 		switch {
-		case p.at(0) == '[':
-			opened := p.opens("[")
-			p.lines()
-			index := p.expression(true)
-			p.closes("]", opened)
-			target = &indexExpr{p.since(start), target, index}
-		case p.has("::") || p.at(0) == '.' && (isLetter(p.at(1)) || among(p.at(1), `$'"(`)):
-			if !p.accept("::") {
-				p.pos++
-			}
+		case p.nextIs("["):
+			opened := p.expectOpening("[")
+			p.skipBlankLines()
+			index := p.expression()
+			p.expectClosing("]", opened)
+			target = &indexExpr{place: p.placeFrom(start), target: target, index: index}
+		case p.accept("::"):
+			target = p.member(target)
+		case p.nextIs(".") && (startsName(p.peek(1)) || isOneOf(p.peek(1), `$'"(`)):
+			p.pos++
 			target = p.member(target)
 		default:
 			return target
@@ -220,27 +259,29 @@ func (p *parser) postfix(target node) node {
 	}
 }
 
+// member reads what follows the dot or the :: after a value: a name, and any arguments.
 func (p *parser) member(target node) node {
 	member := &memberExpr{target: target}
-	if isLetter(p.at(0)) {
+	if startsName(p.peek(0)) {
 		member.name = p.name()
 	} else {
 		member.name = p.primary()
 	}
 	switch opened := p.pos; {
-	case p.at(0) == '{':
-		member.called = true
+	case p.nextIs("{"):
+		member.isCall = true
 		member.args = []node{p.scriptBlock()}
 	case p.accept("("):
-		member.called = true
-		for p.lines(); !p.eof() && p.at(0) != ')'; p.lines() {
-			member.args = append(member.args, p.expression(false))
-			if p.lines(); !p.accept(",") {
+		member.isCall = true
+		for p.hasMoreBefore(")") {
+			member.args = append(member.args, p.expressionWithoutCommas())
+			p.skipBlankLines()
+			if !p.accept(",") {
 				break
 			}
 		}
-		p.closes(")", opened)
+		p.expectClosing(")", opened)
 	}
-	member.place = p.since(target.bounds().start)
+	member.place = p.placeFrom(target.bounds().start)
 	return member
 }

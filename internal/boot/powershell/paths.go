@@ -1,188 +1,113 @@
 package powershell
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/boot/flow"
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// state is a session on one path through the script.
-type state struct {
-	// scopes holds variables by their names in lower case. Functions start with "function:".
-	scopes []map[string]value
-	files  *trace.Disk
-	out    []value
-	// foreign says that unseen code may have set any variable.
-	foreign    bool
-	bootstraps int
-	dead       bool
-}
+// This file ends paths, by break, continue, return and exit, and opens and closes scopes.
 
-func (st *state) Clone(record *trace.Record) *state {
-	clone := *st
-	clone.scopes = slices.Clone(st.scopes)
-	clone.out = slices.Clip(st.out)
-	for i, scope := range st.scopes {
-		record.Spend(1 + len(scope)/8)
-		clone.scopes[i] = maps.Clone(scope)
-	}
-	return &clone
-}
-
-func (st *state) Dead() bool { return st.dead }
-
-func (st *state) Merge(other *state) *state { return merge(st, other) }
-
-func (st *state) Blur(before *state) (changed bool) {
-	st.files, changed = st.files.Blur(before.files)
-	for i, scope := range st.scopes[:min(len(st.scopes), len(before.scopes))] {
-		for name, v := range scope {
-			old, existed := before.scopes[i][name]
-			isCode := strings.HasPrefix(name, "function:") || strings.HasPrefix(name, "type:")
-			if isCode || (existed && same(v, old)) {
-				continue
-			}
-			changed = changed || !existed || old.kind != unknownKind
-			scope[name] = unknown
-		}
-	}
-	return changed
-}
-
-func merge(a, b *state) *state {
-	switch {
-	case b == nil || b.dead:
-		return a
-	case a.dead:
-		return b
-	}
-	for i, scope := range a.scopes[:min(len(a.scopes), len(b.scopes))] {
-		for name, v := range b.scopes[i] {
-			if _, both := scope[name]; !both {
-				scope[name] = unknown
-				if strings.HasPrefix(name, "function:") {
-					scope[name] = v
-				}
-			}
-		}
-		for name, v := range scope {
-			if theirs, both := b.scopes[i][name]; both || !strings.HasPrefix(name, "function:") {
-				scope[name] = either(v, theirs)
-			}
-		}
-	}
-	a.files = a.files.Either(b.files)
-	a.out = either(array(a.out), array(b.out)).unrolled()
-	a.foreign = a.foreign || b.foreign
-	a.bootstraps = min(a.bootstraps, b.bootstraps)
-	return a
-}
-
-// local is what a frame holds beside its paths.
-type local struct {
-	// scopes counts those that were opened within the frame, and are still open.
-	scopes int
-	// thrown stands for every path on which a command in a try block throws.
+// frameData is what PowerShell keeps with each [flow.Frame].
+type frameData struct {
+	// openScopes counts the scopes that were opened inside the frame, and are still open.
+	openScopes int
+	// thrown stands for every path on which a command in a try block may throw an error. It is nil if none may.
 	thrown *state
 	// label is the name of a loop, in lower case.
 	label string
 }
 
-// enclosing finds the nearest frame of a kind, and counts the scopes that end with it.
-func (r *runner) enclosing(kind flow.Kind) (f *flow.Frame[*state, local], scopes int) {
-	for _, f := range slices.Backward(r.Frames) {
-		if scopes += f.Local.scopes; f.Kind == kind {
-			return f, scopes
+// enclosing returns the nearest frame of a kind, or nil. If label is not empty, the frame must have that label. It
+// also counts the scopes that a jump to the end of that frame closes.
+func (r *runner) enclosing(kind flow.Kind, label string) (found *flow.Frame[*state, frameData], scopes int) {
+	for _, frame := range slices.Backward(r.Frames) {
+		scopes += frame.Local.openScopes
+		if frame.Kind == kind && (label == "" || frame.Local.label == label) {
+			return frame, scopes
 		}
 	}
 	return nil, 0
 }
 
-// nested says that the current script was started by another.
-func (r *runner) nested() bool {
-	f, _ := r.enclosing(flow.Script)
-	return f != r.Frames[0]
+// isNestedScript says whether the current script was started by another one.
+func (r *runner) isNestedScript() bool {
+	frame, _ := r.enclosing(flow.Script, "")
+	return frame != r.Frames[0]
 }
 
-// scoped runs body in a scope of its own, unless the command is dotted.
-func (r *runner) scoped(dotted bool, body func()) {
-	if dotted {
-		r.Within(flow.Function, body)
-		return
-	}
-	outer := &r.Frames[len(r.Frames)-1].Local
-	depth := len(r.State.scopes)
-	r.State.scopes = append(r.State.scopes, map[string]value{})
-	outer.scopes++
+// inNewScope runs body as a function, in a scope of its own.
+func (r *runner) inNewScope(body func()) {
+	outerFrame := &r.Frames[len(r.Frames)-1].Local
+	outerCount := len(r.State.vars.scopes)
+	r.State.vars.scopes = append(r.State.vars.scopes, scope{})
+	outerFrame.openScopes++
 	r.Within(flow.Function, body)
-	outer.scopes--
-	r.State.scopes = r.State.scopes[:depth]
+	outerFrame.openScopes--
+	r.State.vars.scopes = r.State.vars.scopes[:outerCount]
 }
 
-// leaving is the current state as it will be once so many scopes have ended.
-func (r *runner) leaving(scopes int) *state {
-	st := r.Fork()
-	st.scopes = st.scopes[:len(st.scopes)-scopes]
-	return st
+// inScopeOf runs body as a function, in the scope that a command asks for.
+func (r *runner) inScopeOf(cmd invocation, body func()) {
+	if cmd.inCallersScope {
+		r.Within(flow.Function, body)
+	} else {
+		r.inNewScope(body)
+	}
 }
 
-// jump ends the current path at the end of a frame, and says whether there is one.
-func (r *runner) jump(kind flow.Kind) bool { return r.jumpTo(kind, "") }
+// forkWithout returns a copy of the current state, without a number of its innermost scopes.
+func (r *runner) forkWithout(scopes int) *state {
+	fork := r.Fork()
+	fork.vars.scopes = fork.vars.scopes[:len(fork.vars.scopes)-scopes]
+	return fork
+}
 
-// labelLoop names the loop whose round has just begun.
+// labelLoop gives a label to the loop whose round has just started.
 func (r *runner) labelLoop(label string) {
-	for _, f := range r.Frames[len(r.Frames)-2:] {
-		f.Local.label = label
+	loopAndRound := r.Frames[len(r.Frames)-2:]
+	for _, frame := range loopAndRound {
+		frame.Local.label = label
 	}
 }
 
-// jumpTo is jump to the loop that has a label, or to the nearest if the label is empty.
-func (r *runner) jumpTo(kind flow.Kind, label string) bool {
-	scopes := 0
-	for _, f := range slices.Backward(r.Frames) {
-		scopes += f.Local.scopes
-		if f.Kind != kind || (label != "" && f.Local.label != label) {
-			continue
-		}
-		if !r.State.dead {
-			f.Parked = append(f.Parked, r.leaving(scopes))
-			r.State.dead = true
-		}
-		return true
+// jump ends the current path. It goes on at the end of the nearest frame of a kind. jump says whether there is one.
+func (r *runner) jump(kind flow.Kind) bool { return r.jumpToLabel(kind, "") }
+
+// jumpToLabel is jump for the loop that has a label. An empty label stands for the nearest loop.
+func (r *runner) jumpToLabel(kind flow.Kind, label string) bool {
+	frame, scopes := r.enclosing(kind, label)
+	if frame != nil && !r.State.ended {
+		frame.Jumped = append(frame.Jumped, r.forkWithout(scopes))
+		r.State.ended = true
 	}
-	return false
+	return frame != nil
 }
 
-func (r *runner) mayThrow() {
-	if f, scopes := r.enclosing(flow.Try); f != nil && !r.State.dead {
-		f.Local.thrown = merge(r.leaving(scopes), f.Local.thrown)
-	}
-}
-
-// halt ends the script, and records the stop if it is certain.
-func (r *runner) halt(stop trace.Stop) {
-	if r.State.dead {
+// stop ends the script. It records the stop if every path reaches it, unless it only ends a nested script.
+func (r *runner) stop(stop trace.Stop) {
+	if r.State.ended {
 		return
 	}
-	if r.Certain() && (stop.Kind != trace.Exits || !r.nested()) {
-		stop.Outermost = !r.inBatch || stop.Down()
-		r.Stopped(stop)
+	if onlyReturnsToCaller := stop.Kind == trace.Exits && r.isNestedScript(); r.Certain() && !onlyReturnsToCaller {
+		stop.Outermost = !r.startedByBatch || stop.EndsBoot()
+		r.RecordStop(stop)
 	}
 	if stop.Kind == trace.Exits {
 		r.jump(flow.Script)
 	}
-	r.State.dead = true
+	r.State.ended = true
 }
 
-// skip looks through statements that a stop keeps from running, for the bootstrap call.
-func (r *runner) skip(stmts []node) {
-	if paths, ok := r.Skipped(r.span(stmts[0]), r.span(stmts[len(stmts)-1])); ok {
-		ghost := *r
-		ghost.Paths = paths
-		ghost.State.dead = false
-		ghost.Within(flow.Script, func() { ghost.list(stmts) })
+// searchSkipped looks for a bootstrap call in the statements that a stop keeps from running.
+func (r *runner) searchSkipped(stmts []node) {
+	paths, ok := r.Skip(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
+	if !ok {
+		return
 	}
+	search := *r
+	search.Paths = paths
+	search.State.ended = false
+	search.Within(flow.Script, func() { search.runList(stmts) })
 }

@@ -1,5 +1,9 @@
-// Package powershell works out what Windows PowerShell 5.1 would do with a script, and executes
-// nothing. It knows the part of the language that user data uses. The rest is unknown.
+// Package powershell works out what Windows PowerShell 5.1 would do with a script, and executes nothing.
+//
+// It knows the part of the language that user data uses. Anything else gives an unknown value. scanner.go and the
+// parse_ files build the tree in syntax.go. statement.go runs its statements, expression.go evaluates its
+// expressions, and command.go runs its commands. Package flow follows both branches of a condition that only the
+// node can decide.
 package powershell
 
 import (
@@ -14,117 +18,134 @@ import (
 // Machine is what lasts from one script of a boot to the next.
 type Machine struct {
 	Record *trace.Record
-	// Reruns says that the user data runs again after a restart.
-	Reruns bool
+	// RunsAfterRestart says that the user data runs again after a restart, so a restart does not end the boot.
+	RunsAfterRestart bool
 
-	files   *trace.Disk
-	machine map[string]value
+	files *trace.Disk
+	// environment holds the environment variables that are set for the whole machine.
+	environment scope
 }
-
-// MachineScope starts the name of a variable in a call's Env that is set for the whole machine.
-// Names there are in lower case.
-const MachineScope = "machine:"
 
 // Run replays a script.
 func (m *Machine) Run(script trace.Text) {
-	m.session(m.Record.Down(), func(r *runner) { r.source(script, nil) })
+	m.inProcess(m.Record.BootEnd(), func(r *runner) { r.runCode(script, nil) })
 }
 
-// session runs body in a new process, of which only files and the machine's variables remain.
-func (m *Machine) session(skipping *trace.Stop, body func(*runner)) {
-	st := &state{scopes: []map[string]value{{}}, files: m.files, bootstraps: m.Record.Bootstraps}
-	maps.Copy(st.scopes[0], m.machine)
-	r := &runner{Machine: m, Paths: flow.Start[*state, local](m.Record, st, skipping)}
-	r.Within(flow.Script, func() { body(r) })
-	if skipping == nil && !m.Record.Halted() {
-		m.files = r.State.files
-		m.machine = r.State.scopes[0]
-		m.Record.Bootstraps = r.State.bootstraps
-		maps.DeleteFunc(m.machine, func(name string, _ value) bool { return !strings.HasPrefix(name, MachineScope) })
+// inProcess runs body in a new PowerShell process. Only its files and the machine's variables remain after it.
+// skippedBy is the stop that keeps the process from running, or nil.
+func (m *Machine) inProcess(skippedBy *trace.Stop, body func(*runner)) {
+	global := scope{}
+	maps.Copy(global, m.environment)
+	start := &state{vars: variables{scopes: []scope{global}}, files: m.files, bootstraps: m.Record.Bootstraps}
+	r := &runner{
+		Machine:   m,
+		Paths:     flow.Start[*state, frameData](m.Record, start, skippedBy),
+		operators: operators{record: m.Record},
 	}
+	r.Within(flow.Script, func() { body(r) })
+	if skippedBy != nil || m.Record.Halted() {
+		return
+	}
+	m.files = r.State.files
+	m.Record.Bootstraps = r.State.bootstraps
+	m.environment = r.State.vars.global()
+	maps.DeleteFunc(m.environment, func(key string, _ value) bool { return !strings.HasPrefix(key, MachineScope) })
 }
 
+// runner replays one PowerShell process. What differs from path to path is in its State.
 type runner struct {
 	*Machine
-	flow.Paths[*state, local]
-	// src is the text that the places of the current syntax tree refer to.
-	src   trace.Text
+	flow.Paths[*state, frameData]
+	operators operators
+	// source is the text that the current syntax tree was parsed from.
+	source source
+	// depth counts the statements and expressions around the current one.
 	depth int
-	// capturing counts the enclosing statements whose output is used.
-	capturing int
-	// lastCall is the bootstrap call that this statement made, and callBefore that of the one before.
-	lastCall, callBefore *trace.Call
-	// inBatch says that a batch script started this process, and outlives it.
-	inBatch bool
+	// captures counts the statements around the current one whose output is used.
+	captures int
+	// bootstrapCall is the bootstrap call that the current statement made, or nil.
+	bootstrapCall *trace.Call
+	// bootstrapBefore is the one that the statement before it made, or nil.
+	bootstrapBefore *trace.Call
+	// startedByBatch says that a batch script started this process, and goes on after it.
+	startedByBatch bool
 }
 
-func (r *runner) span(n node) trace.Span {
-	if n.bounds().end <= n.bounds().start {
+// source is code that has been parsed. The places in its syntax tree are offsets in it.
+type source struct{ code trace.Text }
+
+// span returns the place of a node in the user data.
+func (s source) span(n node) trace.Span {
+	at := n.bounds()
+	if at.end <= at.start {
 		return trace.Span{}
 	}
-	return r.src.Between(n.bounds().start, n.bounds().end)
+	return s.code.Between(at.start, at.end)
 }
 
-func (r *runner) written(n node) trace.Text { return r.src.Slice(n.bounds().start, n.bounds().end) }
+// text returns a node as it is written.
+func (s source) text(n node) trace.Text { return s.code.Slice(n.bounds().start, n.bounds().end) }
 
-// unseen notes that something runs which replay cannot read.
-func (r *runner) unseen(at trace.Span) {
-	r.Unseen(at)
-	r.external()
+// runCode parses a script and runs it in the current scope. None of it runs if it does not parse.
+func (r *runner) runCode(code trace.Text, args []argument) {
+	const bytesParsedPerStep = 64
+	if !r.Record.Spend(1 + code.Len()/bytesParsedPerStep) {
+		r.Record.LocateHalt(code.Between(0, 0))
+		return
+	}
+	outer := r.source
+	r.source = source{code: code}
+	if script, err := parse(code.String()); err != nil {
+		r.handleParseError(err)
+	} else {
+		r.bindParameters(script.params, args)
+		r.runList(script.body)
+	}
+	r.source = outer
 }
 
-// unreadable notes that such code runs in the current scope.
-func (r *runner) unreadable(at trace.Span) {
-	r.unseen(at)
-	r.State.foreign = true
-	for _, scope := range r.State.scopes {
-		for name := range scope {
-			if !strings.HasPrefix(name, "function:") {
-				scope[name] = unknown
-			}
-		}
+// handleParseError records a syntax error that the node certainly meets too. After any other, it abandons the code.
+func (r *runner) handleParseError(err *parseError) {
+	code := r.source.code
+	hasUnknownText := strings.Contains(code.String(), trace.Unknown)
+	if err.certain && r.Certain() && !hasUnknownText {
+		r.Record.Errors = append(r.Record.Errors, trace.SyntaxError{
+			At:                r.source.span(err.at),
+			Opened:            r.source.span(err.opened),
+			Excess:            r.source.span(err.excess),
+			Message:           err.message,
+			Rest:              code,
+			NeedsCallOperator: err.needsCallOperator,
+			Inner:             r.startedByBatch || r.depth > 0,
+		})
+		return
+	}
+	why := cmp.Or(err.message, "it has PowerShell syntax that replay cannot read")
+	if err.certain {
+		why = "it may not parse: " + err.message
+	}
+	at := code.Between(err.at.start, err.at.start)
+	r.unseenCode(at)
+	// Code that a script builds from unknown values only counts as unseen.
+	if isUserData := r.depth == 0; isUserData || !hasUnknownText {
+		r.Abandon(at, why)
 	}
 }
 
-// external is a command whose output is unknown, and which may throw.
-func (r *runner) external() {
+// unknownResult ends a command whose output is unknown, and which may throw an error.
+func (r *runner) unknownResult() {
 	r.mayThrow()
 	r.emit(unknown)
 }
 
-// source parses a script and runs it in the current scope. None of it runs if it does not parse.
-func (r *runner) source(script trace.Text, args []argument) {
-	if !r.Record.Spend(1 + script.Len()>>6) {
-		r.Record.Locate(script.Between(0, 0))
-		return
-	}
-	outer := r.src
-	r.src = script
-	defer func() { r.src = outer }()
-	block, err := parse(script.String())
-	switch {
-	case err == nil:
-		r.bind(block.params, args)
-		r.list(block.body)
-	case err.tooDeep:
-		r.leave(err.at, "it nests too deeply")
-	case err.certain && r.Certain() && !strings.Contains(script.String(), trace.Unknown):
-		r.Record.Errors = append(r.Record.Errors, trace.SyntaxError{
-			At: r.span(err.at), Opened: r.span(err.opened), Excess: r.span(err.excess), Message: err.message, Rest: script,
-			Inner: r.inBatch || r.depth > 0,
-		})
-	case err.certain:
-		r.leave(err.at, "it may not parse: "+err.message)
-	default:
-		r.leave(err.at, cmp.Or(err.message, "it has PowerShell syntax that replay cannot read"))
-	}
+// unseenProgram ends a command that replay cannot read, and that may bootstrap the node.
+func (r *runner) unseenProgram(at trace.Span) {
+	r.NoteUnseen(at)
+	r.unknownResult()
 }
 
-// leave gives up the current script. One that is built from unknown values is only unseen.
-func (r *runner) leave(from place, why string) {
-	at := r.src.Between(from.start, from.start)
-	r.unreadable(at)
-	if r.depth == 0 || !strings.Contains(r.src.String(), trace.Unknown) {
-		r.Leave(at, why)
-	}
+// unseenCode is unseenProgram for code that runs in the current scope, and so may also set any variable.
+func (r *runner) unseenCode(at trace.Span) {
+	r.unseenProgram(at)
+	r.State.vars.forgetAll()
 }

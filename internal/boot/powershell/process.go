@@ -12,144 +12,165 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file follows powershell.exe and its command line, when a batch script or another PowerShell script starts it.
+
 // Process is a program that a batch script starts.
 type Process struct {
-	At    trace.Span
+	At trace.Span
+	// Words holds the program's name and its arguments.
 	Words []trace.Arg
 	// Env holds the variables that the batch script has set, by their names in lower case.
 	Env map[string]trace.Text
-	// SkippedBy is what keeps the line from being reached, if anything does.
+	// SkippedBy is the stop that keeps the line from running, or nil.
 	SkippedBy *trace.Stop
-	// Doubtful says that the line may not be reached.
-	Doubtful bool
+	// Uncertain says that the line may not run.
+	Uncertain bool
 }
 
-// Start replays a process, and returns the bootstrap call that it ends with, if it does.
-func (m *Machine) Start(process Process) (last *trace.Call) {
+// Start replays a process. If its last statement is a bootstrap call, Start returns that call.
+func (m *Machine) Start(process Process) (lastCall *trace.Call) {
 	cmd := invocation{at: process.At, nameAt: process.Words[0].At, name: process.Words[0].Text}
 	for _, word := range process.Words[1:] {
-		cmd.args = append(cmd.args, argument{value: str(word.Text), at: word.At, loose: word.Loose})
+		cmd.args = append(cmd.args, argument{value: stringOf(word.Text), at: word.At, anyWordCount: word.AnyWordCount})
 	}
-	m.session(cmp.Or(m.Record.Down(), process.SkippedBy), func(r *runner) {
-		r.inBatch = true
-		if process.Doubtful {
-			r.Doubt++
-			bootstraps := r.State.bootstraps
-			defer func() { r.State.bootstraps = bootstraps }()
+	m.inProcess(cmp.Or(m.Record.BootEnd(), process.SkippedBy), func(r *runner) {
+		r.startedByBatch = true
+		bootstrapsBefore := r.State.bootstraps
+		if process.Uncertain {
+			r.Undecided++
 		}
-		r.Record.Spend(len(process.Env) / 8)
+		r.Record.Spend(len(process.Env) / itemsPerStep)
 		for name, text := range process.Env {
-			r.set("env:"+name, str(text))
+			r.setVariable(envPrefix+name, stringOf(text))
 		}
-		const fix = "Put powershell -File before the script's path, and the path in double quotes."
-		switch name := baseName(cmd.name.String()); {
-		case name == "powershell" || name == "pwsh":
-			r.commandLine(cmd)
-		case name == bootstrapName:
-			r.missBootstrap(cmd, "gives a .ps1 file to cmd.exe, which opens it in an editor", fix)
-		case cmd.splitsBootstrapPath(name):
-			r.missBootstrap(cmd, runsProgram, fix)
-		default:
-			r.other(name, cmd)
+		cmdlets{r}.runFromBatch(cmd)
+		if process.Uncertain {
+			r.State.bootstraps = bootstrapsBefore
 		}
-		last = r.lastCall
+		lastCall = r.bootstrapCall
 	})
-	return last
+	return lastCall
 }
 
-// The options of powershell.exe, as they may be shortened.
+func (c cmdlets) runFromBatch(cmd invocation) {
+	const fix = "Put powershell -File before the script's path, and the path in double quotes."
+	switch name := programName(cmd.name.String()); {
+	case name == "powershell" || name == "pwsh":
+		c.runPowerShellExe(cmd)
+	case name == bootstrapName:
+		c.failBootstrap(cmd, "gives a .ps1 file to cmd.exe, which opens it in an editor", fix)
+	case cmd.isUnquotedBootstrapPath():
+		c.failBootstrap(cmd, runsCProgram, fix)
+	default:
+		c.runUnfollowed(name, cmd)
+	}
+}
+
+// These match the options of powershell.exe, in lower case. An option may be shortened.
 var (
-	plainOption   = regexp.MustCompile(`^(nol|nop|noni|sta|mta)`)
-	valueOption   = regexp.MustCompile(`^(ex|ep$|w|inp|if$|o|v)`)
-	encodedOption = regexp.MustCompile(`^(e|ec|en|enc|encodedc\w*)$`)
+	// switchOption matches -NoLogo, -NoProfile, -NonInteractive, -Sta and -Mta.
+	switchOption = regexp.MustCompile(`^(nol|nop|noni|sta|mta)`)
+	// valueOption matches -ExecutionPolicy, -WindowStyle, -InputFormat, -OutputFormat and -Version.
+	valueOption = regexp.MustCompile(`^(ex|ep$|w|inp|if$|o|v)`)
+	// encodedCommandOption matches -EncodedCommand.
+	encodedCommandOption = regexp.MustCompile(`^(e|ec|en|enc|encodedc\w*)$`)
 )
 
-// commandLine follows powershell.exe.
-func (r *runner) commandLine(cmd invocation) {
-	for args := cmd.args; len(args) > 0 && !args[0].loose; {
+// runPowerShellExe follows the command line of powershell.exe.
+func (c cmdlets) runPowerShellExe(cmd invocation) {
+	runWords := func(words []argument) { c.runText(c.operators.toText(array(valuesOf(words))), cmd.at) }
+	args := cmd.args
+	for len(args) > 0 && !args[0].anyWordCount {
 		word := strings.ToLower(args[0].text.String())
 		option := strings.TrimLeft(word, "-/")
+		if isOption := option != word; !isOption {
+			runWords(args)
+			return
+		}
+		if option == "" || len(args) == 1 {
+			break
+		}
+		isShortFor := func(name string) bool { return strings.HasPrefix(name, option) }
 		switch {
-		case option == word:
-			r.evaluate(r.joined(array(values(args)), " "), cmd.at)
+		case isShortFor("command"):
+			runWords(args[1:])
 			return
-		case option == "" || len(args) == 1:
-			args = nil
-		case shortens(option, "command"):
-			r.evaluate(r.joined(array(values(args[1:])), " "), cmd.at)
+		case isShortFor("file"):
+			c.runFile(cmd, args[1:])
 			return
-		case shortens(option, "file"):
-			r.file(cmd, args[1:])
+		case encodedCommandOption.MatchString(option):
+			c.runText(decodeCommand(args[1].text), cmd.at)
 			return
-		case encodedOption.MatchString(option):
-			r.evaluate(decoded(args[1].text), cmd.at)
-			return
-		case plainOption.MatchString(option):
+		case switchOption.MatchString(option):
 			args = args[1:]
 		case valueOption.MatchString(option):
 			args = args[2:]
 		default:
-			args = nil
+			args = nil // replay does not know this option
 		}
 	}
-	r.unseen(cmd.at)
+	c.unseenProgram(cmd.at)
 }
 
-func shortens(given, name string) bool { return strings.HasPrefix(name, given) }
-
-func values(args []argument) []value {
-	out := make([]value, len(args))
-	for i, arg := range args {
-		out[i] = arg.value
-	}
-	return out
-}
-
-func decoded(encoded trace.Text) trace.Text {
-	data, err := base64.StdEncoding.DecodeString(encoded.String())
-	if err == nil {
-		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
-	}
+// decodeCommand decodes the value of -EncodedCommand, which is UTF-16 in base64.
+func decodeCommand(encoded trace.Text) trace.Text {
+	utf16, err := base64.StdEncoding.DecodeString(encoded.String())
 	if err != nil {
 		return encoded.Unknown()
 	}
-	return encoded.Derive(string(data))
+	code, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(utf16)
+	if err != nil {
+		return encoded.Unknown()
+	}
+	return encoded.Derive(string(code))
 }
 
-// childShell follows a script's own call of powershell.exe -File. Any other is unseen, as Windows
-// PowerShell changes the quotes in what it passes on.
-func (r *runner) childShell(cmd invocation) {
-	i := slices.IndexFunc(cmd.args, func(arg argument) bool { return arg.parameter && strings.EqualFold(arg.text.String(), "file") })
-	if i < 0 || i+1 == len(cmd.args) {
-		r.unseen(cmd.at)
+// startChildPowerShell follows a script's own call of powershell.exe, but only with -File. Any other call is unseen,
+// because Windows PowerShell changes the quotes in the arguments that it passes on.
+func (c cmdlets) startChildPowerShell(cmd invocation) {
+	fileOption := slices.IndexFunc(cmd.args, func(arg argument) bool {
+		return arg.isParameter && strings.EqualFold(arg.text.String(), "file")
+	})
+	if fileOption < 0 || fileOption+1 == len(cmd.args) {
+		c.unseenProgram(cmd.at)
 		return
 	}
-	r.file(cmd, cmd.args[i+1:])
+	c.runFile(cmd, cmd.args[fileOption+1:])
 }
 
-var parameterWord = regexp.MustCompile(`^-([A-Za-z]\w*)(:|$)`)
-
-// file follows what comes after -File: a path, and its arguments as plain words.
-func (r *runner) file(cmd invocation, words []argument) {
+// runFile runs the words after -File, which are a script's path and its arguments.
+func (c cmdlets) runFile(cmd invocation, words []argument) {
 	cmd.name = words[0].text
 	cmd.nameAt = words[0].at
 	cmd.args = nil
-	for _, arg := range words[1:] {
-		switch word := parameterWord.FindStringSubmatch(arg.text.String()); {
-		case arg.parameter:
-		case word != nil:
-			name := argument{value: str(arg.text.Slice(1, 1+len(word[1]))), at: arg.at, parameter: true, bound: word[2] != ""}
-			if !name.bound || len(word[0]) == arg.text.Len() {
-				arg = name
-			} else {
-				cmd.args = append(cmd.args, name)
-				arg.text = arg.text.From(len(word[0]))
-			}
-		case strings.HasPrefix(arg.text.String(), "-") && strings.Contains(arg.text.String(), ":"):
-			// powershell.exe cuts such a word at its colon, and what the script then gets differs by version.
-			arg.text = arg.text.Unknown()
-		}
-		cmd.args = append(cmd.args, arg)
+	for _, word := range words[1:] {
+		cmd.args = append(cmd.args, scriptArguments(word)...)
 	}
-	r.program(cmd)
+	c.runProgram(cmd)
+}
+
+// parameterWord matches -Name or -Name: at the start of a word, and captures the name and the colon.
+var parameterWord = regexp.MustCompile(`^-([A-Za-z]\w*)(:|$)`)
+
+// scriptArguments returns what a script gets for one word after -File. That is two arguments for -Name:value.
+func scriptArguments(word argument) []argument {
+	if word.isParameter {
+		return []argument{word}
+	}
+	text := word.text.String()
+	match := parameterWord.FindStringSubmatch(text)
+	if match == nil {
+		if strings.HasPrefix(text, "-") && strings.Contains(text, ":") {
+			// powershell.exe cuts such a word at its colon, and what the script then gets differs by version.
+			word.text = word.text.Unknown()
+		}
+		return []argument{word}
+	}
+	name := word.text.Slice(len("-"), len("-")+len(match[1]))
+	parameter := argument{value: stringOf(name), at: word.at, isParameter: true, hasColon: match[2] != ""}
+	if match[0] == text {
+		return []argument{parameter}
+	}
+	word.text = word.text.From(len(match[0]))
+	return []argument{parameter, word}
 }

@@ -7,87 +7,115 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// parseError ends a parse. It is certain only where Windows PowerShell 5.1 is sure to reject the
-// script too. Otherwise the script uses something that this parser does not know.
-type parseError struct {
-	at, opened, excess place
-	message            string
-	certain, tooDeep   bool
-}
+// This file holds the parser's position in the code, and the small steps that move it. There is no separate list of
+// tokens, because what a character means in PowerShell depends on where it stands.
 
+// parser is a recursive descent parser. It ends at the first error, by a panic with a *parseError that parse recovers.
 type parser struct {
-	src   string
-	pos   int
+	code string
+	// pos is the offset of the next byte to read.
+	pos int
+	// depth counts the statements and expressions that are open.
 	depth int
 }
 
-func (p *parser) reject(at int, message string) {
-	panic(&parseError{at: place{at, at + 1}, message: message, certain: true})
+// parseError says why a script was not parsed.
+type parseError struct {
+	// These are as in [trace.SyntaxError].
+	at, opened, excess place
+	needsCallOperator  bool
+	// message is empty for syntax that this parser does not know.
+	message string
+	// certain says that Windows PowerShell 5.1 rejects the script too.
+	certain bool
 }
 
+// reject ends the parse with an error that PowerShell certainly has too.
+func (p *parser) reject(offset int, message string) {
+	panic(&parseError{at: place{offset, offset + 1}, message: message, certain: true})
+}
+
+// giveUp ends the parse at syntax that this parser does not know. PowerShell may accept it.
 func (p *parser) giveUp() { panic(&parseError{at: place{p.pos, p.pos}}) }
 
-// nest counts a level of nesting, until the caller defers unnest.
+// maxDepth bounds the nesting of statements and expressions. One level of brackets takes several of these.
+const maxDepth = 4 * trace.MaxDepth
+
+const nestedTooDeeply = "it nests too deeply"
+
+// nest counts one more level of nesting. The caller must defer unnest.
 func (p *parser) nest() {
-	if p.depth++; p.depth > 4*trace.MaxDepth {
-		panic(&parseError{at: place{p.pos, p.pos}, tooDeep: true})
+	p.depth++
+	if p.depth > maxDepth {
+		panic(&parseError{at: place{p.pos, p.pos}, message: nestedTooDeeply})
 	}
 }
 
 func (p *parser) unnest() { p.depth-- }
 
-func (p *parser) at(i int) byte {
-	if p.pos+i >= len(p.src) {
+// peek returns the byte that is a distance ahead, or 0 past the end of the code.
+func (p *parser) peek(distance int) byte {
+	if p.pos+distance >= len(p.code) {
 		return 0
 	}
-	return p.src[p.pos+i]
+	return p.code[p.pos+distance]
 }
 
-func (p *parser) eof() bool { return p.pos >= len(p.src) }
+func (p *parser) atEnd() bool { return p.pos >= len(p.code) }
 
-func (p *parser) has(s string) bool { return strings.HasPrefix(p.src[p.pos:], s) }
+func (p *parser) nextIs(text string) bool { return strings.HasPrefix(p.code[p.pos:], text) }
 
-func (p *parser) accept(s string) bool {
-	found := p.has(s)
+// accept moves past a text if it comes next, and says whether it did.
+func (p *parser) accept(text string) bool {
+	found := p.nextIs(text)
 	if found {
-		p.pos += len(s)
+		p.pos += len(text)
 	}
 	return found
 }
 
-func (p *parser) since(start int) place { return place{start, p.pos} }
+// take moves past a number of bytes, and returns them.
+func (p *parser) take(length int) string {
+	p.pos += length
+	return p.code[p.pos-length : p.pos]
+}
 
-// among is quicker than strings.IndexByte on so few bytes.
-func among(c byte, set string) bool {
+// placeFrom returns the place from an offset up to the current position.
+func (p *parser) placeFrom(start int) place { return place{start, p.pos} }
+
+// isOneOf says whether a byte is in a set. For so few bytes, it is faster than strings.IndexByte.
+func isOneOf(char byte, set string) bool {
 	for i := range len(set) {
-		if set[i] == c {
+		if set[i] == char {
 			return true
 		}
 	}
 	return false
 }
 
-func isLetter(c byte) bool { return lex.IsLetter(c) || c == '_' }
+func startsName(char byte) bool { return lex.IsLetter(char) || char == '_' }
 
-// spaces skips blanks, comments and continuations, but no line end.
-func (p *parser) spaces() {
+func continuesName(char byte) bool { return startsName(char) || lex.IsDigit(char) }
+
+// skipSpaces moves past spaces, comments, and backticks that continue a line. It stops at the end of a line.
+func (p *parser) skipSpaces() {
 	for {
-		switch c := p.at(0); {
-		case c == ' ' || c == '\t':
+		switch char := p.peek(0); {
+		case char == ' ' || char == '\t':
 			p.pos++
-		case c == '`' && among(p.at(1), " \t\r\n"):
+		case char == '`' && isOneOf(p.peek(1), " \t\r\n"):
 			p.pos++
 			if !p.accept("\r\n") {
 				p.pos++
 			}
-		case c == '<' && p.at(1) == '#':
-			end := strings.Index(p.src[p.pos+2:], "#>")
-			if end < 0 {
+		case char == '<' && p.peek(1) == '#':
+			comment, _, isClosed := strings.Cut(p.code[p.pos+len("<#"):], "#>")
+			if !isClosed {
 				p.reject(p.pos, "the comment is never closed with #>")
 			}
-			p.pos += end + 4
-		case c == '#':
-			for !p.eof() && !among(p.at(0), "\r\n") {
+			p.pos += len("<#") + len(comment) + len("#>")
+		case char == '#':
+			for !p.atEnd() && !isOneOf(p.peek(0), "\r\n") {
 				p.pos++
 			}
 		default:
@@ -96,229 +124,72 @@ func (p *parser) spaces() {
 	}
 }
 
-// lines skips spaces and line ends.
-func (p *parser) lines() {
-	for p.spaces(); among(p.at(0), "\r\n"); p.spaces() {
+// skipBlankLines is skipSpaces that also moves past the ends of lines.
+func (p *parser) skipBlankLines() {
+	p.skipSpaces()
+	for isOneOf(p.peek(0), "\r\n") {
 		p.pos++
+		p.skipSpaces()
 	}
 }
 
-// word returns the letters and digits that come next, in lower case, without taking them.
-func (p *parser) word(skip int) string {
-	return strings.ToLower(p.src[min(p.pos+skip, len(p.src)):min(p.pos+p.wordEnd(skip), len(p.src))])
+// peekWord returns the letters and digits that start a distance ahead, in lower case. It does not move.
+func (p *parser) peekWord(distance int) string {
+	start := min(p.pos+distance, len(p.code))
+	end := min(p.pos+p.wordEnd(distance), len(p.code))
+	return strings.ToLower(p.code[start:end])
 }
 
-func (p *parser) wordEnd(skip int) int {
-	for isLetter(p.at(skip)) || lex.IsDigit(p.at(skip)) {
-		skip++
+// wordEnd returns the distance to the end of the letters and digits that start a distance ahead.
+func (p *parser) wordEnd(distance int) int {
+	for continuesName(p.peek(distance)) {
+		distance++
 	}
-	return skip
+	return distance
 }
 
-// endsWord says whether the byte at an offset ends a bare word.
-func (p *parser) endsWord(i int) bool {
-	return p.pos+i >= len(p.src) || !isLetter(p.at(i)) && among(p.at(i), " \t\r\n{}();,|&")
+// wordEnders are the bytes that end an unquoted word.
+const wordEnders = " \t\r\n{}();,|&"
+
+// isWordEnd says whether an unquoted word ends a distance ahead.
+func (p *parser) isWordEnd(distance int) bool {
+	char := p.peek(distance)
+	return p.pos+distance >= len(p.code) || (!startsName(char) && isOneOf(char, wordEnders))
 }
 
-// keyword takes a keyword if it comes next, even on a later line.
-func (p *parser) keyword(name string) bool {
+// acceptKeyword moves past a keyword if it comes next, even on a later line, and says whether it did.
+func (p *parser) acceptKeyword(keyword string) bool {
 	start := p.pos
-	p.lines()
-	if p.wordEnd(0) == len(name) && p.word(0) == name && (p.endsWord(len(name)) || p.at(len(name)) == '[') {
-		p.pos += len(name)
+	p.skipBlankLines()
+	standsAlone := p.isWordEnd(len(keyword)) || p.peek(len(keyword)) == '[' // as in catch[Type]
+	if standsAlone && p.peekWord(0) == keyword {
+		p.pos += len(keyword)
 		return true
 	}
 	p.pos = start
 	return false
 }
 
-// closes takes the bracket that closes the one at opened.
-func (p *parser) closes(bracket string, opened int) {
-	p.lines()
+// expectOpening moves past an opening bracket, even on a later line, and returns its offset.
+func (p *parser) expectOpening(bracket string) int {
+	p.skipBlankLines()
+	if !p.accept(bracket) {
+		p.giveUp()
+	}
+	return p.pos - len(bracket)
+}
+
+// expectClosing moves past the bracket that closes the one at the offset opened.
+func (p *parser) expectClosing(bracket string, opened int) {
+	p.skipBlankLines()
 	switch {
 	case p.accept(bracket):
-	case p.eof():
+		return
+	case p.atEnd():
 		p.reject(opened, "this bracket is never closed with "+bracket)
-	case among(p.at(0), ")}"):
-		p.reject(p.pos, "a "+bracket+" is missing before this "+p.src[p.pos:p.pos+1])
+	case isOneOf(p.peek(0), ")}"):
+		p.reject(p.pos, "a "+bracket+" is missing before this "+string(p.peek(0)))
 	default:
 		p.giveUp()
-	}
-}
-
-func (p *parser) startsVariable() bool {
-	c := p.at(1)
-	return p.at(0) == '$' && (isLetter(c) || lex.IsDigit(c) || among(c, "{?$^"))
-}
-
-func (p *parser) variable() *variableExpr {
-	start := p.pos
-	v := &variableExpr{splat: p.at(0) == '@'}
-	p.pos++
-	switch {
-	case p.accept("{"):
-		end := strings.IndexAny(p.src[p.pos:], "}`{")
-		if end <= 0 || p.at(end) != '}' {
-			p.giveUp()
-		}
-		v.name = p.src[p.pos : p.pos+end]
-		v.braced = true
-		p.pos += end + 1
-	case among(p.at(0), "?$^"):
-		v.name = p.src[p.pos : p.pos+1]
-		p.pos++
-	default:
-		for c := p.at(0); isLetter(c) || lex.IsDigit(c) || c == '?' || c == ':' && p.at(1) != ':'; c = p.at(0) {
-			p.pos++
-		}
-		v.name = p.src[start+1 : p.pos]
-		if p.at(0) > 127 {
-			p.giveUp()
-		}
-		if strings.Index(v.name, ":") == len(v.name)-1 && !v.splat {
-			p.reject(p.pos-1, "a colon cannot follow a variable; write ${"+strings.TrimSuffix(v.name, ":")+"}:")
-		}
-	}
-	v.place = p.since(start)
-	return v
-}
-
-// quoted reads a string in either kind of quotes.
-func (p *parser) quoted() *stringExpr {
-	start := p.pos
-	quote := p.src[p.pos : p.pos+1]
-	s := &stringExpr{single: quote == "'"}
-	p.pos++
-	for {
-		switch {
-		case p.eof():
-			p.reject(start, "the string is never closed with "+quote)
-		case p.accept(quote + quote):
-			s.parts = append(s.parts, &literal{p.since(p.pos - 1), quote})
-		case p.accept(quote):
-			s.place = p.since(start)
-			return s
-		default:
-			s.parts = append(s.parts, p.stringPart(!s.single, len(p.src), quote))
-		}
-	}
-}
-
-// stringPart reads a variable, a subexpression, an escape, or plain text up to one of the stops.
-func (p *parser) stringPart(expands bool, limit int, stops string) node {
-	start := p.pos
-	if expands {
-		switch {
-		case p.has("$("):
-			return p.group()
-		case p.startsVariable():
-			return p.variable()
-		case p.at(0) == '`' && p.pos+1 < limit:
-			p.pos += 2
-			escaped := p.src[start+1 : p.pos]
-			if i := strings.Index("0abfnrtv", escaped); i >= 0 {
-				escaped = "\x00\a\b\f\n\r\t\v"[i : i+1]
-			}
-			return &literal{p.since(start + 1), escaped}
-		}
-	}
-	for p.pos++; p.pos < limit; p.pos++ {
-		if c := p.src[p.pos]; !isLetter(c) && (among(c, stops) || expands && (c == '$' || c == '`')) {
-			break
-		}
-	}
-	return &literal{p.since(start), p.src[start:p.pos]}
-}
-
-func (p *parser) hereString() *stringExpr {
-	start := p.pos
-	footer := p.src[p.pos+1:p.pos+2] + "@"
-	for p.pos += 2; among(p.at(0), " \t"); {
-		p.pos++
-	}
-	if !p.accept("\r\n") && !p.accept("\n") {
-		if p.at(0) == '\r' {
-			p.giveUp()
-		}
-		p.reject(start, "nothing may follow "+p.src[start:start+2]+" on its line")
-	}
-	s := &stringExpr{single: footer == "'@"}
-	found := strings.Index(p.src[p.pos-1:], "\n"+footer)
-	if found < 0 {
-		p.unclosedHereString(start, footer)
-	}
-	end := p.pos + found
-	limit := len(strings.TrimSuffix(p.src[:end-1], "\r"))
-	for p.pos < limit {
-		s.parts = append(s.parts, p.stringPart(!s.single, limit, ""))
-	}
-	if p.pos > end {
-		p.giveUp()
-	}
-	p.pos = end + 2
-	s.place = p.since(start)
-	return s
-}
-
-func (p *parser) unclosedHereString(start int, footer string) {
-	offset := p.pos
-	for line := range strings.Lines(p.src[p.pos:]) {
-		if text := strings.TrimLeft(line, " \t"); strings.HasPrefix(text, footer) {
-			at := offset + len(line) - len(text)
-			panic(&parseError{
-				at: place{at, at + 2}, opened: place{start, start + 2}, excess: place{offset, at}, certain: true,
-				message: "the " + footer + " that ends a here-string must start its line",
-			})
-		}
-		offset += len(line)
-	}
-	p.reject(start, "the here-string is never closed with "+footer)
-}
-
-// bareWord reads an unquoted argument, in which quotes, variables and escapes all count.
-func (p *parser) bareWord() *stringExpr {
-	start := p.pos
-	for !p.endsWord(0) && (isLetter(p.at(0)) || !among(p.at(0), "'\"$`")) {
-		p.pos++
-	}
-	if p.pos > start && p.endsWord(0) {
-		return &stringExpr{place: p.since(start), bare: true}
-	}
-	p.pos = start
-	s := &stringExpr{bare: true}
-	for !p.endsWord(0) {
-		if among(p.at(0), `'"`) {
-			s.parts = append(s.parts, p.quoted())
-		} else {
-			s.parts = append(s.parts, p.stringPart(true, len(p.src), " \t\r\n{}();,|&'\""))
-		}
-	}
-	if p.pos == start {
-		p.giveUp()
-	}
-	s.place = p.since(start)
-	return s
-}
-
-// typeName reads [Name], with any brackets and attribute arguments inside it.
-func (p *parser) typeName() string {
-	start := p.pos
-	for depth := 0; ; {
-		switch c := p.at(0); {
-		case p.eof():
-			p.giveUp()
-		case c == '\'' || c == '"':
-			p.quoted()
-			continue
-		case c == '#':
-			p.giveUp()
-		case c == '[':
-			depth++
-		case c == ']':
-			depth--
-		}
-		if p.pos++; depth == 0 {
-			return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(p.src[start+1:p.pos-1])), "system.")
-		}
 	}
 }

@@ -7,266 +7,193 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-func (r *runner) list(stmts []node) {
+// This file runs statements and pipelines.
+
+func (r *runner) runList(stmts []node) {
 	traps := trapsAmong(stmts)
 	for i, stmt := range stmts {
-		if r.State.dead {
-			r.skip(stmts[i:])
+		if r.State.ended {
+			r.searchSkipped(stmts[i:])
 			return
 		}
-		r.callBefore = r.lastCall
-		r.lastCall = nil
+		r.bootstrapBefore = r.bootstrapCall
+		r.bootstrapCall = nil
 		if traps == nil {
-			r.run(stmt)
+			r.runStatement(stmt)
 		} else {
-			r.runTrapped(stmt, traps)
+			r.runWithTraps(stmt, traps)
 		}
 		if r.Record.Halted() {
-			r.Record.Locate(r.span(stmt))
+			r.Record.LocateHalt(r.source.span(stmt))
 			return
 		}
 	}
 }
 
-// descend says whether the limits allow one more step. If they do, the caller owes r.depth--.
-func (r *runner) descend() bool {
-	if r.depth > 4*trace.MaxDepth {
-		r.Record.Refuse("it nests too deeply")
+// takeStep counts one step, and says whether the path goes on and the limits of the replay allow it.
+func (r *runner) takeStep() bool {
+	if r.depth > maxDepth {
+		r.Record.Halt(nestedTooDeeply)
 	}
-	if r.State.dead || !r.Record.Spend(1+r.State.files.Writes()>>8) {
-		return false
-	}
-	r.depth++
-	return true
+	// The more files have been written, the longer it takes a statement to find one.
+	const writesPerStep = 256
+	return !r.State.ended && r.Record.Spend(1+r.State.files.Writes()/writesPerStep)
 }
 
+// emit writes a value to the pipeline. Output that nothing captures is thrown away.
 func (r *runner) emit(v value) {
-	items := v.unrolled()
-	if r.capturing > 0 && r.Record.Spend(len(items)>>4) {
-		r.State.out = append(r.State.out, items...)
+	const itemsEmittedPerStep = 16
+	items := v.asItems()
+	if r.captures > 0 && r.Record.Spend(len(items)/itemsEmittedPerStep) {
+		r.State.output = append(r.State.output, items...)
 	}
 }
 
+// capture runs body, and returns what it writes to the pipeline.
 func (r *runner) capture(body func()) []value {
-	outer := r.State.out
-	r.State.out = nil
-	r.capturing++
+	outerOutput := r.State.output
+	r.State.output = nil
+	r.captures++
 	body()
-	r.capturing--
-	out := r.State.out
-	r.State.out = outer
-	return out
+	r.captures--
+	output := r.State.output
+	r.State.output = outerOutput
+	return output
 }
 
-// run runs a statement, and emits its output.
-func (r *runner) run(stmt node) {
-	if stmt == nil || !r.descend() {
+// runStatement runs a statement, and emits its output.
+func (r *runner) runStatement(stmt node) {
+	if stmt == nil || !r.takeStep() {
 		return
 	}
+	r.depth++
 	defer func() { r.depth-- }()
 	switch stmt := stmt.(type) {
 	case *pipeline:
-		r.pipeline(stmt)
+		r.runPipeline(stmt)
 	case *assignment:
-		r.assignment(stmt)
+		evaluator{r}.assign(stmt)
 	case *ifStmt:
-		r.Branch(r.eval(stmt.condition).truth(), func() { r.list(stmt.then) }, func() { r.list(stmt.rest) })
+		holds := r.eval(stmt.condition).truth()
+		r.Branch(holds, func() { r.runList(stmt.then) }, func() { r.runList(stmt.otherwise) })
 	case *foreachStmt:
-		items := r.eval(stmt.items)
-		if items.kind != null {
-			r.each(items.unrolled(), stmt.name, r.loopBody(stmt.label, stmt.body))
+		if items := r.eval(stmt.items); items.kind != nullKind {
+			r.forEach(items.asItems(), stmt.name, r.loopBody(stmt.label, stmt.body))
 		}
 	case *loopStmt:
-		r.loopStatement(stmt)
+		r.runLoop(stmt)
 	case *switchStmt:
-		r.switchStatement(stmt)
+		r.runSwitch(stmt)
 	case *tryStmt:
-		r.try(stmt)
+		r.runTry(stmt)
 	case *functionStmt:
-		name := stmt.name[strings.LastIndex(stmt.name, ":")+1:]
-		r.State.scopes[len(r.State.scopes)-1]["function:"+name] = r.eval(stmt.block)
+		withoutScope := stmt.name[strings.LastIndex(stmt.name, ":")+1:] // as in global:name
+		r.State.vars.current()[functionPrefix+withoutScope] = r.eval(stmt.block)
 	case *jumpStmt:
-		r.jumpStatement(stmt)
+		r.runJump(stmt)
 	case *namedBlock:
-		r.namedBlock(stmt)
+		r.runNamedBlock(stmt)
 	case *declaration:
-		r.declaration(stmt)
+		r.runDeclaration(stmt)
 	}
 }
 
-func (r *runner) namedBlock(stmt *namedBlock) {
-	body := func() { r.Within(flow.Function, func() { r.list(stmt.body) }) }
+// runNamedBlock runs a function's begin, process or end block.
+func (r *runner) runNamedBlock(stmt *namedBlock) {
+	body := func() { r.Within(flow.Function, func() { r.runList(stmt.body) }) }
 	body()
 	if stmt.keyword == "process" {
-		r.each([]value{unknown}, "_", body) // once more for each further item that is piped in
+		r.forEach([]value{unknown}, "_", body) // it runs again for each further item that is piped in
 	}
 }
 
-func (r *runner) declaration(stmt *declaration) {
+// runDeclaration notes what a declaration may do. Replay does not read its inside.
+func (r *runner) runDeclaration(stmt *declaration) {
 	switch stmt.keyword {
 	case "data":
-		r.set(stmt.name, unknown)
+		r.setVariable(stmt.name, unknown)
 	case "class", "workflow", "configuration":
-		r.Unseen(r.span(stmt))
+		r.NoteUnseen(r.source.span(stmt))
 	case "using":
 		if stmt.name == "module" {
-			r.Unseen(r.span(stmt))
-			r.State.foreign = true
+			r.NoteUnseen(r.source.span(stmt))
+			r.State.vars.incomplete = true
 		}
 	}
 }
 
-func (r *runner) pipeline(pipe *pipeline) {
-	var input []value
+func (r *runner) runPipeline(pipe *pipeline) {
+	var input pipedInput
 	for i, element := range pipe.elements {
-		run := func() {
-			switch element := element.(type) {
-			case *command:
-				r.command(element, input, i > 0)
-			case *unaryExpr:
-				if v := r.eval(element); element.op != "++" && element.op != "--" {
-					r.emit(v)
-				}
-			case *castExpr:
-				if v := r.eval(element); element.name != "void" {
-					r.emit(v)
-				}
-			default:
-				r.emit(r.eval(element))
-			}
-		}
 		if i == len(pipe.elements)-1 && pipe.file == nil {
-			run()
+			r.runElement(element, input)
 			return
 		}
-		input = r.capture(run)
+		output := r.capture(func() { r.runElement(element, input) })
+		input = pipedInput{items: output, exists: true}
 	}
-	r.write(r.eval(pipe.file), array(input), pipe.appending)
+	r.writeFile(r.eval(pipe.file), array(input.items), pipe.mode)
 }
 
-// each runs body with a variable set to each item.
-func (r *runner) each(items []value, name string, body func()) {
-	counted := array(items).counted()
-	more := func() trace.Truth {
-		if !counted {
-			r.set(name, unknown)
-			return trace.Maybe
-		}
-		if len(items) == 0 {
-			return trace.No
-		}
-		r.set(name, items[0])
-		items = items[1:]
-		return trace.Yes
+// runElement runs one command or expression of a pipeline, and emits its output.
+func (r *runner) runElement(element node, input pipedInput) {
+	if cmd, isCommand := element.(*command); isCommand {
+		r.runCommand(cmd, input)
+		return
 	}
-	r.Repeat(flow.Rounds[*state]{
-		More: more, Body: body, Step: func() {}, Leave: func() { r.jump(flow.Loop) },
-		Open: func() { counted = false }, Hangs: func(*state) bool { return false },
-	})
-}
-
-func (r *runner) loopBody(label string, body []node) func() {
-	return func() {
-		r.labelLoop(label)
-		r.list(body)
+	if result := r.eval(element); hasOutput(element) {
+		r.emit(result)
 	}
 }
 
-func (r *runner) loopStatement(stmt *loopStmt) {
-	r.run(stmt.init)
-	first := stmt.bodyFirst
-	more := func() trace.Truth {
-		if first || stmt.condition == nil {
-			first = false
-			return trace.Yes
-		}
-		holds := r.eval(stmt.condition).truth()
-		if stmt.until {
-			return holds.Not()
-		}
-		return holds
+// hasOutput says whether an expression that stands as a statement emits its value. $i++ and [void]... do not.
+func hasOutput(expr node) bool {
+	switch expr := expr.(type) {
+	case *unaryExpr:
+		return expr.op != "++" && expr.op != "--"
+	case *castExpr:
+		return expr.name != "void"
 	}
-	r.Repeat(flow.Rounds[*state]{
-		More: more, Body: r.loopBody(stmt.label, stmt.body), Step: func() { r.run(stmt.step) },
-		Leave: func() { r.jump(flow.Loop) },
-		Hangs: func(*state) bool {
-			hangs := alwaysTrue(stmt) && !strings.Contains(strings.ToLower(r.written(stmt).String()), "break")
-			if hangs {
-				r.halt(trace.Stop{Kind: trace.Hangs, At: r.span(stmt), Why: "loops for ever"})
-			}
-			return hangs
-		},
-	})
+	return true
 }
 
-func alwaysTrue(stmt *loopStmt) bool {
-	pipe, ok := stmt.condition.(*pipeline)
-	if !ok {
-		return stmt.condition == nil
-	}
-	v, ok := pipe.elements[0].(*variableExpr)
-	return ok && strings.EqualFold(v.name, "true") && !stmt.until
-}
-
-func (r *runner) switchStatement(stmt *switchStmt) {
-	subject := r.eval(stmt.subject)
-	r.set("_", subject)
-	r.Within(flow.Loop, func() {
-		r.Within(flow.Round, func() {
-			r.labelLoop(stmt.label)
-			matched := trace.No
-			var fallback []node
-			for i, label := range stmt.labels {
-				if strings.EqualFold(r.written(label).String(), "default") {
-					fallback = stmt.bodies[i]
-					continue
-				}
-				matches := trace.Maybe
-				if want := r.eval(label); stmt.plain && subject.known() && want.known() {
-					matches = trace.Is(strings.EqualFold(subject.text.String(), want.text.String()))
-				}
-				matched = matched.Or(matches)
-				r.Branch(matches, func() { r.list(stmt.bodies[i]) }, func() {})
-			}
-			r.Branch(matched, func() {}, func() { r.list(fallback) })
-		})
-	})
-}
-
-func (r *runner) jumpStatement(stmt *jumpStmt) {
-	v := r.eval(stmt.value)
-	at := r.span(stmt)
+// runJump runs throw, return, break, continue or exit. With nothing to jump out of, the middle three exit too.
+func (r *runner) runJump(stmt *jumpStmt) {
+	operand := r.eval(stmt.value)
+	at := r.source.span(stmt)
+	hasJumped := false
 	switch stmt.keyword {
 	case "throw":
 		r.throw(at, "throws an error")
 		return
 	case "return":
 		if stmt.value != nil {
-			r.emit(v)
+			r.emit(operand)
 		}
-		if r.jump(flow.Function) {
-			return
-		}
+		hasJumped = r.jump(flow.Function)
 	case "break":
-		if r.jumpTo(flow.Loop, stmt.label) {
-			return
-		}
+		hasJumped = r.jumpToLabel(flow.Loop, stmt.label)
 	case "continue":
-		if r.jumpTo(flow.Round, stmt.label) {
-			return
-		}
+		hasJumped = r.jumpToLabel(flow.Round, stmt.label)
 	}
-	switch code := v.text.String(); {
-	case code == "3010":
-		// EC2Launch v2 restarts the machine and runs the script again.
-		r.unseen(at)
+	if hasJumped {
+		return
+	}
+	status := operand.text.String()
+	isFailure := stmt.keyword == "exit" && operand.isKnownScalar() && status != "" && status != "0"
+	switch {
+	case status == restartStatus:
+		r.unseenProgram(at)
 		if r.Certain() {
-			r.Leave(at, "it restarts the machine with exit 3010, and replay does not follow the next run")
+			r.Abandon(at, "it restarts the machine with exit 3010, and replay does not follow the next run")
 		}
-		r.State.dead = true
-	case stmt.keyword == "exit" && v.known() && code != "" && code != "0" && !r.nested():
-		r.halt(trace.Stop{Kind: trace.Fails, At: at, Why: "exits with status " + code})
+		r.State.ended = true
+	case isFailure && !r.isNestedScript():
+		r.stop(trace.Stop{Kind: trace.Fails, At: at, Why: "exits with status " + status})
 	default:
-		r.halt(trace.Stop{Kind: trace.Exits, At: at, Why: "exits"})
+		r.stop(trace.Stop{Kind: trace.Exits, At: at, Why: "exits"})
 	}
 }
+
+// restartStatus is the exit status at which EC2Launch v2 restarts the machine, and then runs the script again.
+const restartStatus = "3010"

@@ -1,6 +1,8 @@
 package powershell
 
-// node is a statement or an expression. PowerShell lets either stand for the other.
+// This file declares the syntax tree.
+
+// node is a statement or an expression. PowerShell lets either stand in the place of the other.
 type node interface{ bounds() place }
 
 // place is a range of bytes in the script.
@@ -8,47 +10,55 @@ type place struct{ start, end int }
 
 func (p place) bounds() place { return p }
 
+// The expressions.
 type (
-	// literal is text as written. Where it was escaped, value differs from what stands in its place.
+	// literal is plain text inside a string, or a name. After an escape, value differs from what is written.
 	literal struct {
 		place
 		value string
 	}
-	// stringExpr is a quoted string or a bare word. A bare word with no parts stands for itself.
+	// stringExpr is a quoted string or an unquoted word. An unquoted word that has no parts is just what is written.
 	stringExpr struct {
 		place
-		parts        []node
-		single, bare bool
+		parts                  []node
+		singleQuoted, unquoted bool
 	}
 	numberExpr   struct{ place }
 	variableExpr struct {
 		place
-		name          string
+		name string
+		// braced is for ${name}, and splat is for @name.
 		braced, splat bool
 	}
-	// groupExpr is (...), $(...) or @(...), by its first byte.
+	// groupExpr is (...), $(...) or @(...).
 	groupExpr struct {
 		place
-		kind byte
-		body []node
+		// opener is its first byte.
+		opener byte
+		body   []node
 	}
+	// arrayExpr is a, b, c.
 	arrayExpr struct {
 		place
 		items []node
 	}
+	// hashExpr is @{key = value}.
 	hashExpr struct {
 		place
 		keys, values []node
 	}
+	// blockExpr is a script block, the body of a function, or a whole script.
 	blockExpr struct {
 		place
 		params []parameter
 		body   []node
 	}
+	// typeExpr is [Name]. The name is in lower case, and has no "system." before it.
 	typeExpr struct {
 		place
 		name string
 	}
+	// castExpr is [Name]operand. The name is as in typeExpr.
 	castExpr struct {
 		place
 		name    string
@@ -56,20 +66,24 @@ type (
 	}
 	unaryExpr struct {
 		place
+		// op is in lower case. One that is a word, such as -not, has no dash.
 		op      string
 		operand node
 	}
 	binaryExpr struct {
 		place
+		// op is written as in unaryExpr.
 		op          string
 		left, right node
 	}
+	// memberExpr is target.name or target::name, with or without arguments.
 	memberExpr struct {
 		place
 		target, name node
-		called       bool
+		isCall       bool
 		args         []node
 	}
+	// indexExpr is target[index].
 	indexExpr struct {
 		place
 		target, index node
@@ -77,12 +91,16 @@ type (
 	// parameterExpr is -Name or -Name:value among a command's arguments.
 	parameterExpr struct {
 		place
-		name  string
+		// value is nil if there is no colon.
 		value node
 	}
+)
+
+// The statements.
+type (
 	command struct {
 		place
-		// operator is & or ., or 0.
+		// operator is the & or the . before the name, or 0.
 		operator byte
 		name     node
 		args     []node
@@ -90,48 +108,55 @@ type (
 	pipeline struct {
 		place
 		elements []node
-		// file receives the output, if it is redirected.
-		file      node
-		appending bool
+		// file receives the output. It is nil unless the output is redirected.
+		file node
+		mode writeMode
 	}
 	assignment struct {
 		place
 		target, value node
-		op            string
+		// op is =, += or the like.
+		op string
 	}
 	ifStmt struct {
 		place
-		condition  node
-		then, rest []node
+		condition node
+		then      []node
+		// otherwise is the else block. An elseif is an ifStmt inside it.
+		otherwise []node
 	}
+	// foreachStmt is foreach ($name in items).
 	foreachStmt struct {
 		place
-		name, label string
-		items       node
-		body        []node
+		name  string
+		items node
+		body  []node
+		// label is the name by which a break or continue refers to the loop, or "".
+		label string
 	}
 	// loopStmt is for, while and do.
 	loopStmt struct {
 		place
+		// Any of these may be nil.
 		init, condition, step node
 		body                  []node
-		bodyFirst, until      bool
-		label                 string
+		// bodyFirst is for do, and until is for do ... until.
+		bodyFirst, until bool
+		label            string
 	}
 	switchStmt struct {
 		place
 		subject node
-		// plain says that no option, such as -Regex, changes how labels match.
-		plain  bool
-		labels []node
-		bodies [][]node
-		// label is the name by which a break leaves it.
-		label string
+		// hasOptions says that an option, such as -Regex, changes how the cases match.
+		hasOptions bool
+		cases      []switchCase
+		label      string
 	}
 	tryStmt struct {
 		place
 		body, finally []node
-		catches       [][]node
+		// catches holds the body of each catch.
+		catches [][]node
 	}
 	functionStmt struct {
 		place
@@ -142,31 +167,42 @@ type (
 	jumpStmt struct {
 		place
 		keyword string
-		value   node
-		// label names the loop of a break or continue.
+		// value may be nil.
+		value node
+		// label is the loop that a break or continue refers to, or "".
 		label string
 	}
-	// trapStmt handles the errors of all the statements beside it.
+	// trapStmt handles the errors of all the statements in the same block.
 	trapStmt struct {
 		place
-		// typed says that it handles only one type of error.
-		typed bool
-		body  []node
+		// hasType says that it handles only one type of error.
+		hasType bool
+		body    []node
 	}
-	// namedBlock is begin, process or end.
+	// namedBlock is a function's begin, process or end block.
 	namedBlock struct {
 		place
 		keyword string
 		body    []node
 	}
-	// declaration is class, enum, using or the like, whose inside is not read.
+	// declaration is class, enum, using or the like. Its inside is not parsed.
 	declaration struct {
 		place
+		// name is the word after the keyword.
 		keyword, name string
 	}
 )
 
+type switchCase struct {
+	condition node
+	body      []node
+}
+
+// parameter is a parameter that a function or script declares. Its names are in lower case.
 type parameter struct {
 	name, typeName string
-	fallback       node
+	// defaultValue may be nil.
+	defaultValue node
 }
+
+func (p parameter) isSwitch() bool { return p.typeName == "switch" }

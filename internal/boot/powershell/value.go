@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
 )
 
+// kind is the type of a value.
 type kind int
 
 const (
-	null kind = iota
+	nullKind kind = iota
 	unknownKind
 	stringKind
 	intKind
@@ -21,104 +23,134 @@ const (
 	blockKind
 )
 
-// value is immutable, so paths can share it.
+// value is a PowerShell value. It never changes, so paths can share it. The zero value is $null.
 type value struct {
 	kind kind
-	// text is the value as a string, but for an array.
+	// text is the value as a string. It is empty for an array.
 	text trace.Text
-	n    int
-	// items holds an array's items, or a hash table's values in the order of keys.
+	// number is the value of an integer. It is 1 for $true.
+	number int
+	// items holds the items of an array, or the values of a hash table in the order of keys.
 	items []value
 	keys  []trace.Text
-	// table is a hash table's identity: variables that share it change together.
+	// table is the identity of a hash table. The variables that have the same one change together.
 	table *hashExpr
-	block *blockExpr
-	// src is the script that holds the block.
-	src *trace.Text
+	// block is the code of a script block or function, and source is the text that it was parsed from.
+	block  *blockExpr
+	source *source
 }
 
-var unknown = value{kind: unknownKind, text: trace.Plain(trace.Unknown)}
+var (
+	// unknown is a value that only the node can know. In a pipeline it may be any number of items, also none.
+	unknown = value{kind: unknownKind, text: trace.Plain(trace.Unknown)}
+	// noOutput is the result of a method that returns nothing.
+	noOutput = array(nil)
+)
 
-func str(text trace.Text) value { return value{kind: stringKind, text: text} }
+func stringOf(text trace.Text) value { return value{kind: stringKind, text: text} }
 
-func integer(n int) value { return value{kind: intKind, n: n, text: trace.Plain(strconv.Itoa(n))} }
+func intOf(number int) value {
+	return value{kind: intKind, number: number, text: trace.Plain(strconv.Itoa(number))}
+}
 
-func array(items []value) value { return value{kind: arrayKind, items: items} }
-
-func boolean(t trace.Truth) value {
-	switch t {
+func boolOf(truth trace.Truth) value {
+	switch truth {
 	case trace.Yes:
-		return value{kind: boolKind, n: 1, text: trace.Plain("True")}
+		return value{kind: boolKind, number: 1, text: trace.Plain("True")}
 	case trace.No:
 		return value{kind: boolKind, text: trace.Plain("False")}
 	}
 	return unknown
 }
 
-// collected is what a pipeline's output becomes when it is assigned.
-func collected(out []value) value {
-	switch len(out) {
+func array(items []value) value { return value{kind: arrayKind, items: items} }
+
+func stringArray(texts []trace.Text) value {
+	items := make([]value, len(texts))
+	for i, text := range texts {
+		items[i] = stringOf(text)
+	}
+	return array(items)
+}
+
+// parseInt reads a plain decimal integer. Anything else is unknown.
+func parseInt(text trace.Text) value {
+	// Most words are not numbers, and Atoi is slow to build its error.
+	if text.Len() == 0 || !lex.IsDigit(text.String()[text.Len()-1]) {
+		return unknown
+	}
+	number, err := strconv.Atoi(text.String())
+	if err != nil || strconv.Itoa(number) != text.String() {
+		return unknown
+	}
+	return value{kind: intKind, number: number, text: text}
+}
+
+// fromOutput returns what the output of a pipeline becomes when it is assigned: $null, its one item, or an array.
+func fromOutput(output []value) value {
+	switch len(output) {
 	case 0:
 		return value{}
 	case 1:
-		return out[0]
+		return output[0]
 	}
-	return array(out)
+	return array(output)
 }
 
-// unrolled is what a value becomes when it is written to a pipeline.
-func (v value) unrolled() []value {
+// asItems returns what a value becomes when it is written to a pipeline: the items of an array, or the value itself.
+func (v value) asItems() []value {
 	if v.kind == arrayKind {
 		return v.items
 	}
 	return []value{v}
 }
 
-// counted says that the number of items is known: an unknown item may stand for several, or none.
-func (v value) counted() bool {
-	return !slices.ContainsFunc(v.unrolled(), func(item value) bool { return item.kind == unknownKind })
+// hasKnownLength says whether the number of items is known.
+func (v value) hasKnownLength() bool {
+	return !slices.ContainsFunc(v.asItems(), func(item value) bool { return item.kind == unknownKind })
 }
 
-func (v value) known() bool {
-	return v.kind <= boolKind && v.text.Known()
+// isKnownScalar says whether v is $null, a string, an integer or a boolean, with no unknown part.
+func (v value) isKnownScalar() bool {
+	isScalar := v.kind != arrayKind && v.kind != hashKind && v.kind != blockKind
+	return isScalar && v.text.Known()
 }
 
+// truth returns the value as a condition.
 func (v value) truth() trace.Truth {
 	switch v.kind {
-	case null:
+	case nullKind:
 		return trace.No
 	case stringKind:
-		if v.text.Len() > 0 && !v.text.Filled() {
-			return trace.Maybe
-		}
-		return trace.Is(v.text.Len() > 0)
+		return v.text.HasContent()
 	case intKind, boolKind:
-		return trace.Is(v.n != 0)
+		return trace.Is(v.number != 0)
 	case hashKind, blockKind:
 		return trace.Yes
 	case arrayKind:
 		if len(v.items) == 1 && v.items[0].kind != arrayKind {
 			return v.items[0].truth()
 		}
-		if v.counted() && len(v.items) != 1 {
+		if v.hasKnownLength() && len(v.items) != 1 {
 			return trace.Is(len(v.items) > 0)
 		}
 	}
 	return trace.Maybe
 }
 
-func (v value) find(key string) int {
-	return slices.IndexFunc(v.keys, func(k trace.Text) bool { return strings.EqualFold(k.String(), key) })
+// indexOfKey returns the position of a key in a hash table, or -1. It ignores case.
+func (v value) indexOfKey(key string) int {
+	return slices.IndexFunc(v.keys, func(each trace.Text) bool { return strings.EqualFold(each.String(), key) })
 }
 
-// with is the hash table with one entry set.
-func (v value) with(key trace.Text, item value) value {
+// withEntry returns a copy of a hash table, with one entry set.
+func (v value) withEntry(key trace.Text, item value) value {
 	if !key.Known() {
 		return unknown
 	}
 	v.keys = slices.Clone(v.keys)
 	v.items = slices.Clone(v.items)
-	if i := v.find(key.String()); i >= 0 {
+	if i := v.indexOfKey(key.String()); i >= 0 {
 		v.items[i] = item
 	} else {
 		v.keys = append(v.keys, key)
@@ -127,54 +159,44 @@ func (v value) with(key trace.Text, item value) value {
 	return v
 }
 
-// same says that two values are certainly alike. It looks only one level into a collection.
-func same(a, b value) bool {
-	alike := func(x, y value) bool {
-		sharesItems := len(x.items) == len(y.items) && (len(x.items) == 0 || &x.items[0] == &y.items[0])
-		return x.kind == y.kind && x.block == y.block && x.text.String() == y.text.String() && sharesItems
-	}
-	if len(a.items) == 0 {
-		return alike(a, b)
-	}
-	sameKeys := slices.Equal(trace.Strings(a.keys), trace.Strings(b.keys))
-	return a.kind == b.kind && sameKeys && slices.EqualFunc(a.items, b.items, alike)
+// shareItems says whether two values have no items, or the very same slice of them.
+func shareItems(a, b value) bool {
+	return len(a.items) == len(b.items) && (len(a.items) == 0 || &a.items[0] == &b.items[0])
 }
 
-// either is a value that is a or b. It looks only one level into a collection.
+func haveSameKeys(a, b value) bool { return slices.Equal(trace.Strings(a.keys), trace.Strings(b.keys)) }
+
+// same says whether two values are certainly equal. To stay fast, it looks only one level into an array or table.
+func same(a, b value) bool {
+	identical := func(x, y value) bool {
+		return x.kind == y.kind && x.block == y.block && x.text.String() == y.text.String() && shareItems(x, y)
+	}
+	if len(a.items) == 0 {
+		return identical(a, b)
+	}
+	return a.kind == b.kind && haveSameKeys(a, b) && slices.EqualFunc(a.items, b.items, identical)
+}
+
+// either returns a value that stands for both a and b. To stay fast, it looks only one level into an array or table.
 func either(a, b value) value {
+	sameIdentity := a.block == b.block && a.table == b.table
 	switch {
-	case a.kind != b.kind || a.block != b.block || a.table != b.table || a.n != b.n || len(a.items) != len(b.items):
+	case a.kind != b.kind || !sameIdentity || a.number != b.number || len(a.items) != len(b.items):
 		return unknown
 	case a.kind == stringKind:
-		return str(trace.Either(a.text, b.text))
-	case len(a.items) == 0 || &a.items[0] == &b.items[0]:
+		return stringOf(trace.Either(a.text, b.text))
+	case shareItems(a, b):
 		return a
-	case !slices.Equal(trace.Strings(a.keys), trace.Strings(b.keys)):
+	case !haveSameKeys(a, b):
 		return unknown
 	}
 	a.items = slices.Clone(a.items)
 	for i, item := range a.items {
-		a.items[i] = unknown
 		if len(item.items) == 0 {
 			a.items[i] = either(item, b.items[i])
+		} else {
+			a.items[i] = unknown
 		}
 	}
 	return a
 }
-
-// joined is the value as a string, with a separator between an array's items.
-func (r *runner) joined(v value, separator string) trace.Text {
-	if v.kind != arrayKind {
-		return v.text
-	}
-	texts := make([]trace.Text, len(v.items))
-	for i, item := range v.items {
-		texts[i] = item.text
-		if item.kind == arrayKind {
-			texts[i] = unknown.text
-		}
-	}
-	return r.Record.Join(texts, separator)
-}
-
-func (r *runner) text(v value) trace.Text { return r.joined(v, " ") }

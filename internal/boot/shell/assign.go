@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -9,108 +10,142 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-func (r *runner) assign(assign *syntax.Assign, v variable) {
-	name := assign.Name.Value
-	old := r.lookup(name)
-	switch {
-	case assign.Index != nil || assign.Array != nil && old.vague && assign.Append:
-		v = vague(unknown)
-	case assign.Append && assign.Array != nil:
-		v.items = append(old.items[:len(old.items):len(old.items)], v.items...)
-		r.Record.Afford(len(v.items) << 6)
-	case assign.Array == nil:
-		if assign.Append {
-			v.items = []trace.Text{r.Record.Concat(old.first(), v.first())}
-		}
-		if len(old.items) > 1 {
-			v.items = append(v.items, old.items[1:]...)
+// This file sets variables: by NAME=value, and by export, local, declare and readonly.
+
+// assignAll runs the assignments of a statement that has no command.
+func (r *runner) assignAll(assigns []*syntax.Assign) {
+	for _, assign := range assigns {
+		if assign.Name != nil {
+			r.assign(assign, r.expand().assignedValue(assign))
 		}
 	}
-	r.State.set(name, v)
 }
 
-// assigned expands the right side of an assignment.
-func (r *runner) assigned(assign *syntax.Assign) (v variable) {
-	if assign.Array == nil {
-		return scalar(r.word(assign.Value))
+// assignForCommand runs the assignments before a command's name, which only that command sees. It returns the values
+// to restore after the command.
+func (r *runner) assignForCommand(assigns []*syntax.Assign) savedVariables {
+	if len(assigns) == 0 {
+		return nil
 	}
-	for _, elem := range assign.Array.Elems {
-		if elem.Index != nil || elem.Value == nil {
-			return vague(unknown)
+	saved := savedVariables{}
+	for _, assign := range assigns {
+		if assign.Name == nil {
+			continue
 		}
-		args, _ := r.fields([]*syntax.Word{elem.Value})
-		for _, arg := range args {
-			if arg.Loose {
-				return vague(unknown)
-			}
-			v.items = append(v.items, arg.Text)
-		}
+		value := r.expand().assignedValue(assign)
+		value.exported = true
+		r.State.vars.save(assign.Name.Value, saved)
+		r.assign(assign, value)
 	}
-	return v
+	return saved
 }
+
+// assign stores a value that is already expanded. It follows =, += and arrays.
+func (r *runner) assign(assign *syntax.Assign, value variable) {
+	name := assign.Name.Value
+	old := r.State.lookup(name)
+	extendsArray := assign.Array != nil && assign.Append
+	switch {
+	case assign.Index != nil || (extendsArray && old.shapeUnknown):
+		value = anyValue()
+	case extendsArray:
+		const bytesPerItem = 64
+		value.items = slices.Concat(old.items, value.items)
+		r.Record.SpendOnValue(len(value.items) * bytesPerItem)
+	case assign.Array == nil:
+		// A single value replaces, or extends, only the first item of an array.
+		if assign.Append {
+			value.items = []trace.Text{r.Record.Concat(old.first(), value.first())}
+		}
+		if len(old.items) > 1 {
+			value.items = append(value.items, old.items[1:]...)
+		}
+	}
+	r.State.vars.set(name, value)
+}
+
+// assignedValue expands the right side of an assignment.
+func (e expander) assignedValue(assign *syntax.Assign) variable {
+	if assign.Array == nil {
+		return scalar(e.word(assign.Value))
+	}
+	var array variable
+	for _, element := range assign.Array.Elems {
+		if element.Index != nil || element.Value == nil {
+			return anyValue()
+		}
+		words, _ := e.arguments([]*syntax.Word{element.Value})
+		if hasAnyWordCount(words) {
+			return anyValue()
+		}
+		array.items = append(array.items, textsOf(words)...)
+	}
+	return array
+}
+
+// unfollowedOptions are the options of declare that change how a value is stored: as a table, a number, a reference,
+// in lower case or in upper case.
+const unfollowedOptions = "Ainlu"
 
 // declare follows export, local, declare and readonly.
 func (r *runner) declare(clause *syntax.DeclClause) {
-	options := ""
+	keyword := clause.Variant.Value
+	// The shell expands all the values before it sets any.
 	values := make([]variable, len(clause.Args))
 	for i, assign := range clause.Args {
-		values[i] = r.assigned(assign)
+		values[i] = r.expand().assignedValue(assign)
 	}
+	letters := ""
 	for i, assign := range clause.Args {
 		if assign.Name == nil {
-			word := values[i].first()
-			if name, value, found := word.Cut("="); found && syntax.ValidName(name.String()) && name.Known() {
-				r.State.set(name.String(), variable{items: []trace.Text{value}, exported: clause.Variant.Value == "export"})
-			} else if strings.HasPrefix(word.String(), "-") {
-				options += word.String()
-			} else if !word.Known() {
-				r.State.forget()
-			}
+			letters += declareWord(&r.State.vars, keyword, values[i].first())
 			continue
 		}
 		name := assign.Name.Value
-		if clause.Variant.Value != "export" && clause.Variant.Value != "readonly" && !strings.Contains(options, "g") {
-			r.localize(name)
+		if isGlobal := keyword == "export" || keyword == "readonly" || strings.Contains(letters, "g"); !isGlobal {
+			r.makeLocal(name)
 		}
-		switch {
-		case strings.ContainsAny(options, "Ainlu"):
-			r.State.set(name, vague(unknown))
-		case !assign.Naked:
+		if strings.ContainsAny(letters, unfollowedOptions) {
+			r.State.vars.set(name, anyValue())
+		} else if !assign.Naked {
 			r.assign(assign, values[i])
 		}
-		if clause.Variant.Value == "export" || strings.Contains(options, "x") {
-			v := r.lookup(name)
-			v.exported = true
-			r.State.vars[name] = v
+		if keyword == "export" || strings.Contains(letters, "x") {
+			value := r.State.lookup(name)
+			value.exported = true
+			r.State.vars.byName[name] = value
 		}
 	}
 	r.State.status = 0
 }
 
-func (r *runner) localize(name string) {
-	f := r.enclosing(flow.Function, 1)
-	if f == nil {
-		return
+// declareWord follows an argument of export or declare that is not written as an assignment, though it may expand to
+// one. If the word is an option, declareWord returns it.
+func declareWord(vars *variables, keyword string, word trace.Text) (option string) {
+	name, value, hasEquals := word.Cut("=")
+	switch {
+	case hasEquals && syntax.ValidName(name.String()) && name.Known():
+		vars.set(name.String(), variable{items: []trace.Text{value}, exported: keyword == "export"})
+	case strings.HasPrefix(word.String(), "-"):
+		return word.String()
+	case !word.Known():
+		vars.forgetAll()
 	}
-	if _, already := f.Local.shadowed[name]; already {
-		return
-	}
-	if f.Local.shadowed == nil {
-		f.Local.shadowed = map[string]*variable{}
-	}
-	f.Local.shadowed[name] = nil
-	if old, set := r.State.vars[name]; set {
-		f.Local.shadowed[name] = &old
-		r.State.vars[name] = variable{exported: old.exported}
-	}
+	return ""
 }
 
-func (r *runner) restore(shadowed map[string]*variable) {
-	for name, old := range shadowed {
-		if old == nil {
-			delete(r.State.vars, name)
-		} else {
-			r.State.vars[name] = *old
-		}
+// makeLocal hides a variable until the current function returns. Outside a function, it does nothing.
+func (r *runner) makeLocal(name string) {
+	frame := r.enclosing(flow.Function, 1)
+	if frame == nil {
+		return
+	}
+	if frame.Local.hiddenByLocals == nil {
+		frame.Local.hiddenByLocals = savedVariables{}
+	}
+	vars := &r.State.vars
+	old, exists := vars.byName[name]
+	if isNewLocal := vars.save(name, frame.Local.hiddenByLocals); isNewLocal && exists {
+		vars.byName[name] = variable{exported: old.exported}
 	}
 }

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -12,258 +11,241 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// builtin runs a command of the shell's own, and says whether there is one by that name.
-func (r *runner) builtin(cmd invocation) bool {
-	name := cmd.words[0].String()
-	args := cmd.words[1:]
-	status := r.State.status
-	r.State.status = 0
-	switch name {
+// builtins runs the commands that are part of the shell itself.
+type builtins struct{ *runner }
+
+// run runs a builtin, and says whether there is one by the command's name.
+func (b builtins) run(command invocation) bool {
+	args := command.args()
+	statusBefore := b.State.status
+	b.State.status = 0
+	switch command.name() {
 	case ":", "true", "umask", "ulimit", "shopt", "wait", "hash", "disown":
-	case "trap":
-		r.trap(cmd)
+		// These change nothing that replay follows.
 	case "false":
-		r.State.status = 1
-	case "[", "test":
-		if name == "[" && len(args) > 0 {
-			args = args[:len(args)-1]
-		}
-		r.State.status = statusOf(r.bracket(args))
+		b.State.status = 1
+	case "test":
+		b.setStatus(b.test().arguments(args))
+	case "[":
+		withoutBracket := args[:max(len(args)-1, 0)]
+		b.setStatus(b.test().arguments(withoutBracket))
 	case "echo":
-		r.echo(args)
+		b.echo(args)
 	case "printf":
-		r.printf(args)
+		b.printf(args)
 	case "set":
-		r.setOptions(cmd)
+		b.set(command)
 	case "shift":
-		r.shift(number(args, 1))
+		b.shift(numberArgument(args, 1))
 	case "unset":
 		for _, arg := range args {
-			delete(r.State.vars, arg.String())
+			delete(b.State.vars.byName, arg.String())
 		}
 	case "cd", "pushd", "popd":
-		r.State.dir = trace.Unknown
-		if len(args) == 1 {
-			r.State.dir = r.abs(args[0].String())
-		}
+		b.changeDirectory(args)
 	case "read", "mapfile", "readarray", "getopts":
-		r.readInto(args)
+		b.readInto(args)
+	case "trap":
+		b.trap(command)
 	case "break":
-		r.jump(flow.Loop, number(args, 1))
+		b.jump(flow.Loop, numberArgument(args, 1))
 	case "continue":
-		r.jump(flow.Round, number(args, 1))
+		b.jump(flow.Round, numberArgument(args, 1))
 	case "return":
-		r.State.status = number(args, status)
-		r.jump(flow.Function, 1)
+		b.State.status = numberArgument(args, statusBefore)
+		b.jump(flow.Function, 1)
 	case "exit":
-		r.exit(cmd.at, number(args, status))
+		b.exit(command.at, numberArgument(args, statusBefore))
 	case "eval":
-		r.eval(cmd)
+		b.eval(command)
 	case "source", ".":
-		r.include(cmd)
+		b.sourceFile(command)
 	default:
-		r.State.status = status
+		b.State.status = statusBefore
 		return false
 	}
 	return true
 }
 
-// number reads a builtin's only argument.
-func number(args []trace.Arg, otherwise int) int {
+// numberArgument reads a builtin's only argument as an exit status or a count. It returns unknownStatus if it cannot.
+func numberArgument(args []trace.Arg, ifMissing int) int {
 	if len(args) == 0 {
-		return otherwise
+		return ifMissing
 	}
-	if n, known := integer(args[0].String()); known && n >= 0 {
-		return n % 256
+	const statuses = 256
+	if number, isKnown := parseInteger(args[0].String()); isKnown && number >= 0 {
+		return number % statuses
 	}
 	return unknownStatus
 }
 
-func (r *runner) exit(at trace.Span, status int) {
-	r.State.status = status
-	stop := trace.Stop{Kind: trace.Exits, At: at, Why: "exits"}
+func (b builtins) changeDirectory(args []trace.Arg) {
+	files := &b.State.files
+	files.dir = trace.Unknown
+	if len(args) == 1 {
+		files.dir = files.absolute(args[0].String())
+	}
+}
+
+func (b builtins) exit(at trace.Span, status int) {
+	b.State.status = status
 	if status > 0 {
-		stop.Kind = trace.Fails
-		stop.Why = "exits with status " + strconv.Itoa(status)
+		b.stop(trace.Stop{Kind: trace.Fails, At: at, Why: "exits with status " + strconv.Itoa(status)})
+	} else {
+		b.stop(trace.Stop{Kind: trace.Exits, At: at, Why: "exits"})
 	}
-	r.halt(stop)
 }
 
-func (r *runner) shift(n int) {
+func (b builtins) shift(count int) {
 	switch {
-	case n < 0 || r.State.args.vague:
-		r.State.args = vague(unknown)
-		r.State.status = unknownStatus
-	case n > len(r.State.args.items):
-		r.State.status = 1
+	case count < 0 || b.State.args.shapeUnknown:
+		b.State.args = anyValue()
+		b.State.status = unknownStatus
+	case count > len(b.State.args.items):
+		b.State.status = 1
 	default:
-		r.State.args.items = r.State.args.items[n:]
+		b.State.args.items = b.State.args.items[count:]
 	}
 }
 
-func (r *runner) readInto(args []trace.Arg) {
+// readInto makes unknown each variable that a command such as read may fill.
+func (b builtins) readInto(args []trace.Arg) {
 	for _, arg := range args {
 		if syntax.ValidName(arg.String()) {
-			r.State.set(arg.String(), vague(unknown))
+			b.State.vars.set(arg.String(), anyValue())
 		}
 	}
-	r.State.status = unknownStatus
+	b.State.status = unknownStatus
 }
 
-func (r *runner) echo(args []trace.Arg) {
-	options := ""
-	for len(args) > 0 && len(args[0].String()) > 1 && args[0].String()[0] == '-' && strings.Trim(args[0].String()[1:], "neE") == "" {
-		options = options + args[0].String()
+func (b builtins) echo(args []trace.Arg) {
+	letters := ""
+	for len(args) > 0 && isOption(args[0]) && strings.Trim(args[0].String()[1:], "neE") == "" {
+		letters += args[0].String()
 		args = args[1:]
 	}
-	line := r.Record.Join(texts(args), " ")
-	if strings.Contains(options, "e") || r.State.dash {
-		line = cEscapes(line)
+	line := b.Record.Join(textsOf(args), " ")
+	if strings.Contains(letters, "e") || b.State.isDash {
+		line = expandEscapes(line)
 	}
-	r.print(line)
-	if !strings.Contains(options, "n") {
-		r.print(trace.Plain("\n"))
+	b.print(line)
+	if !strings.Contains(letters, "n") {
+		b.print(trace.Plain("\n"))
 	}
 }
 
-// printf follows %s and %%. Any other verb makes the output unknown.
-func (r *runner) printf(args []trace.Arg) {
+func (b builtins) printf(args []trace.Arg) {
 	if len(args) > 2 && args[0].String() == "-v" {
-		r.State.set(args[1].String(), scalar(r.capture(func() { r.printf(args[2:]) })))
+		output := b.capture(func() { b.printf(args[2:]) })
+		b.State.vars.set(args[1].String(), scalar(output))
 		return
 	}
-	if len(args) > 0 && args[0].String() == "--" {
-		args = args[1:]
-	} else if len(args) > 0 && strings.HasPrefix(args[0].String(), "-") {
-		args = nil
-	}
-	if len(args) == 0 || !args[0].Known() || slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.Loose }) {
-		r.external()
+	hasOtherOption := len(args) > 0 && strings.HasPrefix(args[0].String(), "-") && args[0].String() != "--"
+	args = withoutDoubleDash(args)
+	if hasOtherOption || len(args) == 0 || !args[0].Known() || hasAnyWordCount(args) {
+		b.unknownResult()
 		return
 	}
-	values := texts(args[1:])
-	for r.Record.Spend(1) {
-		format := cEscapes(args[0].Text)
-		before := len(values)
-		for format.Len() > 0 && r.Record.Spend(1) {
-			head, rest, found := format.Cut("%")
-			r.print(head)
-			switch verb := rest.Slice(0, 1); {
-			case !found:
-			case verb.String() == "%":
-				r.print(verb)
-			case verb.String() != "s":
-				r.external()
-				return
-			case len(values) > 0:
-				r.print(values[0])
-				values = values[1:]
-			}
-			format = rest.From(1)
+	format := expandEscapes(args[0].Text)
+	values := textsOf(args[1:])
+	// printf repeats its format until it has used all the values.
+	for b.Record.Spend(1) {
+		used, isKnown := b.printFormat(format, values)
+		values = values[used:]
+		if !isKnown {
+			b.unknownResult()
+			return
 		}
-		if len(values) == 0 || len(values) == before {
+		if used == 0 || len(values) == 0 {
 			return
 		}
 	}
 }
 
-func (r *runner) setOptions(cmd invocation) {
-	args := cmd.words[1:]
-	used := r.options(trace.Strings(args), cmd.at)
-	if used < len(args) || used > 0 && args[used-1].String() == "--" {
-		r.State.args = positional(args[used:])
-	}
-}
-
-func positional(args []trace.Arg) variable {
-	if slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.Loose }) {
-		return vague(unknown)
-	}
-	return variable{items: texts(args)}
-}
-
-// options applies the options of set or of a shell's command line, and counts the words used.
-func (r *runner) options(words []string, at trace.Span) (used int) {
-	letters := map[rune]string{'e': "errexit", 'u': "nounset", 'a': "allexport"}
-	for used < len(words) && (strings.HasPrefix(words[used], "-") || strings.HasPrefix(words[used], "+")) {
-		word := words[used]
-		used++
-		if word == "--" {
+// printFormat prints a format once, and counts the values that it used. It follows only %s and %%.
+func (b builtins) printFormat(format trace.Text, values []trace.Text) (used int, isKnown bool) {
+	for format.Len() > 0 && b.Record.Spend(1) {
+		plain, rest, hasVerb := format.Cut("%")
+		b.print(plain)
+		if !hasVerb {
 			break
 		}
-		for _, letter := range word[1:] {
-			if letter == '-' {
-				break
-			}
-			name := letters[letter]
-			if letter == 'o' && used < len(words) {
-				name = words[used]
+		switch verb := rest.Slice(0, 1); verb.String() {
+		case "%":
+			b.print(verb)
+		case "s":
+			if used < len(values) {
+				b.print(values[used])
 				used++
 			}
-			r.option(name, word[0] == '-', at)
+		default:
+			return used, false
 		}
+		format = rest.From(1)
 	}
-	return used
+	return used, true
 }
 
-func (r *runner) option(name string, on bool, at trace.Span) {
-	switch name {
-	case "errexit":
-		r.State.errexit = on
-	case "nounset":
-		r.State.nounset = on
-	case "allexport":
-		r.State.allexport = on
-	case "pipefail":
-		r.State.pipefail = on
-		if r.State.dash {
-			r.State.status = 2
-			r.halt(trace.Stop{Kind: trace.Fails, At: at, Why: "sets pipefail, which /bin/sh (dash) rejects"})
-		}
+// withoutDoubleDash removes the -- that may stand before a command's first operand.
+func withoutDoubleDash(args []trace.Arg) []trace.Arg {
+	if len(args) > 0 && args[0].String() == "--" {
+		return args[1:]
+	}
+	return args
+}
+
+func (b builtins) set(command invocation) {
+	args := command.args()
+	optionCount := b.applyOptions(trace.Strings(args), command.at)
+	endsInDoubleDash := optionCount > 0 && args[optionCount-1].String() == "--"
+	if optionCount < len(args) || endsInDoubleDash {
+		b.State.args = arrayOf(args[optionCount:])
 	}
 }
 
-func (r *runner) eval(cmd invocation) {
-	code := r.Record.Join(texts(cmd.words[1:]), " ")
-	if !code.Known() {
-		r.unreadable(cmd.at)
-		return
+func (b builtins) eval(command invocation) {
+	code := b.Record.Join(textsOf(command.args()), " ")
+	if code.Known() {
+		b.runCode(code)
+	} else {
+		b.unseenCode(command.at)
 	}
-	r.source(code)
 }
 
-// systemProfiles are files that scripts source for their settings, and which bootstrap nothing.
-var systemProfiles = lex.Set("/etc/os-release /etc/lsb-release /etc/environment /etc/profile /etc/bashrc /root/.bashrc /~/.bashrc")
+// systemProfiles are files that scripts source for their variables. They do not bootstrap the node.
+var systemProfiles = lex.Set(
+	"/etc/os-release /etc/lsb-release /etc/environment /etc/profile /etc/bashrc /root/.bashrc /~/.bashrc")
 
-func (r *runner) include(cmd invocation) {
-	if len(cmd.words) < 2 {
-		r.State.status = 2
+// sourceFile follows source FILE and . FILE.
+func (b builtins) sourceFile(command invocation) {
+	args := command.args()
+	if len(args) == 0 {
+		b.State.status = usageStatus
 		return
 	}
-	if r.State.dash && cmd.words[0].String() == "source" {
-		r.fail(127, "runs source, which /bin/sh (dash) lacks")
+	if b.State.isDash && command.name() == "source" {
+		b.fail(notFoundStatus, "runs source, which /bin/sh (dash) lacks")
 		return
 	}
-	name := r.abs(cmd.words[1].String())
+	name := b.State.files.absolute(args[0].String())
 	if name == BootstrapPath {
-		cmd.words = cmd.words[1:]
-		r.bootstrap(trace.BootstrapSh, cmd)
+		b.runBootstrap(trace.BootstrapSh, command.withWords(args))
 		return
 	}
-	content := r.read(cmd.words[1].Text)
-	if systemProfiles[name] || strings.HasPrefix(name, "/etc/profile.d/") {
-		if rest, ownPartUnknown := strings.CutPrefix(content.String(), trace.Unknown); ownPartUnknown {
-			r.State.foreign = true
-			content = content.From(content.Len() - len(rest))
-		}
+	content := b.State.files.read(args[0].Text)
+	isProfile := systemProfiles[name] || strings.HasPrefix(name, "/etc/profile.d/")
+	if isProfile && strings.HasPrefix(content.String(), trace.Unknown) {
+		// The AMI's part of a profile only sets variables. Run what the user data has appended to it.
+		b.State.vars.incomplete = true
+		content = content.From(len(trace.Unknown))
 	}
-	args := r.State.args
-	if len(cmd.words) > 2 {
-		r.State.args = positional(cmd.words[2:])
+	outerArgs := b.State.args
+	if len(args) > 1 {
+		b.State.args = arrayOf(args[1:])
 	}
-	r.Within(flow.Function, func() { r.source(content) })
+	b.Within(flow.Function, func() { b.runCode(content) })
 	if strings.HasPrefix(content.String(), trace.Unknown) {
-		r.State.forget()
+		b.State.vars.forgetAll()
 	}
-	r.State.args = args
+	b.State.args = outerArgs
 }

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -14,290 +13,209 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// invocation is a simple command after expansion.
+// This file runs simple commands: it expands their words, and finds the function or program that they call.
+
+// invocation is a simple command whose words have been expanded.
 type invocation struct {
-	at    trace.Span
+	at trace.Span
+	// words holds the command's name and its arguments.
 	words []trace.Arg
-	holes []trace.Hole
-	// after is the bootstrap call that the statement before this one made.
-	after *trace.Call
+	// unset lists the variables in the words that are not set.
+	unset []trace.UnsetVariable
+	// bootstrapBefore is the bootstrap call that the command before this one made, or nil.
+	bootstrapBefore *trace.Call
 }
 
-func (r *runner) call(call *syntax.CallExpr) {
-	cmd := invocation{at: r.span(call), after: r.lastCall}
-	r.lastCall = nil
-	r.failure = ""
-	r.substituted = false
-	cmd.words, cmd.holes = r.fields(call.Args)
-	shadowed := map[string]*variable{}
-	for _, assign := range call.Assigns {
-		if assign.Name == nil {
-			continue
-		}
-		v := r.assigned(assign)
-		name := assign.Name.Value
-		if _, seen := shadowed[name]; len(cmd.words) > 0 && !seen {
-			v.exported = true
-			shadowed[name] = nil
-			if old, set := r.State.vars[name]; set {
-				shadowed[name] = &old
-			}
-		}
-		r.assign(assign, v)
-	}
-	switch {
-	case r.State.dead:
-		r.noteUnrunBootstrap(cmd)
-	case r.misassigns(call, cmd):
-		r.fail(127, "has a space beside its =, so it runs a command that does not exist")
-		r.restore(shadowed)
-	case len(cmd.words) > 0:
-		r.failure = ""
-		r.dispatch(cmd)
-		r.restore(shadowed)
-	case !r.substituted:
-		r.State.status = 0
+func (c invocation) name() string { return c.words[0].String() }
+
+func (c invocation) args() []trace.Arg { return c.words[1:] }
+
+// withWords returns the command with other words, such as those after sudo.
+func (c invocation) withWords(words []trace.Arg) invocation {
+	c.words = words
+	return c
+}
+
+// markAsRestOfBootstrap notes that this unknown command may be meant as more arguments of the call before it.
+func (c invocation) markAsRestOfBootstrap() {
+	if c.bootstrapBefore != nil && c.bootstrapBefore.Next == nil {
+		c.bootstrapBefore.Next = new(c.words[0])
 	}
 }
 
-// noteUnrunBootstrap records a call whose own arguments stop the script, so that it is not taken for missing.
-func (r *runner) noteUnrunBootstrap(cmd invocation) {
-	if r.Stop == nil || !cmd.at.Holds(r.Stop.At) || len(cmd.words) == 0 {
+func (r *runner) runSimpleCommand(call *syntax.CallExpr) {
+	command := invocation{at: r.source.span(call), bootstrapBefore: r.last.bootstrap}
+	r.last = lastCommand{}
+	command.words, command.unset = r.expand().arguments(call.Args)
+	if len(command.words) == 0 {
+		r.assignAll(call.Assigns)
+		if !r.State.ended && !r.last.hadSubstitution {
+			r.State.status = 0
+		}
 		return
 	}
-	name := cmd.words[0].String()
-	call := &trace.Call{At: cmd.at, Name: cmd.words[0].At, SkippedBy: r.Stop}
+	saved := r.assignForCommand(call.Assigns)
 	switch {
-	case strings.Contains(name, "/") && r.abs(name) == BootstrapPath:
-		call.Program = trace.BootstrapSh
-	case path.Base(name) == "nodeadm" && slices.Contains(trace.Strings(cmd.words), "init"):
-		call.Program = trace.Nodeadm
+	case r.State.ended:
+		r.recordStoppedBootstrap(command)
+		return
+	case r.isBrokenAssignment(call, command):
+		r.fail(notFoundStatus, "has a space beside its =, so it runs a command that does not exist")
 	default:
-		return
+		r.last.failure = ""
+		r.runFunctionOrProgram(command)
 	}
-	r.Record.Add(call)
+	r.State.vars.restore(saved)
 }
 
-// misassigns says whether a command is NAME = value, or NAME= value with a value that is no program.
-func (r *runner) misassigns(call *syntax.CallExpr, cmd invocation) bool {
-	if len(cmd.words) == 0 {
+// isBrokenAssignment says whether a command is NAME = value, or NAME= value with a value that cannot be a program.
+func (r *runner) isBrokenAssignment(call *syntax.CallExpr, command invocation) bool {
+	name := command.name()
+	if _, isFunction := r.State.functions[name]; isFunction || harmlessUtilities[name] {
 		return false
 	}
-	name := cmd.words[0].String()
-	if _, defined := r.State.funcs[name]; defined || harmless[name] {
-		return false
-	}
-	if len(cmd.words) > 1 && strings.HasPrefix(r.written(call.Args[min(1, len(call.Args)-1)]).String(), "=") {
+	if len(command.words) > 1 {
+		secondWord := r.source.text(call.Args[min(1, len(call.Args)-1)])
+		if !strings.HasPrefix(secondWord.String(), "=") {
+			return false
+		}
 		return syntax.ValidName(name) && name == strings.ToUpper(name) && trace.Known(name)
 	}
-	const longestName = 255
-	last := len(call.Assigns) - 1
-	return last >= 0 && call.Assigns[last].Value == nil && len(cmd.words) == 1 && (len(name) > longestName || strings.Contains(name, "://"))
+	const longestFileName = 255
+	followsEmptyAssignment := len(call.Assigns) > 0 && call.Assigns[len(call.Assigns)-1].Value == nil
+	return followsEmptyAssignment && (len(name) > longestFileName || strings.Contains(name, "://"))
 }
 
-func (r *runner) dispatch(cmd invocation) {
-	f, defined := r.State.funcs[cmd.words[0].String()]
+func (r *runner) runFunctionOrProgram(command invocation) {
+	called, isFunction := r.State.functions[command.name()]
 	switch {
-	case !defined:
-		r.program(cmd)
-	case f.body == nil:
-		r.unreadable(cmd.at)
+	case !isFunction:
+		r.runProgram(command)
+	case called.body == nil:
+		r.unseenCode(command.at)
 	default:
-		args := r.State.args
-		src := r.src
-		r.State.args = positional(cmd.words[1:])
-		r.src = f.src
-		r.restore(r.Within(flow.Function, func() { r.stmt(f.body) }).Local.shadowed)
-		r.State.args = args
-		r.src = src
+		outerArgs := r.State.args
+		outerSource := r.source
+		r.State.args = arrayOf(command.args())
+		r.source = called.source
+		frame := r.Within(flow.Function, func() { r.runStatement(called.body) })
+		r.State.vars.restore(frame.Local.hiddenByLocals)
+		r.State.args = outerArgs
+		r.source = outerSource
 	}
 }
 
-func (r *runner) fail(status int, why string) {
-	r.State.status = status
-	r.failure = why
-}
+// systemFolders hold the programs that a script may call with or without their folder.
+var systemFolders = lex.Set("/bin/ /sbin/ /usr/bin/ /usr/sbin/")
 
-// external is a command of which neither output nor outcome is known.
-func (r *runner) external() {
-	r.print(unknown)
-	r.State.status = unknownStatus
-}
-
-// program runs anything but a function.
-func (r *runner) program(cmd invocation) {
-	if len(cmd.words) == 0 || !r.Record.Spend(1) || r.builtin(cmd) {
+// runProgram runs a command that is not a function.
+func (r *runner) runProgram(command invocation) {
+	if !r.Record.Spend(1) || (builtins{r}).run(command) {
 		return
 	}
-	name := cmd.words[0].String()
-	if dir, base := path.Split(name); systemDirs[dir] {
+	name := command.name()
+	if folder, base := path.Split(name); systemFolders[folder] {
 		name = base
 	}
-	file, written := r.script(name)
+	file, isWritten := r.State.files.findProgram(name)
+	bootstrap := bootstrapProgram(&r.State.files, name, command.words)
+	_, isWrapper := wrappers[name]
 	switch {
 	case strings.HasPrefix(name, "-") || strings.Trim(name, " "+CR) == "":
-		r.stray(cmd)
-		r.fail(127, "runs "+strconv.Quote(strings.ReplaceAll(name, CR, "\r"))+" as a command")
-	case strings.Contains(name, trace.NoBreakSpace) && !written:
+		command.markAsRestOfBootstrap()
+		r.fail(notFoundStatus, "runs "+strconv.Quote(strings.ReplaceAll(name, CR, "\r"))+" as a command")
+	case strings.Contains(name, trace.NoBreakSpace) && !isWritten:
 		if r.Certain() {
-			r.Record.Glued = append(r.Record.Glued, cmd.at)
+			r.Record.NoBreakCommands = append(r.Record.NoBreakCommands, command.at)
 		}
-		r.fail(127, "has a no-break space in its command's name")
-	case strings.Contains(name, "/") && r.abs(name) == BootstrapPath:
-		r.bootstrap(trace.BootstrapSh, cmd)
-	case path.Base(name) == "nodeadm" && slices.Contains(trace.Strings(cmd.words), "init"):
-		r.bootstrap(trace.Nodeadm, cmd)
+		r.fail(notFoundStatus, "has a no-break space in its command's name")
+	case bootstrap != "":
+		r.runBootstrap(bootstrap, command)
 	case !trace.Known(name):
-		r.unseen(cmd.at)
-	case written && file.NotExecutable:
-		r.fail(126, "runs "+name+", which was written without its execute bit")
-	case written:
-		r.child(cmd.words[1:], func() { r.executable(file.Content, cmd.at) })
+		r.unseenProgram(command.at)
+	case isWritten && file.NotExecutable:
+		r.fail(notExecutableStatus, "runs "+name+", which was written without its execute bit")
+	case isWritten:
+		r.inNewShell(command.args(), func() { r.runFile(file.Content, command.at) })
 	case shells[name]:
-		r.shell(name, cmd)
-	case wrappers[name] != "":
-		r.wrapped(name, cmd)
+		r.inNewShell(nil, func() { r.runShellProgram(name, command) })
+	case isWrapper:
+		r.runWrapper(name, command)
 	default:
-		r.utility(name, cmd)
+		utilities{r}.run(name, command)
 	}
 }
 
-var systemDirs = lex.Set("/bin/ /sbin/ /usr/bin/ /usr/sbin/")
-
-// script finds a program that the user data wrote.
-func (r *runner) script(name string) (file trace.File, written bool) {
-	if strings.Contains(name, "/") {
-		file, written = r.State.files.Get(r.abs(name))
-		return file, written
+// bootstrapProgram returns the bootstrap program that a command runs, or "".
+func bootstrapProgram(files *fileSystem, name string, words []trace.Arg) trace.Program {
+	switch {
+	case strings.Contains(name, "/") && files.absolute(name) == BootstrapPath:
+		return trace.BootstrapSh
+	case path.Base(name) == "nodeadm" && slices.Contains(trace.Strings(words), "init"):
+		return trace.Nodeadm
 	}
-	if harmless[name] || followed[name] {
-		return file, false
-	}
-	for _, dir := range []string{"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/"} {
-		if file, written = r.State.files.Get(dir + name); written {
-			return file, true
-		}
-	}
-	return file, false
+	return ""
 }
 
-// stray notes a command that may be the rest of the bootstrap call before it.
-func (r *runner) stray(cmd invocation) {
-	if cmd.after != nil && cmd.after.Next == nil {
-		cmd.after.Next = new(cmd.words[0])
-	}
-}
-
-func (r *runner) bootstrap(program trace.Program, cmd invocation) {
-	r.lastCall = r.Record.Add(&trace.Call{
-		Program: program, At: cmd.at, Name: cmd.words[0].At, Args: slices.Clone(cmd.words[1:]), Holes: cmd.holes,
-		Env: r.State.exported(), ForeignEnv: r.State.foreign, Files: r.State.files.Files(),
-		Certain: r.Certain(), SkippedBy: r.Skipping, Continuation: `\`,
+// runBootstrap records a call of a bootstrap program.
+func (r *runner) runBootstrap(program trace.Program, command invocation) {
+	r.last.bootstrap = r.Record.Add(&trace.Call{
+		Program:        program,
+		At:             command.at,
+		Name:           command.words[0].At,
+		Args:           slices.Clone(command.args()),
+		UnsetVariables: command.unset,
+		Env:            r.State.vars.environment(),
+		EnvIncomplete:  r.State.vars.incomplete,
+		Files:          r.State.files.disk.Files(),
+		Certain:        r.Certain(),
+		SkippedBy:      r.SkippedBy,
+		Continuation:   `\`,
 	})
-	r.external()
+	r.unknownResult()
 	if program != trace.BootstrapSh {
 		return
 	}
 	r.State.bootstraps++
-	if why := r.lacks([]string{BootstrapPath}); why != "" {
+	if why := r.whyMissing(BootstrapPath); why != "" {
 		r.fail(1, why)
 	}
 }
 
-func (r *runner) lacks(words []string) string {
-	if r.Lacks == nil {
-		return ""
-	}
-	return r.Lacks(words)
-}
-
-// child runs body in a new shell, which inherits only the exported variables.
-func (r *runner) child(args []trace.Arg, body func()) {
-	tested := r.tested
-	r.tested = 0
-	r.process(func() {
-		st := r.State
-		maps.DeleteFunc(st.vars, func(_ string, v variable) bool { return !v.exported })
-		// Functions stay, as export -f is not followed.
-		st.args = positional(args)
-		st.errexit = false
-		st.nounset = false
-		st.pipefail = false
-		st.allexport = false
-		st.status = 0
-		body()
-	})
-	r.tested = tested
-}
-
-// shell follows bash -c CODE, bash FILE and a script on standard input.
-func (r *runner) shell(name string, cmd invocation) {
-	args := cmd.words[1:]
-	r.child(nil, func() {
-		r.State.dash = r.Dash && name != "bash"
-		used := r.options(trace.Strings(args), cmd.at)
-		options, _ := operands(slices.DeleteFunc(slices.Clone(args[:used]), func(a trace.Arg) bool { return strings.HasPrefix(a.String(), "--") }))
-		args = args[used:]
-		switch {
-		case len(args) == 0 || strings.Contains(options, "s"):
-			r.State.args = positional(args)
-			r.source(r.input())
-		case strings.Contains(options, "c"):
-			r.State.args = positional(args[min(2, len(args)):])
-			r.source(args[0].Text)
-		case r.abs(args[0].String()) == BootstrapPath:
-			cmd.words = args
-			r.bootstrap(trace.BootstrapSh, cmd)
-		default:
-			r.State.args = positional(args[1:])
-			r.source(r.read(args[0].Text))
-		}
-	})
-}
-
-// wrappers run the command that follows them. Each has the options that take a value.
-var wrappers = map[string]string{
-	"sudo": "-u -g", "env": "-u", "nohup": " ", "exec": "-a", "command": " ", "builtin": " ", "time": " ",
-	"timeout": "-s -k", "nice": "-n", "setsid": " ", "stdbuf": " ", "cloud-init-per": " ",
-}
-
-func (r *runner) wrapped(name string, cmd invocation) {
-	words := cmd.words[1:]
-	options := ""
-	for len(words) > 0 && strings.HasPrefix(words[0].String(), "-") {
-		option := words[0].String()
-		options += option
-		words = words[min(1+bit(slices.Contains(strings.Fields(wrappers[name]), option)), len(words)):]
-	}
-	words = words[min(map[string]int{"timeout": 1, "cloud-init-per": 2}[name], len(words)):]
-	if len(words) == 0 || name == "command" && options != "" {
-		r.external()
+// recordStoppedBootstrap records a bootstrap call whose own arguments stop the script, as an unset variable does under
+// set -u. Without this, the call would be reported as missing.
+func (r *runner) recordStoppedBootstrap(command invocation) {
+	if r.Stop == nil || !command.at.Holds(r.Stop.At) {
 		return
 	}
-	run := func() {
-		if name == "sudo" && !strings.Contains(options, "E") {
-			clear(r.State.vars)
+	if program := bootstrapProgram(&r.State.files, command.name(), command.words); program != "" {
+		r.Record.Add(&trace.Call{Program: program, At: command.at, Name: command.words[0].At, SkippedBy: r.Stop})
+	}
+}
+
+func textsOf(args []trace.Arg) []trace.Text {
+	texts := make([]trace.Text, len(args))
+	for i, arg := range args {
+		texts[i] = arg.Text
+	}
+	return texts
+}
+
+// hasAnyWordCount says whether it is unknown how many words the arguments are.
+func hasAnyWordCount(args []trace.Arg) bool {
+	return slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.AnyWordCount })
+}
+
+func isOption(arg trace.Arg) bool { return arg.Len() > 1 && arg.String()[0] == '-' }
+
+// splitOptions returns a command's options, joined into one string such as "-a-i", and its other arguments.
+func splitOptions(args []trace.Arg) (letters string, operands []trace.Text) {
+	for _, arg := range args {
+		if isOption(arg) {
+			letters += arg.String()
+		} else {
+			operands = append(operands, arg.Text)
 		}
-		for len(words) > 1 && (name == "sudo" || name == "env") {
-			key, value, found := words[0].Cut("=")
-			if !found {
-				break
-			}
-			r.State.set(key.String(), variable{items: []trace.Text{value}, exported: true})
-			words = words[1:]
-		}
-		cmd.words = words
-		r.program(cmd)
 	}
-	if name == "command" || name == "builtin" {
-		run()
-		return
-	}
-	background := r.background
-	r.background = background || name == "timeout"
-	r.process(run)
-	r.background = background
-	if name == "exec" {
-		r.halt(trace.Stop{Kind: trace.Exits, At: cmd.at, Why: "replaces the script with another program"})
-	}
+	return letters, operands
 }

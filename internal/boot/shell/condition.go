@@ -1,231 +1,125 @@
 package shell
 
 import (
-	"strconv"
-	"strings"
-
 	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// condition evaluates [[ ... ]].
-func (r *runner) condition(expr syntax.TestExpr) trace.Truth {
+// tester evaluates the conditions of [[ ... ]], [ ... ] and test.
+type tester struct{ *runner }
+
+func (r *runner) test() tester { return tester{r} }
+
+// expression evaluates what is between [[ and ]].
+func (t tester) expression(expr syntax.TestExpr) trace.Truth {
 	switch expr := expr.(type) {
 	case *syntax.Word:
-		return filled(r.word(expr))
+		return t.expand().word(expr).HasContent()
 	case *syntax.ParenTest:
-		return r.condition(expr.X)
+		return t.expression(expr.X)
 	case *syntax.UnaryTest:
 		if expr.Op == syntax.TsNot {
-			return r.condition(expr.X).Not()
+			return t.expression(expr.X).Not()
 		}
-		if word, ok := expr.X.(*syntax.Word); ok {
-			return r.unary(expr.Op.String(), r.word(word))
+		if word, isWord := expr.X.(*syntax.Word); isWord {
+			return t.unary(expr.Op.String(), t.expand().word(word))
 		}
 	case *syntax.BinaryTest:
-		return r.binaryCondition(expr)
+		if expr.Op == syntax.AndTest || expr.Op == syntax.OrTest {
+			return t.andOr(expr)
+		}
+		return t.comparison(expr)
 	}
 	return trace.Maybe
 }
 
-func (r *runner) binaryCondition(expr *syntax.BinaryTest) trace.Truth {
-	if expr.Op == syntax.AndTest || expr.Op == syntax.OrTest {
-		// The parser gives both operators one precedence, and bash does not.
-		if inner, ok := expr.Y.(*syntax.BinaryTest); ok && expr.Op == syntax.AndTest && inner.Op == syntax.OrTest {
-			return trace.Maybe
-		}
-		first := r.condition(expr.X)
-		second := trace.Maybe
-		if expr.Op == syntax.AndTest {
-			r.Branch(first, func() { second = r.condition(expr.Y) }, func() {})
-			return first.And(second)
-		}
-		r.Branch(first, func() {}, func() { second = r.condition(expr.Y) })
-		return first.Or(second)
-	}
-	x, xOK := expr.X.(*syntax.Word)
-	y, yOK := expr.Y.(*syntax.Word)
-	switch {
-	case !xOK || !yOK:
+func (t tester) andOr(expr *syntax.BinaryTest) trace.Truth {
+	// The parser reads a && b || c as a && (b || c), and bash does not.
+	inner, isBinary := expr.Y.(*syntax.BinaryTest)
+	if isBinary && expr.Op == syntax.AndTest && inner.Op == syntax.OrTest {
 		return trace.Maybe
-	case expr.Op == syntax.TsMatch || expr.Op == syntax.TsMatchShort:
-		return r.matches(r.word(x), y)
-	case expr.Op == syntax.TsNoMatch:
-		return r.matches(r.word(x), y).Not()
 	}
-	return compare(r.word(x), expr.Op.String(), r.word(y))
+	first := t.expression(expr.X)
+	second := trace.Maybe
+	evaluateSecond := func() { second = t.expression(expr.Y) }
+	if expr.Op == syntax.AndTest {
+		t.If(first, evaluateSecond)
+		return first.And(second)
+	}
+	t.Unless(first, evaluateSecond)
+	return first.Or(second)
 }
 
-// bracket evaluates the arguments of test and [.
-func (r *runner) bracket(args []trace.Arg) trace.Truth {
-	for _, arg := range args {
-		if arg.Loose {
-			return trace.Maybe
-		}
+func (t tester) comparison(expr *syntax.BinaryTest) trace.Truth {
+	leftWord, isLeftWord := expr.X.(*syntax.Word)
+	rightWord, isRightWord := expr.Y.(*syntax.Word)
+	if !isLeftWord || !isRightWord {
+		return trace.Maybe
 	}
+	left := t.expand().word(leftWord)
+	switch expr.Op {
+	case syntax.TsMatch, syntax.TsMatchShort:
+		return t.expand().matches(left, rightWord)
+	case syntax.TsNoMatch:
+		return t.expand().matches(left, rightWord).Not()
+	}
+	return compare(left, expr.Op.String(), t.expand().word(rightWord))
+}
+
+// arguments evaluates the arguments of test or [. Their number decides how they are read.
+func (t tester) arguments(args []trace.Arg) trace.Truth {
 	switch {
+	case hasAnyWordCount(args):
+		return trace.Maybe
 	case len(args) == 0:
 		return trace.No
 	case len(args) == 1:
-		return filled(args[0].Text)
-	case len(args) == 3 && args[0].String() != "!":
-		return compare(args[0].Text, args[1].String(), args[2].Text)
+		return args[0].HasContent()
 	case args[0].String() == "!" && len(args) <= 4:
-		return r.bracket(args[1:]).Not()
+		return t.arguments(args[1:]).Not()
 	case len(args) == 2:
-		return r.unary(args[0].String(), args[1].Text)
+		return t.unary(args[0].String(), args[1].Text)
+	case len(args) == 3:
+		return compare(args[0].Text, args[1].String(), args[2].Text)
 	}
 	return trace.Maybe
 }
 
-func (r *runner) unary(op string, operand trace.Text) trace.Truth {
-	switch op {
+// unary evaluates a test such as -n TEXT or -f FILE. The only file that is known to exist is bootstrap.sh.
+func (t tester) unary(operator string, operand trace.Text) trace.Truth {
+	switch operator {
 	case "-n":
-		return filled(operand)
+		return operand.HasContent()
 	case "-z":
-		return filled(operand).Not()
+		return operand.HasContent().Not()
 	case "-e", "-f", "-x", "-r", "-s":
-		if r.HasBootstrap && operand.String() == BootstrapPath {
+		if t.HasBootstrap && operand.String() == BootstrapPath {
 			return trace.Yes
 		}
 	}
 	return trace.Maybe
 }
 
-var numericTests = map[string]string{"-eq": "==", "-ne": "!=", "-lt": "<", "-le": "<=", "-gt": ">", "-ge": ">="}
+// arithmeticOperator holds the arithmetic operator for each test that compares numbers.
+var arithmeticOperator = map[string]string{"-eq": "==", "-ne": "!=", "-lt": "<", "-le": "<=", "-gt": ">", "-ge": ">="}
 
-func compare(x trace.Text, op string, y trace.Text) trace.Truth {
-	if !x.Known() || !y.Known() {
+// compare evaluates a test such as A = B or A -lt B.
+func compare(left trace.Text, operator string, right trace.Text) trace.Truth {
+	if !left.Known() || !right.Known() {
 		return trace.Maybe
 	}
-	switch op {
+	switch operator {
 	case "=", "==":
-		return trace.Is(x.String() == y.String())
+		return trace.Is(left.String() == right.String())
 	case "!=":
-		return trace.Is(x.String() != y.String())
+		return trace.Is(left.String() != right.String())
 	}
-	a, aKnown := integer(x.String())
-	b, bKnown := integer(y.String())
-	if n, known := calculate(a, numericTests[op], b); known && aKnown && bKnown {
-		return trace.Is(n != 0)
+	leftNumber, isLeftNumber := parseInteger(left.String())
+	rightNumber, isRightNumber := parseInteger(right.String())
+	result, isKnown := applyOperator(leftNumber, arithmeticOperator[operator], rightNumber)
+	if !isKnown || !isLeftNumber || !isRightNumber {
+		return trace.Maybe
 	}
-	return trace.Maybe
-}
-
-// integer reads a decimal number. A leading zero would make it octal.
-func integer(s string) (int, bool) {
-	n, err := strconv.Atoi(s)
-	return n, err == nil && strconv.Itoa(n) == s
-}
-
-func (r *runner) nonZero(expr syntax.ArithmExpr) trace.Truth {
-	if n, known := r.arithmetic(expr); known {
-		return trace.Is(n != 0)
-	}
-	return trace.Maybe
-}
-
-func (r *runner) arithmetic(expr syntax.ArithmExpr) (int, bool) {
-	switch expr := expr.(type) {
-	case nil:
-		return 0, true
-	case *syntax.ParenArithm:
-		return r.arithmetic(expr.X)
-	case *syntax.Word:
-		s := r.word(expr).String()
-		if syntax.ValidName(s) && trace.Known(s) {
-			s = r.lookup(s).first().String()
-		}
-		if name, _, assigns := strings.Cut(s, "="); assigns {
-			r.State.set(strings.TrimRight(name, " +-*"), scalar(unknown))
-		}
-		if s == "" {
-			return 0, true
-		}
-		return integer(s)
-	case *syntax.UnaryArithm:
-		n, known := r.arithmetic(expr.X)
-		if expr.Op != syntax.Inc && expr.Op != syntax.Dec {
-			if expr.Op == syntax.Not {
-				return bit(n == 0), known
-			}
-			result, ok := calculate(0, expr.Op.String(), n)
-			return result, ok && known
-		}
-		next, _ := calculate(n, expr.Op.String()[:1], 1)
-		r.store(expr.X, next, known)
-		if expr.Post {
-			return n, known
-		}
-		return next, known
-	case *syntax.BinaryArithm:
-		return r.binaryArithmetic(expr)
-	}
-	return 0, false
-}
-
-func (r *runner) binaryArithmetic(expr *syntax.BinaryArithm) (int, bool) {
-	op := expr.Op.String()
-	x, xKnown := r.arithmetic(expr.X)
-	if op == "&&" || op == "||" || op == "?" {
-		r.Branch(trace.Maybe, func() { r.arithmetic(expr.Y) }, func() {})
-		return 0, false
-	}
-	y, yKnown := r.arithmetic(expr.Y)
-	n, known := calculate(x, op, y)
-	if !known && strings.HasSuffix(op, "=") {
-		if n, known = calculate(x, strings.TrimSuffix(op, "="), y); op == "=" {
-			n = y
-			known = true
-			xKnown = true
-		}
-		r.store(expr.X, n, known && xKnown && yKnown)
-	}
-	return n, known && xKnown && yKnown
-}
-
-func (r *runner) store(target syntax.ArithmExpr, n int, known bool) {
-	word, ok := target.(*syntax.Word)
-	if !ok {
-		return
-	}
-	value := unknown
-	if known {
-		value = r.written(word).Derive(strconv.Itoa(n))
-	}
-	r.State.set(word.Lit(), scalar(value))
-}
-
-func calculate(x int, op string, y int) (int, bool) {
-	switch op {
-	case "+":
-		return x + y, true
-	case "-":
-		return x - y, true
-	case "*":
-		return x * y, true
-	case "/", "%":
-		if y == 0 {
-			return 0, false
-		}
-		if op == "/" {
-			return x / y, true
-		}
-		return x % y, true
-	case "==", "!=":
-		return bit((x == y) == (op == "==")), true
-	case "<", ">=":
-		return bit((x < y) == (op == "<")), true
-	case ">", "<=":
-		return bit((x > y) == (op == ">")), true
-	}
-	return 0, false
-}
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
+	return trace.Is(result != 0)
 }

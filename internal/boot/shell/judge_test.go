@@ -229,7 +229,7 @@ func TestSyntaxErrorsAreBashs(t *testing.T) {
 		script = script[:cut] + script[min(len(script), cut+1+g.IntN(3)):]
 		errors := replay(script).Errors
 		// What a script writes or evals is beyond bash -n, and so is a bad ${...}.
-		if len(errors) == 0 || templated.MatchString(script) || errors[0].Rest.Span().End != len(script) {
+		if len(errors) == 0 || templateSyntax.MatchString(script) || errors[0].Rest.Span().End != len(script) {
 			continue
 		}
 		rejected++

@@ -1,231 +1,254 @@
 package shell
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/lex"
 )
 
-// ambient holds the variables that bash, systemd or cloud-init may set.
-var ambient = lex.Set(`0 $ ! - _ PATH HOME USER LOGNAME SHELL PWD OLDPWD HOSTNAME HOSTTYPE MACHTYPE OSTYPE LANG
-	LC_ALL TERM TMPDIR RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME LINENO UID EUID PPID GROUPS SHLVL FUNCNAME
-	PIPESTATUS OPTARG OPTIND REPLY MAPFILE SHELLOPTS PS4 INSTANCE_ID INVOCATION_ID JOURNAL_STREAM`)
+// This file expands $name and ${...}, with its operators.
 
-func (r *runner) lookup(name string) variable {
-	if v, ok := r.State.vars[name]; ok && (len(v.items) > 0 || !r.State.foreign) {
-		return v
+func (e expander) parameter(exp *syntax.ParamExp, quotes quoting) []piece {
+	if isIndirect := exp.Param == nil || exp.Excl || exp.Names != 0; isIndirect {
+		return e.unknownParameter(exp, quotes)
 	}
-	args := r.State.args
-	n, err := strconv.Atoi(name)
-	switch {
-	case name == "@" || name == "*":
-		return args
-	case name == "IFS":
-		return scalar(trace.Plain(" \t\n"))
-	case name == "?" && r.State.status != unknownStatus:
-		return scalar(trace.Plain(strconv.Itoa(r.State.status)))
-	case name == "#" && !args.vague:
-		return scalar(trace.Plain(strconv.Itoa(len(args.items))))
-	case err == nil && n > 0 && !args.vague:
-		return variable{items: args.items[min(n-1, len(args.items)):min(n, len(args.items))]}
-	case err == nil || name == "?" || name == "#" || r.State.foreign || ambient[name] || strings.HasPrefix(name, "BASH"):
-		return vague(unknown)
-	}
-	return variable{}
-}
-
-func (r *runner) parameter(exp *syntax.ParamExp, quoted bool) []piece {
-	one := func(text trace.Text) []piece { return alone(piece{Text: text, quoted: quoted, expanded: true}) }
-	lost := func() []piece {
-		return alone(piece{Text: r.written(exp).Unknown(), quoted: quoted, expanded: true, loose: exp.Index != nil})
-	}
-	if exp.Param == nil || exp.Excl || exp.Names != 0 {
-		return lost()
-	}
-	name := exp.Param.Value
-	v, all := r.indexed(exp)
-	if exp.Exp != nil && exp.Exp.Op <= syntax.AssignUnsetOrNull {
-		if pieces, replaced := r.fallback(exp, v, quoted); replaced {
+	selected, allItems := e.selectItems(exp)
+	if hasDefault(exp) {
+		if pieces, usesDefault := e.applyDefault(exp, selected, quotes); usesDefault {
 			return pieces
 		}
 	}
-	switch {
-	case all != "" && v.vague:
-		return alone(piece{Text: r.written(exp).Unknown(), quoted: quoted, expanded: true, loose: all == "@"})
-	case all != "" && exp.Length:
-		return one(r.written(exp).Derive(strconv.Itoa(len(v.items))))
-	case all != "" && (exp.Slice != nil || exp.Repl != nil || exp.Exp != nil && exp.Exp.Op > syntax.AssignUnsetOrNull):
-		return alone(piece{Text: r.written(exp).Unknown(), quoted: quoted, expanded: true, loose: true})
-	case all == "*" && quoted:
-		if ifs := r.lookup("IFS").first(); ifs.Known() {
-			return one(r.Record.Join(v.items, ifs.Slice(0, 1).String()))
-		}
-		return lost()
-	case all != "":
-		pieces := make([]piece, len(v.items))
-		for i, item := range v.items {
-			pieces[i] = piece{Text: item, quoted: quoted, expanded: true, starts: i > 0}
-		}
-		return pieces
-	case len(v.items) == 0 && (!exp.Length || r.State.nounset):
-		hole := trace.Hole{Name: name, At: r.span(exp), Braced: !exp.Short}
-		if r.State.nounset {
-			r.State.status = 1
-			r.halt(trace.Stop{Kind: trace.Fails, At: hole.At, Why: "reads $" + name + ", which is not set, under set -u", Hole: &hole})
-		}
-		return one(trace.Unset(hole))
+	if allItems != "" {
+		return e.wholeArray(exp, selected, allItems, quotes)
 	}
-	value, known := r.transform(exp, v.first())
-	if !known || value.String() == trace.Unknown {
-		return lost()
+	// ${#name} of a variable that is not set is 0, unless set -u forbids reading it.
+	if !selected.isSet() && (!exp.Length || e.State.options.nounset) {
+		return expandedPiece(e.readUnset(exp), quotes)
 	}
-	return one(value)
+	value, isKnown := e.transform(exp, selected.first())
+	if !isKnown || value.String() == trace.Unknown {
+		return e.unknownParameter(exp, quotes)
+	}
+	return expandedPiece(value, quotes)
 }
 
-// indexed returns what an expansion names, and "@" or "*" if that is every item.
-func (r *runner) indexed(exp *syntax.ParamExp) (v variable, all string) {
+// hasDefault says whether an expansion has one of the operators -, +, = and ?, with or without a colon.
+func hasDefault(exp *syntax.ParamExp) bool {
+	return exp.Exp != nil && exp.Exp.Op <= syntax.AssignUnsetOrNull
+}
+
+// changesValue says whether an expansion has an operator that computes a new text from the variable's value.
+func changesValue(exp *syntax.ParamExp) bool {
+	return exp.Slice != nil || exp.Repl != nil || (exp.Exp != nil && !hasDefault(exp))
+}
+
+// unknownParameter returns an unknown value. With an index, it may be a whole array, and so any number of words.
+func (e expander) unknownParameter(exp *syntax.ParamExp, quotes quoting) []piece {
+	pieces := expandedPiece(e.source.text(exp).Unknown(), quotes)
+	pieces[0].anyWordCount = exp.Index != nil
+	return pieces
+}
+
+// selectItems returns the variable, or the item of an array, that an expansion refers to. If that is the whole
+// array, allItems is "@" or "*", as it is written.
+func (e expander) selectItems(exp *syntax.ParamExp) (selected variable, allItems string) {
 	name := exp.Param.Value
-	v = r.lookup(name)
+	whole := e.State.lookup(name)
 	if name == "@" || name == "*" {
-		return v, name
+		return whole, name
 	}
 	if exp.Index == nil {
-		return v, ""
+		return whole, ""
 	}
-	if word, ok := exp.Index.(*syntax.Word); ok && (word.Lit() == "@" || word.Lit() == "*") {
-		return v, word.Lit()
+	if word, isWord := exp.Index.(*syntax.Word); isWord && (word.Lit() == "@" || word.Lit() == "*") {
+		return whole, word.Lit()
 	}
-	n, known := r.arithmetic(exp.Index)
-	if !known || v.vague || n < 0 {
-		return vague(unknown), ""
+	index, isKnown := e.calculate().value(exp.Index)
+	if !isKnown || whole.shapeUnknown || index < 0 {
+		return anyValue(), ""
 	}
-	if n >= len(v.items) {
-		return variable{}, ""
-	}
-	return scalar(v.items[n]), ""
+	return whole.item(index), ""
 }
 
-// fallback follows ${a:-b} and its kin, and says whether the variable's own value is replaced.
-func (r *runner) fallback(exp *syntax.ParamExp, v variable, quoted bool) (pieces []piece, replaced bool) {
-	op := exp.Exp.Op
-	set := trace.Is(len(v.items) > 0)
-	if strings.HasPrefix(op.String(), ":") {
-		set = set.And(filled(trace.Join(v.items, " ")))
-	}
-	alternate := op == syntax.AlternateUnset || op == syntax.AlternateUnsetOrNull
-	assigns := op == syntax.AssignUnset || op == syntax.AssignUnsetOrNull
+// wholeArray expands $@, $*, ${name[@]} or ${name[*]}. allItems is the "@" or the "*".
+func (e expander) wholeArray(exp *syntax.ParamExp, array variable, allItems string, quotes quoting) []piece {
 	switch {
-	case v.vague || set == trace.Maybe:
-		if assigns {
-			r.State.set(exp.Param.Value, scalar(unknown))
+	case array.shapeUnknown:
+		pieces := e.unknownParameter(exp, quotes)
+		pieces[0].anyWordCount = allItems == "@"
+		return pieces
+	case exp.Length:
+		return expandedPiece(e.source.text(exp).Derive(strconv.Itoa(len(array.items))), quotes)
+	case changesValue(exp):
+		pieces := e.unknownParameter(exp, quotes)
+		pieces[0].anyWordCount = true
+		return pieces
+	case allItems == "*" && quotes == inQuotes:
+		// "$*" joins the items with the first character of IFS.
+		separators := e.State.lookup("IFS").first()
+		if !separators.Known() {
+			return e.unknownParameter(exp, quotes)
 		}
-		return alone(piece{Text: r.written(exp).Unknown(), quoted: quoted, expanded: true, loose: exp.Index != nil}), true
-	case set == trace.Yes && !alternate:
+		return expandedPiece(e.Record.Join(array.items, separators.Slice(0, 1).String()), quotes)
+	}
+	pieces := make([]piece, len(array.items))
+	for i, item := range array.items {
+		pieces[i] = piece{Text: item, quoted: quotes == inQuotes, expanded: true, startsArgument: i > 0}
+	}
+	return pieces
+}
+
+// readUnset returns the empty value of a variable that is not set. Under set -u, it stops the script.
+func (e expander) readUnset(exp *syntax.ParamExp) trace.Text {
+	unset := trace.UnsetVariable{Name: exp.Param.Value, At: e.source.span(exp), Braced: !exp.Short}
+	if e.State.options.nounset {
+		why := fmt.Sprintf("reads $%s, which is not set, under set -u", unset.Name)
+		e.State.status = 1
+		e.stop(trace.Stop{Kind: trace.Fails, At: unset.At, Why: why, Unset: &unset})
+	}
+	return trace.Unset(unset)
+}
+
+// applyDefault follows ${name:-word}, ${name:=word}, ${name:+word} and ${name:?word}. It says whether the result is
+// something other than the variable's own value.
+func (e expander) applyDefault(exp *syntax.ParamExp, value variable, quotes quoting) (pieces []piece, applies bool) {
+	name := exp.Param.Value
+	operator, emptyCountsAsUnset := strings.CutPrefix(exp.Exp.Op.String(), ":")
+	hasValue := trace.Is(value.isSet())
+	if emptyCountsAsUnset {
+		hasValue = hasValue.And(trace.Join(value.items, " ").HasContent())
+	}
+	switch {
+	case value.shapeUnknown || hasValue == trace.Maybe:
+		if operator == "=" {
+			e.State.vars.set(name, scalar(unknown))
+		}
+		return e.unknownParameter(exp, quotes), true
+	case hasValue == trace.Yes && operator != "+":
 		return nil, false
-	case set == trace.No && alternate:
-		return alone(piece{quoted: quoted, expanded: true}), true
-	case op == syntax.ErrorUnset || op == syntax.ErrorUnsetOrNull:
-		r.State.status = 1
-		r.halt(trace.Stop{Kind: trace.Fails, At: r.span(exp), Why: "requires $" + exp.Param.Value + ", which is not set"})
+	case hasValue == trace.No && operator == "+":
+		return expandedPiece(trace.Text{}, quotes), true
+	case operator == "?":
+		e.State.status = 1
+		e.stop(trace.Stop{Kind: trace.Fails, At: e.source.span(exp), Why: "requires $" + name + ", which is not set"})
 		return nil, true
-	case exp.Exp.Word == nil:
-		pieces = alone(piece{quoted: quoted})
-	case quoted && strings.ContainsAny(r.written(exp.Exp.Word).String(), `'\`):
-		pieces = alone(piece{Text: r.written(exp).Unknown(), quoted: true})
-	default:
-		pieces = r.parts(exp.Exp.Word.Parts, quoted)
 	}
-	if assigns {
-		pieces = alone(piece{Text: r.joined(pieces), quoted: quoted})
-		r.State.set(exp.Param.Value, scalar(pieces[0].Text))
-	}
-	for i := range pieces {
-		pieces[i].expanded = true
+	pieces = e.defaultWord(exp, quotes)
+	if operator == "=" {
+		assigned := e.join(pieces)
+		e.State.vars.set(name, scalar(assigned))
+		return expandedPiece(assigned, quotes), true
 	}
 	return pieces, true
 }
 
-func filled(text trace.Text) trace.Truth {
-	if text.Len() > 0 && !text.Filled() {
-		return trace.Maybe
+// defaultWord expands the word in ${name:-word}.
+func (e expander) defaultWord(exp *syntax.ParamExp, quotes quoting) []piece {
+	word := exp.Exp.Word
+	if word == nil {
+		return expandedPiece(trace.Text{}, quotes)
 	}
-	return trace.Is(text.Len() > 0)
+	// Inside double quotes, bash has special rules for the quotes and backslashes in this word.
+	if quotes == inQuotes && strings.ContainsAny(e.source.text(word).String(), `'\`) {
+		return expandedPiece(e.source.text(exp).Unknown(), quotes)
+	}
+	pieces := e.parts(word.Parts, quotes)
+	for i := range pieces {
+		pieces[i].expanded = true
+	}
+	return pieces
 }
 
-// transform applies the operators that compute a value from a variable's.
-func (r *runner) transform(exp *syntax.ParamExp, value trace.Text) (trace.Text, bool) {
-	if !exp.Length && exp.Slice == nil && exp.Repl == nil && (exp.Exp == nil || exp.Exp.Op <= syntax.AssignUnsetOrNull) {
+// transform applies the operator that computes a new text from a variable's value, if the expansion has one.
+func (e expander) transform(exp *syntax.ParamExp, value trace.Text) (result trace.Text, isKnown bool) {
+	if !exp.Length && !changesValue(exp) {
 		return value, true
 	}
-	s := value.String()
-	if !value.Known() || strings.ContainsFunc(s, func(c rune) bool { return c > 127 }) {
+	text := value.String()
+	// How bash counts other characters than ASCII depends on the node's locale.
+	if isASCII := utf8.RuneCountInString(text) == len(text) && utf8.ValidString(text); !isASCII || !value.Known() {
 		return value, false
 	}
 	switch {
 	case exp.Length:
-		return value.Derive(strconv.Itoa(len(s))), true
+		return value.Derive(strconv.Itoa(len(text))), true
 	case exp.Slice != nil:
-		from, known := r.arithmetic(exp.Slice.Offset)
-		count := len(s)
-		counted := true
-		if exp.Slice.Length != nil {
-			count, counted = r.arithmetic(exp.Slice.Length)
-		}
-		return value.Slice(from, from+count), known && counted && from >= 0 && count >= 0
+		return e.substring(exp.Slice, value)
 	case exp.Repl != nil:
-		return r.replace(exp.Repl, value)
+		return e.replace(exp.Repl, value)
 	case exp.Exp.Op == syntax.UpperAll && exp.Exp.Word == nil:
-		return value.Respell(strings.ToUpper(s)), true
+		return value.WithBytes(strings.ToUpper(text)), true
 	case exp.Exp.Op == syntax.LowerAll && exp.Exp.Word == nil:
-		return value.Respell(strings.ToLower(s)), true
+		return value.WithBytes(strings.ToLower(text)), true
 	}
-	return r.trim(exp.Exp, value)
+	return e.trim(exp.Exp, value)
 }
 
-func (r *runner) replace(repl *syntax.Replace, value trace.Text) (trace.Text, bool) {
-	expr, known := r.glob(repl.Orig)
-	with := r.word(repl.With)
-	re, err := regexp.Compile(expr)
-	if !known || err != nil || re.MatchString("") || strings.ContainsAny(expr, "#%") || strings.Contains(with.String(), "&") {
+// substring follows ${name:offset:length}, with numbers that are not negative.
+func (e expander) substring(slice *syntax.Slice, value trace.Text) (result trace.Text, isKnown bool) {
+	offset, isOffsetKnown := e.calculate().value(slice.Offset)
+	length := value.Len()
+	isLengthKnown := true
+	if slice.Length != nil {
+		length, isLengthKnown = e.calculate().value(slice.Length)
+	}
+	return value.Slice(offset, offset+length), isOffsetKnown && isLengthKnown && offset >= 0 && length >= 0
+}
+
+// replace follows ${name/pattern/text} and ${name//pattern/text}.
+func (e expander) replace(replace *syntax.Replace, value trace.Text) (result trace.Text, isKnown bool) {
+	expression, isKnown := e.globRegexp(replace.Orig)
+	with := e.word(replace.With)
+	glob, err := regexp.Compile(expression)
+	// Replay does not follow # and %, which tie the pattern to one end, or &, which stands for the match.
+	usesSpecials := strings.ContainsAny(expression, "#%") || strings.Contains(with.String(), "&")
+	if !isKnown || err != nil || glob.MatchString("") || usesSpecials {
 		return value, false
 	}
-	count := 1
-	if repl.All {
-		count = -1
+	maxMatches := 1
+	if replace.All {
+		maxMatches = -1
 	}
-	var parts []trace.Text
+	var texts []trace.Text
 	start := 0
-	for _, match := range re.FindAllStringIndex(value.String(), count) {
-		parts = append(parts, value.Slice(start, match[0]), with)
+	for _, match := range glob.FindAllStringIndex(value.String(), maxMatches) {
+		texts = append(texts, value.Slice(start, match[0]), with)
 		start = match[1]
 	}
-	return r.Record.Concat(append(parts, value.From(start))...), true
+	return e.Record.Concat(append(texts, value.From(start))...), true
 }
 
-func (r *runner) trim(exp *syntax.Expansion, value trace.Text) (trace.Text, bool) {
-	prefix := exp.Op == syntax.RemSmallPrefix || exp.Op == syntax.RemLargePrefix
-	suffix := exp.Op == syntax.RemSmallSuffix || exp.Op == syntax.RemLargeSuffix
-	expr, known := r.glob(exp.Word)
-	re, err := regexp.Compile("^(?s:" + expr + ")$")
-	s := value.String()
-	if !prefix && !suffix || !known || err != nil || !r.Record.Afford(len(s)*len(s)/16) {
+// trim follows ${name#pattern} and ${name%pattern}, and their doubled forms, which remove the longest match.
+func (e expander) trim(exp *syntax.Expansion, value trace.Text) (result trace.Text, isKnown bool) {
+	trimsPrefix := exp.Op == syntax.RemSmallPrefix || exp.Op == syntax.RemLargePrefix
+	trimsSuffix := exp.Op == syntax.RemSmallSuffix || exp.Op == syntax.RemLargeSuffix
+	longestFirst := exp.Op == syntax.RemLargePrefix || exp.Op == syntax.RemLargeSuffix
+	glob := e.wholeGlob(exp.Word)
+	if glob == nil || (!trimsPrefix && !trimsSuffix) {
 		return value, false
 	}
-	for n := 0; n <= len(s); n++ {
-		size := n
-		if exp.Op == syntax.RemLargePrefix || exp.Op == syntax.RemLargeSuffix {
-			size = len(s) - n
+	// Each length is tried in turn, so the work grows with the square of the text's length.
+	text := value.String()
+	const comparisonsPerByte = 16
+	if !e.Record.SpendOnValue(len(text) * len(text) / comparisonsPerByte) {
+		return value, false
+	}
+	for attempt := range len(text) + 1 {
+		length := attempt
+		if longestFirst {
+			length = len(text) - attempt
 		}
-		if prefix && re.MatchString(s[:size]) {
-			return value.From(size), true
+		if trimsPrefix && glob.MatchString(text[:length]) {
+			return value.From(length), true
 		}
-		if suffix && re.MatchString(s[len(s)-size:]) {
-			return value.Slice(0, len(s)-size), true
+		if trimsSuffix && glob.MatchString(text[len(text)-length:]) {
+			return value.Slice(0, len(text)-length), true
 		}
 	}
 	return value, true

@@ -3,7 +3,6 @@ package shell
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -11,104 +10,150 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// source runs text in the current shell. Like bash, it runs all that comes before a syntax error.
-func (r *runner) source(script trace.Text) {
-	if !r.Record.Spend(1 + script.Len()>>6) {
-		r.Record.Locate(script.Between(0, 0))
-		return
-	}
-	if offset, found := tooDeep(script.String()); found {
-		// The lines above it are still run, as they are before a syntax error.
-		above := script.Slice(0, strings.LastIndexByte(script.String()[:offset], '\n')+1)
-		r.runStatements(above, func(error) {})
-		r.leave(script, offset, "it nests too deeply")
-		return
-	}
-	r.runStatements(script, r.parseFailed)
+// This file parses shell code, and runs as much of it as bash would. The parser is not bash's own, so the file also
+// makes up for the ways in which the two differ.
+
+// source is shell code that has been parsed. The positions in its syntax tree are offsets in it.
+type source struct{ code trace.Text }
+
+// span returns the place of a node in the user data.
+func (s source) span(node syntax.Node) trace.Span {
+	return s.code.Between(int(node.Pos().Offset()), int(node.End().Offset()))
 }
 
-// runStatements runs those that parse, and then calls onError if the rest does not.
-func (r *runner) runStatements(script trace.Text, onError func(error)) {
-	script = endComments(script)
-	outer := r.src
-	r.src = script
-	defer func() { r.src = outer }()
+// text returns a node as it is written.
+func (s source) text(node syntax.Node) trace.Text {
+	return s.code.Slice(int(node.Pos().Offset()), int(node.End().Offset()))
+}
 
-	var stmts []*syntax.Stmt
-	var failed error
-	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(script.String())) {
-		// The iterator may yield again after an error, so a break would panic.
-		if failed = cmp.Or(failed, err); failed == nil {
+// literal returns a literal's value, with the origin of each byte.
+func (s source) literal(literal *syntax.Lit) trace.Text {
+	start := int(literal.Pos().Offset())
+	if text := s.code.Slice(start, start+len(literal.Value)); text.String() == literal.Value {
+		return text
+	}
+	// The parser has removed a backslash and a newline from the value. Find each byte of the value in the code.
+	code := s.code.String()
+	from := make([]int, len(literal.Value))
+	offset := start
+	for i := range from {
+		for offset < len(code) && code[offset] != literal.Value[i] {
+			offset++
+		}
+		from[i] = offset
+		offset++
+	}
+	return s.code.Pick(literal.Value, from)
+}
+
+// runCode runs text in the current shell. Like bash, it runs all the lines that come before a syntax error.
+func (r *runner) runCode(code trace.Text) {
+	const bytesParsedPerStep = 64
+	if !r.Record.Spend(1 + code.Len()/bytesParsedPerStep) {
+		r.Record.LocateHalt(code.Between(0, 0))
+		return
+	}
+	code = endCommentsAtNewline(code)
+	if offset, isTooDeep := findTooDeep(code.String()); isTooDeep {
+		linesAbove := code.Slice(0, lineStart(code.String(), offset))
+		_ = r.runParsable(linesAbove) // an error there may come only from the cut
+		r.abandon(code, offset, "it nests too deeply")
+		return
+	}
+	if err := r.runParsable(code); err != nil && !r.State.ended {
+		r.handleParseError(code, err)
+	}
+}
+
+// runParsable runs the statements of some code up to the line of its first syntax error, and returns that error.
+func (r *runner) runParsable(code trace.Text) error {
+	stmts, err := parseUntilError(code.String())
+	outer := r.source
+	r.source = source{code: code}
+	r.runList(stmts)
+	r.source = outer
+	return err
+}
+
+func parseUntilError(code string) (stmts []*syntax.Stmt, firstErr error) {
+	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(code)) {
+		// The iterator may yield again after an error, so a break here would panic.
+		firstErr = cmp.Or(firstErr, err)
+		if firstErr == nil {
 			stmts = append(stmts, stmt)
 		}
 	}
-	if parse, ok := errors.AsType[syntax.ParseError](failed); ok {
-		for len(stmts) > 0 && stmts[len(stmts)-1].End().Line() >= parse.Pos.Line() {
+	// bash parses a whole line before it runs any of it.
+	if parseErr, ok := errors.AsType[syntax.ParseError](firstErr); ok {
+		for len(stmts) > 0 && stmts[len(stmts)-1].End().Line() >= parseErr.Pos.Line() {
 			stmts = stmts[:len(stmts)-1]
 		}
 	}
-	r.list(stmts)
-	if failed != nil && !r.State.dead {
-		onError(failed)
-	}
+	return stmts, firstErr
 }
 
-const unknownSyntax = "it has shell syntax that replay cannot read"
-
-func (r *runner) parseFailed(err error) {
-	if parse, ok := errors.AsType[syntax.ParseError](err); ok {
-		r.syntaxError(parse)
-		return
-	}
+// handleParseError records a syntax error that bash certainly meets too. After any other, it abandons the code.
+func (r *runner) handleParseError(code trace.Text, err error) {
 	offset := 0
-	if dialect, ok := errors.AsType[syntax.LangError](err); ok {
-		offset = int(dialect.Pos.Offset())
+	if parseErr, ok := errors.AsType[syntax.ParseError](err); ok {
+		offset = min(int(parseErr.Pos.Offset()), code.Len())
+		isCertain := r.Certain() && !strings.Contains(code.String(), trace.Unknown)
+		if isCertain && bashRejectsToo(code.String(), offset, parseErr.Text) {
+			r.Record.Errors = append(r.Record.Errors, newSyntaxError(code, offset, parseErr.Text))
+			r.State.status = usageStatus
+			return
+		}
+	} else if dialectErr, ok := errors.AsType[syntax.LangError](err); ok {
+		offset = int(dialectErr.Pos.Offset())
 	}
-	r.leave(r.src, offset, unknownSyntax)
+	r.abandon(code, offset, "it has shell syntax that replay cannot read")
 }
 
-// leave gives up the rest of a script. One that is built from unknown values is only unseen.
-func (r *runner) leave(script trace.Text, offset int, why string) {
-	if r.State.dead {
+// abandon gives up the rest of some code. Code that a script builds from unknown values only counts as unseen.
+func (r *runner) abandon(code trace.Text, offset int, why string) {
+	if r.State.ended {
 		return
 	}
-	at := script.Between(offset, offset)
-	r.unreadable(at)
-	if r.depth == 0 || !strings.Contains(script.String(), trace.Unknown) {
-		r.Leave(at, why)
+	at := code.Between(offset, offset)
+	r.unseenCode(at)
+	if isUserData := r.inside.statements == 0; isUserData || !strings.Contains(code.String(), trace.Unknown) {
+		r.Abandon(at, why)
 	}
 }
 
-// endComments blanks a backslash at the end of a comment. The parser would continue the command
-// past it, and bash does not.
-func endComments(script trace.Text) trace.Text {
-	if !strings.Contains(script.String(), "\\\n") {
-		return script
+// endCommentsAtNewline replaces a backslash at the end of a comment with a space. The parser would continue the
+// command on the next line, and bash does not.
+func endCommentsAtNewline(code trace.Text) trace.Text {
+	if !strings.Contains(code.String(), "\\\n") {
+		return code
 	}
-	var out strings.Builder
-	out.Grow(script.Len())
-	for line := range strings.Lines(script.String()) {
-		if strings.HasSuffix(line, "\\\n") && endsInComment(line) {
-			line = line[:len(line)-2] + " \n"
+	var fixed strings.Builder
+	fixed.Grow(code.Len())
+	for line := range strings.Lines(code.String()) {
+		if rest, isContinued := strings.CutSuffix(line, "\\\n"); isContinued && endsInComment(line) {
+			line = rest + " \n"
 		}
-		out.WriteString(line)
+		fixed.WriteString(line)
 	}
-	return script.Respell(out.String())
+	return code.WithBytes(fixed.String())
 }
 
+// endsInComment says whether a line has a # that starts a word and is outside quotes.
 func endsInComment(line string) bool {
-	code, _, commented := strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #")
-	return commented && strings.Count(code, `"`)%2+strings.Count(code, "'")%2+strings.Count(code, "`")%2 == 0
+	before, _, hasHash := strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #")
+	isOpen := func(quote string) bool { return strings.Count(before, quote)%2 == 1 }
+	return hasHash && !isOpen(`"`) && !isOpen("'") && !isOpen("`")
 }
 
-// tooDeep finds the bracket from which the parser might recurse too far.
-func tooDeep(s string) (offset int, found bool) {
+// findTooDeep finds the bracket at which the parser might recurse too far.
+func findTooDeep(code string) (offset int, found bool) {
+	const maxBrackets = 10 * trace.MaxDepth
 	depth := 0
-	for i := range len(s) {
-		switch s[i] {
+	for i := range len(code) {
+		switch code[i] {
 		case '(', '{', '[':
 			depth++
-			if depth > trace.MaxDepth*10 {
+			if depth > maxBrackets {
 				return i, true
 			}
 		case ')', '}', ']':
@@ -116,74 +161,4 @@ func tooDeep(s string) (offset int, found bool) {
 		}
 	}
 	return 0, false
-}
-
-// bashRejects matches the parser's complaints that bash shares. The parser is stricter than bash
-// about arithmetic and ${...}, which bash reads only when it runs them.
-var bashRejects = regexp.MustCompile("reached EOF without (closing quote|matching .[({]. with)|" +
-	"unclosed here-document|can only be used|must end with|can only immediately follow|" +
-	"a command can only contain words|must be followed by (a statement|a word|.then.|.do.|.in.)|" +
-	`foo\(. must be followed|statements must be separated`)
-
-// templated matches what a template engine should have replaced, and bash cannot expand.
-var templated = regexp.MustCompile(`\$\{[A-Za-z_]\w*[.(][^}]*\}|\$\{ [^}]*\}|%\{[~ ]*(if|for)\b`)
-
-func (r *runner) syntaxError(err syntax.ParseError) {
-	text := r.src.String()
-	offset := min(int(err.Pos.Offset()), len(text))
-	start := strings.LastIndexByte(text[:offset], '\n') + 1
-	line, _, _ := strings.Cut(text[start:], "\n")
-	rejected := bashRejects.MatchString(err.Text) && !parsesButForHeredocs(text) || templated.MatchString(line)
-	if !rejected || strings.Contains(text, trace.Unknown) || !r.Certain() {
-		r.leave(r.src, offset, unknownSyntax)
-		return
-	}
-	found := trace.SyntaxError{At: r.src.Between(offset, offset+1), Message: err.Text, Rest: r.src.From(start)}
-	if strings.Contains(err.Text, "unclosed here-document") {
-		found.Heredoc = true
-		found.Excess = r.indentOfDelimiter(offset)
-	}
-	r.Record.Errors = append(r.Record.Errors, found)
-	r.State.status = 2
-}
-
-var heredocOpener = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`)
-
-// parsesButForHeredocs says whether a script's only errors are in what its here-documents expand,
-// which bash reads only as it runs them.
-func parsesButForHeredocs(script string) bool {
-	var inert strings.Builder
-	delimiter := ""
-	for line := range strings.Lines(script) {
-		switch {
-		case delimiter == "":
-			if word := heredocOpener.FindStringSubmatch(line); word != nil {
-				delimiter = word[1]
-			}
-		case strings.TrimSpace(line) == delimiter:
-			delimiter = ""
-		default:
-			continue
-		}
-		inert.WriteString(line)
-	}
-	_, err := syntax.NewParser().Parse(strings.NewReader(inert.String()), "")
-	return err == nil
-}
-
-// indentOfDelimiter finds the spaces that keep a here-document's last line from ending it.
-func (r *runner) indentOfDelimiter(opener int) trace.Span {
-	text := r.src.String()[opener:]
-	word := heredocOpener.FindStringSubmatch(text)
-	if word == nil {
-		return trace.Span{}
-	}
-	end := regexp.MustCompile(`(?m)^([ \t]*)` + regexp.QuoteMeta(word[1]) + `([ \t]*)$`).FindStringSubmatchIndex(text)
-	switch {
-	case end == nil:
-		return trace.Span{}
-	case end[3] > end[2]:
-		return r.src.Between(opener+end[2], opener+end[3])
-	}
-	return r.src.Between(opener+end[4], opener+end[5])
 }

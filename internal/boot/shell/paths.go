@@ -9,104 +9,134 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// local is what a frame holds beside its paths.
-type local struct {
-	// failed is the last path to exit in failure. It counts only if no other path is left.
+// This file ends paths, by break, continue, return and exit, and runs subshells.
+
+// frameData is what the shell keeps with each [flow.Frame].
+type frameData struct {
+	// failed is the last path that ended the script with an error. It is used only if no other path is left.
 	failed *state
-	// shadowed holds what a function's local variables hide.
-	shadowed map[string]*variable
+	// hiddenByLocals holds the values that a function's local variables hide.
+	hiddenByLocals savedVariables
 }
 
-// enclosing finds the nth frame of a kind, within the current process.
-func (r *runner) enclosing(kind flow.Kind, nth int) (found *flow.Frame[*state, local]) {
-	for _, f := range slices.Backward(r.Frames) {
-		if f.Kind == kind {
-			found = f
-			if nth--; nth <= 0 {
+// enclosing returns the frame of a kind that is the given number of levels out, as break 2 counts them. If the current
+// process has fewer such frames, it returns the outermost one, or nil.
+func (r *runner) enclosing(kind flow.Kind, levels int) (found *flow.Frame[*state, frameData]) {
+	for _, frame := range slices.Backward(r.Frames) {
+		if frame.Kind == kind {
+			found = frame
+			levels--
+			if levels <= 0 {
 				break
 			}
 		}
-		if f.Kind == flow.Script {
+		if frame.Kind == flow.Script {
 			break
 		}
 	}
 	return found
 }
 
-// jump ends the current path at the end of a frame.
-func (r *runner) jump(kind flow.Kind, nth int) {
-	f := r.enclosing(kind, nth)
-	if f == nil || r.State.dead {
+// jump ends the current path. It goes on at the end of the frame that enclosing finds.
+func (r *runner) jump(kind flow.Kind, levels int) {
+	frame := r.enclosing(kind, levels)
+	if frame == nil || r.State.ended {
 		return
 	}
-	if kind == flow.Script && r.State.status > 0 && r.processes == 1 {
-		f.Local.failed = r.Fork()
+	if failsUserData := kind == flow.Script && r.State.status > 0 && r.inside.processes == 1; failsUserData {
+		frame.Local.failed = r.Fork()
 		r.Failures++
 	} else {
-		f.Parked = append(f.Parked, r.Fork())
+		frame.Jumped = append(frame.Jumped, r.Fork())
 	}
-	r.State.dead = true
+	r.State.ended = true
 }
 
-// process runs body in a subshell, of which only files, output and status remain.
-func (r *runner) process(body func()) {
-	parent := r.State
-	r.State = r.Fork()
-	r.State.onExit = handler{}
-	r.State.onError = handler{}
-	r.processes++
-	r.untilExit(body)
-	r.trapExit()
-	r.processes--
-	child := r.State
-	parent.files = child.files
-	parent.out = child.out
-	parent.status = child.status
-	parent.bootstraps = child.bootstraps
-	r.State = parent
-	if child.down && !r.background {
-		parent.dead = true
-		parent.down = true
-	} else {
-		r.Stop = nil
-	}
-}
-
-// untilExit runs body, and leaves the state in which the process ends.
-func (r *runner) untilExit(body func()) {
-	failed := r.Within(flow.Script, body).Local.failed
-	if r.State.dead && !r.State.down && failed != nil {
-		r.State = failed
-	}
-}
-
-// halt ends the current process, or the whole boot, and records the stop if it is certain.
-func (r *runner) halt(stop trace.Stop) {
-	if r.State.dead || stop.Down() && r.background {
+// stop ends the current process, or the whole boot. It records the stop if every path reaches it.
+func (r *runner) stop(stop trace.Stop) {
+	if r.State.ended || (stop.EndsBoot() && r.inside.background) {
 		return
 	}
 	if r.Certain() {
-		stop.Outermost = r.processes == 1 || stop.Down()
-		r.failure = stop.Why
-		r.Stopped(stop)
+		stop.Outermost = r.inside.processes == 1 || stop.EndsBoot()
+		r.last.failure = stop.Why
+		r.RecordStop(stop)
 	}
-	if stop.Down() {
-		r.State.dead = true
-		r.State.down = true
+	if stop.EndsBoot() {
+		r.State.ended = true
+		r.State.bootEnded = true
 		return
 	}
 	r.jump(flow.Script, 1)
 }
 
-// skip looks through statements that a stop keeps from running, for the bootstrap call.
-func (r *runner) skip(stmts []*syntax.Stmt) {
-	if paths, ok := r.Skipped(r.span(stmts[0]), r.span(stmts[len(stmts)-1])); ok {
-		ghost := *r
-		ghost.Paths = paths
-		ghost.State.dead = false
-		ghost.State.down = false
-		ghost.State.errexit = false
-		ghost.State.nounset = false
-		ghost.list(stmts)
+// searchSkipped looks for a bootstrap call in the statements that a stop keeps from running.
+func (r *runner) searchSkipped(stmts []*syntax.Stmt) {
+	paths, ok := r.Skip(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
+	if !ok {
+		return
+	}
+	search := *r
+	search.Paths = paths
+	search.State.ended = false
+	search.State.bootEnded = false
+	search.State.options.errexit = false
+	search.State.options.nounset = false
+	search.runList(stmts)
+}
+
+// inSubshell runs body in a copy of the shell. Only its files, its output and its status come back.
+func (r *runner) inSubshell(body func()) {
+	parent := r.State
+	r.State = r.Fork()
+	r.State.onExit = trapHandler{}
+	r.State.onError = trapHandler{}
+	r.inside.processes++
+	r.runUntilExit(body)
+	r.runExitTrap()
+	r.inside.processes--
+
+	child := r.State
+	parent.files.disk = child.files.disk
+	parent.output = child.output
+	parent.status = child.status
+	parent.bootstraps = child.bootstraps
+	r.State = parent
+	if child.bootEnded && !r.inside.background {
+		parent.ended = true
+		parent.bootEnded = true
+	} else {
+		r.Stop = nil
+	}
+}
+
+// inBackground runs body in a subshell that cannot make the script hang.
+func (r *runner) inBackground(body func()) {
+	outer := r.inside.background
+	r.inside.background = true
+	r.inSubshell(body)
+	r.inside.background = outer
+}
+
+// inNewShell runs body in a new shell with these arguments. It inherits only the exported variables, and, because
+// replay does not follow export -f, all the functions.
+func (r *runner) inNewShell(args []trace.Arg, body func()) {
+	outerConditions := r.inside.conditions
+	r.inside.conditions = 0
+	r.inSubshell(func() {
+		r.State.vars.keepOnlyExported()
+		r.State.args = arrayOf(args)
+		r.State.options = options{}
+		r.State.status = 0
+		body()
+	})
+	r.inside.conditions = outerConditions
+}
+
+// runUntilExit runs body, and leaves the state in which the process ends.
+func (r *runner) runUntilExit(body func()) {
+	failed := r.Within(flow.Script, body).Local.failed
+	if everyPathFailed := r.State.ended && !r.State.bootEnded && failed != nil; everyPathFailed {
+		r.State = failed
 	}
 }

@@ -13,8 +13,8 @@ func IsCommand(line string) bool {
 		return false
 	}
 	name := words[0]
-	isKnown := harmless[name] || followed[name] || name == "echo" || name == "source"
-	// Many programs have everyday names, and a sentence or a program's own message may open with one.
+	isKnown := isUtility(name) || name == "echo" || name == "source"
+	// Many programs have everyday names, so a sentence or a program's own message may start with one.
 	isSentence := len(words[len(words)-1]) > 1 && lex.HasSuffix(line, ".", "?", "!", ",")
 	isMessage := name != "echo" && strings.Contains(line, ": ") && !strings.ContainsAny(line, `"'`)
 	return isKnown && !isSentence && !isMessage

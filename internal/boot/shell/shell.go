@@ -1,126 +1,133 @@
 // Package shell works out what bash would do with a script, and executes nothing.
 //
-// What two paths disagree on becomes unknown. A command whose outcome is unknown is taken to succeed
-// under set -e.
+// It walks the script's syntax tree with a model of the shell's variables and of the files on disk. A value that only
+// the node can know is [trace.Unknown]. Package flow follows both branches of a condition that depends on one. A
+// command whose result is unknown is taken to succeed under set -e.
+//
+// statement.go runs statements, and command.go runs simple commands. word.go and parameter.go expand their words.
 package shell
 
 import (
 	"maps"
-	"path"
-	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/boot/flow"
 	"eksjoin-doctor/internal/boot/trace"
-	"eksjoin-doctor/internal/lex"
 )
 
 // BootstrapPath is where Amazon Linux 2 and Ubuntu keep the bootstrap script.
 const BootstrapPath = "/etc/eks/bootstrap.sh"
 
-// CR stands for a carriage return that bash sees. The parser would take a real one for a space.
+// CR stands for a carriage return in a script. The parser would read a real one as a space, and bash does not.
 const CR = "\x1f"
 
 // Machine is what lasts from one script of a boot to the next.
 type Machine struct {
 	Record *trace.Record
-	Files  map[string]trace.File
-	// Lacks says why a command certainly fails on this OS, or returns "".
-	Lacks func(words []string) string
-	// Dash says that /bin/sh is dash.
-	Dash bool
+	// Files holds the files that the user data has written, by path.
+	Files map[string]trace.File
+	// WhyMissing says why a program certainly fails on this OS, or returns "". It may be nil.
+	WhyMissing func(program string) string
+	// ShIsDash says that /bin/sh is dash, and not bash.
+	ShIsDash bool
 	// HasBootstrap says that bootstrap.sh certainly exists.
 	HasBootstrap bool
 }
 
-// Trial is a copy of the machine on which a script can be tried without a trace.
+// Trial returns a copy of the machine, on which a script can be tried without changing this one or its record.
 func (m *Machine) Trial() *Machine {
 	trial := *m
 	trial.Record = &trace.Record{}
 	trial.Files = maps.Clone(m.Files)
-	if down := m.Record.Down(); down != nil {
-		trial.Record.Stops = []*trace.Stop{down}
+	if end := m.Record.BootEnd(); end != nil {
+		trial.Record.Stops = []*trace.Stop{end}
 	}
 	return &trial
 }
 
 // Run replays a script as cloud-init would start it.
 func (m *Machine) Run(script trace.Text) {
-	r := &runner{Machine: m, Paths: flow.Start[*state, local](m.Record, newState(m.Files), m.Record.Down())}
-	r.State.bootstraps = m.Record.Bootstraps
-	r.process(func() { r.executable(script, script.Between(0, 0)) })
-	if r.Skipping == nil && !m.Record.Halted() {
-		m.Files = r.State.files.Files()
+	start := newState(m.Files, m.Record.Bootstraps)
+	r := &runner{Machine: m, Paths: flow.Start[*state, frameData](m.Record, start, m.Record.BootEnd())}
+	r.inSubshell(func() { r.runFile(script, script.Between(0, 0)) })
+	if r.SkippedBy == nil && !m.Record.Halted() {
+		m.Files = r.State.files.disk.Files()
 		m.Record.Bootstraps = r.State.bootstraps
 	}
 }
 
-// runner is the replay of one script and of all that it starts.
+func (m *Machine) whyMissing(program string) string {
+	if m.WhyMissing == nil {
+		return ""
+	}
+	return m.WhyMissing(program)
+}
+
+// runner replays one script, and all that the script starts. What differs from path to path is in its State.
 type runner struct {
 	*Machine
-	flow.Paths[*state, local]
-	// src is the text that the positions of the current syntax tree refer to.
-	src trace.Text
-	// tested counts the enclosing conditions, in which set -e is off.
-	tested int
-	depth  int
-	// processes counts the enclosing shells and subshells.
+	flow.Paths[*state, frameData]
+	// source is the text that the current syntax tree was parsed from.
+	source source
+	inside nesting
+	// stdin is the current command's input. It is nil unless that is redirected.
+	stdin *trace.Text
+	last  lastCommand
+}
+
+// nesting says what is around the current statement.
+type nesting struct {
+	statements int
+	// conditions counts the conditions of if, while, && and ||. set -e is off in them.
+	conditions int
+	// processes counts the shells and subshells. It is 1 in the user data's own script.
 	processes int
-	// stdin is nil where the current command's input is not redirected.
-	stdin     *trace.Text
-	capturing bool
-	// failure is why the last command certainly failed.
+	// capture says that the output is used, by $(...), a pipe or a redirection.
+	capture bool
+	// background says that the script does not wait for the statement to end.
+	background bool
+	trap       bool
+}
+
+// lastCommand is what is remembered of the command that ran last, or is running.
+type lastCommand struct {
+	// failure says why it certainly failed. It completes "Line 4 ...".
 	failure string
-	// lastCall is the bootstrap call made by the statement before this one.
-	lastCall *trace.Call
-	// substituted says that the current command ran a command substitution.
-	substituted bool
-	background  bool
-	// handling says that a trap's code is running.
-	handling bool
+	// bootstrap is the bootstrap call that it made, or nil.
+	bootstrap *trace.Call
+	// hadSubstitution says that one of its words ran a command with $(...).
+	hadSubstitution bool
 }
 
-func (r *runner) span(node syntax.Node) trace.Span {
-	return r.src.Between(int(node.Pos().Offset()), int(node.End().Offset()))
+// The exit statuses that the shell itself gives.
+const (
+	unknownStatus       = -1
+	usageStatus         = 2
+	notExecutableStatus = 126
+	notFoundStatus      = 127
+)
+
+var unknown = trace.Plain(trace.Unknown)
+
+// fail ends a command that certainly fails. why completes "Line 4 ...".
+func (r *runner) fail(status int, why string) {
+	r.State.status = status
+	r.last.failure = why
 }
 
-func (r *runner) written(node syntax.Node) trace.Text {
-	return r.src.Slice(int(node.Pos().Offset()), int(node.End().Offset()))
+// unknownResult ends a command whose output and exit status are unknown.
+func (r *runner) unknownResult() {
+	r.print(unknown)
+	r.State.status = unknownStatus
 }
 
-// unseen notes that something runs which replay cannot read.
-func (r *runner) unseen(at trace.Span) {
-	r.Unseen(at)
-	r.external()
+// unseenProgram ends a command that replay cannot read, and that may bootstrap the node.
+func (r *runner) unseenProgram(at trace.Span) {
+	r.NoteUnseen(at)
+	r.unknownResult()
 }
 
-// executable runs a file as the kernel would: by its shebang, or else as sh.
-func (r *runner) executable(script trace.Text, at trace.Span) {
-	line, _, _ := strings.Cut(strings.TrimLeft(script.String(), " \t\r\n"), "\n")
-	rest, found := strings.CutPrefix(line, "#!")
-	words := strings.Fields(rest)
-	if len(words) > 1 && path.Base(words[0]) == "env" {
-		words = words[1:]
-	}
-	if found && len(words) > 0 {
-		name := path.Base(words[0])
-		if !shells[name] {
-			r.unseen(at)
-			return
-		}
-		r.State.dash = r.Dash && name != "bash"
-		for _, word := range words[1:] {
-			r.options([]string{word}, at)
-		}
-	}
-	r.source(script)
-}
-
-var shells = lex.Set("bash sh dash")
-
-// unreadable notes that code which replay cannot read runs in the current shell.
-func (r *runner) unreadable(at trace.Span) {
-	r.unseen(at)
-	r.State.forget()
+// unseenCode is unseenProgram for code that runs in the current shell, and so may also set any variable.
+func (r *runner) unseenCode(at trace.Span) {
+	r.unseenProgram(at)
+	r.State.vars.forgetAll()
 }

@@ -2,184 +2,161 @@ package shell
 
 import (
 	"maps"
-	"slices"
+	"strconv"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
 )
-
-const unknownStatus = -1
-
-var unknown = trace.Plain(trace.Unknown)
-
-type variable struct {
-	// items holds one value, or an array's.
-	items    []trace.Text
-	exported bool
-	// vague says that even the number of items, or whether the variable is set, is unknown.
-	vague bool
-}
-
-func scalar(value trace.Text) variable { return variable{items: []trace.Text{value}} }
-
-func vague(value trace.Text) variable { return variable{items: []trace.Text{value}, vague: true} }
-
-func (v variable) first() trace.Text {
-	if len(v.items) == 0 {
-		return trace.Text{}
-	}
-	return v.items[0]
-}
-
-func (v variable) equal(other variable) bool {
-	return slices.EqualFunc(v.items, other.items, func(x, y trace.Text) bool { return x.String() == y.String() })
-}
-
-type function struct {
-	// body is nil where two paths define the function differently.
-	body *syntax.Stmt
-	src  trace.Text
-}
 
 // state is a shell, and the machine around it, on one path through the script.
 type state struct {
-	vars map[string]variable
-	// funcs is shared between paths, so it is replaced and never changed.
-	funcs map[string]function
-	files *trace.Disk
-	args  variable
-	dir   string
-	out   trace.Text
+	vars variables
+	// args holds the positional parameters: $1, $2 and so on.
+	args variable
+	// functions is shared between paths, so it is replaced and never changed.
+	functions map[string]function
+	files     fileSystem
+	options   options
+	// isDash says that the shell is dash, and not bash.
+	isDash bool
 
-	onExit, onError handler
+	onExit, onError trapHandler
 
-	errexit, nounset, pipefail, allexport, dash bool
-	// foreign says that unseen code may have set any variable or function.
-	foreign bool
-
-	status     int
+	// output is what has been printed since the innermost capture started.
+	output trace.Text
+	// status is $?, or unknownStatus.
+	status int
+	// bootstraps counts the calls of bootstrap.sh.
 	bootstraps int
-	dead       bool
-	// down says that a dead path left by a reboot or a hang, which no parent outlives.
-	down bool
+	// ended says that the path has left the current list of statements.
+	ended bool
+	// bootEnded says that it left by a restart or a hang, which ends the parent shells too.
+	bootEnded bool
 }
 
-func newState(files map[string]trace.File) *state {
-	return &state{vars: map[string]variable{}, funcs: map[string]function{}, files: trace.NewDisk(files), dir: "/"}
+// options holds the options of the set builtin that make a script stop.
+type options struct{ errexit, nounset, pipefail bool }
+
+type function struct {
+	// body is nil if two paths define the function differently.
+	body *syntax.Stmt
+	// source is the text that the body was parsed from.
+	source source
 }
 
-func (st *state) Clone(record *trace.Record) *state {
-	record.Spend(1 + (len(st.vars)+len(st.funcs))/16)
-	clone := *st
-	clone.vars = maps.Clone(st.vars)
+func newState(files map[string]trace.File, bootstraps int) *state {
+	return &state{
+		vars:       variables{byName: map[string]variable{}},
+		functions:  map[string]function{},
+		files:      fileSystem{disk: trace.NewDisk(files), dir: "/"},
+		bootstraps: bootstraps,
+	}
+}
+
+// namesPerStep is how many variables or functions can be copied in one step of the replay.
+const namesPerStep = 16
+
+// Clone implements [flow.State].
+func (s *state) Clone(record *trace.Record) *state {
+	record.Spend(1 + (len(s.vars.byName)+len(s.functions))/namesPerStep)
+	clone := *s
+	clone.vars.byName = maps.Clone(s.vars.byName)
 	return &clone
 }
 
-func (st *state) Dead() bool { return st.dead }
+// Ended implements [flow.State].
+func (s *state) Ended() bool { return s.ended }
 
-func (st *state) Merge(other *state) *state { return merge(st, other) }
-
-func (st *state) Blur(before *state) (changed bool) {
-	st.files, changed = st.files.Blur(before.files)
-	for name, v := range st.vars {
-		if old := before.vars[name]; !v.equal(old) {
-			changed = changed || !old.equal(vague(unknown))
-			st.vars[name] = variable{items: []trace.Text{unknown}, vague: true, exported: v.exported}
-		}
-	}
-	if !st.args.equal(before.args) {
-		changed = changed || !before.args.equal(vague(unknown))
-		st.args = vague(unknown)
-	}
-	if st.out.Len() != before.out.Len() {
-		st.out = unknown
-	}
-	return changed
-}
-
-// forget makes every variable unknown.
-func (st *state) forget() {
-	st.foreign = true
-	for name, v := range st.vars {
-		st.vars[name] = variable{items: []trace.Text{unknown}, vague: true, exported: v.exported}
-	}
-}
-
-func (st *state) set(name string, v variable) {
-	v.exported = v.exported || st.vars[name].exported || st.allexport
-	st.vars[name] = v
-}
-
-func (st *state) exported() map[string]trace.Text {
-	env := map[string]trace.Text{}
-	for name, v := range st.vars {
-		if v.exported && len(v.items) > 0 {
-			env[name] = v.first()
-		}
-	}
-	return env
-}
-
-func merge(a, b *state) *state {
+// Merge implements [flow.State].
+func (s *state) Merge(other *state) *state {
 	switch {
-	case b.dead:
-		a.down = a.down && b.down
-		return a
-	case a.dead:
-		return b
+	case other.ended:
+		s.bootEnded = s.bootEnded && other.bootEnded
+		return s
+	case s.ended:
+		return other
 	}
-	for name, v := range a.vars {
-		a.vars[name] = either(v, b.vars[name])
+	s.vars.merge(other.vars)
+	s.args = s.args.either(other.args)
+	s.functions = eitherFunctions(s.functions, other.functions)
+	s.files.merge(other.files)
+	s.options.errexit = s.options.errexit && other.options.errexit
+	s.options.nounset = s.options.nounset && other.options.nounset
+	s.options.pipefail = s.options.pipefail && other.options.pipefail
+	s.onExit = s.onExit.either(other.onExit)
+	s.onError = s.onError.either(other.onError)
+	s.output = trace.Either(s.output, other.output)
+	if s.status != other.status {
+		s.status = unknownStatus
 	}
-	for name, v := range b.vars {
-		if _, both := a.vars[name]; !both {
-			a.vars[name] = either(v, variable{})
-		}
-	}
-	a.funcs = eitherFunctions(a.funcs, b.funcs)
-	a.onExit = a.onExit.either(b.onExit)
-	a.onError = a.onError.either(b.onError)
-	a.files = a.files.Either(b.files)
-	if a.status != b.status {
-		a.status = unknownStatus
-	}
-	if a.dir != b.dir {
-		a.dir = trace.Unknown
-	}
-	a.args = either(a.args, b.args)
-	a.out = trace.Either(a.out, b.out)
-	a.errexit = a.errexit && b.errexit
-	a.nounset = a.nounset && b.nounset
-	a.pipefail = a.pipefail && b.pipefail
-	a.foreign = a.foreign || b.foreign
-	a.bootstraps = min(a.bootstraps, b.bootstraps)
-	return a
+	s.bootstraps = min(s.bootstraps, other.bootstraps)
+	return s
 }
 
+// eitherFunctions returns the functions of two paths. One that only one path defines counts as defined.
 func eitherFunctions(a, b map[string]function) map[string]function {
 	if maps.EqualFunc(a, b, func(f, g function) bool { return f.body == g.body }) {
 		return a
 	}
 	merged := maps.Clone(a)
-	for name, f := range b {
-		if mine, both := a[name]; both && mine.body != f.body {
-			f.body = nil
+	for name, inB := range b {
+		if inA, isInBoth := a[name]; isInBoth && inA.body != inB.body {
+			inB.body = nil
 		}
-		merged[name] = f
+		merged[name] = inB
 	}
 	return merged
 }
 
-func either(a, b variable) variable {
-	out := variable{items: a.items, exported: a.exported || b.exported, vague: a.vague || b.vague}
-	switch {
-	case a.equal(b):
-	case len(a.items) == 1 && len(b.items) == 1:
-		out.items = []trace.Text{trace.Either(a.items[0], b.items[0])}
-	default:
-		out.items = []trace.Text{unknown}
-		out.vague = true
+// ForgetChanges implements [flow.State].
+func (s *state) ForgetChanges(before *state) (forgotAny bool) {
+	s.files.disk, forgotAny = s.files.disk.ForgetChanges(before.files.disk)
+	if s.vars.forgetChanges(before.vars) {
+		forgotAny = true
 	}
-	return out
+	if !s.args.equal(before.args) {
+		forgotAny = forgotAny || !before.args.equal(anyValue())
+		s.args = anyValue()
+	}
+	if s.output.Len() != before.output.Len() {
+		s.output = unknown
+	}
+	return forgotAny
+}
+
+// automaticVariables holds the variables that bash, systemd or cloud-init may set.
+var automaticVariables = lex.Set(`0 $ ! - _ PATH HOME USER LOGNAME SHELL PWD OLDPWD HOSTNAME HOSTTYPE MACHTYPE OSTYPE
+	LANG LC_ALL TERM TMPDIR RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME LINENO UID EUID PPID GROUPS SHLVL
+	FUNCNAME PIPESTATUS OPTARG OPTIND REPLY MAPFILE SHELLOPTS PS4 INSTANCE_ID INVOCATION_ID JOURNAL_STREAM`)
+
+// defaultSeparators is the value of IFS in a new shell.
+const defaultSeparators = " \t\n"
+
+// lookup returns a variable, or a special parameter such as $1 or $?.
+func (s *state) lookup(name string) variable {
+	if found, exists := s.vars.byName[name]; exists && (found.isSet() || !s.vars.incomplete) {
+		return found
+	}
+	position, err := strconv.Atoi(name)
+	isPositional := err == nil
+	switch {
+	case name == "@" || name == "*":
+		return s.args
+	case name == "IFS":
+		return scalar(trace.Plain(defaultSeparators))
+	case name == "?" && s.status != unknownStatus:
+		return scalar(trace.Plain(strconv.Itoa(s.status)))
+	case name == "#" && !s.args.shapeUnknown:
+		return scalar(trace.Plain(strconv.Itoa(len(s.args.items))))
+	case isPositional && position > 0 && !s.args.shapeUnknown:
+		return s.args.item(position - 1)
+	case isPositional || name == "?" || name == "#":
+		return anyValue()
+	case s.vars.incomplete || automaticVariables[name] || strings.HasPrefix(name, "BASH"):
+		return anyValue()
+	}
+	return variable{}
 }

@@ -1,322 +1,240 @@
 package shell
 
 import (
+	"cmp"
 	"maps"
-	"slices"
-	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"eksjoin-doctor/internal/boot/flow"
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-func (r *runner) list(stmts []*syntax.Stmt) {
+// This file runs lists of statements, and compound commands such as if, case and pipelines.
+
+func (r *runner) runList(stmts []*syntax.Stmt) {
 	for i, stmt := range stmts {
-		if r.State.dead {
-			r.skip(stmts[i:])
+		if r.State.ended {
+			r.searchSkipped(stmts[i:])
 			return
 		}
-		r.stmt(stmt)
+		r.runStatement(stmt)
 	}
 }
 
-func (r *runner) stmt(stmt *syntax.Stmt) {
-	if r.depth > trace.MaxDepth {
-		r.Record.Refuse("it nests more than %d deep", trace.MaxDepth)
+// runStatement runs a statement within the limits of the replay.
+func (r *runner) runStatement(stmt *syntax.Stmt) {
+	if r.inside.statements > trace.MaxDepth {
+		r.Record.Halt("it nests more than %d deep", trace.MaxDepth)
 	}
-	if r.State.dead {
+	if r.State.ended {
 		return
 	}
-	unseen := len(r.Record.Unseen)
-	defer func() {
-		if r.Record.Halted() || len(r.Record.Unseen) > unseen {
-			r.Record.Locate(r.span(stmt))
-			r.Record.LocateUnseen(unseen, r.span(stmt))
-		}
-	}()
-	if !r.Record.Spend(1 + r.State.files.Writes()>>6) {
-		return
+	unseenBefore := len(r.Record.Unseen)
+	// The more files have been written, the longer it takes a statement to find one.
+	const writesPerStep = 64
+	if r.Record.Spend(1 + r.State.files.disk.Writes()/writesPerStep) {
+		r.inside.statements++
+		r.runWithModifiers(stmt)
+		r.inside.statements--
 	}
-	r.depth++
-	defer func() { r.depth-- }()
-	run := func() { r.redirected(stmt.Redirs, func() { r.command(stmt.Cmd) }) }
+	if r.Record.Halted() || len(r.Record.Unseen) > unseenBefore {
+		r.Record.LocateHalt(r.source.span(stmt))
+		r.Record.LocateUnseen(unseenBefore, r.source.span(stmt))
+	}
+}
+
+// runWithModifiers runs a statement's command with its redirections, and with any ! before it or & after it.
+func (r *runner) runWithModifiers(stmt *syntax.Stmt) {
+	run := func() { r.withRedirects(stmt.Redirs, func() { r.runCommand(stmt.Cmd) }) }
 	switch {
 	case stmt.Background:
-		outer := r.background
-		r.background = true
-		r.process(run)
-		r.background = outer
+		r.inBackground(run)
 		r.State.status = 0
 	case stmt.Negated:
-		r.State.status = statusOf(r.test(run).Not())
+		r.setStatus(r.succeeds(run).Not())
 	default:
 		run()
-		r.checkFailure(stmt)
+		r.handleFailure(stmt)
 	}
 }
 
-// checkFailure follows the trap on ERR and set -e, after a statement that certainly failed.
-func (r *runner) checkFailure(stmt *syntax.Stmt) {
-	if r.State.dead || r.tested > 0 || r.State.status <= 0 {
+// handleFailure runs the trap on ERR and applies set -e, if a statement certainly failed.
+func (r *runner) handleFailure(stmt *syntax.Stmt) {
+	hasFailed := r.State.status > 0 && !r.State.ended
+	if !hasFailed || r.inside.conditions > 0 || !triggersErrexit(stmt.Cmd) {
 		return
 	}
-	switch cmd := stmt.Cmd.(type) {
+	stop := trace.Stop{Kind: trace.Fails, At: r.source.span(stmt), Why: cmp.Or(r.last.failure, "fails")}
+	r.runErrorTrap(stop)
+	if r.State.options.errexit {
+		r.stop(stop)
+	}
+}
+
+// triggersErrexit says whether set -e looks at a command's own status. For a compound command, it looks only at
+// the commands inside.
+func triggersErrexit(command syntax.Command) bool {
+	switch command := command.(type) {
 	case *syntax.CallExpr, *syntax.Subshell, *syntax.TestClause, *syntax.ArithmCmd, *syntax.LetClause:
+		return true
 	case *syntax.BinaryCmd:
-		if cmd.Op == syntax.AndStmt || cmd.Op == syntax.OrStmt {
-			return
-		}
+		return isPipeline(command)
+	}
+	return false
+}
+
+func isPipeline(command *syntax.BinaryCmd) bool {
+	return command.Op != syntax.AndStmt && command.Op != syntax.OrStmt
+}
+
+// setStatus sets $? from the result of a test.
+func (r *runner) setStatus(success trace.Truth) {
+	switch success {
+	case trace.Yes:
+		r.State.status = 0
+	case trace.No:
+		r.State.status = 1
 	default:
-		return
-	}
-	why := r.failure
-	if why == "" {
-		why = "fails"
-	}
-	stop := trace.Stop{Kind: trace.Fails, At: r.span(stmt), Why: why}
-	r.trapError(stop)
-	if r.State.errexit {
-		r.halt(stop)
+		r.State.status = unknownStatus
 	}
 }
 
-func statusOf(t trace.Truth) int {
-	return [...]int{trace.Maybe: unknownStatus, trace.Yes: 0, trace.No: 1}[t]
-}
-
-// test runs a condition, and says whether it succeeded.
-func (r *runner) test(condition func()) trace.Truth {
-	r.tested++
+// succeeds runs commands as a condition, and says whether they succeed.
+func (r *runner) succeeds(condition func()) trace.Truth {
+	r.inside.conditions++
 	condition()
-	r.tested--
+	r.inside.conditions--
 	if r.State.status == unknownStatus {
 		return trace.Maybe
 	}
 	return trace.Is(r.State.status == 0)
 }
 
-func (r *runner) command(cmd syntax.Command) {
-	if _, simple := cmd.(*syntax.CallExpr); !simple {
-		r.lastCall = nil
-		r.failure = ""
+func (r *runner) runCommand(command syntax.Command) {
+	if call, isSimple := command.(*syntax.CallExpr); isSimple {
+		r.runSimpleCommand(call)
+		return
 	}
-	switch cmd := cmd.(type) {
-	case nil:
+	r.last.bootstrap = nil
+	r.last.failure = ""
+	switch command := command.(type) {
+	case nil: // only a redirection
 		r.State.status = 0
-	case *syntax.CallExpr:
-		r.call(cmd)
 	case *syntax.DeclClause:
-		r.declare(cmd)
+		r.declare(command)
 	case *syntax.Block:
-		r.list(cmd.Stmts)
+		r.runList(command.Stmts)
 	case *syntax.Subshell:
-		r.process(func() { r.list(cmd.Stmts) })
+		r.inSubshell(func() { r.runList(command.Stmts) })
 	case *syntax.BinaryCmd:
-		r.binary(cmd)
-	case *syntax.IfClause:
-		r.ifClause(cmd)
-	case *syntax.CaseClause:
-		r.caseItems(r.word(cmd.Word), cmd.Items)
-	case *syntax.ForClause:
-		r.forClause(cmd)
-	case *syntax.WhileClause:
-		r.whileClause(cmd)
-	case *syntax.FuncDecl:
-		if cmd.Name != nil {
-			r.Record.Spend(len(r.State.funcs) / 16)
-			r.State.funcs = maps.Clone(r.State.funcs)
-			r.State.funcs[cmd.Name.Value] = function{cmd.Body, r.src}
+		if isPipeline(command) {
+			r.runPipeline(command.X, command.Y)
+		} else {
+			r.runAndOr(command)
 		}
-		r.State.status = 0
+	case *syntax.IfClause:
+		r.runIf(command)
+	case *syntax.CaseClause:
+		r.runCase(r.expand().word(command.Word), command.Items)
+	case *syntax.ForClause:
+		r.runFor(command)
+	case *syntax.WhileClause:
+		r.runWhile(command)
+	case *syntax.FuncDecl:
+		r.defineFunction(command)
 	case *syntax.TestClause:
-		r.State.status = statusOf(r.condition(cmd.X))
+		r.setStatus(r.test().expression(command.X))
 	case *syntax.ArithmCmd:
-		r.State.status = statusOf(r.nonZero(cmd.X))
+		r.setStatus(r.calculate().isNonZero(command.X))
 	case *syntax.LetClause:
-		for _, expr := range cmd.Exprs {
-			r.State.status = statusOf(r.nonZero(expr))
+		for _, expr := range command.Exprs {
+			r.setStatus(r.calculate().isNonZero(expr))
 		}
 	case *syntax.TimeClause:
-		if cmd.Stmt != nil {
-			r.stmt(cmd.Stmt)
+		if command.Stmt != nil {
+			r.runStatement(command.Stmt)
 		}
 	default:
-		r.unreadable(r.span(cmd))
+		r.unseenCode(r.source.span(command))
 	}
 }
 
-func (r *runner) binary(cmd *syntax.BinaryCmd) {
-	if cmd.Op == syntax.AndStmt || cmd.Op == syntax.OrStmt {
-		first := r.test(func() { r.stmt(cmd.X) })
-		status := r.State.status
-		if cmd.Op == syntax.OrStmt {
-			first = first.Not()
-			status = 0
-		}
-		r.Branch(first, func() { r.stmt(cmd.Y) }, func() { r.State.status = status })
+func (r *runner) defineFunction(declaration *syntax.FuncDecl) {
+	if declaration.Name != nil {
+		r.Record.Spend(len(r.State.functions) / namesPerStep)
+		r.State.functions = maps.Clone(r.State.functions)
+		r.State.functions[declaration.Name.Value] = function{body: declaration.Body, source: r.source}
+	}
+	r.State.status = 0
+}
+
+// runAndOr runs X && Y, or X || Y.
+func (r *runner) runAndOr(command *syntax.BinaryCmd) {
+	runsSecond := r.succeeds(func() { r.runStatement(command.X) })
+	statusOtherwise := r.State.status
+	if command.Op == syntax.OrStmt {
+		runsSecond = runsSecond.Not()
+		statusOtherwise = 0
+	}
+	r.Branch(runsSecond, func() { r.runStatement(command.Y) }, func() { r.State.status = statusOtherwise })
+}
+
+// runPipeline runs left | right.
+func (r *runner) runPipeline(left, right *syntax.Stmt) {
+	output := r.capture(func() {
+		r.inSubshell(func() { r.runStatement(left) })
+	})
+	if r.State.ended {
 		return
 	}
-	piped := r.capture(func() { r.process(func() { r.stmt(cmd.X) }) })
-	first := r.State.status
-	failure := r.failure
-	call := r.lastCall
-	stdin := r.stdin
-	if r.State.dead {
-		return
+	leftStatus := r.State.status
+	leftCommand := r.last
+
+	outerStdin := r.stdin
+	r.stdin = &output
+	r.inSubshell(func() { r.runStatement(right) })
+	r.stdin = outerStdin
+
+	if r.State.options.pipefail && r.State.status == 0 {
+		r.fail(leftStatus, leftCommand.failure)
 	}
-	r.stdin = &piped
-	r.process(func() { r.stmt(cmd.Y) })
-	r.stdin = stdin
-	if r.State.pipefail && r.State.status == 0 {
-		r.State.status = first
-		r.failure = failure
-	}
-	if call != nil {
-		r.lastCall = call
-	}
+	// After bootstrap.sh | tee, the next line may still be meant as more arguments of bootstrap.sh.
+	r.last.bootstrap = cmp.Or(leftCommand.bootstrap, r.last.bootstrap)
 }
 
-// capture returns what body prints.
-func (r *runner) capture(body func()) trace.Text {
-	outer := r.State.out
-	capturing := r.capturing
-	r.State.out = trace.Text{}
-	r.capturing = true
-	body()
-	out := r.State.out
-	r.State.out = outer
-	r.capturing = capturing
-	return out
-}
-
-func (r *runner) print(text trace.Text) {
-	if r.capturing {
-		r.State.out = r.Record.Concat(r.State.out, text)
-	}
-}
-
-func (r *runner) ifClause(clause *syntax.IfClause) {
+// runIf runs an if, an elif or an else. The clause is nil where an if has no else.
+func (r *runner) runIf(clause *syntax.IfClause) {
 	switch {
 	case clause == nil:
 		r.State.status = 0
-	case len(clause.Cond) == 0:
-		r.list(clause.Then)
+	case len(clause.Cond) == 0: // else
+		r.runList(clause.Then)
 	default:
-		r.Branch(r.test(func() { r.list(clause.Cond) }), func() { r.list(clause.Then) }, func() { r.ifClause(clause.Else) })
+		holds := r.succeeds(func() { r.runList(clause.Cond) })
+		r.Branch(holds, func() { r.runList(clause.Then) }, func() { r.runIf(clause.Else) })
 	}
 }
 
-func (r *runner) caseItems(subject trace.Text, items []*syntax.CaseItem) {
+// runCase runs the first of the items that matches the subject.
+func (r *runner) runCase(subject trace.Text, items []*syntax.CaseItem) {
 	if len(items) == 0 {
 		r.State.status = 0
 		return
 	}
-	matched := trace.No
-	for _, pattern := range items[0].Patterns {
-		matched = matched.Or(r.matches(subject, pattern))
+	matches := trace.No
+	for _, glob := range items[0].Patterns {
+		matches = matches.Or(r.expand().matches(subject, glob))
 	}
-	r.Branch(matched, func() {
+	runFirst := func() {
 		for i, item := range items {
-			r.list(item.Stmts)
-			if item.Op == syntax.Resume {
-				r.caseItems(subject, items[i+1:])
+			r.runList(item.Stmts)
+			if item.Op == syntax.Resume { // ;;& tries the later items too
+				r.runCase(subject, items[i+1:])
 			}
-			if item.Op != syntax.Fallthrough {
+			if item.Op != syntax.Fallthrough { // ;& runs the next item without trying it
 				return
 			}
 		}
-	}, func() { r.caseItems(subject, items[1:]) })
-}
-
-func (r *runner) forClause(clause *syntax.ForClause) {
-	switch loop := clause.Loop.(type) {
-	case *syntax.CStyleLoop:
-		r.arithmetic(loop.Init)
-		more := func() trace.Truth {
-			if loop.Cond == nil {
-				return trace.Yes
-			}
-			return r.nonZero(loop.Cond)
-		}
-		r.loop(clause, clause.Do, flow.Rounds[*state]{More: more, Step: func() { r.arithmetic(loop.Post) }})
-	case *syntax.WordIter:
-		items := r.State.args.items
-		open := r.State.args.vague
-		if loop.InPos.IsValid() {
-			args, _ := r.fields(loop.Items)
-			items = texts(args)
-			open = slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.Loose || strings.ContainsAny(arg.String(), "*?") })
-		}
-		more := func() trace.Truth {
-			if open {
-				r.State.set(loop.Name.Value, scalar(unknown))
-				return trace.Maybe
-			}
-			if len(items) == 0 {
-				return trace.No
-			}
-			r.State.set(loop.Name.Value, scalar(items[0]))
-			items = items[1:]
-			return trace.Yes
-		}
-		r.loop(clause, clause.Do, flow.Rounds[*state]{More: more, Step: func() {}, Open: func() { open = true }})
 	}
-}
-
-func (r *runner) whileClause(clause *syntax.WhileClause) {
-	more := func() trace.Truth {
-		holds := r.test(func() { r.list(clause.Cond) })
-		if clause.Until {
-			return holds.Not()
-		}
-		return holds
-	}
-	r.loop(clause, clause.Do, flow.Rounds[*state]{More: more, Step: func() {}})
-}
-
-// loop adds to rounds what all of the shell's loops share, and runs them.
-func (r *runner) loop(clause syntax.Node, body []*syntax.Stmt, rounds flow.Rounds[*state]) {
-	rounds.Body = func() { r.list(body) }
-	rounds.Leave = func() {
-		r.State.status = 0
-		r.jump(flow.Loop, 1)
-	}
-	rounds.Hangs = func(before *state) bool {
-		hangs := sameVariables(before, r.State) && endless(clause)
-		if hangs {
-			r.halt(trace.Stop{Kind: trace.Hangs, At: r.span(clause), Why: "loops for ever"})
-		}
-		return hangs
-	}
-	if exact := r.Repeat(rounds); !exact {
-		r.State.status = unknownStatus
-	}
-}
-
-func sameVariables(a, b *state) bool {
-	for name, v := range b.vars {
-		if !v.equal(a.vars[name]) {
-			return false
-		}
-	}
-	return true
-}
-
-// endless says that a loop is of a kind that need not end, unlike one over a list.
-func endless(clause syntax.Node) bool {
-	loop, isFor := clause.(*syntax.ForClause)
-	if !isFor {
-		return true
-	}
-	_, counted := loop.Loop.(*syntax.CStyleLoop)
-	return counted
-}
-
-func texts(args []trace.Arg) []trace.Text {
-	out := make([]trace.Text, len(args))
-	for i, arg := range args {
-		out[i] = arg.Text
-	}
-	return out
+	r.Branch(matches, runFirst, func() { r.runCase(subject, items[1:]) })
 }

@@ -7,106 +7,107 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// handler is the code of a trap. The zero value is no trap.
-type handler struct {
+// This file follows the trap builtin, and runs the traps on EXIT and ERR.
+
+// trapHandler is the code of a trap. The zero value is no trap.
+type trapHandler struct {
 	code trace.Text
-	// doubtful says that only some paths have set it.
-	doubtful bool
+	// uncertain says that only some paths have set the trap.
+	uncertain bool
 }
 
-func (h handler) isSet() bool { return h.code.Len() > 0 }
+func (h trapHandler) isSet() bool { return h.code.Len() > 0 }
 
-func (h handler) either(other handler) handler {
+// either returns a handler that stands for the handlers of two paths.
+func (h trapHandler) either(other trapHandler) trapHandler {
 	switch {
 	case h.code.String() == other.code.String():
-		return handler{code: h.code, doubtful: h.doubtful || other.doubtful}
+		return trapHandler{code: h.code, uncertain: h.uncertain || other.uncertain}
 	case !other.isSet():
-		return handler{code: h.code, doubtful: true}
+		return trapHandler{code: h.code, uncertain: true}
 	case !h.isSet():
-		return handler{code: other.code, doubtful: true}
+		return trapHandler{code: other.code, uncertain: true}
 	}
-	return handler{code: h.code.Unknown()}
+	return trapHandler{code: h.code.Unknown()}
 }
 
-// trap follows the handlers of EXIT and ERR. Any other is unseen if it holds the bootstrap, and else only tidies up.
-func (r *runner) trap(cmd invocation) {
-	args := cmd.words[1:]
-	if len(args) > 0 && args[0].String() == "--" {
-		args = args[1:]
-	}
+// trap sets or clears the traps on EXIT and ERR. A trap on any other signal matters only if it calls the bootstrap.
+func (b builtins) trap(command invocation) {
+	args := withoutDoubleDash(command.args())
 	if len(args) == 0 || isOption(args[0]) {
 		return
 	}
-	var set handler
+	var handler trapHandler
 	signals := args
 	if len(args) > 1 {
 		signals = args[1:]
-		if args[0].String() != "-" {
-			set.code = args[0].Text
+		if clears := args[0].String() == "-"; !clears {
+			handler.code = args[0].Text
 		}
 	}
 	for _, signal := range signals {
 		switch strings.ToUpper(signal.String()) {
 		case "EXIT", "0":
-			r.State.onExit = set
+			b.State.onExit = handler
 		case "ERR":
-			r.State.onError = set
+			b.State.onError = handler
 		default:
-			if r.holdsBootstrap(set.code.String()) {
-				r.Unseen(cmd.at)
+			if b.mentionsBootstrap(handler.code.String()) {
+				b.NoteUnseen(command.at)
 			}
 		}
 	}
 }
 
-func (r *runner) holdsBootstrap(code string) bool {
-	if f, defined := r.State.funcs[code]; defined && f.body != nil {
-		code = f.src.Slice(int(f.body.Pos().Offset()), int(f.body.End().Offset())).String()
-		r.Record.Spend(len(code) >> 10)
+// mentionsBootstrap says whether some code, or the function with that name, has the path of bootstrap.sh in it.
+func (b builtins) mentionsBootstrap(code string) bool {
+	if called := b.State.functions[code]; called.body != nil {
+		code = called.source.text(called.body).String()
+		b.Record.Spend(len(code) / trace.BytesPerStep)
 	}
 	return strings.Contains(code, BootstrapPath)
 }
 
-// handle runs a trap's code, which leaves the status as it was unless it exits.
-func (r *runner) handle(h handler) {
+// runTrap runs a trap's code. The exit status stays as it was, unless the code exits.
+func (r *runner) runTrap(handler trapHandler) {
 	status := r.State.status
-	failure := r.failure
-	call := r.lastCall
-	handling := r.handling
-	r.lastCall = nil
-	r.handling = true
+	last := r.last
+	wasInTrap := r.inside.trap
+	r.last.bootstrap = nil
+	r.inside.trap = true
 	runs := trace.Yes
-	if h.doubtful {
+	if handler.uncertain {
 		runs = trace.Maybe
 	}
-	r.Branch(runs, func() { r.source(h.code) }, func() {})
-	r.handling = handling
-	r.failure = failure
-	r.lastCall = call
-	if !r.State.dead {
+	r.If(runs, func() { r.runCode(handler.code) })
+	r.inside.trap = wasInTrap
+	r.last.failure = last.failure
+	r.last.bootstrap = last.bootstrap
+	if !r.State.ended {
 		r.State.status = status
 	}
 }
 
-// trapError runs the trap on ERR, which functions do not inherit. Where that ends the script, the
-// statement that failed is to blame.
-func (r *runner) trapError(failed trace.Stop) {
-	if !r.State.onError.isSet() || r.handling || r.Skipping != nil || r.enclosing(flow.Function, 1) != nil {
+// runErrorTrap runs the trap on ERR after a failure. Functions do not inherit that trap.
+func (r *runner) runErrorTrap(failure trace.Stop) {
+	isInFunction := r.enclosing(flow.Function, 1) != nil
+	if !r.State.onError.isSet() || r.inside.trap || r.SkippedBy != nil || isInFunction {
 		return
 	}
-	r.handle(r.State.onError)
-	if r.State.dead && r.Stop != nil && !r.Stop.Down() {
-		failed.Outermost = r.Stop.Outermost
-		*r.Stop = failed
+	r.runTrap(r.State.onError)
+	if trapExits := r.State.ended && r.Stop != nil && !r.Stop.EndsBoot(); trapExits {
+		// Blame the statement that failed, and not the exit in the trap.
+		failure.Outermost = r.Stop.Outermost
+		*r.Stop = failure
 	}
 }
 
-// trapExit runs the trap on EXIT of a process that has just ended.
-func (r *runner) trapExit() {
-	if !r.State.onExit.isSet() || r.State.down {
+// runExitTrap runs the trap on EXIT of a process that has just ended.
+func (r *runner) runExitTrap() {
+	if !r.State.onExit.isSet() || r.State.bootEnded {
 		return
 	}
-	r.State.dead = false
+	r.State.ended = false
 	r.Stop = nil
-	r.untilExit(func() { r.handle(r.State.onExit) })
+	r.runUntilExit(func() { r.runTrap(r.State.onExit) })
 }

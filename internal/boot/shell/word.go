@@ -11,121 +11,133 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// piece is part of a word after expansion and before splitting.
+// This file expands words: it removes their quotes, and replaces variables, commands and arithmetic with values.
+
+// expander expands the words of the statement that a runner is at.
+type expander struct{ *runner }
+
+func (r *runner) expand() expander { return expander{r} }
+
+// quoting says whether a part of a word is inside double quotes.
+type quoting bool
+
+const (
+	outsideQuotes quoting = false
+	inQuotes      quoting = true
+)
+
+// piece is a part of a word that has been expanded, and not yet split into arguments.
 type piece struct {
 	trace.Text
-	// quoted pieces are neither split nor read as patterns. Expanded ones that are not quoted are split.
-	quoted, expanded bool
-	// starts says that the piece begins a field, as each item of "$@" but the first does.
-	starts bool
-	// loose says that it stands for any number of fields.
-	loose bool
+	// quoted says that the piece is neither split at spaces nor read as a pattern.
+	quoted bool
+	// expanded says that the piece is the value of a variable or a command. Only such a piece is split.
+	expanded bool
+	// startsArgument says that a new argument starts here, as at each item of "$@" after the first.
+	startsArgument bool
+	// anyWordCount says that the piece stands for any number of arguments, even inside quotes.
+	anyWordCount bool
 }
 
-func alone(p piece) []piece { return []piece{p} }
+func quotedPiece(text trace.Text) []piece { return []piece{{Text: text, quoted: true}} }
 
-// literal is a literal's value with its origins. The parser drops escaped newlines from it.
-func (r *runner) literal(lit *syntax.Lit) trace.Text {
-	start := int(lit.Pos().Offset())
-	if text := r.src.Slice(start, start+len(lit.Value)); text.String() == lit.Value {
-		return text
+func expandedPiece(text trace.Text, quotes quoting) []piece {
+	return []piece{{Text: text, quoted: quotes == inQuotes, expanded: true}}
+}
+
+// word expands a word without splitting it, as in an assignment.
+func (e expander) word(word *syntax.Word) trace.Text {
+	if word == nil {
+		return trace.Text{}
 	}
-	src := r.src.String()
-	from := make([]int, len(lit.Value))
-	at := start
-	for i := range from {
-		for at < len(src) && src[at] != lit.Value[i] {
-			at++
+	return e.join(e.parts(word.Parts, outsideQuotes))
+}
+
+// usualPieces is more pieces than most words have. A slice of a constant size needs no allocation.
+const usualPieces = 4
+
+// join returns the pieces as one text.
+func (e expander) join(pieces []piece) trace.Text {
+	texts := make([]trace.Text, 0, usualPieces)
+	for _, p := range pieces {
+		if p.startsArgument {
+			texts = append(texts, trace.Plain(" "))
 		}
-		from[i] = at
-		at++
+		texts = append(texts, p.Text)
 	}
-	return r.src.Pick(lit.Value, from)
+	return e.Record.Concat(texts...)
 }
 
-// unescape drops each backslash that stands before one of the special bytes.
-func unescape(text trace.Text, special string) trace.Text {
-	s := text.String()
-	if !strings.Contains(s, `\`) {
-		return text
-	}
-	var parts []trace.Text
-	start := 0
-	for i := 0; i+1 < len(s); i++ {
-		if s[i] == '\\' && strings.IndexByte(special, s[i+1]) >= 0 {
-			parts = append(parts, text.Slice(start, i))
-			i++
-			start = i
-		}
-	}
-	return trace.Concat(append(parts, text.From(start))...)
-}
-
-func (r *runner) parts(parts []syntax.WordPart, quoted bool) (pieces []piece) {
+func (e expander) parts(parts []syntax.WordPart, quotes quoting) []piece {
 	if len(parts) == 1 {
-		return r.part(parts[0], quoted)
+		return e.part(parts[0], quotes)
 	}
-	pieces = make([]piece, 0, len(parts))
+	pieces := make([]piece, 0, len(parts))
 	for _, part := range parts {
-		pieces = append(pieces, r.part(part, quoted)...)
+		pieces = append(pieces, e.part(part, quotes)...)
 	}
 	return pieces
 }
 
-func (r *runner) part(part syntax.WordPart, quoted bool) []piece {
-	expansion := func(text trace.Text) []piece { return alone(piece{Text: text, quoted: quoted, expanded: true}) }
+func (e expander) part(part syntax.WordPart, quotes quoting) []piece {
 	switch part := part.(type) {
 	case *syntax.Lit:
-		if quoted {
-			return alone(piece{Text: unescape(r.literal(part), "$`\"\\"), quoted: true})
+		if quotes == inQuotes {
+			return quotedPiece(unescape(e.source.literal(part), "$`\"\\"))
 		}
-		return r.bare(r.literal(part))
+		return splitAtBackslashes(e.source.literal(part))
 	case *syntax.SglQuoted:
-		text := r.written(part)
-		if part.Dollar {
-			return alone(piece{Text: cEscapes(text.Slice(2, text.Len()-1)), quoted: true})
-		}
-		r.Record.Quotes = append(r.Record.Quotes, r.span(part))
-		if inner := text.Slice(1, text.Len()-1); inner.String() == part.Value {
-			return alone(piece{Text: inner, quoted: true})
-		}
-		return alone(piece{Text: text.Derive(part.Value), quoted: true})
+		return quotedPiece(e.singleQuoted(part))
 	case *syntax.DblQuoted:
 		if len(part.Parts) == 0 {
-			return alone(piece{quoted: true})
+			return quotedPiece(trace.Text{})
 		}
-		return r.parts(part.Parts, true)
+		return e.parts(part.Parts, inQuotes)
 	case *syntax.ParamExp:
-		return r.parameter(part, quoted)
+		return e.parameter(part, quotes)
 	case *syntax.CmdSubst:
-		return expansion(r.substitute(part))
+		return expandedPiece(e.commandOutput(part), quotes)
 	case *syntax.ArithmExp:
-		if n, known := r.arithmetic(part.X); known {
-			return expansion(r.written(part).Derive(strconv.Itoa(n)))
+		if number, isKnown := e.calculate().value(part.X); isKnown {
+			return expandedPiece(e.source.text(part).Derive(strconv.Itoa(number)), quotes)
 		}
 	}
-	return expansion(r.written(part).Unknown())
+	return expandedPiece(e.source.text(part).Unknown(), quotes)
 }
 
-func (r *runner) substitute(part *syntax.CmdSubst) trace.Text {
-	call := r.lastCall
-	out := r.capture(func() {
-		r.process(func() {
-			r.State.errexit = false
-			r.list(part.Stmts)
+// singleQuoted returns the value of '...' or $'...'.
+func (e expander) singleQuoted(part *syntax.SglQuoted) trace.Text {
+	written := e.source.text(part)
+	if part.Dollar {
+		return expandEscapes(written.Slice(len("$'"), written.Len()-1))
+	}
+	e.Record.SingleQuoted = append(e.Record.SingleQuoted, e.source.span(part))
+	if inner := written.Slice(1, written.Len()-1); inner.String() == part.Value {
+		return inner
+	}
+	return written.Derive(part.Value)
+}
+
+// commandOutput returns the value of $(...).
+func (e expander) commandOutput(part *syntax.CmdSubst) trace.Text {
+	bootstrap := e.last.bootstrap
+	output := e.capture(func() {
+		e.inSubshell(func() {
+			e.State.options.errexit = false
+			e.runList(part.Stmts)
 		})
 	})
-	r.lastCall = call
-	r.substituted = true
-	if len(part.Stmts) == 1 && part.Stmts[0].Cmd == nil || out.String() == trace.Unknown {
-		return r.written(part).Unknown()
+	e.last.bootstrap = bootstrap
+	e.last.hadSubstitution = true
+	readsFile := len(part.Stmts) == 1 && part.Stmts[0].Cmd == nil // $(< file)
+	if readsFile || output.String() == trace.Unknown {
+		return e.source.text(part).Unknown()
 	}
-	return out.TrimRight("\n")
+	return output.TrimRight("\n")
 }
 
-// bare splits an unquoted literal at its backslashes, each of which quotes one byte.
-func (r *runner) bare(text trace.Text) []piece {
-	pieces := make([]piece, 0, 1)
+// splitAtBackslashes returns the pieces of text outside quotes, where each backslash quotes the byte after it.
+func splitAtBackslashes(text trace.Text) (pieces []piece) {
 	for {
 		before, after, found := text.Cut(`\`)
 		if !found || after.Len() == 0 {
@@ -136,173 +148,81 @@ func (r *runner) bare(text trace.Text) []piece {
 	}
 }
 
-// cEscapes reads the escapes of $'...', echo -e and printf. The rare ones give unknown.
-func cEscapes(text trace.Text) trace.Text {
-	var parts []trace.Text
+// unescape removes each backslash that is followed by one of the special bytes.
+func unescape(text trace.Text, special string) trace.Text {
+	raw := text.String()
+	if !strings.Contains(raw, `\`) {
+		return text
+	}
+	var kept []trace.Text
+	start := 0
+	for i := 0; i+1 < len(raw); i++ {
+		if raw[i] == '\\' && strings.IndexByte(special, raw[i+1]) >= 0 {
+			kept = append(kept, text.Slice(start, i))
+			i++
+			start = i
+		}
+	}
+	return trace.Concat(append(kept, text.From(start))...)
+}
+
+var escapes = map[string]string{"n": "\n", "t": "\t", "r": "\r", `\`: `\`}
+
+// expandEscapes replaces the escapes of $'...', echo -e and printf. The rare ones become unknown.
+func expandEscapes(text trace.Text) trace.Text {
+	var texts []trace.Text
 	for {
 		before, after, found := text.Cut(`\`)
 		if !found || after.Len() == 0 {
-			return trace.Concat(append(parts, text)...)
+			return trace.Concat(append(texts, text)...)
 		}
-		escape := unknown
-		if i := strings.IndexByte(`ntr\`, after.String()[0]); i >= 0 {
-			escape = after.Slice(0, 1).Respell("\n\t\r\\"[i : i+1])
+		letter := after.Slice(0, 1)
+		value := unknown
+		if char, isKnown := escapes[letter.String()]; isKnown {
+			value = letter.WithBytes(char)
 		}
-		parts = append(parts, before, escape)
+		texts = append(texts, before, value)
 		text = after.From(1)
 	}
 }
 
-func (r *runner) joined(pieces []piece) trace.Text {
-	if len(pieces) == 1 && !pieces[0].starts {
-		return r.Record.Concat(pieces[0].Text)
-	}
-	parts := make([]trace.Text, 0, 4)
-	for _, p := range pieces {
-		if p.starts {
-			parts = append(parts, trace.Plain(" "))
-		}
-		parts = append(parts, p.Text)
-	}
-	return r.Record.Concat(parts...)
-}
-
-// word expands a word without splitting it, as in an assignment.
-func (r *runner) word(word *syntax.Word) trace.Text {
-	if word == nil {
-		return trace.Text{}
-	}
-	return r.joined(r.parts(word.Parts, false))
-}
-
-var (
-	braceRange = regexp.MustCompile(`^\{(\d{1,4})\.\.(\d{1,4})\}$`)
-	braceList  = regexp.MustCompile(`\{[^{}]*(,|\.\.)[^{}]*\}`)
-)
-
-// fields expands a command's words into its arguments, which last until its statement ends.
-func (r *runner) fields(words []*syntax.Word) (args []trace.Arg, holes []trace.Hole) {
-	args = make([]trace.Arg, 0, len(words))
-	for _, word := range words {
-		if lit, plain := word.Parts[0].(*syntax.Lit); plain && len(word.Parts) == 1 && !strings.Contains(lit.Value, `\`) && !strings.Contains(lit.Value, "{") {
-			args = append(args, trace.Arg{Text: r.literal(lit), At: r.span(word)})
-			continue
-		}
-		at := r.span(word)
-		pieces := r.parts(word.Parts, false)
-		var unquoted strings.Builder
-		for _, p := range pieces {
-			holes = append(holes, p.Holes()...)
-			if !p.quoted && !p.expanded {
-				unquoted.WriteString(p.String())
-			}
-		}
-		if strings.Contains(unquoted.String(), "{") && braceList.MatchString(unquoted.String()) {
-			args = append(args, r.braces(word)...)
-		} else {
-			args = r.split(args, pieces, at)
-		}
-		if !r.Record.Spend(len(args) >> 8) {
-			return nil, nil
-		}
-	}
-	return args, holes
-}
-
-// braces expands {1..5}. Any other brace expansion is unknown.
-func (r *runner) braces(word *syntax.Word) (args []trace.Arg) {
-	if ends := braceRange.FindStringSubmatch(word.Lit()); ends != nil {
-		from, _ := strconv.Atoi(ends[1])
-		to, _ := strconv.Atoi(ends[2])
-		for n := from; n <= to && ends[1] == strconv.Itoa(from); n++ {
-			args = append(args, trace.Arg{Text: r.written(word).Derive(strconv.Itoa(n)), At: r.span(word)})
-		}
-	}
-	if args == nil {
-		args = append(args, trace.Arg{Text: r.written(word).Unknown(), At: r.span(word), Loose: true})
-	}
-	return args
-}
-
-// split appends a word's fields to args.
-func (r *runner) split(args []trace.Arg, pieces []piece, at trace.Span) []trace.Arg {
-	separators := " \t\n"
-	if ifs, set := r.State.vars["IFS"]; set {
-		separators = ifs.first().String()
-	}
-	field := make([]trace.Text, 0, 4)
-	started := false
-	loose := false
-	flush := func() {
-		if started {
-			args = append(args, trace.Arg{Text: r.Record.Concat(field...), At: at, Loose: loose})
-		}
-		field = field[:0]
-		started = false
-		loose = false
-	}
-	for _, p := range pieces {
-		if p.starts {
-			flush()
-		}
-		if p.quoted || !p.expanded {
-			field = append(field, p.Text)
-			started = started || p.quoted || p.Len() > 0
-			loose = loose || p.loose
-			continue
-		}
-		rest := p.Text
-		if !trace.Known(separators) && rest.Len() > 0 {
-			rest = rest.Unknown()
-			separators = ""
-		}
-		for {
-			end := strings.IndexAny(rest.String(), separators)
-			head := rest
-			if end >= 0 {
-				head = rest.Slice(0, end)
-			}
-			field = append(field, head)
-			started = started || head.Len() > 0
-			loose = loose || strings.Contains(head.String(), trace.Unknown)
-			if end < 0 {
-				break
-			}
-			started = started || !strings.ContainsAny(rest.String()[end:end+1], " \t\n")
-			flush()
-			rest = rest.From(end + 1)
-		}
-	}
-	flush()
-	return args
-}
-
-// glob turns a pattern into the source of a regular expression.
-func (r *runner) glob(word *syntax.Word) (string, bool) {
+// globRegexp expands a word as a pattern such as *.sh, and returns it as a regular expression.
+func (e expander) globRegexp(word *syntax.Word) (expression string, isKnown bool) {
 	if word == nil {
 		return "", true
 	}
-	var source strings.Builder
-	for _, p := range r.parts(word.Parts, false) {
+	var glob strings.Builder
+	for _, p := range e.parts(word.Parts, outsideQuotes) {
 		if p.quoted {
-			source.WriteString(pattern.QuoteMeta(p.String(), 0))
+			glob.WriteString(pattern.QuoteMeta(p.String(), 0))
 		} else {
-			source.WriteString(p.String())
+			glob.WriteString(p.String())
 		}
 	}
-	r.Record.Spend(2 + source.Len()>>3)
-	expr, err := pattern.Regexp(source.String(), 0)
-	return expr, err == nil && trace.Known(source.String())
+	const stepsToCompile, bytesPerStep = 2, 8
+	e.Record.Spend(stepsToCompile + glob.Len()/bytesPerStep)
+	expression, err := pattern.Regexp(glob.String(), 0)
+	return expression, err == nil && trace.Known(glob.String())
 }
 
-func (r *runner) matches(subject trace.Text, word *syntax.Word) trace.Truth {
+// wholeGlob is globRegexp for a pattern that must match a whole text. It returns nil if the pattern is unknown.
+func (e expander) wholeGlob(word *syntax.Word) *regexp.Regexp {
+	expression, isKnown := e.globRegexp(word)
+	compiled, err := regexp.Compile("^(?s:" + expression + ")$")
+	if !isKnown || err != nil {
+		return nil
+	}
+	return compiled
+}
+
+// matches says whether a text matches a pattern, as in a case statement.
+func (e expander) matches(subject trace.Text, word *syntax.Word) trace.Truth {
 	if word.Lit() == "*" {
 		return trace.Yes
 	}
-	expr, known := r.glob(word)
-	whole, err := regexp.Compile("^(?s:" + expr + ")$")
-	if !known || !subject.Known() || err != nil {
+	glob := e.wholeGlob(word)
+	if glob == nil || !subject.Known() {
 		return trace.Maybe
 	}
-	return trace.Is(whole.MatchString(subject.String()))
+	return trace.Is(glob.MatchString(subject.String()))
 }

@@ -5,61 +5,12 @@ import "slices"
 // File is a file that the user data writes.
 type File struct {
 	Content Text
-	// NotExecutable says that the file certainly lacks its execute bit.
+	// NotExecutable says that the file certainly does not have its execute bit.
 	NotExecutable bool
 }
 
-// Disk is the files written so far, newest first. It is immutable, so the paths through a script
-// share what they wrote before they parted. Nil is the empty disk.
-type Disk struct {
-	name    string
-	file    File
-	earlier *Disk
-	writes  int
-}
-
-// NewDisk holds these files.
-func NewDisk(files map[string]File) (d *Disk) {
-	for name, file := range files {
-		d = d.With(name, file)
-	}
-	return d
-}
-
-// Writes counts the writes, and so bounds the cost of a look-up.
-func (d *Disk) Writes() int {
-	if d == nil {
-		return 0
-	}
-	return d.writes
-}
-
-// With is the disk after a write.
-func (d *Disk) With(name string, file File) *Disk { return &Disk{name, file, d, d.Writes() + 1} }
-
-// Get finds a file.
-func (d *Disk) Get(name string) (File, bool) {
-	for ; d != nil; d = d.earlier {
-		if d.name == name {
-			return d.file, true
-		}
-	}
-	return File{}, false
-}
-
-// Files lists every file.
-func (d *Disk) Files() map[string]File {
-	files := make(map[string]File, min(d.Writes(), MaxRounds))
-	for ; d != nil; d = d.earlier {
-		if _, newer := files[d.name]; !newer {
-			files[d.name] = d.file
-		}
-	}
-	return files
-}
-
-// Named lists the files whose names pass a test, in order.
-func Named(files map[string]File, test func(name string) bool) (names []string) {
+// FileNames lists the names of the files that pass a test, in order.
+func FileNames(files map[string]File, test func(name string) bool) (names []string) {
 	for name := range files {
 		if test(name) {
 			names = append(names, name)
@@ -69,45 +20,107 @@ func Named(files map[string]File, test func(name string) bool) (names []string) 
 	return names
 }
 
-// Either is a disk that is d or other. A file that only one of them has counts as written.
+// Disk is the files that have been written so far, as a linked list of writes with the newest first. It never
+// changes, so the paths through a script share what they wrote before they split. A nil Disk is empty.
+type Disk struct {
+	name    string
+	file    File
+	earlier *Disk
+	// writes is the length of the list.
+	writes int
+}
+
+// NewDisk returns a disk that holds these files.
+func NewDisk(files map[string]File) (d *Disk) {
+	for name, file := range files {
+		d = d.With(name, file)
+	}
+	return d
+}
+
+// Writes counts the writes. Finding a file takes time in proportion to it.
+func (d *Disk) Writes() int {
+	if d == nil {
+		return 0
+	}
+	return d.writes
+}
+
+// With returns the disk after one more write.
+func (d *Disk) With(name string, file File) *Disk {
+	return &Disk{name: name, file: file, earlier: d, writes: d.Writes() + 1}
+}
+
+// Get finds a file.
+func (d *Disk) Get(name string) (File, bool) {
+	for write := d; write != nil; write = write.earlier {
+		if write.name == name {
+			return write.file, true
+		}
+	}
+	return File{}, false
+}
+
+// Files returns every file, by its name.
+func (d *Disk) Files() map[string]File {
+	files := map[string]File{}
+	for write := d; write != nil; write = write.earlier {
+		if _, hasNewer := files[write.name]; !hasNewer {
+			files[write.name] = write.file
+		}
+	}
+	return files
+}
+
+// Either returns a disk that stands for both d and other. A file that only one of them has counts as written.
 func (d *Disk) Either(other *Disk) *Disk {
 	merged := d
-	done := map[string]bool{}
-	for a, b := d, other; a != b; {
-		later := &a
-		if b.Writes() > a.Writes() {
-			later = &b
-		}
-		name := (*later).name
-		*later = (*later).earlier
-		theirs, written := other.Get(name)
-		if done[name] || !written {
+	isMerged := map[string]bool{}
+	for _, name := range namesWrittenSinceSplit(d, other) {
+		file, otherHas := other.Get(name)
+		if isMerged[name] || !otherHas {
 			continue
 		}
-		done[name] = true
-		if mine, both := d.Get(name); both {
-			theirs = File{Either(mine.Content, theirs.Content), mine.NotExecutable && theirs.NotExecutable}
+		isMerged[name] = true
+		if mine, bothHave := d.Get(name); bothHave {
+			file.Content = Either(mine.Content, file.Content)
+			file.NotExecutable = mine.NotExecutable && file.NotExecutable
 		}
-		merged = merged.With(name, theirs)
+		merged = merged.With(name, file)
 	}
 	return merged
 }
 
-// Blur is the disk with every file unknown that differs from before, and says whether one was known
-// until now. It keeps only each file's last write, so that a long loop does not slow what follows it.
-func (d *Disk) Blur(before *Disk) (blurred *Disk, changed bool) {
+// namesWrittenSinceSplit lists the name of each write that two disks do not share.
+func namesWrittenSinceSplit(a, b *Disk) (names []string) {
+	for a != b {
+		if b.Writes() > a.Writes() {
+			names = append(names, b.name)
+			b = b.earlier
+		} else {
+			names = append(names, a.name)
+			a = a.earlier
+		}
+	}
+	return names
+}
+
+// ForgetChanges returns the disk with each file made unknown that differs from an earlier disk. It also says whether
+// any of those was known before. It keeps only the last write of each file, so that a long loop does not slow down
+// what follows it.
+func (d *Disk) ForgetChanges(before *Disk) (result *Disk, forgotAny bool) {
 	if d == before {
 		return d, false
 	}
 	files := d.Files()
-	earlier := before.Files()
+	oldFiles := before.Files()
 	for name, file := range files {
-		old := earlier[name].Content.String()
-		if file.Content.String() != old {
-			changed = changed || old != Unknown
+		oldContent := oldFiles[name].Content.String()
+		if file.Content.String() != oldContent {
+			forgotAny = forgotAny || oldContent != Unknown
 			file.Content = file.Content.Unknown()
 			files[name] = file
 		}
 	}
-	return NewDisk(files), changed
+	return NewDisk(files), forgotAny
 }

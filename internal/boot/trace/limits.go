@@ -2,68 +2,78 @@ package trace
 
 import "fmt"
 
-// The limits of a replay. EC2 takes 16 KB of user data, so real input stays far below them.
+// This file keeps the time and memory of a replay bounded, whatever the user data is. Work is counted in steps.
+
+// The limits of a replay. EC2 accepts 16 KB of user data, so real input stays far below them.
 const (
-	// MaxSize bounds the user data, anything unpacked from it, and any value that it computes.
+	// MaxSize bounds the user data, anything that is unpacked from it, and any value that it computes, in bytes.
 	MaxSize = 1 << 20
-	// MaxDepth bounds the nesting of syntax, calls and wrappings.
+	// MaxDepth bounds the nesting of statements, calls and documents.
 	MaxDepth = 100
-	// MaxSteps bounds the statements run. Copying a kilobyte counts as a step too.
+	// MaxSteps bounds the work of a whole replay. Running one statement is one step.
 	MaxSteps = 50_000
-	// MaxRounds bounds how often one loop is followed before its outcome counts as unknown.
+	// BytesPerStep is how much text can be copied in one step.
+	BytesPerStep = 1 << 10
+	// MaxRounds is how many rounds of one loop are followed before its result counts as unknown.
 	MaxRounds = 200
 
-	// maxLoopSteps bounds one loop, and reservedSteps is what all loops leave for the statements after them.
-	maxLoopSteps  = 12_000
-	reservedSteps = 20_000
+	// maxLoopSteps bounds one loop, with the loops inside it.
+	maxLoopSteps = 12_000
+	// stepsAfterLoops is what all the loops must leave for the statements after them.
+	stepsAfterLoops = 20_000
 )
 
-// Departure is a place from which replay did not follow a script to its end.
-type Departure struct {
-	// Why is a clause that names the limit or the construct, as "it nests too deeply".
+// Cutoff is a place after which replay did not follow a script.
+type Cutoff struct {
+	// Why is a clause that gives the limit or the syntax, such as "it nests too deeply".
 	Why string
 	At  Span
 }
 
-// halt is a limit that was passed, with the size of the record at that moment. The statements that
-// are under way still unwind, and what they add then is worthless.
+// halt is a limit that was passed, and the length of each of the record's lists at that moment. The statements that
+// were running still have to return, and what they add to the record after that is thrown away.
 type halt struct {
-	Departure
+	Cutoff
 	calls, commands, stops, errors, unseen, bootstraps int
 }
 
-// Leave notes that the rest of one script cannot be followed. Replay goes on with the others.
-func (r *Record) Leave(at Span, why string) {
-	if r.Left == nil && r.halt == nil {
-		r.Left = &Departure{Why: why, At: at}
+// Abandon notes that the rest of one script cannot be followed. Replay goes on with the other scripts.
+func (r *Record) Abandon(at Span, why string) {
+	if r.Abandoned == nil && r.halt == nil {
+		r.Abandoned = &Cutoff{Why: why, At: at}
 	}
 	r.Unseen = append(r.Unseen, at)
 }
 
-// Refuse ends the replay of every script, for passing a limit.
-func (r *Record) Refuse(format string, args ...any) {
+// Halt ends the replay of every script, because a limit was passed. Its arguments make [Cutoff.Why].
+func (r *Record) Halt(format string, args ...any) {
 	if r.halt != nil {
 		return
 	}
 	r.halt = &halt{
-		Departure: Departure{Why: fmt.Sprintf(format, args...), At: Nowhere},
-		calls:     len(r.Calls), commands: len(r.Commands), stops: len(r.Stops), errors: len(r.Errors),
-		unseen: len(r.Unseen), bootstraps: r.Bootstraps,
+		Cutoff:     Cutoff{Why: fmt.Sprintf(format, args...), At: Nowhere},
+		calls:      len(r.Calls),
+		commands:   len(r.Commands),
+		stops:      len(r.Stops),
+		errors:     len(r.Errors),
+		unseen:     len(r.Unseen),
+		bootstraps: r.Bootstraps,
 	}
 }
 
-// Halted says that a limit was passed.
+// Halted says whether a limit was passed.
 func (r *Record) Halted() bool { return r.halt != nil }
 
-// Locate gives the place at which a limit was passed. The first that is in the user data counts.
-func (r *Record) Locate(at Span) {
+// LocateHalt sets the place of the halt, if there is a halt and it has no place in the user data yet. Each level of
+// the replay calls it as it returns, so the innermost one that is in the user data wins.
+func (r *Record) LocateHalt(at Span) {
 	if r.halt != nil && r.halt.At.Start < 0 {
 		r.halt.At = at
 	}
 }
 
-// LocateUnseen gives a place to the unseen code from an index on that has none, such as a script
-// that was piped in.
+// LocateUnseen gives a place to the entries of Unseen, from an index on, that have none. A script that is piped to
+// a shell has none, for example.
 func (r *Record) LocateUnseen(from int, at Span) {
 	for i := from; i < len(r.Unseen); i++ {
 		if r.Unseen[i].Start < 0 {
@@ -72,8 +82,8 @@ func (r *Record) LocateUnseen(from int, at Span) {
 	}
 }
 
-// Recover makes a halt a departure, so that what was recorded before it can be judged.
-func (r *Record) Recover() {
+// Resume ends a halt, so that what was recorded before it can be checked. The halt becomes an abandoned script.
+func (r *Record) Resume() {
 	halt := r.halt
 	if halt == nil {
 		return
@@ -86,28 +96,46 @@ func (r *Record) Recover() {
 	r.Errors = r.Errors[:halt.errors]
 	r.Unseen = r.Unseen[:halt.unseen]
 	r.Bootstraps = halt.bootstraps
-	r.Leave(halt.At, halt.Why)
+	r.Abandon(halt.At, halt.Why)
 }
 
 // Spend counts steps, and says whether replay may go on.
 func (r *Record) Spend(steps int) bool {
 	r.steps += steps
 	if r.steps > MaxSteps {
-		r.Refuse("it takes more than %d steps", MaxSteps)
+		r.Halt("it takes more than %d steps", MaxSteps)
 	}
 	return r.halt == nil
 }
 
-// Afford pays for a value of this size, and says whether it may be built.
-func (r *Record) Afford(size int) bool {
+// SpendOnValue counts the steps for building a value of this many bytes, and says whether replay may go on.
+func (r *Record) SpendOnValue(size int) bool {
 	if size > MaxSize {
-		r.Refuse("it builds a value of more than %d bytes", MaxSize)
+		r.Halt("it builds a value of more than %d bytes", MaxSize)
 	}
-	return r.Spend(size >> 10)
+	return r.Spend(size / BytesPerStep)
 }
 
-// LoopDeadline is the count of steps at which a loop that starts now is given up.
-func (r *Record) LoopDeadline() int { return min(r.steps+maxLoopSteps, MaxSteps-reservedSteps) }
+// LoopDeadline returns the count of steps at which replay gives up a loop that starts now.
+func (r *Record) LoopDeadline() int { return min(r.steps+maxLoopSteps, MaxSteps-stepsAfterLoops) }
 
-// Past says whether more steps than that have been taken.
+// Past says whether the count of steps is past a deadline.
 func (r *Record) Past(deadline int) bool { return r.steps > deadline }
+
+// Join is [Join], and counts its steps. Past a limit, the result is unknown.
+func (r *Record) Join(parts []Text, separator string) Text {
+	size := len(parts) * len(separator)
+	for _, part := range parts {
+		size += part.Len()
+	}
+	if !r.SpendOnValue(size) {
+		return Plain(Unknown)
+	}
+	if separator == "" {
+		return Concat(parts...)
+	}
+	return Join(parts, separator)
+}
+
+// Concat is [Concat], and counts its steps. Past a limit, the result is unknown.
+func (r *Record) Concat(parts ...Text) Text { return r.Join(parts, "") }

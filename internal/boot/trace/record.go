@@ -2,58 +2,115 @@ package trace
 
 import "slices"
 
+// Record is what the scripts of one boot do. It also counts the work of the replay, in limits.go.
+type Record struct {
+	// Calls lists the calls of bootstrap programs.
+	Calls []*Call
+	// Bootstraps is the smallest number of times that a bootstrap runs, over all the paths through the scripts.
+	Bootstraps int
+	// Commands lists the other programs that a shell runs.
+	Commands []Command
+	Stops    []*Stop
+	Errors   []SyntaxError
+	// Unseen lists the places where something runs that replay cannot read, such as a downloaded script.
+	Unseen []Span
+	// NoBreakCommands lists the commands that fail because their name holds a no-break space.
+	NoBreakCommands []Span
+	// SingleQuoted lists the strings in single quotes, with their quotes.
+	SingleQuoted []Span
+	// Abandoned is the first place at which replay left some of the user data unread, or nil.
+	Abandoned *Cutoff
+
+	steps int
+	halt  *halt
+}
+
+// BootEnd returns the restart or hang after which no more user data runs, or nil.
+func (r *Record) BootEnd() *Stop {
+	for _, stop := range r.Stops {
+		if stop.EndsBoot() {
+			return stop
+		}
+	}
+	return nil
+}
+
+// Add records a call and returns it. If the call may be a retry of one that is already recorded, it returns that one.
+func (r *Record) Add(call *Call) *Call {
+	r.Spend(len(r.Calls) + len(call.Env) + len(call.Files))
+	mayBeRetry := !call.Certain || call.SkippedBy != nil
+	sameText := func(a, b Arg) bool { return a.String() == b.String() }
+	for _, old := range r.Calls {
+		if mayBeRetry && old.At == call.At && slices.EqualFunc(old.Args, call.Args, sameText) {
+			return old
+		}
+	}
+	r.Calls = append(r.Calls, call)
+	return call
+}
+
 // Program is a program that bootstraps a node.
 type Program string
 
-// The programs.
+// The bootstrap programs.
 const (
 	BootstrapSh Program = "bootstrap.sh"
 	BootstrapPS Program = "Start-EKSBootstrap.ps1"
 	Nodeadm     Program = "nodeadm init"
 )
 
-// Arg is one argument of a call.
+// Call is one run of a bootstrap program.
+type Call struct {
+	Program Program
+	// At is the whole command, and Name is its first word.
+	At, Name Span
+	Args     []Arg
+	// Env holds the exported variables.
+	Env map[string]Text
+	// EnvIncomplete says that code which replay cannot read may have exported more variables.
+	EnvIncomplete bool
+	// UnsetVariables lists the variables in the arguments that are not set, also those that left no argument.
+	UnsetVariables []UnsetVariable
+	// Files holds what the user data has written before the call.
+	Files map[string]File
+	// Certain is false if the call depends on a condition that only the node can decide.
+	Certain bool
+	// Next is the first word of the next statement, if that is no command that replay knows. It may be meant as one
+	// more argument of this call.
+	Next *Arg
+	// SkippedBy is the stop that keeps the call from running, or nil.
+	SkippedBy *Stop
+	// Continuation is the character that continues a command on the next line, in the language of the call.
+	Continuation string
+}
+
+// Arg is one argument of a command.
 type Arg struct {
 	Text
-	// At is the word as written, with its quotes.
+	// At is the word as it is written, with its quotes.
 	At Span
-	// Loose says that the argument is unknown and unquoted, so it may be any number of words.
-	Loose bool
-	// Parameter says that PowerShell reads it as a parameter's name. Text lacks the dash.
+	// AnyWordCount says that the argument is unknown and has no quotes, so it may be any number of words.
+	AnyWordCount bool
+	// Parameter says that PowerShell reads it as the name of a parameter. Text then leaves out the dash.
 	Parameter bool
-	// Bound says that the next argument is this parameter's value, as in -Name:value.
-	Bound bool
-	// List says that PowerShell passes an array. Text joins its items with commas.
+	// HasColon says that the parameter is written as -Name:value, so the next argument is certainly its value.
+	HasColon bool
+	// List says that PowerShell passes an array. Text then holds its items, with commas between them.
 	List bool
 }
 
-// Call is a run of a bootstrap program.
-type Call struct {
-	Program Program
-	// At is the whole command, and Name its first word.
-	At, Name Span
-	Args     []Arg
-	// Env holds the exported variables, and ForeignEnv says that there may be others.
-	Env        map[string]Text
-	ForeignEnv bool
-	// Holes lists the unset variables in the arguments, including those that left no argument.
-	Holes []Hole
-	// Files is what the user data has written by now.
-	Files map[string]File
-	// Certain is false where the call depends on a condition that only the node can decide.
+// Command is one run of a program that is not a bootstrap.
+type Command struct {
+	At    Span
+	Words []string
+	// Certain is false if the command depends on a condition that only the node can decide.
 	Certain bool
-	// Next is the first word of the next statement, where that names no command that replay knows.
-	Next *Arg
-	// SkippedBy is what keeps the call from being reached, if anything does.
-	SkippedBy *Stop
-	// Continuation ends a line that the next continues, in the language of the call.
-	Continuation string
 }
 
 // StopKind is a way in which a script ends early.
 type StopKind int
 
-// The ways.
+// The kinds of stop.
 const (
 	Exits StopKind = iota
 	Fails
@@ -65,140 +122,40 @@ const (
 type Stop struct {
 	Kind StopKind
 	At   Span
-	// Why completes "line 4 ...", as in "restarts the machine".
+	// Why completes "Line 4 ...", for example with "restarts the machine".
 	Why string
-	// Fix is empty unless the stop has a particular one.
+	// Fix says what to change, if more is known than the kind of the stop.
 	Fix string
-	// Rest is the statements that never run, or is empty.
+	// Rest is the statements that will not run. It is empty if there are none.
 	Rest Span
-	// Hole is the unset variable that set -u trips on.
-	Hole *Hole
-	// Outermost says that the script which stops is the user data's own, not one that it runs.
+	// Unset is the variable that makes the script stop under set -u, or nil.
+	Unset *UnsetVariable
+	// ByExec says that the script ends because exec replaces it with another program.
+	ByExec bool
+	// Outermost says that the script that stops is the user data itself, and not a script that it starts.
 	Outermost bool
 }
 
-// Down says that the stop ends the whole boot, and not only a script.
-func (s Stop) Down() bool { return s.Kind == Reboots || s.Kind == Hangs }
+// EndsBoot says whether the stop also keeps all later scripts from running.
+func (s Stop) EndsBoot() bool { return s.Kind == Reboots || s.Kind == Hangs }
 
 // SyntaxError is text that its language certainly rejects.
 type SyntaxError struct {
 	At      Span
 	Message string
-	// Opened is where the construct that is never closed starts, or is empty.
+	// Opened is the start of the here-string that is not closed. It is empty for other errors.
 	Opened Span
-	// Excess is text whose removal fixes the error, or is empty.
+	// Excess is text whose removal fixes the error. It may be empty.
 	Excess Span
-	// Rest is the text that never runs.
+	// Rest is the text that will not run.
 	Rest Text
-	// Heredoc says that a here-document swallows the rest, which bash only warns of.
+	// Heredoc says that a heredoc takes the rest of the script. bash only warns of that.
 	Heredoc bool
-	// Inner says that the text is one that the user data runs, and that its own script goes on.
+	// NeedsCallOperator says that a PowerShell statement starts with a path, and needs an & before it.
+	NeedsCallOperator bool
+	// Inner says that the error is in code that the user data starts, so the user data's own script goes on.
 	Inner bool
 }
 
-// Command is a run of any other program by a shell.
-type Command struct {
-	At      Span
-	Words   []string
-	Certain bool
-}
-
-// NoBreakSpace looks like a space, and a shell takes it for a letter. Web pages and chat programs put it in.
+// NoBreakSpace looks like a space, but a shell reads it as a letter. Web pages and chat programs put it in.
 const NoBreakSpace = "\u00a0"
-
-// Record is what the scripts of one boot do.
-type Record struct {
-	Calls []*Call
-	// Bootstraps is the least number of calls of bootstrap.sh or its Windows twin on any path.
-	Bootstraps int
-	Commands   []Command
-	Stops      []*Stop
-	Errors     []SyntaxError
-	// Unseen lists the places where something runs that replay cannot read.
-	Unseen []Span
-	// Glued lists the commands whose name holds a no-break space, and so names no program.
-	Glued []Span
-	// Quotes lists the strings in single quotes, quotes included.
-	Quotes []Span
-	// Left is the first place at which replay left some of the user data unread, or nil.
-	Left *Departure
-
-	steps int
-	halt  *halt
-}
-
-// Down is the reboot or hang after which nothing more runs, or nil.
-func (r *Record) Down() *Stop {
-	for _, stop := range r.Stops {
-		if stop.Down() {
-			return stop
-		}
-	}
-	return nil
-}
-
-// Join is [Join] within the limits.
-func (r *Record) Join(parts []Text, separator string) Text {
-	size := len(parts) * len(separator)
-	for _, part := range parts {
-		size += part.Len()
-	}
-	if !r.Afford(size) {
-		return Plain(Unknown)
-	}
-	if separator == "" {
-		return Concat(parts...)
-	}
-	return Join(parts, separator)
-}
-
-// Concat is [Concat] within the limits.
-func (r *Record) Concat(parts ...Text) Text { return r.Join(parts, "") }
-
-// Add records a call, unless it is a retry of one that is already there. It returns the recorded one.
-func (r *Record) Add(call *Call) *Call {
-	r.Spend(len(r.Calls) + len(call.Env) + len(call.Files))
-	for _, old := range r.Calls {
-		same := slices.EqualFunc(old.Args, call.Args, func(a, b Arg) bool { return a.s == b.s })
-		if old.At == call.At && same && (!call.Certain || call.SkippedBy != nil) {
-			return old
-		}
-	}
-	r.Calls = append(r.Calls, call)
-	return call
-}
-
-// Truth is the outcome of a condition.
-type Truth int8
-
-// The outcomes.
-const (
-	Maybe Truth = iota
-	Yes
-	No
-)
-
-// Is turns a known outcome into a Truth.
-func Is(b bool) Truth {
-	if b {
-		return Yes
-	}
-	return No
-}
-
-// Not negates.
-func (t Truth) Not() Truth { return [...]Truth{Maybe, No, Yes}[t] }
-
-// And is true if both are, and false if either is.
-func (t Truth) And(u Truth) Truth {
-	switch {
-	case t == No || u == No:
-		return No
-	case t == Yes && u == Yes:
-		return Yes
-	}
-	return Maybe
-}
-
-// Or is true if either is, and false if both are.
-func (t Truth) Or(u Truth) Truth { return t.Not().And(u.Not()).Not() }

@@ -1,303 +1,183 @@
-// Package trace holds what the replays of every language share: text that remembers where in the
-// user data each of its bytes came from, and the record of what a script does.
+// Package trace holds what the replays of all languages share: [Text], which remembers where in the user data each
+// of its bytes came from, and the [Record] of what the scripts do.
 package trace
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Unknown stands for text that only the node can know, and which may be empty. Like
-// [evidence.Mask] it is a plain word, so a file that holds it can be parsed in its turn.
+// Unknown stands for text that only the node can know, and that may be empty. Like [evidence.Mask] it is a plain
+// word, so a file that holds it can still be parsed.
 const Unknown = "__UNKNOWN__"
 
-// Span is a range of bytes in the user data. An empty one names a line and marks nothing on it.
+// Known says whether no part of s is unknown or masked.
+func Known(s string) bool {
+	return !strings.Contains(s, Unknown) && !strings.Contains(s, evidence.Mask)
+}
+
+// Span is a range of bytes in the user data. An empty one points at a line, and marks nothing on it.
 type Span struct{ Start, End int }
 
 // Nowhere is the span of text that is not in the user data.
-var Nowhere = Span{-1, -1}
+var Nowhere = Span{Start: -1, End: -1}
 
-// Empty says that the span holds no bytes, so there is nothing to mark or to edit.
+// Empty says whether the span holds no bytes, so that there is nothing to mark or to edit.
 func (s Span) Empty() bool { return s.End <= s.Start }
 
 // Holds says whether other lies within s.
 func (s Span) Holds(other Span) bool { return s.Start <= other.Start && other.End <= s.End }
 
-// Hole is a variable that was read without having been set.
-type Hole struct {
+// UnsetVariable is a variable that a script reads and has not set.
+type UnsetVariable struct {
 	Name string
 	At   Span
-	// Braced says that it was written ${name}, as a template's placeholder is.
+	// Braced says that it is written as ${name}, like a template's placeholder.
 	Braced bool
 }
 
-// maxHoles keeps a loop that doubles a value from doubling its holes too.
-const maxHoles = 16
+// origin says where one byte of a [Text] came from. A byte that was copied from the user data has its offset there.
+// Any other has a negative origin: noOrigin, or the result of computedFrom.
+type origin int32
 
-// Text is an immutable string with the origin of each byte.
-type Text struct {
-	s string
-	// at is nil, or holds for each byte its offset, unplaced, or near(offset) where the byte was
-	// computed from what stands there.
-	at []int32
-	// holes is a pointer because texts are copied all the time, and few have any.
-	holes *[]Hole
-}
+const noOrigin origin = -1
 
-const unplaced = -1
+// computedFrom returns the origin of a byte that was computed from the text at an offset.
+func computedFrom(offset int) origin { return noOrigin - 1 - origin(offset) }
 
-// near encodes an offset below unplaced, and is its own inverse.
-func near(offset int32) int32 { return -offset - 2 }
+func (o origin) isComputed() bool { return o < noOrigin }
 
-// Source is the user data itself.
-func Source(s string) Text {
-	at := make([]int32, len(s))
-	for i := range at {
-		at[i] = int32(i)
+// point returns the empty span at the place that a byte was copied or computed from.
+func (o origin) point() Span {
+	offset := int(o)
+	if o.isComputed() {
+		offset = int(noOrigin - 1 - o)
 	}
-	return Text{s: s, at: at}
+	return Span{Start: offset, End: offset}
 }
 
-// Plain is text from no place.
-func Plain(s string) Text { return Text{s: s} }
+// Text is a string with the origin of each byte. It never changes.
+type Text struct {
+	value string
+	// origins has one entry for each byte. It is nil if no byte has an origin.
+	origins []origin
+	// unset is a pointer to keep a Text small. Texts are copied all the time, and few have unset variables.
+	unset *[]UnsetVariable
+}
 
-// Unset is the empty value of a variable that was never set.
-func Unset(hole Hole) Text { return Text{holes: &[]Hole{hole}} }
+// Source returns the user data itself as a text.
+func Source(userData string) Text {
+	origins := make([]origin, len(userData))
+	for i := range origins {
+		origins[i] = origin(i)
+	}
+	return Text{value: userData, origins: origins}
+}
 
-// Derive is s, as computed from t.
+// Plain returns a text that is not from the user data.
+func Plain(s string) Text { return Text{value: s} }
+
+// Unset returns the empty value of a variable that is not set.
+func Unset(variable UnsetVariable) Text { return Text{unset: &[]UnsetVariable{variable}} }
+
+// Derive returns s as a text that was computed from t. It points at the start of t, and cannot be edited.
 func (t Text) Derive(s string) Text {
 	start := t.Span().Start
 	if start < 0 {
 		return Plain(s)
 	}
-	return Text{s: s, at: slices.Repeat([]int32{near(int32(start))}, len(s))}
+	return Text{value: s, origins: slices.Repeat([]origin{computedFrom(start)}, len(s))}
 }
 
-// Unknown is a value computed from t that replay cannot know.
+// Unknown returns a value that was computed from t, and that replay cannot know.
 func (t Text) Unknown() Text { return t.Derive(Unknown) }
 
-// Respell is s with the origins of t, whose length it has.
-func (t Text) Respell(s string) Text {
-	if len(s) != len(t.s) {
+// WithBytes returns s with the origins of t, as after a change of case. If the lengths differ, it is [Text.Derive].
+func (t Text) WithBytes(s string) Text {
+	if len(s) != len(t.value) {
 		return t.Derive(s)
 	}
-	return Text{s: s, at: t.at, holes: t.holes}
+	return Text{value: s, origins: t.origins, unset: t.unset}
 }
 
-// Pick is s, whose byte i came from byte from[i] of t.
+// Pick returns s as a text whose byte i came from byte from[i] of t.
 func (t Text) Pick(s string, from []int) Text {
-	if len(t.at) == 0 {
+	if len(t.origins) == 0 {
 		return Plain(s)
 	}
-	at := make([]int32, len(s))
-	for i := range at {
-		at[i] = t.at[min(from[i], len(t.at)-1)]
+	origins := make([]origin, len(s))
+	for i := range origins {
+		origins[i] = t.origins[min(from[i], len(t.origins)-1)]
 	}
-	return Text{s: s, at: at}
+	return Text{value: s, origins: origins}
 }
 
-func (t Text) String() string { return t.s }
+func (t Text) String() string { return t.value }
 
-// Len counts bytes.
-func (t Text) Len() int { return len(t.s) }
+// Len counts the bytes.
+func (t Text) Len() int { return len(t.value) }
 
-// Holes lists the unset variables that went into t.
-func (t Text) Holes() []Hole {
-	if t.holes == nil {
+// UnsetVariables lists the variables that went into t and were not set.
+func (t Text) UnsetVariables() []UnsetVariable {
+	if t.unset == nil {
 		return nil
 	}
-	return *t.holes
+	return *t.unset
 }
 
-// Known says that no part of t is unknown or masked.
-func (t Text) Known() bool { return Known(t.s) }
+// Known says whether no part of t is unknown or masked.
+func (t Text) Known() bool { return Known(t.value) }
 
-// Known says that no part of s is unknown or masked.
-func Known(s string) bool {
-	return !strings.Contains(s, Unknown) && !strings.Contains(s, evidence.Mask)
-}
+// Get returns the text, and says whether it is both known and not empty.
+func (t Text) Get() (string, bool) { return t.value, t.value != "" && t.Known() }
 
-// Get returns the text, and whether it is both known and not empty.
-func (t Text) Get() (string, bool) { return t.s, t.s != "" && t.Known() }
+// NotEmpty says whether t is certainly not empty. Its unknown parts may be.
+func (t Text) NotEmpty() bool { return strings.ReplaceAll(t.value, Unknown, "") != "" }
 
-// Filled says that t is certainly not empty.
-func (t Text) Filled() bool { return strings.ReplaceAll(t.s, Unknown, "") != "" }
-
-// Slice is the bytes from i up to j.
-func (t Text) Slice(i, j int) Text {
-	j = min(max(j, 0), len(t.s))
-	i = min(max(i, 0), j)
-	if t.at == nil {
-		return Text{s: t.s[i:j], holes: t.holes}
+// HasContent is No for an empty text, Maybe for one that is wholly unknown, and Yes for any other.
+func (t Text) HasContent() Truth {
+	if t.Len() > 0 && !t.NotEmpty() {
+		return Maybe
 	}
-	return Text{s: t.s[i:j], at: t.at[i:j:j], holes: t.holes}
+	return Is(t.Len() > 0)
 }
 
-// From is the bytes from i on.
-func (t Text) From(i int) Text { return t.Slice(i, len(t.s)) }
-
-// Span runs from the first placed byte for as long as the origins go forward.
+// Span returns the place of t in the user data. It starts at the first byte that has an origin, and goes on for as
+// long as the origins go forward.
 func (t Text) Span() Span {
-	first := slices.IndexFunc(t.at, func(at int32) bool { return at != unplaced })
+	first := slices.IndexFunc(t.origins, func(o origin) bool { return o != noOrigin })
 	if first < 0 {
 		return Nowhere
 	}
-	start := t.at[first]
-	if start < unplaced {
-		return Span{int(near(start)), int(near(start))}
+	start := t.origins[first]
+	if start.isComputed() {
+		return start.point()
 	}
 	last := start
-	for _, at := range t.at[first:] {
-		if at >= 0 && at < last {
+	for _, next := range t.origins[first:] {
+		if goesBack := next >= 0 && next < last; goesBack {
 			break
 		}
-		last = max(last, at)
+		last = max(last, next)
 	}
-	return Span{int(start), int(last) + 1}
+	return Span{Start: int(start), End: int(last) + 1}
 }
 
-// Between is the span of the bytes from i up to j, in constant time.
+// Between returns the place of the bytes from i up to j. It looks only at the first and the last, so it is fast.
 func (t Text) Between(i, j int) Span {
-	if len(t.at) == 0 {
+	if len(t.origins) == 0 {
 		return Nowhere
 	}
-	i = min(max(i, 0), len(t.at)-1)
-	start := t.at[i]
-	last := t.at[max(min(j, len(t.at))-1, i)]
+	i = min(max(i, 0), len(t.origins)-1)
+	start := t.origins[i]
+	last := t.origins[max(min(j, len(t.origins))-1, i)]
 	switch {
-	case start == unplaced:
+	case start == noOrigin:
 		return t.Slice(i, j).Span()
-	case start < unplaced:
-		return Span{int(near(start)), int(near(start))}
-	case last < start:
-		return Span{int(start), int(start)}
+	case start.isComputed() || last < start:
+		return start.point()
 	}
-	return Span{int(start), int(last) + 1}
-}
-
-// Concat joins texts.
-func Concat(parts ...Text) Text {
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	size := 0
-	filled := 0
-	last := 0
-	for i, part := range parts {
-		if size += len(part.s); len(part.s) > 0 || part.holes != nil {
-			filled = filled + 1
-			last = i
-		}
-	}
-	if filled == 1 {
-		return parts[last]
-	}
-	var s strings.Builder
-	s.Grow(size)
-	out := Text{at: make([]int32, 0, size)}
-	for _, part := range parts {
-		s.WriteString(part.s)
-		out.at = append(out.at, part.at...)
-		for len(out.at) < s.Len() {
-			out.at = append(out.at, unplaced)
-		}
-		for _, hole := range part.Holes() {
-			if have := out.Holes(); len(have) < maxHoles && !slices.Contains(have, hole) {
-				out.holes = new(append(have, hole))
-			}
-		}
-	}
-	out.s = s.String()
-	return out
-}
-
-// Join joins texts with a separator.
-func Join(parts []Text, separator string) Text {
-	all := make([]Text, 0, 2*len(parts))
-	for i, part := range parts {
-		if i > 0 {
-			all = append(all, Plain(separator))
-		}
-		all = append(all, part)
-	}
-	return Concat(all...)
-}
-
-// Cut is [strings.Cut].
-func (t Text) Cut(separator string) (before, after Text, found bool) {
-	i := strings.Index(t.s, separator)
-	if i < 0 {
-		return t, Text{}, false
-	}
-	return t.Slice(0, i), t.From(i + len(separator)), true
-}
-
-// Split is [strings.Split], for a separator that is not empty.
-func (t Text) Split(separator string) []Text {
-	var parts []Text
-	for {
-		before, after, found := t.Cut(separator)
-		parts = append(parts, before)
-		if !found || separator == "" {
-			return parts
-		}
-		t = after
-	}
-}
-
-// Replace is [strings.ReplaceAll].
-func (t Text) Replace(old, with string) Text {
-	if old == "" || !strings.Contains(t.s, old) {
-		return t
-	}
-	return Join(t.Split(old), with)
-}
-
-// ReplaceEach returns the parts of t with each match of a pattern replaced, for [Concat].
-func (t Text) ReplaceEach(pattern *regexp.Regexp, replace func(found Text) Text) (parts []Text) {
-	start := 0
-	for _, match := range pattern.FindAllStringIndex(t.s, -1) {
-		parts = append(parts, t.Slice(start, match[0]), replace(t.Slice(match[0], match[1])))
-		start = match[1]
-	}
-	return append(parts, t.From(start))
-}
-
-// TrimSpace is [strings.TrimSpace].
-func (t Text) TrimSpace() Text { return t.TrimLeft(" \t\r\n").TrimRight(" \t\r\n") }
-
-// TrimLeft is [strings.TrimLeft].
-func (t Text) TrimLeft(cutset string) Text {
-	return t.From(len(t.s) - len(strings.TrimLeft(t.s, cutset)))
-}
-
-// TrimRight is [strings.TrimRight].
-func (t Text) TrimRight(cutset string) Text { return t.Slice(0, len(strings.TrimRight(t.s, cutset))) }
-
-// Either is a value that is a or b: the words that both start with, then the unknown.
-func Either(a, b Text) Text {
-	if a.s == b.s {
-		return a
-	}
-	shared := 0
-	for shared < min(len(a.s), len(b.s)) && a.s[shared] == b.s[shared] {
-		shared++
-	}
-	// Cutting only where an item ends keeps a marker whole.
-	if shared < min(len(a.s), len(b.s)) {
-		shared = strings.LastIndexAny(a.s[:shared], " ,=\n") + 1
-	}
-	return Concat(a.Slice(0, shared), Plain(Unknown))
-}
-
-// Strings drops the origins.
-func Strings[T interface{ String() string }](texts []T) []string {
-	out := make([]string, len(texts))
-	for i, text := range texts {
-		out[i] = text.String()
-	}
-	return out
+	return Span{Start: int(start), End: int(last) + 1}
 }

@@ -2,11 +2,12 @@ package unwrap
 
 import "eksjoin-doctor/internal/boot/trace"
 
-// Merge lays tables over each other, as nodeadm and kubelet do: tables merge key by key, and of any other
-// values the last wins. It changes none of its arguments, and passes over those that are no tables.
+// Merge merges tables as nodeadm and kubelet do. Inner tables are merged key by key. For any other value, the last
+// one wins. Merge does not change its arguments, and skips those that are not tables.
 func Merge(tables ...*Node) *Node {
 	merged := &Node{Kind: Map, At: trace.Nowhere}
 	var keys []string
+	// values holds, for each key, its last value that is not a table and all the tables after that.
 	values := map[string][]*Node{}
 	for _, table := range tables {
 		if !table.Is(Map) {
@@ -43,14 +44,14 @@ func Outside(from, text string) *Node {
 	if err != nil || root == nil {
 		return nil
 	}
-	root.mark(from)
+	root.setSource(from)
 	return root
 }
 
-func (n *Node) mark(from string) {
+func (n *Node) setSource(from string) {
 	n.From = from
 	n.At = trace.Nowhere
 	for _, item := range n.Items {
-		item.mark(from)
+		item.setSource(from)
 	}
 }

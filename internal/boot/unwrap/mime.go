@@ -2,18 +2,16 @@ package unwrap
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"io"
-	"mime"
-	"mime/multipart"
 	"mime/quotedprintable"
-	"net/mail"
 	"regexp"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
 )
+
+// This file splits MIME as cloud-init does, with Python's email package. That package accepts almost anything, and
+// Go's does not, so this is written by hand. mime_strict.go reads MIME as nodeadm and Karpenter do.
 
 // The content types that matter to a node.
 const (
@@ -22,267 +20,199 @@ const (
 	Boothook    = "text/cloud-boothook"
 	NodeConfig  = "application/node.eks.aws"
 	Jinja       = "text/jinja2"
-	// NotMultipart is user data that cloud-init cannot place, and ignores.
+	// NotMultipart is the type of user data that is not MIME, and that cloud-init does not recognise.
 	NotMultipart = "text/x-not-multipart"
+
+	plainText = "text/plain"
 )
 
-// Part is a part of the user data, as cloud-init sees it.
+// Part is one part of the user data, as cloud-init sees it.
 type Part struct {
 	Type     string
 	Filename string
 	Body     trace.Text
-	// TypeAt is the value of the Content-Type header, or the first line where there is none.
+	// TypeAt is the value of the Content-Type header. If there is no such header, it is the part's first line.
 	TypeAt trace.Span
-	// Merges says that the part asks for its lists to be added to earlier parts'.
+	// Merges says that the part asks for its lists to be added to those of earlier parts.
 	Merges bool
 }
 
-// Message is user data as Python's email package reads it for cloud-init.
+// Message is the whole user data, as cloud-init sees it.
 type Message struct {
 	Parts []Part
-	// Multipart says that the headers were found, and name a multipart type.
+	// Multipart says that the user data has headers that give it a multipart type.
 	Multipart bool
 	Boundary  string
 	// TypeAt is the value of the Content-Type header.
 	TypeAt trace.Span
 	// Closed says that the closing boundary is there.
 	Closed bool
-	// Unread is the text before the first boundary and after the closing one.
+	// Unread holds the text before the first boundary, and after the closing one.
 	Unread []trace.Text
 	// Err is ErrLimit, or nil.
 	Err error
 }
 
-type headers map[string]trace.Text
-
-var (
-	headerLine     = regexp.MustCompile(`^([!-9;-~]*:|[\t ]|From )`)
-	boundaryOption = regexp.MustCompile(`(?i);\s*boundary\s*=\s*(?:"([^"]*)"\s*(?:;|$)|([^;]*[^;\s]))`)
-	filenameOption = regexp.MustCompile(`(?i);\s*filename\s*=\s*(?:"([^"]*)"|([^;\s]*))`)
-)
-
-func option(header trace.Text, pattern *regexp.Regexp) string {
-	if found := pattern.FindStringSubmatch(header.String()); found != nil {
-		return found[1] + found[2]
-	}
-	return ""
-}
-
-// readHeaders ends at a blank line, or at any line that is not a header. The first of a name counts.
-func readHeaders(text trace.Text) (headers, trace.Text) {
-	found := headers{}
-	last := ""
-	at := 0
-	starts := map[string]int{}
-	for line := range strings.Lines(text.String()) {
-		if !headerLine.MatchString(line) {
-			if strings.Trim(line, "\r\n") == "" {
-				at += len(line)
-			}
-			break
-		}
-		name, _, _ := strings.Cut(line, ":")
-		if line[0] != ' ' && line[0] != '\t' {
-			last = strings.ToLower(name)
-			if _, repeated := starts[last]; repeated {
-				last = ""
-			}
-			starts[last] = at + len(name) + 1
-		}
-		if at += len(line); last != "" {
-			found[last] = text.Slice(starts[last], at)
-		}
-	}
-	return found, text.From(at)
-}
-
 // CloudInit splits user data into the parts that cloud-init hands to its handlers.
 func CloudInit(text trace.Text) *Message {
-	m := &Message{}
-	if head := text.Slice(0, 4096).String(); !strings.Contains(strings.ToLower(head), "mime-version:") {
-		m.Parts = []Part{{Type: cmp.Or(Sniff(text.String()), NotMultipart), Body: text, TypeAt: lineAt(text, 0)}}
-		return m
+	// cloud-init looks for the header only in this many bytes.
+	const headSize = 4096
+	if head := text.Slice(0, headSize).String(); strings.Contains(strings.ToLower(head), "mime-version:") {
+		return Multipart(text)
 	}
-	m.read(text, 0)
-	return m
+	whole := Part{Type: cmp.Or(Sniff(text.String()), NotMultipart), Body: text, TypeAt: lineAt(text, 0)}
+	return &Message{Parts: []Part{whole}}
 }
 
-// Multipart splits user data by its headers alone, as readers that need no MIME-Version do.
+// Multipart splits user data by its headers, as a reader does that needs no MIME-Version header.
 func Multipart(text trace.Text) *Message {
-	m := &Message{}
-	m.read(text, 0)
-	return m
+	message := &Message{}
+	message.read(text, 0)
+	return message
 }
 
+// The limits of a MIME document.
+const (
+	maxParts     = 200
+	maxMIMEDepth = 10
+)
+
+// read adds a part to the message. If the part is itself multipart, read adds the parts inside it.
 func (m *Message) read(text trace.Text, depth int) {
-	h, body := readHeaders(text)
-	mediaType, _, _ := h["content-type"].Cut(";")
-	part := Part{Type: strings.ToLower(mediaType.TrimSpace().String()), Body: body, TypeAt: mediaType.TrimSpace().Span()}
+	if depth > maxMIMEDepth || len(m.Parts) > maxParts {
+		m.Err = ErrLimit
+		return
+	}
+	fields, body := readHeaders(text)
+	contentType := fields["content-type"]
+	mediaType, _, _ := contentType.Cut(";")
+	typeName := mediaType.TrimSpace()
+	part := Part{Type: strings.ToLower(typeName.String()), Body: body, TypeAt: typeName.Span()}
 	if strings.Count(part.Type, "/") != 1 {
-		part.Type = "text/plain"
+		part.Type = plainText
 	}
 	if mediaType.Len() == 0 {
 		part.TypeAt = lineAt(text, 0)
 	}
-	switch {
-	case depth > trace.MaxDepth/10 || len(m.Parts) > trace.MaxRounds:
-		m.Err = ErrLimit
-	case !strings.HasPrefix(part.Type, "multipart/"):
-		m.add(part, h)
-	default:
-		boundary := option(h["content-type"], boundaryOption)
-		bodies, closed := m.split(body, boundary)
-		if depth == 0 {
-			m.Multipart = true
-			m.Boundary = boundary
-			m.Closed = closed
-			m.TypeAt = h["content-type"].TrimSpace().Span()
-		}
-		for _, inner := range bodies {
-			m.read(inner, depth+1)
-		}
+	if !strings.HasPrefix(part.Type, "multipart/") {
+		m.add(part, fields)
+		return
+	}
+	boundary := optionValue(contentType, boundaryOption)
+	innerParts, isClosed := m.splitAtBoundary(body, boundary)
+	if depth == 0 {
+		m.Multipart = true
+		m.Boundary = boundary
+		m.Closed = isClosed
+		m.TypeAt = contentType.TrimSpace().Span()
+	}
+	for _, inner := range innerParts {
+		m.read(inner, depth+1)
 	}
 }
 
-func (m *Message) split(body trace.Text, boundary string) (parts []trace.Text, closed bool) {
-	start := -1
-	at := 0
+// splitAtBoundary returns the texts between the boundary lines of a body. It adds the text outside them to m.Unread.
+func (m *Message) splitAtBoundary(body trace.Text, boundary string) (parts []trace.Text, isClosed bool) {
+	const noBoundaryYet = -1
+	partStart := noBoundaryYet
+	lineEnd := 0
 	for line := range strings.Lines(body.String()) {
-		rest, delimits := strings.CutPrefix(strings.TrimRight(line, " \t\r\n"), "--"+boundary)
-		if delimits && boundary != "" && (rest == "" || rest == "--") {
-			if start < 0 {
-				m.Unread = append(m.Unread, body.Slice(0, at))
-			} else if at > start {
-				parts = append(parts, withoutLineEnd(body.Slice(start, at)))
-			}
-			if start = at + len(line); rest == "--" {
-				m.Unread = append(m.Unread, body.From(start))
-				return parts, true
-			}
+		lineStart := lineEnd
+		lineEnd += len(line)
+		trimmed := strings.TrimRight(line, " \t\r\n")
+		isClosing := trimmed == "--"+boundary+"--"
+		if boundary == "" || (trimmed != "--"+boundary && !isClosing) {
+			continue
 		}
-		at += len(line)
+		if partStart == noBoundaryYet {
+			m.Unread = append(m.Unread, body.Slice(0, lineStart))
+		} else if lineStart > partStart {
+			parts = append(parts, withoutLineEnd(body.Slice(partStart, lineStart)))
+		}
+		if isClosing {
+			m.Unread = append(m.Unread, body.From(lineEnd))
+			return parts, true
+		}
+		partStart = lineEnd
 	}
-	if start < 0 {
+	if partStart == noBoundaryYet {
 		m.Unread = append(m.Unread, body)
 		return nil, false
 	}
-	return append(parts, withoutLineEnd(body.From(start))), false
+	return append(parts, withoutLineEnd(body.From(partStart))), false
 }
 
 func withoutLineEnd(text trace.Text) trace.Text {
 	return text.Slice(0, len(strings.TrimSuffix(strings.TrimSuffix(text.String(), "\n"), "\r")))
 }
 
-func (m *Message) add(part Part, h headers) {
-	part.Filename = option(h["content-disposition"], filenameOption)
-	part.Merges = h["merge-type"].Len()+h["x-merge-type"].Len() > 0
-	var err error
-	switch strings.ToLower(h["content-transfer-encoding"].TrimSpace().String()) {
+// add decodes a part's body, works out the type that cloud-init gives it, and adds it to the message.
+func (m *Message) add(part Part, fields headers) {
+	part.Filename = optionValue(fields["content-disposition"], filenameOption)
+	part.Merges = fields["merge-type"].Len() > 0 || fields["x-merge-type"].Len() > 0
+	switch strings.ToLower(fields["content-transfer-encoding"].TrimSpace().String()) {
 	case "base64":
-		part.Body, err = Decode(part.Body)
+		decoded, err := Decode(part.Body)
+		part.Body = decoded
+		m.Err = cmp.Or(m.Err, err)
 	case "quoted-printable":
-		plain, _ := io.ReadAll(quotedprintable.NewReader(strings.NewReader(part.Body.String())))
-		part.Body = part.Body.Derive(string(plain))
+		decoded, _ := io.ReadAll(quotedprintable.NewReader(strings.NewReader(part.Body.String())))
+		part.Body = part.Body.Derive(string(decoded))
 	}
-	m.Err = cmp.Or(m.Err, err)
-	if strings.Contains(part.Type, "zip") || strings.Contains(part.Type, "x-compress") {
-		part.Type = "text/plain"
+	if isCompressed := strings.Contains(part.Type, "zip") || strings.Contains(part.Type, "x-compress"); isCompressed {
+		part.Type = plainText
 	}
-	if part.Type == "text/plain" || part.Type == NotMultipart || part.Type == ShellScript {
+	// For these types, cloud-init trusts the first line more than the header.
+	if part.Type == plainText || part.Type == NotMultipart || part.Type == ShellScript {
 		part.Type = cmp.Or(Sniff(part.Body.String()), part.Type)
 	}
 	m.Parts = append(m.Parts, part)
 }
 
-// openings tells a part's type by its first words. A longer opening comes before its prefix.
-var openings = [][2]string{
-	{"#cloud-config-archive", "text/cloud-config-archive"}, {"#cloud-config-jsonp", "text/cloud-config-jsonp"},
-	{"#cloud-config", CloudConfig}, {"#cloud-boothook", Boothook}, {"#!", ShellScript}, {"## template: jinja", Jinja},
-	{"#include", "text/x-include-url"}, {"#part-handler", "text/part-handler"},
-}
+// headers holds the value of each header, by its name in lower case.
+type headers map[string]trace.Text
 
-// Sniff returns the type that cloud-init gives a text by its first words, or "".
-func Sniff(text string) string {
-	text = strings.TrimLeft(text, " \t\r\n")
-	text = strings.ToLower(text[:min(len(text), 32)])
-	for _, opening := range openings {
-		if strings.HasPrefix(text, opening[0]) {
-			return opening[1]
-		}
+var (
+	// headerLine matches a line that Python reads as a header, or as the continuation of one.
+	headerLine = regexp.MustCompile(`^([!-9;-~]*:|[\t ]|From )`)
+	// These capture an option's value, either in quotes or without them.
+	boundaryOption = regexp.MustCompile(`(?i);\s*boundary\s*=\s*(?:"([^"]*)"\s*(?:;|$)|([^;]*[^;\s]))`)
+	filenameOption = regexp.MustCompile(`(?i);\s*filename\s*=\s*(?:"([^"]*)"|([^;\s]*))`)
+)
+
+func optionValue(header trace.Text, option *regexp.Regexp) string {
+	if match := option.FindStringSubmatch(header.String()); match != nil {
+		return cmp.Or(match[1], match[2])
 	}
 	return ""
 }
 
-// Strict reads user data with Go's MIME reader, as nodeadm does. It returns the bodies of the
-// NodeConfig parts. The error is a [*SyntaxError].
-func Strict(text trace.Text) (configs []trace.Text, isMultipart bool, err error) {
-	return goParts(text, false)
-}
-
-// Karpenter reads user data as Karpenter does before it writes the parts anew. It uses nodeadm's
-// reader, but lets the text end at any boundary and does not look into content types.
-func Karpenter(text trace.Text) (isMultipart bool, err error) {
-	_, isMultipart, err = goParts(text, true)
-	return isMultipart, err
-}
-
-func goParts(text trace.Text, lenient bool) (configs []trace.Text, isMultipart bool, err error) {
-	src := text.String()
-	message, err := mail.ReadMessage(strings.NewReader(src))
-	if err != nil {
-		return nil, false, nil //nolint:nilerr // nodeadm then reads the whole text as a NodeConfig
-	}
-	mediaType, options, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
-	if err != nil || !strings.HasPrefix(mediaType, "multipart/") {
-		return nil, false, nil //nolint:nilerr // likewise
-	}
-	reader := multipart.NewReader(message.Body, options["boundary"])
-	at := 0
-	for {
-		part, err := reader.NextPart()
-		if err == io.EOF || lenient && errors.Is(err, io.EOF) { //nolint:errorlint // a wrapped EOF is a missing closing boundary
-			return configs, true, nil
+// readHeaders reads up to a blank line, or to any other line that is not a header. Of two headers with the same name,
+// the first one counts.
+func readHeaders(text trace.Text) (fields headers, body trace.Text) {
+	fields = headers{}
+	current := "" // the name of the header that is being read, or "" for one that does not count
+	valueStart := 0
+	offset := 0
+	for line := range strings.Lines(text.String()) {
+		if !headerLine.MatchString(line) {
+			if isBlank := strings.Trim(line, "\r\n") == ""; isBlank {
+				offset += len(line)
+			}
+			break
 		}
-		if err != nil {
-			return nil, true, strictError(text, at, err)
+		if isContinuation := line[0] == ' ' || line[0] == '\t'; !isContinuation {
+			name, _, _ := strings.Cut(line, ":")
+			current = strings.ToLower(name)
+			valueStart = offset + len(name) + len(":")
+			if _, isRepeated := fields[current]; isRepeated {
+				current = ""
+			}
 		}
-		header := part.Header.Get("Content-Type")
-		if mediaType, _, err = mime.ParseMediaType(header); err != nil && header != "" && !lenient {
-			at += max(0, strings.Index(src[at:], header))
-			return nil, true, &SyntaxError{At: text.Between(at, at+len(header)), Message: fmt.Sprintf("it cannot read the content type (%v)", err)}
-		}
-		body, err := io.ReadAll(part)
-		if err != nil {
-			return nil, true, strictError(text, at, err)
-		}
-		placed := text.From(at).Derive(string(body))
-		if i := strings.Index(src[at:], string(body)); i >= 0 {
-			placed = text.Slice(at+i, at+i+len(body))
-			at = at + i + len(body)
-		}
-		if mediaType == NodeConfig {
-			configs = append(configs, placed)
+		offset += len(line)
+		if current != "" {
+			fields[current] = text.Slice(valueStart, offset)
 		}
 	}
-}
-
-// The messages of [Strict] that have a mechanical fix.
-const (
-	NoBlankLine       = "no blank line ends the part's headers"
-	NoClosingBoundary = "the closing boundary is missing"
-)
-
-var malformedLine = regexp.MustCompile(`malformed MIME header(?: initial line| line|: missing colon)?: "?([^"\\]*)`)
-
-func strictError(text trace.Text, from int, err error) error {
-	src := text.String()
-	if found := malformedLine.FindStringSubmatch(err.Error()); found != nil {
-		at := from + max(0, strings.Index(src[from:], "\n"+found[1])) + 1
-		return &SyntaxError{At: lineAt(text, at), Message: NoBlankLine}
-	}
-	last := lineAt(text, strings.LastIndexByte(strings.TrimRight(src, " \t\r\n"), '\n')+1)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return &SyntaxError{At: last, Message: NoClosingBoundary}
-	}
-	return &SyntaxError{At: lineAt(text, 0), Message: err.Error()}
+	return fields, text.From(offset)
 }

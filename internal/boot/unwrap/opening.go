@@ -6,15 +6,47 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// firstWords takes the openings of every OS, and the slips that people make in them.
-var firstWords = lex.AnyOf(`^#!`, `^(?i)#\s?(?:cloud-(?:config|boothook)|include\b|# template: *jinja)`,
-	`^(?i)(?:MIME-Version|Content-Type):`, `^(?i)</?(?:powershell|script|persist)`, `^\[{1,2}settings\b`,
-	`^apiVersion: *["']?node\.eks\.aws`)
+// This file recognises user data by its first words.
 
-// StartsUserData says whether a text opens as only user data does.
+// typeByOpening holds the type that cloud-init gives to each opening. An opening comes before any that it starts with.
+var typeByOpening = []struct{ opening, contentType string }{
+	{"#cloud-config-archive", "text/cloud-config-archive"},
+	{"#cloud-config-jsonp", "text/cloud-config-jsonp"},
+	{"#cloud-config", CloudConfig},
+	{"#cloud-boothook", Boothook},
+	{"#!", ShellScript},
+	{"## template: jinja", Jinja},
+	{"#include", "text/x-include-url"},
+	{"#part-handler", "text/part-handler"},
+}
+
+// openingSize is more than any opening needs. Looking at no more than this keeps the tests fast on a large text.
+const openingSize = 256
+
+// Sniff returns the type that cloud-init gives a text by its first words, or "".
+func Sniff(text string) string {
+	text = strings.TrimLeft(text, " \t\r\n")
+	start := strings.ToLower(text[:min(len(text), openingSize)])
+	for _, each := range typeByOpening {
+		if strings.HasPrefix(start, each.opening) {
+			return each.contentType
+		}
+	}
+	return ""
+}
+
+// userDataOpening matches the openings of user data for every OS, also with the mistakes that people make in them.
+var userDataOpening = lex.AnyOf(
+	`^#!`,
+	`^(?i)#\s?(?:cloud-(?:config|boothook)|include\b|# template: *jinja)`,
+	`^(?i)(?:MIME-Version|Content-Type):`,
+	`^(?i)</?(?:powershell|script|persist)`,
+	`^\[{1,2}settings\b`,
+	`^apiVersion: *["']?node\.eks\.aws`,
+)
+
+// StartsUserData says whether a text starts as only user data does.
 func StartsUserData(text string) bool {
-	// The pattern would scan all of a large text, though it can match only at the start.
-	const enough = 256
 	text = strings.TrimSpace(text)
-	return firstWords.MatchString(text[:min(len(text), enough)])
+	return userDataOpening.MatchString(text[:min(len(text), openingSize)])
 }

@@ -10,36 +10,46 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// maxTOMLNodes bounds a TOML document. It is lower than for YAML, because finding a key means searching its table.
+const maxTOMLNodes = 5000
+
 // TOML parses a document. The error is a [*SyntaxError] or [ErrLimit].
 func TOML(text trace.Text) (*Node, error) {
-	src := text.String()
-	if strings.Count(src, "[")+strings.Count(src, "{")+strings.Count(src, ".")+strings.Count(src, "=") > maxNodes/4 {
+	written := text.String()
+	// Each key, table and list has one of these characters, so their count bounds the work.
+	nodes := 0
+	for _, char := range []string{"[", "{", ".", "="} {
+		nodes += strings.Count(written, char)
+	}
+	if nodes > maxTOMLNodes {
 		return nil, ErrLimit
 	}
-	b := &tomlBuilder{text: text, opened: map[*Node]trace.Span{}}
-	root := b.build()
+	builder := &tomlBuilder{text: text, headers: map[*Node]trace.Span{}}
+	root := builder.build()
+	// The builder keeps positions but checks little, so the library's decoder decides whether the text is valid.
 	var discarded map[string]any
-	err := toml.Unmarshal([]byte(src), &discarded)
+	err := toml.Unmarshal([]byte(written), &discarded)
 	if err == nil {
 		return root, nil
 	}
-	if b.repeated != nil {
-		return nil, b.repeated
+	if builder.firstRepeat != nil {
+		return nil, builder.firstRepeat
 	}
 	failure := &SyntaxError{At: lineAt(text, 0), Message: strings.TrimPrefix(err.Error(), "toml: ")}
-	if decode, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := decode.Position()
-		starts := lineStarts(src)
-		failure.At = lineAt(text, starts[min(max(line, 1), len(starts))-1])
+	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := decodeErr.Position()
+		failure.At = lineAt(text, startOfLine(lineStarts(written), line))
 	}
 	return nil, failure
 }
 
+// tomlBuilder builds a tree of nodes from the expressions of the library's low-level parser.
 type tomlBuilder struct {
 	text trace.Text
-	// opened holds the header of each table that has had one.
-	opened   map[*Node]trace.Span
-	repeated *SyntaxError
+	// headers holds the place of the [header] of each table that has had one.
+	headers map[*Node]trace.Span
+	// firstRepeat is the first key or table that is set twice, or nil. Unlike the library's error, it has both places.
+	firstRepeat *SyntaxError
 }
 
 func (b *tomlBuilder) build() *Node {
@@ -53,10 +63,10 @@ func (b *tomlBuilder) build() *Node {
 			b.assign(table, expr)
 		case unstable.Table:
 			table = b.descend(root, expr)
-			if first, again := b.opened[table]; again {
-				b.repeat(table.At, first, "this table is opened a second time")
+			if first, isRepeated := b.headers[table]; isRepeated {
+				b.noteRepeat(table.At, first, "this table is opened a second time")
 			}
-			b.opened[table] = table.At
+			b.headers[table] = table.At
 		case unstable.ArrayTable:
 			list := b.descend(root, expr)
 			table = &Node{Kind: Map, At: list.At}
@@ -67,13 +77,13 @@ func (b *tomlBuilder) build() *Node {
 	return root
 }
 
-func (b *tomlBuilder) repeat(at, first trace.Span, message string) {
-	if b.repeated == nil {
-		b.repeated = &SyntaxError{At: at, Earlier: first, Message: message}
+func (b *tomlBuilder) noteRepeat(at, first trace.Span, message string) {
+	if b.firstRepeat == nil {
+		b.firstRepeat = &SyntaxError{At: at, Earlier: first, Message: message}
 	}
 }
 
-// descend follows a dotted key, and makes the tables that are not there yet.
+// descend returns the node for an expression's dotted key. It creates, as tables, the nodes that are not there yet.
 func (b *tomlBuilder) descend(table *Node, expr *unstable.Node) *Node {
 	for keys := expr.Key(); keys.Next(); {
 		if table.Kind == List && len(table.Items) > 0 {
@@ -93,12 +103,13 @@ func (b *tomlBuilder) descend(table *Node, expr *unstable.Node) *Node {
 	return table
 }
 
+// assign adds key = value to a table.
 func (b *tomlBuilder) assign(table *Node, expr *unstable.Node) {
 	entry := b.descend(table, expr)
-	if entry.Kind != Map {
+	if hasValue := entry.Kind != Map; hasValue {
 		keys := expr.Key()
 		keys.Next()
-		b.repeat(b.scalar(keys.Node()).Span(), entry.At, entry.Key.String()+" is set a second time")
+		b.noteRepeat(b.scalar(keys.Node()).Span(), entry.At, entry.Key.String()+" is set a second time")
 		return
 	}
 	b.fill(entry, expr.Value())
@@ -106,6 +117,7 @@ func (b *tomlBuilder) assign(table *Node, expr *unstable.Node) {
 
 var tomlKinds = map[unstable.Kind]Kind{unstable.String: String, unstable.Integer: Int, unstable.Bool: Bool}
 
+// fill gives a new node its value. A date counts as a Float.
 func (b *tomlBuilder) fill(node *Node, value *unstable.Node) {
 	switch value.Kind {
 	case unstable.Array:
@@ -128,13 +140,14 @@ func (b *tomlBuilder) fill(node *Node, value *unstable.Node) {
 	}
 }
 
-func (b *tomlBuilder) scalar(n *unstable.Node) trace.Text {
-	at := int(n.Raw.Offset)
-	if n.Raw.Length == 0 {
-		return trace.Plain(string(n.Data))
+// scalar returns a key or a plain value, with its place in the text.
+func (b *tomlBuilder) scalar(parsed *unstable.Node) trace.Text {
+	if parsed.Raw.Length == 0 {
+		return trace.Plain(string(parsed.Data))
 	}
-	if c := b.text.String()[at]; c == '"' || c == '\'' {
-		at++
+	start := int(parsed.Raw.Offset)
+	if first := b.text.String()[start]; first == '"' || first == '\'' {
+		start++
 	}
-	return align(b.text, at, string(n.Data))
+	return locateValue(b.text, start, string(parsed.Data))
 }

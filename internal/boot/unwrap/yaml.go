@@ -1,6 +1,7 @@
 package unwrap
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -14,13 +15,13 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// maxNodes bounds a document with its aliases written out.
+// maxNodes bounds a YAML document, with its aliases expanded.
 const maxNodes = 20_000
 
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	taggedKinds   = map[string]Kind{"!!null": Null, "!!int": Int, "!!float": Float, "!!bool": Bool}
-	// oldBool matches the words that YAML 1.1 reads as booleans, as PyYAML and Kubernetes do.
+	// oldBool holds the words that YAML 1.1 reads as booleans. cloud-init and Kubernetes use that version.
 	oldBool = lex.Set("yes Yes YES no No NO on On ON off Off OFF")
 )
 
@@ -45,74 +46,87 @@ func YAML(text trace.Text) (first, second *Node, err error) {
 	return first, second, nil
 }
 
+// converter turns the YAML library's nodes into ours.
 type converter struct {
-	text   trace.Text
+	text trace.Text
+	// starts holds the offset of each line.
 	starts []int
-	nodes  int
+	// nodes counts the work so far. A long value, or one far along its line, counts as several nodes.
+	nodes int
 }
 
 // maxErrorSearch bounds the bytes parsed in looking for the line to blame.
 const maxErrorSearch = 4 << 20
 
+// syntaxError turns an error of the YAML library into a [*SyntaxError] or [ErrLimit].
 func (c *converter) syntaxError(err error) error {
-	found := yamlErrorLine.FindStringSubmatch(err.Error())
-	if strings.Contains(err.Error(), "exceeded max depth") || found == nil {
+	match := yamlErrorLine.FindStringSubmatch(err.Error())
+	if match == nil || strings.Contains(err.Error(), "exceeded max depth") {
 		return ErrLimit
 	}
-	message := err.Error()[len(found[0]):]
-	line, _ := strconv.Atoi(found[1])
-	line = min(max(line, 1), len(c.starts))
-	// The library names the line where the enclosing block starts. The line to blame is the first
-	// that brings the error on.
-	src := c.text.String()
-	budget := maxErrorSearch
-	for n := line; n <= len(c.starts) && budget > 0; n++ {
-		end := len(src)
-		if n < len(c.starts) {
-			end = c.starts[n]
-		}
-		budget -= end
-		var node yaml.Node
-		if again := yaml.Unmarshal([]byte(src[:end]), &node); again != nil && strings.HasSuffix(again.Error(), message) {
-			line = n
-			break
-		}
-	}
-	return &SyntaxError{At: lineAt(c.text, c.starts[line-1]), Message: message}
+	message := strings.TrimPrefix(err.Error(), match[0])
+	blockLine, _ := strconv.Atoi(match[1])
+	line := c.firstFailingLine(min(max(blockLine, 1), len(c.starts)), message)
+	return &SyntaxError{At: lineAt(c.text, startOfLine(c.starts, line)), Message: message}
 }
 
-func (c *converter) offset(n *yaml.Node) int {
-	src := c.text.String()
-	at := c.starts[min(max(n.Line, 1), len(c.starts))-1]
-	c.nodes += n.Column >> 12
-	for column := 1; column < n.Column && at < len(src); column++ {
-		_, size := utf8.DecodeRuneInString(src[at:])
-		at += size
+// firstFailingLine finds the line to blame for an error. The library gives only the line on which the block around
+// the error starts. So this parses one more line at a time from there, until the same message appears.
+func (c *converter) firstFailingLine(blockLine int, message string) int {
+	bytesLeft := maxErrorSearch
+	for line := blockLine; line <= len(c.starts) && bytesLeft > 0; line++ {
+		upToLine := c.text.String()
+		if line < len(c.starts) {
+			upToLine = upToLine[:c.starts[line]]
+		}
+		bytesLeft -= len(upToLine)
+		var discarded yaml.Node
+		if err := yaml.Unmarshal([]byte(upToLine), &discarded); err != nil && strings.HasSuffix(err.Error(), message) {
+			return line
+		}
 	}
-	return at
+	return blockLine
 }
 
-func (c *converter) convert(n *yaml.Node, depth int) *Node {
-	if c.nodes += 1 + len(n.Value)>>6; depth > trace.MaxDepth || c.nodes > maxNodes {
+// offset returns the offset of a node in the text. The library counts its column in characters.
+func (c *converter) offset(parsed *yaml.Node) int {
+	const columnsPerNode = 4096
+	c.nodes += parsed.Column / columnsPerNode
+	written := c.text.String()
+	offset := startOfLine(c.starts, parsed.Line)
+	for column := 1; column < parsed.Column && offset < len(written); column++ {
+		_, size := utf8.DecodeRuneInString(written[offset:])
+		offset += size
+	}
+	return offset
+}
+
+// convert converts a node and all that is inside it. Past a limit, it leaves c.nodes above maxNodes.
+func (c *converter) convert(parsed *yaml.Node, depth int) *Node {
+	const bytesPerNode = 64
+	c.nodes += 1 + len(parsed.Value)/bytesPerNode
+	if depth > trace.MaxDepth || c.nodes > maxNodes {
 		c.nodes = maxNodes + 1
 		return &Node{Kind: Null}
 	}
-	at := c.offset(n)
-	node := &Node{At: c.text.Between(at, at+1)}
-	switch n.Kind {
+	offset := c.offset(parsed)
+	node := &Node{At: c.text.Between(offset, offset+1)}
+	switch parsed.Kind {
 	case yaml.AliasNode:
-		return c.convert(n.Alias, depth+1)
+		return c.convert(parsed.Alias, depth+1)
 	case yaml.SequenceNode:
 		node.Kind = List
-		for _, item := range n.Content {
+		for _, item := range parsed.Content {
 			node.Items = append(node.Items, c.convert(item, depth+1))
 		}
 	case yaml.MappingNode:
 		node.Kind = Map
-		for i := 0; i+1 < len(n.Content); i += 2 {
-			key := c.convert(n.Content[i], depth+1)
-			entry := c.convert(n.Content[i+1], depth+1)
-			if n.Content[i].Tag == "!!merge" {
+		// Content holds each key, followed by its value.
+		for i := 0; i+1 < len(parsed.Content); i += 2 {
+			key := c.convert(parsed.Content[i], depth+1)
+			entry := c.convert(parsed.Content[i+1], depth+1)
+			if parsed.Content[i].Tag == "!!merge" {
+				// The entries of <<: *other go first, so that the table's own win.
 				node.Items = append(entry.Entries(), node.Items...)
 				continue
 			}
@@ -121,26 +135,25 @@ func (c *converter) convert(n *yaml.Node, depth int) *Node {
 			node.Items = append(node.Items, entry)
 		}
 	default:
-		c.scalar(node, n, at)
+		c.fillScalar(node, parsed, offset)
 	}
 	return node
 }
 
-func (c *converter) scalar(node *Node, n *yaml.Node, at int) {
+// fillScalar gives a node the kind and text of a scalar that is written at an offset.
+func (c *converter) fillScalar(node *Node, parsed *yaml.Node, offset int) {
 	switch {
-	case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
-		at = c.starts[min(n.Line, len(c.starts)-1)]
-	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
-		at++
+	case parsed.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		offset = startOfLine(c.starts, parsed.Line+1) // after | or >, the value starts on the next line
+	case parsed.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
+		offset++
 	}
-	node.Text = align(c.text, at, n.Value)
-	node.Kind = String
-	if n.Value != "" {
+	node.Text = locateValue(c.text, offset, parsed.Value)
+	if parsed.Value != "" {
 		node.At = node.Text.Span()
 	}
-	if kind, typed := taggedKinds[n.Tag]; typed {
-		node.Kind = kind
-	} else if n.Style == 0 && oldBool[n.Value] {
+	node.Kind = cmp.Or(taggedKinds[parsed.Tag], String)
+	if isUnquoted := parsed.Style == 0; isUnquoted && oldBool[parsed.Value] && node.Kind == String {
 		node.Kind = Bool
 	}
 }

@@ -11,13 +11,13 @@ import (
 
 // field is a field of KubeletConfiguration.
 type field struct {
-	// holds names a constant of the type fieldType.
+	// holds is the name of a fieldType constant in package kubelet.
 	holds string
-	// goPath is as Authentication.Webhook.Enabled.
+	// goPath is its path in the Go struct, such as Authentication.Webhook.Enabled.
 	goPath string
 }
 
-// fieldTypes holds what stands for each Go type in the file. A struct of another package is not looked into.
+// fieldTypes holds the fieldType for each Go type. The fields of a struct from another package are not read.
 var fieldTypes = map[string]string{
 	"string": "textField", "bool": "boolField", "int32": "int32Field", "int64": "int64Field", "uint32": "int64Field",
 	"float64": "numberField", "metav1.Duration": "durationField",

@@ -12,7 +12,7 @@ import (
 
 // flag is a flag of kubelet.
 type flag struct {
-	// takes names a constant of the type valueType.
+	// takes is the name of a valueType constant in package kubelet.
 	takes string
 	// field is the path of the configuration field that it overrides, or "".
 	field string
@@ -24,13 +24,13 @@ var methodTypes = map[string]string{
 	"StringVar": "text", "StringSliceVar": "text", "Var": "text", "VarP": "text",
 }
 
-// parserTypes holds it by the parser that Var is given.
+// parserTypes holds the type of a flag that is declared with Var, by the parser in its first argument.
 var parserTypes = map[string]string{
 	"NewMapStringString(": "pairs", "NewMapStringStringNoSplit(": "pairs", "NewMapStringBool(": "pairs",
 	"NewLangleSeparatedMapStringString(": "thresholds", "IPVar{": "address", "c.Verbosity": "integer",
 }
 
-// borrowedTypes holds it for the flags that kubelet takes over from cAdvisor by name. The others take text.
+// borrowedTypes holds the types of the flags that kubelet takes over from cAdvisor. Those not listed take text.
 var borrowedTypes = map[string]string{
 	"enable-load-reader": "boolean", "log-cadvisor-usage": "boolean", "storage-driver-secure": "boolean",
 	"application-metrics-count-limit": "integer", "housekeeping-interval": "duration",
@@ -82,6 +82,8 @@ func borrowedName(expr ast.Expr) string {
 	return strings.ReplaceAll(literal(expr), "_", "-")
 }
 
+// declaredFlag describes a flag by the method that declares it, and the variable that it sets. paths holds the path
+// of each configuration field, by the Go expression for it.
 func declaredFlag(method string, target ast.Expr, paths map[string]string) flag {
 	declared := flag{takes: methodTypes[method]}
 	for parser, takes := range parserTypes {

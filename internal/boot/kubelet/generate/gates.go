@@ -9,7 +9,7 @@ import (
 // gateState is what a release does with a feature gate.
 type gateState struct{ exists, on, locked bool }
 
-// letter is as the type gateHistory spells it.
+// letter returns the letter for the state in a gateHistory of package kubelet.
 func (s gateState) letter() byte {
 	switch {
 	case !s.exists:
@@ -24,7 +24,7 @@ func (s gateState) letter() byte {
 	return 'f'
 }
 
-// readGates reads the packages that add to kubelet's gates. Kubernetes' own goes last, as it repeats the others.
+// readGates reads the packages that add to kubelet's gates. Kubernetes' own goes last, because it repeats the others.
 func readGates(m modules) (map[string]gateState, error) {
 	files, err := m.parse(
 		"client-go/features/*.go", "component-base/logs/api/v1/kube_features.go", "component-base/*/features/*.go",

@@ -83,13 +83,14 @@ func header() string {
 	return text.String() + "\npackage kubelet\n\n"
 }
 
-// history is a name's last form, and the versions that have it.
+// history is the newest facts about a flag or field, and the versions that have it.
 type history[T comparable] struct {
 	last T
 	// since is 0 for a name in the oldest release, and gone is 0 for one in the newest.
 	since, gone int
 }
 
+// histories returns the history of each flag or field. The function "of" picks one of those maps from a release.
 func histories[T comparable](all []facts, of func(facts) map[string]T) map[string]history[T] {
 	byName := map[string]history[T]{}
 	for i, each := range all {

@@ -24,7 +24,11 @@ type modules map[string]string
 func (r release) download() (modules, error) {
 	library := fmt.Sprintf("v0.%d.%d", r.minor, r.patch)
 	versions := map[string]string{
-		"kubernetes": r.String(), "kubelet": library, "component-base": library, "apiserver": library, "client-go": library,
+		"kubernetes":     r.String(),
+		"kubelet":        library,
+		"component-base": library,
+		"apiserver":      library,
+		"client-go":      library,
 	}
 	folders := modules{}
 	for name, version := range versions {

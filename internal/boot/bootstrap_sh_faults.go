@@ -1,0 +1,195 @@
+package boot
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"eksjoin-doctor/internal/boot/kubelet"
+	"eksjoin-doctor/internal/boot/trace"
+)
+
+// This file describes the mistakes in the arguments of /etc/eks/bootstrap.sh.
+
+// checkShArguments reports what bootstrap.sh reads wrongly. It says whether the call has a usable cluster name.
+func checkShArguments(r *replayer, call *trace.Call, args shArguments) (hasClusterName bool) {
+	if problem := incompleteShCallProblem(r.Plan, call, args); problem != nil {
+		r.report(blameUnsetVariable(r.Plan, call, *problem))
+		return false
+	}
+	if problem := ignoredWordProblem(r.Plan, withoutDefaultCIDR(args.positional)); problem != nil {
+		r.report(*problem)
+		return true
+	}
+	r.reportIfAny(runtimeProblem(args.values["--container-runtime"], r.KubeletMinor()))
+	r.reportIfAny(ipFamilyProblem(args))
+	for _, variable := range call.UnsetVariables {
+		// A variable that left no argument may be an optional one. So may one in capitals, from the environment.
+		isInArgument := slices.ContainsFunc(call.Args, func(arg trace.Arg) bool {
+			return slices.Contains(arg.UnsetVariables(), variable)
+		})
+		if isInArgument && isTemplateVariable(r.Plan, variable) && variable.Name != strings.ToUpper(variable.Name) {
+			r.report(placeholderProblem(r.Plan, variable.At, Warns))
+		}
+	}
+	return true
+}
+
+// addValueFix is the fix for a flag or parameter that has no value.
+const addValueFix = "Give it a value, in double quotes."
+
+// incompleteShCallProblem describes a call that is missing the value of a flag, or the cluster's name.
+func incompleteShCallProblem(plan *Plan, call *trace.Call, args shArguments) *Problem {
+	flag := args.flagWithoutValue
+	switch {
+	case flag != nil && args.endsInFlag:
+		return new(missingValueProblem(flag.At, flag.String()+" has no value, so bootstrap.sh stops.", addValueFix))
+	case flag != nil:
+		summary := flag.String() + " has no value, so it takes the next flag for one."
+		return new(missingValueProblem(flag.At, summary, addValueFix))
+	case len(args.positional) == 0 || args.positional[0].Len() == 0:
+		return new(missingValueProblem(call.Name,
+			"bootstrap.sh gets no cluster name, so it stops.",
+			"Give the cluster's name as its first argument."))
+	}
+	name := args.positional[0]
+	if !kubelet.Dashed(name.String()) {
+		return nil
+	}
+	problem := unknownFlagProblem(plan, name, "takes it for the cluster's name")
+	// An unset variable before the flag may have been meant to give the name.
+	problem.valueMissing = len(call.UnsetVariables) > 0 && call.UnsetVariables[0].At.Start < name.At.Start
+	return &problem
+}
+
+// withoutDefaultCIDR removes --service-ipv4-cidr and its value from the words that an older bootstrap.sh ignores,
+// if the value is one that the script guesses anyway. Terraform's EKS module always passes that flag.
+func withoutDefaultCIDR(positional []trace.Arg) []trace.Arg {
+	words := trace.Strings(positional)
+	i := slices.Index(words, "--service-ipv4-cidr")
+	if i <= 0 || i+1 == len(words) || (words[i+1] != "172.20.0.0/16" && words[i+1] != "10.100.0.0/16") {
+		return positional
+	}
+	return slices.Concat(positional[:i], positional[i+2:])
+}
+
+// ignoredWordProblem describes the first word after the cluster's name that bootstrap.sh certainly ignores.
+func ignoredWordProblem(plan *Plan, positional []trace.Arg) *Problem {
+	for i := 1; i < len(positional); i++ {
+		word := positional[i]
+		mayBeValueOfUnknownFlag := positional[i-1].AnyWordCount
+		if word.TrimSpace().Len() == 0 || !word.Known() || mayBeValueOfUnknownFlag {
+			continue
+		}
+		problem := argumentProblem(word.At,
+			fmt.Sprintf("bootstrap.sh ignores the word %q, "+
+				"because it already has a cluster name.", shorten(word.String())),
+			quoteSpacesFix)
+		if kubelet.Dashed(word.String()) {
+			problem = unknownFlagProblem(plan, word, "ignores it")
+		}
+		problem.Weight = Warns
+		return &problem
+	}
+	return nil
+}
+
+const quoteSpacesFix = "Put double quotes around any value that holds spaces."
+
+func runtimeProblem(runtime trace.Text, kubeletMinor int) *Problem {
+	name, isKnown := runtime.Get()
+	isSupported := name == "containerd" || (name == "dockerd" && kubeletMinor < firstWithoutDocker)
+	if !isKnown || isSupported {
+		return nil
+	}
+	summary := fmt.Sprintf("bootstrap.sh stops on the container runtime %q: "+
+		"from Kubernetes 1.24, only containerd is supported.", name)
+	return new(argumentProblem(runtime.Span(), summary, "Remove --container-runtime."))
+}
+
+func ipFamilyProblem(args shArguments) *Problem {
+	at := args.values["--ip-family"].Span()
+	family, isKnown := args.values["--ip-family"].Get()
+	if !isKnown || args.mayHaveMore || reference.MatchString(family) || strings.EqualFold(family, "ipv4") {
+		return nil
+	}
+	if !strings.EqualFold(family, "ipv6") {
+		summary := fmt.Sprintf("bootstrap.sh stops on the IP family %q.", family)
+		return new(argumentProblem(at, summary, "Use ipv4 or ipv6."))
+	}
+	hasServiceAddress := args.values["--service-ipv6-cidr"].Len() > 0 || args.values["--dns-cluster-ip"].Len() > 0
+	mayAskEKS := !args.values["--b64-cluster-ca"].NotEmpty() || !args.values["--apiserver-endpoint"].NotEmpty()
+	if hasServiceAddress || mayAskEKS {
+		return nil
+	}
+	return new(argumentProblem(at,
+		"bootstrap.sh stops, as --ip-family ipv6 comes without the service CIDR.",
+		"Add --service-ipv6-cidr with the cluster's service CIDR."))
+}
+
+// unknownFlagProblem describes a word that looks like a flag, and that bootstrap.sh does not read as one. effect
+// says what the script does with the word, such as "ignores it".
+func unknownFlagProblem(plan *Plan, word trace.Arg, effect string) Problem {
+	flag, _, hasEquals := strings.Cut(word.String(), "=")
+	if words := strings.Fields(flag); len(words) > 0 {
+		flag = words[0]
+	}
+	written := plan.Written(word.At)
+	withHyphens := kubelet.Retyped(flag)
+	problem := Problem{Cause: ArgumentInvalid, Weight: Blocks, Marks: At(word.At, "not a flag of bootstrap.sh")}
+	switch {
+	case withHyphens != "":
+		problem.Summary = fmt.Sprintf("%s is written with a typographic dash, "+
+			"so bootstrap.sh %s.", shorten(withHyphens), effect)
+		problem.Fix = fmt.Sprintf("Type %s anew, with plain hyphens.", shorten(withHyphens))
+		problem.Marks = At(word.At, "not plain hyphens")
+		if written == flag && isShFlag(withHyphens) {
+			problem.Edits = Replace(word.At, withHyphens)
+		}
+	case hasEquals && isShFlag(flag):
+		problem.Summary = fmt.Sprintf("bootstrap.sh does not read %s=VALUE as a flag, and %s.", flag, effect)
+		problem.Fix = "Put a space between the flag and its value."
+		if strings.HasPrefix(written, flag+"=") {
+			problem.Edits = Replace(trace.Span{Start: word.At.Start, End: word.At.Start + len(flag+"=")}, flag+" ")
+		}
+	case isShFlag(word.String()):
+		problem.Summary = fmt.Sprintf("bootstrap.sh has %s only from AMI release %s, and %s.",
+			flag, firstWithServiceCIDRFlag, effect)
+		problem.Fix = "Use --dns-cluster-ip, or export SERVICE_IPV4_CIDR before the call."
+	case isShFlag(flag):
+		problem.Summary = fmt.Sprintf("Quotes make one word of %s and its value, so bootstrap.sh %s.", flag, effect)
+		problem.Fix = "Quote only the value, and leave a variable that holds several flags unquoted."
+	case kubelet.IsFlag(strings.TrimPrefix(flag, "--")):
+		problem.Summary = fmt.Sprintf("%s is kubelet's flag, and stands outside --kubelet-extra-args, "+
+			"so bootstrap.sh %s.", flag, effect)
+		problem.Fix = "Put all of kubelet's flags inside one pair of quotes after --kubelet-extra-args."
+	default:
+		problem.Summary = fmt.Sprintf("bootstrap.sh has no flag %s, and %s.", shorten(flag), effect)
+		problem.Fix = "Remove it."
+		if meant := closestShFlag(flag); meant != "" {
+			problem.Fix = respellFix(flag, meant)
+			if written == flag {
+				problem.Edits = Replace(word.At, meant)
+			}
+		}
+	}
+	return problem
+}
+
+// newlineInFlagsProblem describes a newline in the value of --kubelet-extra-args.
+func newlineInFlagsProblem(flags trace.Text) *Problem {
+	line, _, hasNewline := flags.Cut("\n")
+	if !hasNewline {
+		return nil
+	}
+	lastWord := line.From(strings.LastIndexByte(line.String(), ' ') + 1)
+	return &Problem{
+		Cause:  CommandSplit,
+		Weight: Warns,
+		Summary: "--kubelet-extra-args holds a newline, which breaks the unit file that bootstrap.sh writes, " +
+			"so kubelet may start without these arguments.",
+		Fix: "Keep the value on one line, or end each of its lines with a backslash. " +
+			"In Terraform, wrap a heredoc in chomp().",
+		Marks: At(spanOrZero(lastWord.Span()), "a newline follows, inside the quotes"),
+	}
+}

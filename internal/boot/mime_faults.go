@@ -1,0 +1,168 @@
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/boot/unwrap"
+	"eksjoin-doctor/internal/evidence"
+)
+
+// This file reports the faults inside a MIME multipart document: wrong boundaries, and malformed parts.
+
+// checkBoundaries reports text that is meant to be a part, and that cloud-init does not see as one. It cuts such
+// text off the part before it, so that it is not replayed as that part's script.
+func (m mimeReader) checkBoundaries(message *unwrap.Message) {
+	foundLostText := false
+	for _, outside := range message.Unread {
+		if boundary, found := findWrongBoundary(outside); found {
+			m.report(wrongBoundaryProblem(m.Plan, message, boundary))
+			foundLostText = true
+		} else if !foundLostText && isMeantToRun(outside.String()) {
+			m.report(outsidePartsProblem(m.Plan, message, firstLine(outside)))
+			foundLostText = true
+		}
+	}
+	if len(message.Parts) == 0 && !foundLostText && !message.Closed {
+		m.report(Problem{
+			Cause:   MIMEInvalid,
+			Weight:  scriptLost,
+			Summary: "No line of the user data is the boundary that the header declares, so it has no parts.",
+			Fix:     `Declare boundary="NAME", and start each part with the line --NAME.`,
+			Marks:   At(message.TypeAt, ""),
+		})
+	}
+	for i, part := range message.Parts {
+		boundary, found := findWrongBoundary(part.Body)
+		if !found {
+			continue
+		}
+		// A script may write a MIME document of its own in a heredoc.
+		above := m.Written(trace.Span{End: boundary.Span().Start})
+		if !strings.Contains(above, "<<") {
+			m.report(wrongBoundaryProblem(m.Plan, message, boundary))
+			message.Parts[i].Body, _, _ = part.Body.Cut(boundary.String())
+		}
+	}
+}
+
+func isMeantToRun(text string) bool {
+	return unwrap.Sniff(text) != "" || bootstrapShUse.isIn(text) || nodeConfigUse.isIn(text)
+}
+
+// boundaryAndHeader matches a line that starts with two dashes, above a Content-Type header.
+var boundaryAndHeader = regexp.MustCompile(`(?i)^[ \t]*(--\S+)[ \t]*\r?\n[ \t]*content-type:`)
+
+// findWrongBoundary finds a line that is meant to be a boundary, in text that has no real one.
+func findWrongBoundary(text trace.Text) (boundary trace.Text, found bool) {
+	for offset, line := range linesWithOffsets(text.String()) {
+		if !strings.HasPrefix(strings.TrimLeft(line, " \t"), "--") {
+			continue
+		}
+		if match := boundaryAndHeader.FindStringSubmatchIndex(text.String()[offset:]); match != nil {
+			return text.Slice(offset+match[2], offset+match[3]), true
+		}
+	}
+	return boundary, false
+}
+
+func wrongBoundaryProblem(plan *Plan, message *unwrap.Message, wrong trace.Text) Problem {
+	problem := Problem{
+		Cause:  MIMEInvalid,
+		Weight: scriptLost,
+		Summary: fmt.Sprintf("Line %d is not the boundary that the header declares, "+
+			"so the part after it is never run.", plan.Line(wrong.Span())),
+		Fix: fmt.Sprintf("Start each part with the line --%s, not indented, "+
+			"and put --%[1]s-- only after the last.", message.Boundary),
+		Marks: []Mark{
+			{At: wrong.Span(), Note: "not a boundary"},
+			{At: message.TypeAt, Note: "the boundary is declared here"},
+		},
+	}
+	for offset, line := range linesWithOffsets(plan.text()) {
+		ending, isSameWord := strings.CutPrefix(strings.TrimSpace(line), wrong.String())
+		if isSameWord && (ending == "" || ending == "--") {
+			lineAt := trace.Span{Start: offset, End: offset + len(strings.TrimRight(line, "\r\n"))}
+			problem.Edits = append(problem.Edits, Replace(lineAt, "--"+message.Boundary+ending)...)
+		}
+	}
+	return problem
+}
+
+func outsidePartsProblem(plan *Plan, message *unwrap.Message, at trace.Span) Problem {
+	return Problem{
+		Cause:  MIMEInvalid,
+		Weight: scriptLost,
+		Summary: fmt.Sprintf("The text from line %d on is outside the MIME boundaries, "+
+			"so the node never runs it.", plan.Line(at)),
+		Fix: fmt.Sprintf("Put it in a part: after a line --%s and a Content-Type header, "+
+			"and before --%[1]s--.", message.Boundary),
+		Marks: At(at, "outside every part"),
+	}
+}
+
+// checkStrictReaders reports MIME that cloud-init accepts, but nodeadm or Karpenter does not.
+func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
+	reader, failure := m.strictFailure(message)
+	if failure == nil || m.Broken() {
+		return
+	}
+	line := m.Line(failure.At)
+	problem := Problem{
+		Cause:  MIMEInvalid,
+		Weight: Blocks,
+		Summary: fmt.Sprintf("%s cannot read the MIME document at line %d, and drops all of it: %s.",
+			reader, line, failure.Message),
+		Marks: At(failure.At, failure.Message),
+	}
+	switch failure.Kind {
+	case unwrap.NoBlankLine:
+		problem.Fix = fmt.Sprintf("Add a blank line before line %d.", line)
+		problem.Edits = Insert(m.wholeLines(failure.At).Start, "\n")
+	case unwrap.NoClosingBoundary:
+		closing := "--" + message.Boundary + "--"
+		problem.Fix = "End the document with the line " + closing + "."
+		problem.Edits = appendLines(m.text(), closing+"\n")
+		if endsInWrongBoundary := strings.HasPrefix(m.Written(failure.At), "--"); endsInWrongBoundary {
+			problem.Edits = Replace(m.wholeLines(failure.At), closing+"\n")
+		}
+	default:
+		problem.Fix = "Write each part as its boundary, its Content-Type, a blank line and its body. " +
+			"Put the boundary's name in quotes in the header."
+	}
+	if m.Added && !m.karpenterAdds() && failure.Kind != unwrap.NoBlankLine {
+		problem.Weight = Suspect // EKS writes the outer document again, which may repair it
+	}
+	m.report(problem)
+}
+
+// strictFailure returns the first program that cannot read the document, and its error. The error is nil if all can.
+func (m mimeReader) strictFailure(message *unwrap.Message) (reader string, failure *unwrap.SyntaxError) {
+	failureOf := func(isMultipart bool, err error) *unwrap.SyntaxError {
+		if !isMultipart {
+			return &unwrap.SyntaxError{
+				At:      message.TypeAt,
+				Message: "its first headers are malformed, or no blank line ends them",
+			}
+		}
+		syntaxError, _ := errors.AsType[*unwrap.SyntaxError](err)
+		return syntaxError
+	}
+	document := m.source
+	if m.karpenterAdds() {
+		document = document.TrimSpace()
+		if failure := failureOf(unwrap.Karpenter(document)); failure != nil {
+			return "Karpenter", failure
+		}
+		// Karpenter closes the document, and passes each part's headers on to nodeadm as they are.
+		document = trace.Concat(document, trace.Plain("\n\n\n--"+message.Boundary+"--\n"))
+	}
+	if m.OS != evidence.AL2023 {
+		return "", nil
+	}
+	_, isMultipart, err := unwrap.Strict(document)
+	return "nodeadm", failureOf(isMultipart, err)
+}

@@ -1,0 +1,236 @@
+package boot
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"eksjoin-doctor/internal/boot/kubelet"
+	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/boot/unwrap"
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
+)
+
+// This file describes the NodeConfigs that nodeadm refuses or ignores, and the values that it refuses.
+
+// nodeConfigHeader holds the two keys that every NodeConfig starts with.
+var nodeConfigHeader = []struct{ key, value string }{
+	{"apiVersion", "node.eks.aws/v1alpha1"},
+	{"kind", "NodeConfig"},
+}
+
+// headerField finds apiVersion or kind. They are the only keys that nodeadm reads in any case.
+func headerField(root *unwrap.Node, key string) *unwrap.Node {
+	if exact := root.Get(key); exact != nil {
+		return exact
+	}
+	for _, entry := range slices.Backward(root.Entries()) {
+		if strings.EqualFold(entry.Key.String(), key) {
+			return entry
+		}
+	}
+	return nil
+}
+
+// nodeConfigHeaderProblem describes a missing or wrong apiVersion or kind. body is the text of the document.
+func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Node, body trace.Text) *Problem {
+	for _, want := range nodeConfigHeader {
+		entry := headerField(root, want.key)
+		if entry.Value().String() == want.value || !entry.Value().Known() {
+			continue
+		}
+		start := firstLine(body)
+		problem := &Problem{
+			Cause:  ConfigInvalid,
+			Weight: Blocks,
+			Summary: fmt.Sprintf("The NodeConfig on line %d lacks %s: %s, so nodeadm drops all of the user data.",
+				plan.Line(start), want.key, want.value),
+			Fix:   fmt.Sprintf("Set %s: %s at the top of the NodeConfig.", want.key, want.value),
+			Marks: At(start, ""),
+		}
+		if entry != nil {
+			problem.Marks = At(entry.At, "must be "+want.value)
+			problem.Edits = Replace(entry.Value().Span(), want.value)
+		}
+		return problem
+	}
+	return nil
+}
+
+func secondDocumentProblem(plan *Plan, at trace.Span) Problem {
+	return Problem{
+		Cause:  ConfigInvalid,
+		Weight: Warns,
+		Summary: fmt.Sprintf("nodeadm reads only the first YAML document of a part, "+
+			"and ignores the one on line %d.", plan.Line(at)),
+		Fix:   "Put each NodeConfig in a MIME part of its own.",
+		Marks: At(at, "a second document"),
+	}
+}
+
+// ignoredDropInProblem describes a file in the drop-in folder that the nodeadm of an AMI release does not read.
+func ignoredDropInProblem(name string, content trace.Text, release string) *Problem {
+	problem := &Problem{Cause: ConfigInvalid, Weight: Warns, Marks: At(firstLine(content), "")}
+	switch {
+	case !lex.HasSuffix(strings.ToLower(name), ".yaml", ".yml", ".json"):
+		problem.Summary = fmt.Sprintf("nodeadm ignores %s: its name does not end in .yaml, .yml or .json.", name)
+		problem.Fix = "Name the file *.yaml, and use a current AMI."
+	case release != "" && release < firstWithDropIns:
+		problem.Summary = fmt.Sprintf("nodeadm ignores %s: AMIs read that directory only from October 2025.", name)
+		problem.Fix = "Name the file *.yaml, and use a current AMI."
+	default:
+		return nil
+	}
+	return problem
+}
+
+// requiredFields are the keys of spec.cluster that nodeadm needs.
+var requiredFields = []string{"name", "apiServerEndpoint", "certificateAuthority", "cidr"}
+
+// requiredValues returns a cluster's real value for each of requiredFields. A value that is not known is "".
+func requiredValues(cluster *evidence.Cluster) map[string]string {
+	return map[string]string{
+		"name":                 cluster.Name,
+		"apiServerEndpoint":    cluster.Endpoint,
+		"certificateAuthority": cluster.CA,
+		"cidr":                 cluster.ServiceCIDR,
+	}
+}
+
+// missingFieldsProblem describes the required fields of spec.cluster that no NodeConfig sets.
+func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
+	missing := slices.DeleteFunc(slices.Clone(requiredFields), func(field string) bool {
+		return configs.get("spec", "cluster", field) != nil
+	})
+	isFullyKnown := len(configs.roots) > 0 && !configs.incomplete && !plan.Input.UserData.Partial
+	if len(missing) == 0 || plan.Hybrid || !isFullyKnown {
+		return nil
+	}
+	names := strings.Join(missing, ", ")
+	cluster := configs.get("spec", "cluster")
+	nearestTable := cmp.Or(cluster, configs.get("spec"), configs.roots[0])
+	problem := &Problem{
+		Cause:   ConfigInvalid,
+		Weight:  Blocks,
+		Summary: fmt.Sprintf("The NodeConfig lacks spec.cluster.%s, so nodeadm stops and kubelet never starts.", names),
+		Fix: fmt.Sprintf("Add %s under spec.cluster. aws eks describe-cluster prints the values; cidr is the "+
+			"service CIDR.", names),
+		Marks: At(nearestTable.At, "lacks "+names),
+	}
+	if len(missing) == len(requiredFields) {
+		problem.Weight = plan.MissingWeight()
+	}
+	for _, key := range configs.unknownKeys {
+		if slices.Contains(missing, key.meant) || key.meant == "cluster" {
+			problem.Marks = append(At(key.entry.At, ignoredKeyNote), problem.Marks...)
+			problem.Fix = fmt.Sprintf("Spell %s as %s.", key.entry.Key, key.meant)
+			problem.Edits = append(problem.Edits, Replace(key.entry.At, key.meant)...)
+		}
+	}
+	if problem.Edits == nil {
+		problem.Edits = addClusterFields(plan, cluster, missing)
+	}
+	return problem
+}
+
+// addClusterFields returns the edits that add fields, with their real values, above the first one in spec.cluster.
+func addClusterFields(plan *Plan, cluster *unwrap.Node, fields []string) (edits []Edit) {
+	if len(cluster.Entries()) == 0 {
+		return nil
+	}
+	firstAt := cluster.Entries()[0].At
+	first := plan.Origin(firstAt)
+	indent := first.Text[:first.Column]
+	if strings.TrimSpace(indent) != "" {
+		return nil // the table is written on one line
+	}
+	values := requiredValues(plan.Input.Cluster)
+	for _, field := range fields {
+		if values[field] != "" {
+			edits = append(edits, Insert(plan.wholeLines(firstAt).Start, indent+field+": "+values[field]+"\n")...)
+		}
+	}
+	return edits
+}
+
+// outpostProblem describes a local cluster on an Outpost that is missing its ID. Its nodes sign tokens for that ID.
+func outpostProblem(plan *Plan, configs *nodeConfigs) *Problem {
+	outpost := configs.get("spec", "cluster", "enableOutpost")
+	mayHaveID := configs.get("spec", "cluster", "id") != nil || configs.incomplete || plan.Input.UserData.Partial
+	if outpost.Value().String() != "true" || mayHaveID {
+		return nil
+	}
+	return &Problem{
+		Cause:  ConfigInvalid,
+		Weight: Blocks,
+		Summary: "The NodeConfig sets enableOutpost and lacks spec.cluster.id, " +
+			"so nodeadm stops and kubelet never starts.",
+		Fix:   "Add id under spec.cluster. aws eks describe-cluster prints it as cluster.id.",
+		Marks: At(outpost.At, "needs id"),
+	}
+}
+
+var storageStrategies = lex.Set("raid0 raid10 mount none")
+
+// checkValues reports the values that nodeadm refuses. It makes them unknown in the node, so that no rule reports
+// them again.
+func (n nodeadm) checkValues(node *Node, configs *nodeConfigs) {
+	refuse := func(value trace.Text, summary, fix string) {
+		n.report(Problem{Cause: ConfigInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: At(value.Span(), "")})
+	}
+	if ca, isKnown := node.CA.Get(); isKnown && !n.Elided(ca) && !isBase64(ca) {
+		refuse(node.CA,
+			"certificateAuthority is not base64, so nodeadm drops all of the user data.",
+			"Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, not decoded.")
+		node.CA = node.CA.Unknown()
+	}
+	if cidr, isKnown := node.ServiceCIDR.Get(); isKnown {
+		if _, err := netip.ParsePrefix(cidr); err != nil {
+			refuse(node.ServiceCIDR,
+				fmt.Sprintf("cidr is %q, which is no CIDR block, so nodeadm stops.", cidr),
+				"Use the cluster's service CIDR, such as 172.20.0.0/16.")
+			node.ServiceCIDR = node.ServiceCIDR.Unknown()
+		}
+	}
+	strategy := configs.get("spec", "instance", "localStorage", "strategy").Value()
+	if name, isKnown := strategy.Get(); isKnown && !storageStrategies[strings.ToLower(name)] {
+		refuse(strategy,
+			fmt.Sprintf("nodeadm stops on the local storage strategy %q.", name),
+			"Use RAID0, RAID10 or Mount.")
+	}
+}
+
+const ignoredKeyNote = "nodeadm drops this key"
+
+// reportUnknownKeys reports the keys that nodeadm ignores, unless the NodeConfig has a worse problem.
+func (n nodeadm) reportUnknownKeys(keys []unknownKey) {
+	isRefusal := func(problem Problem) bool { return problem.Cause == ConfigInvalid && problem.Weight == Blocks }
+	if slices.ContainsFunc(n.Problems, isRefusal) {
+		return
+	}
+	isNewerThanSchema := n.Input.AMIRelease > nodeadmRelease || kubelet.Newer(n.KubeletMinor())
+	for _, key := range keys {
+		name := key.entry.Key.String()
+		// A newer nodeadm may have new keys, but none that differs from an old one only in case or dashes.
+		if isNewerThanSchema && normalize(key.meant) != normalize(name) {
+			continue
+		}
+		problem := Problem{
+			Cause:  ConfigInvalid,
+			Weight: Suspect,
+			Summary: fmt.Sprintf("A NodeConfig has no key %s, "+
+				"so nodeadm drops it without a word.", keyPath(key.table, name)),
+			Fix:   "Check the key's spelling and indentation.",
+			Marks: At(key.entry.At, ignoredKeyNote),
+		}
+		if key.meant != "" {
+			problem.Weight = Warns
+			problem.Fix = respellFix(name, key.meant)
+			problem.Edits = Replace(key.entry.At, key.meant)
+		}
+		n.report(problem)
+	}
+}

@@ -1,0 +1,52 @@
+package powershell
+
+import (
+	"slices"
+
+	"eksjoin-doctor/internal/boot/trace"
+)
+
+// state is a PowerShell process, and the machine around it, on one path through the script.
+type state struct {
+	vars  variables
+	files *trace.Disk
+	// output is what has been written to the pipeline since the innermost capture started.
+	output []value
+	// bootstraps counts the calls of Start-EKSBootstrap.ps1.
+	bootstraps int
+	// ended says that the path has left the current list of statements.
+	ended bool
+}
+
+// Clone implements [flow.State].
+func (s *state) Clone(record *trace.Record) *state {
+	clone := *s
+	clone.vars = s.vars.clone(record)
+	clone.output = slices.Clip(s.output)
+	return &clone
+}
+
+// Ended implements [flow.State].
+func (s *state) Ended() bool { return s.ended }
+
+// Merge implements [flow.State]. The other state may be nil.
+func (s *state) Merge(other *state) *state {
+	switch {
+	case other == nil || other.ended:
+		return s
+	case s.ended:
+		return other
+	}
+	s.vars.merge(other.vars)
+	s.files = s.files.Either(other.files)
+	s.output = either(array(s.output), array(other.output)).asItems()
+	s.bootstraps = min(s.bootstraps, other.bootstraps)
+	return s
+}
+
+// ForgetChanges implements [flow.State].
+func (s *state) ForgetChanges(before *state) (forgotAny bool) {
+	s.files, forgotAny = s.files.ForgetChanges(before.files)
+	forgotVariable := s.vars.forgetChanges(before.vars)
+	return forgotAny || forgotVariable
+}
