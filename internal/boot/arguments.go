@@ -100,10 +100,19 @@ func blameUnsetVariable(plan *Plan, call *trace.Call, problem Problem) Problem {
 	if isTemplateVariable(plan, variable) {
 		return placeholderProblem(plan, variable.At, Blocks)
 	}
-	problem.Marks = append(At(variable.At, "not set, so empty"), problem.Marks...)
-	problem.Fix = "Set $" + variable.Name + " earlier in the same script."
-	if plan.OS != evidence.Windows {
-		problem.Fix += " Variables do not pass from one MIME part to the next."
-	}
+	problem.Marks = append(At(variable.At, "not set, so it is empty"), problem.Marks...)
+	problem.Fix = unsetVariableFix(variable.Name, plan.OS)
 	return problem
+}
+
+// unsetVariableFix is the fix for a variable that a script reads and has not set.
+func unsetVariableFix(name string, os evidence.OS) string {
+	if isArgument := strings.Trim(name, "0123456789") == ""; isArgument {
+		return "Replace $" + name + " with the value, because nothing passes that argument."
+	}
+	fix := "Set $" + name + " earlier in the same script."
+	if os != evidence.Windows {
+		fix += " Variables do not pass from one MIME part to the next."
+	}
+	return fix
 }

@@ -53,7 +53,7 @@ func replayBootstrapPS(r *replayer, call *trace.Call) *Node {
 func psValuesProblem(call *trace.Call, values map[string]trace.Text, kubeletMinor int) *Problem {
 	if values["EKSClusterName"].Len() == 0 {
 		return new(missingValueProblem(call.Name,
-			"Start-EKSBootstrap.ps1 gets no cluster name, so it does not run.",
+			"Start-EKSBootstrap.ps1 is called without a cluster name, so it will not run.",
 			"Add -EKSClusterName with the cluster's name."))
 	}
 	runtime, isKnown := values["ContainerRuntime"].Get()
@@ -61,6 +61,7 @@ func psValuesProblem(call *trace.Call, values map[string]trace.Text, kubeletMino
 	if !isKnown || strings.EqualFold(runtime, "containerd") || isAllowedDocker {
 		return nil
 	}
-	summary := fmt.Sprintf("Start-EKSBootstrap.ps1 stops on the container runtime %q.", runtime)
+	summary := fmt.Sprintf("Start-EKSBootstrap.ps1 stops, "+
+		"because it does not support the container runtime %q.", runtime)
 	return new(argumentProblem(values["ContainerRuntime"].Span(), summary, "Remove -ContainerRuntime."))
 }

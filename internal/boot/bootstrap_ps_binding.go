@@ -132,10 +132,10 @@ func (a *psArguments) bindNamed(name string, parameter trace.Arg, following []tr
 	case isRepeated:
 		a.refuse(argumentProblem(parameter.At,
 			"-"+name+" is given twice"+psRefuses,
-			"Give it once, with all of its values in one string."))
+			"Give the parameter once, with all of its values in one string."))
 	case value.List && takesOneString:
 		a.refuse(argumentProblem(value.At,
-			"-"+name+" takes one string and gets a list"+psRefuses,
+			"-"+name+" needs one string but gets a list"+psRefuses,
 			"Put the whole value in double quotes, or join the list with -join ' '."))
 	default:
 		a.values[name] = value.Text
@@ -154,11 +154,11 @@ func parameterNameProblem(arg trace.Arg, matches []string) Problem {
 	meant := meantParameter(arg.String())
 	switch {
 	case meant == "":
-		problem.Fix = "Remove it. kubelet's own flags go inside -KubeletExtraArgs."
+		problem.Fix = "Remove " + given + " from the call. If it is a kubelet flag, put it inside -KubeletExtraArgs."
 	case strings.Contains(arg.String(), "="):
-		problem.Fix = fmt.Sprintf("Write -%s, a space, and the value.", meant)
+		problem.Fix = fmt.Sprintf("Write -%s, then a space, and then the value. Do not use =.", meant)
 	default:
-		problem.Fix = "Write -" + meant + "."
+		problem.Fix = respellFix(given, "-"+meant)
 		problem.Edits = Replace(arg.Span(), meant)
 	}
 	return problem
@@ -172,7 +172,7 @@ func (a *psArguments) bindPositional(positional []trace.Arg) {
 	})
 	for i, arg := range positional {
 		if i >= len(unbound) {
-			summary := "No parameter is left for " + shorten(arg.String()) + psRefuses
+			summary := "The script has no parameter left for the word " + shorten(arg.String()) + psRefuses
 			a.refuse(argumentProblem(arg.At, summary, quoteSpacesFix))
 			return
 		}
@@ -192,7 +192,7 @@ func (a *psArguments) bindPositional(positional []trace.Arg) {
 func backslashProblem(at trace.Span) Problem {
 	problem := argumentProblem(at,
 		"A backslash does not continue a line in PowerShell, so the call ends there.",
-		"End the line with a backtick.")
+		"Replace the backslash with a backtick (`).")
 	problem.Edits = Replace(at, "`")
 	return problem
 }
@@ -203,7 +203,8 @@ func flagAsValueProblem(arg trace.Arg, boundTo string) *Problem {
 	if !strings.HasPrefix(arg.String(), "-") {
 		return nil
 	}
-	flag, _, _ := strings.Cut(strings.TrimLeft(arg.String(), "-"), " ")
+	word, _, _ := strings.Cut(arg.String(), " ")
+	flag := strings.TrimLeft(word, "-")
 	flagName, _, _ := strings.Cut(flag, "=")
 	matches := matchingParameters(flag)
 	isBootstrapName := isShFlag("--"+flagName) || (len(matches) == 1 && len(flag) > 1)
@@ -211,15 +212,16 @@ func flagAsValueProblem(arg trace.Arg, boundTo string) *Problem {
 		return nil // it is a kubelet flag, in the right place
 	}
 	problem := argumentProblem(arg.At,
-		fmt.Sprintf("%s is no parameter of Start-EKSBootstrap.ps1, "+
+		fmt.Sprintf("%s is not a parameter of Start-EKSBootstrap.ps1, "+
 			"so PowerShell passes it as the value of -%s.", shorten(arg.String()), boundTo),
-		"Remove it. kubelet's own flags go inside one pair of quotes after -KubeletExtraArgs.")
+		"Remove "+shorten(word)+" from the call. If it is a kubelet flag, "+
+			"put it inside the quotes after -KubeletExtraArgs.")
 	meant := parameterOfShFlag[flag]
 	if len(matches) == 1 {
 		meant = matches[0]
 	}
 	if meant != "" {
-		problem.Fix = "Write -" + meant + ", with one dash and no quotes around it."
+		problem.Fix = respellFix(word, "-"+meant) + " Do not put quotes around that name."
 		if !strings.Contains(arg.String(), " ") {
 			problem.Edits = Replace(arg.At, "-"+meant)
 		}

@@ -36,7 +36,7 @@ func checkShArguments(r *replayer, call *trace.Call, args shArguments) (hasClust
 }
 
 // addValueFix is the fix for a flag or parameter that has no value.
-const addValueFix = "Give it a value, in double quotes."
+const addValueFix = "Add the value after it, in double quotes."
 
 // incompleteShCallProblem describes a call that is missing the value of a flag, or the cluster's name.
 func incompleteShCallProblem(plan *Plan, call *trace.Call, args shArguments) *Problem {
@@ -45,18 +45,18 @@ func incompleteShCallProblem(plan *Plan, call *trace.Call, args shArguments) *Pr
 	case flag != nil && args.endsInFlag:
 		return new(missingValueProblem(flag.At, flag.String()+" has no value, so bootstrap.sh stops.", addValueFix))
 	case flag != nil:
-		summary := flag.String() + " has no value, so it takes the next flag for one."
+		summary := flag.String() + " has no value, so bootstrap.sh reads the next flag as its value."
 		return new(missingValueProblem(flag.At, summary, addValueFix))
 	case len(args.positional) == 0 || args.positional[0].Len() == 0:
 		return new(missingValueProblem(call.Name,
-			"bootstrap.sh gets no cluster name, so it stops.",
-			"Give the cluster's name as its first argument."))
+			"bootstrap.sh is called without a cluster name, so it stops.",
+			"Add the cluster's name as the first argument of bootstrap.sh."))
 	}
 	name := args.positional[0]
 	if !kubelet.Dashed(name.String()) {
 		return nil
 	}
-	problem := unknownFlagProblem(plan, name, "takes it for the cluster's name")
+	problem := unknownFlagProblem(plan, name, "reads it as the cluster's name")
 	// An unset variable before the flag may have been meant to give the name.
 	problem.valueMissing = len(call.UnsetVariables) > 0 && call.UnsetVariables[0].At.Start < name.At.Start
 	return &problem
@@ -94,7 +94,7 @@ func ignoredWordProblem(plan *Plan, positional []trace.Arg) *Problem {
 	return nil
 }
 
-const quoteSpacesFix = "Put double quotes around any value that holds spaces."
+const quoteSpacesFix = "Put double quotes around any value that has spaces."
 
 func runtimeProblem(runtime trace.Text, kubeletMinor int) *Problem {
 	name, isKnown := runtime.Get()
@@ -102,8 +102,8 @@ func runtimeProblem(runtime trace.Text, kubeletMinor int) *Problem {
 	if !isKnown || isSupported {
 		return nil
 	}
-	summary := fmt.Sprintf("bootstrap.sh stops on the container runtime %q: "+
-		"from Kubernetes 1.24, only containerd is supported.", name)
+	summary := fmt.Sprintf("bootstrap.sh stops, because it does not support the container runtime %q. "+
+		"From Kubernetes 1.24, it supports only containerd.", name)
 	return new(argumentProblem(runtime.Span(), summary, "Remove --container-runtime."))
 }
 
@@ -114,8 +114,8 @@ func ipFamilyProblem(args shArguments) *Problem {
 		return nil
 	}
 	if !strings.EqualFold(family, "ipv6") {
-		summary := fmt.Sprintf("bootstrap.sh stops on the IP family %q.", family)
-		return new(argumentProblem(at, summary, "Use ipv4 or ipv6."))
+		summary := fmt.Sprintf("bootstrap.sh stops, because %q is not a valid IP family.", family)
+		return new(argumentProblem(at, summary, "Set --ip-family to ipv4 or ipv6."))
 	}
 	hasServiceAddress := args.values["--service-ipv6-cidr"].Len() > 0 || args.values["--dns-cluster-ip"].Len() > 0
 	mayAskEKS := !args.values["--b64-cluster-ca"].NotEmpty() || !args.values["--apiserver-endpoint"].NotEmpty()
@@ -123,7 +123,7 @@ func ipFamilyProblem(args shArguments) *Problem {
 		return nil
 	}
 	return new(argumentProblem(at,
-		"bootstrap.sh stops, as --ip-family ipv6 comes without the service CIDR.",
+		"bootstrap.sh stops, because the call has --ip-family ipv6 but no service CIDR.",
 		"Add --service-ipv6-cidr with the cluster's service CIDR."))
 }
 
@@ -139,33 +139,34 @@ func unknownFlagProblem(plan *Plan, word trace.Arg, effect string) Problem {
 	problem := Problem{Cause: ArgumentInvalid, Weight: Blocks, Marks: At(word.At, "not a flag of bootstrap.sh")}
 	switch {
 	case withHyphens != "":
-		problem.Summary = fmt.Sprintf("%s is written with a typographic dash, "+
+		problem.Summary = fmt.Sprintf("%s is written with a long dash in the place of hyphens, "+
 			"so bootstrap.sh %s.", shorten(withHyphens), effect)
-		problem.Fix = fmt.Sprintf("Type %s anew, with plain hyphens.", shorten(withHyphens))
-		problem.Marks = At(word.At, "not plain hyphens")
+		problem.Fix = fmt.Sprintf("Type %s again, with normal hyphens.", shorten(withHyphens))
+		problem.Marks = At(word.At, "not normal hyphens")
 		if written == flag && isShFlag(withHyphens) {
 			problem.Edits = Replace(word.At, withHyphens)
 		}
 	case hasEquals && isShFlag(flag):
-		problem.Summary = fmt.Sprintf("bootstrap.sh does not read %s=VALUE as a flag, and %s.", flag, effect)
-		problem.Fix = "Put a space between the flag and its value."
+		problem.Summary = fmt.Sprintf("bootstrap.sh does not accept the form %s=VALUE, so the script %s.", flag, effect)
+		problem.Fix = "Replace the = after the flag with a space."
 		if strings.HasPrefix(written, flag+"=") {
 			problem.Edits = Replace(trace.Span{Start: word.At.Start, End: word.At.Start + len(flag+"=")}, flag+" ")
 		}
 	case isShFlag(word.String()):
-		problem.Summary = fmt.Sprintf("bootstrap.sh has %s only from AMI release %s, and %s.",
+		problem.Summary = fmt.Sprintf("bootstrap.sh has %s only from AMI release %s. "+
+			"This AMI is older, so its script %s.",
 			flag, firstWithServiceCIDRFlag, effect)
 		problem.Fix = "Use --dns-cluster-ip, or export SERVICE_IPV4_CIDR before the call."
 	case isShFlag(flag):
-		problem.Summary = fmt.Sprintf("Quotes make one word of %s and its value, so bootstrap.sh %s.", flag, effect)
-		problem.Fix = "Quote only the value, and leave a variable that holds several flags unquoted."
+		problem.Summary = fmt.Sprintf("Quotes join %s and its value into one word, so bootstrap.sh %s.", flag, effect)
+		problem.Fix = "Put quotes only around the value. Do not put quotes around a variable that has several flags."
 	case kubelet.IsFlag(strings.TrimPrefix(flag, "--")):
-		problem.Summary = fmt.Sprintf("%s is kubelet's flag, and stands outside --kubelet-extra-args, "+
+		problem.Summary = fmt.Sprintf("%s is a kubelet flag, but it is outside --kubelet-extra-args, "+
 			"so bootstrap.sh %s.", flag, effect)
 		problem.Fix = "Put all of kubelet's flags inside one pair of quotes after --kubelet-extra-args."
 	default:
-		problem.Summary = fmt.Sprintf("bootstrap.sh has no flag %s, and %s.", shorten(flag), effect)
-		problem.Fix = "Remove it."
+		problem.Summary = fmt.Sprintf("bootstrap.sh has no flag %s, so the script %s.", shorten(flag), effect)
+		problem.Fix = "Remove " + shorten(flag) + " from the call."
 		if meant := closestShFlag(flag); meant != "" {
 			problem.Fix = respellFix(flag, meant)
 			if written == flag {
@@ -186,10 +187,10 @@ func newlineInFlagsProblem(flags trace.Text) *Problem {
 	return &Problem{
 		Cause:  CommandSplit,
 		Weight: Warns,
-		Summary: "--kubelet-extra-args holds a newline, which breaks the unit file that bootstrap.sh writes, " +
-			"so kubelet may start without these arguments.",
+		Summary: "The value of --kubelet-extra-args has a line break. " +
+			"That breaks the systemd file that bootstrap.sh writes, so kubelet may start without these flags.",
 		Fix: "Keep the value on one line, or end each of its lines with a backslash. " +
 			"In Terraform, wrap a heredoc in chomp().",
-		Marks: At(spanOrZero(lastWord.Span()), "a newline follows, inside the quotes"),
+		Marks: At(spanOrZero(lastWord.Span()), "a line break follows, inside the quotes"),
 	}
 }

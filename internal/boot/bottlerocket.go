@@ -68,7 +68,8 @@ func (b bottlerocket) node() *Node {
 	if ca, isKnown := node.CA.Get(); isKnown && !isOverwritten && !b.Elided(ca) && !isBase64(ca) {
 		b.report(rejectedSettingProblem(node.CA.Span(),
 			"cluster-certificate is not base64",
-			"Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it."))
+			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, "+
+				"and do not decode it."))
 		node.CA = node.CA.Unknown()
 	}
 	node.Labels = b.labels()
@@ -92,8 +93,9 @@ func (b bottlerocket) dnsAddresses() trace.Text {
 		address := b.checkValue(item.Value())
 		if _, err := netip.ParseAddr(address.String()); err != nil && address.Known() {
 			problem := rejectedSettingProblem(cmp.Or(spanOrZero(address.Span()), item.At),
-				fmt.Sprintf("cluster-dns-ip is the text %q, which is no IP address", address),
-				"Write it as \"172.20.0.10\" or as [\"172.20.0.10\"]. In Terraform, use jsonencode() for a list.")
+				fmt.Sprintf("cluster-dns-ip is the text %q, which is not an IP address", address),
+				"Write the address in the form \"172.20.0.10\" or [\"172.20.0.10\"]. "+
+					"In Terraform, use jsonencode() for a list.")
 			problem.Edits = Replace(address.Span(), strings.Trim(address.String(), "[] "))
 			b.report(problem)
 			address = address.Unknown()
@@ -179,13 +181,14 @@ func (b bottlerocket) checkRequired(at trace.Span) {
 	} else if len(missing) == len(requiredSettings) {
 		weight = b.MissingWeight()
 	}
-	names := strings.Join(missing, ", ")
+	names := joinWithAnd(missing)
 	b.report(Problem{
-		Cause:   SettingsInvalid,
-		Weight:  weight,
-		Summary: fmt.Sprintf("The user data lacks settings.kubernetes.%s, so kubelet has no cluster to join.", names),
+		Cause:  SettingsInvalid,
+		Weight: weight,
+		Summary: fmt.Sprintf("The user data is missing settings.kubernetes.%s, "+
+			"so kubelet cannot join the cluster.", names),
 		Fix: fmt.Sprintf("Add %s under [settings.kubernetes]. "+
-			"EKS adds them only when the launch template names no AMI.", names),
-		Marks: At(at, "lacks "+names),
+			"EKS adds these settings only when the launch template does not set an AMI.", names),
+		Marks: At(at, "missing: "+names),
 	})
 }

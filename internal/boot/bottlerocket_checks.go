@@ -58,7 +58,7 @@ func settingTypeProblem(plan *Plan, entry *unwrap.Node, tablePath string) *Probl
 	hasNoInnerTables := textTables[tablePath] || tablePath == kubernetesTable+".node-taints"
 	if entry.Kind == unwrap.Map && hasNoInnerTables {
 		return new(rejectedSettingProblem(entry.At,
-			fmt.Sprintf("The key on line %d has a dot and no quotes, which makes it a table", plan.Line(entry.At)),
+			fmt.Sprintf("The key on line %d has a dot and no quotes. TOML reads that as a table", plan.Line(entry.At)),
 			"Put the whole key in double quotes."))
 	}
 	wanted := settingsSchema[tablePath].wantedKind(entry)
@@ -70,8 +70,8 @@ func settingTypeProblem(plan *Plan, entry *unwrap.Node, tablePath string) *Probl
 	}
 	key := entry.Key.String()
 	problem := rejectedSettingProblem(entry.At,
-		fmt.Sprintf("%s must be %s and is %s", keyPath(tablePath, key), wanted, entry.Kind),
-		fmt.Sprintf("Write %s as %s.", key, wanted))
+		fmt.Sprintf("%s must be %s but is %s", keyPath(tablePath, key), wanted, entry.Kind),
+		retypeFix(key, wanted))
 	problem.Edits = retype(entry, wanted)
 	return &problem
 }
@@ -81,7 +81,7 @@ func (b bottlerocket) checkContainerUserData(entry *unwrap.Node) {
 	if !isBase64(value.String()) && !b.Broken() && !b.Elided(entry.Text.String()) {
 		b.report(rejectedSettingProblem(entry.At,
 			"A container's user-data is not base64",
-			"Encode it as base64, on one line."))
+			"Encode the value of user-data as base64, on one line."))
 	}
 }
 
@@ -107,18 +107,21 @@ func (b bottlerocket) unknownSettingProblem(entry *unwrap.Node, tablePath string
 	}
 	switch {
 	case isTopLevel && rightTable == "settings" && entry.Kind == unwrap.Map:
-		problem.Fix = "Write its header as [settings." + key + "]."
+		problem.Fix = "Change the table's header to [settings." + key + "]."
 	case rightTable != "":
-		problem.Fix = fmt.Sprintf("Move it under [%s]. A key belongs to the last table header above it.", rightTable)
+		problem.Fix = fmt.Sprintf("Move the key under [%s]. "+
+			"In TOML, a key belongs to the last table header above it.", rightTable)
 	case meant != "":
 		problem.Fix = respellFix(key, meant)
 		problem.Edits = Replace(entry.At, meant)
 	case isTopLevel || !isLowerCase || kubelet.IsFlag(key) || strings.Contains(key, "extra-args"):
-		problem.Fix = "Remove it. Bottlerocket takes only the settings that it documents, and no kubelet flags."
+		problem.Fix = "Remove the key. Bottlerocket accepts only the settings in its documentation, " +
+			"and no kubelet flags."
 	default:
 		problem.Weight = Suspect // a newer release may have added it
-		problem.Summary = name + " is not a known setting, and Bottlerocket rejects user data that has an unknown one."
-		problem.Fix = "Check it against the settings of your Bottlerocket version."
+		problem.Summary = name + " is not a setting that this tool knows. " +
+			"If the node's Bottlerocket does not know it either, it rejects all of the user data."
+		problem.Fix = "Check that the documentation of your Bottlerocket version lists this setting."
 	}
 
 	// In some places an unknown key has another effect.
@@ -126,15 +129,15 @@ func (b bottlerocket) unknownSettingProblem(entry *unwrap.Node, tablePath string
 	switch {
 	case isTopLevel && hasSettingsTable:
 		problem.Weight = Warns
-		problem.Summary = name + " stands outside [settings], so Bottlerocket ignores it."
+		problem.Summary = name + " is outside [settings], so Bottlerocket ignores it."
 	case isTopLevel:
-		problem.Summary = fmt.Sprintf("The TOML has %s and no [settings] table", name) + rejectsSettings
+		problem.Summary = fmt.Sprintf("The TOML has %s but no [settings] table", name) + rejectsSettings
 	case tablePath == kubernetesTable && b.Added && b.Input.Kind.IsKarpenter():
 		// Karpenter writes this one table again, from the keys that it knows.
 		if problem.Weight == Blocks {
 			problem.Weight = Warns
 		}
-		problem.Summary = "There is no setting " + name + ", so Karpenter drops it."
+		problem.Summary = "There is no setting " + name + ", so Karpenter removes it."
 	}
 	return problem
 }
@@ -168,9 +171,9 @@ func karpenterTypeProblem(entry *unwrap.Node, name string, wanted unwrap.Kind) P
 	problem := Problem{
 		Cause:  SettingsInvalid,
 		Weight: Blocks,
-		Summary: fmt.Sprintf("Karpenter reads %s as %s, and it is %s, so Karpenter launches no node.",
+		Summary: fmt.Sprintf("Karpenter needs %s to be %s, but it is %s, so Karpenter will not launch a node.",
 			name, wanted, entry.Kind),
-		Fix:   fmt.Sprintf("Write %s as %s.", entry.Key, wanted),
+		Fix:   retypeFix(entry.Key.String(), wanted),
 		Marks: At(entry.At, "must be "+string(wanted)),
 	}
 	valueAt := entry.Text.Span()
@@ -187,4 +190,18 @@ func karpenterTypeProblem(entry *unwrap.Node, name string, wanted unwrap.Kind) P
 // it does not know, and fails on a wrong type.
 func karpenterPassesOn(entry *unwrap.Node) bool {
 	return karpenterSettings.has(entry.Key.String()) && karpenterSettings.wantedKind(entry) == ""
+}
+
+// retypeFix is the fix for a TOML value that has the wrong type.
+func retypeFix(key string, wanted unwrap.Kind) string {
+	how := ""
+	switch wanted {
+	case unwrap.String:
+		how = ", in double quotes"
+	case unwrap.Int, unwrap.Float, unwrap.Bool:
+		how = ", without quotes"
+	case unwrap.List:
+		how = ", in square brackets"
+	}
+	return fmt.Sprintf("Write %s as %s%s.", key, wanted, how)
 }

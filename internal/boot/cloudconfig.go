@@ -184,10 +184,10 @@ func misspelledKeyProblem(plan *Plan, entry *unwrap.Node) Problem {
 	return Problem{
 		Cause:  NotExecuted,
 		Weight: scriptLost,
-		Summary: fmt.Sprintf("cloud-init ignores the key %s on line %d, so nothing under it runs.",
+		Summary: fmt.Sprintf("cloud-init does not know the key %s on line %d, so nothing under it will run.",
 			entry.Key, plan.Line(entry.At)),
-		Fix:   "Spell the key runcmd, bootcmd or write_files.",
-		Marks: At(entry.At, "cloud-init has no such key"),
+		Fix:   "Change the key to runcmd, bootcmd or write_files.",
+		Marks: At(entry.At, "unknown key"),
 	}
 }
 
@@ -196,11 +196,12 @@ func replacedListProblem(plan *Plan, list *unwrap.Node, callAt trace.Span) Probl
 	return Problem{
 		Cause:  NotExecuted,
 		Weight: scriptLost,
-		Summary: fmt.Sprintf("The %s on line %d replaces the earlier one, which holds the bootstrap call.",
+		Summary: fmt.Sprintf("The %s list on line %d replaces the earlier one, "+
+			"so the bootstrap call in that list will not run.",
 			list.Key, plan.Line(list.At)),
 		Fix: "Put all the commands in one list, or give the later part the header Merge-Type: " +
 			"list(append)+dict(recurse_array)+str().",
-		Marks: []Mark{{At: list.At, Note: "replaces the earlier list"}, {At: callAt, Note: "never runs"}},
+		Marks: []Mark{{At: list.At, Note: "replaces the earlier list"}, {At: callAt, Note: "will not run"}},
 	}
 }
 
@@ -211,7 +212,8 @@ func notCommandListProblem(plan *Plan, key string, node *unwrap.Node) Problem {
 		Weight: scriptLost,
 		Summary: fmt.Sprintf("YAML reads line %d as %s, so cloud-init rejects all of %s.",
 			plan.Line(node.At), node.Kind, key),
-		Fix:   fmt.Sprintf("Make %s a list, and put quotes around any command that holds a colon and a space.", key),
+		Fix: fmt.Sprintf("Make %s a list, and put quotes around any command that has a colon followed "+
+			"by a space.", key),
 		Marks: At(node.At, "YAML reads "+string(node.Kind)+" here"),
 	}
 }

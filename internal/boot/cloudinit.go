@@ -123,7 +123,7 @@ func (c *cloudInit) handleUnknownPart(part unwrap.Part) {
 	isOneUnknownValue := !trace.Known(body) && !strings.Contains(body, " ")
 	switch {
 	case part.Type == "text/cloud-config-archive" || part.Type == "text/cloud-config-jsonp":
-		why := fmt.Sprintf("it has a part of the type %s, which replay cannot read", part.Type)
+		why := fmt.Sprintf("it has a part of the type %s, which this tool cannot read", part.Type)
 		c.Record.Abandon(part.TypeAt, why)
 	case includeTypes[part.Type] || isOneUnknownValue:
 		c.Record.Unseen = append(c.Record.Unseen, part.TypeAt)
@@ -148,7 +148,7 @@ func renderJinja(record *trace.Record, part unwrap.Part) unwrap.Part {
 	part.Body, _ = makeUnknown(template, jinjaValue)
 	part.Type = unwrap.Sniff(part.Body.String())
 	if hasStatements := strings.Contains(part.Body.String(), "{%"); hasStatements || part.Type == "" {
-		record.Abandon(part.TypeAt, "it is a Jinja template whose text only the node can work out")
+		record.Abandon(part.TypeAt, "it is a Jinja template that only the node can render")
 		part.Body = trace.Text{}
 	}
 	return part

@@ -31,19 +31,20 @@ func shebangProblem(plan *Plan, script trace.Text) (problem *Problem, mayRun boo
 	case !strings.HasPrefix(opening, "#!"):
 		problem.Summary = fmt.Sprintf("The script that starts on line %d has no #! line, "+
 			"so cloud-init cannot run it.", line)
-		problem.Fix = "Make #!/bin/bash the script's first line."
+		problem.Fix = "Add #!/bin/bash as the first line of the script."
 		if !firstByte.Empty() {
 			problem.Edits = Insert(firstByte.Start, "#!/bin/bash\n")
 		}
 	case !strings.HasPrefix(script.String(), "#!"):
-		problem.Summary = fmt.Sprintf("Space or a blank line stands before the #! on line %d, "+
+		problem.Summary = fmt.Sprintf("There is a space or a blank line before the #! on line %d, "+
 			"so cloud-init cannot run the script.", line)
-		problem.Fix = "Make #! the script's very first characters. In Terraform, write the heredoc as <<-EOT."
+		problem.Fix = "Remove the spaces and blank lines before #!. In Terraform, write the heredoc as <<-EOT."
 		problem.Edits = Replace(trace.Span{Start: firstByte.Start, End: trimmed.Span().Start}, "")
 	case hasSeveralOptions(opening):
-		problem.Summary = fmt.Sprintf("The #! on line %d takes one option at most, "+
-			"and gets the whole rest of the line as one, so the script never starts.", line)
-		problem.Fix = "Leave only #!/bin/bash on that line, and put the rest on lines of its own, with set for options."
+		problem.Summary = fmt.Sprintf("The #! on line %d is followed by more than a program and one option, "+
+			"so the script will not start.", line)
+		problem.Fix = "Leave only #!/bin/bash on that line, and move the rest to the lines below it. " +
+			"For options, use a command such as set -ex."
 		return problem, false
 	default:
 		return nil, true
@@ -90,7 +91,7 @@ func ignoredPartProblem(plan *Plan, part unwrap.Part) *Problem {
 		problem.Weight = Warns // nothing shows that the text is meant to run
 	}
 	if !isWholeUserData {
-		problem.Summary = fmt.Sprintf("The part on line %d has the type %s, so the node ignores what it holds.",
+		problem.Summary = fmt.Sprintf("The MIME part on line %d has the type %s, so the node ignores its content.",
 			plan.Line(part.TypeAt), part.Type)
 		problem.Fix = "Give the part the header Content-Type: " + wantedType + ", on the line after its boundary."
 		if strings.EqualFold(plan.Written(part.TypeAt), part.Type) {
@@ -102,8 +103,8 @@ func ignoredPartProblem(plan *Plan, part unwrap.Part) *Problem {
 		return new(placeholderProblem(plan, at, problem.Weight))
 	}
 	problem.Summary = fmt.Sprintf("The user data does not start with %s, "+
-		"so cloud-init does not recognise it and runs none of it.", wantedOpening)
-	problem.Fix = fmt.Sprintf("Make %s its first line.", wantedOpening)
+		"so cloud-init does not recognise it and will not run any of it.", wantedOpening)
+	problem.Fix = fmt.Sprintf("Add %s as the first line of the user data.", wantedOpening)
 	problem.Edits = Insert(0, wantedOpening+"\n")
 	return problem
 }

@@ -85,13 +85,13 @@ func (e ec2Launch) runTasks() {
 	}
 	if root.Get("version") == nil {
 		e.report(notRunProblem(At(firstLine(e.source), ""),
-			"The YAML has no version, so EC2Launch runs none of its tasks.",
-			"Add version: 1.1 as its first line."))
+			"The YAML does not have a version key, so EC2Launch will not run any of its tasks.",
+			"Add version: 1.1 as the first line of the user data."))
 		return
 	}
 	if e.isV1 {
 		e.report(notRunProblem(At(firstLine(e.source), ""),
-			"The user data is YAML, and Windows Server 2019 has EC2Launch v1, which reads only tags.",
+			"The user data is YAML, but Windows Server 2019 has EC2Launch v1, which does not read YAML.",
 			addTagsFix))
 		return
 	}
@@ -127,8 +127,8 @@ func (e ec2Launch) runBatch(script trace.Text) {
 		e.report(carriageReturnProblem(script))
 	case powerShellCode.MatchString(text) && !startsPowerShell:
 		e.report(notRunProblem(At(firstLine(script), "PowerShell"),
-			"This script is PowerShell, and EC2Launch hands it to cmd.exe, which cannot run it.",
-			"Use <powershell> tags rather than <script>, or type: powershell in a task."))
+			"The script is written in PowerShell, but EC2Launch gives it to cmd.exe, which cannot run it.",
+			"Replace the <script> tags with <powershell> tags. In a YAML task, set type: powershell."))
 	default:
 		batch.Run(script, e.machine)
 	}

@@ -85,7 +85,7 @@ func (e ec2Launch) runTags() {
 		callAt, hasLateCall := bootstrapPSUse.find(e.source.From(block[1].at.End))
 		if hasLateCall && len(e.Record.Calls) == 0 && !hasBatch {
 			e.report(notRunProblem(At(callAt, "outside the tags"),
-				"The bootstrap call stands after </powershell>, so EC2Launch never runs it.",
+				"The bootstrap call is after </powershell>, so EC2Launch will not run it.",
 				"Move </powershell> to the end of the script."))
 		}
 	}
@@ -99,7 +99,7 @@ func (e ec2Launch) acceptsCase(opening, closing trace.Span) bool {
 
 func (e ec2Launch) noTagsProblem() Problem {
 	problem := notRunProblem(At(firstLine(e.source), ""),
-		"The user data has no <powershell> tag, so EC2Launch runs none of it.",
+		"The user data has no <powershell> tag, so EC2Launch will not run any of it.",
 		addTagsFix)
 	problem.Edits = append(Insert(0, openingTag+"\n"), appendLines(e.text(), closingTag+"\n")...)
 	if e.Added {
@@ -112,7 +112,7 @@ func (e ec2Launch) noTagsProblem() Problem {
 
 func unclosedTagProblem(userData string, opening trace.Span) Problem {
 	problem := notRunProblem(At(opening, "never closed"),
-		"The <powershell> tag is never closed, so EC2Launch runs none of the user data.",
+		"The <powershell> tag is never closed, so EC2Launch will not run any of the user data.",
 		"End the script with </powershell>.")
 	problem.Edits = appendLines(userData, closingTag+"\n")
 	return problem
@@ -122,8 +122,7 @@ func unclosedTagProblem(userData string, opening trace.Span) Problem {
 func severalBlocksProblem(plan *Plan, tags []tag) Problem {
 	secondOpening := tags[min(2, len(tags)-1)]
 	problem := notRunProblem(At(secondOpening.at, "a second block"),
-		"The user data has more than one <powershell> block, "+
-			"and EC2Launch runs a block only when there is exactly one.",
+		"The user data has more than one <powershell> block, so EC2Launch will not run any of them.",
 		"Join the scripts inside one pair of tags.")
 	for _, inner := range tags[1 : len(tags)-1] {
 		at := inner.at
@@ -137,8 +136,8 @@ func severalBlocksProblem(plan *Plan, tags []tag) Problem {
 
 func tagCaseProblem(opening, closing trace.Span) Problem {
 	problem := notRunProblem(At(opening, ""),
-		"The tags are not in lower case, so EC2Launch v2, as on Windows Server 2022 and later, "+
-			"runs none of the user data.",
+		"The tags are not in lower case, so EC2Launch v2 will not run any of the user data. "+
+			"Windows Server 2022 and later have that version.",
 		"Write the tags as <powershell> and </powershell>.")
 	problem.Edits = append(Replace(opening, openingTag), Replace(closing, closingTag)...)
 	return problem
@@ -149,8 +148,8 @@ func karpenterTagsProblem(tags []tag) Problem {
 	problem := Problem{
 		Cause:  NotExecuted,
 		Weight: Blocks,
-		Summary: "Karpenter wraps the user data in <powershell> tags of its own, " +
-			"so these make the script fail to parse.",
+		Summary: "The user data has <powershell> tags, and Karpenter adds its own around it, " +
+			"so PowerShell cannot parse the script.",
 		Fix:   "Remove the <powershell> and </powershell> tags.",
 		Marks: At(tags[0].at, "Karpenter adds this tag"),
 	}

@@ -26,15 +26,16 @@ func sizeProblem(document evidence.Document) *Problem {
 	return &Problem{
 		Cause:   Encoding,
 		Weight:  Blocks,
-		Summary: fmt.Sprintf("The user data is %d bytes, and EC2 takes at most %d.", size, maxUserData),
+		Summary: fmt.Sprintf("The user data is %d bytes, but EC2 accepts at most %d.", size, maxUserData),
 		Fix:     "Move long files and scripts to S3 or into the AMI, or compress the user data with gzip.",
 		Marks:   At(Start, ""),
 	}
 }
 
 const (
-	encodeOnceFix = "Encode it once. In Terraform, a launch template's user_data takes base64encode() of the plain " +
-		"text; the console and CloudFormation's Fn::Base64 encode it themselves."
+	encodeOnceFix = "Encode the user data only once. In Terraform, " +
+		"set the launch template's user_data to base64encode() of the plain text. " +
+		"Give plain text to the console and to CloudFormation's Fn::Base64, because they encode it for you."
 	saveAsUTF8Fix = "Save the user data as UTF-8 without a byte order mark."
 )
 
@@ -48,11 +49,12 @@ func encodingProblem(plan *Plan) *Problem {
 	problem := &Problem{Cause: Encoding, Weight: Blocks, Fix: saveAsUTF8Fix, Marks: At(Start, "")}
 	switch {
 	case raw.ExtraBase64 > 1 || (raw.ExtraBase64 == 1 && neverDecoded):
-		problem.Summary = "The user data is base64-encoded twice, so the node gets base64 and runs none of it."
+		problem.Summary = "The user data is base64-encoded twice, " +
+			"so the node gets base64 text and will not run any of it."
 		problem.Fix = encodeOnceFix
 	case raw.ExtraBase64 == 1 && !onlyForNodeadm:
 		problem.Weight = Suspect
-		problem.Summary = "The user data is base64-encoded twice, and only newer images undo that."
+		problem.Summary = "The user data is base64-encoded twice, and only newer AMIs decode it the second time."
 		problem.Fix = encodeOnceFix
 	case plan.OS == evidence.Windows:
 		return nil
@@ -60,11 +62,11 @@ func encodingProblem(plan *Plan) *Problem {
 		problem.Summary = "The user data is UTF-16, which the node cannot read."
 	case raw.UTF16:
 		problem.Weight = Suspect
-		problem.Summary = "The file is UTF-16. If the launch template holds these very bytes, " +
-			"the node cannot read them."
+		problem.Summary = "The file is UTF-16. If the user data in the launch template is UTF-16 too, " +
+			"the node cannot read it."
 	case raw.BOM && plan.OS != evidence.Bottlerocket && !onlyForNodeadm && plan.text() != "":
-		problem.Summary = "A byte order mark stands before the first line, " +
-			"so cloud-init does not recognise the user data and runs none of it."
+		problem.Summary = "The user data starts with a byte order mark, " +
+			"so cloud-init does not recognise it and will not run any of it."
 	default:
 		return nil
 	}
@@ -80,11 +82,12 @@ func endsLinesInCR(script string) bool {
 
 func carriageReturnProblem(script trace.Text) Problem {
 	return Problem{
-		Cause:   Encoding,
-		Weight:  scriptLost,
-		Summary: "The script's lines end in a carriage return alone, so the node reads it all as one line.",
-		Fix:     "Save the user data with LF line ends.",
-		Marks:   At(script.Between(0, 0), ""),
+		Cause:  Encoding,
+		Weight: scriptLost,
+		Summary: "The script's lines end in a carriage return (CR) with no line feed, " +
+			"so the node reads the whole script as one line.",
+		Fix:   "Save the user data with Unix (LF) line endings.",
+		Marks: At(script.Between(0, 0), ""),
 	}
 }
 
@@ -97,10 +100,10 @@ func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text)
 	problem := Problem{
 		Cause:  Encoding,
 		Weight: Warns,
-		Summary: fmt.Sprintf("The script mixes line ends from line %d on, "+
-			"so bash takes each carriage return for part of a word.", plan.Line(at)),
-		Fix: "Save the script, and every file that is pasted into it, with LF line ends. " +
-			"cloud-init corrects CRLF only when the first line has it.",
+		Summary: fmt.Sprintf("The script has Windows (CRLF) line endings from line %d on, "+
+			"so bash reads each carriage return as part of a word.", plan.Line(at)),
+		Fix: "Save the script, and every file that is pasted into it, with Unix (LF) line endings. " +
+			"cloud-init converts CRLF only when the first line has it.",
 		Marks: At(at, "ends in CRLF"),
 	}
 	withCR := script.WithBytes(strings.ReplaceAll(text, "\r\n", shell.CR+"\n"))
@@ -163,10 +166,11 @@ func noBreakSpaceProblem(plan *Plan) *Problem {
 	problem := &Problem{
 		Cause:  Encoding,
 		Weight: weight,
-		Summary: fmt.Sprintf("Line %d has a no-break space between its words, "+
-			"so the shell takes them for one word.", plan.Line(commands[0])),
-		Fix:   "Type plain spaces in their place. They come from copying a script out of a web page or a chat.",
-		Marks: At(commands[0], "holds a no-break space (U+00A0)"),
+		Summary: fmt.Sprintf("Line %d has a no-break space between two words, "+
+			"so the shell reads them as one word.", plan.Line(commands[0])),
+		Fix: "Replace the no-break spaces with normal spaces. " +
+			"They often come from copying a script from a web page or a chat.",
+		Marks: At(commands[0], "has a no-break space (U+00A0)"),
 	}
 	for _, at := range commands {
 		withSpaces := strings.ReplaceAll(plan.Written(at), trace.NoBreakSpace, " ")

@@ -114,14 +114,14 @@ func TestPlanSaysWhereReplayStopped(t *testing.T) {
 		line      int
 		causes    []Cause
 	}{
-		{inBash(splitShellCall + "f() { f; }\nf\n"), "nests", 4, []Cause{CommandSplit}},
-		{inBash(splitShellCall + deep), "nests", 4, []Cause{CommandSplit}},
-		{inBash("set -e\nf() { f; }\nf\n" + splitShellCall), "nests", 3, nil},
+		{inBash(splitShellCall + "f() { f; }\nf\n"), "nested", 4, []Cause{CommandSplit}},
+		{inBash(splitShellCall + deep), "nested", 4, []Cause{CommandSplit}},
+		{inBash("set -e\nf() { f; }\nf\n" + splitShellCall), "nested", 3, nil},
 		{inBash("a=x\nwhile :; do a=$a$a; done\n"), "builds a value", 3, nil},
 		{inBash("\nf() { (($1)) || return 0; f $(($1-1)); f $(($1-1)); }\nf 20\n"), "steps", 3, nil},
 		{inBash("\necho $((echo a) | cat)\n" + splitShellCall), "shell syntax", 3, nil},
 		{inBash("[ -f /done ] && exit\nfi\n" + splitShellCall), "shell syntax", 3, nil},
-		{inPowerShell(splitPSCall + "function f { f }; f"), "nests", 4, []Cause{CommandSplit}},
+		{inPowerShell(splitPSCall + "function f { f }; f"), "nested", 4, []Cause{CommandSplit}},
 		{inPowerShell("\nWrite-Host “a”\n" + splitPSCall), "curly quote", 3, nil},
 		{inPowerShell("\n$a = @{ b }\n" + splitPSCall), "PowerShell syntax", 3, nil},
 		{inPowerShell("\nexit 3010\n" + splitPSCall), "3010", 3, nil},

@@ -21,10 +21,10 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 	problem := Problem{
 		Cause:  WrongOS,
 		Weight: Blocks,
-		Summary: "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, and holds no NodeConfig, " +
-			"so the node never joins.",
+		Summary: "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have. " +
+			"There is no NodeConfig either, so the node will not join.",
 		Fix: "Replace the call with this NodeConfig, " +
-			"as a MIME part of the type application/node.eks.aws:\n" + config,
+			"in a MIME part with the Content-Type application/node.eks.aws:\n" + config,
 		Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
 	}
 	stopsScript := r.explainStop(&problem, call.At)
@@ -153,8 +153,8 @@ func al2FileProblem(plan *Plan, commandAt trace.Span, file string) Problem {
 	return Problem{
 		Cause:  WrongOS,
 		Weight: Warns,
-		Summary: fmt.Sprintf("The script works on %s, which Amazon Linux 2023 does not use, "+
-			"so the change is lost.", file),
+		Summary: fmt.Sprintf("The script changes %s, which Amazon Linux 2023 does not use, "+
+			"so the change has no effect.", file),
 		Fix:   "Put the setting in a NodeConfig, under spec.kubelet or spec.containerd.",
 		Marks: At(at, "a file of Amazon Linux 2"),
 	}

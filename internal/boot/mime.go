@@ -25,7 +25,7 @@ func (m mimeReader) parts() []unwrap.Part {
 	if strings.TrimSpace(text) == "" {
 		isEmptyYAML := text != "" && !strings.Contains(text, "\t")
 		if isEmptyYAML && m.karpenterAdds() && m.Input.OS == evidence.AL2023 {
-			m.report(emptyNodeConfigProblem(m.source, "blank space"))
+			m.report(emptyNodeConfigProblem(m.source, "spaces and blank lines"))
 		}
 		return nil
 	}
@@ -48,7 +48,7 @@ func (m mimeReader) parts() []unwrap.Part {
 	case m.Added:
 		// EKS cannot merge this. The rest of the replay reads it as it will be once it is wrapped.
 		part := asOnePart(m.source)
-		m.report(notMIMEProblem(text, part, "The user data is not MIME multipart, "+
+		m.report(notMIMEProblem(text, part, "The user data is not a MIME multipart document, "+
 			"so EKS cannot add its bootstrap and rejects the launch template."))
 		return []unwrap.Part{part}
 	}
@@ -82,8 +82,8 @@ func (m mimeReader) karpenterPart() unwrap.Part {
 		m.reportIfAny(nodeConfigHeaderProblem(m.Plan, root, m.source))
 		part.Type = unwrap.NodeConfig
 	case root.Is(unwrap.Map):
-		m.report(notMIMEProblem(m.text(), part, "Karpenter takes any bare user data that reads as a YAML table for a "+
-			"NodeConfig, so nodeadm cannot decode it and drops all of the user data."))
+		m.report(notMIMEProblem(m.text(), part, "The user data is YAML and is not MIME, "+
+			"so Karpenter treats it as a NodeConfig. nodeadm cannot read it as one, and ignores all of the user data."))
 	}
 	return part
 }
@@ -94,7 +94,7 @@ func notMIMEProblem(userData string, part unwrap.Part, summary string) Problem {
 		Cause:   MIMEInvalid,
 		Weight:  Blocks,
 		Summary: summary,
-		Fix:     "Wrap it in a MIME multipart document, as a part of the type " + part.Type + ".",
+		Fix:     "Wrap the user data in a MIME multipart document, as a part with the Content-Type " + part.Type + ".",
 		Marks:   At(part.TypeAt, "not a MIME header"),
 		Edits:   append(Insert(0, mimeHeader+partHeader(part.Type)), appendLines(userData, mimeEnd)...),
 	}
@@ -115,10 +115,10 @@ func emptyNodeConfigProblem(source trace.Text, content string) Problem {
 	return Problem{
 		Cause:  MIMEInvalid,
 		Weight: Blocks,
-		Summary: fmt.Sprintf("The user data holds only %s, so Karpenter takes it for a NodeConfig, "+
-			"and nodeadm cannot decode it and drops Karpenter's own too.", content),
-		Fix:   "Remove userData from the EC2NodeClass, or give the script a command, such as true.",
-		Marks: At(firstLine(source), "reads as empty YAML"),
+		Summary: fmt.Sprintf("The user data has only %s, so Karpenter treats it as a NodeConfig. "+
+			"nodeadm cannot read it, and ignores Karpenter's own NodeConfig too.", content),
+		Fix:   "Remove userData from the EC2NodeClass, or add a command to the script, such as true.",
+		Marks: At(firstLine(source), "this is empty YAML"),
 	}
 }
 
@@ -131,9 +131,9 @@ func (m mimeReader) partsOfUnrecognisedMIME() []unwrap.Part {
 	message := unwrap.Multipart(m.source)
 	switch {
 	case headersStart > 0:
-		problem.Summary = "Space or a blank line stands before the MIME headers, " +
-			"so the node does not read the user data as MIME and runs none of it."
-		problem.Fix = "Make MIME-Version the very first characters, and indent no line. " +
+		problem.Summary = "There is a space or a blank line before the MIME headers, " +
+			"so the node does not read the user data as MIME and will not run any of it."
+		problem.Fix = "Remove everything before MIME-Version, and do not indent the lines. " +
 			"In Terraform, write the heredoc as <<-EOT."
 		problem.Edits = unindent(text, headersStart)
 	case message.Multipart:
@@ -142,8 +142,8 @@ func (m mimeReader) partsOfUnrecognisedMIME() []unwrap.Part {
 			return message.Parts
 		}
 		problem.Weight = scriptLost
-		problem.Summary = "The MIME document has no MIME-Version header, so cloud-init runs none of its scripts."
-		problem.Fix = "Add MIME-Version: 1.0 as its first line."
+		problem.Summary = "The MIME document has no MIME-Version header, so cloud-init will not run any of its scripts."
+		problem.Fix = "Add MIME-Version: 1.0 as the first line of the user data."
 		problem.Edits = Insert(0, "MIME-Version: 1.0\n")
 	default:
 		problem.Summary = "The MIME headers end before the multipart Content-Type, so the node does not read the parts."

@@ -28,11 +28,12 @@ func (m mimeReader) checkBoundaries(message *unwrap.Message) {
 	}
 	if len(message.Parts) == 0 && !foundLostText && !message.Closed {
 		m.report(Problem{
-			Cause:   MIMEInvalid,
-			Weight:  scriptLost,
-			Summary: "No line of the user data is the boundary that the header declares, so it has no parts.",
-			Fix:     `Declare boundary="NAME", and start each part with the line --NAME.`,
-			Marks:   At(message.TypeAt, ""),
+			Cause:  MIMEInvalid,
+			Weight: scriptLost,
+			Summary: "No line matches the boundary in the Content-Type header, " +
+				"so the node finds no MIME parts in the user data.",
+			Fix:   "Set boundary=\"NAME\" in the Content-Type header, and start each part with the line --NAME.",
+			Marks: At(message.TypeAt, ""),
 		})
 	}
 	for i, part := range message.Parts {
@@ -73,13 +74,13 @@ func wrongBoundaryProblem(plan *Plan, message *unwrap.Message, wrong trace.Text)
 	problem := Problem{
 		Cause:  MIMEInvalid,
 		Weight: scriptLost,
-		Summary: fmt.Sprintf("Line %d is not the boundary that the header declares, "+
-			"so the part after it is never run.", plan.Line(wrong.Span())),
-		Fix: fmt.Sprintf("Start each part with the line --%s, not indented, "+
-			"and put --%[1]s-- only after the last.", message.Boundary),
+		Summary: fmt.Sprintf("Line %d does not match the boundary in the Content-Type header, "+
+			"so the part after it will not run.", plan.Line(wrong.Span())),
+		Fix: fmt.Sprintf("Start each part with the line --%s, with no indentation. "+
+			"Put --%[1]s-- only after the last part.", message.Boundary),
 		Marks: []Mark{
 			{At: wrong.Span(), Note: "not a boundary"},
-			{At: message.TypeAt, Note: "the boundary is declared here"},
+			{At: message.TypeAt, Note: "the boundary is set here"},
 		},
 	}
 	for offset, line := range linesWithOffsets(plan.text()) {
@@ -96,10 +97,10 @@ func outsidePartsProblem(plan *Plan, message *unwrap.Message, at trace.Span) Pro
 	return Problem{
 		Cause:  MIMEInvalid,
 		Weight: scriptLost,
-		Summary: fmt.Sprintf("The text from line %d on is outside the MIME boundaries, "+
-			"so the node never runs it.", plan.Line(at)),
-		Fix: fmt.Sprintf("Put it in a part: after a line --%s and a Content-Type header, "+
-			"and before --%[1]s--.", message.Boundary),
+		Summary: fmt.Sprintf("The text that starts on line %d is outside the MIME boundaries, "+
+			"so it will not run.", plan.Line(at)),
+		Fix: fmt.Sprintf("Move that text into a part: after a line --%s and a Content-Type header, "+
+			"and before the line --%[1]s--.", message.Boundary),
 		Marks: At(at, "outside every part"),
 	}
 }
@@ -114,7 +115,7 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 	problem := Problem{
 		Cause:  MIMEInvalid,
 		Weight: Blocks,
-		Summary: fmt.Sprintf("%s cannot read the MIME document at line %d, and drops all of it: %s.",
+		Summary: fmt.Sprintf("%s cannot read the MIME document at line %d, so it uses none of the user data: %s.",
 			reader, line, failure.Message),
 		Marks: At(failure.At, failure.Message),
 	}
@@ -124,14 +125,14 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 		problem.Edits = Insert(m.wholeLines(failure.At).Start, "\n")
 	case unwrap.NoClosingBoundary:
 		closing := "--" + message.Boundary + "--"
-		problem.Fix = "End the document with the line " + closing + "."
+		problem.Fix = "End the user data with the line " + closing + "."
 		problem.Edits = appendLines(m.text(), closing+"\n")
 		if endsInWrongBoundary := strings.HasPrefix(m.Written(failure.At), "--"); endsInWrongBoundary {
 			problem.Edits = Replace(m.wholeLines(failure.At), closing+"\n")
 		}
 	default:
-		problem.Fix = "Write each part as its boundary, its Content-Type, a blank line and its body. " +
-			"Put the boundary's name in quotes in the header."
+		problem.Fix = "Write each part in this order: the boundary, the Content-Type header, " +
+			"a blank line and the content. In the first Content-Type header, put the boundary in double quotes."
 	}
 	if m.Added && !m.karpenterAdds() && failure.Kind != unwrap.NoBlankLine {
 		problem.Weight = Suspect // EKS writes the outer document again, which may repair it
@@ -145,7 +146,7 @@ func (m mimeReader) strictFailure(message *unwrap.Message) (reader string, failu
 		if !isMultipart {
 			return &unwrap.SyntaxError{
 				At:      message.TypeAt,
-				Message: "its first headers are malformed, or no blank line ends them",
+				Message: "the first headers are not valid, or there is no blank line after them",
 			}
 		}
 		syntaxError, _ := errors.AsType[*unwrap.SyntaxError](err)

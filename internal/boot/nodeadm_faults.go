@@ -46,7 +46,8 @@ func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Node, body trace.Text) *Pr
 		problem := &Problem{
 			Cause:  ConfigInvalid,
 			Weight: Blocks,
-			Summary: fmt.Sprintf("The NodeConfig on line %d lacks %s: %s, so nodeadm drops all of the user data.",
+			Summary: fmt.Sprintf("The NodeConfig on line %d does not have %s: "+
+				"%s, so nodeadm ignores all of the user data.",
 				plan.Line(start), want.key, want.value),
 			Fix:   fmt.Sprintf("Set %s: %s at the top of the NodeConfig.", want.key, want.value),
 			Marks: At(start, ""),
@@ -64,8 +65,8 @@ func secondDocumentProblem(plan *Plan, at trace.Span) Problem {
 	return Problem{
 		Cause:  ConfigInvalid,
 		Weight: Warns,
-		Summary: fmt.Sprintf("nodeadm reads only the first YAML document of a part, "+
-			"and ignores the one on line %d.", plan.Line(at)),
+		Summary: fmt.Sprintf("nodeadm reads only the first YAML document of a MIME part, "+
+			"so it ignores the one on line %d.", plan.Line(at)),
 		Fix:   "Put each NodeConfig in a MIME part of its own.",
 		Marks: At(at, "a second document"),
 	}
@@ -76,11 +77,13 @@ func ignoredDropInProblem(name string, content trace.Text, release string) *Prob
 	problem := &Problem{Cause: ConfigInvalid, Weight: Warns, Marks: At(firstLine(content), "")}
 	switch {
 	case !lex.HasSuffix(strings.ToLower(name), ".yaml", ".yml", ".json"):
-		problem.Summary = fmt.Sprintf("nodeadm ignores %s: its name does not end in .yaml, .yml or .json.", name)
-		problem.Fix = "Name the file *.yaml, and use a current AMI."
+		problem.Summary = fmt.Sprintf("nodeadm ignores %s, because its name does not end in .yaml, "+
+			".yml or .json.", name)
+		problem.Fix = "Give the file a name that ends in .yaml."
 	case release != "" && release < firstWithDropIns:
-		problem.Summary = fmt.Sprintf("nodeadm ignores %s: AMIs read that directory only from October 2025.", name)
-		problem.Fix = "Name the file *.yaml, and use a current AMI."
+		problem.Summary = fmt.Sprintf("nodeadm ignores %s, because AMIs from before October 2025 do not read "+
+			"that folder.", name)
+		problem.Fix = "Use a newer AMI, or put the NodeConfig in the user data as a MIME part."
 	default:
 		return nil
 	}
@@ -109,16 +112,17 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	if len(missing) == 0 || plan.Hybrid || !isFullyKnown {
 		return nil
 	}
-	names := strings.Join(missing, ", ")
+	names := joinWithAnd(missing)
 	cluster := configs.get("spec", "cluster")
 	nearestTable := cmp.Or(cluster, configs.get("spec"), configs.roots[0])
 	problem := &Problem{
-		Cause:   ConfigInvalid,
-		Weight:  Blocks,
-		Summary: fmt.Sprintf("The NodeConfig lacks spec.cluster.%s, so nodeadm stops and kubelet never starts.", names),
-		Fix: fmt.Sprintf("Add %s under spec.cluster. aws eks describe-cluster prints the values; cidr is the "+
-			"service CIDR.", names),
-		Marks: At(nearestTable.At, "lacks "+names),
+		Cause:  ConfigInvalid,
+		Weight: Blocks,
+		Summary: fmt.Sprintf("The NodeConfig is missing spec.cluster.%s, "+
+			"so nodeadm stops and kubelet will not start.", names),
+		Fix: fmt.Sprintf("Add %s under spec.cluster. To get the values, run aws eks describe-cluster. "+
+			"cidr is the cluster's service CIDR.", names),
+		Marks: At(nearestTable.At, "missing: "+names),
 	}
 	if len(missing) == len(requiredFields) {
 		problem.Weight = plan.MissingWeight()
@@ -126,7 +130,7 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	for _, key := range configs.unknownKeys {
 		if slices.Contains(missing, key.meant) || key.meant == "cluster" {
 			problem.Marks = append(At(key.entry.At, ignoredKeyNote), problem.Marks...)
-			problem.Fix = fmt.Sprintf("Spell %s as %s.", key.entry.Key, key.meant)
+			problem.Fix = respellFix(key.entry.Key.String(), key.meant)
 			problem.Edits = append(problem.Edits, Replace(key.entry.At, key.meant)...)
 		}
 	}
@@ -166,9 +170,9 @@ func outpostProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	return &Problem{
 		Cause:  ConfigInvalid,
 		Weight: Blocks,
-		Summary: "The NodeConfig sets enableOutpost and lacks spec.cluster.id, " +
-			"so nodeadm stops and kubelet never starts.",
-		Fix:   "Add id under spec.cluster. aws eks describe-cluster prints it as cluster.id.",
+		Summary: "The NodeConfig sets enableOutpost but not spec.cluster.id, " +
+			"so nodeadm stops and kubelet will not start.",
+		Fix:   "Add id under spec.cluster. Its value is cluster.id in the output of aws eks describe-cluster.",
 		Marks: At(outpost.At, "needs id"),
 	}
 }
@@ -183,27 +187,27 @@ func (n nodeadm) checkValues(node *Node, configs *nodeConfigs) {
 	}
 	if ca, isKnown := node.CA.Get(); isKnown && !n.Elided(ca) && !isBase64(ca) {
 		refuse(node.CA,
-			"certificateAuthority is not base64, so nodeadm drops all of the user data.",
-			"Use cluster.certificateAuthority.data just as aws eks describe-cluster prints it, not decoded.")
+			"certificateAuthority is not base64, so nodeadm ignores all of the user data.",
+			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, and do not decode it.")
 		node.CA = node.CA.Unknown()
 	}
 	if cidr, isKnown := node.ServiceCIDR.Get(); isKnown {
 		if _, err := netip.ParsePrefix(cidr); err != nil {
 			refuse(node.ServiceCIDR,
-				fmt.Sprintf("cidr is %q, which is no CIDR block, so nodeadm stops.", cidr),
-				"Use the cluster's service CIDR, such as 172.20.0.0/16.")
+				fmt.Sprintf("cidr is %q, which is not a CIDR block, so nodeadm stops.", cidr),
+				"Set cidr to the cluster's service CIDR, such as 172.20.0.0/16.")
 			node.ServiceCIDR = node.ServiceCIDR.Unknown()
 		}
 	}
 	strategy := configs.get("spec", "instance", "localStorage", "strategy").Value()
 	if name, isKnown := strategy.Get(); isKnown && !storageStrategies[strings.ToLower(name)] {
 		refuse(strategy,
-			fmt.Sprintf("nodeadm stops on the local storage strategy %q.", name),
-			"Use RAID0, RAID10 or Mount.")
+			fmt.Sprintf("nodeadm stops, because %q is not a local storage strategy.", name),
+			"Set strategy to RAID0, RAID10 or Mount.")
 	}
 }
 
-const ignoredKeyNote = "nodeadm drops this key"
+const ignoredKeyNote = "nodeadm ignores this key"
 
 // reportUnknownKeys reports the keys that nodeadm ignores, unless the NodeConfig has a worse problem.
 func (n nodeadm) reportUnknownKeys(keys []unknownKey) {
@@ -221,8 +225,8 @@ func (n nodeadm) reportUnknownKeys(keys []unknownKey) {
 		problem := Problem{
 			Cause:  ConfigInvalid,
 			Weight: Suspect,
-			Summary: fmt.Sprintf("A NodeConfig has no key %s, "+
-				"so nodeadm drops it without a word.", keyPath(key.table, name)),
+			Summary: fmt.Sprintf("%s is not a key of a NodeConfig, "+
+				"so nodeadm ignores it and logs no error.", keyPath(key.table, name)),
 			Fix:   "Check the key's spelling and indentation.",
 			Marks: At(key.entry.At, ignoredKeyNote),
 		}

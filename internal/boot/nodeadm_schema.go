@@ -119,13 +119,13 @@ func wrongTypeProblem(plan *Plan, entry *unwrap.Node, name string, wanted unwrap
 	problem := Problem{
 		Cause:  ConfigInvalid,
 		Weight: Blocks,
-		Summary: fmt.Sprintf("%s must be %s and is %s, "+
-			"so nodeadm drops all of the user data.", name, wanted, entry.Kind),
+		Summary: fmt.Sprintf("%s must be %s but is %s, "+
+			"so nodeadm ignores all of the user data.", name, wanted, entry.Kind),
 		Fix:   fmt.Sprintf("Write %s on line %d as %s.", key, plan.Line(entry.At), wanted),
 		Marks: At(entry.At, "must be "+string(wanted)),
 	}
 	if wanted == unwrap.String && entry.Text.Len() > 0 {
-		problem.Fix += " Quotes make any value text."
+		problem.Fix += " To do that, put the value in double quotes."
 		problem.Edits = retype(entry, wanted)
 	}
 	return problem

@@ -102,8 +102,8 @@ func wrongOSProblem(source trace.Text, nodeOS, writtenFor evidence.OS) *Problem 
 	return &Problem{
 		Cause:   WrongOS,
 		Weight:  Blocks,
-		Summary: fmt.Sprintf("The user data is %s, and the node runs %s, which cannot read it.", form, osNames[nodeOS]),
-		Fix: fmt.Sprintf("Give the node %s, or launch the AMI that the user data is for. "+
+		Summary: fmt.Sprintf("The user data is %s, but the node runs %s, which cannot read it.", form, osNames[nodeOS]),
+		Fix: fmt.Sprintf("Replace the user data with %s, or launch the AMI that the user data is written for. "+
 			"In Terraform, set ami_type to match the AMI.", expectedUserData[nodeOS]),
 		Marks: At(firstLine(source), form),
 	}
@@ -114,7 +114,7 @@ func linuxOnWindowsProblem(at trace.Span) Problem {
 	return Problem{
 		Cause:   WrongOS,
 		Weight:  scriptLost,
-		Summary: "The <powershell> block holds the Linux bootstrap, which Windows does not have.",
+		Summary: "The <powershell> block has a script for Linux, which Windows cannot run.",
 		Fix:     `Call & "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" -EKSClusterName NAME instead.`,
 		Marks:   At(at, "for Linux"),
 	}
@@ -135,5 +135,5 @@ func whyCommandIsMissing(os evidence.OS, program string) string {
 	if !isMissing {
 		return ""
 	}
-	return fmt.Sprintf("runs %s, which %s lacks", name, osNames[os])
+	return fmt.Sprintf("runs %s, which %s does not have", name, osNames[os])
 }

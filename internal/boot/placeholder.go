@@ -67,12 +67,13 @@ func findPlaceholder(plan *Plan, within trace.Span) (at trace.Span, found bool) 
 func placeholderProblem(plan *Plan, at trace.Span, weight Weight) Problem {
 	name := shorten(cmp.Or(plan.Written(at), "a placeholder"))
 	return Problem{
-		Cause:   Unrendered,
-		Weight:  weight,
-		Summary: fmt.Sprintf("Line %d still holds %s, which no template filled in.", plan.Line(at), name),
-		Fix: "Render the template before it reaches the launch template: " +
-			"templatefile() rather than file() in Terraform, !Sub in CloudFormation.",
-		Marks: At(at, "never filled in"),
+		Cause:  Unrendered,
+		Weight: weight,
+		Summary: fmt.Sprintf("Line %d still has %s, "+
+			"because nothing replaced it with a real value.", plan.Line(at), name),
+		Fix: "Write the real value there, or render the template before it goes into the launch template. " +
+			"In Terraform, use templatefile() and not file(). In CloudFormation, use !Sub.",
+		Marks: At(at, "not replaced"),
 	}
 }
 
@@ -120,9 +121,9 @@ func referenceProblem(plan *Plan, found trace.Text) Problem {
 	}
 
 	shortName := shorten(found.String())
-	problem := Problem{Cause: Unexpanded, Weight: Blocks, Marks: At(at, "passed on as it is written")}
+	problem := Problem{Cause: Unexpanded, Weight: Blocks, Marks: At(at, "not expanded")}
 	if quoted := plan.Written(quotesAt); quoted != "" {
-		problem.Summary = fmt.Sprintf("Single quotes keep %s on line %d from expanding, "+
+		problem.Summary = fmt.Sprintf("%s on line %d is inside single quotes, "+
 			"so the node gets that text and not its value.", shortName, plan.Line(at))
 		problem.Fix = "Use double quotes around the argument."
 		problem.Edits = toDoubleQuotes(quoted, quotesAt)
@@ -130,11 +131,12 @@ func referenceProblem(plan *Plan, found trace.Text) Problem {
 	}
 	problem.Summary = fmt.Sprintf("Nothing expands %s on line %d, "+
 		"so the node gets that text and not its value.", shortName, plan.Line(at))
-	problem.Fix = "Have a script write the value out: " +
-		"leave the $ unescaped, and the here-document's first word unquoted."
+	problem.Fix = "Let a script fill in the value. Do not put a backslash before the $, " +
+		"and start the heredoc with <<EOF and not <<'EOF'."
 	if plan.OS == evidence.AL2023 && len(plan.Record.Calls) == 0 {
-		problem.Fix = "Write the NodeConfig from a shell script part, with an unquoted here-document, " +
-			"to a file under /etc/eks/nodeadm.d/. A NodeConfig is not a script."
+		problem.Fix = "A NodeConfig is not a script, so it cannot use variables or commands. " +
+			"Add a shell script part that writes the NodeConfig to a file in /etc/eks/nodeadm.d/, " +
+			"with a heredoc that starts with <<EOF."
 	}
 	return problem
 }

@@ -100,3 +100,12 @@ func shorten(value string) string {
 	}
 	return value
 }
+
+// joinWithAnd lists names for a message, as "a, b and c". There must be at least one.
+func joinWithAnd(names []string) string {
+	last := len(names) - 1
+	if last == 0 {
+		return names[0]
+	}
+	return strings.Join(names[:last], ", ") + " and " + names[last]
+}

@@ -95,24 +95,24 @@ tasks:
 func TestSettingsNameTheirLines(t *testing.T) {
 	for text, want := range map[string][]string{
 		sampleShell: {
-			"0 os: al2", "5 bootstrap: bootstrap.sh", "3 cluster: prod", "5 endpoint and CA: asked of EKS", "6 cluster DNS: 10.96.0.10",
+			"0 os: al2", "5 bootstrap: bootstrap.sh", "3 cluster: prod", "5 endpoint and CA: read from the EKS API", "6 cluster DNS: 10.96.0.10",
 			"4 label: pool=web", "4 label: zone=<unknown>", "7 kubelet --max-pods: 20",
 		},
-		sampleCloudConfig: {"0 os: al2", "7 bootstrap: bootstrap.sh", "10 cluster: prod", "7 endpoint and CA: asked of EKS", "8 taint: a=b:NoSchedule"},
+		sampleCloudConfig: {"0 os: al2", "7 bootstrap: bootstrap.sh", "10 cluster: prod", "7 endpoint and CA: read from the EKS API", "8 taint: a=b:NoSchedule"},
 		sampleNodeConfig: {
 			"0 os: al2023", "7 bootstrap: NodeConfig", "15 cluster: prod", "8 endpoint: https://api.example.com", "8 CA: Q0E=",
 			"8 service CIDR: 10.96.0.0/12", "18 label: pool=web", "17 kubelet maxPods: 20",
 		},
 		sampleTOML: {"0 os: bottlerocket", "1 bootstrap: settings", "1 cluster: prod", "2 endpoint: https://api.example.com", "3 CA: Q0E=", "5 taint: a=b:NoSchedule"},
 		samplePowerShell: {
-			"0 os: windows", "4 bootstrap: Start-EKSBootstrap.ps1", "2 cluster: prod", "4 endpoint and CA: asked of EKS",
+			"0 os: windows", "4 bootstrap: Start-EKSBootstrap.ps1", "2 cluster: prod", "4 endpoint and CA: read from the EKS API",
 			"3 label: pool=web", "3 label: os=windows",
 		},
 		sampleBatch: {
-			"0 os: windows", "5 bootstrap: Start-EKSBootstrap.ps1", "3 cluster: prod", "5 endpoint and CA: asked of EKS",
+			"0 os: windows", "5 bootstrap: Start-EKSBootstrap.ps1", "3 cluster: prod", "5 endpoint and CA: read from the EKS API",
 			"4 label: pool=web", "4 label: host=<unknown>",
 		},
-		sampleTasks: {"0 os: windows", "10 bootstrap: Start-EKSBootstrap.ps1", "9 cluster: prod", "10 endpoint and CA: asked of EKS"},
+		sampleTasks: {"0 os: windows", "10 bootstrap: Start-EKSBootstrap.ps1", "9 cluster: prod", "10 endpoint and CA: read from the EKS API"},
 	} {
 		for _, form := range []string{text, strings.ReplaceAll(text, "\n", "\r\n")} {
 			plan := replayText("", form)

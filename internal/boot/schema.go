@@ -75,4 +75,6 @@ func closestName(word string, names []string) (closest string) {
 }
 
 // respellFix is the fix for a misspelled name.
-func respellFix(_, meant string) string { return "Spell it " + meant + "." }
+func respellFix(written, meant string) string {
+	return "Replace " + shorten(written) + " with " + meant + "."
+}

@@ -62,7 +62,7 @@ func (l *settingList) addNode(node *Node) {
 	l.add("bootstrap", bootstrapName(node, l.plan.OS), node.At)
 	addText("cluster", node.Cluster)
 	if node.Describes {
-		l.add("endpoint and CA", "asked of EKS", node.At)
+		l.add("endpoint and CA", "read from the EKS API", node.At)
 	} else {
 		addText("endpoint", node.Endpoint)
 		l.add("CA", shorten(node.CA.String()), node.CA.Span())

@@ -45,7 +45,7 @@ func splitCallProblem(plan *Plan, call *trace.Call) Problem {
 	problem := Problem{
 		Cause:  CommandSplit,
 		Weight: Degrades,
-		Summary: fmt.Sprintf("Line %d runs as its own command, so %s never gets %s.",
+		Summary: fmt.Sprintf("Line %d runs as its own command, so %s does not get %s.",
 			nextLine, call.Program, lostArgument),
 		Marks: []Mark{
 			{At: trace.Span{Start: max(end-1, call.At.Start)}},
@@ -62,12 +62,16 @@ func splitCallProblem(plan *Plan, call *trace.Call) Problem {
 	isFromSource := plan.Input.UserData.Origin != nil
 	switch {
 	case hasSpaceAfterContinuation:
-		problem.Fix = fmt.Sprintf("Remove what follows the %s at the end of line %d.", call.Continuation, lastLine)
+		problem.Fix = fmt.Sprintf("Remove everything after the %s at the end of line %d, "+
+			"including spaces.", call.Continuation, lastLine)
 	case hasLinesBetween:
 		problem.Fix = fmt.Sprintf("Remove the lines between %d and %d. "+
 			"A comment or a blank line ends a continued command.", lastLine, nextLine)
+	case lastLine == nextLine:
+		problem.Fix = fmt.Sprintf("The call ends in the middle of line %d. "+
+			"Remove the line break, semicolon or & that ends it there.", lastLine)
 	case isFromSource && lastLine < nextLine:
-		problem.Fix = fmt.Sprintf("Type a space and %s at the end of line %d.", call.Continuation, lastLine)
+		problem.Fix = fmt.Sprintf("Add a space and %s at the end of line %d.", call.Continuation, lastLine)
 	default:
 		problem.Fix = fmt.Sprintf("Join lines %d and %d. "+
 			"In Terraform, wrap the heredoc in chomp().", lastLine, nextLine)
@@ -104,10 +108,10 @@ func splitPSCallProblem(plan *Plan, errorAt trace.Span) *Problem {
 	return &Problem{
 		Cause:  CommandSplit,
 		Weight: Blocks,
-		Summary: fmt.Sprintf("A newline ends the bootstrap call before line %d, which PowerShell cannot parse, "+
-			"so none of the script runs.", above.Line+1),
-		Fix: fmt.Sprintf("Join lines %d and %d, "+
-			"and use the Windows script's own parameters.", above.Line, above.Line+1),
-		Marks: At(errorAt, "starts a statement of its own"),
+		Summary: fmt.Sprintf("A line break ends the bootstrap call before line %d. "+
+			"PowerShell cannot parse that line alone, so none of the script will run.", above.Line+1),
+		Fix: fmt.Sprintf("Join lines %d and %d, and use the parameters of Start-EKSBootstrap.ps1, "+
+			"such as -KubeletExtraArgs.", above.Line, above.Line+1),
+		Marks: At(errorAt, "starts a new statement"),
 	}
 }

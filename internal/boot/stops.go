@@ -15,7 +15,7 @@ func (r *replayer) reportEarlyStops() {
 	for _, call := range r.Record.Calls {
 		wouldFailAnyway := call.Program == trace.BootstrapSh && r.OS == evidence.AL2023
 		if call.SkippedBy != nil && len(r.Nodes) == 0 && !wouldFailAnyway {
-			effect := fmt.Sprintf("so %s never runs", call.Program)
+			effect := fmt.Sprintf("so %s will not run", call.Program)
 			r.reportStop(call.SkippedBy, stopHarm{weight: scriptLost, effect: effect, skippedCall: call})
 		}
 	}
@@ -43,12 +43,13 @@ func harmOfStop(plan *Plan, stop *trace.Stop) (harm stopHarm, isHarmful bool) {
 	case stop.Kind == trace.Reboots && plan.OS == evidence.AL2023:
 		return harm, false // nodeadm runs at every boot
 	case plan.Added && (stop.EndsBoot() || plan.OS == evidence.Windows):
-		effect := fmt.Sprintf("so the bootstrap that %s adds after it never runs", plan.Adder())
+		effect := fmt.Sprintf("so the bootstrap that %s adds after it will not run", plan.Adder())
 		return stopHarm{weight: Blocks, effect: effect}, true
 	case stop.Kind == trace.Hangs && plan.OS == evidence.AL2023:
-		return stopHarm{weight: Blocks, effect: "and nodeadm starts kubelet only after the scripts end"}, true
+		const effect = "so kubelet will not start, because nodeadm waits for the scripts to end"
+		return stopHarm{weight: Blocks, effect: effect}, true
 	case stop.Kind == trace.Fails && !stop.Rest.Empty():
-		return stopHarm{weight: Degrades, effect: "so the rest of the script never runs"}, true
+		return stopHarm{weight: Degrades, effect: "so the rest of the script will not run"}, true
 	}
 	return harm, false
 }
@@ -77,7 +78,7 @@ func stopProblem(plan *Plan, stop *trace.Stop, harm stopHarm) Problem {
 		problem.Edits = plan.DropLines(stop.At)
 	}
 	if call := harm.skippedCall; call != nil && !call.At.Holds(stop.At) {
-		problem.Marks = append(problem.Marks, Mark{At: call.Name, Note: "never reached"})
+		problem.Marks = append(problem.Marks, Mark{At: call.Name, Note: "will not run"})
 	}
 	return problem
 }
@@ -85,23 +86,28 @@ func stopProblem(plan *Plan, stop *trace.Stop, harm stopHarm) Problem {
 func stopFix(stop *trace.Stop, line int, os evidence.OS) string {
 	switch {
 	case stop.Kind == trace.Reboots && os == evidence.Windows:
-		return "Add <persist>true</persist> and skip the restart on the second run, or make the change in the AMI. " +
-			"User data runs only once."
+		return "User data runs only once. Add <persist>true</persist> and skip the restart on the second run, " +
+			"or make the change that needs the restart in the AMI."
 	case stop.Kind == trace.Reboots:
-		return "Bootstrap before the restart, or make the change in the AMI. User data runs only once."
+		return "User data runs only once. Run the bootstrap before the restart, " +
+			"or make the change that needs the restart in the AMI."
+	case stop.Unset != nil:
+		return unsetVariableFix(stop.Unset.Name, os)
+	case stop.ByExec:
+		return fmt.Sprintf("Remove the word exec from line %d, so that the script goes on after that command.", line)
 	case stop.Kind == trace.Hangs:
 		return fmt.Sprintf("Remove line %d, or run it in the background or as a service.", line)
 	case stop.Kind == trace.Exits:
 		return fmt.Sprintf("Remove line %d, so that the script runs to its end.", line)
 	}
-	return cmp.Or(stop.Fix, fmt.Sprintf("Correct or remove line %d.", line))
+	return cmp.Or(stop.Fix, fmt.Sprintf("Fix the command on line %d, or remove it.", line))
 }
 
 // addStopOutcome makes a problem say where the user data ends, and which lines are lost.
 func addStopOutcome(plan *Plan, problem *Problem, stop *trace.Stop) {
 	problem.Outcome = fmt.Sprintf("user data aborted at line %d", plan.Line(stop.At))
 	if !stop.Rest.Empty() {
-		problem.Detail = plan.lineRange(stop.Rest) + " never ran"
+		problem.Detail = plan.lineRange(stop.Rest) + " will not run"
 	}
 }
 

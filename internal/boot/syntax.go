@@ -25,9 +25,9 @@ func scriptSyntaxProblem(plan *Plan, failure trace.SyntaxError) Problem {
 	}
 	line := plan.Line(failure.At)
 	problem := newSyntaxProblem(failure, line)
-	problem.Summary = fmt.Sprintf("The script does not parse at line %d, "+
-		"so the rest of it never runs: %s.", line, failure.Message)
-	problem.Fix = fmt.Sprintf("Correct line %d. Check the script with bash -n.", line)
+	problem.Summary = fmt.Sprintf("The script has a syntax error on line %d, "+
+		"so the rest of it will not run: %s.", line, failure.Message)
+	problem.Fix = fmt.Sprintf("Fix the syntax on line %d. To check the script without running it, use bash -n.", line)
 	return problem
 }
 
@@ -47,25 +47,26 @@ func syntaxOutcome(line int) string { return fmt.Sprintf("user data does not par
 func unclosedHeredocProblem(plan *Plan, failure trace.SyntaxError) Problem {
 	line := plan.Line(failure.At)
 	problem := newSyntaxProblem(failure, line)
-	problem.Fix = "Put the word that ends the here-document alone on its line, with no space before or after it."
+	problem.Fix = "End the heredoc with its closing word, such as EOF, " +
+		"alone on a line and with no space before or after it."
 
 	// swallowed is the text that bash takes for a part of the heredoc, though it may be meant to run.
 	swallowed := failure.Rest.String()
 	hasClosingWord := !failure.Excess.Empty()
 	if hasClosingWord {
-		spaces := Mark{At: failure.Excess, Note: "these spaces keep the line from ending it"}
+		spaces := Mark{At: failure.Excess, Note: "remove these spaces"}
 		problem.Marks = append(problem.Marks, spaces)
 		afterClosingLine := plan.wholeLines(failure.Excess).End
 		swallowed = plan.Written(trace.Span{Start: afterClosingLine, End: failure.Rest.Span().End})
 	}
 	losesCommands := strings.TrimSpace(swallowed) != "" && (hasClosingWord || bootstrapShUse.isIn(swallowed))
 	if losesCommands {
-		problem.Summary = fmt.Sprintf("The here-document opened on line %d is never closed, "+
-			"so the rest of the script becomes its text and never runs.", line)
+		problem.Summary = fmt.Sprintf("The heredoc that starts on line %d is never closed, "+
+			"so the rest of the script becomes its text and will not run.", line)
 	} else {
 		problem.Weight = Warns
-		problem.Summary = fmt.Sprintf("The here-document opened on line %d is never closed, "+
-			"so it runs to the end of the script.", line)
+		problem.Summary = fmt.Sprintf("The heredoc that starts on line %d is never closed, "+
+			"so it takes all the lines to the end of the script.", line)
 	}
 	return problem
 }
@@ -87,18 +88,19 @@ func powerShellSyntaxProblem(plan *Plan, failure trace.SyntaxError) Problem {
 
 	line := plan.Line(failure.At)
 	problem := newSyntaxProblem(failure, line)
-	problem.Fix = fmt.Sprintf("Correct line %d. Nodes run Windows PowerShell 5.1.", line)
+	problem.Fix = fmt.Sprintf("Fix the syntax on line %d. It must be valid in Windows PowerShell 5.1, "+
+		"which the nodes run.", line)
 	if !failure.Opened.Empty() {
 		problem.Marks = append(problem.Marks, Mark{At: failure.Opened, Note: "the here-string starts here"})
 		problem.Fix = fmt.Sprintf("Remove the indentation of line %d. In Terraform, write the heredoc as <<-EOT.", line)
 	}
 	if failure.Inner {
-		problem.Summary = fmt.Sprintf("PowerShell cannot parse the code that line %d gives it, "+
-			"so none of that runs: %s.", line, failure.Message)
+		problem.Summary = fmt.Sprintf("The PowerShell code that line %d starts has a syntax error, "+
+			"so none of that code will run: %s.", line, failure.Message)
 		return problem
 	}
 	problem.Summary = fmt.Sprintf("PowerShell cannot parse line %d, "+
-		"so none of the script runs: %s.", line, failure.Message)
+		"so none of the script will run: %s.", line, failure.Message)
 	if failure.NeedsCallOperator {
 		indent := indentation(plan.Origin(failure.At).Text)
 		problem.Edits = Insert(plan.wholeLines(failure.At).Start+len(indent), "& ")
@@ -160,21 +162,22 @@ func documentSyntaxProblem(plan *Plan, failure *unwrap.SyntaxError, kind documen
 	problem := Problem{
 		Cause:  Syntax,
 		Weight: kind.weight,
-		Summary: fmt.Sprintf("%s does not parse at line %d, so the node drops all of it: %s.",
+		Summary: fmt.Sprintf("%s has a syntax error on line %d, so the node ignores all of it: %s.",
 			kind.name, line, failure.Message),
 		Outcome: syntaxOutcome(line),
-		Fix:     fmt.Sprintf("Correct line %d.", line),
+		Fix:     fmt.Sprintf("Fix the syntax on line %d.", line),
 		Marks:   At(failure.At, failure.Message),
 	}
 	if indent := indentation(plan.Written(lineAt)); kind.isYAML && strings.Contains(indent, "\t") {
 		above := plan.lineAbove(failure.At).Text
 		spacesAbove := strings.TrimSuffix(above, strings.TrimLeft(above, " "))
-		problem.Fix = fmt.Sprintf("Indent line %d with spaces. YAML allows no tabs there.", line)
+		problem.Fix = fmt.Sprintf("Indent line %d with spaces. YAML does not allow tabs there.", line)
 		problem.Edits = Replace(trace.Span{Start: lineAt.Start, End: lineAt.Start + len(indent)}, spacesAbove)
 	}
 	if isDuplicateKey := !failure.Earlier.Empty(); isDuplicateKey {
-		problem.Marks = append(problem.Marks, Mark{At: failure.Earlier, Note: "the first time"})
-		problem.Fix = fmt.Sprintf("Keep one of lines %d and %d, and move what belongs to the other under it.",
+		problem.Marks = append(problem.Marks, Mark{At: failure.Earlier, Note: "first set here"})
+		problem.Fix = fmt.Sprintf("Lines %d and %d set the same key. "+
+			"Keep one of them, and move the other's settings under it.",
 			plan.Line(failure.Earlier), line)
 	}
 	return problem

@@ -73,7 +73,7 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 		}
 		facts := publishedFields[path]
 		if minor != 0 && !facts.includes(minor) {
-			ignored := newComplaint("", "Remove it.", field)
+			ignored := newComplaint("", "Remove "+path+".", field)
 			ignored.Ignored = true
 			complaints = append(complaints, facts.complaints(path, ignored)...)
 			continue
@@ -81,7 +81,7 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 		// kubelet reads a drop-in file without regard to case, so a wrong type counts under either spelling.
 		found := checkValueType(field, path, facts.takes)
 		if found == nil && path != written {
-			wrongCase := newComplaint("it spells the field "+written+" as "+path, "Spell it "+path+".", field)
+			wrongCase := newComplaint("the field "+written+" must be spelled "+path, respellFix(written, path), field)
 			wrongCase.Ignored = true
 			found = []Complaint{wrongCase}
 		}
@@ -96,14 +96,14 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 // unknownFieldComplaint describes a field that kubelet does not have. written is its path as the user wrote it.
 func unknownFieldComplaint(field *unwrap.Node, written string) Complaint {
 	problem := "its configuration has no field " + written
-	complaint := newComplaint(problem, "Check its spelling and indentation.", field)
+	complaint := newComplaint(problem, "Check the field's spelling and indentation.", field)
 	complaint.Ignored = true
 	joined := strings.NewReplacer("-", "", "_", "").Replace(written)
 	switch meant := fieldsByLowerCase[strings.ToLower(joined)]; {
 	case meant != "" && !strings.Contains(field.Key.String(), "."):
-		complaint.Fix = "Spell it " + meant + "."
+		complaint.Fix = respellFix(written, meant)
 	case strings.Contains(written, "-") || written == "nodeLabels" || written == "labels":
-		complaint.Fix = "Give it as a flag, under spec.kubelet.flags."
+		complaint.Fix = "Set it as a flag, under spec.kubelet.flags."
 	default:
 		complaint.nameUnknown = true
 		complaint.from = oldestMinor
@@ -130,14 +130,14 @@ func checkValueType(value *unwrap.Node, name string, takes fieldType) (complaint
 	case !value.Is(wanted) && !isConvertible:
 		key := cmp.Or(value.Key.String(), "each item")
 		return complain(
-			fmt.Sprintf("must be %s and is %s", wanted, value.Kind),
-			fmt.Sprintf("Write %s as %s. Quotes make any value text.", key, wanted))
+			fmt.Sprintf("must be %s but is %s", wanted, value.Kind),
+			fmt.Sprintf("Write %s as %s. YAML reads a value in quotes as text.", key, wanted))
 	case takes == int32Field && isNumber && math.Abs(number) > math.MaxInt32:
-		return complain("is too large", "Give it a value under 2147483648.")
+		return complain("is too large", "Set it to less than 2147483648.")
 	case takes == durationField && !duration.accepts(written):
 		return complain(
-			fmt.Sprintf("is %q, which is no duration", written),
-			"Write it as 30s, 5m or 72h. There is no unit for days.")
+			fmt.Sprintf("is %q, which is not a duration", written),
+			"Write the duration like 30s, 5m or 72h. There is no unit for days.")
 	}
 	if itemType, hasItemType := itemTypes[takes]; hasItemType {
 		for _, item := range value.Items {
@@ -147,3 +147,5 @@ func checkValueType(value *unwrap.Node, name string, takes fieldType) (complaint
 	}
 	return complaints
 }
+
+func respellFix(written, meant string) string { return "Replace " + written + " with " + meant + "." }

@@ -98,13 +98,13 @@ func notFlagComplaint(word trace.Text) Complaint {
 	complaint := Complaint{At: word.Span()}
 	switch withHyphens := Retyped(word.String()); {
 	case withHyphens != "":
-		complaint.Problem = withHyphens + " is written with a typographic dash"
-		complaint.Fix = "Type " + withHyphens + " anew, with plain hyphens."
+		complaint.Problem = withHyphens + " is written with a long dash in the place of hyphens"
+		complaint.Fix = "Type " + withHyphens + " again, with normal hyphens."
 	case strings.HasPrefix(word.String(), "-"):
-		complaint.Problem = word.String() + " has one dash, and its flags take two"
-		complaint.Fix = "Write -" + word.String() + "."
+		complaint.Problem = word.String() + " starts with one dash, but kubelet's flags need two"
+		complaint.Fix = fmt.Sprintf("Replace %s with -%[1]s.", word)
 	default:
-		complaint.Problem = fmt.Sprintf("it takes the stray word %q for a command", word)
+		complaint.Problem = fmt.Sprintf("the word %q is not a flag or the value of one", word)
 		complaint.Fix = "Write each flag as --name=value, with no space inside the value or after a comma."
 	}
 	return complaint
@@ -120,11 +120,11 @@ func (f Flag) complaints() []Complaint {
 		return []Complaint{notFlagComplaint(f.Words[0])}
 	}
 	if !IsFlag(f.Name) {
-		fix := "Correct or remove " + name + "."
+		fix := "Fix the spelling of " + name + ", or remove it."
 		return []Complaint{{At: f.At, Problem: "it has no flag " + name, Fix: fix, nameUnknown: true}}
 	}
-	if problem := f.valueProblem(); problem != "" {
-		return []Complaint{{At: f.span(), Problem: problem, Fix: "Correct the value of " + name + "."}}
+	if problem, fix := f.valueProblem(); problem != "" {
+		return []Complaint{{At: f.span(), Problem: problem, Fix: fix}}
 	}
 	removal := Complaint{At: f.span(), Fix: "Remove " + name + ".", Drop: f.span()}
 	if f.Name == "cloud-provider" && f.Value.String() == "aws" {
@@ -133,23 +133,25 @@ func (f Flag) complaints() []Complaint {
 	return flags[f.Name].complaints(name, removal)
 }
 
-// valueProblem says what is wrong with the type of a flag's value, or returns "".
-func (f Flag) valueProblem() string {
+// valueProblem says what is wrong with the type of a flag's value, and how to fix that. Both are "" if nothing is.
+func (f Flag) valueProblem() (problem, fix string) {
 	wanted := flags[f.Name].takes
 	switch {
 	case f.Bare && wanted != boolean:
-		return "--" + f.Name + " has no value"
+		return fmt.Sprintf("--%s has no value", f.Name), fmt.Sprintf("Write --%s=VALUE, or remove the flag.", f.Name)
 	case !f.Bare && f.Value.Known() && !wanted.accepts(f.Value.String()):
-		return fmt.Sprintf("%s takes %s, and gets %q", "--"+f.Name, wanted, f.Value)
+		problem = fmt.Sprintf("--%s needs %s but is set to %q", f.Name, wanted, f.Value)
+		return problem, fmt.Sprintf("Set --%s to %s.", f.Name, wanted)
 	case f.Name == "feature-gates":
 		for _, gate := range f.Value.Split(",") {
 			name, value, _ := gate.Cut("=")
 			if gate.Known() && gate.Len() > 0 && !boolean.accepts(value.TrimSpace().String()) {
-				return fmt.Sprintf("the feature gate %s is neither true nor false", name)
+				problem = fmt.Sprintf("the feature gate %s is not set to true or false", name)
+				return problem, fmt.Sprintf("In --feature-gates, write %s=true or %[1]s=false.", name)
 			}
 		}
 	}
-	return ""
+	return "", ""
 }
 
 // valueType is the type of a flag's value.
@@ -174,7 +176,7 @@ var valueTypeNames = map[valueType]string{
 	duration:   "a duration such as 30s",
 	address:    "an IP address",
 	pairs:      "name=value pairs",
-	thresholds: "signal<quantity pairs",
+	thresholds: "pairs such as memory.available<100Mi",
 }
 
 func (t valueType) String() string { return valueTypeNames[t] }

@@ -22,7 +22,7 @@ func checkGate(gate *unwrap.Node) (complaints []Complaint) {
 	life := history.lifetime()
 	life.removedIn = cmp.Or(life.removedIn, retiredGates[name])
 	if !isPublished && life.removedIn == 0 {
-		fix := "Correct or remove the feature gate " + name + "."
+		fix := "Fix the spelling of the feature gate " + name + ", or remove it."
 		complaint := unknownNameComplaint("it has no feature gate "+name, fix, gate)
 		complaint.from = oldestMinor
 		return []Complaint{complaint}
@@ -34,10 +34,10 @@ func checkGate(gate *unwrap.Node) (complaints []Complaint) {
 		complaints = append(complaints, complaint)
 	}
 	if life.addedIn != 0 {
-		complain(fmt.Sprintf("the feature gate %s exists only from 1.%d", name, life.addedIn), 0, life.addedIn)
+		complain(fmt.Sprintf("the feature gate %s was not added until 1.%d", name, life.addedIn), 0, life.addedIn)
 	}
 	if life.removedIn != 0 {
-		complain(fmt.Sprintf("the feature gate %s is gone from 1.%d on", name, life.removedIn), life.removedIn, 0)
+		complain(fmt.Sprintf("the feature gate %s was removed in 1.%d", name, life.removedIn), life.removedIn, 0)
 	}
 	on, isSwitch := isOn(gate)
 	for i, state := range history {

@@ -28,12 +28,12 @@ func Reserved(key string) bool {
 }
 
 // wordRule describes a valid name or value.
-const wordRule = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+const wordRule = "at most 63 letters, digits, '-', '_' and '.', and must start and end with a letter or digit"
 
 // checkKey says what is wrong with the key of a label or taint, or returns "".
 func checkKey(key string) string {
 	if trace.Known(key) && len(content.IsLabelKey(key)) > 0 {
-		return fmt.Sprintf("its key %q must be an optional domain and '/', then %s", key, wordRule)
+		return fmt.Sprintf("its key %q is not valid. After an optional domain and '/', a key must be %s", key, wordRule)
 	}
 	return ""
 }
@@ -85,11 +85,11 @@ func CheckTaint(taint trace.Text) string {
 	case strings.HasSuffix(taint.String(), "-"): // kubectl's syntax for a removal, which kubelet ignores
 		return ""
 	case taint.Len() == 0:
-		return "it is empty, as after a stray comma"
+		return "it is empty, which happens when there is an extra comma"
 	case effect.Len() == 0 && taint.Known():
-		return "it has no effect, such as :NoSchedule"
+		return "it does not end in an effect, such as :NoSchedule"
 	case effect.Len() > 0 && effect.Known() && Effect(effect.String()) != effect.String():
-		return fmt.Sprintf("its effect %q is none of NoSchedule, PreferNoSchedule and NoExecute", effect)
+		return fmt.Sprintf("its effect %q is not NoSchedule, PreferNoSchedule or NoExecute", effect)
 	}
 	return cmp.Or(checkKey(key.String()), checkValue(value.String()))
 }

@@ -22,7 +22,7 @@ var (
 		imagefs.available imagefs.inodesFree containerfs.available containerfs.inodesFree pid.available`)
 )
 
-const unitsFix = "Write the amount as 500Mi, 1Gi or 250m."
+const unitsFix = "Write the amount like 500Mi, 1Gi or 250m."
 
 // knownEntries lists the entries of some tables whose key and value are known scalars.
 func (m *mergedConfig) knownEntries(fields ...string) (entries []*unwrap.Node) {
@@ -45,10 +45,10 @@ func (m *mergedConfig) checkReservations() (complaints []Complaint) {
 			const fix = "Reserve only cpu, memory, ephemeral-storage and pid."
 			complaints = append(complaints, unknownNameComplaint(problem, fix, entry))
 		case !isQuantity(amount):
-			problem := fmt.Sprintf("the reservation %q is no quantity", amount)
+			problem := fmt.Sprintf("the reserved amount %q is not a valid quantity", amount)
 			complaints = append(complaints, newComplaint(problem, unitsFix, entry))
 		case sign(amount) < 0:
-			problem := fmt.Sprintf("the reservation %q is negative", amount)
+			problem := fmt.Sprintf("the reserved amount %q is negative", amount)
 			complaints = append(complaints, newComplaint(problem, unitsFix, entry))
 		}
 	}
@@ -67,14 +67,15 @@ func (m *mergedConfig) checkEviction() (complaints []Complaint) {
 	for _, entry := range m.knownEntries(hard, soft) {
 		if fault := thresholdFault(entry.Text.String()); fault != "" {
 			problem := fmt.Sprintf("the eviction threshold %q %s", entry.Text, fault)
-			const fix = "Write it as 500Mi or 10%. To turn it off, write 0%."
+			const fix = "Write the threshold like 500Mi or 10%. To turn it off, write 0%."
 			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
 	for _, entry := range m.knownEntries(grace) {
 		if period, err := time.ParseDuration(entry.Text.String()); err != nil || period < 0 {
-			problem := fmt.Sprintf("the grace period %q is no duration", entry.Text)
-			complaints = append(complaints, newComplaint(problem, "Write it as 30s or 2m.", entry))
+			problem := fmt.Sprintf("the grace period %q is not a valid duration", entry.Text)
+			const fix = "Write the grace period like 30s or 2m."
+			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
 	if m.Open || hasUnknownKey(m.values[grace]) {
@@ -85,7 +86,8 @@ func (m *mergedConfig) checkEviction() (complaints []Complaint) {
 		isOff := entry.Text.String() == "0%" || entry.Text.String() == "100%"
 		if evictionSignals[signal] && !isOff && m.values[grace].Get(signal) == nil {
 			problem := "the soft eviction threshold " + signal + " has no grace period"
-			fix := "Give it one in " + cmp.Or(m.Names[grace], grace+" or --eviction-soft-grace-period") + "."
+			where := cmp.Or(m.Names[grace], grace+" or --eviction-soft-grace-period")
+			fix := "Add a grace period for it in " + where + "."
 			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
@@ -98,11 +100,11 @@ func thresholdFault(threshold string) string {
 	percent, err := strconv.ParseFloat(digits, 32)
 	switch {
 	case isPercentage && err == nil && (percent < 0 || percent > 100):
-		return "is not from 0% to 100%"
+		return "is not between 0% and 100%"
 	case isPercentage && err == nil:
 		return ""
 	case !isQuantity(threshold):
-		return "is neither a quantity nor a percentage"
+		return "is not a quantity or a percentage"
 	case sign(threshold) <= 0:
 		return "is not above zero"
 	}

@@ -71,11 +71,11 @@ func (m *mergedConfig) checkRanges() (complaints []Complaint) {
 				continue
 			}
 			name := m.userName(field)
-			problem := fmt.Sprintf("%s is %d, and must be from %d to %d", name, number, limits.least, limits.most)
-			fix := fmt.Sprintf("Set %s to a value of %d to %d.", name, limits.least, limits.most)
+			problem := fmt.Sprintf("%s is %d but must be from %d to %d", name, number, limits.least, limits.most)
+			fix := fmt.Sprintf("Set %s to a value from %d to %d.", name, limits.least, limits.most)
 			if limits.most == unbounded {
-				problem = fmt.Sprintf("%s is %d, and must be %d or more", name, number, limits.least)
-				fix = fmt.Sprintf("Set %s to a value of %d or more.", name, limits.least)
+				problem = fmt.Sprintf("%s is %d but must be %d or more", name, number, limits.least)
+				fix = fmt.Sprintf("Set %s to %d or more.", name, limits.least)
 			}
 			complaints = append(complaints, newComplaint(problem, fix, m.values[field]))
 		}
@@ -131,7 +131,7 @@ func (m *mergedConfig) checkNeededGates() (complaints []Complaint) {
 		}
 		name := m.userName(gated.field)
 		problem := fmt.Sprintf("%s%s needs the feature gate %s, which is off", name, m.setBy(gated.field), gated.gate)
-		fix := fmt.Sprintf("Turn the feature gate %s on, or unset %s.", gated.gate, name)
+		fix := fmt.Sprintf("Turn on the feature gate %s, or remove %s.", gated.gate, name)
 		gate := m.values["featureGates"].Get(gated.gate)
 		complaints = append(complaints, newComplaint(problem, fix, m.values[gated.field], gate))
 	}
@@ -216,10 +216,10 @@ func (m *mergedConfig) checkShutdown() []Complaint {
 		fix := fmt.Sprintf("Set both, with %s no longer than %s.", criticalName, totalName)
 		return m.complain(problem, fix, totalField, criticalField)
 	case critical < 0 || isTooShort(critical) || isTooShort(total):
-		const problem = "a shutdown period is neither 0s nor a second or more"
-		return m.complain(problem, "Set it to 0s, or to 1s or more.", criticalField, totalField)
+		const problem = "a shutdown period is shorter than one second and is not 0s"
+		return m.complain(problem, "Set that period to 0s, or to 1s or more.", criticalField, totalField)
 	case total > 0 && m.isSet(priorityField):
-		problem := fmt.Sprintf("%s is set beside %s%s", priorityField, totalField, m.setBy(totalField))
+		problem := fmt.Sprintf("%s is set together with %s%s", priorityField, totalField, m.setBy(totalField))
 		fix := fmt.Sprintf("Set %s and %s to 0s, or remove %s.", totalField, criticalField, priorityField)
 		return m.complain(problem, fix, priorityField, totalField)
 	}
@@ -237,12 +237,12 @@ func (m *mergedConfig) checkReservedCPUs() []Complaint {
 	}
 	name := m.userName(cpusField)
 	if !cpuList.MatchString(cpus) {
-		problem := fmt.Sprintf("%s is %q, which is no list of CPUs", name, cpus)
-		return m.complain(problem, "Write it as 0-1 or 0,2.", cpusField)
+		problem := fmt.Sprintf("%s is %q, which is not a list of CPUs", name, cpus)
+		return m.complain(problem, "Write the list like 0-1 or 0,2.", cpusField)
 	}
 	for _, cgroupField := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
 		if m.isSet(cgroupField) && !m.Open {
-			problem := fmt.Sprintf("%s cannot be used beside %s%s", name, m.userName(cgroupField), m.setBy(cgroupField))
+			problem := fmt.Sprintf("%s cannot be used with %s%s", name, m.userName(cgroupField), m.setBy(cgroupField))
 			const fix = `Set systemReservedCgroup: "" and kubeReservedCgroup: "" in kubelet's configuration, ` +
 				"or reserve CPU with kubeReserved instead."
 			return m.complain(problem, fix, cpusField, cgroupField)
@@ -258,7 +258,7 @@ func (m *mergedConfig) checkCPUOptions() []Complaint {
 		return nil
 	}
 	options := m.userName(optionsField)
-	problem := fmt.Sprintf("%s is set, and the CPU manager's policy is none%s", options, m.setBy(policyField))
+	problem := fmt.Sprintf("%s is set, but the CPU manager's policy is none%s", options, m.setBy(policyField))
 	fix := fmt.Sprintf("Set %s to static, or remove %s.", m.userName(policyField), options)
 	return m.complain(problem, fix, optionsField, policyField)
 }
@@ -284,14 +284,14 @@ func (m *mergedConfig) checkEnforcement() (complaints []Complaint) {
 		value := item.Value().String()
 		switch cgroupField, isValid := enforcedCgroups[value]; {
 		case !isValid:
-			problem := fmt.Sprintf("%s cannot hold %q", name, value)
+			problem := fmt.Sprintf("%s cannot include %q", name, value)
 			const fix = "List only pods, kube-reserved and system-reserved."
 			complaints = append(complaints, unknownNameComplaint(problem, fix, item))
 		case value == "none" && len(items) > 1:
-			problem := name + " holds none beside other values"
-			complaints = append(complaints, newComplaint(problem, "Remove none, or the others.", item))
+			problem := name + ` lists "none" together with other values`
+			complaints = append(complaints, newComplaint(problem, `Remove "none", or remove the other values.`, item))
 		case cgroupField != "" && m.isEmpty(cgroupField):
-			problem := fmt.Sprintf("%s holds %s, and %s is empty", name, value, cgroupField)
+			problem := fmt.Sprintf("%s lists %s, but %s is empty", name, value, cgroupField)
 			fix := fmt.Sprintf("Remove %s from %s, or set %s.", value, name, cgroupField)
 			complaints = append(complaints, newComplaint(problem, fix, item, m.values[cgroupField]))
 		}

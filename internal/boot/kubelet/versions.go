@@ -24,7 +24,7 @@ type lifetime struct{ addedIn, removedIn int }
 func (l lifetime) complaints(name string, complaint Complaint) (complaints []Complaint) {
 	if l.addedIn != 0 {
 		early := complaint
-		early.Problem = fmt.Sprintf("%s exists only from 1.%d", name, l.addedIn)
+		early.Problem = fmt.Sprintf("%s was not added until 1.%d", name, l.addedIn)
 		early.until = l.addedIn
 		complaints = append(complaints, early)
 	}

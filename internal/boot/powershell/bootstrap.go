@@ -14,7 +14,7 @@ func Rewritten(call *trace.Call) bool {
 }
 
 // runsCProgram completes "Line 4 ..." for a command of which isUnquotedBootstrapPath is true.
-const runsCProgram = `runs C:\Program, as the script's path has a space and no quotes`
+const runsCProgram = `runs C:\Program, because the script's path has a space and no quotes`
 
 // isUnquotedBootstrapPath says whether a command is the script's path with no quotes, which is cut in two at the
 // space in C:\Program Files.

@@ -124,7 +124,7 @@ func (c cmdlets) runUnfollowed(name string, cmd invocation) {
 	mayRestart := strings.HasSuffix(name, "-computer") || name == "shutdown"
 	switch {
 	case mayRestart && restartCommand.MatchString(line) && !c.RunsAfterRestart:
-		c.stop(trace.Stop{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the machine"})
+		c.stop(trace.Stop{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the instance"})
 	case name == "set-variable" || name == "new-variable":
 		c.unseenCode(cmd.at)
 	case mayBootstrap(name, line):

@@ -36,7 +36,7 @@ func (r *runner) runCommand(n *command, input pipedInput) {
 	case callee.kind == blockKind:
 		r.runBlock(callee, cmd)
 	case callee.kind == nullKind:
-		r.fail(cmd.at, "calls a variable that is not set")
+		r.fail(cmd.at, "runs the command in a variable that is not set")
 	case strings.HasPrefix(cmd.name.String(), "-"):
 		// This may be meant as more arguments of the bootstrap call on the line above.
 		if bootstrapBefore != nil && bootstrapBefore.Next == nil {
@@ -107,7 +107,7 @@ func (r *runner) runProgram(cmd invocation) {
 	switch {
 	case name == bootstrapName && strings.Contains(written, "$"):
 		r.failBootstrap(cmd,
-			"has the script's path in single quotes, which keep its variable from expanding",
+			"has a variable in the script's path that single quotes keep from expanding",
 			"Put the script's path in double quotes.")
 	case cmd.isUnquotedBootstrapPath():
 		r.failBootstrap(cmd, runsCProgram,

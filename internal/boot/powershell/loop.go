@@ -61,7 +61,7 @@ func (r *runner) runLoop(stmt *loopStmt) {
 		if mayBreak || !isAlwaysTrue(stmt) {
 			return false
 		}
-		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(stmt), Why: "loops for ever"})
+		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(stmt), Why: "starts a loop that never ends"})
 		return true
 	}
 	r.Repeat(flow.Rounds[*state]{

@@ -22,7 +22,7 @@ func parse(code string) (script *blockExpr, err *parseError) {
 	p := &parser{code: code}
 	script = p.scriptBody()
 	if !p.atEnd() {
-		p.reject(p.pos, "this "+string(p.peek(0))+" closes nothing")
+		p.reject(p.pos, "this "+string(p.peek(0))+" has no opening bracket")
 	}
 	return script, nil
 }

@@ -32,7 +32,7 @@ func (p *parser) pipeline() node {
 		}
 		switch {
 		case p.nextIs("&&") || p.nextIs("||"):
-			p.reject(p.pos, "Windows PowerShell 5.1 has no "+p.code[p.pos:p.pos+len("&&")])
+			p.reject(p.pos, "Windows PowerShell 5.1 does not support "+p.code[p.pos:p.pos+len("&&")])
 		case p.accept("|"):
 			p.skipBlankLines()
 		case p.endsStatement():
@@ -86,14 +86,14 @@ func (p *parser) rejectAfterExpression() {
 	isFlag := p.nextIs("--") && startsName(p.peek(2))
 	switch {
 	case p.nextIs("??"):
-		p.reject(p.pos, "Windows PowerShell 5.1 has no ??")
+		p.reject(p.pos, "Windows PowerShell 5.1 does not support ??")
 	case p.nextIs("? "):
-		p.reject(p.pos, "Windows PowerShell 5.1 has no ? : operator")
+		p.reject(p.pos, "Windows PowerShell 5.1 does not support the ? : operator")
 	case isLongParameter || isFlag || p.nextIs(`\`):
-		rejectMissingAmpersand("a path in quotes or in a variable is only a value; put & before it to run it")
+		rejectMissingAmpersand("a path in quotes or in a variable needs an & before it to run")
 	case p.nextIs("-") && startsName(p.peek(1)):
 		parameter := p.code[p.pos : p.pos+p.wordEnd(1)]
-		rejectMissingAmpersand(parameter + " follows a value and is no operator; put & before a path to run it")
+		rejectMissingAmpersand(parameter + " is not an operator, and a path needs an & before it to run")
 	}
 	p.giveUp()
 }
@@ -124,7 +124,7 @@ func (p *parser) command(pipe *pipeline) node {
 		case p.nextIs("-") && (startsName(p.peek(1)) || p.peek(1) == '?'):
 			cmd.args = append(cmd.args, p.parameter())
 		case p.nextIs("<"):
-			p.reject(p.pos, "PowerShell has no < operator")
+			p.reject(p.pos, "PowerShell does not support the < operator")
 		default:
 			cmd.args = append(cmd.args, p.commaList(p.argument))
 		}

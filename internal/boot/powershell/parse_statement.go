@@ -156,7 +156,7 @@ func (p *parser) tryStatement(start int) node {
 	if p.acceptKeyword("finally") {
 		stmt.finally = p.block()
 	} else if stmt.catches == nil {
-		p.reject(start, "this try has neither catch nor finally")
+		p.reject(start, "this try has no catch and no finally")
 	}
 	stmt.place = p.placeFrom(start)
 	return stmt

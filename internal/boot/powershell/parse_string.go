@@ -32,7 +32,7 @@ func (p *parser) variable() *variableExpr {
 		expr.name = p.variableName()
 		if endsInOnlyColon := strings.Index(expr.name, ":") == len(expr.name)-1; endsInOnlyColon && !expr.splat {
 			name := strings.TrimSuffix(expr.name, ":")
-			p.reject(p.pos-1, fmt.Sprintf("a colon cannot follow a variable; write ${%s}:", name))
+			p.reject(p.pos-1, fmt.Sprintf("a variable that a colon follows must be written as ${%s}", name))
 		}
 	}
 	expr.place = p.placeFrom(start)
@@ -118,7 +118,7 @@ func (p *parser) hereString() *stringExpr {
 		if p.nextIs("\r") {
 			p.giveUp()
 		}
-		p.reject(start, fmt.Sprintf("nothing may follow %s on its line", header))
+		p.reject(start, fmt.Sprintf("%s must be at the end of its line", header))
 	}
 	// The search starts at the newline that was just read, because the string may be empty.
 	length := strings.Index(p.code[p.pos-1:], "\n"+footer)
@@ -153,7 +153,7 @@ func (p *parser) rejectUnclosedHereString(start int, footer string) {
 				at:      place{footerStart, footerStart + len(footer)},
 				opened:  place{start, start + len(footer)},
 				excess:  place{lineStart, footerStart},
-				message: "the " + footer + " that ends a here-string must start its line",
+				message: "the " + footer + " that ends a here-string must be at the start of its line",
 				certain: true,
 			})
 		}

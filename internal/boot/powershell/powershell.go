@@ -120,9 +120,9 @@ func (r *runner) handleParseError(err *parseError) {
 		})
 		return
 	}
-	why := cmp.Or(err.message, "it has PowerShell syntax that replay cannot read")
+	why := cmp.Or(err.message, "it has PowerShell syntax that this tool cannot read")
 	if err.certain {
-		why = "it may not parse: " + err.message
+		why = "it may have a syntax error: " + err.message
 	}
 	at := code.Between(err.at.start, err.at.start)
 	r.unseenCode(at)

@@ -41,7 +41,7 @@ func (p *parser) giveUp() { panic(&parseError{at: place{p.pos, p.pos}}) }
 // maxDepth bounds the nesting of statements and expressions. One level of brackets takes several of these.
 const maxDepth = 4 * trace.MaxDepth
 
-const nestedTooDeeply = "it nests too deeply"
+const nestedTooDeeply = "it is nested too deeply"
 
 // nest counts one more level of nesting. The caller must defer unnest.
 func (p *parser) nest() {

@@ -185,7 +185,7 @@ func (r *runner) runJump(stmt *jumpStmt) {
 	case status == restartStatus:
 		r.unseenProgram(at)
 		if r.Certain() {
-			r.Abandon(at, "it restarts the machine with exit 3010, and replay does not follow the next run")
+			r.Abandon(at, "it restarts the instance with exit 3010, and this tool does not follow the next run")
 		}
 		r.State.ended = true
 	case isFailure && !r.isNestedScript():

@@ -224,7 +224,10 @@ func (b builtins) sourceFile(command invocation) {
 		return
 	}
 	if b.State.isDash && command.name() == "source" {
-		b.fail(notFoundStatus, "runs source, which /bin/sh (dash) lacks")
+		b.fail(notFoundStatus, failure{
+			why: "runs source, which /bin/sh (dash) does not have",
+			fix: "Replace source with a dot (.), or run the script with bash.",
+		})
 		return
 	}
 	name := b.State.files.absolute(args[0].String())

@@ -60,9 +60,12 @@ func (r *runner) runSimpleCommand(call *syntax.CallExpr) {
 		r.recordStoppedBootstrap(command)
 		return
 	case r.isBrokenAssignment(call, command):
-		r.fail(notFoundStatus, "has a space beside its =, so it runs a command that does not exist")
+		r.fail(notFoundStatus, failure{
+			why: "has a space next to its =, which makes it a command that does not exist",
+			fix: "Remove the spaces before and after the =.",
+		})
 	default:
-		r.last.failure = ""
+		r.last.failure = failure{}
 		r.runFunctionOrProgram(command)
 	}
 	r.State.vars.restore(saved)
@@ -123,18 +126,27 @@ func (r *runner) runProgram(command invocation) {
 	switch {
 	case strings.HasPrefix(name, "-") || strings.Trim(name, " "+CR) == "":
 		command.markAsRestOfBootstrap()
-		r.fail(notFoundStatus, "runs "+strconv.Quote(strings.ReplaceAll(name, CR, "\r"))+" as a command")
+		r.fail(notFoundStatus, failure{
+			why: "runs " + strconv.Quote(strings.ReplaceAll(name, CR, "\r")) + " as a command",
+			fix: "If that line continues the command above it, end the line above with a backslash. If not, remove it.",
+		})
 	case strings.Contains(name, trace.NoBreakSpace) && !isWritten:
 		if r.Certain() {
 			r.Record.NoBreakCommands = append(r.Record.NoBreakCommands, command.at)
 		}
-		r.fail(notFoundStatus, "has a no-break space in its command's name")
+		r.fail(notFoundStatus, failure{
+			why: "has a no-break space in its command's name",
+			fix: "Replace the no-break space with a normal space.",
+		})
 	case bootstrap != "":
 		r.runBootstrap(bootstrap, command)
 	case !trace.Known(name):
 		r.unseenProgram(command.at)
 	case isWritten && file.NotExecutable:
-		r.fail(notExecutableStatus, "runs "+name+", which was written without its execute bit")
+		r.fail(notExecutableStatus, failure{
+			why: "runs " + name + ", which is not executable",
+			fix: "Run chmod +x " + name + " before that line.",
+		})
 	case isWritten:
 		r.inNewShell(command.args(), func() { r.runFile(file.Content, command.at) })
 	case shells[name]:
@@ -178,7 +190,7 @@ func (r *runner) runBootstrap(program trace.Program, command invocation) {
 	}
 	r.State.bootstraps++
 	if why := r.whyMissing(BootstrapPath); why != "" {
-		r.fail(1, why)
+		r.fail(1, failure{why: why})
 	}
 }
 

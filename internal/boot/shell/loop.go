@@ -95,7 +95,7 @@ func (r *runner) stopIfNothingChanges(loop syntax.Node) func(before *state) bool
 		if r.State.vars.changedSince(before.vars) {
 			return false
 		}
-		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(loop), Why: "loops for ever"})
+		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(loop), Why: "starts a loop that never ends"})
 		return true
 	}
 }

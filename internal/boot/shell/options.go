@@ -30,7 +30,12 @@ func (r *runner) applyOptions(words []string, at trace.Span) (used int) {
 			r.State.setOption(name, turnsOn)
 			if name == "pipefail" && r.State.isDash {
 				r.State.status = usageStatus
-				r.stop(trace.Stop{Kind: trace.Fails, At: at, Why: "sets pipefail, which /bin/sh (dash) rejects"})
+				r.stop(trace.Stop{
+					Kind: trace.Fails,
+					At:   at,
+					Why:  "sets pipefail, which /bin/sh (dash) does not support",
+					Fix:  "Remove pipefail, or run the script with bash.",
+				})
 			}
 		}
 	}

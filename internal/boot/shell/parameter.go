@@ -108,7 +108,7 @@ func (e expander) wholeArray(exp *syntax.ParamExp, array variable, allItems stri
 func (e expander) readUnset(exp *syntax.ParamExp) trace.Text {
 	unset := trace.UnsetVariable{Name: exp.Param.Value, At: e.source.span(exp), Braced: !exp.Short}
 	if e.State.options.nounset {
-		why := fmt.Sprintf("reads $%s, which is not set, under set -u", unset.Name)
+		why := fmt.Sprintf("reads the unset variable $%s while set -u is on", unset.Name)
 		e.State.status = 1
 		e.stop(trace.Stop{Kind: trace.Fails, At: unset.At, Why: why, Unset: &unset})
 	}
@@ -136,7 +136,12 @@ func (e expander) applyDefault(exp *syntax.ParamExp, value variable, quotes quot
 		return expandedPiece(trace.Text{}, quotes), true
 	case operator == "?":
 		e.State.status = 1
-		e.stop(trace.Stop{Kind: trace.Fails, At: e.source.span(exp), Why: "requires $" + name + ", which is not set"})
+		e.stop(trace.Stop{
+			Kind: trace.Fails,
+			At:   e.source.span(exp),
+			Why:  "requires $" + name + ", which is not set",
+			Fix:  "Set $" + name + " earlier in the same script.",
+		})
 		return nil, true
 	}
 	pieces = e.defaultWord(exp, quotes)

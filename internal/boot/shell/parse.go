@@ -57,7 +57,7 @@ func (r *runner) runCode(code trace.Text) {
 	if offset, isTooDeep := findTooDeep(code.String()); isTooDeep {
 		linesAbove := code.Slice(0, lineStart(code.String(), offset))
 		_ = r.runParsable(linesAbove) // an error there may come only from the cut
-		r.abandon(code, offset, "it nests too deeply")
+		r.abandon(code, offset, "it is nested too deeply")
 		return
 	}
 	if err := r.runParsable(code); err != nil && !r.State.ended {
@@ -106,7 +106,7 @@ func (r *runner) handleParseError(code trace.Text, err error) {
 	} else if dialectErr, ok := errors.AsType[syntax.LangError](err); ok {
 		offset = int(dialectErr.Pos.Offset())
 	}
-	r.abandon(code, offset, "it has shell syntax that replay cannot read")
+	r.abandon(code, offset, "it has shell syntax that this tool cannot read")
 }
 
 // abandon gives up the rest of some code. Code that a script builds from unknown values only counts as unseen.

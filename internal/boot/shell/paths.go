@@ -59,7 +59,7 @@ func (r *runner) stop(stop trace.Stop) {
 	}
 	if r.Certain() {
 		stop.Outermost = r.inside.processes == 1 || stop.EndsBoot()
-		r.last.failure = stop.Why
+		r.last.failure = failure{why: stop.Why, fix: stop.Fix}
 		r.RecordStop(stop)
 	}
 	if stop.EndsBoot() {

@@ -25,7 +25,7 @@ type Machine struct {
 	Record *trace.Record
 	// Files holds the files that the user data has written, by path.
 	Files map[string]trace.File
-	// WhyMissing says why a program certainly fails on this OS, or returns "". It may be nil.
+	// WhyMissing says why this OS cannot run bootstrap.sh or a package manager, or returns "". It may be nil.
 	WhyMissing func(program string) string
 	// ShIsDash says that /bin/sh is dash, and not bash.
 	ShIsDash bool
@@ -90,13 +90,16 @@ type nesting struct {
 
 // lastCommand is what is remembered of the command that ran last, or is running.
 type lastCommand struct {
-	// failure says why it certainly failed. It completes "Line 4 ...".
-	failure string
+	// failure is set if it certainly failed, and the reason is known.
+	failure failure
 	// bootstrap is the bootstrap call that it made, or nil.
 	bootstrap *trace.Call
 	// hadSubstitution says that one of its words ran a command with $(...).
 	hadSubstitution bool
 }
+
+// failure explains a command that certainly fails. Its fields are as in [trace.Stop].
+type failure struct{ why, fix string }
 
 // The exit statuses that the shell itself gives.
 const (
@@ -108,10 +111,10 @@ const (
 
 var unknown = trace.Plain(trace.Unknown)
 
-// fail ends a command that certainly fails. why completes "Line 4 ...".
-func (r *runner) fail(status int, why string) {
+// fail ends a command that certainly fails.
+func (r *runner) fail(status int, reason failure) {
 	r.State.status = status
-	r.last.failure = why
+	r.last.failure = reason
 }
 
 // unknownResult ends a command whose output and exit status are unknown.

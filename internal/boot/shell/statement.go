@@ -24,7 +24,7 @@ func (r *runner) runList(stmts []*syntax.Stmt) {
 // runStatement runs a statement within the limits of the replay.
 func (r *runner) runStatement(stmt *syntax.Stmt) {
 	if r.inside.statements > trace.MaxDepth {
-		r.Record.Halt("it nests more than %d deep", trace.MaxDepth)
+		r.Record.Halt("it is nested more than %d levels deep", trace.MaxDepth)
 	}
 	if r.State.ended {
 		return
@@ -64,7 +64,12 @@ func (r *runner) handleFailure(stmt *syntax.Stmt) {
 	if !hasFailed || r.inside.conditions > 0 || !triggersErrexit(stmt.Cmd) {
 		return
 	}
-	stop := trace.Stop{Kind: trace.Fails, At: r.source.span(stmt), Why: cmp.Or(r.last.failure, "fails")}
+	stop := trace.Stop{
+		Kind: trace.Fails,
+		At:   r.source.span(stmt),
+		Why:  cmp.Or(r.last.failure.why, "fails"),
+		Fix:  r.last.failure.fix,
+	}
 	r.runErrorTrap(stop)
 	if r.State.options.errexit {
 		r.stop(stop)
@@ -116,7 +121,7 @@ func (r *runner) runCommand(command syntax.Command) {
 		return
 	}
 	r.last.bootstrap = nil
-	r.last.failure = ""
+	r.last.failure = failure{}
 	switch command := command.(type) {
 	case nil: // only a redirection
 		r.State.status = 0

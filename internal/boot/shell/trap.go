@@ -89,7 +89,7 @@ func (r *runner) runTrap(handler trapHandler) {
 }
 
 // runErrorTrap runs the trap on ERR after a failure. Functions do not inherit that trap.
-func (r *runner) runErrorTrap(failure trace.Stop) {
+func (r *runner) runErrorTrap(failed trace.Stop) {
 	isInFunction := r.enclosing(flow.Function, 1) != nil
 	if !r.State.onError.isSet() || r.inside.trap || r.SkippedBy != nil || isInFunction {
 		return
@@ -97,8 +97,8 @@ func (r *runner) runErrorTrap(failure trace.Stop) {
 	r.runTrap(r.State.onError)
 	if trapExits := r.State.ended && r.Stop != nil && !r.Stop.EndsBoot(); trapExits {
 		// Blame the statement that failed, and not the exit in the trap.
-		failure.Outermost = r.Stop.Outermost
-		*r.Stop = failure
+		failed.Outermost = r.Stop.Outermost
+		*r.Stop = failed
 	}
 }
 

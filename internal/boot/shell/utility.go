@@ -22,7 +22,8 @@ func (u utilities) run(name string, command invocation) {
 		u.Record.Commands = append(u.Record.Commands, trace.Command{At: command.at, Words: words, Certain: u.Certain()})
 	}
 	if why := u.whyMissing(name); why != "" {
-		u.fail(notFoundStatus, why)
+		fix := "Replace " + name + " with the package manager of this OS, or remove the command."
+		u.fail(notFoundStatus, failure{why: why, fix: fix})
 		return
 	}
 	if stop, endsBoot := bootEndOf(words, command.at); endsBoot {
@@ -136,9 +137,9 @@ func bootEndOf(words []string, at trace.Span) (stop trace.Stop, endsBoot bool) {
 	}
 	switch line := strings.Join(words, " "); {
 	case restartCommand.MatchString(line):
-		return trace.Stop{Kind: trace.Reboots, At: at, Why: "restarts or stops the machine"}, true
+		return trace.Stop{Kind: trace.Reboots, At: at, Why: "restarts or stops the instance"}, true
 	case endlessCommand.MatchString(line):
-		return trace.Stop{Kind: trace.Hangs, At: at, Why: "never returns"}, true
+		return trace.Stop{Kind: trace.Hangs, At: at, Why: "runs a command that never ends"}, true
 	}
 	return stop, false
 }

@@ -27,4 +27,4 @@ const (
 )
 
 // ErrLimit is a document that is too large, or nested too deeply, once it is unpacked.
-var ErrLimit = errors.New("it unpacks to too much")
+var ErrLimit = errors.New("it is too large or too deeply nested once it is unpacked")

@@ -111,7 +111,7 @@ func (s *strictReader) contentTypeError(header string, err error) error {
 	start, _ := s.find(header)
 	return &SyntaxError{
 		At:      s.text.Between(start, start+len(header)),
-		Message: fmt.Sprintf("it cannot read the content type (%v)", err),
+		Message: fmt.Sprintf("the Content-Type is not valid (%v)", err),
 	}
 }
 
@@ -125,7 +125,7 @@ func (s *strictReader) syntaxError(err error) error {
 		return &SyntaxError{
 			Kind:    NoBlankLine,
 			At:      lineAt(s.text, newline+1),
-			Message: "no blank line ends the part's headers",
+			Message: "there is no blank line after the part's headers",
 		}
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -64,7 +64,7 @@ func (b *tomlBuilder) build() *Node {
 		case unstable.Table:
 			table = b.descend(root, expr)
 			if first, isRepeated := b.headers[table]; isRepeated {
-				b.noteRepeat(table.At, first, "this table is opened a second time")
+				b.noteRepeat(table.At, first, "this table header appears a second time")
 			}
 			b.headers[table] = table.At
 		case unstable.ArrayTable:
