@@ -8,7 +8,6 @@ import (
 	"eksjoin-doctor/internal/boot/powershell"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/boot/unwrap"
-	"eksjoin-doctor/internal/evidence"
 )
 
 // This file replays EC2Launch, the agent that runs user data on Windows. It reads two forms: scripts between tags
@@ -27,7 +26,7 @@ var (
 type ec2Launch struct {
 	*replayer
 	machine *powershell.Machine
-	// isV1 says that the AMI is known to have EC2Launch v1. Any other is taken to have v2.
+	// isV1 says that the AMI is Windows Server 2019, which has EC2Launch v1. Any other is taken to have v2.
 	isV1 bool
 }
 
@@ -37,7 +36,7 @@ func replayWindows(r *replayer) {
 	launch := ec2Launch{
 		replayer: r,
 		machine:  &powershell.Machine{Record: r.Record, RunsAfterRestart: persists},
-		isV1:     hasEC2LaunchV1(r.Input.Cluster.Images),
+		isV1:     strings.HasPrefix(r.Input.AMIName, "Windows_Server-2019-"),
 	}
 	launch.run()
 	r.Record.Resume()
@@ -48,14 +47,6 @@ func replayWindows(r *replayer) {
 			r.Nodes = append(r.Nodes, replayBootstrapPS(r, call))
 		}
 	}
-}
-
-// hasEC2LaunchV1 says whether the cluster's only AMI is Windows Server 2019. Among several, the node's is not known.
-func hasEC2LaunchV1(images map[string]evidence.Image) bool {
-	for _, image := range images {
-		return len(images) == 1 && strings.HasPrefix(image.Name, "Windows_Server-2019-")
-	}
-	return false
 }
 
 func (e ec2Launch) run() {

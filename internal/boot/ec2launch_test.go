@@ -15,8 +15,15 @@ func TestEachEC2LaunchReadsItsOwnForms(t *testing.T) {
 		year, text string
 		runs       bool
 	}{{"2019", capitals, true}, {"2022", capitals, false}, {"2019", tasks, false}, {"2022", tasks, true}} {
-		cluster := &evidence.Cluster{Images: map[string]evidence.Image{"ami-1": {Name: "Windows_Server-" + c.year + "-English-Core"}}}
-		plan := Replay(Input{OS: evidence.Windows, Kind: evidence.SelfManaged, Cluster: cluster, UserData: evidence.Document{Text: c.text}})
+		// Another group's AMI must not matter.
+		cluster := &evidence.Cluster{Images: map[string]evidence.Image{"ami-2": {Name: "Windows_Server-2019-English-Full"}}}
+		plan := Replay(Input{
+			OS:       evidence.Windows,
+			Kind:     evidence.SelfManaged,
+			Cluster:  cluster,
+			AMIName:  "Windows_Server-" + c.year + "-English-Core",
+			UserData: evidence.Document{Text: c.text},
+		})
 		if (len(plan.Nodes) == 1) != c.runs || (len(plan.Problems) == 0) != c.runs {
 			t.Errorf("%s: %d calls and the problems %v for:\n%s", c.year, len(plan.Nodes), plan.Problems, c.text)
 		}

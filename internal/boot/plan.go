@@ -28,6 +28,8 @@ type Input struct {
 	// Kind is the kind of the node group, such as managed.
 	Kind    evidence.Kind
 	Cluster *evidence.Cluster
+	// AMIName is the name of the node's AMI.
+	AMIName string
 	// AMIRelease is written like v20250610, so releases sort as text.
 	AMIRelease string
 	// KubeletVersion is written like 1.31.
