@@ -207,6 +207,9 @@ func (s *signature) faultAt(entry *logs.Entry) fault {
 	for _, text := range []*string{&f.summary, &f.detail, &f.outcome, &f.fix} {
 		*text = fillPlaceholders(*text, entry, groups)
 	}
+	if s.fixFor != nil {
+		f.fix = s.fixFor(shorten(groups[1]))
+	}
 	if f.fixByCause {
 		f.fix = cmp.Or(fixForError(entry.Cause), f.fix)
 		f.changes = settingFor(entry.Cause)

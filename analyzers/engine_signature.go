@@ -53,6 +53,8 @@ type signature struct {
 	origin origin
 	// fault is reported as confirmed, with the line as its evidence.
 	fault fault
+	// fixFor, if set, makes the fault's fix from the first group of match.
+	fixFor func(group string) string
 }
 
 // matchesByError says whether the signature goes by the innermost error of a message.

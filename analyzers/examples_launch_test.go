@@ -150,3 +150,21 @@ var _ = addExamples("imds-unreachable",
 func (a *account) clusterTrustsEC2() {
 	a.cluster.Roles[clusterRole] = evidence.Role{TrustedServices: evidence.Known([]string{"ec2.amazonaws.com"})}
 }
+
+// tagsInCapitals launches Windows Server of that year, with tags that only 2019's EC2Launch v1 reads.
+func tagsInCapitals(year string) func(*account) {
+	return func(a *account) {
+		a.windows()
+		a.scaledToZero()
+		a.image(func(image *evidence.Image) {
+			image.Name = "Windows_Server-" + year + "-English-Core-EKS_Optimized"
+			image.OS = evidence.Windows
+		})
+		a.userData("<PowerShell>\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\" -EKSClusterName prod\n</PowerShell>\n")
+	}
+}
+
+var _ = addExamples("userdata-not-executed",
+	accountExample{name: "tags-in-capitals", change: tagsInCapitals("2022"), want: want("error userdata-not-executed")},
+	accountExample{name: "tags-in-capitals-on-2019-ok", change: tagsInCapitals("2019")},
+)

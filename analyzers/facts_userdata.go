@@ -52,6 +52,7 @@ func userTemplate(p *pass) *evidence.Template {
 type planKey struct {
 	document       evidence.Document
 	os             evidence.OS
+	amiName        string
 	amiRelease     string
 	kubeletVersion string
 }
@@ -62,7 +63,7 @@ func cachedReplay(p *pass, document *evidence.Document) *boot.Plan {
 	if document == nil || p.group.Kind == evidence.AutoMode {
 		return nil
 	}
-	key := planKey{*document, p.launch.os, p.launch.release, kubeletVersion(p)}
+	key := planKey{*document, p.launch.os, p.launch.image.Name, p.launch.release, kubeletVersion(p)}
 	if plan, done := p.cache.plans[key]; done {
 		return plan
 	}
@@ -71,6 +72,7 @@ func cachedReplay(p *pass, document *evidence.Document) *boot.Plan {
 		OS:             key.os,
 		Kind:           p.group.Kind,
 		Cluster:        p.cluster,
+		AMIName:        key.amiName,
 		AMIRelease:     key.amiRelease,
 		KubeletVersion: key.kubeletVersion,
 		ClassFamily:    p.group.OS,

@@ -2,7 +2,9 @@ package analyzers
 
 import (
 	"regexp"
+	"strings"
 
+	"eksjoin-doctor/internal/boot"
 	"eksjoin-doctor/internal/logs"
 )
 
@@ -105,14 +107,14 @@ var _ = register(rule{
 		{
 			speaker:  logs.Script,
 			contains: "Start-EKSBootstrap.ps1",
-			match: regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +` +
-				`((?:A (?:positional )?parameter cannot be found|Missing an argument|Cannot (?:bind|validate|` +
-				`process))[^.]*)`),
+			match: regexp.MustCompile(`Start-EKSBootstrap\.ps1 ?: +` + `((?:A (?:positional )?parameter cannot ` +
+				`be found|Missing an argument|Cannot (?:bind|validate|process))[^.]*)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Start-EKSBootstrap.ps1 : A parameter cannot be found that matches parameter name 'DNS'.",
 			origin:    fromPowerShell,
 			fault:     fault{summary: "PowerShell refused to run Start-EKSBootstrap.ps1: ${1}."},
+			fixFor:    fixForRefusedParameter,
 		},
 		{
 			speaker:   logs.Script,
@@ -132,11 +134,40 @@ var _ = register(rule{
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --dns-cluster-ip"`,
 			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
-			fault: fault{
-				summary: "kubelet got ${1}, which is a flag of bootstrap.sh, and exits.",
-				fix: "Take ${1} out of kubelet's arguments. On Windows, use the script's own parameter, " +
-					"with one dash.",
-			},
+			fault:     fault{summary: "kubelet exits, because it got ${1}, which is a flag of bootstrap.sh."},
+			fixFor:    fixForMisplacedFlag,
 		},
 	},
 })
+
+// refusedParameter matches the name in PowerShell's "… that matches parameter name 'dns-cluster-ip'" and
+// "Missing an argument for parameter 'EKSClusterName'".
+var refusedParameter = regexp.MustCompile(`parameter (name )?'-*([\w-]+)'`)
+
+// fixForRefusedParameter is the fix for PowerShell's complaint about a call of Start-EKSBootstrap.ps1. It is
+// empty if the complaint names no parameter.
+func fixForRefusedParameter(complaint string) string {
+	found := refusedParameter.FindStringSubmatch(complaint)
+	if found == nil {
+		return ""
+	}
+	name := found[2]
+	if isUnknown := found[1] != ""; !isUnknown {
+		return "Give -" + name + " one valid value in the bootstrap call."
+	}
+	if parameter, hasOne := boot.WindowsParameterFor(name); hasOne {
+		return "Replace -" + name + " with -" + parameter + " in the bootstrap call."
+	}
+	return "Remove -" + name + " from the bootstrap call, or correct its spelling. " +
+		"kubelet's own flags go inside -KubeletExtraArgs."
+}
+
+// fixForMisplacedFlag is the fix for a flag of bootstrap.sh that reached kubelet. On Windows, PowerShell hands
+// any flag with two dashes on to kubelet.
+func fixForMisplacedFlag(flag string) string {
+	fix := "Take " + flag + " out of kubelet's arguments."
+	if parameter, hasOne := boot.WindowsParameterFor(strings.TrimPrefix(flag, "--")); hasOne {
+		return fix + " On Windows, replace it with -" + parameter + ". On Linux, give it to bootstrap.sh itself."
+	}
+	return fix + " On Linux, give it to bootstrap.sh itself."
+}

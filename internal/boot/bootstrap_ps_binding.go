@@ -228,3 +228,10 @@ func flagAsValueProblem(arg trace.Arg, boundTo string) *Problem {
 	}
 	return &problem
 }
+
+// WindowsParameterFor returns Start-EKSBootstrap.ps1's parameter for a flag of bootstrap.sh, both without
+// their dashes. It is false if there is none.
+func WindowsParameterFor(flag string) (string, bool) {
+	parameter, found := parameterOfShFlag[strings.ToLower(flag)]
+	return parameter, found
+}
