@@ -1,5 +1,7 @@
 package logs
 
+// This file reads the lines of a log that CloudWatch, Fluent Bit or Fluentd has wrapped in fields of its own.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -8,13 +10,12 @@ import (
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/lex"
 )
 
-// export is a line as CloudWatch or a log shipper passes it on, with what that knows of it.
-type export struct{ when, host, unit, message string }
+// exportedLine is a line of a log as CloudWatch or a log shipper stores it, with the fields that they add.
+type exportedLine struct{ when, host, unit, message string }
 
-// exportedJSON holds the names that CloudWatch, Fluent Bit and Fluentd give to those fields.
+// exportedJSON holds the fields of an [exportedLine] under the names that CloudWatch, Fluent Bit and Fluentd use.
 type exportedJSON struct {
 	InsightsMessage json.RawMessage `json:"@message"`
 	Log             string
@@ -35,12 +36,13 @@ type exportedJSON struct {
 	Field, Value string
 }
 
-func (j jsonRecord) export(message string) export {
+// export picks the time, host, unit and message from whichever of the fields are set.
+func (j jsonRecord) export(message string) exportedLine {
 	// The console's download nests a message that is JSON itself.
 	insights := string(j.InsightsMessage)
 	_ = json.Unmarshal(j.InsightsMessage, &insights)
 	stream := streamHost(cmp.Or(j.InsightsStream, j.LogStreamName))
-	return export{
+	return exportedLine{
 		when:    strings.Trim(cmp.Or(j.InsightsTime, string(j.Timestamp), string(j.Time), string(j.Date)), `"`),
 		host:    cmp.Or(j.Hostname, j.Host, j.SyslogHost, j.Kubernetes.Host, stream),
 		unit:    cmp.Or(j.Identifier, j.Ident, j.SystemdUnit, j.Unit, j.Kubernetes.Container),
@@ -48,6 +50,8 @@ func (j jsonRecord) export(message string) export {
 	}
 }
 
+// readInsightsField adds one field to the current row of Logs Insights. It returns the row's record when the field
+// is the message.
 func (f *fieldReader) readInsightsField(line evidence.Line, name, value string) []record {
 	switch strings.TrimPrefix(name, "@") {
 	case "timestamp":
@@ -61,34 +65,31 @@ func (f *fieldReader) readInsightsField(line evidence.Line, name, value string) 
 	case "message", "log":
 		row := f.row
 		row.message = value
-		f.row = export{}
+		f.row = exportedLine{}
 		return []record{row.record(line)}
 	}
 	return nil
 }
 
+// nodeInStream matches the node in the name of a CloudWatch log stream: "ip-10-0-1-5" or an instance ID.
 var nodeInStream = regexp.MustCompile(`^(?:ip-\d+-\d+-\d+-\d+|` + awsname.PostedInstanceIDPattern + `)`)
 
-// streamHost is the node that a CloudWatch stream is named after, if it is.
+// streamHost returns the node that a CloudWatch log stream is named after, or "".
 func streamHost(stream string) string { return nodeInStream.FindString(stream) }
 
-// record reads the line inside. What that says of itself counts for more than the export's fields.
-func (e export) record(line evidence.Line) record {
-	if strings.HasPrefix(strings.TrimSpace(e.message), "{") && !lex.HasPrefix(e.message, `{"level":`, `{"ts":`) {
-		if fields, ok := parseJSON(e.message); ok {
-			if inner, ok := fields.record(line); ok {
-				inner.host = cmp.Or(inner.host, e.host)
-				if inner.stamp.clock == unstamped {
-					inner.note(exportTime(e.when))
-				}
-				return inner
-			}
+// record parses the line that was exported. The line's own time, host and unit win over the added fields.
+func (e exportedLine) record(line evidence.Line) record {
+	if inner, ok := e.nestedRecord(line); ok {
+		inner.host = cmp.Or(inner.host, e.host)
+		if inner.stamp.clock == unstamped {
+			inner.addStamp(exportTime(e.when))
 		}
+		return inner
 	}
-	r := record{line: line, lastLine: line.Number, host: e.host, framed: true}
-	r.note(exportTime(e.when))
+	r := record{line: line, lastLine: line.Number, host: e.host, looksLikeLog: true}
+	r.addStamp(exportTime(e.when))
 	if e.unit != "" {
-		// A unit's field also stands on what systemd says of that unit.
+		// The journal also puts a unit's name on the lines that systemd writes about that unit.
 		if _, isNotice := readNotice(e.message); isNotice {
 			e.unit = "systemd"
 		}
@@ -98,6 +99,18 @@ func (e export) record(line evidence.Line) record {
 	r.readText(oneLine(e.message))
 	screen{}.markCut(&r, e.message)
 	return r
+}
+
+// nestedRecord reads a message that is itself a JSON record, such as one from Fluent Bit that CloudWatch stored.
+func (e exportedLine) nestedRecord(line evidence.Line) (record, bool) {
+	if !strings.HasPrefix(strings.TrimSpace(e.message), "{") || isZapJSON(e.message) {
+		return record{}, false
+	}
+	fields, ok := parseJSON(e.message)
+	if !ok {
+		return record{}, false
+	}
+	return fields.record(line)
 }
 
 // exportTime reads a date, or the seconds or milliseconds since 1970.

@@ -1,5 +1,7 @@
 package logs
 
+// This file reads the Kubernetes events that kubectl prints, as lines of a log.
+
 import (
 	"regexp"
 	"strings"
@@ -7,15 +9,18 @@ import (
 )
 
 var (
-	// describedEvent matches a row of kubectl describe, with how long it has repeated and who reports it.
+	// describedEvent matches an event of kubectl describe, up to its message. It captures how long the event has
+	// repeated and who reports it: "Warning  Rebooted  2m (x3 over 9m)  kubelet  ".
 	describedEvent = regexp.MustCompile(`^(?:Warning|Normal) +[A-Z]\w+ +\S+(?: \(x\d+ over (\w+)\))? ` +
 		`+([a-z][\w.-]*)(?:, \S+)? +`)
-	// listedEvent matches a row of kubectl get events or kubectl events about a pod, with its age and its reason.
+	// listedEvent matches a pod's row of kubectl get events, up to its message. It captures the age, how long the
+	// event has repeated, and the reason: "2m (x3 over 9m)  Warning  BackOff  pod/web  ".
 	listedEvent = regexp.MustCompile(`^(?:[a-z][\w-]* +)?(\d\w*)(?: \(x\d+ over (\w+)\))? +(?:Warning|Normal) ` +
 		`+([A-Z]\w+) +[Pp]od/\S+ +`)
 )
 
-// isEventHeading says whether a table is kubectl's. Its rows are read one by one, as they are often pasted alone.
+// isEventHeading reports whether a line is the heading of kubectl's table of events. That table is not read by its
+// columns, because people often paste its rows without the heading.
 func isEventHeading(text string) bool {
 	return strings.HasPrefix(strings.Join(strings.Fields(text), " "), "Type Reason Age ")
 }
@@ -34,13 +39,14 @@ func (r *record) readDescribedEvent(text string) (speaker string) {
 // listedAt stands for the moment at which kubectl listed the events, which it does not print.
 var listedAt = time.Date(0, time.July, 1, 0, 0, 0, 0, time.UTC)
 
-// readListedEvent takes the events of a pod's sandbox and start, which only kubelet reports.
+// readListedEvent reads a row of kubectl get events, and returns the unit that reported it, or "" for any other
+// line. The row does not show the unit, but only kubelet reports the reasons that are listed below.
 func (r *record) readListedEvent(text string) (speaker string) {
-	match := listedEvent.FindStringSubmatch(text[:min(len(text), 400)])
+	match := listedEvent.FindStringSubmatch(firstBytes(text, 400))
 	if match == nil {
 		return ""
 	}
-	r.note(stamp{listedAt.Add(-ParseAge(match[1])), yearless})
+	r.addStamp(stamp{listedAt.Add(-ParseAge(match[1])), yearless})
 	r.lasted = ParseAge(match[2])
 	r.message = text[len(match[0]):]
 	switch match[3] {

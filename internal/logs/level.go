@@ -1,5 +1,7 @@
 package logs
 
+// This file decides how serious a line is, and whether it is only about a workload's pod.
+
 import (
 	"regexp"
 	"strings"
@@ -9,7 +11,7 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// Level is how bad a line is, by its program's own mark or else by its words.
+// Level is how serious a line is. It comes from the level that the program printed, or else from the line's words.
 type Level uint8
 
 // The levels.
@@ -21,7 +23,7 @@ const (
 )
 
 var (
-	// fatalWords are those with which a program of the join gives up, at whatever level it logs them.
+	// fatalWords lists, for each program, the words with which it gives up, at whatever level it logs them.
 	fatalWords = map[Speaker][]string{
 		Kubelet: {
 			// Kubernetes 1.24 to 1.37: cmd/kubelet/app/server.go, and component-base's cli/run.go.
@@ -45,41 +47,48 @@ var (
 			"Failed to create client",
 		},
 	}
-	complaintWords = keywords.New([]string{
-		"error", "fail", "fatal", "denied", "unable", "cannot", "can't", "could not", "couldn't", "not found", "no such", "no package",
-		"no match", "unbound", "invalid", "unknown", "curl: (", "nothing provides", "not permitted", "unexpected",
+	// errorMarkers make a line an error, if its program gives it no level.
+	errorMarkers = keywords.New([]string{
+		"error", "fail", "fatal", "denied", "unable", "cannot", "can't", "could not", "couldn't", "not found",
+		"no such", "no package", "no match", "unbound", "invalid", "unknown", "curl: (", "nothing provides",
+		"not permitted", "unexpected",
 	})
-	// zeroErrors matches a count that says that nothing went wrong.
+	// zeroErrors matches a count which says that nothing went wrong, such as "0 errors" or "failed=0".
 	zeroErrors = regexp.MustCompile(`(?i)\b(?:0|no) (?:errors?|fail\w*)\b|(?:errors?|fail\w*)[=:] ?0\b`)
-	ownLevel   = regexp.MustCompile(`^(?:\{"level":"|time="[^"]*" level=|level=)?(debug|info|warn|warning|error|fatal|panic)\b`)
+	// levelField captures the level at the start of a line, as in `{"level":"error"` or "level=warn".
+	levelField = regexp.MustCompile(`^(?:\{"level":"|time="[^"]*" level=|level=)?` +
+		`(debug|info|warn|warning|error|fatal|panic)\b`)
 )
 
-// classify fills in what a journal knows of an entry beyond its form.
+// classify sets the entry's Cause, Workload and Level.
 func (e *Entry) classify() {
-	// What set -x prints is a command, and no program's word.
+	// set -x prints each command before it runs. Such a line is no error, whatever words it has.
 	if lex.HasPrefix(e.Message, "+ ", "++ ", "+++ ") {
 		return
 	}
 	e.Cause = errkind.Of(e.Message)
 	e.Workload = e.Speaker.Is(Kubelet|Runtime) && isAboutWorkload(e.Message)
-	e.Level = e.ownLevel()
+	e.Level = e.statedLevel()
 	for speaker, words := range fatalWords {
 		if e.Speaker.Is(speaker) && !e.Workload && lex.Contains(e.Message, words...) {
 			e.Level = Fatal
-			e.settleSpeaker(speaker)
+			e.setSpeakerIfUnknown(speaker)
 		}
 	}
 }
 
-// settleSpeaker names the speaker of a bare line whose words are one program's alone.
-func (e *Entry) settleSpeaker(speaker Speaker) {
+// setSpeakerIfUnknown gives the entry a speaker and that speaker's usual unit, unless it has one already.
+func (e *Entry) setSpeakerIfUnknown(speaker Speaker) {
 	if e.Speaker == Anyone {
 		e.Speaker = speaker
-		e.Unit = map[Speaker]string{Kubelet: "kubelet", Nodeadm: "nodeadm", Script: "cloud-init", Plugin: "aws-node"}[speaker]
+		e.Unit = usualUnits[speaker]
 	}
 }
 
-func (e *Entry) ownLevel() Level {
+var usualUnits = map[Speaker]string{Kubelet: "kubelet", Nodeadm: "nodeadm", Script: "cloud-init", Plugin: "aws-node"}
+
+// statedLevel returns the level that the program printed. If it printed none, the words of the message decide.
+func (e *Entry) statedLevel() Level {
 	message := e.Message
 	if hasKlogHeader(message) {
 		return map[byte]Level{'E': Error, 'F': Fatal}[message[0]]
@@ -87,15 +96,15 @@ func (e *Entry) ownLevel() Level {
 	if strings.HasPrefix(message, "panic: ") {
 		return Fatal
 	}
-	if match := ownLevel.FindStringSubmatch(message[:min(len(message), 64)]); match != nil {
+	if match := levelField.FindStringSubmatch(firstBytes(message, 64)); match != nil {
 		return map[string]Level{"error": Error, "fatal": Fatal, "panic": Fatal}[match[1]]
 	}
-	if lex.Contains(opening(message), "INFO: ", "[DEBUG]", "[INFO]") {
+	if lex.Contains(lineStart(message), "INFO: ", "[DEBUG]", "[INFO]") {
 		return Info
 	}
 	complains := e.Cause.Kind != 0 || strings.HasPrefix(message, "E: ")
-	complaintWords.Each(message, func(_, at int) {
-		// Within a path or a package's name, the word is no complaint.
+	errorMarkers.Each(message, func(_, at int) {
+		// A word inside a path or a package's name, as in libgpg-error, does not count.
 		complains = complains || at == 0 || strings.IndexByte("-_/.", message[at-1]) < 0
 	})
 	if complains && !zeroErrors.MatchString(message) {
@@ -104,37 +113,31 @@ func (e *Entry) ownLevel() Level {
 	return Info
 }
 
+// hasKlogHeader is a quick test for a message that starts as "E0603 11:46:09.543987 " does.
 func hasKlogHeader(message string) bool {
-	return len(message) > klogHeaderLength && strings.IndexByte("IWEF", message[0]) >= 0 && lex.IsDigit(message[1]) &&
-		message[5] == ' ' && message[8] == ':'
+	if len(message) <= klogHeaderLength {
+		return false
+	}
+	hasLevel := strings.IndexByte("IWEF", message[0]) >= 0
+	return hasLevel && lex.IsDigit(message[1]) && message[5] == ' ' && message[8] == ':'
 }
 
-// isAboutWorkload says whether a line of kubelet or the runtime is about one pod or image that the node can do without.
+// isAboutWorkload reports whether a line of kubelet or the runtime is about a pod or an image that the node does
+// not need in order to become Ready.
 func isAboutWorkload(message string) bool {
-	aboutPod := lex.Contains(message, ` pod="`, `PullImage`, ` image="`, "pod_workers.go", "ull image", "ull and unpack",
-		"MountVolume", "robe failed", "/var/lib/kubelet/pods/", "StopPodSandbox", "StopContainer", "killing pod", "ExecSync")
-	return aboutPod && !lex.Contains(message, "sandbox image", "/pause", "amazon-k8s-cni", "kube-proxy", "aws-node",
-		"network-policy-agent", "setup network for sandbox", "set up sandbox container", "vpc.amazonaws.com", "network is not ready")
+	return lex.Contains(message, podWords...) && !lex.Contains(message, essentialPodWords...)
 }
 
 var (
-	klogPrefix = regexp.MustCompile(`^(?:[IWEF]\d{4} \S+ +\d+ )?[\w-]+\.go:\d+\] *`)
-	// errorField and messageField match a field of klog, logrus or zap, whose quotes may be left open by a cut.
-	errorField   = regexp.MustCompile(`(?:\berr="|\berr=< *|\berror="|"err(?:or)?": ?")(.*?)(?:" \w+=|","\w+":|", "\w+":|"\}|"$| >$|$)`)
-	messageField = regexp.MustCompile(`(?:\bmsg="|"msg": ?")(.*?)(?:" \w+=|","\w+":|"\}|"$|$)`)
-)
-
-// Reason is the message's own words, without the program's header and its other fields.
-func (e *Entry) Reason() string {
-	text := klogPrefix.ReplaceAllString(e.Message, "")
-	for _, field := range []*regexp.Regexp{errorField, messageField} {
-		if match := field.FindStringSubmatch(text); match != nil && match[1] != "" {
-			text = match[1]
-			break
-		}
+	// podWords show that a line is about one pod or one image.
+	podWords = []string{
+		` pod="`, `PullImage`, ` image="`, "pod_workers.go", "Pull image", "pull image", "Pull and unpack",
+		"pull and unpack", "MountVolume", "Probe failed", "probe failed", "/var/lib/kubelet/pods/", "StopPodSandbox",
+		"StopContainer", "killing pod", "ExecSync",
 	}
-	// kubelet follows some errors with the whole of its configuration.
-	text, _, _ = strings.Cut(text, ", path: &")
-	text = strings.NewReplacer(`\n`, " ", `\t`, "").Replace(text)
-	return strings.TrimRight(strings.TrimPrefix(text, "Error: "), ".: ")
-}
+	// essentialPodWords show that the node itself needs that pod or image, or that the node's network is at fault.
+	essentialPodWords = []string{
+		"sandbox image", "/pause", "amazon-k8s-cni", "kube-proxy", "aws-node", "network-policy-agent",
+		"setup network for sandbox", "set up sandbox container", "vpc.amazonaws.com", "network is not ready",
+	}
+)

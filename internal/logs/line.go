@@ -1,5 +1,7 @@
 package logs
 
+// This file parses one plain line into a [record]: its time stamps, its host, its tag and its logger's format.
+
 import (
 	"cmp"
 	"regexp"
@@ -11,61 +13,45 @@ import (
 )
 
 var (
-	prompt = regexp.MustCompile(`^(?:\[[\w.-]+@[^\]]+\] ?[$#]|[\w.-]+@[\w.-]+:\S*[$#]|(?:ba)?sh-[\d.]+[$#]|PS(?: [A-Za-z]:[^>]*| /[^>]*)?>|[$❯](?: |$)|` +
-		`[\w.-]+@[\w.-]+ \S+ [%$](?: |$)|[\w.-]+:\S+ [\w.-]+\$(?: |$)|➜ |~\S* ?[$%❯] |` +
-		`[#%] (?:sudo|journalctl|systemctl|cat|tail|aws|dmesg) )`)
+	// consoleTag matches a program's name and process ID, such as "cloud-init[2291]: ".
 	consoleTag = regexp.MustCompile(`^([\w./@-]+)\[(\d+)\]:(?: |$)`)
-	// launchLevel follows EC2Launch's stamp: a colon in version 1, a level in version 2.
-	launchLevel   = regexp.MustCompile(`^(?:: |:$| (?:Info|Console|Warning|Error|Debug): )`)
+	// launchLevel matches what follows EC2Launch's time stamp: ": " in version 1, and " Info: " in version 2.
+	launchLevel = regexp.MustCompile(`^(?:: |:$| (?:Info|Console|Warning|Error|Debug): )`)
+	// systemdStatus matches the mark that systemd prints on the console, such as "[FAILED] ".
 	systemdStatus = regexp.MustCompile(`^\[ *(?:OK|FAILED|DEPEND|TIME|SKIP) *\] `)
-	// spelledColour is a colour code whose escape byte syslog, a pager or a clipboard has changed or lost.
-	spelledColour = regexp.MustCompile(`(?:#033|\^\[|\\u001b|\\x1b|\\033|␛|\x{fffd})?\[(?:\d{1,3};)*\d{1,3}m`)
-	zapText       = regexp.MustCompile(`^(?i:debug|info|warn|error|fatal)\s+([\w/-]+)\.go:\d+\s`)
-	zapFields     = regexp.MustCompile(`"ts": ?"?([^",]+)"?(?:.*?"caller": ?"([\w/-]+)\.(?:go|sh))?`)
-	cloudInitLog  = regexp.MustCompile(`^(?:- |\[CLOUDINIT\] )?\w+\.py\[[A-Z]+\]: `)
+	// brokenColourCode matches a colour code whose escape byte was changed or lost, such as "#033[0;32m" or "[0m".
+	brokenColourCode = regexp.MustCompile(`(?:#033|\^\[|\\u001b|\\x1b|\\033|␛|\x{fffd})?\[(?:\d{1,3};)*\d{1,3}m`)
+	// zapText matches a line of the zap logger in its text form: "info init/init.go:55 ".
+	zapText = regexp.MustCompile(`^(?i:debug|info|warn|error|fatal)\s+([\w/-]+)\.go:\d+\s`)
+	// zapFields captures the time and the source file in its JSON form: "ts":1748951169.5,"caller":"init/init.go.
+	zapFields = regexp.MustCompile(`"ts": ?"?([^",]+)"?(?:.*?"caller": ?"([\w/-]+)\.(?:go|sh))?`)
+	// cloudInitLog matches what follows the time in cloud-init.log, such as "- util.py[WARNING]: ".
+	cloudInitLog = regexp.MustCompile(`^(?:- |\[CLOUDINIT\] )?\w+\.py\[[A-Z]+\]: `)
 )
 
-// IsPrompt says whether a line is a shell's prompt, with or without a command.
-func IsPrompt(line string) bool {
-	head := opening(line)
-	return strings.ContainsAny(head, "$#>%❯➜") && prompt.MatchString(head)
-}
-
-// TypedAt is the offset of the command that follows a prompt, or 0 for any other line.
-func TypedAt(line string) int {
-	text := strings.TrimLeft(line, " \t")
-	if !IsPrompt(text) {
-		return 0
-	}
-	end := len(prompt.FindString(opening(text)))
-	if text[0] == '#' || text[0] == '%' {
-		end = 1 // the pattern takes the program too
-	}
-	return len(line) - len(text) + end
-}
-
-// readLine reads the text of a line that stands alone.
+// readLine makes a record of one plain line.
 func readLine(line evidence.Line, text string) record {
 	r := record{line: line, lastLine: line.Number}
 	r.readText(text)
 	return r
 }
 
-// readText reads a line's prefixes, from the outside in.
+// readText removes the prefixes of a line from left to right, and records what each of them shows.
 func (r *record) readText(whole string) {
 	r.message = whole
 	if IsPrompt(whole) {
-		r.prompt = true
+		r.isPrompt = true
 		return
 	}
 	// A paste may be indented or quoted.
 	text := strings.TrimLeft(whole, " \t>")
-	if strings.Contains(text, "[0m") || strings.Contains(text, ";") && strings.Contains(text, "[0;") {
-		text = spelledColour.ReplaceAllString(text, "")
+	if lex.Contains(text, "[0m", "[0;") {
+		text = brokenColourCode.ReplaceAllString(text, "")
 		r.message = text
 	}
-	// A console's line may hold cloud-init's, with a stamp and a tag of its own.
-	for range 4 {
+	// Prefixes can be nested: a line of the console may hold a line of cloud-init, with its own time and tag.
+	const maxPrefixes = 4
+	for range maxPrefixes {
 		s, rest := cutStamp(text)
 		if s.clock == unstamped {
 			at := r.logStart(text)
@@ -74,50 +60,53 @@ func (r *record) readText(whole string) {
 			}
 			text = text[at:]
 		} else {
-			r.note(s)
+			r.addStamp(s)
 			text = r.cutTag(s, rest)
 		}
 		r.message = text
 	}
-	if match := consoleTag.FindStringSubmatch(opening(text)); match != nil && !r.tagged {
+	if match := consoleTag.FindStringSubmatch(lineStart(text)); match != nil && !r.tagged {
 		r.setTag(match[1], match[2])
 		text = text[len(match[0]):]
 		r.message = text
 	}
-	if r.readMessage(text); r.framed && r.message == whole {
+	r.readMessage(text)
+	if r.looksLikeLog && r.message == whole {
 		r.message = text
 	}
 }
 
-// note keeps the stamp of the journal or else of the program, and the year of any.
-func (r *record) note(s stamp) {
+// addStamp takes in one of the time stamps of a line, which are read from left to right. The stamp of a journal,
+// an event or the console is kept. Any other gives way to the next one, and becomes the exportStamp.
+func (r *record) addStamp(s stamp) {
 	if s.clock == unstamped {
 		return
 	}
-	r.framed = true
+	r.looksLikeLog = true
 	switch {
 	case r.stamp.clock == unstamped:
 		r.stamp = s
-	case !r.tagged && !r.event && r.stamp.clock != uptime:
-		r.printed = cmp.Or(r.printed, r.stamp)
+	case !r.tagged && !r.windowsEvent && r.stamp.clock != uptime:
+		r.exportStamp = cmp.Or(r.exportStamp, r.stamp)
 		r.stamp = s
 	}
-	if s.clock == dated && r.anchor.IsZero() {
-		r.anchor = s.time
+	if s.clock == dated && r.fullDate.IsZero() {
+		r.fullDate = s.time
 	}
 }
 
+// setTag records the program and the process ID of a tag such as "kubelet[2291]:".
 func (r *record) setTag(program, process string) {
 	r.unit = unitName(program)
 	r.process = process
 	r.speaker = 0
 	r.tagged = true
-	r.framed = true
+	r.looksLikeLog = true
 }
 
-// cutTag takes what follows a stamp and names the speaker.
+// cutTag reads the host and the tag that follow the time stamp s, and returns the rest of the line.
 func (r *record) cutTag(s stamp, rest string) string {
-	if level := launchLevel.FindString(rest[:min(len(rest), 12)]); s.clock == dated && level != "" {
+	if s.clock == dated && launchLevel.MatchString(firstBytes(rest, 12)) {
 		if r.unit == "" {
 			r.setTag("ec2launch", "")
 		}
@@ -127,8 +116,9 @@ func (r *record) cutTag(s stamp, rest string) string {
 		program, process, _ := strings.Cut(tag, "[")
 		hasPID := len(process) > 1 && strings.TrimLeft(process, "0123456789") == "]"
 		// The kernel's own messages start with "driver device: ", which looks like "host tag: ".
-		isHost := s.clock != uptime && host != "" && process == "" && !levels[host]
-		if hasPID || isHost || unitSpeakers[program] != 0 && (s.clock != uptime || program == "kernel") {
+		isHost := s.clock != uptime && host != "" && process == "" && !levelNames[host]
+		isKnownProgram := unitSpeakers[program] != 0 && (s.clock != uptime || program == "kernel")
+		if hasPID || isHost || isKnownProgram {
 			if !r.tagged {
 				r.host = cmp.Or(host, r.host)
 			}
@@ -144,71 +134,79 @@ func (r *record) cutTag(s stamp, rest string) string {
 	return strings.TrimLeft(rest, " \t")
 }
 
-// levels stand where a host would, in the logs of programs such as the SSM agent.
-var levels = map[string]bool{"-": true, "DEBUG": true, "INFO": true, "WARN": true, "WARNING": true, "ERROR": true, "FATAL": true}
+// levelNames are words that look like a host's name, because programs such as the SSM agent print them after the time.
+var levelNames = lex.Set("- DEBUG INFO WARN WARNING ERROR FATAL")
 
-// splitTag reads what follows a stamp in a journal: an optional host, the tag and a colon.
+// splitTag splits what follows a time stamp in a journal, such as " ip-10-0-1-5 kubelet[2291]: message".
+// The host may be missing.
 func splitTag(text string) (host, tag, message string, ok bool) {
-	ok = strings.HasPrefix(text, " ")
 	tag, message, _ = strings.Cut(strings.TrimLeft(text, " "), " ")
 	if !strings.HasSuffix(tag, ":") {
 		host = tag
 		tag, message, _ = strings.Cut(message, " ")
 	}
-	tag, tagged := strings.CutSuffix(tag, ":")
-	return host, tag, message, ok && tagged && !strings.HasPrefix(host, "[")
+	tag, hasColon := strings.CutSuffix(tag, ":")
+	ok = hasColon && strings.HasPrefix(text, " ") && !strings.HasPrefix(host, "[")
+	return host, tag, message, ok
 }
 
-// readMessage takes the stamp and the speaker from a program's own format.
+// isZapJSON reports whether a line is the JSON form of the zap logger, which nodeadm, the VPC CNI and kubelet use.
+func isZapJSON(text string) bool { return lex.HasPrefix(text, `{"level":`, `{"ts":`) }
+
+// readMessage recognises the format of a program's own logger, and takes the time and the unit from it.
 func (r *record) readMessage(text string) {
 	speaker := ""
 	switch klog := klogStamp(text); {
 	case klog.clock != unstamped:
-		r.note(klog)
+		r.addStamp(klog)
 		if r.process == "" {
 			r.process, _, _ = strings.Cut(strings.TrimLeft(text[klogHeaderLength:], " "), " ")
 		}
 	case strings.HasPrefix(text, "Cloud-init v. "):
 		speaker = "cloud-init"
-		r.note(parseStamp(time.RFC1123Z, bannerDate.FindString(text), dated))
-	case lex.HasPrefix(text, "ci-info: ", "[eks-bootstrap] "), cloudInitLog.MatchString(opening(text)):
+		r.addStamp(parseStamp(time.RFC1123Z, bannerDate.FindString(text), dated))
+	case lex.HasPrefix(text, "ci-info: ", "[eks-bootstrap] "), cloudInitLog.MatchString(lineStart(text)):
 		speaker = "cloud-init"
 		r.message = strings.TrimPrefix(text, "- ")
 	case strings.HasPrefix(text, `time="`):
 		speaker = logrusSpeaker(text)
 		s, _ := cutStamp(text[len(`time="`):])
-		r.note(s)
-	case lex.HasPrefix(text, `{"level":`, `{"ts":`):
+		r.addStamp(s)
+	case isZapJSON(text):
 		speaker = r.readZap(text)
-		r.framed = true
+		r.looksLikeLog = true
 	case lex.HasPrefix(text, "-- Logs begin ", "-- Journal begins "):
 		// The journal may begin when the image was built, so its end is the better guide to the year.
 		if dates := anyISOStamp.FindAllStringSubmatch(text, 2); dates != nil {
-			r.anchor = parseISO(dates[len(dates)-1]).time
+			r.fullDate = parseISO(dates[len(dates)-1]).time
 		}
-		r.framed = true
+		r.looksLikeLog = true
 	case lex.HasPrefix(text, "-- Reboot --", "-- Boot ", "-- No entries --"):
-		r.framed = true
+		r.looksLikeLog = true
 	case systemdStatus.MatchString(text):
 		speaker = "systemd"
 	case lex.HasPrefix(text, "Warning ", "Normal "):
 		speaker = r.readDescribedEvent(text)
-	case lex.Contains(opening(text), "  Warning  ", "  Normal  "):
+	case lex.Contains(lineStart(text), "  Warning  ", "  Normal  "):
 		speaker = r.readListedEvent(text)
 	default:
-		if match := zapText.FindStringSubmatch(opening(text)); match != nil {
+		if match := zapText.FindStringSubmatch(lineStart(text)); match != nil {
 			speaker = zapSpeaker(match[1])
-			r.framed = true
+			r.looksLikeLog = true
 		}
 	}
-	// nodeadm run by hand speaks through cloud-init. dockerd shares containerd's format.
-	if speaker != "" && (r.unit == "" || r.speaker != 0 || speaker == "nodeadm" && r.unit != "kubelet") {
+	// A tag usually wins over the format, because programs share formats: dockerd logs as containerd does.
+	// nodeadm is the exception, because it has cloud-init's tag when a script runs it.
+	unitIsUnsure := r.unit == "" || r.speaker != 0
+	isNodeadmInScript := speaker == "nodeadm" && r.unit != "kubelet"
+	if speaker != "" && (unitIsUnsure || isNodeadmInScript) {
 		r.unit = speaker
 		r.speaker = 0
-		r.framed = true
+		r.looksLikeLog = true
 	}
 }
 
+// readZap takes the time from a line of zap's JSON, and returns the unit that wrote it, or "".
 func (r *record) readZap(text string) (speaker string) {
 	match := zapFields.FindStringSubmatch(text)
 	if match == nil {
@@ -218,7 +216,7 @@ func (r *record) readZap(text string) (speaker string) {
 	if s.clock == unstamped {
 		s = parseUnix(match[1])
 	}
-	r.note(s)
+	r.addStamp(s)
 	// Of the programs that log JSON, only those of Kubernetes put the time first.
 	if strings.HasPrefix(text, `{"ts":`) {
 		return "kubelet"

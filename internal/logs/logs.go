@@ -1,7 +1,11 @@
-// Package logs is the model of a node's logs, whatever tool printed or wrapped them.
+// Package logs parses the logs of nodes, whichever tool printed, exported or wrapped them.
 //
-// [Parse] gives each line a time, a host and a speaker. [Read] and [ReadNodes] make a [Journal] of
-// a node's entries, which knows the milestones that the node reached and the runs that failed.
+// [Parse] gives each message a time, a host and a [Speaker], which is the program that wrote it. [Read] and
+// [ReadNodes] put the entries of one node into a [Journal]. A journal knows how far the node got, as a set of
+// [Milestone] values, and which units failed, each as a [Run].
+//
+// Three loggers are named throughout. klog is that of Kubernetes ("E0603 11:46:09.543987 2291 run.go:74] ..."),
+// zap is that of nodeadm and the VPC CNI, and logrus is that of containerd (`time="..." level=error msg="..."`).
 package logs
 
 import (
@@ -15,11 +19,12 @@ import (
 
 // Entry is one message of a log.
 type Entry struct {
+	// Source is the name of the log, such as a file's path.
 	Source string
 	// Line is the number of the entry's first line, and Text that line as in the file, to quote.
 	Line int
 	Text string
-	// Message lacks the time, host and unit that a journal, console or event viewer put before it.
+	// Message is without the time, host and unit that a journal, console or event viewer put before it.
 	// klog's own header stays. Wrapped lines are joined, and CSV, JSON and backslash quoting is undone.
 	Message string
 	// Host is the machine's name as the line gives it, and may be empty.
@@ -40,71 +45,96 @@ type Entry struct {
 	// Cut says that a pager or the terminal has taken away part of the line.
 	Cut bool
 
-	// A [Journal] fills in the rest.
+	// A [Journal] fills in Level, Cause and Workload.
 	Level Level
 	// Cause is the innermost error that the message holds.
 	Cause errkind.Cause
-	// Workload says that the line is about some pod that the node does not need.
+	// Workload is true if the line is about a pod that the node does not need in order to become Ready.
 	Workload bool
 
-	// index is the place in its journal's file.
-	index   int
+	// index is the entry's place in the Entries of its [File].
+	index int
+	// process is the process ID, if the line has one.
 	process string
-	clock   clock
-	event   bool
+	// clock is the kind of time stamp that Time comes from.
+	clock        clock
+	windowsEvent bool
 }
 
-// record is an entry in the making.
+// record is one message of a log while it is being parsed. [Parse] turns it into an [Entry].
 type record struct {
-	line          evidence.Line
-	lastLine      int
-	message       string
-	host, process string
-	unit          string
-	// speaker is set where the unit alone does not tell.
+	// line is the first line of the message, and lastLine is the number of its last.
+	line     evidence.Line
+	lastLine int
+	message  string
+	host     string
+	// process is the process ID.
+	process string
+	unit    string
+	// speaker is set only where the unit does not decide it. See [speakerOf].
 	speaker Speaker
 	stamp   stamp
-	// printed is the stamp of a tool that passed the line on, such as CloudWatch or a CI job.
-	printed stamp
-	// anchor is a date with a year, from anywhere in the line.
-	anchor time.Time
+	// exportStamp is the time that was added by a tool which passed the line on, such as CloudWatch or a CI job.
+	exportStamp stamp
+	// fullDate is any date with a year in the line. It gives a year to the stamps around it that have none.
+	fullDate time.Time
+	// lasted is how long a Kubernetes event has repeated.
 	lasted time.Duration
-	// framed says that the line has a prefix or the form of some log.
-	framed bool
-	// tagged says that a journal's prefix names the program, so that the stamp is the journal's.
+	// looksLikeLog is true if the line has a time stamp, a tag, or the format of some logger.
+	looksLikeLog bool
+	// tagged is true if a prefix such as "kubelet[2291]:" shows the program. The stamp is then the journal's.
 	tagged bool
-	// event marks a Windows event. Those are listed newest first unless their times say otherwise.
-	event  bool
-	prompt bool
+	// windowsEvent is true for an entry of the Windows event log. Those are usually listed newest first.
+	windowsEvent bool
+	// isPrompt is true for a shell's prompt and the command that was typed at it.
+	isPrompt bool
+	// cut is true if a part of the line is missing.
 	cut    bool
 	bootID string
 }
 
 // Parse returns a log's entries, oldest first. Blank lines, table headers and prompts yield none.
 func Parse(log evidence.Log) []Entry {
-	records := joinWrapped(oldestFirst(withYears(inPrintedOrder(read(log.Lines)))))
+	records := readRecords(log.Lines)
+	records = applyExportOrder(records)
+	records = withYears(records)
+	records = oldestFirst(records)
+	records = joinWrapped(records)
 	inferUnits(records, log.Source)
-	main := mainClock(records)
-	if main != uptime {
-		records = byTime(records)
+	logClock := mainClock(records)
+	if logClock != uptime {
+		records = sortedByTime(records)
 	}
+
 	entries := make([]Entry, 0, len(records))
 	var now stamp
-	boots := bootCounter{clock: main}
+	boots := bootCounter{clock: logClock}
 	for _, r := range records {
-		if r.prompt || isOfControlPlane(r) || strings.TrimSpace(r.message) == "" {
+		if r.isPrompt || isControlPlaneLine(r) || strings.TrimSpace(r.message) == "" {
 			continue
 		}
-		boot := boots.see(r, now)
-		if r.stamp.comparesWith(main) {
+		boot := boots.bootOf(r, now)
+		if r.stamp.comparesWith(logClock) {
 			now = r.stamp
 		}
+		// klog puts a long value on the lines after "err=<", and a paste may stop before them.
+		valueIsMissing := strings.HasSuffix(r.message, "=<")
 		entries = append(entries, Entry{
-			Source: log.Source, Line: r.line.Number, Text: r.line.Text, Message: unescape(strings.TrimSpace(r.message)),
-			Host: r.host, Unit: r.unit, Speaker: speakerOf(r), Time: now.time, Dated: now.clock == dated, Boot: boot,
-			Lasted: r.lasted, process: r.process, clock: now.clock, event: r.event,
-			// klog puts a long value on the lines after "err=<", which a paste may lack.
-			Cut: r.cut || strings.HasSuffix(r.message, "=<"),
+			Source:       log.Source,
+			Line:         r.line.Number,
+			Text:         r.line.Text,
+			Message:      unescape(strings.TrimSpace(r.message)),
+			Host:         r.host,
+			Unit:         r.unit,
+			Speaker:      speakerOf(r),
+			Time:         now.time,
+			Dated:        now.clock == dated,
+			Boot:         boot,
+			Lasted:       r.lasted,
+			Cut:          r.cut || valueIsMissing,
+			process:      r.process,
+			clock:        now.clock,
+			windowsEvent: r.windowsEvent,
 		})
 	}
 	return entries
@@ -113,18 +143,19 @@ func Parse(log evidence.Log) []Entry {
 // Framed counts the lines that have the form of some log: a time stamp, a unit's tag, a table's row.
 func Framed(lines []evidence.Line) int {
 	count := 0
-	for _, r := range read(lines) {
-		if r.framed {
+	for _, r := range readRecords(lines) {
+		if r.looksLikeLog {
 			count += 1 + r.lastLine - r.line.Number
 		}
 	}
 	return count
 }
 
-// read makes records of lines, in the file's order. One file may hold several formats in turn.
-func read(lines []evidence.Line) []record {
+// readRecords makes records of lines, in the order of the file. One file may hold several formats, one after
+// another.
+func readRecords(lines []evidence.Line) []record {
 	records := make([]record, 0, len(lines))
-	screen := measure(lines)
+	screen := measureScreen(lines)
 	var events eventReader
 	var fields fieldReader
 	var plain lineReader
@@ -149,17 +180,23 @@ func read(lines []evidence.Line) []record {
 	return records
 }
 
-// escapes also straightens the quotes that a chat or a word processor has curled.
-var escapes = strings.NewReplacer(`\\\\\\\"`, `"`, `\\\"`, `"`, `\"`, `"`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u0027`, "'",
-	`\“`, `"`, `\”`, `"`, "“", `"`, "”", `"`, "‘", "'", "’", "'")
+// escapes undoes the quoting of JSON and Go, and straightens the quotes that a chat or a word processor has curled.
+var escapes = strings.NewReplacer(
+	`\\\\\\\"`, `"`, `\\\"`, `"`, `\"`, `"`,
+	`\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u0027`, "'",
+	`\“`, `"`, `\”`, `"`, "“", `"`, "”", `"`, "‘", "'", "’", "'",
+)
 
 func unescape(message string) string {
-	if !lex.Contains(message, `\`, "\xe2\x80") {
+	const curledQuoteStart = "\xe2\x80" // In UTF-8, every curled quote starts with these two bytes.
+	if !lex.Contains(message, `\`, curledQuoteStart) {
 		return message
 	}
 	return escapes.Replace(message)
 }
 
-// opening returns as much of a line as any prefix takes. A pattern's cost grows with the text's
-// length even where it is anchored.
-func opening(text string) string { return text[:min(len(text), 128)] }
+// lineStart returns the part of a line in which a prefix can stand. Patterns are matched against it and not against
+// the whole line, because a pattern takes longer on a longer text even when it starts with ^.
+func lineStart(text string) string { return firstBytes(text, 128) }
+
+func firstBytes(text string, count int) string { return text[:min(len(text), count)] }

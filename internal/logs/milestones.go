@@ -1,28 +1,36 @@
 package logs
 
-import "strings"
+import (
+	"iter"
+	"strings"
+)
 
-// Milestone is a step that a log shows a node to have taken. Milestones are bits, so that one value can name several.
+// Milestone is a step on a node's way into the cluster that a log can show. Each is one bit, so one value can hold
+// a set of them.
 type Milestone uint16
 
 // The milestones.
 const (
 	// Booted is any sign that the OS is up, and has begun to set the node up.
 	Booted Milestone = 1 << iota
+	// Bootstrapped means that bootstrap.sh, nodeadm or their like has configured kubelet.
 	Bootstrapped
 	KubeletStarted
+	// Registered means that kubelet has created its Node in the cluster.
 	Registered
 	NodeReady
 	UserDataFinished
+	// RuntimeStarted is about containerd or Docker, and PluginStarted is about the VPC CNI.
 	RuntimeStarted
 	PluginStarted
 	PodStarted
+	// ProxySynced means that kube-proxy has read the cluster's endpoints.
 	ProxySynced
-	// Never is one that no log shows.
+	// Never is a milestone that no log shows. It is for an error that nothing later can clear.
 	Never
 )
 
-// Each step of the join implies those before it.
+// A node that has reached one step of the join has also passed the steps before it.
 const (
 	bootstrappedSteps = Booted | Bootstrapped
 	startedSteps      = bootstrappedSteps | KubeletStarted
@@ -30,21 +38,35 @@ const (
 	readySteps        = registeredSteps | NodeReady | RuntimeStarted | PluginStarted
 )
 
-// keyLine is a line that changes what is known of a node.
+// each yields the single milestones in a set of them.
+func (m Milestone) each() iter.Seq[Milestone] {
+	return func(yield func(Milestone) bool) {
+		for bit := Booted; bit < Never; bit <<= 1 {
+			if m&bit != 0 && !yield(bit) {
+				return
+			}
+		}
+	}
+}
+
+// keyLine describes a line that shows a milestone, or the loss of one. The line must contain both texts.
 type keyLine struct {
 	speaker               Speaker
 	contains, andContains string
-	// shows holds the milestones that the line shows. For a setback, it is the one that makes up for it.
+	// shows holds the milestones that the line shows. In setbackLines, it is the milestone that was lost.
 	shows Milestone
 }
 
 func (k *keyLine) matches(entry *Entry) bool {
-	return entry.Speaker.Is(k.speaker) && strings.Contains(entry.Message, k.contains) && strings.Contains(entry.Message, k.andContains)
+	return entry.Speaker.Is(k.speaker) &&
+		strings.Contains(entry.Message, k.contains) &&
+		strings.Contains(entry.Message, k.andContains)
 }
 
 const podStartedLine = "Observed pod startup duration"
 
-// milestoneLines names above each group the source in which its words were checked.
+// milestoneLines lists the lines that show a milestone. The comment above each group says where its words were
+// checked.
 var milestoneLines = []keyLine{
 	// cloud-init 19.3 and 26.2: cmd/main.py and config/cc_final_message.py.
 	{Script, "Cloud-init v. ", "modules:final", Booted},
@@ -72,7 +94,8 @@ var milestoneLines = []keyLine{
 	// systemd 252, with its own units and those of bottlerocket-core-kit 3.1.1.
 	{Systemd, "Reached target ", "Multi-User", Booted},
 	{Systemd, "Finished Applies settings to create config files", "", bootstrappedSteps},
-	// Bottlerocket's unit waits for kubelet's own word. Amazon Linux's has another name, and does not.
+	// Bottlerocket prints this only after kubelet reports that it runs. The unit of Amazon Linux does not wait
+	// for that, and has another description.
 	{Systemd, "Started Kubelet.", "", startedSteps},
 
 	// Kubernetes 1.23 to 1.37: cmd/kubelet/app/server.go and pkg/kubelet.

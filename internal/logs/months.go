@@ -17,17 +17,16 @@ func monthOf(name string) (time.Month, bool) {
 	return month, known
 }
 
-// localMonths holds each name whole and by its first three letters, as C libraries shorten names in their own ways.
+// localMonths maps the names of months in many languages to the month. It holds each name whole, and also its first
+// three letters, because C libraries shorten the names in different ways. A whole name wins over a shortened one.
 var localMonths = sync.OnceValue(func() map[string]time.Month {
+	const wholeName, shortName = 20, 3
 	months := map[string]time.Month{}
-	for _, most := range []int{20, 3} {
+	for _, letters := range []int{wholeName, shortName} {
 		for _, locale := range monday.ListLocales() {
 			for month := time.January; month <= time.December; month++ {
-				date := time.Date(2000, month, 1, 0, 0, 0, 0, time.UTC)
-				// Some languages bend a month's name after a day.
-				for _, layout := range []string{"Jan", "January", "2 January"} {
-					name := []rune(strings.ToLower(strings.TrimPrefix(monday.Format(date, layout, locale), "1 ")))
-					key := strings.Trim(string(name[:min(len(name), most)]), ". ")
+				for _, name := range monthNames(month, locale) {
+					key := strings.Trim(string(name[:min(len(name), letters)]), ". ")
 					if _, taken := months[key]; !taken {
 						months[key] = month
 					}
@@ -37,3 +36,14 @@ var localMonths = sync.OnceValue(func() map[string]time.Month {
 	}
 	return months
 })
+
+// monthNames lists a month's short name, its long name, and the form that some languages use after a day's number.
+func monthNames(month time.Month, locale monday.Locale) [][]rune {
+	date := time.Date(2000, month, 1, 0, 0, 0, 0, time.UTC)
+	var names [][]rune
+	for _, layout := range []string{"Jan", "January", "2 January"} {
+		name := strings.TrimPrefix(monday.Format(date, layout, locale), "1 ")
+		names = append(names, []rune(strings.ToLower(name)))
+	}
+	return names
+}

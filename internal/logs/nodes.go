@@ -1,5 +1,7 @@
 package logs
 
+// This file splits logs by node. One file may hold several machines, and one machine may change its name.
+
 import (
 	"cmp"
 	"maps"
@@ -14,18 +16,22 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// renameWithin is how soon after its last line under one name a machine speaks under its next.
+// renameWithin is the longest pause between the last line under a machine's old name and the first under its new
+// one.
 const renameWithin = 30 * time.Second
 
-var (
-	// ownName matches the lines in which a log with no host names shows whose it is.
-	ownName = regexp.MustCompile(`regist\w+ node(?:.* node=| )"?((?:ip|i)-[\w-]+)|^ci-info: \| *e\w+ *\| *True *\| *([\d.]+) |^(ip-[\d-]+) login:`)
-	// addressName matches the name that EC2 gives a machine by its address.
-	addressName = regexp.MustCompile(`^ip(?:-\d+){4}$`)
+// statedNamePattern captures a machine's name or address from a message. It is used where lines have no host.
+var statedNamePattern = lex.AnyOf(
+	`regist\w+ node(?:.* node=| )"?((?:ip|i)-[\w-]+)`, // "Attempting to register node" node="ip-10-0-1-5
+	`^ci-info: \| *e\w+ *\| *True *\| *([\d.]+) `,     // ci-info: | eth0 | True | 10.0.1.5 |
+	`^(ip-[\d-]+) login:`,                             // ip-10-0-1-5 login:
 )
 
-// ReadNodes makes a journal for each node that speaks in the logs, so that one node's success clears
-// no fault of another. It returns at least one.
+// addressName matches the name that EC2 makes from a machine's address, such as "ip-10-0-1-5".
+var addressName = regexp.MustCompile(`^ip(?:-\d+){4}$`)
+
+// ReadNodes makes one journal for each node that appears in the logs, so that the success of one node cannot clear
+// the fault of another. It returns at least one journal.
 func ReadNodes(sources []evidence.Log) []*Journal {
 	files := make([][]Entry, len(sources))
 	owners := make([][]string, len(sources))
@@ -33,8 +39,8 @@ func ReadNodes(sources []evidence.Log) []*Journal {
 	for i, source := range sources {
 		files[i] = Parse(source)
 	}
-	for i, standIn := range standInNames(sources, files) {
-		owners[i] = hosts.add(files[i], standIn)
+	for i, fallback := range fallbackNames(sources, files) {
+		owners[i] = hosts.add(files[i], fallback)
 	}
 	nodes := hosts.resolve()
 	if len(nodes) < 2 {
@@ -42,17 +48,18 @@ func ReadNodes(sources []evidence.Log) []*Journal {
 	}
 	parts := map[string][][]Entry{}
 	for i, entries := range files {
-		fallback := hosts.neighbour(sources, owners, i)
+		fallback := hosts.nodeOfFolder(sources, owners, i)
 		byNode := map[string][]Entry{}
 		for at, entry := range entries {
 			node := cmp.Or(hosts.nodeOf(owners[i][at]), fallback)
 			byNode[node] = append(byNode[node], entry)
 		}
-		if byNode[fallback] != nil && hosts.nodeOf(fallback) == "" && parts[fallback] == nil {
+		isNewNode := hosts.nodeOf(fallback) == "" && parts[fallback] == nil
+		if isNewNode && byNode[fallback] != nil {
 			nodes = append(nodes, fallback)
 		}
-		for node, own := range byNode {
-			parts[node] = append(parts[node], own)
+		for node, part := range byNode {
+			parts[node] = append(parts[node], part)
 		}
 	}
 	journals := make([]*Journal, len(nodes))
@@ -63,15 +70,18 @@ func ReadNodes(sources []evidence.Log) []*Journal {
 	return journals
 }
 
-// standInNames names the logs of which a node has only one, where there are several: a console, or a
-// file of some name. The others get no name.
-func standInNames(sources []evidence.Log, files [][]Entry) []string {
+// fallbackNames returns, for each log, the host name to use if the log shows none. A node has only one console
+// and only one file of each name, so two consoles, or two files of one name, come from two nodes. A console is
+// then called by its path, and a file by its folder. Every other log gets an empty name.
+func fallbackNames(sources []evidence.Log, files [][]Entry) []string {
+	const console = ""
+	isConsoleLine := func(entry Entry) bool { return strings.HasPrefix(entry.Message, "[  OK  ] ") }
 	kinds := make([]string, len(sources))
 	count := map[string]int{}
 	for i, source := range sources {
 		kinds[i] = path.Base(source.Source)
-		if slices.ContainsFunc(files[i], func(entry Entry) bool { return strings.HasPrefix(entry.Message, "[  OK  ] ") }) {
-			kinds[i] = ""
+		if slices.ContainsFunc(files[i], isConsoleLine) {
+			kinds[i] = console
 		}
 		count[kinds[i]]++
 	}
@@ -79,7 +89,8 @@ func standInNames(sources []evidence.Log, files [][]Entry) []string {
 	for i, source := range sources {
 		switch {
 		case count[kinds[i]] < 2:
-		case kinds[i] == "":
+			continue
+		case kinds[i] == console:
 			names[i] = source.Source
 		default:
 			names[i] = path.Dir(source.Source)
@@ -88,8 +99,9 @@ func standInNames(sources []evidence.Log, files [][]Entry) []string {
 	return names
 }
 
-// neighbour is the node of a log that names none: the only one in its folder, or else one of its own.
-func (l hostList) neighbour(sources []evidence.Log, owners [][]string, at int) string {
+// nodeOfFolder returns the node for the lines of sources[at] that show none. If the logs in the same folder show
+// exactly one node, it is that one. Otherwise the log is a node of its own, named by its path.
+func (l hostList) nodeOfFolder(sources []evidence.Log, owners [][]string, at int) string {
 	only := ""
 	for i, source := range sources {
 		if path.Dir(source.Source) != path.Dir(sources[at].Source) {
@@ -106,42 +118,34 @@ func (l hostList) neighbour(sources []evidence.Log, owners [][]string, at int) s
 	return cmp.Or(only, sources[at].Source)
 }
 
-// host is what the logs show under one name.
+// host is what the logs show under one host name. One machine may have several names in turn.
 type host struct {
+	// order is 0 for the first name that appears in the logs, 1 for the second, and so on.
 	order               int
-	first, last         time.Time
+	firstSeen, lastSeen time.Time
 	firstBoot, lastBoot int
-	// joins says that it does a node's work. The machine on which the AMI was built does not.
-	joins bool
-	// kubelet is the process of its last kubelet line, and firstKubelet that of its first.
-	kubelet, firstKubelet string
-	// next is the name that follows it in a file.
-	next string
-	// byAddress says that the name is the one that EC2 makes of the address.
+	// doesNodeWork is true if it tries to join a cluster. The machine on which the AMI was built does not.
+	doesNodeWork                    bool
+	firstKubeletPID, lastKubeletPID string
+	// nextName is the host name that follows this one in a file.
+	nextName string
+	// byAddress is true for a name such as ip-10-0-1-5.
 	byAddress bool
-	// inferred says that no line has the name as its host.
+	// inferred is true if the name comes from a message or a file's path, and is in no line's prefix.
 	inferred bool
-	// node is the name of the node that it turns out to be, and empty if that is none.
+	// node is the node that [hostList.resolve] found this name to belong to. It is empty if there is none.
 	node string
 }
 
+// hostList maps each host name to what is known about it.
 type hostList map[string]*host
 
-// add notes a log's hosts, and returns the name that each entry goes with. standIn is for a log that shows none.
-func (l hostList) add(entries []Entry, standIn string) []string {
-	owners := make([]string, len(entries))
-	current := ""
-	for i := range entries {
-		owners[i] = shortName(entries[i].Host)
-		current = cmp.Or(current, owners[i])
-	}
-	inferred := current == ""
-	for i := 0; inferred && i < len(entries); i++ {
-		owners[i] = shortName(statedName(entries[i].Message))
-		current = cmp.Or(current, owners[i])
-	}
-	current = cmp.Or(current, standIn)
-	// A machine calls itself localhost until it has its name.
+// add records the hosts of one log, and returns the host name that each entry belongs to.
+// It uses the fallback name if the log shows no name at all.
+func (l hostList) add(entries []Entry, fallback string) []string {
+	owners, inferred := namesShown(entries)
+	current := cmp.Or(cmp.Or(owners...), fallback)
+	// A machine calls itself localhost until it has a name, so those lines belong to the name that follows.
 	following := ""
 	for i, entry := range slices.Backward(entries) {
 		following = cmp.Or(owners[i], following)
@@ -149,36 +153,62 @@ func (l hostList) add(entries []Entry, standIn string) []string {
 			owners[i] = following
 		}
 	}
+	// A line with no name belongs to the name above it.
 	for i := range entries {
-		if before := current; owners[i] != "" && owners[i] != before {
-			current = owners[i]
-			if l[before] != nil {
-				l[before].next = current
+		if owners[i] != "" && owners[i] != current {
+			if before := l[current]; before != nil {
+				before.nextName = owners[i]
 			}
+			current = owners[i]
 		}
-		if owners[i] = current; current != "" {
-			l.see(current, &entries[i], inferred)
+		owners[i] = current
+		if current != "" {
+			l.addEntry(current, &entries[i], inferred)
 		}
 	}
 	return owners
 }
 
-func (l hostList) see(name string, entry *Entry, inferred bool) {
+// namesShown returns the host name that each entry shows, or "" for an entry that shows none.
+// If no line has a host in its prefix, the names are taken from the messages, and inferred is true.
+func namesShown(entries []Entry) (names []string, inferred bool) {
+	names = make([]string, len(entries))
+	for i := range entries {
+		names[i] = shortName(entries[i].Host)
+	}
+	if cmp.Or(names...) != "" {
+		return names, false
+	}
+	for i := range entries {
+		names[i] = shortName(statedName(entries[i].Message))
+	}
+	return names, true
+}
+
+// addEntry updates what is known about a host name from one of its entries.
+func (l hostList) addEntry(name string, entry *Entry, inferred bool) {
 	h := l[name]
 	if h == nil {
-		h = &host{order: len(l), first: entry.Time, firstBoot: entry.Boot, byAddress: addressName.MatchString(name), inferred: true}
+		h = &host{
+			order:     len(l),
+			firstSeen: entry.Time,
+			firstBoot: entry.Boot,
+			byAddress: addressName.MatchString(name),
+			inferred:  true,
+		}
 		l[name] = h
 	}
-	h.last = entry.Time
+	h.lastSeen = entry.Time
 	h.inferred = h.inferred && inferred
-	h.joins = h.joins || doesNodeWork(entry)
+	h.doesNodeWork = h.doesNodeWork || doesNodeWork(entry)
 	h.lastBoot = entry.Boot
 	if entry.Speaker == Kubelet {
-		h.kubelet = entry.process
-		h.firstKubelet = cmp.Or(h.firstKubelet, entry.process)
+		h.lastKubeletPID = entry.process
+		h.firstKubeletPID = cmp.Or(h.firstKubeletPID, entry.process)
 	}
 }
 
+// doesNodeWork reports whether an entry shows that its machine tries to join a cluster.
 func doesNodeWork(entry *Entry) bool {
 	if entry.Speaker == Kubelet || entry.Speaker == Nodeadm || entry.Speaker == Plugin || entry.Speaker == Settings {
 		return true
@@ -191,14 +221,15 @@ func doesNodeWork(entry *Entry) bool {
 	}
 	n, _ := readNotice(entry.Message)
 	_, role := n.unit.identify()
-	return role != RoleOptional && (n.change == failed || n.change == blocked)
+	return role != RoleOptional && (n.kind == unitFailed || n.kind == unitBlocked)
 }
 
+// statedName returns the machine's name or address if the message states it, or "".
 func statedName(message string) string {
 	if !lex.Contains(message, "regist", "ci-info: |", " login:") {
 		return ""
 	}
-	if match := ownName.FindStringSubmatch(message); match != nil {
+	if match := statedNamePattern.FindStringSubmatch(message); match != nil {
 		return cmp.Or(match[1:]...)
 	}
 	return ""
@@ -216,24 +247,27 @@ func shortName(name string) string {
 	return name
 }
 
-// resolve follows each machine's changes of name, and lists the names that are each a node of their own.
+// resolve sets the node of each host, and returns the names of the nodes in order of appearance.
+// A machine that was renamed is one node, under its last name.
 func (l hostList) resolve() (nodes []string) {
 	names := slices.SortedFunc(maps.Keys(l), func(a, b string) int { return l[a].order - l[b].order })
-	ownNames := slices.ContainsFunc(names, func(name string) bool { return !l[name].inferred && !l[name].byAddress })
+	isCustomName := func(name string) bool { return !l[name].inferred && !l[name].byAddress }
+	hasCustomNames := slices.ContainsFunc(names, isCustomName)
 	for _, name := range slices.Backward(names) {
 		h := l[name]
-		next := l[h.next]
+		next := l[h.nextName]
+		hasLaterName := next != nil && next.order > h.order
 		switch {
-		case next != nil && next.order > h.order && (!h.joins || h.isRenamedTo(next)):
-			// Its work counts for the later name.
-			if h.node = next.node; h.node == "" && h.joins {
+		case hasLaterName && (!h.doesNodeWork || h.isRenamedTo(next)):
+			h.node = next.node
+			if h.node == "" && h.doesNodeWork {
 				h.node = name
 				next.node = name
 				nodes = append(nodes, name)
 			}
-		// Where machines have names of the user's own, a name that was read off an address may be any one's.
-		case h.inferred && ownNames:
-		case h.joins:
+		case h.inferred && hasCustomNames:
+			// This name was made from an address, which may belong to any of the machines with custom names.
+		case h.doesNodeWork:
 			h.node = name
 			nodes = append(nodes, name)
 		}
@@ -242,6 +276,7 @@ func (l hostList) resolve() (nodes []string) {
 	return nodes
 }
 
+// nodeOf returns the node that a host name belongs to, or "".
 func (l hostList) nodeOf(name string) string {
 	if h := l[name]; h != nil {
 		return h.node
@@ -249,14 +284,16 @@ func (l hostList) nodeOf(name string) string {
 	return ""
 }
 
+// isRenamedTo reports whether the next name in the file belongs to the same machine, or to an instance of the AMI
+// that was built on it.
 func (h *host) isRenamedTo(next *host) bool {
-	if h.kubelet != "" && next.firstKubelet != "" && h.kubelet != next.firstKubelet {
+	if h.lastKubeletPID != "" && next.firstKubeletPID != "" && h.lastKubeletPID != next.firstKubeletPID {
 		return false
 	}
-	gap := next.first.Sub(h.last)
+	gap := next.firstSeen.Sub(h.lastSeen)
 	// An AMI keeps the journal of the machine that it was built on, where nodeadm found nothing to join.
-	builtTheImage := h.kubelet == "" && next.firstBoot > h.lastBoot && gap > time.Hour
+	builtTheImage := h.lastKubeletPID == "" && next.firstBoot > h.lastBoot && gap > time.Hour
 	// A machine keeps its address, so two such names are two machines.
 	mayBeRenamed := !h.byAddress || !next.byAddress
-	return builtTheImage || (mayBeRenamed && !h.last.IsZero() && gap >= 0 && gap <= renameWithin)
+	return builtTheImage || (mayBeRenamed && !h.lastSeen.IsZero() && gap >= 0 && gap <= renameWithin)
 }

@@ -1,5 +1,7 @@
 package logs
 
+// This file puts the records of a log in order, oldest first.
+
 import (
 	"slices"
 	"strings"
@@ -8,22 +10,27 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// inPrintedOrder deals with the stamps of a tool that passed every line on. They show whether it
-// listed the newest first, and are otherwise not when the node spoke.
-func inPrintedOrder(records []record) []record {
-	hasOwn := func(r record) bool { return r.printed.clock != unstamped }
-	unprinted := func(r record) bool { return r.framed && (r.stamp.clock == unstamped || r.tagged && !hasOwn(r)) }
-	if !slices.ContainsFunc(records, hasOwn) || slices.ContainsFunc(records, unprinted) {
+// applyExportOrder handles a log in which a tool such as CloudWatch has added its own time to every line.
+// Those times show whether the tool listed the newest line first. They are then dropped, because they do not
+// say when the node wrote the line. Any other log is returned unchanged.
+func applyExportOrder(records []record) []record {
+	hasBothStamps := func(r record) bool { return r.exportStamp.clock != unstamped }
+	notExported := func(r record) bool {
+		onlyJournalStamp := r.tagged && !hasBothStamps(r)
+		return r.looksLikeLog && (r.stamp.clock == unstamped || onlyJournalStamp)
+	}
+	if !slices.ContainsFunc(records, hasBothStamps) || slices.ContainsFunc(records, notExported) {
 		return records
 	}
+	// oldestFirst goes by stamp, so the two stamps change places while it runs.
 	for i := range records {
-		if r := &records[i]; hasOwn(*r) {
-			r.stamp, r.printed = r.printed, r.stamp
+		if r := &records[i]; hasBothStamps(*r) {
+			r.stamp, r.exportStamp = r.exportStamp, r.stamp
 		}
 	}
 	records = oldestFirst(records)
 	for i := range records {
-		records[i].stamp = records[i].printed
+		records[i].stamp = records[i].exportStamp
 	}
 	return records
 }
@@ -31,14 +38,14 @@ func inPrintedOrder(records []record) []record {
 // jitter is how far back a stamp may step within one log, as programs write through buffers.
 const jitter = 5 * time.Second
 
-// byTime merges the parts of a file that were pasted or joined in the wrong order. A line with no
-// stamp stays after the line above it, and a boot's divider before the line below it.
-func byTime(records []record) []record {
+// sortedByTime sorts a file whose parts were pasted in the wrong order. A line with no time stays below the line
+// above it, and "-- Reboot --" stays above the line below it.
+func sortedByTime(records []record) []record {
 	times := make([]time.Time, len(records))
 	var now time.Time
 	inOrder := true
 	for i, r := range records {
-		if r.stamp.comparesWith(dated) && !r.event {
+		if r.stamp.comparesWith(dated) && !r.windowsEvent {
 			stepsBack := !now.IsZero() && r.stamp.time.Before(now.Add(-jitter))
 			if now.IsZero() || stepsBack || r.stamp.time.After(now) {
 				now = r.stamp.time
@@ -65,18 +72,19 @@ func byTime(records []record) []record {
 	return sorted
 }
 
+// isDivider reports whether the record is the line that journalctl prints between two boots.
 func isDivider(r record) bool { return lex.HasPrefix(r.message, "-- Reboot --", "-- Boot ") }
 
-// oldestFirst turns round each part of a file that is listed newest first. Prompts divide the parts.
+// oldestFirst reverses each part of a file that is listed newest first. A shell's prompt starts a new part.
 func oldestFirst(records []record) []record {
 	for start := 0; start < len(records); {
-		length := slices.IndexFunc(records[start:], func(r record) bool { return r.prompt })
+		length := slices.IndexFunc(records[start:], func(r record) bool { return r.isPrompt })
 		if length < 0 {
 			length = len(records) - start
 		}
 		part := records[start : start+length]
 		if isNewestFirst(part) {
-			reverse(part)
+			reverseEntries(part)
 		}
 		sortEvents(part)
 		start += length + 1
@@ -84,50 +92,54 @@ func oldestFirst(records []record) []record {
 	return records
 }
 
-// isNewestFirst goes by most steps, as a clock may be set back and a reboot restarts uptime.
+// isNewestFirst reports whether time goes back more often than forward from one line to the next. A single step
+// proves nothing, because a clock may be set back, and a reboot starts the uptime again.
 func isNewestFirst(records []record) bool {
-	main := mainClock(records)
+	logClock := mainClock(records)
 	var previous record
-	back := 0
-	forth := 0
-	events := false
+	var stepsBack, stepsForward int
+	hasWindowsEvents := false
 	for _, r := range records {
-		events = events || r.event
-		if !r.stamp.comparesWith(main) {
+		hasWindowsEvents = hasWindowsEvents || r.windowsEvent
+		if !r.stamp.comparesWith(logClock) {
 			continue
 		}
 		if previous.stamp.clock != unstamped {
 			step := r.stamp.time.Compare(previous.stamp.time)
-			// klog's own stamps are finer than the journal's.
+			// klog's header has microseconds, where the journal may have only seconds.
 			if step == 0 && isKlog(r.message) && isKlog(previous.message) {
 				step = strings.Compare(r.message[1:klogHeaderLength], previous.message[1:klogHeaderLength])
 			}
-			back += max(0, -step)
-			forth += max(0, step)
+			stepsBack += max(0, -step)
+			stepsForward += max(0, step)
 		}
 		previous = r
 	}
-	return back > forth || events && back == forth
+	if stepsBack == stepsForward {
+		return hasWindowsEvents
+	}
+	return stepsBack > stepsForward
 }
 
-// reverse keeps each line without a prefix after the line that it continues.
-func reverse(records []record) {
+// reverseEntries reverses the records, but keeps each line that has no prefix below the line that it continues.
+func reverseEntries(records []record) {
 	slices.Reverse(records)
 	start := 0
 	for i, r := range records {
-		if r.framed || i == len(records)-1 {
+		if r.looksLikeLog || i == len(records)-1 {
 			slices.Reverse(records[start : i+1])
 			start = i + 1
 		}
 	}
 }
 
-// sortEvents merges the events of several providers that were listed one after the other.
+// sortEvents sorts the Windows events among the records by time, because several providers may be listed one after
+// another. It changes nothing if an event has no time.
 func sortEvents(records []record) {
 	var places []int
 	var events []record
 	for i, r := range records {
-		if !r.event {
+		if !r.windowsEvent {
 			continue
 		}
 		if r.stamp.clock == unstamped {

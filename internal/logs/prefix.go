@@ -1,5 +1,7 @@
 package logs
 
+// This file removes what another tool has put before each line of a log, such as grep's line numbers.
+
 import (
 	"cmp"
 	"regexp"
@@ -9,53 +11,66 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// longestPrefix bounds what grep, a CI job or another tool may have put before a line.
+// longestPrefix is the most bytes that grep, a CI job or another tool may have put before a line.
 const longestPrefix = 200
 
 var (
-	// lineNumber matches the prefix of grep -n, with or without a file's name, and of cat -n.
+	// lineNumber matches the prefix that grep -n or cat -n adds: "12:", "kubelet.log:12:" or "    12  ".
 	lineNumber = regexp.MustCompile(`^((?:[\w./-]*[A-Za-z][\w./-]*:)?\d+:)(?:\d{4}-|\D|$)|^( *\d+\t|  +\d+  )`)
-	// journalTag matches what follows the stamp of a journal's line, or of cloud-init's.
-	journalTag = regexp.MustCompile(`^ +(?:(?:\S+ )?[\w./@()-]+(?:\[\d+\])?: |\[eks-bootstrap\] |- \w+\.py\[|[IWEF]\d{4} )`)
-	ownFormat  = regexp.MustCompile(`^(?:\{"level":|\{"ts":|time="\d{4}-|Cloud-init v\. \d|[\w.@-]+\[\d+\]: )`)
-	digits     = regexp.MustCompile(`\d+`)
+	// journalTag matches what follows a time stamp in a log: " host kubelet[2291]: ", " - util.py[" or " E0603 ".
+	journalTag = regexp.MustCompile(`^ +(?:(?:\S+ )?[\w./@()-]+(?:\[\d+\])?: |` +
+		`\[eks-bootstrap\] |- \w+\.py\[|[IWEF]\d{4} )`)
+	// programFormat matches a line of a log that does not start with a time, such as `{"level":` or "pluto[812]: ".
+	programFormat = regexp.MustCompile(`^(?:\{"level":|\{"ts":|time="\d{4}-|Cloud-init v\. \d|[\w.@-]+\[\d+\]: )`)
+	// digits matches a number, such as "12".
+	digits = regexp.MustCompile(`\d+`)
 )
 
-// logStart finds where a log's own line starts, behind a prefix of any shape. It is 0 where there is no prefix.
+// logStart returns the offset at which a log's line starts, behind a prefix of any shape that another tool added.
+// It returns 0 if there is no such prefix.
 func (r *record) logStart(text string) int {
-	// A traced command may quote anything.
-	if r.tagged || r.stamp.clock == uptime || strings.HasPrefix(text, "+") || startsLog(text) || cloudInitLog.MatchString(opening(text)) {
+	if r.tagged || r.stamp.clock == uptime {
+		return 0 // The start of the line has been read already.
+	}
+	if strings.HasPrefix(text, "+") {
+		return 0 // This is a command that set -x printed, and it may quote anything.
+	}
+	if startsLog(text) || cloudInitLog.MatchString(lineStart(text)) {
 		return 0
 	}
 	for at := 1; at < min(len(text), longestPrefix); at++ {
-		if strings.IndexByte(" \t:|,\"->", text[at-1]) >= 0 && text[at] != ' ' && startsLog(text[at:]) {
+		afterSeparator := strings.IndexByte(" \t:|,\"->", text[at-1]) >= 0
+		if afterSeparator && text[at] != ' ' && startsLog(text[at:]) {
 			return at
 		}
 	}
 	return 0
 }
 
-// startsLog says whether a text starts as nothing but a log's line does.
+// startsLog reports whether a text starts in a way that only a line of a log does.
 func startsLog(text string) bool {
-	head := opening(text)
+	head := lineStart(text)
 	if s, rest := cutStamp(head); s.clock != unstamped {
 		return s.clock == uptime || journalTag.MatchString(rest)
 	}
-	if isKlog(head) || strings.HasPrefix(head, "[") && systemdStatus.MatchString(head) {
+	if isKlog(head) || (strings.HasPrefix(head, "[") && systemdStatus.MatchString(head)) {
 		return true
 	}
+	// This runs at many offsets of a line, so a quick test comes before the pattern.
 	word, _, _ := strings.Cut(head, " ")
-	return (strings.HasSuffix(word, "]:") || lex.HasPrefix(word, `{"`, `time="`, "Cloud-init")) && ownFormat.MatchString(head)
+	mayMatch := strings.HasSuffix(word, "]:") || lex.HasPrefix(word, `{"`, `time="`, "Cloud-init")
+	return mayMatch && programFormat.MatchString(head)
 }
 
-// lineReader reads lines in turn. A line that has no form of its own loses the prefix that the others have.
+// lineReader reads plain lines in order. It learns the added prefix from the lines in which it can see where the
+// log starts, and removes the same prefix from the other lines.
 type lineReader struct {
-	// prefix is the last one seen, with a 0 for each number.
+	// prefix is the last prefix that it has seen, with each number replaced by 0.
 	prefix string
 }
 
 func (l *lineReader) read(line evidence.Line, text string) record {
-	if pagerStatus.MatchString(opening(text)) {
+	if pagerStatus.MatchString(lineStart(text)) {
 		return readLine(line, "")
 	}
 	var probe record
@@ -77,14 +92,15 @@ func (l *lineReader) withoutPrefix(text string) string {
 }
 
 func withoutLineNumber(text string) string {
-	match := lineNumber.FindStringSubmatch(opening(text))
+	match := lineNumber.FindStringSubmatch(lineStart(text))
 	if match == nil {
 		return text
 	}
 	return text[len(cmp.Or(match[1:]...)):]
 }
 
-// cutShape cuts a prefix in which each 0 stands for any number.
+// cutShape removes a prefix from the text, and reports whether the text had it. Each 0 in the shape matches any
+// number.
 func cutShape(text, shape string) (string, bool) {
 	for i := range len(shape) {
 		switch {

@@ -1,5 +1,7 @@
 package logs
 
+// This file decides whether a text is a log at all.
+
 import (
 	"strings"
 
@@ -11,12 +13,15 @@ import (
 
 // How much of a text is looked at.
 const (
-	quickLines  = 20 // settle it for most logs
+	// quickLines is how many lines are looked at first. They are enough to recognise most logs.
+	quickLines = 20
+	// sampleLines and sampleWidth limit how much of a text is looked at in all.
 	sampleLines = 1000
 	sampleWidth = 1000
 )
 
-// Is says whether a text is a log, or a fragment of one. A script may pass too, so ask about that first.
+// Is reports whether a text is a log, or a part of one. A script may also pass this test, so check for a script
+// first.
 func Is(text string) bool {
 	lines := Sample(text)
 	if Stamped(lines) > 0 {
@@ -26,20 +31,22 @@ func Is(text string) bool {
 	for _, line := range lines {
 		switch text := strings.TrimSpace(line.Text); {
 		case IsPrompt(text), strings.HasPrefix(text, "#"):
+			continue
 		case IsOutput(line.Text):
 			printed++
 		default:
 			others++
 		}
 	}
-	// Most lines of a program's output have no form of their own.
-	return (printed > 0 && printed*10 >= others) || mostlyMatter(lines)
+	// Most lines of a program's output cannot be recognised, so one in ten is enough.
+	const othersPerRecognised = 10
+	return (printed > 0 && printed*othersPerRecognised >= others) || mostlyNotable(lines)
 }
 
-// ManyStamps is the count of stamped lines that no script has, not even in a heredoc.
+// ManyStamps is a number of time-stamped lines that no script has, not even in a here-document.
 const ManyStamps = 3
 
-// Stamped is [Framed] for a sample. It stops early where it has found [ManyStamps].
+// Stamped counts the lines of a [Sample] that look like a log. It may stop early once it has found [ManyStamps].
 func Stamped(sample []evidence.Line) int {
 	if count := Framed(sample[:min(len(sample), quickLines)]); count >= ManyStamps || len(sample) <= quickLines {
 		return count
@@ -47,8 +54,8 @@ func Stamped(sample []evidence.Line) int {
 	return Framed(sample)
 }
 
-// mostlyMatter says whether half of the lines hold words that a log is searched for.
-func mostlyMatter(lines []evidence.Line) bool {
+// mostlyNotable reports whether at least half of the lines hold one of the [NotableWords].
+func mostlyNotable(lines []evidence.Line) bool {
 	words := NotableWords()
 	notable := 0
 	for _, line := range lines {
@@ -63,17 +70,19 @@ func mostlyMatter(lines []evidence.Line) bool {
 func Sample(text string) []evidence.Line {
 	var lines []evidence.Line
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		// A record of JSON or CSV is one only as a whole.
+		// A line of JSON or CSV is kept whole, because a part of one cannot be parsed.
 		if !lex.HasSuffix(line, "}", "},", `"`, `",`) {
 			line = line[:min(len(line), sampleWidth)]
 		}
-		if line = strings.ReplaceAll(line, "\x00", ""); strings.Contains(line, "\x1b") {
+		line = strings.ReplaceAll(line, "\x00", "")
+		if strings.Contains(line, "\x1b") {
 			line = ansi.Strip(line)
 		}
 		if strings.TrimSpace(line) == "" {
 			continue
 		}
-		if lines = append(lines, evidence.Line{Number: len(lines) + 1, Text: line}); len(lines) == sampleLines {
+		lines = append(lines, evidence.Line{Number: len(lines) + 1, Text: line})
+		if len(lines) == sampleLines {
 			break
 		}
 	}

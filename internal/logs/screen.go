@@ -1,5 +1,7 @@
 package logs
 
+// This file undoes what a terminal or a pager did to a log that was copied from the screen.
+
 import (
 	"regexp"
 	"slices"
@@ -15,13 +17,15 @@ import (
 const LostBytes = "␀"
 
 const (
-	// narrowest is the least width of a terminal that is looked for.
-	narrowest = 60
-	// mostRows bounds the rows of one wrapped line.
-	mostRows = 200
+	// minScreenWidth is the width of the narrowest terminal that is recognised.
+	minScreenWidth = 60
+	// maxWrappedRows is the most rows that one wrapped line may take.
+	maxWrappedRows = 200
 )
 
-var pagerStatus = regexp.MustCompile(`^(?:lines \d+-\d+\S*(?: \(END\)| \d+%)?|\(END\)|--More--.*|~|\.\.\.skipping\.\.\.) *$`)
+// pagerStatus matches a line that less or more prints itself, such as "lines 1-40/40 (END)" or "--More--".
+var pagerStatus = regexp.MustCompile(`^(?:lines \d+-\d+\S*(?: \(END\)| \d+%)?|` +
+	`\(END\)|--More--.*|~|\.\.\.skipping\.\.\.) *$`)
 
 // screen is what the terminal that a log was copied from has done to its lines.
 type screen struct {
@@ -32,40 +36,54 @@ type screen struct {
 	ellipsized bool
 }
 
-// measure finds the terminal's width: many rows have it, and hardly any is longer.
-func measure(lines []evidence.Line) screen {
+// measureScreen works out from the lines of a log what the terminal did to them.
+func measureScreen(lines []evidence.Line) screen {
 	var s screen
-	wrapped := map[int]int{}
-	cut := map[int]int{}
-	broken := map[int]bool{}
+	// These maps are keyed by the width of a row.
+	wrappedRows := map[int]int{}
+	cutRows := map[int]int{}
+	stopsMidway := map[int]bool{}
 	widths := make([]int, len(lines))
 	for i, line := range lines {
 		s.ellipsized = s.ellipsized || strings.HasPrefix(line.Text, "Hint: Some lines were ellipsized")
-		widths[i] = utf8.RuneCountInString(line.Text)
+		width := utf8.RuneCountInString(line.Text)
+		widths[i] = width
 		switch {
-		case widths[i] < narrowest:
+		case width < minScreenWidth:
+			continue
 		case lex.HasSuffix(line.Text, ">", "$"):
-			cut[widths[i]]++
-		case i+1 < len(lines) && goesOn(line, lines[i+1]):
-			wrapped[widths[i]]++
-			// One row is enough to go by, where it stops in the middle of something.
-			if next := lines[i+1].Text; startsLog(line.Text) && (hasOpenQuote(line.Text) || !unicode.IsUpper(rune(next[0]))) && !SpeaksBare(next) {
-				broken[widths[i]] = true
+			cutRows[width]++
+		case i+1 < len(lines) && mayContinue(line, lines[i+1]):
+			wrappedRows[width]++
+			if breaksMidway(line.Text, lines[i+1].Text) {
+				stopsMidway[width] = true
 			}
 		}
 	}
-	s.wrapsAt = commonWidth(wrapped, widths)
-	if s.wrapsAt == 0 && len(widths) > 0 && broken[slices.Max(widths)] {
+	s.wrapsAt = commonWidth(wrappedRows, widths)
+	// One row is enough to show the width, if it is the longest and stops in the middle of a message.
+	if s.wrapsAt == 0 && len(widths) > 0 && stopsMidway[slices.Max(widths)] {
 		s.wrapsAt = slices.Max(widths)
 	}
-	s.cutsAt = commonWidth(cut, widths)
+	s.cutsAt = commonWidth(cutRows, widths)
 	return s
 }
 
+// breaksMidway reports whether a row of a log stops inside a quote or a sentence, which the next row continues.
+func breaksMidway(row, next string) bool {
+	if !startsLog(row) || SpeaksBare(next) {
+		return false
+	}
+	return hasOpenQuote(row) || !unicode.IsUpper(rune(next[0]))
+}
+
+// commonWidth returns the terminal's width: many of the counted rows have it, and hardly any line is longer.
+// rows counts the rows of each width, and widths has the width of every line. It returns 0 if no width fits.
 func commonWidth(rows map[int]int, widths []int) int {
 	common := 0
 	for width, count := range rows {
-		if count > rows[common] || count == rows[common] && width > common {
+		winsTie := count == rows[common] && width > common
+		if count > rows[common] || winsTie {
 			common = width
 		}
 	}
@@ -75,15 +93,19 @@ func commonWidth(rows map[int]int, widths []int) int {
 			longer++
 		}
 	}
-	if rows[common] < 2 || longer*4 > rows[common] {
+	const rowsPerLongerLine = 4
+	if rows[common] < 2 || longer*rowsPerLongerLine > rows[common] {
 		return 0
 	}
 	return common
 }
 
-// goesOn says whether the second line may be the rest of the first.
-func goesOn(line, next evidence.Line) bool {
-	if next.Number != line.Number+1 || strings.TrimSpace(next.Text) == "" || lex.HasPrefix(next.Text, "+ ", "++ ", "  ", "-- ", "Hint: ", "lines ", "ci-info", `{"`) {
+// mayContinue reports whether the next line may be the rest of a line that the terminal wrapped.
+func mayContinue(line, next evidence.Line) bool {
+	if next.Number != line.Number+1 || strings.TrimSpace(next.Text) == "" {
+		return false
+	}
+	if lex.HasPrefix(next.Text, "+ ", "++ ", "  ", "-- ", "Hint: ", "lines ", "ci-info", `{"`) {
 		return false
 	}
 	s, _ := cutStamp(next.Text)
@@ -96,17 +118,20 @@ func sameStart(a, b string) bool {
 	if len(a) < enough || len(b) < enough {
 		return false
 	}
-	return a[:enough] == b[:enough] || lineNumber.MatchString(opening(a)) && lineNumber.MatchString(opening(b))
+	if a[:enough] == b[:enough] {
+		return true
+	}
+	return lineNumber.MatchString(lineStart(a)) && lineNumber.MatchString(lineStart(b))
 }
 
-// unwrap returns the whole of the first line, and says how many rows it took.
+// unwrap joins the rows of the first line, and returns its text and the number of rows that it took.
 func (s screen) unwrap(lines []evidence.Line) (string, int) {
 	text := lines[0].Text
 	used := 1
-	for ; s.wrapsAt > 0 && used < min(len(lines), mostRows); used++ {
+	for ; s.wrapsAt > 0 && used < min(len(lines), maxWrappedRows); used++ {
 		// A copy drops the space that a row ends in.
 		dropped := s.wrapsAt - utf8.RuneCountInString(lines[used-1].Text)
-		if dropped < 0 || dropped > 1 || !goesOn(lines[used-1], lines[used]) {
+		if dropped < 0 || dropped > 1 || !mayContinue(lines[used-1], lines[used]) {
 			break
 		}
 		text += strings.Repeat(" ", dropped) + lines[used].Text
@@ -114,23 +139,24 @@ func (s screen) unwrap(lines []evidence.Line) (string, int) {
 	return text, used
 }
 
-// markCut notes a line that has lost its end or its middle. row is the last that the line took.
+// markCut sets r.cut if the line has lost its end or its middle. row is the last row of the line on the screen.
 func (s screen) markCut(r *record, row string) {
-	if !r.framed {
+	if !r.looksLikeLog {
 		return
 	}
-	marked := lex.HasSuffix(row, ">", "$")
+	hasPagerMark := lex.HasSuffix(row, ">", "$")
 	switch {
-	case marked && (utf8.RuneCountInString(row) == s.cutsAt || hasOpenQuote(r.message)):
+	case hasPagerMark && (utf8.RuneCountInString(row) == s.cutsAt || hasOpenQuote(r.message)):
 		r.cut = true
 		r.message = r.message[:max(0, len(r.message)-1)]
 	case s.ellipsized && r.unit != "systemd":
 		r.cut = lex.Contains(r.message, "...", "…")
 	default:
-		r.cut = strings.HasSuffix(row, " [cut]") || isKlog(r.message) && hasOpenQuote(r.message)
+		r.cut = strings.HasSuffix(row, " [cut]") || (isKlog(r.message) && hasOpenQuote(r.message))
 	}
 }
 
+// hasOpenQuote reports whether a double quote is opened and never closed.
 func hasOpenQuote(text string) bool {
 	return (strings.Count(text, `"`)-strings.Count(text, `\"`))%2 == 1
 }

@@ -1,14 +1,13 @@
 package logs
 
 import (
-	"regexp"
 	"strings"
 
 	"eksjoin-doctor/internal/lex"
 )
 
-// Speaker is the part that a program plays in the join. Speakers are bits: a signature may name
-// several, and a line whose program is not known may be any one's.
+// Speaker is the program that wrote a line, by the part that it plays in the join. Each speaker is one bit, so one
+// value can hold several: a rule may listen to several, and an unknown program may be any of them.
 type Speaker uint16
 
 // The speakers.
@@ -38,18 +37,27 @@ const (
 // Is says whether the speaker may be one of the others.
 func (s Speaker) Is(others Speaker) bool { return s&others != 0 }
 
+// unitSpeakers maps the name of each known unit to the part that it plays.
 var unitSpeakers = map[string]Speaker{
-	"kernel": Kernel, "systemd": Systemd, "nodeadm": Nodeadm, "kubelet": Kubelet, "kube-proxy": KubeProxy, "aws-node": Plugin,
+	"kernel":     Kernel,
+	"systemd":    Systemd,
+	"nodeadm":    Nodeadm,
+	"kubelet":    Kubelet,
+	"kube-proxy": KubeProxy,
+	"aws-node":   Plugin,
+
 	"containerd": Runtime, "dockerd": Runtime, "docker": Runtime, "crio": Runtime,
 
 	"cloud-init": Script, "ec2launch": Script, "user-data": Script, "userdata": Script, "sandbox-image": Script,
 	"bash": Script, "sh": Script, "rc.local": Script,
 
 	"early-boot-config": Settings, "pluto": Settings, "sundog": Settings, "settings-committer": Settings,
-	"thar-be-settings": Settings, "apiserver": Settings, "apiclient": Settings, "schnauzer": Settings, "storewolf": Settings,
-	"moondog": Settings, "migrator": Settings, "netdog": Settings, "corndog": Settings, "certdog": Settings, "static-pods": Settings,
+	"thar-be-settings": Settings, "apiserver": Settings, "apiclient": Settings, "schnauzer": Settings,
+	"storewolf": Settings, "moondog": Settings, "migrator": Settings, "netdog": Settings, "corndog": Settings,
+	"certdog": Settings, "static-pods": Settings,
 }
 
+// speakerOf returns the speaker of a record, from its unit.
 func speakerOf(r record) Speaker {
 	switch known := unitSpeakers[r.unit]; {
 	case r.speaker != 0:
@@ -57,7 +65,7 @@ func speakerOf(r record) Speaker {
 	case known != 0:
 		return known
 	// Each Windows image names the sources of its bootstrap's events in its own way.
-	case r.unit == "", r.event:
+	case r.unit == "", r.windowsEvent:
 		return Anyone
 	case strings.HasSuffix(r.unit, ".sh"), lex.HasPrefix(r.unit, "eks", "bootstrap", "user-data", "userdata"):
 		return Script
@@ -69,9 +77,11 @@ func speakerOf(r record) Speaker {
 func unitName(tag string) string {
 	name := strings.ToLower(tag[strings.LastIndexByte(tag, '/')+1:])
 	if strings.HasPrefix(name, "(") {
-		return "systemd" // its child, before that has become the program
+		return "systemd" // This is systemd's child process, such as "(kubelet)", before it runs the program.
 	}
-	name = strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(name, "snap."), ".service"), ".exe")
+	name = strings.TrimPrefix(name, "snap.")
+	name = strings.TrimSuffix(name, ".service")
+	name = strings.TrimSuffix(name, ".exe")
 	switch {
 	case name == "kubelet", lex.HasPrefix(name, "kubelet-eks", "kubelet.", "kubelet-wrapper"), name == "hyperkube":
 		return "kubelet"
@@ -89,108 +99,40 @@ func unitName(tag string) string {
 	return name
 }
 
-// zapSpeaker tells the programs that log with zap apart, by the source file that logs.
+// zapSpeaker returns the unit that wrote a line of the zap logger, from the source file in the line's "caller".
 func zapSpeaker(caller string) string {
 	switch {
-	case lex.HasPrefix(caller, "init/", "cli/", "nodeadm", "configprovider/", "kubelet/", "containerd/", "daemon/", "system/", "config/"):
+	case lex.HasPrefix(caller, "init/", "cli/", "nodeadm", "configprovider/", "kubelet/", "containerd/",
+		"daemon/", "system/", "config/"):
 		return "nodeadm"
-	case lex.HasPrefix(caller, "ipamd/", "awsutils/", "aws-k8s-agent/", "routed-eni-cni-plugin/", "entrypoint", "datastore/",
-		"networkutils/", "k8sapi/", "eniconfig/", "awssession/", "rpc/"):
+	case lex.HasPrefix(caller, "ipamd/", "awsutils/", "aws-k8s-agent/", "routed-eni-cni-plugin/", "entrypoint",
+		"datastore/", "networkutils/", "k8sapi/", "eniconfig/", "awssession/", "rpc/"):
 		return "aws-node"
 	}
 	return ""
 }
 
-var karpenterLine = regexp.MustCompile(`^(?:DEBUG|INFO|WARN|ERROR)\s+controller(?:\.\S+)?\s|"logger\\?": ?\\?"controller[.\\"]`)
+// karpenterLine matches a line of Karpenter, such as "INFO controller.provisioner " or `"logger":"controller"`.
+var karpenterLine = lex.AnyOf(
+	`^(?:DEBUG|INFO|WARN|ERROR)\s+controller(?:\.\S+)?\s`,
+	`"logger\\?": ?\\?"controller[.\\"]`,
+)
 
-// isOfControlPlane says whether a line is Karpenter's or the authenticator's. They speak about nodes, and for none.
-func isOfControlPlane(r record) bool {
+// isControlPlaneLine reports whether Karpenter or the cluster's authenticator wrote the line.
+// Those lines are about nodes, but they are no part of a node's log. Package toollog reads them.
+func isControlPlaneLine(r record) bool {
 	if strings.HasPrefix(r.message, `time="`) {
-		return lex.Contains(r.message, "path=/authenticate", `msg="access granted"`, `msg="access denied"`, `msg="STS response"`)
+		return lex.Contains(r.message,
+			"path=/authenticate", `msg="access granted"`, `msg="access denied"`, `msg="STS response"`)
 	}
-	return strings.Contains(opening(r.message), "controller") && karpenterLine.MatchString(opening(r.message))
+	head := lineStart(r.message)
+	return strings.Contains(head, "controller") && karpenterLine.MatchString(head)
 }
 
+// logrusSpeaker returns the unit that wrote a line in the format of the logrus logger.
 func logrusSpeaker(text string) string {
 	if lex.Contains(text, "IPAM", "CNI plugin binar", "CNI binaries", "CNI init container", "Copying config file") {
 		return "aws-node"
 	}
 	return "containerd"
-}
-
-var (
-	askedUnit = regexp.MustCompile(`(?:\s-\w*u ?|--unit[= ]|systemctl status (?:-\S+ )*)([\w.@-]+)`)
-	// pluginLog matches the name of one of the VPC CNI's logs, or a command that prints one.
-	pluginLog = regexp.MustCompile(`aws-node|ipamd|aws-routed-eni|aws-vpc-cni`)
-	// otherKlog matches the source files of programs that log as kubelet does, about the same nodes.
-	otherKlog = regexp.MustCompile(`^\S+ \S+ +\d+ (?:\w*_controller|leaderelection|static_autoscaler|clusterstate|scraper|csi_handler|node_register)\.go:`)
-)
-
-// inferUnits names the speaker of lines without a tag, from what surrounds them.
-func inferUnits(records []record, source string) {
-	klogUnit := "kubelet"
-	surrounding := ""
-	switch {
-	case strings.Contains(source, "kube-proxy") || onlyProxySpeaks(records):
-		klogUnit = "kube-proxy"
-	case pluginLog.MatchString(source):
-		surrounding = "aws-node"
-	}
-	for i := range records {
-		switch r := &records[i]; {
-		case r.prompt:
-			surrounding = unitAskedFor(r.message)
-		case r.unit == "cloud-init" || r.unit == "ec2launch" || r.unit == "aws-node":
-			// A script's output has no prefix, and aws-node passes on what its libraries print.
-			surrounding = r.unit
-		case r.unit == "containerd" && !r.tagged && surrounding != "":
-			r.unit = surrounding // others log as containerd does, ctr among them
-		case r.unit != "":
-		case isKlog(r.message) && otherKlog.MatchString(opening(r.message)):
-			r.speaker = Bystander
-		case isKlog(r.message) && surrounding != "kube-proxy" && (surrounding != "aws-node" || isKubeletSource(r.message)):
-			r.unit = klogUnit
-		case !r.event:
-			if r.inferBare(surrounding); r.unit == "aws-node" {
-				surrounding = r.unit
-			}
-		}
-	}
-}
-
-// inferBare names the speaker of a line that has no form of any log.
-func (r *record) inferBare(surrounding string) {
-	unit := bareUnit(strings.TrimSpace(r.message))
-	if surrounding != "" && unit != "systemd" {
-		unit = surrounding
-	}
-	r.unit = unit
-}
-
-func unitAskedFor(command string) string {
-	if pluginLog.MatchString(command) {
-		return "aws-node"
-	}
-	if asked := askedUnit.FindAllStringSubmatch(command, 2); len(asked) == 1 {
-		return unitName(asked[0][1])
-	}
-	return ""
-}
-
-func isKubeletSource(message string) bool {
-	return lex.Contains(message, " kubelet.go:", " kubelet_node_status.go:")
-}
-
-func onlyProxySpeaks(records []record) bool {
-	proxy := false
-	for _, r := range records {
-		if r.unit != "" {
-			continue
-		}
-		if isKubeletSource(r.message) {
-			return false
-		}
-		proxy = proxy || lex.Contains(r.message, " proxier.go:", "Proxier", "endpoint slice config", "v1.EndpointSlice")
-	}
-	return proxy
 }

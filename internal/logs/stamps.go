@@ -9,26 +9,28 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// clock is what a time stamp counts from.
+// clock is the kind of a time stamp. The kinds are in order of how much they tell.
 type clock int
 
 const (
-	unstamped clock = iota
-	uptime
-	yearless
-	dated
+	unstamped clock = iota // There is no time stamp.
+	uptime                 // The time since the boot: [   12.345678]
+	yearless               // A date with no year: Jun  3 11:46:09
+	dated                  // A full date: 2025-06-03T11:46:09Z
 )
 
+// stamp is a time stamp, with its kind.
 type stamp struct {
 	time  time.Time
 	clock clock
 }
 
+// comparesWith reports whether the stamp can be compared with one of this kind. An uptime and a date cannot.
 func (s stamp) comparesWith(c clock) bool {
 	return s.clock != unstamped && (s.clock == uptime) == (c == uptime)
 }
 
-// bootTime is where uptime counts from. The zero time itself means unknown.
+// bootTime is the time that stands for an uptime of 0. The zero time cannot, because it means unknown.
 var bootTime = time.Time{}.Add(24 * time.Hour)
 
 const (
@@ -39,25 +41,35 @@ const (
 )
 
 var (
-	isoStamp    = regexp.MustCompile(`^\[?(?:` + weekday + ` )?` + isoTime + `\]?`)
+	// isoStamp matches "2025-06-03T11:46:09Z" or "[Tue 2025/06/03 11:46:09 UTC]" at the start of a line.
+	isoStamp = regexp.MustCompile(`^\[?(?:` + weekday + ` )?` + isoTime + `\]?`)
+	// anyISOStamp matches "2025-06-03 11:46:09" anywhere in a line.
 	anyISOStamp = regexp.MustCompile(isoTime)
-	dayAndTime  = regexp.MustCompile(`^ +\d\d? ` + timeOfDay)
+	// dayAndTime matches what follows the month in syslog: "  3 11:46:09".
+	dayAndTime = regexp.MustCompile(`^ +\d\d? ` + timeOfDay)
+	// uptimeStamp matches "[   12.345678]".
 	uptimeStamp = regexp.MustCompile(`^(?:<\d>)?\[ *(\d{1,9}\.\d{3,})(?: <[ \d.]+>)? *\]`)
-	unixStamp   = regexp.MustCompile(`^1\d{9}\.\d{6}\b`)
-	dmesgStamp  = regexp.MustCompile(`^\[` + weekday + ` (` + month + ` +\d\d? ` + timeOfDay + ` \d{4})\]`)
-	klogHeader  = regexp.MustCompile(`^[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} `)
-	bannerDate  = regexp.MustCompile(weekday + `, \d\d ` + month + ` \d{4} ` + timeOfDay + ` [-+]\d{4}`)
+	// unixStamp matches "1748951169.543987".
+	unixStamp = regexp.MustCompile(`^1\d{9}\.\d{6}\b`)
+	// dmesgStamp matches "[Tue Jun  3 11:46:09 2025]".
+	dmesgStamp = regexp.MustCompile(`^\[` + weekday + ` (` + month + ` +\d\d? ` + timeOfDay + ` \d{4})\]`)
+	// klogHeader matches "E0603 11:46:09.543987 ".
+	klogHeader = regexp.MustCompile(`^[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} `)
+	// bannerDate matches the date in cloud-init's banner: "Tue, 03 Jun 2025 11:46:09 +0000".
+	bannerDate = regexp.MustCompile(weekday + `, \d\d ` + month + ` \d{4} ` + timeOfDay + ` [-+]\d{4}`)
 )
 
 // cutStamp takes a time stamp off the start of a line.
 func cutStamp(text string) (stamp, string) {
-	head := text[:min(len(text), 48)]
-	if len(head) < 7 {
+	const shortestStamp, longestStamp = len("[0.000]"), 48
+	head := firstBytes(text, longestStamp)
+	if len(head) < shortestStamp {
 		return stamp{}, text
 	}
 	if s, length := syslogStamp(head); length > 0 {
 		return s, text[length:]
 	}
+	// Every other stamp starts with a bracket, a year, or a weekday such as "Tue ".
 	if strings.IndexByte("[<12", head[0]) < 0 && head[3] != ' ' {
 		return stamp{}, text
 	}
@@ -80,7 +92,8 @@ func cutStamp(text string) (stamp, string) {
 // syslogStamp reads "Jun  3 11:46:09", with the month in any language, and says how long it is.
 func syslogStamp(head string) (stamp, int) {
 	space := strings.IndexByte(head, ' ')
-	if space < 2 || len(head) < space+len(" 3 11:46:09") || !strings.Contains(head[space:space+len(" 3 11:46:09")], ":") {
+	timeEnd := space + len(" 3 11:46:09")
+	if space < 2 || len(head) < timeEnd || !strings.Contains(head[space:timeEnd], ":") {
 		return stamp{}, 0
 	}
 	rest := dayAndTime.FindString(head[space:])
@@ -123,17 +136,24 @@ func parseISO(match []string) stamp {
 	return parseStamp("20060102 15:04:05-0700", match[1]+match[2]+match[3]+" "+match[4]+zone, dated)
 }
 
+// parseUnix reads a count of seconds since 1970. A number that is no plausible date is no stamp.
 func parseUnix(seconds string) stamp {
+	const year2001, year2286 = 1e9, 1e10
 	value, err := strconv.ParseFloat(seconds, 64)
-	if err != nil || value < 1e9 || value > 1e10 {
+	if err != nil || value < year2001 || value > year2286 {
 		return stamp{}
 	}
 	return stamp{time.UnixMicro(int64(value*1e6 + 0.5)).UTC(), dated}
 }
 
-// eventLayouts are how PowerShell prints a time. 1/2/2025 with a 24-hour clock could be either
-// order, so it is left unread.
-var eventLayouts = []string{"1/2/2006 3:04:05 PM", "2.1.2006 15:04:05", "2006/1/2 15:04:05", "2006-01-02 3:04:05 PM"}
+// eventLayouts are the ways in which PowerShell prints a time. 1/2/2025 with a 24-hour clock is not among them,
+// because either number could be the month.
+var eventLayouts = []string{
+	"1/2/2006 3:04:05 PM",
+	"2.1.2006 15:04:05",
+	"2006/1/2 15:04:05",
+	"2006-01-02 3:04:05 PM",
+}
 
 func parseEventTime(text string) stamp {
 	text = strings.ReplaceAll(strings.TrimSpace(text), "\u202f", " ")
@@ -142,6 +162,7 @@ func parseEventTime(text string) stamp {
 			return s
 		}
 	}
+	// ConvertTo-Json writes /Date(1748951169543)/, with ten digits of seconds and three of milliseconds.
 	if milliseconds, ok := strings.CutPrefix(text, "/Date("); ok && len(milliseconds) > 13 {
 		return parseUnix(milliseconds[:10] + "." + milliseconds[10:13])
 	}
@@ -151,55 +172,7 @@ func parseEventTime(text string) stamp {
 	return parseStamp("Jan _2 15:04", text, yearless)
 }
 
-const (
-	day      = 24 * time.Hour
-	halfYear = 183 * day
-	// longestStepBack is how much older than the part above it a pasted part may be. A longer step back is
-	// a step forward into the next year, as from the day on which the AMI was built.
-	longestStepBack = 60 * day
-)
-
-// withYears gives each yearless stamp the year that fits the date before it.
-func withYears(records []record) []record {
-	var near stamp
-	for _, r := range records {
-		if !r.anchor.IsZero() {
-			near = stamp{r.anchor, dated}
-			break
-		}
-	}
-	back := halfYear
-	for i := range records {
-		r := &records[i]
-		if !r.anchor.IsZero() {
-			near = stamp{r.anchor, dated}
-			back = halfYear
-		}
-		if r.stamp.clock != yearless {
-			continue
-		}
-		if near.clock != unstamped {
-			r.stamp = stamp{withYear(r.stamp.time, near.time, back), near.clock}
-		}
-		near = r.stamp
-		back = longestStepBack
-	}
-	return records
-}
-
-// withYear puts a time into the year that begins so long before another.
-func withYear(undated, near time.Time, back time.Duration) time.Time {
-	years := near.Year() - undated.Year()
-	switch gap := undated.AddDate(years, 0, 0).Sub(near); {
-	case gap > 2*halfYear-back:
-		years--
-	case gap < -back:
-		years++
-	}
-	return undated.AddDate(years, 0, 0)
-}
-
-// mainClock is the clock of most stamps. Those of another cannot be compared with them.
+// mainClock returns uptime if most stamps of the records are uptimes, and dated otherwise.
 func mainClock(records []record) clock {
 	lead := 0
 	for _, r := range records {

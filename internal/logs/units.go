@@ -1,5 +1,7 @@
 package logs
 
+// This file knows the systemd units that a node needs in order to join, by name and by description.
+
 import (
 	"regexp"
 	"strings"
@@ -33,7 +35,8 @@ type knownUnit struct {
 	role        Role
 }
 
-// knownUnits names above each group the unit files in which it was checked.
+// knownUnits lists the units that the join needs. The comment above each group says where their names were
+// checked.
 var knownUnits = []knownUnit{
 	// amazon-eks-ami v20260724, and v20260304 for the sandbox image of Amazon Linux 2.
 	{"kubelet", "Kubelet", RoleKubelet},
@@ -75,13 +78,20 @@ var knownUnits = []knownUnit{
 	{"network", "Bring up/down networking", RoleMachine},
 }
 
-// machineUnit matches the other units that a node cannot do without: its data volumes, and drivers.
-var machineUnit = regexp.MustCompile(`(?i)^var-lib-(?:containerd|kubelet|docker)\.mount$|(?:^|\()/(?:local|var|var/lib/(?:containerd|kubelet|docker))\)?$|` +
-	`BOTTLEROCKET-DATA|nvidia-kmod|NVIDIA kernel modules|(?:link|load)-\w*-?kernel-modules|(?:Link|Load) .+ kernel modules`)
+// machineUnit matches the names and descriptions of the other units that a node needs: data volumes and drivers.
+var machineUnit = lex.AnyOf(
+	`(?i)^var-lib-(?:containerd|kubelet|docker)\.mount$`,                   // var-lib-kubelet.mount
+	`(?i)(?:^|\()/(?:local|var|var/lib/(?:containerd|kubelet|docker))\)?$`, // Local Directory (/local)
+	`(?i)BOTTLEROCKET-DATA`,
+	`(?i)nvidia-kmod|NVIDIA kernel modules`,
+	`(?i)(?:link|load)-\w*-?kernel-modules`, // load-tesla-kernel-modules
+	`(?i)(?:link|load) .+ kernel modules`,   // Load Tesla kernel modules
+)
 
 // unitRef is how one of systemd's lines names a unit. Either part may be empty.
 type unitRef struct{ name, description string }
 
+// unitWithSuffix matches the full name of a unit, such as "kubelet.service".
 var unitWithSuffix = regexp.MustCompile(`^[\w@:.\\…-]+\.(?:service|mount|device|target|socket)$`)
 
 // readRef reads "kubelet.service - Kubernetes Kubelet", or either half of it.
@@ -105,7 +115,7 @@ func serviceName(unit string) string {
 	return name
 }
 
-// identify gives the unit one name, however a line refers to it.
+// identify returns the unit's role, and one name for it whether a line gave its name or its description.
 func (u unitRef) identify() (name string, role Role) {
 	for _, known := range knownUnits {
 		if u.name == known.name || u.isDescribedAs(known) {
@@ -122,87 +132,13 @@ func (u unitRef) identify() (name string, role Role) {
 }
 
 func (u unitRef) isDescribedAs(known knownUnit) bool {
-	// The console shortens a long name, and leaves the description.
-	if u.name != "" && !strings.HasPrefix(known.name, u.name[:min(len(u.name), 6)]) {
+	// The console shortens a long name, so only its first letters are compared.
+	const lettersKept = 6
+	if !strings.HasPrefix(known.name, firstBytes(u.name, lettersKept)) {
 		return false
 	}
 	if known.name == "kubelet" {
 		return u.description == "Kubelet" || lex.HasSuffix(u.description, "Kubernetes Kubelet", "Kubernetes Node Agent")
 	}
 	return strings.Contains(u.description, known.description)
-}
-
-// change is what one of systemd's lines says of a unit.
-type change int
-
-const (
-	starting change = iota + 1
-	started
-	stopping
-	failed
-	// idle is a unit that is not running, and has not failed.
-	idle
-	// blocked is a unit that was never started, because one that it needs failed.
-	blocked
-	// named gives the name of the unit that the line above only described.
-	named
-	// heading opens a unit's status, whose further lines do not name it.
-	heading
-)
-
-// notice is one of systemd's lines about a unit.
-type notice struct {
-	change change
-	unit   unitRef
-}
-
-// noticeOpenings are followed by the unit, and noticeEndings follow its name.
-var (
-	noticeOpenings = []struct {
-		text   string
-		change change
-	}{
-		{"Starting ", starting}, {"Mounting ", starting},
-		{"Started ", started}, {"Finished ", started}, {"Mounted ", started}, {"Found device ", started}, {"Reached target ", started},
-		{"Stopping ", stopping},
-		{"Failed to start ", failed}, {"Failed to mount ", failed}, {"Timed out waiting for device ", failed},
-		{"Dependency failed for ", blocked},
-	}
-	failureEnding = regexp.MustCompile(`^(?:Unit |Job for |[●×*] )?(\S+\.(?:service|mount))(?:` +
-		`: (?:[Mm]ain|[Cc]ontrol|Mount) process exited, code=(?:killed|dumped|exited,? status=[1-9])|: Failed with result|` +
-		`: Failed at step|: Start request repeated|:? (?:entered failed|Unit entered failed)| failed\b| +loaded +failed)`)
-	mainProcessFailed = regexp.MustCompile(`^Main PID: \d+ \(code=exited, status=[1-9]`)
-	statusHeading     = regexp.MustCompile(`^(?:[●×○*] )?(\S+\.(?:service|mount) - .*)`)
-	statusPointer     = regexp.MustCompile(`^See ['"]systemctl status "?([^'" ]+)`)
-)
-
-// readNotice reads one of systemd's lines. A notice with no unit is about that of the last heading.
-func readNotice(message string) (notice, bool) {
-	if strings.HasPrefix(message, "[") {
-		message = strings.TrimPrefix(message, systemdStatus.FindString(message))
-	}
-	for _, opening := range noticeOpenings {
-		if rest, found := strings.CutPrefix(message, opening.text); found {
-			return notice{opening.change, readRef(rest)}, true
-		}
-	}
-	switch {
-	case lex.HasPrefix(message, "Active: failed", "Active: activating (auto-restart)"), mainProcessFailed.MatchString(opening(message)):
-		return notice{change: failed}, true
-	case strings.HasPrefix(message, "Active: inactive"):
-		return notice{change: idle}, true
-	case strings.HasPrefix(message, "Active: active"):
-		return notice{change: started}, true
-	case !lex.Contains(message, ".service", ".mount"):
-		return notice{}, false
-	}
-	for _, form := range []struct {
-		pattern *regexp.Regexp
-		change  change
-	}{{failureEnding, failed}, {statusHeading, heading}, {statusPointer, named}} {
-		if match := form.pattern.FindStringSubmatch(message); match != nil {
-			return notice{form.change, readRef(match[1])}, true
-		}
-	}
-	return notice{}, false
 }

@@ -1,5 +1,7 @@
 package logs
 
+// This file reads logs that are printed as named fields: JSON, and journalctl -o verbose or -o export.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -11,11 +13,13 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// maxFieldLines bounds the lines of one record that is printed as fields.
+// maxFieldLines is the most lines that one record may take.
 const maxFieldLines = 120
 
 var (
+	// verboseStart matches the first line of a record of journalctl -o verbose: "Tue 2025-06-03 11:46:09 UTC [s=9f3a;".
 	verboseStart = regexp.MustCompile(`^` + weekday + ` \d{4}-.* \[s=[0-9a-f]+;`)
+	// verboseField matches the start of one of its fields, such as "    _PID=".
 	verboseField = regexp.MustCompile(`^ *([A-Z_][A-Z_0-9]*)=`)
 )
 
@@ -38,15 +42,16 @@ type jsonRecord struct {
 
 // fieldReader reads records that are printed as fields.
 type fieldReader struct {
-	// row holds the fields so far of a row of Logs Insights, each of which is an object of its own.
-	row export
+	// row collects one row of CloudWatch Logs Insights, which prints each field as a separate JSON object.
+	row exportedLine
 }
 
-// read takes the record that starts at the first line, and says how many lines it took.
+// read reads the record that starts at the first line. It returns the number of lines that it used, which is 0 if
+// the line starts no such record.
 func (f *fieldReader) read(lines []evidence.Line) ([]record, int) {
 	text := lines[0].Text
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(text, " "), "{") && !lex.HasPrefix(text, `{"level":`, `{"ts":`):
+	case strings.HasPrefix(strings.TrimLeft(text, " "), "{") && !isZapJSON(text):
 		return f.readJSON(lines)
 	case strings.HasPrefix(text, "__CURSOR="), strings.Contains(text, " [s=") && verboseStart.MatchString(text):
 		return readVerbose(lines)
@@ -54,24 +59,21 @@ func (f *fieldReader) read(lines []evidence.Line) ([]record, int) {
 	return nil, 0
 }
 
+// readJSON reads one JSON object, on one line or on several.
 func (f *fieldReader) readJSON(lines []evidence.Line) ([]record, int) {
-	object := lines[0].Text
-	used := 1
-	cited := lines[0]
-	if strings.TrimSpace(object) == "{" {
-		parts := []string{object}
-		closing := strings.Replace(object, "{", "}", 1)
-		for ; !strings.HasPrefix(parts[used-1], closing); used++ {
-			if used == min(len(lines), maxFieldLines) || lines[used].Text == object {
-				return nil, 0
-			}
-			if parts = append(parts, lines[used].Text); lex.Contains(lines[used].Text, `"MESSAGE"`, `"Message"`, `message"`, `"value"`, `"log"`) {
-				cited = lines[used]
-			}
-		}
-		object = strings.Join(parts, "")
+	used := objectLength(lines)
+	if used == 0 {
+		return nil, 0
 	}
-	fields, ok := parseJSON(object)
+	var object strings.Builder
+	cited := lines[0] // A finding quotes the line that holds the message.
+	for _, line := range lines[:used] {
+		object.WriteString(line.Text)
+		if lex.Contains(line.Text, `"MESSAGE"`, `"Message"`, `message"`, `"value"`, `"log"`) {
+			cited = line
+		}
+	}
+	fields, ok := parseJSON(object.String())
 	if !ok {
 		return nil, 0
 	}
@@ -85,7 +87,26 @@ func (f *fieldReader) readJSON(lines []evidence.Line) ([]record, int) {
 	return []record{r}, used
 }
 
-// parseJSON keeps the fields that have the expected types, as shippers differ in the rest.
+// objectLength counts the lines of the JSON object that starts at the first line. It is 0 if the object never ends.
+func objectLength(lines []evidence.Line) int {
+	opening := lines[0].Text
+	if strings.TrimSpace(opening) != "{" {
+		return 1
+	}
+	closing := strings.Replace(opening, "{", "}", 1)
+	for i, line := range lines[1:min(len(lines), maxFieldLines)] {
+		if line.Text == opening {
+			break
+		}
+		if strings.HasPrefix(line.Text, closing) {
+			return i + 2
+		}
+	}
+	return 0
+}
+
+// parseJSON decodes an object. A field of an unexpected type is skipped, because log shippers differ in their
+// types.
 func parseJSON(object string) (jsonRecord, bool) {
 	var fields jsonRecord
 	err := json.Unmarshal([]byte(strings.TrimRight(object, ", ")), &fields)
@@ -93,23 +114,39 @@ func parseJSON(object string) (jsonRecord, bool) {
 	return fields, err == nil || otherType
 }
 
+// record makes a record of a Windows event, a journal entry or an exported line. It reports false for other objects.
 func (j jsonRecord) record(cited evidence.Line) (record, bool) {
-	var message string
-	var raw []byte
-	if json.Unmarshal(j.Message, &message) != nil && json.Unmarshal(j.Message, &raw) == nil {
-		message = spelledColour.ReplaceAllString(strings.ReplaceAll(strings.ToValidUTF8(string(raw), ""), "\x1b", ""), "")
-	}
+	message := j.messageText()
 	if when := cmp.Or(j.TimeCreated, j.TimeGenerated); when != "" {
 		return newEvent(cited, when, cmp.Or(j.ProviderName, j.Source), oneLine(message)), true
 	}
 	if j.Realtime != "" {
 		return journalRecord(cited, microseconds(j.Realtime), map[string]string{
-			"SYSLOG_IDENTIFIER": j.Identifier, "_SYSTEMD_UNIT": j.Unit, "_BOOT_ID": j.BootID,
-			"_HOSTNAME": j.Host, "_PID": j.Process, "MESSAGE": oneLine(message),
+			"SYSLOG_IDENTIFIER": j.Identifier,
+			"_SYSTEMD_UNIT":     j.Unit,
+			"_BOOT_ID":          j.BootID,
+			"_HOSTNAME":         j.Host,
+			"_PID":              j.Process,
+			"MESSAGE":           oneLine(message),
 		}), true
 	}
 	row := j.export(message)
 	return row.record(cited), row.message != ""
+}
+
+// messageText returns the message as text. The journal writes a message with colours as an array of bytes.
+func (j jsonRecord) messageText() string {
+	var text string
+	if json.Unmarshal(j.Message, &text) == nil {
+		return text
+	}
+	var raw []byte
+	if json.Unmarshal(j.Message, &raw) != nil {
+		return ""
+	}
+	text = strings.ToValidUTF8(string(raw), "")
+	text = strings.ReplaceAll(text, "\x1b", "")
+	return brokenColourCode.ReplaceAllString(text, "")
 }
 
 func oneLine(message string) string {
@@ -127,7 +164,8 @@ func readVerbose(lines []evidence.Line) ([]record, int) {
 		text := lines[used].Text
 		if match := verboseField.FindStringSubmatch(text); match != nil && match[1] != "__CURSOR" {
 			name = match[1]
-			if fields[name] = text[len(match[0]):]; name == "MESSAGE" {
+			fields[name] = text[len(match[0]):]
+			if name == "MESSAGE" {
 				cited = lines[used]
 			}
 		} else if strings.HasPrefix(text, "     ") {
@@ -145,8 +183,14 @@ func readVerbose(lines []evidence.Line) ([]record, int) {
 func microseconds(text string) stamp { return parseUnix(text + "e-6") }
 
 func journalRecord(line evidence.Line, when stamp, fields map[string]string) record {
-	r := record{line: line, lastLine: line.Number, message: fields["MESSAGE"], host: fields["_HOSTNAME"], bootID: fields["_BOOT_ID"]}
-	r.note(when)
+	r := record{
+		line:     line,
+		lastLine: line.Number,
+		message:  fields["MESSAGE"],
+		host:     fields["_HOSTNAME"],
+		bootID:   fields["_BOOT_ID"],
+	}
+	r.addStamp(when)
 	r.setTag(cmp.Or(fields["SYSLOG_IDENTIFIER"], fields["_SYSTEMD_UNIT"]), fields["_PID"])
 	r.readMessage(r.message)
 	return r
