@@ -1,5 +1,10 @@
 package intake
 
+// This file chooses which lines of a long log to keep: its start, its end, and examples of each kind of notable
+// line. A line is notable if it holds one of logs.NotableWords. Lines that differ only in times and IDs are of one
+// kind, so an error that repeats a million times leaves room for one that happens once. The kinds form a tree,
+// from coarse at depth 0 to fine.
+
 import (
 	"cmp"
 	"maps"
@@ -8,211 +13,267 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// The size of an excerpt is counted in bytes.
 const (
-	// lineCost is counted for each line beside its text, so that empty lines are not free.
+	// lineCost is added to the length of each line, so that empty lines are not free.
 	lineCost = 16
-	// budget leaves room for masks that are longer than their secrets.
-	budget     = MaxExcerpt * 19 / 20
+	// excerptBudget is a little less than the limit, because a mask may be longer than its secret.
+	excerptBudget = MaxExcerpt * 19 / 20
+	// headBudget and tailBudget are kept from the start and the end of every log.
 	headBudget = 100_000
 	tailBudget = 200_000
 
+	// The context of a notable line is linesBefore and linesAfter it, or up to linesIndented after it if those are
+	// indented. It takes at most contextBudget.
 	linesBefore   = 3
 	linesAfter    = 3
-	linesIndented = 16 // after a notable line, for as long as they continue it
+	linesIndented = 16
 	contextBudget = 2500
 
 	// keptBoots is the number of boots whose errors are kept: the first, and the latest ones.
 	keptBoots = 4
-	// minBootLines keeps the several marks of one boot from counting as several boots.
+	// minBootLines is the fewest lines of a boot. One boot has several lines which show that it begins.
 	minBootLines = 500
-	maxBootMarks = 64
+	// maxBootLines is how many such lines are kept.
+	maxBootLines = 64
 )
 
 var (
-	// maxKinds bounds, for each depth, the kinds of line within one kind of the depth above. A
-	// flood of ever new lines thus fills its own branch, and leaves room for a rare error.
+	// maxKinds is, for each depth, the most kinds within one kind of the depth above. A flood of lines that all differ
+	// therefore fills only its own branch of the tree, and leaves room for a rare error.
 	maxKinds = [depths]int{1024, 256, 32, 8}
-	// maxHeld bounds a boot's memory: beyond it, no new kind of that depth is taken.
-	maxHeld = [depths]int{12 << 20, 10 << 20, 6 << 20, 3 << 20}
+	// maxHeldBytes limits the memory of one boot. Past it, no new kind of that depth is added.
+	maxHeldBytes = [depths]int{12 << 20, 10 << 20, 6 << 20, 3 << 20}
 )
 
-// sighting is a notable line with its neighbours.
-type sighting struct {
+// notableLine is a line that holds one of the notable words, with the lines around it.
+type notableLine struct {
 	line    evidence.Line
 	context []evidence.Line
-	room    int // bytes of context that it may still take
-	age     int // lines since it
+	// contextRoom is how many more bytes of context it may take.
+	contextRoom int
+	// age counts the lines that have been read after it.
+	age int
 }
 
-func (s *sighting) cost() int { return len(s.line.Text) + contextBudget }
+func (n *notableLine) cost() int { return len(n.line.Text) + contextBudget }
 
-func (s *sighting) addContext(line evidence.Line) {
-	if line.Number > 0 && cost(line) <= s.room {
-		s.context = append(s.context, line)
-		s.room = s.room - cost(line)
+func (n *notableLine) addContext(line evidence.Line) {
+	if line.Number > 0 && costOf(line) <= n.contextRoom {
+		n.context = append(n.context, line)
+		n.contextRoom -= costOf(line)
 	}
 }
 
-// kind is a set of notable lines that are alike.
-type kind struct {
-	depth, count, subkinds int
-	// since is the first sighting after the latest recovery, whose number is in recoveries.
-	first, since, last *sighting
-	recoveries         int
-}
-
-// boot holds the kinds of line of one boot.
-type boot struct {
-	kinds       map[uint64]*kind
-	root        kind
-	lines, held int
-}
-
-// excerpt chooses the lines of a log to keep, as they stream by.
-type excerpt struct {
-	// start holds the whole log while it fits, and then its head.
-	start     []evidence.Line
-	startCost int
-	overflown bool
-	// tail holds the log's end from tailStart on.
-	tail                []evidence.Line
-	tailStart, tailCost int
-
-	boots      []*boot
-	bootMarks  []evidence.Line
+// lineKind stands for all notable lines that are alike at one depth. Only three of them are remembered.
+type lineKind struct {
+	depth int
+	// count is the number of lines, and subkinds the number of kinds at the next depth that they fall into.
+	count, subkinds int
+	first, last     *notableLine
+	// afterRecovery is the first line since the node last recovered, which shows when the error came back.
+	afterRecovery *notableLine
+	// recoveries is how many times the node had recovered before afterRecovery.
 	recoveries int
-	previous   [linesBefore]evidence.Line
-	// open holds the sightings that still take the lines after them.
-	open []*sighting
 }
 
-func newExcerpt() *excerpt { return &excerpt{boots: []*boot{{kinds: map[uint64]*kind{}}}} }
+// bootKinds is the tree of the kinds of line in one boot.
+type bootKinds struct {
+	// kinds holds the kinds of every depth, by the keys from [kindKeys].
+	kinds map[uint64]*lineKind
+	// root is the parent of the kinds at depth 0.
+	root      lineKind
+	lineCount int
+	// heldBytes estimates the memory of the lines that the kinds remember.
+	heldBytes int
+}
 
-func cost(line evidence.Line) int { return len(line.Text) + lineCost }
+// excerpt is given the lines of a log one by one, and remembers those that may be kept.
+type excerpt struct {
+	// head holds the whole log until it is tooLong, and from then on only its start.
+	head     []evidence.Line
+	headCost int
+	tooLong  bool
+	// tail[tailStart:] is the end of the log so far.
+	tail      []evidence.Line
+	tailStart int
+	tailCost  int
 
-func (e *excerpt) add(line evidence.Line, m marks) {
-	e.addToEnds(line)
-	indented := line.Text != "" && (line.Text[0] == ' ' || line.Text[0] == '\t' || line.Text[0] == '+')
-	e.open = slices.DeleteFunc(e.open, func(s *sighting) bool {
-		if s.age++; s.age > linesIndented || s.age > linesAfter && !indented {
-			return true
-		}
-		s.addContext(line)
-		return false
-	})
-	if m.boot {
+	boots []*bootKinds
+	// bootLines are the lines which show that a boot begins.
+	bootLines []evidence.Line
+	// recoveries counts the lines which show that the node recovered.
+	recoveries int
+	// previous holds the last few lines, newest first, as context for the next notable line.
+	previous [linesBefore]evidence.Line
+	// takingContext holds the notable lines that still take the lines after them as context.
+	takingContext []*notableLine
+}
+
+func newExcerpt() *excerpt { return &excerpt{boots: []*bootKinds{{kinds: map[uint64]*lineKind{}}}} }
+
+func costOf(line evidence.Line) int { return len(line.Text) + lineCost }
+
+// add takes the next line of the log, with what [scan] found in it.
+func (e *excerpt) add(line evidence.Line, found marks) {
+	e.addToHead(line)
+	e.addToTail(line)
+	e.addAsContext(line)
+	if found.startsBoot {
 		e.addBoot(line)
 	}
-	if m.recovery {
+	if found.showsRecovery {
 		e.recoveries++
 	}
-	current := e.boots[len(e.boots)-1]
-	current.lines++
-	if m.words != 0 {
-		s := &sighting{line: line, room: contextBudget, context: make([]evidence.Line, 0, linesBefore+linesAfter)}
-		for _, before := range e.previous {
-			s.addContext(before)
+	boot := e.boots[len(e.boots)-1]
+	boot.lineCount++
+	if found.wordBits != 0 {
+		notable := &notableLine{
+			line:        line,
+			context:     make([]evidence.Line, 0, linesBefore+linesAfter),
+			contextRoom: contextBudget,
 		}
-		e.open = append(e.open, s)
-		current.add(s, likeness(line.Text, m), e.recoveries)
+		for _, before := range e.previous {
+			notable.addContext(before)
+		}
+		e.takingContext = append(e.takingContext, notable)
+		boot.add(notable, kindKeys(line.Text, found), e.recoveries)
 	}
 	copy(e.previous[1:], e.previous[:])
 	e.previous[0] = line
 }
 
-func (e *excerpt) addToEnds(line evidence.Line) {
-	if !e.overflown {
-		e.start = append(e.start, line)
-		e.startCost = e.startCost + cost(line)
-		if e.overflown = e.startCost > budget; e.overflown {
-			for e.startCost > headBudget {
-				e.start, e.startCost = e.start[:len(e.start)-1], e.startCost-cost(e.start[len(e.start)-1])
-			}
-			e.start = slices.Clone(e.start)
+// addAsContext adds the line to the context of the notable lines just above it.
+func (e *excerpt) addAsContext(line evidence.Line) {
+	indented := line.Text != "" && (line.Text[0] == ' ' || line.Text[0] == '\t' || line.Text[0] == '+')
+	reach := linesAfter
+	if indented {
+		reach = linesIndented
+	}
+	for _, notable := range e.takingContext {
+		notable.age++
+		if notable.age <= reach {
+			notable.addContext(line)
 		}
 	}
-	e.tail = append(e.tail, line)
-	e.tailCost = e.tailCost + cost(line)
-	for e.tailCost > tailBudget {
-		e.tailStart, e.tailCost = e.tailStart+1, e.tailCost-cost(e.tail[e.tailStart])
+	e.takingContext = slices.DeleteFunc(e.takingContext, func(notable *notableLine) bool { return notable.age > reach })
+}
+
+func (e *excerpt) addToHead(line evidence.Line) {
+	if e.tooLong {
+		return
 	}
+	e.head = append(e.head, line)
+	e.headCost += costOf(line)
+	if e.headCost <= excerptBudget {
+		return
+	}
+	e.tooLong = true
+	for e.headCost > headBudget {
+		last := len(e.head) - 1
+		e.headCost -= costOf(e.head[last])
+		e.head = e.head[:last]
+	}
+	e.head = slices.Clone(e.head) // This frees the lines that were dropped.
+}
+
+func (e *excerpt) addToTail(line evidence.Line) {
+	e.tail = append(e.tail, line)
+	e.tailCost += costOf(line)
+	for e.tailCost > tailBudget {
+		e.tailCost -= costOf(e.tail[e.tailStart])
+		e.tailStart++
+	}
+	// The dropped lines are removed only when they are half of the slice, which keeps the time linear.
 	if 2*e.tailStart > len(e.tail) {
 		e.tail = slices.Delete(e.tail, 0, e.tailStart)
 		e.tailStart = 0
 	}
 }
 
+// addBoot takes a line which shows that a boot begins.
 func (e *excerpt) addBoot(line evidence.Line) {
-	if e.bootMarks = append(e.bootMarks, line); len(e.bootMarks) > maxBootMarks {
-		e.bootMarks = e.bootMarks[1:]
+	e.bootLines = append(e.bootLines, line)
+	if len(e.bootLines) > maxBootLines {
+		e.bootLines = e.bootLines[1:]
 	}
-	if e.boots[len(e.boots)-1].lines < minBootLines {
+	if e.boots[len(e.boots)-1].lineCount < minBootLines {
 		return
 	}
-	if e.boots = append(e.boots, &boot{kinds: map[uint64]*kind{}}); len(e.boots) > keptBoots {
-		e.boots = slices.Delete(e.boots, 1, 2)
+	e.boots = append(e.boots, &bootKinds{kinds: map[uint64]*lineKind{}})
+	if len(e.boots) > keptBoots {
+		e.boots = slices.Delete(e.boots, 1, 2) // The first boot always stays.
 	}
 }
 
-// add makes the sighting the last of each kind that it belongs to, and the first of a new one.
-func (b *boot) add(s *sighting, keys [depths]uint64, recoveries int) {
+// add walks down the tree with the line's key for each depth. The line becomes the last of each kind that exists,
+// and the first of one new kind if there is room for it.
+func (b *bootKinds) add(notable *notableLine, keys [depths]uint64, recoveries int) {
 	parent := &b.root
 	for depth, key := range keys {
-		k := b.kinds[key]
-		if k == nil {
-			if parent.subkinds < maxKinds[depth] && b.held < maxHeld[depth] {
-				b.kinds[key] = &kind{depth: depth, count: 1, first: s, since: s, last: s, recoveries: recoveries}
+		kind := b.kinds[key]
+		if kind == nil {
+			if parent.subkinds < maxKinds[depth] && b.heldBytes < maxHeldBytes[depth] {
+				b.kinds[key] = &lineKind{
+					depth:         depth,
+					count:         1,
+					first:         notable,
+					last:          notable,
+					afterRecovery: notable,
+					recoveries:    recoveries,
+				}
 				parent.subkinds++
-				b.held += 2 * s.cost()
+				b.heldBytes += 2 * notable.cost()
 			}
 			return
 		}
-		if growth := s.cost() - k.last.cost(); growth <= 0 || b.held < 2*maxHeld[0] {
-			k.last = s
-			b.held = b.held + growth
+		if growth := notable.cost() - kind.last.cost(); growth <= 0 || b.heldBytes < 2*maxHeldBytes[0] {
+			kind.last = notable
+			b.heldBytes += growth
 		}
-		if k.recoveries != recoveries {
-			k.since = k.last
-			k.recoveries = recoveries
+		if kind.recoveries != recoveries {
+			kind.afterRecovery = kind.last
+			kind.recoveries = recoveries
 		}
-		k.count++
-		parent = k
+		kind.count++
+		parent = kind
 	}
 }
 
-// lines returns the whole log if it fits, and otherwise the most telling lines that do.
+// lines returns the whole log if it fits, and otherwise the most useful lines that do.
 func (e *excerpt) lines() []evidence.Line {
-	if !e.overflown {
-		return e.start
+	if !e.tooLong {
+		return e.head
 	}
 	chosen := map[int]evidence.Line{}
-	room := budget
+	room := excerptBudget
 	take := func(lines ...evidence.Line) {
 		for _, line := range lines {
-			if _, taken := chosen[line.Number]; !taken && cost(line) <= room {
+			if _, taken := chosen[line.Number]; !taken && costOf(line) <= room {
 				chosen[line.Number] = line
-				room = room - cost(line)
+				room -= costOf(line)
 			}
 		}
 	}
-	take(slices.Concat(e.start, e.tail[e.tailStart:], e.bootMarks)...)
+	take(slices.Concat(e.head, e.tail[e.tailStart:], e.bootLines)...)
 
-	var kinds []*kind
+	var kinds []*lineKind
 	for _, b := range slices.Backward(e.boots) {
-		kinds = append(kinds, slices.SortedFunc(maps.Values(b.kinds), func(a, b *kind) int {
+		kinds = append(kinds, slices.SortedFunc(maps.Values(b.kinds), func(a, b *lineKind) int {
 			return cmp.Or(a.count-b.count, b.first.line.Number-a.first.line.Number)
 		})...)
 	}
-	// Coarse kinds come first, then the latest boot, then the rarest. Context trails by one depth.
+	// The kinds are now in order: the latest boot first, and within a boot the rarest first. They are taken one depth
+	// at a time, and the context of each depth is taken after the lines of the next.
 	for depth := range depths + 1 {
-		for _, k := range kinds {
-			if k.depth == depth {
-				take(k.first.line, k.last.line, k.since.line)
+		for _, kind := range kinds {
+			if kind.depth == depth {
+				take(kind.first.line, kind.last.line, kind.afterRecovery.line)
 			}
 		}
-		for _, k := range kinds {
-			if k.depth == depth-1 {
-				take(slices.Concat(k.first.context, k.last.context)...)
+		for _, kind := range kinds {
+			if kind.depth == depth-1 {
+				take(slices.Concat(kind.first.context, kind.last.context)...)
 			}
 		}
 	}

@@ -15,24 +15,23 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// lineReader reads lines of any length.
+// lineReader reads lines of any length in bounded memory.
 type lineReader struct {
 	in *bufio.Reader
-	// end is the byte that ends a line: CR only where the log's start has no LF.
-	end byte
+	// lineEnd is the byte that ends a line. It is 0 until the first line is read.
+	lineEnd byte
 }
 
+// next returns the next line with its line end, or io.EOF. A line that is longer than the buffer loses its middle.
 func (l *lineReader) next() (string, error) {
-	if l.end == 0 {
+	if l.lineEnd == 0 {
 		head, err := l.in.Peek(readSize)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return "", err
 		}
-		if l.end = '\n'; !bytes.Contains(head, []byte("\n")) && bytes.Contains(head, []byte("\r")) {
-			l.end = '\r'
-		}
+		l.lineEnd = lineEndOf(head)
 	}
-	chunk, err := l.in.ReadSlice(l.end)
+	chunk, err := l.in.ReadSlice(l.lineEnd)
 	line := string(chunk)
 	if err == nil {
 		return line, nil
@@ -40,7 +39,7 @@ func (l *lineReader) next() (string, error) {
 	if errors.Is(err, bufio.ErrBufferFull) {
 		var tail []byte
 		for errors.Is(err, bufio.ErrBufferFull) {
-			chunk, err = l.in.ReadSlice(l.end)
+			chunk, err = l.in.ReadSlice(l.lineEnd)
 			tail = append(tail[:0], tail[max(0, len(tail)-maxLine):]...)
 			tail = append(tail, chunk...)
 		}
@@ -52,7 +51,15 @@ func (l *lineReader) next() (string, error) {
 	return line, err
 }
 
-// shorten cuts the middle out of a long line. It cuts at spaces, so as to leave no half of a secret.
+// lineEndOf returns the byte that ends the lines of a log, from its start: CR if there is no LF, and otherwise LF.
+func lineEndOf(head []byte) byte {
+	if !bytes.Contains(head, []byte("\n")) && bytes.Contains(head, []byte("\r")) {
+		return '\r'
+	}
+	return '\n'
+}
+
+// shorten cuts the middle out of a long line. It cuts at spaces, so that it never leaves half of a secret.
 func shorten(text string) string {
 	if len(text) <= maxLine {
 		return text
@@ -87,51 +94,57 @@ func clean(line string) string {
 	}, line)
 }
 
-// isPrintableASCII tests eight bytes at a time, as nearly every line passes.
+// isPrintableASCII reports whether every byte is between a space and a tilde.
+// It runs on every line of a log, so it tests eight bytes at a time.
 func isPrintableASCII(text string) bool {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	if len(text) < 8 {
 		return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 	}
-	var odd uint64
-	see := func(at int) {
+	const eachByte, highBits = 0x0101010101010101, 0x8080808080808080
+	var bits uint64
+	test := func(at int) {
 		word := binary.LittleEndian.Uint64([]byte(text[at : at+8]))
-		odd |= word | (word - ' '*ones) | (word + ones)
+		// A byte's high bit is set in the first term if it is not ASCII, in the second if it is below a space,
+		// and in the third if it is DEL.
+		bits |= word | (word - ' '*eachByte) | (word + eachByte)
 	}
 	for at := len(text) - 8; at > 0; at -= 8 {
-		see(at)
+		test(at)
 	}
-	see(0)
-	return odd&highs == 0
+	test(0)
+	return bits&highBits == 0
 }
 
 // nulRun is more NUL bytes in a row than any encoding of text has.
 const nulRun = "\x00\x00\x00\x00"
 
+// nulRuns matches four or more NUL bytes.
 var nulRuns = regexp.MustCompile(`\x00{4,}`)
 
-// HasNULRun says whether the data has a hole, as a log has after a crash or once logrotate has truncated it.
+// HasNULRun reports whether the data has a long run of NUL bytes, as a log does after a crash or after logrotate
+// has truncated it.
 func HasNULRun(data []byte) bool { return bytes.Contains(data, []byte(nulRun+nulRun)) }
 
-// ShortenNULRuns passes on no more of a hole than marks its place.
+// ShortenNULRuns returns a reader that cuts each run of NUL bytes down to four, which is enough to mark its place.
 func ShortenNULRuns(r io.Reader) io.Reader {
-	return &holeReader{in: r}
+	return &nulRunReader{in: r}
 }
 
-type holeReader struct {
-	in  io.Reader
-	run int
+type nulRunReader struct {
+	in        io.Reader
+	runLength int
 }
 
-func (h *holeReader) Read(p []byte) (int, error) {
+func (h *nulRunReader) Read(p []byte) (int, error) {
 	for {
 		n, err := h.in.Read(p)
 		kept := 0
 		for _, b := range p[:n] {
-			if h.run++; b != 0 {
-				h.run = 0
+			h.runLength++
+			if b != 0 {
+				h.runLength = 0
 			}
-			if h.run <= len(nulRun) {
+			if h.runLength <= len(nulRun) {
 				p[kept] = b
 				kept++
 			}

@@ -22,13 +22,13 @@ const (
 	readSize = 256 << 10
 )
 
-// Log admits a log of any length, in one pass and in bounded memory.
+// Log reads a log of any length in one pass and in bounded memory, and returns a masked excerpt of it.
 func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 	lines := lineReader{in: bufio.NewReaderSize(Decode(r), readSize)}
 	excerpt := newExcerpt()
 	learn := in.redactor.Learner()
-	var key []string
-	var m marks
+	var key []string // the lines so far of a private key
+	var found marks
 	total := 0
 	for {
 		text, err := lines.next()
@@ -40,21 +40,24 @@ func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 		}
 		total++
 		text = clean(text)
-		m = scan(text, m)
-		// The excerpt may keep a secret's bare echo, and drop the line that shows it to be one.
-		if len(m.secretWords) > 0 {
-			learn(text, m.secretWords)
+		found = scan(text, found)
+		// Secrets are learned from every line. The excerpt may drop the line which shows that a value is secret, and
+		// keep another that repeats the value.
+		if len(found.secretWords) > 0 {
+			learn(text, found.secretWords)
 		}
-		if len(key) > 0 || len(m.secretWords) > 0 && strings.Contains(text, "PRIVATE KEY") {
+		startsKey := len(found.secretWords) > 0 && strings.Contains(text, "PRIVATE KEY")
+		if len(key) > 0 || startsKey {
 			key = in.learnKey(append(key, shorten(text)))
 		}
-		excerpt.add(evidence.Line{Number: total, Text: shorten(text)}, m)
+		excerpt.add(evidence.Line{Number: total, Text: shorten(text)}, found)
 	}
 	in.redactor.Learn(strings.Join(key, "\n"))
 	return in.redactLog(evidence.Log{Source: source, Lines: excerpt.lines(), Total: total}), nil
 }
 
-// learnKey returns the lines of a private key so far, or none once it has ended.
+// learnKey takes the lines of a private key so far, and returns them if the key goes on. At the key's end it
+// records the key as a secret, and returns nil.
 func (in *Reader) learnKey(lines []string) []string {
 	if len(lines) < redact.MaxKeyLines && !strings.Contains(lines[len(lines)-1], "-END ") {
 		return lines
@@ -63,24 +66,26 @@ func (in *Reader) learnKey(lines []string) []string {
 	return nil
 }
 
-// Excerpt admits lines that are already numbered, such as those that a node script chose.
+// Excerpt is [Reader.Log] for lines that already have numbers, such as those that a node script chose.
 func (in *Reader) Excerpt(log evidence.Log) evidence.Log {
 	excerpt := newExcerpt()
 	learn := in.redactor.Learner()
 	for _, line := range log.Lines {
 		text := clean(line.Text)
-		m := scan(text, marks{})
-		learn(text, m.secretWords)
-		excerpt.add(evidence.Line{Number: line.Number, Text: shorten(text)}, m)
+		found := scan(text, marks{})
+		learn(text, found.secretWords)
+		excerpt.add(evidence.Line{Number: line.Number, Text: shorten(text)}, found)
 	}
 	log.Lines = excerpt.lines()
 	return in.redactLog(log)
 }
 
+// redactLog masks the secrets in an excerpt.
 func (in *Reader) redactLog(log evidence.Log) evidence.Log {
 	log.Lines = walk.Lines(log.Lines, func(text string) string { return in.redact(log.Source, text) })
 
-	// A mask may be longer than its secret.
+	// A mask may be longer than its secret, so the log may now be too long. Lines are then dropped from a quarter of
+	// the way in, which keeps its start and its end.
 	excess := -MaxExcerpt
 	for _, line := range log.Lines {
 		excess += len(line.Text) + 1

@@ -1,5 +1,7 @@
 package intake
 
+// This file finds the words that matter in a line of a log, and works out which lines are alike.
+
 import (
 	"slices"
 	"strings"
@@ -12,74 +14,101 @@ import (
 
 var (
 	notableWords = append(logs.NotableWords(), klogLevels...)
-	// klogLevels are klog's severities from a warning up, with the month's first digit.
+	// klogLevels match the start of an error, a fatal error or a warning in klog's format, such as " E0603".
 	klogLevels = []string{" e0", " e1", " f0", " f1", " w0", " w1"}
 	allWords   = keywords.New(slices.Concat(notableWords, redact.Keywords()))
 )
 
-// marks is what one pass over a line shows.
+// marks is what [scan] finds in a line.
 type marks struct {
-	// words tells lines apart by the notable words that they hold. It is zero for none.
-	words    uint64
-	boot     bool
-	recovery bool
+	// wordBits is a hash of the set of notable words in the line. It is zero if there are none.
+	wordBits uint64
+	// startsBoot and showsRecovery are true if the line has one of logs.BootWords or logs.RecoveryWords.
+	startsBoot    bool
+	showsRecovery bool
 	// secretWords holds the places where a secret may be.
 	secretWords []redact.Hit
 }
 
-// scan reuses the room of the marks before.
+// scan finds the notable words and the words near secrets in a line, in one pass.
+// To save allocations, it reuses the memory of the marks of the line before.
 func scan(text string, before marks) marks {
-	m := marks{secretWords: before.secretWords[:0]}
+	found := marks{secretWords: before.secretWords[:0]}
+	// allWords starts with the boot words, then the recovery words, and ends with the words of secrets.
+	bootEnd := len(logs.BootWords)
+	recoveryEnd := bootEnd + len(logs.RecoveryWords)
 	allWords.Each(text, func(word, offset int) {
-		if word >= len(notableWords) {
-			m.secretWords = append(m.secretWords, redact.Hit{Keyword: word - len(notableWords), Offset: offset})
+		switch {
+		case word >= len(notableWords):
+			hit := redact.Hit{Keyword: word - len(notableWords), Offset: offset}
+			found.secretWords = append(found.secretWords, hit)
 			return
+		case word < bootEnd:
+			found.startsBoot = true
+		case word < recoveryEnd:
+			found.showsRecovery = true
 		}
-		m.words |= 1<<(word%64) | 1<<((word/64*23+word*7+11)%64)
-		m.boot = m.boot || word < len(logs.BootWords)
-		m.recovery = m.recovery || word >= len(logs.BootWords) && word < len(logs.BootWords)+len(logs.RecoveryWords)
+		found.wordBits |= bitsOfWord(word)
 	})
+	// klogLevels have a space in front, so they miss a line that starts with klog's header, such as "E0603 ".
 	if len(text) > 5 && strings.IndexByte("EFW", text[0]) >= 0 && text[1] <= '1' && text[5] == ' ' {
-		m.words |= 1 // klog with no prefix
+		found.wordBits |= 1
 	}
-	return m
+	return found
 }
 
-// depths is the number of ever finer ways in which two lines can be alike.
+// bitsOfWord gives a word two of the 64 bits. There are more than 64 words, and the arbitrary numbers here make
+// two words that share their first bit differ in their second.
+func bitsOfWord(index int) uint64 {
+	first := index % 64
+	second := (index/64*23 + index*7 + 11) % 64
+	return 1<<first | 1<<second
+}
+
+// depths is the number of levels in the tree of kinds. Each level tells lines apart more finely than the one
+// above.
 const depths = 4
 
-// likeness hashes a line at each depth: its notable words, its first few words, all its plain
-// words, and all that holds no digit. Times, addresses and IDs thus count for nothing.
-func likeness(text string, m marks) [depths]uint64 {
-	const prime, firstWords = 1099511628211, 7
-	var opening, plain, all, word uint64
-	var class byteClass
-	words := 0
+// kindKeys returns a line's kind at each depth, as a hash. Two lines are of the same kind at depth 0 if they have
+// the same notable words; at depth 1, also the same first few words; at depth 2, all the same words of letters alone;
+// and at depth 3, all the same words without a digit. Times, addresses and IDs therefore never count.
+func kindKeys(text string, found marks) [depths]uint64 {
+	const prime = 1099511628211 // that of the FNV hash
+	const firstWordCount = 7
+	var firstWords, letterWords, digitlessWords uint64
+	letterWordCount := 0
+
+	// word is the hash of the current word so far, and classes has the classes of its bytes.
+	var word uint64
+	var classes byteClass
 	for i := 0; i <= len(text); i++ {
 		if i < len(text) && byteClasses[text[i]] != separator {
-			class |= byteClasses[text[i]]
+			classes |= byteClasses[text[i]]
 			word = word*prime + uint64(text[i])
 			continue
 		}
-		if class != separator && class&digit == 0 {
-			all = (all ^ word) * prime
+		if classes != separator && classes&digit == 0 {
+			digitlessWords = (digitlessWords ^ word) * prime
 		}
-		if class == letter {
-			plain = (plain ^ word) * prime
-			if words++; words <= firstWords {
-				opening = plain
+		if classes == letter {
+			letterWords = (letterWords ^ word) * prime
+			letterWordCount++
+			if letterWordCount <= firstWordCount {
+				firstWords = letterWords
 			}
 		}
-		class = separator
+		classes = separator
 		word = 0
 	}
-	keys := [depths]uint64{m.words, opening, plain, all}
+	// Each key includes the one above it, so that a kind has only one parent.
+	keys := [depths]uint64{found.wordBits, firstWords, letterWords, digitlessWords}
 	for depth := 1; depth < depths; depth++ {
 		keys[depth] += keys[depth-1]*prime + 1
 	}
 	return keys
 }
 
+// byteClass is the part that a byte plays in a word. Each class is one bit, and a separator has none.
 type byteClass uint8
 
 const (

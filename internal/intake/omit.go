@@ -12,13 +12,13 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 		for g := range cluster.Groups {
 			group := &cluster.Groups[g]
 			if userData && omitUserData(group) {
-				gap := omitted("user data", "userdata")
+				gap := omittedGap("user data", "userdata")
 				// With no user data to judge, a clean report would be a guess.
 				gap.Essential = true
 				group.Gaps = append(group.Gaps, gap)
 			}
 			if logs && omitLogs(group) {
-				group.Gaps = append(group.Gaps, omitted("node logs", "logs"))
+				group.Gaps = append(group.Gaps, omittedGap("node logs", "logs"))
 			}
 		}
 		if failing := cluster.Kubernetes.FailingController; logs && failing != nil {
@@ -27,13 +27,17 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 		if logs && (cluster.Authenticator.Known || cluster.Refusals.Known) {
 			cluster.Authenticator = evidence.Fact[[]evidence.AuthVerdict]{}
 			cluster.Refusals = evidence.Fact[[]evidence.Refusal]{}
-			cluster.Gaps = append(cluster.Gaps, omitted("control plane logs", "logs"))
+			cluster.Gaps = append(cluster.Gaps, omittedGap("control plane logs", "logs"))
 		}
 	}
 }
 
-func omitted(source, flagValue string) evidence.Gap {
-	return evidence.Gap{Source: source, Reason: "left out by --omit " + flagValue, Hint: "The report that was saved with the bundle was made with them."}
+func omittedGap(source, flagValue string) evidence.Gap {
+	return evidence.Gap{
+		Source: source,
+		Reason: "left out by --omit " + flagValue,
+		Hint:   "The report that was saved with the bundle was made with them.",
+	}
 }
 
 func omitUserData(group *evidence.Group) (found bool) {

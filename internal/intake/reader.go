@@ -1,4 +1,4 @@
-// Package intake decodes, excerpts and redacts all that enters a snapshot.
+// Package intake prepares all that enters a snapshot: it decodes text, cuts long logs down, and masks secrets.
 package intake
 
 import (
@@ -22,7 +22,8 @@ import (
 // Reader turns logs and user data into masked evidence. It is safe for concurrent use.
 type Reader struct {
 	redactor *redact.Redactor
-	extra    []*regexp.Regexp
+	// extra holds the user's own patterns for what to mask.
+	extra []*regexp.Regexp
 
 	mu sync.Mutex
 	// counts holds, by source, what was masked and is not yet in a finished snapshot.
@@ -51,11 +52,12 @@ func (in *Reader) Secret(value string) { in.redactor.Remember(value) }
 func (in *Reader) redact(source, text string) string {
 	counts := redact.Counts{}
 	text = in.redactor.Text(text, counts)
-	in.record(source, counts)
+	in.addCounts(source, counts)
 	return text
 }
 
-func (in *Reader) record(source string, counts redact.Counts) {
+// addCounts adds to the number of secrets that were masked in a source. It keeps the map.
+func (in *Reader) addCounts(source string, counts redact.Counts) {
 	if len(counts) == 0 {
 		return
 	}
@@ -67,19 +69,46 @@ func (in *Reader) record(source string, counts redact.Counts) {
 	in.counts[source] = counts
 }
 
-// Finish is the last step of filling a snapshot. It redacts every string, keeps of user data and traces
-// only what is known to be safe, removes each secret that was found anywhere from everywhere, and
-// lists what was masked. A second call changes nothing, and an old bundle gets today's masking.
+// Finish is the last step of filling a snapshot. It masks the secrets in every string, and lists what was masked.
+// A second call changes nothing, and an old bundle gets today's masking.
 func (in *Reader) Finish(snapshot *evidence.Snapshot) {
-	in.rewrite(snapshot, in.redactor.Text, in.redactor.Text, in.redactor.Text)
+	// First, mask whatever looks like a secret.
+	in.rewrite(snapshot, maskers{userData: in.redactor.Text, log: in.redactor.Text, field: in.redactor.Text})
 
-	// This waits for the whole snapshot, because a script shows which values of its trace are safe.
+	// Second, keep of user data and of set -x traces only what is known to be safe. This needs the whole snapshot,
+	// because a script shows which values of its trace are safe.
 	names := namesIn(snapshot)
-	in.rewrite(snapshot,
-		func(text string, counts redact.Counts) string { return in.redactor.UserData(text, names, counts) },
-		func(text string, counts redact.Counts) string { return in.redactor.Log(text, names, counts) },
-		func(text string, _ redact.Counts) string { return text })
+	in.rewrite(snapshot, maskers{
+		userData: func(text string, counts redact.Counts) string { return in.redactor.UserData(text, names, counts) },
+		log:      func(text string, counts redact.Counts) string { return in.redactor.Log(text, names, counts) },
+		field:    func(text string, _ redact.Counts) string { return text },
+	})
 
+	// Third, remove each value that was masked anywhere from everywhere else. A value that is only guessed to be
+	// secret stays in names and IDs, by which facts refer to each other.
+	secrets := in.redactor.Sweeper(publicNames(snapshot))
+	guesses := in.redactor.GuessSweeper(names)
+	sweep := func(text string, counts redact.Counts) string {
+		return guesses.Text(secrets.Text(text, counts), counts)
+	}
+	sweepField := func(text string, counts redact.Counts) string {
+		if isMessage(text) {
+			return sweep(text, counts)
+		}
+		return secrets.Text(text, counts)
+	}
+	sources := in.rewrite(snapshot, maskers{userData: sweep, log: sweep, field: sweepField})
+	in.moveCounts(snapshot, sources, sweep)
+
+	// Last, mask what the user's own patterns match.
+	if len(in.extra) > 0 {
+		anonymize.Hide(snapshot, redact.NewPatterns(in.extra))
+	}
+	snapshot.Redactions = sumRedactions(snapshot.Redactions)
+}
+
+// publicNames returns the names of the clusters, accounts, regions and node groups, which every report shows.
+func publicNames(snapshot *evidence.Snapshot) map[string]bool {
 	public := map[string]bool{}
 	for _, cluster := range snapshot.Clusters {
 		for _, name := range []string{cluster.Name, cluster.Account, cluster.Region} {
@@ -89,29 +118,13 @@ func (in *Reader) Finish(snapshot *evidence.Snapshot) {
 			public[group.Name] = true
 		}
 	}
-	secrets := in.redactor.Sweeper(public)
-	guesses := in.redactor.GuessSweeper(names)
-	sweep := func(text string, counts redact.Counts) string {
-		return guesses.Text(secrets.Text(text, counts), counts)
-	}
-	sources := in.rewrite(snapshot, sweep, sweep, func(field string, counts redact.Counts) string {
-		if isMessage(field) {
-			return sweep(field, counts)
-		}
-		return secrets.Text(field, counts)
-	})
-
-	in.list(snapshot, sources, sweep)
-	if len(in.extra) > 0 {
-		anonymize.Hide(snapshot, redact.NewPatterns(in.extra))
-	}
-	snapshot.Redactions = merged(snapshot.Redactions)
+	return public
 }
 
-// isMessage tells an API's sentence from a name or an ID, by which facts refer to each other.
+// isMessage reports whether a field is a sentence, and not a name or an ID.
 func isMessage(field string) bool { return strings.Contains(field, " ") }
 
-// namesIn finds what the snapshot shows to be no secret.
+// namesIn collects the names and values that the snapshot shows to be no secret.
 func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 	names := redact.NewNames()
 	studied := map[string]bool{}
@@ -129,7 +142,7 @@ func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 			}
 			return text
 		},
-		// Anyone may put anything in these.
+		// These fields may hold anything, so a value in them is not known to be safe.
 		Skip: map[string]bool{"Tags": true, "CA": true},
 	})
 	walk.Rewrite(snapshot, walk.Visitor{Log: func(_, text string) string {
@@ -139,41 +152,47 @@ func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 	return names
 }
 
-// masker masks a text, and counts what it masked.
+// masker masks the secrets in a text, and adds their number to counts.
 type masker func(text string, counts redact.Counts) string
 
-// rewrite passes each text of the snapshot through its masker, and returns the sources that it met.
-func (in *Reader) rewrite(snapshot *evidence.Snapshot, userData, log, field masker) map[string]bool {
+// maskers has a masker for user data, one for logs, and one for every other string.
+type maskers struct{ userData, log, field masker }
+
+// rewrite masks each text of the snapshot, and returns the names of the sources that the texts come from.
+func (in *Reader) rewrite(snapshot *evidence.Snapshot, mask maskers) map[string]bool {
 	sources := map[string]bool{redact.OtherFields: true}
-	whole := func(mask masker) func(source, text string) string {
-		// A group's instances mostly have the same user data.
+	// cached masks each distinct text only once, because the instances of a group mostly have the same user data.
+	cached := func(maskText masker) func(source, text string) string {
 		type result struct {
 			text   string
 			counts redact.Counts
 		}
 		results := map[string]result{}
 		return func(source, text string) string {
-			r, done := results[text]
+			masked, done := results[text]
 			if !done {
-				r.counts = redact.Counts{}
-				r.text = mask(text, r.counts)
-				results[text] = r
+				masked.counts = redact.Counts{}
+				masked.text = maskText(text, masked.counts)
+				results[text] = masked
 			}
-			in.record(source, maps.Clone(r.counts))
+			in.addCounts(source, maps.Clone(masked.counts))
 			sources[source] = true
-			return r.text
+			return masked.text
 		}
 	}
-	others := redact.Counts{}
+	fieldCounts := redact.Counts{}
 	walk.Rewrite(snapshot, walk.Visitor{
-		UserData: whole(userData), Log: whole(log), Field: func(text string) string { return field(text, others) },
+		UserData: cached(mask.userData),
+		Log:      cached(mask.log),
+		Field:    func(text string) string { return mask.field(text, fieldCounts) },
 	})
-	in.record(redact.OtherFields, others)
+	in.addCounts(redact.OtherFields, fieldCounts)
 	return sources
 }
 
-// list moves the counts of these sources into the snapshot.
-func (in *Reader) list(snapshot *evidence.Snapshot, sources map[string]bool, sweep masker) {
+// moveCounts moves the counts of these sources into the snapshot's list of redactions. sweep masks the names of
+// the sources.
+func (in *Reader) moveCounts(snapshot *evidence.Snapshot, sources map[string]bool, sweep masker) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for source := range sources {
@@ -186,8 +205,8 @@ func (in *Reader) list(snapshot *evidence.Snapshot, sources map[string]bool, swe
 	}
 }
 
-// merged sorts the redactions, and adds up those of one source and kind.
-func merged(all []evidence.Redaction) []evidence.Redaction {
+// sumRedactions sorts the redactions, and adds up those of one source and kind.
+func sumRedactions(all []evidence.Redaction) []evidence.Redaction {
 	slices.SortFunc(all, func(a, b evidence.Redaction) int {
 		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Kind, b.Kind))
 	})

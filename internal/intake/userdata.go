@@ -20,8 +20,8 @@ const (
 
 var errTooLarge = errors.New("it is or unpacks to more than 1 MB, far more than the 16 KB that EC2 takes")
 
-// UserData admits user data. raw is what the node gets, so without the API's own base64. exact says
-// that the bytes come from an API's answer, and not from a file that an editor may have encoded.
+// UserData decodes and masks user data. raw is what the instance gets, so it is without the API's own base64.
+// exact is true if the bytes come from an API, and not from a file that an editor may have changed.
 func (in *Reader) UserData(source string, raw []byte, exact bool) (evidence.Document, error) {
 	text, facts, err := Unwrap(raw)
 	if err != nil {
@@ -31,7 +31,8 @@ func (in *Reader) UserData(source string, raw []byte, exact bool) (evidence.Docu
 	return evidence.Document{Source: source, Text: in.redact(source, text), Bytes: facts}, nil
 }
 
-// Unwrap undoes gzip, base64 and byte order marks, and says which it met. The text is not redacted.
+// Unwrap removes every layer of gzip, base64 and byte order mark, and says which it found. It does not mask the
+// text.
 func Unwrap(data []byte) (string, evidence.Bytes, error) {
 	facts := evidence.Bytes{Size: len(data)}
 	for range maxLayers + 1 {
@@ -51,12 +52,14 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 			}
 			continue
 		}
-		facts.BOM = facts.BOM || bytes.HasPrefix(data, []byte("\xef\xbb\xbf"))
-		if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		const utf8BOM, littleEndianBOM, bigEndianBOM = "\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"
+		facts.BOM = facts.BOM || bytes.HasPrefix(data, []byte(utf8BOM))
+		if bytes.HasPrefix(data, []byte(littleEndianBOM)) || bytes.HasPrefix(data, []byte(bigEndianBOM)) {
 			facts.BOM = true
 			facts.UTF16 = true
 		}
-		if data, err = DecodeBytes(data); err != nil {
+		data, err = DecodeBytes(data)
+		if err != nil {
 			return "", facts, err
 		}
 		if inner, ok := FromBase64(data); ok {
@@ -87,7 +90,8 @@ func FromBase64(text []byte) ([]byte, bool) {
 		encoded = append(encoded, line...)
 	}
 	data, err := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(encoded, "="))
-	if err != nil || len(data) < 6 {
+	const minBytes = 6 // A short word may be valid base64 by chance.
+	if err != nil || len(data) < minBytes {
 		return nil, false
 	}
 	if unpack.IsGzip(data) {
@@ -97,15 +101,17 @@ func FromBase64(text []byte) ([]byte, bool) {
 	return data, err == nil && IsText(decoded)
 }
 
-// IsText says whether decoded bytes read as text. Consoles print some noise, and a file in a
-// legacy code page has some invalid bytes, so a tenth may be either.
+// IsText reports whether decoded bytes are text. One byte in ten may be invalid or a control character, because
+// consoles print some noise, and a file may be in an old code page.
 func IsText(data []byte) bool {
-	data = data[:min(len(data), 64<<10)]
-	odd := 0
+	const sampleSize = 64 << 10
+	data = data[:min(len(data), sampleSize)]
+	badCount := 0
 	for _, r := range string(data) {
-		if r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\n\r\x1b\b", r) {
-			odd++
+		isControl := r < ' ' && !strings.ContainsRune("\t\n\r\x1b\b", r)
+		if r == utf8.RuneError || isControl {
+			badCount++
 		}
 	}
-	return odd*10 <= len(data)
+	return badCount*10 <= len(data)
 }

@@ -1,7 +1,12 @@
 // Package keywords finds many words in one pass over a text, ignoring ASCII case.
 //
-// Logs are read at a speed that neither a regular expression for each word nor an Aho-Corasick
-// automaton reaches: a filter passes over four bytes at a step, and stops only where a word may end.
+// Every line of a log is searched for hundreds of words. Regular expressions and Aho-Corasick are both too slow for
+// that, so this is a shift-or filter, which works as follows.
+//
+// The words are divided into eight groups. For each byte of the text, the filter shifts a 64-bit state left by one
+// byte, and ORs in a table entry for that byte and the one before it. A 1 bit means "no word of this group fits".
+// After five shifts, a byte of the state has gathered the results for the last five bytes of the text. If it still
+// has a 0 bit, a word may end here, and only then are the words with that ending compared with the text.
 package keywords
 
 import (
@@ -12,23 +17,28 @@ import (
 )
 
 const (
-	// window is the number of a word's last pairs of bytes that the filter sees. The state has a byte
-	// for each, and three more that keep the verdicts of a step.
+	// window is how many of a word's last bytes the filter looks at.
 	window = 5
-	step   = 4
-	// pairMask drops bits of a pair, so that the table stays in the cache.
+	// step is how many bytes of the text the fast loop takes at a time.
+	step = 4
+	// groups is the number of groups of words: one for each bit of a byte.
+	groups = 8
+	// pairMask drops three high bits of a pair of bytes, so that the table fits in the CPU's cache.
 	pairMask = 0x3f7f
-	// noWord is the least state after a step in which no word ends.
+	// noWord has all bits set in the bytes of the state that hold the results of one step. A state below it has a
+	// zero bit there, so a word may have ended.
 	noWord = 0xffffffff << (8 * (window - 1))
+	// buckets is the number of values of a byte's low five bits, which are the same in upper and lower case.
+	buckets = 32
 )
 
-// Set is a shift-or filter, and the words to check where it passes. It is safe for concurrent use.
+// Set is a list of words that is prepared for searching. It is safe for concurrent use.
 type Set struct {
-	// rejects has a byte for each place in the window, and in it a bit for each group of words. The
-	// bit says that no word of the group has this pair there.
+	// rejects is the filter's table, indexed by a pair of bytes. An entry has a byte for each place in the window, and
+	// in that byte a bit for each group of words. The bit is 1 if no word of the group has this pair at that place.
 	rejects [pairMask + 1]uint64
-	// byEnding holds the words by their last two bytes, the longest first.
-	byEnding [32][32][]word
+	// byEnding holds the words by their last two bytes, longest first.
+	byEnding [buckets][buckets][]word
 }
 
 type word struct {
@@ -55,8 +65,8 @@ func New(words []string) *Set {
 	for _, w := range sorted {
 		last := len(w.text) - 1
 		for before := range s.byEnding {
-			if last == 0 || before == int(w.text[last-1]%32) {
-				alike := &s.byEnding[before][w.text[last]%32]
+			if last == 0 || before == int(w.text[last-1]%buckets) {
+				alike := &s.byEnding[before][w.text[last]%buckets]
 				*alike = append(*alike, w)
 			}
 		}
@@ -64,12 +74,13 @@ func New(words []string) *Set {
 	return s
 }
 
-// accept sets the bits of the word's pairs, which New then inverts, and returns those of the places
-// before a short word. Such a word is grouped by length, so that it weakens no longer one's filter.
+// accept marks each pair of bytes in the word's window as possible, with a 1 that New later inverts. A short word
+// does not fill the window, so any pair is possible at the places before it. accept returns the bits of those places.
 func (s *Set) accept(text string, index int) (anyPair uint64) {
+	// Short words have a group for each length, so that they do not weaken the filter for longer words.
 	group := len(text) - 1
 	if group >= window {
-		group = window + index%(8-window)
+		group = window + index%(groups-window)
 	}
 	for place := range window {
 		bit := uint64(1) << (8*place + group)
@@ -78,22 +89,24 @@ func (s *Set) accept(text string, index int) (anyPair uint64) {
 			anyPair |= bit
 			continue
 		}
-		after := func(before byte) {
+		acceptAfter := func(before byte) {
 			s.rejects[pair(before, text[at])] |= bit
 			s.rejects[pair(before, otherCase(text[at]))] |= bit
 		}
 		if at > 0 {
-			after(text[at-1])
-			after(otherCase(text[at-1]))
+			acceptAfter(text[at-1])
+			acceptAfter(otherCase(text[at-1]))
 			continue
 		}
+		// Any byte may come before the word's first.
 		for before := range 256 {
-			after(byte(before))
+			acceptAfter(byte(before))
 		}
 	}
 	return anyPair
 }
 
+// pair returns the index in Set.rejects of two bytes in a row.
 func pair(a, b byte) uint16 { return (uint16(a) | uint16(b)<<8) & pairMask }
 
 func otherCase(b byte) byte {
@@ -103,7 +116,8 @@ func otherCase(b byte) byte {
 	return b
 }
 
-var lower = func() (of [256]byte) {
+// lowerCase maps each byte to its lower case.
+var lowerCase = func() (of [256]byte) {
 	for b := range of {
 		of[b] = max(byte(b), otherCase(byte(b)))
 	}
@@ -115,40 +129,47 @@ var lower = func() (of [256]byte) {
 func (s *Set) Each(text string, found func(word, start int)) {
 	var state uint64
 	for end := 0; end < len(text); {
-		verdicts := 1
+		taken := 1 // the number of bytes just taken whose results are still to be looked at
 		if end > 0 && end+step <= len(text) {
-			end, state = s.skip(text, end, state)
-			verdicts = step
+			end, state = s.skipAhead(text, end, state)
+			taken = step
 		} else {
 			state = state<<8 | s.rejects[pair(text[max(0, end-1)], text[end])]
 			end++
 		}
-		for back := verdicts - 1; back >= 0; back-- {
-			if byte(state>>(8*(window-1+back))) != 0xff {
-				s.check(text[:end-back], found)
+		for back := taken - 1; back >= 0; back-- {
+			rejectedGroups := byte(state >> (8 * (window - 1 + back)))
+			if rejectedGroups != 0xff {
+				s.reportWords(text[:end-back], found)
 			}
 		}
 	}
 }
 
-// skip takes steps from the offset until a word may end in one, or no whole step is left.
-func (s *Set) skip(text string, from int, state uint64) (int, uint64) {
+// skipAhead is the fast loop. It takes four bytes at a time until a word may have ended, or fewer than four are
+// left. It returns the new offset and state.
+func (s *Set) skipAhead(text string, from int, state uint64) (int, uint64) {
 	data := []byte(text)
-	at := func(pair []byte) uint64 { return s.rejects[binary.LittleEndian.Uint16(pair)&pairMask] }
+	rejects := func(pair []byte) uint64 { return s.rejects[binary.LittleEndian.Uint16(pair)&pairMask] }
 	for from <= len(data)-step {
-		b := (*[step + 1]byte)(data[from-1 : from+step])
-		state = (((state<<8|at(b[0:]))<<8|at(b[1:]))<<8|at(b[2:]))<<8 | at(b[3:])
-		if from += step; state < noWord {
+		// With an array, the compiler checks the bounds only once.
+		chunk := (*[step + 1]byte)(data[from-1 : from+step])
+		state = state<<8 | rejects(chunk[0:])
+		state = state<<8 | rejects(chunk[1:])
+		state = state<<8 | rejects(chunk[2:])
+		state = state<<8 | rejects(chunk[3:])
+		from += step
+		if state < noWord {
 			break
 		}
 	}
 	return from, state
 }
 
-// check reports the words that end the text.
-func (s *Set) check(text string, found func(word, start int)) {
+// reportWords calls found for each word that the text ends in.
+func (s *Set) reportWords(text string, found func(word, start int)) {
 	last := len(text) - 1
-	for _, w := range s.byEnding[text[max(0, last-1)]%32][text[last]%32] {
+	for _, w := range s.byEnding[text[max(0, last-1)]%buckets][text[last]%buckets] {
 		if start := len(text) - len(w.text); start >= 0 && equalFold(text[start:], w.text) {
 			found(w.index, start)
 		}
@@ -158,7 +179,7 @@ func (s *Set) check(text string, found func(word, start int)) {
 // equalFold differs from strings.EqualFold in that only ASCII letters have a case.
 func equalFold(a, b string) bool {
 	for i := range len(b) {
-		if lower[a[i]] != lower[b[i]] {
+		if lowerCase[a[i]] != lowerCase[b[i]] {
 			return false
 		}
 	}

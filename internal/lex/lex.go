@@ -7,16 +7,19 @@ import (
 	"strings"
 )
 
+// lowerCaseBit turns an upper-case ASCII letter into lower case.
+const lowerCaseBit = 0x20
+
 // IsLetter says whether b is an ASCII letter.
-func IsLetter(b byte) bool { return 'a' <= b|0x20 && b|0x20 <= 'z' }
+func IsLetter(b byte) bool { return 'a' <= b|lowerCaseBit && b|lowerCaseBit <= 'z' }
 
 // IsDigit says whether b is a decimal digit.
 func IsDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // IsHex reports whether b is a hexadecimal digit, in either case.
-func IsHex(b byte) bool { return IsDigit(b) || ('a' <= b|0x20 && b|0x20 <= 'f') }
+func IsHex(b byte) bool { return IsDigit(b) || ('a' <= b|lowerCaseBit && b|lowerCaseBit <= 'f') }
 
-// IsAlnum says whether b is either.
+// IsAlnum reports whether b is an ASCII letter or a digit.
 func IsAlnum(b byte) bool { return IsLetter(b) || IsDigit(b) }
 
 // HasPrefix says whether the text starts with any of the prefixes.
@@ -34,7 +37,7 @@ func Contains(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
-// Set is the set of the words in a list.
+// Set returns the set of the words in a text, which are separated by white space.
 func Set(words string) map[string]bool {
 	set := map[string]bool{}
 	for word := range strings.FieldsSeq(words) {
@@ -43,7 +46,8 @@ func Set(words string) map[string]bool {
 	return set
 }
 
-// AnyOf compiles a pattern that matches what any of these does.
+// AnyOf compiles a pattern that matches whatever one of the patterns matches. A flag such as (?i) also applies to
+// the patterns after it.
 func AnyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
 
 // Indent counts the spaces and tabs that start a line.

@@ -1,5 +1,7 @@
 package paste
 
+// This file finds the fenced blocks of a ticket, in Markdown, HTML or Jira's markup.
+
 import (
 	"html"
 	"regexp"
@@ -11,36 +13,50 @@ import (
 	"github.com/yuin/goldmark/text"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
-// region is a fenced block, or the lines between two.
+// region is a fenced block, or the lines between two of them.
 type region struct {
-	lines               []evidence.Line
-	fenced, amongFences bool
-	// unclosed says that the text ends within the fence, as one does that is cut short.
+	lines []evidence.Line
+	// fenced is true for the inside of a fenced block.
+	fenced bool
+	// amongFences is true for the lines outside the fences, in a text that has some.
+	amongFences bool
+	// unclosed is true if the text ends before the closing fence, which shows that it was cut short.
 	unclosed bool
 }
 
 const fence = "```"
 
 var (
-	// otherFence matches the fences of HTML and Jira.
-	otherFence = regexp.MustCompile(`(?i:<pre[^<>]*>(?:<code[^<>]*>)?|(?:</code>)?</pre>)|\{code(?::\w[^}]*)?\}|\{noformat\}`)
-	// folding matches the HTML around a folded block, in which Markdown would not look for fences.
-	folding   = regexp.MustCompile(`(?i)<summary>.*?</summary>|</?(?:details|summary|p|br|div)\b[^<>]*>|<!--.*?-->`)
-	language  = regexp.MustCompile(`^\s*[\w+-]{0,16}\s*$`)
+	// otherFence matches the fences of HTML and Jira, such as "<pre>", "{code:bash}" and "{noformat}".
+	otherFence = lex.AnyOf(
+		`(?i:<pre[^<>]*>(?:<code[^<>]*>)?|(?:</code>)?</pre>)`,
+		`\{code(?::\w[^}]*)?\}`,
+		`\{noformat\}`,
+	)
+	// foldingHTML matches HTML such as "<details>", inside which Markdown would not look for fences.
+	foldingHTML = regexp.MustCompile(`(?i)<summary>.*?</summary>|</?(?:details|summary|p|br|div)\b[^<>]*>|<!--.*?-->`)
+	// languageName matches what may follow an opening fence, such as "bash".
+	languageName = regexp.MustCompile(`^\s*[\w+-]{0,16}\s*$`)
+	// quoteMark matches the marks before a quoted line, such as "> > ".
 	quoteMark = regexp.MustCompile(`^(?: {0,3}> ?){1,8}`)
+	// backticks matches a fence of three or more backticks.
 	backticks = regexp.MustCompile("`{3,}")
 )
 
-// regions divides a text at its fences.
-func regions(lines []evidence.Line) []region {
-	lines = tidied(withLongSpansFenced(lines))
+// splitAtFences divides a text at its fences.
+func splitAtFences(lines []evidence.Line) []region {
+	lines = withPlainFences(withLongSpansFenced(lines))
+	// The Markdown parser gets a copy in which every line but a fence is a dot, because other markup can be slow.
+	const longestFence = 15
 	var source []byte
-	lineAt := map[int]int{} // by the offset of its end
+	lineAt := map[int]int{} // from the offset of a line's end in source to the line's index
 	for i, line := range lines {
-		// Only the fences matter, and other markup can be slow to parse.
-		if mark := strings.TrimSpace(line.Text); mark == fence || strings.HasPrefix(mark, "~~~") && len(mark) < 16 {
+		mark := strings.TrimSpace(line.Text)
+		isTildeFence := strings.HasPrefix(mark, "~~~") && len(mark) <= longestFence
+		if mark == fence || isTildeFence {
 			source = append(source, mark...)
 		} else {
 			source = append(source, '.')
@@ -66,7 +82,8 @@ func regions(lines []evidence.Line) []region {
 	return append(found, region{lines: lines[next:], amongFences: len(found) > 0})
 }
 
-// withLongSpansFenced makes fences of single backticks around several lines, which people use for one.
+// withLongSpansFenced turns a pair of single backticks around several lines into fences, which is what the poster
+// meant.
 func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 	lines = slices.Clone(lines)
 	opened := -1
@@ -74,13 +91,16 @@ func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 	for i, line := range lines {
 		text := strings.TrimSpace(line.Text)
 		isLone := strings.Count(text, "`") == 1
-		// In PowerShell, it goes on with the next line.
+		// In PowerShell, a backtick at the end of a line continues the command, usually with a "-Parameter".
 		continues := i+1 < len(lines) && strings.HasPrefix(strings.TrimSpace(lines[i+1].Text), "-")
 		switch {
 		case strings.Contains(text, fence):
 			opened = -1
-			inFence = inFence != (strings.Count(text, fence)%2 == 1)
+			if strings.Count(text, fence)%2 == 1 {
+				inFence = !inFence
+			}
 		case inFence || !isLone:
+			continue
 		case opened >= 0 && strings.HasSuffix(text, "`") && !continues:
 			lines[opened].Text = strings.Replace(lines[opened].Text, "`", fence, 1)
 			lines[i].Text = strings.Replace(line.Text, "`", fence, 1)
@@ -92,8 +112,8 @@ func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 	return lines
 }
 
-// tidied drops quote marks, and gives each fence a line of its own, as people often do not.
-func tidied(lines []evidence.Line) []evidence.Line {
+// withPlainFences gives each fence a line of its own with three backticks, and drops quote marks and folding HTML.
+func withPlainFences(lines []evidence.Line) []evidence.Line {
 	var tidy []evidence.Line
 	inFence := false
 	inHTML := false
@@ -106,7 +126,7 @@ func tidied(lines []evidence.Line) []evidence.Line {
 			line.Text = quoteMark.ReplaceAllString(line.Text, "")
 		}
 		if !inFence && strings.Contains(line.Text, "<") {
-			line.Text = folding.ReplaceAllString(line.Text, "")
+			line.Text = foldingHTML.ReplaceAllString(line.Text, "")
 		}
 		hasOther := strings.ContainsAny(line.Text, "<{") && otherFence.MatchString(line.Text)
 		if hasOther && (!inFence || inHTML) {
@@ -118,15 +138,14 @@ func tidied(lines []evidence.Line) []evidence.Line {
 			if i > 0 {
 				inFence = !inFence
 				tidy = append(tidy, evidence.Line{Number: line.Number, Text: fence})
-			}
-			if i > 0 {
 				part = strings.TrimLeft(part, " ")
 			}
 			if inHTML && inFence {
 				part = html.UnescapeString(part)
 			}
-			namesLanguage := i > 0 && inFence && language.MatchString(part)
-			if len(parts) == 1 || strings.TrimSpace(part) != "" && !namesLanguage {
+			namesLanguage := i > 0 && inFence && languageName.MatchString(part)
+			hasContent := strings.TrimSpace(part) != "" && !namesLanguage
+			if len(parts) == 1 || hasContent {
 				tidy = append(tidy, evidence.Line{Number: line.Number, Text: part})
 			}
 		}

@@ -1,5 +1,8 @@
 package paste
 
+// This file finds the values and lines that are hidden or missing in a copy of user data, and marks them as
+// unknown.
+
 import (
 	"regexp"
 	"strings"
@@ -8,23 +11,39 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-const hidden = `(?:redacted|hidden|masked|removed|omitted|snip(?:ped)?|obfuscated|censored|sensitive|truncated|scrubbed)`
+// hidingWord matches the words with which people say that they hid something.
+const hidingWord = `(?:redacted|hidden|masked|removed|omitted|snip(?:ped)?|obfuscated|censored|sensitive|truncated|` +
+	`scrubbed)`
 
 var (
-	// ownersMask matches what people put in place of a value before they pass a file on.
-	ownersMask = lex.AnyOf(`(?i)[<\[(][\w -]{0,24}`+hidden+`[\w -]{0,24}[>\])]`, `\b_*REDACTED_*\b`, `\*{3,}`,
-		`[Xx]{5,}`, `<\.{3}>`, `\b(?:LS0t|[0-9A-F]{4})[\w+/]*(?:\.{3,}|…)[\w+/=]*`)
-	// postersMask matches what only a ticket has: a name for a value, or a template's reference to one.
-	postersMask = lex.AnyOf(`<[A-Za-z][\w .-]*\w>`, `\$\{(?:AWS::|Token\[| ?[A-Za-z_]\w*[.(])[^}]*\}`, `\{\{[^{}]*\}\}`,
-		`\b[Xx]{3,}\b`)
+	// hiddenValue matches what people put in place of a value before they pass a file on.
+	hiddenValue = lex.AnyOf(
+		`(?i)[<\[(][\w -]{0,24}`+hidingWord+`[\w -]{0,24}[>\])]`, // <redacted>
+		`\b_*REDACTED_*\b`,
+		`\*{3,}`,   // ***
+		`[Xx]{5,}`, // xxxxx
+		`<\.{3}>`,  // <...>
+		`\b(?:LS0t|[0-9A-F]{4})[\w+/]*(?:\.{3,}|…)[\w+/=]*`, // LS0tLS1CRUdJ..., a shortened certificate or ID
+	)
+	// placeholder matches what stands for a value in a ticket. In a real file, the same text would be a fault.
+	placeholder = lex.AnyOf(
+		`<[A-Za-z][\w .-]*\w>`,                            // <cluster-name>
+		`\$\{(?:AWS::|Token\[| ?[A-Za-z_]\w*[.(])[^}]*\}`, // ${var.name} or ${AWS::Region}
+		`\{\{[^{}]*\}\}`,                                  // {{ .Values.name }}
+		`\b[Xx]{3,}\b`,                                    // xxx
+	)
+	// plainReference matches "${name}", which belongs to the shell or to a template, and its escape "$${name}".
 	plainReference = regexp.MustCompile(`\$?\$\{([A-Za-z_]\w*)(?: ?~)?\}`)
-	// blanked matches an assignment whose value the poster took out, or set apart with a space.
-	blanked = regexp.MustCompile(`^(\s*(?:export )?[A-Z]\w*=) *(?:` + evidence.Mask + `)? *(\n?)$`)
-	// shortCA matches a word in the place of a certificate, which has over a thousand characters.
-	shortCA = regexp.MustCompile(`((?i:cluster[-_]ca|cluster-certificate|certificateAuthority|ClusterCA)["']?[ =:]+["']?)` +
-		`\w[\w+/=.-]{0,200}(["'\s])`)
-	directive  = regexp.MustCompile(`^\s*%\{.*\}\s*$`)
-	elision    = regexp.MustCompile(`^(\s*)(?:#\s*)?[\[(<]?(?:\.{3,}|…)[\])>]?\s*(\\?)\s*$`)
+	// emptyAssignment matches an assignment whose value the poster took out, such as "API_SERVER_URL=".
+	emptyAssignment = regexp.MustCompile(`^(\s*(?:export )?[A-Z]\w*=) *(?:` + evidence.Mask + `)? *(\n?)$`)
+	// shortCA matches a value that is far too short to be a certificate, as in "--b64-cluster-ca MY_CA ".
+	shortCA = regexp.MustCompile(`((?i:cluster[-_]ca|cluster-certificate|certificateAuthority|ClusterCA)` +
+		`["']?[ =:]+["']?)\w[\w+/=.-]{0,200}(["'\s])`)
+	// templateDirective matches a line such as "%{ if enabled }" of a Terraform template.
+	templateDirective = regexp.MustCompile(`^\s*%\{.*\}\s*$`)
+	// elision matches a line such as "..." or "# [...]". It captures the indentation, and a backslash at the end.
+	elision = regexp.MustCompile(`^(\s*)(?:#\s*)?[\[(<]?(?:\.{3,}|…)[\])>]?\s*(\\?)\s*$`)
+	// windowsTag matches a tag of Windows user data, such as "<powershell>", which only looks like a placeholder.
 	windowsTag = regexp.MustCompile(`^(?i)<(?:powershell\w*|script|persist|runAsLocalSystem|detach)>$`)
 )
 
@@ -39,15 +58,15 @@ func Unknowns(text string) (masked string, partial bool) {
 	for line := range strings.Lines(text) {
 		body := strings.TrimRight(line, "\r\n")
 		endsDocument := isYAML && body == "..."
-		switch left := elision.FindStringSubmatch(body); {
-		case left == nil || endsDocument || strings.Contains(body, "#"):
-			out.WriteString(ownersMask.ReplaceAllLiteralString(body, evidence.Mask))
+		switch omitted := elision.FindStringSubmatch(body); {
+		case omitted == nil || endsDocument || strings.Contains(body, "#"):
+			out.WriteString(hiddenValue.ReplaceAllLiteralString(body, evidence.Mask))
 		case continued:
 			partial = true
-			out.WriteString(left[1] + evidence.Mask + " " + left[2])
+			out.WriteString(omitted[1] + evidence.Mask + " " + omitted[2])
 		default:
 			partial = true
-			out.WriteString(left[1] + "# " + evidence.Mask)
+			out.WriteString(omitted[1] + "# " + evidence.Mask)
 		}
 		out.WriteString(line[len(body):])
 		continued = strings.HasSuffix(body, `\`)
@@ -58,16 +77,16 @@ func Unknowns(text string) (masked string, partial bool) {
 	return out.String(), false
 }
 
-// Unrendered makes the placeholders of quoted user data unknown, as a ticket quotes a template as
-// readily as its result. partial says that one may stand for whole lines.
+// Unrendered puts [evidence.Mask] in place of each placeholder in quoted user data, because a ticket may quote a
+// template and not its result. partial is true if a placeholder may stand for whole lines.
 func Unrendered(text string) (masked string, partial bool) {
 	assigned := assignedIn(text)
 	var out strings.Builder
 	for line := range strings.Lines(text) {
-		if directive.MatchString(line) {
+		if templateDirective.MatchString(line) {
 			line = "# " + evidence.Mask + "\n"
 		}
-		line = postersMask.ReplaceAllStringFunc(line, func(found string) string {
+		line = placeholder.ReplaceAllStringFunc(line, func(found string) string {
 			if windowsTag.MatchString(found) {
 				return found
 			}
@@ -83,7 +102,7 @@ func Unrendered(text string) (masked string, partial bool) {
 			return evidence.Mask
 		})
 		line = shortCA.ReplaceAllString(line, "${1}"+evidence.Mask+"${2}")
-		line = blanked.ReplaceAllString(line, "${1}"+evidence.Mask+"${2}")
+		line = emptyAssignment.ReplaceAllString(line, "${1}"+evidence.Mask+"${2}")
 		partial = partial || strings.Trim(line, "# \t\n") == evidence.Mask
 		out.WriteString(line)
 	}
@@ -91,8 +110,10 @@ func Unrendered(text string) (masked string, partial bool) {
 }
 
 var (
+	// assignment captures the variable that a script sets, as in "NAME=", "for name" or "read -r name".
 	assignment = regexp.MustCompile(`(?m)(?:^|[\s;$])(\w+) ?=|\b(?:for|read(?: -r)?) (\w+)`)
-	variable   = regexp.MustCompile(`\$(?:\{[A-Za-z]\w*\}|[A-Za-z]\w*:?)`)
+	// variable matches the use of one, as in "$NAME", "${NAME}" or PowerShell's "$env:".
+	variable = regexp.MustCompile(`\$(?:\{[A-Za-z]\w*\}|[A-Za-z]\w*:?)`)
 )
 
 func assignedIn(text string) map[string]bool {
@@ -103,7 +124,8 @@ func assignedIn(text string) map[string]bool {
 	return assigned
 }
 
-// SetElsewhere makes the variables unknown that part of a script uses and does not set.
+// SetElsewhere puts [evidence.Mask] in place of each variable that a part of a script uses but does not set. The
+// missing part may set it.
 func SetElsewhere(text string) string {
 	assigned := assignedIn(text)
 	return variable.ReplaceAllStringFunc(text, func(found string) string {
@@ -133,13 +155,16 @@ func CutByPager(text string) int {
 		widest = max(widest, len(line))
 	}
 	for i, line := range lines {
-		if len(line) == widest && widest >= narrowestScreen && strings.HasSuffix(line, ">") && !strings.Contains(line, "<") {
+		fillsScreen := len(line) == widest && widest >= narrowestScreen
+		hasPagerMark := strings.HasSuffix(line, ">") && !strings.Contains(line, "<")
+		if fillsScreen && hasPagerMark {
 			return i + 1
 		}
 	}
 	return 0
 }
 
+// mimeBoundary captures the boundary in a MIME header: boundary="//".
 var mimeBoundary = regexp.MustCompile(`(?i)boundary *= *"?([^\s";]+)`)
 
 // EndsEarly says whether user data stops in the middle of a line that cannot be its last.
@@ -152,6 +177,7 @@ func EndsEarly(text string) bool {
 		return !strings.Contains(text, "--"+boundary[1]+"--")
 	}
 	inString := strings.Count(last, `"`)%2 == 1 || strings.Count(last, "'")%2 == 1
+	// In base64, a certificate starts with LS0t, and ends in one of three ways that depend on its length.
 	inCertificate := strings.Contains(last, "LS0t") && !lex.Contains(last, "LS0tLQo", "LS0tCg", "LS0tLS0K")
 	return inString || inCertificate
 }

@@ -1,5 +1,5 @@
 // Package paste splits a ticket, a chat message or a terminal's transcript into the things that it
-// quotes, and tells what its poster did to them.
+// quotes. It also finds what the poster hid or left out, so that a rule does not take that for a fault.
 package paste
 
 import (
@@ -15,7 +15,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// MaxSize bounds a text that is split. A longer one was written by a program, and is one thing.
+// MaxSize is the size of the longest text that is split. A longer one was written by a program, and holds one
+// thing.
 const MaxSize = 256 << 10
 
 // Piece is a fenced or bare block, or what one command printed.
@@ -30,19 +31,21 @@ type Piece struct {
 	Cut bool
 }
 
-// Text is what a paste holds.
+// Text is a paste after it has been split.
 type Text struct {
 	Pieces []Piece
-	// IsTicket says that a person set the pieces apart, and HasProse that they wrote around them.
-	IsTicket, HasProse bool
+	// IsTicket is true if a person set the pieces apart, with fences or with sentences.
+	IsTicket bool
+	// HasProse is true if there are sentences around the pieces.
+	HasProse bool
 }
 
 // Split finds the pieces of a text. Its prose is left out.
 func Split(whole string) Text {
 	var split Text
-	for _, region := range regions(numbered(whole)) {
+	for _, region := range splitAtFences(numberedLines(whole)) {
 		if region.unclosed {
-			region.lines = withoutStump(region.lines)
+			region.lines = withoutCutLine(region.lines)
 		}
 		blocks := [][]evidence.Line{region.lines}
 		before := len(split.Pieces)
@@ -54,7 +57,7 @@ func Split(whole string) Text {
 			split.IsTicket = true
 		}
 		for _, block := range blocks {
-			split.Pieces = append(split.Pieces, atPrompts(block)...)
+			split.Pieces = append(split.Pieces, splitAtPrompts(block)...)
 		}
 		if last := len(split.Pieces) - 1; last >= before {
 			split.Pieces[last].Cut = region.unclosed
@@ -63,16 +66,17 @@ func Split(whole string) Text {
 	return split
 }
 
-// withoutStump drops a last line that is only the start of one above it, but for its numbers.
-func withoutStump(lines []evidence.Line) []evidence.Line {
+// withoutCutLine drops the last line if it was cut short. That is so if a line above starts in the same way, apart
+// from numbers, and is longer.
+func withoutCutLine(lines []evidence.Line) []evidence.Line {
 	shape := func(line evidence.Line) string {
 		return strings.Join(strings.FieldsFunc(line.Text, unicode.IsDigit), "")
 	}
 	above := lines[:len(lines)-1]
-	stump := shape(lines[len(lines)-1])
+	last := shape(lines[len(lines)-1])
 	isLonger := func(line evidence.Line) bool {
 		whole := shape(line)
-		return len(whole) > len(stump) && strings.HasPrefix(whole, stump)
+		return len(whole) > len(last) && strings.HasPrefix(whole, last)
 	}
 	if slices.ContainsFunc(above, isLonger) {
 		return above
@@ -88,7 +92,7 @@ func Plain(text string) string {
 	return strings.NewReplacer("\u00a0", " ", "\r\n", "\n").Replace(text)
 }
 
-func numbered(whole string) []evidence.Line {
+func numberedLines(whole string) []evidence.Line {
 	if !strings.Contains(whole, "\n") {
 		whole = strings.ReplaceAll(whole, "\r", "\n")
 	}
@@ -100,8 +104,8 @@ func numbered(whole string) []evidence.Line {
 	return lines
 }
 
-// atPrompts makes a piece of each command's output.
-func atPrompts(lines []evidence.Line) []Piece {
+// splitAtPrompts makes a piece of the output of each command.
+func splitAtPrompts(lines []evidence.Line) []Piece {
 	var pieces []Piece
 	var output []evidence.Line
 	var prompt string
@@ -111,8 +115,8 @@ func atPrompts(lines []evidence.Line) []Piece {
 		}
 		output = nil
 	}
-	continued := false
-	inScript := false
+	continued := false // The command goes on in this line.
+	inScript := false  // A line that starts with # is a comment, and no prompt.
 	for _, line := range lines {
 		text := strings.TrimSpace(line.Text)
 		switch {
@@ -137,7 +141,8 @@ func atPrompts(lines []evidence.Line) []Piece {
 	return pieces
 }
 
-// pieceOf drops the blank lines around a block, and the indentation that all of its lines share.
+// pieceOf makes a piece of lines, without the blank lines around them and the indentation that they share. It
+// reports false if all are blank.
 func pieceOf(lines []evidence.Line, prompt string) (Piece, bool) {
 	for len(lines) > 0 && isBlank(lines[0]) {
 		lines = lines[1:]
@@ -148,18 +153,19 @@ func pieceOf(lines []evidence.Line, prompt string) (Piece, bool) {
 	if len(lines) == 0 {
 		return Piece{}, false
 	}
-	shared := lex.Indent(lines[0].Text)
+	indent := lex.Indent(lines[0].Text)
 	for _, line := range lines {
 		if !isBlank(line) {
-			shared = min(shared, lex.Indent(line.Text))
+			indent = min(indent, lex.Indent(line.Text))
 		}
 	}
 	var text strings.Builder
 	for i, line := range lines {
 		if i > 0 {
+			// Lines that were dropped come back as empty ones, so that the line numbers stay right.
 			text.WriteString(strings.Repeat("\n", max(0, line.Number-lines[i-1].Number-1)))
 		}
-		text.WriteString(line.Text[min(shared, len(line.Text)):] + "\n")
+		text.WriteString(line.Text[min(indent, len(line.Text)):] + "\n")
 	}
 	return Piece{Text: text.String(), LinesAbove: lines[0].Number - 1, Prompt: prompt}, true
 }

@@ -9,14 +9,18 @@ import (
 )
 
 var (
-	// typedCommand matches a question that was copied without its prompt.
-	typedCommand = regexp.MustCompile(`^(?:[>#%] ?)?(?:sudo )?(?:(?:kubectl|k|kc) (?:\S+ ){0,4}(?:get|describe|logs) |` +
-		`aws (?:--\S+ \S+ )*(?:eks|ec2|autoscaling|cloudformation) (?:describe|list|get-console)|journalctl\b|` +
-		`eksctl (?:create|get|utils) |(?:terraform|tofu|terragrunt) (?:apply|plan)\b)`)
-	// gluedPrompt matches the prompt that follows output with no last line end.
+	// typedCommand matches a command that was copied without its prompt, such as "kubectl get nodes".
+	typedCommand = regexp.MustCompile(`^(?:[>#%] ?)?(?:sudo )?(?:` +
+		`(?:kubectl|k|kc) (?:\S+ ){0,4}(?:get|describe|logs) |` +
+		`aws (?:--\S+ \S+ )*(?:eks|ec2|autoscaling|cloudformation) (?:describe|list|get-console)|` +
+		`journalctl\b|` +
+		`eksctl (?:create|get|utils) |` +
+		`(?:terraform|tofu|terragrunt) (?:apply|plan)\b)`)
+	// gluedPrompt matches a prompt such as "[root@host ~]#" at the end of a line. The shell prints it there when
+	// the output has no final line break.
 	gluedPrompt = regexp.MustCompile(`(?:\[[\w.-]+@[\w.-]+ [^\]]+\] ?|(?:root|ubuntu|ssm-user)@[\w.-]+:\S*|` +
 		`(?:ba)?sh-\d\.\d)[$#] *$`)
-	// terraformString matches what Terraform prints above a string of several lines.
+	// terraformString matches the line that Terraform prints above a string of several lines: "user_data = <<EOT".
 	terraformString = regexp.MustCompile(`^(?:[\w-]+ = )?<<-?EOT$`)
 )
 
@@ -34,10 +38,12 @@ func WithoutGluedPrompt(line string) string {
 // string. It keeps blank lines, comments and line ends, as those can be what stops a script from running.
 func Unframed(text string) (inner string, linesAbove int) {
 	lines := slices.Collect(strings.Lines(text))
-	isPrompt := func(line string) bool { return !strings.HasPrefix(line, "#") && logs.IsPrompt(strings.TrimSpace(line)) }
-	opens := func(line string) bool { return terraformString.MatchString(strings.TrimSpace(line)) }
+	isPrompt := func(line string) bool {
+		return !strings.HasPrefix(line, "#") && logs.IsPrompt(strings.TrimSpace(line))
+	}
+	opensString := func(line string) bool { return terraformString.MatchString(strings.TrimSpace(line)) }
 	above := slices.IndexFunc(lines, func(line string) bool {
-		return !isPrompt(line) && !opens(line) && !strings.HasPrefix(line, "> ")
+		return !isPrompt(line) && !opensString(line) && !strings.HasPrefix(line, "> ")
 	})
 	if above < 0 {
 		return text, 0
@@ -45,8 +51,8 @@ func Unframed(text string) (inner string, linesAbove int) {
 	end := len(lines)
 	for last := end - 1; last > above; last-- {
 		line := strings.TrimSpace(lines[last])
-		closes := slices.ContainsFunc(lines[:above], opens) && (line == "EOT" || line == ">")
-		if isPrompt(line) || closes {
+		closesString := slices.ContainsFunc(lines[:above], opensString) && (line == "EOT" || line == ">")
+		if isPrompt(line) || closesString {
 			end = last
 		} else if line != "" {
 			break

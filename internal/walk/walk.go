@@ -32,9 +32,10 @@ func Texts(rewrite func(text string) string) Visitor {
 // and pointers that it meets, so whatever shares them stays as it was.
 func Rewrite[T any](root *T, v Visitor) {
 	w := walker{Visitor: v, copies: map[pointer]reflect.Value{}}
-	w.value(reflect.ValueOf(root).Elem())
+	w.rewrite(reflect.ValueOf(root).Elem())
 }
 
+// pointer identifies a pointer. The type is needed because a struct and its first field have the same address.
 type pointer struct {
 	to      reflect.Type
 	address uintptr
@@ -42,65 +43,68 @@ type pointer struct {
 
 type walker struct {
 	Visitor
-	// copies keeps two pointers to one value equal.
+	// copies maps each pointer to its copy, so that two pointers to one value still point to one value afterwards.
 	copies map[pointer]reflect.Value
 }
 
-func (w walker) value(value reflect.Value) {
+// rewrite replaces each text within a value.
+func (w walker) rewrite(value reflect.Value) {
 	switch value.Kind() {
 	case reflect.String:
 		if value.Type() == reflect.TypeFor[string]() && value.Len() > 0 {
-			value.SetString(w.field(value.String()))
+			value.SetString(w.rewriteString(value.String()))
 		}
 	case reflect.Pointer:
 		if !value.IsNil() {
-			value.Set(w.copyOf(value))
+			value.Set(w.rewrittenCopy(value))
 		}
 	case reflect.Slice:
 		if value.Len() > 0 {
 			value.Set(reflect.AppendSlice(reflect.MakeSlice(value.Type(), 0, value.Len()), value))
 		}
 		for i := range value.Len() {
-			w.value(value.Index(i))
+			w.rewrite(value.Index(i))
 		}
 	case reflect.Map:
-		w.entries(value)
+		w.rewriteMap(value)
 	case reflect.Struct:
-		w.fields(value)
+		w.rewriteStruct(value)
 	}
 }
 
-func (w walker) field(text string) string {
+func (w walker) rewriteString(text string) string {
 	if w.Field == nil {
 		return text
 	}
 	return w.Field(text)
 }
 
-func (w walker) copyOf(value reflect.Value) reflect.Value {
+// rewrittenCopy returns a pointer to a rewritten copy of what the value points to.
+func (w walker) rewrittenCopy(value reflect.Value) reflect.Value {
 	key := pointer{value.Type(), value.Pointer()}
 	copied, done := w.copies[key]
 	if !done {
 		copied = reflect.New(value.Type().Elem())
 		copied.Elem().Set(value.Elem())
 		w.copies[key] = copied
-		w.value(copied.Elem())
+		w.rewrite(copied.Elem())
 	}
 	return copied
 }
 
-func (w walker) fields(value reflect.Value) {
+// rewriteStruct gives user data, logs and addresses to their own functions, and walks into any other struct.
+func (w walker) rewriteStruct(value reflect.Value) {
 	switch part := value.Addr().Interface().(type) {
 	case *evidence.Document:
 		if w.UserData != nil {
 			part.Text = w.UserData(part.Source, part.Text)
 		}
-		w.otherFields(value, "Text")
+		w.rewriteFieldsExcept(value, "Text")
 	case *evidence.Log:
 		if w.Log != nil {
 			part.Lines = Lines(part.Lines, func(text string) string { return w.Log(part.Source, text) })
 		}
-		w.otherFields(value, "Lines")
+		w.rewriteFieldsExcept(value, "Lines")
 	case *netip.Prefix:
 		if w.Range != nil && part.IsValid() {
 			*part = w.Range(*part)
@@ -110,26 +114,28 @@ func (w walker) fields(value reflect.Value) {
 			*part = w.Range(netip.PrefixFrom(*part, part.BitLen())).Addr()
 		}
 	default:
-		w.otherFields(value, "")
+		w.rewriteFieldsExcept(value, "")
 	}
 }
 
-func (w walker) otherFields(value reflect.Value, done string) {
+// rewriteFieldsExcept rewrites the exported fields of a struct, apart from the named one and those in Skip.
+func (w walker) rewriteFieldsExcept(value reflect.Value, except string) {
 	for i := range value.NumField() {
 		field := value.Field(i)
 		if !field.CanSet() {
 			continue
 		}
-		if done != "" || w.Skip != nil {
-			if name := value.Type().Field(i).Name; name == done || w.Skip[name] {
+		// Looking up a field's name is slow, so it is done only when a name may match.
+		if except != "" || w.Skip != nil {
+			if name := value.Type().Field(i).Name; name == except || w.Skip[name] {
 				continue
 			}
 		}
-		w.value(field)
+		w.rewrite(field)
 	}
 }
 
-func (w walker) entries(value reflect.Value) {
+func (w walker) rewriteMap(value reflect.Value) {
 	if value.Len() == 0 {
 		return
 	}
@@ -139,14 +145,14 @@ func (w walker) entries(value reflect.Value) {
 		element := reflect.New(oldElement.Type()).Elem()
 		key.Set(oldKey)
 		element.Set(oldElement)
-		w.value(key)
-		w.value(element)
+		w.rewrite(key)
+		w.rewrite(element)
 		rewritten.SetMapIndex(key, element)
 	}
 	value.Set(rewritten)
 }
 
-// Lines rewrites a log's lines as one text, as a secret may span several.
+// Lines rewrites the lines of a log as one text, because a secret may take several lines.
 func Lines(lines []evidence.Line, rewrite func(string) string) []evidence.Line {
 	texts := make([]string, len(lines))
 	for i, line := range lines {
