@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -11,65 +12,80 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// configMap is a copy of aws-auth. Its rows for people are dropped once the nodes' roles are known.
-type configMap struct {
-	rows    []evidence.AuthRow
-	failure string
+// awsAuthCopy is the aws-auth ConfigMap as far as a text shows it.
+type awsAuthCopy struct {
+	// rows holds all rows of mapRoles. Those for people are dropped later, when the node roles are known.
+	rows []evidence.AuthRow
+	// parseError says why the authenticator cannot parse mapRoles. It is empty if it can, or if that is not known.
+	parseError string
+	// partial is true if rows may be missing, so that a missing role proves nothing.
 	partial bool
 }
 
-func (r *reading) readAWSAuth(t *tree) {
-	field := cmp.Or(t.at("data", "maproles"), t.at("maproles"), t)
-	list := field
-	if field.value != "" {
-		list, _ = parse(field.value, field.line)
+// readAWSAuth reads the aws-auth ConfigMap, its mapRoles alone, or only the list of rows.
+func (r *textReader) readAWSAuth(configMap *tree) {
+	mapRoles := cmp.Or(configMap.at("data", "maproles"), configMap.at("maproles"), configMap)
+	list := mapRoles
+	if mapRoles.value != "" { // In a ConfigMap, the list is a string of YAML.
+		list, _ = parse(mapRoles.value, mapRoles.line)
 	}
-	found := &configMap{partial: t.exact == nil || !t.has("kind") || isMasked(field.value)}
-	// Only a faithful copy shows that the authenticator cannot parse it.
-	if !found.partial {
-		failure := func(rows string) string { return decode.AWSAuth(map[string]string{"mapRoles": rows}, nil, "").Error }
-		rows := strings.TrimRight(field.value, "\n")
-		// A last line that is cut short is the copy's fault.
-		if above := rows[:max(0, strings.LastIndexByte(rows, '\n'))]; failure(above) != "" {
-			found.failure = failure(rows)
-		}
+	isFaithful := configMap.yamlNode != nil && configMap.has("kind") && !isMasked(mapRoles.value)
+	found := &awsAuthCopy{partial: !isFaithful}
+	if isFaithful {
+		found.parseError = mapRolesError(mapRoles.value)
 	}
-	items := list.items()
-	// A copy that ends within mapRoles may have lost the rest of its last row.
-	tail := strings.TrimSpace(r.Body)
-	lastLine := r.LinesAbove + strings.Count(r.Body[:strings.Index(r.Body, tail)+len(tail)], "\n") + 1
-	for _, each := range items {
-		row := as[evidence.AuthRow](each)
-		row.From = r.place(each.lineOf("rolearn"))
-		isShort := row.Username == "" || !slices.Contains(row.Groups, "system:nodes") && len(row.Groups) < 2
-		mayBeCut := endOf(each) >= lastLine || list.exact == nil
-		isUnknown := row.RoleARN == "" || isMasked(row.Username) || hasMaskedGroup(each)
-		// Its last value may be cut anywhere, unless the row is seen to be whole.
-		isWhole := slices.Contains(row.Groups, "system:nodes") && strings.HasSuffix(row.Username, "}}")
-		if isUnknown || isShort && mayBeCut || endOf(each) >= lastLine && !isWhole {
+	lastLine := r.LinesAbove + strings.Count(strings.TrimRightFunc(r.Body, unicode.IsSpace), "\n") + 1
+	for _, item := range list.items() {
+		row := decodeAs[evidence.AuthRow](item)
+		row.From = r.place(item.lineOf("rolearn"))
+		isUnknown := row.RoleARN == "" || isMasked(row.Username) || hasMaskedGroup(item)
+
+		// A row that looks wrong may only have lost a part: at the end of the text, or where the YAML is broken.
+		hasNodesGroup := slices.Contains(row.Groups, "system:nodes")
+		isShort := row.Username == "" || (!hasNodesGroup && len(row.Groups) < 2)
+		isComplete := hasNodesGroup && strings.HasSuffix(row.Username, "}}")
+		endsText := lastLineOf(item) >= lastLine
+		mayBeCut := (endsText && !isComplete) || (isShort && list.yamlNode == nil)
+		if isUnknown || mayBeCut {
 			found.partial = true
 			continue
 		}
-		if !isLiteral(field) && field.value != "" {
-			row.From.Line = field.line
+		if mapRoles.value != "" && !isLiteral(mapRoles) {
+			row.From.Line = mapRoles.line
 		}
 		found.rows = append(found.rows, row)
 	}
-	found.partial = found.partial || strings.Contains(r.Body, "userarn") && strings.Contains(r.Body, "mapUsers")
+	if strings.Contains(r.Body, "userarn") && strings.Contains(r.Body, "mapUsers") {
+		found.partial = true
+	}
 	r.awsAuth = found
 }
 
-// isLiteral says whether a value's lines are the file's, and not escapes in one string.
-func isLiteral(t *tree) bool { return t.exact == nil || t.exact.Style&yaml.LiteralStyle != 0 }
+// mapRolesError says why the authenticator cannot parse mapRoles, or returns "". An error that is only in the last
+// line does not count, because the copy may have been cut there.
+func mapRolesError(mapRoles string) string {
+	errorIn := func(text string) string { return decode.AWSAuth(map[string]string{"mapRoles": text}, nil, "").Error }
+	mapRoles = strings.TrimRight(mapRoles, "\n")
+	withoutLastLine := mapRoles[:max(0, strings.LastIndexByte(mapRoles, '\n'))]
+	if errorIn(withoutLastLine) == "" {
+		return ""
+	}
+	return errorIn(mapRoles)
+}
+
+// isLiteral reports whether each line of a value is a line of the file. The other form is one string with \n in
+// it.
+func isLiteral(t *tree) bool { return t.yamlNode == nil || t.yamlNode.Style&yaml.LiteralStyle != 0 }
 
 func hasMaskedGroup(row *tree) bool {
 	return isMasked(row.text("groups")) ||
 		slices.ContainsFunc(row.at("groups").items(), func(group *tree) bool { return isMasked(group.value) })
 }
 
-func endOf(t *tree) int {
-	if len(t.kids) == 0 {
+// lastLineOf returns the line of the last field within a tree.
+func lastLineOf(t *tree) int {
+	if len(t.children) == 0 {
 		return t.line
 	}
-	return endOf(t.kids[len(t.kids)-1])
+	return lastLineOf(t.children[len(t.children)-1])
 }

@@ -1,5 +1,7 @@
 package status
 
+// This file turns the collected facts into the cluster of a snapshot.
+
 import (
 	"cmp"
 	"maps"
@@ -13,41 +15,42 @@ import (
 	"eksjoin-doctor/internal/intake"
 )
 
-// AddTo gives the builder all but the instances. It comes last, as one text may name what another is about.
-func (f *Facts) AddTo(b *evidence.Builder, evidenceReader *intake.Reader) error {
+// AddTo gives the builder all facts but the instances. Call it after every text has been read, because one text
+// may give the name of what another is about.
+func (f *Facts) AddTo(builder *evidence.Builder, evidenceReader *intake.Reader) error {
 	manifests, err := f.Manifests.Cluster(evidenceReader)
 	if err != nil {
 		return err
 	}
-	b.AddCluster(f.cluster)
-	b.Cluster.Images = manifests.Images
-	b.Cluster.Gaps = append(b.Cluster.Gaps, manifests.Gaps...)
+	builder.AddCluster(f.cluster)
+	builder.Cluster.Images = manifests.Images
+	builder.Cluster.Gaps = append(builder.Cluster.Gaps, manifests.Gaps...)
 	for _, group := range slices.Concat(f.groups, manifests.Groups) {
-		b.AddGroup(group)
+		builder.AddGroup(group)
 	}
 	if len(f.issues) > 0 {
-		b.AddGroup(evidence.Group{Issues: evidence.Known(f.issues)})
+		builder.AddGroup(evidence.Group{Issues: evidence.Known(f.issues)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.activities)) {
 		activities := f.activities[name]
-		slices.SortStableFunc(activities, func(a, b evidence.Activity) int { return b.At.Compare(a.At) })
-		b.ScalingGroup(name).Activities = evidence.Known(activities)
+		slices.SortStableFunc(activities, func(a, builder evidence.Activity) int { return builder.At.Compare(a.At) })
+		builder.ScalingGroup(name).Activities = evidence.Known(activities)
 	}
-	f.addKarpenter(b)
+	f.addKarpenter(builder)
 	if len(f.requests) > 0 {
-		b.Group("").PendingCSRs = f.requests
+		builder.Group("").PendingCSRs = f.requests
 	}
-	f.addIdentity(&b.Cluster)
-	if f.awsAuth != nil && len(b.Cluster.Groups) == 0 {
-		b.Group("")
+	f.addIdentity(&builder.Cluster)
+	if f.awsAuth != nil && len(builder.Cluster.Groups) == 0 {
+		builder.Group("")
 	}
 	return nil
 }
 
 // addKarpenter gives each condition to the groups of its pool or class.
-func (f *Facts) addKarpenter(b *evidence.Builder) {
-	owners := map[string][]int{}
-	for i, group := range b.Cluster.Groups {
+func (f *Facts) addKarpenter(builder *evidence.Builder) {
+	owners := map[string][]int{} // from a pool or class, such as "NodePool/default", to the indexes of its groups
+	for i, group := range builder.Cluster.Groups {
 		owners["NodePool/"+group.Name] = []int{i}
 		if group.Own != nil {
 			class := "EC2NodeClass/" + group.Own.Name
@@ -56,23 +59,24 @@ func (f *Facts) addKarpenter(b *evidence.Builder) {
 	}
 	for _, c := range f.conditions {
 		for _, i := range owners[c.Object] {
-			b.Cluster.Groups[i].Conditions = append(b.Cluster.Groups[i].Conditions, c)
+			builder.Cluster.Groups[i].Conditions = append(builder.Cluster.Groups[i].Conditions, c)
 		}
 		if owners[c.Object] == nil {
-			group := b.Group("")
+			group := builder.Group("")
 			group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
 			group.Conditions = append(group.Conditions, c)
 		}
 	}
 	if len(f.capacityErrors) > 0 {
-		group := b.Group("")
+		group := builder.Group("")
 		slices.Reverse(f.capacityErrors)
 		group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
 		group.CapacityErrors = append(f.capacityErrors, group.CapacityErrors...)
 	}
 }
 
-// addIdentity keeps the entries and rows that could be meant for nodes. Others name people.
+// addIdentity adds the access entries and the rows of aws-auth that could be meant for nodes. The others are
+// dropped, because they are about people.
 func (f *Facts) addIdentity(cluster *evidence.Cluster) {
 	var roles []string
 	for _, group := range cluster.Groups {
@@ -97,12 +101,14 @@ func (f *Facts) addIdentity(cluster *evidence.Cluster) {
 			}
 		}
 		cluster.Kubernetes.AWSAuth = evidence.Known(evidence.AWSAuth{
-			Rows: decode.RowsForNodes(found.rows, roles), Error: found.failure, Partial: found.partial,
+			Rows:    decode.RowsForNodes(found.rows, roles),
+			Error:   found.parseError,
+			Partial: found.partial,
 		})
 	}
 }
 
-// Sightings returns what the texts show of instances, with their events admitted as logs.
+// Sightings returns what the texts show about instances. Their events are masked, and have become logs.
 func (f *Facts) Sightings(evidenceReader *intake.Reader) []evidence.Sighting {
 	for _, sighting := range f.sightings {
 		for i, log := range sighting.Instance.Logs {

@@ -13,93 +13,135 @@ import (
 
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/logs"
 )
 
-// event is a row of kubectl describe or kubectl get events, or an Event.
+// event is a Kubernetes event, from a row of kubectl describe or kubectl get events, or from an Event object.
 type event struct {
-	severity, reason, from, object, message string
-	age                                     time.Duration
-	// row is as the model of a log reads it.
+	// severity is Warning or Normal.
+	severity string
+	reason   string
+	// reporter is the program that reports it, such as kubelet. kubectl get events does not show it.
+	reporter string
+	// object is what it is about, such as "pod/web". kubectl describe does not show it.
+	object  string
+	message string
+	age     time.Duration
+	// row is the event as a line that package logs can read.
 	row evidence.Line
 }
 
+// ageColumn matches the age of an event, such as "2m" or "2m (x3 over 9m)".
 const ageColumn = `(\d\w*|<unknown>|<invalid>)(?: \(x\d+ over \w+\))?`
 
 var (
-	describedRow = regexp.MustCompile(`^(Warning|Normal)\s+(\w+)\s+` + ageColumn + `\s+([a-z][\w./-]*)(?:, \S+)?\s+(.*)`)
-	listedRow    = regexp.MustCompile(`^(?:[a-z][\w-]*\s+)?` + ageColumn + `\s+(Warning|Normal)\s+(\w+)\s+(\w+/\S+)\s+(.*)`)
-	transition   = regexp.MustCompile(
+	// describedRow matches an event of kubectl describe: "Warning  Rebooted  2m  kubelet  Node has been rebooted".
+	describedRow = regexp.MustCompile(`^(Warning|Normal)\s+(\w+)\s+` + ageColumn +
+		`\s+([a-z][\w./-]*)(?:, \S+)?\s+(.*)`)
+	// listedRow matches a row of kubectl get events: "default  2m  Warning  BackOff  pod/web  Back-off restarting".
+	listedRow = regexp.MustCompile(`^(?:[a-z][\w-]*\s+)?` + ageColumn +
+		`\s+(Warning|Normal)\s+(\w+)\s+(\w+/\S+)\s+(.*)`)
+	// transition matches Karpenter's event about a condition, and captures the new type, status, reason and message:
+	// "Status condition transitioned, Type: Launched, Status: Unknown -> True, Reason: Launched".
+	transition = regexp.MustCompile(
 		`Status condition transitioned, Type: (\w+), Status: \w+ -> (\w+), Reason: (\w+)(?:, Message: (.*))?`)
 )
 
-func eventIn(line string, number int) (e event, found bool) {
+// eventIn reads the event in one line of kubectl's output. number is the line's number in the file.
+func eventIn(line string, number int) (parsed event, found bool) {
 	text := strings.TrimSpace(line)
-	if !strings.Contains(text, "Warning") && !strings.Contains(text, "Normal") {
-		return e, false
+	if !lex.Contains(text, "Warning", "Normal") {
+		return event{}, false
 	}
 	if row := describedRow.FindStringSubmatch(text); row != nil {
-		e = event{severity: row[1], reason: row[2], age: logs.ParseAge(row[3]), from: row[4], message: row[5]}
+		parsed = event{severity: row[1], reason: row[2], age: logs.ParseAge(row[3]), reporter: row[4], message: row[5]}
 	} else if row := listedRow.FindStringSubmatch(text); row != nil {
-		e = event{age: logs.ParseAge(row[1]), severity: row[2], reason: row[3], object: row[4], message: row[5]}
+		parsed = event{age: logs.ParseAge(row[1]), severity: row[2], reason: row[3], object: row[4], message: row[5]}
 	}
-	e.row = evidence.Line{Number: number, Text: line}
-	// The list does not say who reports an event, and only aws-node gives this reason.
-	if e.from == "" && e.reason == "MissingIAMPermissions" {
-		e.row.Text = fmt.Sprintf("Warning  %s  %s  aws-node  %s", e.reason, e.age, e.message)
+	parsed.row = evidence.Line{Number: number, Text: line}
+	if parsed.isListedPluginError() {
+		parsed.row.Text = fmt.Sprintf("Warning  %s  %s  aws-node  %s", parsed.reason, parsed.age, parsed.message)
 	}
-	return e, e.reason != ""
+	return parsed, parsed.reason != ""
 }
 
-func (r *reading) eventRows() []event {
+// isListedPluginError reports whether a row of kubectl get events comes from aws-node. The row does not show who
+// reports it, but only aws-node gives this reason.
+func (e event) isListedPluginError() bool {
+	return e.reporter == "" && e.reason == "MissingIAMPermissions"
+}
+
+// newCondition returns the condition that one of Karpenter's events announces, without its object or place.
+func (e event) newCondition() (evidence.Condition, bool) {
+	match := transition.FindStringSubmatch(e.message)
+	if match == nil {
+		return evidence.Condition{}, false
+	}
+	return evidence.Condition{
+		Type:    match[1],
+		Status:  match[2],
+		Reason:  match[3],
+		Message: match[4],
+		Lasted:  evidence.Known(e.age),
+	}, true
+}
+
+func (r *textReader) eventRows() []event {
 	var events []event
 	for i, line := range r.lines {
-		if e, found := eventIn(line, r.LinesAbove+i+1); found {
-			events = append(events, e)
+		if ev, found := eventIn(line, r.LinesAbove+i+1); found {
+			events = append(events, ev)
 		}
 	}
 	return events
 }
 
+// eventOf reads an Event object, and makes a row for it as kubectl describe would print it.
 func eventOf(t *tree) event {
-	in := as[corev1.Event](t)
-	e := event{
-		severity: in.Type, reason: in.Reason, message: strings.Join(strings.Fields(in.Message), " "),
-		from: cmp.Or(in.Source.Component, "kubectl"), object: in.InvolvedObject.Kind + "/" + in.InvolvedObject.Name,
+	decoded := decodeAs[corev1.Event](t)
+	parsed := event{
+		severity: decoded.Type,
+		reason:   decoded.Reason,
+		reporter: cmp.Or(decoded.Source.Component, "kubectl"),
+		object:   decoded.InvolvedObject.Kind + "/" + decoded.InvolvedObject.Name,
+		message:  strings.Join(strings.Fields(decoded.Message), " "),
 	}
 	age := "<unknown>"
-	if in.Count > 1 && !in.FirstTimestamp.IsZero() {
-		age += fmt.Sprintf(" (x%d over %s)", in.Count, decode.Event(in).At.Sub(in.FirstTimestamp.Time))
+	if decoded.Count > 1 && !decoded.FirstTimestamp.IsZero() {
+		age += fmt.Sprintf(" (x%d over %s)", decoded.Count, decode.Event(decoded).At.Sub(decoded.FirstTimestamp.Time))
 	}
-	text := strings.Join([]string{e.severity, e.reason, age, e.from, e.message}, "  ")
-	e.row = evidence.Line{Number: t.lineOf("message"), Text: text}
-	return e
+	text := strings.Join([]string{parsed.severity, parsed.reason, age, parsed.reporter, parsed.message}, "  ")
+	parsed.row = evidence.Line{Number: t.lineOf("message"), Text: text}
+	return parsed
 }
 
-// karpenterKinds holds the kinds by how a list of events spells them.
+// karpenterKinds maps Karpenter's kinds from the lower case of a list of events to their real spelling.
 var karpenterKinds = map[string]string{
 	"nodeclaim": "NodeClaim", "nodepool": "NodePool", "ec2nodeclass": "EC2NodeClass", "nodeclass": "NodeClass",
 }
 
-// karpenterObject is as "NodeClaim/name", or empty for an event about something else.
+// karpenterObject returns the object that the event is about, such as "NodeClaim/a". It is "" if that is not one
+// of Karpenter's.
 func (e event) karpenterObject() string {
 	kind, name, _ := strings.Cut(e.object, "/")
-	if kind = karpenterKinds[strings.ToLower(kind)]; kind != "" {
+	if kind := karpenterKinds[strings.ToLower(kind)]; kind != "" {
 		return kind + "/" + name
 	}
 	return ""
 }
 
 func (e event) isKarpenters() bool {
-	return e.from == "karpenter" || e.karpenterObject() != ""
+	return e.reporter == "karpenter" || e.karpenterObject() != ""
 }
 
-// logOf hands the events of nodes and pods to the model of a log, which has the signatures for them.
-func (r *reading) logOf(events []event) []evidence.Log {
+// logOf returns the events of nodes and pods as one log, or nil if there are none. The rules for logs then apply
+// to them.
+func (r *textReader) logOf(events []event) []evidence.Log {
 	log := evidence.Log{Source: r.Source, Total: r.LinesAbove + len(r.lines)}
-	for _, e := range events {
-		if !e.isKarpenters() {
-			log.Lines = append(log.Lines, e.row)
+	for _, ev := range events {
+		if !ev.isKarpenters() {
+			log.Lines = append(log.Lines, ev.row)
 		}
 	}
 	if len(log.Lines) == 0 {
@@ -108,8 +150,48 @@ func (r *reading) logOf(events []event) []evidence.Log {
 	return []evidence.Log{log}
 }
 
-// readEvents takes the last word of Karpenter's on each condition. owner is their object, if the text names it.
-func (r *reading) readEvents(events []event, owner string) {
+// readEvents adds events to the facts. Those of nodes and pods become a log. Karpenter's give the latest state of
+// each condition. owner is the object that the events are about, such as "NodeClaim/a", or "" if that is unknown.
+func (r *textReader) readEvents(events []event, owner string) {
+	r.addEventLog(events)
+	events = slices.Clone(events)
+	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(b.age, a.age) }) // oldest first
+	owner = cmp.Or(owner, guessOwner(events))
+	var objects []string
+	latest := map[string][]evidence.Condition{}
+	for _, ev := range events {
+		object := cmp.Or(ev.karpenterObject(), owner)
+		from := r.place(ev.row.Number)
+		if ev.reason == "InsufficientCapacityError" {
+			r.capacityErrors = append(r.capacityErrors, evidence.Event{Object: object, Message: ev.message, From: from})
+		}
+		condition, isTransition := ev.newCondition()
+		isAboutOtherObject := ev.object != "" && ev.karpenterObject() == ""
+		if !isTransition || isAboutOtherObject {
+			continue
+		}
+		condition.Object = object
+		condition.From = from
+		if condition.Type == "Launched" && condition.Status == "True" {
+			r.capacityErrors = nil // A later launch has succeeded.
+		}
+		if latest[object] == nil {
+			objects = append(objects, object)
+		}
+		isOutdated := func(earlier evidence.Condition) bool { return earlier.Type == condition.Type }
+		latest[object] = append(slices.DeleteFunc(latest[object], isOutdated), condition)
+	}
+	for _, object := range objects {
+		if name, isClaim := strings.CutPrefix(object, "NodeClaim/"); isClaim {
+			r.addClaim(nodeClaim{name: name, steps: latest[object]})
+		} else if strings.Contains(object, "/") {
+			r.conditions = append(r.conditions, latest[object]...)
+		}
+	}
+}
+
+// addEventLog adds the events of nodes and pods to Facts.Events, which has one log for each file.
+func (r *textReader) addEventLog(events []event) {
 	for _, log := range r.logOf(events) {
 		if last := len(r.Events) - 1; last >= 0 && r.Events[last].Source == log.Source {
 			r.Events[last].Lines = append(r.Events[last].Lines, log.Lines...)
@@ -118,77 +200,43 @@ func (r *reading) readEvents(events []event, owner string) {
 			r.Events = append(r.Events, log)
 		}
 	}
-	events = slices.Clone(events)
-	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(b.age, a.age) })
-	owner = cmp.Or(owner, ownerOf(events))
-	var objects []string
-	latest := map[string][]evidence.Condition{}
-	for _, e := range events {
-		object := cmp.Or(e.karpenterObject(), owner)
-		from := r.place(e.row.Number)
-		if e.reason == "InsufficientCapacityError" {
-			r.capacityErrors = append(r.capacityErrors, evidence.Event{Object: object, Message: e.message, From: from})
-		}
-		said := transition.FindStringSubmatch(e.message)
-		if said == nil || e.object != "" && e.karpenterObject() == "" {
-			continue
-		}
-		if said[1] == "Launched" && said[2] == "True" {
-			r.capacityErrors = nil // a later launch has made up for them
-		}
-		if latest[object] == nil {
-			objects = append(objects, object)
-		}
-		others := slices.DeleteFunc(latest[object], func(c evidence.Condition) bool { return c.Type == said[1] })
-		latest[object] = append(others, evidence.Condition{
-			Object: object, Type: said[1], Status: said[2], Reason: said[3], Message: said[4],
-			Lasted: evidence.Known(e.age), From: from,
-		})
-	}
-	for _, object := range objects {
-		if name, isClaim := strings.CutPrefix(object, "NodeClaim/"); isClaim {
-			r.addClaim(claimed{name: name, steps: latest[object]})
-		} else if strings.Contains(object, "/") {
-			r.conditions = append(r.conditions, latest[object]...)
-		}
-	}
 }
 
-// ownerOf tells from the conditions that events name whose they are.
-func ownerOf(events []event) string {
-	var named []metav1.Condition
-	for _, e := range events {
-		if said := transition.FindStringSubmatch(e.message); said != nil {
-			named = append(named, metav1.Condition{Type: said[1], Reason: said[3]})
+// guessOwner returns the object that events are about, from the types of the conditions in them.
+func guessOwner(events []event) string {
+	var conditions []metav1.Condition
+	for _, ev := range events {
+		if condition, isTransition := ev.newCondition(); isTransition {
+			conditions = append(conditions, metav1.Condition{Type: condition.Type, Reason: condition.Reason})
 		}
 	}
-	switch kind := kindOfConditions(named); {
-	case kind == "Node":
-		return "" // Karpenter tells of a Node's conditions too
-	case kind != "":
-		return kind + "/" + unnamed
+	kind := cmp.Or(kindOfConditions(conditions), "NodeClaim")
+	if kind == "Node" {
+		return "" // Karpenter also reports the conditions of Nodes, which are not its own objects.
 	}
-	return "NodeClaim/" + unnamed
+	return kind + "/" + unnamed
 }
 
+// networkPodName matches the name of a pod such as "aws-node-x7k2p".
 var networkPodName = regexp.MustCompile(`\b(?:aws-node|kube-proxy)-[a-z0-9]{5}\b`)
 
-// readCrashLoop takes the events that kubectl describe ends in, if they show a network pod that keeps failing.
-func (r *reading) readCrashLoop(events []event) bool {
+// readCrashLoop reads the events at the end of kubectl describe pod, if they show that a network pod keeps
+// failing. It reports whether they do.
+func (r *textReader) readCrashLoop(events []event) bool {
 	var pod evidence.Pod
 	var node string
-	for _, e := range events {
+	for _, ev := range events {
 		switch {
-		case e.object != "":
-			return false // a list tells of many pods
-		case e.reason == "Scheduled":
-			pod.Name = networkPodName.FindString(e.message)
-			node = nodeAmong(strings.Fields(e.message))
-		case e.reason == "BackOff" && strings.HasPrefix(e.message, "Back-off restarting"):
-			pod.Name = cmp.Or(pod.Name, networkPodName.FindString(e.message))
+		case ev.object != "":
+			return false // This is a list of events, which may be about many pods.
+		case ev.reason == "Scheduled":
+			pod.Name = networkPodName.FindString(ev.message)
+			node = nodeAmong(strings.Fields(ev.message))
+		case ev.reason == "BackOff" && strings.HasPrefix(ev.message, "Back-off restarting"):
+			pod.Name = cmp.Or(pod.Name, networkPodName.FindString(ev.message))
 			pod.Reason = "CrashLoopBackOff"
-			pod.Message = e.message
-			pod.From = r.place(e.row.Number)
+			pod.Message = ev.message
+			pod.From = r.place(ev.row.Number)
 		}
 	}
 	if pod.Name == "" || pod.Reason == "" {

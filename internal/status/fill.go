@@ -1,10 +1,11 @@
 package status
 
+// This file fills Go structs from a [tree].
+
 import (
 	"cmp"
 	"encoding/json"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,29 +15,34 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
-// mask matches what a poster, or a template, has in place of a value.
-var mask = regexp.MustCompile(evidence.Mask + `|REDACTED|(?i:\[redacted\])|<[^<>\n]+>|\*{3}|(?i:x{4}|\bxx+\b)|\.{3}|…|\$\{`)
+// maskPattern matches what a poster or a template has put in place of a value, such as "<redacted>", "xxxx" or "${".
+var maskPattern = lex.AnyOf(
+	evidence.Mask, `REDACTED`, `(?i:\[redacted\])`, `<[^<>\n]+>`, `\*{3}`, `(?i:x{4}|\bxx+\b)`, `\.{3}`, `…`, `\$\{`,
+)
 
-func isMasked(value string) bool { return mask.MatchString(value) }
+func isMasked(value string) bool { return maskPattern.MatchString(value) }
 
-// keptMasked holds the keys whose values are of use even if part of them is hidden.
-var keptMasked = map[string]bool{
-	"name": true, "message": true, "statusmessage": true, "description": true, "userdata": true, "rolearn": true,
-	"username": true,
-}
+// usefulWhenMasked holds the keys whose values are kept even if a part of them is hidden.
+var usefulWhenMasked = lex.Set("name message statusmessage description userdata rolearn username")
 
-// as fills one of the SDK's or Kubernetes' types. A value that is masked or mistyped stays unknown,
-// and spoils no other, which is why encoding/json will not do.
-func as[T any](t *tree) T {
+// decodeAs fills a type of the AWS SDK or of Kubernetes from a tree. A value that is hidden or has the wrong type
+// is left zero, and the other values are still read. encoding/json cannot do that.
+func decodeAs[T any](t *tree) T {
 	var target T
 	fill(reflect.ValueOf(&target).Elem(), t)
 	return target
 }
 
 func fill(target reflect.Value, t *tree) {
-	if t == nil || isMasked(t.value) && !keptMasked[t.key] || t.value == "" && len(t.kids) == 0 {
+	if t == nil {
+		return
+	}
+	isEmpty := t.value == "" && len(t.children) == 0
+	isHidden := isMasked(t.value) && !usefulWhenMasked[t.key]
+	if isEmpty || isHidden {
 		return
 	}
 	switch value := target.Addr().Interface().(type) {
@@ -61,13 +67,14 @@ func fillByKind(target reflect.Value, t *tree) {
 	case reflect.Struct:
 		for i := range target.NumField() {
 			if field := target.Type().Field(i); field.IsExported() {
-				fill(target.Field(i), t.under(field))
+				fill(target.Field(i), t.fieldFor(field))
 			}
 		}
 	case reflect.Slice:
 		for _, each := range t.items() {
 			element := reflect.New(target.Type().Elem()).Elem()
-			if fill(element, each); !element.IsZero() {
+			fill(element, each)
+			if !element.IsZero() {
 				target.Set(reflect.Append(target, element))
 			}
 		}
@@ -78,17 +85,18 @@ func fillByKind(target reflect.Value, t *tree) {
 	case reflect.Int, reflect.Int32:
 		number, _ := strconv.ParseInt(t.value, 10, 32)
 		target.SetInt(number)
-	default: // no fact has another kind
+	default: // No field that is used has another kind.
 	}
 }
 
-// under finds a struct's field by its name in JSON. An embedded one without a name is inline.
-func (t *tree) under(field reflect.StructField) *tree {
+// fieldFor returns the child that belongs to a struct's field, by the field's name in JSON. An embedded struct
+// without a name takes its fields from the tree itself.
+func (t *tree) fieldFor(field reflect.StructField) *tree {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	if name == "" && field.Anonymous {
 		return t
 	}
-	return t.at(fold(cmp.Or(name, field.Name)))
+	return t.at(foldKey(cmp.Or(name, field.Name)))
 }
 
 // pairsOf reads a map, or the key=value lines of kubectl describe.
@@ -99,8 +107,8 @@ func pairsOf(t *tree) map[string]string {
 			pairs[key] = value
 		}
 	}
-	for _, kid := range t.kids {
-		add(kid.written, kid.value)
+	for _, child := range t.children {
+		add(child.writtenKey, child.value)
 	}
 	for pair := range strings.FieldsSeq(t.value) {
 		if key, value, found := strings.Cut(pair, "="); found {
@@ -110,12 +118,13 @@ func pairsOf(t *tree) map[string]string {
 	return pairs
 }
 
-// rawOf is JSON of a field whose keys and types are as they were written, and otherwise nothing.
+// rawOf returns a field as JSON. It returns nil unless the field is valid YAML with its real keys and nothing
+// hidden.
 func rawOf(t *tree) json.RawMessage {
-	if t.exact == nil || t.written != t.key {
+	if t.yamlNode == nil || t.writtenKey != t.key {
 		return nil
 	}
-	text, err := yaml.Marshal(t.exact)
+	text, err := yaml.Marshal(t.yamlNode)
 	if err != nil || isMasked(string(text)) {
 		return nil
 	}
@@ -130,7 +139,8 @@ func timeOf(text string) time.Time {
 		}
 	}
 	// Version 1 of the AWS CLI prints seconds.
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 && seconds < 1e10 {
+	const year2286 = 1e10
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 && seconds < year2286 {
 		return time.Unix(int64(seconds), 0).UTC()
 	}
 	return time.Time{}

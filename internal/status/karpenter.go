@@ -1,5 +1,7 @@
 package status
 
+// This file reads Karpenter's NodePools, EC2NodeClasses and NodeClaims.
+
 import (
 	"cmp"
 	"regexp"
@@ -19,109 +21,131 @@ import (
 // unnamed stands for the name of an object that a fragment does not give.
 const unnamed = "unnamed"
 
-// placed adds the line of each condition.
-func (r *reading) placed(o object, conditions []evidence.Condition) []evidence.Condition {
+// withLines sets the line of each of an object's conditions.
+func (r *textReader) withLines(obj object, conditions []evidence.Condition) []evidence.Condition {
 	for i, c := range conditions {
-		conditions[i].From = r.place(o.lines[c.Type])
+		conditions[i].From = r.place(obj.conditionLines[c.Type])
 	}
 	return conditions
 }
 
-// addConditions keeps an object's conditions apart from its manifest. Its events stand in for those that were cut.
-func (r *reading) addConditions(o object, kind string) {
-	name := kind + "/" + cmp.Or(o.meta.Name, unnamed)
-	r.conditions = append(r.conditions, r.placed(o, decode.Conditions(name, "", o.conditions))...)
-	if len(o.conditions) == 0 {
-		r.readEvents(o.events, name)
+// addConditions adds the conditions of a pool or a class. If the copy has none, they are taken from its events.
+func (r *textReader) addConditions(obj object, kind string) {
+	name := kind + "/" + cmp.Or(obj.meta.Name, unnamed)
+	r.conditions = append(r.conditions, r.withLines(obj, decode.Conditions(name, "", obj.conditions))...)
+	if len(obj.conditions) == 0 {
+		r.readEvents(obj.events, name)
 	}
 }
 
-func (r *reading) readPool(o object) {
-	r.addConditions(o, "NodePool")
-	if o.has("spec") {
-		pool := as[decode.NodePool](o.tree)
-		pool.Metadata = o.meta
+func (r *textReader) readPool(obj object) {
+	r.addConditions(obj, "NodePool")
+	if obj.has("spec") {
+		pool := decodeAs[decode.NodePool](obj.tree)
+		pool.Metadata = obj.meta
 		pool.Status.Conditions = nil
 		r.Manifests.Pools = append(r.Manifests.Pools, pool)
 	}
 }
 
+// terraformReference matches a value that Terraform has not filled in, such as "${var.cluster_name}".
 var terraformReference = regexp.MustCompile(`\$\{ ?[A-Za-z_]\w*[.(][^}\n]*\}`)
 
-func (r *reading) readClass(o object) {
-	kind := cmp.Or(o.text("kind"), "EC2NodeClass")
-	r.addConditions(o, kind)
-	if !o.has("spec") || kind != "EC2NodeClass" {
+// readClass reads an EC2NodeClass, or the conditions alone of an Auto Mode NodeClass.
+func (r *textReader) readClass(obj object) {
+	kind := cmp.Or(obj.text("kind"), "EC2NodeClass")
+	r.addConditions(obj, kind)
+	if !obj.has("spec") || kind != "EC2NodeClass" {
 		return
 	}
-	if _, showsReady := o.lines["Ready"]; o.at("status", "conditions") != nil && !showsReady {
+	name := "EC2NodeClass/" + obj.meta.Name
+	if _, showsReady := obj.conditionLines["Ready"]; obj.at("status", "conditions") != nil && !showsReady {
 		r.Gaps = append(r.Gaps, evidence.Gap{
-			Source: "status of EC2NodeClass/" + o.meta.Name, Reason: "the copy lacks its Ready condition", Essential: true,
+			Source:    "status of " + name,
+			Reason:    "the copy lacks its Ready condition",
+			Essential: true,
 		})
 	}
-	class := preflight.Class{NodeClass: as[decode.NodeClass](o.tree), File: r.Source}
-	class.Metadata = o.meta
+	class := preflight.Class{NodeClass: decodeAs[decode.NodeClass](obj.tree), File: r.Source}
+	class.Metadata = obj.meta
 	class.Status.Conditions = nil
-	// kubectl describe prints user data without marking its end.
-	class.Unread = o.at("spec").written != "spec"
+	// kubectl describe, which writes "Spec", does not show where user data ends, so that cannot be read.
+	class.Unread = obj.at("spec").writtenKey != "spec"
 	userData := terraformReference.ReplaceAllLiteralString(class.Spec.UserData, evidence.Mask)
 	class.Spec.UserData, class.Partial = paste.Unknowns(userData)
+	// A mask at the start of a line may stand for any number of lines.
 	class.Partial = class.Partial || strings.Contains("\n"+class.Spec.UserData, "\n"+evidence.Mask)
-	// User data may be what a copy lost at its end.
-	if o.exact != nil && len(o.conditions) == 0 && o.trailsOff() {
-		class.Unread = class.Unread || !o.at("spec").has("userdata")
+
+	// If the copy is damaged and shows no user data, the user data may be what is missing.
+	showsUserData := obj.at("spec").has("userdata")
+	isValidYAML := obj.yamlNode != nil
+	switch {
+	case isValidYAML && len(obj.conditions) == 0 && obj.endsInDots():
+		class.Unread = class.Unread || !showsUserData
 		r.Gaps = append(r.Gaps, evidence.Gap{
-			Source: "EC2NodeClass/" + o.meta.Name + " in " + r.Source, Essential: true,
-			Reason: "the copy is cut off before its conditions, so only the rest was checked",
-			Hint:   "Give analyze the whole output of kubectl get ec2nodeclass --output yaml.",
+			Source:    name + " in " + r.Source,
+			Reason:    "the copy is cut off before its conditions, so only the rest was checked",
+			Hint:      "Give analyze the whole output of kubectl get ec2nodeclass --output yaml.",
+			Essential: true,
 		})
-	}
-	if o.exact == nil && !class.Unread {
-		class.Unread = !o.at("spec").has("userdata") && !o.has("status")
+	case !isValidYAML && !class.Unread:
+		class.Unread = !showsUserData && !obj.has("status")
 		r.Gaps = append(r.Gaps, evidence.Gap{
-			Source: "EC2NodeClass/" + o.meta.Name + " in " + r.Source, Essential: true,
-			Reason: "it is not valid YAML as it stands, as when values are masked, so only the rest was checked",
-			Hint:   "Give analyze the output of kubectl get ec2nodeclass --output yaml. It masks secrets itself.",
+			Source:    name + " in " + r.Source,
+			Reason:    "it is not valid YAML as it stands, as when values are masked, so only the rest was checked",
+			Hint:      "Give analyze the output of kubectl get ec2nodeclass --output yaml. It masks secrets itself.",
+			Essential: true,
 		})
 	}
 	r.Manifests.Classes = append(r.Manifests.Classes, class)
 }
 
-func (r *reading) readClaim(o object) {
-	claim := decode.NodeClaim{Metadata: o.meta}
-	claim.Metadata.Name = cmp.Or(o.meta.Name, unnamed)
-	claim.Status.Conditions = o.conditions
-	claim.Status.ProviderID = awsname.PostedInstanceID.FindString(o.find("providerid").text())
-	steps := r.placed(o, claim.Steps())
+func (r *textReader) readClaim(obj object) {
+	claim := decode.NodeClaim{Metadata: obj.meta}
+	claim.Metadata.Name = cmp.Or(obj.meta.Name, unnamed)
+	claim.Status.Conditions = obj.conditions
+	claim.Status.ProviderID = awsname.PostedInstanceID.FindString(obj.find("providerid").text())
+	steps := r.withLines(obj, claim.Steps())
 	if len(steps) == 0 {
-		r.readEvents(o.events, "NodeClaim/"+claim.Metadata.Name)
+		r.readEvents(obj.events, "NodeClaim/"+claim.Metadata.Name)
 	}
 	for i := range steps {
-		steps[i].Lasted = lasted(time.Time{}, time.Time{}, o.events)
+		steps[i].Lasted = conditionAge(time.Time{}, time.Time{}, obj.events)
 	}
-	isReady := slices.ContainsFunc(o.conditions, func(c metav1.Condition) bool {
+	isReady := slices.ContainsFunc(obj.conditions, func(c metav1.Condition) bool {
 		return c.Type == "Ready" && c.Status == "True"
 	})
-	r.addClaim(claimed{
-		name: claim.Metadata.Name, pool: o.meta.Labels[poolLabel], instance: claim.Status.ProviderID,
-		node: o.find("nodename").text(), steps: steps, isReady: isReady,
+	r.addClaim(nodeClaim{
+		name:     claim.Metadata.Name,
+		pool:     obj.meta.Labels[poolLabel],
+		instance: claim.Status.ProviderID,
+		node:     obj.find("nodename").text(),
+		steps:    steps,
+		isReady:  isReady,
 	})
 }
 
-// claimed is what a NodeClaim shows of its instance.
-type claimed struct {
-	name, pool, instance, node string
-	steps                      []evidence.Condition
-	isReady                    bool
+// nodeClaim is what one of Karpenter's NodeClaims shows about its instance. An empty field is unknown.
+type nodeClaim struct {
+	name string
+	pool string
+	// instance is the instance's ID, and node is the Node's name.
+	instance, node string
+	// steps holds the conditions Launched, Registered and Initialized.
+	steps   []evidence.Condition
+	isReady bool
 }
 
 var (
+	// quotedTaint captures the taint in Karpenter's message: StartupTaint "example.com/wait=true:NoSchedule".
 	quotedTaint = regexp.MustCompile(`Taint "([^"]+)"`)
-	// afterReady holds the reasons that Karpenter gives only once the Node is Ready.
-	afterReady = []string{"StartupTaintsExist", "KnownEphemeralTaintsExist", "ResourceNotRegistered"}
+	// reasonsAfterReady are the reasons for "not Initialized" that Karpenter gives only when the Node is Ready.
+	reasonsAfterReady = []string{"StartupTaintsExist", "KnownEphemeralTaintsExist", "ResourceNotRegistered"}
 )
 
-func (r *reading) addClaim(c claimed) {
+// addClaim adds a NodeClaim as an instance. If it did not launch, there is no instance, and only that condition is
+// added.
+func (r *textReader) addClaim(c nodeClaim) {
 	step := map[string]evidence.Condition{}
 	for _, condition := range c.steps {
 		step[condition.Type] = condition
@@ -135,9 +159,15 @@ func (r *reading) addClaim(c claimed) {
 	}
 	sighting := evidence.Sighting{Group: c.pool, Claim: "NodeClaim/" + c.name, Steps: c.steps, Masked: isMasked(c.node)}
 	sighting.Instance.ID = c.instance
-	ready := evidence.Condition{Object: sighting.Claim, Type: "Ready", Lasted: initialized.Lasted, From: initialized.From}
+	// The claim does not show its Node's Ready condition, but its Initialized condition implies it.
+	ready := evidence.Condition{
+		Object: sighting.Claim,
+		Type:   "Ready",
+		Lasted: initialized.Lasted,
+		From:   initialized.From,
+	}
 	switch {
-	case c.isReady || initialized.Status == "True" || slices.Contains(afterReady, initialized.Reason):
+	case c.isReady || initialized.Status == "True" || slices.Contains(reasonsAfterReady, initialized.Reason):
 		ready.Status = "True"
 	case initialized.Reason == "NodeNotReady":
 		ready.Status = "False"
@@ -152,7 +182,7 @@ func (r *reading) addClaim(c claimed) {
 		}
 		sighting.Instance.Node = evidence.Known(node)
 	case registered.Status != "" || len(c.steps) == 0:
-		sighting.Instance.Node = evidence.Known[*evidence.Node](nil)
+		sighting.Instance.Node = evidence.Known[*evidence.Node](nil) // It is known to have no Node.
 	}
 	r.sightings = append(r.sightings, sighting)
 }

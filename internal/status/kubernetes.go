@@ -1,9 +1,10 @@
 package status
 
+// This file reads Nodes, pods and certificate signing requests, and passes other objects to their readers.
+
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,140 +20,26 @@ import (
 
 const poolLabel = "karpenter.sh/nodepool"
 
-// conditionKinds tells whose a fragment is, by the types that only one kind has.
-var conditionKinds = map[string]string{
-	"MemoryPressure": "Node", "DiskPressure": "Node", "PIDPressure": "Node", "NetworkUnavailable": "Node",
-	"Launched": "NodeClaim", "Registered": "NodeClaim", "Initialized": "NodeClaim",
-	"AMIsReady": "EC2NodeClass", "SubnetsReady": "EC2NodeClass", "SecurityGroupsReady": "EC2NodeClass",
-	"InstanceProfileReady": "EC2NodeClass", "CapacityReservationsReady": "EC2NodeClass",
-	"NodeClassReady": "NodePool", "NodeRegistrationHealthy": "NodePool",
-}
-
-// conditionsOf returns an object's conditions, or those of a fragment that is nothing else.
-func conditionsOf(t *tree) []*tree {
-	list := cmp.Or(t.at("status", "conditions"), t.at("conditions"))
-	if list == nil {
-		list = t
+// readKubernetes reads an object of Kubernetes, and reports whether it is one that matters. root is the whole
+// document.
+func (r *textReader) readKubernetes(t, root *tree) bool {
+	obj := newObject(t)
+	if isOnlyObject := t == root && !t.has("items"); isOnlyObject {
+		r.addConditionRows(&obj)
 	}
-	return slices.DeleteFunc(list.items(), func(c *tree) bool {
-		return c.text("type") == "" || !slices.Contains([]string{"True", "False", "Unknown"}, c.text("status"))
-	})
-}
-
-func kindOfConditions(conditions []metav1.Condition) string {
-	kind := ""
-	for _, c := range conditions {
-		switch {
-		case c.Type == "PodScheduled" || c.Type == "ContainersReady":
-			return "Pod"
-		case strings.HasPrefix(c.Reason, "Kubelet") || c.Reason == "NodeStatusUnknown":
-			kind = "Node"
-		default:
-			kind = cmp.Or(kind, conditionKinds[c.Type])
-		}
-	}
-	// Pools have this one too, and seldom without one of their own.
-	if slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Type == "ValidationSucceeded" }) {
-		return cmp.Or(kind, "EC2NodeClass")
-	}
-	return kind
-}
-
-// object is a Kubernetes object in any form, with what all kinds have.
-type object struct {
-	*tree
-	meta       metav1.ObjectMeta
-	conditions []metav1.Condition
-	// heartbeat is when a condition was last confirmed.
-	heartbeat time.Time
-	// lines holds the line of each type of condition.
-	lines  map[string]int
-	events []event
-}
-
-func (r *reading) object(t *tree, isRoot bool) object {
-	o := object{tree: t, meta: as[metav1.ObjectMeta](t.at("metadata")), lines: map[string]int{}}
-	// kubectl describe puts these at the top.
-	described := as[metav1.ObjectMeta](t)
-	o.meta.Name = cmp.Or(o.meta.Name, described.Name)
-	o.meta.CreationTimestamp = cmp.Or(o.meta.CreationTimestamp, described.CreationTimestamp)
-	if o.meta.Labels == nil {
-		o.meta.Labels = described.Labels
-	}
-	for _, c := range conditionsOf(t) {
-		o.conditions = append(o.conditions, as[metav1.Condition](c))
-		o.heardAt(timeOf(c.text("lastheartbeattime")))
-		o.lines[c.text("type")] = c.lineOf("message", "reason", "type")
-	}
-	if isRoot {
-		r.addConditionRows(&o)
-		o.events = r.eventRows()
-	}
-	return o
-}
-
-var (
-	conditionRow = regexp.MustCompile(`^\s*([A-Z]\w+)\s+(True|False|Unknown)(?:\s+(.*))?$`)
-	rowTime      = regexp.MustCompile(`[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d [+-]\d{4}`)
-)
-
-// addConditionRows reads the table that kubectl describe prints for a Node or a pod.
-func (r *reading) addConditionRows(o *object) {
-	for i, line := range r.lines {
-		row := conditionRow.FindStringSubmatch(line)
-		if row == nil {
-			continue
-		}
-		c := metav1.Condition{Type: row[1], Status: metav1.ConditionStatus(row[2])}
-		if times := rowTime.FindAllString(row[3], 2); len(times) == 2 {
-			o.heardAt(timeOf(times[0]))
-			c.LastTransitionTime.Time = timeOf(times[1])
-		}
-		c.Reason, c.Message, _ = strings.Cut(strings.TrimSpace(rowTime.ReplaceAllString(row[3], "")), " ")
-		c.Message = strings.TrimSpace(c.Message)
-		o.conditions = append(o.conditions, c)
-		o.lines[c.Type] = r.LinesAbove + i + 1
-	}
-}
-
-func (o *object) heardAt(at time.Time) {
-	if at.After(o.heartbeat) {
-		o.heartbeat = at
-	}
-}
-
-func (o object) kind() string {
-	switch kind := o.text("kind"); {
-	case o.has("maproles") || o.at("data", "maproles") != nil || o.at(item, "rolearn") != nil:
-		return "aws-auth"
-	case kind == "ConfigMap" && o.meta.Name == "aws-auth":
-		return "aws-auth"
-	case kind != "":
-		return kind
-	case o.has("node") && o.has("namespace"):
-		return "Pod"
-	case o.has("roles") && o.has("labels"), o.has("taints") && o.has("unschedulable"):
-		return "Node"
-	case o.has("requestinguser"):
-		return "CertificateSigningRequest"
-	}
-	return kindOfConditions(o.conditions)
-}
-
-func (r *reading) readKubernetes(t, root *tree) bool {
-	switch o := r.object(t, t == root && !t.has("items")); o.kind() {
+	switch obj.kind() {
 	case "Node":
-		r.readNode(o)
+		r.readNode(obj)
 	case "Pod":
-		return r.readPod(o)
+		return r.readPod(obj)
 	case "NodeClaim":
-		r.readClaim(o)
+		r.readClaim(obj)
 	case "NodePool":
-		r.readPool(o)
+		r.readPool(obj)
 	case "EC2NodeClass", "NodeClass":
-		r.readClass(o)
+		r.readClass(obj)
 	case "CertificateSigningRequest":
-		r.readCSR(o)
+		r.readCSR(obj)
 	case "Event":
 		r.readEvents([]event{eventOf(t)}, "")
 	case "aws-auth":
@@ -163,57 +50,65 @@ func (r *reading) readKubernetes(t, root *tree) bool {
 	return true
 }
 
-// lasted is how long a condition is seen to have stood by a later time. Events' ages stretch it.
-func lasted(since, until time.Time, events []event) evidence.Fact[time.Duration] {
+// conditionAge returns how long a condition is known to have held: from since to until, or the age of an event
+// about the node's readiness if that is longer.
+func conditionAge(since, until time.Time, events []event) evidence.Fact[time.Duration] {
 	var seen evidence.Fact[time.Duration]
 	if !since.IsZero() && !until.IsZero() {
 		seen = evidence.Known(max(0, until.Sub(since)))
 	}
-	for _, e := range events {
-		if e.reason == "NodeReady" || e.reason == "NodeNotReady" || e.reason == "Registered" {
-			seen = evidence.Known(max(seen.Value, e.age))
+	for _, ev := range events {
+		if ev.reason == "NodeReady" || ev.reason == "NodeNotReady" || ev.reason == "Registered" {
+			seen = evidence.Known(max(seen.Value, ev.age))
 		}
 	}
 	return seen
 }
 
-func (r *reading) readNode(o object) {
-	in := as[corev1.Node](o.tree)
-	in.ObjectMeta = o.meta
-	in.Status.Conditions = lists.Convert(o.conditions, func(c metav1.Condition) corev1.NodeCondition {
+func (r *textReader) readNode(obj object) {
+	decoded := decodeAs[corev1.Node](obj.tree)
+	decoded.ObjectMeta = obj.meta
+	decoded.Status.Conditions = lists.Convert(obj.conditions, func(c metav1.Condition) corev1.NodeCondition {
 		return corev1.NodeCondition{
-			Type: corev1.NodeConditionType(c.Type), Status: corev1.ConditionStatus(c.Status),
-			Reason: c.Reason, Message: c.Message, LastTransitionTime: c.LastTransitionTime,
+			Type:               corev1.NodeConditionType(c.Type),
+			Status:             corev1.ConditionStatus(c.Status),
+			Reason:             c.Reason,
+			Message:            c.Message,
+			LastTransitionTime: c.LastTransitionTime,
 		}
 	})
-	if info := o.at("systeminfo"); info != nil {
-		in.Status.NodeInfo = as[corev1.NodeSystemInfo](info)
+	if info := obj.at("systeminfo"); info != nil {
+		decoded.Status.NodeInfo = decodeAs[corev1.NodeSystemInfo](info)
 	}
-	node := decode.Node(&in)
-	node.Taints = append(node.Taints, strings.Fields(strings.TrimPrefix(o.text("taints"), "<none>"))...)
-	o.heardAt(timeOf(o.text("lease", "renewtime")))
-	if line, isShown := o.lines["Ready"]; isShown {
+	node := decode.Node(&decoded)
+	node.Taints = append(node.Taints, strings.Fields(strings.TrimPrefix(obj.text("taints"), "<none>"))...)
+	obj.noteHeartbeat(timeOf(obj.text("lease", "renewtime")))
+	if line, isShown := obj.conditionLines["Ready"]; isShown {
 		node.Ready.From = r.place(line)
-		node.Ready.Lasted = lasted(node.Ready.Since, o.heartbeat, o.events)
+		node.Ready.Lasted = conditionAge(node.Ready.Since, obj.heartbeat, obj.events)
 	} else {
 		node.Ready.Status = ""
 	}
 	for i, c := range node.Pressures {
-		node.Pressures[i].From = r.place(o.lines[c.Type])
+		node.Pressures[i].From = r.place(obj.conditionLines[c.Type])
 	}
-	if taints := cmp.Or(o.at("taints"), o.at("spec", "taints")); taints != nil {
+	if taints := cmp.Or(obj.at("taints"), obj.at("spec", "taints")); taints != nil {
 		node.TaintsFrom = r.place(taints.line)
 	}
-	instance := evidence.Instance{ID: awsname.PostedInstanceID.FindString(o.find("providerid").text()), Logs: r.logOf(o.events)}
-	r.addNode(cmp.Or(node.Nodegroup, o.meta.Labels[poolLabel]), instance, node)
+	instance := evidence.Instance{
+		ID:   awsname.PostedInstanceID.FindString(obj.find("providerid").text()),
+		Logs: r.logOf(obj.events),
+	}
+	r.addNode(cmp.Or(node.Nodegroup, obj.meta.Labels[poolLabel]), instance, node)
 }
 
-func (r *reading) addNode(group string, instance evidence.Instance, node *evidence.Node) {
+func (r *textReader) addNode(group string, instance evidence.Instance, node *evidence.Node) {
 	instance.Node = evidence.Known(node)
 	r.sightings = append(r.sightings, evidence.Sighting{Group: group, Instance: instance, Masked: isMasked(node.Name)})
 }
 
-// daemonSetOf is the network DaemonSet that a pod is named after, or none.
+// daemonSetOf returns the network DaemonSet that a pod belongs to, from the pod's name. It returns "" for any
+// other pod.
 func daemonSetOf(pod string) string {
 	if at := strings.LastIndexByte(pod, '-'); at > 0 && networkPod.MatchString(pod[:at]) {
 		return pod[:at]
@@ -221,45 +116,50 @@ func daemonSetOf(pod string) string {
 	return ""
 }
 
-// networkPod leaves out a plugin's Deployments, whose pods no node waits for.
-var networkPod = regexp.MustCompile(`^(?:aws-node|kube-proxy|cilium|calico-node|kube-flannel-ds|weave-net|antrea-agent)$`)
+// networkPod matches the DaemonSets that a node needs for its network, such as "aws-node". It leaves out the
+// Deployments of network plugins, because no node waits for those.
+var networkPod = regexp.MustCompile(
+	`^(?:aws-node|kube-proxy|cilium|calico-node|kube-flannel-ds|weave-net|antrea-agent)$`)
 
-// readPod leaves other pods to be read as logs, for their events.
-func (r *reading) readPod(o object) bool {
-	daemonSet := daemonSetOf(o.meta.Name)
+// readPod reads a pod of a network DaemonSet. It reports false for any other pod, whose events are then read as a
+// log.
+func (r *textReader) readPod(obj object) bool {
+	daemonSet := daemonSetOf(obj.meta.Name)
 	if daemonSet == "" {
 		return false
 	}
-	in := as[corev1.Pod](o.tree)
-	in.ObjectMeta = o.meta
-	in.Status.Conditions = lists.Convert(o.conditions, func(c metav1.Condition) corev1.PodCondition {
+	decoded := decodeAs[corev1.Pod](obj.tree)
+	decoded.ObjectMeta = obj.meta
+	decoded.Status.Conditions = lists.Convert(obj.conditions, func(c metav1.Condition) corev1.PodCondition {
 		return corev1.PodCondition{Type: corev1.PodConditionType(c.Type), Status: corev1.ConditionStatus(c.Status)}
 	})
-	line := cmp.Or(o.find("waiting"), o.tree).line
-	for _, containers := range []*tree{o.at("initcontainers"), o.at("containers")} {
-		for _, container := range cmp.Or(containers, &tree{}).kids {
-			status := as[corev1.ContainerStatus](container)
+	line := cmp.Or(obj.find("waiting"), obj.tree).line
+	// kubectl describe prints the state of each container under the container's name.
+	for _, containers := range []*tree{obj.at("initcontainers"), obj.at("containers")} {
+		for _, container := range cmp.Or(containers, &tree{}).children {
+			status := decodeAs[corev1.ContainerStatus](container)
 			if container.text("state") == "Waiting" {
 				status.State.Waiting = &corev1.ContainerStateWaiting{Reason: container.text("reason")}
 				line = container.lineOf("reason")
 			}
-			in.Status.ContainerStatuses = append(in.Status.ContainerStatuses, status)
+			decoded.Status.ContainerStatuses = append(decoded.Status.ContainerStatuses, status)
 		}
 	}
-	pod := decode.Pod(&in, daemonSet)
+	pod := decode.Pod(&decoded, daemonSet)
 	pod.From = r.place(line)
-	for _, e := range o.events {
-		if e.severity == "Warning" && !decode.IsTerse(e.message) {
-			pod.Warning = e.message
+	for _, ev := range obj.events {
+		if ev.severity == "Warning" && !decode.IsTerse(ev.message) {
+			pod.Warning = ev.message
 		}
 	}
-	node, _, _ := strings.Cut(cmp.Or(in.Spec.NodeName, o.text("node")), "/")
-	r.addPod(node, pod, r.logOf(o.events))
+	node, _, _ := strings.Cut(cmp.Or(decoded.Spec.NodeName, obj.text("node")), "/")
+	r.addPod(node, pod, r.logOf(obj.events))
 	return true
 }
 
-// addPod keeps a pod that is not ready. One that is does not show that its node is.
-func (r *reading) addPod(nodeName string, pod evidence.Pod, events []evidence.Log) {
+// addPod adds a pod that is not ready to its node. A ready pod is dropped, because it does not prove that the node
+// is Ready.
+func (r *textReader) addPod(nodeName string, pod evidence.Pod, events []evidence.Log) {
 	if pod.Ready {
 		return
 	}
@@ -269,28 +169,33 @@ func (r *reading) addPod(nodeName string, pod evidence.Pod, events []evidence.Lo
 
 type csr = certificatesv1.CertificateSigningRequest
 
-func (r *reading) readCSR(o object) {
-	in := as[csr](o.tree)
-	in.ObjectMeta = o.meta
-	if o.has("requestinguser") {
-		in.Spec.Username = o.text("requestinguser")
-		in.Spec.SignerName = o.text("signer")
-		r.addRequest(in, o.text("status"), evidence.Fact[time.Duration]{}, o.line)
+func (r *textReader) readCSR(obj object) {
+	decoded := decodeAs[csr](obj.tree)
+	decoded.ObjectMeta = obj.meta
+	if obj.has("requestinguser") {
+		decoded.Spec.Username = obj.text("requestinguser")
+		decoded.Spec.SignerName = obj.text("signer")
+		r.addRequest(decoded, obj.text("status"), evidence.Fact[time.Duration]{}, obj.line)
 		return
 	}
 	// A copy that ends before its status does not show that the request is pending.
-	if o.has("status") && !o.at("status").has("certificate") {
-		r.addRequest(in, "Pending", evidence.Fact[time.Duration]{}, o.line)
+	if obj.has("status") && !obj.at("status").has("certificate") {
+		r.addRequest(decoded, "Pending", evidence.Fact[time.Duration]{}, obj.line)
 	}
 }
 
-func (r *reading) addRequest(in csr, state string, age evidence.Fact[time.Duration], line int) {
-	isKubelets := strings.Contains(in.Spec.SignerName, "kubelet") || strings.HasPrefix(in.Spec.Username, "system:node:")
-	if !isKubelets || state != "Pending" && state != "Approved" {
+// addRequest adds a certificate signing request, if it is kubelet's and is still waiting for its certificate.
+func (r *textReader) addRequest(decoded csr, state string, age evidence.Fact[time.Duration], line int) {
+	isKubelets := strings.Contains(decoded.Spec.SignerName, "kubelet") ||
+		strings.HasPrefix(decoded.Spec.Username, "system:node:")
+	// The state of a request that has its certificate is "Approved,Issued".
+	isWaiting := state == "Pending" || state == "Approved"
+	if !isKubelets || !isWaiting {
 		return
 	}
-	for _, request := range decode.PendingCSRs([]decode.Request{decode.CSR(in)}) {
-		request.Waited, request.From = age, r.place(line)
+	for _, request := range decode.PendingCSRs([]decode.Request{decode.CSR(decoded)}) {
+		request.Waited = age
+		request.From = r.place(line)
 		r.requests = append(r.requests, request)
 	}
 }

@@ -1,5 +1,8 @@
-// Package status reads what kubectl and the AWS CLI print, as people post it: cut short, indented
-// anew and masked. It fills the types that collectors get from the APIs, and decodes them alike.
+// Package status reads what kubectl and the AWS CLI print, as people post it: cut short, indented differently,
+// and with values hidden.
+//
+// A text is first parsed into a [tree] of fields with line numbers. The tree fills the same types that the collectors
+// get from the APIs, and package decode turns those into evidence, as it does for a live cluster.
 package status
 
 import (
@@ -21,40 +24,45 @@ type Text struct {
 	Command string
 }
 
-// Facts gathers what any number of texts show. Nothing in it is masked yet.
+// Facts collects what any number of texts show. Its secrets are not masked yet.
 type Facts struct {
-	// Manifests and Events are for the caller to admit. Events are those of no known node.
+	// Manifests holds Karpenter's classes and pools.
 	Manifests preflight.Manifests
-	Events    []evidence.Log
-	Gaps      []evidence.Gap
+	// Events holds the events that belong to no known node, as logs. The caller must mask them.
+	Events []evidence.Log
+	Gaps   []evidence.Gap
 
-	cluster    evidence.Cluster
-	groups     []evidence.Group
-	issues     []evidence.Issue
+	cluster evidence.Cluster
+	groups  []evidence.Group
+	// issues holds the health issues that were shown without their node group.
+	issues []evidence.Issue
+	// activities is keyed by the name of the Auto Scaling group, and entries by the principal's ARN.
 	activities map[string][]evidence.Activity
 	entries    map[string]*evidence.AccessEntry
-	awsAuth    *configMap
-	requests   []evidence.CSR
-	// conditions holds those that belong to no manifest and no instance.
+	awsAuth    *awsAuthCopy
+	// requests holds kubelet's certificate signing requests that are still pending.
+	requests []evidence.CSR
+	// conditions holds those of Karpenter's pools and classes, and of NodeClaims that did not launch.
 	conditions     []evidence.Condition
 	capacityErrors []evidence.Event
-	sightings      []evidence.Sighting
+	// sightings has an element for each time that a text shows an instance or a Node.
+	sightings []evidence.Sighting
 }
 
-// reading is one text on its way into the facts.
-type reading struct {
+// textReader reads one text, and adds what it shows to the facts.
+type textReader struct {
 	*Facts
 	Text
 	lines []string
 }
 
-func (f *Facts) reading(text Text) *reading {
+func (f *Facts) newReader(text Text) *textReader {
 	text.Body = strings.NewReplacer("\r", "", "\u00a0", " ").Replace(text.Body)
 	text.Body = withoutMargin(text.Body)
-	return &reading{Facts: f, Text: text, lines: strings.Split(text.Body, "\n")}
+	return &textReader{Facts: f, Text: text, lines: strings.Split(text.Body, "\n")}
 }
 
-// withoutMargin takes away what a whole copy was indented by. Its first line may have lost that already.
+// withoutMargin removes the indentation that all lines of a copy share. The first line may have lost it already.
 func withoutMargin(text string) string {
 	lines := strings.Split(text, "\n")
 	opensBlock := lex.HasSuffix(strings.TrimSpace(lines[0]), ":", "|", "{", "[") || strings.HasPrefix(lines[0], "- ")
@@ -70,53 +78,62 @@ func withoutMargin(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-func (r *reading) place(line int) evidence.Place { return evidence.Place{Source: r.Source, Line: line} }
+func (r *textReader) place(line int) evidence.Place {
+	return evidence.Place{Source: r.Source, Line: line}
+}
 
 var (
+	// documentStart matches a text that starts with a bracket or a key, such as "kind: " or "Creation Timestamp: ".
 	documentStart = regexp.MustCompile(
 		`^(?:\s*(?:#.*|---|\.{3})\n)*\s*(?:[\[{]|(?:- )?"?[A-Za-z][\w./-]*(?: [A-Z]\w*){0,3}"? ?:\s)`)
-	// subjects holds a word of every document that is read. It spares a log the parsing.
-	subjects = []string{
-		"kind", "Kind", "onditions", "ransition", "mapRoles", "rolearn", "Taints:", "Node:", "odegroup", "issues",
-		"resourceIds", "StatusCode", "InstanceId", "StateReason", "principalArn", "accessEntries", "endpoint",
+	// documentWords has a word from every document that this package reads. A text with none of them is not parsed.
+	documentWords = []string{
+		"kind", "Kind", "conditions", "Conditions", "transition", "Transition", "mapRoles", "rolearn", "Taints:",
+		"Node:", "nodegroup", "Nodegroup", "issues", "resourceIds", "StatusCode", "InstanceId", "StateReason",
+		"principalArn", "accessEntries", "endpoint",
 	}
 )
 
 // ReadDocuments reads YAML, JSON or the output of kubectl describe, and says whether the text is any of those.
 func (f *Facts) ReadDocuments(text Text) bool {
-	if !lex.Contains(text.Body, subjects...) || !documentStart.MatchString(text.Body+"\n") {
+	if !lex.Contains(text.Body, documentWords...) || !documentStart.MatchString(text.Body+"\n") {
 		return false
 	}
 	found := false
-	for _, r := range f.reading(text).documents() {
-		root, strays := parse(r.Body, r.LinesAbove)
-		// kubectl describe prints user data and data keys at the margin.
-		if strays*4 <= len(r.lines) || root.has("kind") || root.has("maproles") {
-			found = r.visit(root, root) || found
+	for _, r := range f.newReader(text).splitDocuments() {
+		root, strayLines := parse(r.Body, r.LinesAbove)
+		// Many stray lines show that this is no document. But kubectl describe prints user data and the data of a
+		// ConfigMap without indentation, so an object with a kind or with mapRoles is read anyway.
+		fewStrayLines := strayLines*4 <= len(r.lines)
+		if fewStrayLines || root.hasAny("kind", "maproles") {
+			found = r.readObjects(root, root) || found
 		}
 	}
 	return found
 }
 
-// documents splits the text at each separator, and where an object's opening comes again.
-func (r *reading) documents() []*reading {
-	var documents []*reading
+// splitDocuments splits the text at each "---", and wherever the first line of an object comes a second time.
+func (r *textReader) splitDocuments() []*textReader {
+	var documents []*textReader
 	start := 0
-	opened := map[string]bool{}
+	opened := map[string]bool{} // which opening keys the current document has had
+	// end closes the current document before the line at, and starts the next one at the line next.
 	end := func(at, next int) {
 		text := r.Text
 		text.Body = strings.Join(r.lines[start:at], "\n")
 		text.LinesAbove = r.LinesAbove + start
-		documents = append(documents, &reading{Facts: r.Facts, Text: text, lines: r.lines[start:at]})
+		documents = append(documents, &textReader{Facts: r.Facts, Text: text, lines: r.lines[start:at]})
 		start = next
 		opened = map[string]bool{}
 	}
 	for i, line := range r.lines {
 		key, _, _ := strings.Cut(line, ":")
-		switch isDescribed := opened["Name"]; {
+		// In the output of kubectl describe, "---" and "apiVersion" are parts of user data.
+		isDescribed := opened["Name"]
+		switch {
 		case strings.TrimRight(line, " ") == "---" && !isDescribed:
 			end(i, i+1)
-		case key == "Name" || key == "{" || key == "apiVersion" && !isDescribed:
+		case key == "Name", key == "{", key == "apiVersion" && !isDescribed:
 			if opened[key] {
 				end(i, i)
 			}
@@ -127,28 +144,29 @@ func (r *reading) documents() []*reading {
 	return documents
 }
 
-// wrappers holds the keys under which an answer keeps its objects. Nothing else is searched, so a
+// wrapperKeys holds the keys under which an answer keeps its objects. Nothing else is searched, so a
 // Terraform plan or user data that holds such an object is not taken for one.
-var wrappers = map[string]bool{
-	item: true, "items": true, "cluster": true, "nodegroup": true, "health": true, "issues": true, "update": true,
+var wrapperKeys = map[string]bool{
+	itemKey: true, "items": true, "cluster": true, "nodegroup": true, "health": true, "issues": true, "update": true,
 	"errors": true, "activities": true, "reservations": true, "instances": true, "accessentry": true, "data": true,
 }
 
-// visit reads the objects at or under t, and says whether there were any.
-func (r *reading) visit(t, root *tree) bool {
+// readObjects reads the objects at or under t, and says whether there were any.
+func (r *textReader) readObjects(t, root *tree) bool {
 	if r.readKubernetes(t, root) || r.readAWS(t) {
 		return true
 	}
 	found := false
-	for _, kid := range t.kids {
-		if wrappers[kid.key] {
-			found = r.visit(kid, root) || found
+	for _, child := range t.children {
+		if wrapperKeys[child.key] {
+			found = r.readObjects(child, root) || found
 		}
 	}
 	return found
 }
 
-// HoldsMore says whether manifests come with instances or with masks, or are cut short.
+// HoldsMore reports whether a text with Karpenter's manifests is more than clean manifests: it also shows
+// instances or aws-auth, hides values, or is cut short.
 func HoldsMore(text Text) bool {
 	var f Facts
 	f.ReadDocuments(text)

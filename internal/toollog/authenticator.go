@@ -1,5 +1,8 @@
 package toollog
 
+// This file reads the log of the authenticator, which is the part of the EKS control plane that maps IAM roles to
+// Kubernetes users.
+
 import (
 	"cmp"
 	"regexp"
@@ -12,35 +15,39 @@ import (
 )
 
 var (
-	authenticatorLine = regexp.MustCompile(`(?:time="[^"]*" )?level=\w+ msg="(?:access granted|access denied|STS ` +
-		`response)"`)
+	// authenticatorLine matches the start of a line such as: time="..." level=warning msg="access denied".
+	authenticatorLine = regexp.MustCompile(
+		`(?:time="[^"]*" )?level=\w+ msg="(?:access granted|access denied|STS response)"`)
+	// instanceSession matches the session of an instance in an ARN: ":assumed-role/nodes/i-0abc".
 	instanceSession = regexp.MustCompile(`:assumed-role/([^/"]+)/m?i-[0-9a-zA-Z*]+`)
-	// nodeRoleName is all that tells a node's role from a person's, once grep has dropped the sessions.
+	// nodeRoleName matches a name such as "eks-node-role". It is the last resort, when the log shows no sessions.
 	nodeRoleName = regexp.MustCompile(`(?i)node|worker`)
-	logGroup     = regexp.MustCompile(`/aws/eks/([\w-]+)/cluster`)
+	// logGroup captures the cluster's name in "/aws/eks/prod/cluster".
+	logGroup = regexp.MustCompile(`/aws/eks/([\w-]+)/cluster`)
 )
 
-// authenticatorLines returns the lines about a caller, without what an export puts around them.
+// authenticatorLines returns the authenticator's lines about who called, without what an export has put around
+// them.
 func (t Text) authenticatorLines() (found []line) {
 	if !lex.Contains(t.Body, "access granted", "access denied", "STS response") {
 		return nil
 	}
-	for _, l := range t.lines() {
-		// An export may be one line of JSON.
-		text := unwrapExport(l.text, `msg="`)
+	for _, each := range t.lines() {
+		// An export may have many entries on one line of JSON.
+		text := unwrapExport(each.text, `msg="`)
 		starts := authenticatorLine.FindAllStringIndex(text, -1)
 		for i, at := range starts {
 			end := len(text)
 			if i+1 < len(starts) {
 				end = starts[i+1][0]
 			}
-			own, _, _ := strings.Cut(text[at[0]:end], `",`)
-			if strings.Count(own, `"`)%2 == 1 {
-				own = strings.TrimSuffix(own, `"`) // it closes the export's field
+			entryText, _, _ := strings.Cut(text[at[0]:end], `",`)
+			if strings.Count(entryText, `"`)%2 == 1 {
+				entryText = strings.TrimSuffix(entryText, `"`) // This quote closes the field of the export.
 			}
 			isMentioned := i == 0 && proseOrCode.MatchString(text[:at[0]])
-			if lex.Contains(own, " arn=", " client=", "/authenticate") && !isMentioned {
-				found = append(found, line{own, l.place})
+			if lex.Contains(entryText, " arn=", " client=", "/authenticate") && !isMentioned {
+				found = append(found, line{entryText, each.place})
 			}
 		}
 	}
@@ -48,8 +55,9 @@ func (t Text) authenticatorLines() (found []line) {
 }
 
 // IsAuthenticator says whether a text is the log of the control plane's authenticator.
-func IsAuthenticator(t Text) bool { return len(t.authenticatorLines()) > 0 && !t.holdsMore() }
+func IsAuthenticator(t Text) bool { return len(t.authenticatorLines()) > 0 && !t.hasOtherContent() }
 
+// logfmtField returns the value of a field such as arn="...", or "".
 func logfmtField(text, name string) string {
 	_, value, _ := strings.Cut(" "+text, " "+name+`="`)
 	return quotedAt(value)
@@ -58,69 +66,82 @@ func logfmtField(text, name string) string {
 func roleName(arn string) string { return strings.ToLower(arn[strings.LastIndexByte(arn, '/')+1:]) }
 
 // ReadAuthenticator adds the last verdict on each node role, and the last tokens that could not be verified.
-// What it says of people is left out.
-func ReadAuthenticator(b *evidence.Builder, t Text) {
-	var verdicts []evidence.AuthVerdict
-	// ofInstance says, for each role whose sessions the log shows, whether one is an instance's.
-	ofInstance := map[string]bool{}
-	for _, l := range t.authenticatorLines() {
-		arn := logfmtField(l.text, "arn")
-		message := logfmtField(l.text, "msg")
+// The lines about people are left out.
+func ReadAuthenticator(builder *evidence.Builder, t Text) {
+	verdicts, usedByInstance := t.verdicts()
+	var kept []evidence.AuthVerdict
+	counts := map[string]int{}
+	for _, verdict := range slices.Backward(verdicts) {
+		counts[verdict.Role]++
+		// A token that could not be verified has no role.
+		isUnverified := verdict.Role == "" && counts[verdict.Role] <= maxFacts
+		isLastOfNodeRole := counts[verdict.Role] == 1 && isOfNode(verdict, usedByInstance)
+		if isUnverified || (isLastOfNodeRole && len(kept) < maxGroups) {
+			kept = append(kept, verdict)
+		}
+	}
+	slices.Reverse(kept)
+	addKnown(&builder.Cluster.Authenticator, kept)
+	builder.Cluster.Name = cmp.Or(builder.Cluster.Name, nameOrNothing(firstCapture(logGroup, t.Body)))
+	t.setRegion(&builder.Cluster)
+	for _, verdict := range kept {
+		if verdict.Role != "" && !verdict.Granted {
+			addRole(builder, verdict.Role)
+		}
+	}
+}
+
+// verdicts returns each "access granted" and "access denied" of the log, oldest first. usedByInstance has the name of
+// each role for which the log shows a session, and is true if one of those sessions is an instance's.
+func (t Text) verdicts() (verdicts []evidence.AuthVerdict, usedByInstance map[string]bool) {
+	usedByInstance = map[string]bool{}
+	for _, each := range t.authenticatorLines() {
+		arn := logfmtField(each.text, "arn")
+		message := logfmtField(each.text, "msg")
 		if _, session, assumed := strings.Cut(arn, ":assumed-role/"); assumed {
 			name, _, _ := strings.Cut(strings.ToLower(session), "/")
-			ofInstance[name] = ofInstance[name] || instanceSession.MatchString(arn)
+			usedByInstance[name] = usedByInstance[name] || instanceSession.MatchString(arn)
 		}
 		if message == "STS response" {
 			continue
 		}
-		// From there on, STS quotes the request with its session token.
-		text, _, _ := strings.Cut(l.text, "The Canonical String")
+		// After these words, STS quotes the request with its session token, which is a secret.
+		text, _, _ := strings.Cut(each.text, "The Canonical String")
 		at, _ := time.Parse(time.RFC3339, logfmtField(text, "time"))
 		verdicts = append(verdicts, evidence.AuthVerdict{
-			At: at, Role: arn, Granted: message == "access granted", Error: logfmtField(text, "error"), Text: text,
-			From: l.place,
+			At:      at,
+			Role:    arn,
+			Granted: message == "access granted",
+			Error:   logfmtField(text, "error"),
+			Text:    text,
+			From:    each.place,
 		})
 	}
-	slices.SortStableFunc(verdicts, func(x, y evidence.AuthVerdict) int { return x.At.Compare(y.At) })
-	var kept []evidence.AuthVerdict
-	counts := map[string]int{}
-	for _, v := range slices.Backward(verdicts) {
-		counts[v.Role]++
-		isUnverified := v.Role == "" && counts[v.Role] <= mostFacts
-		if isUnverified || (counts[v.Role] == 1 && isOfNode(v, ofInstance) && len(kept) < mostGroups) {
-			kept = append(kept, v)
-		}
-	}
-	slices.Reverse(kept)
-	addKnown(&b.Cluster.Authenticator, kept)
-	b.Cluster.Name = cmp.Or(b.Cluster.Name, nameOrNothing(firstGroup(logGroup, t.Body)))
-	t.noteRegion(&b.Cluster)
-	for _, v := range kept {
-		if v.Role != "" && !v.Granted {
-			addRole(b, v.Role)
-		}
-	}
+	slices.SortStableFunc(verdicts, func(a, b evidence.AuthVerdict) int { return a.At.Compare(b.At) })
+	return verdicts, usedByInstance
 }
 
-func isOfNode(v evidence.AuthVerdict, ofInstance map[string]bool) bool {
-	if lex.Contains(v.Text, "system:node:", "private DNS") {
+// isOfNode reports whether a verdict is about a node and not a person: by its words, by the sessions of its role,
+// or else by the role's name.
+func isOfNode(verdict evidence.AuthVerdict, usedByInstance map[string]bool) bool {
+	if lex.Contains(verdict.Text, "system:node:", "private DNS") {
 		return true
 	}
-	if isInstance, seen := ofInstance[roleName(v.Role)]; seen {
+	if isInstance, hasSessions := usedByInstance[roleName(verdict.Role)]; hasSessions {
 		return isInstance
 	}
-	return strings.Contains(v.Role, ":role/") && nodeRoleName.MatchString(roleName(v.Role))
+	return strings.Contains(verdict.Role, ":role/") && nodeRoleName.MatchString(roleName(verdict.Role))
 }
 
 // addRole gives a refused role a group, because the rules ask about the role of each group.
-func addRole(b *evidence.Builder, role string) {
+func addRole(builder *evidence.Builder, role string) {
 	hasRole := func(g evidence.Group) bool { return strings.EqualFold(roleName(g.Role), roleName(role)) }
-	if slices.ContainsFunc(b.Cluster.Groups, hasRole) {
+	if slices.ContainsFunc(builder.Cluster.Groups, hasRole) {
 		return
 	}
-	if group := b.Group(""); group.Role == "" {
+	if group := builder.Group(""); group.Role == "" {
 		group.Role = role
 		return
 	}
-	b.Cluster.Groups = append(b.Cluster.Groups, evidence.Group{Role: role})
+	builder.Cluster.Groups = append(builder.Cluster.Groups, evidence.Group{Role: role})
 }

@@ -1,5 +1,7 @@
 package toollog
 
+// This file finds the health issues of a node group, such as NodeCreationFailure, in a tool's message.
+
 import (
 	"regexp"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// joinFailure is the health code with which EKS reports that instances did not join.
 const joinFailure = "NodeCreationFailure"
 
 // commonCodes are health codes that other services, or plain English, use too.
@@ -29,7 +32,7 @@ func listHealthCodes() (codes []string) {
 	return codes
 }
 
-func isCode(text string) bool { return slices.Contains(healthCodes, text) }
+func isHealthCode(text string) bool { return slices.Contains(healthCodes, text) }
 
 const (
 	// resourcePattern matches an ID or a name with a dash in it, also where it is masked.
@@ -38,49 +41,59 @@ const (
 )
 
 var (
-	// beforeBareCode is all that may stand before an issue that no tool has wrapped.
+	// beforeBareCode matches all that may stand before the code of an issue that is not inside a tool's error,
+	// such as "* i-0abc: ", "[Issue(Code=" or "Health issues: ".
 	beforeBareCode = regexp.MustCompile(`^[\s*•|"'>-]*(?i:(?:last )?error: ?)?(?:` + resourceList + `?: ?|` +
 		`\[?(?:Issue\(|ErrorDetail\(|\{)(?:Error)?Code[=:] ?|(?:Issue type|Health issues?):?\s+)?$`)
-	afterCode       = regexp.MustCompile(`^(?:, ?(?:Error)?Message[=:] ?|\s*[:|–-]\s*|\t\s*| {2,}|$| ([A-Z]))`)
+	// afterCode matches what stands between a code and its message, such as ": " or ", Message=". After a single
+	// space, it also captures the message's first letter, which must be a capital.
+	afterCode = regexp.MustCompile(`^(?:, ?(?:Error)?Message[=:] ?|\s*[:|–-]\s*|\t\s*| {2,}|$| ([A-Z]))`)
+	// resourcesBefore captures the resources that Terraform prints before a code: "* i-0abc, i-0def: ".
 	resourcesBefore = regexp.MustCompile(`(?:\* )?(` + resourceList + `): $`)
-	resourcesAfter  = regexp.MustCompile(`,? ?Resource ?I[dD]s[=:] ?\[([^\]]*)\]?|[\s|]+((?:i-\w+,?\s*)+)\|?$`)
-	// uncoded matches the messages of NodeCreationFailure, which people copy without their code.
-	uncoded = regexp.MustCompile(`^["*\s]*(?:Error: )?((?i:Instances failed to join the kubernetes cluster|` +
+	// resourcesAfter captures the resources after a message: ", ResourceIds=[i-0abc]" or " | i-0abc |".
+	resourcesAfter = regexp.MustCompile(`,? ?Resource ?I[dD]s[=:] ?\[([^\]]*)\]?|[\s|]+((?:i-\w+,?\s*)+)\|?$`)
+	// issueWithoutCode matches the messages of NodeCreationFailure, which people often copy without the code.
+	issueWithoutCode = regexp.MustCompile(`^["*\s]*(?:Error: )?((?i:Instances failed to join the kubernetes cluster|` +
 		`Unhealthy nodes in the kubernetes cluster))[."*]*$`)
-	aboutNodes = regexp.MustCompile(`(?i)node ?group|worker nodes|eks:node-manager|aws-auth|launch template|instance type`)
+	// aboutNodes matches words such as "node group", which show that an error with a common code is about nodes.
+	aboutNodes = regexp.MustCompile(
+		`(?i)node ?group|worker nodes|eks:node-manager|aws-auth|launch template|instance type`)
 )
 
-// mention is a health code, and where it and its message start.
-type mention struct {
-	code           string
-	start, message int
+// codeMention is a health code in a text, with the offsets at which it and its message start.
+type codeMention struct {
+	code                string
+	start, messageStart int
 }
 
-func mentions(text string) (found []mention) {
+// findCodes finds the health codes in a text that are followed by a message.
+func findCodes(text string) (found []codeMention) {
+	const longestSeparator = 40
 	codeSet.Each(text, func(word, start int) {
 		code := healthCodes[word]
-		isWhole := strings.HasPrefix(text[start:], code) && (start == 0 || strings.IndexByte(" \t=:|\"'*",
-			text[start-1]) >= 0)
-		if !isWhole || len(found) == mostFacts {
+		hasSameCase := strings.HasPrefix(text[start:], code)
+		startsWord := start == 0 || strings.IndexByte(" \t=:|\"'*", text[start-1]) >= 0
+		if !hasSameCase || !startsWord || len(found) == maxFacts {
 			return
 		}
 		end := start + len(code)
-		match := afterCode.FindStringSubmatch(text[end:min(len(text), end+40)])
+		match := afterCode.FindStringSubmatch(firstBytes(text[end:], longestSeparator))
+		// Inside the message of another issue, a common code is the error of some other service.
 		isField := lex.HasSuffix(text[:start], "Code=", "Code: ")
-		// Within another issue's message, a common code is that of some other service.
-		if match == nil || (slices.Contains(commonCodes, code) && len(found) > 0 && !isField) {
+		isQuoted := slices.Contains(commonCodes, code) && len(found) > 0 && !isField
+		if match == nil || isQuoted {
 			return
 		}
-		found = append(found, mention{code, start, end + len(match[0]) - len(match[1])})
+		found = append(found, codeMention{code: code, start: start, messageStart: end + len(match[0]) - len(match[1])})
 	})
 	return found
 }
 
 // startsIssue says whether a line is a health issue, as the console or a list of errors shows it.
 func startsIssue(text string) bool {
-	found := mentions(text)
+	found := findCodes(text)
 	if len(found) == 0 {
-		return lex.Contains(text, "ubernetes cluster", "ubernetes Cluster") && uncoded.MatchString(text)
+		return issueWithoutCode.MatchString(text)
 	}
 	before := text[:found[0].start]
 	if slices.Contains(commonCodes, found[0].code) && !aboutNodes.MatchString(text) {
@@ -89,32 +102,35 @@ func startsIssue(text string) bool {
 	return beforeBareCode.MatchString(before)
 }
 
-// issuesIn finds the health issues of a message, in the forms of Terraform, CloudFormation and the console.
-func issuesIn(m message) (issues []evidence.Issue) {
-	found := mentions(m.text)
-	if text := firstGroup(uncoded, m.text); text != "" {
-		return []evidence.Issue{{Code: joinFailure, Message: text, From: m.placeAt(0)}}
+// issuesIn finds the health issues in a message, as Terraform, CloudFormation and the EKS console print them.
+func issuesIn(msg message) (issues []evidence.Issue) {
+	if text := firstCapture(issueWithoutCode, msg.text); text != "" {
+		return []evidence.Issue{{Code: joinFailure, Message: text, From: msg.placeAt(0)}}
 	}
-	end := len(m.text)
-	for i, at := range slices.Backward(found) {
-		issue := evidence.Issue{Code: at.code, From: m.placeAt(at.start)}
-		text := m.text[at.message:max(at.message, end)]
-		end = at.start
-		previous := 0
+	// The issues are read from the last to the first, because each message ends where the next issue starts.
+	mentions := findCodes(msg.text)
+	end := len(msg.text)
+	for i, mention := range slices.Backward(mentions) {
+		text := msg.text[mention.messageStart:max(mention.messageStart, end)]
+		end = mention.start
+		previousStart := 0
 		if i > 0 {
-			previous = min(found[i-1].message, at.start)
+			previousStart = min(mentions[i-1].messageStart, mention.start)
 		}
-		resources := firstGroup(resourcesAfter, text)
-		if before := resourcesBefore.FindStringSubmatch(m.text[previous:at.start]); before != nil {
+		resources := firstCapture(resourcesAfter, text)
+		if before := resourcesBefore.FindStringSubmatch(msg.text[previousStart:mention.start]); before != nil {
 			resources = before[1]
 			end -= len(before[0])
 		}
 		if after := resourcesAfter.FindStringIndex(text); after != nil {
 			text = text[:after[0]]
 		}
-		issue.Message = strings.Trim(oneSpace(text), `|" `)
-		issue.Resources = strings.Fields(strings.ReplaceAll(resources, ",", " "))
-		issues = append(issues, issue)
+		issues = append(issues, evidence.Issue{
+			Code:      mention.code,
+			Message:   strings.Trim(oneSpace(text), `|" `),
+			Resources: strings.Fields(strings.ReplaceAll(resources, ",", " ")),
+			From:      msg.placeAt(mention.start),
+		})
 	}
 	slices.Reverse(issues)
 	return issues

@@ -13,36 +13,40 @@ import (
 
 // IsKarpenter says whether a text is the log of Karpenter's controller.
 func IsKarpenter(t Text) bool {
-	isNamed := lex.Contains(t.Body, `"commit`, "arpenter", "nodeclaim", "nodepool", "controller.provision",
-		"aunching machine")
-	return isNamed && !t.holdsMore() && len(t.entries()) > 0
+	hasKarpenterWords := lex.Contains(t.Body, `"commit`, "karpenter", "Karpenter", "nodeclaim", "nodepool",
+		"controller.provision", "launching machine", "Launching machine")
+	return hasKarpenterWords && !t.hasOtherContent() && len(t.entries()) > 0
 }
 
-// claim is a node that Karpenter has launched.
+// claim is what the log says about one NodeClaim.
 type claim struct {
+	// instance is the instance's ID, and node is the Node's name.
 	name, instance, node string
-	// step is the condition that the claim waits for, and empty once it is initialized.
-	step     string
+	// waitsFor is the next condition that it must reach: Registered or Initialized. It is empty after both.
+	waitsFor string
+	// timedOut is true if Karpenter gave up waiting.
 	timedOut bool
-	last     entry
+	// last is the last entry about it.
+	last entry
 }
 
-// pool is what the log says of a NodePool or a Provisioner.
+// pool is what the log says about one NodePool, or one Provisioner of older versions.
 type pool struct {
 	name string
-	// failures are the errors since the pool's last launch, with the latest of each type.
+	// failures holds the latest error of each type since the pool's last launch.
 	failures []evidence.Condition
-	claims   map[string]*claim
-	order    []*claim
+	// claims and claimsInOrder hold the same claims: by name, and in the order of the log.
+	claims        map[string]*claim
+	claimsInOrder []*claim
 }
 
 // ReadKarpenter adds each pool's launches, and the errors that no later launch has cleared.
-func ReadKarpenter(b *evidence.Builder, t Text) {
+func ReadKarpenter(builder *evidence.Builder, t Text) {
 	entries := t.entries()
 	if !slices.ContainsFunc(entries, func(e entry) bool { return e.at.IsZero() }) {
 		slices.SortStableFunc(entries, func(x, y entry) int { return x.at.Compare(y.at) })
 	}
-	// The first pool takes the errors that name none, such as those of a class.
+	// The first pool has no name. It takes the errors that are about no pool, such as those of a class.
 	pools := []*pool{{claims: map[string]*claim{}}}
 	for _, e := range entries {
 		step := launchStep(e)
@@ -52,37 +56,43 @@ func ReadKarpenter(b *evidence.Builder, t Text) {
 		}
 		name := poolOf(e)
 		at := slices.IndexFunc(pools, func(p *pool) bool { return p.name == name })
-		if at < 0 && len(pools) > mostGroups {
-			continue
-		} else if at < 0 {
+		if at < 0 {
+			if len(pools) > maxGroups {
+				continue
+			}
 			at = len(pools)
 			pools = append(pools, &pool{name: name, claims: map[string]*claim{}})
 		}
 		if step == "launched" {
 			pools[0].failures = nil
 		}
-		pools[at].read(e, step, failure)
+		if step == "" {
+			pools[at].addFailure(failure)
+		} else {
+			pools[at].addStep(e, step)
+		}
 	}
-	t.noteRegion(&b.Cluster)
+	t.setRegion(&builder.Cluster)
 	var groups []*evidence.Group
 	for _, p := range pools {
-		if len(p.failures)+len(p.order) > 0 {
+		if len(p.failures)+len(p.claimsInOrder) > 0 {
 			groups = append(groups, p.group())
 		}
 	}
+	// With only one named pool, the errors that are about no pool must be about that one.
 	if len(groups) == 2 && groups[0].Name == "" && len(groups[0].Instances.Value) == 0 {
 		groups[1].Conditions = append(groups[0].Conditions, groups[1].Conditions...)
 		groups[1].Instances = evidence.Fact[[]evidence.Instance]{}
 		groups = groups[1:]
 	}
-	addGroups(b, groups)
+	addGroups(builder, groups)
 }
 
-// LastError is that of Karpenter's log, which says why a controller that keeps ending does so.
+// LastError returns the last panic or error in Karpenter's log, which says why the controller keeps restarting.
 func LastError(t Text) string {
-	for _, l := range slices.Backward(t.lines()) {
-		if strings.HasPrefix(l.text, "panic: ") {
-			return l.text
+	for _, each := range slices.Backward(t.lines()) {
+		if strings.HasPrefix(each.text, "panic: ") {
+			return each.text
 		}
 	}
 	for _, e := range slices.Backward(t.entries()) {
@@ -94,53 +104,76 @@ func LastError(t Text) string {
 }
 
 var (
-	stepMessage = regexp.MustCompile(`^(?i)(launched|registered|initialized) (?:nodeclaim|machine|(?:new )?instance)|` +
-		`^(terminating) .*due to (?:registration ttl|timeout)`)
+	// stepMessage captures the step in a message such as "registered nodeclaim" or "terminating due to timeout".
+	stepMessage = lex.AnyOf(
+		`(?i)^(launched|registered|initialized) (?:nodeclaim|machine|(?:new )?instance)`,
+		`(?i)^(terminating) .*due to (?:registration ttl|timeout)`,
+	)
+	// claimSuffix captures the pool in the name of a claim, such as "default-x7k2p".
 	claimSuffix = regexp.MustCompile(`^(.+)-[a-z0-9]{5}$`)
-	poolInText  = regexp.MustCompile(`instance types for ([\w.-]+)`)
+	// poolInText captures the pool in a message such as "resolving instance types for default".
+	poolInText = regexp.MustCompile(`instance types for ([\w.-]+)`)
 )
 
+// launchStep returns the step of a claim that an entry reports: launched, registered, initialized or terminating.
+// It returns "" for any other entry.
 func launchStep(e entry) string {
 	if e.level == "ERROR" {
 		return ""
 	}
-	return strings.ToLower(firstGroup(stepMessage, e.message[:min(len(e.message), 80)]))
+	const longestStepMessage = 80
+	return strings.ToLower(firstCapture(stepMessage, firstBytes(e.message, longestStepMessage)))
 }
 
 func claimOf(e entry) string { return e.field("NodeClaim", "nodeclaim", "Machine", "machine") }
 
+// poolOf returns the name of the pool that an entry is about, or "".
 func poolOf(e entry) string {
 	named := e.field("NodePool", "nodepool", "provisioner")
-	return nameOrNothing(cmp.Or(named, firstGroup(claimSuffix, claimOf(e)), firstGroup(poolInText, e.message)))
+	return nameOrNothing(cmp.Or(named, firstCapture(claimSuffix, claimOf(e)), firstCapture(poolInText, e.message)))
 }
 
-// selectorErrors are the words of each version for a class whose terms match nothing, by the condition of today.
+// selectorErrors lists the errors about a class whose selector matches nothing. Each has the words of Karpenter's
+// versions, and the condition that today's version sets.
 var selectorErrors = []struct {
 	condition, reason string
 	words             []string
 }{
-	{"SubnetsReady", "SubnetsNotFound", []string{"no subnets ", "failed to resolve subnets", "subnetselector did not"}},
-	{"SecurityGroupsReady", "SecurityGroupsNotFound",
-		[]string{"no security groups ", "failed to resolve security groups", "securitygroupselector did not"}},
-	{"AMIsReady", "AMINotFound", []string{"no amis ", "failed to resolve amis", "discover any amis",
-		"amiselector did not"}},
+	{
+		condition: "SubnetsReady",
+		reason:    "SubnetsNotFound",
+		words:     []string{"no subnets ", "failed to resolve subnets", "subnetselector did not"},
+	},
+	{
+		condition: "SecurityGroupsReady",
+		reason:    "SecurityGroupsNotFound",
+		words: []string{
+			"no security groups ", "failed to resolve security groups", "securitygroupselector did not",
+		},
+	},
+	{
+		condition: "AMIsReady",
+		reason:    "AMINotFound",
+		words:     []string{"no amis ", "failed to resolve amis", "discover any amis", "amiselector did not"},
+	},
 }
 
-// failureIn is the condition that an error would leave on Karpenter's objects. It is zero for an error that
-// keeps no node from launching, such as one of prices, interruptions or a pod that fits no pool.
+// failureIn turns an error into the condition that Karpenter would set on its object. The Type is empty for an
+// error that stops no launch, such as one about prices, interruptions, or a pod that fits no pool.
 func failureIn(e entry) evidence.Condition {
 	if e.level != "ERROR" {
 		return evidence.Condition{}
 	}
 	text := oneSpace(strings.Trim(strings.TrimPrefix(e.message, "Reconciler error")+", "+e.field("error"), ", "))
 	lower := strings.ToLower(text)
-	c := evidence.Condition{Status: "False", Message: text, Since: e.at, From: e.place}
-	c.Object = strings.TrimSuffix("EC2NodeClass/"+e.field("EC2NodeClass", "ec2nodeclass", "AWSNodeTemplate"), "/")
+	condition := evidence.Condition{Status: "False", Message: text, Since: e.at, From: e.place}
+	className := e.field("EC2NodeClass", "ec2nodeclass", "AWSNodeTemplate")
+	condition.Object = strings.TrimSuffix("EC2NodeClass/"+className, "/")
 	for _, selector := range selectorErrors {
 		if lex.Contains(lower, selector.words...) {
-			c.Type = selector.condition
-			c.Reason = selector.reason
-			return c
+			condition.Type = selector.condition
+			condition.Reason = selector.reason
+			return condition
 		}
 	}
 	isOfClass := lex.HasPrefix(e.field("controller"), "nodeclass", "awsnodetemplate")
@@ -150,42 +183,47 @@ func failureIn(e entry) evidence.Condition {
 	case isOfClass && lex.Contains(lower, "deleting ", "terminating ", `" not found`):
 		return evidence.Condition{}
 	case isOfClass, lex.Contains(lower, "resolving ec2nodeclass", "resolving node class", "getting launch template"):
-		c.Type = "Reconciled"
-		c.Reason = "ReconcilerError"
+		condition.Type = "Reconciled"
+		condition.Reason = "ReconcilerError"
 	case lex.Contains(lower, "launching ", "could not launch", "fleet error", "creating instance"):
-		c.Object = "NodeClaim/" + claimOf(e)
-		c.Type = "Launched"
-		c.Reason = "LaunchFailed"
+		condition.Object = "NodeClaim/" + claimOf(e)
+		condition.Type = "Launched"
+		condition.Reason = "LaunchFailed"
 		if strings.Contains(lower, "insufficient capacity") {
-			c.Reason = insufficientCapacity
+			condition.Reason = insufficientCapacity
 		}
 	case strings.Contains(lower, "ignoring nodepool, not ready"):
-		c.Object = "NodePool/" + poolOf(e)
-		c.Type = "Ready"
-		c.Reason = "NotReady"
+		condition.Object = "NodePool/" + poolOf(e)
+		condition.Type = "Ready"
+		condition.Reason = "NotReady"
 	}
-	return c
+	return condition
 }
 
 const insufficientCapacity = "InsufficientCapacityError"
 
-func (p *pool) read(e entry, step string, failure evidence.Condition) {
-	if step == "" {
-		at := slices.IndexFunc(p.failures, func(c evidence.Condition) bool { return c.Type == failure.Type })
-		if at < 0 {
-			p.failures = append(p.failures, failure)
-		} else if !strings.Contains(failure.Message, "instance types were unavailable") { // it repeats an earlier error
-			p.failures[at] = failure
-		}
-		return
+// addFailure records an error, in place of an earlier one of the same type.
+func (p *pool) addFailure(failure evidence.Condition) {
+	at := slices.IndexFunc(p.failures, func(earlier evidence.Condition) bool { return earlier.Type == failure.Type })
+	// Karpenter prints this after an error about capacity, which says more.
+	repeatsEarlier := strings.Contains(failure.Message, "instance types were unavailable")
+	if at < 0 {
+		p.failures = append(p.failures, failure)
+	} else if !repeatsEarlier {
+		p.failures[at] = failure
 	}
-	instance := awsname.PostedInstanceID.FindString(cmp.Or(e.field("provider-id", "id", "launched-instance"), e.message))
+}
+
+// addStep records that one of the pool's claims has taken a step, which [launchStep] found in the entry.
+func (p *pool) addStep(e entry, step string) {
+	withInstanceID := cmp.Or(e.field("provider-id", "id", "launched-instance"), e.message)
+	instance := awsname.PostedInstanceID.FindString(withInstanceID)
 	name := cmp.Or(claimOf(e), instance)
 	c := p.claims[name]
 	if c == nil {
-		c = &claim{name: name, step: "Registered"}
+		c = &claim{name: name, waitsFor: "Registered"}
 		p.claims[name] = c
-		p.order = append(p.order, c)
+		p.claimsInOrder = append(p.claimsInOrder, c)
 	}
 	c.instance = cmp.Or(c.instance, instance)
 	c.node = cmp.Or(c.node, e.field("Node", "node"))
@@ -194,14 +232,15 @@ func (p *pool) read(e entry, step string, failure evidence.Condition) {
 	case "launched":
 		p.failures = nil
 	case "registered":
-		c.step = "Initialized"
+		c.waitsFor = "Initialized"
 	case "initialized":
-		c.step = ""
+		c.waitsFor = ""
 	case "terminating":
 		c.timedOut = true
 	}
 }
 
+// group returns the pool as a node group, with its errors and the claims that are stuck.
 func (p *pool) group() *evidence.Group {
 	group := &evidence.Group{Name: p.name}
 	for _, c := range p.failures {
@@ -212,30 +251,39 @@ func (p *pool) group() *evidence.Group {
 		}
 	}
 	var ready []evidence.Instance
-	for _, c := range slices.Backward(p.order) {
+	for _, c := range slices.Backward(p.claimsInOrder) {
 		// A claim that timed out before it had an instance is a failed launch, which a later one clears.
 		isCleared := c.timedOut && c.last.field("reason") == "launch_timeout" && len(ready) > 0
 		switch {
-		case c.step == "" && len(ready) < mostFacts:
-			node := &evidence.Node{Name: c.node, Ready: evidence.Condition{Type: "Ready", Status: "True", From: c.last.place}}
+		case c.waitsFor == "" && len(ready) < maxFacts:
+			node := &evidence.Node{Name: c.node}
+			node.Ready = evidence.Condition{Type: "Ready", Status: "True", From: c.last.place}
 			ready = append(ready, evidence.Instance{ID: cmp.Or(c.instance, c.name), Node: evidence.Known(node)})
-		case c.step != "" && !isCleared && len(group.Conditions) < mostFacts:
+		case c.waitsFor != "" && !isCleared && len(group.Conditions) < maxFacts:
 			group.Conditions = append(group.Conditions, c.condition())
 		}
 	}
-	// Karpenter initializes only a Ready node. That answers the question only where nothing else is open.
+	// Karpenter initializes only a Ready node. Such nodes are added only if nothing has failed, because they would
+	// otherwise make the pool look healthy.
 	if len(group.Conditions)+len(group.CapacityErrors) == 0 {
 		group.Instances = evidence.Known(ready)
 	}
 	return group
 }
 
+// condition returns the condition that the claim is still waiting for.
 func (c *claim) condition() evidence.Condition {
 	condition := evidence.Condition{
-		Object: "NodeClaim/" + c.name, Instance: c.instance, Type: c.step, Status: "Unknown", Reason: "NodeNotFound",
-		Message: c.last.message, Since: c.last.at, From: c.last.place,
+		Object:   "NodeClaim/" + c.name,
+		Instance: c.instance,
+		Type:     c.waitsFor,
+		Status:   "Unknown",
+		Reason:   "NodeNotFound",
+		Message:  c.last.message,
+		Since:    c.last.at,
+		From:     c.last.place,
 	}
-	if c.step == "Initialized" {
+	if c.waitsFor == "Initialized" {
 		condition.Reason = "AwaitingReconciliation"
 	}
 	if c.timedOut {

@@ -1,5 +1,8 @@
 package toollog
 
+// This file splits the output of Terraform, eksctl and CloudFormation into messages. provisioning.go works out
+// what they mean.
+
 import (
 	"regexp"
 	"strings"
@@ -9,37 +12,40 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// speaker is the tool that printed a message.
-type speaker int
+// messageKind is the kind of a message, by the tool that printed it.
+type messageKind int
 
 const (
-	nobody speaker = iota
-	// failure is a line that starts with "Error:", as those of Terraform, Pulumi and eksctl do.
-	failure
-	// progress is Terraform's word on a resource that it works on, or that an error is about.
-	progress
-	eksctl
-	// stack is an event of CloudFormation, from its console, the CDK or the AWS CLI.
-	stack
-	// health is an issue of EKS with nothing around it.
-	health
+	noMessage messageKind = iota
+	// errorLine is an error of Terraform, Pulumi or eksctl, which usually starts with "Error:".
+	errorLine
+	// terraformProgress is a line about a resource that Terraform works on, or that the error above is about.
+	terraformProgress
+	// eksctlLine is a line of eksctl's log, such as "[ℹ]  waiting for CloudFormation stack".
+	eksctlLine
+	// stackEventLine is an event of CloudFormation, from its console, the CDK or the AWS CLI.
+	stackEventLine
+	// healthIssue is a health issue of EKS that is not inside a tool's error.
+	healthIssue
 )
 
-// message is what a tool said in one go, with its wrapped lines joined.
+// message is one message of a tool, with its wrapped lines joined.
 type message struct {
-	speaker speaker
-	text    string
-	// parts holds where each line starts in text.
-	parts []part
+	kind messageKind
+	text string
+	// lines says where each line of the file starts in text.
+	lines []lineOffset
 }
 
-type part struct {
+// lineOffset says that a line of the file starts at this offset of a message.
+type lineOffset struct {
 	offset int
 	place  evidence.Place
 }
 
+// placeAt returns the line of the file that holds an offset of the message.
 func (m message) placeAt(offset int) (place evidence.Place) {
-	for _, p := range m.parts {
+	for _, p := range m.lines {
 		if p.offset <= offset {
 			place = p.place
 		}
@@ -47,33 +53,66 @@ func (m message) placeAt(offset int) (place evidence.Place) {
 	return place
 }
 
-// openings are how each tool starts a message. Whatever a CI job puts first may stand before them.
+// openings lists how each kind of message starts. A CI job may have put anything before that.
 var openings = []struct {
-	speaker speaker
-	// words are looked for first, so that few lines meet the pattern.
+	kind messageKind
+	// words is a quick test: the pattern is tried only on a line that has one of them.
 	words   []string
 	pattern *regexp.Regexp
 }{
-	{eksctl, []string{"]  ", "[ℹ", "[✖", "[✔"}, regexp.MustCompile(`\[(?:[ℹ✖✔▶]\x{fe0f}? ?\] |[!?x]\]  )`)},
-	{stack, []string{"_FAILED", "_COMPLETE", "_IN_PROGRESS", "Resource handler returned", "failed to stabilize"},
-		regexp.MustCompile(`(?:CREATE|UPDATE|DELETE)_[A-Z_]+[\s|]+AWS::\w+::|AWS::\w+::\S+[\s|]+(?:\w+[\s|]+)?(?:CREATE|` +
-			`UPDATE|DELETE)_[A-Z]|` +
-			`Resource handler returned message: |Nodegroup \S+ failed to stabilize`)},
-	{progress, []string{"Still ", " complete after ", ".tf line ", "+ provider"},
-		regexp.MustCompile(`\S+: (?:Still \w+\.\.\. \[|(?:Creation|Modifications) complete after )|on \S+\.tf line \d|` +
-			`^\+ provider[ .]\S+ v\d`)},
-	{failure, []string{"Error: ", "error: ", "unexpected state '", " EKS Node Group (",
-		"to join the cluster and become ready"},
-		regexp.MustCompile(`unexpected state '|(?:error )?(?:waiting for|creating|updating) EKS Node Group \(|` +
-			`timed out .{0,20}waiting for at least \d+ nodes to join`)},
+	{
+		kind:    eksctlLine,
+		words:   []string{"]  ", "[ℹ", "[✖", "[✔"},
+		pattern: regexp.MustCompile(`\[(?:[ℹ✖✔▶]\x{fe0f}? ?\] |[!?x]\]  )`), // [✖]
+	},
+	{
+		kind:  stackEventLine,
+		words: []string{"_FAILED", "_COMPLETE", "_IN_PROGRESS", "Resource handler returned", "failed to stabilize"},
+		pattern: lex.AnyOf(
+			`(?:CREATE|UPDATE|DELETE)_[A-Z_]+[\s|]+AWS::\w+::`,                // CREATE_FAILED | AWS::EKS::Nodegroup
+			`AWS::\w+::\S+[\s|]+(?:\w+[\s|]+)?(?:CREATE|UPDATE|DELETE)_[A-Z]`, // the same, with the type first
+			`Resource handler returned message: `,
+			`Nodegroup \S+ failed to stabilize`,
+		),
+	},
+	{
+		kind:  terraformProgress,
+		words: []string{"Still ", " complete after ", ".tf line ", "+ provider"},
+		pattern: lex.AnyOf(
+			`\S+: Still \w+\.\.\. \[`, // aws_eks_node_group.a: Still creating... [10s elapsed]
+			`\S+: (?:Creation|Modifications) complete after `,
+			`on \S+\.tf line \d`,      // on main.tf line 12
+			`^\+ provider[ .]\S+ v\d`, // + provider.aws v3.37.0
+		),
+	},
+	{
+		kind: errorLine,
+		words: []string{
+			"Error: ", "error: ", "unexpected state '", " EKS Node Group (", "to join the cluster and become ready",
+		},
+		// These errors are also recognised without "Error: " before them.
+		pattern: lex.AnyOf(
+			`unexpected state '`,
+			`(?:error )?(?:waiting for|creating|updating) EKS Node Group \(`,
+			`timed out .{0,20}waiting for at least \d+ nodes to join`,
+		),
+	},
 }
 
 var (
-	// proseOrCode matches what stands before an error that somebody only mentions.
-	proseOrCode = regexp.MustCompile("(?:^| )[A-Za-z][a-z']* [a-z']+,? [a-z']+[ :,]|^(?:I|We|Got|Getting) |^(?:#+|//) |" +
-		"\\b(?:echo|printf|grep|Write-\\w+) |`|= *[\"']")
+	// proseOrCode matches the text before an error that a person or a script only mentions.
+	proseOrCode = lex.AnyOf(
+		`(?:^| )[A-Za-z][a-z']* [a-z']+,? [a-z']+[ :,]`, // three plain words: "it fails with "
+		`^(?:I|We|Got|Getting) `,
+		`^(?:#+|//) `, // a comment
+		`\b(?:echo|printf|grep|Write-\w+) `,
+		"`",
+		`= *["']`, // an assignment
+	)
+	// linePrefix matches what a CI job puts before a line, such as "deploy | 2025-06-03T11:46:09Z ".
 	linePrefix = regexp.MustCompile(`^(?:\S+ {1,4}\| )?\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.]*Z?\]? |^\| ?`)
-	sentence   = regexp.MustCompile(`^(?:[A-Z][a-z']*,?(?: [a-z][a-z']*,?){2}|I )`)
+	// sentence matches the start of a person's sentence, such as "Any idea why".
+	sentence = regexp.MustCompile(`^(?:[A-Z][a-z']*,?(?: [a-z][a-z']*,?){2}|I )`)
 )
 
 // longestPrefix is how far into a line a message may start.
@@ -82,6 +121,7 @@ const longestPrefix = 300
 // unbox takes away Terraform's box, and whatever stands before it.
 func unbox(text string) (inside string, boxed bool) {
 	head := text[:min(len(text), longestPrefix)]
+	// The second and third are "│" as Windows shows it in the wrong code page.
 	for _, edge := range []string{"│", "â”‚", "Γöé", "╷", "╵"} {
 		if at := strings.Index(head, edge); at >= 0 {
 			return strings.TrimSpace(text[at+len(edge):]), true
@@ -90,90 +130,117 @@ func unbox(text string) (inside string, boxed bool) {
 	return strings.TrimSpace(text[len(linePrefix.FindString(head)):]), false
 }
 
-// opening says who starts a message in this line, if anyone does.
-func opening(text string) speaker {
-	head := text[:min(len(text), longestPrefix)]
+// kindOfLine returns the kind of message that starts in a line, or noMessage. If several could, the leftmost wins.
+func kindOfLine(text string) messageKind {
+	head := firstBytes(text, longestPrefix)
 	if strings.HasPrefix(head, "with ") && withAddress.MatchString(head) {
-		return progress
+		return terraformProgress
 	}
-	first := nobody
+	kind := noMessage
 	start := len(head)
-	for _, o := range openings {
-		if !lex.Contains(head, o.words...) {
+	for _, opening := range openings {
+		if !lex.Contains(head, opening.words...) {
 			continue
 		}
-		// A node's log is full of "Error: ", and the pattern costs far more than this search.
-		if at := strings.Index(head, "Error: "); o.speaker == failure && at >= 0 && at < start {
-			first = failure
+		if at := strings.Index(head, "Error: "); opening.kind == errorLine && at >= 0 && at < start {
+			kind = errorLine
 			start = at
-			continue
-		}
-		if at := o.pattern.FindStringIndex(head); at != nil && at[0] < start {
-			first = o.speaker
-			start = at[0]
+		} else if span := opening.pattern.FindStringIndex(head); span != nil && span[0] < start {
+			kind = opening.kind
+			start = span[0]
 		}
 	}
-	switch {
-	case first != failure && first != eksctl && startsIssue(text):
-		return health
-	case first == nobody:
-		return nobody
-	// The CDK and Pulumi put a sentence of their own before the error.
-	case proseOrCode.MatchString(head[:start]) && !lex.Contains(head[:start], "❌", "error occurred", "failed to deploy"):
-		return nobody
+	if kind != errorLine && kind != eksctlLine && startsIssue(text) {
+		return healthIssue
 	}
-	return first
+	if kind != noMessage && isOnlyMentioned(head[:start]) {
+		return noMessage
+	}
+	return kind
+}
+
+// isOnlyMentioned reports whether the text before a message shows that a person or a script only mentions it.
+func isOnlyMentioned(before string) bool {
+	// The CDK and Pulumi put a sentence of their own before a real error.
+	return proseOrCode.MatchString(before) && !lex.Contains(before, "❌", "error occurred", "failed to deploy")
 }
 
 // narrowestWrap is the least width at which a tool or a terminal wraps its lines.
 const narrowestWrap = 50
 
-// messages splits a text. Lines that belong to no tool are left out.
+// messages returns the messages of tools in a text, and leaves out all other lines.
 func (t Text) messages() []message {
 	lines := t.lines()
 	if events := stackEvents(lines); len(events) > 0 {
 		return events
 	}
-	terminal := terminalWidth(lines)
-	var all []message
-	for at := 0; at < len(lines); {
-		text, boxed := unbox(lines[at].text)
-		m := message{speaker: opening(text), text: text, parts: []part{{0, lines[at].place}}}
-		for at++; m.speaker != nobody && at < len(lines) && len(m.text) < longestMessage; at++ {
-			next, nextBoxed := unbox(lines[at].text)
-			width := utf8.RuneCountInString(lines[at-1].text)
-			isCut := width == terminal && !nextBoxed
-			wantsMore := width >= narrowestWrap || strings.HasSuffix(m.text, ":") || isCode(m.text)
-			goesOn := isCut || (boxed && nextBoxed) || (wantsMore && (!sentence.MatchString(next) || isCode(m.text) ||
-				isOpen(m.text)))
-			another := opening(next)
-			isSameError := (isCut && another == health) || (another == failure && !lex.Contains(next, "Error: ", "Node Group ("))
-			startsAnother := another != nobody && !isCode(m.text) && (!isSameError || m.speaker == eksctl)
-			if next == "" || !goesOn || startsAnother || m.speaker == progress {
-				break
-			}
-			if !isCut || strings.HasSuffix(lines[at-1].text, " ") || strings.HasPrefix(lines[at].text, " ") {
-				m.text += " "
-			}
-			m.parts = append(m.parts, part{len(m.text), lines[at].place})
-			m.text += next
+	screenWidth := terminalWidth(lines)
+	var messages []message
+	for len(lines) > 0 {
+		msg, used := readMessage(lines, screenWidth)
+		if msg.kind != noMessage {
+			messages = append(messages, msg)
 		}
-		if m.speaker != nobody {
-			all = append(all, m)
-		}
+		lines = lines[used:]
 	}
-	return all
+	return messages
 }
 
-// isOpen says whether a message stops before its reason, or within the quotes around it.
-func isOpen(text string) bool { return strings.HasSuffix(text, ":") || strings.Count(text, `"`)%2 == 1 }
+// readMessage reads the message that starts at the first line, and returns the number of lines that it takes.
+func readMessage(lines []line, screenWidth int) (msg message, used int) {
+	text, inBox := unbox(lines[0].text)
+	msg = message{kind: kindOfLine(text), text: text, lines: []lineOffset{{place: lines[0].place}}}
+	if msg.kind == noMessage || msg.kind == terraformProgress {
+		return msg, 1
+	}
+	for used = 1; used < len(lines) && len(msg.text) < longestMessage; used++ {
+		above := lines[used-1].text
+		next, nextInBox := unbox(lines[used].text)
+		width := utf8.RuneCountInString(above)
+		cutByScreen := width == screenWidth && !nextInBox
+		continues := cutByScreen || (inBox && nextInBox) || msg.wrapsInto(next, width)
+		if next == "" || !continues || msg.isEndedBy(next, cutByScreen) {
+			break
+		}
+		// A terminal cuts a line anywhere, also inside a word.
+		cutInsideWord := cutByScreen && !strings.HasSuffix(above, " ") && !strings.HasPrefix(lines[used].text, " ")
+		if !cutInsideWord {
+			msg.text += " "
+		}
+		msg.lines = append(msg.lines, lineOffset{offset: len(msg.text), place: lines[used].place})
+		msg.text += next
+	}
+	return msg, used
+}
+
+// wrapsInto reports whether the tool seems to have wrapped the message into the next line.
+// width is the width of the message's last line so far.
+func (m message) wrapsInto(next string, width int) bool {
+	if isHealthCode(m.text) || strings.HasSuffix(m.text, ":") {
+		return true // The reason is still to come.
+	}
+	hasOpenQuote := strings.Count(m.text, `"`)%2 == 1
+	return width >= narrowestWrap && (hasOpenQuote || !sentence.MatchString(next))
+}
+
+// isEndedBy reports whether the next line starts a message of its own.
+func (m message) isEndedBy(next string, cutByScreen bool) bool {
+	nextKind := kindOfLine(next)
+	if nextKind == noMessage || isHealthCode(m.text) {
+		return false
+	}
+	// The rest of a long error may look like the start of one, as with "unexpected state" or a health code.
+	isInnerIssue := nextKind == healthIssue && cutByScreen
+	isInnerError := nextKind == errorLine && !lex.Contains(next, "Error: ", "Node Group (")
+	return m.kind == eksctlLine || (!isInnerIssue && !isInnerError)
+}
 
 // terminalWidth is the width at which a terminal has cut the lines, within words too, or else -1.
 func terminalWidth(lines []line) int {
 	widest := 0
 	count := 0
-	for _, l := range lines {
-		switch width := utf8.RuneCountInString(l.text); {
+	for _, each := range lines {
+		switch width := utf8.RuneCountInString(each.text); {
 		case width > widest:
 			widest = width
 			count = 1

@@ -1,5 +1,7 @@
 package toollog
 
+// This file turns the errors of Terraform, eksctl and CloudFormation into the status of node groups.
+
 import (
 	"cmp"
 	"regexp"
@@ -12,12 +14,11 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// toolWords spare a node's log the patterns. Every text of these tools holds one.
+// toolWords has a word from every output of these tools. A text with none of them is not parsed.
 var toolWords = keywords.New(append([]string{
 	"│", "[ℹ", "[✖", "[✔", "[▶", "[!]", "[?]", "[x]", ".tf line ", "elapsed]", " complete after ", "AWS::",
-	"Resource handler",
-	"+ provider",
-	"Node Group (", "Nodegroup ", "Scaling Group", "Launch Template", " at least ", "kubernetes cluster",
+	"Resource handler", "+ provider", "Node Group (", "Nodegroup ", "Scaling Group", "Launch Template", " at least ",
+	"kubernetes cluster",
 }, healthCodes...))
 
 // IsProvisioning says whether a text is the output of Terraform, eksctl, CloudFormation or the CDK, or a
@@ -25,111 +26,57 @@ var toolWords = keywords.New(append([]string{
 func IsProvisioning(t Text) bool {
 	isLikely := false
 	toolWords.Each(t.Body, func(_, _ int) { isLikely = true })
-	if !isLikely || t.holdsMore() {
+	if !isLikely || t.hasOtherContent() {
 		return false
 	}
 	isBoxed := strings.Contains(t.Body, "│")
-	return slices.ContainsFunc(t.messages(), func(m message) bool {
+	return slices.ContainsFunc(t.messages(), func(msg message) bool {
 		// Any program may print "Error:".
-		return m.speaker != failure || isBoxed || subjectOf(m).resource != other || len(issuesIn(m)) > 0
+		return msg.kind != errorLine || isBoxed || subjectOf(msg).resource != otherResource || len(issuesIn(msg)) > 0
 	})
 }
 
-// resource is the kind of thing that a message is about.
-type resource int
-
-const (
-	other resource = iota
-	nodeGroup
-	scalingGroup
-	launchTemplate
-	// awaitedNodes are those that eksctl waits for, of either kind of group.
-	awaitedNodes
-)
-
-type subject struct {
-	resource       resource
-	cluster, group string
-	// reason is where the tool's own words end.
-	reason int
-}
-
-var subjects = []struct {
-	resource resource
-	pattern  *regexp.Regexp
-}{
-	{nodeGroup, regexp.MustCompile(`EKS Node Group \((?:(?P<cluster>[^:()]*):)?(?P<group>[^()]*)\)[^:]*:?`)},
-	{nodeGroup, regexp.MustCompile(`Nodegroup (?P<group>\S+) failed to stabilize:?`)},
-	{nodeGroup, regexp.MustCompile(`AWS::EKS::Nodegroup`)},
-	{scalingGroup, regexp.MustCompile(`(?:Auto ?Scaling|Autoscaling) [Gg]roup(?: \((?P<group>[^()]*)\)[^:]*)?:`)},
-	{scalingGroup, regexp.MustCompile(`"(?P<group>[^"]+)": Waiting up to \w+: Need at least`)},
-	{scalingGroup, regexp.MustCompile(`AWS::AutoScaling::AutoScalingGroup`)},
-	{launchTemplate, regexp.MustCompile(`(?:creating|updating) (?:EC2 )?Launch Template[^:]*:|AWS::EC2::LaunchTemplate`)},
-	{awaitedNodes, regexp.MustCompile(`timed out .{0,20}waiting for at least \d+ nodes to join the cluster and ` +
-		`become ready in \\?["“](?P<group>[^"”\\]*)`)},
-}
-
-func subjectOf(m message) subject {
-	head := m.text[:min(len(m.text), 2*longestPrefix)]
-	if !lex.Contains(head, "roup", "Template", "at least") {
-		return subject{}
-	}
-	for _, s := range subjects {
-		match := s.pattern.FindStringSubmatch(head)
-		if match == nil {
-			continue
-		}
-		named := func(name string) string {
-			if at := s.pattern.SubexpIndex(name); at > 0 {
-				return nameOrNothing(match[at])
-			}
-			return ""
-		}
-		return subject{s.resource, named("cluster"), named("group"), strings.Index(head, match[0]) + len(match[0])}
-	}
-	return subject{}
-}
-
-// provisioning follows one run of a tool, or several in a row.
-type provisioning struct {
+// provisioningReader reads the messages of one run of a tool, or of several runs in a row.
+type provisioningReader struct {
 	cluster string
 	groups  []*evidence.Group
 	// current is the group of the last error, which the lines below that error are about.
 	current *evidence.Group
-	// stackGroup is the group whose stack eksctl last named.
+	// stackGroup is the node group of the last stack that eksctl mentioned.
 	stackGroup string
-	// aboutOther says that the last error was about something else than nodes.
-	aboutOther bool
+	// lastWasUnrelated is true if the last error was not about nodes.
+	lastWasUnrelated bool
 }
 
 // ReadProvisioning adds the failures that still stand at the end of the text.
-func ReadProvisioning(b *evidence.Builder, t Text) {
-	var p provisioning
-	for _, m := range t.messages() {
-		p.read(m)
+func ReadProvisioning(builder *evidence.Builder, t Text) {
+	var p provisioningReader
+	for _, msg := range t.messages() {
+		p.read(msg)
 	}
-	b.Cluster.Name = cmp.Or(b.Cluster.Name, p.cluster)
-	t.noteRegion(&b.Cluster)
-	addGroups(b, p.groups)
+	builder.Cluster.Name = cmp.Or(builder.Cluster.Name, p.cluster)
+	t.setRegion(&builder.Cluster)
+	addGroups(builder, p.groups)
 }
 
 // addGroups merges what a text says of its groups into what is known of them.
-func addGroups(b *evidence.Builder, groups []*evidence.Group) {
-	// A group with no name would take the name of the next one.
+func addGroups(builder *evidence.Builder, groups []*evidence.Group) {
+	// The group without a name goes last. The builder would otherwise give it the name of the next one.
 	slices.SortStableFunc(groups, func(x, y *evidence.Group) int { return cmp.Compare(y.Name, x.Name) })
-	for _, read := range groups {
-		group := b.Group(read.Name)
-		group.Status = cmp.Or(group.Status, read.Status)
-		group.Address = cmp.Or(group.Address, read.Address)
-		group.ScalingGroup = cmp.Or(group.ScalingGroup, read.ScalingGroup)
-		group.Conditions = append(group.Conditions, read.Conditions...)
-		group.CapacityErrors = append(group.CapacityErrors, read.CapacityErrors...)
-		addKnown(&group.Issues, read.Issues.Value)
-		addKnown(&group.Activities, read.Activities.Value)
-		addKnown(&group.Instances, read.Instances.Value)
+	for _, found := range groups {
+		group := builder.Group(found.Name)
+		group.Status = cmp.Or(group.Status, found.Status)
+		group.Address = cmp.Or(group.Address, found.Address)
+		group.ScalingGroup = cmp.Or(group.ScalingGroup, found.ScalingGroup)
+		group.Conditions = append(group.Conditions, found.Conditions...)
+		group.CapacityErrors = append(group.CapacityErrors, found.CapacityErrors...)
+		addKnown(&group.Issues, found.Issues.Value)
+		addKnown(&group.Activities, found.Activities.Value)
+		addKnown(&group.Instances, found.Instances.Value)
 	}
 }
 
+// addKnown appends to a list that is a fact. With nothing to append, an unknown fact stays unknown.
 func addKnown[T any](fact *evidence.Fact[[]T], more []T) {
 	if len(more) > 0 {
 		*fact = evidence.Known(append(fact.Value, more...))
@@ -137,173 +84,200 @@ func addKnown[T any](fact *evidence.Fact[[]T], more []T) {
 }
 
 var (
-	eksctlStack   = regexp.MustCompile(`stack \\?"eksctl-([\w-]+?)-nodegroup-([\w-]+)`)
+	// eksctlStack captures the cluster and the node group in: stack "eksctl-prod-nodegroup-workers".
+	eksctlStack = regexp.MustCompile(`stack \\?"eksctl-([\w-]+?)-nodegroup-([\w-]+)`)
+	// eksctlCluster captures the cluster in: creating EKS cluster "prod".
 	eksctlCluster = regexp.MustCompile(`(?:EKS cluster|for cluster|in cluster) "([^"]+)"|--cluster[= ]([\w-]+)`)
+	// eksctlSuccess captures the node group in: nodegroup "workers" has 2 node(s).
 	eksctlSuccess = regexp.MustCompile(`nodegroup "([^"]+)" has [1-9]\d* node`)
-	completed     = regexp.MustCompile(`(\S+): (?:Creation|Modifications) complete after \S+ \[id=(?:[^:\]]*:)?([^\]]*)`)
-	withAddress   = regexp.MustCompile(`^with (\S+\.\S+),$`)
-	stackFailure  = regexp.MustCompile(`(?:CREATE|UPDATE|DELETE)_FAILED`)
-	groupState    = regexp.MustCompile(`(?:unexpected state|last state:) '(CREATE_FAILED|DELETE_FAILED|DEGRADED|` +
-		`CREATING)'|` +
-		`information about (CREATE_FAILED)`)
+	// completed captures the address and the name in: aws_eks_node_group.a: Creation complete after 2m [id=prod:a].
+	completed = regexp.MustCompile(
+		`(\S+): (?:Creation|Modifications) complete after \S+ \[id=(?:[^:\]]*:)?([^\]]*)`)
+	// withAddress captures the address in the line under Terraform's error: "with aws_eks_node_group.a,".
+	withAddress = regexp.MustCompile(`^with (\S+\.\S+),$`)
+	// stackFailure matches "CREATE_FAILED".
+	stackFailure = regexp.MustCompile(`(?:CREATE|UPDATE|DELETE)_FAILED`)
+	// groupState captures a node group's status in: unexpected state 'CREATE_FAILED'.
+	groupState = lex.AnyOf(
+		`(?:unexpected state|last state:) '(CREATE_FAILED|DELETE_FAILED|DEGRADED|CREATING)'`,
+		`information about (CREATE_FAILED)`,
+	)
+	// apiError captures the code and the message in: InvalidParameterException: Subnets are required.
 	apiError = regexp.MustCompile(`\b(Invalid(?:Parameter|Request)Exception|AccessDeniedException|` +
 		`ResourceLimitExceededException): (.*?)(?: \{ ?RespMetadata.*| status code: .*)?$`)
-	handlerMessage = regexp.MustCompile(`Resource handler returned message: \\?"(.*?)(?: \(Service: |\\?" ` +
-		`\(RequestToken|$)`)
+	// handlerMessage captures the reason in: Resource handler returned message: "Subnets are required (Service: Eks.
+	handlerMessage = regexp.MustCompile(
+		`Resource handler returned message: \\?"(.*?)(?: \(Service: |\\?" \(RequestToken|$)`)
+	// stackReason captures the reason in: CREATE_FAILED | AWS::EKS::Nodegroup | Workers Subnets are required.
 	stackReason = regexp.MustCompile(`_FAILED[\s|–-]*(?:AWS::\S+[\s|]+\S+(?: \(\w+\))?)?[\s"]*(.*?)"?$`)
+	// oldActivity captures the reason in a scaling activity, as older Terraform prints it: StatusMessage: "Failed".
 	oldActivity = regexp.MustCompile(`StatusMessage: "([^"]*)`)
 )
 
-func (p *provisioning) read(m message) {
-	if m.speaker == progress {
-		p.readProgress(m)
+// read takes in the next message.
+func (p *provisioningReader) read(msg message) {
+	if msg.kind == terraformProgress {
+		p.readProgress(msg)
 		return
 	}
-	p.readNames(m)
-	about := subjectOf(m)
-	isEvent := m.speaker == stack || m.speaker == eksctl
-	hasType := strings.Contains(m.text, "AWS::")
-	if isEvent && hasType && !stackFailure.MatchString(m.text) || strings.Contains(m.text, "Resource creation cancelled") {
+	p.readNames(msg)
+	about := subjectOf(msg)
+	isEvent := msg.kind == stackEventLine || msg.kind == eksctlLine
+	hasType := strings.Contains(msg.text, "AWS::")
+	isHarmlessEvent := isEvent && hasType && !stackFailure.MatchString(msg.text)
+	if isHarmlessEvent || strings.Contains(msg.text, "Resource creation cancelled") {
 		return
 	}
 	p.cluster = cmp.Or(p.cluster, about.cluster)
-	issues := issuesIn(m)
-	if about.resource == other && m.speaker != health {
+	issues := issuesIn(msg)
+	if about.resource == otherResource && msg.kind != healthIssue {
 		// Add-ons and clusters have health issues too, with some of the same codes.
-		isOthers := hasType || lex.Contains(m.text, "EKS Add-On", "EKS Cluster (", "EKS Fargate")
+		isUnrelated := hasType || lex.Contains(msg.text, "EKS Add-On", "EKS Cluster (", "EKS Fargate")
 		issues = slices.DeleteFunc(issues, func(i evidence.Issue) bool {
-			return isOthers || slices.Contains(commonCodes, i.Code)
+			return isUnrelated || slices.Contains(commonCodes, i.Code)
 		})
 		if len(issues) == 0 {
-			p.readOther(m, isOthers)
+			p.readOther(msg, isUnrelated)
 			return
 		}
 	}
-	if m.speaker == health && p.aboutOther && issues[0].Code != joinFailure {
+	if msg.kind == healthIssue && p.lastWasUnrelated && issues[0].Code != joinFailure {
 		return
 	}
-	if m.speaker != health || p.current == nil {
+	if msg.kind != healthIssue || p.current == nil {
 		p.current = p.group(cmp.Or(about.group, p.stackGroup))
 	}
-	p.aboutOther = false
+	p.lastWasUnrelated = false
 	if about.resource == scalingGroup || about.resource == launchTemplate || about.resource == awaitedNodes {
 		issues = nil
 	}
-	p.readFailure(m, about, issues)
+	p.readFailure(msg, about, issues)
 }
 
-// readOther reads an error that names no group, which may still be the reason of a node group's stack.
-func (p *provisioning) readOther(m message, isOthers bool) {
-	reason := firstGroup(handlerMessage, m.text)
-	if !isOthers && strings.Contains(m.text, "(Service: Eks") && aboutNodes.MatchString(reason) {
+// readOther reads an error that mentions no node group. If EKS gave it and it is about nodes, it belongs to the
+// node group of the last stack.
+func (p *provisioningReader) readOther(msg message, isUnrelated bool) {
+	reason := firstCapture(handlerMessage, msg.text)
+	if !isUnrelated && strings.Contains(msg.text, "(Service: Eks") && aboutNodes.MatchString(reason) {
 		p.current = p.group(p.stackGroup)
-		p.readFailure(m, subject{resource: nodeGroup}, nil)
-	} else if m.speaker == failure {
+		p.readFailure(msg, subject{resource: nodeGroup}, nil)
+	} else if msg.kind == errorLine {
 		p.current = nil
-		p.aboutOther = true
+		p.lastWasUnrelated = true
 	}
 }
 
-func (p *provisioning) readNames(m message) {
-	if m.speaker != eksctl && m.speaker != failure {
+// readNames takes the names of the cluster and the node group from eksctl's lines.
+func (p *provisioningReader) readNames(msg message) {
+	if msg.kind != eksctlLine && msg.kind != errorLine {
 		return
 	}
-	if match := eksctlStack.FindStringSubmatch(m.text); match != nil {
+	if match := eksctlStack.FindStringSubmatch(msg.text); match != nil {
 		p.cluster = cmp.Or(p.cluster, nameOrNothing(match[1]))
 		p.stackGroup = nameOrNothing(match[2])
 	}
-	p.cluster = cmp.Or(p.cluster, nameOrNothing(firstGroup(eksctlCluster, m.text)))
-	if name := firstGroup(eksctlSuccess, m.text); name != "" {
-		p.clear(func(g *evidence.Group) bool { return g.Name == name })
+	p.cluster = cmp.Or(p.cluster, nameOrNothing(firstCapture(eksctlCluster, msg.text)))
+	if name := firstCapture(eksctlSuccess, msg.text); name != "" {
+		p.forget(func(g *evidence.Group) bool { return g.Name == name })
 	}
 }
 
-func (p *provisioning) readProgress(m message) {
-	if address := firstGroup(withAddress, m.text); address != "" && p.current != nil {
+// readProgress takes the address of a failed resource from Terraform, and notes a resource that it has now
+// created.
+func (p *provisioningReader) readProgress(msg message) {
+	if address := firstCapture(withAddress, msg.text); address != "" && p.current != nil {
 		p.current.Address = cmp.Or(p.current.Address, address)
 	}
-	if done := completed.FindStringSubmatch(m.text); done != nil && lex.Contains(done[1], "aws_eks_node_group.",
-		"aws_autoscaling_group.") {
-		p.clear(func(g *evidence.Group) bool { return g.Address == done[1] || g.Name == done[2] })
+	done := completed.FindStringSubmatch(msg.text)
+	if done != nil && lex.Contains(done[1], "aws_eks_node_group.", "aws_autoscaling_group.") {
+		p.forget(func(group *evidence.Group) bool { return group.Address == done[1] || group.Name == done[2] })
 	}
 }
 
-// clear forgets the failures of a group that a later run has made.
-func (p *provisioning) clear(isMade func(*evidence.Group) bool) {
+// forget drops the failures of the node groups that a later run has created.
+func (p *provisioningReader) forget(isMade func(*evidence.Group) bool) {
 	p.groups = slices.DeleteFunc(p.groups, isMade)
 	p.current = nil
 }
 
-func (p *provisioning) group(name string) *evidence.Group {
+// group returns the node group with this name, and adds it on first use.
+func (p *provisioningReader) group(name string) *evidence.Group {
 	// The CDK repeats an error in its summary, without the group's name.
 	at := slices.IndexFunc(p.groups, func(g *evidence.Group) bool { return g.Name == name || name == "" })
 	if at >= 0 {
 		return p.groups[at]
 	}
 	group := &evidence.Group{Name: name}
-	if len(p.groups) < mostGroups {
+	if len(p.groups) < maxGroups {
 		p.groups = append(p.groups, group)
 	}
 	return group
 }
 
-func (p *provisioning) readFailure(m message, about subject, issues []evidence.Issue) {
+// readFailure records an error in the current node group.
+func (p *provisioningReader) readFailure(msg message, about subject, issues []evidence.Issue) {
 	group := p.current
-	reason := reasonOf(m, about)
-	place := m.placeAt(about.reason)
+	reason := reasonOf(msg, about)
+	place := msg.placeAt(about.reasonStart)
 	switch {
 	case about.resource == awaitedNodes, lex.Contains(reason, "SUCCESS signal(s)", "FAILURE signal"):
 		waited := evidence.Condition{
-			Object: "nodegroup/" + group.Name, Type: "Ready", Status: "False", Reason: "NodesNotReady", Message: reason,
-			From: place,
+			Object:  "nodegroup/" + group.Name,
+			Type:    "Ready",
+			Status:  "False",
+			Reason:  "NodesNotReady",
+			Message: reason,
+			From:    place,
 		}
 		group.Conditions = []evidence.Condition{waited}
 	case about.resource == scalingGroup, about.resource == launchTemplate:
 		if about.resource == scalingGroup {
 			group.ScalingGroup = cmp.Or(group.ScalingGroup, about.group)
 		}
-		if !isToolsOwnTrouble(reason) {
+		if !isUnrelatedToNodes(reason) {
 			group.Activities = evidence.Known([]evidence.Activity{{Status: "Failed", Message: reason, From: place}})
 		}
 	default:
-		group.Status = cmp.Or(firstGroup(groupState, m.text), stackFailure.FindString(m.text), group.Status)
+		group.Status = cmp.Or(firstCapture(groupState, msg.text), stackFailure.FindString(msg.text), group.Status)
 		if len(issues) == 0 {
-			issues = refusalIn(m, reason, place)
+			issues = refusalIn(msg, reason, place)
 		}
 	}
 	for _, issue := range issues {
 		isRepeat := func(have evidence.Issue) bool { return have.Code == issue.Code && have.Message == issue.Message }
-		if len(group.Issues.Value) < mostFacts && !slices.ContainsFunc(group.Issues.Value, isRepeat) {
+		if len(group.Issues.Value) < maxFacts && !slices.ContainsFunc(group.Issues.Value, isRepeat) {
 			group.Issues = evidence.Known(append(group.Issues.Value, issue))
 		}
 	}
 }
 
-// reasonOf is a message without the tool's words around AWS's.
-func reasonOf(m message, about subject) string {
+// reasonOf returns AWS's reason in a message, without the tool's words around it.
+func reasonOf(msg message, about subject) string {
 	if about.resource == awaitedNodes {
-		return oneSpace(m.text[max(0, strings.Index(m.text, "timed out")):])
+		return oneSpace(msg.text[max(0, strings.Index(msg.text, "timed out")):])
 	}
-	return oneSpace(cmp.Or(firstGroup(handlerMessage, m.text), firstGroup(oldActivity, m.text),
-		firstGroup(stackReason, m.text), m.text[about.reason:]))
+	return oneSpace(cmp.Or(firstCapture(handlerMessage, msg.text), firstCapture(oldActivity, msg.text),
+		firstCapture(stackReason, msg.text), msg.text[about.reasonStart:]))
 }
 
-// isToolsOwnTrouble says whether an error tells nothing of nodes: a name is taken, or the tool did not reach AWS.
-func isToolsOwnTrouble(reason string) bool {
+// isUnrelatedToNodes reports whether an error says nothing about nodes: a name is already taken, or the tool could
+// not reach AWS.
+func isUnrelatedToNodes(reason string) bool {
 	unreached := errkind.NoConnection | errkind.NoSuchHost | errkind.NoCredentials
 	return reason == "" || errkind.Of(reason).Kind&unreached != 0 ||
 		lex.Contains(reason, "AlreadyExists", "already exists", "ExpiredToken", "context canceled")
 }
 
-// refusalIn is EKS's refusal of a request for a node group. It has no health code, so it keeps the API's.
-func refusalIn(m message, reason string, place evidence.Place) []evidence.Issue {
-	if isToolsOwnTrouble(reason) {
+// refusalIn returns EKS's refusal to create or update a node group as an issue. It has no health code, so the
+// API's error code is used.
+func refusalIn(msg message, reason string, place evidence.Place) []evidence.Issue {
+	if isUnrelatedToNodes(reason) {
 		return nil
 	}
-	if match := apiError.FindStringSubmatch(oneSpace(m.text)); match != nil {
+	if match := apiError.FindStringSubmatch(oneSpace(msg.text)); match != nil {
 		return []evidence.Issue{{Code: match[1], Message: match[2], From: place}}
 	}
-	if lex.Contains(m.text, "(Service: Eks", "(Service: AmazonEKS") {
+	if lex.Contains(msg.text, "(Service: Eks", "(Service: AmazonEKS") {
 		return []evidence.Issue{{Code: "InvalidRequestException", Message: reason, From: place}}
 	}
 	return nil

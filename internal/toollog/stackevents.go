@@ -8,24 +8,26 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-var eventField = regexp.MustCompile(`^[\s-]*"?(LogicalResourceId|ResourceType|ResourceStatus|` +
-	`ResourceStatusReason)"?: *(.*)`)
+// eventField captures a field of a stack event in JSON or YAML, such as: "ResourceStatus": "CREATE_FAILED".
+var eventField = regexp.MustCompile(
+	`^[\s-]*"?(LogicalResourceId|ResourceType|ResourceStatus|ResourceStatusReason)"?: *(.*)`)
 
 // stackEvent holds the fields of one event, by name.
 type stackEvent struct {
 	fields map[string]string
-	reason evidence.Place
+	// place is the line of its reason, or else of its first field.
+	place evidence.Place
 }
 
 // stackEvents reads describe-stack-events as JSON or YAML, which may be cut short, and gives the oldest first.
 // It leaves out the failures of a resource that a later event shows to be complete.
 func stackEvents(lines []line) (messages []message) {
 	var events []stackEvent
-	for _, l := range lines {
-		if !strings.Contains(l.text, "Resource") {
+	for _, each := range lines {
+		if !strings.Contains(each.text, "Resource") {
 			continue
 		}
-		match := eventField.FindStringSubmatch(l.text)
+		match := eventField.FindStringSubmatch(each.text)
 		if match == nil {
 			continue
 		}
@@ -34,15 +36,17 @@ func stackEvents(lines []line) (messages []message) {
 		if rest, isQuoted := strings.CutPrefix(value, `"`); isQuoted {
 			value = quotedAt(rest)
 		}
+		// A field that comes a second time starts the next event.
 		if len(events) == 0 || events[len(events)-1].fields[name] != "" {
 			events = append(events, stackEvent{fields: map[string]string{}})
 		}
 		event := &events[len(events)-1]
 		event.fields[name] = value
-		if name == "ResourceStatusReason" || event.reason.Line == 0 {
-			event.reason = l.place
+		if name == "ResourceStatusReason" || event.place.Line == 0 {
+			event.place = each.place
 		}
 	}
+	// The AWS CLI lists the newest event first, so a resource that is marked here was created after this event.
 	isMade := map[string]bool{}
 	for _, event := range events {
 		kind := event.fields["ResourceType"]
@@ -53,7 +57,8 @@ func stackEvents(lines []line) (messages []message) {
 		}
 		isMade[id] = isMade[id] || status == "CREATE_COMPLETE"
 		text := kind + " " + status + " " + event.fields["ResourceStatusReason"]
-		messages = append(messages, message{speaker: stack, text: text, parts: []part{{0, event.reason}}})
+		start := lineOffset{place: event.place}
+		messages = append(messages, message{kind: stackEventLine, text: text, lines: []lineOffset{start}})
 	}
 	slices.Reverse(messages)
 	return messages

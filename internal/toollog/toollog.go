@@ -1,5 +1,6 @@
-// Package toollog reads what the tools around a node say: Terraform, eksctl, CloudFormation, the EKS console,
-// Karpenter and the authenticator. It gives the evidence that their APIs would have given, and none about a boot.
+// Package toollog reads the output of the tools around a node: Terraform, eksctl, CloudFormation, the EKS console,
+// Karpenter and the cluster's authenticator. It turns their errors into the evidence that the APIs would have given.
+// The logs of the node itself are for package logs.
 package toollog
 
 import (
@@ -28,14 +29,14 @@ type line struct {
 }
 
 const (
-	// longestMessage is far above any real error, and bounds the joining of its lines.
+	// longestMessage is the length past which no more lines are joined to a message. No real error is so long.
 	longestMessage = 8 << 10
-	// mostGroups bounds the groups of one text, and mostFacts each group's issues or conditions.
-	mostGroups = 50
-	mostFacts  = 20
+	// maxGroups limits the node groups that are taken from one text, and mostFacts each group's issues or conditions.
+	maxGroups = 50
+	maxFacts  = 20
 )
 
-// lostColour is a colour code whose escape byte a clipboard has changed or lost.
+// lostColour matches a colour code whose escape byte a clipboard has changed or lost, such as "^[[31m".
 var lostColour = regexp.MustCompile(`(?:\^\[|\\u001b|\\x1b|\\033|[␛←\x{fffd}])?\[(?:\d{1,3};)*\d{1,3}m`)
 
 func (t Text) lines() []line {
@@ -50,29 +51,39 @@ func (t Text) lines() []line {
 	return lines
 }
 
-// holdsMore says whether a text is more than a tool's output: a script, Markdown, or a node's own log.
-func (t Text) holdsMore() bool {
-	start := strings.TrimSpace(t.Body)
-	isUserData := lex.HasPrefix(start, "#!", "#cloud-", "MIME-Version:", "Content-Type:", "<powershell>", "[settings")
-	return isUserData || strings.Contains(start, "\n```") || lex.Contains(start,
-		" kubelet[", " kubelet: ", " kubelet.go:", " kubelet_node_status.go:", " cloud-init[", " cloud-init: ",
-		"Cloud-init v. ", " nodeadm[", " containerd[", " systemd[1]: ", "[eks-bootstrap] ")
+// hasOtherContent reports whether a text is more than a tool's output: user data, Markdown, or a node's own log.
+func (t Text) hasOtherContent() bool {
+	text := strings.TrimSpace(t.Body)
+	if lex.HasPrefix(text, "#!", "#cloud-", "MIME-Version:", "Content-Type:", "<powershell>", "[settings") {
+		return true
+	}
+	return strings.Contains(text, "\n```") || lex.Contains(text, nodeLogWords...)
 }
 
+// nodeLogWords stand only in the logs of a node.
+var nodeLogWords = []string{
+	" kubelet[", " kubelet: ", " kubelet.go:", " kubelet_node_status.go:", " cloud-init[", " cloud-init: ",
+	"Cloud-init v. ", " nodeadm[", " containerd[", " systemd[1]: ", "[eks-bootstrap] ",
+}
+
+// regionPattern matches a region such as "us-east-1".
 const regionPattern = `[a-z]{2}(?:-gov|-iso[a-z]?)?-[a-z]+-\d`
 
 var (
+	// regionMention captures a region in an ARN, a host's name or a setting, such as "--region us-east-1".
 	regionMention = regexp.MustCompile(`(?:arn:aws[\w-]*:(?:eks|ec2|autoscaling|cloudformation):|aws:///|sts[.=]|` +
 		`(?:[uU]sing (?:AWS )?region |--region[= ])|"region": ?")(` + regionPattern + `)`)
+	// wholeName matches a name with nothing hidden in it, such as "prod-workers".
 	wholeName = regexp.MustCompile(`^[0-9A-Za-z][\w.-]*$`)
 )
 
-// noteRegion takes the first region that the text names, unless one is known.
-func (t Text) noteRegion(cluster *evidence.Cluster) {
-	cluster.Region = cmp.Or(cluster.Region, firstGroup(regionMention, t.Body[:min(len(t.Body), 256<<10)]))
+// setRegion gives the cluster the first region that the text mentions, unless it has one.
+func (t Text) setRegion(cluster *evidence.Cluster) {
+	const searchedBytes = 256 << 10
+	cluster.Region = cmp.Or(cluster.Region, firstCapture(regionMention, firstBytes(t.Body, searchedBytes)))
 }
 
-// nameOrNothing is empty for a name that the poster has masked.
+// nameOrNothing returns the name, or "" if the poster has hidden a part of it.
 func nameOrNothing(name string) string {
 	lower := strings.ToLower(name)
 	if !wholeName.MatchString(name) || lex.Contains(lower, "xxx", "redacted", "...") {
@@ -81,16 +92,16 @@ func nameOrNothing(name string) string {
 	return name
 }
 
-// firstGroup is the first group of the pattern that matches anything.
-func firstGroup(pattern *regexp.Regexp, text string) string {
+// firstCapture returns the first group that is not empty in the pattern's first match, or "".
+func firstCapture(pattern *regexp.Regexp, text string) string {
 	if match := pattern.FindStringSubmatch(text); match != nil {
 		return cmp.Or(match[1:]...)
 	}
 	return ""
 }
 
-// unwrapExport undoes the quoting of a line that CloudWatch or a log shipper has put in JSON or CSV.
-// The sign is text with a quote in it, which every line of the log holds.
+// unwrapExport undoes the quoting of a line that CloudWatch or a log shipper has put into JSON or CSV. sign is a
+// text with a quote in it that every line of the log has. The way in which that quote is escaped shows the format.
 func unwrapExport(text, sign string) string {
 	switch {
 	case strings.Contains(text, strings.ReplaceAll(sign, `"`, `\"`)):
@@ -104,7 +115,8 @@ func unwrapExport(text, sign string) string {
 var fromJSON = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, " ", `\t`, " ", `\/`, "/",
 	`\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u0027`, "'")
 
-// quotedAt reads a string from just after its opening quote. A cut may have left it open.
+// quotedAt returns the string at the start of a text, whose opening quote is already removed. The closing quote
+// may be cut off.
 func quotedAt(text string) string {
 	end := 0
 	for end < len(text) && text[end] != '"' {
@@ -118,3 +130,6 @@ func quotedAt(text string) string {
 
 // oneSpace joins the words of a message that was wrapped or indented.
 func oneSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// firstBytes returns at most count bytes from the start of a text.
+func firstBytes(text string, count int) string { return text[:min(len(text), count)] }

@@ -108,7 +108,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		if cluster, _ := readAny(body); len(cluster.Groups) > mostGroups+1 {
+		if cluster, _ := readAny(body); len(cluster.Groups) > maxGroups+1 {
 			t.Errorf("there are %d groups", len(cluster.Groups))
 		}
 	})
