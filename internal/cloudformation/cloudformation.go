@@ -13,15 +13,18 @@ import (
 )
 
 var (
+	// resourcesKey matches "Resources:" at the top of a template, in YAML or JSON.
 	resourcesKey = regexp.MustCompile(`(?m)^["']?Resources["']? *:|"Resources" *: *\{`)
+	// resourceType matches "Type: AWS::".
 	resourceType = regexp.MustCompile(`\bType["']? *: *["']?(?:AWS|Custom)::`)
-	opening      = regexp.MustCompile(`^(?:\s|#.*|---)*(?:\{\s*)?["']?(?:AWSTemplateFormatVersion|Description|Metadata|` +
+	// firstKey matches a text that starts with a section of a template, such as "Parameters:".
+	firstKey = regexp.MustCompile(`^(?:\s|#.*|---)*(?:\{\s*)?["']?(?:AWSTemplateFormatVersion|Description|Metadata|` +
 		`Parameters|Rules|Mappings|Conditions|Transform|Resources|Outputs)["']? *:`)
 )
 
 // Is says whether a text is a template.
 func Is(text string) bool {
-	return opening.MatchString(text) && resourcesKey.MatchString(text) && resourceType.MatchString(text)
+	return firstKey.MatchString(text) && resourcesKey.MatchString(text) && resourceType.MatchString(text)
 }
 
 // Read returns a template's groups, and the launch templates for nodes that none of them uses.
@@ -32,12 +35,12 @@ func Read(file *source.File) ([]source.Group, error) {
 	}
 	t := newTemplate(documents[0])
 	var groups []source.Group
-	used := map[string]bool{}
+	used := map[string]bool{} // the launch templates that a group uses, by their logical IDs
 	for _, resource := range t.ofType("AWS::EKS::Nodegroup") {
-		groups = append(groups, t.managed(resource, used))
+		groups = append(groups, t.managedGroup(resource, used))
 	}
 	for _, resource := range t.ofType("AWS::AutoScaling::AutoScalingGroup") {
-		if group, isOfEKS := t.selfManaged(resource, used); isOfEKS {
+		if group, isOfEKS := t.selfManagedGroup(resource, used); isOfEKS {
 			groups = append(groups, group)
 		}
 	}
@@ -46,7 +49,8 @@ func Read(file *source.File) ([]source.Group, error) {
 			continue
 		}
 		group := newGroup(resource)
-		if t.addTemplate(&group, resource); group.IsOfEKS() {
+		t.addTemplate(&group, resource)
+		if group.IsOfEKS() {
 			groups = append(groups, group)
 		}
 	}
@@ -56,43 +60,45 @@ func Read(file *source.File) ([]source.Group, error) {
 	return groups, nil
 }
 
-func newGroup(resource source.Node) source.Group {
+func newGroup(resource source.Value) source.Group {
 	place := resource.Place()
 	address := place.Source + ": " + resource.Key
 	return source.Group{Group: evidence.Group{Name: resource.Key, Address: address, Place: place}}
 }
 
-func (t *template) ofType(name string) (found []source.Node) {
+// ofType returns the resources of a type, apart from those whose condition is known to be false.
+func (t *template) ofType(name string) (found []source.Value) {
 	for _, resource := range t.root.Get("Resources").Entries() {
 		if resource.Get("Type").String() != name {
 			continue
 		}
-		if made, isKnown := t.condition(resource.Get("Condition").String()); made || !isKnown {
+		if isCreated, isKnown := t.condition(resource.Get("Condition").String()); isCreated || !isKnown {
 			found = append(found, resource)
 		}
 	}
 	return found
 }
 
-func (t *template) managed(resource source.Node, used map[string]bool) source.Group {
+func (t *template) managedGroup(resource source.Value, used map[string]bool) source.Group {
 	group := newGroup(resource)
 	properties := resource.Get("Properties")
-	group.Name = cmp.Or(t.known(properties, "NodegroupName"), group.Name)
+	group.Name = cmp.Or(t.knownString(properties, "NodegroupName"), group.Name)
 	group.Kind = evidence.Managed
-	group.AMIType = t.known(properties, "AmiType")
+	group.AMIType = t.knownString(properties, "AmiType")
 	group.OS = awsname.OS(group.AMIType)
-	group.Version = t.known(properties, "Version")
-	group.Cluster = t.cluster(t.value(t.at(properties, "ClusterName")))
+	group.Version = t.knownString(properties, "Version")
+	group.Cluster = t.clusterOf(t.valueOf(t.at(properties, "ClusterName")))
 	for _, instanceType := range t.list(t.at(properties, "InstanceTypes")) {
 		group.InstanceTypes = append(group.InstanceTypes, instanceType.String())
 	}
 	for _, label := range t.at(properties, "Labels").Entries() {
-		if value := t.value(label).text.String(); value == source.Known(value) && !isFunction(label.Key) {
+		value := t.valueOf(label).text.String()
+		if value == source.Known(value) && !isFunction(label.Key) {
 			group.AddLabel(label.Key, value, label.Place())
 		}
 	}
-	if named := t.at(properties, "LaunchTemplate"); named.Given() {
-		if template := t.launchTemplate(named, used, "Id", "Name"); template.Given() {
+	if specification := t.at(properties, "LaunchTemplate"); specification.Given() {
+		if template := t.launchTemplate(specification, used, "Id", "Name"); template.Given() {
 			t.addTemplate(&group, template)
 		} else {
 			group.Kind = ""
@@ -107,46 +113,50 @@ const (
 	giveTemplate = "Give analyze the output of aws ec2 describe-launch-template-versions."
 )
 
-// cluster reads the one that a name refers to, which CDK makes with a custom resource.
-func (t *template) cluster(name value) source.Cluster {
+// clusterOf returns the cluster in a ClusterName. It may refer to a resource, which the CDK makes as a custom one
+// with a Config.
+func (t *template) clusterOf(name value) source.Cluster {
 	properties := t.resources[name.resource].Get("Properties")
 	if !properties.Given() {
 		return source.Cluster{Name: source.Known(name.text.String())}
 	}
 	return source.Cluster{
-		Name:    cmp.Or(t.known(properties, "Name"), t.known(properties, "Config", "name")),
-		Version: cmp.Or(t.known(properties, "Version"), t.known(properties, "Config", "version")),
-		ServiceCIDR: cmp.Or(t.known(properties, "KubernetesNetworkConfig", "ServiceIpv4Cidr"),
-			t.known(properties, "Config", "kubernetesNetworkConfig", "serviceIpv4Cidr")),
+		Name:    cmp.Or(t.knownString(properties, "Name"), t.knownString(properties, "Config", "name")),
+		Version: cmp.Or(t.knownString(properties, "Version"), t.knownString(properties, "Config", "version")),
+		ServiceCIDR: cmp.Or(t.knownString(properties, "KubernetesNetworkConfig", "ServiceIpv4Cidr"),
+			t.knownString(properties, "Config", "kubernetesNetworkConfig", "serviceIpv4Cidr")),
 	}
 }
 
-// launchTemplate finds the resource that a specification refers to under one of the keys.
-func (t *template) launchTemplate(named source.Node, used map[string]bool, keys ...string) source.Node {
-	// A number may be a version from before the last change.
-	if version := t.known(named, "Version"); version != "" && version != "1" && version != "$Latest" {
-		return source.Node{}
+// launchTemplate returns the launch template that a group's specification refers to under one of the keys, and
+// marks it as used. It returns the zero value if that is not in this template.
+func (t *template) launchTemplate(specification source.Value, used map[string]bool, keys ...string) source.Value {
+	// A fixed number may be an older version, whose content is not in this template.
+	version := t.knownString(specification, "Version")
+	if version != "" && version != "1" && version != "$Latest" {
+		return source.Value{}
 	}
 	for _, key := range keys {
-		given := t.value(t.at(named, key))
+		given := t.valueOf(t.at(specification, key))
 		if name := cmp.Or(given.resource, t.templateNames[given.text.String()]); name != "" {
 			used[name] = true
 			return t.resources[name]
 		}
 	}
-	return source.Node{}
+	return source.Value{}
 }
 
-func (t *template) selfManaged(resource source.Node, used map[string]bool) (group source.Group, isOfEKS bool) {
-	group, properties := newGroup(resource), resource.Get("Properties")
+func (t *template) selfManagedGroup(resource source.Value, used map[string]bool) (group source.Group, isOfEKS bool) {
+	group = newGroup(resource)
+	properties := resource.Get("Properties")
 	group.Kind = evidence.SelfManaged
-	named := t.at(properties, "LaunchTemplate")
-	if !named.Given() {
-		named = t.at(properties, "MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification")
+	specification := t.at(properties, "LaunchTemplate")
+	if !specification.Given() {
+		specification = t.at(properties, "MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification")
 	}
-	template := t.launchTemplate(named, used, "LaunchTemplateId", "LaunchTemplateName")
-	if !named.Given() {
-		template = t.resources[t.value(t.at(properties, "LaunchConfigurationName")).resource]
+	template := t.launchTemplate(specification, used, "LaunchTemplateId", "LaunchTemplateName")
+	if !specification.Given() {
+		template = t.resources[t.valueOf(t.at(properties, "LaunchConfigurationName")).resource]
 	}
 	if template.Given() {
 		t.addTemplate(&group, template)
@@ -154,10 +164,11 @@ func (t *template) selfManaged(resource source.Node, used map[string]bool) (grou
 		group.Skip(elsewhere, giveTemplate)
 	}
 	if t.at(properties, "MixedInstancesPolicy").Given() {
-		group.Template.InstanceType = "" // the overrides take its place
+		group.Template.InstanceType = "" // The policy's overrides replace it.
 	}
 	for _, tag := range t.at(properties, "Tags").Items() {
-		if name, isTied := strings.CutPrefix(t.value(t.at(tag, "Key")).text.String(), "kubernetes.io/cluster/"); isTied {
+		key := t.valueOf(t.at(tag, "Key")).text.String()
+		if name, isClusterTag := strings.CutPrefix(key, "kubernetes.io/cluster/"); isClusterTag {
 			group.Cluster.Name = source.Known(name)
 			isOfEKS = true
 		}
@@ -165,26 +176,27 @@ func (t *template) selfManaged(resource source.Node, used map[string]bool) (grou
 	return group, isOfEKS || group.IsOfEKS()
 }
 
-// addTemplate reads a launch template or a launch configuration.
-func (t *template) addTemplate(group *source.Group, resource source.Node) {
+// addTemplate reads a launch template or a launch configuration into the group.
+func (t *template) addTemplate(group *source.Group, resource source.Value) {
 	data := resource.Get("Properties")
 	if resource.Get("Type").String() == "AWS::EC2::LaunchTemplate" {
 		data = t.at(data, "LaunchTemplateData")
 	}
 	group.Template = evidence.Template{
-		Name: resource.Key, InstanceType: t.known(data, "InstanceType"),
-		MetadataOff: t.known(data, "MetadataOptions", "HttpEndpoint") == "disabled",
+		Name:         resource.Key,
+		InstanceType: t.knownString(data, "InstanceType"),
+		MetadataOff:  t.knownString(data, "MetadataOptions", "HttpEndpoint") == "disabled",
 	}
 	imageID := t.at(data, "ImageId")
-	image := t.value(imageID)
+	image := t.valueOf(imageID)
 	group.SetImage(image.parameter)
-	if function, _ := call(imageID); group.Kind == evidence.Managed && function == "Fn::If" {
-		group.Kind = "" // it may name none
+	if function, _ := functionCall(imageID); group.Kind == evidence.Managed && function == "Fn::If" {
+		group.Kind = "" // The condition is unknown, and may choose no AMI.
 	} else if group.Kind == evidence.Managed && image.text != nil {
 		group.Kind = evidence.ManagedCustomAMI
 	}
 	t.unresolved = nil
-	userData := t.value(t.at(data, "UserData"))
+	userData := t.valueOf(t.at(data, "UserData"))
 	group.SetEncoded(userData.text, userData.layers, "Wrap the user data in Fn::Base64.")
 	for _, reference := range t.unresolved {
 		name := strings.Trim(reference.String(), "${}")

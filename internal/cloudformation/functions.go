@@ -1,5 +1,7 @@
 package cloudformation
 
+// This file evaluates CloudFormation's functions, such as Ref, Fn::Sub and Fn::If, with the parameters' defaults.
+
 import (
 	"errors"
 	"regexp"
@@ -12,67 +14,78 @@ import (
 
 // maxWork bounds the bytes that functions give in all. Each call counts as a few more.
 const (
+	// maxWork limits the bytes that all functions together may produce. Each call counts as callCost more.
 	maxWork  = 16 << 20
 	callCost = 64
 )
 
 var errExpands = errors.New("its functions expand to over 16 MB")
 
-// template is one that is being read.
+// template is a CloudFormation template while it is being evaluated.
 type template struct {
-	root                            source.Node
-	parameters, resources, mappings map[string]source.Node
-	conditions                      map[string]source.Node
-	// templateNames holds the resource of each launch template that has a name.
+	root source.Value
+	// These hold the entries of four sections, by their logical IDs.
+	parameters, resources, mappings, conditions map[string]source.Value
+	// templateNames maps a LaunchTemplateName to the logical ID of its resource.
 	templateNames map[string]string
-	// decided holds each condition that has been asked for. One that is not known is nil.
+	// decided holds the result of each condition that has been evaluated. It is nil for one that is unknown.
 	decided map[string]*bool
-	// unresolved gathers the references of Fn::Sub to names that the template lacks.
+	// unresolved collects the variables in Fn::Sub that are no parameter and no resource.
 	unresolved []source.Text
-	budget     int
+	// budget is what is left of maxWork. Once it is below zero, every value is unknown.
+	budget int
 }
 
-func byKey(table source.Node) map[string]source.Node {
-	entries := map[string]source.Node{}
+func byKey(table source.Value) map[string]source.Value {
+	entries := map[string]source.Value{}
 	for _, entry := range table.Entries() {
 		entries[entry.Key] = entry
 	}
 	return entries
 }
 
-func newTemplate(root source.Node) *template {
+func newTemplate(root source.Value) *template {
 	t := &template{
-		root: root, parameters: byKey(root.Get("Parameters")), resources: byKey(root.Get("Resources")),
-		mappings: byKey(root.Get("Mappings")), conditions: byKey(root.Get("Conditions")),
-		templateNames: map[string]string{}, decided: map[string]*bool{}, budget: maxWork,
+		root:          root,
+		parameters:    byKey(root.Get("Parameters")),
+		resources:     byKey(root.Get("Resources")),
+		mappings:      byKey(root.Get("Mappings")),
+		conditions:    byKey(root.Get("Conditions")),
+		templateNames: map[string]string{},
+		decided:       map[string]*bool{},
+		budget:        maxWork,
 	}
 	for _, resource := range t.ofType("AWS::EC2::LaunchTemplate") {
-		if name := t.known(resource, "Properties", "LaunchTemplateName"); name != "" {
+		if name := t.knownString(resource, "Properties", "LaunchTemplateName"); name != "" {
 			t.templateNames[name] = resource.Key
 		}
 	}
 	return t
 }
 
-// value is a string. One that is not given has no text.
+// value is the result of evaluating a string. Its text is nil if the property is not set.
 type value struct {
 	text source.Text
-	// layers counts the times that Fn::Base64 encodes the text.
+	// layers counts how often Fn::Base64 encodes the text. The text itself is kept plain.
 	layers int
-	// resource is the one that it refers to, and parameter the one in SSM that gives it.
-	resource, parameter string
+	// resource is the logical ID of the resource that the value refers to, if any.
+	resource string
+	// parameter is the SSM parameter that the value is read from, if any.
+	parameter string
 }
 
-func unknown(at source.Node) value { return value{text: at.Computed(evidence.Mask)} }
+// unknown returns an unknown value that is computed at this place.
+func unknown(at source.Value) value { return value{text: at.Computed(evidence.Mask)} }
 
 func isFunction(key string) bool {
 	return key == "Ref" || key == "Condition" || strings.HasPrefix(key, "Fn::")
 }
 
-// call returns the function that a node calls, in its long or its short form, and the argument.
-func call(node source.Node) (function string, argument source.Node) {
+// functionCall returns the function that a node calls, in its long or its short form, and the argument.
+func functionCall(node source.Value) (function string, argument source.Value) {
 	if tag := node.Tag(); strings.HasPrefix(tag, "!") && !strings.HasPrefix(tag, "!!") {
-		if function = tag[1:]; !isFunction(function) {
+		function = tag[1:]
+		if !isFunction(function) {
 			function = "Fn::" + function
 		}
 		return function, node.Untagged()
@@ -83,24 +96,25 @@ func call(node source.Node) (function string, argument source.Node) {
 	return "", node
 }
 
-// argumentAt is an item of a function's list.
-func argumentAt(list source.Node, index int) source.Node {
+// argumentAt returns an item of a function's list of arguments, or the zero value.
+func argumentAt(list source.Value, index int) source.Value {
 	if items := list.Items(); index >= 0 && index < len(items) {
 		return items[index]
 	}
-	return source.Node{}
+	return source.Value{}
 }
 
-// at follows keys, and the branch of each Fn::If that is decided.
-func (t *template) at(node source.Node, keys ...string) source.Node {
-	switch function, argument := call(node); {
+// at follows a path of keys. At an Fn::If whose condition is known, it follows the branch that is taken.
+func (t *template) at(node source.Value, keys ...string) source.Value {
+	switch function, argument := functionCall(node); {
 	case function == "Ref" && argument.String() == "AWS::NoValue":
-		return source.Node{}
+		return source.Value{}
 	case function == "Fn::If":
 		holds, isKnown := t.condition(argumentAt(argument, 0).String())
 		if !isKnown {
 			return node
-		} else if holds {
+		}
+		if holds {
 			return t.at(argumentAt(argument, 1), keys...)
 		}
 		return t.at(argumentAt(argument, 2), keys...)
@@ -110,143 +124,154 @@ func (t *template) at(node source.Node, keys ...string) source.Node {
 	return t.at(node.Get(keys[0]), keys[1:]...)
 }
 
-// known is a string that is known in full, and otherwise empty.
-func (t *template) known(node source.Node, keys ...string) string {
-	return source.Known(t.value(t.at(node, keys...)).text.String())
+// knownString returns the string at a path of keys, or "" if any part of it is unknown.
+func (t *template) knownString(node source.Value, keys ...string) string {
+	return source.Known(t.valueOf(t.at(node, keys...)).text.String())
 }
 
-func (t *template) value(node source.Node) value {
+// valueOf evaluates a string, and takes its size from the budget.
+func (t *template) valueOf(node source.Value) value {
 	if t.budget < 0 {
 		return unknown(node)
 	}
-	v := t.evaluate(t.at(node))
-	t.budget -= v.text.Len() + callCost*(1+len(v.text))
-	return v
+	result := t.evaluate(t.at(node))
+	t.budget -= result.text.Len() + callCost*(1+len(result.text))
+	return result
 }
 
-// dynamicReference matches what CloudFormation looks up in SSM or Secrets Manager.
+// dynamicReference matches a value that CloudFormation looks up when it deploys: "{{resolve:ssm:/name}}".
 var dynamicReference = regexp.MustCompile(`\{\{resolve:[^{}]*\}\}`)
 
-func (t *template) evaluate(node source.Node) value {
-	var v value
-	switch function, argument := call(node); function {
+func (t *template) evaluate(node source.Value) value {
+	var result value
+	switch function, argument := functionCall(node); function {
 	case "":
-		v.text = node.Text()
+		result.text = node.Text()
 	case "Ref":
 		return t.reference(argument.String(), node)
 	case "Fn::GetAtt":
-		v = unknown(node)
-		v.resource, _, _ = strings.Cut(argument.String()+argumentAt(argument, 0).String(), ".")
+		result = unknown(node)
+		// The argument is either "Resource.Attribute" or a list of the two.
+		result.resource, _, _ = strings.Cut(argument.String()+argumentAt(argument, 0).String(), ".")
 	case "Fn::Base64":
-		v = t.value(argument)
-		v.layers++
+		result = t.valueOf(argument)
+		result.layers++
 	case "Fn::Sub":
-		v.text = t.substitute(argument)
+		result.text = t.substitute(argument)
 	case "Fn::Join":
-		v.text = t.join(argument)
+		result.text = t.join(argument)
 	case "Fn::Select":
-		index, err := strconv.Atoi(t.known(argumentAt(argument, 0)))
+		index, err := strconv.Atoi(t.knownString(argumentAt(argument, 0)))
 		if items := t.list(argumentAt(argument, 1)); err == nil && index >= 0 && index < len(items) {
 			return value{text: items[index]}
 		}
 		return unknown(node)
 	case "Fn::FindInMap":
-		mapping := t.mappings[t.known(argumentAt(argument, 0))]
-		found := mapping.Get(t.known(argumentAt(argument, 1)), t.known(argumentAt(argument, 2)))
-		if v.text = found.Text(); v.text == nil {
+		mapping := t.mappings[t.knownString(argumentAt(argument, 0))]
+		found := mapping.Get(t.knownString(argumentAt(argument, 1)), t.knownString(argumentAt(argument, 2)))
+		result.text = found.Text()
+		if result.text == nil {
 			return unknown(node)
 		}
 	default:
 		return unknown(node)
 	}
-	if text := v.text.String(); strings.Contains(text, "resolve:ssm:") {
-		v.parameter = text
+	if text := result.text.String(); strings.Contains(text, "resolve:ssm:") {
+		result.parameter = text
 	}
-	v.text = v.text.Replace(dynamicReference, func(found source.Text) source.Text { return found.Instead(evidence.Mask) })
-	return v
+	result.text = result.text.Replace(dynamicReference, func(found source.Text) source.Text {
+		return found.Instead(evidence.Mask)
+	})
+	return result
 }
 
-// reference is a parameter's default. A secret's, and an empty one, stand for what the user will give.
-func (t *template) reference(name string, at source.Node) value {
-	v := unknown(at)
+// reference evaluates a Ref. A parameter has its default. One that is secret or has an empty default is unknown,
+// because the user will give its value.
+func (t *template) reference(name string, at source.Value) value {
+	result := unknown(at)
 	parameter := t.parameters[name]
 	switch given := parameter.Get("Default"); {
 	case t.resources[name].Given():
-		v.resource = name
+		result.resource = name
 	case strings.HasPrefix(parameter.Get("Type").String(), "AWS::SSM::Parameter::Value"):
-		v.parameter = given.String()
+		result.parameter = given.String()
 	case given.String() != "" && !strings.EqualFold(parameter.Get("NoEcho").String(), "true"):
-		v.text = given.Text()
+		result.text = given.Text()
 	}
-	return v
+	return result
 }
 
-// inner is a value within a longer text, where one that is encoded is no longer readable.
-func (t *template) inner(node source.Node) source.Text {
-	v := t.value(node)
-	if v.layers > 0 {
+// embedded evaluates a part of a longer string. A part that is encoded in base64 becomes unknown.
+func (t *template) embedded(node source.Value) source.Text {
+	result := t.valueOf(node)
+	if result.layers > 0 {
 		return unknown(node).text
 	}
-	return v.text
+	return result.text
 }
 
+// variable matches a variable of Fn::Sub, such as "${ClusterName}".
 var variable = regexp.MustCompile(`\$\{[^}]*\}`)
 
-func (t *template) substitute(argument source.Node) source.Text {
+// substitute evaluates Fn::Sub.
+func (t *template) substitute(argument source.Value) source.Text {
 	body := argument
-	own := map[string]source.Node{}
+	localVariables := map[string]source.Value{}
 	if argument.IsList() {
 		body = argumentAt(argument, 0)
-		own = byKey(argumentAt(argument, 1))
+		localVariables = byKey(argumentAt(argument, 1))
 	}
 	// A macro may add parameters and resources.
 	isComplete := !t.root.Get("Transform").Given()
 	return body.Text().Substituted().Replace(variable, func(found source.Text) source.Text {
 		written := found.String()
 		name := strings.TrimSpace(written[len("${") : len(written)-1])
-		owner, _, _ := strings.Cut(name, ".")
+		resource, _, _ := strings.Cut(name, ".")
+		isDefined := strings.HasPrefix(name, "AWS::") || t.resources[resource].Given()
 		switch {
 		case t.budget < 0:
 			return nil
-		case strings.HasPrefix(written, "${!"):
+		case strings.HasPrefix(written, "${!"): // This is the escape for a literal ${...}.
 			return append(found.Slice(0, len("${")), found.Slice(len("${!"), len(written))...)
-		case own[name].Given():
-			return t.inner(own[name])
+		case localVariables[name].Given():
+			return t.embedded(localVariables[name])
 		case t.parameters[name].Given():
-			text := t.reference(name, source.Node{}).text
+			text := t.reference(name, source.Value{}).text
 			t.budget -= text.Len() + callCost*len(text)
 			if text.String() != evidence.Mask {
 				return text
 			}
-		case isComplete && !strings.HasPrefix(name, "AWS::") && !t.resources[owner].Given() && identifier.MatchString(name):
+		case isComplete && !isDefined && identifier.MatchString(name):
 			t.unresolved = append(t.unresolved, found)
 		}
 		return found.Instead(evidence.Mask)
 	})
 }
 
+// identifier matches a name that Fn::Sub would look up, such as "Cluster.Endpoint".
 var identifier = regexp.MustCompile(`^[\w.]+$`)
 
-func (t *template) join(argument source.Node) source.Text {
+func (t *template) join(argument source.Value) source.Text {
 	items := t.list(argumentAt(argument, 1))
 	separator := argumentAt(argument, 0).String()
-	if t.budget -= len(items) * len(separator) * callCost; items == nil || t.budget < 0 {
+	t.budget -= len(items) * len(separator) * callCost
+	if items == nil || t.budget < 0 {
 		return unknown(argument).text
 	}
 	return source.Join(items, source.Added(separator))
 }
 
-// list is nil where the items are not known.
-func (t *template) list(node source.Node) (items []source.Text) {
-	switch function, argument := call(t.at(node)); function {
+// list evaluates a list of strings. It returns nil if the items are unknown.
+func (t *template) list(node source.Value) (items []source.Text) {
+	switch function, argument := functionCall(t.at(node)); function {
 	case "":
 		for _, item := range argument.Items() {
 			if t.at(item).Given() {
-				items = append(items, t.inner(item))
+				items = append(items, t.embedded(item))
 			}
 		}
 	case "Fn::Split":
-		if whole := t.known(argumentAt(argument, 1)); whole != "" {
+		if whole := t.knownString(argumentAt(argument, 1)); whole != "" {
 			for item := range strings.SplitSeq(whole, argumentAt(argument, 0).String()) {
 				items = append(items, node.Computed(item))
 			}
@@ -255,14 +280,14 @@ func (t *template) list(node source.Node) (items []source.Text) {
 	return items
 }
 
-// condition decides one by its name. Without a name there is none, and it holds.
+// condition evaluates the condition with this name. An empty name means that there is no condition, which holds.
 func (t *template) condition(name string) (holds, isKnown bool) {
 	if name == "" {
 		return true, true
 	}
-	if _, met := t.decided[name]; !met && t.budget >= 0 {
+	if _, seen := t.decided[name]; !seen && t.budget >= 0 {
 		t.budget -= callCost
-		t.decided[name] = nil // it may refer to itself
+		t.decided[name] = nil // This ends a cycle, if the condition refers to itself.
 		if holds, isKnown := t.decide(t.conditions[name]); isKnown {
 			t.decided[name] = &holds
 		}
@@ -271,22 +296,25 @@ func (t *template) condition(name string) (holds, isKnown bool) {
 	return decided != nil && *decided, decided != nil
 }
 
-func (t *template) decide(node source.Node) (holds, isKnown bool) {
-	switch function, argument := call(node); function {
+// decide evaluates the expression of a condition.
+func (t *template) decide(node source.Value) (holds, isKnown bool) {
+	switch function, argument := functionCall(node); function {
 	case "Condition":
 		return t.condition(argument.String())
 	case "Fn::Equals":
-		a := t.compared(argumentAt(argument, 0))
-		b := t.compared(argumentAt(argument, 1))
+		a := t.comparedValue(argumentAt(argument, 0))
+		b := t.comparedValue(argumentAt(argument, 1))
 		return a == b, !strings.Contains(a+b, evidence.Mask)
 	case "Fn::Not":
-		holds, isKnown = t.decide(argumentAt(argument, 0))
+		holds, isKnown := t.decide(argumentAt(argument, 0))
 		return !holds, isKnown
 	case "Fn::And", "Fn::Or":
+		// One true item decides an Or, and one false item decides an And.
 		deciding := function == "Fn::Or"
 		allKnown := true
 		for _, item := range argument.Items() {
-			if holds, isKnown = t.decide(item); isKnown && holds == deciding {
+			holds, isKnown := t.decide(item)
+			if isKnown && holds == deciding {
 				return deciding, true
 			}
 			allKnown = allKnown && isKnown
@@ -296,12 +324,13 @@ func (t *template) decide(node source.Node) (holds, isKnown bool) {
 	return false, false
 }
 
-// compared is a side of Fn::Equals. Here an empty default counts, as it is what turns an option off.
-func (t *template) compared(node source.Node) string {
-	if function, argument := call(node); function == "Ref" {
+// comparedValue evaluates one side of Fn::Equals. Here an empty default is known to be empty, because that is how
+// templates turn an option off.
+func (t *template) comparedValue(node source.Value) string {
+	if function, argument := functionCall(node); function == "Ref" {
 		if given := t.parameters[argument.String()].Get("Default"); given.Given() && given.String() == "" {
 			return ""
 		}
 	}
-	return t.value(node).text.String()
+	return t.valueOf(node).text.String()
 }

@@ -16,24 +16,28 @@ import (
 )
 
 var (
+	// apiVersion matches "apiVersion: eksctl.io/v1alpha5", in YAML or JSON.
 	apiVersion = regexp.MustCompile(`(?m)(?:^|[{,]\s*|^\s+")"?apiVersion"?: *["']?eksctl\.io/`)
-	opening    = regexp.MustCompile(`^(?:\s|#.*|---)*(?:\{\s*)?"?[\w.-]+"?:`)
-	// placeholder matches what envsubst, a template engine or a person is to fill in.
+	// firstKey matches a text that starts with a key, such as "kind:". A script that writes a ClusterConfig does not.
+	firstKey = regexp.MustCompile(`^(?:\s|#.*|---)*(?:\{\s*)?"?[\w.-]+"?:`)
+	// placeholder matches a value that is still to be filled in: "${NAME}", "$NAME", "{{ name }}" or "<name>".
 	placeholder = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]{2,}\w*|\{\{[^{}]*\}\}|<[\w .-]+>`)
-	version     = regexp.MustCompile(`^1\.\d\d$`)
+	// kubernetesVersion matches "1.33".
+	kubernetesVersion = regexp.MustCompile(`^1\.\d\d$`)
 )
 
 // Is says whether a text is a ClusterConfig.
 func Is(text string) bool {
-	return strings.Contains(text, "eksctl.io/") && apiVersion.MatchString(text) && opening.MatchString(text)
+	return strings.Contains(text, "eksctl.io/") && apiVersion.MatchString(text) && firstKey.MatchString(text)
 }
 
 // group is one item of nodeGroups or managedNodeGroups.
 type group struct {
 	source.Group
-	spec    source.Node
+	// spec is the item's YAML.
+	spec    source.Value
 	managed bool
-	// isTemplate says that the file is filled in before eksctl reads it.
+	// isTemplate is true if the file has placeholders, and so is filled in before eksctl reads it.
 	isTemplate bool
 }
 
@@ -49,45 +53,50 @@ func Read(file *source.File) ([]source.Group, error) {
 			continue
 		}
 		cluster := source.Cluster{
-			Name:        known(config.Get("metadata", "name")),
-			Version:     version.FindString(config.Get("metadata", "version").String()),
-			ServiceCIDR: known(config.Get("kubernetesNetworkConfig", "serviceIPv4CIDR")),
+			Name:        knownValue(config.Get("metadata", "name")),
+			Version:     kubernetesVersion.FindString(config.Get("metadata", "version").String()),
+			ServiceCIDR: knownValue(config.Get("kubernetesNetworkConfig", "serviceIPv4CIDR")),
 		}
-		isTemplate := slices.ContainsFunc(config.Get("metadata").Entries(), isOpen)
+		isTemplate := slices.ContainsFunc(config.Get("metadata").Entries(), hasPlaceholder)
 		for _, list := range []string{"managedNodeGroups", "nodeGroups"} {
 			for i, spec := range config.Get(list).Items() {
-				g := group{spec: spec, managed: list == "managedNodeGroups"}
-				g.isTemplate = isTemplate || isOpen(spec.Get("name")) || isOpen(spec.Get("ami"))
-				g.Name = cmp.Or(spec.Get("name").String(), fmt.Sprintf("%s[%d]", list, i))
-				g.Address = fmt.Sprintf("%s: %s/%s", file.Name, list, g.Name)
-				g.Place = spec.Place()
-				g.Cluster = cluster
-				g.read()
-				groups = append(groups, g.Group)
+				found := group{spec: spec, managed: list == "managedNodeGroups"}
+				found.isTemplate = isTemplate || hasPlaceholder(spec.Get("name")) || hasPlaceholder(spec.Get("ami"))
+				found.Name = cmp.Or(spec.Get("name").String(), fmt.Sprintf("%s[%d]", list, i))
+				found.Address = fmt.Sprintf("%s: %s/%s", file.Name, list, found.Name)
+				found.Place = spec.Place()
+				found.Cluster = cluster
+				found.read()
+				groups = append(groups, found.Group)
 			}
 		}
 	}
 	return groups, nil
 }
 
-func isOpen(value source.Node) bool { return placeholder.MatchString(value.String()) }
+func hasPlaceholder(value source.Value) bool { return placeholder.MatchString(value.String()) }
 
-func known(value source.Node) string { return source.Known(filled(value.String())) }
+// knownValue returns a value, or "" if it has a placeholder.
+func knownValue(value source.Value) string { return source.Known(maskPlaceholders(value.String())) }
 
-// filled makes the placeholders in a short value unknown.
-func filled(value string) string { return placeholder.ReplaceAllLiteralString(value, evidence.Mask) }
-
-func (g *group) override() source.Node { return g.spec.Get("overrideBootstrapCommand") }
-
-// hasOwnAMI is false for the words, such as auto-ssm, that tell eksctl how to find one.
-func (g *group) hasOwnAMI() bool {
-	ami := g.spec.Get("ami")
-	return strings.HasPrefix(ami.String(), "ami-") || isOpen(ami)
+// maskPlaceholders puts the mask for an unknown value in place of each placeholder.
+func maskPlaceholders(value string) string {
+	return placeholder.ReplaceAllLiteralString(value, evidence.Mask)
 }
 
-// families holds those whose names do not show the OS as AWS spells it.
+func (g *group) override() source.Value { return g.spec.Get("overrideBootstrapCommand") }
+
+// hasCustomAMI reports whether the group sets an AMI's ID. A word such as auto-ssm only tells eksctl how to find
+// one.
+func (g *group) hasCustomAMI() bool {
+	ami := g.spec.Get("ami")
+	return strings.HasPrefix(ami.String(), "ami-") || hasPlaceholder(ami)
+}
+
+// families holds the values of amiFamily that awsname.OS does not recognise.
 var families = map[string]evidence.OS{"amazonlinux2": evidence.AL2, "amazonlinux2023": evidence.AL2023}
 
+// read works out the group's OS, kind and user data.
 func (g *group) read() {
 	family := cmp.Or(g.spec.Get("amiFamily").String(), "AmazonLinux2023")
 	g.IsAssumed = !g.spec.Get("amiFamily").Given()
@@ -95,7 +104,7 @@ func (g *group) read() {
 	switch {
 	case !g.managed:
 		g.Kind = evidence.SelfManaged
-	case g.hasOwnAMI() || g.OS == evidence.Ubuntu: // EKS has no Ubuntu, so eksctl names the AMI
+	case g.hasCustomAMI() || g.OS == evidence.Ubuntu: // EKS has no Ubuntu AMI type, so eksctl sets the AMI.
 		g.Kind = evidence.ManagedCustomAMI
 	default:
 		g.Kind = evidence.Managed
@@ -113,11 +122,11 @@ func (g *group) read() {
 	}
 }
 
-// labels returns each as key=value.
+// labels returns each label as key=value.
 func (g *group) labels() []source.Text {
 	var labels []source.Text
 	for _, label := range g.spec.Get("labels").Entries() {
-		labels = append(labels, label.Computed(filled(label.Key+"="+label.String())))
+		labels = append(labels, label.Computed(maskPlaceholders(label.Key+"="+label.String())))
 	}
 	return labels
 }
@@ -127,22 +136,26 @@ func (g *group) taints() []source.Text {
 	var taints []source.Text
 	for _, item := range g.spec.Get("taints").Items() {
 		pair := strings.TrimSuffix(item.Get("key").String()+"="+item.Get("value").String(), "=")
-		taints = append(taints, item.Computed(filled(pair+":"+item.Get("effect").String())))
+		taints = append(taints, item.Computed(maskPlaceholders(pair+":"+item.Get("effect").String())))
 	}
 	for _, entry := range g.spec.Get("taints").Entries() {
 		value, effect, hasValue := strings.Cut(entry.String(), ":")
 		if !hasValue {
-			value, effect = "", value
+			effect = value
+			value = ""
 		}
-		taints = append(taints, entry.Computed(filled(decode.Taint{Key: entry.Key, Value: value}.String()+effect)))
+		taint := decode.Taint{Key: entry.Key, Value: value}.String() + effect
+		taints = append(taints, entry.Computed(maskPlaceholders(taint)))
 	}
 	return taints
 }
 
+// templateVariable matches "${NAME}", "$NAME" or "{{ name }}".
 var templateVariable = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]{2,}\w*|\{\{[^{}]*\}\}`)
 
-// script is a command's text. In a template, a variable may be the template's, and so is not known.
-func (g *group) script(command source.Node) source.Text {
+// script returns the text of a command. In a template, each variable becomes unknown, because the template may
+// fill it in.
+func (g *group) script(command source.Value) source.Text {
 	if !g.isTemplate {
 		return command.Text()
 	}

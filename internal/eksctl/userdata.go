@@ -14,7 +14,8 @@ import (
 
 const unknown = evidence.Mask
 
-// userData does what eksctl's does, in a form that keeps each of the user's lines whole.
+// userData returns user data that behaves as eksctl's does. Its form differs, so that each of the user's lines
+// stays whole and can be cited.
 func (g *group) userData() source.Text {
 	switch {
 	case g.OS == evidence.AL2023:
@@ -36,7 +37,7 @@ func around(before string, text source.Text, after string) source.Text {
 	return slices.Concat(source.Added(before), text, source.Added(after))
 }
 
-func commas(texts []source.Text) source.Text { return source.Join(texts, source.Added(",")) }
+func commaSeparated(texts []source.Text) source.Text { return source.Join(texts, source.Added(",")) }
 
 func mimePart(contentType string, body source.Text) source.Text {
 	return around("--eksctl\nContent-Type: "+contentType+"\n\n", body, "\n")
@@ -60,15 +61,23 @@ func (g *group) preBootstrapParts() (parts source.Text) {
 	return parts
 }
 
+// nodeadmParts returns the user data for Amazon Linux 2023.
 func (g *group) nodeadmParts() source.Text {
 	const nodeConfig = "application/node.eks.aws"
 	parts := g.preBootstrapParts()
 	if g.Kind != evidence.Managed {
-		config := source.Added("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: " +
-			strconv.Quote(g.clusterName()) + "\n    apiServerEndpoint: " + unknown + "\n    certificateAuthority: " + unknown +
-			"\n    cidr: " + cmp.Or(g.Cluster.ServiceCIDR, unknown) + "\n  kubelet:\n")
+		config := source.Added("apiVersion: node.eks.aws/v1alpha1\n" +
+			"kind: NodeConfig\n" +
+			"spec:\n" +
+			"  cluster:\n" +
+			"    name: " + strconv.Quote(g.clusterName()) + "\n" +
+			"    apiServerEndpoint: " + unknown + "\n" +
+			"    certificateAuthority: " + unknown + "\n" +
+			"    cidr: " + cmp.Or(g.Cluster.ServiceCIDR, unknown) + "\n" +
+			"  kubelet:\n")
 		if taints := g.taints(); taints != nil {
-			config = append(config, around("    flags:\n    - \"--register-with-taints=", commas(taints), "\"\n")...)
+			flags := around("    flags:\n    - \"--register-with-taints=", commaSeparated(taints), "\"\n")
+			config = append(config, flags...)
 		}
 		if extra := g.spec.Get("kubeletExtraConfig"); len(extra.Entries()) > 0 {
 			config = append(config, around("    config: ", asJSON(extra), "\n")...)
@@ -81,7 +90,8 @@ func (g *group) nodeadmParts() source.Text {
 	return multipart(parts)
 }
 
-// managedScripts are parts as the user wrote them, with no interpreter added.
+// managedScripts returns the user data for a managed group on Amazon Linux 2. Each script is a part as the user
+// wrote it, and eksctl adds no "#!" line.
 func (g *group) managedScripts() source.Text {
 	var parts source.Text
 	for _, script := range append(g.preBootstrap(), g.script(g.override())) {
@@ -92,8 +102,9 @@ func (g *group) managedScripts() source.Text {
 	return multipart(parts)
 }
 
-// linuxCommands stands for a cloud-config that runs each command in a bash of its own, and writes the
-// helper that an override may source.
+// linuxCommands returns the user data for Ubuntu, and for self-managed Amazon Linux 2. eksctl writes a
+// cloud-config that runs each command in its own bash, and a helper script that overrideBootstrapCommand may
+// source.
 func (g *group) linuxCommands() source.Text {
 	const helper = "/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh"
 	arguments := "--node-labels=$NODE_LABELS"
@@ -103,7 +114,7 @@ func (g *group) linuxCommands() source.Text {
 	files := slices.Concat(
 		source.Added("cat > /etc/eksctl/kubelet.env <<'END'\nCLUSTER_NAME='"+g.clusterName()+"'\n"),
 		unknownVariables("API_SERVER_URL B64_CLUSTER_CA CLUSTER_DNS NODE_LABELS MAX_PODS CONTAINER_RUNTIME"),
-		around("NODE_TAINTS='", commas(g.taints()), "'\nEND\n"),
+		around("NODE_TAINTS='", commaSeparated(g.taints()), "'\nEND\n"),
 		source.Added("cat > "+helper+" <<'END'\nset -euo pipefail\nsource /etc/eksctl/kubelet.env\n"),
 		unknownVariables("TOKEN INSTANCE_ID INSTANCE_LIFECYCLE KUBELET_CONFIG KUBELET_EXTRA_CONFIG TMP_KUBE_CONF"),
 		source.Added("get_metadata() { echo "+unknown+"; }\nKUBELET_EXTRA_ARGS=\""+arguments+"\"\nEND\n"),
@@ -111,17 +122,20 @@ func (g *group) linuxCommands() source.Text {
 	bootstrap := g.script(g.override())
 	if !g.override().Given() {
 		bootstrap = source.Added("source " + helper + "\n" +
-			`/etc/eks/bootstrap.sh "$CLUSTER_NAME" --dns-cluster-ip "$CLUSTER_DNS" --apiserver-endpoint "$API_SERVER_URL" ` +
-			`--b64-cluster-ca "$B64_CLUSTER_CA" --kubelet-extra-args "$KUBELET_EXTRA_ARGS"`)
+			`/etc/eks/bootstrap.sh "$CLUSTER_NAME" --dns-cluster-ip "$CLUSTER_DNS" ` +
+			`--apiserver-endpoint "$API_SERVER_URL" --b64-cluster-ca "$B64_CLUSTER_CA" ` +
+			`--kubelet-extra-args "$KUBELET_EXTRA_ARGS"`)
 	}
 	if extra := g.spec.Get("kubeletExtraConfig"); extra.Given() {
 		g.Gaps = append(g.Gaps, evidence.Gap{
-			Source: "kubeletExtraConfig of " + g.Address, Reason: "its values are checked only on Amazon Linux 2023",
+			Source: "kubeletExtraConfig of " + g.Address,
+			Reason: "its values are checked only on Amazon Linux 2023",
 		})
 	}
 	return multipart(slices.Concat(bashPart(files), g.preBootstrapParts(), bashPart(bootstrap)))
 }
 
+// unknownVariables writes a line that sets each of the variables to an unknown value.
 func unknownVariables(names string) (lines source.Text) {
 	for name := range strings.FieldsSeq(names) {
 		lines = append(lines, source.Added(name+"="+unknown+"\n")...)
@@ -129,6 +143,7 @@ func unknownVariables(names string) (lines source.Text) {
 	return lines
 }
 
+// windowsScript returns the user data for Windows.
 func (g *group) windowsScript() source.Text {
 	before := source.Join(g.preBootstrap(), source.Added("\n"))
 	if g.managed {
@@ -139,50 +154,57 @@ func (g *group) windowsScript() source.Text {
 	}
 	script := around("<powershell>\n[string]$EKSBootstrapScriptFile = "+
 		"\"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\"\n", before, "\n")
-	var call string
-	for _, parameter := range [][2]string{
-		{"EKSClusterName", g.clusterName()}, {"APIServerEndpoint", unknown}, {"Base64ClusterCA", unknown},
-		{"ServiceCIDR", unknown}, {"DNSClusterIP", cmp.Or(known(g.spec.Get("clusterDNS")), unknown)},
-		{"ContainerRuntime", unknown}, {"KubeletExtraArgs", ""},
-	} {
-		value := source.Added(parameter[1])
-		if value == nil {
-			value = around("--node-labels="+unknown+" --register-with-taints=", commas(g.taints()), "")
-		}
-		script = append(script, around("[string]$"+parameter[0]+" = '", value, "'\n")...)
-		call += " -" + parameter[0] + " \"$" + parameter[0] + "\""
+	call := "& $EKSBootstrapScriptFile"
+	// Each parameter of the call is first put into a variable of the same name.
+	addParameter := func(name string, value source.Text) {
+		script = append(script, around("[string]$"+name+" = '", value, "'\n")...)
+		call += " -" + name + ` "$` + name + `"`
 	}
-	bootstrap := source.Added("& $EKSBootstrapScriptFile" + call)
+	addParameter("EKSClusterName", source.Added(g.clusterName()))
+	addParameter("APIServerEndpoint", source.Added(unknown))
+	addParameter("Base64ClusterCA", source.Added(unknown))
+	addParameter("ServiceCIDR", source.Added(unknown))
+	addParameter("DNSClusterIP", source.Added(cmp.Or(knownValue(g.spec.Get("clusterDNS")), unknown)))
+	addParameter("ContainerRuntime", source.Added(unknown))
+	addParameter("KubeletExtraArgs",
+		around("--node-labels="+unknown+" --register-with-taints=", commaSeparated(g.taints()), ""))
+	bootstrap := source.Added(call)
 	if g.override().Given() {
 		bootstrap = around("$KubeletExtraArgsMap = @{ 'node-labels' = '"+unknown+"' }\n", g.script(g.override()), "")
 	}
 	return append(script, around("", bootstrap, "\n</powershell>")...)
 }
 
-// bottlerocketSettings has a line with a dotted key for each setting.
+// bottlerocketSettings returns the user data for Bottlerocket, which is TOML.
 func (g *group) bottlerocketSettings() source.Text {
-	settings := source.Added("[settings]\nkubernetes.cluster-name = " + strconv.Quote(g.clusterName()) +
-		"\nkubernetes.api-server = \"" + unknown + "\"\nkubernetes.cluster-certificate = \"" + unknown + "\"\n")
-	var add func(path string, table source.Node)
-	add = func(path string, table source.Node) {
-		for _, entry := range table.Entries() {
-			key := path + tomlKey(entry.Key)
-			switch isOverwritten := path == "kubernetes." && setByEKS[entry.Key] && entry.Key != "cluster-dns-ip"; {
-			case entry.IsMap():
-				add(key+".", entry)
-			case entry.Given() && !isOverwritten:
-				settings = append(settings, slices.Concat(entry.Computed(key+" = "), asTOML(entry), source.Added("\n"))...)
-			}
+	cluster := source.Added("[settings]\n" +
+		"kubernetes.cluster-name = " + strconv.Quote(g.clusterName()) + "\n" +
+		`kubernetes.api-server = "` + unknown + "\"\n" +
+		`kubernetes.cluster-certificate = "` + unknown + "\"\n")
+	return append(cluster, dottedSettings("", g.spec.Get("bottlerocket", "settings"))...)
+}
+
+// dottedSettings writes a line such as "kernel.lockdown = ..." for each value in a table. prefix is the table's path.
+func dottedSettings(prefix string, table source.Value) (lines source.Text) {
+	for _, entry := range table.Entries() {
+		key := prefix + tomlKey(entry.Key)
+		eksctlOverwrites := prefix == "kubernetes." && setByEKS[entry.Key] && entry.Key != "cluster-dns-ip"
+		switch {
+		case entry.IsMap():
+			lines = append(lines, dottedSettings(key+".", entry)...)
+		case entry.Given() && !eksctlOverwrites:
+			lines = append(lines, slices.Concat(entry.Computed(key+" = "), asTOML(entry), source.Added("\n"))...)
 		}
 	}
-	add("", g.spec.Get("bottlerocket", "settings"))
-	return settings
+	return lines
 }
 
 var (
+	// bareKey matches a key that needs no quotes in TOML, such as "max-pods".
 	bareKey = regexp.MustCompile(`^[\w-]+$`)
-	number  = regexp.MustCompile(`^-?(?:0|[1-9]\d*)(?:\.\d+)?$`)
-	// eksctl reads YAML 1.1, in which these are bools.
+	// number matches "58" or "-0.5".
+	number = regexp.MustCompile(`^-?(?:0|[1-9]\d*)(?:\.\d+)?$`)
+	// eksctl reads YAML 1.1, in which these words are bools.
 	trueWords  = lex.Set("true yes on y")
 	falseWords = lex.Set("false no off n")
 )
@@ -194,8 +216,8 @@ func tomlKey(key string) string {
 	return strconv.Quote(key)
 }
 
-// scalar is a value as both JSON and TOML spell it.
-func scalar(value source.Node) source.Text {
+// scalar writes a string, a number or a bool in a way that is valid in both JSON and TOML.
+func scalar(value source.Value) source.Text {
 	text := value.String()
 	switch word := strings.ToLower(text); {
 	case !value.Given():
@@ -203,27 +225,28 @@ func scalar(value source.Node) source.Text {
 	case value.IsBare() && (trueWords[word] || falseWords[word]):
 		text = strconv.FormatBool(trueWords[word])
 	case !value.IsBare() || !number.MatchString(text):
-		text = strconv.Quote(filled(text))
+		text = strconv.Quote(maskPlaceholders(text))
 	}
 	return value.Computed(text)
 }
 
-func asTOML(value source.Node) source.Text {
-	return flow(value, func(key string) string { return tomlKey(key) + " = " }, ", ")
+func asTOML(value source.Value) source.Text {
+	return inline(value, func(key string) string { return tomlKey(key) + " = " }, ", ")
 }
 
-// asJSON has a line for each value.
-func asJSON(value source.Node) source.Text {
-	return flow(value, func(key string) string { return strconv.Quote(key) + ": " }, ",\n      ")
+// asJSON writes a value as JSON, with each element on its own line.
+func asJSON(value source.Value) source.Text {
+	return inline(value, func(key string) string { return strconv.Quote(key) + ": " }, ",\n      ")
 }
 
-func flow(value source.Node, keyed func(key string) string, separator string) source.Text {
+// inline writes a value with brackets around its lists and maps. keyed writes a key with its ":" or "=".
+func inline(value source.Value, keyed func(key string) string, separator string) source.Text {
 	var inner []source.Text
 	for _, item := range value.Items() {
-		inner = append(inner, flow(item, keyed, separator))
+		inner = append(inner, inline(item, keyed, separator))
 	}
 	for _, entry := range value.Entries() {
-		inner = append(inner, append(entry.Computed(keyed(entry.Key)), flow(entry, keyed, separator)...))
+		inner = append(inner, append(entry.Computed(keyed(entry.Key)), inline(entry, keyed, separator)...))
 	}
 	switch joined := source.Join(inner, source.Added(separator)); {
 	case value.IsList():

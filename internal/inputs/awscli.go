@@ -1,5 +1,7 @@
 package inputs
 
+// This file reads the answers of the AWS CLI that hold user data or a log. Package status reads its other answers.
+
 import (
 	"cmp"
 	"encoding/base64"
@@ -19,129 +21,149 @@ import (
 	"eksjoin-doctor/internal/intake"
 )
 
-// answer holds the fields of the AWS CLI's answers that carry evidence, whole or cut out by --query.
-type answer struct {
+// cliAnswer holds the fields that matter in several answers of the AWS CLI, whole or cut down by --query.
+// Only the fields of one command are set.
+type cliAnswer struct {
+	// From ec2 get-console-output.
 	InstanceID string `json:"InstanceId"`
 	Output     *string
-	// UserData is an object in an instance attribute, and a string elsewhere.
+
+	// From ec2 describe-instance-attribute, where UserData is an object with a Value.
+	// In a launch template or a launch configuration, UserData is a string.
 	UserData json.RawMessage
 	Value    *string
 
-	LaunchTemplateVersions, LaunchConfigurations []answer
-	LaunchTemplateData                           *answer
-	LaunchTemplateID                             string `json:"LaunchTemplateId"`
-	LaunchTemplateName, CreatedBy                string
-	VersionNumber                                int
+	// From ec2 describe-launch-template-versions.
+	LaunchTemplateVersions []cliAnswer
+	LaunchTemplateData     *cliAnswer
+	LaunchTemplateID       string `json:"LaunchTemplateId"`
+	LaunchTemplateName     string
+	CreatedBy              string
+	VersionNumber          int
 
+	// From autoscaling describe-launch-configurations.
+	LaunchConfigurations []cliAnswer
+
+	// From ssm get-command-invocation.
 	StandardOutputContent *string
 	StandardErrorContent  string
 }
 
 var (
+	// jsonStart matches the start of a JSON document, such as `[ { "`.
 	jsonStart = regexp.MustCompile(`^(?:\[\s*)*(?:\{\s*)?"`)
-	cliKey    = regexp.MustCompile(`"(?:InstanceId|LaunchTemplateVersions|LaunchConfigurations|format_version|terraform_version|CommandId)" ?:`)
+	// cliKey matches a key that only the AWS CLI or Terraform prints, such as `"InstanceId":`.
+	cliKey = regexp.MustCompile(`"(?:InstanceId|LaunchTemplateVersions|LaunchConfigurations|CommandId|` +
+		`format_version|terraform_version)" ?:`)
 )
 
+// startsJSONDocument reports whether a text is one JSON document, and not a log in JSON.
 func startsJSONDocument(text string) bool {
-	head := opening(text)
+	head := textStart(text)
 	return jsonStart.MatchString(head) && (cliKey.MatchString(head) || !eventJSON.MatchString(head))
 }
 
-// isCLIJSON also takes an answer that is damaged, so that the user learns of that.
+// isCLIJSON reports whether a piece is an answer of the AWS CLI in JSON. A damaged answer matches too, so that the
+// user is told about the damage.
 func isCLIJSON(p piece) bool {
-	text := p.document()
+	text := p.body()
 	if !startsJSONDocument(text) {
 		return false
 	}
 	if !json.Valid([]byte(text)) {
-		return cliKey.MatchString(opening(text))
+		return cliKey.MatchString(textStart(text))
 	}
 	return parseAnswer([]byte(text), p.depth).holdsEvidence()
 }
 
-func (r *reader) cliJSON(p piece) error {
-	text := p.document()
+func (r *reader) readCLIJSON(p piece) error {
+	text := p.body()
 	var document json.RawMessage
-	if syntax, is := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &document)); is {
+	if syntax, damaged := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &document)); damaged {
 		return fmt.Errorf("%s is JSON that is cut short or damaged near line %d: %s",
 			p.source, 1+strings.Count(text[:syntax.Offset], "\n"), saveWhole)
 	}
-	return r.answer(p, parseAnswer(document, p.depth))
+	return r.addAnswer(p, parseAnswer(document, p.depth))
 }
 
-var cliYAMLStart = regexp.MustCompile(`^(?:#.*\s+|---\s+)*(?:- )?(?:InstanceId|LaunchTemplateVersions|LaunchTemplateData|` +
-	`LaunchConfigurations|UserData|Output|Value|CloudWatchOutputConfig|CommandId):`)
+// cliYAMLStart matches the first key of an answer in --output yaml, such as "InstanceId:".
+var cliYAMLStart = regexp.MustCompile(`^(?:#.*\s+|---\s+)*(?:- )?(?:InstanceId|LaunchTemplateVersions|` +
+	`LaunchTemplateData|LaunchConfigurations|UserData|Output|Value|CloudWatchOutputConfig|CommandId):`)
 
 func isCLIYAML(p piece) bool {
-	if p.text == "" || !cliYAMLStart.MatchString(p.document()) {
+	if p.text == "" || !cliYAMLStart.MatchString(p.body()) {
 		return false
 	}
-	document, err := yaml.YAMLToJSON([]byte(p.document()))
+	document, err := yaml.YAMLToJSON([]byte(p.body()))
 	return err != nil || parseAnswer(document, p.depth).holdsEvidence()
 }
 
-func (r *reader) cliYAML(p piece) error {
-	document, err := yaml.YAMLToJSON([]byte(p.document()))
+func (r *reader) readCLIYAML(p piece) error {
+	document, err := yaml.YAMLToJSON([]byte(p.body()))
 	if err != nil {
 		return fmt.Errorf("%s is YAML of the AWS CLI that is cut short or damaged: run the command again with --output json",
 			p.source)
 	}
-	return r.answer(p, parseAnswer(document, p.depth))
+	return r.addAnswer(p, parseAnswer(document, p.depth))
 }
 
-// parseAnswer takes a whole answer, or what --query cut out of one.
-func parseAnswer(document []byte, depth int) answer {
+// parseAnswer reads a whole answer, or what --query left of one: a string, a list with one element, or a list of
+// launch template versions. It returns an empty answer for anything else.
+func parseAnswer(document []byte, depth int) cliAnswer {
 	var text string
-	var list []json.RawMessage
-	var a answer
-	switch {
-	case json.Unmarshal(document, &text) == nil:
-		return answer{StandardOutputContent: &text}
-	case json.Unmarshal(document, &list) == nil && len(list) == 1 && depth < maxNesting:
-		return parseAnswer(list[0], depth+1)
-	case json.Unmarshal(document, &a.LaunchTemplateVersions) == nil, json.Unmarshal(document, &a) == nil:
-		return a
+	if json.Unmarshal(document, &text) == nil {
+		return cliAnswer{StandardOutputContent: &text}
 	}
-	return answer{}
+	var list []json.RawMessage
+	if json.Unmarshal(document, &list) == nil && len(list) == 1 && depth < maxNesting {
+		return parseAnswer(list[0], depth+1)
+	}
+	var answer cliAnswer
+	if json.Unmarshal(document, &answer.LaunchTemplateVersions) == nil || json.Unmarshal(document, &answer) == nil {
+		return answer
+	}
+	return cliAnswer{}
 }
 
-func (a answer) hasVersions() bool {
+func (a cliAnswer) hasVersions() bool {
 	return len(a.LaunchTemplateVersions) > 0 && a.LaunchTemplateVersions[0].LaunchTemplateData != nil
 }
 
-func (a answer) holdsEvidence() bool {
+func (a cliAnswer) holdsEvidence() bool {
 	hasOutput := a.Output != nil || a.StandardOutputContent != nil
 	hasTemplate := len(a.LaunchConfigurations) > 0 || a.hasVersions() || a.LaunchTemplateData != nil
 	return hasOutput || hasTemplate || a.UserData != nil || a.Value != nil || a.InstanceID != ""
 }
 
-func (r *reader) answer(p piece, a answer) error {
+// addAnswer adds the console output, command output or user data that an answer holds.
+func (r *reader) addAnswer(p piece, a cliAnswer) error {
 	if awsname.IsPostedInstanceID(a.InstanceID) {
-		r.instance.ID = a.InstanceID
+		r.node.instance.ID = a.InstanceID
 	}
 	switch {
 	case a.Output != nil:
-		return r.console(p.source, *a.Output)
+		return r.addConsole(p.source, *a.Output)
 	case a.StandardOutputContent != nil:
-		return r.stream(p.source, strings.NewReader(cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)), p.depth+1)
+		output := cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)
+		return r.readStream(p.source, strings.NewReader(output), p.depth+1)
 	case len(a.LaunchConfigurations) > 1:
 		return fmt.Errorf("%s lists %d launch configurations: ask for one, with --launch-configuration-names",
 			p.source, len(a.LaunchConfigurations))
 	case len(a.LaunchConfigurations) == 1:
-		return r.encodedUserData(p.source, a.LaunchConfigurations[0], userData{})
+		return r.addEncodedUserData(p.source, a.LaunchConfigurations[0], rawUserData{})
 	case a.hasVersions():
-		return r.templateVersions(p.source, a.LaunchTemplateVersions)
+		return r.addNewestVersion(p.source, a.LaunchTemplateVersions)
 	case a.LaunchTemplateData != nil:
-		return r.templateVersions(p.source, []answer{a})
+		return r.addNewestVersion(p.source, []cliAnswer{a})
 	case a.UserData != nil || a.Value != nil:
 		isAttribute := a.Value != nil || a.UserData[0] == '{'
-		return r.encodedUserData(p.source, a, userData{merged: isAttribute})
+		return r.addEncodedUserData(p.source, a, rawUserData{merged: isAttribute})
 	}
-	return r.console(p.source, "")
+	return r.addConsole(p.source, "")
 }
 
-// console takes console output, which the CLI decodes and the API does not.
-func (r *reader) console(name, output string) error {
+// addConsole adds an instance's console output. The AWS CLI prints it as text, and the API gives it as base64.
+func (r *reader) addConsole(name, output string) error {
 	if strings.TrimSpace(output) == "" {
 		return unrecognised(name, "it names an instance but holds no console output or user data: wait a few minutes, and run get-console-output with --latest")
 	}
@@ -151,9 +173,9 @@ func (r *reader) console(name, output string) error {
 	return r.addLog(name, strings.NewReader(output))
 }
 
-// templateVersions takes the newest version, and says so if there are others.
-func (r *reader) templateVersions(name string, versions []answer) error {
-	newest := slices.MaxFunc(versions, func(a, b answer) int { return a.VersionNumber - b.VersionNumber })
+// addNewestVersion adds the user data of the newest version of a launch template. Other versions become a gap.
+func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
+	newest := slices.MaxFunc(versions, func(a, b cliAnswer) int { return a.VersionNumber - b.VersionNumber })
 	if len(versions) > 1 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: "older template versions in " + name,
@@ -161,18 +183,22 @@ func (r *reader) templateVersions(name string, versions []answer) error {
 			Hint:   "Ask for another with describe-launch-template-versions --versions N.",
 		})
 	}
-	u := userData{
-		// EKS's own copy already holds what it adds.
-		merged:   strings.Contains(newest.CreatedBy, "AWSServiceRoleForAmazonEKSNodegroup") || strings.HasPrefix(newest.LaunchTemplateName, "karpenter.k8s.aws/"),
+	madeByEKS := strings.Contains(newest.CreatedBy, "AWSServiceRoleForAmazonEKSNodegroup")
+	madeByKarpenter := strings.HasPrefix(newest.LaunchTemplateName, "karpenter.k8s.aws/")
+	data := rawUserData{
+		merged:   madeByEKS || madeByKarpenter,
 		template: evidence.Template{ID: newest.LaunchTemplateID, Name: newest.LaunchTemplateName},
 	}
 	if newest.VersionNumber > 0 {
-		u.template.Version = strconv.Itoa(newest.VersionNumber)
+		data.template.Version = strconv.Itoa(newest.VersionNumber)
 	}
-	return r.encodedUserData(name, *cmp.Or(newest.LaunchTemplateData, &answer{}), u)
+	return r.addEncodedUserData(name, *cmp.Or(newest.LaunchTemplateData, &cliAnswer{}), data)
 }
 
-func (r *reader) encodedUserData(name string, a answer, u userData) error {
+// addEncodedUserData decodes the base64 user data in an answer, and adds it. data holds what is already known
+// about it.
+func (r *reader) addEncodedUserData(name string, a cliAnswer, data rawUserData) error {
+	// UserData is a string, or else an object whose Value is that string.
 	var encoded string
 	if a.UserData != nil && json.Unmarshal(a.UserData, &encoded) != nil && json.Unmarshal(a.UserData, &a) != nil {
 		return unrecognised(name, "its UserData is not what the AWS CLI prints: run the command again with --output json")
@@ -181,69 +207,13 @@ func (r *reader) encodedUserData(name string, a answer, u userData) error {
 		encoded = *a.Value
 	}
 	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-	if u.raw, u.exact = raw, true; err != nil {
+	data.raw = raw
+	data.exact = err == nil
+	if err != nil {
 		if !boot.IsUserData(encoded) {
 			return fmt.Errorf("the user data in %s is base64 that is cut short or damaged: save the command's whole output to a file with >", name)
 		}
-		u.raw = []byte(encoded)
-		u.exact = false // someone has decoded it in place
+		data.raw = []byte(encoded) // Someone has replaced the base64 with its text.
 	}
-	return r.addUserData(name, u)
-}
-
-var (
-	consoleText = regexp.MustCompile(`^(` + awsname.PostedInstanceIDPattern + `)\t`)
-	consoleEnd  = regexp.MustCompile(`\t\d{4}-\d\d-\d\dT\S+$`)
-	commandText = regexp.MustCompile(`^[0-9a-f-]{36}\t[^\n]*\t`)
-	cliRow      = regexp.MustCompile(`^(?:(` + awsname.PostedInstanceIDPattern + `)\s*(?:$|\nUSERDATA\s)|` +
-		`USERDATA\s|LAUNCH(?:TEMPLATEVERSIONS|TEMPLATEDATA|CONFIGURATIONS)\t)`)
-)
-
-func isCLIText(p piece) bool {
-	text := p.document()
-	return p.text != "" && (consoleText.MatchString(text) || commandText.MatchString(text) || cliRow.MatchString(text))
-}
-
-// cliText reads --output text: rows of values between tabs, without their names.
-func (r *reader) cliText(p piece) error {
-	text := p.document()
-	if match := consoleText.FindStringSubmatch(text); match != nil {
-		r.instance.ID = match[1]
-		return r.console(p.source, strings.TrimPrefix(consoleEnd.ReplaceAllString(text[len(match[1]):], ""), "\t"))
-	}
-	if match := commandText.FindString(text); match != "" {
-		return r.stream(p.source, strings.NewReader(text[len(match):]), p.depth+1)
-	}
-	a := answer{InstanceID: cliRow.FindStringSubmatch(text)[1], Value: new(string)}
-	for row := range strings.Lines(text) {
-		fields := strings.Fields(row)
-		if len(fields) == 0 {
-			continue
-		}
-		switch fields[0] {
-		case "USERDATA":
-			*a.Value = strings.Join(fields[1:], "")
-		case "LAUNCHCONFIGURATIONS":
-			a.LaunchConfigurations = append(a.LaunchConfigurations, answer{Value: encodedField(fields)})
-		case "LAUNCHTEMPLATEVERSIONS":
-			number, _ := strconv.Atoi(fields[len(fields)-1])
-			a.LaunchTemplateVersions = append(a.LaunchTemplateVersions, answer{VersionNumber: number, CreatedBy: row, LaunchTemplateData: &answer{}})
-		case "LAUNCHTEMPLATEDATA":
-			data := &answer{Value: encodedField(fields)}
-			if a.LaunchTemplateData = data; len(a.LaunchTemplateVersions) > 0 {
-				a.LaunchTemplateVersions[len(a.LaunchTemplateVersions)-1].LaunchTemplateData = data
-			}
-		}
-	}
-	return r.answer(p, a)
-}
-
-// encodedField finds user data among a row's values. It is the last that is base64 of text.
-func encodedField(fields []string) *string {
-	for _, field := range slices.Backward(fields[1:]) {
-		if _, ok := intake.FromBase64([]byte(field)); ok && len(field) >= 16 {
-			return &field
-		}
-	}
-	return nil
+	return r.addUserData(name, data)
 }

@@ -14,116 +14,137 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
-// The log collectors' layouts. Paths are in lower case, and may start with further folders.
+// These match the paths in the archives of AWS's log collectors and of Bottlerocket's logdog, in lower case.
 var (
+	// collectedLog matches the logs that are read, such as "eks_i-0abc/kubelet/kubelet.log".
 	collectedLog = regexp.MustCompile(`(?:^|/)(?:` + strings.Join([]string{
-		`kubelet/kubelet(?:\.log|-service\.csv)`, `kube-proxy/kube-proxy-service\.csv`, `nodeadm/nodeadm[\w-]*\.log`,
-		`containerd/containerd-log\.txt`, `docker/docker\.log`, `sandbox-image/[\w-]*log[\w.-]*`, `kernel/dmesg\.current`,
+		`kubelet/kubelet(?:\.log|-service\.csv)`,
+		`kube-proxy/kube-proxy-service\.csv`,
+		`nodeadm/nodeadm[\w-]*\.log`,
+		`containerd/containerd-log\.txt`,
+		`docker/docker\.log`,
+		`sandbox-image/[\w-]*log[\w.-]*`,
+		`kernel/dmesg\.current`,
 		`var_log/(?:cloud-init(?:-output)?\.log|user-data\.log|messages|syslog|aws-routed-eni/ipamd\.log)`,
-		`eks/(?:logs/)?[\w.-]+\.(?:log|csv)`, `cni/[\w.-]+\.log`, `bottlerocket-logs/(?:journalctl\.log|dmesg|ipamd\.log)`,
+		`eks/(?:logs/)?[\w.-]+\.(?:log|csv)`,
+		`cni/[\w.-]+\.log`,
+		`bottlerocket-logs/(?:journalctl\.log|dmesg|ipamd\.log)`,
 	}, "|") + `)$`)
-	// collectorFolder matches the rest of what they gather. It is left unread: a copy of a unit
-	// file or of containerd's TOML would pass for user data.
-	collectorFolder = regexp.MustCompile(`(?:^|/)(?:kubelet|kube-proxy|nodeadm|containerd|containerd_log|docker|sandbox-image|kernel|var_log|system|storage|` +
-		`networking|network|ipamd|sysctls|cni|modinfo|gpu|automode|events|firewall|hns|installed|bottlerocket-logs)/`)
+	// collectorFolder matches any file in a collector's folders, such as "networking/iptables.txt". Unknown files
+	// there are not read, because a copy of a unit file or of containerd's TOML would look like user data.
+	collectorFolder = regexp.MustCompile(`(?:^|/)(?:kubelet|kube-proxy|nodeadm|containerd|containerd_log|docker|` +
+		`sandbox-image|kernel|var_log|system|storage|networking|network|ipamd|sysctls|cni|modinfo|gpu|automode|` +
+		`events|firewall|hns|installed|bottlerocket-logs)/`)
 )
 
-// maxFactFile bounds a member that is read for the node's settings or state.
-const maxFactFile = 1 << 20
+// maxMachineFile is the most bytes that are read of one of the machineFiles.
+const maxMachineFile = 1 << 20
 
 // collection reads the members of one archive or folder.
 type collection struct {
 	*reader
-	name  string
+	name string
+	// depth counts the archives and encodings around the collection.
 	depth int
-	// logdog says that the folder is logdog's own, under any name.
-	logdog bool
+	// isLogdog is true for a folder that Bottlerocket's logdog wrote, whatever its name is now.
+	isLogdog bool
 
-	members, used int
-	skipped       []string
-	// dnsFrom is the index in factFiles of the file that gave the DNS address.
+	// memberCount counts all members so far, and usedCount those that were read.
+	memberCount, usedCount int
+	// skipped lists the members that were not recognised.
+	skipped []string
+	// dnsFrom is the index in machineFiles of the file that gave kubelet's DNS address.
 	dnsFrom int
 }
 
-func (c *collection) member(name string, open func() (io.ReadCloser, error)) error {
-	if c.members++; c.members > maxMembers {
+// readMember reads one file. The files of a log collector are known by their path, and any other by its content.
+func (c *collection) readMember(name string, open func() (io.ReadCloser, error)) error {
+	c.memberCount++
+	if c.memberCount > maxMembers {
 		return fmt.Errorf("%s holds over %d files: give the logs that matter", c.name, maxMembers)
 	}
 	name = strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
 	source := c.name + "/" + printable.Line(name)
 	key := strings.ToLower(name)
-	if c.logdog {
+	if c.isLogdog {
 		key = "bottlerocket-logs/" + key
 	}
-	kind := slices.IndexFunc(factFiles, func(file factFile) bool { return file.path.MatchString(key) })
+	fileIndex := slices.IndexFunc(machineFiles, func(file machineFile) bool { return file.path.MatchString(key) })
 	isLog := collectedLog.MatchString(key)
-	if strings.HasPrefix(path.Base(name), ".") || kind < 0 && !isLog && collectorFolder.MatchString(key) {
+	isHidden := strings.HasPrefix(path.Base(name), ".")
+	isOtherCollectedFile := fileIndex < 0 && !isLog && collectorFolder.MatchString(key)
+	if isHidden || isOtherCollectedFile {
 		return nil
 	}
 	in, err := open()
 	if err != nil {
 		return readError(source, err)
 	}
-	defer func() { _ = in.Close() }() // it was only read
+	defer func() { _ = in.Close() }() // Nothing was written, so an error does not matter.
 	switch {
-	case kind >= 0:
-		err = c.facts(source, in, kind)
+	case fileIndex >= 0:
+		err = c.readMachineFile(source, in, fileIndex)
 	case isLog:
 		if strings.HasSuffix(key, "-service.csv") {
 			c.machine().OS = evidence.Windows
 		}
 		err = c.addLog(source, in)
 	default:
-		err = c.stream(source, in, c.depth+1)
+		err = c.readStream(source, in, c.depth+1)
 	}
 	if errors.Is(err, errUnrecognised) {
 		c.skipped = append(c.skipped, printable.Line(name))
 		return nil
 	}
-	if c.used++; len(c.instance.Logs) > maxLogs {
+	c.usedCount++
+	if len(c.node.instance.Logs) > maxLogs {
 		return fmt.Errorf("%s holds over %d logs: give those of one node", c.name, maxLogs)
 	}
 	return err
 }
 
+// machine returns what is known about the machine, and creates it on first use.
 func (c *collection) machine() *evidence.Machine {
-	if c.instance.Machine == nil {
-		c.instance.Machine = &evidence.Machine{Source: c.name}
-		c.nodeFile = c.name
+	if c.node.instance.Machine == nil {
+		c.node.instance.Machine = &evidence.Machine{Source: c.name}
+		c.node.file = c.name
 	}
-	return c.instance.Machine
+	return c.node.instance.Machine
 }
 
-func (c *collection) facts(source string, in io.Reader, kind int) error {
-	text, err := io.ReadAll(io.LimitReader(intake.Decode(in), maxFactFile))
+// readMachineFile reads a member that matches machineFiles[fileIndex].
+func (c *collection) readMachineFile(source string, in io.Reader, fileIndex int) error {
+	text, err := io.ReadAll(io.LimitReader(intake.Decode(in), maxMachineFile))
 	if err != nil {
 		return readError(source, err)
 	}
 	machine := c.machine()
-	earlier := c.instance.ID
-	dns := machine.ClusterDNS
+	earlierID := c.node.instance.ID
+	earlierDNS := machine.ClusterDNS
 	machine.ClusterDNS = nil
-	factFiles[kind].read(&c.instance, string(text))
-	if machine.ClusterDNS == nil || kind < c.dnsFrom {
-		machine.ClusterDNS = dns
+	machineFiles[fileIndex].read(&c.node.instance, string(text))
+	// An archive's files come in any order, so the DNS address is kept from the one that is last in machineFiles.
+	if machine.ClusterDNS == nil || fileIndex < c.dnsFrom {
+		machine.ClusterDNS = earlierDNS
 	} else {
-		c.dnsFrom = kind
+		c.dnsFrom = fileIndex
 	}
-	if earlier != "" && c.instance.ID != earlier {
-		return fmt.Errorf("the files come from both %s and %s, and %w", earlier, c.instance.ID, errTwoNodes)
+	if earlierID != "" && c.node.instance.ID != earlierID {
+		return fmt.Errorf("the files come from both %s and %s, and %w", earlierID, c.node.instance.ID, errTwoNodes)
 	}
 	return nil
 }
 
+// finish refuses a collection in which nothing could be read, and adds a gap for the members that were skipped.
 func (c *collection) finish() error {
-	if c.used == 0 {
+	if c.usedCount == 0 {
 		return unrecognised(c.name, "it holds no file that can be analyzed: "+whatIsRead)
 	}
 	if len(c.skipped) > 0 {
-		const named = 3
-		files := strings.Join(c.skipped[:min(len(c.skipped), named)], ", ")
-		if len(c.skipped) > named {
-			files += fmt.Sprintf(" and %d more", len(c.skipped)-named)
+		const maxListed = 3
+		files := strings.Join(c.skipped[:min(len(c.skipped), maxListed)], ", ")
+		if len(c.skipped) > maxListed {
+			files += fmt.Sprintf(" and %d more", len(c.skipped)-maxListed)
 		}
 		c.gaps = append(c.gaps, evidence.Gap{Source: files + " in " + c.name, Reason: "not recognised"})
 	}

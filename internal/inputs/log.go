@@ -15,53 +15,56 @@ import (
 	"eksjoin-doctor/internal/nodeoutput"
 )
 
+// isLog reports whether a text is a log. Unlike logs.Is, it does not accept a script.
 func isLog(text string) bool { return logs.Is(text) && !boot.IsUserData(text) }
 
 func isNodeLog(p piece) bool {
 	if p.file != nil {
-		return logs.Is(p.exact)
+		return logs.Is(p.verbatim)
 	}
-	// What cannot be placed alone may still be part of a transcript's log.
-	return p.within.log != nil && (p.within.allIsLog || isLog(p.command+"\n"+p.text))
+	// A piece that does not look like a log on its own may still be a part of a transcript that does.
+	return p.ticket.log != nil && (p.ticket.allIsLog || isLog(p.command+"\n"+p.text))
 }
 
-func (r *reader) nodeLog(p piece) error {
+func (r *reader) readNodeLog(p piece) error {
 	if p.file != nil {
-		return r.addLog(p.source, p.file.all())
+		return r.addLog(p.source, p.file.contents())
 	}
-	p.within.addToLog(p)
+	p.ticket.addToLog(p)
 	return nil
 }
 
+// addLog adds a log of the node, masked and cut down to an excerpt.
 func (r *reader) addLog(name string, in io.Reader) error {
 	log, err := r.evidenceReader.Log(name, in)
 	if err != nil {
 		return readError(name, err)
 	}
-	r.instance.Logs = append(r.instance.Logs, log)
-	r.nodeFile = name
+	r.node.instance.Logs = append(r.node.instance.Logs, log)
+	r.node.file = name
 	return nil
 }
 
-// withoutNULRuns reads a file that a crash left holes in.
-func (r *reader) withoutNULRuns(p piece) error {
-	return r.stream(p.source, intake.ShortenNULRuns(p.file.all()), p.depth)
+// readWithoutNULRuns reads a file in which a crash has left long runs of NUL bytes.
+func (r *reader) readWithoutNULRuns(p piece) error {
+	return r.readStream(p.source, intake.ShortenNULRuns(p.file.contents()), p.depth)
 }
 
-// eventJSON matches a journal, Windows events or an export of CloudWatch as JSON, which is streamed as a log.
+// eventJSON matches a key of a log in JSON, such as `"__REALTIME_TIMESTAMP":`. It knows the journal, Windows
+// events and CloudWatch.
 var eventJSON = regexp.MustCompile(`"(?:__REALTIME_TIMESTAMP|__CURSOR|TimeCreated|TimeGenerated|level|ts|@message|` +
 	`ingestionTime|systemd_unit|log)" ?:|"field" ?: ?"@`)
 
 // isOneLineExport says whether a file is many records of a log in one line of JSON, as an API or jq -c prints them.
 func isOneLineExport(p piece) bool {
-	text := strings.TrimSpace(p.exact)
+	text := strings.TrimSpace(p.verbatim)
 	isList := lex.HasPrefix(text, `[{"`, `[[{"`, `{"events":`, `{"results":`)
-	return p.file != nil && isList && !strings.Contains(text, "\n") && eventJSON.MatchString(opening(text))
+	return p.file != nil && isList && !strings.Contains(text, "\n") && eventJSON.MatchString(textStart(text))
 }
 
-// oneLineExport gives each record lines of its own, which findings then cite.
-func (r *reader) oneLineExport(p piece) error {
-	data, err := p.file.inMemory(intake.Decode(p.file.all()), "export a shorter time, or indent it with jq")
+// readOneLineExport indents the JSON, so that each record has lines of its own for a finding to quote.
+func (r *reader) readOneLineExport(p piece) error {
+	data, err := p.file.readAll(intake.Decode(p.file.contents()), "export a shorter time, or indent it with jq")
 	if err != nil {
 		return err
 	}
@@ -72,18 +75,20 @@ func (r *reader) oneLineExport(p piece) error {
 	return r.addLog(p.source, &indented)
 }
 
-func isNodeOutput(p piece) bool { return p.file != nil && nodeoutput.Is([]byte(p.exact)) }
+// isNodeOutput reports whether a file was written by the script that "eksjoin-doctor script" prints.
+func isNodeOutput(p piece) bool { return p.file != nil && nodeoutput.Is([]byte(p.verbatim)) }
 
-func (r *reader) nodeOutput(p piece) error {
-	found, machine, err := nodeoutput.Parse(p.source, intake.Decode(p.file.all()))
+func (r *reader) readNodeOutput(p piece) error {
+	found, machine, err := nodeoutput.Parse(p.source, intake.Decode(p.file.contents()))
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.source, err)
 	}
 	for _, log := range found {
-		r.instance.Logs = append(r.instance.Logs, r.evidenceReader.Excerpt(log))
+		r.node.instance.Logs = append(r.node.instance.Logs, r.evidenceReader.Excerpt(log))
 	}
-	if r.nodeFile = p.source; machine != nil {
-		r.instance.Machine = machine
+	r.node.file = p.source
+	if machine != nil {
+		r.node.instance.Machine = machine
 	}
 	return nil
 }

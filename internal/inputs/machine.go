@@ -1,5 +1,7 @@
 package inputs
 
+// This file reads a node's settings and state from the archive of a log collector.
+
 import (
 	"encoding/json"
 	"regexp"
@@ -10,17 +12,20 @@ import (
 
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lex"
 )
 
-type factFile struct {
+// machineFile is a file in a log collector's archive that shows a setting or the state of the machine.
+type machineFile struct {
 	path *regexp.Regexp
-	read func(*evidence.Instance, string)
+	// read sets what the text shows, and leaves the rest unknown. A collector also saves the output of a
+	// command that failed, so the text may be anything.
+	read func(instance *evidence.Instance, text string)
 }
 
-// factFiles are the members of the collectors' archives that tell of the node. A reader leaves
-// unknown whatever its file does not show, as a collector saves a failed command's output too.
-// Of those that give kubelet's DNS address, a later one overrides an earlier, as it does for kubelet.
-var factFiles = []factFile{
+// machineFiles lists those files. Where several give kubelet's DNS address, a later row wins, as it does for
+// kubelet.
+var machineFiles = []machineFile{
 	{regexp.MustCompile(`(?:^|/)system/instance-id\.txt$`), readInstanceID},
 	{regexp.MustCompile(`(?:^|/)(?:system|bottlerocket-logs)/os-release(?:\.txt)?$`), readOSRelease},
 	{regexp.MustCompile(`(?:^|/)kubelet/kubeconfig(?:\.yaml)?$`), readKubeconfig},
@@ -34,21 +39,22 @@ var factFiles = []factFile{
 	{regexp.MustCompile(`(?:^|/)bottlerocket-logs/settings\.json$`), readBottlerocketSettings},
 }
 
-func readInstanceID(node *evidence.Instance, text string) {
+func readInstanceID(instance *evidence.Instance, text string) {
 	if id := strings.TrimSpace(text); awsname.IsPostedInstanceID(id) {
-		node.ID = id
+		instance.ID = id
 	}
 }
 
+// prettyName captures the name of the OS in os-release: PRETTY_NAME="Amazon Linux 2".
 var prettyName = regexp.MustCompile(`(?m)^PRETTY_NAME="(.*)`)
 
-func readOSRelease(node *evidence.Instance, text string) {
+func readOSRelease(instance *evidence.Instance, text string) {
 	if match := prettyName.FindStringSubmatch(text); match != nil {
-		node.Machine.OS = awsname.OS(match[1])
+		instance.Machine.OS = awsname.OS(match[1])
 	}
 }
 
-func readKubeconfig(node *evidence.Instance, text string) {
+func readKubeconfig(instance *evidence.Instance, text string) {
 	var config struct {
 		Clusters []struct{ Cluster struct{ Server string } }
 		Users    []struct {
@@ -60,61 +66,68 @@ func readKubeconfig(node *evidence.Instance, text string) {
 	}
 	// Amazon Linux 2 ships a kubeconfig with placeholders, which bootstrap fills in.
 	server := config.Clusters[0].Cluster.Server
-	node.Machine.Bootstrapped = evidence.Known(server != "" && server != "MASTER_ENDPOINT")
-	if !node.Machine.Bootstrapped.Value {
+	instance.Machine.Bootstrapped = evidence.Known(server != "" && server != "MASTER_ENDPOINT")
+	if !instance.Machine.Bootstrapped.Value {
 		return
 	}
-	node.Machine.Endpoint = server
+	instance.Machine.Endpoint = server
 	for _, user := range config.Users {
 		args := user.User.Exec.Args
 		for i := 1; i < len(args); i++ {
 			if args[i-1] == "-i" || args[i-1] == "--cluster-name" {
-				node.Machine.ClusterName = args[i]
+				instance.Machine.ClusterName = args[i]
 			}
 		}
 	}
 }
 
-func readKubeletConfig(node *evidence.Instance, text string) {
+func readKubeletConfig(instance *evidence.Instance, text string) {
 	var config struct{ ClusterDNS []string }
 	if json.Unmarshal([]byte(text), &config) == nil && len(config.ClusterDNS) > 0 {
-		node.Machine.ClusterDNS = config.ClusterDNS
+		instance.Machine.ClusterDNS = config.ClusterDNS
 	}
 }
 
+// dnsFlag captures the addresses in kubelet's command line: "/usr/bin/kubelet --cluster-dns=10.100.0.10".
 var dnsFlag = regexp.MustCompile(`/kubelet (?:.* )?--cluster-dns[= ]([0-9a-fA-F.:,]+)`)
 
-func readKubeletProcess(node *evidence.Instance, text string) {
+func readKubeletProcess(instance *evidence.Instance, text string) {
 	if match := dnsFlag.FindStringSubmatch(text); match != nil {
-		node.Machine.ClusterDNS = strings.Split(match[1], ",")
+		instance.Machine.ClusterDNS = strings.Split(match[1], ",")
 	}
 }
 
-func readWindowsCNI(node *evidence.Instance, text string) {
+func readWindowsCNI(instance *evidence.Instance, text string) {
 	var config struct{ ServiceCIDR string }
 	if json.Unmarshal([]byte(text), &config) == nil {
-		node.Machine.ServiceCIDR = config.ServiceCIDR
+		instance.Machine.ServiceCIDR = config.ServiceCIDR
 	}
 }
 
 var (
-	unitRow    = regexp.MustCompile(`(?m)^\W*(kubelet|containerd|docker|cloud-final|sandbox-image|nodeadm-config|nodeadm-run)\.service +loaded +(\w+)`)
+	// unitRow matches a row of systemctl list-units, such as "● kubelet.service  loaded  failed".
+	unitRow = regexp.MustCompile(`(?m)^\W*(kubelet|containerd|docker|cloud-final|sandbox-image|` +
+		`nodeadm-config|nodeadm-run)\.service +loaded +(\w+)`)
+	// unitStatus matches systemctl status from "● kubelet.service - Kubelet" down to "Active: failed".
 	unitStatus = regexp.MustCompile(`(?m)^\W*(kubelet)\.service - .*\n(?: .*\n)*? +Active: (\w+)`)
 
 	serviceStates = map[string]evidence.ServiceState{
-		"active": evidence.ServiceRunning, "activating": evidence.ServiceStarting,
-		"inactive": evidence.ServiceStopped, "failed": evidence.ServiceFailed,
+		"active":     evidence.ServiceRunning,
+		"activating": evidence.ServiceStarting,
+		"inactive":   evidence.ServiceStopped,
+		"failed":     evidence.ServiceFailed,
 	}
 )
 
-func readUnits(node *evidence.Instance, text string) {
-	setServices(node.Machine, unitRow.FindAllStringSubmatch(text, -1))
+func readUnits(instance *evidence.Instance, text string) {
+	setServices(instance.Machine, unitRow.FindAllStringSubmatch(text, -1))
 }
 
-func readUnitStatus(node *evidence.Instance, text string) {
-	setServices(node.Machine, unitStatus.FindAllStringSubmatch(text, -1))
+func readUnitStatus(instance *evidence.Instance, text string) {
+	setServices(instance.Machine, unitStatus.FindAllStringSubmatch(text, -1))
 }
 
+// setServices records the state of each unit, from the matches of unitRow or unitStatus.
 func setServices(machine *evidence.Machine, matches [][]string) {
 	for _, match := range matches {
 		if state, known := serviceStates[match[2]]; known {
@@ -126,20 +139,24 @@ func setServices(machine *evidence.Machine, matches [][]string) {
 	}
 }
 
+// diskRow matches a row of df for a file system that the node needs, such as "/dev/nvme0n1p1 20G 19G 1G 95% /".
 var diskRow = regexp.MustCompile(`(?m)^(\S*).* (\d+)% +(/|/local|/var|/var/lib/(?:kubelet|containerd))\r?$`)
 
-func readDiskUse(node *evidence.Instance, text string) {
-	isBottlerocket := strings.Contains(text, " /var/lib/bottlerocket") || strings.Contains(text, " /local\n")
+// readDiskUse sets how full the fullest of the node's file systems is, from the output of df.
+func readDiskUse(instance *evidence.Instance, text string) {
+	isBottlerocket := lex.Contains(text, " /var/lib/bottlerocket", " /local\n")
 	for _, match := range diskRow.FindAllStringSubmatch(text, -1) {
-		// Bottlerocket's root is a read-only image, and always nearly full.
-		if percent, err := strconv.Atoi(match[2]); err == nil && (!isBottlerocket || match[3] != "/") {
-			node.Machine.DiskUsedPercent = evidence.Known(max(percent, node.Machine.DiskUsedPercent.Value))
+		if mountPoint := match[3]; isBottlerocket && mountPoint == "/" {
+			continue // Bottlerocket's root is a read-only image, which is always nearly full.
+		}
+		if percent, err := strconv.Atoi(match[2]); err == nil {
+			instance.Machine.DiskUsedPercent = evidence.Known(max(percent, instance.Machine.DiskUsedPercent.Value))
 		}
 	}
 }
 
-func readBottlerocketSettings(node *evidence.Instance, text string) {
-	node.Machine.OS = evidence.Bottlerocket
+func readBottlerocketSettings(instance *evidence.Instance, text string) {
+	instance.Machine.OS = evidence.Bottlerocket
 	var settings struct {
 		Kubernetes struct {
 			Name   string          `json:"cluster-name"`
@@ -150,7 +167,7 @@ func readBottlerocketSettings(node *evidence.Instance, text string) {
 	if json.Unmarshal([]byte(text), &settings) != nil || settings.Kubernetes.Server == "" {
 		return
 	}
-	machine := node.Machine
+	machine := instance.Machine
 	kubernetes := settings.Kubernetes
 	machine.ClusterName = kubernetes.Name
 	machine.Endpoint = kubernetes.Server

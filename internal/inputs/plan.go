@@ -1,38 +1,41 @@
 package inputs
 
+// This file reads Terraform plans and Karpenter's manifests, with the help of package preflight.
+
 import (
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/preflight"
 	"eksjoin-doctor/internal/source"
 )
 
 func isPlan(p piece) bool {
-	text := p.document()
+	text := p.body()
 	return startsJSONDocument(text) && preflight.IsTerraform([]byte(text))
 }
 
-func (r *reader) plan(p piece) error {
-	clusters, err := preflight.Terraform(p.source, []byte(p.document()), r.evidenceReader)
-	r.planned = append(r.planned, clusters...)
+func (r *reader) readPlan(p piece) error {
+	clusters, err := preflight.Terraform(p.source, []byte(p.body()), r.evidenceReader)
+	r.plannedClusters = append(r.plannedClusters, clusters...)
 	r.planFile = p.source
 	return err
 }
 
-func isManifest(p piece) bool { return p.text != "" && preflight.IsManifest(p.document()) }
+func isManifest(p piece) bool { return p.text != "" && preflight.IsManifest(p.body()) }
 
-func (r *reader) manifest(p piece) error {
-	r.manifests = append(r.manifests, preflight.File{Name: p.source, Text: p.document() + "\n"})
+func (r *reader) readManifest(p piece) error {
+	r.manifests = append(r.manifests, preflight.File{Name: p.source, Text: p.body() + "\n"})
 	r.planFile = p.source
 	file, _ := r.sourceFile(p)
 	r.manifestFiles = append(r.manifestFiles, file)
 	return nil
 }
 
-// placeManifests ties each group, and its class's user data, to the lines of the manifests.
-func (r *reader) placeManifests(clusters []evidence.Cluster) {
-	classes := map[string]source.Node{}
-	for _, file := range r.manifestFiles {
-		documents, _ := source.ParseYAML(file) // without its lines, a finding still names the class
+// addManifestLines tells each node group where its EC2NodeClass and its user data stand in the manifests.
+func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenceReader *intake.Reader) {
+	classes := map[string]source.Value{}
+	for _, file := range files {
+		documents, _ := source.ParseYAML(file) // If this fails, a finding still has the name of the class.
 		for _, document := range documents {
 			for _, object := range append(document.Get("items").Items(), document) {
 				if object.Get("kind").String() == "EC2NodeClass" {
@@ -45,9 +48,9 @@ func (r *reader) placeManifests(clusters []evidence.Cluster) {
 		for g := range cluster.Groups {
 			if group := &cluster.Groups[g]; group.Own != nil {
 				class := classes[group.Own.Name]
-				written := source.Group{UserData: class.Get("spec", "userData").Text()}
-				written.Place = class.Get("metadata", "name").Place()
-				written.Inform(group, r.evidenceReader)
+				declared := source.Group{UserData: class.Get("spec", "userData").Text()}
+				declared.Place = class.Get("metadata", "name").Place()
+				declared.Inform(group, evidenceReader)
 			}
 		}
 	}

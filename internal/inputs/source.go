@@ -1,40 +1,43 @@
 package inputs
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"eksjoin-doctor/internal/cloudformation"
 	"eksjoin-doctor/internal/eksctl"
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/source"
 	"eksjoin-doctor/internal/tfsource"
 )
 
-// sources is what Terraform's, eksctl's and CloudFormation's files show.
+// sources holds what was read from the source files of Terraform, eksctl and CloudFormation.
 type sources struct {
-	// file is the last of them.
+	// file is the last source file that was read, for messages. It is empty if there was none.
 	file string
-	// roots holds Terraform's root modules, which a plan may describe too, and others the groups of the rest.
-	roots  []tfsource.Result
-	others []source.Group
-	// templates holds the files that Terraform's source reads, which are no user data of their own.
-	templates map[string]bool
-	values    []tfsource.Values
+	// roots holds Terraform's root modules.
+	roots []tfsource.Result
+	// yamlGroups holds the node groups of eksctl and CloudFormation.
+	yamlGroups []source.Group
+	// templateFiles holds the files that Terraform's source reads, as with templatefile. They are not read again
+	// as user data of their own.
+	templateFiles map[string]bool
+	tfvars        []tfsource.Values
 }
 
-func (r *reader) addTerraform(name string, read tfsource.Result) {
-	s := &r.sources
+// addRoot adds a root module of Terraform that was read from the named file or folder.
+func (s *sources) addRoot(name string, root tfsource.Result) {
 	s.file = name
-	s.roots = append(s.roots, read)
-	for _, template := range read.Templates {
-		s.templates[template] = true
+	s.roots = append(s.roots, root)
+	for _, template := range root.Templates {
+		s.templateFiles[template] = true
 	}
 }
 
-// sourceFile is a piece with its own lines. Only a file on disk can be patched.
+// sourceFile returns a piece as a file of source, and its text. The file is marked Recoded, so that no patch is
+// offered, unless the text is exactly what is on disk.
 func (r *reader) sourceFile(p piece) (file *source.File, text string) {
 	if p.file == nil || p.command != "" {
 		file = source.NewFile(p.source, p.text)
@@ -42,19 +45,22 @@ func (r *reader) sourceFile(p piece) (file *source.File, text string) {
 		file.Recoded = true
 		return file, p.text
 	}
-	file = source.NewFile(p.source, p.exact)
-	file.Recoded = !r.onDisk[p.source] || source.IsRecoded(p.file.head, []byte(p.exact))
-	return file, p.exact
+	file = source.NewFile(p.source, p.verbatim)
+	file.Recoded = !r.onDisk[p.source] || source.IsRecoded(p.file.head, []byte(p.verbatim))
+	return file, p.verbatim
 }
 
 func isTerraformSource(p piece) bool { return tfsource.Is(p.text) }
 
-// isTerraformFile comes before the test for a ticket, as a comment may read as prose.
+// isTerraformFile reports whether a whole file is valid Terraform source. It is asked before isTicket, because a
+// comment may look like prose.
 func isTerraformFile(p piece) bool {
-	return p.file != nil && p.command == "" && tfsource.Is(p.text) && tfsource.Check(p.exact) == nil
+	return p.file != nil && p.command == "" && tfsource.Is(p.text) && tfsource.Check(p.verbatim) == nil
 }
 
-func (r *reader) terraformSource(p piece) error {
+// readTerraformSource reads a file of Terraform source. A part of a ticket, or a file with a syntax error, is read
+// as far as it can be, and counts only as evidence about a node.
+func (r *reader) readTerraformSource(p piece) error {
 	file, text := r.sourceFile(p)
 	isQuoted := !isTerraformFile(p)
 	read, err := tfsource.ReadText(file, text, isQuoted)
@@ -63,35 +69,36 @@ func (r *reader) terraformSource(p piece) error {
 			p.source, err)
 	}
 	if !isQuoted {
-		r.addTerraform(p.source, read)
+		r.sources.addRoot(p.source, read)
 		return nil
 	}
-	if err := tfsource.Check(p.exact); err != nil && p.file != nil {
+	if err := tfsource.Check(p.verbatim); err != nil && p.file != nil {
 		r.gaps = append(r.gaps, evidence.Gap{Source: p.source, Reason: err.Error() + ", so only the rest was read"})
 	}
-	if r.nodeFile = p.source; len(read.Groups) == 0 {
+	r.node.file = p.source
+	if len(read.Groups) == 0 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: fmt.Sprintf("Terraform's source in %s, from line %d", p.source, p.linesAbove+1),
 			Reason: "it shows no user data, and nothing else in it is checked",
 			Hint:   "Give the output of terraform show -json PLANFILE.",
 		})
 	}
-	return r.quoteSource(read.Groups)
+	return r.node.quoteSource(read.Groups, r.evidenceReader)
 }
 
-// yamlSourceKind is a tool's YAML or JSON that describes node groups.
+// yamlSourceKind makes the kind for a tool that describes node groups in YAML or JSON.
 func (r *reader) yamlSourceKind(
 	name string, test func(string) bool, read func(*source.File) ([]source.Group, error),
 ) kind {
 	return kind{
 		name: name,
-		test: func(p piece) bool {
+		matches: func(p piece) bool {
 			if !test(p.text) {
 				return false
 			}
 			file, _ := r.sourceFile(p)
 			_, err := source.ParseYAML(file)
-			// Of a ticket, only a part that can be read is taken.
+			// A broken file matches, so that the user is told about it. A broken part of a ticket does not.
 			return err == nil || (p.file != nil && !p.split().IsTicket)
 		},
 		read: func(p piece) error {
@@ -102,10 +109,11 @@ func (r *reader) yamlSourceKind(
 				return fmt.Errorf("%s is %s that cannot be read, because %w: fix it, or render it first if it is a template",
 					p.source, name, err)
 			case p.file == nil:
-				return r.quoteSource(slices.DeleteFunc(groups, func(g source.Group) bool { return g.IsAssumed || g.Refused() }))
+				cannotBeTheNode := func(group source.Group) bool { return group.IsAssumed || group.Refused() }
+				return r.node.quoteSource(slices.DeleteFunc(groups, cannotBeTheNode), r.evidenceReader)
 			}
 			r.sources.file = p.source
-			r.sources.others = append(r.sources.others, groups...)
+			r.sources.yamlGroups = append(r.sources.yamlGroups, groups...)
 			return nil
 		},
 	}
@@ -113,26 +121,8 @@ func (r *reader) yamlSourceKind(
 
 func isYAMLSource(text string) bool { return eksctl.Is(text) || cloudformation.Is(text) }
 
-// quoteSource takes source as one more thing that is said about a node.
-func (r *reader) quoteSource(groups []source.Group) error {
-	for _, group := range groups {
-		if group.Unread || (!group.UserData.HasOwnPart() && group.Blamed.Line == 0) {
-			continue
-		}
-		document, err := group.Quoted(r.evidenceReader)
-		if err != nil {
-			return err
-		}
-		r.nodeFile = cmp.Or(r.nodeFile, document.Source)
-		r.quoted = append(r.quoted, quotation{
-			template: evidence.Template{UserData: evidence.Known(document)}, rank: fromSource,
-			group: evidence.Group{Name: group.Name, Kind: group.Kind, OS: group.OS},
-		})
-	}
-	return nil
-}
-
-// groups returns all of them. Where several root modules have some, an address starts with its folder.
+// groups returns the node groups of all sources. If several root modules have groups, each address starts with its
+// module's folder.
 func (s *sources) groups() (groups []source.Group) {
 	roots := lists.Keep(s.roots, func(root tfsource.Result) bool { return len(root.Groups) > 0 })
 	for _, root := range roots {
@@ -143,7 +133,7 @@ func (s *sources) groups() (groups []source.Group) {
 			groups = append(groups, group)
 		}
 	}
-	return append(groups, s.others...)
+	return append(groups, s.yamlGroups...)
 }
 
 func (s *sources) gaps() (gaps []evidence.Gap) {
@@ -153,7 +143,8 @@ func (s *sources) gaps() (gaps []evidence.Gap) {
 	return gaps
 }
 
-// rootOf finds the root module that declares the most groups of a plan's cluster. Of two alike, neither is taken.
+// rootOf returns the root module that declares the most node groups of a plan's cluster.
+// If two declare equally many, it returns an empty result.
 func (s *sources) rootOf(cluster *evidence.Cluster) (found tfsource.Result) {
 	most := 0
 	for _, root := range s.roots {
@@ -171,10 +162,10 @@ func (s *sources) rootOf(cluster *evidence.Cluster) (found tfsource.Result) {
 	return found
 }
 
-// addSources gives a plan the places of its source, and adds the groups that no plan describes.
-func (r *reader) addSources(snapshot *evidence.Snapshot) {
-	s := &r.sources
-	for c := range r.planned {
+// addTo adds the sources to a snapshot whose first plannedCount clusters come from plans. Those clusters get the
+// lines of Terraform's source. Each node group that no plan describes is added.
+func (s *sources) addTo(snapshot *evidence.Snapshot, plannedCount int, evidenceReader *intake.Reader) {
+	for c := range plannedCount {
 		cluster := &snapshot.Clusters[c]
 		root := s.rootOf(cluster)
 		cluster.Places = root.Places
@@ -183,19 +174,20 @@ func (r *reader) addSources(snapshot *evidence.Snapshot) {
 			byAddress[group.Address] = group
 		}
 		for g := range cluster.Groups {
-			if written, found := evidence.Enclosing(byAddress, cluster.Groups[g].Address); found {
-				written.Inform(&cluster.Groups[g], r.evidenceReader)
+			if declared, found := evidence.Enclosing(byAddress, cluster.Groups[g].Address); found {
+				declared.Inform(&cluster.Groups[g], evidenceReader)
 			}
 		}
 	}
-	if len(r.planned) > 0 {
-		s.roots = nil // the plan shows what they leave open
+	if plannedCount > 0 {
+		s.roots = nil // A plan knows more about these groups than their source does.
 	}
 	snapshot.Gaps = append(snapshot.Gaps, s.gaps()...)
-	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(s.groups(), r.evidenceReader)...)
+	snapshot.Clusters = append(snapshot.Clusters, source.Clusters(s.groups(), evidenceReader)...)
 	if s.file != "" && len(snapshot.Clusters) == 0 {
 		snapshot.Gaps = append(snapshot.Gaps, evidence.Gap{
-			Source: s.file, Reason: "it shows no node group, and nothing else in it is checked",
+			Source: s.file,
+			Reason: "it shows no node group, and nothing else in it is checked",
 		})
 	}
 }

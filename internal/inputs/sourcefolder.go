@@ -1,5 +1,7 @@
 package inputs
 
+// This file finds source on disk, where several files must be read together.
+
 import (
 	"cmp"
 	"errors"
@@ -20,7 +22,8 @@ import (
 	"eksjoin-doctor/internal/tfsource"
 )
 
-// shownPath is a path as findings and patches give it. git takes no absolute one.
+// shownPath returns a path as findings and patches show it. It is relative where possible, because git apply
+// refuses an absolute path.
 func shownPath(name string) string {
 	if here, err := os.Getwd(); err == nil && filepath.IsAbs(name) {
 		if relative, err := filepath.Rel(here, name); err == nil && filepath.IsLocal(relative) {
@@ -30,7 +33,7 @@ func shownPath(name string) string {
 	return printable.Line(filepath.ToSlash(filepath.Clean(name)))
 }
 
-// smallText reads a regular file that is no larger than source may be. It is empty for any other.
+// smallText returns the text of a regular file of at most source.MaxFile bytes. It returns "" for any other file.
 func smallText(files fs.FS, name string) string {
 	if info, err := fs.Stat(files, name); err != nil || !info.Mode().IsRegular() || info.Size() > source.MaxFile {
 		return ""
@@ -39,14 +42,14 @@ func smallText(files fs.FS, name string) string {
 	if err != nil {
 		return ""
 	}
-	defer func() { _ = file.Close() }() // it was only read
+	defer func() { _ = file.Close() }() // Nothing was written, so an error does not matter.
 	text, _ := io.ReadAll(io.LimitReader(intake.Decode(file), source.MaxFile))
 	return string(text)
 }
 
-// terraformFiles reads the files of Terraform's among the paths, those of one folder together, and returns the rest.
-// One that is cut short is left to be read as a ticket's would be.
-func (r *reader) terraformFiles(paths []string) (rest []string) {
+// readTerraformFiles reads the Terraform files among the paths, and returns the other paths. The files of one
+// folder are read together, as one module. A file with a syntax error is returned with the others.
+func (r *reader) readTerraformFiles(paths []string) (rest []string) {
 	var folders []string
 	byFolder := map[string][]string{}
 	for _, name := range paths {
@@ -60,10 +63,10 @@ func (r *reader) terraformFiles(paths []string) (rest []string) {
 		case text == "" || err != nil || tfsource.Check(text) != nil:
 			rest = append(rest, name)
 		case tfsource.IsValuesFile(base):
-			r.sources.values = append(r.sources.values, tfsource.Values{Name: shownPath(name), Text: text})
+			r.sources.tfvars = append(r.sources.tfvars, tfsource.Values{Name: shownPath(name), Text: text})
 			r.sources.file = cmp.Or(r.sources.file, shownPath(name))
 		case !info.Mode().IsRegular():
-			rest = append(rest, name) // a link that the user names is followed, and its folder is not
+			rest = append(rest, name) // This is a link. It is followed, but its folder is not read.
 		default:
 			if byFolder[folder] == nil {
 				folders = append(folders, folder)
@@ -74,27 +77,33 @@ func (r *reader) terraformFiles(paths []string) (rest []string) {
 	for _, folder := range folders {
 		root, err := os.OpenRoot(folder)
 		if err != nil {
-			r.skip(shownPath(folder), unreadable(folder, err).Error())
+			r.skip(shownPath(folder), cannotRead(folder, err).Error())
 			continue
 		}
 		name := shownPath(filepath.Join(folder, byFolder[folder][0]))
 		r.kindNames[name] = terraformKind
-		r.addTerraform(name, tfsource.ReadFiles(root.FS(), shownPath(folder), byFolder[folder], r.sources.values))
-		_ = root.Close() // it was only read
+		module := tfsource.ReadFiles(root.FS(), shownPath(folder), byFolder[folder], r.sources.tfvars)
+		r.sources.addRoot(name, module)
+		_ = root.Close() // Nothing was written, so an error does not matter.
 	}
-	return slices.DeleteFunc(rest, func(name string) bool { return r.sources.templates[shownPath(name)] })
+	return slices.DeleteFunc(rest, func(name string) bool { return r.sources.templateFiles[shownPath(name)] })
 }
 
-// sourceTree is what a folder holds that describes node groups.
+// sourceTree is what a folder holds that may describe node groups.
 type sourceTree struct {
-	// modules holds the folders with Terraform's files.
-	modules, files []string
-	hasSource      bool
-	hasLog         bool
+	// modules lists the folders that have Terraform files.
+	modules []string
+	// files lists the files of eksctl and CloudFormation, and Karpenter's manifests.
+	files []string
+	// hasSource is true if there is a file of Terraform, eksctl or CloudFormation.
+	hasSource bool
+	// hasLog is true if there is a node's log. The folder is then about a node, and is no repository.
+	hasLog bool
 }
 
 var errTooManyFiles = errors.New("too many files")
 
+// findSource walks a folder, and notes its source files and whether it has a node's log.
 func findSource(files fs.FS) (tree sourceTree, err error) {
 	count := 0
 	isModule := map[string]bool{}
@@ -103,12 +112,14 @@ func findSource(files fs.FS) (tree sourceTree, err error) {
 			return err
 		}
 		isHidden := name != "." && strings.HasPrefix(entry.Name(), ".")
-		switch count++; {
+		count++
+		switch {
 		case count > maxMembers:
 			return errTooManyFiles
 		case entry.IsDir() && (isHidden || entry.Name() == "node_modules"):
 			return fs.SkipDir
 		case entry.IsDir(), isHidden:
+			return nil
 		case tfsource.IsModuleFile(name):
 			if dir := path.Dir(name); !isModule[dir] {
 				isModule[dir] = true
@@ -129,14 +140,14 @@ func findSource(files fs.FS) (tree sourceTree, err error) {
 	return tree, err
 }
 
-// sourceFolder reads a folder that holds source, and no node's log. Its other files are those of a
-// repository, and its scripts are user data only where the source says so.
-func (r *reader) sourceFolder(folder string) (found bool, err error) {
+// readSourceFolder reads a folder as a repository of source. found is false if it has no source, or has a node's
+// log. A script in a repository counts as user data only if the source refers to it.
+func (r *reader) readSourceFolder(folder string) (found bool, err error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
-		return true, unreadable(folder, err)
+		return true, cannotRead(folder, err)
 	}
-	defer func() { _ = root.Close() }() // it was only read
+	defer func() { _ = root.Close() }() // Nothing was written, so an error does not matter.
 	name := shownPath(folder)
 	tree, err := findSource(root.FS())
 	switch {
@@ -145,22 +156,22 @@ func (r *reader) sourceFolder(folder string) (found bool, err error) {
 	case errors.Is(err, errTooManyFiles):
 		return true, fmt.Errorf("%s holds over %d files: give the folder that makes the node groups", name, maxMembers)
 	case err != nil:
-		return true, unreadable(name, err)
+		return true, cannotRead(name, err)
 	}
 	r.sources.file = name
-	for _, read := range tfsource.ReadFolder(root.FS(), name, tree.modules, r.sources.values) {
-		r.addTerraform(name, read)
+	for _, read := range tfsource.ReadFolder(root.FS(), name, tree.modules, r.sources.tfvars) {
+		r.sources.addRoot(name, read)
 	}
 	for _, each := range tree.files {
 		shown := printable.Line(path.Join(name, each))
-		if r.sources.templates[shown] {
+		if r.sources.templateFiles[shown] {
 			continue
 		}
 		file, err := root.Open(each)
 		if err == nil {
 			r.onDisk[shown] = true
-			err = r.stream(shown, file, 0)
-			_ = file.Close() // it was only read
+			err = r.readStream(shown, file, 0)
+			_ = file.Close() // Nothing was written, so an error does not matter.
 		}
 		if err != nil {
 			r.skip(shown, err.Error())

@@ -7,28 +7,30 @@ import (
 	"eksjoin-doctor/internal/status"
 )
 
-// statusKind tests a piece by reading it into facts that are thrown away.
+// statusKind makes the kind for one form of status output. To test a piece, it reads the piece and throws the
+// result away.
 func (r *reader) statusKind(name string, read func(*status.Facts, status.Text) bool) kind {
 	textOf := func(p piece) status.Text {
 		return status.Text{Source: p.source, LinesAbove: p.linesAbove, Body: p.text, Command: p.command}
 	}
 	return kind{
-		name: name,
-		test: func(p piece) bool { return p.text != "" && read(&status.Facts{}, textOf(p)) },
+		name:    name,
+		matches: func(p piece) bool { return p.text != "" && read(&status.Facts{}, textOf(p)) },
 		read: func(p piece) error {
-			r.nodeFile = p.source
-			read(&r.status, textOf(p))
+			r.node.file = p.source
+			read(&r.node.status, textOf(p))
 			return nil
 		},
 	}
 }
 
+// readObjects reads objects of Kubernetes or AWS in JSON or YAML, but leaves plain manifests to isManifest.
 func readObjects(facts *status.Facts, text status.Text) bool {
 	return !isPlainManifest(text) && facts.ReadDocuments(text)
 }
 
-// isPlainManifest says whether a file is valid classes and pools and no more. Those alone ask the
-// pre-flight question, and join the rest only if there is other evidence.
+// isPlainManifest reports whether a text has only valid EC2NodeClasses and NodePools of Karpenter. Given alone,
+// those describe nodes that do not exist yet, and are no status output.
 func isPlainManifest(text status.Text) bool {
 	if text.LinesAbove > 1 || !preflight.IsManifest(text.Body) || status.HoldsMore(text) {
 		return false

@@ -3,25 +3,28 @@ package inputs
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/unwrap"
-	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/lex"
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/preflight"
 )
 
-// transcript is a ticket or a transcript whose pieces are being read.
-type transcript struct {
+// ticketState is shared by the pieces of one ticket or transcript while they are read.
+type ticketState struct {
+	// hasProse is true if a person wrote sentences around the pieces.
 	hasProse bool
-	// log holds the lines of its logs, which stay one log with the file's line numbers. It is nil for prose alone.
-	log              []string
-	hasLog, allIsLog bool
+	// log has an element for each line of the file, which is empty unless the line belongs to a node's log. All pieces
+	// of logs so become one log with the file's line numbers. It is nil for a text of one sentence.
+	log []string
+	// hasLog is true once a piece has been added to log.
+	hasLog bool
+	// allIsLog is true if the whole file reads as a log, so that a piece of no other kind is a part of it.
+	allIsLog bool
 }
 
-func (t *transcript) addToLog(p piece) {
+// addToLog copies a piece to its own lines in the ticket's log, with its command on the line above.
+func (t *ticketState) addToLog(p piece) {
 	t.hasLog = true
 	if above := p.linesAbove - 1; above >= 0 {
 		t.log[above] = cmp.Or(t.log[above], p.command)
@@ -29,184 +32,74 @@ func (t *transcript) addToLog(p piece) {
 	copy(t.log[p.linesAbove:], strings.Split(strings.TrimSuffix(p.text, "\n"), "\n"))
 }
 
+// isTicket reports whether a file holds prose, fenced blocks, or the output of several commands.
 func isTicket(p piece) bool {
-	if p.file == nil || p.exact == "" || len(p.exact) > paste.MaxSize || unwrap.StartsUserData(p.exact) {
+	if p.file == nil || p.verbatim == "" || len(p.verbatim) > paste.MaxSize || unwrap.StartsUserData(p.verbatim) {
 		return false
 	}
 	if split := p.split(); !split.IsTicket {
 		return len(split.Pieces) > 1
 	}
-	return p.depth == 0 || !isLog(p.exact)
+	return p.depth == 0 || !isLog(p.verbatim)
 }
 
-// ticket reads each thing that a ticket or a transcript holds.
-func (r *reader) ticket(whole piece) error {
+// readTicket reads each piece of a ticket or a transcript.
+func (r *reader) readTicket(whole piece) error {
 	split := whole.split()
-	// In a folder or an archive, prose is more likely a manual.
+	// In a folder or an archive, prose is more likely to be a manual than a ticket.
 	if split.IsTicket && whole.depth > 0 {
 		return unrecognised(whole.source, "it is prose")
 	}
-	t := &transcript{hasProse: split.HasProse}
+	ticket := &ticketState{hasProse: split.HasProse}
 	if split.HasProse {
-		r.nodeFile = whole.source
-		r.hasProse = true
+		r.node.file = whole.source
+		r.node.hasProse = true
 	}
-	// One sentence alone may be a message that was copied from a console.
+	// One sentence alone may be a message that was copied from the AWS console.
 	if len(split.Pieces) == 0 && !strings.Contains(whole.text, "\n") {
-		r.part(piece{source: whole.source, linesAbove: whole.linesAbove, text: whole.text, command: whole.command, within: t})
+		r.readTicketPiece(piece{
+			source:     whole.source,
+			linesAbove: whole.linesAbove,
+			text:       whole.text,
+			command:    whole.command,
+			ticket:     ticket,
+		})
 		return nil
 	}
-	t.log = make([]string, strings.Count(whole.exact, "\n")+strings.Count(whole.exact, "\r")+1)
-	t.allIsLog = !split.IsTicket && isLog(whole.exact)
-	for _, each := range split.Pieces {
-		r.part(piece{
-			source: whole.source, linesAbove: each.LinesAbove, text: each.Text, command: each.Prompt, cut: each.Cut,
-			within: t, depth: whole.depth,
+	mostLines := strings.Count(whole.verbatim, "\n") + strings.Count(whole.verbatim, "\r") + 1
+	ticket.log = make([]string, mostLines)
+	ticket.allIsLog = !split.IsTicket && isLog(whole.verbatim)
+	for _, part := range split.Pieces {
+		r.readTicketPiece(piece{
+			source:     whole.source,
+			linesAbove: part.LinesAbove,
+			text:       part.Text,
+			command:    part.Prompt,
+			cut:        part.Cut,
+			ticket:     ticket,
+			depth:      whole.depth,
 		})
 	}
-	if !t.hasLog {
+	if !ticket.hasLog {
 		return nil
 	}
-	return r.addLog(whole.source, strings.NewReader(strings.TrimRight(strings.Join(t.log, "\n"), "\n")+"\n"))
+	log := strings.TrimRight(strings.Join(ticket.log, "\n"), "\n") + "\n"
+	return r.addLog(whole.source, strings.NewReader(log))
 }
 
-// part reads one piece of a ticket. One that cannot be read is a gap.
-func (r *reader) part(p piece) {
-	if p.within.hasProse && preflight.IsManifest(p.text) {
+// readTicketPiece reads one piece of a ticket. An error becomes a gap, so that the other pieces are still read.
+func (r *reader) readTicketPiece(p piece) {
+	if p.ticket.hasProse && preflight.IsManifest(p.text) {
 		p.text, _ = paste.Unrendered(p.text)
 	}
-	p.exact = strings.TrimSpace(p.text)
-	before := len(r.templates)
-	if kind, err := r.read(p); err != nil {
+	p.verbatim = strings.TrimSpace(p.text)
+	before := len(r.node.templates)
+	if kind, err := r.readPiece(p); err != nil {
 		r.skip(fmt.Sprintf("%s in %s, from line %d", kind, p.source, p.linesAbove+1), err.Error())
 	}
-	// A ticket may quote several answers, each with user data of its own.
-	if added := r.templates[before:]; len(added) > 0 {
-		r.quoted = append(r.quoted, quotation{template: added[0], rank: wholeUserData})
-		r.templates = r.templates[:before]
-	}
-}
-
-// quotation is user data that a text holds among other things.
-type quotation struct {
-	template evidence.Template
-	rank     rank
-	// group is what Terraform's source says of its group.
-	group evidence.Group
-}
-
-// rank says how near a quotation is to what the node got.
-type rank int
-
-const (
-	wholeUserData rank = iota
-	fromSource
-	fragment
-)
-
-func (r *reader) quotedUserData(p piece) error {
-	isQuoted := p.within.hasProse
-	if inner, above := paste.Unframed(p.text); unwrap.StartsUserData(inner) {
-		p.text = inner
-		p.linesAbove += above
-	}
-	// A ticket quotes other scripts too.
-	if isQuoted && strings.HasPrefix(p.text, "#!") && !lex.Contains(p.text, "bootstrap", "nodeadm", "kubelet", "/etc/eks") {
-		return nil
-	}
-	q := quotation{rank: wholeUserData}
-	document, err := r.document(p.source, userData{raw: []byte(p.text), linesAbove: p.linesAbove})
-	if err != nil {
-		return err
-	}
-	if document.Quoted = isQuoted; isQuoted {
-		var partial bool
-		document.Text, partial = paste.Unrendered(document.Text)
-		document.Partial = document.Partial || partial
-	}
-	if p.cut {
-		document.Text = paste.WithUnknownEnd(document.Text)
-		document.Partial = true
-		document.Quoted = true
-	}
-	if !unwrap.StartsUserData(p.text) {
-		q.rank = fragment
-		document = asScript(document)
-	}
-	q.template.UserData = evidence.Known(document)
-	r.quoted = append(r.quoted, q)
-	r.nodeFile = p.source
-	return nil
-}
-
-// asScript gives some lines of a script the opening that their poster left out.
-func asScript(document evidence.Document) evidence.Document {
-	count := strings.Count(document.Text, "\n")
-	opening := "#!/bin/bash\n"
-	closing := "# " + evidence.Mask + "\n"
-	if strings.Contains(strings.ToLower(document.Text), "eksbootstrap") {
-		opening = "<powershell>\n"
-		closing = closing + "</powershell>\n"
-	}
-	document.Text = opening + paste.SetElsewhere(document.Text) + closing
-	document.Partial = true
-	lines := make([]int, strings.Count(document.Text, "\n"))
-	for i := range lines {
-		lines[i] = document.LinesAbove + min(max(1, i), count)
-	}
-	document.Lines = &lines
-	return document
-}
-
-// addQuoted takes the user data that is nearest to what the node got, or else each group of Terraform's source.
-// Of two alike, the first is the one that fails, as replies tend to quote one that works.
-func (r *reader) addQuoted() {
-	if len(r.quoted) == 0 {
-		return
-	}
-	slices.SortStableFunc(r.quoted, func(a, b quotation) int { return cmp.Compare(a.rank, b.rank) })
-	left := r.quoted
-	isSeveral := len(left) > 1 && left[0].rank == fromSource && left[1].rank == fromSource
-	switch {
-	case len(r.templates) > 0, slices.ContainsFunc(r.built.Cluster.Groups, hasUserData):
-	case isSeveral:
-		for ; len(left) > 0 && left[0].rank == fromSource; left = left[1:] {
-			if group := r.built.Group(left[0].group.Name); group.Own == nil {
-				group.Own = &left[0].template
-				left[0].describe(group)
-			}
-		}
-	default:
-		r.built.Group("").Own = &left[0].template
-		left[0].describe(r.built.Group(""))
-		left = left[1:]
-	}
-	for _, q := range left {
-		if document := q.template.UserData.Value; q.rank == wholeUserData {
-			r.skip(fmt.Sprintf("user data in %s, from line %d", document.Source, document.LineOf(0)),
-				"only one user data is analyzed at a time: save this one as a file, and give that to analyze")
-		}
-	}
-}
-
-func hasUserData(group evidence.Group) bool {
-	return group.Own != nil && group.Own.UserData.Value.Text != ""
-}
-
-func (q quotation) describe(group *evidence.Group) {
-	set(&group.Kind, q.group.Kind, false)
-	set(&group.OS, q.group.OS, false)
-}
-
-// addNames fills in where to look next. Beside user data, a name from prose could pass for a mismatch.
-func (r *reader) addNames() {
-	cluster := &r.built.Cluster
-	if slices.ContainsFunc(cluster.Groups, func(g evidence.Group) bool { return g.Own != nil }) {
-		return
-	}
-	set(&cluster.Name, r.names.Cluster, false)
-	set(&cluster.Region, r.names.Region, false)
-	if len(cluster.Groups) == 1 {
-		set(&cluster.Groups[0].Name, r.names.Group, false)
+	// A ticket may hold several answers of the AWS CLI with user data, so each counts only as a quotation.
+	if added := r.node.templates[before:]; len(added) > 0 {
+		r.node.quoted = append(r.node.quoted, quotation{template: added[0], rank: rankWhole})
+		r.node.templates = r.node.templates[:before]
 	}
 }

@@ -13,107 +13,117 @@ import (
 	"eksjoin-doctor/internal/paste"
 )
 
+// opensAsUserData reports whether a piece starts as user data does, for example with "#!" or "MIME-Version".
 func opensAsUserData(p piece) bool {
 	if p.file != nil {
-		return unwrap.StartsUserData(p.exact) && !isManifest(p)
+		return unwrap.StartsUserData(p.verbatim) && !isManifest(p)
 	}
 	inner, _ := paste.Unframed(p.text)
 	return unwrap.StartsUserData(inner)
 }
 
-// holderKey matches a line of a file that holds a script as one of its values.
-var holderKey = regexp.MustCompile(`(?m)^\s*(?:- )?[\w:]+:(?: +[|>!].*)?$|<<-?[A-Z]+$`)
+// enclosingKey matches a line which shows that a script is a value in another file, such as "userData: |" or
+// "<<EOF".
+var enclosingKey = regexp.MustCompile(`(?m)^\s*(?:- )?[\w:]+:(?: +[|>!].*)?$|<<-?[A-Z]+$`)
 
-// isUserDataPart asks more of a ticket, which quotes other scripts too.
+// isUserDataPart reports whether a piece is user data without its usual first line. In a ticket, which may quote
+// any script, it must also call the bootstrap program.
 func (r *reader) isUserDataPart(p piece) bool {
 	if p.file != nil {
-		return r.isUserData(p.exact, p.depth)
+		return r.isUserData(p.verbatim, p.depth)
 	}
-	return boot.CallsBootstrap(p.text) && !holderKey.MatchString(p.text) && boot.IsUserData(p.text)
+	return boot.CallsBootstrap(p.text) && !enclosingKey.MatchString(p.text) && boot.IsUserData(p.text)
 }
 
-// isUserData also takes any TOML for a Bottlerocket node's, if the user named the file. In a
-// folder or an archive it may be another program's.
+// isUserData reports whether a text is user data. With --os bottlerocket any TOML counts, unless it comes from a
+// folder or an archive, where it may belong to another program.
 func (r *reader) isUserData(text string, depth int) bool {
 	isNamedTOML := r.os == evidence.Bottlerocket && depth == 0 && boot.OpensAsTOML(text) && !isLog(text)
 	return isNamedTOML || boot.IsUserData(text)
 }
 
-func (r *reader) userData(p piece) error {
+func (r *reader) readUserData(p piece) error {
 	if p.file == nil {
-		return r.quotedUserData(p)
+		return r.readQuotedUserData(p)
 	}
-	if !p.file.whole {
+	if !p.file.isWhole {
 		return fmt.Errorf("%s looks like user data, but is over 1 MB, and EC2 takes 16 KB: check that it is the right file",
 			p.source)
 	}
-	// A terminal may have shown more around it.
-	if inner, above := paste.Unframed(p.exact); inner != p.exact {
-		return r.addUserData(p.source, userData{raw: []byte(inner), linesAbove: above})
+	// The file may be a copy of a terminal, with prompts around the user data.
+	if inner, above := paste.Unframed(p.verbatim); inner != p.verbatim {
+		return r.addUserData(p.source, rawUserData{raw: []byte(inner), linesAbove: above})
 	}
-	return r.addUserData(p.source, userData{raw: p.file.head})
+	return r.addUserData(p.source, rawUserData{raw: p.file.head})
 }
 
 func isBase64(p piece) bool {
 	if p.text == "" {
 		return false
 	}
-	_, is := intake.FromBase64([]byte(p.document()))
-	return is
+	_, ok := intake.FromBase64([]byte(p.body()))
+	return ok
 }
 
-// base64 takes a text of nothing but base64 as the API's own layer, which --query prints.
-func (r *reader) base64(p piece) error {
-	text := p.document()
+// readBase64 reads a text that is nothing but base64. For user data, that is the API's own layer as --query prints
+// it, and so is no fault.
+func (r *reader) readBase64(p piece) error {
+	text := p.body()
 	data, _ := intake.FromBase64([]byte(text))
 	inner, _, err := intake.Unwrap(data)
 	if err != nil || !r.isUserData(inner, p.depth) {
-		return r.stream(p.source, bytes.NewReader(data), p.depth+1)
+		return r.readStream(p.source, bytes.NewReader(data), p.depth+1)
 	}
 	encoded := strings.Join(strings.Fields(text), "")
 	if !strings.HasSuffix(encoded, "=") && paste.EndsEarly(inner) {
 		return fmt.Errorf("the copy of %s is incomplete, because its base64 ends early: save the whole output to a file with >",
 			p.source)
 	}
-	return r.addUserData(p.source, userData{raw: data, exact: true})
+	return r.addUserData(p.source, rawUserData{raw: data, exact: true})
 }
 
-// userData is user data as a file gave it.
-type userData struct {
-	raw           []byte
-	exact, merged bool
-	linesAbove    int
-	template      evidence.Template
+// rawUserData is user data as a file gave it, before it is decoded and masked.
+type rawUserData struct {
+	raw []byte
+	// exact is true if the bytes come from an API, so that no editor or terminal has changed them.
+	exact bool
+	// merged is true if it already includes what EKS or Karpenter adds to the user's own part.
+	merged bool
+	// linesAbove counts the lines of the file before it.
+	linesAbove int
+	// template has the ID, name and version of the launch template that it comes from, if they are known.
+	template evidence.Template
 }
 
-// document admits user data. What was done to a copy of it is not held against the node.
-func (r *reader) document(name string, u userData) (evidence.Document, error) {
-	document, err := r.evidenceReader.UserData(name, u.raw, u.exact)
+// userDataDocument decodes and masks user data. If it is a copy and not exact, the values that its owner hid
+// become unknown, so that they cause no finding.
+func (r *reader) userDataDocument(name string, data rawUserData) (evidence.Document, error) {
+	document, err := r.evidenceReader.UserData(name, data.raw, data.exact)
 	if err != nil {
 		return document, err
 	}
-	document.Merged = u.merged
-	document.LinesAbove = u.linesAbove
-	if u.exact {
+	document.Merged = data.merged
+	document.LinesAbove = data.linesAbove
+	if data.exact {
 		return document, nil
 	}
-	// This takes the raw text, as masks change the widths of lines.
-	if line := paste.CutByPager(string(u.raw)); line > 0 {
+	// This looks at the raw text, because masking changes the width of a line.
+	if line := paste.CutByPager(string(data.raw)); line > 0 {
 		return document, fmt.Errorf("the copy of %s is incomplete, because a pager cut line %d: save the whole output to a file with >",
-			name, u.linesAbove+line)
+			name, data.linesAbove+line)
 	}
 	document.Text, document.Partial = paste.Unknowns(document.Text)
 	document.Quoted = document.Partial
 	return document, nil
 }
 
-func (r *reader) addUserData(name string, u userData) error {
-	document, err := r.document(name, u)
+func (r *reader) addUserData(name string, data rawUserData) error {
+	document, err := r.userDataDocument(name, data)
 	if err != nil {
 		return err
 	}
-	u.template.UserData = evidence.Known(document)
-	r.templates = append(r.templates, u.template)
-	r.nodeFile = name
+	data.template.UserData = evidence.Known(document)
+	r.node.templates = append(r.node.templates, data.template)
+	r.node.file = name
 	return nil
 }

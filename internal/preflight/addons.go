@@ -1,5 +1,7 @@
 package preflight
 
+// This file works out whether a planned cluster will have a network plugin when its nodes start.
+
 import (
 	"slices"
 	"strings"
@@ -9,138 +11,146 @@ import (
 
 const cniAddon = "vpc-cni"
 
-// placeAddons gives each add-on and Pod Identity association to its cluster.
-func (b *builder) placeAddons() {
-	for _, r := range b.all("aws_eks_addon", "aws_eks_pod_identity_association") {
-		key := b.clusterNamedBy(r)
-		if c := b.byKey[key]; c != nil {
-			c.addons = append(c.addons, r)
+// assignAddons gives each add-on and Pod Identity association to its cluster.
+func (b *builder) assignAddons() {
+	for _, res := range b.ofKinds("aws_eks_addon", "aws_eks_pod_identity_association") {
+		key := b.clusterNamedBy(res)
+		if cluster := b.byKey[key]; cluster != nil {
+			cluster.addons = append(cluster.addons, res)
 		}
-		isAboutPlugin := r.at("addon_name").text == cniAddon || r.at("service_account").text == "aws-node"
-		isOtherPlugin := !isAboutPlugin && (r.at("addon_name").unknown || pluginWord.MatchString(r.at("addon_name").text))
-		b.hidden.plugin = b.hidden.plugin || isOtherPlugin || (isAboutPlugin && key == clusterKey{})
+		name := res.at("addon_name")
+		isAboutCNI := name.text == cniAddon || res.at("service_account").text == "aws-node"
+		mayBeOtherPlugin := !isAboutCNI && (name.unknown || pluginWord.MatchString(name.text))
+		isForUnknownCluster := isAboutCNI && key == clusterKey{}
+		b.hidden.plugin = b.hidden.plugin || mayBeOtherPlugin || isForUnknownCluster
 	}
 }
 
-// addAddons works out whether the cluster will have the VPC CNI, when, and with whose role.
-func (b *builder) addAddons(c *cluster) {
-	if b.hidden.plugin || b.hidden.scripts {
+// addCNI works out whether the cluster will have the VPC CNI, when it is installed, and which role it uses.
+func addCNI(cluster *plannedCluster, p *plan) {
+	plugin, roleSource := cluster.cniAddon()
+	described := &cluster.Cluster
+	startsWithoutCNI := cluster.resource.isNew() && cluster.resource.at("bootstrap_self_managed_addons").isFalse
+	removed := removedCNI(p, described.Name)
+	switch {
+	case plugin != nil:
+		addon := evidence.Addon{Address: plugin.address, OwnRole: roleSource != "", RoleSource: roleSource}
+		if startsWithoutCNI {
+			addon.WaitsFor = awaitedGroups(p, cluster, plugin)
+		}
+		described.Addons = map[string]evidence.Addon{cniAddon: addon}
+	case removed != nil:
+		described.Addons = map[string]evidence.Addon{cniAddon: {Gone: true, Address: removed.address}}
 		return
+	case startsWithoutCNI:
+		described.Addons = map[string]evidence.Addon{cniAddon: {Gone: true}}
+		return
+	case !cluster.resource.isNew():
+		return // The plan does not show what an existing cluster runs.
 	}
-	var plugin *instance
-	var source evidence.RoleSource
-	for _, r := range c.addons {
-		if r.at("addon_name").text == cniAddon {
-			plugin = r
+	described.Kubernetes.DaemonSets = evidence.Known([]string{"aws-node", "kube-proxy"})
+	described.Kubernetes.CNIOwnRole = evidence.Known(roleSource != "")
+	described.Kubernetes.CNIRoleSource = roleSource
+}
+
+// cniAddon returns the cluster's VPC CNI add-on, or nil. roleSource is empty if the CNI uses the node role.
+func (c *plannedCluster) cniAddon() (addon *resource, roleSource evidence.RoleSource) {
+	for _, res := range c.addons {
+		isCNI := res.at("addon_name").text == cniAddon
+		if isCNI {
+			addon = res
 		}
 		switch {
-		case r == plugin && r.at("service_account_role_arn").set():
-			source = evidence.WebIdentity
-		case r == plugin && r.at("pod_identity_association").set(), r.at("service_account").text == "aws-node":
-			source = evidence.PodIdentity
+		case isCNI && res.at("service_account_role_arn").isSet():
+			roleSource = evidence.WebIdentity
+		case isCNI && res.at("pod_identity_association").isSet(), res.at("service_account").text == "aws-node":
+			roleSource = evidence.PodIdentity
 		}
 	}
-	made := &c.Cluster
-	startsBare := c.resource.isNew() && c.resource.at("bootstrap_self_managed_addons").isFalse
-	removed := b.removedPlugin(c)
-	switch {
-	case plugin == nil && removed != nil:
-		made.Addons = map[string]evidence.Addon{cniAddon: {Gone: true, Address: removed.address}}
-		return
-	case plugin == nil && startsBare:
-		made.Addons = map[string]evidence.Addon{cniAddon: {Gone: true}}
-		return
-	case plugin == nil && !c.resource.isNew():
-		return
-	case plugin != nil:
-		addon := evidence.Addon{Address: plugin.address, OwnRole: source != "", RoleSource: source}
-		if startsBare {
-			addon.WaitsFor = b.awaitedGroups(c, plugin)
-		}
-		made.Addons = map[string]evidence.Addon{cniAddon: addon}
-	}
-	made.Kubernetes.DaemonSets = evidence.Known([]string{"aws-node", "kube-proxy"})
-	made.Kubernetes.CNIOwnRole = evidence.Known(source != "")
-	made.Kubernetes.CNIRoleSource = source
+	return addon, roleSource
 }
 
-// removedPlugin returns the add-on, if the plan deletes it along with its pods.
-func (b *builder) removedPlugin(c *cluster) *instance {
-	for _, r := range b.former["aws_eks_addon"] {
-		isOurs := r.at("addon_name").text == cniAddon && r.at("cluster_name").text == c.Cluster.Name
-		if isOurs && r.deleted && !r.at("preserve").isTrue {
-			return r
+// removedCNI returns the cluster's VPC CNI add-on if the plan deletes it together with its pods, or nil.
+func removedCNI(p *plan, clusterName string) *resource {
+	for _, res := range p.before["aws_eks_addon"] {
+		isCNI := res.at("addon_name").text == cniAddon && res.at("cluster_name").text == clusterName
+		if isCNI && res.deleted && !res.at("preserve").isTrue {
+			return res
 		}
 	}
 	return nil
 }
 
-// awaitedGroups lists the new managed groups that Terraform creates before the add-on. EKS does not
-// finish one until its nodes are Ready, unless it starts with none.
-func (b *builder) awaitedGroups(c *cluster, addon *instance) []string {
-	before := predecessors{b.plan, map[*instance]bool{}, map[*module]bool{}}
-	before.visit(addon)
+// awaitedGroups returns the addresses of the new managed node groups that Terraform creates before the add-on.
+// EKS does not finish a node group until its nodes are Ready, unless it starts with no nodes.
+func awaitedGroups(p *plan, cluster *plannedCluster, addon *resource) []string {
+	earlier := predecessors{plan: p, resources: map[*resource]bool{}, modules: map[*module]bool{}}
+	earlier.visit(addon)
 	var addresses []string
-	for _, group := range c.members {
-		size := group.at("scaling_config", "desired_size")
-		if group.kind == "aws_eks_node_group" && group.created && size.number > 0 && before.instances[group] {
+	for _, group := range cluster.groupResources {
+		isNewManaged := group.kind == "aws_eks_node_group" && group.created
+		hasNodes := group.at("scaling_config", "desired_size").number > 0
+		if isNewManaged && hasNodes && earlier.resources[group] {
 			addresses = append(addresses, group.address)
 		}
 	}
 	return addresses
 }
 
-// predecessors gathers the resources that one waits for, through depends_on and its references.
+// predecessors collects the resources that Terraform creates before a given one, because of depends_on or
+// references.
 type predecessors struct {
 	*plan
-	instances map[*instance]bool
+	resources map[*resource]bool
 	modules   map[*module]bool
 }
 
-func (p predecessors) visit(r *instance) {
-	if p.instances[r] {
+// visit adds a resource and all that it waits for.
+func (p predecessors) visit(res *resource) {
+	if p.resources[res] {
 		return
 	}
-	p.instances[r] = true
-	if r.config == nil {
+	p.resources[res] = true
+	if res.config == nil {
 		return
 	}
-	p.dependencies(r.module, r.config.DependsOn)
-	for m := r.module; m.call != nil; m = m.parent {
-		p.dependencies(m.parent, m.call.DependsOn)
+	p.dependencies(res.module, res.config.DependsOn)
+	for mod := res.module; mod.call != nil; mod = mod.parent {
+		p.dependencies(mod.parent, mod.call.DependsOn)
 	}
-	for name, given := range r.config.Expressions {
+	for name, given := range res.config.Expressions {
 		if given == nil {
 			continue
 		}
 		// A reference to a module's output waits only for what that output is made of.
 		isModule := func(reference string) bool { return strings.HasPrefix(reference, "module.") }
-		p.dependencies(r.module, slices.DeleteFunc(longest(given.References), isModule))
-		for _, group := range (search{p.plan, "aws_eks_node_group", false}).from(r, name).found {
-			p.instances[group] = true
+		p.dependencies(res.module, slices.DeleteFunc(withoutPrefixes(given.References), isModule))
+		for _, group := range (tracer{p.plan, "aws_eks_node_group", false}).from(res, name).found {
+			p.resources[group] = true
 		}
 	}
 }
 
+// dependencies adds the resources and modules with these names. Of a module, only its node groups are added.
 func (p predecessors) dependencies(in *module, names []string) {
 	for _, name := range names {
 		steps := splitAddress(name)
 		if len(steps) < 2 {
 			continue
 		}
-		for _, r := range in.resources[steps[0].name+"."+steps[1].name].all {
-			p.visit(r)
+		for _, res := range in.resources[steps[0].name+"."+steps[1].name].all {
+			p.visit(res)
 		}
 		if steps[0].name != "module" || len(steps) > 2 {
 			continue
 		}
-		for _, m := range in.children[steps[1].name].all {
-			if p.modules[m] {
+		for _, mod := range in.children[steps[1].name].all {
+			if p.modules[mod] {
 				continue
 			}
-			p.modules[m] = true
-			for _, group := range m.created["aws_eks_node_group"] {
-				p.instances[group] = true
+			p.modules[mod] = true
+			for _, group := range mod.created["aws_eks_node_group"] {
+				p.resources[group] = true
 			}
 		}
 	}

@@ -1,5 +1,8 @@
 package preflight
 
+// This file declares the parts of "terraform show -json" that are read. hashicorp/terraform-json is not used,
+// because it reads a computed argument as null, and parses a large plan several times.
+
 import (
 	"bytes"
 	"encoding/json"
@@ -35,7 +38,7 @@ type stateModule struct {
 	Children  []stateModule `json:"child_modules"`
 }
 
-// resourceName is what state and changes alike say of an instance.
+// resourceName identifies a resource, in state and in a change alike.
 type resourceName struct{ Address, Mode, Type, Name string }
 
 type stateResource struct {
@@ -78,8 +81,8 @@ type blockConfig struct {
 	Module       *moduleConfig
 }
 
-// expression is an argument, or the nested blocks of one name. An argument with neither a constant
-// nor references is one that functions compute.
+// expression is the value of an argument in the configuration, or all nested blocks of one name. It has neither a
+// constant nor references if only functions compute it.
 type expression struct {
 	Constant   json.RawMessage `json:"constant_value"`
 	References []string
@@ -90,14 +93,14 @@ func (e *expression) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte("[")) {
 		return json.Unmarshal(data, &e.blocks)
 	}
-	// A provider's block may have arguments of these names, so a misfit is no error.
+	// A nested block may have its own argument called "references", of any type. So an error is ignored.
 	type plain expression
 	_ = json.Unmarshal(data, (*plain)(e))
 	return nil
 }
 
-// argumentsAt returns the arguments at a path, one for each nested block. Blocks that a provider takes
-// as one attribute, such as route, have their references in one.
+// argumentsAt returns the expressions at a path, one for each nested block on the way. A provider may treat blocks
+// such as route as one attribute. Their references are then all in one expression.
 func argumentsAt(expressions map[string]*expression, path []string) []*expression {
 	given := expressions[path[0]]
 	switch {
@@ -113,7 +116,8 @@ func argumentsAt(expressions map[string]*expression, path []string) []*expressio
 	return all
 }
 
-func (m *stateModule) each(visit func(module string, r *stateResource)) {
+// each calls visit for every resource in the module and in the modules below it.
+func (m *stateModule) each(visit func(module string, res *stateResource)) {
 	for i := range m.Resources {
 		visit(m.Address, &m.Resources[i])
 	}

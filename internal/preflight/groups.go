@@ -1,5 +1,7 @@
 package preflight
 
+// This file turns aws_eks_node_group and aws_autoscaling_group resources into node groups.
+
 import (
 	"cmp"
 	"maps"
@@ -12,73 +14,87 @@ import (
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/source"
 )
 
-// launcher is a group in the making.
-type launcher struct {
+// plannedGroup is a node group while its evidence is being put together.
+type plannedGroup struct {
 	evidence.Group
-	resource *instance
-	// template is the launch template or configuration, and nil if there is none or the plan does not hold it.
-	template *instance
-	// module is nil unless a known module makes the group.
+	resource *resource
+	// template is the launch template or launch configuration. It is nil if there is none, or if it is not in the
+	// plan.
+	template *resource
+	// module is nil unless a well-known module creates the group.
 	module *moduleGroup
 }
 
-// newLauncher names a group by its address where its name waits for apply.
-func (b *builder) newLauncher(r *instance, nameAttribute string) *launcher {
-	group := evidence.Group{Name: cmp.Or(r.at(nameAttribute).text, r.address), Address: r.address}
-	return &launcher{Group: group, resource: r, module: b.moduleGroup(r)}
+// newGroup starts a node group. If its name is unknown until the apply, it is called by its address.
+func (b *builder) newGroup(res *resource, nameAttribute string) *plannedGroup {
+	described := evidence.Group{Name: cmp.Or(res.at(nameAttribute).text, res.address), Address: res.address}
+	return &plannedGroup{Group: described, resource: res, module: b.moduleGroup(res)}
 }
 
-// leavesToEKS says that an attribute is unknown only because EKS will choose its default.
-func (g *launcher) leavesToEKS(attribute string) bool {
-	if g.resource.at(attribute).known() || g.module == nil {
-		return !g.resource.at(attribute).known() && g.resource.omits(attribute)
+// leavesToEKS reports whether an attribute is unknown only because EKS will choose its default.
+func (g *plannedGroup) leavesToEKS(attribute string) bool {
+	if g.resource.at(attribute).isKnown() {
+		return false
+	}
+	if g.module == nil {
+		return g.resource.omits(attribute)
 	}
 	given := g.module.Arguments.Field(attribute)
 	return !given.Unknown && given.Text == "" && len(given.Items) == 0
 }
 
-func (g *launcher) addGap(source, reason string) {
+func (g *plannedGroup) addGap(source, reason string) {
 	g.Gaps = append(g.Gaps, evidence.Gap{
-		Source: source, Reason: reason, Essential: true, Hint: "Run audit after the apply.",
+		Source:    source,
+		Reason:    reason,
+		Hint:      "Run audit after the apply.",
+		Essential: true,
 	})
 }
 
-func (b *builder) addManaged(r *instance) {
-	c := b.cluster(b.clusterNamedBy(r))
-	g := b.newLauncher(r, "node_group_name")
-	decode.Nodegroup(&g.Group, plannedNodegroup(r))
-	g.Issues = evidence.Fact[[]evidence.Issue]{}
-	g.Subnets = b.network.subnetsOf(r, "subnet_ids")
-	g.Role = b.addNodeRole(c, b.link(r, "aws_iam_role", "node_role_arn"), r.at("node_role_arn").text)
-	if r.at("launch_template").set() {
-		b.findTemplate(g, "launch_template")
+// addManaged adds an aws_eks_node_group to its cluster.
+func (b *builder) addManaged(res *resource) {
+	cluster := b.clusterFor(b.clusterNamedBy(res))
+	group := b.newGroup(res, "node_group_name")
+	decode.Nodegroup(&group.Group, plannedNodegroup(res))
+	group.Issues = evidence.Fact[[]evidence.Issue]{}
+	group.Subnets = b.network.subnetsOf(res, "subnet_ids")
+	role := b.linkedResource(res, "aws_iam_role", "node_role_arn")
+	group.Role = b.addNodeRole(cluster, role, res.at("node_role_arn").text)
+	if res.at("launch_template").isSet() {
+		b.findTemplate(group, "launch_template")
 	}
 	// Any image in the template makes the group's AMI custom, whatever its type says.
-	if g.template != nil && g.template.at("image_id").set() {
-		g.Kind = evidence.ManagedCustomAMI
+	if group.template != nil && group.template.at("image_id").isSet() {
+		group.Kind = evidence.ManagedCustomAMI
 	}
-	b.readTemplate(c, g)
-	if g.Own == nil || g.template != nil {
-		b.addEKSCopy(c, g)
+	b.readTemplate(cluster, group)
+	if group.Own == nil || group.template != nil {
+		b.addEKSCopy(cluster, group)
 	}
-	b.finish(c, g)
+	b.addGroup(cluster, group)
 }
 
-func plannedNodegroup(r *instance) *ekstypes.Nodegroup {
+// plannedNodegroup returns an aws_eks_node_group as the API will describe it.
+func plannedNodegroup(res *resource) *ekstypes.Nodegroup {
 	planned := &ekstypes.Nodegroup{
-		AmiType: ekstypes.AMITypes(r.at("ami_type").text), Version: new(r.at("version").text),
-		ReleaseVersion: new(r.at("release_version").text), InstanceTypes: r.at("instance_types").texts(),
-		Labels: r.at("labels").textMap(),
+		AmiType:        ekstypes.AMITypes(res.at("ami_type").text),
+		Version:        new(res.at("version").text),
+		ReleaseVersion: new(res.at("release_version").text),
+		InstanceTypes:  res.at("instance_types").texts(),
+		Labels:         res.at("labels").textMap(),
 	}
-	if size := r.at("scaling_config", "desired_size"); size.known() && size.number == 0 && r.created {
+	if size := res.at("scaling_config", "desired_size"); size.isKnown() && size.number == 0 && res.created {
 		planned.ScalingConfig = &ekstypes.NodegroupScalingConfig{DesiredSize: new(int32)}
 	}
-	for _, taint := range r.at("taint").items {
-		if taint.known() {
+	for _, taint := range res.at("taint").items {
+		if taint.isKnown() {
 			planned.Taints = append(planned.Taints, ekstypes.Taint{
-				Key: new(taint.at("key").text), Value: new(taint.at("value").text),
+				Key:    new(taint.at("key").text),
+				Value:  new(taint.at("value").text),
 				Effect: ekstypes.TaintEffect(taint.at("effect").text),
 			})
 		}
@@ -86,35 +102,37 @@ func plannedNodegroup(r *instance) *ekstypes.Nodegroup {
 	return planned
 }
 
-// addEKSCopy works out the template that EKS will launch from: the user's, with EKS's defaults.
-func (b *builder) addEKSCopy(c *cluster, g *launcher) {
+// addEKSCopy works out the launch template that EKS will really use: a copy of the user's, with EKS's defaults
+// filled in.
+func (b *builder) addEKSCopy(cluster *plannedCluster, group *plannedGroup) {
 	next := evidence.Template{Name: "EKS's launch template"}
-	if g.Own != nil {
-		next = *g.Own
+	if group.Own != nil {
+		next = *group.Own
 	} else {
-		none := evidence.Document{Source: "user data of " + g.Address, Bytes: evidence.Bytes{Exact: true}}
+		none := evidence.Document{Source: source.UserDataOf + group.Address, Bytes: evidence.Bytes{Exact: true}}
 		next.UserData = evidence.Known(none)
 	}
-	if len(next.SecurityGroups) == 0 && c.resource != nil {
-		next.SecurityGroups = []string{b.idOf(b.partOf(c.resource, "cluster_security_group_id"))}
+	if len(next.SecurityGroups) == 0 && cluster.resource != nil {
+		next.SecurityGroups = []string{b.idOf(b.implicitPart(cluster.resource, "cluster_security_group_id"))}
 	}
-	choosesType := g.template != nil &&
-		(g.template.at("instance_type").set() || g.template.at("instance_requirements").set())
-	if !choosesType && g.leavesToEKS("instance_types") {
-		g.InstanceTypes = []string{"t3.medium"}
+	choosesType := group.template != nil &&
+		(group.template.at("instance_type").isSet() || group.template.at("instance_requirements").isSet())
+	if !choosesType && group.leavesToEKS("instance_types") {
+		group.InstanceTypes = []string{"t3.medium"}
 	}
-	if g.Kind == evidence.Managed && g.leavesToEKS("ami_type") {
-		g.AMIType = defaultAMIType(cmp.Or(g.Version, c.Cluster.Version))
-		g.OS = awsname.OS(g.AMIType)
+	if group.Kind == evidence.Managed && group.leavesToEKS("ami_type") {
+		group.AMIType = defaultAMIType(cmp.Or(group.Version, cluster.Cluster.Version))
+		group.OS = awsname.OS(group.AMIType)
 	}
-	if g.Kind == evidence.Managed && g.AMIType != "" {
-		next.Image = g.AMIType
-		c.Cluster.Images[g.AMIType] = decode.VendorImage(g.AMIType)
+	if group.Kind == evidence.Managed && group.AMIType != "" {
+		next.Image = group.AMIType
+		cluster.Cluster.Images[group.AMIType] = decode.VendorImage(group.AMIType)
 	}
-	g.Next = &next
+	group.Next = &next
 }
 
-// defaultAMIType is what EKS gives a new group of this Kubernetes version.
+// defaultAMIType returns the AMI type that EKS gives a new node group of this Kubernetes version, or "" if the
+// version is unknown.
 func defaultAMIType(version string) string {
 	switch {
 	case len(version) != len("1.30"):
@@ -125,96 +143,102 @@ func defaultAMIType(version string) string {
 	return string(ekstypes.AMITypesAl2023X8664Standard)
 }
 
-func (b *builder) addSelfManaged(r *instance) {
-	g := b.newLauncher(r, "name")
-	g.Kind = evidence.SelfManaged
-	mixed := r.at("mixed_instances_policy", "launch_template")
+// addSelfManaged adds an aws_autoscaling_group to its cluster, if its instances are EKS nodes.
+func (b *builder) addSelfManaged(res *resource) {
+	group := b.newGroup(res, "name")
+	group.Kind = evidence.SelfManaged
+	mixed := res.at("mixed_instances_policy", "launch_template")
 	switch {
-	case r.at("launch_configuration").set():
-		b.findLaunchConfiguration(g)
+	case res.at("launch_configuration").isSet():
+		b.findLaunchConfiguration(group)
 	case len(mixed.items) == 0:
-		b.findTemplate(g, "launch_template")
+		b.findTemplate(group, "launch_template")
 	default:
-		b.findTemplate(g, "mixed_instances_policy", "launch_template", "launch_template_specification")
+		b.findTemplate(group, "mixed_instances_policy", "launch_template", "launch_template_specification")
 	}
-	tags, allKnown := clusterTags(r, g.template)
+	tags, allKnown := clusterTags(res, group.template)
 	if allKnown {
-		g.Tags = evidence.Known(tags)
+		group.Tags = evidence.Known(tags)
 	}
-	key, isForEKS := b.clusterOf(g, taggedCluster(tags))
+	key, isForEKS := b.clusterOf(group, taggedCluster(tags))
 	if !isForEKS {
 		return
 	}
-	c := b.cluster(key)
+	cluster := b.clusterFor(key)
 	for _, override := range mixed.at("override").items {
-		// One with a template of its own may have another AMI.
-		if name := override.at("instance_type").text; name != "" && !override.at("launch_template_specification").set() {
-			g.InstanceTypes = append(g.InstanceTypes, name)
+		// An override with a launch template of its own is left out, because it may have another AMI.
+		hasOwnTemplate := override.at("launch_template_specification").isSet()
+		if name := override.at("instance_type").text; name != "" && !hasOwnTemplate {
+			group.InstanceTypes = append(group.InstanceTypes, name)
 		}
 	}
-	g.Subnets = b.network.subnetsOf(r, "vpc_zone_identifier")
-	b.readTemplate(c, g)
-	if g.template != nil {
-		b.addProfile(c, g)
+	group.Subnets = b.network.subnetsOf(res, "vpc_zone_identifier")
+	b.readTemplate(cluster, group)
+	if group.template != nil {
+		b.addProfile(cluster, group)
 	}
-	g.Next = new(*g.Own)
-	b.finish(c, g)
+	group.Next = new(*group.Own)
+	b.addGroup(cluster, group)
 }
 
-// clusterOf ties an Auto Scaling group to its cluster. It returns false for a group of other servers.
-func (b *builder) clusterOf(g *launcher, tagged string) (clusterKey, bool) {
+// clusterOf finds the cluster of an Auto Scaling group. tagged is the cluster's name in its tags, or "". It
+// reports false if nothing shows that the instances are EKS nodes.
+func (b *builder) clusterOf(group *plannedGroup, tagged string) (clusterKey, bool) {
 	byName := func(name string) clusterKey {
-		if resource := b.named("aws_eks_cluster", name); resource != nil {
-			return clusterKey{resource: resource}
+		if found := b.byIdentifier("aws_eks_cluster", name); found != nil {
+			return clusterKey{resource: found}
 		}
 		return clusterKey{name: name}
 	}
 	if tagged != "" {
 		return byName(tagged), true
 	}
-	clusters := search{b.plan, "aws_eks_cluster", true}
-	if g.module != nil {
-		named := clusters.variable(g.resource.module, "cluster_name")
-		return clusterKey{resource: b.soleSource(named, g.resource.module, clusters.kind)}, true
+	clusters := b.traceOne("aws_eks_cluster")
+	if group.module != nil {
+		named := clusters.variable(group.resource.module, "cluster_name")
+		return clusterKey{resource: soleSource(named, group.resource.module, clusters.kind)}, true
 	}
 	sole := clusterKey{resource: only(b.byKind["aws_eks_cluster"])}
-	if g.template == nil {
+	if group.template == nil {
 		return sole, false
 	}
-	if named := clusters.from(g.template, "user_data"); len(named.found) > 0 {
+	if named := clusters.from(group.template, "user_data"); len(named.found) > 0 {
 		return clusterKey{resource: named.found[0]}, true
 	}
-	if named := clusters.from(g.resource, "tag"); len(named.found) > 0 {
+	if named := clusters.from(group.resource, "tag"); len(named.found) > 0 {
 		return clusterKey{resource: named.found[0]}, true
 	}
-	// User data that waits for apply, beside a new cluster, may well wait for its endpoint.
-	mayWait := !g.template.at("user_data").known() && len(g.template.module.created["aws_eks_cluster"]) > 0
-	image, _ := b.imageOf(g.template)
+	// Unknown user data in a module that creates a cluster most likely waits for that cluster's endpoint.
+	createsCluster := len(group.template.module.created["aws_eks_cluster"]) > 0
+	mayWait := createsCluster && !group.template.at("user_data").isKnown()
+	image, _ := b.imageOf(group.template)
 	isEKSImage := image.EKSOptimized.Value || (image.OS != "" && image.Version != "")
-	return sole, mayWait || isEKSImage || boot.Mentioned(plainUserData(g.template))
+	return sole, mayWait || isEKSImage || boot.Mentioned(plainUserData(group.template))
 }
 
-func (b *builder) finish(c *cluster, g *launcher) {
-	types := g.InstanceTypes
-	if g.Own != nil && g.Own.InstanceType != "" {
-		types = append([]string{g.Own.InstanceType}, types...)
+// addGroup adds a finished node group to its cluster, with the architectures of its instance types.
+func (b *builder) addGroup(cluster *plannedCluster, group *plannedGroup) {
+	types := group.InstanceTypes
+	if group.Own != nil && group.Own.InstanceType != "" {
+		types = append([]string{group.Own.InstanceType}, types...)
 	}
 	for _, name := range types {
 		if architecture := awsname.Architecture(name); architecture != "" {
-			c.Cluster.InstanceTypes[name] = evidence.InstanceType{Architectures: []string{architecture}}
+			cluster.Cluster.InstanceTypes[name] = evidence.InstanceType{Architectures: []string{architecture}}
 		}
 	}
-	c.add(g.resource, g.Group)
+	cluster.add(group.resource, group.Group)
 }
 
 const clusterTagPrefix = "kubernetes.io/cluster/"
 
-// clusterTags returns those of the next instance's tags that tie it to a cluster.
-func clusterTags(group, template *instance) (tags map[string]string, allKnown bool) {
+// clusterTags returns the tags of a new instance that tie it to a cluster. allKnown is false if there may be
+// others.
+func clusterTags(group, template *resource) (tags map[string]string, allKnown bool) {
 	tags = map[string]string{}
-	allKnown = template != nil && group.at("tag").known() && !group.at("tags").set()
+	allKnown = template != nil && group.at("tag").isKnown() && !group.at("tags").isSet()
 	if template != nil {
-		allKnown = allKnown && template.at("tag_specifications").known()
+		allKnown = allKnown && template.at("tag_specifications").isKnown()
 		for _, specification := range template.at("tag_specifications").items {
 			if specification.at("resource_type").text == "instance" {
 				maps.Copy(tags, specification.at("tags").textMap())
@@ -232,6 +256,7 @@ func clusterTags(group, template *instance) (tags map[string]string, allKnown bo
 	return tags, allKnown
 }
 
+// taggedCluster returns the name of the cluster in an instance's tags, or "".
 func taggedCluster(tags map[string]string) string {
 	for _, key := range lists.SortedKeys(tags) {
 		if name, ok := strings.CutPrefix(key, clusterTagPrefix); ok {

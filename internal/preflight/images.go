@@ -13,7 +13,7 @@ import (
 // publicParameters starts the name of each SSM parameter that AWS and other vendors publish.
 const publicParameters = "/aws/service/"
 
-// imageParameters gives, by an AMI's ID, the public SSM parameter that the plan read it from.
+// imageParameters maps the ID of each AMI to the public SSM parameter that the plan read it from.
 func imageParameters(p *plan) map[string]string {
 	names := map[string]string{}
 	for _, parameter := range p.byKind["data.aws_ssm_parameter"] {
@@ -29,15 +29,19 @@ func imageParameters(p *plan) map[string]string {
 // eksImageOwner is the account that publishes EKS's Amazon Linux images in the commercial regions.
 const eksImageOwner = "602401143452"
 
-// imageOf describes a template's AMI, as far as a data source or its SSM parameter shows it.
-func (b *builder) imageOf(template *instance) (evidence.Image, bool) {
+// imageOf describes the AMI of a launch template, from a data source or an SSM parameter. It reports false if
+// neither shows it.
+func (b *builder) imageOf(template *resource) (evidence.Image, bool) {
 	id := template.at("image_id").text
-	if read := b.named("aws_ami", id); read != nil {
+	if read := b.byIdentifier("aws_ami", id); read != nil {
 		described := &ec2types.Image{
-			ImageId: &id, Name: new(read.at("name").text), RootDeviceName: new(read.at("root_device_name").text),
-			OwnerId: new(read.at("owner_id").text), ImageOwnerAlias: new(read.at("image_owner_alias").text),
-			Architecture: ec2types.ArchitectureValues(read.at("architecture").text),
-			Platform:     ec2types.PlatformValues(read.at("platform").text),
+			ImageId:         &id,
+			Name:            new(read.at("name").text),
+			RootDeviceName:  new(read.at("root_device_name").text),
+			OwnerId:         new(read.at("owner_id").text),
+			ImageOwnerAlias: new(read.at("image_owner_alias").text),
+			Architecture:    ec2types.ArchitectureValues(read.at("architecture").text),
+			Platform:        ec2types.PlatformValues(read.at("platform").text),
 		}
 		if *described.OwnerId == eksImageOwner {
 			described.ImageOwnerAlias = new("amazon")

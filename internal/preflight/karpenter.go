@@ -1,5 +1,3 @@
-// Package preflight reads groups before they launch a node: from Terraform plans and state, and
-// from Karpenter manifests.
 package preflight
 
 import (
@@ -24,23 +22,32 @@ import (
 type File struct{ Name, Text string }
 
 var (
-	karpenterAPI  = regexp.MustCompile(`(?m)(?:^[ -]{0,4}apiVersion|"apiVersion"): *["']?karpenter\.(?:k8s\.aws|sh)/`)
+	// karpenterAPI matches "apiVersion: karpenter.sh/v1".
+	karpenterAPI = regexp.MustCompile(`(?m)(?:^[ -]{0,4}apiVersion|"apiVersion"): *["']?karpenter\.(?:k8s\.aws|sh)/`)
+	// karpenterKind matches "kind: EC2NodeClass".
 	karpenterKind = regexp.MustCompile(`(?m)(?:^[ -]{0,4}kind|"kind"): *["']?(?:EC2NodeClass|NodePool)\b`)
-	// manifestStart tells a manifest from a script or a Terraform plan that holds one.
-	manifestStart = regexp.MustCompile(`^(?:\s|#[^!\n].*|#\r?\n|---)*(?:\{\s*")?(?:apiVersion|kind|metadata|spec|items)"?:`)
+	// manifestStart matches a text that starts with a key such as "apiVersion:". A script or a Terraform plan that
+	// only contains a manifest does not.
+	manifestStart = regexp.MustCompile(
+		`^(?:\s|#[^!\n].*|#\r?\n|---)*(?:\{\s*")?(?:apiVersion|kind|metadata|spec|items)"?:`)
 )
 
 // IsManifest says whether the text is YAML or JSON with an EC2NodeClass or a NodePool.
 func IsManifest(text string) bool {
-	return strings.Contains(text, "karpenter.") && manifestStart.MatchString(text) && karpenterAPI.MatchString(text) && karpenterKind.MatchString(text)
+	if !strings.Contains(text, "karpenter.") {
+		return false
+	}
+	return manifestStart.MatchString(text) && karpenterAPI.MatchString(text) && karpenterKind.MatchString(text)
 }
 
 // Class is an EC2NodeClass in a file.
 type Class struct {
 	decode.NodeClass
 	File string
-	// Partial says that its user data holds masks, and Unread that the file does not show it.
-	Partial, Unread bool
+	// Partial is true if lines of its user data are hidden or missing.
+	Partial bool
+	// Unread is true if the file does not show its user data.
+	Unread bool
 }
 
 // Manifests holds Karpenter's objects from any number of files.
@@ -67,7 +74,7 @@ func Karpenter(files []File, evidenceReader *intake.Reader) ([]evidence.Cluster,
 	return []evidence.Cluster{cluster}, nil
 }
 
-// Cluster has a group for each NodePool, and for each EC2NodeClass that none of them uses.
+// Cluster returns a cluster with a node group for each NodePool, and for each EC2NodeClass that no pool uses.
 func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, error) {
 	poolsOf := map[string][]evidence.Group{}
 	for _, pool := range m.Pools {
@@ -104,7 +111,8 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 			continue
 		}
 		cluster.Gaps = append(cluster.Gaps, evidence.Gap{
-			Source: "NodePool/" + pool.Metadata.Name, Reason: fmt.Sprintf("its node class %q is not among the files", class),
+			Source: "NodePool/" + pool.Metadata.Name,
+			Reason: fmt.Sprintf("its node class %q is not among the files", class),
 		})
 		if len(pool.Status.Conditions) > 0 {
 			cluster.Groups = append(cluster.Groups, pool.Group())
@@ -113,6 +121,7 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 	return cluster, nil
 }
 
+// template returns the class as a launch template, with its user data masked.
 func (c *Class) template(evidenceReader *intake.Reader) (evidence.Template, error) {
 	template := c.Template(c.Metadata.Name)
 	if c.Unread {
@@ -125,6 +134,7 @@ func (c *Class) template(evidenceReader *intake.Reader) (evidence.Template, erro
 	return template, err
 }
 
+// yamlLine matches the place in an error of the YAML parser: "line 12".
 var yamlLine = regexp.MustCompile(`line (\d+)`)
 
 // Read adds the objects of a file that is valid YAML or JSON.

@@ -10,72 +10,74 @@ import (
 	"eksjoin-doctor/internal/iamdoc"
 )
 
-// keys holds what the plan says of KMS keys beside the keys themselves.
-type keys struct {
+// kmsKeys works out whether Auto Scaling is allowed to use the KMS keys of the nodes' volumes.
+type kmsKeys struct {
 	*plan
-	// extras holds each key's aws_kms_key_policy and grants. Under nil are those whose key is not known.
-	extras map[*instance][]*instance
+	// extras holds the aws_kms_key_policy and the grants of each key. The nil key has those whose key is unknown.
+	extras map[*resource][]*resource
 }
 
-func readKeys(p *plan) *keys {
-	k := &keys{p, map[*instance][]*instance{}}
-	for _, r := range p.all("aws_kms_key_policy", "aws_kms_grant") {
-		if key := p.link(r, "aws_kms_key", "key_id"); key != nil || !r.at("key_id").known() {
-			k.extras[key] = append(k.extras[key], r)
+func readKeys(p *plan) *kmsKeys {
+	k := &kmsKeys{plan: p, extras: map[*resource][]*resource{}}
+	for _, res := range p.ofKinds("aws_kms_key_policy", "aws_kms_grant") {
+		if key := p.linkedResource(res, "aws_kms_key", "key_id"); key != nil || !res.at("key_id").isKnown() {
+			k.extras[key] = append(k.extras[key], res)
 		}
 	}
 	return k
 }
 
-// add describes the key of a template's volume, and returns its name among the cluster's keys.
-func (k *keys) add(c *cluster, g *launcher, mapping value) string {
+// add adds the key of one volume to the cluster, and returns the name under which it is added. mapping is the
+// volume's block in the launch template.
+func (k *kmsKeys) add(cluster *plannedCluster, group *plannedGroup, mapping value) string {
 	given := mapping.at("ebs", "kms_key_id")
-	if !given.set() {
+	if !given.isSet() {
 		return ""
 	}
-	key := k.linkValue(g.template, given, "aws_kms_key", "block_device_mappings", "ebs", "kms_key_id")
-	if alias := k.named("aws_kms_alias", given.text); alias != nil {
-		key = k.link(alias, "aws_kms_key", "target_key_id")
+	key := k.linkedResourceIn(group.template, given, "aws_kms_key", "block_device_mappings", "ebs", "kms_key_id")
+	if alias := k.byIdentifier("aws_kms_alias", given.text); alias != nil {
+		key = k.linkedResource(alias, "aws_kms_key", "target_key_id")
 	}
-	if gone := k.deletion("aws_kms_key", given.text); gone != nil {
-		c.Cluster.Keys[given.text] = evidence.Key{State: "PendingDeletion"}
-		c.noteDeletion(given.text, gone.address)
+	if gone := k.deletedResource("aws_kms_key", given.text); gone != nil {
+		cluster.Cluster.Keys[given.text] = evidence.Key{State: "PendingDeletion"}
+		cluster.noteDeletion(given.text, gone.address)
 		return given.text
 	}
 	if !key.isManaged() {
 		return cmp.Or(given.text, "(known after apply)")
 	}
 	name := cmp.Or(given.text, key.address)
-	described := c.Cluster.Keys[name]
+	described := cluster.Cluster.Keys[name]
 	described.State = "Enabled"
 	described.MayHaveGrants = !key.created
 	if key.at("is_enabled").isFalse {
 		described.State = "Disabled"
 	}
-	switch role, known := k.scalingRole(g); {
+	switch role, known := k.scalingRole(group); {
 	case !known:
-		g.ScalingRole = "(known after apply)"
+		group.ScalingRole = "(known after apply)"
 	case role == "":
-		described.AdmitsAutoScaling = k.admits(key, iamdoc.ScalingRoleName)
+		described.AdmitsAutoScaling = k.allows(key, iamdoc.ScalingRoleName)
 	default:
-		g.ScalingRole = role
-		if admits, known := k.admits(key, awsname.LastPart(role)).Get(); known {
+		group.ScalingRole = role
+		if admits, known := k.allows(key, awsname.LastPart(role)).Get(); known {
 			if described.AdmitsScalingRoles == nil {
 				described.AdmitsScalingRoles = map[string]bool{}
 			}
 			described.AdmitsScalingRoles[role] = admits
 		}
 	}
-	c.Cluster.Keys[name] = described
+	cluster.Cluster.Keys[name] = described
 	return name
 }
 
-// scalingRole is the ARN of the group's service-linked role, and empty for the default one.
-func (k *keys) scalingRole(g *launcher) (arn string, known bool) {
+// scalingRole returns the ARN of the Auto Scaling group's service-linked role. It is "" for the default role.
+func (k *kmsKeys) scalingRole(group *plannedGroup) (arn string, known bool) {
 	const attribute = "service_linked_role_arn"
-	given := g.resource.at(attribute)
-	if !given.known() {
-		return "", search{k.plan, "aws_iam_service_linked_role", true}.from(g.resource, attribute).isEmpty()
+	given := group.resource.at(attribute)
+	if !given.isKnown() {
+		// If it refers to no role of the plan, it is unknown only because AWS will fill in the default.
+		return "", k.traceOne("aws_iam_service_linked_role").from(group.resource, attribute).isEmpty()
 	}
 	if awsname.LastPart(given.text) == iamdoc.ScalingRoleName {
 		return "", true
@@ -83,8 +85,8 @@ func (k *keys) scalingRole(g *launcher) (arn string, known bool) {
 	return given.text, true
 }
 
-// admits says whether the key's policy or a grant in the plan lets the role of this name use it.
-func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
+// allows says whether the key's policy or a grant in the plan lets the role of this name use it.
+func (k *kmsKeys) allows(key *resource, role string) evidence.Fact[bool] {
 	isRole := func(principal string) bool { return strings.EqualFold(awsname.LastPart(principal), role) }
 	policy := key.at("policy")
 	isDefault := key.created && key.omits("policy")
@@ -97,11 +99,11 @@ func (k *keys) admits(key *instance, role string) evidence.Fact[bool] {
 			isDefault = false
 		case isRole(grantee.text):
 			return evidence.Known(true)
-		case !grantee.known():
+		case !grantee.isKnown():
 			mayBeGranted = true
 		}
 	}
-	// The default policy names only the account, and that does not reach a service-linked role.
+	// The default key policy allows only the account itself, and that is not enough for a service-linked role.
 	admits := evidence.Known(false)
 	if !isDefault {
 		statements, err := iamdoc.Allowances(policy.text)

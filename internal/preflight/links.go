@@ -1,5 +1,7 @@
 package preflight
 
+// This file answers which resource, or which ID, an attribute will point to after the apply.
+
 import (
 	"slices"
 	"strings"
@@ -8,141 +10,180 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// link returns the one resource of the kind that an attribute names, or nil. A known value is
-// looked up. An unknown one is followed through the configuration's references.
-func (p *plan) link(from *instance, kind string, path ...string) *instance {
-	return p.linkValue(from, from.at(path...), kind, path...)
+// linkedResource returns the one resource of a kind that the attribute at a path points to, or nil. A known value
+// is looked up. An unknown one is traced through the references in the configuration.
+func (p *plan) linkedResource(from *resource, kind string, path ...string) *resource {
+	return p.linkedResourceIn(from, from.at(path...), kind, path...)
 }
 
-// linkValue is link for an attribute of one of several blocks.
-func (p *plan) linkValue(from *instance, attribute value, kind string, path ...string) *instance {
-	if attribute.known() {
-		return p.named(kind, attribute.text)
+// linkedResourceIn is linkedResource with the attribute's value passed in, for a block that may be repeated.
+func (p *plan) linkedResourceIn(from *resource, attribute value, kind string, path ...string) *resource {
+	if attribute.isKnown() {
+		return p.byIdentifier(kind, attribute.text)
 	}
-	return p.soleSource(search{p, kind, true}.from(from, path...), from.module, kind)
+	return soleSource(p.traceOne(kind).from(from, path...), from.module, kind)
 }
 
-// guessable kinds are made for one end, so that a module's only new one is the one that its locals name.
-// A role, a key or a security group may be for anything.
-var guessable = lex.Set("aws_launch_template aws_launch_configuration aws_iam_instance_profile aws_eks_cluster " +
-	"aws_vpc aws_internet_gateway aws_nat_gateway")
-
-// soleSource picks the resource that an unknown value comes from. That is one which the plan creates.
-func (p *plan) soleSource(t trail, in *module, kind string) *instance {
-	for _, candidates := range [][]*instance{t.found, t.pooled} {
-		var sole *instance
-		for _, candidate := range candidates {
-			switch {
-			case !candidate.created && candidate.at("id").known():
-			case sole != nil && sole != candidate:
-				return nil
-			default:
-				sole = candidate
-			}
-		}
-		if sole != nil {
-			return sole
+// soleSource returns the one resource that an unknown ID comes from, or nil if that is not certain.
+// inModule is the module in which the ID is used.
+func soleSource(traced origins, inModule *module, kind string) *resource {
+	// The ID of an existing resource would be known, so only new ones count.
+	hasNoIDYet := func(candidate *resource) bool { return candidate.created || !candidate.at("id").isKnown() }
+	for _, candidates := range [][]*resource{traced.found, traced.ofSomeEntry} {
+		// The same resource may have been found several times.
+		if candidates := slices.Compact(lists.Keep(candidates, hasNoIDYet)); len(candidates) > 0 {
+			return only(candidates)
 		}
 	}
-	if !t.lost || !guessable[kind] {
+	if !traced.incomplete || !singlePurposeKinds[kind] {
 		return nil
 	}
-	isShared := kind == "aws_vpc" || kind == "aws_eks_cluster"
-	for isShared && len(in.created[kind]) == 0 && in.parent != nil {
-		in = in.parent
+	// The references led through something that a plan does not show, such as a local. The module's only new
+	// resource of the kind is taken. A VPC or a cluster may also be in a module above it.
+	mayBeAbove := kind == "aws_vpc" || kind == "aws_eks_cluster"
+	for mayBeAbove && len(inModule.created[kind]) == 0 && inModule.parent != nil {
+		inModule = inModule.parent
 	}
-	return only(in.created[kind])
+	return only(inModule.created[kind])
 }
 
-// gatewayPrefixes are the starts of IDs, by which a route's target shows what it is.
+// singlePurposeKinds are the kinds for which a guess is safe: if a module creates only one, a reference that
+// cannot be followed means that one. A role, a key or a security group may be for anything, so they are not here.
+var singlePurposeKinds = lex.Set(`aws_launch_template aws_launch_configuration aws_iam_instance_profile
+	aws_eks_cluster aws_vpc aws_internet_gateway aws_nat_gateway`)
+
+// gatewayPrefixes holds the start of the ID of each kind of gateway. Rules tell a route's target by it.
 var gatewayPrefixes = map[string]string{
-	"aws_nat_gateway": "nat", "aws_internet_gateway": "igw", "aws_vpc_endpoint": "vpce",
+	"aws_nat_gateway":      "nat",
+	"aws_internet_gateway": "igw",
+	"aws_vpc_endpoint":     "vpce",
 }
 
-// defaults gives, for a resource that adopts what a VPC has anyway, the VPC's attribute with its ID.
-var defaults = map[string]string{
+// defaultIDAttributes is for the resources that take over one of a VPC's defaults. It has the attribute of the VPC
+// that holds the default's ID.
+var defaultIDAttributes = map[string]string{
 	"aws_default_route_table":    "default_route_table_id",
 	"aws_default_network_acl":    "default_network_acl_id",
 	"aws_default_security_group": "default_security_group_id",
 }
 
-// idOf is a resource's ID, or its address until it has one. It is empty for nil.
-func (p *plan) idOf(i *instance) string {
-	switch {
-	case i == nil:
+// idOf returns a resource's ID, or its address if it has no ID yet. It returns "" for nil.
+func (p *plan) idOf(res *resource) string {
+	if res == nil {
 		return ""
-	case i.at("id").text != "":
-		return i.at("id").text
-	case gatewayPrefixes[i.kind] != "":
-		return gatewayPrefixes[i.kind] + "-new (" + i.address + ")"
-	case defaults[i.kind] != "" && i.at(defaults[i.kind]).text != "":
-		return i.at(defaults[i.kind]).text
-	case defaults[i.kind] != "":
-		if vpc := p.vpcOf(i); vpc != nil {
-			return p.idOf(p.partOf(vpc, defaults[i.kind]))
+	}
+	if id := res.at("id").text; id != "" {
+		return id
+	}
+	if prefix := gatewayPrefixes[res.kind]; prefix != "" {
+		return prefix + "-new (" + res.address + ")"
+	}
+	if attribute := defaultIDAttributes[res.kind]; attribute != "" {
+		if id := res.at(attribute).text; id != "" {
+			return id
+		}
+		if vpc := p.vpcOf(res); vpc != nil {
+			return p.idOf(p.implicitPart(vpc, attribute))
 		}
 	}
-	return i.address
+	return res.address
 }
 
-func (p *plan) vpcOf(i *instance) *instance {
-	if attribute := defaults[i.kind]; attribute != "" && i.omits("vpc_id") && !i.at("vpc_id").known() {
-		return p.link(i, "aws_vpc", attribute)
+// vpcOf returns the VPC that a resource is in, or nil if it is not in the plan.
+func (p *plan) vpcOf(res *resource) *resource {
+	attribute := defaultIDAttributes[res.kind]
+	if attribute != "" && res.omits("vpc_id") && !res.at("vpc_id").isKnown() {
+		return p.linkedResource(res, "aws_vpc", attribute)
 	}
-	return p.link(i, "aws_vpc", "vpc_id")
+	return p.linkedResource(res, "aws_vpc", "vpc_id")
 }
 
-// idAt is the ID that an attribute will have, and empty where it has none or that is not known.
-func (p *plan) idAt(from *instance, kind string, path ...string) string {
+// idAt returns the ID that the attribute at a path will hold. It returns "" if it holds none, or that is unknown.
+func (p *plan) idAt(from *resource, kind string, path ...string) string {
 	return p.idIn(from, from.at(path...), kind, path...)
 }
 
-func (p *plan) idIn(from *instance, attribute value, kind string, path ...string) string {
-	if attribute.known() {
+// idIn is idAt with the attribute's value passed in, for a block that may be repeated.
+func (p *plan) idIn(from *resource, attribute value, kind string, path ...string) string {
+	if attribute.isKnown() {
 		return attribute.text
 	}
-	return p.idOf(p.linkValue(from, attribute, kind, path...))
+	return p.idOf(p.linkedResourceIn(from, attribute, kind, path...))
 }
 
-// idList is the IDs that a list will hold.
+// idList is what is known about the IDs that a list will hold after the apply.
 type idList struct {
 	ids []string
-	// lacksSome says that it may hold others too, and hasSpare that it may not hold all of these.
-	lacksSome, hasSpare bool
-	// offered holds what some entry of a for_each names, which may be for this list.
-	offered []string
-	// sources are the resources that unknown IDs were traced to.
-	sources []*instance
+	// mayHaveMore is true if the list may also hold other IDs.
+	mayHaveMore bool
+	// mayHaveFewer is true if the list may hold only some of these.
+	mayHaveFewer bool
+	// ofSomeEntry holds the IDs that some entry of a for_each refers to. That may or may not be this list's entry.
+	ofSomeEntry []string
+	// sources are the resources that the unknown IDs were traced to.
+	sources []*resource
 }
 
 var idPrefixes = map[string]string{"aws_subnet": "subnet-", "aws_security_group": "sg-", "aws_route_table": "rtb-"}
 
-func (p *plan) idsAt(from *instance, kind string, path ...string) idList {
+// idsAt returns the IDs that the list at a path will hold.
+func (p *plan) idsAt(from *resource, kind string, path ...string) idList {
 	return p.idsIn(from, from.at(path...), kind, path...)
 }
 
-func (p *plan) idsIn(from *instance, attribute value, kind string, path ...string) idList {
+// idsIn is idsAt with the attribute's value passed in, for a block that may be repeated.
+func (p *plan) idsIn(from *resource, attribute value, kind string, path ...string) idList {
 	list := idList{ids: attribute.texts()}
-	if attribute.known() {
+	if attribute.isKnown() {
 		return list
 	}
-	t := search{p, kind, false}.from(from, path...)
-	if kind == "aws_subnet" && len(t.pooled) > 0 && !t.shared {
-		// A module's only entry names subnets of its own, which take the place of the default.
-		t = trail{found: t.pooled, chosen: t.chosen}
+	traced := p.traceList(kind).from(from, path...)
+	if kind == "aws_subnet" && len(traced.ofSomeEntry) > 0 && !traced.manyEntries {
+		// The for_each has only one entry, so these subnets are that entry's. They replace the module's default.
+		traced = origins{found: traced.ofSomeEntry, conditional: traced.conditional}
 	}
-	list.sources = t.found
-	list.offered = lists.Convert(t.pooled, p.idOf)
-	list.ids = append(list.ids, lists.Convert(t.found, p.idOf)...)
-	for _, text := range t.constants {
+	list.sources = traced.found
+	list.ofSomeEntry = lists.Convert(traced.ofSomeEntry, p.idOf)
+	list.ids = append(list.ids, lists.Convert(traced.found, p.idOf)...)
+	for _, text := range traced.constants {
 		if strings.HasPrefix(text, idPrefixes[kind]) {
 			list.ids = append(list.ids, text)
 		}
 	}
 	list.ids = lists.Distinct(list.ids)
-	list.lacksSome = t.lost || (len(t.found) == 0 && !from.omits(path...))
-	// An entry of a for_each may take the place of the default.
-	isOther := func(i *instance) bool { return !slices.Contains(t.found, i) }
-	list.hasSpare = t.chosen || slices.ContainsFunc(t.pooled, isOther)
+	list.mayHaveMore = traced.incomplete || (len(traced.found) == 0 && !from.omits(path...))
+	// The IDs that were found may be only a default, which an entry of a for_each replaces.
+	isOther := func(i *resource) bool { return !slices.Contains(traced.found, i) }
+	list.mayHaveFewer = traced.conditional || slices.ContainsFunc(traced.ofSomeEntry, isOther)
 	return list
+}
+
+// implicitPart returns a stand-in resource for something that AWS creates together with the owner, such as a VPC's
+// main route table. attribute is the owner's attribute with its ID.
+func (p *plan) implicitPart(owner *resource, attribute string) *resource {
+	if attribute == "main_route_table_id" {
+		attribute = "default_route_table_id"
+	}
+	if owner.kind == "data.aws_eks_cluster" && !owner.at("id").isKnown() {
+		if cluster := p.linkedResource(owner, "aws_eks_cluster", "name"); cluster != nil {
+			owner = cluster
+		}
+	}
+	if owner.parts[attribute] == nil {
+		id := owner.at(attribute)
+		if attribute == "cluster_security_group_id" {
+			id = owner.at("vpc_config", attribute)
+		}
+		if owner.parts == nil {
+			owner.parts = map[string]*resource{}
+		}
+		owner.parts[attribute] = &resource{
+			value:   value{fields: map[string]value{"id": id}},
+			address: owner.address + "." + attribute,
+			created: !id.isKnown(),
+			module:  owner.module,
+			owner:   owner,
+		}
+	}
+	return owner.parts[attribute]
 }

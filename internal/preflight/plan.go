@@ -5,96 +5,37 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/lex"
 )
 
-// instance is one instance of a resource or data source.
-type instance struct {
-	value
-	address string
-	// kind is the type, after "data." for a data source.
-	kind string
-	// block is its name in references, as aws_iam_role.node.
-	block string
-	// key is the instance's own part of its address, as ["a"] or [0].
-	key string
-	// created holds for a replacement too. deleted, on a former state, says that nothing takes its place.
-	created, deleted bool
-	module           *module
-	// config is nil in state.
-	config *blockConfig
-	// owner, on what AWS makes along with a resource, is that resource, and parts holds those by attribute.
-	owner *instance
-	parts map[string]*instance
-}
-
-// isManaged says whether this configuration owns the resource, and does not only read it.
-func (i *instance) isManaged() bool { return i != nil && !strings.HasPrefix(i.kind, "data.") }
-
-// isNew says whether the plan creates the resource.
-func (i *instance) isNew() bool { return i != nil && i.created }
-
-// omits says that the configuration leaves the argument to its default.
-func (i *instance) omits(path ...string) bool {
-	return i.config != nil && len(argumentsAt(i.config.Expressions, path)) == 0
-}
-
-// keyed holds the instances of one block, in order and by their keys.
-type keyed[T comparable] struct {
-	all   []T
-	byKey map[string]T
-}
-
-func (k keyed[T]) with(key string, item T) keyed[T] {
-	if k.byKey == nil {
-		k.byKey = map[string]T{}
-	}
-	k.byKey[key] = item
-	k.all = append(k.all, item)
-	return k
-}
-
-// module is one instance of a module. State has no configuration.
-type module struct {
-	parent    *module
-	name, key string
-	call      *blockConfig
-	config    *moduleConfig
-	// resources and children are by their names in references, as aws_iam_role.node and eks.
-	resources map[string]keyed[*instance]
-	children  map[string]keyed[*module]
-	// created holds, by kind, what the plan creates in the module and in those that it calls.
-	created map[string][]*instance
-}
-
-func (m *module) declares(variable string) bool {
-	if m == nil || m.config == nil {
-		return false
-	}
-	_, declared := m.config.Variables[variable]
-	return declared
-}
-
-// plan is what will exist after apply or, for state, what exists.
+// plan holds the resources that will exist after the apply. For state, it holds those that exist.
 type plan struct {
-	isState   bool
+	isState bool
+	// variables holds the values of the root module's variables.
 	variables map[string]value
-	byKind    map[string][]*instance
-	instances []*instance
-	modules   map[string]*module
-	// byName finds a resource by its kind and any known ID, name or ARN.
-	byName map[[2]string][]*instance
-	// former holds, by kind, what the plan changes, replaces or deletes, as it is now.
-	former map[string][]*instance
-	// deleted finds what the plan deletes, as byName does.
-	deleted   map[[2]string]*instance
-	configs   map[*moduleConfig]map[string]*blockConfig
-	trails    map[visit]trail
-	constants map[*expression]value
-	secrets   []string
+	// modules is keyed by address. The root module has the empty key.
+	modules map[string]*module
+
+	// resources, byKind and byName hold the same resources.
+	resources []*resource
+	byKind    map[string][]*resource
+	byName    map[identifier][]*resource
+	// before holds, by kind, the resources that the plan changes, replaces or deletes, with their current values.
+	before map[string][]*resource
+	// deleted holds the resources that the plan deletes and does not replace.
+	deleted map[identifier]*resource
+	// secrets holds the values that are marked sensitive, longest first.
+	secrets []string
+
+	// These keep the time linear in the size of the plan.
+	blockConfigs  map[*moduleConfig]map[string]*blockConfig
+	traceCache    map[traceKey]origins
+	constantCache map[*expression]value
 }
+
+// identifier is a kind of resource, with an ID, a name or an ARN.
+type identifier struct{ kind, name string }
 
 // IsTerraform says whether a JSON document is a plan or state.
 func IsTerraform(text []byte) bool {
@@ -106,80 +47,81 @@ func IsTerraform(text []byte) bool {
 }
 
 func readPlan(source string, text []byte) (*plan, error) {
-	var d document
-	if json.Unmarshal(text, &d) != nil || !lex.HasPrefix(d.Format, "0.", "1.") {
+	var doc document
+	if json.Unmarshal(text, &doc) != nil || !lex.HasPrefix(doc.Format, "0.", "1.") {
 		return nil, fmt.Errorf("%s is from Terraform, but is a raw state file or in an unknown format: "+
 			"give the output of terraform show -json", source)
 	}
-	if d.Errored {
+	if doc.Errored {
 		return nil, fmt.Errorf("%s is a plan that stopped at an error, so it lacks resources: "+
 			"fix the error, and plan again", source)
 	}
 	p := &plan{
-		isState: d.Values != nil, variables: map[string]value{}, modules: map[string]*module{"": newModule()},
-		byKind: map[string][]*instance{}, byName: map[[2]string][]*instance{},
-		former: map[string][]*instance{}, deleted: map[[2]string]*instance{},
-		configs: map[*moduleConfig]map[string]*blockConfig{},
-		trails:  map[visit]trail{}, constants: map[*expression]value{},
+		isState:       doc.Values != nil,
+		variables:     map[string]value{},
+		modules:       map[string]*module{"": newModule()},
+		byKind:        map[string][]*resource{},
+		byName:        map[identifier][]*resource{},
+		before:        map[string][]*resource{},
+		deleted:       map[identifier]*resource{},
+		blockConfigs:  map[*moduleConfig]map[string]*blockConfig{},
+		traceCache:    map[traceKey]origins{},
+		constantCache: map[*expression]value{},
 	}
-	p.modules[""].config = d.Configuration.Root
-	for name, variable := range d.Variables {
+	p.modules[""].config = doc.Configuration.Root
+	for name, variable := range doc.Variables {
 		p.variables[name] = parseValue(variable.Value, nil, nil)
 	}
 	seen := map[string]bool{}
-	for i := range d.Changes {
-		if change := &d.Changes[i]; change.Deposed == "" {
+	for i := range doc.Changes {
+		if change := &doc.Changes[i]; change.Deposed == "" {
 			seen[change.Address] = true
 			p.addChange(change)
 		}
 	}
 	// The prior state has the data sources that planning has read, and what -target leaves alone.
-	for _, values := range []*stateValues{d.PlannedValues, d.Values, d.PriorState.Values} {
-		cmp.Or(values, &stateValues{}).Root.each(func(in string, r *stateResource) {
-			if !seen[r.Address] && r.Deposed == "" {
-				seen[r.Address] = true
-				p.add(p.newInstance(in, r.resourceName, parseValue(r.Values, nil, r.Sensitive)))
+	for _, values := range []*stateValues{doc.PlannedValues, doc.Values, doc.PriorState.Values} {
+		cmp.Or(values, &stateValues{}).Root.each(func(in string, res *stateResource) {
+			if !seen[res.Address] && res.Deposed == "" {
+				seen[res.Address] = true
+				p.add(p.newResource(in, res.resourceName, parseValue(res.Values, nil, res.Sensitive)))
 			}
 		})
 	}
-	p.findSecrets(&d)
+	p.findSecrets(&doc)
 	return p, nil
 }
 
-func (p *plan) addChange(r *resourceChange) {
-	does := func(action string) bool { return slices.Contains(r.Change.Actions, action) }
-	before := func() *instance {
-		return p.newInstance(r.Module, r.resourceName, parseValue(r.Change.Before, nil, r.Change.BeforeSensitive))
+// addChange adds one entry of resource_changes.
+func (p *plan) addChange(change *resourceChange) {
+	does := func(action string) bool { return slices.Contains(change.Change.Actions, action) }
+	before := func() *resource {
+		attributes := parseValue(change.Change.Before, nil, change.Change.BeforeSensitive)
+		return p.newResource(change.Module, change.resourceName, attributes)
 	}
 	if does("delete") || does("update") {
 		former := before()
 		former.deleted = does("delete") && !does("create")
-		p.former[former.kind] = append(p.former[former.kind], former)
+		p.before[former.kind] = append(p.before[former.kind], former)
 		if former.deleted {
 			for _, name := range former.names() {
-				p.deleted[[2]string{former.kind, name}] = former
+				p.deleted[identifier{former.kind, name}] = former
 			}
 			return
 		}
 	}
 	if does("forget") && !does("create") {
-		p.add(before()) // it stays in the account
+		p.add(before()) // Terraform stops managing it, but it stays in the account.
 		return
 	}
-	after := p.newInstance(r.Module, r.resourceName,
-		parseValue(r.Change.After, r.Change.AfterUnknown, r.Change.AfterSensitive))
+	after := p.newResource(change.Module, change.resourceName,
+		parseValue(change.Change.After, change.Change.AfterUnknown, change.Change.AfterSensitive))
 	after.created = does("create")
 	p.add(after)
 }
 
-func newModule() *module {
-	return &module{
-		resources: map[string]keyed[*instance]{}, children: map[string]keyed[*module]{}, created: map[string][]*instance{},
-	}
-}
-
-// module returns the instance with an address such as module.eks.module.group["app"].
-func (p *plan) module(address string) *module {
+// moduleAt returns the module with an address such as module.eks.module.group["app"], and creates it on first use.
+func (p *plan) moduleAt(address string) *module {
 	current := p.modules[""]
 	prefix := ""
 	for steps := splitAddress(address); len(steps) >= 2; steps = steps[2:] {
@@ -187,117 +129,86 @@ func (p *plan) module(address string) *module {
 		key := steps[1].key
 		prefix += ".module." + name + key
 		if p.modules[prefix] == nil {
-			m := newModule()
-			m.parent = current
-			m.name = name
-			m.key = key
+			mod := newModule()
+			mod.parent = current
+			mod.name = name
+			mod.key = key
 			if current.config != nil && current.config.Calls[name] != nil {
-				m.call = current.config.Calls[name]
-				m.config = m.call.Module
+				mod.call = current.config.Calls[name]
+				mod.config = mod.call.Module
 			}
-			p.modules[prefix] = m
-			current.children[name] = current.children[name].with(key, m)
+			p.modules[prefix] = mod
+			current.children[name] = current.children[name].with(key, mod)
 		}
 		current = p.modules[prefix]
 	}
 	return current
 }
 
-func (p *plan) newInstance(in string, r resourceName, attributes value) *instance {
-	i := &instance{value: attributes, address: r.Address, kind: r.Type, module: p.module(in)}
-	if r.Mode == "data" {
-		i.kind = "data." + r.Type
+func (p *plan) newResource(moduleAddress string, name resourceName, attributes value) *resource {
+	res := &resource{value: attributes, address: name.Address, kind: name.Type, module: p.moduleAt(moduleAddress)}
+	if name.Mode == "data" {
+		res.kind = "data." + name.Type
 	}
-	if steps := splitAddress(r.Address); len(steps) > 0 {
-		i.key = steps[len(steps)-1].key
+	if steps := splitAddress(name.Address); len(steps) > 0 {
+		res.key = steps[len(steps)-1].key
 	}
-	i.block = i.kind + "." + r.Name
-	if config := i.module.config; config != nil && p.configs[config] == nil {
-		p.configs[config] = map[string]*blockConfig{}
+	res.blockName = res.kind + "." + name.Name
+	res.config = p.blocksOf(res.module.config)[res.blockName]
+	return res
+}
+
+// blocksOf returns a module's resource blocks by their names.
+func (p *plan) blocksOf(config *moduleConfig) map[string]*blockConfig {
+	if config != nil && p.blockConfigs[config] == nil {
+		p.blockConfigs[config] = map[string]*blockConfig{}
 		for _, block := range config.Resources {
 			if block != nil {
-				p.configs[config][block.Address] = block
+				p.blockConfigs[config][block.Address] = block
 			}
 		}
 	}
-	i.config = p.configs[i.module.config][i.block]
-	return i
+	return p.blockConfigs[config]
 }
 
-func (p *plan) add(i *instance) {
-	i.module.resources[i.block] = i.module.resources[i.block].with(i.key, i)
-	p.byKind[i.kind] = append(p.byKind[i.kind], i)
-	p.instances = append(p.instances, i)
-	for _, name := range i.names() {
-		key := [2]string{i.kind, name}
-		p.byName[key] = append(p.byName[key], i)
+func (p *plan) add(res *resource) {
+	res.module.resources[res.blockName] = res.module.resources[res.blockName].with(res.key, res)
+	p.byKind[res.kind] = append(p.byKind[res.kind], res)
+	p.resources = append(p.resources, res)
+	for _, name := range res.names() {
+		key := identifier{res.kind, name}
+		p.byName[key] = append(p.byName[key], res)
 	}
-	for m := i.module; m != nil && i.created; m = m.parent {
-		m.created[i.kind] = append(m.created[i.kind], i)
+	for mod := res.module; mod != nil && res.created; mod = mod.parent {
+		mod.created[res.kind] = append(mod.created[res.kind], res)
 	}
 }
 
-func (i *instance) names() []string {
-	var names []string
-	for _, attribute := range []string{"id", "name", "arn"} {
-		if name := i.at(attribute).text; name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// named returns the one resource with an ID, name or ARN, or else a data source that has read it.
-func (p *plan) named(kind, name string) *instance {
-	if read := p.byName[[2]string{"data." + kind, name}]; len(p.byName[[2]string{kind, name}]) == 0 && len(read) > 0 {
+// byIdentifier returns the one resource that has this ID, name or ARN. If the plan manages none, it returns a data
+// source that has read it. Otherwise it returns nil.
+func (p *plan) byIdentifier(kind, name string) *resource {
+	managed := p.byName[identifier{kind, name}]
+	if read := p.byName[identifier{"data." + kind, name}]; len(managed) == 0 && len(read) > 0 {
 		return read[0]
 	}
-	return only(p.byName[[2]string{kind, name}])
+	return only(managed)
 }
 
-// deletion returns what the plan deletes under an ID, name or ARN, unless another resource takes that over.
-func (p *plan) deletion(kind, name string) *instance {
-	key := [2]string{kind, name}
+// deletedResource returns the resource with this ID, name or ARN if the plan deletes it and no other takes its
+// name. Otherwise it returns nil.
+func (p *plan) deletedResource(kind, name string) *resource {
+	key := identifier{kind, name}
 	if len(p.byName[key]) > 0 {
 		return nil
 	}
 	return p.deleted[key]
 }
 
-// all lists the instances of several kinds.
-func (p *plan) all(kinds ...string) []*instance {
-	var instances []*instance
+// ofKinds lists the instances of several kinds.
+func (p *plan) ofKinds(kinds ...string) []*resource {
+	var instances []*resource
 	for _, kind := range kinds {
 		instances = append(instances, p.byKind[kind]...)
 	}
 	return instances
-}
-
-func only(instances []*instance) *instance {
-	if len(instances) != 1 {
-		return nil
-	}
-	return instances[0]
-}
-
-// step is a part of an address: a name, and its index in brackets if it has one.
-type step struct{ name, key string }
-
-func splitAddress(address string) []step {
-	var steps []step
-	start := 0
-	quoted := false
-	for i := 0; i <= len(address) && address != ""; i++ {
-		switch {
-		case i == len(address) || address[i] == '.' && !quoted:
-			name, _, _ := strings.Cut(address[start:i], "[")
-			steps = append(steps, step{name, address[start+len(name) : i]})
-			start = i + 1
-		case address[i] == '\\' && i+1 < len(address):
-			i++
-		case address[i] == '"':
-			quoted = !quoted
-		}
-	}
-	return steps
 }

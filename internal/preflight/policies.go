@@ -1,5 +1,7 @@
 package preflight
 
+// This file works out what a node role will be allowed to do.
+
 import (
 	"slices"
 	"strings"
@@ -30,30 +32,33 @@ var awsPolicies = map[string][]string{
 var nodeActions = slices.Concat(
 	evidence.NodeActions, evidence.PullActions, evidence.CNIActions, evidence.CNIIPv6Actions)
 
-// policies holds the resources that give policies to roles.
+// policies holds the resources that attach policies to roles. Its maps are keyed by the role, and the nil key has
+// those whose role is unknown.
 type policies struct {
 	*plan
-	// given and taken are by role: those that will exist, and those that the plan changes or deletes.
-	// Under nil are those whose role is not known.
-	given, taken map[*instance][]*instance
+	// attached holds those that will exist after the apply.
+	attached map[*resource][]*resource
+	// detached holds those that the plan changes or deletes, with their current values.
+	detached map[*resource][]*resource
 }
 
+// grantKinds are the kinds of resource that give a policy to a role.
 var grantKinds = []string{
 	"aws_iam_role_policy_attachment", "aws_iam_policy_attachment", "aws_iam_role_policy",
 	"aws_iam_role_policy_attachments_exclusive",
 }
 
 func readPolicies(p *plan) *policies {
-	read := &policies{p, map[*instance][]*instance{}, map[*instance][]*instance{}}
+	read := &policies{plan: p, attached: map[*resource][]*resource{}, detached: map[*resource][]*resource{}}
 	for _, kind := range grantKinds {
-		for _, r := range p.byKind[kind] {
-			for _, role := range read.rolesOf(r) {
-				read.given[role] = append(read.given[role], r)
+		for _, res := range p.byKind[kind] {
+			for _, role := range read.rolesOf(res) {
+				read.attached[role] = append(read.attached[role], res)
 			}
 		}
-		for _, r := range p.former[kind] {
-			for _, role := range read.rolesOf(r) {
-				read.taken[role] = append(read.taken[role], r)
+		for _, res := range p.before[kind] {
+			for _, role := range read.rolesOf(res) {
+				read.detached[role] = append(read.detached[role], res)
 			}
 		}
 	}
@@ -61,69 +66,72 @@ func readPolicies(p *plan) *policies {
 }
 
 // rolesOf returns the plan's roles that a resource gives a policy to, with nil for one that is not known.
-func (p *policies) rolesOf(r *instance) (roles []*instance) {
+func (p *policies) rolesOf(res *resource) (roles []*resource) {
 	const kind = "aws_iam_role"
 	for _, attribute := range []string{"role", "role_name"} {
-		if role := p.link(r, kind, attribute); role != nil || !r.at(attribute).known() {
+		if role := p.linkedResource(res, kind, attribute); role != nil || !res.at(attribute).isKnown() {
 			roles = append(roles, role)
 		}
 	}
-	for _, name := range r.at("roles").texts() {
-		if role := p.named(kind, name); role != nil {
+	for _, name := range res.at("roles").texts() {
+		if role := p.byIdentifier(kind, name); role != nil {
 			roles = append(roles, role)
 		}
 	}
-	if !r.at("roles").known() {
-		t := search{p.plan, kind, false}.from(r, "roles")
-		if roles = append(roles, t.found...); t.lost || len(t.found) == 0 {
+	if !res.at("roles").isKnown() {
+		traced := p.traceList(kind).from(res, "roles")
+		roles = append(roles, traced.found...)
+		if traced.incomplete || len(traced.found) == 0 {
 			roles = append(roles, nil)
 		}
 	}
 	return roles
 }
 
-// rights is what a set of policies says.
+// rights is the statements of a set of IAM policies.
 type rights struct {
 	statements []iamdoc.Statement
-	// unread says that there is a policy whose statements are not known.
-	unread bool
+	// hasUnknownPolicy says that there is a policy whose statements are not known.
+	hasUnknownPolicy bool
 }
 
 func (r *rights) addDocument(document value) {
 	statements, err := iamdoc.Statements(document.text)
 	r.statements = append(r.statements, statements...)
-	r.unread = r.unread || err != nil
+	r.hasUnknownPolicy = r.hasUnknownPolicy || err != nil
 }
 
-// addManaged adds the policy that an attribute of a resource names.
-func (p *policies) addManaged(to *rights, from *instance, arn value, attribute string) {
-	if actions, known := awsPolicies[awsname.LastPart(arn.text)]; known && strings.Contains(arn.text, ":iam::aws:policy/") {
+// addManaged adds the statements of a managed policy. arn is the value of an attribute of the resource from.
+func (p *policies) addManaged(to *rights, from *resource, arn value, attribute string) {
+	isManagedByAWS := strings.Contains(arn.text, ":iam::aws:policy/")
+	if actions, known := awsPolicies[awsname.LastPart(arn.text)]; known && isManagedByAWS {
 		to.statements = append(to.statements, iamdoc.Statement{Effect: "Allow", Action: actions})
 		return
 	}
-	policy := p.linkValue(from, arn, "aws_iam_policy", attribute)
-	if policy == nil && arn.known() {
+	policy := p.linkedResourceIn(from, arn, "aws_iam_policy", attribute)
+	if policy == nil && arn.isKnown() {
 		// terraform-aws-eks spells out the ARN of a policy that it has yet to create.
-		if named := p.named("aws_iam_policy", awsname.LastPart(arn.text)); named.isNew() {
+		if named := p.byIdentifier("aws_iam_policy", awsname.LastPart(arn.text)); named.isNew() {
 			policy = named
 		}
 	}
 	if policy == nil {
-		to.unread = true
+		to.hasUnknownPolicy = true
 		return
 	}
 	to.addDocument(policy.at("policy"))
 }
 
-// rightsOf gathers the role's policies after the apply. An existing role's own attributes list all that
-// it has now, whoever attached them.
-func (p *policies) rightsOf(role *instance) rights {
-	// State is not refreshed, so it lacks what was attached since.
-	all := rights{unread: !role.isManaged() || p.isState || (role.created && len(p.given[nil]) > 0)}
+// rightsOf collects the role's policies as they will be after the apply. The attributes of an existing role list
+// all its current policies, whoever attached them.
+func (p *policies) rightsOf(role *resource) rights {
+	// State is not refreshed, so it may miss a policy that was attached later.
+	mayGetUntracedPolicy := role.created && len(p.attached[nil]) > 0
+	all := rights{hasUnknownPolicy: !role.isManaged() || p.isState || mayGetUntracedPolicy}
 	taken := map[string]bool{}
-	for _, r := range p.taken[role] {
-		taken[r.at("policy_arn").text+r.at("name").text] = true
-		taken[r.at("policy_arn").text] = true
+	for _, res := range p.detached[role] {
+		taken[res.at("policy_arn").text+res.at("name").text] = true
+		taken[res.at("policy_arn").text] = true
 	}
 	for _, arn := range role.at("managed_policy_arns").items {
 		if arn.text == "" || !taken[arn.text] {
@@ -131,38 +139,40 @@ func (p *policies) rightsOf(role *instance) rights {
 		}
 	}
 	for _, inline := range role.at("inline_policy").items {
-		if name := inline.at("name").text; inline.at("policy").set() && (name == "" || !taken[name]) {
+		if name := inline.at("name").text; inline.at("policy").isSet() && (name == "" || !taken[name]) {
 			all.addDocument(inline.at("policy"))
 		}
 	}
 	for _, attribute := range []string{"managed_policy_arns", "inline_policy"} {
-		all.unread = all.unread || (role.at(attribute).unknown && !role.omits(attribute))
+		all.hasUnknownPolicy = all.hasUnknownPolicy || role.isSetToUnknown(attribute)
 	}
-	for _, r := range p.given[role] {
-		switch r.kind {
+	for _, res := range p.attached[role] {
+		switch res.kind {
 		case "aws_iam_role_policy":
-			all.addDocument(r.at("policy"))
+			all.addDocument(res.at("policy"))
 		case "aws_iam_role_policy_attachments_exclusive":
-			all.unread = all.unread || r.at("policy_arns").unknown
-			for _, arn := range r.at("policy_arns").items {
-				p.addManaged(&all, r, arn, "policy_arns")
+			all.hasUnknownPolicy = all.hasUnknownPolicy || res.at("policy_arns").unknown
+			for _, arn := range res.at("policy_arns").items {
+				p.addManaged(&all, res, arn, "policy_arns")
 			}
 		default:
-			p.addManaged(&all, r, r.at("policy_arn"), "policy_arn")
+			p.addManaged(&all, res, res.at("policy_arn"), "policy_arn")
 		}
 	}
 	return all
 }
 
+// decide returns what IAM would decide for an action. A deny with conditions makes the result undecided.
 func (r rights) decide(action string) evidence.Decision {
 	decision := evidence.ImplicitDeny
-	if r.unread {
+	if r.hasUnknownPolicy {
 		decision = evidence.Undecided
 	}
 	mayDeny := false
 	for _, statement := range r.statements {
 		switch {
 		case !statement.Covers(action):
+			continue
 		case statement.Allows():
 			decision = evidence.Allowed
 		case statement.IsOutright():
@@ -177,29 +187,29 @@ func (r rights) decide(action string) evidence.Decision {
 	return decision
 }
 
-// addPermissions decides each action that the node roles need, as IAM's simulator would.
-func (b *builder) addPermissions(c *cluster) {
-	for key, role := range c.roles {
-		own := b.policies.rightsOf(role)
+// addDecisions decides each action that the cluster's node roles need, as IAM's policy simulator would.
+func (p *policies) addDecisions(cluster *plannedCluster) {
+	for key, role := range cluster.nodeRoles {
+		granted := p.rightsOf(role)
 		var boundary rights
-		if given := role.at("permissions_boundary"); given.set() {
-			b.policies.addManaged(&boundary, role, given, "permissions_boundary")
+		if arn := role.at("permissions_boundary"); arn.isSet() {
+			p.addManaged(&boundary, role, arn, "permissions_boundary")
 		}
 		decisions := map[string]evidence.Decision{}
 		for _, action := range nodeActions {
-			decisions[action] = own.decide(action)
-			bounded := boundary.decide(action)
-			isBarred := len(boundary.statements) > 0 && bounded != evidence.Allowed && bounded != evidence.Undecided
-			if isBarred && decisions[action] == evidence.Allowed {
+			decisions[action] = granted.decide(action)
+			byBoundary := boundary.decide(action)
+			boundaryMayAllow := byBoundary == evidence.Allowed || byBoundary == evidence.Undecided
+			if decisions[action] == evidence.Allowed && len(boundary.statements) > 0 && !boundaryMayAllow {
 				decisions[action] = evidence.BoundaryDeny
 			}
 		}
-		described := c.Cluster.Roles[key]
+		described := cluster.Cluster.Roles[key]
 		described.Decisions = decisions
-		c.Cluster.Roles[key] = described
-		for _, r := range b.policies.taken[role] {
-			if r.deleted {
-				c.noteDeletion(key, r.address)
+		cluster.Cluster.Roles[key] = described
+		for _, res := range p.detached[role] {
+			if res.deleted {
+				cluster.noteDeletion(key, res.address)
 			}
 		}
 	}

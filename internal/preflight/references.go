@@ -1,8 +1,11 @@
 package preflight
 
+// This file traces a value that is unknown until the apply back to the resources that it comes from. A plan does
+// not show an expression, but only the references in it. They are followed through variables, outputs and
+// for_each.
+
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"eksjoin-doctor/internal/lex"
@@ -10,104 +13,124 @@ import (
 	"eksjoin-doctor/internal/tfmodule"
 )
 
-// trail is where a value that is unknown until apply may come from, among the resources of one kind.
-type trail struct {
-	found []*instance
-	// pooled holds what some entry of a for_each names. A plan does not show which entry.
-	pooled []*instance
-	// shared says that the for_each has several entries.
-	shared bool
-	// constants holds the texts that were passed in on the way.
+// origins says where a value that is unknown until the apply may come from, among the resources of one kind.
+type origins struct {
+	// found holds the resources that the value refers to.
+	found []*resource
+	// ofSomeEntry holds the resources that some entry of a for_each refers to. A plan does not show which entry.
+	ofSomeEntry []*resource
+	// manyEntries is true if that for_each has more than one entry.
+	manyEntries bool
+	// constants holds the constant strings that the value may also be made of.
 	constants []string
-	// lost says that the value may come from somewhere that could not be followed.
-	lost bool
-	// chosen says that a condition may choose among what was found.
-	chosen bool
+	// incomplete is true if a reference could not be followed, so that the value may also come from elsewhere.
+	incomplete bool
+	// conditional is true if a condition may choose only some of what was found.
+	conditional bool
 }
 
-func (t trail) isEmpty() bool { return len(t.found)+len(t.pooled) == 0 }
+func (o origins) isEmpty() bool { return len(o.found)+len(o.ofSomeEntry) == 0 }
 
-// and never writes to a slice, because trails are cached.
-func (t trail) and(other trail) trail {
-	return trail{
-		found: joined(t.found, other.found), pooled: joined(t.pooled, other.pooled),
-		constants: joined(t.constants, other.constants),
-		lost:      t.lost || other.lost, chosen: t.chosen || other.chosen, shared: t.shared || other.shared,
+// plus returns the origins of both. It changes neither, because origins are cached.
+func (o origins) plus(other origins) origins {
+	return origins{
+		found:       concat(o.found, other.found),
+		ofSomeEntry: concat(o.ofSomeEntry, other.ofSomeEntry),
+		manyEntries: o.manyEntries || other.manyEntries,
+		constants:   concat(o.constants, other.constants),
+		incomplete:  o.incomplete || other.incomplete,
+		conditional: o.conditional || other.conditional,
 	}
 }
 
-func joined[T any](a, b []T) []T {
+// concat joins two slices without writing to either.
+func concat[T any](a, b []T) []T {
 	if len(a) == 0 {
 		return b
 	}
 	return append(slices.Clip(a), b...)
 }
 
-// search follows references to the resources of one kind.
-type search struct {
+// tracer follows references to the resources of one kind.
+type tracer struct {
 	*plan
 	kind string
-	// single says that the value is one ID. What a module makes itself then comes before what it is given.
-	single bool
+	// wantsOne is true if the value is one ID and not a list. If an expression refers both to a resource of its own
+	// module and to a variable, the resource is then taken, as in coalesce(aws_iam_role.this.arn, var.role_arn).
+	wantsOne bool
 }
 
-// scope is where an expression stands: in a module, and in one instance of a block.
+// traceOne returns a tracer for a value that is the ID of one resource of the kind.
+func (p *plan) traceOne(kind string) tracer { return tracer{plan: p, kind: kind, wantsOne: true} }
+
+// traceList returns a tracer for a value that is a list of such IDs.
+func (p *plan) traceList(kind string) tracer { return tracer{plan: p, kind: kind} }
+
+// scope is where an expression stands, which decides what its references mean.
 type scope struct {
 	module *module
-	block  *blockConfig
-	// name is that of a module block.
+	// block is the resource or module block around the expression. It is nil for an output or a local.
+	block *blockConfig
+	// name is the name of a module block, and key is the index of the block's instance.
 	name, key string
 }
 
-// caller is where the module's arguments stand.
-func (m *module) caller() scope { return scope{m.parent, m.call, m.name, m.key} }
+// caller returns the scope of the arguments that the module is called with.
+func (m *module) caller() scope {
+	return scope{module: m.parent, block: m.call, name: m.name, key: m.key}
+}
 
-type visit struct {
+// traceKey identifies the result of one call of [tracer.follow].
+type traceKey struct {
 	scope
 	kind       string
-	single     bool
+	wantsOne   bool
 	expression *expression
 }
 
-// from follows an argument of a resource.
-func (s search) from(i *instance, path ...string) trail {
-	if i.config == nil {
-		return trail{lost: true}
+// from traces the argument of a resource at a path.
+func (t tracer) from(res *resource, path ...string) origins {
+	if res.config == nil {
+		return origins{incomplete: true}
 	}
-	var whole trail
-	given := argumentsAt(i.config.Expressions, path)
-	for _, argument := range given {
-		whole = whole.and(s.follow(scope{module: i.module, block: i.config, key: i.key}, argument))
+	block := path[0]
+	if isDynamicBlock := res.config.Expressions[block] == nil && len(res.at(block).items) > 0; isDynamicBlock {
+		// A plan does not show the expressions of a dynamic block. Modules usually fill one from a variable of the
+		// same name.
+		traced := t.variable(res.module, block)
+		traced.incomplete = true
+		return traced
 	}
-	if isDynamic := len(given) == 0 && i.config.Expressions[path[0]] == nil && len(i.at(path[0]).items) > 0; isDynamic {
-		// A plan leaves dynamic blocks out. Modules name the variable that fills one after it.
-		whole = s.variable(i.module, path[0])
-		whole.lost = true
+	var traced origins
+	for _, argument := range argumentsAt(res.config.Expressions, path) {
+		traced = traced.plus(t.follow(scope{module: res.module, block: res.config, key: res.key}, argument))
 	}
-	return whole
+	return traced
 }
 
-func (s search) follow(in scope, e *expression) trail {
-	at := visit{in, s.kind, s.single, e}
-	if known, done := s.trails[at]; done || e == nil {
-		return known
+// follow traces one expression, which may be nil.
+func (t tracer) follow(in scope, expr *expression) origins {
+	key := traceKey{scope: in, kind: t.kind, wantsOne: t.wantsOne, expression: expr}
+	if cached, done := t.traceCache[key]; done || expr == nil {
+		return cached
 	}
-	s.trails[at] = trail{}
-	var whole trail
+	t.traceCache[key] = origins{} // This ends a cycle of references.
+	var traced origins
 	switch {
-	case e.Constant != nil:
-		whole.constants = s.constant(e).allTexts()
-	case len(e.References) == 0:
-		whole.lost = true
+	case expr.Constant != nil:
+		traced.constants = t.constant(expr).allTexts()
+	case len(expr.References) == 0:
+		traced.incomplete = true
 	default:
-		whole = s.references(in, longest(e.References), false)
+		traced = t.references(in, tfmodule.Local{References: withoutPrefixes(expr.References)})
 	}
-	s.trails[at] = whole
-	return whole
+	t.traceCache[key] = traced
+	return traced
 }
 
-// longest drops the copies of each reference that a plan lists without their last steps.
-func longest(references []string) []string {
+// withoutPrefixes drops each reference that is only the start of the one before it. A plan lists aws_subnet.a.id,
+// and then also aws_subnet.a.
+func withoutPrefixes(references []string) []string {
 	var kept []string
 	for i, reference := range references {
 		if i == 0 || !lex.HasPrefix(references[i-1], reference+".", reference+"[") {
@@ -117,224 +140,200 @@ func longest(references []string) []string {
 	return kept
 }
 
-func (s search) references(in scope, references []string, firstOnly bool) trail {
-	if slices.Contains(references, "each.value."+tfmodule.PrimaryGroupSwitch) {
-		if on := s.eachValue(in).at(tfmodule.PrimaryGroupSwitch); !on.isTrue {
-			return trail{lost: on.unknown}
+// references traces all the references of an expression or a local, and joins the results.
+func (t tracer) references(in scope, expr tfmodule.Local) origins {
+	// terraform-aws-eks attaches the cluster's security group only to the node groups that turn this switch on.
+	if slices.Contains(expr.References, "each.value."+tfmodule.PrimaryGroupSwitch) {
+		if enabled := t.eachValue(in).at(tfmodule.PrimaryGroupSwitch); !enabled.isTrue {
+			return origins{incomplete: enabled.unknown}
 		}
 	}
-	index := ""
-	if slices.ContainsFunc(references, func(r string) bool { return lex.HasPrefix(r, "each.", "count.") }) {
-		index = in.key
+	// An expression that uses each or count most likely picks the instance that has its own key.
+	callerKey := ""
+	usesKey := func(reference string) bool { return lex.HasPrefix(reference, "each.", "count.") }
+	if slices.ContainsFunc(expr.References, usesKey) {
+		callerKey = in.key
 	}
-	var own, given trail
-	fruitful := 0
-	barren := 0
-	for _, reference := range references {
+	var local, passedIn origins
+	var withResult, withoutResult int
+	for _, reference := range expr.References {
 		if reference == "each.key" || reference == "count.index" {
 			continue
 		}
-		next := s.reference(in, index, reference)
+		traced := t.reference(in, callerKey, reference)
 		switch {
-		case len(next.found) == 0:
-			barren++
-		case firstOnly:
-			return next
+		case len(traced.found) == 0:
+			withoutResult++
+		case expr.Either:
+			return traced
 		default:
-			fruitful++
+			withResult++
 		}
 		if lex.HasPrefix(reference, "var.", "each.") {
-			given = given.and(next)
+			passedIn = passedIn.plus(traced)
 		} else {
-			own = own.and(next)
+			local = local.plus(traced)
 		}
 	}
-	if s.single && len(own.found) > 0 {
-		return own
+	if t.wantsOne && len(local.found) > 0 {
+		return local
 	}
-	whole := own.and(given)
-	whole.chosen = whole.chosen || (fruitful > 1 && barren > 0)
-	return whole
+	all := local.plus(passedIn)
+	// Two lists and one other reference look like: var.public ? public_subnets : private_subnets.
+	all.conditional = all.conditional || (withResult > 1 && withoutResult > 0)
+	return all
 }
 
-func (s search) reference(in scope, index, reference string) trail {
+// reference traces one reference, such as var.subnets, module.vpc.private_subnets or aws_subnet.a[0].id.
+func (t tracer) reference(in scope, callerKey, reference string) origins {
 	steps := splitAddress(reference)
 	if len(steps) > 2 && steps[0].name == "data" {
 		steps = append([]step{{name: "data." + steps[1].name}}, steps[2:]...)
 	}
 	if len(steps) < 2 {
-		return trail{}
+		return origins{}
 	}
-	switch first, second := steps[0].name, steps[1]; first {
+	target := steps[1]
+	attributes := steps[2:]
+	switch steps[0].name {
 	case "var":
-		return s.variable(in.module, second.name).narrowed(steps[len(steps)-1].key, index)
+		return t.variable(in.module, target.name).narrowed(steps[len(steps)-1].key, callerKey)
 	case "module":
-		var whole trail
-		for _, child := range in.module.children[second.name].pick(second.key, index) {
-			whole = whole.and(s.outputs(child, steps[2:]))
+		var traced origins
+		for _, child := range in.module.children[target.name].pick(target.key, callerKey) {
+			traced = traced.plus(t.outputs(child, attributes))
 		}
-		if len(steps) > 2 {
-			return whole.narrowed(steps[2].key, index)
+		if len(attributes) > 0 {
+			return traced.narrowed(attributes[0].key, callerKey)
 		}
-		return whole
+		return traced
 	case "local":
+		// A plan does not show locals, but tfmodule knows those of the well-known modules.
 		local, known := tfmodule.LocalOf(in.module.declares, reference)
 		if !known {
-			return trail{lost: true}
+			return origins{incomplete: true}
 		}
-		return s.references(scope{module: in.module}, local.References, local.Either).narrowed(second.key, index)
+		return t.references(scope{module: in.module}, local).narrowed(target.key, callerKey)
 	case "each":
-		return s.each(in, steps[2:])
+		return t.each(in, attributes)
 	case "path", "terraform":
-		return trail{}
+		return origins{}
 	}
-	return s.resources(in.module.resources[steps[0].name+"."+steps[1].name].pick(steps[1].key, index), steps[2:])
+	block := in.module.resources[steps[0].name+"."+target.name]
+	return t.resources(block.pick(target.key, callerKey), attributes)
 }
 
-func (s search) variable(m *module, name string) trail {
+// variable traces the argument that a module's variable is given.
+func (t tracer) variable(mod *module, name string) origins {
 	switch {
-	case m.parent == nil:
-		return trail{constants: s.variables[name].allTexts()}
-	case m.call == nil:
-		return trail{lost: true}
+	case mod.parent == nil:
+		return origins{constants: t.variables[name].allTexts()}
+	case mod.call == nil:
+		return origins{incomplete: true}
 	}
-	return s.follow(m.caller(), m.call.Expressions[name])
+	return t.follow(mod.caller(), mod.call.Expressions[name])
 }
 
-func (s search) outputs(m *module, steps []step) trail {
-	if m.config == nil {
-		return trail{lost: true}
+// outputs traces the output of a module that the first step selects.
+func (t tracer) outputs(mod *module, steps []step) origins {
+	if mod.config == nil {
+		return origins{incomplete: true}
 	}
 	if len(steps) > 0 {
-		return s.follow(scope{module: m}, m.config.Outputs[steps[0].name].Expression)
+		return t.follow(scope{module: mod}, mod.config.Outputs[steps[0].name].Expression)
 	}
-	// module.group[each.key].id is listed only as module.group.
-	whole := trail{chosen: true}
-	for _, name := range lists.SortedKeys(m.config.Outputs) {
-		whole = whole.and(s.follow(scope{module: m}, m.config.Outputs[name].Expression))
+	// A plan lists module.group[each.key].id only as module.group, so any of the outputs may be meant.
+	traced := origins{conditional: true}
+	for _, name := range lists.SortedKeys(mod.config.Outputs) {
+		traced = traced.plus(t.follow(scope{module: mod}, mod.config.Outputs[name].Expression))
 	}
-	return whole
+	return traced
 }
 
-// each follows each.value, or an attribute of it, to what the block ranges over.
-func (s search) each(in scope, attributes []step) trail {
-	entry := s.eachValue(in)
+// each traces each.value, or an attribute of it, to what the block's for_each ranges over.
+func (t tracer) each(in scope, attributes []step) origins {
+	entry := t.eachValue(in)
 	if !entry.unknown {
 		for _, attribute := range attributes {
 			entry = entry.at(attribute.name)
 		}
-		return trail{constants: entry.allTexts()}
+		return origins{constants: entry.allTexts()}
 	}
 	if in.block == nil {
-		return trail{lost: true}
+		return origins{incomplete: true}
 	}
-	ranged := s.follow(scope{module: in.module}, in.block.ForEach)
-	// It may range over the resources themselves.
-	if own := ranged.narrowed("", in.key).found; len(own) == 1 && own[0].key == in.key {
-		return trail{found: own}
+	ranged := t.follow(scope{module: in.module}, in.block.ForEach)
+	// The block may range over the resources themselves, as in for_each = aws_subnet.private.
+	if same := ranged.narrowed("", in.key).found; len(same) == 1 && same[0].key == in.key {
+		return origins{found: same}
 	}
 	isAlone := in.block.Module != nil && len(in.module.children[in.name].all) == 1
-	return trail{pooled: joined(ranged.found, ranged.pooled), lost: true, shared: ranged.shared || !isAlone}
+	return origins{
+		ofSomeEntry: concat(ranged.found, ranged.ofSomeEntry),
+		manyEntries: ranged.manyEntries || !isAlone,
+		incomplete:  true,
+	}
 }
 
-// madeAlong names the attributes that hold the ID of what AWS makes along with a resource, by its kind.
-var madeAlong = map[string][]string{
+// implicitParts lists, for each kind, the attributes of other resources that hold the ID of one which AWS creates
+// by itself.
+var implicitParts = map[string][]string{
 	"aws_security_group": {"cluster_security_group_id", "default_security_group_id"},
 	"aws_route_table":    {"default_route_table_id", "main_route_table_id"},
 	"aws_network_acl":    {"default_network_acl_id"},
 }
 
-// relays are resources that only hand values on, by the argument that takes those.
-var relays = map[string]string{"time_sleep": "triggers", "null_resource": "triggers", "terraform_data": "input"}
+// relayArguments is for the resources that only pass values on. It has the argument that takes those values.
+var relayArguments = map[string]string{"time_sleep": "triggers", "null_resource": "triggers", "terraform_data": "input"}
 
-// resources follows a reference to instances of one block.
-func (s search) resources(instances []*instance, attributes []step) trail {
+// resources traces a reference to instances of one resource block. attributes is the rest of the reference.
+func (t tracer) resources(instances []*resource, attributes []step) origins {
 	if len(instances) == 0 {
-		return trail{}
+		return origins{}
 	}
 	first := instances[0]
 	last := ""
 	if len(attributes) > 0 {
 		last = attributes[len(attributes)-1].name
 	}
-	switch kind := strings.Replace(strings.TrimPrefix(first.kind, "data."), "aws_default_", "aws_", 1); {
-	case kind == s.kind && (first.isManaged() || first.at("id").known()):
-		return trail{found: instances}
-	case slices.Contains(madeAlong[s.kind], last) && len(instances) == 1:
-		return trail{found: []*instance{s.partOf(first, last)}}
-	case relays[kind] != "" && len(instances) == 1:
-		return s.from(first, relays[kind])
-	case s.kind == "aws_eks_cluster" && first.kind == "data.aws_eks_cluster":
-		return s.from(first, "name")
-	case s.kind == "aws_kms_key" && kind == "aws_kms_alias":
-		return s.from(first, "target_key_id")
-	case s.kind == kind:
-		return trail{lost: true}
+	// A data source, and a resource such as aws_default_route_table, count as the plain kind.
+	kind := strings.Replace(strings.TrimPrefix(first.kind, "data."), "aws_default_", "aws_", 1)
+	switch {
+	case kind == t.kind && (first.isManaged() || first.at("id").isKnown()):
+		return origins{found: instances}
+	case slices.Contains(implicitParts[t.kind], last) && len(instances) == 1:
+		return origins{found: []*resource{t.implicitPart(first, last)}}
+	case relayArguments[kind] != "" && len(instances) == 1:
+		return t.from(first, relayArguments[kind])
+	case t.kind == "aws_eks_cluster" && first.kind == "data.aws_eks_cluster":
+		return t.from(first, "name")
+	case t.kind == "aws_kms_key" && kind == "aws_kms_alias":
+		return t.from(first, "target_key_id")
+	case t.kind == kind:
+		return origins{incomplete: true}
 	}
 	// Another resource's attribute may be a copy of the ID, and a data source may find anything.
 	mayHoldID := !first.isManaged() || len(attributes) == 0 || lex.HasSuffix(last, "_id", "_ids", "_arn", "groups")
-	return trail{lost: mayHoldID && !harmlessSources[first.kind]}
+	return origins{incomplete: mayHoldID && !harmlessSources[first.kind]}
 }
 
+// harmlessSources are the data sources that never return the ID of a resource that is traced.
 var harmlessSources = lex.Set("data.aws_ami data.aws_partition data.aws_region data.aws_availability_zones " +
 	"data.aws_caller_identity data.aws_iam_policy_document")
 
-// partOf stands for what AWS makes along with a resource, such as a VPC's main route table.
-func (p *plan) partOf(owner *instance, attribute string) *instance {
-	if attribute == "main_route_table_id" {
-		attribute = "default_route_table_id"
+// narrowed applies an index, as [keyed.pick] does, to a list that came through a variable or an output. It does so
+// only if the list is exactly the instances of one block.
+func (o origins) narrowed(literalKey, callerKey string) origins {
+	if len(o.found) < 2 || literalKey+callerKey == "" {
+		return o
 	}
-	if owner.kind == "data.aws_eks_cluster" && !owner.at("id").known() {
-		if cluster := p.link(owner, "aws_eks_cluster", "name"); cluster != nil {
-			owner = cluster
-		}
+	first := o.found[0]
+	block := first.module.resources[first.blockName]
+	if len(block.all) != len(o.found) || block.all[len(block.all)-1] != o.found[len(o.found)-1] {
+		return o
 	}
-	if owner.parts[attribute] == nil {
-		id := owner.at(attribute)
-		if attribute == "cluster_security_group_id" {
-			id = owner.at("vpc_config", attribute)
-		}
-		if owner.parts == nil {
-			owner.parts = map[string]*instance{}
-		}
-		owner.parts[attribute] = &instance{
-			value:   value{fields: map[string]value{"id": id}},
-			address: owner.address + "." + attribute, created: !id.known(), module: owner.module, owner: owner,
-		}
+	if picked := block.pick(literalKey, callerKey); len(picked) > 0 {
+		o.found = picked
 	}
-	return owner.parts[attribute]
-}
-
-// pick takes the instance that a reference spells out, or else the one with the referrer's key. A
-// count that is too high wraps around, as element() does.
-func (k keyed[T]) pick(spelled, own string) []T {
-	var none T
-	if count, err := strconv.Atoi(strings.Trim(own, "[]")); err == nil && len(k.all) > 0 {
-		own = "[" + strconv.Itoa(count%len(k.all)) + "]"
-	}
-	switch {
-	case spelled != "" && k.byKey[spelled] == none:
-		return nil
-	case spelled != "":
-		return []T{k.byKey[spelled]}
-	case own != "" && k.byKey[own] != none:
-		return []T{k.byKey[own]}
-	}
-	return k.all
-}
-
-// narrowed applies an index to a list that came through a variable or an output, if that is one block's instances.
-func (t trail) narrowed(spelled, own string) trail {
-	if len(t.found) < 2 || spelled+own == "" {
-		return t
-	}
-	first := t.found[0]
-	block := first.module.resources[first.block]
-	if len(block.all) != len(t.found) || block.all[len(block.all)-1] != t.found[len(t.found)-1] {
-		return t
-	}
-	if picked := block.pick(spelled, own); len(picked) > 0 {
-		t.found = picked
-	}
-	return t
+	return o
 }

@@ -10,16 +10,18 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// routeTable is a route table as it will be after the apply.
 type routeTable struct {
 	evidence.RouteTable
-	resource *instance
+	resource *resource
 	vpc      *vpc
-	// unseen names what may give the table routes that the plan does not show.
-	unseen string
+	// unknownRoutesFrom is the address of a resource that may add routes which the plan does not show, or "".
+	unknownRoutesFrom string
 }
 
 var everywhere = netip.MustParsePrefix("0.0.0.0/0")
 
+// leadsTo reports whether the table has a default route to a target whose ID starts with the prefix.
 func (t *routeTable) leadsTo(prefix string) bool {
 	return slices.ContainsFunc(t.Routes, func(route evidence.Route) bool {
 		return route.CIDR == everywhere && strings.HasPrefix(route.Target, prefix)
@@ -33,33 +35,35 @@ func (t *routeTable) drop(like evidence.Route) {
 	})
 }
 
+// readRoutes gives each VPC its route tables, and each subnet its table.
 func (n *network) readRoutes() {
-	for _, r := range n.all("aws_route_table", "aws_default_route_table", "data.aws_route_table") {
-		n.addTable(r, n.vpcAround(r))
+	for _, res := range n.ofKinds("aws_route_table", "aws_default_route_table", "data.aws_route_table") {
+		n.addTable(res, n.vpcAround(res))
 	}
 	mainTables := n.mainTables()
 	// An existing table's own attribute lists all of its routes as they are before the apply.
-	for _, r := range n.former["aws_route"] {
-		if table := n.tables[r.at("route_table_id").text]; table != nil {
-			table.drop(n.routeOf(r, r.value))
-			table.vpc.losesWay = true
-			n.noteIfDeleted(table.ID, r)
+	for _, res := range n.before["aws_route"] {
+		if table := n.tables[res.at("route_table_id").text]; table != nil {
+			table.drop(n.routeOf(res, res.value))
+			table.vpc.losesWayOut = true
+			n.noteIfDeleted(table.ID, res)
 		}
 	}
-	for _, r := range n.former["aws_route_table"] {
-		n.vpcAround(r).losesWay = true
+	for _, res := range n.before["aws_route_table"] {
+		n.vpcAround(res).losesWayOut = true
 	}
-	stray := ""
-	for _, r := range n.all("aws_route", "aws_vpn_gateway_route_propagation") {
-		id := n.idAt(r, "aws_route_table", "route_table_id")
-		route := n.routeOf(r, r.value)
+	untracedRoute := ""
+	for _, res := range n.ofKinds("aws_route", "aws_vpn_gateway_route_propagation") {
+		id := n.idAt(res, "aws_route_table", "route_table_id")
+		route := n.routeOf(res, res.value)
 		switch table := n.tables[id]; {
 		case id == "" && mayLeadOut(route):
-			stray = r.address
+			untracedRoute = res.address
 		case table == nil:
+			continue
 		case !route.CIDR.IsValid() && route.PrefixList == "":
-			if !r.at("destination_ipv6_cidr_block").set() {
-				table.unseen = r.address
+			if !res.at("destination_ipv6_cidr_block").isSet() {
+				table.unknownRoutesFrom = res.address
 			}
 		default:
 			table.drop(route)
@@ -68,46 +72,51 @@ func (n *network) readRoutes() {
 	}
 	n.associateTables(mainTables)
 	for _, id := range lists.SortedKeys(n.tables) {
-		n.finishTable(n.tables[id], stray)
+		n.finishTable(n.tables[id], untracedRoute)
 	}
 }
 
+// mayLeadOut reports whether a route's destination is unknown or public.
 func mayLeadOut(route evidence.Route) bool {
 	return !route.CIDR.IsValid() || !route.CIDR.Addr().IsPrivate()
 }
 
-func (n *network) noteIfDeleted(id string, r *instance) {
-	if r.deleted {
-		n.deletes[id] = append(n.deletes[id], r.address)
+// noteIfDeleted records the resource as a deleted part of this ID, if the plan deletes it.
+func (n *network) noteIfDeleted(id string, res *resource) {
+	if res.deleted {
+		n.deletes[id] = append(n.deletes[id], res.address)
 	}
 }
 
-func (n *network) addTable(r *instance, in *vpc) *routeTable {
-	id := n.note(r)
+// addTable adds a route table with the routes that are written inside it, and returns it.
+func (n *network) addTable(res *resource, owner *vpc) *routeTable {
+	id := n.register(res)
 	if n.tables[id] != nil {
 		return n.tables[id]
 	}
-	table := &routeTable{RouteTable: evidence.RouteTable{ID: id}, resource: r, vpc: in}
-	routes := r.at("route")
-	if !r.isManaged() {
-		routes = r.at("routes")
+	table := &routeTable{RouteTable: evidence.RouteTable{ID: id}, resource: res, vpc: owner}
+	routes := res.at("route")
+	if !res.isManaged() {
+		routes = res.at("routes")
 	}
 	for _, given := range routes.items {
-		route := n.routeOf(r, given, "route")
+		route := n.routeOf(res, given, "route")
 		if given.at("cidr_block").unknown {
-			table.unseen = r.address
+			table.unknownRoutesFrom = res.address
 		} else if route.CIDR.IsValid() || route.PrefixList != "" {
 			table.Routes = append(table.Routes, route)
 		}
 	}
-	if (routes.unknown && !r.omits("route")) || len(r.at("propagating_vgws").items) > 0 {
-		table.unseen = r.address
+	hasUnknownRoutes := routes.unknown && !res.omits("route")
+	if hasUnknownRoutes || len(res.at("propagating_vgws").items) > 0 {
+		table.unknownRoutesFrom = res.address
 	}
 	n.tables[id] = table
 	return table
 }
 
-// routeTargets is in the order of trust: the provider works the last ones out for any route.
+// routeTargets lists the attributes that hold a route's target. The first that is set wins, because the provider
+// may also fill in the later ones.
 var routeTargets = []struct{ attribute, kind string }{
 	{"nat_gateway_id", "aws_nat_gateway"},
 	{"transit_gateway_id", "aws_ec2_transit_gateway"},
@@ -119,96 +128,88 @@ var routeTargets = []struct{ attribute, kind string }{
 }
 
 // routeOf reads an aws_route or, with the name of its block, a route within a table.
-func (n *network) routeOf(r *instance, given value, block ...string) evidence.Route {
+func (n *network) routeOf(res *resource, given value, block ...string) evidence.Route {
 	route := evidence.Route{
 		CIDR: cmp.Or(given.at("destination_cidr_block").prefix(), given.at("cidr_block").prefix(),
 			given.at("destination_ipv6_cidr_block").prefix(), given.at("ipv6_cidr_block").prefix()),
 		PrefixList: given.at("destination_prefix_list_id").text,
-		Target:     "the target of " + r.address,
+		Target:     "the target of " + res.address,
 	}
 	for _, target := range routeTargets {
-		if attribute := given.at(target.attribute); attribute.set() {
+		if attribute := given.at(target.attribute); attribute.isSet() {
 			path := append(slices.Clone(block), target.attribute)
-			route.Target = cmp.Or(n.idIn(r, attribute, target.kind, path...), route.Target)
+			route.Target = cmp.Or(n.idIn(res, attribute, target.kind, path...), route.Target)
 			break
 		}
 	}
 	return route
 }
 
-// mainTables finds the main table of each VPC whose own the plan shows.
+// mainTables returns the main route table of each VPC, where the plan shows it.
 func (n *network) mainTables() map[*vpc]*routeTable {
 	tables := map[*vpc]*routeTable{}
-	for _, v := range n.vpcs {
+	for _, owner := range n.vpcs {
 		switch {
-		case v.resource.isNew():
-			tables[v] = n.addTable(n.partOf(v.resource, "default_route_table_id"), v)
-		case v.resource != nil:
-			tables[v] = n.tables[v.resource.at("main_route_table_id").text]
+		case owner.resource.isNew():
+			tables[owner] = n.addTable(n.implicitPart(owner.resource, "default_route_table_id"), owner)
+		case owner.resource != nil:
+			tables[owner] = n.tables[owner.resource.at("main_route_table_id").text]
 		}
 	}
-	for _, r := range n.byKind["aws_main_route_table_association"] {
-		tables[n.vpcAround(r)] = n.tables[n.idAt(r, "aws_route_table", "route_table_id")]
+	for _, res := range n.byKind["aws_main_route_table_association"] {
+		tables[n.vpcAround(res)] = n.tables[n.idAt(res, "aws_route_table", "route_table_id")]
 	}
 	return tables
 }
 
-// associateTables leaves a subnet's table unknown if another configuration may have associated it.
+// associateTables gives each subnet its route table. The table stays unknown if another configuration may set it.
 func (n *network) associateTables(mainTables map[*vpc]*routeTable) {
-	associated := map[string]string{}
-	hasStray := false
-	for _, r := range n.byKind["data.aws_route_table"] {
-		for _, association := range r.at("associations").items {
-			associated[association.at("subnet_id").text] = n.idOf(r)
+	found := newAssociations()
+	for _, res := range n.byKind["data.aws_route_table"] {
+		for _, association := range res.at("associations").items {
+			found.target[association.at("subnet_id").text] = n.idOf(res)
 		}
 	}
-	freed := map[string]*instance{}
-	for _, r := range n.former["aws_route_table_association"] {
-		freed[r.at("subnet_id").text] = r
-		delete(associated, r.at("subnet_id").text)
-	}
-	for _, r := range n.byKind["aws_route_table_association"] {
-		id := n.idAt(r, "aws_subnet", "subnet_id")
-		associated[id] = n.idAt(r, "aws_route_table", "route_table_id")
-		hasStray = hasStray || (id == "" && r.at("subnet_id").set())
-	}
+	found.apply(n.plan, "aws_route_table", "route_table_id")
 	for _, id := range lists.SortedKeys(n.subnets) {
-		s := n.subnets[id]
-		table, isAssociated := associated[id]
-		if isAssociated {
-			s.table = n.tables[table]
-		} else if freed[id] != nil || (s.resource.created && !hasStray) {
-			s.table = mainTables[s.vpc]
+		sub := n.subnets[id]
+		removed := found.removedBy[id]
+		if tableID, isAssociated := found.target[id]; isAssociated {
+			sub.table = n.tables[tableID]
+		} else if removed != nil || (sub.resource.created && !found.hasUntraced) {
+			sub.table = mainTables[sub.vpc]
 		}
-		if s.table == nil {
-			s.freedBy = freed[id]
+		if sub.table == nil {
+			sub.lostAssociation = removed
 			continue
 		}
-		s.table.Subnets = append(s.table.Subnets, id)
-		s.table.vpc = s.vpc
-		if freed[id] != nil {
-			s.vpc.losesWay = true
-			n.noteIfDeleted(s.table.ID, freed[id])
+		sub.table.Subnets = append(sub.table.Subnets, id)
+		sub.table.vpc = sub.vpc
+		if removed != nil {
+			sub.vpc.losesWayOut = true
+			n.noteIfDeleted(sub.table.ID, removed)
 		}
 	}
 }
 
 // finishTable marks the routes whose target the plan deletes, and hands the table to its VPC.
-func (n *network) finishTable(table *routeTable, strayRoute string) {
+func (n *network) finishTable(table *routeTable, untracedRoute string) {
 	for i, route := range table.Routes {
 		for _, target := range routeTargets {
-			if gone := n.deletion(target.kind, route.Target); gone != nil {
+			if gone := n.deletedResource(target.kind, route.Target); gone != nil {
 				table.Routes[i].Blackhole = true
-				table.vpc.losesWay = true
+				table.vpc.losesWayOut = true
 				n.noteIfDeleted(table.ID, gone)
 			}
 		}
 	}
 	if table.resource.created {
-		table.unseen = cmp.Or(table.unseen, strayRoute)
+		table.unknownRoutesFrom = cmp.Or(table.unknownRoutesFrom, untracedRoute)
 	}
-	if table.unseen != "" && !table.leadsTo("") {
-		table.Routes = append(table.Routes, evidence.Route{CIDR: everywhere, Target: "any route of " + table.unseen})
+	if table.unknownRoutesFrom != "" && !table.leadsTo("") {
+		// One of the unknown routes may be the default route.
+		possible := evidence.Route{CIDR: everywhere, Target: "any route of " + table.unknownRoutesFrom}
+		table.Routes = append(table.Routes, possible)
 	}
 	table.vpc.RouteTables = evidence.Known(append(table.vpc.RouteTables.Value, table.RouteTable))
 }

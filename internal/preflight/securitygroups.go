@@ -10,32 +10,41 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// untraced stands for a security group or a peer that the plan does not show. Nothing is blocked for
-// certain where it is involved.
+// untraced stands for a security group or a peer that the plan does not show. It may allow anything, so no finding
+// is certain where it is involved.
 const untraced = "(not shown in the plan)"
 
+// securityGroups returns the IDs, with untraced added if there may be more.
 func (l idList) securityGroups() []string {
-	if l.lacksSome {
+	if l.mayHaveMore {
 		return append(slices.Clone(l.ids), untraced)
 	}
 	return l.ids
 }
 
-// permit is a rule for one peer, which is how EC2 keeps rules.
-type permit struct {
-	outbound bool
-	ports    evidence.Ports
-	// peer is a CIDR, a security group, a prefix list or untraced.
+// groupRule is a rule of a security group for one peer, which is how EC2 stores rules.
+type groupRule struct {
+	direction direction
+	ports     evidence.Ports
+	// peer is a CIDR, a security group, a prefix list, or untraced.
 	peer string
 }
 
+// allPorts returns the rule that allows all traffic with a peer.
+func allPorts(way direction, peer string) groupRule {
+	return groupRule{direction: way, ports: everyPort, peer: peer}
+}
+
+// securityGroup holds the rules of one security group. After the apply it has inline, without removed, plus separate.
 type securityGroup struct {
-	// resource is nil where the plan has only rules for the group.
-	resource *instance
-	permits  []permit
-	// taken holds what the plan removes from the rules that the group has now.
-	taken map[permit]bool
-	given []permit
+	// resource is nil if the plan has only rules for the group, and not the group itself.
+	resource *resource
+	// inline holds the rules in the group's own attributes. For an existing group, those are all its current rules.
+	inline []groupRule
+	// removed holds the current rules that the plan changes or deletes.
+	removed map[groupRule]bool
+	// separate holds the rules that are resources of their own.
+	separate []groupRule
 }
 
 var (
@@ -51,7 +60,7 @@ func portsOf(rule value) (evidence.Ports, bool) {
 	to := rule.at("to_port")
 	switch strings.ToLower(rule.at("protocol").text + rule.at("ip_protocol").text) {
 	case "tcp", "6":
-		if from.known() && to.known() && to.number >= 0 {
+		if from.isKnown() && to.isKnown() && to.number >= 0 {
 			return evidence.Ports{From: from.number, To: to.number}, true
 		}
 		return everyPort, true
@@ -61,61 +70,69 @@ func portsOf(rule value) (evidence.Ports, bool) {
 	return evidence.Ports{}, false
 }
 
-func (n *network) group(id string) *securityGroup {
-	if n.groups[id] == nil {
-		n.groups[id] = &securityGroup{taken: map[permit]bool{}}
+// securityGroup returns the security group with this ID, and creates it on first use. The empty ID collects the
+// rules whose group is unknown.
+func (n *network) securityGroup(id string) *securityGroup {
+	if n.securityGroups[id] == nil {
+		n.securityGroups[id] = &securityGroup{removed: map[groupRule]bool{}}
 	}
-	return n.groups[id]
+	return n.securityGroups[id]
 }
 
 func (n *network) readSecurityGroups() {
-	for _, r := range n.all("aws_security_group", "aws_default_security_group") {
-		id := n.note(r)
-		group := n.group(id)
-		group.resource = r
-		for _, block := range []string{"ingress", "egress"} {
-			if r.at(block).unknown && !r.omits(block) {
-				group.permits = append(group.permits, permit{block == "egress", everyPort, untraced})
+	for _, res := range n.ofKinds("aws_security_group", "aws_default_security_group") {
+		id := n.register(res)
+		group := n.securityGroup(id)
+		group.resource = res
+		for _, way := range []direction{ingress, egress} {
+			block := string(way)
+			if res.isSetToUnknown(block) {
+				group.inline = append(group.inline, allPorts(way, untraced))
 			}
-			for _, rule := range r.at(block).items {
-				group.permits = append(group.permits, permitsOf(rule, block == "egress", n.inlinePeers(r, id, block, rule))...)
+			for _, rule := range res.at(block).items {
+				group.inline = append(group.inline, rulesForPeers(rule, way, inlinePeers(n.plan, res, block, rule))...)
 			}
 		}
 	}
-	// An existing group's own attributes list all of its rules as they are before the apply.
+	const httpsPort = 443
 	for _, kind := range ruleKinds {
-		for _, r := range n.former[kind] {
-			id := r.at("security_group_id").text
-			permits := n.permitsOfRule(r, id)
-			for _, taken := range permits {
-				n.group(id).taken[taken] = true
+		for _, res := range n.before[kind] {
+			id := res.at("security_group_id").text
+			rules := separateRules(n.plan, res, id)
+			for _, rule := range rules {
+				n.securityGroup(id).removed[rule] = true
 			}
-			if slices.ContainsFunc(permits, func(p permit) bool { return p.ports.Has(443) }) {
-				n.noteIfDeleted(id, r)
+			if slices.ContainsFunc(rules, func(rule groupRule) bool { return rule.ports.Has(httpsPort) }) {
+				n.noteIfDeleted(id, res)
 			}
 		}
-		n.changesGroups = n.changesGroups || len(n.former[kind]) > 0
+		n.changesGroups = n.changesGroups || len(n.before[kind]) > 0
 	}
 	n.changesGroups = n.changesGroups || len(n.modules[""].created["aws_security_group"]) > 0
-	for _, r := range n.all(ruleKinds...) {
-		id := n.idAt(r, "aws_security_group", "security_group_id")
-		n.group(id).given = append(n.group(id).given, n.permitsOfRule(r, id)...)
+	for _, res := range n.ofKinds(ruleKinds...) {
+		id := n.idAt(res, "aws_security_group", "security_group_id")
+		group := n.securityGroup(id)
+		group.separate = append(group.separate, separateRules(n.plan, res, id)...)
 	}
 }
 
-func permitsOf(rule value, outbound bool, peers []string) []permit {
+// rulesForPeers splits one of Terraform's rules into a rule for each peer. It returns none if the rule is not for TCP.
+func rulesForPeers(rule value, way direction, peers []string) []groupRule {
 	ports, isTCP := portsOf(rule)
 	if !isTCP {
 		return nil
 	}
-	return lists.Convert(peers, func(peer string) permit { return permit{outbound, ports, peer} })
+	return lists.Convert(peers, func(peer string) groupRule {
+		return groupRule{direction: way, ports: ports, peer: peer}
+	})
 }
 
 // plainPeers returns the peers of a rule that are no other security group.
 func plainPeers(rule value, self string) (peers []string) {
 	for _, attribute := range []string{"cidr_blocks", "cidr_ipv4", "prefix_list_ids", "prefix_list_id"} {
 		given := rule.at(attribute)
-		if peers = append(peers, given.allTexts()...); !given.known() {
+		peers = append(peers, given.allTexts()...)
+		if !given.isKnown() {
 			peers = append(peers, untraced)
 		}
 	}
@@ -125,101 +142,121 @@ func plainPeers(rule value, self string) (peers []string) {
 	return peers
 }
 
-func (n *network) inlinePeers(r *instance, self, block string, rule value) []string {
+// inlinePeers returns the peers of a rule in an ingress or egress block of a security group.
+func inlinePeers(p *plan, group *resource, block string, rule value) []string {
 	given := rule.at("security_groups")
-	groups := n.idsIn(r, given, "aws_security_group", block, "security_groups")
-	// The plan pools the references of all of the group's rules.
-	isShared := func() bool {
-		return len(lists.Keep(r.at(block).items, func(other value) bool { return !other.at("security_groups").known() })) > 1
+	peers := p.idsIn(group, given, "aws_security_group", block, "security_groups")
+	// A plan lists the references of all these blocks together. If several blocks have unknown groups, it does not
+	// show which reference belongs to which.
+	hasUnknownGroup := func(other value) bool { return !other.at("security_groups").isKnown() }
+	if len(peers.sources) > 1 && len(lists.Keep(group.at(block).items, hasUnknownGroup)) > 1 {
+		peers = idList{ids: given.texts(), mayHaveMore: true}
 	}
-	if len(groups.sources) > 1 && isShared() {
-		groups = idList{ids: given.texts(), lacksSome: true}
-	}
-	return append(plainPeers(rule, self), groups.securityGroups()...)
+	return append(plainPeers(rule, p.idOf(group)), peers.securityGroups()...)
 }
 
-func (n *network) permitsOfRule(r *instance, self string) []permit {
-	peers := plainPeers(r.value, self)
-	isIPv6 := r.at("ipv6_cidr_blocks").set() || r.at("cidr_ipv6").set()
-	// The provider leaves the source group unknown on a rule that has other peers.
+// separateRules reads a rule that is a resource of its own. groupID is the ID of its security group.
+func separateRules(p *plan, rule *resource, groupID string) []groupRule {
+	peers := plainPeers(rule.value, groupID)
+	isIPv6 := rule.at("ipv6_cidr_blocks").isSet() || rule.at("cidr_ipv6").isSet()
+	// The provider marks the source group as unknown even in a rule that has other peers, and so has no such group.
 	for _, attribute := range []string{"source_security_group_id", "referenced_security_group_id"} {
-		if len(peers) == 0 && !isIPv6 && r.at(attribute).set() {
-			peers = []string{cmp.Or(n.idAt(r, "aws_security_group", attribute), untraced)}
+		if len(peers) == 0 && !isIPv6 && rule.at(attribute).isSet() {
+			peers = []string{cmp.Or(p.idAt(rule, "aws_security_group", attribute), untraced)}
 		}
 	}
-	return permitsOf(r.value, r.at("type").text == "egress" || strings.HasSuffix(r.kind, "_egress_rule"), peers)
+	way := ingress
+	if rule.at("type").text == "egress" || strings.HasSuffix(rule.kind, "_egress_rule") {
+		way = egress
+	}
+	return rulesForPeers(rule.value, way, peers)
 }
 
-// securityGroupsOf describes those that the cluster, its nodes and its endpoints have.
-func (n *network) securityGroupsOf(c *cluster) (groups []evidence.SecurityGroup) {
-	made := &c.Cluster
-	ids := append([]string{made.Access.Value.ClusterSecurityGroup}, made.Access.Value.ExtraSecurityGroups...)
-	for _, group := range made.Groups {
-		if group.Next != nil {
-			ids = append(ids, group.Next.SecurityGroups...)
-		}
-	}
-	for _, endpoint := range made.VPC.Endpoints.Value {
-		ids = append(ids, endpoint.SecurityGroups...)
-	}
-	// AWS gives these rules to the security groups that it makes itself.
-	byAWS := map[string]bool{}
-	if c.resource != nil {
-		// The rules that an existing one has gained are not shown. They count only while the plan changes none.
-		isWhole := c.resource.created || (c.resource.isManaged() && n.changesGroups)
-		byAWS[n.idOf(n.partOf(c.resource, "cluster_security_group_id"))] = isWhole
-	}
-	if v := n.vpcs[made.VPC.ID]; v.resource.isNew() {
-		byAWS[n.idOf(n.partOf(v.resource, "default_security_group_id"))] = true
-	}
-	for _, id := range lists.Distinct(ids) {
-		if n.deletion("aws_security_group", id) != nil {
+// securityGroupsOf describes the security groups of a cluster, of its nodes, and of its VPC's endpoints.
+func (n *network) securityGroupsOf(cluster *plannedCluster) (groups []evidence.SecurityGroup) {
+	madeByAWS := n.groupsMadeByAWS(cluster)
+	for _, id := range securityGroupIDs(&cluster.Cluster) {
+		if n.deletedResource("aws_security_group", id) != nil {
 			continue
 		}
-		group := n.group(id)
-		isWhole, isAWSs := byAWS[id]
-		permits := slices.Clone(group.permits)
+		group := n.securityGroup(id)
+		allRulesKnown, isMadeByAWS := madeByAWS[id]
+		rules := slices.Clone(group.inline)
 		if group.resource != nil {
-			isWhole = true
-		} else if isAWSs {
-			permits = []permit{{false, everyPort, id}, {true, everyPort, everywhere.String()}}
+			allRulesKnown = true
+		} else if isMadeByAWS {
+			rules = []groupRule{allPorts(ingress, id), allPorts(egress, everywhere.String())}
 		}
-		permits = append(slices.DeleteFunc(permits, func(p permit) bool { return group.taken[p] }), group.given...)
-		if !isWhole {
-			permits = append(permits, permit{false, everyPort, untraced}, permit{true, everyPort, untraced})
+		rules = slices.DeleteFunc(rules, func(rule groupRule) bool { return group.removed[rule] })
+		rules = append(rules, group.separate...)
+		if !allRulesKnown {
+			rules = append(rules, allPorts(ingress, untraced), allPorts(egress, untraced))
 		}
-		// A rule whose group is not known may be for any new one.
-		for _, stray := range n.group("").given {
-			if !strings.HasPrefix(id, "sg-") {
-				permits = append(permits, permit{stray.outbound, stray.ports, untraced})
+		// A rule whose group is unknown may be for any new group.
+		if isNew := !strings.HasPrefix(id, "sg-"); isNew {
+			for _, rule := range n.securityGroup("").separate {
+				rule.peer = untraced
+				rules = append(rules, rule)
 			}
 		}
-		groups = append(groups, describeGroup(id, permits))
+		groups = append(groups, describeGroup(id, rules))
 	}
 	return groups
 }
 
-func describeGroup(id string, permits []permit) evidence.SecurityGroup {
+// securityGroupIDs lists the security groups that matter to a cluster's nodes.
+func securityGroupIDs(cluster *evidence.Cluster) []string {
+	access := cluster.Access.Value
+	ids := append([]string{access.ClusterSecurityGroup}, access.ExtraSecurityGroups...)
+	for _, group := range cluster.Groups {
+		if group.Next != nil {
+			ids = append(ids, group.Next.SecurityGroups...)
+		}
+	}
+	for _, endpoint := range cluster.VPC.Endpoints.Value {
+		ids = append(ids, endpoint.SecurityGroups...)
+	}
+	return lists.Distinct(ids)
+}
+
+// groupsMadeByAWS has the IDs of the cluster security group, and of a new VPC's default security group.
+// The value says whether the group is taken to have only AWS's rules and those in the plan.
+func (n *network) groupsMadeByAWS(cluster *plannedCluster) map[string]bool {
+	groups := map[string]bool{}
+	if res := cluster.resource; res != nil {
+		// An existing cluster's group may have gained rules that the plan does not show. They are allowed for,
+		// unless this configuration manages the cluster and changes security groups.
+		allRulesKnown := res.created || (res.isManaged() && n.changesGroups)
+		groups[n.idOf(n.implicitPart(res, "cluster_security_group_id"))] = allRulesKnown
+	}
+	if res := n.vpcs[cluster.Cluster.VPC.ID].resource; res.isNew() {
+		groups[n.idOf(n.implicitPart(res, "default_security_group_id"))] = true
+	}
+	return groups
+}
+
+func describeGroup(id string, rules []groupRule) evidence.SecurityGroup {
 	group := evidence.SecurityGroup{ID: id}
-	seen := map[permit]bool{}
-	for _, p := range permits {
-		if seen[p] {
+	seen := map[groupRule]bool{}
+	for _, rule := range rules {
+		if seen[rule] {
 			continue
 		}
-		seen[p] = true
-		rule := evidence.GroupRule{Ports: p.ports}
-		switch cidr, err := netip.ParsePrefix(p.peer); {
+		seen[rule] = true
+		described := evidence.GroupRule{Ports: rule.ports}
+		switch cidr, err := netip.ParsePrefix(rule.peer); {
 		case err == nil:
-			rule.CIDRs = []netip.Prefix{cidr}
-		case p.peer == untraced || strings.HasPrefix(p.peer, "pl-"):
-			rule.PrefixLists = []string{p.peer} // a list whose entries are not known may hold anything
+			described.CIDRs = []netip.Prefix{cidr}
+		case rule.peer == untraced || strings.HasPrefix(rule.peer, "pl-"):
+			// The entries of a prefix list are unknown, so the rules take it to allow any address.
+			described.PrefixLists = []string{rule.peer}
 		default:
-			rule.Groups = []string{p.peer}
+			described.Groups = []string{rule.peer}
 		}
-		if p.outbound {
-			group.Outbound = append(group.Outbound, rule)
+		if rule.direction == egress {
+			group.Outbound = append(group.Outbound, described)
 		} else {
-			group.Inbound = append(group.Inbound, rule)
+			group.Inbound = append(group.Inbound, described)
 		}
 	}
 	return group

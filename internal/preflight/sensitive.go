@@ -1,5 +1,7 @@
 package preflight
 
+// This file finds the values that Terraform marks as sensitive, so that they can be masked in user data.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -15,55 +17,63 @@ import (
 const minSecret = 4
 
 var (
+	// allMarked marks the whole of a value as sensitive.
 	allMarked = json.RawMessage("true")
-	// carriers are attributes that are sensitive only because user data passes through them.
-	carriers = []string{"user_data", "user_data_base64", "rendered", "part"}
-	// public matches what is sensitive only because it came from Parameter Store or the like.
-	public = regexp.MustCompile(`^(?:(?:ami|sg|subnet|vpc)-[0-9a-f]+|https://[\w.-]+\.` + awsname.EndpointDomainPattern + `|LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0t.*|[\d./]*\.[\d./]+|true|false)$`)
+	// userDataAttributes are marked sensitive as a whole if any part of the user data in them is.
+	userDataAttributes = []string{"user_data", "user_data_base64", "rendered", "part"}
+	// publicValue matches a value that is no secret, and is marked only because it came from Parameter Store.
+	publicValue = regexp.MustCompile(`^(?:` + strings.Join([]string{
+		`(?:ami|sg|subnet|vpc)-[0-9a-f]+`,                   // ami-0abc
+		`https://[\w.-]+\.` + awsname.EndpointDomainPattern, // a cluster's endpoint
+		`LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0t.*`,                // a certificate in base64
+		`[\d./]*\.[\d./]+`,                                  // 10.100.0.0/16 or 1.33
+		`true|false`,
+	}, "|") + `)$`)
 )
 
 // findSecrets gathers the values that Terraform would hide.
-func (p *plan) findSecrets(d *document) {
-	if root := d.Configuration.Root; root != nil {
-		for name, variable := range d.Variables {
+func (p *plan) findSecrets(doc *document) {
+	if root := doc.Configuration.Root; root != nil {
+		for name, variable := range doc.Variables {
 			if root.Variables[name].Sensitive {
 				p.addSecrets(parseValue(variable.Value, nil, allMarked))
 			}
 		}
 	}
 	seen := map[*blockConfig]bool{}
-	for _, m := range p.modules {
-		if m.call == nil || m.config == nil || seen[m.call] {
+	for _, mod := range p.modules {
+		if mod.call == nil || mod.config == nil || seen[mod.call] {
 			continue
 		}
-		seen[m.call] = true
-		for name, given := range m.call.Expressions {
-			if given != nil && m.config.Variables[name].Sensitive {
+		seen[mod.call] = true
+		for name, given := range mod.call.Expressions {
+			if given != nil && mod.config.Variables[name].Sensitive {
 				p.addSecrets(parseValue(given.Constant, nil, allMarked))
 			}
 		}
 	}
-	for _, values := range []*stateValues{d.PlannedValues, d.Values} {
+	for _, values := range []*stateValues{doc.PlannedValues, doc.Values} {
 		for _, output := range cmp.Or(values, &stateValues{}).Outputs {
 			if output.Sensitive {
 				p.addSecrets(parseValue(output.Value, nil, allMarked))
 			}
 		}
 	}
-	for _, i := range p.instances {
-		p.addSecrets(i.value)
+	for _, res := range p.resources {
+		p.addSecrets(res.value)
 	}
-	// Longest first, as one may hold another.
+	// The longest must be masked first, because one secret may contain another.
 	slices.SortFunc(p.secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	p.secrets = slices.Compact(p.secrets)
 }
 
+// addSecrets adds each sensitive string within a value.
 func (p *plan) addSecrets(v value) {
 	for _, item := range v.items {
 		p.addSecrets(item)
 	}
 	for key, field := range v.fields {
-		if !slices.Contains(carriers, key) {
+		if !slices.Contains(userDataAttributes, key) {
 			p.addSecrets(field)
 		}
 	}
@@ -79,20 +89,23 @@ func (p *plan) addSecrets(v value) {
 	}
 }
 
-// withoutSecrets masks the sensitive values in user data, and says whether it met any.
-func (p *plan) withoutSecrets(text string) (string, bool) {
-	met := false
+// withoutSecrets masks the sensitive values in user data, and reports whether it found any.
+func (p *plan) withoutSecrets(text string) (masked string, found bool) {
 	for _, secret := range p.secrets {
 		if !strings.Contains(text, secret) {
 			continue
 		}
-		if met = true; !p.isPublic(secret) {
-			text = strings.ReplaceAll(text, secret, evidence.Mask+strings.Repeat("\n"+evidence.Mask, strings.Count(secret, "\n")))
+		found = true
+		if !p.isPublic(secret) {
+			// Each line gets its own mask, so that the line numbers stay right.
+			mask := evidence.Mask + strings.Repeat("\n"+evidence.Mask, strings.Count(secret, "\n"))
+			text = strings.ReplaceAll(text, secret, mask)
 		}
 	}
-	return text, met
+	return text, found
 }
 
+// isPublic reports whether a sensitive value is no secret, and is needed to check the user data.
 func (p *plan) isPublic(secret string) bool {
-	return public.MatchString(secret) || len(p.byName[[2]string{"aws_eks_cluster", secret}]) > 0
+	return publicValue.MatchString(secret) || len(p.byName[identifier{"aws_eks_cluster", secret}]) > 0
 }

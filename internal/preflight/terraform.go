@@ -15,34 +15,37 @@ import (
 // builder turns one plan into clusters.
 type builder struct {
 	*plan
-	evidenceReader *intake.Reader
-	clusters       []*cluster
-	byKey          map[clusterKey]*cluster
-	// The rest is read once, for all clusters.
-	network    *network
-	policies   *policies
-	keys       *keys
+	// clusters and byKey hold the same clusters.
+	clusters []*plannedCluster
+	byKey    map[clusterKey]*plannedCluster
+
+	// These are read once, for all clusters.
+	network  *network
+	keys     *kmsKeys
+	userData userDataReader
+	hidden   hiddenChanges
+	// parameters maps the ID of an AMI to the public SSM parameter that it was read from.
 	parameters map[string]string
-	hidden     hiddenActors
 }
 
-// clusterKey has a name only where the plan has no resource for the cluster.
+// clusterKey identifies a cluster: by its resource or, if that is not in the plan, by its name.
 type clusterKey struct {
-	resource *instance
+	resource *resource
 	name     string
 }
 
-// cluster is one in the making. resource is nil where the plan only names it.
-type cluster struct {
+// plannedCluster is a cluster while its evidence is being put together.
+type plannedCluster struct {
 	evidence.Builder
-	resource *instance
-	// members holds the resource of each group, in the same order.
-	members []*instance
-	names   map[string]bool
-	// roles holds the resource, if the plan has it, of each node role's key.
-	roles map[string]*instance
-	// entries and addons hold the resources that name the cluster.
-	entries, addons []*instance
+	// resource is nil if the plan has only the cluster's name.
+	resource *resource
+	// groupResources holds the resource of each of Cluster.Groups, in the same order.
+	groupResources []*resource
+	groupNames     map[string]bool
+	// nodeRoles holds the node roles that are in the plan, by the result of [roleKey].
+	nodeRoles map[string]*resource
+	// entries holds the cluster's access entries, and addons its add-ons and Pod Identity associations.
+	entries, addons []*resource
 }
 
 // Terraform returns the clusters and node groups in the output of terraform show -json, for a plan
@@ -58,8 +61,13 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		}
 	}
 	b := &builder{
-		plan: p, evidenceReader: evidenceReader, byKey: map[clusterKey]*cluster{}, network: readNetwork(p), policies: readPolicies(p),
-		keys: readKeys(p), parameters: imageParameters(p), hidden: findHiddenActors(p),
+		plan:       p,
+		byKey:      map[clusterKey]*plannedCluster{},
+		network:    readNetwork(p),
+		keys:       readKeys(p),
+		userData:   userDataReader{plan: p, evidenceReader: evidenceReader},
+		hidden:     findHiddenChanges(p),
+		parameters: imageParameters(p),
 	}
 	for _, group := range p.byKind["aws_eks_node_group"] {
 		b.addManaged(group)
@@ -71,104 +79,116 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		return nil, fmt.Errorf("%s has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes: "+
 			"give the plan or state that holds the node groups", source)
 	}
-	b.placeEntries()
-	b.placeAddons()
+	b.assignEntries()
+	b.assignAddons()
+	rolePolicies := readPolicies(p)
 	clusters := make([]evidence.Cluster, len(b.clusters))
-	for i, c := range b.clusters {
-		b.addEntries(c)
-		b.addAddons(c)
-		b.addPermissions(c)
-		b.network.addTo(c)
-		clusters[i] = c.Cluster
+	for i, cluster := range b.clusters {
+		access := accessReader{plan: p, cluster: cluster, hidden: b.hidden}
+		access.addEntries()
+		access.addAWSAuth(len(b.clusters))
+		if !b.hidden.plugin && !b.hidden.scripts {
+			addCNI(cluster, p)
+		}
+		rolePolicies.addDecisions(cluster)
+		b.network.addTo(cluster)
+		clusters[i] = cluster.Cluster
 	}
 	return clusters, nil
 }
 
-// clusterNamedBy is the cluster that a resource's cluster_name stands for. It is zero if that is not known.
-func (b *builder) clusterNamedBy(r *instance) clusterKey {
-	if resource := b.link(r, "aws_eks_cluster", "cluster_name"); resource != nil {
-		return clusterKey{resource: resource}
+// clusterNamedBy returns the cluster in a resource's cluster_name. The key is zero if that is unknown.
+func (b *builder) clusterNamedBy(res *resource) clusterKey {
+	if found := b.linkedResource(res, "aws_eks_cluster", "cluster_name"); found != nil {
+		return clusterKey{resource: found}
 	}
-	return clusterKey{name: r.at("cluster_name").text}
+	return clusterKey{name: res.at("cluster_name").text}
 }
 
-func (b *builder) cluster(key clusterKey) *cluster {
-	if c := b.byKey[key]; c != nil {
-		return c
+// clusterFor returns the cluster with this key, and adds it on first use.
+func (b *builder) clusterFor(key clusterKey) *plannedCluster {
+	if cluster := b.byKey[key]; cluster != nil {
+		return cluster
 	}
-	c := &cluster{resource: key.resource, roles: map[string]*instance{}, names: map[string]bool{}}
-	c.Cluster = evidence.Cluster{Name: key.name}
+	cluster := &plannedCluster{resource: key.resource, nodeRoles: map[string]*resource{}, groupNames: map[string]bool{}}
+	cluster.Cluster = evidence.Cluster{Name: key.name}
 	if key.resource != nil {
-		c.Cluster = b.plannedCluster(key.resource)
+		cluster.Cluster = describeCluster(b.plan, key.resource)
 	}
-	made := &c.Cluster
-	made.Planned = &evidence.Planned{Addresses: map[string]string{}, Deletes: map[string][]string{}}
-	made.Roles = map[string]evidence.Role{}
-	made.Profiles = map[string]evidence.Profile{}
-	made.Entries = map[string]*evidence.AccessEntry{}
-	made.Images = map[string]evidence.Image{}
-	made.InstanceTypes = map[string]evidence.InstanceType{}
-	made.Keys = map[string]evidence.Key{}
-	if r := key.resource; r != nil {
-		made.Role = b.addRole(c, b.link(r, "aws_iam_role", "role_arn"), r.at("role_arn").text)
+	described := &cluster.Cluster
+	described.Planned = &evidence.Planned{Addresses: map[string]string{}, Deletes: map[string][]string{}}
+	described.Roles = map[string]evidence.Role{}
+	described.Profiles = map[string]evidence.Profile{}
+	described.Entries = map[string]*evidence.AccessEntry{}
+	described.Images = map[string]evidence.Image{}
+	described.InstanceTypes = map[string]evidence.InstanceType{}
+	described.Keys = map[string]evidence.Key{}
+	if res := key.resource; res != nil {
+		described.Role = b.addRole(cluster, b.linkedResource(res, "aws_iam_role", "role_arn"), res.at("role_arn").text)
 	}
-	b.byKey[key] = c
-	b.clusters = append(b.clusters, c)
-	return c
+	b.byKey[key] = cluster
+	b.clusters = append(b.clusters, cluster)
+	return cluster
 }
 
-// plannedCluster is an aws_eks_cluster as the API will describe it.
-func (b *builder) plannedCluster(r *instance) evidence.Cluster {
-	ranges := r.at("kubernetes_network_config")
-	mode := ekstypes.AuthenticationMode(r.at("access_config", "authentication_mode").text)
-	ipv6Range := ranges.at("service_ipv6_cidr").text
-	made := decode.Cluster(&ekstypes.Cluster{
-		Name: new(r.at("name").text), Arn: new(r.at("arn").text),
-		Version: new(r.at("version").text), Endpoint: new(r.at("endpoint").text),
-		CertificateAuthority: &ekstypes.Certificate{Data: new(r.at("certificate_authority", "data").text)},
+// describeCluster returns an aws_eks_cluster as the API will describe it.
+func describeCluster(p *plan, res *resource) evidence.Cluster {
+	ranges := res.at("kubernetes_network_config")
+	mode := ekstypes.AuthenticationMode(res.at("access_config", "authentication_mode").text)
+	described := decode.Cluster(&ekstypes.Cluster{
+		Name:                 new(res.at("name").text),
+		Arn:                  new(res.at("arn").text),
+		Version:              new(res.at("version").text),
+		Endpoint:             new(res.at("endpoint").text),
+		CertificateAuthority: &ekstypes.Certificate{Data: new(res.at("certificate_authority", "data").text)},
 		AccessConfig:         &ekstypes.AccessConfigResponse{AuthenticationMode: mode},
-		ResourcesVpcConfig:   b.plannedAccess(r),
+		ResourcesVpcConfig:   describeAccess(p, res),
 		KubernetesNetworkConfig: &ekstypes.KubernetesNetworkConfigResponse{
-			ServiceIpv4Cidr: new(ranges.at("service_ipv4_cidr").text), ServiceIpv6Cidr: &ipv6Range,
+			ServiceIpv4Cidr: new(ranges.at("service_ipv4_cidr").text),
+			ServiceIpv6Cidr: new(ranges.at("service_ipv6_cidr").text),
 		},
 	})
-	made.IPv6 = ranges.at("ip_family").text == "ipv6"
-	return made
+	described.IPv6 = ranges.at("ip_family").text == "ipv6"
+	return described
 }
 
-// plannedAccess is nil where the plan does not show who may reach the API server.
-func (b *builder) plannedAccess(r *instance) *ekstypes.VpcConfigResponse {
-	config := r.at("vpc_config")
+// describeAccess returns the cluster's VPC settings. It returns nil if the plan does not show who can reach the
+// API server.
+func describeAccess(p *plan, res *resource) *ekstypes.VpcConfigResponse {
+	config := res.at("vpc_config")
 	public := config.at("endpoint_public_access")
 	private := config.at("endpoint_private_access")
 	cidrs := config.at("public_access_cidrs")
-	listIsHidden := !cidrs.known() && !r.omits("vpc_config", "public_access_cidrs")
-	if (!public.isTrue && !private.isTrue) || private.unknown || (listIsHidden && !private.isTrue) {
+	cidrsAreUnknown := !cidrs.isKnown() && !res.omits("vpc_config", "public_access_cidrs")
+	publicIsKnown := public.isTrue && !cidrsAreUnknown
+	if private.unknown || (!private.isTrue && !publicIsKnown) {
 		return nil
 	}
 	return &ekstypes.VpcConfigResponse{
-		EndpointPublicAccess: public.isTrue, EndpointPrivateAccess: private.isTrue, PublicAccessCidrs: cidrs.texts(),
+		EndpointPublicAccess:   public.isTrue,
+		EndpointPrivateAccess:  private.isTrue,
+		PublicAccessCidrs:      cidrs.texts(),
 		VpcId:                  new(config.at("vpc_id").text),
-		SubnetIds:              b.idsAt(r, "aws_subnet", "vpc_config", "subnet_ids").ids,
-		SecurityGroupIds:       b.idsAt(r, "aws_security_group", "vpc_config", "security_group_ids").securityGroups(),
-		ClusterSecurityGroupId: new(b.idOf(b.partOf(r, "cluster_security_group_id"))),
+		SubnetIds:              p.idsAt(res, "aws_subnet", "vpc_config", "subnet_ids").ids,
+		SecurityGroupIds:       p.idsAt(res, "aws_security_group", "vpc_config", "security_group_ids").securityGroups(),
+		ClusterSecurityGroupId: new(p.idOf(p.implicitPart(res, "cluster_security_group_id"))),
 	}
 }
 
-// add gives the cluster a group. One whose name is taken, by a group of another kind, goes by its address.
-func (c *cluster) add(r *instance, group evidence.Group) {
-	if c.names[group.Name] {
-		group.Name = r.address
+// add adds a node group. If another has the same name, this one is called by its address.
+func (c *plannedCluster) add(res *resource, group evidence.Group) {
+	if c.groupNames[group.Name] {
+		group.Name = res.address
 	}
-	c.names[group.Name] = true
-	*c.Group(cmp.Or(group.Name, r.kind)) = group
-	if len(c.members) < len(c.Cluster.Groups) {
-		c.members = append(c.members, r)
+	c.groupNames[group.Name] = true
+	*c.Group(cmp.Or(group.Name, res.kind)) = group
+	if len(c.groupResources) < len(c.Cluster.Groups) {
+		c.groupResources = append(c.groupResources, res)
 	}
 }
 
 // noteDeletion records that the plan deletes a part of the resource with this ID.
-func (c *cluster) noteDeletion(id string, addresses ...string) {
+func (c *plannedCluster) noteDeletion(id string, addresses ...string) {
 	if len(addresses) > 0 {
 		c.Cluster.Planned.Deletes[id] = append(c.Cluster.Planned.Deletes[id], addresses...)
 	}

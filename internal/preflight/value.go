@@ -4,25 +4,35 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"strconv"
+
+	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/tfmodule"
 )
 
-// value is a resource's attributes, or a part of them. What is null, unknown or of another type
-// reads as empty.
+// value is the attributes of a resource, or a part of them. Only the field for its type is set, so a value that is
+// null, unknown or of another type reads as empty.
 type value struct {
 	text   string
 	number int
-	// A value that is no bool is neither.
+	// isTrue and isFalse are both false unless the value is a known bool.
 	isTrue, isFalse bool
 	items           []value
 	fields          map[string]value
-	// unknown and sensitive hold for the whole value, and so for each part of it.
-	unknown, sensitive bool
+	// unknown is true if the whole value is unknown until the apply. See also [value.isKnown].
+	unknown bool
+	// sensitive is true if Terraform would hide the whole value.
+	sensitive bool
 }
 
+var unknownValue = value{unknown: true}
+
+// parseValue reads a value from Terraform's JSON. unknown and sensitive have the same shape as data, with true at
+// each part that is so. Either may be nil.
 func parseValue(data, unknown, sensitive json.RawMessage) value {
 	var trees [3]any
 	for i, text := range []json.RawMessage{data, unknown, sensitive} {
-		_ = json.Unmarshal(text, &trees[i]) // one that is left out is null
+		_ = json.Unmarshal(text, &trees[i]) // A tree that is left out stays nil.
 	}
 	return newValue(trees[0], trees[1], trees[2])
 }
@@ -77,7 +87,7 @@ func fieldMarks(marks any, key string) any {
 	return marks == true
 }
 
-// at returns an attribute. A list of blocks stands for its first.
+// at returns the attribute at a path. In a list of blocks, it looks in the first block.
 func (v value) at(path ...string) value {
 	for _, key := range path {
 		if len(v.items) > 0 {
@@ -92,6 +102,7 @@ func (v value) at(path ...string) value {
 	return v
 }
 
+// texts returns the known strings of a list.
 func (v value) texts() []string {
 	var texts []string
 	for _, item := range v.items {
@@ -102,42 +113,72 @@ func (v value) texts() []string {
 	return texts
 }
 
+// textMap returns the known strings of a map.
 func (v value) textMap() map[string]string {
 	texts := map[string]string{}
 	for key, field := range v.fields {
-		if field.known() {
+		if field.isKnown() {
 			texts[key] = field.text
 		}
 	}
 	return texts
 }
 
-// known says that no part of the value waits for apply.
-func (v value) known() bool {
+// isKnown reports whether every part of the value is known before the apply.
+func (v value) isKnown() bool {
 	for _, field := range v.fields {
-		if !field.known() {
+		if !field.isKnown() {
 			return false
 		}
 	}
-	return !v.unknown && !slices.ContainsFunc(v.items, func(item value) bool { return !item.known() })
+	return !v.unknown && !slices.ContainsFunc(v.items, func(item value) bool { return !item.isKnown() })
 }
 
-// set says that the value is, or may turn out to be, something.
-func (v value) set() bool { return !v.known() || v.text != "" || len(v.items) > 0 }
+// isSet reports whether a string or a list is not empty, or may turn out not to be.
+func (v value) isSet() bool { return !v.isKnown() || v.text != "" || len(v.items) > 0 }
 
-// prefix is invalid where the value is no known CIDR.
+// prefix returns the value as a CIDR. The result is invalid if it is not a known one.
 func (v value) prefix() netip.Prefix {
 	prefix, _ := netip.ParsePrefix(v.text)
 	return prefix
 }
 
-// holds says whether any text in the value passes the test.
-func (v value) holds(matches func(text string) bool) bool {
+// anyText says whether any text in the value passes the test.
+func (v value) anyText(matches func(text string) bool) bool {
 	for _, field := range v.fields {
-		if field.holds(matches) {
+		if field.anyText(matches) {
 			return true
 		}
 	}
 	return (v.text != "" && matches(v.text)) ||
-		slices.ContainsFunc(v.items, func(item value) bool { return item.holds(matches) })
+		slices.ContainsFunc(v.items, func(item value) bool { return item.anyText(matches) })
+}
+
+// allTexts returns every string within a value, sorted.
+func (v value) allTexts() []string {
+	var texts []string
+	v.anyText(func(text string) bool {
+		texts = append(texts, text)
+		return false
+	})
+	slices.Sort(texts)
+	return texts
+}
+
+// forModule converts a value to the type of package tfmodule. A sensitive value becomes unknown.
+func (v value) forModule() tfmodule.Value {
+	if v.unknown || v.sensitive {
+		return tfmodule.Value{Unknown: true}
+	}
+	converted := tfmodule.Value{Text: v.text, Items: lists.Convert(v.items, value.forModule)}
+	if v.isTrue || v.isFalse {
+		converted.Text = strconv.FormatBool(v.isTrue)
+	}
+	if v.fields != nil {
+		converted.Fields = make(map[string]tfmodule.Value, len(v.fields))
+	}
+	for name, field := range v.fields {
+		converted.Fields[name] = field.forModule()
+	}
+	return converted
 }

@@ -7,31 +7,36 @@ import (
 	"eksjoin-doctor/internal/intake"
 )
 
-// Clusters gathers groups by what they say of their clusters.
+// Clusters turns node groups into evidence. Groups that say the same about their cluster are put into one cluster.
 func Clusters(groups []Group, evidenceReader *intake.Reader) []evidence.Cluster {
 	var clusters []evidence.Cluster
-	at := map[Cluster]int{}
-	// A report tells groups apart by their cluster's name and their own.
-	named := map[[2]string]int{}
-	for _, g := range groups {
-		named[[2]string{g.Cluster.Name, g.Name}]++
+	indexOf := map[Cluster]int{}
+	// Two node groups with the same name in the same cluster are called by their addresses.
+	type fullName struct{ cluster, group string }
+	nameCount := map[fullName]int{}
+	for _, group := range groups {
+		nameCount[fullName{group.Cluster.Name, group.Name}]++
 	}
-	for _, g := range groups {
-		if named[[2]string{g.Cluster.Name, g.Name}] > 1 {
-			g.Name = g.Address
+	for _, group := range groups {
+		if nameCount[fullName{group.Cluster.Name, group.Name}] > 1 {
+			group.Name = group.Address
 		}
-		if _, met := at[g.Cluster]; !met {
-			at[g.Cluster] = len(clusters)
+		if _, seen := indexOf[group.Cluster]; !seen {
+			indexOf[group.Cluster] = len(clusters)
 			clusters = append(clusters, evidence.Cluster{
-				Name: g.Cluster.Name, Version: g.Cluster.Version, ServiceCIDR: g.Cluster.ServiceCIDR,
-				Images: map[string]evidence.Image{}, InstanceTypes: map[string]evidence.InstanceType{},
+				Name:          group.Cluster.Name,
+				Version:       group.Cluster.Version,
+				ServiceCIDR:   group.Cluster.ServiceCIDR,
+				Images:        map[string]evidence.Image{},
+				InstanceTypes: map[string]evidence.InstanceType{},
 			})
 		}
-		g.addTo(&clusters[at[g.Cluster]], evidenceReader)
+		group.addTo(&clusters[indexOf[group.Cluster]], evidenceReader)
 	}
 	return clusters
 }
 
+// addTo adds the group to a cluster, with its AMI and instance types.
 func (g Group) addTo(cluster *evidence.Cluster, evidenceReader *intake.Reader) {
 	if g.Kind == evidence.Managed && awsname.OS(g.AMIType) != "" {
 		g.image = decode.VendorImage(g.AMIType)
@@ -45,5 +50,5 @@ func (g Group) addTo(cluster *evidence.Cluster, evidenceReader *intake.Reader) {
 			cluster.InstanceTypes[name] = evidence.InstanceType{Architectures: []string{architecture}}
 		}
 	}
-	cluster.Groups = append(cluster.Groups, g.withTemplate(evidenceReader))
+	cluster.Groups = append(cluster.Groups, g.toEvidence(evidenceReader))
 }

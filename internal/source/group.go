@@ -18,23 +18,25 @@ import (
 	"eksjoin-doctor/internal/paste"
 )
 
-// Group is a node group as source describes it, or a launch template that no group is seen to use.
+// Group is a node group as source describes it. It may also be a launch template that no node group is seen to use.
 type Group struct {
-	// Group has no template yet. Its Kind and OS are empty where the source leaves them open.
+	// Group has no launch template yet. Its Kind and OS are empty if the source does not decide them.
 	evidence.Group
 	Cluster  Cluster
 	Template evidence.Template
-	// UserData is what the node gets, unless the group has a gap or a refusal in its place.
+	// UserData is what an instance gets. It has no meaning if the group is Unread or was refused.
 	UserData Text
-	// Unread says that the source does not show the user data.
+	// Unread is true if the source does not show the user data.
 	Unread bool
-	// IsAssumed says that the OS is the default of today's release of the tool.
+	// IsAssumed is true if the source sets no OS, so that OS is the default of the tool's current release.
 	IsAssumed bool
-	// ExtraBase64 counts the layers around it beyond the one that EC2 takes off, and Gzip says that it is packed.
+	// ExtraBase64 counts the layers of base64 around the user data, beyond the one that EC2 removes.
 	ExtraBase64 int
-	Gzip        bool
-	// Blamed is the line to cite where the user wrote none of the user data. Without it, that is the group's.
-	Blamed   evidence.Place
+	// Gzip is true if the user data is compressed.
+	Gzip bool
+	// Blamed is the line that a finding cites if the user wrote none of the user data. It defaults to the group's line.
+	Blamed evidence.Place
+
 	image    evidence.Image
 	refusals []refusal
 }
@@ -42,12 +44,13 @@ type Group struct {
 // Cluster is what source says of a group's cluster. An empty field is not known.
 type Cluster struct{ Name, Version, ServiceCIDR string }
 
+// refusal is an error that the tool will give for this source, with the line that causes it.
 type refusal struct {
 	evidence.Rejection
 	at Text
 }
 
-// Known is a text, or empty if a part of it is not known.
+// Known returns the text, or "" if any part of it is unknown.
 func Known(text string) string {
 	if strings.Contains(text, evidence.Mask) {
 		return ""
@@ -55,17 +58,18 @@ func Known(text string) string {
 	return text
 }
 
-// Refuse notes an error that the tool gives. at is one line to blame.
+// Refuse records an error that the tool will give. The first line of at is the one to cite.
 func (g *Group) Refuse(rule boot.Cause, at Text, summary, fix string) {
 	line, _, _ := strings.Cut(at.String(), "\n")
 	at = at.Slice(0, len(line))
-	g.refusals = append(g.refusals, refusal{evidence.Rejection{Rule: string(rule), Summary: summary, Fix: fix}, at})
+	rejection := evidence.Rejection{Rule: string(rule), Summary: summary, Fix: fix}
+	g.refusals = append(g.refusals, refusal{Rejection: rejection, at: at})
 }
 
 // Refused says whether the tool gives an error in place of user data.
 func (g *Group) Refused() bool { return len(g.refusals) > 0 }
 
-// AddLabel notes one that is given to the EKS API.
+// AddLabel records a label that is passed to the EKS API, and where it is written.
 func (g *Group) AddLabel(key, value string, at evidence.Place) {
 	if g.Labels == nil {
 		g.Labels = map[string]string{}
@@ -75,18 +79,19 @@ func (g *Group) AddLabel(key, value string, at evidence.Place) {
 	g.LabelPlaces[key] = at
 }
 
-// Skip notes that the source does not show the user data.
+// Skip records that the source does not show the user data, with a gap that says why.
 func (g *Group) Skip(reason, hint string) {
 	g.Unread = true
-	g.gap(reason, hint)
+	g.addGap(reason, hint)
 }
 
-func (g *Group) gap(reason, hint string) {
-	gap := evidence.Gap{Source: userDataOf + g.Address, Reason: reason, Hint: hint, Essential: true}
+func (g *Group) addGap(reason, hint string) {
+	gap := evidence.Gap{Source: UserDataOf + g.Address, Reason: reason, Hint: hint, Essential: true}
 	g.Gaps = append(g.Gaps, gap)
 }
 
-// SetEncoded takes user data that has these layers of base64 around it, where EC2 wants one. fix says how to add that.
+// SetEncoded sets the user data. layers counts how often the source encodes the text in base64, and EC2 wants
+// exactly once. fix tells the user how to add that layer in this tool.
 func (g *Group) SetEncoded(text Text, layers int, fix string) {
 	plain := text.String()
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(plain))
@@ -105,9 +110,11 @@ func (g *Group) SetEncoded(text Text, layers int, fix string) {
 	}
 }
 
+// imageVersion captures the Kubernetes version in the name of an AMI, such as "amazon-eks-node-1.33-v20250610".
 var imageVersion = regexp.MustCompile(`[_-](1\.\d\d)(?:[/-]|$)`)
 
-// SetImage takes what the name of a vendor's AMI, or of its SSM parameter, shows.
+// SetImage sets the OS and the AMI from the name of a vendor's AMI or of its SSM parameter. It ignores any other
+// name.
 func (g *Group) SetImage(name string) {
 	parameter := strings.Index(name, "/aws/service/")
 	name = name[max(0, parameter):]
@@ -119,9 +126,9 @@ func (g *Group) SetImage(name string) {
 		g.image.Version = version[1]
 	}
 	// A pattern, or a name of which a part is not known, may stand for any image of its family.
-	if isX86 := !strings.Contains(name, "arm64"); parameter < 0 || Known(name) == "" {
+	if isExact := parameter >= 0 && Known(name) != ""; !isExact {
 		g.image.EKSOptimized = evidence.Fact[bool]{}
-		if isX86 && !strings.Contains(name, "x86_64") {
+		if !lex.Contains(name, "arm64", "x86_64") {
 			g.image.Architecture = ""
 		}
 	}
@@ -130,13 +137,14 @@ func (g *Group) SetImage(name string) {
 	g.BottlerocketVersion = g.OS.BottlerocketVersionIn(name)
 }
 
-// IsOfEKS says whether a group that does not name its cluster runs nodes, and not some other servers.
+// IsOfEKS reports whether the AMI or the user data shows that the instances are EKS nodes, and not some other
+// servers.
 func (g *Group) IsOfEKS() bool {
 	return lex.Contains(g.image.Name, "eks", "EKS", "k8s") || boot.Mentioned(g.UserData.String())
 }
 
-// withTemplate is the group with its template. The user data is masked here.
-func (g Group) withTemplate(evidenceReader *intake.Reader) evidence.Group {
+// toEvidence returns the group with its launch template, and with its user data masked.
+func (g Group) toEvidence(evidenceReader *intake.Reader) evidence.Group {
 	if !g.Refused() && strings.TrimSpace(g.UserData.String()) == evidence.Mask {
 		g.Skip("its value is not in the source", "Give the plan too, or run audit after the nodes are made.")
 	}
@@ -144,34 +152,39 @@ func (g Group) withTemplate(evidenceReader *intake.Reader) evidence.Group {
 		document, err := g.Document(evidenceReader)
 		if err != nil {
 			g.Skip(err.Error(), "")
-		} else if g.Template.UserData = evidence.Known(document); document.Partial {
-			g.gap("some of its lines are not in the source, so only the rest was checked", "Give the values that it refers to.")
+		} else {
+			g.Template.UserData = evidence.Known(document)
+		}
+		if err == nil && document.Partial {
+			g.addGap("some of its lines are not in the source, so only the rest was checked", "Give the values that it refers to.")
 		}
 	}
 	g.Own = &g.Template
 	return g.Group
 }
 
-// Document is the user data, with the way back to its source.
+// Document returns the masked user data, with the places in the source that it comes from.
 func (g Group) Document(evidenceReader *intake.Reader) (evidence.Document, error) {
 	text := g.UserData
 	var refusals []evidence.Rejection
 	if g.Refused() {
+		// There is no user data. The document holds the line of each refusal in its place, for findings to cite.
 		text = nil
-		for i, r := range g.refusals {
-			r.Line = i
-			refusals = append(refusals, r.Rejection)
-			text = slices.Concat(text, r.at, Added("\n"))
+		for i, refusal := range g.refusals {
+			refusal.Line = i
+			refusals = append(refusals, refusal.Rejection)
+			text = slices.Concat(text, refusal.at, Added("\n"))
 		}
 	}
-	// Where the kind is open, something may yet be added to these bytes.
-	document, err := evidenceReader.UserData(g.Place.Source, []byte(text.String()), g.Kind != "")
+	// If the group's kind is unknown, something may still be added to these bytes.
+	isExact := g.Kind != ""
+	document, err := evidenceReader.UserData(g.Place.Source, []byte(text.String()), isExact)
 	if err != nil {
 		return document, err
 	}
 	text.Describe(&document, cmp.Or(g.Blamed, g.Place))
 	document.Origin.Rejections = refusals
-	document.Partial = text.lacksLines() && !g.Refused()
+	document.Partial = text.mayMissLines() && !g.Refused()
 	document.Bytes.ExtraBase64 += g.ExtraBase64
 	if g.Gzip {
 		document.Bytes.Gzip = true
@@ -180,7 +193,8 @@ func (g Group) Document(evidenceReader *intake.Reader) (evidence.Document, error
 	return document, nil
 }
 
-// Quoted is the user data as one thing that is said about a node, which may not be what the node got.
+// Quoted is Document for source that is only one piece of evidence about a node. It may differ from what the node
+// got, so it is marked as partial.
 func (g Group) Quoted(evidenceReader *intake.Reader) (evidence.Document, error) {
 	g.refusals = nil
 	g.Kind = ""
@@ -196,13 +210,15 @@ func (g Group) Quoted(evidenceReader *intake.Reader) (evidence.Document, error) 
 	return document, err
 }
 
+// anyLine matches one line that is not empty.
 var anyLine = regexp.MustCompile(`.+`)
 
-// lacksLines says whether an unknown value opens a line, and so may be any number of whole lines.
-func (t Text) lacksLines() bool {
+// mayMissLines reports whether an unknown value starts a line. Such a value may stand for any number of lines.
+func (t Text) mayMissLines() bool {
 	continued := false
 	for line := range strings.Lines(t.String()) {
-		if line = strings.TrimSpace(line); !continued && strings.HasPrefix(line, evidence.Mask) {
+		line = strings.TrimSpace(line)
+		if !continued && strings.HasPrefix(line, evidence.Mask) {
 			return true
 		}
 		continued = strings.HasSuffix(line, `\`) || strings.HasSuffix(line, " `")
@@ -210,10 +226,11 @@ func (t Text) lacksLines() bool {
 	return false
 }
 
+// packedSize returns the size of a text after gzip.
 func packedSize(text string) int {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	_, _ = writer.Write([]byte(text)) // a buffer takes every write
+	_, _ = writer.Write([]byte(text)) // Writing to a buffer cannot fail.
 	_ = writer.Close()
 	return packed.Len()
 }

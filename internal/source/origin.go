@@ -1,5 +1,7 @@
 package source
 
+// This file saves the places of a [Text] with its user data, so that they are still known in a bundle.
+
 import (
 	"cmp"
 	"hash/fnv"
@@ -11,8 +13,8 @@ import (
 	"eksjoin-doctor/internal/intake"
 )
 
-// Inform gives the same group, as a plan or a manifest's reader has it, the places of its source. Where a plan does
-// not show all of the user data and the source does, that is taken.
+// Inform copies what the source knows to the same node group as a plan or a manifest describes it: the lines at
+// which things are written, and the user data if the plan does not show all of it and the source does.
 func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	planned.Place = g.Place
 	planned.LabelPlaces = g.LabelPlaces
@@ -20,19 +22,20 @@ func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 		return
 	}
 	document := planned.Own.UserData
-	over := g.UserData.Over(document.Value.Text)
-	isAllShown := g.UserData != nil && !g.UserData.lacksLines() && !g.Refused()
-	switch isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, userDataOf) }; {
-	case isAllShown && slices.ContainsFunc(planned.Gaps, isAboutUserData):
-		own, err := g.Document(evidenceReader)
+	placed := g.UserData.Over(document.Value.Text)
+	sourceIsComplete := g.UserData != nil && !g.UserData.mayMissLines() && !g.Refused()
+	isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, UserDataOf) }
+	switch {
+	case sourceIsComplete && slices.ContainsFunc(planned.Gaps, isAboutUserData):
+		fromSource, err := g.Document(evidenceReader)
 		if err != nil {
 			return
 		}
-		document = evidence.Known(own)
+		document = evidence.Known(fromSource)
 		planned.Gaps = slices.DeleteFunc(planned.Gaps, isAboutUserData)
-	case document.Known && over != nil && document.Value.Origin == nil:
-		over.Describe(&document.Value, g.Place)
-		g.UserData.hideMasked(over, document.Value.Origin)
+	case document.Known && placed != nil && document.Value.Origin == nil:
+		placed.Describe(&document.Value, g.Place)
+		g.UserData.dropMaskedLines(placed, document.Value.Origin)
 	default:
 		return
 	}
@@ -42,31 +45,32 @@ func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	}
 }
 
-// userDataOf starts the source of a gap in user data, here and in a plan.
-const userDataOf = "user data of "
+// UserDataOf starts the Source of every gap about the user data of a planned node group.
+const UserDataOf = "user data of "
 
-// hideMasked takes the lines out of an origin that have a part which another text lacks, as it may have been masked.
-func (t Text) hideMasked(found Text, origin *evidence.Origin) {
-	lacking := map[evidence.Place]int{}
-	for _, p := range t {
-		if p.text != evidence.Mask {
-			lacking[p.Place]++
+// dropMaskedLines removes from an origin each line of source that has a fragment which was not found in the plan's
+// user data. That fragment may be a secret that was masked there.
+func (t Text) dropMaskedLines(found Text, origin *evidence.Origin) {
+	missing := map[evidence.Place]int{}
+	for _, part := range t {
+		if part.text != evidence.Mask {
+			missing[part.Place]++
 		}
 	}
-	for _, p := range found {
-		lacking[p.Place]--
+	for _, part := range found {
+		missing[part.Place]--
 	}
 	for i, file := range origin.Sources {
 		origin.Sources[i].Lines = slices.DeleteFunc(file.Lines, func(line evidence.Line) bool {
-			return lacking[evidence.Place{Source: file.Source, Line: line.Number}] > 0
+			return missing[evidence.Place{Source: file.Source, Line: line.Number}] > 0
 		})
 	}
 }
 
-// Describe gives a document the places of this text, which it was made from. What a tool wrote is blamed
-// on the user's nearest line, or else on the place given.
+// Describe saves the places of this text in the document that was made from it. A line that a tool added gets the
+// user's nearest line, or the given place if the user wrote none.
 func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
-	if first := slices.IndexFunc(t, func(p part) bool { return p.file != nil }); first >= 0 {
+	if first := slices.IndexFunc(t, func(part fragment) bool { return part.file != nil }); first >= 0 {
 		nearest = t[first].Place
 	}
 	document.Source = nearest.Source
@@ -74,20 +78,20 @@ func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
 	numbers := []int{}
 	used := map[*File]map[int]bool{}
 	for _, line := range t.lines() {
-		written := evidence.WrittenLine{Sum: sum(line.String())}
+		written := evidence.WrittenLine{Sum: checksum(line.String())}
 		place := nearest
 		offset := 0
-		for _, p := range line {
-			if p.file != nil {
+		for _, part := range line {
+			if part.file != nil {
 				if len(written.Stretches) == 0 {
-					place = p.Place
+					place = part.Place
 				}
-				stretch := evidence.Stretch{Start: offset, End: offset + len(p.text), Written: p.Written}
+				stretch := evidence.Stretch{Start: offset, End: offset + len(part.text), Written: part.Written}
 				written.Stretches = append(written.Stretches, stretch)
-				nearest = p.after()
-				p.noteLines(used)
+				nearest = part.placeAfter()
+				part.noteLines(used)
 			}
-			offset += len(p.text)
+			offset += len(part.text)
 		}
 		origin.Lines = append(origin.Lines, written)
 		origin.Files = append(origin.Files, place.Source)
@@ -96,23 +100,25 @@ func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
 	if len(numbers) == 0 {
 		numbers = []int{nearest.Line}
 	}
-	for _, file := range slices.SortedFunc(maps.Keys(used), func(a, b *File) int { return cmp.Compare(a.Name, b.Name) }) {
+	byName := func(a, b *File) int { return cmp.Compare(a.Name, b.Name) }
+	for _, file := range slices.SortedFunc(maps.Keys(used), byName) {
 		origin.Sources = append(origin.Sources, file.excerpt(used[file]))
 	}
 	document.Origin = origin
 	document.Lines = &numbers
 }
 
-// after is the place of what a tool writes after the part.
-func (p part) after() evidence.Place {
+// placeAfter returns the line to cite for text that a tool adds after this fragment.
+func (p fragment) placeAfter() evidence.Place {
 	if p.Heredoc != nil {
 		return evidence.Place{Source: p.Source, Line: p.Heredoc.LastLine}
 	}
 	return p.Place
 }
 
-// noteLines adds the lines that a patch of the part may show. A piece of a ticket gets no patch.
-func (p part) noteLines(used map[*File]map[int]bool) {
+// noteLines adds to used the lines of source that a patch of the fragment may show. A file that cannot be patched
+// gets none.
+func (p fragment) noteLines(used map[*File]map[int]bool) {
 	if p.file.Recoded {
 		return
 	}
@@ -130,7 +136,8 @@ func (p part) noteLines(used map[*File]map[int]bool) {
 	}
 }
 
-// excerpt leaves out long lines, which no one reads or patches by hand. Its Total counts a last line that is empty.
+// excerpt returns these lines of the file, apart from very long ones, which nobody patches by hand. Its Total also
+// counts an empty last line.
 func (f *File) excerpt(numbers map[int]bool) evidence.Log {
 	const longest = 4 << 10
 	log := evidence.Log{Source: f.Name, Total: len(f.lines)}
@@ -142,8 +149,8 @@ func (f *File) excerpt(numbers map[int]bool) evidence.Log {
 	return log
 }
 
-func sum(line string) uint64 {
+func checksum(line string) uint64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(line)) // it takes every write
+	_, _ = hash.Write([]byte(line)) // Writing to a hash cannot fail.
 	return hash.Sum64()
 }

@@ -1,5 +1,7 @@
 package source
 
+// This file turns edits of user data into a patch of the source that it comes from.
+
 import (
 	"cmp"
 	"maps"
@@ -15,204 +17,100 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// contextLines is few, as each one more may hold a secret.
+// contextLines is the number of unchanged lines around a change in a patch. It is small, because any line may hold
+// a secret.
 const contextLines = 1
 
-// View leads from user data, as it is after masking, back to its source.
-type View struct {
-	origin *evidence.Origin
-	lines  []string
-	// shown holds the lines of source that are known, and have no part in anything that was masked.
-	shown map[evidence.Place]string
-}
-
-// ViewOf returns nil for user data that has no source, or whose source was not saved.
-func ViewOf(document evidence.Document) *View {
-	v := &View{origin: document.Origin, lines: slices.Collect(strings.Lines(document.Text))}
-	v.shown = map[evidence.Place]string{}
-	if v.origin == nil || len(v.lines) == 0 || len(v.origin.Lines) != len(v.lines) {
-		return nil
-	}
-	for _, file := range v.origin.Sources {
-		for _, line := range file.Lines {
-			if !strings.Contains(line.Text, evidence.Mask) {
-				v.shown[evidence.Place{Source: file.Source, Line: line.Number}] = line.Text
-			}
-		}
-	}
-	for i, line := range v.origin.Lines {
-		if line.Sum != sum(v.lines[i]) {
-			for _, stretch := range line.Stretches {
-				delete(v.shown, stretch.Place)
-			}
-		}
-	}
-	return v
-}
-
-// point is a place in source.
-type point struct {
-	evidence.Written
-	// stretch is the one that holds it.
-	stretch *evidence.Stretch
-}
-
-// locate turns an offset in the user data into a line, from 0, and an offset in that.
-func (v *View) locate(offset int) (line, column int) {
-	for line < len(v.lines)-1 && offset >= len(v.lines[line]) {
-		offset -= len(v.lines[line])
-		line++
-	}
-	return line, offset
-}
-
-// pointAt finds the byte at an offset. With after, it finds the place just after that byte.
-func (v *View) pointAt(offset int, after bool) (point, bool) {
-	if offset < 0 {
-		return point{}, false
-	}
-	line, column := v.locate(offset)
-	stretches := v.origin.Lines[line].Stretches
-	at := slices.IndexFunc(stretches, func(s evidence.Stretch) bool { return s.Start <= column && column < s.End })
-	if at < 0 || stretches[at].Syntax == "" {
-		return point{}, false
-	}
-	p := point{stretches[at].Written, &stretches[at]}
-	if _, isShown := v.shown[p.Place]; !isShown {
-		return point{}, false
-	}
-	if after {
-		column++
-	}
-	before := v.lines[line][p.stretch.Start:column]
-	if isBlock(p.Syntax) && strings.HasSuffix(before, "\n") {
-		p.Line++
-		p.Column = 0
-		return p, true
-	}
-	p.Column += len(escape(before, p.Syntax))
-	return p, true
-}
-
-// Cite is the user's own line for a place in the user data, if that place is written there.
-func (v *View) Cite(offset, width int) (origin boot.Origin, found bool) {
-	start, found := v.pointAt(offset, false)
-	if !found {
-		return v.citeExpression(offset)
-	}
-	text := strings.TrimSuffix(v.shown[start.Place], "\r")
-	origin = boot.Origin{Source: start.Source, Line: start.Line, Text: text, Column: min(start.Column, len(text))}
-	if end, found := v.pointAt(offset+width-1, true); found && width > 0 && end.Place == start.Place {
-		origin.Width = max(0, min(end.Column, len(text))-origin.Column)
-	}
-	return origin, true
-}
-
-// citeExpression is the line of an expression that stands among text which is written out.
-func (v *View) citeExpression(offset int) (origin boot.Origin, found bool) {
-	line, column := v.locate(offset)
-	stretches := v.origin.Lines[line].Stretches
-	for _, s := range stretches {
-		text, isShown := v.shown[s.Place]
-		isBeside := func(other evidence.Stretch) bool { return other.Place == s.Place && other.Syntax != "" }
-		if s.Start <= column && column < s.End && isShown && slices.ContainsFunc(stretches, isBeside) {
-			return boot.Origin{Source: s.Source, Line: s.Line, Text: strings.TrimSuffix(text, "\r")}, true
-		}
-	}
-	return origin, false
-}
-
-// IsOwn says whether the user wrote the byte at an offset, or something that gives it.
-func (v *View) IsOwn(offset int) bool {
-	line, column := v.locate(offset)
-	return slices.ContainsFunc(v.origin.Lines[line].Stretches, func(s evidence.Stretch) bool {
-		return s.Start <= column && column < s.End
-	})
-}
-
-// HeredocEnding returns the heredoc whose last line end is that of the line at an offset, if there is one.
-func (v *View) HeredocEnding(offset int) (file string, heredoc *evidence.Heredoc) {
-	line, _ := v.locate(offset)
-	for _, stretch := range v.origin.Lines[line].Stretches {
-		if stretch.Heredoc != nil && stretch.End == len(v.lines[line]) {
-			return stretch.Source, stretch.Heredoc
-		}
-	}
-	return "", nil
-}
-
-// change replaces a stretch of a file. The end's line may be a later one.
-type change struct {
+// fileEdit replaces a range of a file, which may take several lines.
+type fileEdit struct {
 	start, end evidence.Written
-	with       string
+	newText    string
 }
 
-// Chomp is the patch that wraps a heredoc in chomp().
+// Chomp returns the patch that wraps a heredoc of Terraform in chomp().
 func (v *View) Chomp(file string, heredoc *evidence.Heredoc) string {
 	opens := evidence.Written{Place: evidence.Place{Source: file, Line: heredoc.Line}, Column: heredoc.Column}
 	closes := evidence.Written{Place: evidence.Place{Source: file, Line: heredoc.LastLine}}
-	last := strings.TrimSuffix(v.shown[closes.Place], "\r")
-	closes.Column = len(last)
-	return v.diff([]change{{opens, opens, "chomp("}, {closes, closes, "\n" + last[:lex.Indent(last)] + ")"}})
+	lastLine := strings.TrimSuffix(v.shown[closes.Place], "\r")
+	closes.Column = len(lastLine)
+	indent := lastLine[:lex.Indent(lastLine)]
+	return v.diff([]fileEdit{
+		{start: opens, end: opens, newText: "chomp("},
+		{start: closes, end: closes, newText: "\n" + indent + ")"},
+	})
 }
 
-// Patch makes edits of the user data in its source. It is empty unless all of them can be made.
+// Patch returns a patch that makes these edits of the user data in its source. It returns "" unless all of them
+// can be made.
 func (v *View) Patch(edits []boot.Edit) string {
 	text := strings.Join(v.lines, "")
-	var changes []change
+	var changes []fileEdit
 	for _, edit := range edits {
-		c, ok := v.change(text, edit)
+		change, ok := v.editInSource(text, edit)
 		if !ok {
 			return ""
 		}
-		changes = append(changes, c)
+		changes = append(changes, change)
 	}
 	return v.diff(changes)
 }
 
-func (v *View) change(text string, edit boot.Edit) (c change, ok bool) {
-	from := edit.At.Start
-	to := edit.At.End
-	with := edit.With
-	isWholeLines := func(s string) bool { return s == "" || strings.HasSuffix(s, "\n") }
-	byLines := isWholeLines(text[:from]) && isWholeLines(text[from:to]) && isWholeLines(with)
-	// What stays the same may be something that is not written in the source.
-	for !byLines && from < to && with != "" && text[to-1] == with[len(with)-1] {
-		to--
-		with = with[:len(with)-1]
+// editInSource turns an edit of the user data into an edit of its source, and reports whether that is possible.
+func (v *View) editInSource(userData string, edit boot.Edit) (fileEdit, bool) {
+	isWholeLines := func(text string) bool { return text == "" || strings.HasSuffix(text, "\n") }
+	byLines := isWholeLines(userData[:edit.At.Start]) &&
+		isWholeLines(userData[edit.At.Start:edit.At.End]) &&
+		isWholeLines(edit.With)
+	if !byLines {
+		edit = narrowed(edit, userData)
 	}
-	for !byLines && from < to && with != "" && text[from] == with[0] {
-		from++
-		with = with[1:]
+	start, end, found := v.span(edit.At.Start, edit.At.End)
+	if !found {
+		return fileEdit{}, false
 	}
-	start, end, ok := v.span(from, to)
-	if !ok {
-		return c, false
+	newText, ok := inSyntax(edit.With, start.Written)
+	change := fileEdit{start: start.Written, end: end.Written, newText: newText}
+	if !ok || !isBlock(start.Syntax) {
+		return change, ok
 	}
-	c = change{start: start.Written, end: end.Written}
-	if c.with, ok = spell(with, start.Written); !ok || !isBlock(start.Syntax) {
-		return c, ok
-	}
+
+	// In a block, each new line needs the block's indentation.
 	margin := strings.Repeat(" ", start.Margin)
 	if line := v.shown[start.Place]; lex.Indent(line) >= start.Margin {
 		margin = line[:start.Margin]
 	}
 	if startsLine := start.Column <= start.Margin; byLines && startsLine {
-		c.start.Column = 0
-		c.end.Column = 0
-		c.with = indented("\n"+c.with, margin)[1:]
-		return c, true
+		change.start.Column = 0
+		change.end.Column = 0
+		change.newText = indented("\n"+newText, margin)[1:]
+		return change, true
 	}
-	// The rest of the line follows new text that ends in a line end.
-	if c.with = indented(c.with, margin); strings.HasSuffix(c.with, "\n") && !strings.HasPrefix(text[to:], "\n") {
-		c.with += margin
+	change.newText = indented(newText, margin)
+	rest := userData[edit.At.End:]
+	if strings.HasSuffix(change.newText, "\n") && !strings.HasPrefix(rest, "\n") {
+		change.newText += margin // The rest of the old line now starts a line of its own.
 	}
-	if end.Column == 0 && from < to {
-		// The next line keeps its own margin, or is joined to this one without it.
-		c.end.Column = min(start.Margin, len(v.shown[end.Place]))
-		return c, end.stretch.Heredoc == nil && to < len(text) && v.IsOwn(to)
+	if removesLineBreak := end.Column == 0 && edit.At.Start < edit.At.End; removesLineBreak {
+		// The next line's indentation is removed too. That line must belong to the same block.
+		change.end.Column = min(start.Margin, len(v.shown[end.Place]))
+		return change, end.stretch.Heredoc == nil && rest != "" && v.IsOwn(edit.At.End)
 	}
-	return c, true
+	return change, true
+}
+
+// narrowed drops the text at both ends of an edit that it does not change. That text may not be written out in the
+// source, and would then prevent a patch.
+func narrowed(edit boot.Edit, userData string) boot.Edit {
+	canNarrow := func() bool { return edit.At.Start < edit.At.End && edit.With != "" }
+	for canNarrow() && userData[edit.At.End-1] == edit.With[len(edit.With)-1] {
+		edit.At.End--
+		edit.With = edit.With[:len(edit.With)-1]
+	}
+	for canNarrow() && userData[edit.At.Start] == edit.With[0] {
+		edit.At.Start++
+		edit.With = edit.With[1:]
+	}
+	return edit
 }
 
 // indented adds a margin to each line but the first. An empty line gets none, as a heredoc would keep it.
@@ -226,30 +124,35 @@ func indented(text, margin string) string {
 	return strings.Join(lines, "\n")
 }
 
-// span finds a range of the user data that is written in one piece.
+// span returns the places in the source of a range of the user data. It reports false unless the whole range is
+// written out there in one piece.
 func (v *View) span(from, to int) (start, end point, ok bool) {
-	if start, ok = v.pointAt(from, false); from == to {
+	start, ok = v.pointAt(from)
+	if from == to {
 		if !ok {
-			start, ok = v.pointAt(from-1, true)
+			start, ok = v.pointAfter(from - 1)
 		}
 		return start, start, ok
 	}
 	last := start
-	for offset := from; ok && offset < to; offset++ {
-		var next point
-		next, ok = v.pointAt(offset, false)
+	for offset := from; offset < to; offset++ {
+		next, found := v.pointAt(offset)
 		isNextLine := isBlock(next.Syntax) && next.Source == last.Source && next.Line == last.Line+1
-		ok = ok && (next.stretch == last.stretch || isNextLine)
+		if !found || (next.stretch != last.stretch && !isNextLine) {
+			return point{}, point{}, false
+		}
 		last = next
 	}
-	end, found := v.pointAt(to-1, true)
-	return start, end, ok && found
+	end, ok = v.pointAfter(to - 1)
+	return start, end, ok
 }
 
+// needsNoQuotes matches a text that is safe in a YAML value without quotes, such as "--max-pods=58".
 var needsNoQuotes = regexp.MustCompile(`^[\w./=+ -]*$`)
 
-// spell writes new text in the syntax of its place.
-func spell(text string, at evidence.Written) (string, bool) {
+// inSyntax escapes new text for the string that it goes into. It reports false if that kind of string cannot hold
+// it.
+func inSyntax(text string, at evidence.Written) (string, bool) {
 	if at.Substituted {
 		text = strings.ReplaceAll(text, "${", "${!")
 	}
@@ -260,11 +163,11 @@ func spell(text string, at evidence.Written) (string, bool) {
 	return escape(text, at.Syntax), !strings.Contains(text, evidence.Mask)
 }
 
-// diff is a patch for git apply. It is empty if it would show a line that is not to be shown.
-func (v *View) diff(changes []change) string {
-	byFile := map[string][]change{}
-	for _, c := range changes {
-		byFile[c.start.Source] = append(byFile[c.start.Source], c)
+// diff returns a patch for git apply. It returns "" if the patch would have a line that must not be shown.
+func (v *View) diff(changes []fileEdit) string {
+	byFile := map[string][]fileEdit{}
+	for _, change := range changes {
+		byFile[change.start.Source] = append(byFile[change.start.Source], change)
 	}
 	var patch strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(byFile)) {
@@ -281,30 +184,35 @@ func (v *View) diff(changes []change) string {
 	return patch.String()
 }
 
-func (v *View) diffOf(file evidence.Log, changes []change) string {
+// diffOf returns the part of the patch for one file, or "".
+func (v *View) diffOf(file evidence.Log, changes []fileEdit) string {
+	// The file is rebuilt with a mask for each line that was not saved. A patch with a mask in it is not given.
 	lines := make([]string, file.Total)
 	starts := make([]int, file.Total+1)
 	for i := range lines {
 		text, isShown := v.shown[evidence.Place{Source: file.Source, Line: i + 1}]
-		if lines[i] = text; !isShown {
+		lines[i] = text
+		if !isShown {
 			lines[i] = evidence.Mask
 		}
 		starts[i+1] = starts[i] + len(lines[i]) + 1
 	}
 	var edits []udiff.Edit
-	for _, c := range changes {
-		if c.end.Line > len(lines) {
+	for _, change := range changes {
+		if change.end.Line > len(lines) {
 			return ""
 		}
-		with := c.with
-		if strings.HasSuffix(lines[c.start.Line-1], "\r") {
+		with := change.newText
+		if strings.HasSuffix(lines[change.start.Line-1], "\r") {
 			with = strings.ReplaceAll(strings.ReplaceAll(with, "\r\n", "\n"), "\n", "\r\n")
 		}
 		edits = append(edits, udiff.Edit{
-			Start: starts[c.start.Line-1] + c.start.Column, End: starts[c.end.Line-1] + c.end.Column, New: with,
+			Start: starts[change.start.Line-1] + change.start.Column,
+			End:   starts[change.end.Line-1] + change.end.Column,
+			New:   with,
 		})
 	}
-	// Two lines of user data may come from one of source.
+	// Two lines of user data may come from the same line of source, so equal edits are made only once.
 	slices.SortStableFunc(edits, func(a, b udiff.Edit) int { return cmp.Compare(a.Start, b.Start) })
 	before := strings.Join(lines, "\n")
 	after, err := udiff.Apply(before, slices.Compact(edits))

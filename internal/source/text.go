@@ -1,9 +1,11 @@
-// Package source holds what the readers of Terraform, eksctl and CloudFormation share: text that knows
-// where it is written, and the way back from user data to the user's own lines.
+// Package source holds what the readers of Terraform, eksctl and CloudFormation share.
+//
+// Each reader works out the user data of a [Group] as a [Text], which knows the file and line of each of its parts.
+// Those places are saved with the user data. A [View] later uses them to cite the user's own line in a finding, and
+// to turn a fix of the user data into a patch of the source.
 package source
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,106 +13,45 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// File is a file of source, or a piece of a ticket.
-type File struct {
-	Name       string
-	LinesAbove int
-	// Recoded says that the text is not the file's own bytes, so that no patch would fit.
-	Recoded bool
-	text    string
-	lines   []string
-	// starts holds the offset of each line.
-	starts []int
-}
+// Text is a string that knows where each of its parts is written. An unknown part is [evidence.Mask].
+type Text []fragment
 
-// NewFile splits a text into its lines.
-func NewFile(name, text string) *File {
-	f := &File{Name: name, text: text, lines: strings.Split(text, "\n")}
-	start := 0
-	for _, line := range f.lines {
-		f.starts = append(f.starts, start)
-		start += len(line) + 1
-	}
-	return f
-}
-
-// IsRecoded says whether decoding changed more of a file than to drop a byte order mark.
-func IsRecoded(raw, decoded []byte) bool {
-	return !bytes.Equal(bytes.TrimPrefix(raw, []byte("\ufeff")), decoded)
-}
-
-// Text is all of the file.
-func (f *File) Text() string { return f.text }
-
-// Offset turns an offset in the text into one in its line.
-func (f *File) Offset(inText int) int {
-	at, isStart := slices.BinarySearch(f.starts, inText)
-	if isStart || at == 0 {
-		return 0
-	}
-	return inText - f.starts[at-1]
-}
-
-// Place is a line of the text, from 1.
-func (f *File) Place(line int) evidence.Place {
-	return evidence.Place{Source: f.Name, Line: f.LinesAbove + line}
-}
-
-// Line is a line of the text, from 1, without its line feed. It is empty past the end.
-func (f *File) Line(number int) string {
-	if number < 1 || number > len(f.lines) {
-		return ""
-	}
-	return f.lines[number-1]
-}
-
-// Computed is a text that a line gives, and that does not stand there letter for letter.
-func (f *File) Computed(text string, line int) Text {
-	parts := Added(text)
-	for i := range parts {
-		parts[i].file = f
-		parts[i].Place = f.Place(line)
-	}
-	return parts
-}
-
-// Text is a string, with the place of each of its parts. What is not known is [evidence.Mask].
-type Text []part
-
-// part holds at most one line end, at its end. It has no file where a tool or a module writes it.
-type part struct {
+// fragment is a part of a [Text] that comes from one place. It has at most one line break, at its end.
+type fragment struct {
 	text string
+	// file is nil if a tool or a module adds the text.
 	file *File
+	// Written is the place in the file. Its Syntax is empty if the text is computed there, and not written out.
 	evidence.Written
 }
 
-// Added is a text that a tool or a module writes.
+// Added returns a text that a tool or a module adds, and that so has no place in the user's source.
 func Added(text string) Text {
 	var parts Text
 	for line := range strings.Lines(text) {
-		parts = append(parts, part{text: line})
+		parts = append(parts, fragment{text: line})
 	}
 	return parts
 }
 
 func (t Text) String() string {
 	var whole strings.Builder
-	for _, p := range t {
-		whole.WriteString(p.text)
+	for _, part := range t {
+		whole.WriteString(part.text)
 	}
 	return whole.String()
 }
 
 // Len counts the bytes.
 func (t Text) Len() (length int) {
-	for _, p := range t {
-		length += len(p.text)
+	for _, part := range t {
+		length += len(part.text)
 	}
 	return length
 }
 
 // cut splits a part at an offset within it.
-func (p part) cut(offset int) (head, tail part) {
+func (p fragment) cut(offset int) (head, tail fragment) {
 	head = p
 	tail = p
 	head.text = p.text[:offset]
@@ -120,14 +61,16 @@ func (p part) cut(offset int) (head, tail part) {
 	return head, tail
 }
 
-// take moves the first bytes of the text into a new one. It changes the parts that it leaves.
+// take removes the first count bytes from the text, and returns them. It writes to the slice, so clone it first.
 func (t *Text) take(count int) (taken Text) {
 	for len(*t) > 0 && count > 0 {
 		first := (*t)[0]
 		if len(first.text) <= count {
 			*t = (*t)[1:]
 		} else {
-			first, (*t)[0] = first.cut(count)
+			head, tail := first.cut(count)
+			first = head
+			(*t)[0] = tail
 		}
 		count -= len(first.text)
 		taken = append(taken, first)
@@ -164,19 +107,20 @@ func (t Text) Trim(left, right string) Text {
 // Indent adds spaces after each line end.
 func (t Text) Indent(spaces int) Text {
 	var indented Text
-	for _, p := range t {
-		if indented = append(indented, p); strings.HasSuffix(p.text, "\n") {
+	for _, part := range t {
+		indented = append(indented, part)
+		if strings.HasSuffix(part.text, "\n") {
 			indented = append(indented, Added(strings.Repeat(" ", spaces))...)
 		}
 	}
 	return indented
 }
 
-// Instead is another text that is computed at the place where this one starts.
+// Instead returns another text that is computed at the place where this one starts.
 func (t Text) Instead(text string) Text {
-	for _, p := range t {
-		if p.file != nil {
-			return p.file.Computed(text, p.Line-p.file.LinesAbove)
+	for _, part := range t {
+		if part.file != nil {
+			return part.file.Computed(text, part.Line-part.file.LinesAbove)
 		}
 	}
 	return Added(text)
@@ -184,10 +128,10 @@ func (t Text) Instead(text string) Text {
 
 // HasOwnPart says whether the user wrote any of it.
 func (t Text) HasOwnPart() bool {
-	return slices.ContainsFunc(t, func(p part) bool { return p.file != nil })
+	return slices.ContainsFunc(t, func(part fragment) bool { return part.file != nil })
 }
 
-// OrAt gives a text that has no place one that is computed.
+// OrAt returns the text. If it has no place in the source, it is given one by the function.
 func (t Text) OrAt(computed func(string) Text) Text {
 	if t.HasOwnPart() {
 		return t
@@ -195,7 +139,7 @@ func (t Text) OrAt(computed func(string) Text) Text {
 	return computed(t.String())
 }
 
-// WholeFile is the file that the text is all of, or nil.
+// WholeFile returns the file whose whole content the text is, or nil.
 func (t Text) WholeFile() *File {
 	if len(t) == 0 || t[0].file == nil || t[0].file.text != t.String() {
 		return nil
@@ -212,7 +156,7 @@ func (t Text) Substituted() Text {
 	return t
 }
 
-// AsHeredoc notes where the text opens and closes, so that its last line end can be blamed.
+// AsHeredoc records where the text's heredoc opens and closes, so that a finding can point to its last line break.
 func (t Text) AsHeredoc(at evidence.Heredoc) Text {
 	if len(t) > 0 && t[len(t)-1].Syntax == evidence.HCLTemplate {
 		t = slices.Clone(t)
@@ -237,8 +181,8 @@ func Join(texts []Text, separator Text) Text {
 func (t Text) lines() []Text {
 	var lines []Text
 	start := 0
-	for i, p := range t {
-		if strings.HasSuffix(p.text, "\n") || i == len(t)-1 {
+	for i, part := range t {
+		if strings.HasSuffix(part.text, "\n") || i == len(t)-1 {
 			lines = append(lines, t[start:i+1])
 			start = i + 1
 		}
@@ -246,30 +190,33 @@ func (t Text) lines() []Text {
 	return lines
 }
 
-// Over gives its places to another text that was made from the same source, such as a plan's.
-func (t Text) Over(made string) Text {
-	// A shorter part may be found anywhere, so it counts only where it goes on with a line.
-	const telling = 8
-	var over Text
-	for _, p := range t {
-		if p.file == nil || p.text == evidence.Mask {
+// Over returns the other text with the places of this one. Both must come from the same source, as a plan's user
+// data does. It returns nil if they have nothing in common.
+func (t Text) Over(other string) Text {
+	// A fragment shorter than this could match anywhere by chance, so it is looked for only in the current line.
+	const minDistinct = 8
+	var placed Text
+	for _, part := range t {
+		if part.file == nil || part.text == evidence.Mask {
 			continue
 		}
-		reach := min(len(made), maxSkipped+len(p.text))
-		if len(strings.TrimSpace(p.text)) < telling {
-			line, _, _ := strings.Cut(made[:reach], "\n")
+		reach := min(len(other), maxSkipped+len(part.text))
+		if len(strings.TrimSpace(part.text)) < minDistinct {
+			line, _, _ := strings.Cut(other[:reach], "\n")
 			reach = min(reach, len(line)+1)
 		}
-		if at := strings.Index(made[:reach], p.text); at >= 0 {
-			over = append(append(over, Added(made[:at])...), p)
-			made = made[at+len(p.text):]
+		if at := strings.Index(other[:reach], part.text); at >= 0 {
+			placed = append(placed, Added(other[:at])...)
+			placed = append(placed, part)
+			other = other[at+len(part.text):]
 		}
 	}
-	if over == nil {
+	if placed == nil {
 		return nil
 	}
-	return append(over, Added(made)...)
+	return append(placed, Added(other)...)
 }
 
-// maxSkipped bounds what a plan may have filled in between two parts. EC2 takes no more user data.
+// maxSkipped is the most bytes that a plan may have filled in between two fragments. It is EC2's limit for user
+// data.
 const maxSkipped = 16 << 10

@@ -1,5 +1,7 @@
 package source
 
+// This file finds where the value of a string stands in a file, byte for byte.
+
 import (
 	"strings"
 
@@ -7,6 +9,7 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// escapes has, for each kind of string, the characters that are written differently in it.
 var escapes = map[evidence.Syntax]*strings.Replacer{
 	evidence.HCLTemplate: strings.NewReplacer("${", "$${", "%{", "%%{"),
 	evidence.HCLQuoted: strings.NewReplacer(
@@ -23,6 +26,7 @@ func escape(text string, syntax evidence.Syntax) string {
 	return text
 }
 
+// isBlock reports whether each line of such a string is a line of the file, as in a heredoc or in YAML's "|".
 func isBlock(syntax evidence.Syntax) bool {
 	return syntax == evidence.Raw || syntax == evidence.HCLTemplate
 }
@@ -31,73 +35,86 @@ func isBlock(syntax evidence.Syntax) bool {
 func (f *File) Margin(first, last int) int {
 	margin := -1
 	for number := first; number <= last; number++ {
-		if line := f.Line(number); strings.TrimSpace(line) != "" && (margin < 0 || lex.Indent(line) < margin) {
+		line := f.Line(number)
+		if strings.TrimSpace(line) != "" && (margin < 0 || lex.Indent(line) < margin) {
 			margin = lex.Indent(line)
 		}
 	}
 	return max(0, margin)
 }
 
-// Block finds a text that has a line of the file for each of its own. It starts at an offset in that line.
+// Block returns a text with its places, for a string in which each line is a line of the file. The text starts at
+// this line and column. margin is the indentation of the lines after the first.
 func (f *File) Block(text string, line, column int, syntax evidence.Syntax, margin int) Text {
 	var parts Text
-	for each := range strings.Lines(text) {
-		p := f.Computed(each, line)[0]
-		written := strings.TrimRight(escape(each, syntax), "\r\n")
+	for textLine := range strings.Lines(text) {
+		part := f.Computed(textLine, line)[0]
+		written := strings.TrimRight(escape(textLine, syntax), "\r\n")
 		whole := strings.TrimSuffix(f.Line(line), "\r")
 		column = min(column, len(whole))
-		if strings.HasSuffix(each, "\n") && strings.HasSuffix(whole[column:], written) {
+		if strings.HasSuffix(textLine, "\n") && strings.HasSuffix(whole[column:], written) {
 			column = len(whole) - len(written)
 		}
 		if strings.HasPrefix(whole[column:], written) {
-			p.Syntax = syntax
-			p.Column = column
-			p.Margin = margin
+			part.Syntax = syntax
+			part.Column = column
+			part.Margin = margin
 		}
-		parts = append(parts, p)
+		parts = append(parts, part)
 		line++
 		column = margin
 	}
 	return parts
 }
 
-// Inline finds a text that is written in quotes, or bare, from an offset in a line. YAML may fold it over more.
+// Inline returns a text with its places, for a string in quotes or without any. The text starts at this line and
+// column, and YAML may have folded it over several lines.
 func (f *File) Inline(text string, line, column int, syntax evidence.Syntax) Text {
 	var parts Text
-	for each := range strings.Lines(text) {
-		written := escape(each, syntax)
+	for textLine := range strings.Lines(text) {
+		written := escape(textLine, syntax)
 		whole := f.Line(line)
 		if strings.HasPrefix(whole[min(column, len(whole)):], written) {
-			p := f.Computed(each, line)[0]
-			p.Syntax = syntax
-			p.Column = column
-			parts = append(parts, p)
+			part := f.Computed(textLine, line)[0]
+			part.Syntax = syntax
+			part.Column = column
+			parts = append(parts, part)
 			column += len(written)
 			continue
 		}
-		line, column = f.seek(written, line, column)
-		parts = append(parts, f.Computed(each, line)...)
-		if ends := strings.Index(opening(f.Line(line), column), `\n`); ends >= 0 {
+		foundLine, foundColumn := f.findFolded(written, line, column)
+		line = foundLine
+		column = foundColumn
+		parts = append(parts, f.Computed(textLine, line)...)
+		if ends := strings.Index(restOfLine(f.Line(line), column), `\n`); ends >= 0 {
 			column += ends + len(`\n`)
 		}
 	}
 	return parts
 }
 
-// opening is the start of what follows an offset. It is short, as a whole file may be one line.
-func opening(line string, column int) string {
+// restOfLine returns the start of what follows a column. Its length is limited, because a whole file may be one
+// line.
+func restOfLine(line string, column int) string {
 	const reach = 1000
 	return line[min(column, len(line)):min(column+reach, len(line))]
 }
 
-// seek finds the first words of a text that was folded, or spelled with rare escapes. It stays where they are not near.
-func (f *File) seek(written string, line, column int) (int, int) {
+// findFolded returns the line and column at which a text starts that YAML has folded, or that is written with rare
+// escapes. It looks for the text's first bytes in the next few lines. If they are not there, it returns the given
+// place.
+func (f *File) findFolded(written string, line, column int) (int, int) {
 	const firstBytes, linesAhead = 12, 8
 	start := strings.TrimSpace(written[:min(len(written), firstBytes)])
-	for ahead, from := 0, column; ahead < linesAhead && start != ""; ahead, from = ahead+1, 0 {
-		if at := strings.Index(opening(f.Line(line+ahead), from), start); at >= 0 {
+	if start == "" {
+		return line, column
+	}
+	from := column
+	for ahead := range linesAhead {
+		if at := strings.Index(restOfLine(f.Line(line+ahead), from), start); at >= 0 {
 			return line + ahead, from + at
 		}
+		from = 0
 	}
 	return line, column
 }

@@ -27,28 +27,30 @@ const (
 
 var errExpands = errors.New("it nests over 100 levels deep, or its aliases expand to over 500,000 values or 8 MB")
 
-// Node is a value of YAML or JSON, with its aliases and merge keys followed. The zero Node is one that is not there.
-type Node struct {
+// Value is a value of YAML or JSON, with its aliases and merge keys followed. The zero Value is one that is not there.
+type Value struct {
 	node *yaml.Node
-	// Key is the node's key in its map.
+	// Key is the value's key in its map.
 	Key     string
 	keyLine int
-	file    *parsed
+	file    *yamlFile
 }
 
-// parsed is a file of YAML or JSON.
-type parsed struct {
+// yamlFile is a file of YAML or JSON.
+type yamlFile struct {
 	*File
 	// offsets holds, for each line that has been asked for, the offset of each character. It is nil for ASCII.
 	offsets map[int][]int
 }
 
+// yamlLine matches the place in an error of the YAML parser: "line 12".
 var yamlLine = regexp.MustCompile(`line \d+`)
 
-// jsonEscape matches the two escapes that YAML lacks, and a backslash, which may stand before them.
+// jsonEscape matches the two escapes that JSON has and YAML does not: \/ and a pair such as \ud83d\ude00. It also
+// matches \\, so that its second backslash starts no escape.
 var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u\w{4}`)
 
-func forYAML(escaped string) string {
+func escapeForYAML(escaped string) string {
 	var plain string
 	if escaped == `\\` || json.Unmarshal([]byte(`"`+escaped+`"`), &plain) != nil {
 		return escaped
@@ -57,18 +59,19 @@ func forYAML(escaped string) string {
 }
 
 // ParseYAML returns the documents of a file.
-func ParseYAML(file *File) ([]Node, error) {
+func ParseYAML(file *File) ([]Value, error) {
 	text := file.text
 	if len(text) > MaxFile {
 		return nil, errors.New("it is over 2 MB")
 	}
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		text = jsonEscape.ReplaceAllStringFunc(text, forYAML)
+		text = jsonEscape.ReplaceAllStringFunc(text, escapeForYAML)
 	}
-	var documents []Node
-	left := budget{maxNodes, maxBytes}
-	whole := &parsed{file, map[int][]int{}}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	var documents []Value
+	left := sizeLimit{nodes: maxNodes, bytes: maxBytes}
+	whole := &yamlFile{File: file, offsets: map[int][]int{}}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		switch {
@@ -78,99 +81,102 @@ func ParseYAML(file *File) ([]Node, error) {
 			// The parser's own message may quote a secret.
 			where := cmp.Or(yamlLine.FindString(err.Error()), "its start")
 			return nil, fmt.Errorf("it is not valid YAML or JSON near %s", where)
-		case !left.covers(&document, 0):
+		case !left.fits(&document, 0):
 			return nil, errExpands
 		case len(document.Content) == 1:
-			documents = append(documents, Node{file: whole}.at(document.Content[0]))
+			documents = append(documents, Value{file: whole}.wrap(document.Content[0]))
 		}
 	}
 }
 
-type budget struct{ nodes, bytes int }
+// sizeLimit is how many more values and bytes a file may expand to.
+type sizeLimit struct{ nodes, bytes int }
 
-func (b *budget) covers(node *yaml.Node, depth int) bool {
+// fits subtracts a value and all that is in it, and reports whether it is within the limit.
+func (b *sizeLimit) fits(node *yaml.Node, depth int) bool {
 	b.nodes--
 	b.bytes -= len(node.Value)
 	if b.nodes < 0 || b.bytes < 0 || depth > maxDepth {
 		return false
 	}
 	if node.Alias != nil {
-		return b.covers(node.Alias, depth+1)
+		return b.fits(node.Alias, depth+1)
 	}
 	for _, inner := range node.Content {
-		if !b.covers(inner, depth+1) {
+		if !b.fits(inner, depth+1) {
 			return false
 		}
 	}
 	return true
 }
 
-func (n Node) at(node *yaml.Node) Node {
+// wrap returns another value of the same file. It follows an alias.
+func (v Value) wrap(node *yaml.Node) Value {
 	line := node.Line
 	if node.Alias != nil {
 		node = node.Alias
 	}
-	return Node{node: node, keyLine: line, file: n.file}
+	return Value{node: node, keyLine: line, file: v.file}
 }
 
-// Given says that the node is there, and is not null.
-func (n Node) Given() bool { return n.node != nil && n.node.Tag != "!!null" }
+// Given reports whether the value exists and is not null.
+func (v Value) Given() bool { return v.node != nil && v.node.Tag != "!!null" }
 
-// IsMap says whether the node is a map.
-func (n Node) IsMap() bool { return n.node != nil && n.node.Kind == yaml.MappingNode }
+// IsMap says whether the value is a map.
+func (v Value) IsMap() bool { return v.node != nil && v.node.Kind == yaml.MappingNode }
 
-// IsList says whether the node is a list.
-func (n Node) IsList() bool { return n.node != nil && n.node.Kind == yaml.SequenceNode }
+// IsList says whether the value is a list.
+func (v Value) IsList() bool { return v.node != nil && v.node.Kind == yaml.SequenceNode }
 
-// IsBare says whether the node is a scalar without quotes, which may be a number or a bool.
-func (n Node) IsBare() bool { return n.Given() && n.node.Kind == yaml.ScalarNode && n.node.Style == 0 }
+// IsBare says whether the value is a scalar without quotes, which may be a number or a bool.
+func (v Value) IsBare() bool { return v.Given() && v.node.Kind == yaml.ScalarNode && v.node.Style == 0 }
 
-// Tag is as !Sub, or !!str.
-func (n Node) Tag() string {
-	if n.node == nil {
+// Tag returns the value's YAML tag, such as !Sub or !!str.
+func (v Value) Tag() string {
+	if v.node == nil {
 		return ""
 	}
-	return n.node.Tag
+	return v.node.Tag
 }
 
-// Untagged is the node without its tag.
-func (n Node) Untagged() Node {
-	plain := *n.node
+// Untagged is the value without its tag.
+func (v Value) Untagged() Value {
+	plain := *v.node
 	plain.Tag = "!!value"
-	n.node = &plain
-	return n
+	v.node = &plain
+	return v
 }
 
 // String is a scalar's value, and otherwise empty.
-func (n Node) String() string {
-	if !n.Given() {
+func (v Value) String() string {
+	if !v.Given() {
 		return ""
 	}
-	return n.node.Value
+	return v.node.Value
 }
 
 // Items returns a list's items.
-func (n Node) Items() []Node {
-	if !n.IsList() {
+func (v Value) Items() []Value {
+	if !v.IsList() {
 		return nil
 	}
-	items := make([]Node, len(n.node.Content))
-	for i, item := range n.node.Content {
-		items[i] = n.at(item)
+	items := make([]Value, len(v.node.Content))
+	for i, item := range v.node.Content {
+		items[i] = v.wrap(item)
 	}
 	return items
 }
 
 // Entries returns a map's values, each with its Key: its own first, and then those that it merges in.
-func (n Node) Entries() []Node {
-	if !n.IsMap() {
+func (v Value) Entries() []Value {
+	if !v.IsMap() {
 		return nil
 	}
-	var entries, merged []Node
+	var entries, merged []Value
 	seen := map[string]bool{}
-	for i := 0; i+1 < len(n.node.Content); i += 2 {
-		key := n.node.Content[i]
-		entry := n.at(n.node.Content[i+1])
+	for i := 0; i+1 < len(v.node.Content); i += 2 {
+		key := v.node.Content[i]
+		entry := v.wrap(v.node.Content[i+1])
 		if key.Tag == "!!merge" {
 			for _, other := range append(entry.Items(), entry) {
 				merged = append(merged, other.Entries()...)
@@ -191,67 +197,68 @@ func (n Node) Entries() []Node {
 	return entries
 }
 
-// Get follows keys.
-func (n Node) Get(keys ...string) Node {
+// Get follows a path of keys. It returns the zero value if one is missing.
+func (v Value) Get(keys ...string) Value {
 	if len(keys) == 0 {
-		return n
+		return v
 	}
-	for _, entry := range n.Entries() {
+	for _, entry := range v.Entries() {
 		if entry.Key == keys[0] {
 			return entry.Get(keys[1:]...)
 		}
 	}
-	return Node{}
+	return Value{}
 }
 
-// Place is the line of the node's key, or of the node itself.
-func (n Node) Place() evidence.Place {
-	if n.node == nil {
+// Place is the line of the value's key, or of the value itself.
+func (v Value) Place() evidence.Place {
+	if v.node == nil {
 		return evidence.Place{}
 	}
-	return n.file.Place(n.keyLine)
+	return v.file.Place(v.keyLine)
 }
 
-// Computed is a text that the node gives.
-func (n Node) Computed(text string) Text {
-	if n.node == nil {
+// Computed returns a text that this value produces, and that is not written out there.
+func (v Value) Computed(text string) Text {
+	if v.node == nil {
 		return Added(text)
 	}
-	return n.file.Computed(text, n.keyLine)
+	return v.file.Computed(text, v.keyLine)
 }
 
 // Text is a scalar's value, with the place of each line.
-func (n Node) Text() Text {
-	value := n.String()
+func (v Value) Text() Text {
+	value := v.String()
 	if value == "" {
 		return nil
 	}
-	line := n.node.Line
-	style := n.node.Style
-	column := n.file.offset(line, n.node.Column-1)
-	// The node starts at its tag or its anchor, and the value may then stand on the next line.
-	column += len(properties.FindString(opening(n.file.Line(line), column)))
-	if strings.TrimSpace(opening(n.file.Line(line), column)) == "" {
+	line := v.node.Line
+	style := v.node.Style
+	column := v.file.offset(line, v.node.Column-1)
+	// The parser's position is at the value's tag or its anchor, and the value may then stand on the next line.
+	column += len(tagsAndAnchors.FindString(restOfLine(v.file.Line(line), column)))
+	if strings.TrimSpace(restOfLine(v.file.Line(line), column)) == "" {
 		line++
-		column = lex.Indent(n.file.Line(line))
+		column = lex.Indent(v.file.Line(line))
 	}
 	switch {
 	case style&yaml.LiteralStyle != 0:
 		blank := len(value) - len(strings.TrimLeft(value, "\n"))
-		margin := max(0, lex.Indent(n.file.Line(line+1+blank))-lex.Indent(value[blank:]))
-		return n.file.Block(value, line+1, margin, evidence.Raw, margin)
+		margin := max(0, lex.Indent(v.file.Line(line+1+blank))-lex.Indent(value[blank:]))
+		return v.file.Block(value, line+1, margin, evidence.Raw, margin)
 	case style&yaml.DoubleQuotedStyle != 0:
-		return n.file.Inline(value, line, column+1, evidence.DoubleQuoted)
+		return v.file.Inline(value, line, column+1, evidence.DoubleQuoted)
 	case style&yaml.SingleQuotedStyle != 0:
-		return n.file.Inline(value, line, column+1, evidence.SingleQuoted)
+		return v.file.Inline(value, line, column+1, evidence.SingleQuoted)
 	}
-	return n.file.Inline(value, line, column, evidence.Unquoted)
+	return v.file.Inline(value, line, column, evidence.Unquoted)
 }
 
-var properties = regexp.MustCompile(`^(?:[!&]\S+\s*)*`)
+// tagsAndAnchors matches what may stand before a value, such as "!Sub &name ".
+var tagsAndAnchors = regexp.MustCompile(`^(?:[!&]\S+\s*)*`)
 
 // offset turns the parser's count of characters into one of bytes.
-func (p *parsed) offset(line, characters int) int {
+func (p *yamlFile) offset(line, characters int) int {
 	text := p.Line(line)
 	offsets, done := p.offsets[line]
 	if !done {

@@ -7,62 +7,69 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// callsBootstrap says that cloudposse's module calls the bootstrap itself, and so pins an AMI to keep EKS from it.
+// callsBootstrap reports whether cloudposse's module calls the bootstrap script itself. It then also sets an AMI,
+// so that EKS adds no call.
 func (g Group) callsBootstrap() bool {
 	hasScript := g.OS() == evidence.AL2 || g.OS() == evidence.Windows
-	return hasScript && g.needsOwnCall()
+	return hasScript && g.customizesBootstrap()
 }
 
-func (g Group) needsOwnCall() bool {
-	arguments := []string{"bootstrap_additional_options", "kubelet_additional_options", "after_cluster_joining_userdata"}
+// customizesBootstrap reports whether the user sets an argument for which the module must make its own bootstrap
+// call.
+func (g Group) customizesBootstrap() bool {
+	arguments := []string{
+		"bootstrap_additional_options", "kubelet_additional_options", "after_cluster_joining_userdata",
+	}
 	return slices.ContainsFunc(arguments, func(name string) bool { return g.Arguments.Field(name).isGiven() })
 }
 
-// cloudPosseUserData is what cloudposse's eks-node-group renders, but for comments and the Windows
-// lines that format new disks.
+// cloudPosseUserData returns what cloudposse's eks-node-group renders, without its comments and the Windows lines
+// that format new disks.
 func (g Group) cloudPosseUserData(cluster Facts) (Text, bool) {
 	if g.Arguments.Field("userdata_override_base64").isGiven() {
 		return nil, false
 	}
-	before := joined(g.Arguments.Field("before_cluster_joining_userdata"), "\n")
-	if before == nil && !g.needsOwnCall() {
+	before := joinFromUser(g.Arguments.Field("before_cluster_joining_userdata"), "\n")
+	if before == nil && !g.customizesBootstrap() {
 		return nil, true
 	}
-	after := joined(g.Arguments.Field("after_cluster_joining_userdata"), "\n")
-	options := joined(g.Arguments.Field("bootstrap_additional_options"), " ")
+	after := joinFromUser(g.Arguments.Field("after_cluster_joining_userdata"), "\n")
+	options := joinFromUser(g.Arguments.Field("bootstrap_additional_options"), " ")
 	kubelet := g.kubeletOptions()
 	switch g.OS() {
 	case evidence.AL2023:
 		return nodeadmFlags(before, kubelet), true
 	case evidence.Windows:
-		// The module calls the bootstrap even where it leaves EKS's own call in place.
+		// On Windows, the module calls the bootstrap script even if EKS calls it too.
 		return slices.Concat(
-			written("<powershell>\ntry{\n"), before, written("\n}catch{\n  Write-Host $_.ScriptStackTrace\n}\n"),
-			written(windowsPaths+`& $EKSBootstrapScriptFile -EKSClusterName "`+cluster.Name+
+			fromModule("<powershell>\ntry{\n"), before, fromModule("\n}catch{\n  Write-Host $_.ScriptStackTrace\n}\n"),
+			fromModule(windowsPaths+`& $EKSBootstrapScriptFile -EKSClusterName "`+cluster.Name+
 				`" -APIServerEndpoint "`+cluster.Endpoint+`" -Base64ClusterCA "`+cluster.CA+`" `),
-			options, written(` -KubeletExtraArgs "`), kubelet, written("\" 3>&1 4>&1 5>&1 6>&1\n"),
-			written("try{\n"), after, written("\n}catch{\n  Write-Host $_.ScriptStackTrace\n}\n</powershell>\n"),
+			options, fromModule(` -KubeletExtraArgs "`), kubelet, fromModule("\" 3>&1 4>&1 5>&1 6>&1\n"),
+			fromModule("try{\n"), after, fromModule("\n}catch{\n  Write-Host $_.ScriptStackTrace\n}\n</powershell>\n"),
 		), true
 	}
-	// Bottlerocket gets the script too, and cannot read it.
-	script := slices.Concat(written(mimeStart("/:/+++")+scriptPart("/:/+++")), before, written("\n"))
+	// The module gives this script to Bottlerocket too, which cannot read it.
+	script := slices.Concat(fromModule(mimeStart("/:/+++")+scriptPart("/:/+++")), before, fromModule("\n"))
 	if kubelet != nil {
-		script = slices.Concat(script, written(`export KUBELET_EXTRA_ARGS="`), kubelet, written("\"\n"))
+		script = slices.Concat(script, fromModule(`export KUBELET_EXTRA_ARGS="`), kubelet, fromModule("\"\n"))
 	}
-	if g.needsOwnCall() {
+	if g.customizesBootstrap() {
 		script = slices.Concat(script,
-			written("/etc/eks/bootstrap.sh --apiserver-endpoint '"+cluster.Endpoint+"' --b64-cluster-ca '"+cluster.CA+"' "),
-			options, written(" '"+cluster.Name+"'\n\n"), after, written("\n"))
+			fromModule("/etc/eks/bootstrap.sh --apiserver-endpoint '"+cluster.Endpoint+"' "),
+			fromModule("--b64-cluster-ca '"+cluster.CA+"' "),
+			options, fromModule(" '"+cluster.Name+"'\n\n"), after, fromModule("\n"))
 	}
-	return append(script, written("\n--/:/+++--\n")...), true
+	return append(script, fromModule("\n--/:/+++--\n")...), true
 }
 
-// kubeletOptions adds the taints where EKS's bootstrap, which would set them, does not run.
+// kubeletOptions returns the flags for kubelet. If the module calls the bootstrap script, it adds the taints,
+// because EKS then does not.
 func (g Group) kubeletOptions() Text {
 	const flag = "--register-with-taints="
-	options := joined(g.Arguments.Field("kubelet_additional_options"), " ")
+	options := joinFromUser(g.Arguments.Field("kubelet_additional_options"), " ")
 	if taints := g.Taints(); g.callsBootstrap() && len(taints) > 0 && !strings.Contains(options.String(), flag) {
-		options = append(options, written(" "+flag+strings.Join(taints, ","))...)
+		options = append(options, fromModule(" "+flag+strings.Join(taints, ","))...)
 	}
 	return options
 }
@@ -75,10 +82,12 @@ func scriptPart(boundary string) string {
 	return "--" + boundary + "\nContent-Type: text/x-shellscript; charset=\"us-ascii\"\n\n#!/bin/bash\n\n"
 }
 
+// nodeadmFlags returns cloudposse's user data for Amazon Linux 2023: the user's script, and a NodeConfig with
+// kubelet's flags.
 func nodeadmFlags(before, kubelet Text) Text {
-	whole := written(mimeStart("//"))
+	whole := fromModule(mimeStart("//"))
 	if before != nil {
-		whole = slices.Concat(whole, written(scriptPart("//")), before, written("\n\n"))
+		whole = slices.Concat(whole, fromModule(scriptPart("//")), before, fromModule("\n\n"))
 	}
 	if kubelet != nil {
 		// The module starts an item at every pair of hyphens, even one within a value.
@@ -93,5 +102,5 @@ func nodeadmFlags(before, kubelet Text) Text {
 			Piece{Text: flags, Own: true, Ref: kubelet[0].Ref},
 			Piece{Text: "\n\n"})
 	}
-	return append(whole, written("--//--\n")...)
+	return append(whole, fromModule("--//--\n")...)
 }

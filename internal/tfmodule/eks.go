@@ -9,10 +9,10 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// eksUserData is what terraform-aws-eks renders.
+// eksUserData returns what terraform-aws-eks renders. It reports false if even the form of that is unknown.
 func (g Group) eksUserData(cluster Facts) (Text, bool) {
 	enabled := g.Arguments.Field("enable_bootstrap_user_data")
-	if g.Arguments.Field("user_data_template_path").isGiven() || (g.Managed && enabled.isOpen()) {
+	if g.Arguments.Field("user_data_template_path").isGiven() || (g.Managed && enabled.hasUnknown()) {
 		return nil, false
 	}
 	bootstraps := !g.Managed || enabled.Text == "true"
@@ -29,9 +29,9 @@ func (g Group) eksUserData(cluster Facts) (Text, bool) {
 	case !before.isGiven(), os == evidence.Windows && g.windowsNeedsBootstrap:
 		return nil, true
 	case os == evidence.Windows:
-		return word(before), true
+		return fromUser(before), true
 	}
-	return CloudInit("//", []Part{{Type: "text/x-shellscript", Content: word(before)}}), true
+	return CloudInit("//", []Part{{Type: "text/x-shellscript", Content: fromUser(before)}}), true
 }
 
 func (g Group) linuxScript(cluster Facts) Text {
@@ -45,13 +45,13 @@ func (g Group) linuxScript(cluster Facts) Text {
 		exported = "export SERVICE_IPV4_CIDR=" + cluster.GivenIPv4Range + "\n"
 	}
 	return slices.Concat(
-		written("#!/bin/bash\nset -e\n"),
-		lines(g.Arguments.Field("pre_bootstrap_user_data")),
-		written(exported+"B64_CLUSTER_CA="+cluster.CA+"\nAPI_SERVER_URL="+cluster.Endpoint+"\n"),
-		written("/etc/eks/bootstrap.sh "+cluster.Name+" "),
-		word(g.Arguments.Field("bootstrap_extra_args")),
-		written(" --b64-cluster-ca $B64_CLUSTER_CA --apiserver-endpoint $API_SERVER_URL"+serviceRange+"\n"),
-		word(g.Arguments.Field("post_bootstrap_user_data")),
+		fromModule("#!/bin/bash\nset -e\n"),
+		linesFromUser(g.Arguments.Field("pre_bootstrap_user_data")),
+		fromModule(exported+"B64_CLUSTER_CA="+cluster.CA+"\nAPI_SERVER_URL="+cluster.Endpoint+"\n"),
+		fromModule("/etc/eks/bootstrap.sh "+cluster.Name+" "),
+		fromUser(g.Arguments.Field("bootstrap_extra_args")),
+		fromModule(" --b64-cluster-ca $B64_CLUSTER_CA --apiserver-endpoint $API_SERVER_URL"+serviceRange+"\n"),
+		fromUser(g.Arguments.Field("post_bootstrap_user_data")),
 	)
 }
 
@@ -63,19 +63,19 @@ const windowsPaths = `[string]$EKSBinDir = "$env:ProgramFiles\Amazon\EKS"
 
 func (g Group) windowsScript(cluster Facts) Text {
 	return slices.Concat(
-		written("<powershell>\n"),
-		lines(g.Arguments.Field("pre_bootstrap_user_data")),
-		written(windowsPaths+"& $EKSBootstrapScriptFile -EKSClusterName "+cluster.Name+
+		fromModule("<powershell>\n"),
+		linesFromUser(g.Arguments.Field("pre_bootstrap_user_data")),
+		fromModule(windowsPaths+"& $EKSBootstrapScriptFile -EKSClusterName "+cluster.Name+
 			" -APIServerEndpoint "+cluster.Endpoint+" -Base64ClusterCA "+cluster.CA+" "),
-		word(g.Arguments.Field("bootstrap_extra_args")),
-		written(" 3>&1 4>&1 5>&1 6>&1\n$LastError = if ($?) { 0 } else { $Error[0].Exception.HResult }\n"),
-		lines(g.Arguments.Field("post_bootstrap_user_data")),
-		written("</powershell>\n"),
+		fromUser(g.Arguments.Field("bootstrap_extra_args")),
+		fromModule(" 3>&1 4>&1 5>&1 6>&1\n$LastError = if ($?) { 0 } else { $Error[0].Exception.HResult }\n"),
+		linesFromUser(g.Arguments.Field("post_bootstrap_user_data")),
+		fromModule("</powershell>\n"),
 	)
 }
 
 func (g Group) bottlerocketSettings(cluster Facts, bootstraps bool) Text {
-	extra := word(g.Arguments.Field("bootstrap_extra_args"))
+	extra := fromUser(g.Arguments.Field("bootstrap_extra_args"))
 	if !bootstraps {
 		return extra
 	}
@@ -86,11 +86,11 @@ func (g Group) bottlerocketSettings(cluster Facts, bootstraps bool) Text {
 	if g.passesServiceRange {
 		addresses := []string{dnsAddress(cluster.ServiceCIDR)}
 		for _, more := range g.Arguments.Field("additional_cluster_dns_ips").Items {
-			addresses = append(addresses, word(more).String())
+			addresses = append(addresses, fromUser(more).String())
 		}
 		settings += `"cluster-dns-ip" = ["` + strings.Join(addresses, `", "`) + "\"]\n"
 	}
-	return append(written(settings), extra...)
+	return append(fromModule(settings), extra...)
 }
 
 // dnsAddress is the tenth address of the service range.
@@ -100,13 +100,15 @@ func dnsAddress(serviceRange string) string {
 		return evidence.Mask
 	}
 	address := prefix.Masked().Addr()
-	for range 10 {
+	const dnsHost = 10
+	for range dnsHost {
 		address = address.Next()
 	}
 	return address.String()
 }
 
-// nodeadmParts leaves out cloudinit_post_nodeadm while the bootstrap is off, as the module does.
+// nodeadmParts returns the user data for Amazon Linux 2023. Unless the module bootstraps the node, it leaves out
+// cloudinit_post_nodeadm.
 func (g Group) nodeadmParts(cluster Facts, bootstraps bool) (Text, bool) {
 	parts, known := partsOf(g.Arguments.Field("cloudinit_pre_nodeadm"))
 	if bootstraps {
@@ -114,7 +116,7 @@ func (g Group) nodeadmParts(cluster Facts, bootstraps bool) (Text, bool) {
 			"    name: " + cluster.Name + "\n    apiServerEndpoint: " + cluster.Endpoint + "\n" +
 			"    certificateAuthority: " + cluster.CA + "\n    cidr: " + cluster.ServiceCIDR + "\n"
 		later, laterKnown := partsOf(g.Arguments.Field("cloudinit_post_nodeadm"))
-		parts = slices.Concat(parts, []Part{{Type: "application/node.eks.aws", Content: written(config)}}, later)
+		parts = slices.Concat(parts, []Part{{Type: "application/node.eks.aws", Content: fromModule(config)}}, later)
 		known = known && laterKnown
 	}
 	if len(parts) == 0 || !known {
@@ -123,12 +125,13 @@ func (g Group) nodeadmParts(cluster Facts, bootstraps bool) (Text, bool) {
 	return CloudInit("MIMEBOUNDARY", parts), true
 }
 
+// partsOf reads a list of cloud-init parts. known is false if the list, or the type of a part, is unknown.
 func partsOf(list Value) (parts []Part, known bool) {
 	for _, item := range list.Items {
-		if item.Field("content_type").isOpen() {
+		if item.Field("content_type").hasUnknown() {
 			return nil, false
 		}
-		parts = append(parts, Part{Type: item.Field("content_type").Text, Content: word(item.Field("content"))})
+		parts = append(parts, Part{Type: item.Field("content_type").Text, Content: fromUser(item.Field("content"))})
 	}
 	return parts, !list.Unknown
 }
@@ -141,11 +144,11 @@ type Part struct {
 
 // CloudInit is the MIME document that the cloudinit provider makes of parts.
 func CloudInit(boundary string, parts []Part) Text {
-	whole := written(`Content-Type: multipart/mixed; boundary="` + boundary + "\"\nMIME-Version: 1.0\r\n")
+	whole := fromModule(`Content-Type: multipart/mixed; boundary="` + boundary + "\"\nMIME-Version: 1.0\r\n")
 	for _, part := range parts {
-		whole = append(whole, written("\r\n--"+boundary+"\r\nContent-Transfer-Encoding: 7bit\r\n"+
+		whole = append(whole, fromModule("\r\n--"+boundary+"\r\nContent-Transfer-Encoding: 7bit\r\n"+
 			"Content-Type: "+cmp.Or(part.Type, "text/plain")+"\r\nMime-Version: 1.0\r\n\r\n")...)
 		whole = append(whole, part.Content...)
 	}
-	return append(whole, written("\r\n--"+boundary+"--\r\n")...)
+	return append(whole, fromModule("\r\n--"+boundary+"--\r\n")...)
 }

@@ -16,25 +16,27 @@ type Group struct {
 	// Key is the group's key in its map, and empty where the call is for one group.
 	Key     string
 	Managed bool
-	// Arguments is an object that holds the group's own, over the call's defaults for its kind.
+	// Arguments is an object with the group's own arguments, and the call's defaults for those that it leaves out.
 	Arguments Value
 }
 
-// Groups returns the groups that a call's arguments, an object, name: the managed ones first, each kind by key.
+// Groups returns the node groups in the arguments of a call: first the managed ones and then the self-managed,
+// each sorted by key.
 func (c Call) Groups(arguments Value) []Group {
 	if c.Entry != Cluster {
 		return []Group{{Release: c.Release, Managed: c.Entry == ManagedGroup, Arguments: arguments}}
 	}
 	var groups []Group
 	for _, managed := range []bool{true, false} {
-		for _, key := range slices.Sorted(maps.Keys(arguments.Field(kindPrefix(managed) + "s").Fields)) {
+		for _, key := range slices.Sorted(maps.Keys(arguments.Field(argumentPrefix(managed) + "s").Fields)) {
 			groups = append(groups, c.Group(arguments, managed, key))
 		}
 	}
 	return groups
 }
 
-func kindPrefix(managed bool) string {
+// argumentPrefix returns the start of the names of terraform-aws-eks's arguments for one kind of node group.
+func argumentPrefix(managed bool) string {
 	if managed {
 		return "eks_managed_node_group"
 	}
@@ -43,13 +45,13 @@ func kindPrefix(managed bool) string {
 
 // Group returns one group of a call of the whole module.
 func (r Release) Group(arguments Value, managed bool, key string) Group {
-	own := arguments.Field(kindPrefix(managed) + "s").Field(key)
-	merged := Value{Fields: map[string]Value{}, Unknown: own.Unknown, Ref: own.Ref}
-	if defaults := arguments.Field(kindPrefix(managed) + "_defaults"); r.hasDefaults && !own.Unknown {
+	entry := arguments.Field(argumentPrefix(managed) + "s").Field(key)
+	merged := Value{Fields: map[string]Value{}, Unknown: entry.Unknown, Ref: entry.Ref}
+	if defaults := arguments.Field(argumentPrefix(managed) + "_defaults"); r.hasDefaults && !entry.Unknown {
 		maps.Copy(merged.Fields, defaults.Fields)
 		merged.Unknown = defaults.Unknown
 	}
-	maps.Copy(merged.Fields, own.Fields)
+	maps.Copy(merged.Fields, entry.Fields)
 	return Group{Release: r, Key: key, Managed: managed, Arguments: merged}
 }
 
@@ -57,7 +59,7 @@ func (r Release) Group(arguments Value, managed bool, key string) Group {
 func (g Group) AMIType() string {
 	given := g.Arguments.Field("ami_type")
 	switch {
-	case given.isOpen():
+	case given.hasUnknown():
 		return ""
 	case g.Managed:
 		return cmp.Or(given.Text, g.managedType)
@@ -68,7 +70,7 @@ func (g Group) AMIType() string {
 // OS is the system that the module writes the user data for, which need not be the image's. It is
 // empty where that is not known.
 func (g Group) OS() evidence.OS {
-	if g.readsAMIType && g.Arguments.Field("ami_type").isOpen() {
+	if g.readsAMIType && g.Arguments.Field("ami_type").hasUnknown() {
 		return ""
 	}
 	if os := awsname.OS(g.AMIType()); g.readsAMIType && (os != "" || !g.readsPlatform) {
@@ -81,7 +83,7 @@ func (g Group) OS() evidence.OS {
 	return awsname.OS(platform.Text)
 }
 
-// Image is the argument that names an AMI of the user's choice.
+// Image returns the argument that sets a custom AMI.
 func (g Group) Image() Value {
 	if g.Family == CloudPosse {
 		return firstOf(g.Arguments.Field("ami_image_id"))
@@ -97,13 +99,14 @@ func firstOf(list Value) Value {
 	return Value{Unknown: list.Unknown, Ref: list.Ref}
 }
 
-// Kind says who adds to the user data. It is empty where an argument that decides is not known.
+// Kind returns the kind of the node group, which decides what EKS adds to the user data. It is empty if that is
+// unknown.
 func (g Group) Kind() evidence.Kind {
 	image := g.Image()
 	switch {
 	case !g.Managed:
 		return evidence.SelfManaged
-	case image.isOpen() || g.usesOtherTemplate():
+	case image.hasUnknown() || g.usesOtherTemplate():
 		return ""
 	case image.Text != "", g.Family == CloudPosse && g.callsBootstrap():
 		return evidence.ManagedCustomAMI
@@ -120,8 +123,8 @@ func (g Group) usesOtherTemplate() bool {
 // Labels are those that the module gives to EKS, as far as they are known. A self-managed group has none.
 func (g Group) Labels() map[string]string {
 	labels := map[string]string{}
-	for key, value := range g.apiArgument("labels").Fields {
-		if !value.isOpen() {
+	for key, value := range g.argumentForEKS("labels").Fields {
+		if !value.hasUnknown() {
 			labels[key] = value.Text
 		}
 	}
@@ -130,7 +133,7 @@ func (g Group) Labels() map[string]string {
 
 // Taints are those that the module gives to EKS, as key=value:NoSchedule, as far as they are known.
 func (g Group) Taints() []string {
-	given := g.apiArgument("taints")
+	given := g.argumentForEKS("taints")
 	items := slices.Clone(given.Items)
 	for _, key := range slices.Sorted(maps.Keys(given.Fields)) {
 		items = append(items, given.Fields[key])
@@ -140,14 +143,16 @@ func (g Group) Taints() []string {
 		key := item.Field("key")
 		value := item.Field("value")
 		effect := item.Field("effect")
-		if !key.isOpen() && !value.isOpen() && !effect.isOpen() {
+		if !key.hasUnknown() && !value.hasUnknown() && !effect.hasUnknown() {
 			taints = append(taints, decode.Taint{Key: key.Text, Value: value.Text, Effect: effect.Text}.String())
 		}
 	}
 	return taints
 }
 
-func (g Group) apiArgument(name string) Value {
+// argumentForEKS returns an argument that the module passes to the EKS API, such as labels. A self-managed group
+// has none.
+func (g Group) argumentForEKS(name string) Value {
 	switch {
 	case !g.Managed:
 		return Value{}

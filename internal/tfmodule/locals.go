@@ -2,11 +2,13 @@ package tfmodule
 
 import "strings"
 
-// Local is what a module's local value is made of. A plan shows where one is used, but not that.
+// Local says what a local value of a module is made of. A plan shows where a local is used, but not its
+// expression.
 type Local struct {
 	// References are as a plan spells them, in the local's own module.
 	References []string
-	// Either says that the first of them that exists is the value. Otherwise they are all parts of it.
+	// Either is true if the value is the first of the references that exists. Otherwise all of them are parts of
+	// it.
 	Either bool
 }
 
@@ -14,7 +16,8 @@ func either(references ...string) Local { return Local{References: references, E
 
 func allOf(references ...string) Local { return Local{References: references} }
 
-// moduleLocals holds those that carry IDs. A module is known by a variable that is its own.
+// moduleLocals holds the locals that carry IDs, for each well-known module. marker is a variable that only that
+// module declares.
 var moduleLocals = []struct {
 	marker string
 	locals map[string]Local
@@ -67,6 +70,6 @@ func LocalOf(declares func(name string) bool, reference string) (Local, bool) {
 	return Local{}, false
 }
 
-// PrimaryGroupSwitch is the argument of a group without which terraform-aws-eks does not give it the
-// cluster security group, though a plan shows a reference to that group either way.
+// PrimaryGroupSwitch is the argument that makes terraform-aws-eks attach the cluster security group to a node
+// group. A plan shows a reference to that security group whether it is on or off.
 const PrimaryGroupSwitch = "attach_cluster_primary_security_group"

@@ -20,10 +20,10 @@ const (
 	CloudPosse Family = "cloudposse/eks-node-group/aws"
 )
 
-// Release stands for the releases of a module that treat their arguments alike.
+// Release is a range of a module's versions that all treat their arguments in the same way.
 type Release struct {
 	Family Family
-	// First and Last are the first and the last of them. The newest Last is the last that was read.
+	// First and Last are the versions at both ends. The newest Last is the last version whose source was checked.
 	First, Last string
 	// marker is a variable of the user data's module that no earlier release has.
 	marker string
@@ -43,32 +43,63 @@ type Release struct {
 // terraform-aws-eks, and userdata.tf and its templates in cloudposse's module.
 var releases = []Release{
 	{
-		Family: EKS, First: "21.0.0", Last: "21.19.0", marker: "ami_type", readsAMIType: true,
-		managedType: "AL2023_x86_64_STANDARD", selfManagedType: "AL2023_x86_64_STANDARD", passesServiceRange: true,
+		Family:             EKS,
+		First:              "21.0.0",
+		Last:               "21.19.0",
+		marker:             "ami_type",
+		readsAMIType:       true,
+		managedType:        "AL2023_x86_64_STANDARD",
+		selfManagedType:    "AL2023_x86_64_STANDARD",
+		passesServiceRange: true,
 	},
 	{
-		Family: EKS, First: "20.9.0", Last: "20.37.2", marker: "ami_type", readsAMIType: true, readsPlatform: true,
-		selfManagedType: "AL2_x86_64", hasDefaults: true, passesServiceRange: true,
+		Family:             EKS,
+		First:              "20.9.0",
+		Last:               "20.37.2",
+		marker:             "ami_type",
+		readsAMIType:       true,
+		readsPlatform:      true,
+		selfManagedType:    "AL2_x86_64",
+		hasDefaults:        true,
+		passesServiceRange: true,
 	},
 	{
-		Family: EKS, First: "20.8.3", Last: "20.8.5", marker: "cluster_ip_family", readsPlatform: true,
-		hasDefaults: true, passesServiceRange: true,
+		Family:             EKS,
+		First:              "20.8.3",
+		Last:               "20.8.5",
+		marker:             "cluster_ip_family",
+		readsPlatform:      true,
+		hasDefaults:        true,
+		passesServiceRange: true,
 	},
 	{
-		Family: EKS, First: "20.0.0", Last: "20.8.2", marker: "cloudinit_pre_nodeadm", readsPlatform: true,
-		hasDefaults: true,
+		Family:        EKS,
+		First:         "20.0.0",
+		Last:          "20.8.2",
+		marker:        "cloudinit_pre_nodeadm",
+		readsPlatform: true,
+		hasDefaults:   true,
 	},
 	{
-		Family: EKS, First: "18.0.0", Last: "19.21.0", marker: "platform", readsPlatform: true,
-		hasDefaults: true, windowsNeedsBootstrap: true,
+		Family:                EKS,
+		First:                 "18.0.0",
+		Last:                  "19.21.0",
+		marker:                "platform",
+		readsPlatform:         true,
+		hasDefaults:           true,
+		windowsNeedsBootstrap: true,
 	},
 	{
-		Family: CloudPosse, First: "3.0.0", Last: "3.4.0", marker: "random_pet_length", readsAMIType: true,
-		managedType: "AL2_x86_64",
+		Family:       CloudPosse,
+		First:        "3.0.0",
+		Last:         "3.4.0",
+		marker:       "random_pet_length",
+		readsAMIType: true,
+		managedType:  "AL2_x86_64",
 	},
 }
 
-// Entry is the part of a module that a call names.
+// Entry is the part of a module that a call's source points to.
 type Entry int
 
 // The entries.
@@ -85,14 +116,18 @@ type Call struct {
 }
 
 var (
-	eksSource        = regexp.MustCompile(`terraform-aws-modules/(?:eks/aws|terraform-aws-eks(?:\.git)?)(?:$|\?|//)`)
+	// eksSource matches "terraform-aws-modules/eks/aws", or the module's Git address.
+	eksSource = regexp.MustCompile(`terraform-aws-modules/(?:eks/aws|terraform-aws-eks(?:\.git)?)(?:$|\?|//)`)
+	// cloudPosseSource matches "cloudposse/eks-node-group/aws", or the module's Git address.
 	cloudPosseSource = regexp.MustCompile(`cloudposse/(?:eks-node-group/aws|terraform-aws-eks-node-group)\b`)
-	versionNumber    = regexp.MustCompile(`\d+(?:\.\d+){0,2}`)
-	gitTag           = regexp.MustCompile(`[?&]ref=(?:tags/)?v?(\d+\.\d+\.\d+)`)
+	// versionNumber matches "20.8" in a constraint such as "~> 20.8".
+	versionNumber = regexp.MustCompile(`\d+(?:\.\d+){0,2}`)
+	// gitTag captures the version in "?ref=v20.8.5".
+	gitTag = regexp.MustCompile(`[?&]ref=(?:tags/)?v?(\d+\.\d+\.\d+)`)
 )
 
-// BySource knows a call by its source and version arguments. As Terraform does, it takes the newest
-// release that the constraint allows.
+// BySource recognises a module by the source and version arguments of its call. Like Terraform, it takes the
+// newest release that the constraint allows.
 func BySource(source, constraint string) (Call, bool) {
 	if tag := gitTag.FindStringSubmatch(source); tag != nil {
 		constraint = tag[1]
@@ -111,15 +146,16 @@ func BySource(source, constraint string) (Call, bool) {
 	case !eksSource.MatchString(source) || strings.Contains(path, "//modules/"):
 		return Call{}, false
 	}
-	at := slices.IndexFunc(releases, func(r Release) bool { return r.Family == family && r.meets(constraint) })
+	at := slices.IndexFunc(releases, func(r Release) bool { return r.Family == family && r.satisfies(constraint) })
 	if at < 0 {
 		return Call{}, false
 	}
-	return Call{releases[at], entry}, true
+	return Call{Release: releases[at], Entry: entry}, true
 }
 
-// meets says whether the constraint allows one of the releases. A later one of the same major version counts.
-func (r Release) meets(constraint string) bool {
+// satisfies reports whether the constraint allows one of the versions. A version after Last also counts, if it has
+// the same major version.
+func (r Release) satisfies(constraint string) bool {
 	if strings.TrimSpace(constraint) == "" {
 		return true
 	}
@@ -132,13 +168,16 @@ func (r Release) meets(constraint string) bool {
 	candidates := append(versionNumber.FindAllString(constraint, -1), r.First, r.Last)
 	return slices.ContainsFunc(candidates, func(text string) bool {
 		candidate, err := version.NewVersion(text)
-		return err == nil && !candidate.LessThan(first) && candidate.Segments()[0] <= last.Segments()[0] &&
-			allowed.Check(candidate)
+		if err != nil {
+			return false
+		}
+		inRange := !candidate.LessThan(first) && candidate.Segments()[0] <= last.Segments()[0]
+		return inRange && allowed.Check(candidate)
 	})
 }
 
-// ByVariables knows the module that renders user data by the variables that it declares, as a plan
-// lists them. That holds for a copy, a fork and a mirror too.
+// ByVariables recognises the module that renders user data by the variables that it declares, which a plan lists.
+// This also works for a copy, a fork or a mirror.
 func ByVariables(declares func(name string) bool) (Release, bool) {
 	var family Family
 	switch {

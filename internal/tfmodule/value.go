@@ -15,7 +15,8 @@ type Value struct {
 	Fields map[string]Value
 	// Unknown says that the value may be anything. An object with Fields may then have others too.
 	Unknown bool
-	// Ref is the caller's own number for the value, such as an index of its places in source.
+	// Ref is a number by which the caller knows the value. This package only passes it on to the [Piece] that the
+	// value ends up in.
 	Ref int
 }
 
@@ -32,14 +33,14 @@ func (v Value) isGiven() bool {
 	return v.Unknown || v.Text != "" || len(v.Items) > 0 || len(v.Fields) > 0
 }
 
-// isOpen says that not all of the text is known.
-func (v Value) isOpen() bool { return v.Unknown || strings.Contains(v.Text, evidence.Mask) }
+// hasUnknown says that not all of the text is known.
+func (v Value) hasUnknown() bool { return v.Unknown || strings.Contains(v.Text, evidence.Mask) }
 
 // Piece is a stretch of user data.
 type Piece struct {
 	Text string
-	// Own says that the text is a value that the user gave, most often as it is, and Ref is that value's.
-	// The module wrote every other piece.
+	// Own is true if the text comes from a value that the user gave. Ref is then that value's Ref. The module
+	// wrote every other piece.
 	Own bool
 	Ref int
 }
@@ -55,15 +56,16 @@ func (t Text) String() string {
 	return whole.String()
 }
 
-// Open says that a part of what the user gave is not known.
+// Open reports whether a part of what the user gave is unknown.
 func (t Text) Open() bool {
 	return slices.ContainsFunc(t, func(p Piece) bool { return p.Own && strings.Contains(p.Text, evidence.Mask) })
 }
 
-func written(text string) Text { return Text{{Text: text}} }
+// fromModule returns text that the module writes.
+func fromModule(text string) Text { return Text{{Text: text}} }
 
-// word is a value that stands within a line.
-func word(v Value) Text {
+// fromUser returns the text of a value that the user gave.
+func fromUser(v Value) Text {
 	switch {
 	case v.Unknown:
 		return Text{{Text: evidence.Mask, Own: true, Ref: v.Ref}}
@@ -73,24 +75,26 @@ func word(v Value) Text {
 	return Text{{Text: v.Text, Own: true, Ref: v.Ref}}
 }
 
-// lines is a value that is meant to be whole lines. One that is not known is taken to end its last.
-func lines(v Value) Text {
+// linesFromUser is fromUser for a value that should be whole lines. An unknown one is taken to end in a line
+// break.
+func linesFromUser(v Value) Text {
 	if v.Unknown || strings.HasSuffix(v.Text, evidence.Mask) {
-		return append(word(v), written("\n")...)
+		return append(fromUser(v), fromModule("\n")...)
 	}
-	return word(v)
+	return fromUser(v)
 }
 
-func joined(list Value, separator string) Text {
+// joinFromUser returns the items of a list that the user gave, with a separator between them.
+func joinFromUser(list Value, separator string) Text {
 	if list.Unknown {
-		return word(list)
+		return fromUser(list)
 	}
 	var whole Text
 	for i, item := range list.Items {
 		if i > 0 {
-			whole = append(whole, written(separator)...)
+			whole = append(whole, fromModule(separator)...)
 		}
-		whole = append(whole, word(item)...)
+		whole = append(whole, fromUser(item)...)
 	}
 	return whole
 }

@@ -1,5 +1,8 @@
 package tfsource
 
+// This file reads the calls of the well-known EKS modules, whose source is not in the folder. Package tfmodule
+// knows what they do.
+
 import (
 	"cmp"
 	"fmt"
@@ -15,16 +18,19 @@ import (
 	"eksjoin-doctor/internal/tfmodule"
 )
 
-// arguments holds the values that were given to tfmodule, by their Ref, which counts from 1.
-type arguments []argument
+// argumentTable remembers where each value that was passed to package tfmodule is written. A value's Ref is its
+// index here, plus one.
+type argumentTable []argument
 
+// argument is one such value. text is set only for a string, a number or a bool.
 type argument struct {
 	value cty.Value
-	at    line
+	at    sourceLine
 	text  source.Text
 }
 
-func (a *arguments) add(value cty.Value, at line) tfmodule.Value {
+// add converts a value to the type of package tfmodule, and records it and all its parts.
+func (a *argumentTable) add(value cty.Value, at sourceLine) tfmodule.Value {
 	at = lineIn(value, at)
 	*a = append(*a, argument{value: value, at: at})
 	converted := tfmodule.Value{Ref: len(*a), Unknown: !value.IsKnown()}
@@ -49,11 +55,12 @@ func (a *arguments) add(value cty.Value, at line) tfmodule.Value {
 	return converted
 }
 
-// of returns the argument that a value was made from. For one that was not given, it is the object that lacks it.
-func (a arguments) of(value tfmodule.Value) argument { return a[max(0, value.Ref-1)] }
+// of returns the argument that a value was made from. For a value that was not given, it returns the object around
+// it.
+func (a argumentTable) of(value tfmodule.Value) argument { return a[max(0, value.Ref-1)] }
 
-// placed gives a module's user data the places of the arguments in it.
-func (a arguments) placed(text tfmodule.Text) (whole source.Text) {
+// withPlaces converts the user data that a module renders, and gives each of the user's pieces its place.
+func (a argumentTable) withPlaces(text tfmodule.Text) (whole source.Text) {
 	for _, piece := range text {
 		if !piece.Own || piece.Ref == 0 {
 			whole = append(whole, source.Added(piece.Text)...)
@@ -66,25 +73,29 @@ func (a arguments) placed(text tfmodule.Text) (whole source.Text) {
 	return whole
 }
 
-// knownCall says which known module a call is of. A ticket may leave out its source, or quote an old one.
-func (i *instance) knownCall() (tfmodule.Call, bool) {
+// knownCall recognises the well-known module that a module block calls. A ticket may leave out the source and the
+// version, so there the arguments decide.
+func (i *blockInstance) knownCall() (tfmodule.Call, bool) {
 	from := constantOf(i.block, "source")
 	version := constantOf(i.block, "version")
-	if i.m.isQuoted && version == "" && !i.has("kubernetes_version") {
+	// kubernetes_version is new in version 21 of the module.
+	if i.module.isQuoted && version == "" && !i.has("kubernetes_version") {
 		version = "< 21"
 	}
 	call, isKnown := tfmodule.BySource(from, version)
-	if !isKnown && i.m.isQuoted && i.namesGroups() {
+	if !isKnown && i.module.isQuoted && i.hasGroupMaps() {
 		return tfmodule.BySource(string(tfmodule.EKS), version)
 	}
-	return call, isKnown && i.called() == nil
+	return call, isKnown && i.calledModule() == nil
 }
 
+// groupMaps are the arguments of terraform-aws-eks that hold node groups.
 var groupMaps = []string{"eks_managed_node_groups", "self_managed_node_groups"}
 
-func (i *instance) namesGroups() bool { return slices.ContainsFunc(groupMaps, i.has) }
+func (i *blockInstance) hasGroupMaps() bool { return slices.ContainsFunc(groupMaps, i.has) }
 
-func (i *instance) moduleCluster() source.Cluster {
+// moduleCluster returns what the call of a well-known module says about its cluster.
+func (i *blockInstance) moduleCluster() source.Cluster {
 	call, _ := i.knownCall()
 	if call.Entry != tfmodule.Cluster {
 		cluster := clusterOf(i.get("cluster_name"))
@@ -98,8 +109,8 @@ func (i *instance) moduleCluster() source.Cluster {
 	}
 }
 
-// knownOutputs gives the name and the version of a known module's cluster, and nothing of the rest.
-func (i *instance) knownOutputs() cty.Value {
+// knownOutputs returns the outputs of a well-known module. Only the cluster's name and version are known.
+func (i *blockInstance) knownOutputs() cty.Value {
 	if call, isKnown := i.knownCall(); !isKnown || call.Entry != tfmodule.Cluster {
 		return cty.DynamicVal
 	}
@@ -115,22 +126,26 @@ func (i *instance) knownOutputs() cty.Value {
 	return cty.ObjectVal(outputs)
 }
 
-func (i *instance) addModuleGroups() {
-	m := i.m
+// addModuleGroups adds the node groups of a well-known module. An unknown module that seems to create some becomes
+// a gap.
+func (i *blockInstance) addModuleGroups() {
+	mod := i.module
 	call, isKnown := i.knownCall()
 	if !isKnown {
-		if i.called() == nil && !m.isQuoted && i.seemsToMakeNodes() {
-			m.Gaps = append(m.Gaps, evidence.Gap{
-				Source: i.address() + " in " + i.line().file.Name, Essential: true, Hint: givePlan,
-				Reason: "its source is not in the given folder, and it is no module or release that is known",
+		if i.calledModule() == nil && !mod.isQuoted && i.seemsToMakeNodes() {
+			mod.Gaps = append(mod.Gaps, evidence.Gap{
+				Essential: true,
+				Hint:      givePlan,
+				Source:    i.address() + " in " + i.line().file.Name,
+				Reason:    "its source is not in the given folder, and it is no module or release that is known",
 			})
 		}
 		return
 	}
-	var given arguments
+	var given argumentTable
 	all := tfmodule.Value{Fields: map[string]tfmodule.Value{}, Ref: given.add(null, i.line()).Ref}
 	for _, name := range slices.Sorted(maps.Keys(i.Attributes)) {
-		if name != "source" && name != "version" && name != "providers" && name != "depends_on" {
+		if !slices.Contains([]string{"source", "version", "providers", "depends_on"}, name) {
 			all.Fields[name] = given.add(i.get(name), i.line())
 		}
 	}
@@ -138,9 +153,12 @@ func (i *instance) addModuleGroups() {
 		return
 	}
 	for _, name := range groupMaps {
-		if all.Field(name).Unknown && !m.isQuoted {
-			m.Gaps = append(m.Gaps, evidence.Gap{
-				Source: name + " of " + i.address(), Reason: "its value is not in the source", Hint: givePlan, Essential: true,
+		if all.Field(name).Unknown && !mod.isQuoted {
+			mod.Gaps = append(mod.Gaps, evidence.Gap{
+				Source:    name + " of " + i.address(),
+				Reason:    "its value is not in the source",
+				Hint:      givePlan,
+				Essential: true,
 			})
 		}
 	}
@@ -156,7 +174,7 @@ func isOff(arguments tfmodule.Value) bool {
 }
 
 // seemsToMakeNodes says whether a call of some other module has the arguments of node groups.
-func (i *instance) seemsToMakeNodes() bool {
+func (i *blockInstance) seemsToMakeNodes() bool {
 	for name := range i.Attributes {
 		if lex.Contains(name, "node_groups", "worker_groups", "ami_type", "bootstrap_user_data", "bootstrap_extra") {
 			return true
@@ -165,68 +183,82 @@ func (i *instance) seemsToMakeNodes() bool {
 	return false
 }
 
-func (i *instance) addModuleGroup(made tfmodule.Group, given arguments) {
-	m := i.m
-	group := i.newGroup(made.Key)
-	if made.Key != "" {
+// addModuleGroup adds one node group of a well-known module.
+func (i *blockInstance) addModuleGroup(moduleGroup tfmodule.Group, given argumentTable) {
+	group := i.newGroup(moduleGroup.Key)
+	if moduleGroup.Key != "" {
 		kind := "self_managed_node_group"
-		if made.Managed {
+		if moduleGroup.Managed {
 			kind = "eks_managed_node_group"
 		}
-		group.Address += fmt.Sprintf(".module.%s[%q]", kind, made.Key)
-		group.Place = given.of(made.Arguments).at.place()
-		m.Places[group.Address] = group.Place
+		group.Address += fmt.Sprintf(".module.%s[%q]", kind, moduleGroup.Key)
+		group.Place = given.of(moduleGroup.Arguments).at.place()
+		i.module.Places[group.Address] = group.Place
 	}
 	group.Cluster = i.moduleCluster()
-	group.Kind = made.Kind()
-	image := given.of(made.Image())
-	hasImage := made.Image().Text != "" || made.Image().Unknown
-	if group.Kind == "" && ownerOf(image.value) != nil && hasImage {
-		group.Kind = evidence.ManagedCustomAMI
+	group.Kind = moduleGroup.Kind()
+	image := given.of(moduleGroup.Image())
+	hasImage := moduleGroup.Image().Text != "" || moduleGroup.Image().Unknown
+	if group.Kind == "" && hasImage && blockOf(image.value) != nil {
+		group.Kind = evidence.ManagedCustomAMI // The ID is unknown, but it comes from a data source, so there is one.
 	}
-	// The module writes for the OS that it is told of, and another AMI may run another.
-	isOSNamed := made.Arguments.Field("ami_type").Text != "" || made.Arguments.Field("platform").Text != ""
-	if isOSNamed || (!hasImage && !m.isQuoted && made.AMIType() != "") {
-		group.OS = made.OS()
+	// The module's default OS is not taken for a custom AMI, which may have another, or for an incomplete quotation.
+	arguments := moduleGroup.Arguments
+	isOSSet := arguments.Field("ami_type").Text != "" || arguments.Field("platform").Text != ""
+	defaultApplies := !hasImage && !i.module.isQuoted && moduleGroup.AMIType() != ""
+	if isOSSet || defaultApplies {
+		group.OS = moduleGroup.OS()
 	}
 	if hasImage {
 		group.SetImage(imageName(image.value))
-	} else if made.Managed {
-		group.AMIType = made.AMIType()
+	} else if moduleGroup.Managed {
+		group.AMIType = moduleGroup.AMIType()
 	}
-	labels := made.Labels()
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		written := cmp.Or(made.Arguments.Field("labels").Fields[key].Ref,
-			made.Arguments.Field("kubernetes_labels").Fields[key].Ref)
-		group.AddLabel(key, labels[key], given.of(tfmodule.Value{Ref: written}).at.place())
-	}
-	group.Taints = made.Taints()
-	if types := made.Arguments.Fields["instance_types"]; made.Managed && types.Ref > 0 {
-		group.InstanceTypes = knownStrings(given.of(types).value)
-	}
-	group.Template.MetadataOff = made.Arguments.Field("metadata_options").Field("http_endpoint").Text == "disabled"
-	text, isKnown := made.UserData(tfmodule.Facts{
-		Name: group.Cluster.Name, ServiceCIDR: group.Cluster.ServiceCIDR,
+	copySettings(&group, moduleGroup, given)
+
+	text, isKnown := moduleGroup.UserData(tfmodule.Facts{
+		Name:           group.Cluster.Name,
+		ServiceCIDR:    group.Cluster.ServiceCIDR,
 		GivenIPv4Range: i.text("cluster_service_ipv4_cidr"),
 		IPv6:           cmp.Or(i.text("cluster_ip_family"), i.text("ip_family")) == "ipv6",
 	})
-	if group.UserData = given.placed(text); !isKnown {
-		group.Skip("it comes from a template of your own, or from an argument whose value is not in the source", givePlan)
+	group.UserData = given.withPlaces(text)
+	if !isKnown {
+		group.Skip("it comes from a template of your own, or from an argument whose value is not in the source",
+			givePlan)
 	}
-	if hasImage && !slices.ContainsFunc(text, func(p tfmodule.Piece) bool { return p.Own }) {
+	if hasImage && !slices.ContainsFunc(text, func(piece tfmodule.Piece) bool { return piece.Own }) {
 		group.Blamed = image.at.place()
 	}
-	if !m.isQuoted {
-		m.addGroup(group)
-		return
+	if !i.module.isQuoted {
+		i.module.addGroup(group)
+	} else if isKnown && (hasImage || group.UserData.HasOwnPart()) {
+		i.addQuotedGroup(group, moduleGroup)
 	}
-	if isShown := hasImage || group.UserData.HasOwnPart(); !isShown || !isKnown {
-		return
-	}
-	isEnabled := made.Arguments.Field("enable_bootstrap_user_data").Text == "true"
-	// What a poster left out may turn the bootstrap on.
-	if (m.isCut || !i.has("source")) && made.Managed && !isEnabled {
+}
+
+// addQuotedGroup adds a module's node group from a ticket.
+func (i *blockInstance) addQuotedGroup(group source.Group, moduleGroup tfmodule.Group) {
+	// The poster may have left out the argument that turns the module's bootstrap call on.
+	mayBeIncomplete := i.module.isCut || !i.has("source")
+	showsBootstrap := moduleGroup.Arguments.Field("enable_bootstrap_user_data").Text == "true"
+	if mayBeIncomplete && moduleGroup.Managed && !showsBootstrap {
 		group.Kind = ""
 	}
-	m.Groups = append(m.Groups, group)
+	i.module.Groups = append(i.module.Groups, group)
+}
+
+// copySettings gives a node group the labels, taints, instance types and metadata options in a module's arguments.
+func copySettings(group *source.Group, moduleGroup tfmodule.Group, given argumentTable) {
+	arguments := moduleGroup.Arguments
+	labels := moduleGroup.Labels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		ref := cmp.Or(arguments.Field("labels").Fields[key].Ref, arguments.Field("kubernetes_labels").Fields[key].Ref)
+		group.AddLabel(key, labels[key], given.of(tfmodule.Value{Ref: ref}).at.place())
+	}
+	group.Taints = moduleGroup.Taints()
+	if types := arguments.Fields["instance_types"]; moduleGroup.Managed && types.Ref > 0 {
+		group.InstanceTypes = knownStrings(given.of(types).value)
+	}
+	group.Template.MetadataOff = arguments.Field("metadata_options").Field("http_endpoint").Text == "disabled"
 }

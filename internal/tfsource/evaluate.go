@@ -4,30 +4,28 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-
-	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/source"
 )
 
-// HCL evaluates the expressions. This file changes three things in that: a string is known although
-// some of its parts are not, it keeps the places of its parts, and every value is paid for.
+// This file evaluates expressions. The HCL library does the work, but the nodes of each expression are first wrapped
+// to change three things: a string stays known even if some of its parts are not, it keeps the places of its parts,
+// and the size of every value is taken from a budget.
 
-// reference is the first names of one, as [local name] or [data aws_ami name].
+// reference is the start of a reference, up to the name of what it refers to: [local name] or [data aws_ami name].
 type reference []string
 
-// names gives the values that expressions refer to.
-type names func(reference) cty.Value
+// lookUpFunc returns the value of a reference.
+type lookUpFunc func(reference) cty.Value
 
-// evaluate gives an unknown value for whatever goes wrong.
-func (r *reading) evaluate(expression hclsyntax.Expression, lookUp names) cty.Value {
-	if r.depth >= maxDepth || r.budget < 0 {
+// evaluate returns the value of an expression. Any error gives an unknown value.
+func (s *session) evaluate(expression hclsyntax.Expression, lookUp lookUpFunc) cty.Value {
+	if s.depth >= maxDepth || s.budget < 0 {
 		return cty.DynamicVal
 	}
-	r.budget -= expressionCost
-	r.depth++
-	defer func() { r.depth-- }()
-	references := r.prepare(expression)
-	root := &scope{}
+	s.budget -= expressionCost
+	s.depth++
+	defer func() { s.depth-- }()
+	references := s.prepare(expression)
+	root := &variableTree{}
 	for _, each := range references {
 		value := cty.DynamicVal
 		if lookUp != nil {
@@ -35,27 +33,28 @@ func (r *reading) evaluate(expression hclsyntax.Expression, lookUp names) cty.Va
 		}
 		root.put(each, value)
 	}
-	context := &hcl.EvalContext{Variables: root.fields(), Functions: r.functions}
-	value, _ := (&metered{expression, r, false}).Value(context)
-	return value
+	context := &hcl.EvalContext{Variables: root.fields(), Functions: s.functions}
+	return s.meteredValue(expression, context)
 }
 
-// scope gathers the values of references into objects.
-type scope struct {
+// variableTree puts the values of references such as local.a and local.b together into the objects that HCL
+// expects.
+type variableTree struct {
 	value cty.Value
-	inner map[string]*scope
+	inner map[string]*variableTree
 }
 
-func (s *scope) put(path reference, value cty.Value) {
+// put adds the value of a reference. cty.NilVal means that there is no such value.
+func (s *variableTree) put(path reference, value cty.Value) {
 	if value == cty.NilVal {
-		path = path[:len(path)-1] // what would hold it is there, and lacks it
+		path = path[:len(path)-1] // Only the object around it is added, so that using it is an error.
 	}
 	for _, name := range path {
 		if s.inner == nil {
-			s.inner = map[string]*scope{}
+			s.inner = map[string]*variableTree{}
 		}
 		if s.inner[name] == nil {
-			s.inner[name] = &scope{}
+			s.inner[name] = &variableTree{}
 		}
 		s = s.inner[name]
 	}
@@ -64,19 +63,20 @@ func (s *scope) put(path reference, value cty.Value) {
 	}
 }
 
-func (s *scope) fields() map[string]cty.Value {
+func (s *variableTree) fields() map[string]cty.Value {
 	fields := map[string]cty.Value{}
 	for name, inner := range s.inner {
-		if fields[name] = inner.value; inner.value == cty.NilVal {
+		fields[name] = inner.value
+		if inner.value == cty.NilVal {
 			fields[name] = cty.ObjectVal(inner.fields())
 		}
 	}
 	return fields
 }
 
-// prepare returns what an expression refers to, and changes its nodes, once.
-func (r *reading) prepare(expression hclsyntax.Expression) []reference {
-	if references, done := r.prepared[expression]; done {
+// prepare instruments an expression the first time that it is seen, and returns its references.
+func (s *session) prepare(expression hclsyntax.Expression) []reference {
+	if references, done := s.prepared[expression]; done {
 		return references
 	}
 	var references []reference
@@ -87,84 +87,104 @@ func (r *reading) prepare(expression hclsyntax.Expression) []reference {
 			length = 3
 		}
 		for _, step := range traversal[1:min(len(traversal), length)] {
-			if attribute, is := step.(hcl.TraverseAttr); is {
-				path = append(path, attribute.Name)
-			} else {
+			attribute, ok := step.(hcl.TraverseAttr)
+			if !ok {
 				break
 			}
+			path = append(path, attribute.Name)
 		}
 		references = append(references, path)
 	}
-	r.prepared[expression] = references
+	s.prepared[expression] = references
+	// The nodes are collected first, because instrument changes the tree. The visit cannot fail.
 	var nodes []hclsyntax.Node
-	_ = hclsyntax.VisitAll(expression, func(node hclsyntax.Node) hcl.Diagnostics { // this gives no problem
+	_ = hclsyntax.VisitAll(expression, func(node hclsyntax.Node) hcl.Diagnostics {
 		nodes = append(nodes, node)
 		return nil
 	})
 	for _, node := range nodes {
-		r.instrument(node)
+		s.instrument(node)
 	}
 	return references
 }
 
-func (r *reading) instrument(node hclsyntax.Node) {
-	meter := func(isCompared bool, expressions ...*hclsyntax.Expression) {
-		for _, expression := range expressions {
-			if *expression != nil {
-				*expression = &metered{*expression, r, isCompared}
-			}
+// instrument changes one node of an expression, so that its parts are evaluated by the wrappers in this file.
+func (s *session) instrument(node hclsyntax.Node) {
+	wrap := func(inner hclsyntax.Expression) metered { return metered{Expression: inner, session: s} }
+	meter := func(expr *hclsyntax.Expression) {
+		if *expr != nil {
+			*expr = new(wrap(*expr))
 		}
 	}
-	switch e := node.(type) {
+	meterCompared := func(expr *hclsyntax.Expression) {
+		if *expr != nil {
+			*expr = &metered{Expression: *expr, session: s, isCompared: true}
+		}
+	}
+	switch expr := node.(type) {
 	case *hclsyntax.TemplateExpr:
-		e.Parts = []hclsyntax.Expression{&template{&hclsyntax.TemplateExpr{Parts: e.Parts, SrcRange: e.SrcRange}, r}}
+		original := &hclsyntax.TemplateExpr{Parts: expr.Parts, SrcRange: expr.SrcRange}
+		expr.Parts = []hclsyntax.Expression{&stringTemplate{TemplateExpr: original, session: s}}
 	case *hclsyntax.BinaryOpExpr:
-		meter(true, &e.LHS, &e.RHS)
+		meterCompared(&expr.LHS)
+		meterCompared(&expr.RHS)
 	case *hclsyntax.IndexExpr:
-		meter(true, &e.Key)
+		meterCompared(&expr.Key)
 	case *hclsyntax.ConditionalExpr:
-		meter(true, &e.Condition)
-		e.TrueResult = &branch{metered{e.TrueResult, r, false}, e.Condition, "false"}
-		e.FalseResult = &branch{metered{e.FalseResult, r, false}, e.Condition, "true"}
+		meterCompared(&expr.Condition)
+		expr.TrueResult = &branch{metered: wrap(expr.TrueResult), condition: expr.Condition, skippedIf: "false"}
+		expr.FalseResult = &branch{metered: wrap(expr.FalseResult), condition: expr.Condition, skippedIf: "true"}
 	case *hclsyntax.ForExpr:
-		meter(false, &e.CollExpr, &e.KeyExpr, &e.ValExpr)
-		meter(true, &e.CondExpr)
+		meter(&expr.CollExpr)
+		meter(&expr.KeyExpr)
+		meter(&expr.ValExpr)
+		meterCompared(&expr.CondExpr)
 	case *hclsyntax.TupleConsExpr:
-		for i := range e.Exprs {
-			meter(false, &e.Exprs[i])
+		for i := range expr.Exprs {
+			meter(&expr.Exprs[i])
 		}
 	case *hclsyntax.ObjectConsExpr:
-		for i := range e.Items {
-			e.Items[i].ValueExpr = &placed{metered{e.Items[i].ValueExpr, r, false}}
+		for i := range expr.Items {
+			expr.Items[i].ValueExpr = &objectEntry{wrap(expr.Items[i].ValueExpr)}
 		}
 	case *hclsyntax.FunctionCallExpr:
-		if _, isKnown := r.functions[e.Name]; !isKnown {
-			e.Name = unknownFunction
+		if _, isKnown := s.functions[expr.Name]; !isKnown {
+			expr.Name = unknownFunction
 		}
-		// These two act on the errors of their arguments.
-		for i := 0; i < len(e.Args) && e.Name != "try" && e.Name != "can"; i++ {
-			meter(false, &e.Args[i])
+		if expr.Name == "try" || expr.Name == "can" {
+			return // These two must see the errors of their arguments.
+		}
+		for i := range expr.Args {
+			meter(&expr.Args[i])
 		}
 	}
 }
 
-// metered pays for its value, and makes one that is in error unknown, so that it spoils no other.
+// meteredValue evaluates an expression, and takes its size from the budget. An error gives an unknown value.
+func (s *session) meteredValue(expr hclsyntax.Expression, context *hcl.EvalContext) cty.Value {
+	value, _ := (&metered{Expression: expr, session: s}).Value(context)
+	return value
+}
+
+// metered wraps an expression. It takes the size of the value from the budget, and makes a value with an error
+// unknown, so that the values around it stay known.
 type metered struct {
 	hclsyntax.Expression
-	r *reading
-	// isCompared says that a string is of no use unless all of it is known.
+	session *session
+	// isCompared is true if the value is used as a key or in a comparison. A string that is partly unknown then
+	// counts as unknown.
 	isCompared bool
 }
 
 func (m *metered) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	if m.r.budget < 0 {
+	if m.session.budget < 0 {
 		return cty.DynamicVal, nil
 	}
 	value, problems := m.Expression.Value(context)
 	switch {
-	case !m.r.affords(value), problems.HasErrors():
+	case !m.session.spend(value), problems.HasErrors():
 		return cty.DynamicVal, problems
-	case m.isCompared && isOpen(value):
+	case m.isCompared && isPartlyUnknown(value):
 		return cty.DynamicVal, nil
 	case m.isCompared:
 		value, _ = value.UnmarkDeep()
@@ -172,33 +192,36 @@ func (m *metered) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return value, nil
 }
 
-// affords takes a value's size from the budget.
-func (r *reading) affords(value cty.Value) bool {
-	const mostBits = 256 // a larger number takes too long to write out
+// spend takes a value's size from the budget, and reports whether the budget was enough.
+func (s *session) spend(value cty.Value) bool {
+	const mostBits = 256 // A larger number takes too long to write out.
+	const markCost = 8
 	value, marks := value.Unmark()
-	r.budget -= valueCost + 8*len(marks)
+	s.budget -= valueCost + markCost*len(marks)
 	switch {
-	case r.budget < 0, !value.IsKnown(), value.IsNull():
+	case s.budget < 0, !value.IsKnown(), value.IsNull():
+		// There is nothing more to count.
 	case value.Type() == cty.String:
-		r.budget -= len(value.AsString())
+		s.budget -= len(value.AsString())
 	case value.Type() == cty.Number:
 		bits := value.AsBigFloat().MantExp(nil)
 		return max(bits, -bits) <= mostBits
 	case value.CanIterateElements():
 		for _, element := range value.Elements() {
-			if !r.affords(element) {
+			if !s.spend(element) {
 				return false
 			}
 		}
 	}
-	return r.budget >= 0
+	return s.budget >= 0
 }
 
-// branch is a result of a condition. The one that is not taken is null, so the two need not be of one type,
-// which variables here are not converted to.
+// branch wraps one result of a conditional expression. The one that is not taken becomes null. HCL would otherwise
+// demand the same type of both, and this package does not convert variables to their declared types.
 type branch struct {
 	metered
 	condition hclsyntax.Expression
+	// skippedIf is the value of the condition for which this result is not taken: "true" or "false".
 	skippedIf string
 }
 
@@ -209,27 +232,10 @@ func (b *branch) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return b.metered.Value(context)
 }
 
-// placed marks the value of an object's entry with its line.
-type placed struct{ metered }
+// objectEntry wraps the value of an object's entry, and marks it with its line.
+type objectEntry struct{ metered }
 
-func (p *placed) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (p *objectEntry) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	value, _ := p.metered.Value(context)
-	return value.Mark(p.r.lineOf(p.Range())), nil
+	return value.Mark(p.session.lineOf(p.Range())), nil
 }
-
-// line is a line of a file's own text.
-type line struct {
-	file   *source.File
-	number int
-}
-
-func (r *reading) lineOf(at hcl.Range) line { return line{r.files[at.Filename], at.Start.Line} }
-
-func (l line) computed(text string) source.Text {
-	if l.file == nil {
-		return source.Added(text)
-	}
-	return l.file.Computed(text, l.number)
-}
-
-func (l line) place() evidence.Place { return l.file.Place(l.number) }

@@ -1,6 +1,11 @@
 package tfsource
 
+// This file reads files from the folder, and has Terraform's functions that do so.
+
 import (
+	"errors"
+	"io"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -9,81 +14,135 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/printable"
 	"eksjoin-doctor/internal/source"
 )
 
-// opened reads the file that a value names. One that is not in the folder is a gap.
-func (r *reading) opened(name cty.Value) (*source.File, string, bool) {
-	if holdsUnknown(name) || r.folder == nil {
+func (s *session) listFiles(dir string, matches func(name string) bool) (names []string) {
+	if s.folder == nil {
+		return nil
+	}
+	entries, _ := fs.ReadDir(s.folder, dir) // A folder that cannot be read counts as empty.
+	for _, entry := range entries {
+		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && matches(entry.Name()) {
+			names = append(names, path.Join(dir, entry.Name()))
+		}
+	}
+	return names
+}
+
+// displayPath is a path in the folder as the user would type it.
+func (s *session) displayPath(name string) string { return printable.Line(path.Join(s.name, name)) }
+
+var errOutside = errors.New("it is not a regular file within the given folder")
+
+// open reads a file of the folder. The folder refuses a path or a link that leads out of it.
+func (s *session) open(name string) (*source.File, string, error) {
+	if s.folder == nil {
+		return nil, "", errOutside
+	}
+	if info, err := fs.Stat(s.folder, name); err != nil || !info.Mode().IsRegular() {
+		return nil, "", errOutside
+	}
+	in, err := s.folder.Open(name)
+	if err != nil {
+		return nil, "", errors.New("it cannot be opened")
+	}
+	defer func() { _ = in.Close() }() // Nothing was written, so an error does not matter.
+	raw, err := io.ReadAll(io.LimitReader(in, maxFile+1))
+	s.bytesRead += len(raw)
+	if len(raw) > maxFile || s.bytesRead > maxAllFiles {
+		return nil, "", errors.New("it is over 1 MB, or the source is over 32 MB in all")
+	}
+	if err != nil {
+		return nil, "", errors.New("it cannot be read")
+	}
+	decoded, err := intake.DecodeBytes(raw)
+	file := source.NewFile(s.displayPath(name), string(decoded))
+	file.Recoded = source.IsRecoded(raw, decoded)
+	s.files[file.Name] = file
+	return file, string(decoded), err
+}
+
+// fileNamed reads the file whose path a value holds. A file outside the folder becomes a gap.
+func (s *session) fileNamed(name cty.Value) (*source.File, string, bool) {
+	if holdsUnknown(name) || s.folder == nil {
 		return nil, "", false
 	}
-	within := path.Join(r.root, stringOf(name))
+	within := path.Join(s.root, stringOf(name))
 	if path.IsAbs(stringOf(name)) {
-		r.unopened[printable.Line(stringOf(name))] = errOutside
+		s.unusableFiles[printable.Line(stringOf(name))] = errOutside
 		return nil, "", false
 	}
-	if file := r.files[r.shown(within)]; file != nil {
+	if file := s.files[s.displayPath(within)]; file != nil {
 		return file, file.Text(), true
 	}
-	file, text, err := r.open(within)
+	file, text, err := s.open(within)
 	if err != nil {
-		r.unopened[r.shown(within)] = err
+		s.unusableFiles[s.displayPath(within)] = err
 		return nil, "", false
 	}
-	r.Templates = append(r.Templates, file.Name)
+	s.Templates = append(s.Templates, file.Name)
 	return file, text, true
 }
 
-func (r *reading) file(arguments []cty.Value) cty.Value {
-	file, text, found := r.opened(arguments[0])
+// file is Terraform's file().
+func (s *session) file(arguments []cty.Value) cty.Value {
+	file, text, found := s.fileNamed(arguments[0])
 	if !found {
 		return cty.DynamicVal
 	}
-	r.budget -= valueCost * strings.Count(text, "\n")
-	return r.traced(trace{text: file.Block(text, 1, 0, evidence.Raw, 0)})
+	s.budget -= valueCost * strings.Count(text, "\n")
+	return s.withTrace(trace{text: file.Block(text, 1, 0, evidence.Raw, 0)})
 }
 
-func (r *reading) templateFile(arguments []cty.Value) cty.Value {
-	file, _, found := r.opened(arguments[0])
+func (s *session) templateFile(arguments []cty.Value) cty.Value {
+	file, _, found := s.fileNamed(arguments[0])
 	if !found {
 		return cty.DynamicVal
 	}
-	return r.rendered(file, arguments[1])
+	return s.render(file, arguments[1])
 }
 
-// rendered fills in a file that is a template.
-func (r *reading) rendered(file *source.File, variables cty.Value) cty.Value {
-	if r.templates[file.Name] == nil {
+// render fills in a template file with the variables in an object.
+func (s *session) render(file *source.File, variables cty.Value) cty.Value {
+	if s.templates[file.Name] == nil {
 		text := []byte(file.Text())
-		tokens, _ := hclsyntax.LexTemplate(text, file.Name, hcl.InitialPos) // the parser reports the same
-		if _, err := outlineOf(tokens); err != nil {
-			r.unopened[file.Name] = err
+		tokens, _ := hclsyntax.LexTemplate(text, file.Name, hcl.InitialPos) // The parser reports any error.
+		if _, err := scanTokens(tokens); err != nil {
+			s.unusableFiles[file.Name] = err
 			return cty.DynamicVal
 		}
 		parsed, problems := hclsyntax.ParseTemplate(text, file.Name, hcl.InitialPos)
 		if err := syntaxError(problems); err != nil {
-			r.unopened[file.Name] = err
+			s.unusableFiles[file.Name] = err
 			return cty.DynamicVal
 		}
-		r.templates[file.Name] = parsed
+		s.templates[file.Name] = parsed
 	}
-	return r.evaluate(r.templates[file.Name], func(to reference) cty.Value {
-		value, problems := hcl.GetAttr(variables, to[0], nil)
+	return s.evaluate(s.templates[file.Name], func(ref reference) cty.Value {
+		value, problems := hcl.GetAttr(variables, ref[0], nil)
 		if problems.HasErrors() {
 			return cty.DynamicVal
 		}
-		return within(value, to[1:])
+		return followPath(value, ref[1:])
 	})
 }
 
-// within follows the rest of a reference. Where that leads nowhere, it is absent, so that try() sees an error.
-func within(value cty.Value, rest reference) cty.Value {
+// followPath follows the rest of a reference. If an attribute is missing, it returns cty.NilVal, so that try()
+// sees an error.
+func followPath(value cty.Value, rest reference) cty.Value {
 	for _, name := range rest {
-		var problems hcl.Diagnostics
-		if value, problems = hcl.GetAttr(value, name, nil); problems.HasErrors() {
+		attribute, problems := hcl.GetAttr(value, name, nil)
+		if problems.HasErrors() {
 			return cty.NilVal
 		}
+		value = attribute
 	}
 	return value
+}
+
+func (s *session) fileBase64(arguments []cty.Value) cty.Value {
+	return s.encode(s.file(arguments), plainBase64)
 }

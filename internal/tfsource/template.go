@@ -11,18 +11,19 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// template is a string with its interpolations.
-type template struct {
+// stringTemplate wraps a string with interpolations, so that its value keeps the places of its parts.
+type stringTemplate struct {
 	*hclsyntax.TemplateExpr
-	r *reading
+	session *session
 }
 
-func (t *template) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (t *stringTemplate) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	var whole source.Text
 	form := t.form()
 	for _, part := range t.Parts {
 		text := t.part(part, context, form)
-		if t.r.budget -= text.Len() + valueCost*len(text); t.r.budget < 0 {
+		t.session.budget -= text.Len() + valueCost*len(text)
+		if t.session.budget < 0 {
 			return cty.DynamicVal, nil
 		}
 		whole = append(whole, text...)
@@ -30,72 +31,85 @@ func (t *template) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) 
 	if form.heredoc != nil {
 		whole = whole.AsHeredoc(*form.heredoc)
 	}
-	return t.r.traced(trace{text: whole}), nil
+	return t.session.withTrace(trace{text: whole}), nil
 }
 
-// form is how a template is written.
-type form struct {
-	syntax  evidence.Syntax
+// stringForm is how a string is written: in quotes, as a heredoc, or as a template file.
+type stringForm struct {
+	syntax evidence.Syntax
+	// margin is the indentation that a "<<-" heredoc removes.
 	margin  int
 	heredoc *evidence.Heredoc
 }
 
-func (t *template) form() form {
+// form works out how the string is written in its file.
+func (t *stringTemplate) form() stringForm {
 	at := t.SrcRange
-	file := t.r.files[at.Filename]
-	column := file.Offset(at.Start.Byte)
-	switch written := file.Line(at.Start.Line); {
-	case t.r.templates[at.Filename] != nil:
-	case strings.HasPrefix(written[min(column, len(written)):], "<<"):
-		f := form{syntax: evidence.HCLTemplate, heredoc: &evidence.Heredoc{
-			Line: file.Place(at.Start.Line).Line, Column: column, LastLine: file.Place(at.End.Line).Line,
-		}}
-		if strings.HasPrefix(written[column:], "<<-") {
-			f.margin = file.Margin(at.Start.Line+1, at.End.Line-1)
-		}
-		return f
-	case at.Start.Line == at.End.Line || strings.HasPrefix(written[min(column, len(written)):], `"`):
-		return form{syntax: evidence.HCLQuoted}
+	if isTemplateFile := t.session.templates[at.Filename] != nil; isTemplateFile {
+		return stringForm{syntax: evidence.HCLTemplate}
 	}
-	return form{syntax: evidence.HCLTemplate}
+	file := t.session.files[at.Filename]
+	column := file.Offset(at.Start.Byte)
+	line := file.Line(at.Start.Line)
+	written := line[min(column, len(line)):]
+	switch {
+	case strings.HasPrefix(written, "<<"):
+		form := stringForm{syntax: evidence.HCLTemplate}
+		form.heredoc = &evidence.Heredoc{
+			Line:     file.Place(at.Start.Line).Line,
+			Column:   column,
+			LastLine: file.Place(at.End.Line).Line,
+		}
+		if strings.HasPrefix(written, "<<-") {
+			form.margin = file.Margin(at.Start.Line+1, at.End.Line-1)
+		}
+		return form
+	case at.Start.Line == at.End.Line || strings.HasPrefix(written, `"`):
+		return stringForm{syntax: evidence.HCLQuoted}
+	}
+	return stringForm{syntax: evidence.HCLTemplate}
 }
 
-func (t *template) part(part hclsyntax.Expression, context *hcl.EvalContext, f form) source.Text {
-	at := t.r.lineOf(part.Range())
-	switch e := part.(type) {
+// part evaluates one part of the string: literal text, a %{ for } loop, or an interpolation.
+func (t *stringTemplate) part(part hclsyntax.Expression, context *hcl.EvalContext, form stringForm) source.Text {
+	at := t.session.lineOf(part.Range())
+	switch expr := part.(type) {
 	case *hclsyntax.LiteralValueExpr:
-		if e.Val.Type() != cty.String || !e.Val.IsKnown() || at.file == nil {
-			break
+		if expr.Val.Type() == cty.String && expr.Val.IsKnown() && at.file != nil {
+			return literalText(expr, at, form)
 		}
-		column := at.file.Offset(e.SrcRange.Start.Byte)
-		// A ~ has taken the space that follows it.
-		if written := at.file.Line(at.number); strings.HasSuffix(written[:min(column, len(written))], "~}") {
-			column = len(written) - len(strings.TrimLeft(written[column:], " \t\r"))
-			if column == len(written) {
-				at.number++
-				column = 0
-			}
-		}
-		if f.syntax == evidence.HCLQuoted {
-			return at.file.Inline(e.Val.AsString(), at.number, column, f.syntax)
-		}
-		return at.file.Block(e.Val.AsString(), at.number, column, f.syntax, f.margin)
 	case *hclsyntax.TemplateJoinExpr:
-		rounds, _ := (&metered{e.Tuple, t.r, false}).Value(context)
-		return t.r.joined(rounds, nil, at)
+		return t.session.joinList(t.session.meteredValue(expr.Tuple, context), nil, at)
 	}
-	value, _ := (&metered{part, t.r, false}).Value(context)
-	found := traceOf(value, at)
-	switch written := at.file.Line(at.number); {
-	case found.layers > 0:
-		return at.computed(found.value)
+	value := t.session.meteredValue(part, context)
+	traced := traceOf(value, at)
+	switch {
+	case traced.layers > 0:
+		return at.computed(traced.value)
 	case value.IsNull():
 		return at.computed(evidence.Mask)
-	case found.isEmptyDefault && !isAlone(written):
-		// It stands for what the user will give.
+	case traced.isEmptyDefault && !isAlone(at.file.Line(at.number)):
+		// An empty default inside a line stands for a value that the user will give.
 		return at.computed(evidence.Mask)
 	}
-	return found.text.OrAt(at.computed)
+	return traced.text.OrAt(at.computed)
+}
+
+// literalText returns literal text of a string with its places.
+func literalText(expr *hclsyntax.LiteralValueExpr, at sourceLine, form stringForm) source.Text {
+	column := at.file.Offset(expr.SrcRange.Start.Byte)
+	// After "~}", Terraform drops the white space, so the text starts later than its range does.
+	if written := at.file.Line(at.number); strings.HasSuffix(written[:min(column, len(written))], "~}") {
+		column = len(written) - len(strings.TrimLeft(written[column:], " \t\r"))
+		if column == len(written) {
+			at.number++
+			column = 0
+		}
+	}
+	if form.syntax == evidence.HCLQuoted {
+		return at.file.Inline(expr.Val.AsString(), at.number, column, form.syntax)
+	}
+	return at.file.Block(expr.Val.AsString(), at.number, column, form.syntax, form.margin)
 }
 
 // isAlone says whether a line holds one interpolation and no more.

@@ -1,10 +1,13 @@
-// Package tfsource reads node groups from Terraform's source: a folder, some of its files, or a piece
-// of a ticket that is cut short. It runs nothing and fetches nothing.
+// Package tfsource reads node groups from Terraform's source: a folder, some of its files, or a piece of a ticket
+// that is cut short. It runs nothing and downloads nothing.
+//
+// It evaluates only what node groups need, and only when they need it. A value that only an apply can know is
+// cty.DynamicVal, or [evidence.Mask] inside a string. resources.go finds the node groups, module.go looks up
+// references, and evaluate.go evaluates expressions.
 package tfsource
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -17,20 +20,20 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"eksjoin-doctor/internal/evidence"
-	"eksjoin-doctor/internal/intake"
-	"eksjoin-doctor/internal/printable"
 	"eksjoin-doctor/internal/source"
 )
 
-// The limits. The parser calls itself for each bracket and operator, and evaluation for each reference.
+// These limits keep a hostile or huge source from using up the stack, the memory or the time.
 const (
-	maxFile      = 1 << 20
-	maxAllFiles  = 32 << 20
+	maxFile     = 1 << 20
+	maxAllFiles = 32 << 20
+	// The parser recurses for each bracket and operator, and evaluation recurses for each reference.
 	maxNesting   = 64
 	maxOperators = 20_000
 	maxDepth     = 200
-	// maxWork bounds the bytes that the expressions of one root module give in all. Each value counts as a few more.
-	maxWork        = 64 << 20
+	// maxWork is the budget of one root module: the bytes that all its expressions may produce.
+	maxWork = 64 << 20
+	// Each value, expression and module also costs a fixed amount of the budget.
 	valueCost      = 64
 	expressionCost = 1 << 10
 	moduleCost     = 16 << 10
@@ -41,11 +44,12 @@ var (
 	errExpands  = errors.New("its expressions expand to over 64 MB")
 )
 
-var opening = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|variable) +"[\w-]+".*\{|locals *\{|` +
+// blockStart matches the first line of a block of Terraform, such as `resource "aws_eks_node_group" "a" {`.
+var blockStart = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|variable) +"[\w-]+".*\{|locals *\{|` +
 	`(?:eks|self)_managed_node_group\w* *= *\{)\s*$`)
 
 // Is says whether a text holds Terraform's source.
-func Is(text string) bool { return opening.MatchString(text) && !strings.Contains(text, "│") }
+func Is(text string) bool { return blockStart.MatchString(text) && !strings.Contains(text, "│") }
 
 // IsModuleFile says whether Terraform or OpenTofu reads a file of this name as source.
 func IsModuleFile(name string) bool { return path.Ext(name) == ".tf" || path.Ext(name) == ".tofu" }
@@ -65,80 +69,92 @@ type Result struct {
 	Templates []string
 }
 
-// reading is one folder, or one text.
-type reading struct {
+// session is the state of reading one folder, or one text.
+type session struct {
+	// Result collects what the current root module shows.
 	Result
-	// folder is nil for a text. name is what the user calls it.
+	// folder is nil for a text. name is the folder's path as the user gave it.
 	folder fs.FS
 	name   string
-	// isQuoted says that the text is from a ticket, and isCut that some of it was left out.
+	// isQuoted is true if the text is from a ticket, and isCut if a part of it was left out.
 	isQuoted, isCut bool
 
+	// files is keyed by display path, configs by folder, and templates by the file's name. All three are caches.
 	files     map[string]*source.File
-	configs   map[string]*config
+	configs   map[string]*moduleSource
 	templates map[string]hclsyntax.Expression
+	// prepared holds the references of each expression that has been instrumented.
 	prepared  map[hclsyntax.Expression][]reference
 	functions map[string]function.Function
 	bytesRead int
-	// unopened holds why each file that a function asked for could not be used.
-	unopened map[string]error
+	// unusableFiles says, for each file that a function asked for in vain, why it could not be used.
+	unusableFiles map[string]error
 
-	// root is the folder of the root module that is being read, where relative paths start.
-	root          string
-	budget, depth int
-	traces        int
+	// root is the folder of the current root module, where relative paths start.
+	root string
+	// budget is what is left of maxWork. Once it is below zero, every value is unknown.
+	budget int
+	// depth counts the evaluations that are in progress inside one another.
+	depth int
+	// traceCount numbers the traces.
+	traceCount int
 }
 
-func newReading(folder fs.FS, name string) *reading {
-	r := &reading{
-		Result: Result{Places: map[string]evidence.Place{}}, folder: folder, name: name,
-		unopened: map[string]error{},
-		files:    map[string]*source.File{}, configs: map[string]*config{},
-		templates: map[string]hclsyntax.Expression{}, prepared: map[hclsyntax.Expression][]reference{},
+func newSession(folder fs.FS, name string) *session {
+	s := &session{
+		Result:        Result{Places: map[string]evidence.Place{}},
+		folder:        folder,
+		name:          name,
+		files:         map[string]*source.File{},
+		configs:       map[string]*moduleSource{},
+		templates:     map[string]hclsyntax.Expression{},
+		prepared:      map[hclsyntax.Expression][]reference{},
+		unusableFiles: map[string]error{},
 	}
-	r.functions = r.newFunctions()
-	return r
+	s.functions = s.newFunctions()
+	return s
 }
 
-// ReadText reads a text alone. In one that is quoted, it looks only for user data that is written out.
+// ReadText reads one text as a root module. If isQuoted is true, or the text is cut short, it finds only the node
+// groups whose user data is written out in it.
 func ReadText(file *source.File, text string, isQuoted bool) (Result, error) {
-	r := newReading(nil, "")
-	mended, err := mend(text)
+	s := newSession(nil, "")
+	repaired, err := repairFragment(text)
 	if err != nil {
-		return r.Result, err
+		return s.Result, err
 	}
-	r.files[file.Name] = file
-	body, problem := parse(file.Name, mended)
-	r.isCut = mended != text+"\n" || problem != nil
-	r.isQuoted = isQuoted || r.isCut
-	c := newConfig()
-	c.add(body)
-	r.readRoot(".", c, nil)
-	if r.budget < 0 {
-		return r.Result, errExpands
+	s.files[file.Name] = file
+	body, problem := parse(file.Name, repaired)
+	s.isCut = repaired != text+"\n" || problem != nil
+	s.isQuoted = isQuoted || s.isCut
+	moduleFiles := newModuleSource()
+	moduleFiles.add(body)
+	s.readRoot(".", moduleFiles, nil)
+	if s.budget < 0 {
+		return s.Result, errExpands
 	}
-	return r.Result, nil
+	return s.Result, nil
 }
 
-// Check says why a text is no source that Terraform can parse.
+// Check returns an error if Terraform could not parse the text.
 func Check(text string) error {
-	_, err := parseWithin("", text)
+	_, err := parseWithinLimits("", text)
 	return err
 }
 
-// ReadFiles reads some files of one folder as a root module. Values may be in any folder.
+// ReadFiles reads some files of one folder as a root module. name is the folder's path as the user gave it.
 func ReadFiles(folder fs.FS, name string, files []string, values []Values) Result {
-	r := newReading(folder, name)
-	r.readRoot(".", r.configOf(files), values)
-	return r.Result
+	s := newSession(folder, name)
+	s.readRoot(".", s.parseFiles(files), values)
+	return s.Result
 }
 
-// ReadFolder reads each of these folders as a root module, unless another calls it.
+// ReadFolder reads each of the module folders as a root module, unless another of them calls it.
 func ReadFolder(folder fs.FS, name string, modules []string, values []Values) (roots []Result) {
-	r := newReading(folder, name)
+	s := newSession(folder, name)
 	isCalled := map[string]bool{}
 	for _, dir := range modules {
-		for _, call := range r.config(dir).ofType("module") {
+		for _, call := range s.sourceIn(dir).ofType("module") {
 			if callee, isLocal := localSource(dir, constantOf(call, "source")); isLocal && callee != dir {
 				isCalled[callee] = true
 			}
@@ -146,9 +162,9 @@ func ReadFolder(folder fs.FS, name string, modules []string, values []Values) (r
 	}
 	for _, dir := range modules {
 		if !isCalled[dir] {
-			r.readRoot(dir, r.config(dir), values)
-			roots = append(roots, r.Result)
-			r.Result = Result{Places: map[string]evidence.Place{}}
+			s.readRoot(dir, s.sourceIn(dir), values)
+			roots = append(roots, s.Result)
+			s.Result = Result{Places: map[string]evidence.Place{}}
 		}
 	}
 	return roots
@@ -157,44 +173,45 @@ func ReadFolder(folder fs.FS, name string, modules []string, values []Values) (r
 // Values is the text of a file that gives values to variables.
 type Values struct{ Name, Text string }
 
-func (r *reading) readRoot(dir string, c *config, named []Values) {
-	r.root = dir
-	r.Root = r.shown(dir)
-	r.budget = maxWork
-	m := r.newModule(dir, c, "")
+// readRoot reads a root module into the session's Result. givenValues win over the .tfvars files in its folder.
+func (s *session) readRoot(dir string, moduleFiles *moduleSource, specification []Values) {
+	s.root = dir
+	s.Root = s.displayPath(dir)
+	s.budget = maxWork
+	m := s.newModule(dir, moduleFiles, "")
 	m.isRoot = true
-	for _, values := range append(r.automaticValues(dir), named...) {
-		r.files[values.Name] = source.NewFile(values.Name, values.Text)
-		body, err := parseWithin(values.Name, values.Text)
+	for _, values := range append(s.automaticValues(dir), specification...) {
+		s.files[values.Name] = source.NewFile(values.Name, values.Text)
+		body, err := parseWithinLimits(values.Name, values.Text)
 		if err != nil {
-			r.skip(values.Name, err)
+			s.skip(values.Name, err)
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
-			m.inputs[name] = func() cty.Value { return r.evaluate(body.Attributes[name].Expr, nil) }
+			m.inputs[name] = func() cty.Value { return s.evaluate(body.Attributes[name].Expr, nil) }
 		}
 	}
-	before := len(r.Groups)
+	before := len(s.Groups)
 	m.addGroups()
-	// Such a file matters only if user data comes from it, and the group has a gap of its own then.
-	for _, name := range slices.Sorted(maps.Keys(r.unopened)) {
-		r.Gaps = append(r.Gaps, evidence.Gap{Source: name, Reason: r.unopened[name].Error()})
+	// These gaps are not essential. If user data comes from such a file, its node group has a gap of its own.
+	for _, name := range slices.Sorted(maps.Keys(s.unusableFiles)) {
+		s.Gaps = append(s.Gaps, evidence.Gap{Source: name, Reason: s.unusableFiles[name].Error()})
 	}
-	clear(r.unopened)
-	// Past the limit, values are unknown for no reason that the user could see.
-	if r.budget < 0 {
-		r.Groups = r.Groups[:before]
-		r.skip(r.shown(dir), errExpands)
+	clear(s.unusableFiles)
+	// Past the limit, every value is unknown. The groups are dropped, so that the user sees the real reason.
+	if s.budget < 0 {
+		s.Groups = s.Groups[:before]
+		s.skip(s.displayPath(dir), errExpands)
 	}
 }
 
-// automaticValues returns the files that Terraform reads by itself, in its order.
-func (r *reading) automaticValues(dir string) (found []Values) {
-	names := r.list(dir, func(name string) bool { return strings.HasSuffix(name, ".auto.tfvars") })
-	names = append(r.list(dir, func(name string) bool { return name == "terraform.tfvars" }), names...)
+// automaticValues returns the .tfvars files that Terraform reads by itself, in the order in which it reads them.
+func (s *session) automaticValues(dir string) (found []Values) {
+	names := s.listFiles(dir, func(name string) bool { return strings.HasSuffix(name, ".auto.tfvars") })
+	names = append(s.listFiles(dir, func(name string) bool { return name == "terraform.tfvars" }), names...)
 	for _, name := range names {
-		if file, text, err := r.open(name); err != nil {
-			r.skip(r.shown(name), err)
+		if file, text, err := s.open(name); err != nil {
+			s.skip(s.displayPath(name), err)
 		} else {
 			found = append(found, Values{file.Name, text})
 		}
@@ -202,51 +219,7 @@ func (r *reading) automaticValues(dir string) (found []Values) {
 	return found
 }
 
-func (r *reading) list(dir string, matches func(name string) bool) (names []string) {
-	if r.folder == nil {
-		return nil
-	}
-	entries, _ := fs.ReadDir(r.folder, dir) // one that cannot be read holds no module
-	for _, entry := range entries {
-		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && matches(entry.Name()) {
-			names = append(names, path.Join(dir, entry.Name()))
-		}
-	}
-	return names
-}
-
-// shown is a path in the folder as the user would type it.
-func (r *reading) shown(name string) string { return printable.Line(path.Join(r.name, name)) }
-
-var errOutside = errors.New("it is not a regular file within the given folder")
-
-// open reads a file of the folder. The folder refuses a path or a link that leads out of it.
-func (r *reading) open(name string) (*source.File, string, error) {
-	if r.folder == nil {
-		return nil, "", errOutside
-	}
-	if info, err := fs.Stat(r.folder, name); err != nil || !info.Mode().IsRegular() {
-		return nil, "", errOutside
-	}
-	in, err := r.folder.Open(name)
-	if err != nil {
-		return nil, "", errors.New("it cannot be opened")
-	}
-	defer func() { _ = in.Close() }() // it was only read
-	raw, err := io.ReadAll(io.LimitReader(in, maxFile+1))
-	if r.bytesRead += len(raw); len(raw) > maxFile || r.bytesRead > maxAllFiles {
-		return nil, "", errors.New("it is over 1 MB, or the source is over 32 MB in all")
-	}
-	if err != nil {
-		return nil, "", errors.New("it cannot be read")
-	}
-	decoded, err := intake.DecodeBytes(raw)
-	file := source.NewFile(r.shown(name), string(decoded))
-	file.Recoded = source.IsRecoded(raw, decoded)
-	r.files[file.Name] = file
-	return file, string(decoded), err
-}
-
-func (r *reading) skip(name string, why error) {
-	r.Gaps = append(r.Gaps, evidence.Gap{Source: name, Reason: why.Error(), Essential: true})
+// skip adds a gap for a file that could not be read.
+func (s *session) skip(name string, why error) {
+	s.Gaps = append(s.Gaps, evidence.Gap{Source: name, Reason: why.Error(), Essential: true})
 }

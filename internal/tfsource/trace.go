@@ -1,10 +1,13 @@
 package tfsource
 
+// This file keeps track of where each string comes from, while HCL evaluates expressions.
+
 import (
 	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
@@ -12,35 +15,58 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// trace is a mark on a string that says where it comes from. Marks spread to all that is made of a
-// value, so one counts only on the string that it was made for.
+// trace is a cty mark on a string, which says where the string comes from. cty copies a mark to every value that is
+// computed from the marked one. A trace therefore counts only on a string that is equal to its value.
 type trace struct {
 	value string
-	// text is the value without its layers of base64.
-	text   source.Text
+	// text is the string with its places, before any base64 or gzip.
+	text source.Text
+	// layers counts how often the text is encoded in base64, and gzip is true if it is also compressed.
 	layers int
 	gzip   bool
-	// isEmptyDefault says that it is a root module's variable that was not given.
+	// isEmptyDefault is true for a variable of the root module that has only an empty default.
 	isEmptyDefault bool
-	// owner is the resource or the data source whose ID or name it is.
-	owner *instance
+	// block is the resource or the data source whose ID or name the string is, if any.
+	block *blockInstance
+	// order is higher for a later trace. Of several that fit a string, the latest wins.
 	order int
 }
 
-// traced returns the string that a trace is of.
-func (r *reading) traced(t trace) cty.Value {
-	if t.value == "" {
-		t.value = t.text.String()
-	}
-	r.traces++
-	t.order = r.traces
-	value := cty.StringVal(t.value)
-	t.value = value.AsString() // cty composes accents
-	return value.Mark(&t)
+// sourceLine is a line of a file. It is also used as a cty mark, which says where a value is written.
+type sourceLine struct {
+	file   *source.File
+	number int
 }
 
-// traceOf reads a value as a string. What has no trace is taken as computed on its own line, or else on this one.
-func traceOf(value cty.Value, at line) trace {
+func (s *session) lineOf(at hcl.Range) sourceLine {
+	return sourceLine{s.files[at.Filename], at.Start.Line}
+}
+
+// computed returns a text that an expression on this line produces.
+func (l sourceLine) computed(text string) source.Text {
+	if l.file == nil {
+		return source.Added(text)
+	}
+	return l.file.Computed(text, l.number)
+}
+
+func (l sourceLine) place() evidence.Place { return l.file.Place(l.number) }
+
+// withTrace returns a trace's string, marked with the trace.
+func (s *session) withTrace(traced trace) cty.Value {
+	if traced.value == "" {
+		traced.value = traced.text.String()
+	}
+	s.traceCount++
+	traced.order = s.traceCount
+	value := cty.StringVal(traced.value)
+	traced.value = value.AsString() // cty normalizes Unicode, which may change the string.
+	return value.Mark(&traced)
+}
+
+// traceOf converts a value to a string, and returns that string's trace. A value without one counts as computed on
+// the line that it is marked with, or else on the line at.
+func traceOf(value cty.Value, at sourceLine) trace {
 	at = lineIn(value, at)
 	value, marks := value.Unmark()
 	if value.IsNull() {
@@ -52,8 +78,8 @@ func traceOf(value cty.Value, at line) trace {
 	}
 	found := trace{value: text.AsString()}
 	for mark := range marks {
-		if t, is := mark.(*trace); is && t.value == found.value && t.order > found.order {
-			found = *t
+		if traced, ok := mark.(*trace); ok && traced.value == found.value && traced.order > found.order {
+			found = *traced
 		}
 	}
 	if found.order == 0 {
@@ -62,30 +88,32 @@ func traceOf(value cty.Value, at line) trace {
 	return found
 }
 
-// lineIn is the innermost line that a value is marked with, or else the one given.
-func lineIn(value cty.Value, otherwise line) line {
-	var lines []line
+// lineIn returns the last of the lines that a value is marked with, which is the innermost. Without any, it
+// returns otherwise.
+func lineIn(value cty.Value, otherwise sourceLine) sourceLine {
+	var lines []sourceLine
 	for mark := range value.Marks() {
-		if l, is := mark.(line); is && l.file != nil {
+		if l, ok := mark.(sourceLine); ok && l.file != nil {
 			lines = append(lines, l)
 		}
 	}
 	if lines == nil {
 		return otherwise
 	}
-	return slices.MaxFunc(lines, func(a, b line) int {
+	return slices.MaxFunc(lines, func(a, b sourceLine) int {
 		return cmp.Or(strings.Compare(a.file.Name, b.file.Name), a.number-b.number)
 	})
 }
 
-// isOpen says whether a value is a string of which a part is not known.
-func isOpen(value cty.Value) bool {
+// isPartlyUnknown says whether a value is a string of which a part is not known.
+func isPartlyUnknown(value cty.Value) bool {
 	value, _ = value.Unmark()
 	isString := value.Type() == cty.String && value.IsKnown() && !value.IsNull()
 	return isString && strings.Contains(value.AsString(), evidence.Mask)
 }
 
-// elements returns those of a list, a set, a map or an object, each with the traces of the whole.
+// elements returns the keys and values of a list, a set, a map or an object. A value without marks gets those of
+// the whole.
 func elements(value cty.Value) (keys, values []cty.Value, isKnown bool) {
 	value, marks := value.Unmark()
 	if value.IsNull() {
@@ -104,10 +132,11 @@ func elements(value cty.Value) (keys, values []cty.Value, isKnown bool) {
 	return keys, values, true
 }
 
-// joined puts a separator between the strings of a list.
-func (r *reading) joined(list cty.Value, separator source.Text, at line) source.Text {
+// joinList puts a separator between the strings of a list.
+func (s *session) joinList(list cty.Value, separator source.Text, at sourceLine) source.Text {
 	_, items, isKnown := elements(list)
-	if r.budget -= len(items) * (separator.Len() + valueCost*len(separator)); !isKnown || r.budget < 0 {
+	s.budget -= len(items) * (separator.Len() + valueCost*len(separator))
+	if !isKnown || s.budget < 0 {
 		return at.computed(evidence.Mask)
 	}
 	texts := make([]source.Text, len(items))
@@ -117,10 +146,20 @@ func (r *reading) joined(list cty.Value, separator source.Text, at line) source.
 	return source.Join(texts, separator)
 }
 
-// plain is the string itself, whatever it encodes.
+// plain returns the string with its places. For an encoded string, that is the encoded text.
 func (t trace) plain() source.Text {
 	if t.layers > 0 {
 		return t.text.Instead(t.value)
 	}
 	return t.text
+}
+
+// stringOf returns a value as a string. It returns "" for null, and has the mask in place of what is unknown.
+func stringOf(value cty.Value) string { return traceOf(value, sourceLine{}).value }
+
+var null = cty.NullVal(cty.DynamicPseudoType)
+
+func holdsUnknown(value cty.Value) bool {
+	_, inner, _ := elements(value)
+	return !value.IsKnown() || isPartlyUnknown(value) || slices.ContainsFunc(inner, holdsUnknown)
 }

@@ -5,7 +5,7 @@ import (
 	"eksjoin-doctor/internal/toollog"
 )
 
-// toolKind is an error or a log of what makes and admits nodes, as opposed to a node's own.
+// toolKind makes the kind for the output of a tool around the node, such as Karpenter or Terraform.
 func (r *reader) toolKind(
 	name string, test func(toollog.Text) bool, read func(*evidence.Builder, toollog.Text),
 ) kind {
@@ -13,11 +13,11 @@ func (r *reader) toolKind(
 		return toollog.Text{Source: p.source, LinesAbove: p.linesAbove, Body: p.text}
 	}
 	return kind{
-		name: name,
-		test: func(p piece) bool { return test(textOf(p)) },
+		name:    name,
+		matches: func(p piece) bool { return test(textOf(p)) },
 		read: func(p piece) error {
-			r.nodeFile = p.source
-			read(&r.built, textOf(p))
+			r.node.file = p.source
+			read(&r.node.builder, textOf(p))
 			return nil
 		},
 	}
