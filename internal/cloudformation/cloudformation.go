@@ -109,8 +109,8 @@ func (t *template) managedGroup(resource source.Value, used map[string]bool) sou
 }
 
 const (
-	elsewhere    = "its launch template is not in this template, or it is another version"
-	giveTemplate = "Give analyze the output of aws ec2 describe-launch-template-versions."
+	elsewhere    = "the launch template is not in this file, or the node group uses a fixed version of it"
+	giveTemplate = `Give analyze the output of "aws ec2 describe-launch-template-versions".`
 )
 
 // clusterOf returns the cluster in a ClusterName. It may refer to a resource, which the CDK makes as a custom one
@@ -201,7 +201,7 @@ func (t *template) addTemplate(group *source.Group, resource source.Value) {
 	for _, reference := range t.unresolved {
 		name := strings.Trim(reference.String(), "${}")
 		group.Refuse(boot.Unrendered, reference,
-			"CloudFormation refuses the template, because Fn::Sub finds no parameter or resource named "+name+".",
-			"If it is a variable of the script, write it as ${!"+name+"}.")
+			"CloudFormation will refuse the template, because Fn::Sub finds no parameter or resource named "+name+".",
+			"If "+name+" is a variable of the script, write it as ${!"+name+"}.")
 	}
 }

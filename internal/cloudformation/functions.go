@@ -19,7 +19,7 @@ const (
 	callCost = 64
 )
 
-var errExpands = errors.New("its functions expand to over 16 MB")
+var errExpands = errors.New("its functions expand to more than 16 MB")
 
 // template is a CloudFormation template while it is being evaluated.
 type template struct {

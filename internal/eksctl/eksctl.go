@@ -113,9 +113,11 @@ func (g *group) read() {
 	case g.spec.Get("launchTemplate").Given():
 		g.Kind = ""
 		g.OS = ""
-		g.Skip("it is in a launch template that eksctl does not make", "Give analyze that template's user data.")
+		g.Skip("it is in a launch template that eksctl does not create",
+			"Give analyze the user data of that launch template.")
 	case g.OS == "":
-		g.Skip("its amiFamily is not known", "Fill in the file first, if it is a template.")
+		g.Skip("the node group's amiFamily is not known",
+			"Check the value of amiFamily. If the file is a template, render it first.")
 	default:
 		g.validate()
 		g.UserData = g.userData()

@@ -20,20 +20,21 @@ func (g *group) validate() {
 	g.validateSettings()
 	for _, label := range g.labels() {
 		if why := kubelet.CheckLabel(label.String()); why != "" && source.Known(label.String()) != "" {
-			g.refuse("kubelet-label-invalid", label, fmt.Sprintf("of the label %s: %s", label, why),
-				"Correct the label. Use a domain of your own, and set node-role labels with kubectl once the node has joined.")
+			g.refuse("kubelet-label-invalid", label, fmt.Sprintf("the label %s is not valid: %s", label, why),
+				"Fix the label, and use a domain of your own in its key. "+
+					"Set node-role labels with kubectl after the node has joined.")
 		}
 	}
 	for _, taint := range g.taints() {
 		if why := kubelet.CheckTaint(trace.Plain(taint.String())); why != "" && source.Known(taint.String()) != "" {
-			g.refuse("kubelet-taint-invalid", taint, fmt.Sprintf("of the taint %s: %s", taint, why),
-				"Correct the taint. Its effect is NoSchedule, PreferNoSchedule or NoExecute.")
+			g.refuse("kubelet-taint-invalid", taint, fmt.Sprintf("the taint %s is not valid: %s", taint, why),
+				"Fix the taint. Its effect must be NoSchedule, PreferNoSchedule or NoExecute.")
 		}
 	}
 }
 
 func (g *group) refuse(rule boot.Cause, at source.Text, because, fix string) {
-	g.Refuse(rule, at, fmt.Sprintf("eksctl refuses the node group %s, because %s.", g.Name, because), fix)
+	g.Refuse(rule, at, fmt.Sprintf("eksctl will refuse the node group %s, because %s.", g.Name, because), fix)
 }
 
 // citeKey returns an entry's key for a finding to cite. The value is left out, because it may be a secret.
@@ -45,25 +46,26 @@ func (g *group) validateBootstrap() {
 	hasScript := g.OS == evidence.AL2 || g.OS == evidence.Ubuntu
 	switch {
 	case g.hasCustomAMI() && !g.spec.Get("amiFamily").Given():
-		g.refuse(boot.WrongOS, citeKey(g.spec.Get("ami")), "it names an AMI and no amiFamily, which says how to bootstrap that",
+		g.refuse(boot.WrongOS, citeKey(g.spec.Get("ami")), "it sets ami but not amiFamily",
 			"Set amiFamily to the family of the AMI, such as AmazonLinux2023.")
 	case g.OS == evidence.Bottlerocket && (override.Given() || before.Given()):
 		if !override.Given() {
 			override = before
 		}
-		g.refuse(boot.WrongOS, citeKey(override), "Bottlerocket has no shell to run "+override.Key,
-			"Remove "+override.Key+". Use bottlerocket.settings, or a bootstrap container.")
+		g.refuse(boot.WrongOS, citeKey(override), "it sets "+override.Key+", and Bottlerocket has no shell to run that",
+			"Remove "+override.Key+". Use bottlerocket.settings or a bootstrap container instead.")
 	case !override.Given():
 		if hasScript && g.hasCustomAMI() {
-			g.refuse("bootstrap-missing", citeKey(g.spec.Get("ami")), "nothing bootstraps its custom AMI",
+			g.refuse("bootstrap-missing", citeKey(g.spec.Get("ami")),
+				"it uses a custom AMI but has no overrideBootstrapCommand",
 				"Add an overrideBootstrapCommand that calls /etc/eks/bootstrap.sh with the cluster's name.")
 		}
 	case g.OS == evidence.AL2023:
 		g.validateNodeConfig()
 	case g.managed && (g.OS == evidence.Windows || !g.hasCustomAMI()):
 		g.refuse("bootstrap-doubled", citeKey(override),
-			"it has an overrideBootstrapCommand, and its AMI is bootstrapped for it",
-			"Remove overrideBootstrapCommand. On Linux you can keep it if you set ami too.")
+			"it sets overrideBootstrapCommand, but EKS already bootstraps this node group's nodes",
+			"Remove overrideBootstrapCommand. On Linux, you can keep it if you also set ami.")
 	}
 }
 
@@ -76,9 +78,11 @@ func (g *group) validateNodeConfig() {
 		boot.CallsBootstrap(text.String())
 	// A broken text that is meant to be a NodeConfig is left to the boot replay, which says what is wrong with it.
 	if !isYAML && (isScript || !strings.Contains(text.String(), "NodeConfig")) {
-		g.refuse(boot.WrongOS, citeKey(g.override()), "on Amazon Linux 2023 the overrideBootstrapCommand must be a NodeConfig",
-			"Write a NodeConfig there, with kubelet's flags under spec.kubelet.flags, and move any commands to "+
-				"preBootstrapCommands. This AMI has no bootstrap.sh, and the cluster's details are added for you.")
+		g.refuse(boot.WrongOS, citeKey(g.override()),
+			"on Amazon Linux 2023 the overrideBootstrapCommand must be a NodeConfig",
+			"Replace the script with a NodeConfig, because this AMI has no bootstrap.sh. "+
+				"Put kubelet's flags under spec.kubelet.flags, and move any commands to preBootstrapCommands. "+
+				"The cluster's details are added for you.")
 	}
 }
 
@@ -94,7 +98,7 @@ var (
 
 func (g *group) validateSettings() {
 	if settings := g.spec.Get("bottlerocket"); settings.Given() && g.OS != evidence.Bottlerocket && !g.managed {
-		g.refuse(boot.WrongOS, citeKey(settings), "it has settings for Bottlerocket and another amiFamily",
+		g.refuse(boot.WrongOS, citeKey(settings), "it has Bottlerocket settings, but its amiFamily is not Bottlerocket",
 			"Set amiFamily to Bottlerocket, or remove the settings.")
 	}
 	for _, setting := range g.spec.Get("bottlerocket", "settings", "kubernetes").Entries() {
@@ -103,20 +107,23 @@ func (g *group) validateSettings() {
 		case g.OS != evidence.Bottlerocket, g.managed && setting.Key == "max-pods":
 			continue
 		case field != "":
-			g.refuse(boot.SettingsInvalid, citeKey(setting), because, "Use the group's own "+field+" field.")
+			g.refuse(boot.SettingsInvalid, citeKey(setting), because,
+				"Move the value to the node group's "+field+" field.")
 		case g.managed && setByEKS[setting.Key]:
-			g.refuse(boot.SettingsInvalid, citeKey(setting), because, "Remove it. It is set for you.")
+			g.refuse(boot.SettingsInvalid, citeKey(setting), because, "Remove "+setting.Key+", because EKS sets it.")
 		}
 	}
 	extra := g.spec.Get("kubeletExtraConfig")
 	if extra.Given() && (g.managed || g.OS == evidence.Windows || g.OS == evidence.Bottlerocket) {
 		g.refuse(kubeletConfigInvalid, citeKey(extra),
-			"only a self-managed group of Amazon Linux or Ubuntu takes kubeletExtraConfig",
-			"Remove it. Use a NodeConfig in overrideBootstrapCommand, or Bottlerocket's settings.")
+			"only a self-managed node group on Amazon Linux or Ubuntu is allowed to set kubeletExtraConfig",
+			"Remove kubeletExtraConfig. Use a NodeConfig in overrideBootstrapCommand on Amazon Linux 2023, "+
+				"or bottlerocket.settings on Bottlerocket.")
 	}
 	for _, field := range extra.Entries() {
 		if reservedKubeletFields[field.Key] {
-			g.refuse(kubeletConfigInvalid, citeKey(field), "its kubeletExtraConfig sets "+field.Key, "Remove "+field.Key+".")
+			g.refuse(kubeletConfigInvalid, citeKey(field), "kubeletExtraConfig is not allowed to set "+field.Key,
+				"Remove "+field.Key+" from kubeletExtraConfig.")
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -33,7 +32,7 @@ func isTar(head []byte) bool {
 func (r *reader) readGzip(p piece) error {
 	text, _, err := intake.Unwrap(p.file.head)
 	if errors.Is(err, intake.ErrTooManyLayers) {
-		return fmt.Errorf("%s is refused, because %w: unpack it first", p.source, err)
+		return intake.CannotUse(p.source, err.Error(), unpackIt)
 	}
 	if p.file.isWhole && err == nil && !preflight.IsManifest(text) && boot.IsUserData(text) {
 		return r.addUserData(p.source, rawUserData{raw: p.file.head})
@@ -73,7 +72,7 @@ func (r *reader) readTar(p piece) error {
 
 // readZipStream reads a zip file that is not on disk.
 func (r *reader) readZipStream(p piece) error {
-	data, err := p.file.readAll(p.file.contents(), "save it as a file, and give its path")
+	data, err := p.file.readAll(p.file.contents(), "Save it as a file, and give analyze its path.")
 	if err != nil {
 		return err
 	}
@@ -90,7 +89,8 @@ func (r *reader) readZip(name string, in io.ReaderAt, size int64, depth int) err
 		return err
 	}
 	if hasFile(archive, "tfplan") {
-		return unrecognised(name, "it is a binary Terraform plan: give the output of terraform show -json "+name)
+		return unrecognised(name, "it is a binary Terraform plan",
+			`Give analyze the output of "terraform show -json `+name+`".`)
 	}
 	c := collection{reader: r, name: name, depth: depth}
 	for _, file := range archive.File {
@@ -144,9 +144,10 @@ func (r *reader) readBundle(name string, files fs.FS) (found bool, err error) {
 	case errors.Is(err, bundle.ErrNotBundle):
 		return false, nil
 	case err != nil:
-		return true, fmt.Errorf("%s: %w", name, err)
+		return true, intake.CannotUse(name, err.Error(), "")
 	case r.bundle != nil:
-		return true, fmt.Errorf("%s and %s are both bundles: analyze each on its own", r.bundleFile, name)
+		return true, intake.CannotUse(name, "it and "+r.bundleFile+" are both bundles",
+			"Analyze each bundle separately.")
 	}
 	r.bundle = snapshot
 	r.bundleFile = name

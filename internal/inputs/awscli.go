@@ -80,8 +80,9 @@ func (r *reader) readCLIJSON(p piece) error {
 	text := p.body()
 	var document json.RawMessage
 	if syntax, damaged := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &document)); damaged {
-		return fmt.Errorf("%s is JSON that is cut short or damaged near line %d: %s",
-			p.source, 1+strings.Count(text[:syntax.Offset], "\n"), saveWhole)
+		line := 1 + strings.Count(text[:syntax.Offset], "\n")
+		problem := fmt.Sprintf("its JSON is cut short or damaged near line %d", line)
+		return intake.CannotUse(p.source, problem, saveWhole)
 	}
 	return r.addAnswer(p, parseAnswer(document, p.depth))
 }
@@ -101,8 +102,7 @@ func isCLIYAML(p piece) bool {
 func (r *reader) readCLIYAML(p piece) error {
 	document, err := yaml.YAMLToJSON([]byte(p.body()))
 	if err != nil {
-		return fmt.Errorf("%s is YAML of the AWS CLI that is cut short or damaged: run the command again with --output json",
-			p.source)
+		return intake.CannotUse(p.source, "its YAML is cut short or damaged", useJSON)
 	}
 	return r.addAnswer(p, parseAnswer(document, p.depth))
 }
@@ -147,8 +147,8 @@ func (r *reader) addAnswer(p piece, a cliAnswer) error {
 		output := cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)
 		return r.readStream(p.source, strings.NewReader(output), p.depth+1)
 	case len(a.LaunchConfigurations) > 1:
-		return fmt.Errorf("%s lists %d launch configurations: ask for one, with --launch-configuration-names",
-			p.source, len(a.LaunchConfigurations))
+		problem := fmt.Sprintf("it lists %d launch configurations", len(a.LaunchConfigurations))
+		return intake.CannotUse(p.source, problem, "Ask for only one, with --launch-configuration-names.")
 	case len(a.LaunchConfigurations) == 1:
 		return r.addEncodedUserData(p.source, a.LaunchConfigurations[0], rawUserData{})
 	case a.hasVersions():
@@ -165,7 +165,8 @@ func (r *reader) addAnswer(p piece, a cliAnswer) error {
 // addConsole adds an instance's console output. The AWS CLI prints it as text, and the API gives it as base64.
 func (r *reader) addConsole(name, output string) error {
 	if strings.TrimSpace(output) == "" {
-		return unrecognised(name, "it names an instance but holds no console output or user data: wait a few minutes, and run get-console-output with --latest")
+		return unrecognised(name, "it has an instance ID, but no console output or user data",
+			"Wait a few minutes, and then run get-console-output with --latest.")
 	}
 	if decoded, ok := intake.FromBase64([]byte(output)); ok {
 		output = string(decoded)
@@ -179,8 +180,9 @@ func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
 	if len(versions) > 1 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: "older template versions in " + name,
-			Reason: fmt.Sprintf("only the newest of %d, version %d, was analyzed", len(versions), newest.VersionNumber),
-			Hint:   "Ask for another with describe-launch-template-versions --versions N.",
+			Reason: fmt.Sprintf("the file has %d versions, and only the newest (version %d) was analyzed",
+				len(versions), newest.VersionNumber),
+			Hint: "To check another version, run describe-launch-template-versions with --versions N.",
 		})
 	}
 	madeByEKS := strings.Contains(newest.CreatedBy, "AWSServiceRoleForAmazonEKSNodegroup")
@@ -201,7 +203,7 @@ func (r *reader) addEncodedUserData(name string, a cliAnswer, data rawUserData) 
 	// UserData is a string, or else an object whose Value is that string.
 	var encoded string
 	if a.UserData != nil && json.Unmarshal(a.UserData, &encoded) != nil && json.Unmarshal(a.UserData, &a) != nil {
-		return unrecognised(name, "its UserData is not what the AWS CLI prints: run the command again with --output json")
+		return unrecognised(name, "its UserData field is not in the form that the AWS CLI prints", useJSON)
 	}
 	if a.Value != nil {
 		encoded = *a.Value
@@ -211,7 +213,7 @@ func (r *reader) addEncodedUserData(name string, a cliAnswer, data rawUserData) 
 	data.exact = err == nil
 	if err != nil {
 		if !boot.IsUserData(encoded) {
-			return fmt.Errorf("the user data in %s is base64 that is cut short or damaged: save the command's whole output to a file with >", name)
+			return intake.CannotUse(name, "the base64 of its user data is cut short or damaged", saveWhole)
 		}
 		data.raw = []byte(encoded) // Someone has replaced the base64 with its text.
 	}

@@ -1,7 +1,6 @@
 package inputs
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -61,7 +60,8 @@ type collection struct {
 func (c *collection) readMember(name string, open func() (io.ReadCloser, error)) error {
 	c.memberCount++
 	if c.memberCount > maxMembers {
-		return fmt.Errorf("%s holds over %d files: give the logs that matter", c.name, maxMembers)
+		problem := fmt.Sprintf("it holds more than %d files", maxMembers)
+		return intake.CannotUse(c.name, problem, "Give analyze only the node's logs.")
 	}
 	name = strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
 	source := c.name + "/" + printable.Line(name)
@@ -92,13 +92,14 @@ func (c *collection) readMember(name string, open func() (io.ReadCloser, error))
 	default:
 		err = c.readStream(source, in, c.depth+1)
 	}
-	if errors.Is(err, errUnrecognised) {
+	if isUnrecognised(err) {
 		c.skipped = append(c.skipped, printable.Line(name))
 		return nil
 	}
 	c.usedCount++
 	if len(c.node.instance.Logs) > maxLogs {
-		return fmt.Errorf("%s holds over %d logs: give those of one node", c.name, maxLogs)
+		problem := fmt.Sprintf("it holds more than %d logs", maxLogs)
+		return intake.CannotUse(c.name, problem, "Give analyze the logs of only one node.")
 	}
 	return err
 }
@@ -130,7 +131,7 @@ func (c *collection) readMachineFile(source string, in io.Reader, fileIndex int)
 		c.dnsFrom = fileIndex
 	}
 	if earlierID != "" && c.node.instance.ID != earlierID {
-		return fmt.Errorf("the files come from both %s and %s, and %w", earlierID, c.node.instance.ID, errTwoNodes)
+		return fmt.Errorf("the files come from both %s and %s, but %w", earlierID, c.node.instance.ID, errTwoNodes)
 	}
 	return nil
 }
@@ -138,7 +139,7 @@ func (c *collection) readMachineFile(source string, in io.Reader, fileIndex int)
 // finish refuses a collection in which nothing could be read, and adds a gap for the members that were skipped.
 func (c *collection) finish() error {
 	if c.usedCount == 0 {
-		return unrecognised(c.name, "it holds no file that can be analyzed: "+whatIsRead)
+		return unrecognised(c.name, "it holds no file that can be analyzed", whatIsRead)
 	}
 	if len(c.skipped) > 0 {
 		const maxListed = 3
@@ -146,7 +147,8 @@ func (c *collection) finish() error {
 		if len(c.skipped) > maxListed {
 			files += fmt.Sprintf(" and %d more", len(c.skipped)-maxListed)
 		}
-		c.gaps = append(c.gaps, evidence.Gap{Source: files + " in " + c.name, Reason: "not recognised"})
+		gap := evidence.Gap{Source: files + " in " + c.name, Reason: "analyze does not read this kind of file"}
+		c.gaps = append(c.gaps, gap)
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ type reader struct {
 // Read returns the finished snapshot of the files and folders. The path - is standard input.
 func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.Reader) (*evidence.Snapshot, error) {
 	if len(paths) == 0 {
-		return nil, errors.New("no file was given: name one, or - for standard input")
+		return nil, errors.New(`no file was given. Give a path, or "-" for standard input`)
 	}
 	r := &reader{
 		evidenceReader: evidenceReader,
@@ -89,7 +89,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.R
 			return nil, err
 		default:
 			failures = append(failures, err)
-			r.skip(printable.Line(path), err.Error())
+			r.skip(printable.Line(path), err)
 		}
 	}
 	if readCount == 0 {

@@ -227,7 +227,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		archive[:len(archive)/2]:                                   "cut short",
 		zipped(map[string]string{"a": kubelet})[:60]:               "cut short",
 		saved.Gzip(strings.Repeat(kubelet, 600_000)):               "times its size",
-		script + strings.Repeat("# padding\n", 300_000):            "over 1 MB",
+		script + strings.Repeat("# padding\n", 300_000):            "larger than 1 MB",
 		zipped(map[string]string{"a": script, "b": script + "\n"}): "both user data",
 		zipped(map[string]string{"notes": "Nothing here."}):        "no file that can be analyzed",
 	} {
@@ -326,7 +326,7 @@ func TestFilesDescribeOneNode(t *testing.T) {
 	if again, err := inputs.Read([]string{"d.zip"}, nil, inputs.Facts{}, intake.New(nil)); err != nil || saved.JSON(t, again) != saved.JSON(t, snapshot) {
 		t.Errorf("the bundle gives %+v, %v", again, err)
 	}
-	for want, paths := range map[string][]string{"without a.log": {"d.zip", "a.log"}, "cannot read gone": {"gone"}} {
+	for want, paths := range map[string][]string{"without a.log": {"d.zip", "a.log"}, "cannot use gone: it cannot be read": {"gone"}} {
 		if _, err := inputs.Read(paths, nil, facts, intake.New(nil)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %q", paths, err, want)
 		}
@@ -434,3 +434,20 @@ func TestMessagesSpeakOfWhatWasGiven(t *testing.T) {
 
 // planPath is found before any test changes the folder.
 var planPath, _ = filepath.Abs("../preflight/testdata/plan.json")
+
+func TestASkippedFileIsAGapWithItsProblemAndAdvice(t *testing.T) {
+	empty := filepath.Join(t.TempDir(), "node.log")
+	if err := os.WriteFile(empty, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	snapshot, err := inputs.Read([]string{"-", empty}, strings.NewReader(kubelet), inputs.Facts{}, intake.New(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []evidence.Gap{
+		{Source: empty, Reason: "it is empty", Hint: "Check the command that wrote it.", Essential: true},
+	}
+	if diff := cmp.Diff(want, snapshot.Clusters[0].Groups[0].Gaps); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -3,7 +3,6 @@ package inputs
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -64,13 +63,14 @@ func isOneLineExport(p piece) bool {
 
 // readOneLineExport indents the JSON, so that each record has lines of its own for a finding to quote.
 func (r *reader) readOneLineExport(p piece) error {
-	data, err := p.file.readAll(intake.Decode(p.file.contents()), "export a shorter time, or indent it with jq")
+	const advice = "Export a shorter period, or indent the file with jq."
+	data, err := p.file.readAll(intake.Decode(p.file.contents()), advice)
 	if err != nil {
 		return err
 	}
 	var indented bytes.Buffer
 	if err := json.Indent(&indented, data, "", " "); err != nil {
-		return fmt.Errorf("%s is JSON that is cut short or damaged: %s", p.source, saveWhole)
+		return intake.CannotUse(p.source, "its JSON is cut short or damaged", saveWhole)
 	}
 	return r.addLog(p.source, &indented)
 }
@@ -81,7 +81,7 @@ func isNodeOutput(p piece) bool { return p.file != nil && nodeoutput.Is([]byte(p
 func (r *reader) readNodeOutput(p piece) error {
 	found, machine, err := nodeoutput.Parse(p.source, intake.Decode(p.file.contents()))
 	if err != nil {
-		return fmt.Errorf("%s: %w", p.source, err)
+		return intake.CannotUse(p.source, err.Error(), "")
 	}
 	for _, log := range found {
 		r.node.instance.Logs = append(r.node.instance.Logs, r.evidenceReader.Excerpt(log))

@@ -142,9 +142,12 @@ func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 	}
 	for _, quote := range unused {
 		if document := quote.template.UserData.Value; quote.rank == rankWhole {
-			where := fmt.Sprintf("user data in %s, from line %d", document.Source, document.LineOf(0))
-			gaps = append(gaps, skipped(where,
-				"only one user data is analyzed at a time: save this one as a file, and give that to analyze"))
+			gaps = append(gaps, evidence.Gap{
+				Source:    fmt.Sprintf("user data in %s, from line %d", document.Source, document.LineOf(0)),
+				Reason:    "only one piece of user data is analyzed at a time, and another was chosen",
+				Hint:      "Save this one as a file, and give that file to analyze.",
+				Essential: true,
+			})
 		}
 	}
 	return gaps

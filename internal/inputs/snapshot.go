@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/preflight"
 	"eksjoin-doctor/internal/status"
 )
@@ -16,12 +17,13 @@ func (r *reader) snapshot() (*evidence.Snapshot, error) {
 	notBundle := cmp.Or(r.node.file, r.planFile, r.sources.file)
 	switch {
 	case r.bundle != nil && notBundle != "":
-		return nil, fmt.Errorf("%s is a bundle, which holds all of its evidence: analyze it without %s",
+		return nil, fmt.Errorf("%s is a bundle, which cannot be combined with other files. Analyze it without %s",
 			r.bundleFile, r.withKind(notBundle))
 	case r.bundle != nil:
 		return r.bundle, nil
 	case len(r.plannedClusters) > 0 && r.node.file != "":
-		return nil, fmt.Errorf("%s describes groups to be made, and %s one node: analyze them separately",
+		return nil, fmt.Errorf(
+			"%s describes planned node groups, but %s describes an existing node. Analyze them separately",
 			r.withKind(r.planFile), r.withKind(r.node.file))
 	case notBundle != "" && r.node.file == "":
 		return r.preflightSnapshot()
@@ -38,7 +40,7 @@ func (r *reader) preflightSnapshot() (*evidence.Snapshot, error) {
 			if r.sources.file == "" {
 				return nil, err
 			}
-			r.skip(r.manifests[0].Name, err.Error())
+			r.skip(r.manifests[0].Name, err)
 		}
 		addManifestLines(clusters, r.manifestFiles, r.evidenceReader)
 		snapshot.Clusters = append(snapshot.Clusters, clusters...)
@@ -51,7 +53,7 @@ func (r *reader) preflightSnapshot() (*evidence.Snapshot, error) {
 // nodeSnapshot makes a snapshot of one node. Source and manifests count as more evidence about that node.
 func (r *reader) nodeSnapshot() (*evidence.Snapshot, error) {
 	if templates := r.node.templates; len(templates) > 1 {
-		return nil, fmt.Errorf("%s and %s are both user data, and %w",
+		return nil, fmt.Errorf("%s and %s are both user data, but %w",
 			templates[0].UserData.Value.Source, templates[1].UserData.Value.Source, errTwoNodes)
 	}
 	r.gaps = append(r.gaps, r.sources.gaps()...)
@@ -60,8 +62,7 @@ func (r *reader) nodeSnapshot() (*evidence.Snapshot, error) {
 	}
 	for _, file := range r.manifests {
 		if !r.node.status.ReadDocuments(status.Text{Source: file.Name, Body: file.Text}) {
-			gap := evidence.Gap{Source: file.Name, Reason: "it is not a valid manifest", Essential: true}
-			r.gaps = append(r.gaps, gap)
+			r.skip(file.Name, intake.CannotUse(file.Name, "it is not a valid manifest", preflight.FixOrRender))
 		}
 	}
 	cluster, err := r.node.cluster(r.gaps, r.evidenceReader)

@@ -9,6 +9,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/preflight"
 	"eksjoin-doctor/internal/source"
 	"eksjoin-doctor/internal/tfsource"
 )
@@ -65,22 +66,21 @@ func (r *reader) readTerraformSource(p piece) error {
 	isQuoted := !isTerraformFile(p)
 	read, err := tfsource.ReadText(file, text, isQuoted)
 	if err != nil {
-		return fmt.Errorf("the Terraform source in %s is refused, because %w: give the part that makes the node group",
-			p.source, err)
+		return intake.CannotUse(p.source, err.Error(), "Give analyze only the part that creates the node group.")
 	}
 	if !isQuoted {
 		r.sources.addRoot(p.source, read)
 		return nil
 	}
 	if err := tfsource.Check(p.verbatim); err != nil && p.file != nil {
-		r.gaps = append(r.gaps, evidence.Gap{Source: p.source, Reason: err.Error() + ", so only the rest was read"})
+		r.gaps = append(r.gaps, evidence.Gap{Source: p.source, Reason: err.Error() + ", so only a part was checked"})
 	}
 	r.node.file = p.source
 	if len(read.Groups) == 0 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: fmt.Sprintf("Terraform's source in %s, from line %d", p.source, p.linesAbove+1),
-			Reason: "it shows no user data, and nothing else in it is checked",
-			Hint:   "Give the output of terraform show -json PLANFILE.",
+			Reason: "it shows no user data, which is all that can be checked in a piece of source",
+			Hint:   `To check the rest, give analyze the output of "terraform show -json PLANFILE".`,
 		})
 	}
 	return r.node.quoteSource(read.Groups, r.evidenceReader)
@@ -106,8 +106,7 @@ func (r *reader) yamlSourceKind(
 			groups, err := read(file)
 			switch {
 			case err != nil:
-				return fmt.Errorf("%s is %s that cannot be read, because %w: fix it, or render it first if it is a template",
-					p.source, name, err)
+				return intake.CannotUse(p.source, "it looks like "+name+", but "+err.Error(), preflight.FixOrRender)
 			case p.file == nil:
 				cannotBeTheNode := func(group source.Group) bool { return group.IsAssumed || group.Refused() }
 				return r.node.quoteSource(slices.DeleteFunc(groups, cannotBeTheNode), r.evidenceReader)
@@ -187,7 +186,8 @@ func (s *sources) addTo(snapshot *evidence.Snapshot, plannedCount int, evidenceR
 	if s.file != "" && len(snapshot.Clusters) == 0 {
 		snapshot.Gaps = append(snapshot.Gaps, evidence.Gap{
 			Source: s.file,
-			Reason: "it shows no node group, and nothing else in it is checked",
+			Reason: "it has no node group, so nothing was checked",
+			Hint:   "Give analyze the folder or the files that create the node groups.",
 		})
 	}
 }

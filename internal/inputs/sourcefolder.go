@@ -77,7 +77,7 @@ func (r *reader) readTerraformFiles(paths []string) (rest []string) {
 	for _, folder := range folders {
 		root, err := os.OpenRoot(folder)
 		if err != nil {
-			r.skip(shownPath(folder), cannotRead(folder, err).Error())
+			r.skip(shownPath(folder), cannotRead(shownPath(folder), err))
 			continue
 		}
 		name := shownPath(filepath.Join(folder, byFolder[folder][0]))
@@ -154,7 +154,8 @@ func (r *reader) readSourceFolder(folder string) (found bool, err error) {
 	case !tree.hasSource || tree.hasLog:
 		return false, nil
 	case errors.Is(err, errTooManyFiles):
-		return true, fmt.Errorf("%s holds over %d files: give the folder that makes the node groups", name, maxMembers)
+		problem := fmt.Sprintf("it holds more than %d files", maxMembers)
+		return true, intake.CannotUse(name, problem, "Give analyze only the folder that creates the node groups.")
 	case err != nil:
 		return true, cannotRead(name, err)
 	}
@@ -174,7 +175,7 @@ func (r *reader) readSourceFolder(folder string) (found bool, err error) {
 			_ = file.Close() // Nothing was written, so an error does not matter.
 		}
 		if err != nil {
-			r.skip(shown, err.Error())
+			r.skip(shown, err)
 		}
 	}
 	return true, nil

@@ -44,7 +44,7 @@ func (in *openFile) readAll(r io.Reader, advice string) ([]byte, error) {
 		return nil, readError(in.name, err)
 	}
 	if len(data) > maxInMemory {
-		return nil, fmt.Errorf("%s is over %d MB: %s", in.name, maxInMemory>>20, advice)
+		return nil, intake.CannotUse(in.name, fmt.Sprintf("it is larger than %d MB", maxInMemory>>20), advice)
 	}
 	return data, nil
 }
@@ -53,14 +53,15 @@ func (in *openFile) readAll(r io.Reader, advice string) ([]byte, error) {
 // encodings around it.
 func (r *reader) readStream(name string, from io.Reader, depth int) error {
 	if depth > maxNesting {
-		return fmt.Errorf("%s is packed or encoded more than %d times over: unpack it first", name, maxNesting)
+		problem := fmt.Sprintf("it has more than %d layers of archives, compression or base64", maxNesting)
+		return intake.CannotUse(name, problem, unpackIt)
 	}
 	head, err := io.ReadAll(io.LimitReader(from, headSize))
 	if err != nil {
 		return readError(name, err)
 	}
 	in := &openFile{name: name, head: head, isWhole: len(head) < headSize, rest: from}
-	p, notText := in.piece(depth)
+	p, decodeErr := in.piece(depth)
 	if len(p.verbatim) <= paste.MaxSize && !unwrap.StartsUserData(p.verbatim) {
 		r.node.names = cmp.Or(r.node.names, paste.NamesIn(p.verbatim))
 	}
@@ -68,12 +69,13 @@ func (r *reader) readStream(name string, from io.Reader, depth int) error {
 		return err
 	}
 	switch {
-	case notText != nil:
-		return notText
+	case decodeErr != nil:
+		return decodeErr
 	case depth > 0:
-		return unrecognised(name, whyUnknown(p.verbatim))
+		return notEvidence(name, p.verbatim)
 	}
-	r.skip(name, whyUnknown(p.verbatim))
+	// A readable text that the user gave is no error. The report then says what to collect.
+	r.skip(name, notEvidence(name, p.verbatim))
 	return nil
 }
 
@@ -101,13 +103,13 @@ func (in *openFile) decode() (string, error) {
 	text := string(decoded)
 	switch {
 	case strings.TrimSpace(text) == "":
-		return "", unrecognised(in.name, "it is empty: check the command that wrote it")
+		return "", unrecognised(in.name, "it is empty", "Check the command that wrote it.")
 	case !intake.IsText(decoded):
-		return "", unrecognised(in.name, whyNotText(text))
+		return "", notText(in.name, text)
 	case in.isWhole || !startsJSONDocument(withoutPrompts(text)):
 		return text, nil
 	}
-	data, err := in.readAll(intake.Decode(in.contents()), "plan or show fewer resources at a time")
+	data, err := in.readAll(intake.Decode(in.contents()), "Plan or list fewer resources at a time.")
 	in.head = data
 	return string(data), err
 }

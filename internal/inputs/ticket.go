@@ -48,7 +48,8 @@ func (r *reader) readTicket(whole piece) error {
 	split := whole.split()
 	// In a folder or an archive, prose is more likely to be a manual than a ticket.
 	if split.IsTicket && whole.depth > 0 {
-		return unrecognised(whole.source, "it is prose")
+		return unrecognised(whole.source, "it is a ticket or a document inside another file",
+			"Give it to analyze directly.")
 	}
 	ticket := &ticketState{hasProse: split.HasProse}
 	if split.HasProse {
@@ -95,7 +96,8 @@ func (r *reader) readTicketPiece(p piece) {
 	p.verbatim = strings.TrimSpace(p.text)
 	before := len(r.node.templates)
 	if kind, err := r.readPiece(p); err != nil {
-		r.skip(fmt.Sprintf("%s in %s, from line %d", kind, p.source, p.linesAbove+1), err.Error())
+		where := fmt.Sprintf("%s in %s, from line %d", kind, p.source, p.linesAbove+1)
+		r.gaps = append(r.gaps, gapFor(where, err))
 	}
 	// A ticket may hold several answers of the AWS CLI with user data, so each counts only as a quotation.
 	if added := r.node.templates[before:]; len(added) > 0 {

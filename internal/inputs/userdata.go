@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -47,8 +48,8 @@ func (r *reader) readUserData(p piece) error {
 		return r.readQuotedUserData(p)
 	}
 	if !p.file.isWhole {
-		return fmt.Errorf("%s looks like user data, but is over 1 MB, and EC2 takes 16 KB: check that it is the right file",
-			p.source)
+		return intake.CannotUse(p.source,
+			"it looks like user data, but it is larger than 1 MB, and EC2 accepts at most 16 KB", checkTheFile)
 	}
 	// The file may be a copy of a terminal, with prompts around the user data.
 	if inner, above := paste.Unframed(p.verbatim); inner != p.verbatim {
@@ -76,8 +77,7 @@ func (r *reader) readBase64(p piece) error {
 	}
 	encoded := strings.Join(strings.Fields(text), "")
 	if !strings.HasSuffix(encoded, "=") && paste.EndsEarly(inner) {
-		return fmt.Errorf("the copy of %s is incomplete, because its base64 ends early: save the whole output to a file with >",
-			p.source)
+		return intake.CannotUse(p.source, "the copy is incomplete, because its base64 ends early", saveWhole)
 	}
 	return r.addUserData(p.source, rawUserData{raw: data, exact: true})
 }
@@ -99,6 +99,9 @@ type rawUserData struct {
 // become unknown, so that they cause no finding.
 func (r *reader) userDataDocument(name string, data rawUserData) (evidence.Document, error) {
 	document, err := r.evidenceReader.UserData(name, data.raw, data.exact)
+	if inputError, ok := errors.AsType[*intake.InputError](err); ok {
+		inputError.Advice = checkTheFile
+	}
 	if err != nil {
 		return document, err
 	}
@@ -109,8 +112,9 @@ func (r *reader) userDataDocument(name string, data rawUserData) (evidence.Docum
 	}
 	// This looks at the raw text, because masking changes the width of a line.
 	if line := paste.CutByPager(string(data.raw)); line > 0 {
-		return document, fmt.Errorf("the copy of %s is incomplete, because a pager cut line %d: save the whole output to a file with >",
-			name, data.linesAbove+line)
+		problem := fmt.Sprintf("the copy is incomplete, because a pager cut off the end of line %d",
+			data.linesAbove+line)
+		return document, intake.CannotUse(name, problem, saveWhole)
 	}
 	document.Text, document.Partial = paste.Unknowns(document.Text)
 	document.Quoted = document.Partial

@@ -44,8 +44,8 @@ func TestUserDataRefusals(t *testing.T) {
 		layered = saved.Base64(layered)
 	}
 	for raw, want := range map[string]string{
-		saved.Gzip(strings.Repeat("0", 20<<20)): "more than 1 MB",
-		saved.Gzip(script)[:20]:                 "gzip is damaged",
+		saved.Gzip(strings.Repeat("0", 20<<20)): "larger than 1 MB",
+		saved.Gzip(script)[:20]:                 "gzip data is damaged",
 		saved.UTF16(script)[2:]:                 "UTF-16 without a byte order mark",
 		layered:                                 "layers",
 	} {

@@ -35,8 +35,8 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 func omittedGap(source, flagValue string) evidence.Gap {
 	return evidence.Gap{
 		Source: source,
-		Reason: "left out by --omit " + flagValue,
-		Hint:   "The report that was saved with the bundle was made with them.",
+		Reason: "this was left out by --omit " + flagValue,
+		Hint:   "The report inside the bundle was made before that, so it still has the findings.",
 	}
 }
 

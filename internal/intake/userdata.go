@@ -18,14 +18,14 @@ const (
 	maxLayers   = 8
 )
 
-var errTooLarge = errors.New("it is or unpacks to more than 1 MB, far more than the 16 KB that EC2 takes")
+var errTooLarge = errors.New("it is larger than 1 MB, and EC2 accepts at most 16 KB")
 
 // UserData decodes and masks user data. raw is what the instance gets, so it is without the API's own base64.
 // exact is true if the bytes come from an API, and not from a file that an editor may have changed.
 func (in *Reader) UserData(source string, raw []byte, exact bool) (evidence.Document, error) {
 	text, facts, err := Unwrap(raw)
 	if err != nil {
-		return evidence.Document{}, fmt.Errorf("%s cannot be read as user data: %w", source, err)
+		return evidence.Document{}, CannotUse(source, "it cannot be read as user data, because "+err.Error(), "")
 	}
 	facts.Exact = exact
 	return evidence.Document{Source: source, Text: in.redact(source, text), Bytes: facts}, nil
@@ -48,7 +48,7 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 			}
 			// A shell may have added a line end.
 			if err != nil && !errors.Is(err, unpack.ErrTrailingBytes) {
-				return "", facts, fmt.Errorf("its gzip is damaged (%w)", err)
+				return "", facts, fmt.Errorf("its gzip data is damaged (%w)", err)
 			}
 			continue
 		}
@@ -69,7 +69,7 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 			continue
 		}
 		if bytes.IndexByte(data, 0) >= 0 {
-			return "", facts, errors.New("it holds NUL bytes, so it is binary, or UTF-16 without a byte order mark")
+			return "", facts, errors.New("it is binary, or UTF-16 without a byte order mark")
 		}
 		return strings.ToValidUTF8(string(data), "\ufffd"), facts, nil
 	}

@@ -46,13 +46,13 @@ func (g *plannedGroup) leavesToEKS(attribute string) bool {
 	return !given.Unknown && given.Text == "" && len(given.Items) == 0
 }
 
+// addGap records a part of the node group that the plan does not show. It can be checked once it exists.
 func (g *plannedGroup) addGap(source, reason string) {
-	g.Gaps = append(g.Gaps, evidence.Gap{
-		Source:    source,
-		Reason:    reason,
-		Hint:      "Run audit after the apply.",
-		Essential: true,
-	})
+	g.addGapWithHint(source, reason, `To check it, run "eksjoin-doctor audit" after the apply.`)
+}
+
+func (g *plannedGroup) addGapWithHint(source, reason, hint string) {
+	g.Gaps = append(g.Gaps, evidence.Gap{Source: source, Reason: reason, Hint: hint, Essential: true})
 }
 
 // addManaged adds an aws_eks_node_group to its cluster.

@@ -65,7 +65,8 @@ func Karpenter(files []File, evidenceReader *intake.Reader) ([]evidence.Cluster,
 		}
 	}
 	if len(manifests.Classes) == 0 {
-		return nil, fmt.Errorf("%s holds no EC2NodeClass: give that too, because it has the user data", files[0].Name)
+		return nil, intake.CannotUse(files[0].Name, "it has no EC2NodeClass",
+			"Give analyze the EC2NodeClass too, because that has the user data.")
 	}
 	cluster, err := manifests.Cluster(evidenceReader)
 	if err != nil {
@@ -112,7 +113,8 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 		}
 		cluster.Gaps = append(cluster.Gaps, evidence.Gap{
 			Source: "NodePool/" + pool.Metadata.Name,
-			Reason: fmt.Sprintf("its node class %q is not among the files", class),
+			Reason: fmt.Sprintf("its EC2NodeClass %q is not in the given files", class),
+			Hint:   "Give analyze that EC2NodeClass too.",
 		})
 		if len(pool.Status.Conditions) > 0 {
 			cluster.Groups = append(cluster.Groups, pool.Group())
@@ -134,6 +136,9 @@ func (c *Class) template(evidenceReader *intake.Reader) (evidence.Template, erro
 	return template, err
 }
 
+// FixOrRender is the advice for a file of YAML that cannot be parsed.
+const FixOrRender = "Fix the file. If it is a template, render it first."
+
 // yamlLine matches the place in an error of the YAML parser: "line 12".
 var yamlLine = regexp.MustCompile(`line (\d+)`)
 
@@ -150,8 +155,12 @@ func (m *Manifests) Read(file File) error {
 		}
 		if err != nil {
 			// The parser's own message may quote a secret.
-			where := cmp.Or(yamlLine.FindString(err.Error()), "a field's type")
-			return fmt.Errorf("document %d of %s is not a valid manifest (see %s): fix it, or render it first if it is a template", number, file.Name, where)
+			detail := "one of its fields has the wrong type"
+			if line := yamlLine.FindString(err.Error()); line != "" {
+				detail = "of an error near its " + line
+			}
+			problem := fmt.Sprintf("its document %d is not a valid manifest, because %s", number, detail)
+			return intake.CannotUse(file.Name, problem, FixOrRender)
 		}
 	}
 }

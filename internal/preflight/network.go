@@ -249,8 +249,10 @@ func (n *network) noteFreedSubnets(group *evidence.Group, owner *vpc) {
 			group.Gaps = append(group.Gaps, evidence.Gap{
 				Essential: true,
 				Source:    "route table of " + sub.resource.address,
-				Reason:    "the plan changes " + sub.lostAssociation.address + ", and does not show the table that the subnet will use",
-				Hint:      "Check that its table, or else the VPC's main route table, leads out.",
+				Reason: "the plan changes " + sub.lostAssociation.address +
+					", and does not show which route table the subnet will use",
+				Hint: "Check that the new table has a route out of the VPC. " +
+					"A subnet with no association uses the VPC's main route table.",
 			})
 		}
 	}

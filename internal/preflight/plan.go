@@ -3,9 +3,9 @@ package preflight
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 
+	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/lex"
 )
 
@@ -49,12 +49,12 @@ func IsTerraform(text []byte) bool {
 func readPlan(source string, text []byte) (*plan, error) {
 	var doc document
 	if json.Unmarshal(text, &doc) != nil || !lex.HasPrefix(doc.Format, "0.", "1.") {
-		return nil, fmt.Errorf("%s is from Terraform, but is a raw state file or in an unknown format: "+
-			"give the output of terraform show -json", source)
+		return nil, intake.CannotUse(source, "it is a raw Terraform state file, or in an unknown format",
+			`Give analyze the output of "terraform show -json".`)
 	}
 	if doc.Errored {
-		return nil, fmt.Errorf("%s is a plan that stopped at an error, so it lacks resources: "+
-			"fix the error, and plan again", source)
+		return nil, intake.CannotUse(source, "the plan stopped at an error, so some resources are missing from it",
+			"Fix the error, and plan again.")
 	}
 	p := &plan{
 		isState:       doc.Values != nil,

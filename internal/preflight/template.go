@@ -8,7 +8,7 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-const managedElsewhere = "it is managed elsewhere, or the plan does not show which it is"
+const managedElsewhere = "it is not in this plan, or the plan does not show which one the node group uses"
 
 // findTemplate finds the launch template that the group's block at this path refers to. If it is not in the plan,
 // the group gets a gap.
@@ -37,7 +37,8 @@ func (b *builder) findTemplate(group *plannedGroup, block ...string) {
 		group.addGap("launch template of "+res.address, managedElsewhere)
 	case !launchesPlannedVersion(named.at("version"), template):
 		group.addGap("launch template of "+res.address,
-			"the group launches another version than the one that "+template.address+" describes")
+			"the node group launches another version than the latest, and the plan shows only the latest version of "+
+				template.address)
 	default:
 		group.template = template
 		wanted.ID = template.at("id").text

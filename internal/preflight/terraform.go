@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -76,8 +75,8 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		b.addSelfManaged(group)
 	}
 	if len(b.clusters) == 0 {
-		return nil, fmt.Errorf("%s has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes: "+
-			"give the plan or state that holds the node groups", source)
+		return nil, intake.CannotUse(source, "it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
+			"Give analyze the plan or the state that has the node groups.")
 	}
 	b.assignEntries()
 	b.assignAddons()

@@ -60,10 +60,11 @@ func (u userDataReader) readUserData(cluster *plannedCluster, group *plannedGrou
 		u.rebuildUserData(cluster, group, name)
 		return
 	case !isBase64 && digest.MatchString(given.text):
-		group.addGap(name, "Terraform keeps only its hash")
+		group.addGap(name, "Terraform stores only a hash of it")
 		return
 	case err != nil:
-		group.addGap(name, "it is not base64, so EC2 will refuse the template: wrap it in base64encode()")
+		group.addGapWithHint(name, "it is not base64, so EC2 will refuse the launch template",
+			"Wrap the value of user_data in base64encode().")
 		return
 	}
 	text, facts, err := intake.Unwrap(raw)
@@ -89,7 +90,7 @@ func (u userDataReader) readUserData(cluster *plannedCluster, group *plannedGrou
 func (u userDataReader) setUserData(group *plannedGroup, name, text string) *evidence.Document {
 	document, err := u.evidenceReader.UserData(name, []byte(text), true)
 	if err != nil {
-		group.addGap(name, err.Error())
+		group.addGap(name, intake.ProblemOf(err))
 		return nil
 	}
 	group.Own.UserData = evidence.Known(document)
@@ -103,13 +104,13 @@ func (u userDataReader) rebuildUserData(cluster *plannedCluster, group *plannedG
 		text, known = u.cloudInitParts(group)
 	}
 	if !known {
-		group.addGap(name, "it is not known until apply")
+		group.addGap(name, "it is not known until the apply")
 		return
 	}
 	masked, _ := u.plan.withoutSecrets(text.String())
 	if document := u.setUserData(group, name, masked); document != nil && text.Open() {
 		document.Partial = true
-		group.addGap(name, "a part of it is not known until apply")
+		group.addGap(name, "a part of it is not known until the apply")
 	}
 }
 
@@ -144,7 +145,7 @@ func (u userDataReader) moduleUserData(
 	if !rendered || len(text) == 0 || group.OS != group.module.OS() {
 		return nil, false
 	}
-	group.addGap(name, "it was rebuilt from a variable, and the plan does not show what is added to that")
+	group.addGap(name, "the part in a variable was checked, but the plan does not show whether more is added")
 	return text, true
 }
 

@@ -106,7 +106,7 @@ func (g *Group) SetEncoded(text Text, layers int, fix string) {
 	default:
 		g.UserData = text
 		g.Refuse(boot.Encoding, text.Trim(" \t\r\n", ""),
-			"The user data is not base64, so EC2 refuses the launch template.", fix)
+			"The user data is not base64, so EC2 will refuse the launch template.", fix)
 	}
 }
 
@@ -146,17 +146,19 @@ func (g *Group) IsOfEKS() bool {
 // toEvidence returns the group with its launch template, and with its user data masked.
 func (g Group) toEvidence(evidenceReader *intake.Reader) evidence.Group {
 	if !g.Refused() && strings.TrimSpace(g.UserData.String()) == evidence.Mask {
-		g.Skip("its value is not in the source", "Give the plan too, or run audit after the nodes are made.")
+		g.Skip("the source files do not show its value",
+			`Give analyze the plan too, or run "eksjoin-doctor audit" after the node group is created.`)
 	}
 	if !g.Unread {
 		document, err := g.Document(evidenceReader)
 		if err != nil {
-			g.Skip(err.Error(), "")
+			g.Skip(intake.ProblemOf(err), "")
 		} else {
 			g.Template.UserData = evidence.Known(document)
 		}
 		if err == nil && document.Partial {
-			g.addGap("some of its lines are not in the source, so only the rest was checked", "Give the values that it refers to.")
+			g.addGap("the source files do not show some of its lines, so only a part was checked",
+				"Give analyze the values that it refers to, for example in a .tfvars file or as defaults.")
 		}
 	}
 	g.Own = &g.Template

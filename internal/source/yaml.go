@@ -25,7 +25,8 @@ const (
 	maxDepth = 100
 )
 
-var errExpands = errors.New("it nests over 100 levels deep, or its aliases expand to over 500,000 values or 8 MB")
+var errExpands = errors.New("it is nested more than 100 levels deep, " +
+	"or its aliases expand to more than 500,000 values or 8 MB")
 
 // Value is a value of YAML or JSON, with its aliases and merge keys followed. The zero Value is one that is not there.
 type Value struct {
@@ -62,7 +63,7 @@ func escapeForYAML(escaped string) string {
 func ParseYAML(file *File) ([]Value, error) {
 	text := file.text
 	if len(text) > MaxFile {
-		return nil, errors.New("it is over 2 MB")
+		return nil, errors.New("it is larger than 2 MB")
 	}
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		text = jsonEscape.ReplaceAllStringFunc(text, escapeForYAML)

@@ -51,6 +51,8 @@ func (r *textReader) readPool(obj object) {
 // terraformReference matches a value that Terraform has not filled in, such as "${var.cluster_name}".
 var terraformReference = regexp.MustCompile(`\$\{ ?[A-Za-z_]\w*[.(][^}\n]*\}`)
 
+const giveWholeClass = `Give analyze the whole output of "kubectl get ec2nodeclass --output yaml".`
+
 // readClass reads an EC2NodeClass, or the conditions alone of an Auto Mode NodeClass.
 func (r *textReader) readClass(obj object) {
 	kind := cmp.Or(obj.text("kind"), "EC2NodeClass")
@@ -62,7 +64,8 @@ func (r *textReader) readClass(obj object) {
 	if _, showsReady := obj.conditionLines["Ready"]; obj.at("status", "conditions") != nil && !showsReady {
 		r.Gaps = append(r.Gaps, evidence.Gap{
 			Source:    "status of " + name,
-			Reason:    "the copy lacks its Ready condition",
+			Reason:    "the copy does not have the Ready condition",
+			Hint:      giveWholeClass,
 			Essential: true,
 		})
 	}
@@ -84,16 +87,16 @@ func (r *textReader) readClass(obj object) {
 		class.Unread = class.Unread || !showsUserData
 		r.Gaps = append(r.Gaps, evidence.Gap{
 			Source:    name + " in " + r.Source,
-			Reason:    "the copy is cut off before its conditions, so only the rest was checked",
-			Hint:      "Give analyze the whole output of kubectl get ec2nodeclass --output yaml.",
+			Reason:    "the copy ends before its conditions, so only a part was checked",
+			Hint:      giveWholeClass,
 			Essential: true,
 		})
 	case !isValidYAML && !class.Unread:
 		class.Unread = !showsUserData && !obj.has("status")
 		r.Gaps = append(r.Gaps, evidence.Gap{
 			Source:    name + " in " + r.Source,
-			Reason:    "it is not valid YAML as it stands, as when values are masked, so only the rest was checked",
-			Hint:      "Give analyze the output of kubectl get ec2nodeclass --output yaml. It masks secrets itself.",
+			Reason:    "the copy is not valid YAML, so only a part was checked",
+			Hint:      giveWholeClass + " Do not hide values in it, because analyze masks secrets itself.",
 			Essential: true,
 		})
 	}

@@ -137,7 +137,7 @@ func (i *blockInstance) addModuleGroups() {
 				Essential: true,
 				Hint:      givePlan,
 				Source:    i.address() + " in " + i.line().file.Name,
-				Reason:    "its source is not in the given folder, and it is no module or release that is known",
+				Reason:    "the module is not in the given folder, and analyze does not know this module or version",
 			})
 		}
 		return
@@ -156,7 +156,7 @@ func (i *blockInstance) addModuleGroups() {
 		if all.Field(name).Unknown && !mod.isQuoted {
 			mod.Gaps = append(mod.Gaps, evidence.Gap{
 				Source:    name + " of " + i.address(),
-				Reason:    "its value is not in the source",
+				Reason:    "the source files do not show its value",
 				Hint:      givePlan,
 				Essential: true,
 			})
@@ -224,7 +224,7 @@ func (i *blockInstance) addModuleGroup(moduleGroup tfmodule.Group, given argumen
 	})
 	group.UserData = given.withPlaces(text)
 	if !isKnown {
-		group.Skip("it comes from a template of your own, or from an argument whose value is not in the source",
+		group.Skip("it comes from your own template, or from an argument whose value the source files do not show",
 			givePlan)
 	}
 	if hasImage && !slices.ContainsFunc(text, func(piece tfmodule.Piece) bool { return piece.Own }) {

@@ -84,7 +84,7 @@ func (s *session) sourceIn(dir string) *moduleSource {
 		s.configs[dir] = s.parseFiles(s.listFiles(dir, IsModuleFile))
 		isJSON := func(name string) bool { return lex.HasSuffix(name, ".tf.json", ".tfvars.json") }
 		for _, name := range s.listFiles(dir, isJSON) {
-			s.skip(s.displayPath(name), errors.New("the JSON syntax is not read, so give the plan"))
+			s.skip(s.displayPath(name), errors.New("analyze does not read Terraform's JSON syntax"))
 		}
 	}
 	return s.configs[dir]

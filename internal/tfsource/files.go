@@ -35,7 +35,7 @@ func (s *session) listFiles(dir string, matches func(name string) bool) (names [
 // displayPath is a path in the folder as the user would type it.
 func (s *session) displayPath(name string) string { return printable.Line(path.Join(s.name, name)) }
 
-var errOutside = errors.New("it is not a regular file within the given folder")
+var errOutside = errors.New("it is missing, is outside the given folder, or is not a regular file")
 
 // open reads a file of the folder. The folder refuses a path or a link that leads out of it.
 func (s *session) open(name string) (*source.File, string, error) {
@@ -53,7 +53,7 @@ func (s *session) open(name string) (*source.File, string, error) {
 	raw, err := io.ReadAll(io.LimitReader(in, maxFile+1))
 	s.bytesRead += len(raw)
 	if len(raw) > maxFile || s.bytesRead > maxAllFiles {
-		return nil, "", errors.New("it is over 1 MB, or the source is over 32 MB in all")
+		return nil, "", errors.New("it is larger than 1 MB, or all source files together are larger than 32 MB")
 	}
 	if err != nil {
 		return nil, "", errors.New("it cannot be read")

@@ -32,7 +32,7 @@ func parse(name, text string) (*hclsyntax.Body, error) {
 func syntaxError(problems hcl.Diagnostics) error {
 	for _, problem := range problems {
 		if problem.Severity == hcl.DiagError && problem.Subject != nil {
-			return fmt.Errorf("its line %d is not valid Terraform", problem.Subject.Start.Line)
+			return fmt.Errorf("it has a syntax error in line %d", problem.Subject.Start.Line)
 		}
 	}
 	return nil

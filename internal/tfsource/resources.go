@@ -162,10 +162,10 @@ func useTemplate(group *source.Group, specification body, arguments ...string) {
 	if group.Kind == evidence.Managed {
 		group.Kind = ""
 	}
-	group.Skip("its launch template is not in the source, or it launches a numbered version", givePlan)
+	group.Skip("the launch template is not in the source files, or the node group uses a fixed version of it", givePlan)
 }
 
-const givePlan = "Give the output of terraform show -json PLANFILE too."
+const givePlan = `Give analyze the output of "terraform show -json PLANFILE" too.`
 
 func (i *blockInstance) selfManagedGroup() (group source.Group, isOfEKS bool) {
 	group = i.newGroup(i.text("name"))

@@ -40,8 +40,9 @@ const (
 )
 
 var (
-	errTooLarge = errors.New("it is over 1 MB, nests over 64 levels deep, or has over 20,000 operators")
-	errExpands  = errors.New("its expressions expand to over 64 MB")
+	errTooLarge = errors.New("it is larger than 1 MB, has more than 64 levels of brackets, " +
+		"or has more than 20,000 operators")
+	errExpands = errors.New("its expressions expand to more than 64 MB")
 )
 
 // blockStart matches the first line of a block of Terraform, such as `resource "aws_eks_node_group" "a" {`.
@@ -221,5 +222,5 @@ func (s *session) automaticValues(dir string) (found []Values) {
 
 // skip adds a gap for a file that could not be read.
 func (s *session) skip(name string, why error) {
-	s.Gaps = append(s.Gaps, evidence.Gap{Source: name, Reason: why.Error(), Essential: true})
+	s.Gaps = append(s.Gaps, evidence.Gap{Source: name, Reason: why.Error(), Hint: givePlan, Essential: true})
 }
