@@ -13,7 +13,7 @@ import (
 
 // kind is one kind of input.
 type kind struct {
-	// name is what messages call it. docs/inputs.md lists the same names.
+	// name is what messages call it.
 	name string
 	// matches reports whether a piece is of this kind. It must not accept prose, or what a later kind is for.
 	matches func(piece) bool
