@@ -22,7 +22,7 @@ var (
 		`Parameters|Rules|Mappings|Conditions|Transform|Resources|Outputs)["']? *:`)
 )
 
-// Is says whether a text is a template.
+// Is reports whether a text is a template.
 func Is(text string) bool {
 	return firstKey.MatchString(text) && resourcesKey.MatchString(text) && resourceType.MatchString(text)
 }
@@ -79,6 +79,7 @@ func (t *template) ofType(name string) (found []source.Value) {
 	return found
 }
 
+// managedGroup reads an AWS::EKS::Nodegroup, and adds its launch template to used.
 func (t *template) managedGroup(resource source.Value, used map[string]bool) source.Group {
 	group := newGroup(resource)
 	properties := resource.Get("Properties")
@@ -146,6 +147,8 @@ func (t *template) launchTemplate(specification source.Value, used map[string]bo
 	return source.Value{}
 }
 
+// selfManagedGroup reads an Auto Scaling group, and adds its launch template to used. isOfEKS is false if nothing
+// shows that its instances are EKS nodes.
 func (t *template) selfManagedGroup(resource source.Value, used map[string]bool) (group source.Group, isOfEKS bool) {
 	group = newGroup(resource)
 	properties := resource.Get("Properties")

@@ -142,6 +142,8 @@ func (t *template) valueOf(node source.Value) value {
 // dynamicReference matches a value that CloudFormation looks up when it deploys: "{{resolve:ssm:/name}}".
 var dynamicReference = regexp.MustCompile(`\{\{resolve:[^{}]*\}\}`)
 
+// evaluate returns the value of a plain string or of a function. A function that is not supported gives an unknown
+// value.
 func (t *template) evaluate(node source.Value) value {
 	var result value
 	switch function, argument := functionCall(node); function {

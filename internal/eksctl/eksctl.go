@@ -26,7 +26,7 @@ var (
 	kubernetesVersion = regexp.MustCompile(`^1\.\d\d$`)
 )
 
-// Is says whether a text is a ClusterConfig.
+// Is reports whether a text is a ClusterConfig.
 func Is(text string) bool {
 	return strings.Contains(text, "eksctl.io/") && apiVersion.MatchString(text) && firstKey.MatchString(text)
 }

@@ -40,6 +40,7 @@ func (g *group) refuse(rule boot.Cause, at source.Text, because, fix string) {
 // citeKey returns an entry's key for a finding to cite. The value is left out, because it may be a secret.
 func citeKey(entry source.Value) source.Text { return entry.Computed(entry.Key + ":") }
 
+// validateBootstrap checks that the AMI, its family and the bootstrap commands fit together.
 func (g *group) validateBootstrap() {
 	override := g.override()
 	before := g.spec.Get("preBootstrapCommands")
@@ -96,6 +97,7 @@ var (
 		serverTLSBootstrap`)
 )
 
+// validateSettings checks bottlerocket.settings and kubeletExtraConfig.
 func (g *group) validateSettings() {
 	if settings := g.spec.Get("bottlerocket"); settings.Given() && g.OS != evidence.Bottlerocket && !g.managed {
 		g.refuse(boot.WrongOS, citeKey(settings), "it has Bottlerocket settings, but its amiFamily is not Bottlerocket",

@@ -45,6 +45,7 @@ func (r *reader) readGzip(p piece) error {
 	return r.readStream(p.source, r.limitUnpacking(plain, func() int64 { return packed.count }), p.depth+1)
 }
 
+// readTar reads each regular file of a tar archive.
 func (r *reader) readTar(p piece) error {
 	name := p.source
 	c := collection{reader: r, name: name, depth: p.depth}

@@ -136,28 +136,28 @@ func (a cliAnswer) holdsEvidence() bool {
 }
 
 // addAnswer adds the console output, command output or user data that an answer holds.
-func (r *reader) addAnswer(p piece, a cliAnswer) error {
-	if awsname.IsPostedInstanceID(a.InstanceID) {
-		r.node.instance.ID = a.InstanceID
+func (r *reader) addAnswer(p piece, answer cliAnswer) error {
+	if awsname.IsPostedInstanceID(answer.InstanceID) {
+		r.node.instance.ID = answer.InstanceID
 	}
 	switch {
-	case a.Output != nil:
-		return r.addConsole(p.source, *a.Output)
-	case a.StandardOutputContent != nil:
-		output := cmp.Or(*a.StandardOutputContent, a.StandardErrorContent)
+	case answer.Output != nil:
+		return r.addConsole(p.source, *answer.Output)
+	case answer.StandardOutputContent != nil:
+		output := cmp.Or(*answer.StandardOutputContent, answer.StandardErrorContent)
 		return r.readStream(p.source, strings.NewReader(output), p.depth+1)
-	case len(a.LaunchConfigurations) > 1:
-		problem := fmt.Sprintf("it lists %d launch configurations", len(a.LaunchConfigurations))
+	case len(answer.LaunchConfigurations) > 1:
+		problem := fmt.Sprintf("it lists %d launch configurations", len(answer.LaunchConfigurations))
 		return intake.CannotUse(p.source, problem, "Ask for only one, with --launch-configuration-names.")
-	case len(a.LaunchConfigurations) == 1:
-		return r.addEncodedUserData(p.source, a.LaunchConfigurations[0], rawUserData{})
-	case a.hasVersions():
-		return r.addNewestVersion(p.source, a.LaunchTemplateVersions)
-	case a.LaunchTemplateData != nil:
-		return r.addNewestVersion(p.source, []cliAnswer{a})
-	case a.UserData != nil || a.Value != nil:
-		isAttribute := a.Value != nil || a.UserData[0] == '{'
-		return r.addEncodedUserData(p.source, a, rawUserData{merged: isAttribute})
+	case len(answer.LaunchConfigurations) == 1:
+		return r.addEncodedUserData(p.source, answer.LaunchConfigurations[0], rawUserData{})
+	case answer.hasVersions():
+		return r.addNewestVersion(p.source, answer.LaunchTemplateVersions)
+	case answer.LaunchTemplateData != nil:
+		return r.addNewestVersion(p.source, []cliAnswer{answer})
+	case answer.UserData != nil || answer.Value != nil:
+		isAttribute := answer.Value != nil || answer.UserData[0] == '{'
+		return r.addEncodedUserData(p.source, answer, rawUserData{merged: isAttribute})
 	}
 	return r.addConsole(p.source, "")
 }
@@ -176,7 +176,7 @@ func (r *reader) addConsole(name, output string) error {
 
 // addNewestVersion adds the user data of the newest version of a launch template. Other versions become a gap.
 func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
-	newest := slices.MaxFunc(versions, func(a, b cliAnswer) int { return a.VersionNumber - b.VersionNumber })
+	newest := slices.MaxFunc(versions, func(answer, b cliAnswer) int { return answer.VersionNumber - b.VersionNumber })
 	if len(versions) > 1 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: "older template versions in " + name,
@@ -199,14 +199,15 @@ func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
 
 // addEncodedUserData decodes the base64 user data in an answer, and adds it. data holds what is already known
 // about it.
-func (r *reader) addEncodedUserData(name string, a cliAnswer, data rawUserData) error {
+func (r *reader) addEncodedUserData(name string, answer cliAnswer, data rawUserData) error {
 	// UserData is a string, or else an object whose Value is that string.
 	var encoded string
-	if a.UserData != nil && json.Unmarshal(a.UserData, &encoded) != nil && json.Unmarshal(a.UserData, &a) != nil {
+	isString := answer.UserData == nil || json.Unmarshal(answer.UserData, &encoded) == nil
+	if !isString && json.Unmarshal(answer.UserData, &answer) != nil {
 		return unrecognised(name, "its UserData field is not in the form that the AWS CLI prints", useJSON)
 	}
-	if a.Value != nil {
-		encoded = *a.Value
+	if answer.Value != nil {
+		encoded = *answer.Value
 	}
 	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	data.raw = raw

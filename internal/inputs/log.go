@@ -54,7 +54,7 @@ func (r *reader) readWithoutNULRuns(p piece) error {
 var eventJSON = regexp.MustCompile(`"(?:__REALTIME_TIMESTAMP|__CURSOR|TimeCreated|TimeGenerated|level|ts|@message|` +
 	`ingestionTime|systemd_unit|log)" ?:|"field" ?: ?"@`)
 
-// isOneLineExport says whether a file is many records of a log in one line of JSON, as an API or jq -c prints them.
+// isOneLineExport reports whether a file is many records of a log in one line of JSON, as an API or jq -c prints them.
 func isOneLineExport(p piece) bool {
 	text := strings.TrimSpace(p.verbatim)
 	isList := lex.HasPrefix(text, `[{"`, `[[{"`, `{"events":`, `{"results":`)

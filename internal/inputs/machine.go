@@ -54,6 +54,8 @@ func readOSRelease(instance *evidence.Instance, text string) {
 	}
 }
 
+// readKubeconfig takes the cluster's endpoint and name from kubelet's kubeconfig, and notes whether bootstrap has
+// written it.
 func readKubeconfig(instance *evidence.Instance, text string) {
 	var config struct {
 		Clusters []struct{ Cluster struct{ Server string } }
@@ -155,6 +157,7 @@ func readDiskUse(instance *evidence.Instance, text string) {
 	}
 }
 
+// readBottlerocketSettings takes the cluster's name, endpoint and DNS address from Bottlerocket's settings.
 func readBottlerocketSettings(instance *evidence.Instance, text string) {
 	instance.Machine.OS = evidence.Bottlerocket
 	var settings struct {

@@ -49,7 +49,7 @@ func (r *reader) readQuotedUserData(p piece) error {
 	if isQuoted && strings.HasPrefix(p.text, "#!") && !isAboutNode {
 		return nil
 	}
-	q := quotation{rank: rankWhole}
+	quote := quotation{rank: rankWhole}
 	document, err := r.userDataDocument(p.source, rawUserData{raw: []byte(p.text), linesAbove: p.linesAbove})
 	if err != nil {
 		return err
@@ -66,11 +66,11 @@ func (r *reader) readQuotedUserData(p piece) error {
 		document.Quoted = true
 	}
 	if !unwrap.StartsUserData(p.text) {
-		q.rank = rankFragment
+		quote.rank = rankFragment
 		document = asScript(document)
 	}
-	q.template.UserData = evidence.Known(document)
-	r.node.quoted = append(r.node.quoted, q)
+	quote.template.UserData = evidence.Known(document)
+	r.node.quoted = append(r.node.quoted, quote)
 	r.node.file = p.source
 	return nil
 }

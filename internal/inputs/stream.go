@@ -114,7 +114,7 @@ func (in *openFile) decode() (string, error) {
 	return string(data), err
 }
 
-// startsWith makes a test of a file's first bytes.
+// startsWith turns a test of a file's first bytes into a test of a piece.
 func startsWith(test func(head []byte) bool) func(piece) bool {
 	return func(p piece) bool { return p.file != nil && test(p.file.head) }
 }

@@ -159,6 +159,7 @@ func (e *excerpt) addAsContext(line evidence.Line) {
 	e.takingContext = slices.DeleteFunc(e.takingContext, func(notable *notableLine) bool { return notable.age > reach })
 }
 
+// addToHead keeps the line if the whole log still fits. When it no longer does, only the log's start is kept.
 func (e *excerpt) addToHead(line evidence.Line) {
 	if e.tooLong {
 		return

@@ -130,6 +130,7 @@ func ShortenNULRuns(r io.Reader) io.Reader {
 	return &nulRunReader{in: r}
 }
 
+// nulRunReader drops the NUL bytes of each run after its first four.
 type nulRunReader struct {
 	in        io.Reader
 	runLength int

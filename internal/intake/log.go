@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// MaxExcerpt bounds the text of a log in the snapshot.
+	// MaxExcerpt is the most bytes of one log that a snapshot keeps.
 	MaxExcerpt = 2_000_000
-	// maxLine bounds a line in the snapshot. A longer one loses its middle.
+	// maxLine is the most bytes of one line that a snapshot keeps. A longer line loses its middle.
 	maxLine = 16 << 10
 	// readSize is the most of one line that is held, and searched for secrets, at a time.
 	readSize = 256 << 10

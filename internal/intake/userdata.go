@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxUserData bounds user data at every layer of its encoding. EC2 takes 16 KB.
+	// MaxUserData is the largest size of user data at any layer of its encoding. EC2 accepts 16 KB.
 	MaxUserData = 1 << 20
 	maxLayers   = 8
 )
@@ -46,7 +46,7 @@ func Unwrap(data []byte) (string, evidence.Bytes, error) {
 			if errors.Is(err, unpack.ErrTooLarge) {
 				return "", facts, errTooLarge
 			}
-			// A shell may have added a line end.
+			// Bytes after the gzip data are ignored, because a shell may have added a line break.
 			if err != nil && !errors.Is(err, unpack.ErrTrailingBytes) {
 				return "", facts, fmt.Errorf("its gzip data is damaged (%w)", err)
 			}

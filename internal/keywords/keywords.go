@@ -41,6 +41,7 @@ type Set struct {
 	byEnding [buckets][buckets][]word
 }
 
+// word is one of the words, with its index in the list that was given to New.
 type word struct {
 	index int
 	text  string

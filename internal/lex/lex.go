@@ -10,10 +10,10 @@ import (
 // lowerCaseBit turns an upper-case ASCII letter into lower case.
 const lowerCaseBit = 0x20
 
-// IsLetter says whether b is an ASCII letter.
+// IsLetter reports whether b is an ASCII letter.
 func IsLetter(b byte) bool { return 'a' <= b|lowerCaseBit && b|lowerCaseBit <= 'z' }
 
-// IsDigit says whether b is a decimal digit.
+// IsDigit reports whether b is a decimal digit.
 func IsDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // IsHex reports whether b is a hexadecimal digit, in either case.
@@ -22,17 +22,17 @@ func IsHex(b byte) bool { return IsDigit(b) || ('a' <= b|lowerCaseBit && b|lower
 // IsAlnum reports whether b is an ASCII letter or a digit.
 func IsAlnum(b byte) bool { return IsLetter(b) || IsDigit(b) }
 
-// HasPrefix says whether the text starts with any of the prefixes.
+// HasPrefix reports whether the text starts with any of the prefixes.
 func HasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
-// HasSuffix says whether the text ends with any of the suffixes.
+// HasSuffix reports whether the text ends with any of the suffixes.
 func HasSuffix(text string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(text, suffix) })
 }
 
-// Contains says whether the text holds any of the parts.
+// Contains reports whether the text holds any of the parts.
 func Contains(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

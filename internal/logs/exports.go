@@ -38,7 +38,7 @@ type exportedJSON struct {
 
 // export picks the time, host, unit and message from whichever of the fields are set.
 func (j jsonRecord) export(message string) exportedLine {
-	// The console's download nests a message that is JSON itself.
+	// A download from the CloudWatch console has a message that is JSON as an object, and any other as a string.
 	insights := string(j.InsightsMessage)
 	_ = json.Unmarshal(j.InsightsMessage, &insights)
 	stream := streamHost(cmp.Or(j.InsightsStream, j.LogStreamName))

@@ -27,10 +27,11 @@ type Mark struct {
 	At         int
 }
 
-// quietBeforePods is how long kubelet must have stopped complaining of its network before a pod's
-// start shows the node to be Ready. It complains every five seconds until then.
+// quietBeforePods is how long kubelet must have logged no error about its network before a pod's start proves that
+// the node is Ready. Until the network works, kubelet logs that error every five seconds.
 const quietBeforePods = 15 * time.Second
 
+// newFile classifies the entries of one log, and finds their milestones and setbacks.
 func newFile(entries []Entry) *File {
 	file := &File{Entries: entries, setbacks: map[Milestone]int{}, lastShown: map[Milestone]int{}}
 	for i := range entries {

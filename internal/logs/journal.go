@@ -10,7 +10,7 @@ import (
 
 // Journal is all of one node's logs. The zero Journal is empty.
 type Journal struct {
-	// Host is the node's name, where the logs held several nodes.
+	// Host is the node's name. It is set only if the logs held several nodes.
 	Host  string
 	Files []*File
 	// Failures lists the failed runs from which the node has not recovered, in the order of each log.
@@ -40,7 +40,7 @@ func newJournal(parts [][]Entry) *Journal {
 	return j
 }
 
-// Empty says whether there is no log.
+// Empty reports whether there is no log.
 func (j *Journal) Empty() bool { return len(j.Files) == 0 }
 
 // Entries yields every entry, one log after another.
@@ -66,7 +66,7 @@ func (j *Journal) Find(speaker Speaker, text string) *Entry {
 	return nil
 }
 
-// Heard says whether any line is known to be this speaker's.
+// Heard reports whether any line is known to be this speaker's.
 func (j *Journal) Heard(speaker Speaker) bool {
 	for entry := range j.Entries() {
 		if entry.Speaker == speaker {
@@ -105,7 +105,7 @@ func (j *Journal) Overcome(file *File, at int, by Milestone) bool {
 	return false
 }
 
-// isBefore says whether one entry is known to be older than another, of another log.
+// isBefore reports whether entry a is known to be older than entry b, which is from another log.
 func isBefore(a, b *Entry) bool {
 	switch {
 	case a.clock < yearless || b.clock < yearless:
@@ -143,5 +143,5 @@ func (j *Journal) Setback() *Entry {
 	return nil
 }
 
-// Ready says whether the last state that the logs show is Ready.
+// Ready reports whether the last state that the logs show is Ready.
 func (j *Journal) Ready() bool { return j.Reached(NodeReady) && j.Setback() == nil }

@@ -127,7 +127,7 @@ func (r *record) cutTag(s stamp, rest string) string {
 		}
 	}
 	if s.clock == uptime && r.unit == "" {
-		// Programs write to the console through the kernel too.
+		// A line of the console with no tag is usually the kernel's, but other programs also write there.
 		r.unit = "kernel"
 		r.speaker = Kernel | Script | Settings
 	}
@@ -217,7 +217,7 @@ func (r *record) readZap(text string) (speaker string) {
 		s = parseUnix(match[1])
 	}
 	r.addStamp(s)
-	// Of the programs that log JSON, only those of Kubernetes put the time first.
+	// Of the programs on a node that log JSON, only kubelet puts the time first.
 	if strings.HasPrefix(text, `{"ts":`) {
 		return "kubelet"
 	}

@@ -21,7 +21,7 @@ import (
 type Entry struct {
 	// Source is the name of the log, such as a file's path.
 	Source string
-	// Line is the number of the entry's first line, and Text that line as in the file, to quote.
+	// Line is the number of the entry's first line. Text is that line as it is in the file, for a finding to quote.
 	Line int
 	Text string
 	// Message is without the time, host and unit that a journal, console or event viewer put before it.

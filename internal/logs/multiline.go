@@ -55,8 +55,8 @@ func joinRecords(records []record) record {
 	return r
 }
 
-// isFolded says whether the first record goes on in the second, which has no prefix of its own. klog
-// prints nothing but whole records, so a mail program or a chat has broken the line between words.
+// isFolded reports whether the first record is a line of klog that continues in the second. klog never breaks a
+// line, so a mail program or a chat has done it.
 func isFolded(records []record) bool {
 	return len(records) > 1 && isKlog(records[0].message) && continuesFold(records[0], records[1])
 }

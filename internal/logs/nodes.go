@@ -187,24 +187,24 @@ func namesShown(entries []Entry) (names []string, inferred bool) {
 
 // addEntry updates what is known about a host name from one of its entries.
 func (l hostList) addEntry(name string, entry *Entry, inferred bool) {
-	h := l[name]
-	if h == nil {
-		h = &host{
+	machine := l[name]
+	if machine == nil {
+		machine = &host{
 			order:     len(l),
 			firstSeen: entry.Time,
 			firstBoot: entry.Boot,
 			byAddress: addressName.MatchString(name),
 			inferred:  true,
 		}
-		l[name] = h
+		l[name] = machine
 	}
-	h.lastSeen = entry.Time
-	h.inferred = h.inferred && inferred
-	h.doesNodeWork = h.doesNodeWork || doesNodeWork(entry)
-	h.lastBoot = entry.Boot
+	machine.lastSeen = entry.Time
+	machine.inferred = machine.inferred && inferred
+	machine.doesNodeWork = machine.doesNodeWork || doesNodeWork(entry)
+	machine.lastBoot = entry.Boot
 	if entry.Speaker == Kubelet {
-		h.lastKubeletPID = entry.process
-		h.firstKubeletPID = cmp.Or(h.firstKubeletPID, entry.process)
+		machine.lastKubeletPID = entry.process
+		machine.firstKubeletPID = cmp.Or(machine.firstKubeletPID, entry.process)
 	}
 }
 
@@ -219,9 +219,9 @@ func doesNodeWork(entry *Entry) bool {
 	if entry.Speaker != Systemd {
 		return false
 	}
-	n, _ := readNotice(entry.Message)
-	_, role := n.unit.identify()
-	return role != RoleOptional && (n.kind == unitFailed || n.kind == unitBlocked)
+	parsed, _ := readNotice(entry.Message)
+	_, role := parsed.unit.identify()
+	return role != RoleOptional && (parsed.kind == unitFailed || parsed.kind == unitBlocked)
 }
 
 // statedName returns the machine's name or address if the message states it, or "".
@@ -235,7 +235,8 @@ func statedName(message string) string {
 	return ""
 }
 
-// shortName gives a machine one name, whether a line has its address, its short name or its long one.
+// shortName returns the same name for a machine whether it is given its address, its short name or its long name.
+// It returns "" for localhost.
 func shortName(name string) string {
 	if address, err := netip.ParseAddr(name); err == nil {
 		return "ip-" + strings.ReplaceAll(address.String(), ".", "-")
@@ -254,21 +255,21 @@ func (l hostList) resolve() (nodes []string) {
 	isCustomName := func(name string) bool { return !l[name].inferred && !l[name].byAddress }
 	hasCustomNames := slices.ContainsFunc(names, isCustomName)
 	for _, name := range slices.Backward(names) {
-		h := l[name]
-		next := l[h.nextName]
-		hasLaterName := next != nil && next.order > h.order
+		machine := l[name]
+		next := l[machine.nextName]
+		hasLaterName := next != nil && next.order > machine.order
 		switch {
-		case hasLaterName && (!h.doesNodeWork || h.isRenamedTo(next)):
-			h.node = next.node
-			if h.node == "" && h.doesNodeWork {
-				h.node = name
+		case hasLaterName && (!machine.doesNodeWork || machine.isRenamedTo(next)):
+			machine.node = next.node
+			if machine.node == "" && machine.doesNodeWork {
+				machine.node = name
 				next.node = name
 				nodes = append(nodes, name)
 			}
-		case h.inferred && hasCustomNames:
+		case machine.inferred && hasCustomNames:
 			// This name was made from an address, which may belong to any of the machines with custom names.
-		case h.doesNodeWork:
-			h.node = name
+		case machine.doesNodeWork:
+			machine.node = name
 			nodes = append(nodes, name)
 		}
 	}
@@ -278,8 +279,8 @@ func (l hostList) resolve() (nodes []string) {
 
 // nodeOf returns the node that a host name belongs to, or "".
 func (l hostList) nodeOf(name string) string {
-	if h := l[name]; h != nil {
-		return h.node
+	if machine := l[name]; machine != nil {
+		return machine.node
 	}
 	return ""
 }
@@ -293,7 +294,7 @@ func (h *host) isRenamedTo(next *host) bool {
 	gap := next.firstSeen.Sub(h.lastSeen)
 	// An AMI keeps the journal of the machine that it was built on, where nodeadm found nothing to join.
 	builtTheImage := h.lastKubeletPID == "" && next.firstBoot > h.lastBoot && gap > time.Hour
-	// A machine keeps its address, so two such names are two machines.
+	// A machine keeps its address, so two names that are made from addresses are two machines.
 	mayBeRenamed := !h.byAddress || !next.byAddress
 	return builtTheImage || (mayBeRenamed && !h.lastSeen.IsZero() && gap >= 0 && gap <= renameWithin)
 }

@@ -35,7 +35,7 @@ func applyExportOrder(records []record) []record {
 	return records
 }
 
-// jitter is how far back a stamp may step within one log, as programs write through buffers.
+// jitter is how far back the time may step between two lines of one log, because programs write through buffers.
 const jitter = 5 * time.Second
 
 // sortedByTime sorts a file whose parts were pasted in the wrong order. A line with no time stays below the line
@@ -148,7 +148,7 @@ func sortEvents(records []record) {
 		places = append(places, i)
 		events = append(events, r)
 	}
-	// By the minute, as some stamps are no finer. Within one, the listed order is the better guide.
+	// Some events have no seconds, so events within one minute stay in the order in which they are listed.
 	slices.SortStableFunc(events, func(a, b record) int {
 		return a.stamp.time.Truncate(time.Minute).Compare(b.stamp.time.Truncate(time.Minute))
 	})

@@ -18,7 +18,7 @@ var shellPrompt = opensWith(
 	`[#%] (?:sudo|journalctl|systemctl|cat|tail|aws|dmesg) `, // # journalctl, but not a comment
 )
 
-// IsPrompt says whether a line is a shell's prompt, with or without a command.
+// IsPrompt reports whether a line is a shell's prompt, with or without a command.
 func IsPrompt(line string) bool {
 	head := lineStart(line)
 	return strings.ContainsAny(head, "$#>%❯➜") && shellPrompt.MatchString(head)

@@ -45,7 +45,7 @@ func (u *unitState) mayOwn(entry *Entry) bool {
 		_, isNotice := readNotice(entry.Message)
 		return !isNotice && lex.HasPrefix(entry.Message, u.name+".", u.name+":", "Failed to ")
 	case Bystander:
-		// Few programs write to the console, and many to the journal.
+		// An unknown program counts only on the console, where few programs write. The journal has too many.
 		return entry.clock == uptime || (entry.Unit == "mount" && strings.HasSuffix(u.name, ".mount"))
 	}
 	return entry.Speaker.Is(Script|Settings) && u.role != RoleKubelet && u.role != RoleRuntime

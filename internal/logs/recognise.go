@@ -11,7 +11,6 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// How much of a text is looked at.
 const (
 	// quickLines is how many lines are looked at first. They are enough to recognise most logs.
 	quickLines = 20

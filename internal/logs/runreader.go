@@ -64,8 +64,8 @@ func failedRuns(file *File) []*Run {
 	for at := file.LastBoot; at < len(file.Entries); at++ {
 		entry := &file.Entries[at]
 		if entry.Speaker.Is(Systemd) || strings.HasPrefix(entry.Message, "Job for ") {
-			if n, isNotice := readNotice(entry.Message); isNotice {
-				r.readNotice(n, at)
+			if parsed, isNotice := readNotice(entry.Message); isNotice {
+				r.readNotice(parsed, at)
 				continue
 			}
 		}
@@ -223,15 +223,15 @@ func (u *unitState) begin(at int) {
 }
 
 // readNotice takes in one of systemd's lines about a unit.
-func (r *runReader) readNotice(n notice, at int) {
+func (r *runReader) readNotice(parsed notice, at int) {
 	unit := r.statusUnit
-	if n.unit != (unitRef{}) {
-		unit = r.noticedUnit(n)
+	if parsed.unit != (unitRef{}) {
+		unit = r.noticedUnit(parsed)
 	}
 	if unit == nil {
 		return
 	}
-	switch n.kind {
+	switch parsed.kind {
 	case unitHeading:
 		r.statusUnit = unit
 	case unitStarting:
@@ -246,7 +246,7 @@ func (r *runReader) readNotice(n notice, at int) {
 			r.fail(unit, at)
 		}
 	case unitIdle:
-		// The other units run once, or are not on every AMI.
+		// Only kubelet must be running. The other units run once and stop, or are not on every AMI.
 		if unit.role == RoleKubelet && unit.failure == nil {
 			r.fail(unit, at)
 			unit.failure.Idle = true
@@ -262,16 +262,16 @@ func (r *runReader) readNotice(n notice, at int) {
 }
 
 // noticedUnit returns the state of the unit that a notice is about.
-func (r *runReader) noticedUnit(n notice) *unitState {
-	name, role := n.unit.identify()
+func (r *runReader) noticedUnit(parsed notice) *unitState {
+	name, role := parsed.unit.identify()
 	if role == RoleBootstrap && strings.HasPrefix(name, "nodeadm") {
 		// nodeadm's lines do not say which of its two units they are from.
-		if unnamed := r.units["nodeadm"]; unnamed != nil && n.kind == unitFailed && r.units[name] == nil {
+		if unnamed := r.units["nodeadm"]; unnamed != nil && parsed.kind == unitFailed && r.units[name] == nil {
 			delete(r.units, "nodeadm")
 			unnamed.name = name
 			r.units[name] = unnamed
 		}
-		if n.kind == unitStarting || n.kind == unitHeading {
+		if parsed.kind == unitStarting || parsed.kind == unitHeading {
 			r.nodeadm = r.unit(name, role)
 		}
 	}
@@ -284,7 +284,7 @@ func (r *runReader) start(unit *unitState, at int) {
 		unit.begin(at)
 	}
 	unit.launching = false
-	// systemd calls kubelet started as soon as it has run the program.
+	// systemd reports kubelet as started even if it exits a moment later, so that clears no failure of kubelet.
 	if unit.role != RoleKubelet {
 		unit.failure = nil
 		unit.lastError = noIndex

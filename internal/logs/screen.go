@@ -13,7 +13,7 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// LostBytes stands in a line for a run of NUL bytes, which a crash leaves in place of what was never written.
+// LostBytes is put into a line in place of a run of NUL bytes, which a crash leaves where a write was lost.
 const LostBytes = "␀"
 
 const (
@@ -27,11 +27,12 @@ const (
 var pagerStatus = regexp.MustCompile(`^(?:lines \d+-\d+\S*(?: \(END\)| \d+%)?|` +
 	`\(END\)|--More--.*|~|\.\.\.skipping\.\.\.) *$`)
 
-// screen is what the terminal that a log was copied from has done to its lines.
+// screen describes the terminal that a log was copied from.
 type screen struct {
-	// wrapsAt is the width at which long lines go on in the next row, and cutsAt that at which a pager
-	// ends them with a mark. Either is 0 where it did not.
-	wrapsAt, cutsAt int
+	// wrapsAt is the width at which the terminal wrapped long lines, or 0 if it did not.
+	wrapsAt int
+	// cutsAt is the width at which a pager cut long lines off and marked them with ">" or "$", or 0.
+	cutsAt int
 	// ellipsized says that systemctl status has taken the middle out of long lines.
 	ellipsized bool
 }
@@ -112,7 +113,7 @@ func mayContinue(line, next evidence.Line) bool {
 	return s.clock == unstamped && !startsLog(next.Text) && !IsPrompt(next.Text) && !sameStart(line.Text, next.Text)
 }
 
-// sameStart says whether two lines share a prefix, or are rows of one table.
+// sameStart reports whether two lines share a prefix, or are rows of one table.
 func sameStart(a, b string) bool {
 	const enough = 8
 	if len(a) < enough || len(b) < enough {
@@ -129,7 +130,7 @@ func (s screen) unwrap(lines []evidence.Line) (string, int) {
 	text := lines[0].Text
 	used := 1
 	for ; s.wrapsAt > 0 && used < min(len(lines), maxWrappedRows); used++ {
-		// A copy drops the space that a row ends in.
+		// A row that is one character short has lost the space at its end when it was copied.
 		dropped := s.wrapsAt - utf8.RuneCountInString(lines[used-1].Text)
 		if dropped < 0 || dropped > 1 || !mayContinue(lines[used-1], lines[used]) {
 			break

@@ -34,7 +34,7 @@ const (
 	Anyone = Bystander<<1 - 1
 )
 
-// Is says whether the speaker may be one of the others.
+// Is reports whether the speaker may be one of the others.
 func (s Speaker) Is(others Speaker) bool { return s&others != 0 }
 
 // unitSpeakers maps the name of each known unit to the part that it plays.
@@ -64,7 +64,7 @@ func speakerOf(r record) Speaker {
 		return r.speaker
 	case known != 0:
 		return known
-	// Each Windows image names the sources of its bootstrap's events in its own way.
+	// The unit of a Windows event proves nothing, because each Windows AMI has its own names for them.
 	case r.unit == "", r.windowsEvent:
 		return Anyone
 	case strings.HasSuffix(r.unit, ".sh"), lex.HasPrefix(r.unit, "eks", "bootstrap", "user-data", "userdata"):
@@ -73,7 +73,7 @@ func speakerOf(r record) Speaker {
 	return Bystander
 }
 
-// unitName gives a program one name on every OS.
+// unitName returns the same name for a program on every OS, from its tag in a log.
 func unitName(tag string) string {
 	name := strings.ToLower(tag[strings.LastIndexByte(tag, '/')+1:])
 	if strings.HasPrefix(name, "(") {

@@ -127,7 +127,7 @@ func parseStamp(layout, text string, c clock) stamp {
 	return stamp{parsed.UTC(), c}
 }
 
-// parseISO takes a match of isoTime. Nodes keep UTC, so a stamp without a zone is in UTC.
+// parseISO reads a match of isoTime. Nodes use UTC, so a time without a zone is in UTC.
 func parseISO(match []string) stamp {
 	zone := strings.ReplaceAll(strings.TrimSpace(match[5]), ":", "")
 	if !lex.HasPrefix(zone, "+", "-") {
@@ -155,6 +155,7 @@ var eventLayouts = []string{
 	"2006-01-02 3:04:05 PM",
 }
 
+// parseEventTime reads the time of a Windows event, in any of the ways in which PowerShell prints it.
 func parseEventTime(text string) stamp {
 	text = strings.ReplaceAll(strings.TrimSpace(text), "\u202f", " ")
 	for _, layout := range eventLayouts {

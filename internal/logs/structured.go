@@ -26,7 +26,7 @@ var (
 // jsonRecord holds the fields of journalctl -o json, of an event after ConvertTo-Json, and of what
 // CloudWatch and Fluent Bit make of a line.
 type jsonRecord struct {
-	// Message matches MESSAGE too. The journal gives an array of bytes where it is not plain text.
+	// Message also takes the journal's MESSAGE, because encoding/json ignores case.
 	Message    json.RawMessage `json:"message"`
 	Realtime   string          `json:"__REALTIME_TIMESTAMP"`
 	Identifier string          `json:"SYSLOG_IDENTIFIER"`

@@ -88,7 +88,7 @@ var machineUnit = lex.AnyOf(
 	`(?i)(?:link|load) .+ kernel modules`,   // Load Tesla kernel modules
 )
 
-// unitRef is how one of systemd's lines names a unit. Either part may be empty.
+// unitRef is the name and the description by which one of systemd's lines refers to a unit. Either may be empty.
 type unitRef struct{ name, description string }
 
 // unitWithSuffix matches the full name of a unit, such as "kubelet.service".

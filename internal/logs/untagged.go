@@ -96,7 +96,7 @@ func bareUnit(text string) string {
 // SpeaksBare reports whether a line with no time or tag starts in the way that a line of a node's program does.
 func SpeaksBare(text string) bool { return bareUnit(text) != "" }
 
-// IsOutput says whether a line with no time or tag is what a program prints, rather than what a person writes.
+// IsOutput reports whether a line with no time or tag is what a program prints, rather than what a person writes.
 func IsOutput(line string) bool {
 	text := strings.TrimSpace(withoutLineNumber(line))
 	if SpeaksBare(text) || anyProgramOutput.MatchString(text) {

@@ -9,8 +9,8 @@ import (
 const (
 	day      = 24 * time.Hour
 	halfYear = 183 * day
-	// longestStepBack is how much older than the part above it a pasted part may be. A longer step back is
-	// a step forward into the next year, as from the day on which the AMI was built.
+	// longestStepBack is how much older a date with no year may be than the one above it. A date that seems still
+	// older is taken to be in the next year. That happens when a log starts on the day on which the AMI was built.
 	longestStepBack = 60 * day
 )
 

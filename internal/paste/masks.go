@@ -47,7 +47,7 @@ var (
 	windowsTag = regexp.MustCompile(`^(?i)<(?:powershell\w*|script|persist|runAsLocalSystem|detach)>$`)
 )
 
-// IsElision says whether a line stands for lines that were left out.
+// IsElision reports whether a line stands for lines that were left out.
 func IsElision(line string) bool { return elision.MatchString(line) }
 
 // Unknowns puts [evidence.Mask] where the owner of user data hid a value. partial says that lines are missing too.
@@ -167,7 +167,7 @@ func CutByPager(text string) int {
 // mimeBoundary captures the boundary in a MIME header: boundary="//".
 var mimeBoundary = regexp.MustCompile(`(?i)boundary *= *"?([^\s";]+)`)
 
-// EndsEarly says whether user data stops in the middle of a line that cannot be its last.
+// EndsEarly reports whether user data stops in the middle of a line that cannot be its last.
 func EndsEarly(text string) bool {
 	last := text[strings.LastIndexByte(text, '\n')+1:]
 	if last == "" {

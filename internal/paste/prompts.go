@@ -34,8 +34,8 @@ func WithoutGluedPrompt(line string) string {
 	return line
 }
 
-// Unframed drops what a terminal showed around a file's text: prompts, and Terraform's marks around a
-// string. It keeps blank lines, comments and line ends, as those can be what stops a script from running.
+// Unframed removes what a terminal showed around the text of a file: prompts, and Terraform's "<<EOT" and "EOT".
+// It keeps blank lines, comments and line endings, because those can stop a script from running.
 func Unframed(text string) (inner string, linesAbove int) {
 	lines := slices.Collect(strings.Lines(text))
 	isPrompt := func(line string) bool {

@@ -109,6 +109,7 @@ type blockFinder struct {
 	form    blockForm
 }
 
+// readParagraph sorts the lines of one paragraph.
 func (f *blockFinder) readParagraph(paragraph []evidence.Line) {
 	headings := countHeadings(paragraph)
 	// In a script or in Terraform, a line that looks like a heading is a comment.

@@ -21,7 +21,7 @@ func (b *builder) assignEntries() {
 			cluster.entries = append(cluster.entries, res)
 		}
 		isTraced := key != clusterKey{} && principalOf(b.plan, res) != "" && res.at("type").isKnown()
-		// An entry for people cannot be a node's, whichever role it is for.
+		// A STANDARD entry is for people. It cannot be a node's entry, so it does not matter whose it is.
 		b.hidden.untracedEntry = b.hidden.untracedEntry || (!isTraced && res.at("type").text != "STANDARD")
 	}
 }

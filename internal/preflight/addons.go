@@ -122,10 +122,10 @@ func (p predecessors) visit(res *resource) {
 		if given == nil {
 			continue
 		}
-		// A reference to a module's output waits only for what that output is made of.
+		// A reference to a module's output does not wait for the whole module, so those are traced one by one below.
 		isModule := func(reference string) bool { return strings.HasPrefix(reference, "module.") }
 		p.dependencies(res.module, slices.DeleteFunc(withoutPrefixes(given.References), isModule))
-		for _, group := range (tracer{p.plan, "aws_eks_node_group", false}).from(res, name).found {
+		for _, group := range p.traceList("aws_eks_node_group").from(res, name).found {
 			p.resources[group] = true
 		}
 	}

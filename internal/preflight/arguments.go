@@ -12,8 +12,6 @@ import (
 	"eksjoin-doctor/internal/tfmodule"
 )
 
-// This file reads the arguments of modules. A plan shows one only if all of it is constant.
-
 // constant returns the value of an expression that is a constant.
 func (p *plan) constant(expr *expression) value {
 	if _, done := p.constantCache[expr]; !done {

@@ -8,9 +8,7 @@ import (
 	"encoding/json"
 )
 
-// This file holds the parts of terraform show -json that are read. hashicorp/terraform-json does not
-// serve: it reads an argument that a function computes as null, and parses a large plan several times.
-
+// document is the whole output, for a plan or for state. Values is set only for state.
 type document struct {
 	Format        string `json:"format_version"`
 	Errored       bool
@@ -24,6 +22,7 @@ type document struct {
 	}
 }
 
+// stateValues holds the outputs and the resources of state, or of a plan's result.
 type stateValues struct {
 	Outputs map[string]struct {
 		Sensitive bool
@@ -32,6 +31,7 @@ type stateValues struct {
 	Root stateModule `json:"root_module"`
 }
 
+// stateModule is one module within stateValues.
 type stateModule struct {
 	Address   string
 	Resources []stateResource
@@ -41,6 +41,7 @@ type stateModule struct {
 // resourceName identifies a resource, in state and in a change alike.
 type resourceName struct{ Address, Mode, Type, Name string }
 
+// stateResource is one resource within stateValues. A deposed one is an old copy that waits to be deleted.
 type stateResource struct {
 	resourceName
 	Deposed   string `json:"deposed_key"`
@@ -48,6 +49,7 @@ type stateResource struct {
 	Sensitive json.RawMessage `json:"sensitive_values"`
 }
 
+// resourceChange is what a plan does to one resource.
 type resourceChange struct {
 	resourceName
 	Module  string `json:"module_address"`
@@ -61,6 +63,7 @@ type resourceChange struct {
 	}
 }
 
+// moduleConfig is the configuration of one module.
 type moduleConfig struct {
 	Resources []*blockConfig
 	Calls     map[string]*blockConfig `json:"module_calls"`

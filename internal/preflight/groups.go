@@ -17,7 +17,8 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// plannedGroup is a node group while its evidence is being put together.
+// plannedGroup is a node group while its evidence is being put together. In the evidence, Own is the user's launch
+// template, and Next is the one that the next instance will use.
 type plannedGroup struct {
 	evidence.Group
 	resource *resource
@@ -72,7 +73,7 @@ func (b *builder) addManaged(res *resource) {
 		group.Kind = evidence.ManagedCustomAMI
 	}
 	b.readTemplate(cluster, group)
-	if group.Own == nil || group.template != nil {
+	if templateIsKnown := group.Own == nil || group.template != nil; templateIsKnown {
 		b.addEKSCopy(cluster, group)
 	}
 	b.addGroup(cluster, group)
@@ -87,6 +88,7 @@ func plannedNodegroup(res *resource) *ekstypes.Nodegroup {
 		InstanceTypes:  res.at("instance_types").texts(),
 		Labels:         res.at("labels").textMap(),
 	}
+	// The size matters only for a new node group that starts with no nodes.
 	if size := res.at("scaling_config", "desired_size"); size.isKnown() && size.number == 0 && res.created {
 		planned.ScalingConfig = &ekstypes.NodegroupScalingConfig{DesiredSize: new(int32)}
 	}
@@ -118,7 +120,7 @@ func (b *builder) addEKSCopy(cluster *plannedCluster, group *plannedGroup) {
 	choosesType := group.template != nil &&
 		(group.template.at("instance_type").isSet() || group.template.at("instance_requirements").isSet())
 	if !choosesType && group.leavesToEKS("instance_types") {
-		group.InstanceTypes = []string{"t3.medium"}
+		group.InstanceTypes = []string{"t3.medium"} // EKS's default
 	}
 	if group.Kind == evidence.Managed && group.leavesToEKS("ami_type") {
 		group.AMIType = defaultAMIType(cmp.Or(group.Version, cluster.Cluster.Version))
@@ -181,39 +183,38 @@ func (b *builder) addSelfManaged(res *resource) {
 	b.addGroup(cluster, group)
 }
 
-// clusterOf finds the cluster of an Auto Scaling group. tagged is the cluster's name in its tags, or "". It
-// reports false if nothing shows that the instances are EKS nodes.
+// clusterOf finds the cluster of an Auto Scaling group. tagged is the cluster's name in its tags, or "".
+// It reports false if nothing shows that the instances are EKS nodes.
 func (b *builder) clusterOf(group *plannedGroup, tagged string) (clusterKey, bool) {
-	byName := func(name string) clusterKey {
-		if found := b.byIdentifier("aws_eks_cluster", name); found != nil {
-			return clusterKey{resource: found}
-		}
-		return clusterKey{name: name}
-	}
+	const kind = "aws_eks_cluster"
 	if tagged != "" {
-		return byName(tagged), true
+		if found := b.byIdentifier(kind, tagged); found != nil {
+			return clusterKey{resource: found}, true
+		}
+		return clusterKey{name: tagged}, true
 	}
-	clusters := b.traceOne("aws_eks_cluster")
+	clusters := b.traceOne(kind)
 	if group.module != nil {
-		named := clusters.variable(group.resource.module, "cluster_name")
-		return clusterKey{resource: soleSource(named, group.resource.module, clusters.kind)}, true
+		traced := clusters.variable(group.resource.module, "cluster_name")
+		return clusterKey{resource: soleSource(traced, group.resource.module, kind)}, true
 	}
-	sole := clusterKey{resource: only(b.byKind["aws_eks_cluster"])}
 	if group.template == nil {
-		return sole, false
+		return clusterKey{}, false
 	}
-	if named := clusters.from(group.template, "user_data"); len(named.found) > 0 {
-		return clusterKey{resource: named.found[0]}, true
+	if traced := clusters.from(group.template, "user_data"); len(traced.found) > 0 {
+		return clusterKey{resource: traced.found[0]}, true
 	}
-	if named := clusters.from(group.resource, "tag"); len(named.found) > 0 {
-		return clusterKey{resource: named.found[0]}, true
+	if traced := clusters.from(group.resource, "tag"); len(traced.found) > 0 {
+		return clusterKey{resource: traced.found[0]}, true
 	}
+	// Nothing refers to a cluster. If the instances look like nodes, they belong to the plan's only cluster.
 	// Unknown user data in a module that creates a cluster most likely waits for that cluster's endpoint.
-	createsCluster := len(group.template.module.created["aws_eks_cluster"]) > 0
-	mayWait := createsCluster && !group.template.at("user_data").isKnown()
+	createsCluster := len(group.template.module.created[kind]) > 0
+	waitsForCluster := createsCluster && !group.template.at("user_data").isKnown()
 	image, _ := b.imageOf(group.template)
 	isEKSImage := image.EKSOptimized.Value || (image.OS != "" && image.Version != "")
-	return sole, mayWait || isEKSImage || boot.Mentioned(plainUserData(group.template))
+	looksLikeNodes := waitsForCluster || isEKSImage || boot.Mentioned(plainUserData(group.template))
+	return clusterKey{resource: only(b.byKind[kind])}, looksLikeNodes
 }
 
 // addGroup adds a finished node group to its cluster, with the architectures of its instance types.

@@ -32,7 +32,7 @@ var (
 		`^(?:\s|#[^!\n].*|#\r?\n|---)*(?:\{\s*")?(?:apiVersion|kind|metadata|spec|items)"?:`)
 )
 
-// IsManifest says whether the text is YAML or JSON with an EC2NodeClass or a NodePool.
+// IsManifest reports whether the text is YAML or JSON with an EC2NodeClass or a NodePool.
 func IsManifest(text string) bool {
 	if !strings.Contains(text, "karpenter.") {
 		return false

@@ -85,7 +85,7 @@ func (k *kmsKeys) scalingRole(group *plannedGroup) (arn string, known bool) {
 	return given.text, true
 }
 
-// allows says whether the key's policy or a grant in the plan lets the role of this name use it.
+// allows reports whether the key's policy or a grant in the plan lets the role of this name use it.
 func (k *kmsKeys) allows(key *resource, role string) evidence.Fact[bool] {
 	isRole := func(principal string) bool { return strings.EqualFold(awsname.LastPart(principal), role) }
 	policy := key.at("policy")

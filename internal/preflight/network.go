@@ -26,6 +26,7 @@ type network struct {
 	changesGroups bool
 }
 
+// vpc is a VPC as it will be after the apply.
 type vpc struct {
 	evidence.VPC
 	// resource is nil if the plan has only the VPC's ID.
@@ -36,6 +37,7 @@ type vpc struct {
 	hasUnknownEndpoint bool
 }
 
+// subnet is a subnet as it will be after the apply.
 type subnet struct {
 	resource *resource
 	vpc      *vpc
@@ -45,6 +47,7 @@ type subnet struct {
 	lostAssociation *resource
 }
 
+// readNetwork reads every VPC in the plan. Later steps depend on the subnets and gateways that earlier ones find.
 func readNetwork(p *plan) *network {
 	n := &network{
 		plan:           p,
@@ -89,6 +92,7 @@ func (n *network) vpcAround(res *resource) *vpc {
 	return n.vpcs[id]
 }
 
+// describeVPC copies the CIDR and the DNS settings from a VPC's resource.
 func (n *network) describeVPC(owner *vpc) {
 	res := owner.resource
 	n.register(res)
@@ -106,6 +110,7 @@ func (n *network) describeVPC(owner *vpc) {
 	}
 }
 
+// readSubnets gives each VPC its subnets.
 func (n *network) readSubnets() {
 	// AWS keeps five addresses of each subnet.
 	const reserved = 5

@@ -37,7 +37,7 @@ type plan struct {
 // identifier is a kind of resource, with an ID, a name or an ARN.
 type identifier struct{ kind, name string }
 
-// IsTerraform says whether a JSON document is a plan or state.
+// IsTerraform reports whether a JSON document is a plan or state.
 func IsTerraform(text []byte) bool {
 	var keys struct {
 		Format    string `json:"format_version"`
@@ -46,6 +46,7 @@ func IsTerraform(text []byte) bool {
 	return json.Unmarshal(text, &keys) == nil && (keys.Format != "" || keys.Terraform != "")
 }
 
+// readPlan parses the output of terraform show -json. source is the file's name.
 func readPlan(source string, text []byte) (*plan, error) {
 	var doc document
 	if json.Unmarshal(text, &doc) != nil || !lex.HasPrefix(doc.Format, "0.", "1.") {

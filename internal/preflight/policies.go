@@ -48,6 +48,7 @@ var grantKinds = []string{
 	"aws_iam_role_policy_attachments_exclusive",
 }
 
+// readPolicies finds, for each role, the resources that attach a policy to it.
 func readPolicies(p *plan) *policies {
 	read := &policies{plan: p, attached: map[*resource][]*resource{}, detached: map[*resource][]*resource{}}
 	for _, kind := range grantKinds {
@@ -111,8 +112,8 @@ func (p *policies) addManaged(to *rights, from *resource, arn value, attribute s
 	policy := p.linkedResourceIn(from, arn, "aws_iam_policy", attribute)
 	if policy == nil && arn.isKnown() {
 		// terraform-aws-eks spells out the ARN of a policy that it has yet to create.
-		if named := p.byIdentifier("aws_iam_policy", awsname.LastPart(arn.text)); named.isNew() {
-			policy = named
+		if planned := p.byIdentifier("aws_iam_policy", awsname.LastPart(arn.text)); planned.isNew() {
+			policy = planned
 		}
 	}
 	if policy == nil {

@@ -312,7 +312,8 @@ func (t tracer) resources(instances []*resource, attributes []step) origins {
 	case t.kind == kind:
 		return origins{incomplete: true}
 	}
-	// Another resource's attribute may be a copy of the ID, and a data source may find anything.
+	// The reference is to another kind. That may still hold such an ID: in an attribute, or because a data source
+	// can find anything.
 	mayHoldID := !first.isManaged() || len(attributes) == 0 || lex.HasSuffix(last, "_id", "_ids", "_arn", "groups")
 	return origins{incomplete: mayHoldID && !harmlessSources[first.kind]}
 }

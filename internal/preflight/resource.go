@@ -32,10 +32,10 @@ type resource struct {
 	owner *resource
 }
 
-// isManaged says whether this configuration owns the resource, and does not only read it.
+// isManaged reports whether this configuration owns the resource, and does not only read it.
 func (r *resource) isManaged() bool { return r != nil && !strings.HasPrefix(r.kind, "data.") }
 
-// isNew says whether the plan creates the resource.
+// isNew reports whether the plan creates the resource.
 func (r *resource) isNew() bool { return r != nil && r.created }
 
 // omits reports whether the configuration leaves an argument out, so that it gets its default.

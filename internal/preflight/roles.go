@@ -52,39 +52,28 @@ func (p *plan) newRoleAt(arn string) *resource {
 // roleKey returns the role's ARN, or its address if it has no ARN yet.
 func roleKey(role *resource) string { return cmp.Or(role.at("arn").text, role.address) }
 
-// addProfile follows a self-managed group's template to its instance profile and role.
+// addProfile adds the instance profile of a self-managed group's launch template, and the role in that profile.
 func (b *builder) addProfile(cluster *plannedCluster, group *plannedGroup) {
-	const kind, block = "aws_iam_instance_profile", "iam_instance_profile"
-	given := group.template.at(block)
-	name := awsname.LastPart(cmp.Or(given.text, given.at("name").text, given.at("arn").text))
-	if name == "" && given.isKnown() {
-		group.Own.Profile = evidence.Known("")
+	if setting := group.template.at(profileBlock); setting.isKnown() && profileName(setting) == "" {
+		group.Own.Profile = evidence.Known("") // The launch template has no instance profile.
 		return
 	}
-	profile := b.byIdentifier(kind, name)
-	for _, path := range [][]string{{block, "name"}, {block, "arn"}, {block}} {
-		if profile == nil && name == "" && group.template.at(path...).isSet() {
-			profile = b.linkedResource(group.template, kind, path...)
-		}
-	}
-	if profile != nil {
-		name = cmp.Or(profile.at("name").text, profile.address)
-	}
+	profile, name := findProfile(b.plan, group.template)
 	if name == "" {
 		return
 	}
 	group.Own.Profile = evidence.Known(name)
 	switch {
-	case b.deletedResource(kind, name) != nil:
+	case b.deletedResource(profileKind, name) != nil:
 		cluster.Cluster.Profiles[name] = evidence.Profile{Gone: true}
 		return
 	case profile == nil:
-		return
+		return // It is managed elsewhere.
 	case !profile.isManaged():
 		arn := profile.at("role_arn").text
 		group.Role = b.addNodeRole(cluster, b.byIdentifier("aws_iam_role", arn), arn)
 	case !profile.at("role").isSet():
-		cluster.Cluster.Profiles[name] = evidence.Profile{}
+		cluster.Cluster.Profiles[name] = evidence.Profile{} // It has no role.
 	case b.deletedResource("aws_iam_role", profile.at("role").text) != nil:
 		group.Role = b.addRole(cluster, nil, profile.at("role").text)
 	default:
@@ -94,4 +83,34 @@ func (b *builder) addProfile(cluster *plannedCluster, group *plannedGroup) {
 	if group.Role != "" {
 		cluster.Cluster.Profiles[name] = evidence.Profile{Role: group.Role}
 	}
+}
+
+const (
+	profileKind = "aws_iam_instance_profile"
+	// profileBlock is a block with a name or an ARN in a launch template, and a string in a launch configuration.
+	profileBlock = "iam_instance_profile"
+)
+
+// profileName returns the name in the value of profileBlock, or "" if there is none or it is unknown.
+func profileName(setting value) string {
+	return awsname.LastPart(cmp.Or(setting.text, setting.at("name").text, setting.at("arn").text))
+}
+
+// findProfile returns a launch template's instance profile, which is nil if it is not in the plan. name is the
+// profile's name, or its address if it has no name yet, or "" if the profile is unknown.
+func findProfile(p *plan, template *resource) (profile *resource, name string) {
+	name = profileName(template.at(profileBlock))
+	if name != "" {
+		profile = p.byIdentifier(profileKind, name)
+	} else {
+		for _, path := range [][]string{{profileBlock, "name"}, {profileBlock, "arn"}, {profileBlock}} {
+			if profile == nil && template.at(path...).isSet() {
+				profile = p.linkedResource(template, profileKind, path...)
+			}
+		}
+	}
+	if profile == nil {
+		return nil, name
+	}
+	return profile, cmp.Or(profile.at("name").text, profile.address)
 }

@@ -41,7 +41,7 @@ func (n *network) readRoutes() {
 		n.addTable(res, n.vpcAround(res))
 	}
 	mainTables := n.mainTables()
-	// An existing table's own attribute lists all of its routes as they are before the apply.
+	// An existing table lists its current routes, so those that the plan changes or deletes must be removed.
 	for _, res := range n.before["aws_route"] {
 		if table := n.tables[res.at("route_table_id").text]; table != nil {
 			table.drop(n.routeOf(res, res.value))

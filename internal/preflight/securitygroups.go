@@ -54,7 +54,8 @@ var (
 	everyPort = evidence.Ports{From: 0, To: 65535}
 )
 
-// portsOf returns the TCP ports that a rule of a security group or a network ACL holds for, if any.
+// portsOf returns the TCP ports of a rule of a security group or a network ACL. It reports false if the rule is
+// for another protocol.
 func portsOf(rule value) (evidence.Ports, bool) {
 	from := rule.at("from_port")
 	to := rule.at("to_port")
@@ -79,6 +80,7 @@ func (n *network) securityGroup(id string) *securityGroup {
 	return n.securityGroups[id]
 }
 
+// readSecurityGroups collects the rules of every security group.
 func (n *network) readSecurityGroups() {
 	for _, res := range n.ofKinds("aws_security_group", "aws_default_security_group") {
 		id := n.register(res)
@@ -127,7 +129,8 @@ func rulesForPeers(rule value, way direction, peers []string) []groupRule {
 	})
 }
 
-// plainPeers returns the peers of a rule that are no other security group.
+// plainPeers returns the peers of a rule that are CIDRs, prefix lists, or the security group itself, whose ID is
+// self.
 func plainPeers(rule value, self string) (peers []string) {
 	for _, attribute := range []string{"cidr_blocks", "cidr_ipv4", "prefix_list_ids", "prefix_list_id"} {
 		given := rule.at(attribute)
@@ -235,6 +238,7 @@ func (n *network) groupsMadeByAWS(cluster *plannedCluster) map[string]bool {
 	return groups
 }
 
+// describeGroup turns the rules of a security group into evidence, without duplicates.
 func describeGroup(id string, rules []groupRule) evidence.SecurityGroup {
 	group := evidence.SecurityGroup{ID: id}
 	seen := map[groupRule]bool{}

@@ -21,8 +21,12 @@ func (b *builder) findTemplate(group *plannedGroup, block ...string) {
 		name = "launch_template_name"
 	}
 	res := group.resource
-	named := res.at(block...)
-	wanted := &evidence.Template{ID: named.at(id).text, Name: named.at(name).text, Wanted: named.at("version").text}
+	specification := res.at(block...)
+	wanted := &evidence.Template{
+		ID:     specification.at(id).text,
+		Name:   specification.at(name).text,
+		Wanted: specification.at("version").text,
+	}
 	group.Own = wanted
 	// The user gives either the ID or the name. The plan shows the other one as unknown.
 	template := cmp.Or(b.byIdentifier(kind, wanted.ID), b.byIdentifier(kind, wanted.Name))
@@ -35,7 +39,7 @@ func (b *builder) findTemplate(group *plannedGroup, block ...string) {
 		wanted.Gone = "the plan deletes " + gone.address
 	case !template.isManaged():
 		group.addGap("launch template of "+res.address, managedElsewhere)
-	case !launchesPlannedVersion(named.at("version"), template):
+	case !launchesPlannedVersion(specification.at("version"), template):
 		group.addGap("launch template of "+res.address,
 			"the node group launches another version than the latest, and the plan shows only the latest version of "+
 				template.address)

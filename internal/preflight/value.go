@@ -57,7 +57,7 @@ func newValue(data, unknown, sensitive any) value {
 	case map[string]any:
 		v.fields = make(map[string]value, len(data))
 		for key, field := range data {
-			// Most attributes are null, and read the same when left out.
+			// Null attributes are left out to save memory. Most are null, and a missing one reads the same.
 			if marks := fieldMarks(unknown, key); field != nil || marks == true {
 				v.fields[key] = newValue(field, marks, fieldMarks(sensitive, key))
 			}
@@ -143,7 +143,7 @@ func (v value) prefix() netip.Prefix {
 	return prefix
 }
 
-// anyText says whether any text in the value passes the test.
+// anyText reports whether any text in the value passes the test.
 func (v value) anyText(matches func(text string) bool) bool {
 	for _, field := range v.fields {
 		if field.anyText(matches) {

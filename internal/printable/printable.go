@@ -7,7 +7,7 @@ import (
 	"unicode"
 )
 
-// IsControl says whether a character acts on a terminal, or reorders the text around it.
+// IsControl reports whether a character acts on a terminal, or reorders the text around it.
 func IsControl(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || r == '\ufeff'
 }

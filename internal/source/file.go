@@ -33,7 +33,7 @@ func NewFile(name, text string) *File {
 	return f
 }
 
-// IsRecoded says whether decoding changed more of a file than to drop a byte order mark.
+// IsRecoded reports whether decoding changed more of a file than to drop a byte order mark.
 func IsRecoded(raw, decoded []byte) bool {
 	return !bytes.Equal(bytes.TrimPrefix(raw, []byte("\ufeff")), decoded)
 }
@@ -50,7 +50,7 @@ func (f *File) Offset(inText int) int {
 	return inText - f.starts[at-1]
 }
 
-// Place is a line of the text, from 1.
+// Place returns the place of a line of the text, counted from 1.
 func (f *File) Place(line int) evidence.Place {
 	return evidence.Place{Source: f.Name, Line: f.LinesAbove + line}
 }

@@ -66,7 +66,7 @@ func (g *Group) Refuse(rule boot.Cause, at Text, summary, fix string) {
 	g.refusals = append(g.refusals, refusal{Rejection: rejection, at: at})
 }
 
-// Refused says whether the tool gives an error in place of user data.
+// Refused reports whether the tool gives an error in place of user data.
 func (g *Group) Refused() bool { return len(g.refusals) > 0 }
 
 // AddLabel records a label that is passed to the EKS API, and where it is written.

@@ -75,8 +75,8 @@ func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
 	}
 	document.Source = nearest.Source
 	origin := &evidence.Origin{}
-	numbers := []int{}
-	used := map[*File]map[int]bool{}
+	numbers := []int{}               // for each line of the text, the line of source that a finding cites
+	used := map[*File]map[int]bool{} // the lines of source that a patch may need
 	for _, line := range t.lines() {
 		written := evidence.WrittenLine{Sum: checksum(line.String())}
 		place := nearest

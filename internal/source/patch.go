@@ -113,7 +113,8 @@ func narrowed(edit boot.Edit, userData string) boot.Edit {
 	return edit
 }
 
-// indented adds a margin to each line but the first. An empty line gets none, as a heredoc would keep it.
+// indented adds a margin to each line but the first. An empty line gets none, because a heredoc would keep those
+// spaces.
 func indented(text, margin string) string {
 	lines := strings.Split(text, "\n")
 	for i := 1; i < len(lines); i++ {

@@ -126,7 +126,7 @@ func (t Text) Instead(text string) Text {
 	return Added(text)
 }
 
-// HasOwnPart says whether the user wrote any of it.
+// HasOwnPart reports whether the user wrote any of it.
 func (t Text) HasOwnPart() bool {
 	return slices.ContainsFunc(t, func(part fragment) bool { return part.file != nil })
 }

@@ -16,7 +16,8 @@ type View struct {
 	shown map[evidence.Place]string
 }
 
-// ViewOf returns nil for user data that has no source, or whose source was not saved.
+// ViewOf returns the view of user data. It returns nil if the user data has no source, or its source was not
+// saved.
 func ViewOf(document evidence.Document) *View {
 	v := &View{origin: document.Origin, lines: slices.Collect(strings.Lines(document.Text))}
 	v.shown = map[evidence.Place]string{}
@@ -48,7 +49,7 @@ type point struct {
 	stretch *evidence.Stretch
 }
 
-// locate turns an offset in the user data into a line, from 0, and an offset in that.
+// locate turns an offset in the user data into a line, counted from 0, and an offset in that line.
 func (v *View) locate(offset int) (line, column int) {
 	for line < len(v.lines)-1 && offset >= len(v.lines[line]) {
 		offset -= len(v.lines[line])

@@ -18,7 +18,7 @@ var escapes = map[evidence.Syntax]*strings.Replacer{
 	evidence.SingleQuoted: strings.NewReplacer("'", "''"),
 }
 
-// escape spells a text as it stands in a string of that syntax.
+// escape returns a text as it must be written in a string of that syntax.
 func escape(text string, syntax evidence.Syntax) string {
 	if replacer := escapes[syntax]; replacer != nil {
 		return replacer.Replace(text)

@@ -19,7 +19,7 @@ import (
 const (
 	// MaxFile is twice the largest template that CloudFormation takes.
 	MaxFile = 2 << 20
-	// maxNodes and maxBytes bound a file with all of its aliases written out.
+	// maxNodes and maxBytes limit the size of a file after all its aliases are expanded.
 	maxNodes = 500_000
 	maxBytes = 8 << 20
 	maxDepth = 100
@@ -123,13 +123,13 @@ func (v Value) wrap(node *yaml.Node) Value {
 // Given reports whether the value exists and is not null.
 func (v Value) Given() bool { return v.node != nil && v.node.Tag != "!!null" }
 
-// IsMap says whether the value is a map.
+// IsMap reports whether the value is a map.
 func (v Value) IsMap() bool { return v.node != nil && v.node.Kind == yaml.MappingNode }
 
-// IsList says whether the value is a list.
+// IsList reports whether the value is a list.
 func (v Value) IsList() bool { return v.node != nil && v.node.Kind == yaml.SequenceNode }
 
-// IsBare says whether the value is a scalar without quotes, which may be a number or a bool.
+// IsBare reports whether the value is a scalar without quotes, which may be a number or a bool.
 func (v Value) IsBare() bool { return v.Given() && v.node.Kind == yaml.ScalarNode && v.node.Style == 0 }
 
 // Tag returns the value's YAML tag, such as !Sub or !!str.

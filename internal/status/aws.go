@@ -100,6 +100,7 @@ func (r *textReader) readCluster(object *tree) {
 	}
 }
 
+// readNodegroup reads the answer of describe-nodegroup.
 func (r *textReader) readNodegroup(object *tree) {
 	described := decodeAs[ekstypes.Nodegroup](object)
 	group := evidence.Group{Name: aws.ToString(described.NodegroupName)}
@@ -143,6 +144,7 @@ func (r *textReader) readActivity(object *tree) {
 	r.activities[name] = append(r.activities[name], activity)
 }
 
+// readInstance reads one instance of describe-instances.
 func (r *textReader) readInstance(object *tree) {
 	described := decodeAs[ec2types.Instance](object)
 	if described.State == nil || described.State.Name == "" {

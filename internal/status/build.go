@@ -57,14 +57,14 @@ func (f *Facts) addKarpenter(builder *evidence.Builder) {
 			owners[class] = append(owners[class], i)
 		}
 	}
-	for _, c := range f.conditions {
-		for _, i := range owners[c.Object] {
-			builder.Cluster.Groups[i].Conditions = append(builder.Cluster.Groups[i].Conditions, c)
+	for _, condition := range f.conditions {
+		for _, i := range owners[condition.Object] {
+			builder.Cluster.Groups[i].Conditions = append(builder.Cluster.Groups[i].Conditions, condition)
 		}
-		if owners[c.Object] == nil {
+		if owners[condition.Object] == nil {
 			group := builder.Group("")
 			group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
-			group.Conditions = append(group.Conditions, c)
+			group.Conditions = append(group.Conditions, condition)
 		}
 	}
 	if len(f.capacityErrors) > 0 {

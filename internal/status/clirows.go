@@ -23,7 +23,7 @@ var (
 	upperStatus = regexp.MustCompile(`^(?:ACTIVE|DEGRADED|\w+_FAILED|(?:CREAT|UPDAT|DELET)ING)$`)
 )
 
-// ReadCLIRows reads the AWS CLI's --output text or table, and says whether the text is that.
+// ReadCLIRows reads the AWS CLI's --output text or table, and reports whether the text is that.
 func (f *Facts) ReadCLIRows(text Text) bool {
 	isTable := tableStart.MatchString(text.Body)
 	if !isTable && !textRow.MatchString(text.Body) {

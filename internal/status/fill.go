@@ -36,6 +36,7 @@ func decodeAs[T any](t *tree) T {
 	return target
 }
 
+// fill sets the target from the tree. It leaves the target zero if the value is missing or hidden.
 func fill(target reflect.Value, t *tree) {
 	if t == nil {
 		return
@@ -59,6 +60,7 @@ func fill(target reflect.Value, t *tree) {
 	}
 }
 
+// fillByKind sets a target whose type needs no special parsing.
 func fillByKind(target reflect.Value, t *tree) {
 	switch target.Kind() {
 	case reflect.Pointer:

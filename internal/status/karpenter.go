@@ -23,8 +23,8 @@ const unnamed = "unnamed"
 
 // withLines sets the line of each of an object's conditions.
 func (r *textReader) withLines(obj object, conditions []evidence.Condition) []evidence.Condition {
-	for i, c := range conditions {
-		conditions[i].From = r.place(obj.conditionLines[c.Type])
+	for i, condition := range conditions {
+		conditions[i].From = r.place(obj.conditionLines[condition.Type])
 	}
 	return conditions
 }
@@ -103,6 +103,7 @@ func (r *textReader) readClass(obj object) {
 	r.Manifests.Classes = append(r.Manifests.Classes, class)
 }
 
+// readClaim reads a NodeClaim object.
 func (r *textReader) readClaim(obj object) {
 	claim := decode.NodeClaim{Metadata: obj.meta}
 	claim.Metadata.Name = cmp.Or(obj.meta.Name, unnamed)
@@ -115,8 +116,8 @@ func (r *textReader) readClaim(obj object) {
 	for i := range steps {
 		steps[i].Lasted = conditionAge(time.Time{}, time.Time{}, obj.events)
 	}
-	isReady := slices.ContainsFunc(obj.conditions, func(c metav1.Condition) bool {
-		return c.Type == "Ready" && c.Status == "True"
+	isReady := slices.ContainsFunc(obj.conditions, func(condition metav1.Condition) bool {
+		return condition.Type == "Ready" && condition.Status == "True"
 	})
 	r.addClaim(nodeClaim{
 		name:     claim.Metadata.Name,
@@ -148,9 +149,9 @@ var (
 
 // addClaim adds a NodeClaim as an instance. If it did not launch, there is no instance, and only that condition is
 // added.
-func (r *textReader) addClaim(c nodeClaim) {
+func (r *textReader) addClaim(claim nodeClaim) {
 	step := map[string]evidence.Condition{}
-	for _, condition := range c.steps {
+	for _, condition := range claim.steps {
 		step[condition.Type] = condition
 	}
 	launched := step["Launched"]
@@ -160,8 +161,13 @@ func (r *textReader) addClaim(c nodeClaim) {
 		r.conditions = append(r.conditions, launched)
 		return
 	}
-	sighting := evidence.Sighting{Group: c.pool, Claim: "NodeClaim/" + c.name, Steps: c.steps, Masked: isMasked(c.node)}
-	sighting.Instance.ID = c.instance
+	sighting := evidence.Sighting{
+		Group:  claim.pool,
+		Claim:  "NodeClaim/" + claim.name,
+		Steps:  claim.steps,
+		Masked: isMasked(claim.node),
+	}
+	sighting.Instance.ID = claim.instance
 	// The claim does not show its Node's Ready condition, but its Initialized condition implies it.
 	ready := evidence.Condition{
 		Object: sighting.Claim,
@@ -170,21 +176,21 @@ func (r *textReader) addClaim(c nodeClaim) {
 		From:   initialized.From,
 	}
 	switch {
-	case c.isReady || initialized.Status == "True" || slices.Contains(reasonsAfterReady, initialized.Reason):
+	case claim.isReady || initialized.Status == "True" || slices.Contains(reasonsAfterReady, initialized.Reason):
 		ready.Status = "True"
 	case initialized.Reason == "NodeNotReady":
 		ready.Status = "False"
 		ready.Message = initialized.Message
 	}
 	switch {
-	case ready.Status != "" || registered.Status == "True" || c.node != "":
-		node := &evidence.Node{Name: c.node, Ready: ready}
+	case ready.Status != "" || registered.Status == "True" || claim.node != "":
+		node := &evidence.Node{Name: claim.node, Ready: ready}
 		if taint := quotedTaint.FindStringSubmatch(initialized.Message); taint != nil {
 			node.Taints = taint[1:]
 			node.TaintsFrom = initialized.From
 		}
 		sighting.Instance.Node = evidence.Known(node)
-	case registered.Status != "" || len(c.steps) == 0:
+	case registered.Status != "" || len(claim.steps) == 0:
 		sighting.Instance.Node = evidence.Known[*evidence.Node](nil) // It is known to have no Node.
 	}
 	r.sightings = append(r.sightings, sighting)

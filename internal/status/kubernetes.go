@@ -65,16 +65,17 @@ func conditionAge(since, until time.Time, events []event) evidence.Fact[time.Dur
 	return seen
 }
 
+// readNode reads a Node, with its conditions, taints and events.
 func (r *textReader) readNode(obj object) {
 	decoded := decodeAs[corev1.Node](obj.tree)
 	decoded.ObjectMeta = obj.meta
-	decoded.Status.Conditions = lists.Convert(obj.conditions, func(c metav1.Condition) corev1.NodeCondition {
+	decoded.Status.Conditions = lists.Convert(obj.conditions, func(condition metav1.Condition) corev1.NodeCondition {
 		return corev1.NodeCondition{
-			Type:               corev1.NodeConditionType(c.Type),
-			Status:             corev1.ConditionStatus(c.Status),
-			Reason:             c.Reason,
-			Message:            c.Message,
-			LastTransitionTime: c.LastTransitionTime,
+			Type:               corev1.NodeConditionType(condition.Type),
+			Status:             corev1.ConditionStatus(condition.Status),
+			Reason:             condition.Reason,
+			Message:            condition.Message,
+			LastTransitionTime: condition.LastTransitionTime,
 		}
 	})
 	if info := obj.at("systeminfo"); info != nil {
@@ -89,8 +90,8 @@ func (r *textReader) readNode(obj object) {
 	} else {
 		node.Ready.Status = ""
 	}
-	for i, c := range node.Pressures {
-		node.Pressures[i].From = r.place(obj.conditionLines[c.Type])
+	for i, condition := range node.Pressures {
+		node.Pressures[i].From = r.place(obj.conditionLines[condition.Type])
 	}
 	if taints := cmp.Or(obj.at("taints"), obj.at("spec", "taints")); taints != nil {
 		node.TaintsFrom = r.place(taints.line)
@@ -130,8 +131,11 @@ func (r *textReader) readPod(obj object) bool {
 	}
 	decoded := decodeAs[corev1.Pod](obj.tree)
 	decoded.ObjectMeta = obj.meta
-	decoded.Status.Conditions = lists.Convert(obj.conditions, func(c metav1.Condition) corev1.PodCondition {
-		return corev1.PodCondition{Type: corev1.PodConditionType(c.Type), Status: corev1.ConditionStatus(c.Status)}
+	decoded.Status.Conditions = lists.Convert(obj.conditions, func(condition metav1.Condition) corev1.PodCondition {
+		return corev1.PodCondition{
+			Type:   corev1.PodConditionType(condition.Type),
+			Status: corev1.ConditionStatus(condition.Status),
+		}
 	})
 	line := cmp.Or(obj.find("waiting"), obj.tree).line
 	// kubectl describe prints the state of each container under the container's name.

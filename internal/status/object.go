@@ -30,26 +30,28 @@ func conditionsOf(t *tree) []*tree {
 	if list == nil {
 		list = t
 	}
-	return slices.DeleteFunc(list.items(), func(c *tree) bool {
-		return c.text("type") == "" || !slices.Contains([]string{"True", "False", "Unknown"}, c.text("status"))
+	return slices.DeleteFunc(list.items(), func(condition *tree) bool {
+		hasStatus := slices.Contains([]string{"True", "False", "Unknown"}, condition.text("status"))
+		return condition.text("type") == "" || !hasStatus
 	})
 }
 
 // kindOfConditions returns the kind of object that has such conditions, or "" if they do not show it.
 func kindOfConditions(conditions []metav1.Condition) string {
 	kind := ""
-	for _, c := range conditions {
+	for _, condition := range conditions {
 		switch {
-		case c.Type == "PodScheduled" || c.Type == "ContainersReady":
+		case condition.Type == "PodScheduled" || condition.Type == "ContainersReady":
 			return "Pod"
-		case strings.HasPrefix(c.Reason, "Kubelet") || c.Reason == "NodeStatusUnknown":
+		case strings.HasPrefix(condition.Reason, "Kubelet") || condition.Reason == "NodeStatusUnknown":
 			kind = "Node"
 		default:
-			kind = cmp.Or(kind, conditionKinds[c.Type])
+			kind = cmp.Or(kind, conditionKinds[condition.Type])
 		}
 	}
 	// A NodePool has this condition too, but it is seldom shown without one that only a pool has.
-	if slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Type == "ValidationSucceeded" }) {
+	isValidation := func(condition metav1.Condition) bool { return condition.Type == "ValidationSucceeded" }
+	if slices.ContainsFunc(conditions, isValidation) {
 		return cmp.Or(kind, "EC2NodeClass")
 	}
 	return kind

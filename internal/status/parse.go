@@ -36,6 +36,7 @@ func hasElision(text string) bool {
 	return false
 }
 
+// fillFromYAML copies a parsed YAML value into the tree.
 func (t *tree) fillFromYAML(node *yaml.Node, linesAbove, depth int) {
 	t.yamlNode = node
 	if depth > maxDepth {
@@ -75,28 +76,28 @@ func parseJSON(text string, linesAbove int) *tree {
 	root := &tree{line: linesAbove + 1}
 	open := []*tree{root}
 	line := linesAbove + 1
-	var named *tree // the field whose key has been read, and whose value comes next
+	var field *tree // the field whose key has been read, and whose value comes next
 	for _, token := range jsonToken.FindAllString(text, -1) {
 		top := open[len(open)-1]
 		word := strings.TrimSpace(token)
 		switch {
-		case word == "", paste.IsElision(word) && named == nil:
+		case word == "", paste.IsElision(word) && field == nil:
 			// There is nothing to add.
 		case word == "]" || word == "}":
 			open = open[:max(1, len(open)-1)]
-			named = nil
+			field = nil
 		case word[0] == '"' && strings.HasSuffix(word, ":"):
-			named = top.add(unquote(strings.TrimSuffix(word, ":")), "", line)
+			field = top.add(unquote(strings.TrimSuffix(word, ":")), "", line)
 		default:
-			if named == nil {
-				named = top.add(itemKey, "", line)
+			if field == nil {
+				field = top.add(itemKey, "", line)
 			}
 			if word != "[" && word != "{" {
-				named.value = unquote(word)
+				field.value = unquote(word)
 			} else if len(open) < maxDepth {
-				open = append(open, named)
+				open = append(open, field)
 			}
-			named = nil
+			field = nil
 		}
 		line += strings.Count(token, "\n")
 	}

@@ -94,7 +94,7 @@ var (
 	}
 )
 
-// ReadDocuments reads YAML, JSON or the output of kubectl describe, and says whether the text is any of those.
+// ReadDocuments reads YAML, JSON or the output of kubectl describe, and reports whether the text is any of those.
 func (f *Facts) ReadDocuments(text Text) bool {
 	if !lex.Contains(text.Body, documentWords...) || !documentStart.MatchString(text.Body+"\n") {
 		return false
@@ -151,7 +151,7 @@ var wrapperKeys = map[string]bool{
 	"errors": true, "activities": true, "reservations": true, "instances": true, "accessentry": true, "data": true,
 }
 
-// readObjects reads the objects at or under t, and says whether there were any.
+// readObjects reads the objects at or under t, and reports whether there were any.
 func (r *textReader) readObjects(t, root *tree) bool {
 	if r.readKubernetes(t, root) || r.readAWS(t) {
 		return true

@@ -229,13 +229,13 @@ func (t *tableReader) readCSRRow(name, columns, state string, number int) {
 }
 
 func (t *tableReader) readClaimRow(name string, columns []string) {
-	c := nodeClaim{name: name, node: nodeAmong(columns), isReady: slices.Contains(columns, "True")}
+	claim := nodeClaim{name: name, node: nodeAmong(columns), isReady: slices.Contains(columns, "True")}
 	for _, column := range columns {
 		if strings.HasPrefix(column, "aws://") {
-			c.instance = awsname.PostedInstanceID.FindString(column)
+			claim.instance = awsname.PostedInstanceID.FindString(column)
 		}
 	}
-	t.addClaim(c)
+	t.addClaim(claim)
 }
 
 // readReadyRow reads a match of readyRow. It reports false unless the heading or the command shows which of

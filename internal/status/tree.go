@@ -78,7 +78,8 @@ func (t *tree) endsInDots() bool {
 	return !strings.Contains(t.value, "\n") && lex.HasSuffix(cmp.Or(t.value, t.writtenKey), "...", "…")
 }
 
-// find returns the first field of that key at any depth, as a fragment may have lost its indentation.
+// find returns the first field with this key at any depth, or nil. It is for a copy that may have lost its
+// indentation.
 func (t *tree) find(key string) *tree {
 	if found := t.at(key); found != nil || t == nil {
 		return found
@@ -113,7 +114,8 @@ func (t *tree) items() []*tree {
 	return items
 }
 
-// lineOf is the line of the first of the keys that has a value, or else the field's own.
+// lineOf returns the line of the first of these children that has a value. If none has, it returns the tree's own
+// line.
 func (t *tree) lineOf(keys ...string) int {
 	for _, key := range keys {
 		if t.text(key) != "" {

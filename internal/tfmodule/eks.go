@@ -34,6 +34,7 @@ func (g Group) eksUserData(cluster Facts) (Text, bool) {
 	return CloudInit("//", []Part{{Type: "text/x-shellscript", Content: fromUser(before)}}), true
 }
 
+// linuxScript returns the script with which terraform-aws-eks calls bootstrap.sh.
 func (g Group) linuxScript(cluster Facts) Text {
 	var exported, serviceRange string
 	switch {
@@ -61,6 +62,7 @@ const windowsPaths = `[string]$EKSBinDir = "$env:ProgramFiles\Amazon\EKS"
 [string]$EKSBootstrapScriptFile = "$EKSBinDir\$EKSBootstrapScriptName"
 `
 
+// windowsScript returns the script with which terraform-aws-eks calls Start-EKSBootstrap.ps1.
 func (g Group) windowsScript(cluster Facts) Text {
 	return slices.Concat(
 		fromModule("<powershell>\n"),
@@ -74,6 +76,8 @@ func (g Group) windowsScript(cluster Facts) Text {
 	)
 }
 
+// bottlerocketSettings returns the TOML for Bottlerocket. It has the cluster's settings only if the module
+// bootstraps the node.
 func (g Group) bottlerocketSettings(cluster Facts, bootstraps bool) Text {
 	extra := fromUser(g.Arguments.Field("bootstrap_extra_args"))
 	if !bootstraps {

@@ -114,7 +114,7 @@ func (g Group) Kind() evidence.Kind {
 	return evidence.Managed
 }
 
-// usesOtherTemplate says that the launch template may not be the module's.
+// usesOtherTemplate reports whether the group may use a launch template that the module does not create.
 func (g Group) usesOtherTemplate() bool {
 	return g.Arguments.Fields["launch_template_id"].isGiven() &&
 		(g.Family == CloudPosse || g.Arguments.Field("create_launch_template").Text == "false")

@@ -32,7 +32,7 @@ var moduleLocals = []struct {
 		"create":                        {},
 		"create_outposts_local_cluster": {},
 	}},
-	{"cluster_primary_security_group_id", map[string]Local{ // its two kinds of group
+	{"cluster_primary_security_group_id", map[string]Local{ // its modules for one node group
 		"security_group_ids": allOf(
 			"var.cluster_primary_security_group_id", "var.vpc_security_group_ids", "aws_security_group.this"),
 		"network_interfaces": allOf("var.network_interfaces"),
@@ -46,7 +46,7 @@ var moduleLocals = []struct {
 		"database_route_table_ids": allOf("aws_route_table.database"),
 		"redshift_route_table_ids": allOf("aws_route_table.redshift"),
 	}},
-	{"endpoints", map[string]Local{ // its vpc-endpoints
+	{"endpoints", map[string]Local{ // its module vpc-endpoints
 		"security_group_ids": allOf("var.security_group_ids", "aws_security_group.this"),
 		"endpoints":          allOf("var.endpoints"),
 	}},

@@ -48,7 +48,8 @@ func identityAttributes(names string) func(*blockInstance) cty.Value {
 	}
 }
 
-// identity is a string that leads back to the instance. It is unknown if the text is empty.
+// identity returns a string from which [blockOf] leads back to this instance. With an empty text, the string is
+// unknown.
 func (i *blockInstance) identity(text string) cty.Value {
 	if text == "" {
 		return i.module.withTrace(trace{value: i.module.uniqueMask(), text: source.Added(evidence.Mask), block: i})

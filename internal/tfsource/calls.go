@@ -173,7 +173,7 @@ func isOff(arguments tfmodule.Value) bool {
 	return arguments.Field("create").Text == "false" || arguments.Field("enabled").Text == "false"
 }
 
-// seemsToMakeNodes says whether a call of some other module has the arguments of node groups.
+// seemsToMakeNodes reports whether a call of some other module has the arguments of node groups.
 func (i *blockInstance) seemsToMakeNodes() bool {
 	for name := range i.Attributes {
 		if lex.Contains(name, "node_groups", "worker_groups", "ami_type", "bootstrap_user_data", "bootstrap_extra") {

@@ -37,7 +37,7 @@ func (s *session) displayPath(name string) string { return printable.Line(path.J
 
 var errOutside = errors.New("it is missing, is outside the given folder, or is not a regular file")
 
-// open reads a file of the folder. The folder refuses a path or a link that leads out of it.
+// open reads a file of the folder. The caller's fs.FS must refuse a path or a link that leads out of the folder.
 func (s *session) open(name string) (*source.File, string, error) {
 	if s.folder == nil {
 		return nil, "", errOutside

@@ -50,6 +50,7 @@ func (m *module) lookUp(ref reference) cty.Value {
 	return m.values[address]
 }
 
+// find evaluates a reference. address is the reference with dots between its parts.
 func (m *module) find(ref reference, address string) cty.Value {
 	switch block := m.blocks[address]; {
 	case len(ref) < 2:
@@ -170,7 +171,7 @@ func (i *blockInstance) calledModule() *module {
 	if i.callee != nil || !isLocal || strings.Count(mod.prefix, "module.") >= deepest || mod.budget < 0 {
 		return i.callee
 	}
-	if moduleFiles := mod.session.sourceIn(dir); len(moduleFiles.blocksInOrder) > 0 {
+	if moduleFiles := mod.sourceIn(dir); len(moduleFiles.blocksInOrder) > 0 {
 		i.callee = mod.newModule(dir, moduleFiles, i.address()+".")
 		for name := range i.Attributes {
 			i.callee.inputs[name] = func() cty.Value { return i.get(name) }

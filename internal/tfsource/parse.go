@@ -64,6 +64,8 @@ func scanText(text string) (tokenScan, error) {
 	return scanTokens(tokens)
 }
 
+// scanTokens follows the brackets and heredocs of a text, and fails if it is too deeply nested or has too many
+// operators.
 func scanTokens(tokens hclsyntax.Tokens) (tokenScan, error) {
 	scanned := tokenScan{inHeredoc: map[int]bool{}}
 	operators := 0

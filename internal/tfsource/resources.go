@@ -60,7 +60,8 @@ func (m *module) addGroups() {
 	}
 }
 
-// visit calls each for every instance that may make nodes, in this module and below.
+// visit calls each for every instance that may create nodes, in this module and below. It also records the line of
+// every resource.
 func (m *module) visit(each func(*blockInstance)) {
 	for _, block := range m.blocksInOrder {
 		kind := typeOf(block)
@@ -90,7 +91,7 @@ func (s *session) addGroup(group source.Group) {
 	s.Groups = append(s.Groups, group)
 }
 
-// groupCost keeps a root module to about 4,000 groups.
+// groupCost is what each node group takes from the budget. It limits a root module to about 4,000 of them.
 const groupCost = 16 << 10
 
 func (i *blockInstance) newGroup(name string) source.Group {
@@ -113,6 +114,7 @@ func clusterOf(name cty.Value) source.Cluster {
 	return cluster
 }
 
+// managedGroup reads an aws_eks_node_group.
 func (i *blockInstance) managedGroup() source.Group {
 	group := i.newGroup(i.text("node_group_name"))
 	group.Kind = evidence.Managed
@@ -139,8 +141,8 @@ func knownStrings(list cty.Value) []string {
 
 func addLabels(group *source.Group, labels cty.Value, at sourceLine) {
 	keys, values, _ := elements(labels)
-	for n, value := range values {
-		if key := stringOf(keys[n]); !holdsUnknown(value) && key == source.Known(key) {
+	for i, value := range values {
+		if key := stringOf(keys[i]); !holdsUnknown(value) && key == source.Known(key) {
 			group.AddLabel(key, stringOf(value), lineIn(value, at).place())
 		}
 	}
@@ -160,13 +162,15 @@ func useTemplate(group *source.Group, specification body, arguments ...string) {
 		}
 	}
 	if group.Kind == evidence.Managed {
-		group.Kind = ""
+		group.Kind = "" // The unknown launch template may set a custom AMI.
 	}
 	group.Skip("the launch template is not in the source files, or the node group uses a fixed version of it", givePlan)
 }
 
 const givePlan = `Give analyze the output of "terraform show -json PLANFILE" too.`
 
+// selfManagedGroup reads an aws_autoscaling_group. isOfEKS is false if nothing shows that its instances are EKS
+// nodes.
 func (i *blockInstance) selfManagedGroup() (group source.Group, isOfEKS bool) {
 	group = i.newGroup(i.text("name"))
 	group.Kind = evidence.SelfManaged
@@ -183,7 +187,7 @@ func (i *blockInstance) selfManagedGroup() (group source.Group, isOfEKS bool) {
 		group.Template.InstanceType = "" // The policy's overrides replace it.
 	}
 	for _, tag := range i.nestedBlocks("tag") {
-		if name, isTied := strings.CutPrefix(stringOf(tag.get("key")), "kubernetes.io/cluster/"); isTied {
+		if name, isClusterTag := strings.CutPrefix(stringOf(tag.get("key")), "kubernetes.io/cluster/"); isClusterTag {
 			group.Cluster.Name = source.Known(name)
 			isOfEKS = true
 		}
@@ -191,7 +195,7 @@ func (i *blockInstance) selfManagedGroup() (group source.Group, isOfEKS bool) {
 	return group, isOfEKS || group.IsOfEKS()
 }
 
-// readTemplateInto reads a launch template or a launch configuration into a group.
+// readTemplateInto reads a launch template or a launch configuration into a node group.
 func (i *blockInstance) readTemplateInto(group *source.Group) {
 	group.Template = evidence.Template{
 		Name:         i.address(),
@@ -200,29 +204,44 @@ func (i *blockInstance) readTemplateInto(group *source.Group) {
 	}
 	image := i.get("image_id")
 	group.SetImage(imageName(image))
+	if group.Kind == evidence.Managed {
+		group.Kind = i.managedKind(image)
+	}
+	userData := i.userData()
+	group.Gzip = userData.gzip
+	group.SetEncoded(userData.text, userData.layers, "Wrap the value of user_data in base64encode().")
+}
+
+// managedKind returns the kind of a managed node group that uses this launch template, whose image_id is image.
+// It returns "" if it is unknown whether the template sets an AMI.
+func (i *blockInstance) managedKind(image cty.Value) evidence.Kind {
 	// A plain reference with an unknown value will be some AMI. Any other unknown expression may turn out to be null.
 	imageID := cmp.Or(i.Attributes["image_id"], &hclsyntax.Attribute{})
 	_, isPlainReference := imageID.Expr.(*hclsyntax.ScopeTraversalExpr)
 	switch {
-	case group.Kind != evidence.Managed:
-		// The AMI changes the kind only of a managed node group.
 	case stringOf(image) != "" && (image.IsKnown() || isPlainReference):
-		group.Kind = evidence.ManagedCustomAMI
+		return evidence.ManagedCustomAMI
 	case !image.IsKnown() || i.module.isCut:
-		group.Kind = ""
+		return ""
 	}
-	userData := traceOf(i.get("user_data"), i.line())
+	return evidence.Managed
+}
+
+// userData returns the user data of a launch template or a launch configuration, as EC2 will get it.
+func (i *blockInstance) userData() trace {
 	isConfiguration := typeOf(i.block) == "aws_launch_configuration"
 	if isConfiguration && !i.has("user_data") {
-		userData = traceOf(i.get("user_data_base64"), i.line())
-	} else if isConfiguration || i.module.isQuoted {
-		// The provider encodes what is not base64 yet.
+		return traceOf(i.get("user_data_base64"), i.line())
+	}
+	userData := traceOf(i.get("user_data"), i.line())
+	// The provider encodes a launch configuration's user data if it is not base64 yet. A quotation is treated in the
+	// same way, because its poster may have left the encoding out.
+	if isConfiguration || i.module.isQuoted {
 		if _, isEncoded := intake.FromBase64([]byte(userData.value)); !isEncoded {
 			userData.layers = max(1, userData.layers)
 		}
 	}
-	group.Gzip = userData.gzip
-	group.SetEncoded(userData.text, userData.layers, "Wrap the value of user_data in base64encode().")
+	return userData
 }
 
 // imageName is the name of the AMI, or of the SSM parameter, that an ID comes from.

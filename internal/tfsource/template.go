@@ -17,6 +17,7 @@ type stringTemplate struct {
 	session *session
 }
 
+// Value evaluates the string, and marks it with the places of its parts.
 func (t *stringTemplate) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	var whole source.Text
 	form := t.form()
@@ -112,7 +113,7 @@ func literalText(expr *hclsyntax.LiteralValueExpr, at sourceLine, form stringFor
 	return at.file.Block(expr.Val.AsString(), at.number, column, form.syntax, form.margin)
 }
 
-// isAlone says whether a line holds one interpolation and no more.
+// isAlone reports whether a line holds one interpolation and no more.
 func isAlone(written string) bool {
 	written = strings.TrimSpace(written)
 	return strings.HasPrefix(written, "${") && strings.Index(written, "}") == len(written)-1

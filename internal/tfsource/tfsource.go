@@ -49,13 +49,13 @@ var (
 var blockStart = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|variable) +"[\w-]+".*\{|locals *\{|` +
 	`(?:eks|self)_managed_node_group\w* *= *\{)\s*$`)
 
-// Is says whether a text holds Terraform's source.
+// Is reports whether a text holds Terraform's source.
 func Is(text string) bool { return blockStart.MatchString(text) && !strings.Contains(text, "│") }
 
-// IsModuleFile says whether Terraform or OpenTofu reads a file of this name as source.
+// IsModuleFile reports whether Terraform or OpenTofu reads a file of this name as source.
 func IsModuleFile(name string) bool { return path.Ext(name) == ".tf" || path.Ext(name) == ".tofu" }
 
-// IsValuesFile says whether a file of this name gives values to variables.
+// IsValuesFile reports whether a file of this name gives values to variables.
 func IsValuesFile(name string) bool { return path.Ext(name) == ".tfvars" }
 
 // Result is what one root module shows.

@@ -105,7 +105,7 @@ func lineIn(value cty.Value, otherwise sourceLine) sourceLine {
 	})
 }
 
-// isPartlyUnknown says whether a value is a string of which a part is not known.
+// isPartlyUnknown reports whether a value is a string of which a part is not known.
 func isPartlyUnknown(value cty.Value) bool {
 	value, _ = value.Unmark()
 	isString := value.Type() == cty.String && value.IsKnown() && !value.IsNull()

@@ -54,7 +54,7 @@ func (t Text) authenticatorLines() (found []line) {
 	return found
 }
 
-// IsAuthenticator says whether a text is the log of the control plane's authenticator.
+// IsAuthenticator reports whether a text is the log of the control plane's authenticator.
 func IsAuthenticator(t Text) bool { return len(t.authenticatorLines()) > 0 && !t.hasOtherContent() }
 
 // logfmtField returns the value of a field such as arn="...", or "".

@@ -89,7 +89,7 @@ func findCodes(text string) (found []codeMention) {
 	return found
 }
 
-// startsIssue says whether a line is a health issue, as the console or a list of errors shows it.
+// startsIssue reports whether a line is a health issue, as the console or a list of errors shows it.
 func startsIssue(text string) bool {
 	found := findCodes(text)
 	if len(found) == 0 {

@@ -11,7 +11,7 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// IsKarpenter says whether a text is the log of Karpenter's controller.
+// IsKarpenter reports whether a text is the log of Karpenter's controller.
 func IsKarpenter(t Text) bool {
 	hasKarpenterWords := lex.Contains(t.Body, `"commit`, "karpenter", "Karpenter", "nodeclaim", "nodepool",
 		"controller.provision", "launching machine", "Launching machine")
@@ -129,8 +129,8 @@ func claimOf(e entry) string { return e.field("NodeClaim", "nodeclaim", "Machine
 
 // poolOf returns the name of the pool that an entry is about, or "".
 func poolOf(e entry) string {
-	named := e.field("NodePool", "nodepool", "provisioner")
-	return nameOrNothing(cmp.Or(named, firstCapture(claimSuffix, claimOf(e)), firstCapture(poolInText, e.message)))
+	inField := e.field("NodePool", "nodepool", "provisioner")
+	return nameOrNothing(cmp.Or(inField, firstCapture(claimSuffix, claimOf(e)), firstCapture(poolInText, e.message)))
 }
 
 // selectorErrors lists the errors about a class whose selector matches nothing. Each has the words of Karpenter's
@@ -219,48 +219,50 @@ func (p *pool) addStep(e entry, step string) {
 	withInstanceID := cmp.Or(e.field("provider-id", "id", "launched-instance"), e.message)
 	instance := awsname.PostedInstanceID.FindString(withInstanceID)
 	name := cmp.Or(claimOf(e), instance)
-	c := p.claims[name]
-	if c == nil {
-		c = &claim{name: name, waitsFor: "Registered"}
-		p.claims[name] = c
-		p.claimsInOrder = append(p.claimsInOrder, c)
+	found := p.claims[name]
+	if found == nil {
+		found = &claim{name: name, waitsFor: "Registered"}
+		p.claims[name] = found
+		p.claimsInOrder = append(p.claimsInOrder, found)
 	}
-	c.instance = cmp.Or(c.instance, instance)
-	c.node = cmp.Or(c.node, e.field("Node", "node"))
-	c.last = e
+	found.instance = cmp.Or(found.instance, instance)
+	found.node = cmp.Or(found.node, e.field("Node", "node"))
+	found.last = e
 	switch step {
 	case "launched":
 		p.failures = nil
 	case "registered":
-		c.waitsFor = "Initialized"
+		found.waitsFor = "Initialized"
 	case "initialized":
-		c.waitsFor = ""
+		found.waitsFor = ""
 	case "terminating":
-		c.timedOut = true
+		found.timedOut = true
 	}
 }
 
 // group returns the pool as a node group, with its errors and the claims that are stuck.
 func (p *pool) group() *evidence.Group {
 	group := &evidence.Group{Name: p.name}
-	for _, c := range p.failures {
-		if c.Reason == insufficientCapacity {
-			group.CapacityErrors = []evidence.Event{{Object: c.Object, At: c.Since, Message: c.Message, From: c.From}}
+	for _, failure := range p.failures {
+		if failure.Reason == insufficientCapacity {
+			group.CapacityErrors = []evidence.Event{
+				{Object: failure.Object, At: failure.Since, Message: failure.Message, From: failure.From},
+			}
 		} else {
-			group.Conditions = append(group.Conditions, c)
+			group.Conditions = append(group.Conditions, failure)
 		}
 	}
 	var ready []evidence.Instance
-	for _, c := range slices.Backward(p.claimsInOrder) {
+	for _, claim := range slices.Backward(p.claimsInOrder) {
 		// A claim that timed out before it had an instance is a failed launch, which a later one clears.
-		isCleared := c.timedOut && c.last.field("reason") == "launch_timeout" && len(ready) > 0
+		isCleared := claim.timedOut && claim.last.field("reason") == "launch_timeout" && len(ready) > 0
 		switch {
-		case c.waitsFor == "" && len(ready) < maxFacts:
-			node := &evidence.Node{Name: c.node}
-			node.Ready = evidence.Condition{Type: "Ready", Status: "True", From: c.last.place}
-			ready = append(ready, evidence.Instance{ID: cmp.Or(c.instance, c.name), Node: evidence.Known(node)})
-		case c.waitsFor != "" && !isCleared && len(group.Conditions) < maxFacts:
-			group.Conditions = append(group.Conditions, c.condition())
+		case claim.waitsFor == "" && len(ready) < maxFacts:
+			node := &evidence.Node{Name: claim.node}
+			node.Ready = evidence.Condition{Type: "Ready", Status: "True", From: claim.last.place}
+			ready = append(ready, evidence.Instance{ID: cmp.Or(claim.instance, claim.name), Node: evidence.Known(node)})
+		case claim.waitsFor != "" && !isCleared && len(group.Conditions) < maxFacts:
+			group.Conditions = append(group.Conditions, claim.condition())
 		}
 	}
 	// Karpenter initializes only a Ready node. Such nodes are added only if nothing has failed, because they would

@@ -20,7 +20,7 @@ var launchError = lex.AnyOf(
 	`Your requested instance type \(`,
 )
 
-// IsLaunchError says whether a text holds AWS's reason for a failed launch.
+// IsLaunchError reports whether a text holds AWS's reason for a failed launch.
 func IsLaunchError(t Text) bool {
 	const longest = 16 << 10
 	return len(t.Body) <= longest && !t.hasOtherContent() && launchError.MatchString(t.Body)

@@ -118,7 +118,8 @@ var (
 // longestPrefix is how far into a line a message may start.
 const longestPrefix = 300
 
-// unbox takes away Terraform's box, and whatever stands before it.
+// unbox removes the edge of Terraform's box, and anything before it, from a line. From a line with no box, it
+// removes a CI job's prefix.
 func unbox(text string) (inside string, boxed bool) {
 	head := text[:min(len(text), longestPrefix)]
 	// The second and third are "│" as Windows shows it in the wrong code page.
@@ -235,7 +236,7 @@ func (m message) isEndedBy(next string, cutByScreen bool) bool {
 	return m.kind == eksctlLine || (!isInnerIssue && !isInnerError)
 }
 
-// terminalWidth is the width at which a terminal has cut the lines, within words too, or else -1.
+// terminalWidth returns the width at which a terminal has wrapped the lines, or -1 if it has not.
 func terminalWidth(lines []line) int {
 	widest := 0
 	count := 0

@@ -21,7 +21,7 @@ var toolWords = keywords.New(append([]string{
 	"kubernetes cluster",
 }, healthCodes...))
 
-// IsProvisioning says whether a text is the output of Terraform, eksctl, CloudFormation or the CDK, or a
+// IsProvisioning reports whether a text is the output of Terraform, eksctl, CloudFormation or the CDK, or a
 // health issue from the EKS console.
 func IsProvisioning(t Text) bool {
 	isLikely := false

@@ -50,26 +50,28 @@ var subjectPatterns = []struct {
 		`become ready in \\?["“](?P<group>[^"”\\]*)`)},
 }
 
+// subjectOf returns what a message is about. The result is zero if that is no node group, Auto Scaling group or
+// launch template.
 func subjectOf(msg message) subject {
 	head := firstBytes(msg.text, 2*longestPrefix)
 	if !lex.Contains(head, "group", "Group", "Template", "at least") {
 		return subject{}
 	}
-	for _, s := range subjectPatterns {
-		match := s.pattern.FindStringSubmatch(head)
+	for _, candidate := range subjectPatterns {
+		match := candidate.pattern.FindStringSubmatch(head)
 		if match == nil {
 			continue
 		}
-		named := func(name string) string {
-			if at := s.pattern.SubexpIndex(name); at > 0 {
+		captured := func(name string) string {
+			if at := candidate.pattern.SubexpIndex(name); at > 0 {
 				return nameOrNothing(match[at])
 			}
 			return ""
 		}
 		return subject{
-			resource:    s.resource,
-			cluster:     named("cluster"),
-			group:       named("group"),
+			resource:    candidate.resource,
+			cluster:     captured("cluster"),
+			group:       captured("group"),
 			reasonStart: strings.Index(head, match[0]) + len(match[0]),
 		}
 	}

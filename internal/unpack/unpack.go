@@ -21,7 +21,7 @@ func Base64(text string) ([]byte, error) {
 	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 }
 
-// IsGzip says whether the data starts as gzip does.
+// IsGzip reports whether the data starts as gzip does.
 func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
 
 // Gzip unpacks each of the streams in the data, to at most limit bytes in all.

@@ -41,6 +41,7 @@ type pointer struct {
 	address uintptr
 }
 
+// walker is one run of [Rewrite].
 type walker struct {
 	Visitor
 	// copies maps each pointer to its copy, so that two pointers to one value still point to one value afterwards.
@@ -135,6 +136,7 @@ func (w walker) rewriteFieldsExcept(value reflect.Value, except string) {
 	}
 }
 
+// rewriteMap replaces a map with a copy whose keys and values are rewritten.
 func (w walker) rewriteMap(value reflect.Value) {
 	if value.Len() == 0 {
 		return
