@@ -14,56 +14,59 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// validate notes those of eksctl's errors that are about how a node joins.
+// validate records the errors that eksctl will give, as far as they are about how a node joins.
 func (g *group) validate() {
 	g.validateBootstrap()
 	g.validateSettings()
 	for _, label := range g.labels() {
 		if why := kubelet.CheckLabel(label.String()); why != "" && source.Known(label.String()) != "" {
-			g.refuse("kubelet-label-invalid", label, fmt.Sprintf("of the label %s: %s", label, why),
-				"Correct the label. Use a domain of your own, and set node-role labels with kubectl once the node has joined.")
+			g.refuse("kubelet-label-invalid", label, fmt.Sprintf("the label %s is not valid: %s", label, why),
+				"Fix the label, and use a domain of your own in its key. "+
+					"Set node-role labels with kubectl after the node has joined.")
 		}
 	}
 	for _, taint := range g.taints() {
 		if why := kubelet.CheckTaint(trace.Plain(taint.String())); why != "" && source.Known(taint.String()) != "" {
-			g.refuse("kubelet-taint-invalid", taint, fmt.Sprintf("of the taint %s: %s", taint, why),
-				"Correct the taint. Its effect is NoSchedule, PreferNoSchedule or NoExecute.")
+			g.refuse("kubelet-taint-invalid", taint, fmt.Sprintf("the taint %s is not valid: %s", taint, why),
+				"Fix the taint. Its effect must be NoSchedule, PreferNoSchedule or NoExecute.")
 		}
 	}
 }
 
 func (g *group) refuse(rule boot.Cause, at source.Text, because, fix string) {
-	g.Refuse(rule, at, fmt.Sprintf("eksctl refuses the node group %s, because %s.", g.Name, because), fix)
+	g.Refuse(rule, at, fmt.Sprintf("eksctl will refuse the node group %s, because %s.", g.Name, because), fix)
 }
 
-// keyOf is a key to blame. Its value may be a secret.
-func keyOf(entry source.Node) source.Text { return entry.Computed(entry.Key + ":") }
+// citeKey returns an entry's key for a finding to cite. The value is left out, because it may be a secret.
+func citeKey(entry source.Value) source.Text { return entry.Computed(entry.Key + ":") }
 
+// validateBootstrap checks that the AMI, its family and the bootstrap commands fit together.
 func (g *group) validateBootstrap() {
 	override := g.override()
 	before := g.spec.Get("preBootstrapCommands")
 	hasScript := g.OS == evidence.AL2 || g.OS == evidence.Ubuntu
 	switch {
-	case g.hasOwnAMI() && !g.spec.Get("amiFamily").Given():
-		g.refuse(boot.WrongOS, keyOf(g.spec.Get("ami")), "it names an AMI and no amiFamily, which says how to bootstrap that",
+	case g.hasCustomAMI() && !g.spec.Get("amiFamily").Given():
+		g.refuse(boot.WrongOS, citeKey(g.spec.Get("ami")), "it sets ami but not amiFamily",
 			"Set amiFamily to the family of the AMI, such as AmazonLinux2023.")
 	case g.OS == evidence.Bottlerocket && (override.Given() || before.Given()):
 		if !override.Given() {
 			override = before
 		}
-		g.refuse(boot.WrongOS, keyOf(override), "Bottlerocket has no shell to run "+override.Key,
-			"Remove "+override.Key+". Use bottlerocket.settings, or a bootstrap container.")
+		g.refuse(boot.WrongOS, citeKey(override), "it sets "+override.Key+", and Bottlerocket has no shell to run that",
+			"Remove "+override.Key+". Use bottlerocket.settings or a bootstrap container instead.")
 	case !override.Given():
-		if hasScript && g.hasOwnAMI() {
-			g.refuse("bootstrap-missing", keyOf(g.spec.Get("ami")), "nothing bootstraps its custom AMI",
+		if hasScript && g.hasCustomAMI() {
+			g.refuse("bootstrap-missing", citeKey(g.spec.Get("ami")),
+				"it uses a custom AMI but has no overrideBootstrapCommand",
 				"Add an overrideBootstrapCommand that calls /etc/eks/bootstrap.sh with the cluster's name.")
 		}
 	case g.OS == evidence.AL2023:
 		g.validateNodeConfig()
-	case g.managed && (g.OS == evidence.Windows || !g.hasOwnAMI()):
-		g.refuse("bootstrap-doubled", keyOf(override),
-			"it has an overrideBootstrapCommand, and its AMI is bootstrapped for it",
-			"Remove overrideBootstrapCommand. On Linux you can keep it if you set ami too.")
+	case g.managed && (g.OS == evidence.Windows || !g.hasCustomAMI()):
+		g.refuse("bootstrap-doubled", citeKey(override),
+			"it sets overrideBootstrapCommand, but EKS already bootstraps this node group's nodes",
+			"Remove overrideBootstrapCommand. On Linux, you can keep it if you also set ami.")
 	}
 }
 
@@ -74,49 +77,58 @@ func (g *group) validateNodeConfig() {
 	isYAML := yaml.Unmarshal([]byte(text.String()), &fields) == nil
 	isScript := lex.HasPrefix(strings.TrimSpace(text.String()), "#!", "MIME-Version", "Content-Type") ||
 		boot.CallsBootstrap(text.String())
-	// What is wrong with one that is meant as a NodeConfig shows in its replay.
+	// A broken text that is meant to be a NodeConfig is left to the boot replay, which says what is wrong with it.
 	if !isYAML && (isScript || !strings.Contains(text.String(), "NodeConfig")) {
-		g.refuse(boot.WrongOS, keyOf(g.override()), "on Amazon Linux 2023 the overrideBootstrapCommand must be a NodeConfig",
-			"Write a NodeConfig there, with kubelet's flags under spec.kubelet.flags, and move any commands to "+
-				"preBootstrapCommands. This AMI has no bootstrap.sh, and the cluster's details are added for you.")
+		g.refuse(boot.WrongOS, citeKey(g.override()),
+			"on Amazon Linux 2023 the overrideBootstrapCommand must be a NodeConfig",
+			"Replace the script with a NodeConfig, because this AMI has no bootstrap.sh. "+
+				"Put kubelet's flags under spec.kubelet.flags, and move any commands to preBootstrapCommands. "+
+				"The cluster's details are added for you.")
 	}
 }
 
 var (
-	// ownFields holds the field of a group that takes the place of a setting of Bottlerocket's.
-	ownFields = map[string]string{"node-labels": "labels", "node-taints": "taints", "max-pods": "maxPodsPerNode"}
-	// setByEKS holds the settings that a managed group may not have.
+	// fieldForSetting maps a setting of Bottlerocket to the field of a node group that eksctl wants in its place.
+	fieldForSetting = map[string]string{"node-labels": "labels", "node-taints": "taints", "max-pods": "maxPodsPerNode"}
+	// setByEKS holds the settings of Bottlerocket that a managed node group is not allowed to set.
 	setByEKS = lex.Set("cluster-certificate api-server cluster-name cluster-dns-ip")
-	// critical holds the fields of kubelet's configuration that eksctl keeps to itself.
-	critical = lex.Set("kind apiVersion address clusterDomain authentication authorization serverTLSBootstrap")
+	// reservedKubeletFields holds the fields that kubeletExtraConfig is not allowed to set.
+	reservedKubeletFields = lex.Set(`kind apiVersion address clusterDomain authentication authorization
+		serverTLSBootstrap`)
 )
 
+// validateSettings checks bottlerocket.settings and kubeletExtraConfig.
 func (g *group) validateSettings() {
 	if settings := g.spec.Get("bottlerocket"); settings.Given() && g.OS != evidence.Bottlerocket && !g.managed {
-		g.refuse(boot.WrongOS, keyOf(settings), "it has settings for Bottlerocket and another amiFamily",
+		g.refuse(boot.WrongOS, citeKey(settings), "it has Bottlerocket settings, but its amiFamily is not Bottlerocket",
 			"Set amiFamily to Bottlerocket, or remove the settings.")
 	}
 	for _, setting := range g.spec.Get("bottlerocket", "settings", "kubernetes").Entries() {
 		because := "it sets " + setting.Key + " in Bottlerocket's settings"
-		switch field := ownFields[setting.Key]; {
+		switch field := fieldForSetting[setting.Key]; {
 		case g.OS != evidence.Bottlerocket, g.managed && setting.Key == "max-pods":
+			continue
 		case field != "":
-			g.refuse(boot.SettingsInvalid, keyOf(setting), because, "Use the group's own "+field+" field.")
+			g.refuse(boot.SettingsInvalid, citeKey(setting), because,
+				"Move the value to the node group's "+field+" field.")
 		case g.managed && setByEKS[setting.Key]:
-			g.refuse(boot.SettingsInvalid, keyOf(setting), because, "Remove it. It is set for you.")
+			g.refuse(boot.SettingsInvalid, citeKey(setting), because, "Remove "+setting.Key+", because EKS sets it.")
 		}
 	}
 	extra := g.spec.Get("kubeletExtraConfig")
 	if extra.Given() && (g.managed || g.OS == evidence.Windows || g.OS == evidence.Bottlerocket) {
-		g.refuse(kubeletConfigInvalid, keyOf(extra),
-			"only a self-managed group of Amazon Linux or Ubuntu takes kubeletExtraConfig",
-			"Remove it. Use a NodeConfig in overrideBootstrapCommand, or Bottlerocket's settings.")
+		g.refuse(kubeletConfigInvalid, citeKey(extra),
+			"only a self-managed node group on Amazon Linux or Ubuntu is allowed to set kubeletExtraConfig",
+			"Remove kubeletExtraConfig. Use a NodeConfig in overrideBootstrapCommand on Amazon Linux 2023, "+
+				"or bottlerocket.settings on Bottlerocket.")
 	}
 	for _, field := range extra.Entries() {
-		if critical[field.Key] {
-			g.refuse(kubeletConfigInvalid, keyOf(field), "its kubeletExtraConfig sets "+field.Key, "Remove "+field.Key+".")
+		if reservedKubeletFields[field.Key] {
+			g.refuse(kubeletConfigInvalid, citeKey(field), "kubeletExtraConfig is not allowed to set "+field.Key,
+				"Remove "+field.Key+" from kubeletExtraConfig.")
 		}
 	}
 }
 
+// kubeletConfigInvalid is the rule under which a refused kubeletExtraConfig is reported.
 const kubeletConfigInvalid = "kubelet-start-failed"

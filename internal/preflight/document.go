@@ -1,13 +1,14 @@
 package preflight
 
+// This file declares the parts of "terraform show -json" that are read. hashicorp/terraform-json is not used,
+// because it reads a computed argument as null, and parses a large plan several times.
+
 import (
 	"bytes"
 	"encoding/json"
 )
 
-// This file holds the parts of terraform show -json that are read. hashicorp/terraform-json does not
-// serve: it reads an argument that a function computes as null, and parses a large plan several times.
-
+// document is the whole output, for a plan or for state. Values is set only for state.
 type document struct {
 	Format        string `json:"format_version"`
 	Errored       bool
@@ -21,6 +22,7 @@ type document struct {
 	}
 }
 
+// stateValues holds the outputs and the resources of state, or of a plan's result.
 type stateValues struct {
 	Outputs map[string]struct {
 		Sensitive bool
@@ -29,15 +31,17 @@ type stateValues struct {
 	Root stateModule `json:"root_module"`
 }
 
+// stateModule is one module within stateValues.
 type stateModule struct {
 	Address   string
 	Resources []stateResource
 	Children  []stateModule `json:"child_modules"`
 }
 
-// resourceName is what state and changes alike say of an instance.
+// resourceName identifies a resource, in state and in a change alike.
 type resourceName struct{ Address, Mode, Type, Name string }
 
+// stateResource is one resource within stateValues. A deposed one is an old copy that waits to be deleted.
 type stateResource struct {
 	resourceName
 	Deposed   string `json:"deposed_key"`
@@ -45,6 +49,7 @@ type stateResource struct {
 	Sensitive json.RawMessage `json:"sensitive_values"`
 }
 
+// resourceChange is what a plan does to one resource.
 type resourceChange struct {
 	resourceName
 	Module  string `json:"module_address"`
@@ -58,6 +63,7 @@ type resourceChange struct {
 	}
 }
 
+// moduleConfig is the configuration of one module.
 type moduleConfig struct {
 	Resources []*blockConfig
 	Calls     map[string]*blockConfig `json:"module_calls"`
@@ -78,8 +84,8 @@ type blockConfig struct {
 	Module       *moduleConfig
 }
 
-// expression is an argument, or the nested blocks of one name. An argument with neither a constant
-// nor references is one that functions compute.
+// expression is the value of an argument in the configuration, or all nested blocks of one name. It has neither a
+// constant nor references if only functions compute it.
 type expression struct {
 	Constant   json.RawMessage `json:"constant_value"`
 	References []string
@@ -90,14 +96,14 @@ func (e *expression) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte("[")) {
 		return json.Unmarshal(data, &e.blocks)
 	}
-	// A provider's block may have arguments of these names, so a misfit is no error.
+	// A nested block may have its own argument called "references", of any type. So an error is ignored.
 	type plain expression
 	_ = json.Unmarshal(data, (*plain)(e))
 	return nil
 }
 
-// argumentsAt returns the arguments at a path, one for each nested block. Blocks that a provider takes
-// as one attribute, such as route, have their references in one.
+// argumentsAt returns the expressions at a path, one for each nested block on the way. A provider may treat blocks
+// such as route as one attribute. Their references are then all in one expression.
 func argumentsAt(expressions map[string]*expression, path []string) []*expression {
 	given := expressions[path[0]]
 	switch {
@@ -113,7 +119,8 @@ func argumentsAt(expressions map[string]*expression, path []string) []*expressio
 	return all
 }
 
-func (m *stateModule) each(visit func(module string, r *stateResource)) {
+// each calls visit for every resource in the module and in the modules below it.
+func (m *stateModule) each(visit func(module string, res *stateResource)) {
 	for i := range m.Resources {
 		visit(m.Address, &m.Resources[i])
 	}
