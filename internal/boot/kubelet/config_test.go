@@ -193,7 +193,7 @@ func testFieldTable(t *testing.T, k realKubelet) {
 			file := strings.ReplaceAll(path, ".", ": {") + ": " + wrong + strings.Repeat("}", strings.Count(path, "."))
 			setup, files, _ := parseSetup(t, file)
 			valid, output := k.validates(t, files, nil)
-			if valid == facts.holds(k.minor) || valid == stops(setup.Refusals(k.minor)) {
+			if valid == facts.includes(k.minor) || valid == stops(setup.Refusals(k.minor)) {
 				t.Errorf("the table has %+v, and kubelet 1.%d says:\n%.400s", facts, k.minor, output)
 			}
 		})
@@ -204,20 +204,20 @@ func testFieldTable(t *testing.T, k realKubelet) {
 // kubelet checks these only once it has a container runtime, so the expected values are from its source.
 func TestValuesThatKubeletParsesLate(t *testing.T) {
 	for line, want := range map[string]string{
-		`kubeReserved: {memory: 1GB}`:                                                      "no quantity",
+		`kubeReserved: {memory: 1GB}`:                                                      "not a valid quantity",
 		`kubeReserved: {memory: 1GB} | --kube-reserved=cpu=1`:                              "",
 		`--kube-reserved=memory=1GB --kube-reserved=memory=1Gi`:                            "",
-		`--kube-reserved=memory=1GB --kube-reserved=cpu=1`:                                 "no quantity",
+		`--kube-reserved=memory=1GB --kube-reserved=cpu=1`:                                 "not a valid quantity",
 		`systemReserved: {cpu: -1m}`:                                                       "negative",
 		`systemReserved: {gpu: "1"}`:                                                       "cannot reserve",
 		`evictionHard: {memory.available: "0"}`:                                            "not above zero",
 		`evictionHard: {memory.available: 0%}`:                                             "",
-		`evictionHard: {memory.available: 120%}`:                                           "not from 0% to 100%",
+		`evictionHard: {memory.available: 120%}`:                                           "not between 0% and 100%",
 		`evictionHard: {memory.available: 1e9}`:                                            "",
 		`evictionSoft: {pid.available: 5%}`:                                                "no grace period",
 		`evictionSoft: {pid.available: 5%} | evictionSoft: {pid.available: null}`:          "",
 		`evictionSoft: {pid.available: 5%} | evictionSoftGracePeriod: {pid.available: 1m}`: "",
-		`evictionSoftGracePeriod: {pid.available: "60"}`:                                   "no duration",
+		`evictionSoftGracePeriod: {pid.available: "60"}`:                                   "not a valid duration",
 		`containerLogMaxFiles: 1`:                                                          "must be 2 or more",
 		`cpuManagerPolicy: Static`:                                                         "cannot be",
 		`cpuManagerPolicyOptions: {full-pcpus-only: "true"}`:                               "policy is none",
