@@ -1,12 +1,14 @@
 package analyzers
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/netpath"
 )
 
@@ -86,7 +88,7 @@ func traceFrom(cluster *evidence.Cluster, node netpath.Node) *subnetPaths {
 type blockedHop struct {
 	netpath.Hop
 	subnet string
-	// cutOff names the destinations, the API server first if it is one.
+	// cutOff lists the destinations that the hop blocks. If the API server is one, it is the first.
 	cutOff []string
 	effect effect
 }
@@ -136,28 +138,20 @@ func isSameBlock(a, b netpath.Hop) bool {
 
 // reportBlock reports a blocked hop, with the fix that opens it.
 func reportBlock(p *pass, b blockedHop, fix string, commands ...string) {
-	destinations := slices.Clone(b.cutOff)
-	for i, destination := range destinations {
-		if strings.HasPrefix(destination, netpath.APIServer) {
-			destinations[i] = "the " + destination
-		}
-	}
-	var why string
+	summary := b.Problem + " So the nodes cannot reach " + destinationNames(b.cutOff) + "."
 	if slices.Contains(b.cutOff, "sts") || slices.Contains(b.cutOff, "eks-auth") {
-		why = " aws-node has a role of its own, and cannot start without its credentials."
+		summary += " aws-node has its own IAM role, and cannot start without credentials for it."
 	}
 	certainty := networkConfidence(p, b.Obstacle)
 	if p.cluster.VPC.MayHaveEndpoints && !b.stopsAPI() && b.Obstacle == netpath.NoRoute {
 		certainty = possible
-		why += " VPC endpoints that are managed elsewhere may serve them."
+		summary += " This is no fault if the VPC has endpoints for them that are managed elsewhere."
 	}
-	summary := fmt.Sprintf("The nodes cannot reach %s, because the path is blocked at %s: %s.",
-		joinWords(destinations), describeHop(b.Hop), b.Note)
 	p.report(fault{
 		confidence: certainty,
 		effect:     b.effect,
 		resource:   b.Resource,
-		summary:    summary + why,
+		summary:    summary,
 		subnet:     b.subnet,
 		blames:     blameHop(p, b.Hop),
 		evidence:   []Evidence{citeHop(p, b.Hop)},
@@ -167,41 +161,16 @@ func reportBlock(p *pass, b blockedHop, fix string, commands ...string) {
 	})
 }
 
-// hopKinds holds what AWS's console calls a resource, by the start of its ID. A longer start comes first.
-var hopKinds = []struct{ prefix, kind string }{
-	{"sg-", "security group"},
-	{"acl-", "network ACL"},
-	{"rtb-", "route table"},
-	{"nat-", "NAT gateway"},
-	{"igw-", "internet gateway"},
-	{"vpce-", "VPC endpoint"},
-	{"tgw-rtb-", "transit gateway route table"},
-	{"tgw-attach-", "transit gateway attachment"},
-	{"tgw-", "transit gateway"},
-}
-
-// describeHop says what kind of resource a hop is, before its ID.
-func describeHop(hop netpath.Hop) string {
-	if hop.Obstacle == netpath.AllowList {
-		return "the cluster's " + hop.Name
-	}
-	for _, known := range hopKinds {
-		if strings.HasPrefix(hop.Name, known.prefix) {
-			return "the " + known.kind + " " + hop.Name
-		}
-	}
-	return hop.Name
+// destinationNames lists the destinations of paths in words, such as "EC2, ECR and S3".
+func destinationNames(destinations []string) string {
+	return joinWords(appendNew(nil, lists.Convert(destinations, netpath.DestinationName)...))
 }
 
 // citeHop cites the setting by which a hop blocks.
 func citeHop(p *pass, hop netpath.Hop) Evidence {
-	source := strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(hop.Name, " (replies)"), " inbound"),
-		" outbound")
-	switch hop.Obstacle {
-	case netpath.AllowList:
+	source := cmp.Or(hop.SettingOf, hop.Resource)
+	if hop.Obstacle == netpath.AllowList {
 		source = "cluster " + p.cluster.Name
-	case netpath.DeadRoute, netpath.NoPublicAddress, netpath.PublicAccessBlock:
-		source = hop.Resource
 	}
 	return Evidence{Source: source, Text: hop.Setting, Note: hop.Note}
 }
@@ -233,10 +202,10 @@ func recoveryFromOutage(p *pass, cutOff []string) recovery {
 // openSecurityGroup is the fix and the command that let the traffic through a security group that blocks it.
 func openSecurityGroup(p *pass, b blockedHop) (fix, commandLine string) {
 	verb := "authorize-security-group-egress"
-	way := "outbound TCP 443 to"
+	rule := "an outbound rule to the security group %s that allows TCP 443 to %s"
 	if b.Obstacle == netpath.GroupInbound {
 		verb = "authorize-security-group-ingress"
-		way = "inbound TCP 443 from"
+		rule = "an inbound rule to the security group %s that allows TCP 443 from %s"
 	}
 	peer := "IpRanges=[{CidrIp=" + b.Peer + "}]"
 	if strings.Contains(b.Peer, ":") {
@@ -244,9 +213,10 @@ func openSecurityGroup(p *pass, b blockedHop) (fix, commandLine string) {
 	} else if strings.HasPrefix(b.Peer, "sg-") {
 		peer = "UserIdGroupPairs=[{GroupId=" + b.Peer + "}]"
 	}
-	return fmt.Sprintf("Allow %s %s in %s.", way, b.Peer, b.Resource),
-		awsCommand(p, "ec2", verb, "--group-id", b.Resource, "--ip-permissions",
-			"IpProtocol=tcp,FromPort=443,ToPort=443,"+peer)
+	vpc := &p.cluster.VPC
+	fix = fmt.Sprintf("Add "+rule+".", b.Resource, netpath.SecurityGroupName(vpc, b.Peer))
+	permission := "IpProtocol=tcp,FromPort=443,ToPort=443," + peer
+	return fix, awsCommand(p, "ec2", verb, "--group-id", b.Resource, "--ip-permissions", permission)
 }
 
 // failedProbe cites the first of the node script's probes of the API server that failed, and says

@@ -75,7 +75,7 @@ func refineNetworkFix(p *pass, f *fault, destination string, kind errkind.Kind) 
 	unseen, hidden := path.Unseen()
 	switch {
 	case blocked:
-		f.fix = "Open the way at " + block.Name + ", where " + block.Note + "."
+		f.fix = block.Problem + " Fix that first."
 	case hidden:
 		f.fix = checkHopByHand(unseen)
 		f.evidence = append(slices.Clone(f.evidence), Evidence{Source: unseen.Name, Text: unseen.Note})

@@ -12,8 +12,8 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-const openServiceFix = "Give the node's subnet a NAT gateway, or a VPC endpoint for ${1} with private DNS on and TCP " +
-	"443 open to the nodes."
+const openServiceFix = "Give the node's subnet a NAT gateway, or a VPC endpoint for ${1} with private DNS on " +
+	"and TCP 443 allowed from the nodes."
 
 // systemImage matches the images without which a node is not Ready.
 var systemImage = regexp.MustCompile(`amazon-k8s-cni|kube-proxy|pause|network-policy-agent`)
@@ -21,13 +21,13 @@ var systemImage = regexp.MustCompile(`amazon-k8s-cni|kube-proxy|pause|network-po
 var _ = register(rule{
 	id:    "aws-api-unreachable",
 	stage: stageNetwork,
-	title: "EC2, ECR, S3 or EKS is out of the node's reach",
-	explain: "Bootstrap asks EC2 for the node's name, even when it is given the endpoint and CA, and asks EKS when " +
-		"it is not. System images come from ECR, whose layers are in S3, unless the cluster names another registry. " +
-		"A VPC with no way out needs endpoints for ec2, ecr.api, ecr.dkr and s3, with private DNS on and TCP 443 " +
-		"open to the nodes. If aws-node has a role of its own, it needs sts too (IRSA), or eks-auth (Pod Identity). " +
-		"A private hosted zone or a resolver rule can stand in for private DNS. " +
-		"An endpoint's policy must allow the nodes' calls, and that of S3 the bucket that holds ECR's layers.",
+	title: "The nodes cannot reach EC2, ECR, S3 or EKS",
+	explain: "Bootstrap always asks EC2 for the node's name. It also asks EKS for the cluster's endpoint and CA, " +
+		"unless it is given them. System images come from ECR, which keeps their layers in S3, unless the cluster " +
+		"uses another registry. A VPC with no route to the internet needs VPC endpoints for ec2, ecr.api, ecr.dkr " +
+		"and s3, with private DNS on and TCP 443 allowed from the nodes. If aws-node has its own IAM role, it also " +
+		"needs sts (IRSA) or eks-auth (Pod Identity). A private hosted zone or a Resolver rule can replace private " +
+		"DNS. Each endpoint's policy must allow the nodes' calls. For S3, it must allow the bucket of ECR's layers.",
 	fix:   "Give the subnet a NAT gateway, or add the missing VPC endpoints.",
 	links: []string{userGuide("private-clusters")},
 	symptoms: []string{
@@ -167,7 +167,7 @@ func checkServicePaths(p *pass) {
 // reportMissingEndpoints reports the services that a private VPC cannot reach: those with no VPC endpoint, and
 // those whose endpoint has private DNS off.
 func reportMissingEndpoints(p *pass, b blockedHop) {
-	var missing, unnamed, commands, fixes []string
+	var missing, withoutDNS, commands, fixes []string
 	for _, service := range b.cutOff {
 		commands = append(commands, addEndpoint(p, service, b.Resource))
 		at := slices.IndexFunc(p.cluster.VPC.Endpoints.Value, func(e evidence.Endpoint) bool {
@@ -176,20 +176,20 @@ func reportMissingEndpoints(p *pass, b blockedHop) {
 		if at < 0 {
 			missing = append(missing, service)
 		} else {
-			unnamed = append(unnamed, p.cluster.VPC.Endpoints.Value[at].ID)
+			withoutDNS = append(withoutDNS, p.cluster.VPC.Endpoints.Value[at].ID)
 		}
 	}
 	if len(missing) > 0 {
-		b.Note += ", and no VPC endpoint serves " + joinWords(missing)
+		b.Problem += " The nodes' subnet has no VPC endpoint for " + joinWords(missing) + "."
 		fixes = append(fixes, "Add VPC endpoints for "+joinWords(missing)+
-			", with private DNS on and TCP 443 open to the nodes.")
+			", with private DNS on and TCP 443 allowed from the nodes.")
 	}
-	if len(unnamed) > 0 {
-		fixes = append(fixes, "Turn on private DNS for "+joinWords(unnamed)+", and let the nodes in on TCP 443.")
+	if len(withoutDNS) > 0 {
+		fixes = append(fixes, "Turn on private DNS for "+joinWords(withoutDNS)+", and allow TCP 443 from the nodes.")
 	}
 	reportBlock(p, b, strings.Join(fixes, " "), commands...)
-	if len(unnamed) > 0 {
-		p.faults[len(p.faults)-1].blames = bySetting(unnamed[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
+	if len(withoutDNS) > 0 {
+		p.faults[len(p.faults)-1].blames = bySetting(withoutDNS[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
 	}
 }
 
@@ -226,16 +226,16 @@ func checkServiceNames(p *pass, from *subnetPaths) {
 	if services == nil {
 		return
 	}
-	f.summary = "The nodes cannot reach " + joinWords(services) +
-		" unless a private hosted zone or a resolver rule leads them to a VPC endpoint."
-	f.fix = "Check from " + from.subnet +
-		" that each service's name resolves to a private address that answers on TCP 443. "
+	f.summary = "The nodes cannot reach " + destinationNames(services) +
+		", unless a private hosted zone or a Resolver rule points them to a VPC endpoint."
+	f.fix = "From the subnet " + from.subnet +
+		", check that each service's host name resolves to a private address that answers on TCP 443. "
 	f.recovery = recoveryFromOutage(p, services)
 	if len(endpoints) == len(services) {
 		f.fix += "If not, turn on private DNS for " + joinWords(endpoints) + "."
 	} else {
-		f.fix += "If not, associate the endpoint's hosted zone or resolver rule with " + p.cluster.VPC.ID +
-			", or open the way to the public address."
+		f.fix += "If not, associate the endpoint's hosted zone or Resolver rule with " + p.cluster.VPC.ID +
+			", or give the subnet a route to the internet."
 	}
 	p.report(f)
 }

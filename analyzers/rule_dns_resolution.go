@@ -10,17 +10,16 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-const resolverFix = "Check that the endpoint in the user data is this cluster's, " +
-	"that the VPC has DNS support and host names on, and that the DHCP options' servers resolve AWS's names."
+const resolverFix = "Check that the user data has this cluster's endpoint, that the VPC has DNS resolution and DNS " +
+	"hostnames turned on, and that the DNS servers in its DHCP option set resolve AWS's names."
 
 var _ = register(rule{
 	id:    "dns-resolution",
 	stage: stageNetwork,
 	title: "The node cannot resolve the names that it needs",
-	explain: "A cluster's VPC needs enableDnsSupport and enableDnsHostnames. Private endpoints resolve through the " +
-		"VPC's own resolver, so DHCP options that name other servers work only if those forward to it. A private " +
-		"hosted zone hides AWS's own answer for every name in its domain, " +
-		"and a Resolver rule sends those names to other servers.",
+	explain: "A cluster's VPC needs enableDnsSupport and enableDnsHostnames. Only the VPC's own resolver knows the " +
+		"private endpoints, so other DNS servers in the DHCP option set must forward to it. A private hosted zone " +
+		"overrides AWS's DNS for every name in its domain, and a Resolver rule sends such names to other servers.",
 	fix:   resolverFix,
 	links: []string{userGuide("network-reqs"), userGuide("cluster-endpoint")},
 	symptoms: []string{
@@ -85,7 +84,7 @@ func checkDNS(p *pass) {
 	case !vpc.DNSSupport.Known || !vpc.DNSHostnames.Known || p.group.Kind == evidence.Hybrid:
 		p.skip("the VPC's DNS attributes")
 	case !vpc.DNSSupport.Value:
-		reportDNSAttributeOff(p, "enableDnsSupport", "--enable-dns-support", "its resolver answers nothing")
+		reportDNSAttributeOff(p, "enableDnsSupport", "--enable-dns-support", "its DNS resolver does not answer")
 	case !vpc.DNSHostnames.Value:
 		reportDNSAttributeOff(p, "enableDnsHostnames", "--enable-dns-hostnames",
 			"private endpoints and node names do not resolve")
@@ -102,7 +101,7 @@ func reportDNSAttributeOff(p *pass, attribute, flag, consequence string) {
 	}
 	p.report(fault{
 		confidence: certainty,
-		summary:    vpc.ID + " has " + attribute + " off, so " + consequence + ".",
+		summary:    "The VPC " + vpc.ID + " has " + attribute + " off, so " + consequence + ".",
 		evidence:   []Evidence{citeField(vpc.ID, attribute, "false")},
 		fix:        "Turn " + attribute + " on.",
 		recovery:   needsReplacing,
@@ -118,14 +117,15 @@ func checkZones(p *pass) {
 		return
 	}
 	for _, b := range blockedHops(p) {
-		orRemove := ". To use AWS's own answer instead, delete the zone or, if other VPCs use it, remove " +
+		orRemove := ". To use AWS's DNS instead, delete the hosted zone. If other VPCs use it, only remove " +
 			p.cluster.VPC.ID + " from it."
 		if b.Obstacle == netpath.NoRecord {
-			reportBlock(p, b, "Add a record for "+joinWords(b.cutOff)+" to the hosted zone "+b.Resource+orRemove)
+			reportBlock(p, b, "Add a record for "+destinationNames(b.cutOff)+" to the hosted zone "+b.Resource+
+				orRemove)
 		}
 		if b.Obstacle == netpath.StaleRecord {
 			reportBlock(p, b, "Point the record in the hosted zone "+b.Resource+
-				" at a VPC endpoint that the nodes reach"+orRemove)
+				" at a VPC endpoint that the nodes can reach"+orRemove)
 		}
 	}
 }

@@ -13,10 +13,11 @@ var _ = register(rule{
 	id:    "nacl-blocks",
 	stage: stageNetwork,
 	title: "A network ACL stops the nodes' requests, or the replies",
-	explain: "Network ACLs keep no state. Each subnet on the way must allow TCP 443 in one direction, and the " +
-		"node's ephemeral ports in the other: 32768-60999 on Linux, 49152-65535 on Windows, " +
-		"and 1024-65535 behind a NAT gateway. The lowest-numbered rule that matches decides.",
-	fix:      "Allow TCP 443 one way and TCP 1024-65535 the other, ahead of any rule that denies them.",
+	explain: "A network ACL does not let replies through by itself. Each subnet on the path must allow TCP 443 " +
+		"in one direction, and the node's ephemeral ports in the other: 32768-60999 on Linux, " +
+		"49152-65535 on Windows, and 1024-65535 behind a NAT gateway. " +
+		"The matching rule with the lowest number decides.",
+	fix:      "Allow TCP 443 in one direction and TCP 1024-65535 in the other, before any rule that denies them.",
 	links:    []string{"https://docs.aws.amazon.com/vpc/latest/userguide/vpc-network-acls.html"},
 	symptoms: networkSymptoms,
 	check:    checkNetworkACLs,
@@ -56,8 +57,8 @@ func reportACL(p *pass, b blockedHop) {
 	default:
 		b.Peer = vpcRangeOf(p, b.Peer)
 	}
-	fix := fmt.Sprintf("Add an %s rule to %s that allows TCP %s for %s, ahead of the rule that denies it.", direction,
-		b.Resource, ports, b.Peer)
+	fix := fmt.Sprintf("Add an %s rule to the network ACL %s that allows TCP %s for %s. "+
+		"Give it a lower number than the rule that denies the traffic.", direction, b.Resource, ports, b.Peer)
 	if b.FreeRule == 0 { // no rule number is free ahead of the denial
 		reportBlock(p, b, fix)
 		return

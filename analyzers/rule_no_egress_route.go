@@ -13,13 +13,14 @@ var _ = register(rule{
 	id:    "no-egress-route",
 	stage: stageNetwork,
 	title: "The nodes' subnet has no working route out",
-	explain: "Unless VPC endpoints serve them, a node reaches EC2, ECR and a public API server over the internet: " +
-		"through a NAT gateway in a public subnet, or through an internet gateway with a public address of its own. " +
-		"A route whose gateway was deleted stays in its table as a blackhole. VPC Block Public Access closes the " +
-		"internet gateway to all but excluded VPCs and subnets: in ingress-only mode NAT gateways still get out, and " +
-		"in bidirectional mode nothing does. Through a transit gateway, the VPC's attachment needs a subnet in the " +
-		"node's zone, and both the gateway's route tables and the NAT gateway's need a route back to the nodes.",
-	fix: "Route 0.0.0.0/0 to a NAT gateway in a public subnet, or give the nodes public addresses.",
+	explain: "Without VPC endpoints, a node reaches EC2, ECR and a public API server over the internet. It needs a " +
+		"NAT gateway in a public subnet, or an internet gateway and a public IP address. If a gateway is deleted, " +
+		"its route stays in the route table as a blackhole. VPC Block Public Access blocks the internet gateway, " +
+		"except for excluded VPCs and subnets: NAT gateways still work in ingress-only mode, but not in " +
+		"bidirectional mode. With a transit gateway, the VPC's attachment needs a subnet in the node's " +
+		"Availability Zone. The route tables of the transit gateway and of the NAT gateway both need a route back " +
+		"to the nodes.",
+	fix: "Route 0.0.0.0/0 to a NAT gateway in a public subnet, or give the nodes public IP addresses.",
 	links: []string{
 		userGuide("network-reqs"),
 		"https://docs.aws.amazon.com/vpc/latest/userguide/security-vpc-bpa.html",
@@ -33,8 +34,8 @@ func checkRoutesOut(p *pass) {
 	for _, b := range blockedHops(p) {
 		switch {
 		case b.Obstacle == netpath.NoPublicAddress:
-			reportBlock(p, b, "Give the nodes public addresses, in "+b.subnet+" or in the launch template, "+
-				"or move them to a subnet with a NAT gateway.",
+			reportBlock(p, b, "Turn on public IP addresses in the subnet "+b.subnet+" or in the launch template, "+
+				"or move the nodes to a subnet with a NAT gateway.",
 				awsCommand(p, "ec2", "modify-subnet-attribute", "--subnet-id", b.subnet, "--map-public-ip-on-launch"))
 		case b.Obstacle == netpath.PublicAccessBlock:
 			reportPublicAccessBlock(p, b)
@@ -78,15 +79,15 @@ func meantToBePrivate(p *pass, b blockedHop) bool {
 func reportDeadEnd(p *pass, b blockedHop) {
 	nat, found := netpath.WorkingNAT(&p.cluster.VPC, b.subnet)
 	if !found || b.Resource != netpath.RouteTableOf(&p.cluster.VPC, b.subnet) {
-		reportBlock(p, b, "Give "+b.Resource+" a default route that leads out: "+
-			"a NAT gateway needs a subnet that routes to an internet gateway.")
+		reportBlock(p, b, "Give the route table "+b.Resource+" a working default route. "+
+			"A NAT gateway works only in a subnet that routes to an internet gateway.")
 		return
 	}
 	verb := "create-route"
 	if b.HasRoute {
 		verb = "replace-route"
 	}
-	reportBlock(p, b, "Point the default route of "+b.Resource+" at a working NAT gateway, such as "+nat+".",
+	reportBlock(p, b, "In the route table "+b.Resource+", route 0.0.0.0/0 to a working NAT gateway, such as "+nat+".",
 		awsCommand(p, "ec2", verb, "--route-table-id", b.Resource, "--destination-cidr-block", "0.0.0.0/0",
 			"--nat-gateway-id", nat))
 }
@@ -99,21 +100,25 @@ func reportTransitBlock(p *pass, b blockedHop) {
 	}
 	switch {
 	case b.Obstacle == netpath.TransitDetached:
-		reportBlock(p, b, "Have the transit gateway's owner accept "+b.Resource+", or attach the VPC again.")
+		reportBlock(p, b, "Ask the transit gateway's owner to accept the attachment "+b.Resource+
+			", or attach the VPC again.")
 	case b.Obstacle == netpath.TransitZone:
-		reportBlock(p, b, "Add a subnet in the nodes' zone to "+b.Resource+".",
+		reportBlock(p, b, "Add a subnet in the nodes' Availability Zone to the attachment "+b.Resource+".",
 			awsCommand(p, "ec2", "modify-transit-gateway-vpc-attachment", "--transit-gateway-attachment-id", b.Resource,
 				"--add-subnet-ids", b.subnet))
 	case b.Obstacle == netpath.TransitUnassociated:
-		reportBlock(p, b, "Associate "+b.Resource+" with the transit gateway's route table for networks of its kind.")
+		reportBlock(p, b, "Associate the attachment "+b.Resource+" with a transit gateway route table, "+
+			"such as the one that similar VPCs use.")
 	case b.Obstacle == netpath.TransitNoRoute && b.Target == "":
-		reportBlock(p, b, "Give "+b.Resource+" a route for "+b.Peer+" to the attachment that leads there.")
+		reportBlock(p, b, "In the transit gateway route table "+b.Resource+", route "+b.Peer+
+			" to the attachment that leads there.")
 	case b.Obstacle == netpath.TransitNoRoute:
-		reportBlock(p, b, "Route "+b.Peer+" in "+b.Resource+" to "+b.Target+", the attachment of the nodes' VPC.",
+		reportBlock(p, b, "In the transit gateway route table "+b.Resource+", route "+b.Peer+" to "+b.Target+
+			", the attachment of the nodes' VPC.",
 			awsCommand(p, "ec2", verb+"-transit-gateway-route", "--transit-gateway-route-table-id", b.Resource,
 				"--destination-cidr-block", b.Peer, "--transit-gateway-attachment-id", b.Target))
 	case b.Obstacle == netpath.NoReturnRoute:
-		reportBlock(p, b, "Route "+b.Peer+" in "+b.Resource+" to the transit gateway "+b.Target+".",
+		reportBlock(p, b, "In the route table "+b.Resource+", route "+b.Peer+" to the transit gateway "+b.Target+".",
 			awsCommand(p, "ec2", verb+"-route", "--route-table-id", b.Resource,
 				"--destination-cidr-block", b.Peer, "--transit-gateway-id", b.Target))
 	}
@@ -122,10 +127,10 @@ func reportTransitBlock(p *pass, b blockedHop) {
 // reportPublicAccessBlock reports VPC Block Public Access. It offers no command that would open a
 // subnet to inbound traffic.
 func reportPublicAccessBlock(p *pass, b blockedHop) {
-	const privately = "reach AWS and the API server through private endpoints"
+	const privately = "use VPC endpoints and the cluster's private endpoint"
 	if !b.ThroughNAT {
-		reportBlock(p, b, "Move the nodes behind a NAT gateway that Block Public Access lets out, or "+privately+
-			". A bidirectional exclusion for "+b.Resource+" works too, and lets the internet in as well.")
+		reportBlock(p, b, "Move the nodes behind a NAT gateway that Block Public Access allows, or "+privately+
+			". A bidirectional exclusion for "+b.Resource+" also works, but it allows inbound traffic too.")
 		return
 	}
 	flag := "--subnet-id"

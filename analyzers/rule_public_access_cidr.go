@@ -11,10 +11,10 @@ var _ = register(rule{
 	id:    "public-access-cidr",
 	stage: stageNetwork,
 	title: "The nodes' public address is not in the cluster's public access CIDRs",
-	explain: "With private access off, nodes reach the API server as anyone on the internet does, so the address " +
-		"that they leave from, their NAT gateway's or their own, must be in publicAccessCidrs. " +
-		"With private access on, the list does not apply to them.",
-	fix:      "Turn on private endpoint access, or add the nodes' public address to publicAccessCidrs.",
+	explain: "If private endpoint access is off, the nodes reach the API server over the internet. Their public IP " +
+		"address, which is usually their NAT gateway's, must then be in the cluster's public access CIDRs " +
+		"(publicAccessCidrs). If private access is on, that list does not apply to the nodes.",
+	fix:      "Turn on private endpoint access, or add the nodes' public IP address to the public access CIDRs.",
 	links:    []string{userGuide("cluster-endpoint")},
 	symptoms: []string{"endpoint-unreachable", "cni-not-ready"},
 	check:    checkPublicAccessCIDRs,
@@ -27,10 +27,10 @@ func checkPublicAccessCIDRs(p *pass) {
 			continue
 		}
 		cidrs := slices.Concat(p.cluster.Access.Value.PublicCIDRs, addressesOutsideAllowList(p))
-		reportBlock(p, b, "Add "+b.Peer+" to the cluster's publicAccessCidrs, "+
-			"or turn on private endpoint access, which needs no list.",
-			awsCommand(p, "eks", "update-cluster-config", "--name", p.cluster.Name, "--resources-vpc-config",
-				`publicAccessCidrs=`+strings.Join(cidrs, ",")))
+		fix := "Add " + b.Peer + " to the cluster's public access CIDRs, or turn on private endpoint access."
+		update := awsCommand(p, "eks", "update-cluster-config", "--name", p.cluster.Name,
+			"--resources-vpc-config", "publicAccessCidrs="+strings.Join(cidrs, ","))
+		reportBlock(p, b, fix, update)
 	}
 }
 

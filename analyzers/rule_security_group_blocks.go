@@ -12,11 +12,12 @@ var _ = register(rule{
 	id:    "security-group-blocks",
 	stage: stageNetwork,
 	title: "Security groups stop traffic from the nodes to the API server",
-	explain: "kubelet connects to the API server on TCP 443. The node's groups must let that out and, with private " +
-		"access on, a group of the control plane must let it in. The cluster security group allows both among its " +
-		"members, but a launch template that names any group of its own is not given it.",
-	fix: "Add the cluster security group to the launch template, or allow TCP 443 from the nodes' group to the " +
-		"control plane's.",
+	explain: "kubelet connects to the API server on TCP 443. The node's security groups must allow that outbound. " +
+		"If private endpoint access is on, a security group of the control plane must allow it inbound. The cluster " +
+		"security group allows both between its members, but EKS does not add it to a launch template that lists " +
+		"its own security groups.",
+	fix: "Add the cluster security group to the launch template, or allow TCP 443 from the nodes' security group " +
+		"to the control plane's.",
 	links:    []string{userGuide("sec-group-reqs"), userGuide("launch-templates")},
 	symptoms: networkSymptoms,
 	check:    checkSecurityGroups,
@@ -28,13 +29,14 @@ func checkSecurityGroups(p *pass) {
 			continue
 		}
 		fix, open := openSecurityGroup(p, b)
-		own := p.cluster.Access.Value.ClusterSecurityGroup
-		lacksOwn := b.Obstacle == netpath.GroupInbound && own != "" && !slices.Contains(p.launch.securityGroups, own)
-		if lacksOwn && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
-			reportMissingClusterGroup(p, b, own)
+		clusterGroup := p.cluster.Access.Value.ClusterSecurityGroup
+		hasClusterGroup := clusterGroup == "" || slices.Contains(p.launch.securityGroups, clusterGroup)
+		needsClusterGroup := b.Obstacle == netpath.GroupInbound && !hasClusterGroup
+		if needsClusterGroup && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
+			reportMissingClusterGroup(p, b, clusterGroup)
 			continue
 		}
-		if lacksOwn && p.group.Kind.IsManaged() {
+		if needsClusterGroup && p.group.Kind.IsManaged() {
 			fix += " The launch template lists its own security groups, so EKS does not add the cluster's."
 		}
 		reportBlock(p, b, fix, open)
@@ -55,9 +57,9 @@ func admitsControlPlane(p *pass) bool {
 }
 
 func reportMissingClusterGroup(p *pass, b blockedHop, clusterGroup string) {
-	reportBlock(p, b, "Add the cluster security group, "+clusterGroup+", to the nodes' groups"+newVersionFix+
-		" A rule for TCP 443 from "+b.Peer+" would let the nodes register, "+
-		"but would not open DNS or kubelet's port.")
+	reportBlock(p, b, "Add the cluster security group, "+clusterGroup+", to the nodes' security groups"+newVersionFix+
+		" A rule for TCP 443 from "+b.Peer+" is not enough: the nodes would register, "+
+		"but DNS and kubelet's port would stay blocked.")
 	reported := p.faults[len(p.faults)-1]
 	reported.changes = groupsSetting
 	reported.classPatch = `{"op":"add","path":"/spec/securityGroupSelectorTerms/-","value":{"id":` +

@@ -160,6 +160,7 @@ func aclOf(in ec2types.NetworkAcl) evidence.ACL {
 func securityGroupOf(group ec2types.SecurityGroup) evidence.SecurityGroup {
 	return evidence.SecurityGroup{
 		ID:       aws.ToString(group.GroupId),
+		Name:     aws.ToString(group.GroupName),
 		Inbound:  groupRules(group.IpPermissions),
 		Outbound: groupRules(group.IpPermissionsEgress),
 		Owner:    decode.EC2Owner(group.GroupName, group.Tags),

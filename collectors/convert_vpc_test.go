@@ -7,6 +7,9 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"eksjoin-doctor/internal/awsname"
+	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
+	"eksjoin-doctor/internal/sim"
 )
 
 func TestEndpointForCallersOutsideServesNoNode(t *testing.T) {
@@ -32,4 +35,17 @@ func TestPartitions(t *testing.T) {
 		equal(t, "a customer's service", service("com.amazonaws.vpce."+test.region+".vpce-svc-0a1b2c3d"), "")
 		equal(t, "another region's service", service("com.amazonaws.eu-west-1.s3"), "")
 	}
+}
+
+func TestOnlySecurityGroupsInUseKeepTheirNames(t *testing.T) {
+	snapshot := collect(t, build(t, func(w *sim.World) {
+		prod := w.Cluster("prod")
+		prod.Network.SecurityGroups = append(prod.Network.SecurityGroups,
+			evidence.SecurityGroup{ID: "sg-0000000a", Name: "nodes"},
+			evidence.SecurityGroup{ID: "sg-0000000b", Name: "jane-ssh"})
+		prod.Group("app", sim.Spec{Size: 1, SecurityGroup: "sg-0000000a"})
+	}), appGroup)
+	nameOf := func(group evidence.SecurityGroup) string { return group.Name }
+	names := lists.Convert(snapshot.Clusters[0].VPC.SecurityGroups.Value, nameOf)
+	equal(t, "names", names, []string{"eks-cluster-sg", "nodes", ""})
 }

@@ -17,6 +17,7 @@ import (
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/lists"
 	"eksjoin-doctor/internal/watch"
 )
 
@@ -135,12 +136,36 @@ func (r *clusterReader) unmaskedSnapshot() *evidence.Snapshot {
 	}
 	slices.SortStableFunc(cluster.Groups, func(a, b evidence.Group) int { return strings.Compare(a.Name, b.Name) })
 	cluster.Gaps = r.gaps.sorted()
+	cluster.VPC.SecurityGroups.Value = withoutUnusedNames(cluster.VPC.SecurityGroups.Value, r.securityGroupsInUse())
 	return &evidence.Snapshot{
 		Purpose:  r.purpose,
 		TakenAt:  r.started.UTC(),
 		Grace:    r.options.Grace,
 		Clusters: []evidence.Cluster{cluster},
 	}
+}
+
+// securityGroupsInUse returns the IDs of the security groups of the nodes, the control plane and the VPC endpoints.
+func (r *clusterReader) securityGroupsInUse() []string {
+	access := r.cluster.Access.Value
+	ids := append(securityGroupsOf(r.allTemplates(), r.instances()), access.ClusterSecurityGroup)
+	ids = append(ids, access.ExtraSecurityGroups...)
+	for _, endpoint := range r.cluster.VPC.Endpoints.Value {
+		ids = append(ids, endpoint.SecurityGroups...)
+	}
+	return lists.Distinct(ids)
+}
+
+// withoutUnusedNames returns a copy of the groups in which only those in use keep their names. No finding
+// needs the other names, and they may be about people or other projects.
+func withoutUnusedNames(groups []evidence.SecurityGroup, inUse []string) []evidence.SecurityGroup {
+	groups = slices.Clone(groups)
+	for i := range groups {
+		if !slices.Contains(inUse, groups[i].ID) {
+			groups[i].Name = ""
+		}
+	}
+	return groups
 }
 
 func (r *clusterReader) maskedSnapshot() *evidence.Snapshot {

@@ -28,14 +28,8 @@ func readAssociatedSecurityGroups(ctx context.Context, reader *clusterReader) {
 	if !vpcGroups.Known {
 		return
 	}
-	var used []string
-	for _, template := range reader.allTemplates() {
-		used = append(used, template.SecurityGroups...)
-	}
-	for _, instance := range reader.instances() {
-		used = append(used, instance.SecurityGroups...)
-	}
-	missing := lists.Keep(lists.Distinct(used), func(id string) bool {
+	used := securityGroupsOf(reader.allTemplates(), reader.instances())
+	missing := lists.Keep(used, func(id string) bool {
 		return !slices.ContainsFunc(vpcGroups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 	})
 	associated, err := reader.groupsAssociatedWith(ctx, reader.cluster.VPC.ID, missing)
@@ -78,4 +72,16 @@ func (r *regionReader) groupsAssociatedWith(
 		}
 	}
 	return associated, err
+}
+
+// securityGroupsOf returns the IDs of the security groups that the templates and the instances use.
+func securityGroupsOf(templates []*evidence.Template, instances []*evidence.Instance) []string {
+	var ids []string
+	for _, template := range templates {
+		ids = append(ids, template.SecurityGroups...)
+	}
+	for _, instance := range instances {
+		ids = append(ids, instance.SecurityGroups...)
+	}
+	return lists.Distinct(ids)
 }

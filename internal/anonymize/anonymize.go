@@ -22,6 +22,7 @@ import (
 // Stand-ins are numbered, not hashed: a hash of an account ID or a name can be guessed back.
 func Apply(snapshot *evidence.Snapshot) {
 	hidePeople(snapshot)
+	dropSecurityGroupNames(snapshot)
 	anonymizer := newAnonymizer(snapshot)
 	visitor := walk.Texts(func(text string) string {
 		return redact.RewriteEncoded(anonymizer.replace(text), anonymizer.replace)
@@ -48,6 +49,19 @@ func hidePeople(snapshot *evidence.Snapshot) {
 			}
 		}
 		snapshot.Clusters[i].Changes = changes
+	}
+}
+
+// dropSecurityGroupNames removes the names, and does not replace them. They are often words such as
+// "endpoints", and replacing those would change the logs too.
+func dropSecurityGroupNames(snapshot *evidence.Snapshot) {
+	snapshot.Clusters = slices.Clone(snapshot.Clusters)
+	for i := range snapshot.Clusters {
+		groups := slices.Clone(snapshot.Clusters[i].VPC.SecurityGroups.Value)
+		for j := range groups {
+			groups[j].Name = ""
+		}
+		snapshot.Clusters[i].VPC.SecurityGroups.Value = groups
 	}
 }
 

@@ -56,3 +56,15 @@ func TestText(t *testing.T) {
 		}
 	}
 }
+
+func TestSecurityGroupsLoseTheirNamesAndTheTextKeepsItsWords(t *testing.T) {
+	snapshot := snapshotOf("acme-prod", "billing", "echo endpoints")
+	groups := []evidence.SecurityGroup{{ID: "sg-0123abcd", Name: "endpoints"}}
+	snapshot.Clusters[0].VPC.SecurityGroups = evidence.Known(groups)
+	anonymize.Apply(snapshot)
+	cluster := snapshot.Clusters[0]
+	name := cluster.VPC.SecurityGroups.Value[0].Name
+	if text := cluster.Groups[0].Own.UserData.Value.Text; name != "" || text != "echo endpoints" {
+		t.Errorf("the name is %q and the user data is %q", name, text)
+	}
+}

@@ -116,7 +116,9 @@ type ACLRule struct {
 
 // SecurityGroup is a security group.
 type SecurityGroup struct {
-	ID       string      `json:"id"`
+	ID string `json:"id"`
+	// Name is set only for a group on the nodes' own network paths, and never in an anonymized snapshot.
+	Name     string      `json:"name,omitempty"`
 	Inbound  []GroupRule `json:"inbound,omitempty"`
 	Outbound []GroupRule `json:"outbound,omitempty"`
 	Owner    Owner       `json:"owner,omitzero"`

@@ -1,6 +1,7 @@
 package netpath
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -43,17 +44,19 @@ func ToAPI(cluster *evidence.Cluster, node Node) Path {
 // toPrivateAPI traces the best way to one of the control plane's network interfaces. If those were not read,
 // it uses the cluster's subnets and security groups.
 func (t *tracer) toPrivateAPI(access evidence.APIAccess) []Hop {
+	const controlPlane = "the control plane"
 	var ways [][]Hop
 	for _, nic := range access.Interfaces.Value {
 		// A fix changes the first group of a hop, and the cluster security group is the right one to change.
 		groups := moveToFront(nic.SecurityGroups, access.ClusterSecurityGroup)
-		ways = append(ways, t.withinVPC(nic.Subnet, nic.Address, groups))
+		target := networkInterface{label: controlPlane, subnet: nic.Subnet, address: nic.Address, groups: groups}
+		ways = append(ways, t.withinVPC(target))
 	}
 	if len(ways) == 0 {
 		groups := append([]string{access.ClusterSecurityGroup}, access.ExtraSecurityGroups...)
 		groups = lists.Keep(groups, func(id string) bool { return id != "" })
 		for _, subnet := range access.Subnets {
-			ways = append(ways, t.withinVPC(subnet, netip.Addr{}, groups))
+			ways = append(ways, t.withinVPC(networkInterface{label: controlPlane, subnet: subnet, groups: groups}))
 		}
 	}
 	if len(ways) == 0 {
@@ -75,12 +78,12 @@ func (t *tracer) toPublicAPI(access evidence.APIAccess) []Hop {
 	if statusOf(hops) == Blocked {
 		return hops
 	}
-	return append(hops, publicCIDRsHop(access.PublicCIDRs, sources))
+	return append(hops, t.publicCIDRsHop(access.PublicCIDRs, sources))
 }
 
 // publicCIDRsHop checks the public addresses that the node's traffic comes from against the cluster's public
 // access CIDRs.
-func publicCIDRsHop(cidrs []string, sources []netip.Addr) Hop {
+func (t *tracer) publicCIDRsHop(cidrs []string, sources []netip.Addr) Hop {
 	hop := Hop{Name: "public access CIDRs", Status: Open}
 	if len(cidrs) == 0 || slices.Contains(cidrs, "0.0.0.0/0") {
 		return hop
@@ -99,6 +102,11 @@ func publicCIDRsHop(cidrs []string, sources []netip.Addr) Hop {
 		hop.Status = Blocked
 		hop.Obstacle = AllowList
 		hop.Note = "they do not include " + notAllowed[0].String()
+		whose := "the address of the nodes' NAT gateway"
+		if notAllowed[0] == t.node.PublicAddress {
+			whose = "the public IP address of the instance"
+		}
+		hop.Problem = fmt.Sprintf("The cluster's public access CIDRs do not include %s, %s.", notAllowed[0], whose)
 		hop.Setting = "publicAccessCidrs: " + strings.Join(cidrs, ", ")
 		hop.Peer = netip.PrefixFrom(notAllowed[0], ipv4Bits).String()
 	case len(notAllowed) > 0:

@@ -2,6 +2,7 @@ package netpath
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -75,7 +76,7 @@ func (t *tracer) followDNS(usual Path) (Path, answerSource) {
 			return startingWith(path.Hops[0]), unknownAnswer
 		}
 		if !t.vpc.ResolverRules.Known {
-			path = path.withUncertainBlocks("a Resolver rule that was not read may answer in its place")
+			path = path.withUncertainBlocks("a Resolver rule that was not read may give another answer")
 		}
 		return path, zoneAnswer
 	case t.vpc.Zones.Known && t.vpc.ResolverRules.Known && UsesAmazonDNS(t.vpc):
@@ -86,7 +87,7 @@ func (t *tracer) followDNS(usual Path) (Path, answerSource) {
 
 func forwardingRuleHop(rule *evidence.ResolverRule) Hop {
 	servers := strings.Join(lists.Convert(rule.Servers, netip.Addr.String), ", ")
-	note := "this Resolver rule forwards " + cmp.Or(rule.Domain, "every name") + " to the name servers " + servers
+	note := "this Resolver rule forwards " + cmp.Or(rule.Domain, "every name") + " to the DNS servers " + servers
 	return Hop{Name: rule.ID, Status: Unknown, Note: note, Resolves: true, Owner: rule.Owner}
 }
 
@@ -98,19 +99,21 @@ func (t *tracer) followZone(zone evidence.Zone, service string) []Hop {
 	endpoint, inVPC := find(t.vpc.Endpoints.Value, func(e evidence.Endpoint) bool { return e.ID == answer.Endpoint })
 	switch {
 	case !wasRead:
-		hop.Note = theZone + " answers for this name, and its records cannot be read from here"
+		hop.Note = theZone + " answers for this name, and its records could not be read"
 	case inVPC && endpoint.State == "available" && len(endpoint.Subnets) > 0:
 		hop.Status = Open
 		return append([]Hop{hop}, bestWay(t.throughInterfaceEndpoint(endpoint))...)
 	case answer.Alias:
-		hop.Note = theZone + " leads this name to " + cmp.Or(answer.Endpoint, "another name") + ", outside this VPC"
+		hop.Note = theZone + " points this name to " + cmp.Or(answer.Endpoint, "another name") + ", outside this VPC"
 	case len(answer.Addresses) == 0:
 		hop.Status = Blocked
 		hop.Obstacle = NoRecord
-		hop.Note = theZone + " hides AWS's own answer for this name, and has no record for it"
-		hop.Setting = zone.Domain + ": no A record for the name of " + service
+		hop.Note = theZone + " has no record for this name"
+		hop.Problem = fmt.Sprintf("The private hosted zone %s (%s) overrides AWS's DNS, and has no record for %s.",
+			zone.Domain, zone.ID, DestinationName(service))
+		hop.Setting = zone.Domain + ": no A record for the host name of " + service
 	default:
-		wayTo := func(address netip.Addr) []Hop { return t.toZoneAddress(hop, theZone, address) }
+		wayTo := func(address netip.Addr) []Hop { return t.toZoneAddress(hop, zone.Domain, address) }
 		return bestWay(lists.Convert(answer.Addresses, wayTo))
 	}
 	return []Hop{hop}
@@ -118,9 +121,10 @@ func (t *tracer) followZone(zone evidence.Zone, service string) []Hop {
 
 // toZoneAddress traces the routes to an address that a hosted zone gives. We cannot see what is at that
 // address, so the zone's hop is unknown at best. It is blocked if no route leads there.
-func (t *tracer) toZoneAddress(zone Hop, theZone string, address netip.Addr) []Hop {
+func (t *tracer) toZoneAddress(zone Hop, domain string, address netip.Addr) []Hop {
 	to := netip.PrefixFrom(address, address.BitLen())
-	zone.Note = theZone + " answers with " + address.String() + ", and it cannot be seen what is at that address"
+	zone.Note = fmt.Sprintf("the private hosted zone %s answers with %s, and it is not known what is at that address",
+		domain, address)
 	if isPublic := internet.coveredBy(to) != coversNone; isPublic {
 		hops, _ := t.toInternet()
 		return append(hops, zone)
@@ -144,7 +148,9 @@ func (t *tracer) toZoneAddress(zone Hop, theZone string, address netip.Addr) []H
 	}
 	zone.Status = Blocked
 	zone.Obstacle = StaleRecord
-	zone.Note = theZone + " answers with the private address " + address.String() + ", to which the VPC has no route"
+	zone.Note = "the VPC has no route to " + address.String()
+	zone.Problem = fmt.Sprintf("The private hosted zone %s (%s) answers with the address %s, "+
+		"but the VPC has no route to that address.", domain, zone.Resource, address)
 	zone.Setting = "A " + address.String()
 	return []Hop{zone}
 }

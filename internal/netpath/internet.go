@@ -1,6 +1,7 @@
 package netpath
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 // This file traces the way to the internet, through an internet gateway, a NAT gateway or a transit gateway.
 
 // internet is the peer for any public address of AWS.
-var internet = peer{}
+var internet = peer{label: "the internet"}
 
 // natPorts holds the ports from which a NAT gateway connects, and so to which its replies come.
 var natPorts = evidence.Ports{From: 1024, To: 65535}
@@ -18,7 +19,7 @@ var natPorts = evidence.Ports{From: 1024, To: 65535}
 // toInternet traces the way to a public address. It also returns the public addresses that the traffic comes
 // from, if they are known.
 func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
-	route, gateway := t.defaultRoute(t.subnet.ID)
+	route, gateway := t.defaultRoute(t.subnet.ID, "the nodes' subnet")
 	if route.Status == Blocked {
 		return []Hop{route}, nil // Without a route, a fault in a security group or an ACL would only mislead.
 	}
@@ -38,7 +39,7 @@ func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
 		throughGateway = []Hop{opaqueHop(gateway)}
 	}
 	hops = []Hop{
-		t.securityGroupHop(t.node.SecurityGroups, outbound, internet),
+		t.securityGroupHop(t.nodePeer(), outbound, internet),
 		t.aclHop(t.subnet.ID, outbound, internet, httpsPort),
 		route,
 	}
@@ -46,8 +47,9 @@ func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
 	return append(hops, t.aclHop(t.subnet.ID, inbound, internet, t.node.replyPorts())), sources
 }
 
-// defaultRoute checks the subnet's route for 0.0.0.0/0. If the route works, it also returns its target.
-func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
+// defaultRoute checks the subnet's route for 0.0.0.0/0. If the route works, it also returns its target. The
+// label is the subnet in words.
+func (t *tracer) defaultRoute(subnet, label string) (hop Hop, target string) {
 	table, found := t.routeTable(subnet)
 	if !found {
 		return unreadHop("route table"), ""
@@ -59,16 +61,19 @@ func (t *tracer) defaultRoute(subnet string) (hop Hop, target string) {
 	case found && !route.Blackhole:
 		return openHop(table.ID), route.Target
 	case slices.ContainsFunc(table.Routes, reachesSomeOfInternet):
-		return Hop{Name: table.ID, Status: Unknown, Note: "it routes only some public addresses"}, ""
+		return Hop{Name: table.ID, Status: Unknown, Note: "it has routes to only some public addresses"}, ""
 	case found:
 		hop.Obstacle = DeadRoute
 		hop.HasRoute = true
-		hop.Note = "its default route is a blackhole, because " + route.Target + " is gone"
+		hop.Note = "its default route is a blackhole, because " + route.Target + " no longer exists"
+		hop.Problem = fmt.Sprintf("The route table of %s, %s, sends its default route to %s, which no longer exists.",
+			label, table.ID, route.Target)
 		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
 		hop.Target = route.Target
 	default:
 		hop.Obstacle = NoRoute
 		hop.Note = "it has no default route"
+		hop.Problem = fmt.Sprintf("The route table of %s, %s, has no default route.", label, table.ID)
 		hop.Setting = "0.0.0.0/0: no route"
 	}
 	return hop, ""
@@ -85,11 +90,13 @@ func (t *tracer) internetGatewayHop(id string) Hop {
 		Status:   Blocked,
 		Obstacle: NoPublicAddress,
 		Resource: t.subnet.ID,
-		Note:     "the subnet routes to it, but the nodes have no public IP address",
-		Setting:  "MapPublicIpOnLaunch: false",
+		Note:     "the nodes have no public IP address",
+		Problem: "The nodes' subnet routes to the internet gateway " + id +
+			", but the nodes have no public IP address.",
+		Setting: "MapPublicIpOnLaunch: false",
 	}
 	if t.subnet.MapsPublicIP {
-		hop.Setting = "MapPublicIpOnLaunch: true, and the node has no public address"
+		hop.Setting = "MapPublicIpOnLaunch: true, but the instance has no public IP address"
 	}
 	return hop
 }
@@ -107,14 +114,16 @@ func (t *tracer) throughNAT(id, tableID string) ([]Hop, []netip.Addr) {
 	case !found:
 		return []Hop{unreadHop(id)}, nil
 	case nat.State != "available" && nat.State != "pending":
-		deadEnd.Note = "the NAT gateway is " + nat.State
+		deadEnd.Note = "its state is " + nat.State
+		deadEnd.Problem = fmt.Sprintf("The route table %s sends its default route to the NAT gateway %s, "+
+			"whose state is %s.", tableID, id, nat.State)
 		deadEnd.Setting = "0.0.0.0/0 → " + id + " (" + nat.State + ")"
 		return []Hop{deadEnd}, nil
 	case nat.Subnet == "": // A regional NAT gateway has no subnet, and so no ACL or route table to check.
 		return append([]Hop{openHop(id)}, t.publicAccessHops(&nat)...), nat.PublicAddresses
 	}
 
-	node := peer{cidr: t.subnet.CIDR}
+	node := t.nodePeer()
 	isInOtherSubnet := nat.Subnet != t.subnet.ID
 	var hops []Hop
 	if isInOtherSubnet {
@@ -122,22 +131,24 @@ func (t *tracer) throughNAT(id, tableID string) ([]Hop, []netip.Addr) {
 	}
 	hops = append(hops, openHop(id), t.aclHop(nat.Subnet, outbound, internet, httpsPort))
 
-	route, gateway := t.defaultRoute(nat.Subnet)
+	route, gateway := t.defaultRoute(nat.Subnet, "the subnet of the NAT gateway "+id)
 	deadEnd.Setting = "0.0.0.0/0 → " + id + ", whose subnet " + nat.Subnet + " routes to " + gateway
 	switch {
 	case route.Status == Blocked:
 		route.Obstacle = DeadRoute
-		route.Note += ", and it serves the subnet of " + id
 		return append(hops, route), nil
 	case gateway == "":
 		return append(hops, route), nat.PublicAddresses
 	case gateway == id:
-		deadEnd.Note = "the NAT gateway's own subnet routes back to it"
+		deadEnd.Note = "its own subnet routes back to it"
+		deadEnd.Problem = "The NAT gateway " + id + " is in a subnet that routes back to it, " +
+			"and not to an internet gateway."
 		return append(hops, deadEnd), nil
 	case kindOf(gateway) != "igw":
 		return append(hops, route, opaqueHop(gateway)), nil
 	case nat.Private:
-		deadEnd.Note = "a private NAT gateway cannot use an internet gateway"
+		deadEnd.Note = "it is a private NAT gateway"
+		deadEnd.Problem = "The NAT gateway " + id + " is private, so it cannot use an internet gateway."
 		return append(hops, deadEnd), nil
 	}
 

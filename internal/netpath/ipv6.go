@@ -52,9 +52,9 @@ func (t *tracer) toIPv6Internet() []Hop {
 	if !slices.ContainsFunc(table.Routes, leadsOut) {
 		return []Hop{{Name: table.ID, Status: Blocked}}
 	}
-	internet := peer{ipv6: true}
+	internet := peer{label: "the internet", ipv6: true}
 	return []Hop{
-		t.securityGroupHop(t.node.SecurityGroups, outbound, internet),
+		t.securityGroupHop(t.nodePeer(), outbound, internet),
 		t.aclHop(t.subnet.ID, outbound, internet, httpsPort),
 		t.aclHop(t.subnet.ID, inbound, internet, t.node.replyPorts()),
 	}
@@ -64,7 +64,7 @@ func (t *tracer) toIPv6Internet() []Hop {
 // The node would take that way to a dual-stack host.
 func (t *tracer) allowForIPv6(cluster *evidence.Cluster, path Path, trace func(*tracer) []Hop) Path {
 	if cluster.IsIPv6() && statusOf(t.overIPv6(trace)) != Blocked {
-		return path.withUncertainBlocks("the node may use a dual-stack host over IPv6")
+		return path.withUncertainBlocks("the nodes may reach it over IPv6")
 	}
 	return path
 }

@@ -21,11 +21,12 @@ type traffic struct {
 // isReply reports whether the traffic is the answer to a request, and so goes to ephemeral ports.
 func (t traffic) isReply() bool { return t.ports != httpsPort }
 
-func (t traffic) String() string {
+// describe says what the traffic is, with the given words for the peer.
+func (t traffic) describe(peer string) string {
 	if t.isReply() {
-		return fmt.Sprintf("replies on TCP %d-%d %s %s", t.ports.From, t.ports.To, t.way.preposition(), t.peer)
+		return fmt.Sprintf("the replies %s %s, on ports %d-%d", t.way.preposition(), peer, t.ports.From, t.ports.To)
 	}
-	return fmt.Sprintf("TCP 443 %s %s", t.way.preposition(), t.peer)
+	return fmt.Sprintf("port 443 %s %s", t.way.preposition(), peer)
 }
 
 // aclHop checks whether the subnet's network ACL allows these ports, to or from the peer.
@@ -88,11 +89,15 @@ func (h *Hop) blockByACL(aclID string, rule evidence.ACLRule, denied traffic) {
 	h.Ports = denied.ports
 	h.Rule = rule.Number
 	if rule.Number == defaultRule {
-		h.Note = "no rule allows " + denied.String()
+		h.Note = "no rule allows " + denied.describe(h.Peer)
+		h.Problem = fmt.Sprintf("The network ACL %s has no %s rule that allows %s.",
+			aclID, denied.way, denied.describe(denied.peer.label))
 		h.Setting = fmt.Sprintf("%s rule *: deny all", denied.way)
 		return
 	}
-	h.Note = fmt.Sprintf("rule %d denies %s", rule.Number, denied)
+	h.Note = fmt.Sprintf("rule %d denies %s", rule.Number, denied.describe(h.Peer))
+	h.Problem = fmt.Sprintf("The %s rule %d of the network ACL %s denies %s.",
+		denied.way, rule.Number, aclID, denied.describe(denied.peer.label))
 	h.Setting = fmt.Sprintf("%s rule %d: deny %s, ports %d-%d",
 		denied.way, rule.Number, rule.CIDR, rule.Ports.From, rule.Ports.To)
 }

@@ -48,10 +48,10 @@ const (
 
 // Hop is one step of a path.
 type Hop struct {
-	// Name is the hop as a report shows it: usually a resource's ID, with a direction if it has one.
+	// Name is the hop as a list of hops shows it: usually a resource's ID, with a direction if it has one.
 	Name   string
 	Status Status
-	// Note says why the hop is blocked or unknown.
+	// Note says in a short clause why the hop is blocked or unknown. It is shown beside Name.
 	Note string
 	// Unread is true if the hop is unknown only because it could not be read.
 	Unread bool
@@ -68,10 +68,14 @@ type Hop struct {
 	// The fields below are set for a blocked hop, and for one with ByName.
 
 	Obstacle Obstacle
+	// Problem says in whole sentences what blocks the traffic. It makes sense without Name.
+	Problem string
 	// Resource is the ID of the resource that must change.
 	Resource string
-	// Setting quotes the part of the resource that blocks.
+	// Setting quotes the configuration that blocks.
 	Setting string
+	// SettingOf is the ID of the resource that has that setting, if it is not Resource.
+	SettingOf string
 	// Peer is the CIDR or security group that the resource must allow, or have a route to.
 	Peer string
 	// Ports holds the ports that it must allow.
@@ -155,12 +159,12 @@ func openHop(name string) Hop { return Hop{Name: name, Status: Open} }
 
 // unreadHop is a hop whose resource could not be read.
 func unreadHop(name string) Hop {
-	return Hop{Name: name, Status: Unknown, Note: "not read", Unread: true}
+	return Hop{Name: name, Status: Unknown, Note: "it was not read", Unread: true}
 }
 
 // opaqueHop is a hop whose rules we never read, such as a firewall, a proxy or a peering connection.
 func opaqueHop(target string) Hop {
-	return Hop{Name: target, Status: Unknown, Note: "cannot see past here"}
+	return Hop{Name: target, Status: Unknown, Note: "the path cannot be followed past here"}
 }
 
 // bestWay returns the way with the best status, because a client tries each address of a name.

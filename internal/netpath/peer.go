@@ -26,6 +26,8 @@ const (
 
 // peer is the other end of a connection.
 type peer struct {
+	// label is the peer in words, such as "the nodes".
+	label string
 	// cidr holds the peer's address. If it is not set, the peer is some public address of AWS.
 	cidr netip.Prefix
 	// groups holds the peer's security groups, if they are known.

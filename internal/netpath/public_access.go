@@ -2,6 +2,7 @@ package netpath
 
 import (
 	"cmp"
+	"fmt"
 
 	"eksjoin-doctor/internal/evidence"
 )
@@ -48,16 +49,18 @@ func (t *tracer) publicAccessHops(nat *evidence.NATGateway) []Hop {
 	case isExcluded:
 		hop.Status = Open
 	case isEgressOnly:
-		hop.Note = "an egress-only exclusion may let out only what goes through a NAT gateway"
+		hop.Note = "the exclusion is egress-only, which may not cover traffic that has no NAT gateway"
 	case mayBeExcluded:
-		hop.Note = "a subnet is excluded, and the NAT gateway may not be"
+		hop.Note = "a subnet has an exclusion, which may not cover the NAT gateway"
 	default:
 		hop.Status = Blocked
 		hop.Obstacle = PublicAccessBlock
 		hop.Resource = toExclude
 		hop.Setting = "InternetGatewayBlockMode: " + mode
 		hop.ThroughNAT = throughNAT
-		hop.Note = "the mode " + mode + " closes the internet gateway to " + toExclude + ", which has no exclusion"
+		hop.Note = toExclude + " has no exclusion"
+		hop.Problem = fmt.Sprintf("VPC Block Public Access, in the mode %s, blocks the internet gateway for %s.",
+			mode, toExclude)
 	}
 	return []Hop{hop}
 }

@@ -1,7 +1,6 @@
 package netpath
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -11,8 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// securityGroupHop checks whether any of the security groups allows HTTPS to or from the peer.
-func (t *tracer) securityGroupHop(ids []string, way direction, other peer) Hop {
+// securityGroupHop checks whether any of the owner's security groups allows HTTPS to or from the other peer.
+func (t *tracer) securityGroupHop(owner peer, way direction, other peer) Hop {
+	ids := owner.groups
 	if len(ids) == 0 || !t.vpc.SecurityGroups.Known {
 		return unreadHop("security groups, " + string(way))
 	}
@@ -31,7 +31,7 @@ func (t *tracer) securityGroupHop(ids []string, way direction, other peer) Hop {
 		return hop
 	case coversSome:
 		hop.Status = Unknown
-		hop.Note = "a rule may or may not cover this traffic"
+		hop.Note = "it is not known whether a rule allows this traffic"
 		return hop
 	}
 	hop.Status = Blocked
@@ -46,10 +46,28 @@ func (t *tracer) securityGroupHop(ids []string, way direction, other peer) Hop {
 	if len(other.groups) > 0 {
 		hop.Peer = other.groups[0]
 	}
-	hop.Note = fmt.Sprintf("no rule allows TCP 443 %s %s", way.preposition(), hop.Peer)
-	allowedPeers := cmp.Or(strings.Join(peersOf(rules), ", "), "nothing")
-	hop.Setting = fmt.Sprintf("allows %s TCP 443 only %s: %s", way, way.preposition(), allowedPeers)
+	hop.SettingOf = strings.Join(ids, ", ")
+	hop.Note = fmt.Sprintf("no rule allows port 443 %s %s", way.preposition(), hop.Peer)
+	hop.Problem = t.securityGroupProblem(owner, way, other)
+	hop.Setting = fmt.Sprintf("no %s rule for TCP 443", way)
+	if allowedPeers := peersOf(rules); len(allowedPeers) > 0 {
+		hop.Setting = fmt.Sprintf("allows %s TCP 443 only %s: %s",
+			way, way.preposition(), strings.Join(allowedPeers, ", "))
+	}
 	return hop
+}
+
+func (t *tracer) securityGroupProblem(owner peer, way direction, other peer) string {
+	names := lists.Convert(owner.groups, func(id string) string { return SecurityGroupName(t.vpc, id) })
+	format := "The security group of %s, %s, does not allow port 443 %s %s."
+	if len(names) > 1 {
+		format = "The security groups of %s, %s, do not allow port 443 %s %s."
+	}
+	return fmt.Sprintf(format, owner.label, strings.Join(names, " and "), way.preposition(), other.label)
+}
+
+func findSecurityGroup(vpc *evidence.VPC, id string) (evidence.SecurityGroup, bool) {
+	return find(vpc.SecurityGroups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 }
 
 // httpsRules returns the groups' rules that apply to port 443. foundAll is false if the VPC does not have one
@@ -57,7 +75,7 @@ func (t *tracer) securityGroupHop(ids []string, way direction, other peer) Hop {
 func (t *tracer) httpsRules(ids []string, way direction) (rules []evidence.GroupRule, foundAll bool) {
 	foundAll = true
 	for _, id := range ids {
-		group, found := t.securityGroup(id)
+		group, found := findSecurityGroup(t.vpc, id)
 		foundAll = foundAll && found
 		if way == inbound {
 			rules = append(rules, group.Inbound...)
@@ -66,10 +84,6 @@ func (t *tracer) httpsRules(ids []string, way direction) (rules []evidence.Group
 		}
 	}
 	return lists.Keep(rules, func(rule evidence.GroupRule) bool { return rule.Ports.Has(httpsPort.From) }), foundAll
-}
-
-func (t *tracer) securityGroup(id string) (evidence.SecurityGroup, bool) {
-	return find(t.vpc.SecurityGroups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 }
 
 // ruleCoverage says how much of the peer's traffic a rule allows, by its security groups, CIDRs and prefix lists.

@@ -1,8 +1,8 @@
 package netpath
 
 import (
+	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -39,9 +39,9 @@ func ToService(cluster *evidence.Cluster, node Node, service string) Path {
 	case answer == zoneAnswer:
 		return path
 	case !hasEndpoint && endpointsAreHidden:
-		return path.withUncertainBlocks("a VPC endpoint that was not read may serve it")
+		return path.withUncertainBlocks("the nodes may use a VPC endpoint that was not read")
 	case answer == awsAnswer:
-		return noteUnusedEndpoint(path, endpoints.withoutDNS, " has private DNS off, and no private hosted zone leads to it")
+		return noteUnusedEndpoint(path, endpoints.withoutDNS, "no private hosted zone points to it")
 	}
 	return t.allowForCustomDNS(path, endpoints.withoutDNS, table)
 }
@@ -85,21 +85,24 @@ func (t *tracer) allowForCustomDNS(path Path, withoutDNS []evidence.Endpoint, ta
 	mayBeOpen := func(hops []Hop) bool { return statusOf(hops) != Blocked }
 	for _, endpoint := range withoutDNS {
 		if slices.ContainsFunc(t.throughInterfaceEndpoint(endpoint), mayBeOpen) {
-			const why = "DNS of your own may lead to an endpoint whose private DNS is off"
+			const why = "your own DNS may point to a VPC endpoint that has private DNS off"
 			return path.withBlocksThatDependOnDNS(endpoint.ID, why)
 		}
 	}
 	if slices.ContainsFunc(table.Routes, leavesVPC) {
-		return path.withBlocksThatDependOnDNS("", "an endpoint in another VPC may serve it")
+		return path.withBlocksThatDependOnDNS("", "the nodes may use a VPC endpoint in another VPC")
 	}
-	return noteUnusedEndpoint(path, withoutDNS, " has private DNS off and is closed to the nodes")
+	return noteUnusedEndpoint(path, withoutDNS, "the nodes cannot connect to it")
 }
 
-// noteUnusedEndpoint adds to the path's first block why the service's endpoint does not help.
+// noteUnusedEndpoint adds to the path's first block that the service has an endpoint with private DNS off, and
+// why else that endpoint does not help.
 func noteUnusedEndpoint(path Path, withoutDNS []evidence.Endpoint, why string) Path {
-	at := slices.IndexFunc(path.Hops, func(hop Hop) bool { return hop.Status == Blocked })
-	if at >= 0 && withoutDNS != nil {
-		path.Hops[at].Note += ", and " + withoutDNS[0].ID + why
+	i := slices.IndexFunc(path.Hops, func(hop Hop) bool { return hop.Status == Blocked })
+	if i >= 0 && len(withoutDNS) > 0 {
+		id := withoutDNS[0].ID
+		path.Hops[i].Note += ", and " + id + " has private DNS off"
+		path.Hops[i].Problem += " The VPC endpoint " + id + " has private DNS off, and " + why + "."
 	}
 	return path
 }
@@ -113,7 +116,8 @@ func leavesVPC(route evidence.Route) bool {
 // throughInterfaceEndpoint returns a way through each of the endpoint's subnets.
 func (t *tracer) throughInterfaceEndpoint(endpoint evidence.Endpoint) (ways [][]Hop) {
 	for _, subnet := range endpoint.Subnets {
-		hops := t.withinVPC(subnet, netip.Addr{}, endpoint.SecurityGroups)
+		nic := networkInterface{label: endpointLabel(endpoint.Service), subnet: subnet, groups: endpoint.SecurityGroups}
+		hops := t.withinVPC(nic)
 		ways = append(ways, append(hops, endpointPolicyHop(endpoint)))
 	}
 	return ways
@@ -140,20 +144,22 @@ func endpointPolicyHop(endpoint evidence.Endpoint) Hop {
 	hop.Status = Blocked
 	hop.Obstacle = EndpointPolicy
 	hop.Actions = denied
-	hop.Note = "the VPC endpoint's policy does not allow " + calls
+	hop.Note = "its policy does not allow " + calls
+	hop.Problem = fmt.Sprintf("The policy of %s, %s, does not allow %s.",
+		endpointLabel(endpoint.Service), endpoint.ID, calls)
 	hop.Setting = "PolicyDocument: " + string(endpoint.Decisions[denied[0]]) + " of " + denied[0]
 	return hop
 }
 
 func (t *tracer) throughGatewayEndpoint(endpoint evidence.Endpoint, table evidence.RouteTable) []Hop {
 	route, _ := find(table.Routes, func(route evidence.Route) bool { return route.Target == endpoint.ID })
-	service := peer{prefixList: route.PrefixList}
+	service := peer{label: DestinationName(endpoint.Service), prefixList: route.PrefixList}
 	gateway := endpointPolicyHop(endpoint)
 	if table.ID == "" {
 		gateway = unreadHop("route table")
 	}
 	return []Hop{
-		t.securityGroupHop(t.node.SecurityGroups, outbound, service),
+		t.securityGroupHop(t.nodePeer(), outbound, service),
 		t.aclHop(t.subnet.ID, outbound, service, httpsPort),
 		gateway,
 		t.aclHop(t.subnet.ID, inbound, service, t.node.replyPorts()),

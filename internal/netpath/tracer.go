@@ -51,7 +51,7 @@ func newTracer(vpc *evidence.VPC, node Node) (*tracer, []Hop) {
 	case !vpc.Subnets.Known || (!found && vpc.Partial):
 		return nil, []Hop{unreadHop("subnet")}
 	case !found || !subnet.CIDR.IsValid():
-		return nil, []Hop{{Name: node.Subnet, Status: Unknown, Note: "not an IPv4 subnet of the cluster's VPC"}}
+		return nil, []Hop{{Name: node.Subnet, Status: Unknown, Note: "it is not an IPv4 subnet of the cluster's VPC"}}
 	}
 	return &tracer{vpc: vpc, node: node, subnet: subnet, nodeVPCRanges: vpc.CIDRs.Value}, nil
 }
@@ -68,24 +68,20 @@ func find[T any](items []T, matches func(T) bool) (found T, ok bool) {
 	return found, false
 }
 
-// withinVPC traces the way to a network interface with the given subnet and security groups. Its address may
-// be unknown.
-func (t *tracer) withinVPC(subnetID string, address netip.Addr, groups []string) []Hop {
-	subnet, found := FindSubnet(t.vpc, subnetID)
+// withinVPC traces the way to a network interface.
+func (t *tracer) withinVPC(nic networkInterface) []Hop {
+	subnet, found := FindSubnet(t.vpc, nic.subnet)
 	if !found || !t.rangeOf(subnet).IsValid() {
-		return []Hop{{
-			Name:   subnetID,
-			Status: Unknown,
-			Note:   "not a subnet of the cluster's VPC with a range of this kind",
-		}}
+		const note = "it is not a subnet of the cluster's VPC, or has no range in this IP version"
+		return []Hop{{Name: nic.subnet, Status: Unknown, Note: note}}
 	}
-	node := peer{cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}
-	target := peer{cidr: t.rangeOf(subnet), groups: groups}
-	if address.Is4() && !t.ipv6 {
-		target.cidr = netip.PrefixFrom(address, ipv4Bits)
+	node := t.nodePeer()
+	target := peer{label: nic.label, cidr: t.rangeOf(subnet), groups: nic.groups}
+	if nic.address.Is4() && !t.ipv6 {
+		target.cidr = netip.PrefixFrom(nic.address, ipv4Bits)
 	}
-	out := t.securityGroupHop(t.node.SecurityGroups, outbound, target)
-	in := t.securityGroupHop(groups, inbound, node)
+	out := t.securityGroupHop(node, outbound, target)
+	in := t.securityGroupHop(target, inbound, node)
 	if subnet.ID == t.subnet.ID {
 		return []Hop{out, in} // Network ACLs do not apply within a subnet.
 	}
@@ -101,3 +97,18 @@ func (t *tracer) withinVPC(subnetID string, address netip.Addr, groups []string)
 
 // ipv4Bits is the prefix length of one IPv4 address.
 const ipv4Bits = 32
+
+// nodePeer describes the node as one end of a connection.
+func (t *tracer) nodePeer() peer {
+	return peer{label: "the nodes", cidr: t.subnet.CIDR, groups: t.node.SecurityGroups}
+}
+
+// networkInterface is a destination inside the VPC.
+type networkInterface struct {
+	// label is its owner in words, such as "the control plane".
+	label  string
+	subnet string
+	// address is not set if it is not known.
+	address netip.Addr
+	groups  []string
+}

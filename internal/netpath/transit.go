@@ -1,6 +1,7 @@
 package netpath
 
 import (
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 // otherAccountHop is a hop that only another account can read.
 func otherAccountHop(name, account string) Hop {
-	note := "only its owner, the account " + account + ", can see its routes"
+	note := "only its owner, the account " + account + ", can read its routes"
 	return Hop{Name: name, Status: Unknown, Owner: account, Note: note}
 }
 
@@ -77,11 +78,15 @@ func (t *tracer) attachmentHop(near evidence.Attachment) Hop {
 	switch {
 	case near.State != "available" && near.State != "modifying":
 		hop.Obstacle = TransitDetached
-		hop.Note = "the VPC's attachment to the transit gateway is in the state " + near.State
+		hop.Note = "its state is " + near.State
+		hop.Problem = fmt.Sprintf("The transit gateway attachment of the nodes' VPC, %s, is not available: "+
+			"its state is %s.", near.ID, near.State)
 		hop.Setting = "State: " + near.State
 	case known && needsZone && !servesZone:
 		hop.Obstacle = TransitZone
-		hop.Note = "the VPC's attachment to the transit gateway has no subnet in " + t.subnet.Zone
+		hop.Note = "it has no subnet in " + t.subnet.Zone
+		hop.Problem = fmt.Sprintf("The transit gateway attachment of the nodes' VPC, %s, has no subnet in %s.",
+			near.ID, t.subnet.Zone)
 		hop.Setting = "SubnetIds: none in " + t.subnet.Zone
 	default:
 		return openHop(near.ID)
@@ -101,15 +106,17 @@ func transitRoute(
 			Status:   Blocked,
 			Obstacle: TransitUnassociated,
 			Resource: from.ID,
-			Note:     "the attachment of " + from.Resource + " is associated with no route table of the transit gateway",
-			Setting:  "Association: none",
+			Note:     "it is not associated with a route table",
+			Problem: fmt.Sprintf("The transit gateway attachment of %s, %s, is not associated with a route table.",
+				from.Resource, from.ID),
+			Setting: "Association: none",
 		}, ""
 	}
 	hop := Hop{Name: from.Table, Status: Unknown}
 	destination := "to " + to.String()
 	if nodeAttachment != "" {
 		hop.Name += " (replies)"
-		destination = "back to the nodes' " + to.String()
+		destination = "back to the nodes"
 	}
 	routes, wasRead := transit.Tables[from.Table]
 	match := routeTo(routes, to)
@@ -124,10 +131,10 @@ func transitRoute(
 		return hop, route.Target
 	case leadsOn:
 		hop.Note = "its route for " + route.CIDR.String() + " sends the replies to " + route.Target +
-			", and not straight back"
+			", and not to the nodes' VPC"
 		return hop, ""
 	case match.isUncertain:
-		hop.Note = "it routes only some of these addresses"
+		hop.Note = "it has routes to only some of these addresses"
 		return hop, ""
 	}
 	hop.Status = Blocked
@@ -135,10 +142,13 @@ func transitRoute(
 	hop.Resource = from.Table
 	hop.Peer = to.String()
 	hop.Target = nodeAttachment
-	hop.Note = "the transit gateway's route table has no route " + destination
+	hop.Note = "it has no route " + destination
+	hop.Problem = "The transit gateway route table " + from.Table + " has no route " + destination + "."
 	hop.Setting = to.String() + ": no route"
 	if route.Blackhole {
-		hop.Note = "the transit gateway's route " + destination + " is a blackhole"
+		hop.Note = "its route " + destination + " is a blackhole"
+		hop.Problem = "In the transit gateway route table " + from.Table + ", the route " + destination +
+			" is a blackhole."
 		hop.Setting = route.CIDR.String() + " (blackhole)"
 		hop.HasRoute = route.CIDR == to
 	}
@@ -186,12 +196,11 @@ func hopBeyond(far evidence.Attachment) Hop {
 // throughEgressVPC traces the way to the internet from the subnet in which the transit gateway enters an
 // egress VPC. The tracer's VPC must be that egress VPC.
 func (t *tracer) throughEgressVPC(entry, transit string) ([]Hop, []netip.Addr) {
-	route, gateway := t.defaultRoute(entry)
+	route, gateway := t.defaultRoute(entry, "the transit gateway's subnet in the egress VPC "+t.vpc.ID)
 	switch kindOf(gateway) {
 	case "":
 		if route.Status == Blocked {
 			route.Obstacle = DeadRoute
-			route.Note += ", and it serves the transit gateway's subnet in " + t.vpc.ID
 		}
 		return []Hop{route}, nil
 	case "igw":
@@ -201,8 +210,10 @@ func (t *tracer) throughEgressVPC(entry, transit string) ([]Hop, []netip.Addr) {
 			Obstacle: DeadRoute,
 			Resource: route.Name,
 			HasRoute: true,
-			Note:     "it leads from the transit gateway straight to an internet gateway, with no NAT gateway between",
-			Setting:  "0.0.0.0/0 → " + gateway,
+			Note:     "its default route has no NAT gateway",
+			Problem: fmt.Sprintf("In the egress VPC %s, the route table %s sends the nodes' traffic "+
+				"straight to an internet gateway, and not to a NAT gateway.", t.vpc.ID, route.Name),
+			Setting: "0.0.0.0/0 → " + gateway,
 		}}, nil
 	case "nat":
 		hops, sources := t.throughNAT(gateway, route.Name)
@@ -228,14 +239,16 @@ func (t *tracer) returnRoute(natID, transit string) []Hop {
 	case leadsBack:
 		hop.Note = "it sends the replies through " + route.Target
 	case match.isUncertain:
-		hop.Note = "it routes only some of the nodes' addresses"
+		hop.Note = "it has routes to only some of the nodes' addresses"
 	default:
 		hop.Status = Blocked
 		hop.Obstacle = NoReturnRoute
 		hop.Resource = table.ID
 		hop.Peer = t.subnet.CIDR.String()
 		hop.HasRoute = route.CIDR == t.subnet.CIDR
-		hop.Note = "the route table of the NAT gateway in " + t.vpc.ID + " has no route back to the nodes' " + hop.Peer
+		hop.Note = "it has no route back to the nodes"
+		hop.Problem = fmt.Sprintf("The route table of the NAT gateway in the egress VPC %s, %s, "+
+			"has no route back to the nodes.", t.vpc.ID, table.ID)
 		hop.Setting = hop.Peer + ": no route to the transit gateway"
 		hop.Target = transit
 		t.widenReturnRoute(&hop, table.Routes)

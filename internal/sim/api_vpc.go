@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"eksjoin-doctor/internal/lists"
-
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
 // This file answers EC2's calls about VPCs and their parts.
@@ -219,6 +218,7 @@ func describeSecurityGroups(req *request) ([]byte, *awsError) {
 	}
 	type group struct {
 		ID       string       `xml:"groupId"`
+		Name     string       `xml:"groupName,omitempty"`
 		Inbound  []permission `xml:"ipPermissions>item"`
 		Outbound []permission `xml:"ipPermissionsEgress>item"`
 	}
@@ -233,7 +233,12 @@ func describeSecurityGroups(req *request) ([]byte, *awsError) {
 		}
 	}
 	return ec2Page(req, "securityGroupInfo", lists.Convert(groups, func(g evidence.SecurityGroup) group {
-		return group{ID: g.ID, Inbound: lists.Convert(g.Inbound, permit), Outbound: lists.Convert(g.Outbound, permit)}
+		return group{
+			ID:       g.ID,
+			Name:     g.Name,
+			Inbound:  lists.Convert(g.Inbound, permit),
+			Outbound: lists.Convert(g.Outbound, permit),
+		}
 	}))
 }
 

@@ -73,7 +73,9 @@ func (w *World) network(region string) Network {
 	}
 	subnetIDs := []string{privateA.ID, privateB.ID, public.ID}
 	network.ACLs = []evidence.ACL{{ID: w.ID("acl"), Subnets: subnetIDs, Inbound: allowAll, Outbound: allowAll}}
-	network.SecurityGroups = []evidence.SecurityGroup{groupAdmitting(network.ClusterGroup, network.ClusterGroup)}
+	clusterGroup := groupAdmitting(network.ClusterGroup, network.ClusterGroup)
+	clusterGroup.Name = "eks-cluster-sg"
+	network.SecurityGroups = []evidence.SecurityGroup{clusterGroup}
 	return network
 }
 
