@@ -47,7 +47,7 @@ func tracePaths(p *pass) []*subnetPaths {
 	}
 	var all []*subnetPaths
 	for _, subnet := range p.launch.subnets {
-		node := netpath.Node{
+		node := netpath.Origin{
 			Subnet:           subnet,
 			SecurityGroups:   p.launch.securityGroups,
 			HasPublicAddress: p.launch.publicAddress,
@@ -73,7 +73,7 @@ func tracePaths(p *pass) []*subnetPaths {
 	return all
 }
 
-func traceFrom(cluster *evidence.Cluster, node netpath.Node) *subnetPaths {
+func traceFrom(cluster *evidence.Cluster, node netpath.Origin) *subnetPaths {
 	paths := []netpath.Path{netpath.ToAPI(cluster, node)}
 	for _, service := range awsServices(cluster) {
 		paths = append(paths, netpath.ToService(cluster, node, service))

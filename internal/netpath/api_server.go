@@ -16,7 +16,7 @@ import (
 const APIServer = evidence.APIServer
 
 // ToAPI traces the path to the cluster's API server.
-func ToAPI(cluster *evidence.Cluster, node Node) Path {
+func ToAPI(cluster *evidence.Cluster, node Origin) Path {
 	path := Path{To: APIServer}
 	access, known := cluster.Access.Get()
 	if !known {

@@ -163,7 +163,7 @@ func (t *tracer) throughNAT(id, tableID string) ([]Hop, []netip.Addr) {
 
 // WorkingNAT returns the ID of a NAT gateway through which the subnet would reach the internet.
 func WorkingNAT(vpc *evidence.VPC, subnet string) (string, bool) {
-	t, _ := newTracer(vpc, Node{Subnet: subnet})
+	t, _ := newTracer(vpc, Origin{Subnet: subnet})
 	if t == nil {
 		return "", false
 	}

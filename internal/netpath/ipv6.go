@@ -12,7 +12,7 @@ import (
 const APIServerIPv6 = "API server over IPv6"
 
 // ToAPIOverIPv6 traces the path to the IPv6 addresses of the control plane's network interfaces.
-func ToAPIOverIPv6(cluster *evidence.Cluster, node Node) Path {
+func ToAPIOverIPv6(cluster *evidence.Cluster, node Origin) Path {
 	t, whyNot := newTracer(&cluster.VPC, node)
 	if t == nil {
 		return Path{To: APIServerIPv6, Hops: whyNot}

@@ -13,7 +13,7 @@ import (
 // This file traces the path to an AWS service, through a VPC endpoint or over the internet.
 
 // ToService traces the path to an AWS service. The service has the name of its VPC endpoint, such as "ecr.dkr".
-func ToService(cluster *evidence.Cluster, node Node, service string) Path {
+func ToService(cluster *evidence.Cluster, node Origin, service string) Path {
 	t, whyNot := newTracer(&cluster.VPC, node)
 	if t == nil {
 		return Path{To: service, Hops: whyNot}

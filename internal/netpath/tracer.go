@@ -7,8 +7,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Node describes the instance at which the traffic starts.
-type Node struct {
+// Origin describes the node at which the traffic starts.
+type Origin struct {
 	Subnet         string
 	SecurityGroups []string
 	// HasPublicAddress is unknown if the subnet's setting decides.
@@ -22,7 +22,7 @@ type Node struct {
 var httpsPort = evidence.Ports{From: 443, To: 443}
 
 // replyPorts returns the ephemeral ports of the node's OS. Replies come back to one of them.
-func (n Node) replyPorts() evidence.Ports {
+func (n Origin) replyPorts() evidence.Ports {
 	if n.Windows {
 		return evidence.Ports{From: 49152, To: 65535}
 	}
@@ -33,7 +33,7 @@ func (n Node) replyPorts() evidence.Ports {
 type tracer struct {
 	// vpc is the VPC that is being traced through. It is the node's own, or an egress VPC behind a transit gateway.
 	vpc  *evidence.VPC
-	node Node
+	node Origin
 	// subnet is the node's subnet.
 	subnet evidence.Subnet
 	// nodeVPCRanges holds the CIDRs of the node's own VPC.
@@ -43,7 +43,7 @@ type tracer struct {
 }
 
 // newTracer returns a tracer for the node. If nothing can be traced, it returns nil, and a hop that says why.
-func newTracer(vpc *evidence.VPC, node Node) (*tracer, []Hop) {
+func newTracer(vpc *evidence.VPC, node Origin) (*tracer, []Hop) {
 	subnet, found := FindSubnet(vpc, node.Subnet)
 	switch {
 	case node.Proxied:
