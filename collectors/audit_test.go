@@ -158,9 +158,9 @@ func TestAuditThatFindsNoClusterIsAGap(t *testing.T) {
 	account := build(t, twoClusters)
 	elsewhere := []string{"eu-west-1", "us-east-1"}
 	for want, fleet := range map[string]Fleet{
-		"true: there is no cluster in eu-west-1, us-east-1": {Regions: elsewhere},
-		"true: there is no cluster named prd in us-west-2":  {Clusters: []string{"prd"}},
-		"false: this shard has no account or region to audit":     {Shard: 1, Shards: 9999},
+		"true: there is no cluster in eu-west-1, us-east-1":   {Regions: elsewhere},
+		"true: there is no cluster named prd in us-west-2":    {Clusters: []string{"prd"}},
+		"false: this shard has no account or region to audit": {Shard: 1, Shards: 9999},
 		"": {Regions: append(elsewhere, sim.Region)},
 	} {
 		var got string
@@ -197,10 +197,10 @@ func TestAuditRefusesBadInput(t *testing.T) {
 	account := build(t, twoClusters)
 	for want, fleet := range map[string]Fleet{
 		"no cluster prd in the audited regions: choose from prod, staging": {Clusters: []string{"prd", "staging"}},
-		"no shard 4 of 3":      {Shard: 4, Shards: 3},
-		"no shard 0 of 3":      {Shards: 3},
-		"is not an AWS region": {Regions: []string{"oregon"}},
-		"is not the ARN of an IAM role":  {RoleARNs: []string{"audit"}},
+		"no shard 4 of 3":               {Shard: 4, Shards: 3},
+		"no shard 0 of 3":               {Shards: 3},
+		"is not an AWS region":          {Regions: []string{"oregon"}},
+		"is not the ARN of an IAM role": {RoleARNs: []string{"audit"}},
 	} {
 		err := Audit(t.Context(), account.Config(), fleet, brisk(), func(*evidence.Snapshot) {})
 		if err == nil {
@@ -217,8 +217,8 @@ func TestInterruptedAuditAccountsForEveryCluster(t *testing.T) {
 	var read, unread int
 	if err := Audit(ctx, build(t, sim.Fleet(clusters, 1)).Config(), Fleet{}, brisk(), func(snapshot *evidence.Snapshot) {
 		cancel()
-		read = read + len(snapshot.Clusters)
-		unread = unread + len(snapshot.Gaps)
+		read += len(snapshot.Clusters)
+		unread += len(snapshot.Gaps)
 		equal(t, "errors", errorsOf(snapshot, true), nil)
 	}); err != nil {
 		t.Fatal(err)

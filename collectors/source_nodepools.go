@@ -88,7 +88,8 @@ func findNodePool(ctx context.Context, reader *clusterReader, name string) (*gro
 		return readNodePool(ctx, reader, pool), nil
 	}
 	kind, isKnownToAWS := poolsKnownToAWS(ctx, reader)[name]
-	if isKnownToAWS || err != nil {
+	mayExist := isKnownToAWS || err != nil
+	if mayExist {
 		pool := unreadPool{name: name, kind: cmp.Or(kind, evidence.Karpenter), listErr: err, isEssential: !isKnownToAWS}
 		return pool.group(reader.description), nil
 	}

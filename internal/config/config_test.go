@@ -68,7 +68,7 @@ func TestBadFiles(t *testing.T) {
 		"suppressions: [{rule: disk-full, reason: a, expires: 01/02/2027}]": "YYYY-MM-DD",
 		"suppressions: [{rule: '[', reason: a, expires: 2027-01-01}]":       "pattern",
 		versionOne + "---\n" + versionOne:                                   "second YAML document",
-		strings.Repeat("#", maxFileBytes+1):                                      "limit",
+		strings.Repeat("#", maxFileBytes+1):                                 "limit",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.70q: the error is %v, want %q", text, err, want)

@@ -65,9 +65,9 @@ func (t *tracer) defaultRoute(subnet, label string) (hop Hop, target string) {
 	case found:
 		hop.Obstacle = DeadRoute
 		hop.HasRoute = true
-		hop.Note = "its default route is a blackhole, because " + route.Target + " no longer exists"
-		hop.Problem = fmt.Sprintf("The route table of %s, %s, sends its default route to %s, which no longer exists.",
-			label, table.ID, route.Target)
+		hop.Note = "its default route is a blackhole"
+		hop.Problem = fmt.Sprintf("The default route in %s, the route table of %s, is a blackhole, "+
+			"because %s no longer exists.", table.ID, label, route.Target)
 		hop.Setting = "0.0.0.0/0 → " + route.Target + " (blackhole)"
 		hop.Target = route.Target
 	default:

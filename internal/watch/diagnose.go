@@ -150,7 +150,7 @@ func (w *Watcher) sampleOf(members []Member) []string {
 		}
 		seen[member.Recipe] = true
 	}
-	ordered := append(firstOfRecipe, rest...)
+	ordered := slices.Concat(firstOfRecipe, rest)
 	return idsOf(ordered[:min(len(ordered), sampleSize)])
 }
 
