@@ -11,79 +11,83 @@ type Builder struct {
 	Cluster Cluster
 }
 
-// Group returns the group of that name, and makes it if need be. The empty name is whichever group
-// the evidence is about.
+// Group returns the group with that name, and adds it if it is new. If there is only one group, and either
+// it or the caller has no name for it, the two are taken to be the same group.
 func (b *Builder) Group(name string) *Group {
 	groups := b.Cluster.Groups
-	at := slices.IndexFunc(groups, func(g Group) bool { return g.Name == name })
-	if at < 0 && len(groups) == 1 && (name == "" || groups[0].Name == "") {
-		at = 0
+	index := slices.IndexFunc(groups, func(g Group) bool { return g.Name == name })
+	if index < 0 && len(groups) == 1 && (name == "" || groups[0].Name == "") {
+		index = 0
 	}
-	if at < 0 {
-		at = len(groups)
+	if index < 0 {
+		index = len(groups)
 		b.Cluster.Groups = append(b.Cluster.Groups, Group{})
 	}
 	if name != "" {
-		b.Cluster.Groups[at].Name = name
+		b.Cluster.Groups[index].Name = name
 	}
-	return &b.Cluster.Groups[at]
+	return &b.Cluster.Groups[index]
 }
 
 // AddCluster fills in what is not yet known of the cluster itself.
 func (b *Builder) AddCluster(c Cluster) {
-	own := &b.Cluster
-	for field, value := range map[*string]string{
-		&own.Partition: c.Partition, &own.Account: c.Account, &own.Region: c.Region, &own.Name: c.Name,
-		&own.Status: c.Status, &own.Version: c.Version, &own.Endpoint: c.Endpoint, &own.CA: c.CA,
-		&own.ServiceCIDR: c.ServiceCIDR, &own.Role: c.Role,
-	} {
-		*field = cmp.Or(*field, value)
-	}
-	own.AuthMode = cmp.Or(own.AuthMode, c.AuthMode)
-	own.Issues = append(own.Issues, c.Issues...)
+	stored := &b.Cluster
+	stored.Partition = cmp.Or(stored.Partition, c.Partition)
+	stored.Account = cmp.Or(stored.Account, c.Account)
+	stored.Region = cmp.Or(stored.Region, c.Region)
+	stored.Name = cmp.Or(stored.Name, c.Name)
+	stored.Status = cmp.Or(stored.Status, c.Status)
+	stored.Version = cmp.Or(stored.Version, c.Version)
+	stored.Endpoint = cmp.Or(stored.Endpoint, c.Endpoint)
+	stored.CA = cmp.Or(stored.CA, c.CA)
+	stored.ServiceCIDR = cmp.Or(stored.ServiceCIDR, c.ServiceCIDR)
+	stored.Role = cmp.Or(stored.Role, c.Role)
+	stored.AuthMode = cmp.Or(stored.AuthMode, c.AuthMode)
+	stored.Issues = append(stored.Issues, c.Issues...)
 }
 
-// AddGroup takes a group's description, and keeps what other evidence has said of it.
+// AddGroup stores the description of a group, and keeps the facts about it that came from other files.
+// A description without a Kind holds only health issues.
 func (b *Builder) AddGroup(g Group) {
-	own := b.Group(g.Name)
+	stored := b.Group(g.Name)
 	if g.Kind == "" {
-		own.Kind = cmp.Or(own.Kind, Managed) // only EKS reports issues
-		own.Issues = Known(append(own.Issues.Value, g.Issues.Value...))
+		stored.Kind = cmp.Or(stored.Kind, Managed) // only EKS reports issues
+		stored.Issues = Known(append(stored.Issues.Value, g.Issues.Value...))
 		return
 	}
-	g.Name = own.Name
-	g.Status = cmp.Or(g.Status, own.Status)
-	g.Role = cmp.Or(g.Role, own.Role)
-	g.OS = cmp.Or(g.OS, own.OS)
-	g.Own = cmp.Or(g.Own, own.Own)
-	g.ScalingGroup = cmp.Or(g.ScalingGroup, own.ScalingGroup)
-	if len(g.Issues.Value) == 0 && own.Issues.Known {
-		g.Issues = own.Issues
+	g.Name = stored.Name
+	g.Status = cmp.Or(g.Status, stored.Status)
+	g.Role = cmp.Or(g.Role, stored.Role)
+	g.OS = cmp.Or(g.OS, stored.OS)
+	g.Own = cmp.Or(g.Own, stored.Own)
+	g.ScalingGroup = cmp.Or(g.ScalingGroup, stored.ScalingGroup)
+	if len(g.Issues.Value) == 0 && stored.Issues.Known {
+		g.Issues = stored.Issues
 	}
-	g.Activities = own.Activities
-	g.Updates = own.Updates
-	g.Instances = own.Instances
-	g.Gaps = own.Gaps
-	g.Conditions = append(g.Conditions, own.Conditions...)
-	g.CapacityErrors = own.CapacityErrors
-	*own = g
+	g.Activities = stored.Activities
+	g.Updates = stored.Updates
+	g.Instances = stored.Instances
+	g.Gaps = stored.Gaps
+	g.Conditions = append(g.Conditions, stored.Conditions...)
+	g.CapacityErrors = stored.CapacityErrors
+	*stored = g
 }
 
-// ScalingGroup returns the group that the Auto Scaling group launches for, and makes it if need be.
+// ScalingGroup returns the group that the Auto Scaling group launches for, and adds it if it is new.
 func (b *Builder) ScalingGroup(name string) *Group {
 	groups := b.Cluster.Groups
-	at := slices.IndexFunc(groups, func(g Group) bool { return g.ScalingGroup == name })
-	if at < 0 && len(groups) == 1 && (name == "" || groups[0].ScalingGroup == "") {
-		at = 0
+	index := slices.IndexFunc(groups, func(g Group) bool { return g.ScalingGroup == name })
+	if index < 0 && len(groups) == 1 && (name == "" || groups[0].ScalingGroup == "") {
+		index = 0
 	}
-	if at < 0 {
-		at = len(groups)
+	if index < 0 {
+		index = len(groups)
 		b.Cluster.Groups = append(b.Cluster.Groups, Group{})
-		if at > 0 {
-			b.Cluster.Groups[at].Name = name
+		if index > 0 {
+			b.Cluster.Groups[index].Name = name
 		}
 	}
-	group := &b.Cluster.Groups[at]
+	group := &b.Cluster.Groups[index]
 	group.ScalingGroup = cmp.Or(group.ScalingGroup, name)
 	return group
 }

@@ -7,7 +7,7 @@ type Change struct {
 	At time.Time `json:"at"`
 	// Action is as IAM spells it, such as eks:DeleteAccessEntry.
 	Action string `json:"action"`
-	// Resources holds those that it names, among those that were asked about.
+	// Resources lists the resources of the [Lookup] that the event mentions.
 	Resources []string `json:"resources"`
 	By        Actor    `json:"by"`
 }
@@ -27,7 +27,8 @@ type Actor struct {
 // Lookup is a question for CloudTrail: which of these actions changed any of these resources in this time?
 type Lookup struct {
 	Actions, Resources []string
-	// Parameter, if set, is one that the request must hold, where the action can change other things too.
+	// Parameter, if set, is a request parameter that the event must have. It narrows down an action that can
+	// change several settings.
 	Parameter    string
 	Since, Until time.Time
 	Index        Index
@@ -38,10 +39,11 @@ type Index int
 
 // The indexes.
 const (
-	// ByAction takes a call for each action. It is for resources that many events name, or that none lists.
+	// ByAction makes one search for each action. It suits resources that appear in very many events, and
+	// resources that CloudTrail does not index.
 	ByAction Index = iota
-	// ByResource takes a call for each resource.
+	// ByResource makes one search for each resource.
 	ByResource
-	// ByTime goes through every change of the time.
+	// ByTime reads every change in the time range.
 	ByTime
 )

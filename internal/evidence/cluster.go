@@ -2,7 +2,7 @@ package evidence
 
 import "time"
 
-// NoCluster is the source of the gap of an audit, or of one of its shards, that found no cluster to check.
+// NoCluster is the [Gap.Source] that is recorded when an audit, or a shard of one, finds no cluster to check.
 const NoCluster = "clusters to audit"
 
 // AuthMode is where a cluster looks for the roles that it admits.
@@ -52,17 +52,17 @@ type Cluster struct {
 	KeyPairs map[string]bool `json:"keyPairs,omitempty"`
 
 	Kubernetes Kubernetes `json:"kubernetes,omitzero"`
-	// Authenticator holds the control plane's recent verdicts on node roles and on tokens that it
-	// could not verify, and none that names anyone else.
+	// Authenticator holds the recent lines of the authenticator's log about node roles, and about tokens that
+	// it could not verify. Lines about other callers are not kept.
 	Authenticator Fact[[]AuthVerdict] `json:"authenticator,omitzero"`
 	// Refusals holds the audit log's recent refusals to create a Node.
 	Refusals Fact[[]Refusal] `json:"refusals,omitzero"`
-	// Changes holds those that CloudTrail was asked about, oldest first. ChangesSearched says that
-	// every search was made to its end.
+	// Changes holds the events that the CloudTrail searches found, oldest first. ChangesSearched says that
+	// every search was completed.
 	Changes         []Change `json:"changes,omitempty"`
 	ChangesSearched bool     `json:"changesSearched,omitempty"`
 
-	// IPv6 says so of a planned cluster, whose ServiceCIDR is not known until it exists.
+	// IPv6 marks a planned IPv6 cluster, whose ServiceCIDR is not known until it exists. See [Cluster.IsIPv6].
 	IPv6 bool `json:"ipv6,omitempty"`
 	// Places holds, by address, where the source that came with a plan declares each resource and module.
 	Places map[string]Place `json:"places,omitempty"`
@@ -94,7 +94,7 @@ type Addon struct {
 	Issues  []Issue `json:"issues,omitempty"`
 	// OwnRole says that its pods get a role through IRSA or Pod Identity, and not the node's.
 	OwnRole bool `json:"ownRole,omitempty"`
-	// RoleSource says through which of the two.
+	// RoleSource says whether that is IRSA or Pod Identity.
 	RoleSource RoleSource `json:"roleSource,omitempty"`
 	// Address is the add-on's Terraform resource address, and WaitsFor holds those of the new managed
 	// groups that must be Ready before Terraform creates it.
@@ -145,9 +145,10 @@ type Key struct {
 	// AdmitsAutoScaling says whether the key's policy or a grant lets Auto Scaling's
 	// default service-linked role use it.
 	AdmitsAutoScaling Fact[bool] `json:"admitsAutoScaling,omitzero"`
-	// AdmitsScalingRoles says the same by [Group.ScalingRole]. A missing role is unknown.
+	// AdmitsScalingRoles says, for each [Group.ScalingRole], whether that role is allowed to use the key.
+	// A missing role is unknown.
 	AdmitsScalingRoles map[string]bool `json:"admitsScalingRoles,omitempty"`
-	// MayHaveGrants says that the key's grants were not read, as a plan shows only its own.
+	// MayHaveGrants says that the key's grants were not read, because a plan shows only the grants it manages.
 	MayHaveGrants bool `json:"mayHaveGrants,omitempty"`
 }
 

@@ -51,7 +51,7 @@ type Bytes struct {
 	WrappedBase64 bool `json:"wrappedBase64,omitempty"`
 }
 
-// Log is a redacted log, whole or in excerpt. What an excerpt lacks proves nothing.
+// Log is a redacted log, whole or in excerpt. A line that is missing from an excerpt may still be in the log.
 type Log struct {
 	// Source names it for a reader: a file's name, or "/var/log/messages on i-0a1b2c3d".
 	Source string `json:"source"`
@@ -67,7 +67,7 @@ type Line struct {
 	Text   string `json:"text"`
 }
 
-// Machine is what a node says of itself, through the node script or a log collector's archive.
+// Machine is the state of a node's operating system, from the node script or a log collector's archive.
 type Machine struct {
 	// Source names where this came from.
 	Source         string `json:"source"`

@@ -93,14 +93,14 @@ type Group struct {
 	ScalingRole string `json:"scalingRole,omitempty"`
 	// Role is the ARN of the next node's role: a key of [Cluster.Roles].
 	Role string `json:"role,omitempty"`
-	// RoleGuessed says that only its trust policy ties Role to hybrid nodes.
+	// RoleGuessed says that Role was chosen only because its trust policy fits hybrid nodes.
 	RoleGuessed bool `json:"roleGuessed,omitempty"`
 	// Labels and Taints (as key=value:NoSchedule) are those given to the EKS or Karpenter API.
 	Labels map[string]string `json:"labels,omitempty"`
 	Taints []string          `json:"taints,omitempty"`
-	// StartupTaints are those of a NodePool that something on the node is meant to remove.
+	// StartupTaints are the NodePool's taints that a program on the node should remove once it has started.
 	StartupTaints []string `json:"startupTaints,omitempty"`
-	// Tags holds those of the next instance that tie it to a cluster.
+	// Tags holds the tags that tie the next instance to a cluster.
 	Tags Fact[map[string]string] `json:"tags,omitzero"`
 
 	// Own is the user's template, where a fix goes. It is nil where a managed group has none.
@@ -108,14 +108,14 @@ type Group struct {
 	// Next is the template that the next instance is launched from: EKS's copy for a managed
 	// group, and the same as Own for a self-managed one. It is nil where there is none to read.
 	Next *Template `json:"next,omitempty"`
-	// Others holds further versions: those of running instances, and that of a failed update.
+	// Others holds the other template versions in use: by running instances, or by an update that failed.
 	Others []Template `json:"others,omitempty"`
 
 	Issues Fact[[]Issue] `json:"issues,omitzero"`
 	// Activities and Updates hold the latest few, newest first.
 	Activities Fact[[]Activity] `json:"activities,omitzero"`
 	Updates    Fact[[]Update]   `json:"updates,omitzero"`
-	// Conditions holds those of Karpenter's NodePool, EC2NodeClass and NodeClaims.
+	// Conditions holds the status conditions of Karpenter's NodePool, EC2NodeClass and NodeClaims.
 	Conditions []Condition `json:"conditions,omitempty"`
 	// CapacityErrors holds the latest few events of NodeClaims that Karpenter gave up and deleted, newest first.
 	CapacityErrors []Event `json:"capacityErrors,omitempty"`
@@ -220,7 +220,7 @@ type Instance struct {
 	Template        string       `json:"template,omitempty"`
 	TemplateVersion string       `json:"templateVersion,omitempty"`
 	MetadataOff     bool         `json:"metadataOff,omitempty"`
-	// Tags holds only those that tie the instance to a cluster or a group.
+	// Tags holds only the tags that tie the instance to a cluster or a group.
 	Tags Fact[map[string]string] `json:"tags,omitzero"`
 	// FailedChecks names the impaired status checks: system, instance or ebs.
 	FailedChecks Fact[[]string] `json:"failedChecks,omitzero"`

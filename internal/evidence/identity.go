@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// AccessEntry is a role's entry in the cluster.
+// AccessEntry is an EKS access entry, which lets one IAM role into the cluster.
 type AccessEntry struct {
 	Type      string    `json:"type"`
 	Username  string    `json:"username,omitempty"`
@@ -13,7 +13,8 @@ type AccessEntry struct {
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// Address is the entry's Terraform resource address.
 	Address string `json:"address,omitempty"`
-	// ByEKS marks one that a plan lacks, and that EKS makes for a managed group. Its Type may be unknown.
+	// ByEKS marks an entry that is not in the plan, because EKS creates it for a managed node group.
+	// Its Type may be unknown.
 	ByEKS bool `json:"byEKS,omitempty"`
 }
 
@@ -28,9 +29,9 @@ type Profile struct {
 type Role struct {
 	Gone      bool      `json:"gone,omitempty"`
 	CreatedAt time.Time `json:"createdAt,omitzero"`
-	// TrustedServices names the services that may assume the role, or "*".
+	// TrustedServices lists the services that are allowed to assume the role, or "*".
 	TrustedServices Fact[[]string] `json:"trustedServices,omitzero"`
-	// TrustedIssuers names the OIDC providers that may, without their scheme.
+	// TrustedIssuers lists the OIDC providers that are allowed to assume the role, without "https://".
 	TrustedIssuers Fact[[]string] `json:"trustedIssuers,omitzero"`
 	// Decisions holds IAM's simulation of each action that the role needs.
 	Decisions map[string]Decision `json:"decisions,omitempty"`
@@ -53,15 +54,21 @@ const (
 	// OrganizationDeny is a denial by a service control policy. The simulator can be wrong about
 	// one that has conditions, and does not say whether it has.
 	OrganizationDeny Decision = "organizationDeny"
-	// Undecided is a denial that rests on a condition's value, or a resource's policy, that the simulator lacked.
+	// Undecided is a denial that cannot be trusted, because the simulator did not have the value of a
+	// condition or the policy of a resource.
 	Undecided Decision = "undecided"
 )
 
-// The actions that are simulated, by what needs them.
+// The actions that IAM's policy simulator is asked about, grouped by the part of a node that needs them.
 var (
-	NodeActions       = []string{"ec2:DescribeInstances", "eks:DescribeCluster"}
-	PullActions       = []string{"ecr:GetAuthorizationToken", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"}
-	CNIActions        = []string{"ec2:AssignPrivateIpAddresses", "ec2:AttachNetworkInterface", "ec2:CreateNetworkInterface", "ec2:DescribeNetworkInterfaces"}
+	NodeActions = []string{"ec2:DescribeInstances", "eks:DescribeCluster"}
+	PullActions = []string{"ecr:GetAuthorizationToken", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"}
+	CNIActions  = []string{
+		"ec2:AssignPrivateIpAddresses",
+		"ec2:AttachNetworkInterface",
+		"ec2:CreateNetworkInterface",
+		"ec2:DescribeNetworkInterfaces",
+	}
 	CNIIPv6Actions    = []string{"ec2:AssignIpv6Addresses", "ec2:DescribeNetworkInterfaces"}
 	ControllerActions = []string{"ec2:AssignPrivateIpAddresses"} // the cluster role's, for Windows pods
 )

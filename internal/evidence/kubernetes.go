@@ -12,13 +12,13 @@ type Kubernetes struct {
 	AWSAuth Fact[AWSAuth] `json:"awsAuth,omitzero"`
 	// WindowsIPAM is enable-windows-ipam in kube-system/amazon-vpc-cni, and empty where it is unset.
 	WindowsIPAM Fact[string] `json:"windowsIPAM,omitzero"`
-	// DaemonSets names those of kube-system.
+	// DaemonSets lists the names of the DaemonSets in kube-system.
 	DaemonSets Fact[[]string] `json:"daemonSets,omitzero"`
-	// DaemonSetSpecs is by name. A missing one is unknown.
+	// DaemonSetSpecs holds DaemonSets by name. One that is not in the map was not read.
 	DaemonSetSpecs map[string]DaemonSet `json:"daemonSetSpecs,omitempty"`
 	// CNIOwnRole says whether aws-node gets a role through IRSA or Pod Identity.
 	CNIOwnRole Fact[bool] `json:"cniOwnRole,omitzero"`
-	// CNIRoleSource says through which of the two.
+	// CNIRoleSource says whether that is IRSA or Pod Identity.
 	CNIRoleSource RoleSource `json:"cniRoleSource,omitempty"`
 	// CNIRole is the ARN of the role that it gets through IRSA, if that is this account's. Issuer is then
 	// the cluster's OIDC issuer without its scheme, and LacksProvider says that IAM has no provider for it.
@@ -30,9 +30,9 @@ type Kubernetes struct {
 	// FailingController is a pod of Karpenter's, where it has some and none is ready. Its Warning is
 	// the last error of its log.
 	FailingController *Pod `json:"failingController,omitempty"`
-	// ENIConfigs names them, and is read only where aws-node chooses one by the node's zone.
+	// ENIConfigs lists the names of the ENIConfigs. It is read only if aws-node chooses one by the node's zone.
 	ENIConfigs Fact[[]string] `json:"eniConfigs,omitzero"`
-	// PodSubnets holds the subnet of each of those, by its name.
+	// PodSubnets holds the subnet of each ENIConfig, by the ENIConfig's name.
 	PodSubnets map[string]string `json:"podSubnets,omitempty"`
 	// PodRefusals holds the last failure of each network DaemonSet to create a pod.
 	PodRefusals []Event `json:"podRefusals,omitempty"`
@@ -144,7 +144,8 @@ type Condition struct {
 	Reason   string    `json:"reason,omitempty"`
 	Message  string    `json:"message,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
-	// Lasted is how long a file shows the status to have stood, as a file does not say when it was saved.
+	// Lasted is how long the condition has had this status, according to a file. Since is not enough there,
+	// because a file does not say when it was saved.
 	Lasted Fact[time.Duration] `json:"lasted,omitzero"`
 	From   Place               `json:"from,omitzero"`
 }
@@ -159,7 +160,7 @@ type Pod struct {
 	Message string `json:"message,omitempty"`
 	// Warning is the message of the pod's latest Warning event.
 	Warning string `json:"warning,omitempty"`
-	// Restarts counts those of a pod that is not ready.
+	// Restarts is the number of restarts. It is set only for a pod that is not ready.
 	Restarts int   `json:"restarts,omitempty"`
 	From     Place `json:"from,omitzero"`
 }

@@ -6,14 +6,15 @@ import "strings"
 type Origin struct {
 	// Files holds the file of each line of the user data, as [Document.Lines] holds the number.
 	Files []string `json:"files"`
-	// Rejections say why the tool will not make the user data at all. The text is then the lines that they blame.
+	// Rejections say why the tool refuses to produce the user data. The document's text then holds only the
+	// lines that cause the errors.
 	Rejections []Rejection `json:"rejections,omitempty"`
 
-	// The rest is never saved, as only user data is masked well enough to be passed on.
+	// The fields below are never saved, because source files are not masked well enough to be shared.
 
 	// Lines has an item for each line of the user data.
 	Lines []WrittenLine `json:"-"`
-	// Sources holds the lines of each file that those come from, and their neighbours.
+	// Sources holds the lines of the source files that the user data comes from, and the lines around them.
 	Sources []Log `json:"-"`
 }
 
@@ -49,11 +50,11 @@ type Written struct {
 	Column, Margin int
 	// Substituted says that Fn::Sub fills in the text.
 	Substituted bool
-	// Heredoc is set on the last line of one.
+	// Heredoc is set if the text is on the last line of a heredoc.
 	Heredoc *Heredoc
 }
 
-// Heredoc is where one opens and closes.
+// Heredoc is the position where a heredoc opens, and the line where it closes.
 type Heredoc struct{ Line, Column, LastLine int }
 
 // Syntax is a way to write a string.
@@ -77,13 +78,15 @@ func (d Document) FileOf(index int) string {
 	return d.Origin.Files[min(index, len(d.Origin.Files)-1)]
 }
 
-// Enclosing looks up a Terraform address, or else the nearest resource or module that holds it, whatever its keys.
-func Enclosing[T any](byAddress map[string]T, address string) (found T, ok bool) {
+// Enclosing looks up a Terraform address. If it is not in the map, Enclosing drops parts from its end until it
+// finds the resource or module that contains it.
+func Enclosing[T any](byAddress map[string]T, address string) (T, bool) {
 	for address != "" && len(byAddress) > 0 {
-		if found, ok = byAddress[address]; ok {
-			return found, true
+		if value, found := byAddress[address]; found {
+			return value, true
 		}
 		address = address[:max(0, strings.LastIndexAny(address, ".[ "))]
 	}
-	return found, false
+	var none T
+	return none, false
 }

@@ -1,6 +1,6 @@
 package evidence
 
-// Tool is one that creates AWS resources, and keeps them as its own files describe them.
+// Tool is an infrastructure-as-code tool: it creates AWS resources from files, and undoes changes made by hand.
 type Tool string
 
 // The tools. Terraform stands for OpenTofu too.
@@ -10,7 +10,7 @@ const (
 	CloudFormation Tool = "cloudformation"
 )
 
-// Sign is what shows a resource's owner.
+// Sign is how a resource's owner was recognized.
 type Sign string
 
 // The signs.

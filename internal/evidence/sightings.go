@@ -6,15 +6,16 @@ import (
 	"strings"
 )
 
-// Sighting is what one file shows of an instance: its Node, its claim, a pod on it or EC2's description.
+// Sighting is what one input file shows about an instance: its Node, its NodeClaim, a pod on it, or EC2's
+// description. Several files can show the same instance, so [MergeSightings] joins them.
 type Sighting struct {
 	Instance Instance
-	// Group is the name that its labels or tags give, if any.
+	// Group is the name of the instance's group, if its labels or tags show one.
 	Group string
-	// Claim is as "NodeClaim/default-x7k2p", and Steps are that claim's conditions.
+	// Claim is the instance's NodeClaim, such as "NodeClaim/default-x7k2p". Steps are that claim's conditions.
 	Claim string
 	Steps []Condition
-	// Masked says that part of the node's name is hidden, so that another node may show the same.
+	// Masked says that part of the node's name is hidden, so two nodes may appear with the same name.
 	Masked bool
 	// IsSubject says that the node's own logs are among the evidence.
 	IsSubject bool
@@ -33,7 +34,8 @@ func (i *Instance) Names() []string {
 // IsReady says whether the instance has a Ready Node.
 func (i *Instance) IsReady() bool { return i.Node.Value != nil && i.Node.Value.IsReady() }
 
-// MergeSightings joins those of one instance, and keeps two nodes apart.
+// MergeSightings returns one sighting for each instance. Sightings are joined if they share an instance ID,
+// a host name or a NodeClaim.
 func MergeSightings(all []Sighting) []Sighting {
 	var merged, nameless []Sighting
 	byName := map[string]int{}
@@ -51,8 +53,8 @@ func MergeSightings(all []Sighting) []Sighting {
 		}
 		at := len(merged)
 		for _, name := range names {
-			// An address, and so a name, is used again by a later instance.
-			if known, found := byName[name]; found && !areApart(merged[known].Instance.ID, s.Instance.ID) {
+			// A later instance can get the same address, and so the same host name. Only the IDs tell them apart.
+			if known, found := byName[name]; found && !idsDiffer(merged[known].Instance.ID, s.Instance.ID) {
 				at = min(at, known)
 			}
 		}
@@ -67,9 +69,11 @@ func MergeSightings(all []Sighting) []Sighting {
 	return withNameless(merged, nameless)
 }
 
-func areApart(id, other string) bool { return id != "" && other != "" && id != other }
+// idsDiffer says whether both instance IDs are known and are not the same.
+func idsDiffer(id, other string) bool { return id != "" && other != "" && id != other }
 
-// withNameless gives a fragment that shows a fault to the only node that is not Ready, if there is just one.
+// withNameless adds the sightings that do not say which node they are about. If such a sighting shows a fault
+// and exactly one node is not Ready, it is taken to be about that node.
 func withNameless(merged, nameless []Sighting) []Sighting {
 	var unready []int
 	for i := range merged {
@@ -91,6 +95,7 @@ func withNameless(merged, nameless []Sighting) []Sighting {
 	return merged
 }
 
+// add merges a later sighting of the same instance into s.
 func (s *Sighting) add(other Sighting) {
 	s.Group = cmp.Or(s.Group, other.Group)
 	s.Claim = cmp.Or(s.Claim, other.Claim)
@@ -104,17 +109,21 @@ func (s *Sighting) add(other Sighting) {
 	}
 	s.Instance.ID = cmp.Or(was.ID, now.ID)
 	s.Instance.Logs = slices.Concat(was.Logs, now.Logs)
-	s.Instance.Node = Fact[*Node]{Known: was.Node.Known || now.Node.Known, Value: mergeNodes(was.Node.Value, now.Node.Value)}
+	s.Instance.Node = Fact[*Node]{
+		Known: was.Node.Known || now.Node.Known,
+		Value: mergeNodes(was.Node.Value, now.Node.Value),
+	}
 }
 
-// mergeNodes takes the later word on Ready, unless that is a claim's or says less of the same state.
+// mergeNodes joins two views of one Node. The later view wins, unless its Ready condition is missing, comes
+// from a NodeClaim and not from the Node itself, or gives no reason for the same state.
 func mergeNodes(was, now *Node) *Node {
 	if was == nil || now == nil {
 		return cmp.Or(was, now)
 	}
-	isHearsay := now.Ready.Object != "" && was.Ready.Object == "" && was.Ready.Status != ""
-	saysLess := now.IsReady() == was.IsReady() && now.Ready.Reason == "" && was.Ready.Reason != ""
-	if now.Ready.Status == "" || isHearsay || saysLess {
+	isFromClaim := now.Ready.Object != "" && was.Ready.Object == "" && was.Ready.Status != ""
+	losesReason := now.IsReady() == was.IsReady() && now.Ready.Reason == "" && was.Ready.Reason != ""
+	if now.Ready.Status == "" || isFromClaim || losesReason {
 		was, now = now, was
 	}
 	node := *now
@@ -125,20 +134,23 @@ func mergeNodes(was, now *Node) *Node {
 	return &node
 }
 
-// otherNodes names the group of Ready nodes that nothing ties to the one that the evidence is about.
+// otherNodes is the name of the group for Ready nodes that are not known to be in the group being diagnosed.
 const otherNodes = "other nodes"
 
-// AddInstances puts each in its group. A Ready node vouches only for a group that it is seen to be in.
+// AddInstances puts each instance in its group. A Ready node suggests that its group works, so it is put in
+// the group being diagnosed only if its labels or tags show that it belongs there.
 func (b *Builder) AddInstances(sightings []Sighting) {
-	hasSubject := len(b.Cluster.Groups) > 0 || slices.ContainsFunc(sightings, func(s Sighting) bool { return s.IsSubject })
+	hasNodeLogs := slices.ContainsFunc(sightings, func(s Sighting) bool { return s.IsSubject })
+	hasSubject := len(b.Cluster.Groups) > 0 || hasNodeLogs
 	var others []Sighting
 	for _, s := range sightings {
-		isMember := s.Group != "" && slices.ContainsFunc(b.Cluster.Groups, func(g Group) bool { return g.Name == s.Group })
+		isItsGroup := func(g Group) bool { return g.Name == s.Group }
+		isMember := s.Group != "" && slices.ContainsFunc(b.Cluster.Groups, isItsGroup)
 		if hasSubject && s.Instance.IsReady() && !isMember && !s.IsSubject {
 			others = append(others, s)
 			continue
 		}
-		// A class stands for its pools, whatever their names.
+		// If the only group is an EC2NodeClass, every NodeClaim belongs to it, whatever its NodePool is called.
 		if groups := b.Cluster.Groups; len(groups) == 1 && s.Claim != "" && groups[0].Own != nil {
 			s.Group = ""
 		}
@@ -153,6 +165,7 @@ func (b *Builder) AddInstances(sightings []Sighting) {
 	}
 }
 
+// add appends the sighting's instance, and the conditions of its NodeClaim, to the group.
 func (g *Group) add(s Sighting) {
 	instance := s.Instance
 	if node := instance.Node.Value; node != nil {

@@ -1,7 +1,7 @@
 // Package evidence is the snapshot: plain, redacted data about clusters, groups and instances.
 //
-// Unknown is not empty. A string, time or pointer that cannot really be empty is unknown when it
-// is. Every other value that a read can fail to give is a [Fact].
+// "Not read" and "empty" are different things. If a value can never really be empty, such as a cluster's
+// name, its zero value means that it was not read. Every other value whose read can fail is a [Fact].
 //
 // Bundles store these types as JSON, so a field is never renamed or given a new meaning.
 package evidence
@@ -48,7 +48,7 @@ type Snapshot struct {
 	// Grace is how long an instance with no fault counts as still joining.
 	Grace    time.Duration `json:"grace,omitempty"`
 	Clusters []Cluster     `json:"clusters"`
-	// Gaps holds those that belong to no cluster, such as a denied account or region.
+	// Gaps holds the gaps that belong to no cluster, such as a denied account or region.
 	Gaps       []Gap       `json:"gaps,omitempty"`
 	Redactions []Redaction `json:"redactions,omitempty"`
 }

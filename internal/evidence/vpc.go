@@ -2,8 +2,8 @@ package evidence
 
 import "net/netip"
 
-// VPC is the cluster's network. Each list is whole where it is known, so an ID that a known list
-// lacks is not in this VPC.
+// VPC is the cluster's network. A list that is known is complete: if an ID is not in it, that resource is
+// not in this VPC.
 type VPC struct {
 	ID           string               `json:"id,omitempty"`
 	CIDRs        Fact[[]netip.Prefix] `json:"cidrs,omitzero"`
@@ -26,7 +26,7 @@ type VPC struct {
 	Exclusions Fact[[]Exclusion] `json:"exclusions,omitzero"`
 	// PrefixLists holds the entries of the lists that routes and rules name. A missing key is unknown.
 	PrefixLists map[string][]netip.Prefix `json:"prefixLists,omitempty"`
-	// Zones and ResolverRules hold only those that cover a name that nodes need.
+	// Zones and ResolverRules hold only the zones and rules that cover a host name that nodes need.
 	Zones         Fact[[]Zone]         `json:"zones,omitzero"`
 	ResolverRules Fact[[]ResolverRule] `json:"resolverRules,omitzero"`
 	// Transits holds the transit gateways that carry the nodes' calls, and Exits the VPCs that their
@@ -66,7 +66,7 @@ const (
 
 // Exclusion exempts the VPC or one of its subnets from VPC Block Public Access.
 type Exclusion struct {
-	// Resource is the ID of either.
+	// Resource is the ID of the VPC or of the subnet.
 	Resource   string `json:"resource"`
 	EgressOnly bool   `json:"egressOnly,omitempty"`
 }

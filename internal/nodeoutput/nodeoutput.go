@@ -112,7 +112,7 @@ func (p *parser) read(text string) {
 		switch kind {
 		case "fact":
 			if p.machine == nil {
-				p.machine = &evidence.Machine{Source: "node script on " + p.name}
+				p.machine = &evidence.Machine{Source: evidence.NodeScriptPrefix + p.name}
 			}
 			key, value, _ := strings.Cut(rest, " ")
 			setFact(p.machine, key, strings.TrimSpace(value))

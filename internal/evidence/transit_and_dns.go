@@ -1,12 +1,15 @@
 package evidence
 
+// This file holds the parts of the network that are outside the VPC: transit gateways and Route 53.
+
 import "net/netip"
 
 // Transit is a transit gateway, as far as the nodes' traffic uses it.
 type Transit struct {
 	// Owner is the ID of another account that owns it. Only that account can read its routes.
 	Owner string `json:"owner,omitempty"`
-	// Attachments holds that of the cluster's VPC, if it has one, and those that its traffic is sent to.
+	// Attachments holds the attachment of the cluster's VPC, if there is one, and the attachments that receive
+	// the VPC's traffic.
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// Tables holds route tables by ID. A route's target is an attachment's ID. A missing table is unknown.
 	Tables map[string][]Route `json:"tables,omitempty"`
@@ -21,7 +24,7 @@ type Attachment struct {
 	// Owner is the ID of another account that owns the network.
 	Owner string `json:"owner,omitempty"`
 	State string `json:"state"`
-	// Table routes what the network sends. It is empty where none is associated.
+	// Table is the ID of the route table for traffic from this network. It is empty if no table is associated.
 	Table   string         `json:"table,omitempty"`
 	Subnets Fact[[]string] `json:"subnets,omitzero"`
 }
@@ -33,16 +36,16 @@ const APIServer = "API server"
 type Zone struct {
 	ID     string `json:"id"`
 	Domain string `json:"domain"`
-	// Services holds those whose names are in the zone, spelled as their VPC endpoints are.
+	// Services lists the AWS services whose host names are in the zone, written like [Endpoint.Service].
 	Services []string `json:"services"`
-	// Owner is the ID of another account that owns it, and OfService says that AWS does, for a VPC endpoint.
+	// Owner is set if another account owns the zone. OfService says that AWS created it for a VPC endpoint.
 	Owner     string `json:"owner,omitempty"`
 	OfService bool   `json:"ofService,omitempty"`
-	// Answers is by service. A missing one is unknown.
+	// Answers holds the zone's answer for each service. A service that is not in the map was not looked up.
 	Answers map[string]Answer `json:"answers,omitempty"`
 }
 
-// Answer is what a zone says of a name. The zero Answer is that it has no such record.
+// Answer is a zone's record for one host name. The zero Answer means that the zone has no such record.
 type Answer struct {
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	// Alias says that it leads to another name, and Endpoint is the ID of the VPC endpoint that has that name.
@@ -57,7 +60,7 @@ type ResolverRule struct {
 	Services []string `json:"services"`
 	// Owner is the ID of another account that owns it.
 	Owner string `json:"owner,omitempty"`
-	// Forwards is false for a system rule, which keeps its names from a wider rule.
+	// Forwards is false for a system rule, which stops a wider rule from forwarding these host names.
 	Forwards bool         `json:"forwards,omitempty"`
 	Servers  []netip.Addr `json:"servers,omitempty"`
 }
