@@ -89,7 +89,7 @@ var _ = addExamples("no-egress-route",
 	accountExample{
 		name:   "transit-has-no-default-route",
 		change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) { t.Tables["tgw-rtb-out"] = nil }),
-		want:   want("error no-egress-route"), says: want("tgw-rtb-out a route for 0.0.0.0/0"),
+		want:   want("error no-egress-route"), says: want("tgw-rtb-out, route 0.0.0.0/0"),
 	},
 	accountExample{
 		name: "attachment-lacks-the-zone",
@@ -106,7 +106,7 @@ var _ = addExamples("no-egress-route",
 	accountExample{
 		name:   "attachment-has-no-table",
 		change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) { t.Attachments[0].Table = "" }),
-		want:   want("error no-egress-route"), says: want("Associate tgw-attach-home"),
+		want:   want("error no-egress-route"), says: want("Associate the attachment tgw-attach-home"),
 	},
 	accountExample{
 		name: "egress-vpc-has-no-route-back",
@@ -121,7 +121,7 @@ var _ = addExamples("no-egress-route",
 		change: viaTransit(func(_ *evidence.Transit, exit *evidence.VPC) {
 			exit.RouteTables.Value[0].Routes[1].Target = "igw-1"
 		}),
-		want: want("error no-egress-route"), says: want("rtb-app-exit", "no NAT gateway between"),
+		want: want("error no-egress-route"), says: want("rtb-app-exit", "and not to a NAT gateway"),
 	},
 	accountExample{name: "replies-through-inspection-ok", change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) {
 		t.Tables["tgw-rtb-back"] = []evidence.Route{{CIDR: anywhere, Target: "tgw-attach-firewall"}}
@@ -171,7 +171,7 @@ var _ = addExamples("dns-resolution",
 			a.scaledToZero()
 			a.names(ec2Zone(evidence.Answer{}))
 		},
-		want: want("error dns-resolution"), says: want("Add a record for ec2 to the hosted zone Z1"),
+		want: want("error dns-resolution"), says: want("Add a record for EC2 to the hosted zone Z1"),
 	},
 	accountExample{name: "zone-leads-to-a-peer-ok", change: func(a *account) {
 		a.scaledToZero()

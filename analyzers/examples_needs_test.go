@@ -140,7 +140,7 @@ var _ = addExamples("aws-api-unreachable",
 	}},
 	accountExample{
 		name: "cni-needs-sts", change: func(a *account) { a.cniRoleFrom(evidence.WebIdentity, "eks-auth") },
-		want: want("error aws-api-unreachable"), says: want("us-west-2.sts ", "aws-node has a role"),
+		want: want("error aws-api-unreachable"), says: want("us-west-2.sts ", "aws-node has its own IAM role"),
 	},
 	accountExample{
 		name: "cni-needs-eks-auth", change: func(a *account) { a.cniRoleFrom(evidence.PodIdentity, "sts") },

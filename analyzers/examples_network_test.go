@@ -62,7 +62,7 @@ var _ = addExamples("security-group-blocks",
 	},
 	accountExample{
 		name: "no-outbound-rule", change: func(a *account) { a.missing(); a.vpc.SecurityGroups.Value[0].Outbound = nil },
-		want: want("error security-group-blocks"), says: want("authorize-security-group-egress", "the API server, ec2"),
+		want: want("error security-group-blocks"), says: want("authorize-security-group-egress", "the API server, EC2"),
 	},
 	accountExample{name: "ready-nodes-lower-it", change: (*account).ownSecurityGroup, want: want("warning security-group-blocks possible")},
 	accountExample{name: "audit-keeps-it", change: func(a *account) { a.audit(); a.ownSecurityGroup() }, want: want("error security-group-blocks predicted")},
@@ -97,18 +97,18 @@ var _ = addExamples("nacl-blocks",
 			a.missing()
 			a.vpc.ACLs.Value[0].Inbound = []evidence.ACLRule{aclRule(100, true, "0.0.0.0/0", 443, 443)}
 		},
-		want: want("error nacl-blocks"), says: want("replies on TCP 32768-60999", "--network-acl-id acl-app --ingress", "From=1024,To=65535 --cidr-block 0.0.0.0/0"),
+		want: want("error nacl-blocks"), says: want("on ports 32768-60999", "--network-acl-id acl-app --ingress", "From=1024,To=65535 --cidr-block 0.0.0.0/0"),
 	},
 	accountExample{
 		name: "deny-before-allow", change: func(a *account) {
 			a.missing()
 			a.vpc.ACLs.Value[1].Inbound = []evidence.ACLRule{allowAll[0], aclRule(89, true, "192.168.0.0/16", 0, 65535), aclRule(90, false, "10.0.64.0/18", 0, 65535)}
 		},
-		want: want("error nacl-blocks"), says: want("rule 90 denies", "--rule-number 88"),
+		want: want("error nacl-blocks"), says: want("rule 90 of the network ACL acl-core denies", "--rule-number 88"),
 	},
 	accountExample{
 		name: "nat-subnet", change: func(a *account) { a.missing(); a.vpc.ACLs.Value[2].Outbound = nil },
-		want: want("error nacl-blocks"), says: want("acl-public outbound", "cannot reach ec2"),
+		want: want("error nacl-blocks"), says: want("acl-public has no outbound rule", "cannot reach EC2"),
 	},
 	accountExample{name: "deny-after-allow-ok", change: func(a *account) {
 		a.scaledToZero()
@@ -248,14 +248,14 @@ var _ = addExamples("aws-api-unreachable",
 	},
 	accountExample{
 		name: "private-dns-off", change: func(a *account) { a.missing(); a.privateDNSOff() },
-		want: want("warning aws-api-unreachable possible"), says: want("Check from subnet-app", "private DNS for vpce-ec2"), verdict: Inconclusive,
+		want: want("warning aws-api-unreachable possible"), says: want("From the subnet subnet-app", "private DNS for vpce-ec2"), verdict: Inconclusive,
 	},
 	accountExample{name: "private-dns-off-before-any-launch", change: func(a *account) { a.audit(); a.scaledToZero(); a.privateDNSOff() }, want: want("warning aws-api-unreachable possible")},
 	accountExample{name: "private-dns-off-and-closed", change: func(a *account) {
 		a.missing()
 		a.privateDNSOff()
 		a.vpc.Endpoints.Value[0].SecurityGroups = []string{"sg-extra"}
-	}, want: want("error aws-api-unreachable"), says: want("closed to the nodes", "--vpc-endpoint-id vpce-ec2 --private-dns-enabled")},
+	}, want: want("error aws-api-unreachable"), says: want("the nodes cannot connect to it", "--vpc-endpoint-id vpce-ec2 --private-dns-enabled")},
 	accountExample{name: "own-hosted-zone-ok", change: func(a *account) { a.audit(); a.privateDNSOff() }, verdict: Healthy},
 	accountExample{name: "own-hosted-zone-serves-a-neighbour-ok", change: func(a *account) {
 		a.audit()
@@ -275,7 +275,7 @@ var _ = addExamples("aws-api-unreachable",
 	}, verdict: Healthy},
 	accountExample{
 		name: "hub-and-no-node", change: func(a *account) { a.missing(); a.hub("tgw-1") },
-		want: want("warning aws-api-unreachable possible"), says: want("ec2, ecr.api", "resolver rule with vpc-1"), verdict: Inconclusive,
+		want: want("warning aws-api-unreachable possible"), says: want("EC2, ECR", "Resolver rule with vpc-1"), verdict: Inconclusive,
 	},
 	accountExample{name: "hub-ok", change: func(a *account) { a.audit(); a.scaledToZero(); a.hub("pcx-1") }, verdict: Healthy},
 	accountExample{name: "hub-behind-a-firewall-ok", change: func(a *account) { a.audit(); a.hub("vpce-firewall") }, verdict: Healthy},

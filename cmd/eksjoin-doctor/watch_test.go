@@ -176,7 +176,7 @@ func TestABlindWatcherSaysSoAndReportsNoRecovery(t *testing.T) {
 				n.account.Set(sim.Conditions{Faults: map[string]sim.Fault{action: sim.Expired}})
 				lastGood = n.account.Now()
 			},
-			30 * time.Second: func() { n.wantSaid("The watcher is blind", 1) },
+			30 * time.Second: func() { n.wantSaid("The watcher cannot see", 1) },
 			20 * time.Minute: func() {
 				n.wantServed("/healthz", http.StatusServiceUnavailable, string(part))
 				n.wantServed("/metrics", http.StatusOK,
@@ -194,7 +194,7 @@ func TestABlindWatcherSaysSoAndReportsNoRecovery(t *testing.T) {
 			},
 			21 * time.Minute: func() { n.wantServed("/healthz", http.StatusOK, "ok") },
 		})
-		n.wantSaid("The watcher is blind", 1)
+		n.wantSaid("The watcher cannot see", 1)
 		n.wantSaid("can be read again", 1)
 		n.wantEvents("fault app kubelet-flag-invalid")
 	}
@@ -217,7 +217,7 @@ func TestWithoutNodesOnlyAnErrorThatIsShownIsAnAlert(t *testing.T) {
 		n.account.TakeCalls()
 	}})
 	n.wantEvents("fault batch access-entry-missing")
-	n.wantSaid("The watcher is blind", 1)
+	n.wantSaid("The watcher cannot see", 1)
 	if n.hasDiagnosed() {
 		t.Error("a group was diagnosed again")
 	}
