@@ -127,8 +127,8 @@ func TestInconclusiveNamesThePermissionsThatItLacked(t *testing.T) {
 
 func TestWhatCannotBeSeenPastIsSuspectedFirst(t *testing.T) {
 	for want, change := range map[string]func(*account){
-		"10.9.0.2":                    func(a *account) { a.vpc.DHCP.Value.Servers = []string{"10.9.0.2"} },
-		"Outpost":                     func(a *account) { a.vpc.Subnets.Value[0].Outpost = true },
+		"10.9.0.2": func(a *account) { a.vpc.DHCP.Value.Servers = []string{"10.9.0.2"} },
+		"Outpost":  func(a *account) { a.vpc.Subnets.Value[0].Outpost = true },
 		"tgw-1: the path cannot be followed past here": func(a *account) { a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "tgw-1"}) },
 	} {
 		if first := analyzeChanged(t, func(a *account) { a.missing(); change(a) }).Groups[0].Suspects[0]; !strings.Contains(first.Why, want) {

@@ -72,8 +72,8 @@ func faultOfMatches(journal *logs.Journal, s *signature, found matches) fault {
 	}
 	// If the line says only that a program exited, the program's own last words say why.
 	for _, run := range journal.Failures {
-		if run.Exit == first && run.Words != nil && run.Words != first {
-			f.confirmWith(run.Words, citeProof(run.Words, run.Words.Cause.Words))
+		if run.Exit == first && run.LastError != nil && run.LastError != first {
+			f.confirmWith(run.LastError, citeProof(run.LastError, run.LastError.Cause.Words))
 		}
 	}
 	if s.evenWhenReady && journal.Reached(logs.NodeReady) {
@@ -154,7 +154,7 @@ func matchingIndexes(journal *logs.Journal, file *logs.File, s *signature) []int
 // isSuperseded says whether a program gave up with this line, and has since given up for another reason.
 func isSuperseded(journal *logs.Journal, file *logs.File, at int) bool {
 	return file.Entries[at].Level == logs.Fatal && slices.ContainsFunc(journal.Failures, func(run *logs.Run) bool {
-		return run.Supersedes(file, at) && !run.Words.Cut && run.Words.Reason() != file.Entries[at].Reason()
+		return run.Supersedes(file, at) && !run.LastError.Cut && run.LastError.Reason() != file.Entries[at].Reason()
 	})
 }
 
@@ -186,7 +186,7 @@ func (m matches) persistence() (isCurrent, hasLasted bool) {
 func (m matches) isFinal(journal *logs.Journal) bool {
 	last := m.last()
 	return !last.Cause.MayHeal() || slices.ContainsFunc(journal.Failures, func(run *logs.Run) bool {
-		isLastWords := slices.ContainsFunc(m.indexes, func(at int) bool { return &m.file.Entries[at] == run.Words })
+		isLastWords := slices.ContainsFunc(m.indexes, func(at int) bool { return &m.file.Entries[at] == run.LastError })
 		// kubelet logs many errors that have no part in its end.
 		return run.Certain() && (isLastWords || (run.Role != logs.RoleKubelet && run.Holds(last)))
 	})

@@ -42,8 +42,8 @@ func verifiedPatch(p *pass, problems []boot.Problem) string {
 // isImprovement says whether an edit has removed all of one rule's problems, and made no other rule's worse.
 func isImprovement(fixed *rule, before, after *boot.Plan) bool {
 	// The edit must not hide from replay what replay could follow before.
-	hidesCode := after.Opaque && !before.Opaque && !before.Broken()
-	if after.Refused != "" || hidesCode {
+	hidesCode := after.RunsUnseenCode && !before.RunsUnseenCode && !before.Broken()
+	if after.WhyUnfinished != "" || hidesCode {
 		return false
 	}
 	for _, r := range rules {

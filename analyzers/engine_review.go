@@ -47,9 +47,9 @@ func reviewPlan(p *pass) {
 		p.skip("the user data")
 		return
 	}
-	if p.plan.Refused != "" {
+	if p.plan.WhyUnfinished != "" {
 		// What replay found before it stopped still counts.
-		p.skip("user data that can be checked to its end, but " + p.plan.Refused)
+		p.skip("user data that can be checked to its end, but " + p.plan.WhyUnfinished)
 	}
 	key := reviewKey{p.rule, p.plan, p.userPlan}
 	faults, done := p.cache.reviews[key]
@@ -91,10 +91,10 @@ func planFaults(p *pass) []fault {
 func faultOfProblem(p *pass, plan *boot.Plan, problem boot.Problem) fault {
 	problem = inSourceTerms(plan, problem)
 	f := fault{
-		summary:  boot.Shown(problem.Summary),
+		summary:  boot.ForDisplay(problem.Summary),
 		detail:   problem.Detail,
 		outcome:  problem.Outcome,
-		fix:      boot.Shown(problem.Fix),
+		fix:      boot.ForDisplay(problem.Fix),
 		changes:  userDataSetting,
 		evidence: citeProblem(p, plan, problem),
 	}

@@ -25,7 +25,7 @@ func citeMark(p *pass, plan *boot.Plan, mark boot.Mark) Evidence {
 	if own, isWritten := view.Cite(mark.At.Start, mark.At.End-mark.At.Start); isWritten {
 		return citeUserData(p, own).withNote(mark.Note)
 	}
-	if !view.IsOwn(mark.At.Start) {
+	if !view.IsUsersText(mark.At.Start) {
 		return cited.withNote(strings.TrimSuffix("added to what you wrote; "+mark.Note, "; "))
 	}
 	return cited

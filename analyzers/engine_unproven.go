@@ -145,11 +145,11 @@ func admittedByName(cluster *evidence.Cluster, instance *evidence.Instance) bool
 
 // unreplayed has a reason if replay did not follow the user data to its end.
 func unreplayed(p *pass) []string {
-	if p.plan == nil || p.plan.Refused == "" {
+	if p.plan == nil || p.plan.WhyUnfinished == "" {
 		return nil
 	}
 	return []string{fmt.Sprintf("The user data could not be checked past line %d, because %s.",
-		p.plan.Line(p.plan.StoppedAt), p.plan.Refused)}
+		p.plan.Line(p.plan.StoppedAt), p.plan.WhyUnfinished)}
 }
 
 // unprovenLaunch has a reason for each part of the next launch that could not be read, unless a node that

@@ -99,8 +99,11 @@ func isNamedByInstanceID(p *pass) bool {
 
 // mayHaveOtherName says whether the user data may give the Node a name that cannot be seen from here.
 func mayHaveOtherName(p *pass) bool {
-	return p.plan == nil || p.plan.Opaque || slices.ContainsFunc(p.plan.Nodes, func(node *boot.Node) bool {
-		_, overridden := node.Flag("hostname-override")
+	if p.plan == nil || p.plan.RunsUnseenCode {
+		return true
+	}
+	return slices.ContainsFunc(p.plan.Bootstraps, func(bootstrap *boot.Bootstrap) bool {
+		_, overridden := bootstrap.Flag("hostname-override")
 		return overridden
 	})
 }

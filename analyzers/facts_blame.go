@@ -103,7 +103,7 @@ func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 		return bySetting(hop.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")
 	case netpath.NoRecord, netpath.StaleRecord:
 		return byAction(hop.Resource, zoneChanges...)
-	case netpath.AllowList:
+	case netpath.PublicAccessCIDRs:
 		return bySetting(p.cluster.Name, "eks:UpdateClusterConfig", "resourcesVpcConfig")
 	}
 	return evidence.Lookup{}

@@ -113,7 +113,7 @@ func checkNetworkPods(p *pass, node *evidence.Node) {
 // pluginsOwnFault returns the fault in which the network plugin's own log says why it fails, or nil.
 func pluginsOwnFault(p *pass) *fault {
 	for _, f := range p.faults {
-		if f.run != nil && f.run.Role == logs.RolePlugin && f.run.Words != nil && f.fix != ipamdLogFix {
+		if f.run != nil && f.run.Role == logs.RolePlugin && f.run.LastError != nil && f.fix != ipamdLogFix {
 			return f
 		}
 	}

@@ -25,27 +25,27 @@ const (
 // These hold what a user's TOML can clash with in nodeadm's own, from nodeadm/internal/containerd of
 // amazon-eks-ami v20260724. The AMI defines one of the two runtimes, by whether it has NVIDIA's driver.
 var (
-	nodeadmContainerd2 = unwrap.Outside("nodeadm", `{version: 2, plugins: {`+criTable+`: {
+	nodeadmContainerd2 = unwrap.ParseExternal("nodeadm", `{version: 2, plugins: {`+criTable+`: {
   registry: {config_path: /etc/containerd/certs.d}, containerd: {runtimes: {runc: {}, nvidia: {}}}}}}`)
-	nodeadmContainerd3 = unwrap.Outside("nodeadm", `{version: 3, plugins: {
+	nodeadmContainerd3 = unwrap.ParseExternal("nodeadm", `{version: 3, plugins: {
   `+imagesTable+`: {registry: {config_path: /etc/containerd/certs.d}},
   `+runtimeTable+`: {containerd: {runtimes: {runc: {}, nvidia: {}}}}}}`)
 )
 
 // reviewContainerd checks the containerd configuration that the user data gives each node.
 func reviewContainerd(plan *boot.Plan) (problems []boot.Problem) {
-	for _, node := range plan.Nodes {
-		problems = append(problems, containerdProblems(plan, node)...)
+	for _, bootstrap := range plan.Bootstraps {
+		problems = append(problems, containerdProblems(plan, bootstrap)...)
 	}
 	return problems
 }
 
-func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
-	var parts []*unwrap.Node
+func containerdProblems(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem {
+	var parts []*unwrap.Value
 	// newTable is where the user names a table that only containerd 2 has.
 	var newTable trace.Span
 	namesNewTable := false
-	for _, config := range node.Containerd {
+	for _, config := range bootstrap.Containerd {
 		root, err := unwrap.TOML(config)
 		if syntaxError, isSyntax := errors.AsType[*unwrap.SyntaxError](err); isSyntax && config.Known() {
 			return []boot.Problem{{
@@ -61,7 +61,7 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 		// nodeadm searches the text, so even a comment counts, unless a merge of several parts has dropped it.
 		for _, table := range []string{imagesTable, runtimeTable} {
 			at := strings.Index(config.String(), table)
-			survivesMerge := len(node.Containerd) == 1 || root.Get("plugins", table) != nil
+			survivesMerge := len(bootstrap.Containerd) == 1 || root.Get("plugins", table) != nil
 			if at >= 0 && survivesMerge {
 				namesNewTable = true
 				newTable = config.Between(at, at+len(table))
@@ -69,7 +69,7 @@ func containerdProblems(plan *boot.Plan, node *boot.Node) []boot.Problem {
 		}
 	}
 	// A NodeConfig's TOML is merged into nodeadm's. A file that bootstrap.sh is given replaces the AMI's.
-	byNodeadm := node.Call == nil || node.Call.Program == trace.Nodeadm
+	byNodeadm := bootstrap.Call == nil || bootstrap.Call.Program == trace.Nodeadm
 	switch {
 	case len(parts) == 0:
 		return nil
@@ -106,7 +106,7 @@ func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 		problem.Weight = boot.Warns
 		problem.Summary = "The containerd configuration is written for containerd 2, but this AMI has 1.7, " +
 			"which cannot use it."
-	} else if !plan.Added {
+	} else if !plan.BootstrapAdded {
 		problem.Weight = boot.Suspect // an AMI of the user's own may have either
 	}
 	return []boot.Problem{problem}
@@ -114,9 +114,9 @@ func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 
 // validateContainerd makes the checks of internal/cri/config/config.go in containerd 2.2. isWhole says that
 // the file includes nodeadm's part, so that anything which it does not define is really missing.
-func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
+func validateContainerd(file *unwrap.Value, isWhole bool) []boot.Problem {
 	var problems []boot.Problem
-	refuse := func(value *unwrap.Node, note, what, fix string) {
+	refuse := func(value *unwrap.Value, note, what, fix string) {
 		problems = append(problems, boot.Problem{
 			Marks:   boot.At(value.At, note),
 			Summary: what + ", so containerd loads no CRI plugin and kubelet exits.",
@@ -125,7 +125,7 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 	}
 	images := file.Get("plugins", criTable)
 	runtime := file.Get("plugins", criTable)
-	if file.Get("version").Value().String() == "3" {
+	if file.Get("version").Scalar().String() == "3" {
 		images = file.Get("plugins", imagesTable)
 		runtime = file.Get("plugins", runtimeTable)
 	} else if images.Get("registry") == nil && isWhole {
@@ -133,7 +133,7 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 	}
 
 	mirrors := images.Get("registry", "mirrors")
-	hasConfigPath := images.Get("registry", "config_path").Value().Len() > 0
+	hasConfigPath := images.Get("registry", "config_path").Scalar().Len() > 0
 	if len(mirrors.Entries()) > 0 && hasConfigPath {
 		refuse(mirrors, "clashes with config_path", "registry.mirrors and config_path are both set",
 			mirrorsFix)
@@ -147,16 +147,16 @@ func validateContainerd(file *unwrap.Node, isWhole bool) []boot.Problem {
 	}
 
 	defaultRuntime := runtime.Get("containerd", "default_runtime_name")
-	name, isKnown := defaultRuntime.Value().Get()
+	name, isKnown := defaultRuntime.Scalar().Get()
 	mayBeDefined := runtime.Get("containerd", "runtimes", name) != nil || file.Get("imports") != nil
 	if isWhole && isKnown && !mayBeDefined && !strings.Contains(name, "$") {
 		refuse(defaultRuntime, "no such runtime", fmt.Sprintf("The default runtime %q is not defined", name),
 			"Add the table containerd.runtimes."+name+", or remove default_runtime_name.")
 	}
 
-	timeouts := []*unwrap.Node{images.Get("image_pull_progress_timeout"), runtime.Get("drain_exec_sync_io_timeout")}
+	timeouts := []*unwrap.Value{images.Get("image_pull_progress_timeout"), runtime.Get("drain_exec_sync_io_timeout")}
 	for _, timeout := range timeouts {
-		text, isKnown := timeout.Value().Get()
+		text, isKnown := timeout.Scalar().Get()
 		_, err := time.ParseDuration(text)
 		if isKnown && err != nil && !strings.Contains(text, "$") {
 			refuse(timeout, "", fmt.Sprintf("%s is %q, which is not a duration", timeout.Key, text),

@@ -34,7 +34,7 @@ func kubeletProblem(plan *boot.Plan, complaint kubelet.Complaint) boot.Problem {
 			continue
 		}
 		text := cmp.Or(value.Key.String(), "an item") + ": " + cmp.Or(value.Text.String(), "("+string(value.Kind)+")")
-		problem.Quotes = append(problem.Quotes, boot.Quote{Source: value.From, Text: boot.Shown(text)})
+		problem.Quotes = append(problem.Quotes, boot.Quote{Source: value.From, Text: boot.ForDisplay(text)})
 	}
 	onlyInClass := complaint.At == trace.Nowhere && len(problem.Quotes) > 0
 	if onlyInClass {

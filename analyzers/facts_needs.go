@@ -146,8 +146,8 @@ func labelOf(p *pass, key string) (value string, isSet, isKnown bool) {
 		return value, true, true
 	}
 	if p.plan != nil {
-		for _, node := range p.plan.Nodes {
-			for _, label := range slices.Backward(node.Labels) {
+		for _, bootstrap := range p.plan.Bootstraps {
+			for _, label := range slices.Backward(bootstrap.Labels) {
 				if value, isSet := strings.CutPrefix(label.String(), key+"="); isSet {
 					_, isKnown := label.Get()
 					return value, true, isKnown

@@ -169,7 +169,7 @@ func destinationNames(destinations []string) string {
 // citeHop cites the setting by which a hop blocks.
 func citeHop(p *pass, hop netpath.Hop) Evidence {
 	source := cmp.Or(hop.SettingOf, hop.Resource)
-	if hop.Obstacle == netpath.AllowList {
+	if hop.Obstacle == netpath.PublicAccessCIDRs {
 		source = "cluster " + p.cluster.Name
 	}
 	return Evidence{Source: source, Text: hop.Setting, Note: hop.Note}
@@ -179,7 +179,7 @@ func citeHop(p *pass, hop netpath.Hop) Evidence {
 // against it. An audit stays sure even then, because open connections and pulled images outlive a change,
 // unless the nodes may use a proxy that cannot be seen from here.
 func networkConfidence(p *pass, obstacle netpath.Obstacle) confidence {
-	mayHideProxy := p.plan == nil || p.plan.Opaque || !p.launch.image.EKSOptimized.Value
+	mayHideProxy := p.plan == nil || p.plan.RunsUnseenCode || !p.launch.image.EKSOptimized.Value
 	// People who use a proxy close the way out on purpose. Nobody leaves a dead route on purpose.
 	mayBeOnPurpose := obstacle != netpath.DeadRoute && obstacle != netpath.GroupInbound
 	staysSure := p.snapshot.Purpose == evidence.Audit && (!mayHideProxy || !mayBeOnPurpose)

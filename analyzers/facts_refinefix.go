@@ -72,7 +72,7 @@ func refineNetworkFix(p *pass, f *fault, destination string, kind errkind.Kind) 
 		path.Hops = slices.DeleteFunc(slices.Clone(path.Hops), func(hop netpath.Hop) bool { return !hop.Resolves })
 	}
 	block, blocked := path.Block()
-	unseen, hidden := path.Unseen()
+	unseen, hidden := path.FirstOpaqueHop()
 	switch {
 	case blocked:
 		f.fix = block.Problem + " Fix that first."
@@ -106,7 +106,7 @@ func allowInEndpoint(p *pass, endpoint netpath.Hop, service string) string {
 		calls += " on " + arnIn(p.cluster, "s3:::"+awsname.LayerBucket(p.cluster.Region)+"/*") + ", for any principal,"
 	}
 	if service == "ecr.dkr" {
-		calls += " on the repositories of the system images, which for EKS's own are in an account of AWS's,"
+		calls += " on the repositories of the system images (EKS's own are in one of AWS's accounts)"
 	}
 	return "Allow " + calls + " in the policy of the VPC endpoint " + endpoint.Resource +
 		". The role's own policies cannot override it."

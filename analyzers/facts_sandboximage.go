@@ -53,7 +53,7 @@ func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	}
 	// A volume that the user data does not format may come from a snapshot that has the images.
 	mayHoldImages := runsProgram(commands, "mount") && !runsProgram(commands, "mkfs")
-	if !harmful.Certain || plan.Opaque || mayHoldImages {
+	if !harmful.Certain || plan.RunsUnseenCode || mayHoldImages {
 		problem.Weight = boot.Suspect
 		problem.Summary = fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image. ", line, harm) +
 			"No pod can start unless something else puts the image back."

@@ -238,7 +238,7 @@ func citeCommand(p *pass, command string) []Evidence {
 
 // joinsDespiteScripts says whether the node is bootstrapped even if a script of its user data fails.
 func joinsDespiteScripts(p *pass) bool {
-	nodeadmRuns := p.os == evidence.AL2023 && (p.plan == nil || len(p.plan.Nodes) > 0 || p.plan.Added)
+	nodeadmRuns := p.os == evidence.AL2023 && (p.plan == nil || len(p.plan.Bootstraps) > 0 || p.plan.BootstrapAdded)
 	return nodeadmRuns || p.node() != nil || p.logs.Reached(logs.Bootstrapped)
 }
 

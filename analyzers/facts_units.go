@@ -41,7 +41,7 @@ func (u unitCheck) run(p *pass) {
 	// They make one finding, which quotes the first.
 	for _, run := range runs[:min(len(runs), mostProblems)] {
 		f := u.faultOf(p.os, run)
-		cannotHeal := run.Words != nil && !run.Words.Cause.MayHeal()
+		cannotHeal := run.LastError != nil && !run.LastError.Cause.MayHeal()
 		if run.Certain() || cannotHeal || run.Lasted >= lastingError {
 			p.report(f)
 		} else {
@@ -61,7 +61,7 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 		run:      run,
 		summary:  whatHappened(run) + ", so " + u.consequence,
 	}
-	lastWords := run.Words
+	lastError := run.LastError
 	switch {
 	case run.NeverStarted:
 		f.summary += "."
@@ -69,30 +69,30 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 	case run.Idle:
 		f.summary += "."
 		f.fix = "Find out why the bootstrap did not start it. " + howToReadUnit(os, bootstrapUnit(os))
-	case lastWords == nil && run.Spoke:
+	case lastError == nil && run.HasOwnLines:
 		f.summary += ". These lines of its log do not say why."
 		f.fix = whereElseToLook(os, run)
-	case lastWords == nil && isMissingDevice(run):
+	case lastError == nil && isMissingDevice(run):
 		f.summary += "."
 		f.fix = "Attach this volume in the launch template's block device mappings, or correct the device's name. " +
 			"On Bottlerocket, the data volume /dev/xvdb must come from the AMI's own snapshot."
-	case lastWords == nil:
+	case lastError == nil:
 		f.summary += ". This log does not say why."
 		f.fix = "Pass the unit's own log to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
-	case lastWords.Cut && lastWords.Cause.Kind == 0:
-		f.summary += ". Its reason is cut off: " + shorten(lastWords.Reason()) + "…"
+	case lastError.Cut && lastError.Cause.Kind == 0:
+		f.summary += ". Its reason is cut off: " + shorten(lastError.Reason()) + "…"
 		f.fix = "Print the log with whole lines, and pass it to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
 	default:
-		f.summary += ": " + shorten(lastWords.Reason()) + "."
+		f.summary += ": " + shorten(lastError.Reason()) + "."
 		if u.fix != nil {
 			f.fix = u.fix(run)
 		}
-		f.fix = cmp.Or(f.fix, fixForError(lastWords.Cause))
+		f.fix = cmp.Or(f.fix, fixForError(lastError.Cause))
 	}
-	if lastWords != nil {
-		f.confirmWith(lastWords, citeProof(lastWords, lastWords.Cause.Words))
+	if lastError != nil {
+		f.confirmWith(lastError, citeProof(lastError, lastError.Cause.Words))
 	}
-	if run.Exit != nil && run.Exit != lastWords {
+	if run.Exit != nil && run.Exit != lastError {
 		f.confirmWith(run.Exit, citeLine(run.Exit))
 	}
 	if len(run.Blocks) > 0 {
@@ -129,11 +129,11 @@ func whatHappened(run *logs.Run) string {
 		return run.Unit + " is stuck on an error"
 	case isMissingDevice(run):
 		return "The device " + run.Unit + " never appeared"
-	case run.Words == nil && run.Status != "":
+	case run.LastError == nil && run.Status != "":
 		return run.Unit + " failed with the status " + run.Status
-	case run.Role == logs.RoleKubelet && run.Words != nil:
+	case run.Role == logs.RoleKubelet && run.LastError != nil:
 		return "kubelet exits"
-	case run.Words == nil && run.Restarted:
+	case run.LastError == nil && run.Restarted:
 		return run.Unit + " ended and was started again"
 	}
 	return run.Unit + " failed"

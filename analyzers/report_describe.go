@@ -144,7 +144,7 @@ func (a *groupAnalysis) notes() []string {
 
 // unseenCodeNote names the lines at which user data runs code from elsewhere, such as a downloaded script.
 func unseenCodeNote(plan *boot.Plan) []string {
-	if plan == nil || plan.Refused != "" {
+	if plan == nil || plan.WhyUnfinished != "" {
 		return nil
 	}
 	var numbers []string
@@ -154,6 +154,10 @@ func unseenCodeNote(plan *boot.Plan) []string {
 	if numbers == nil {
 		return nil
 	}
-	return []string{"The user data runs code from elsewhere, which was not checked. See line " + joinWords(numbers) +
+	where := "line "
+	if len(numbers) > 1 {
+		where = "lines "
+	}
+	return []string{"The user data runs code from elsewhere, which was not checked. See " + where + joinWords(numbers) +
 		"."}
 }

@@ -19,7 +19,7 @@ func nextStep(p *pass) Suspect {
 	setback := journal.Setback()
 	kubeletLog := unitLogCommand(p.os, "kubelet")
 	switch {
-	case journal.Empty() && p.plan != nil && p.plan.Refused != "":
+	case journal.Empty() && p.plan != nil && p.plan.WhyUnfinished != "":
 		step := collectLogs(p.os, stageUserData, unreplayed(p)[0]+" The rest was not checked.")
 		step.Next = "Launch one node. " + step.Next
 		return step
@@ -41,12 +41,12 @@ func nextStep(p *pass) Suspect {
 	case journal.Reached(logs.Registered):
 		return askCluster(stageReady,
 			"kubelet's log shows that the node registered. It does not show that the node turned Ready.")
-	case journal.Heard(logs.Kubelet) && journal.Reached(logs.KubeletStarted):
+	case journal.HasLinesOf(logs.Kubelet) && journal.Reached(logs.KubeletStarted):
 		return askCluster(stageRegister, "kubelet's log shows that it started, but ends before the node registers.")
-	case journal.Heard(logs.Kubelet):
+	case journal.HasLinesOf(logs.Kubelet):
 		return askCluster(stageRegister,
 			"These lines of kubelet's log do not show its start, or whether the node registered.")
-	case journal.Heard(logs.Plugin):
+	case journal.HasLinesOf(logs.Plugin):
 		return askCluster(stageReady,
 			"The network plugin runs, so the node has registered. Its log does not show that the node is Ready.")
 	case journal.Reached(logs.Bootstrapped):
@@ -56,7 +56,7 @@ func nextStep(p *pass) Suspect {
 			Next:    giveToAnalyze,
 			Command: kubeletLog,
 		}
-	case journal.Heard(logs.Nodeadm):
+	case journal.HasLinesOf(logs.Nodeadm):
 		return Suspect{
 			Stage:   stageBootstrap.String(),
 			Why:     "nodeadm's log ends before it finishes or fails.",

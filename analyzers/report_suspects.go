@@ -119,7 +119,7 @@ func suspectsBeyondVPC(p *pass) []Suspect {
 				"Check the Outpost's service link.")
 		}
 		for _, path := range from.paths {
-			hop, isUnseen := path.Unseen()
+			hop, isUnseen := path.FirstOpaqueHop()
 			if _, isNeeded := needsDestination(p, path.To); isNeeded && isUnseen {
 				why := fmt.Sprintf("The path from %s to %s goes through %s: %s.", from.subnet, path.To, hop.Name,
 					hop.Note)

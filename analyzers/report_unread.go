@@ -92,7 +92,7 @@ func unreadUserData(p *pass) Suspect {
 			Next: cmp.Or(askForPermissions(p, userDataPermissions),
 				"Save it to a file, and pass that to eksjoin-doctor analyze."),
 		}
-	case p.plan.Refused != "":
+	case p.plan.WhyUnfinished != "":
 		return nextStep(p)
 	}
 	return askForLogs(p, stageUserData, "The user data runs something that cannot be seen from here.")
@@ -103,7 +103,7 @@ func unreadKubelet(p *pass, s stage) Suspect {
 	switch {
 	case p.isNextLaunch() || p.snapshot.Purpose == evidence.Audit:
 		return Suspect{}
-	case s == stageRegister && !p.logs.Heard(logs.Kubelet):
+	case s == stageRegister && !p.logs.HasLinesOf(logs.Kubelet):
 		return askForLogs(p, s, "No log shows kubelet starting, or why it did not.")
 	case s == stageRegister:
 		return nextStep(p)

@@ -32,8 +32,8 @@ var _ = register(rule{
 	check:    checkEntryType,
 	signatures: []signature{
 		proxyMayNotList(mayHaveEntry,
-			"Give the Windows nodes' role an access entry of type EC2_WINDOWS or, in aws-auth, the group "+
-				windowsProxyGroup+"."),
+			"Give the role of the Windows nodes an access entry of type EC2_WINDOWS. "+
+				"If it is mapped in aws-auth instead, add the group "+windowsProxyGroup+" to its row."),
 		{
 			speaker:  logs.Kubelet,
 			contains: "cannot ",

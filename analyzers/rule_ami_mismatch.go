@@ -171,7 +171,7 @@ func checkImageHasKubelet(p *pass) {
 		recovery: needsReplacing,
 	}
 	// User data that cannot be seen may install them.
-	if p.plan == nil || p.plan.Opaque {
+	if p.plan == nil || p.plan.RunsUnseenCode {
 		f.confidence = possible
 	}
 	p.report(f)

@@ -125,12 +125,12 @@ var _ = register(rule{
 		},
 		{
 			// Bottlerocket's host containers come from ECR too, and its console shows nothing of kubelet's pulls.
-			speaker:  logs.Bystander,
+			speaker:  logs.OtherProgram,
 			kinds:    errkind.NoConnection,
 			peers:    errkind.Registry | errkind.AWS,
 			contains: "ecr",
 			retried:  true,
-			when:     func(p *pass) bool { return !p.logs.Heard(logs.Kubelet) },
+			when:     func(p *pass) bool { return !p.logs.HasLinesOf(logs.Kubelet) },
 			example: `time="2026-03-04T05:00:00Z" level=warning msg="failed to pull image. waiting 4s before ` +
 				`retrying..." error="Post "https://api.ecr.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: ` +
 				`i/o timeout"`,

@@ -124,8 +124,8 @@ func rebooted(p *pass) bool {
 
 // callAuthor says who added a bootstrap call, "EKS" or "Karpenter", by the label that each gives its nodes. It is
 // empty for a call of the user's own.
-func callAuthor(node *boot.Node) string {
-	for _, label := range node.Labels {
+func callAuthor(bootstrap *boot.Bootstrap) string {
+	for _, label := range bootstrap.Labels {
 		switch key, _, _ := strings.Cut(label.String(), "="); key {
 		case "eks.amazonaws.com/nodegroup":
 			return "EKS"
@@ -138,7 +138,7 @@ func callAuthor(node *boot.Node) string {
 
 // reviewDoubled finds a bootstrap call in the user data that is one too many.
 func reviewDoubled(plan *boot.Plan) []boot.Problem {
-	called := lists.Keep(plan.Nodes, func(node *boot.Node) bool { return node.Call != nil })
+	called := lists.Keep(plan.Bootstraps, func(bootstrap *boot.Bootstrap) bool { return bootstrap.Call != nil })
 	if len(called) == 0 {
 		return nil
 	}
@@ -146,7 +146,7 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 	last := called[len(called)-1]
 	certainRuns := plan.Record.Bootstraps
 	if first.Call.Program == trace.Nodeadm {
-		if !plan.Added && certainRuns == 0 {
+		if !plan.BootstrapAdded && certainRuns == 0 {
 			return nil
 		}
 		return []boot.Problem{{
@@ -164,7 +164,7 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 	}
 	lastIsAdded := callAuthor(last) != "" && callAuthor(first) == ""
 	switch {
-	case plan.Added:
+	case plan.BootstrapAdded:
 		// The text is the user's own, and EKS or Karpenter will add a call to it.
 		problem.Marks[0].Note = plan.Adder() + " adds its own call after the user data"
 		if certainRuns == 0 {
@@ -187,7 +187,7 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 
 // describeDoubled says what the extra call breaks, and how to remove it. adder is "EKS" or "Karpenter" if
 // one of them adds the other call, and empty if the user wrote both.
-func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Node, adder string) {
+func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Bootstrap, adder string) {
 	call := extra.Call
 	line := plan.Line(call.At)
 	var effect string

@@ -35,7 +35,7 @@ var bootstrapUnits = unitCheck{
 	services:    []string{"nodeadm-config", "nodeadm-run"},
 	consequence: "kubelet was never set up",
 	fix: func(run *logs.Run) string {
-		if strings.Contains(run.Words.Message, "InstanceCondition waiter") {
+		if strings.Contains(run.LastError.Message, "InstanceCondition waiter") {
 			return "Turn on DNS host names in the VPC, so that EC2 gives the instance the private DNS name that " +
 				"nodeadm waits for. If nodeadm's lines above this one show retries or denials, " +
 				"the network or the role is at fault."

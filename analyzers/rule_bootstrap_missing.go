@@ -103,14 +103,15 @@ func knowsNoUserData(p *pass) bool {
 // hasNoManualInit says whether the user data leaves nodeadm to the AMI's own service. If a script runs nodeadm
 // init, that service is meant to fail.
 func hasNoManualInit(p *pass) bool {
-	return p.plan == nil || !slices.ContainsFunc(p.plan.Nodes, func(node *boot.Node) bool { return node.Call != nil })
+	isCalled := func(bootstrap *boot.Bootstrap) bool { return bootstrap.Call != nil }
+	return p.plan == nil || !slices.ContainsFunc(p.plan.Bootstraps, isCalled)
 }
 
 // reviewBootstrapMissing finds user data that can be followed to its end, and bootstraps nothing.
 func reviewBootstrapMissing(plan *boot.Plan) []boot.Problem {
 	input := plan.Input
-	hasBootstrap := plan.Added || len(plan.Nodes) > 0 || len(plan.Record.Calls) > 0
-	if hasBootstrap || plan.Opaque || plan.Broken() || input.Kind == evidence.Hybrid {
+	hasBootstrap := plan.BootstrapAdded || len(plan.Bootstraps) > 0 || len(plan.Record.Calls) > 0
+	if hasBootstrap || plan.RunsUnseenCode || plan.Broken() || input.Kind == evidence.Hybrid {
 		return nil
 	}
 	if input.Kind == "" && input.OS == "" && !input.UserData.Bytes.Exact {
@@ -158,7 +159,7 @@ func checkNeverBootstrapped(p *pass) {
 		return
 	}
 	isLogged := func(word string) bool { return p.logs.Find(logs.Anyone, word) != nil }
-	userDataHasOne := p.plan != nil && len(p.plan.Nodes) > 0
+	userDataHasOne := p.plan != nil && len(p.plan.Bootstraps) > 0
 	if userDataHasOne || slices.ContainsFunc(bootstrapTraces, isLogged) || !p.logs.Reached(logs.UserDataFinished) {
 		return
 	}

@@ -50,18 +50,18 @@ var _ = register(rule{
 
 // reviewRegion reports a node that looks itself up in another region than its cluster's.
 func reviewRegion(plan *boot.Plan) []boot.Problem {
-	for _, node := range plan.Nodes {
-		region, given := node.Region.Get()
+	for _, bootstrap := range plan.Bootstraps {
+		region, given := bootstrap.Region.Get()
 		want := plan.Input.Cluster.Region
-		if endpoint, err := endpointURL(node.Endpoint.String()); err == nil && want == "" {
+		if endpoint, err := endpointURL(bootstrap.Endpoint.String()); err == nil && want == "" {
 			if host, isEKS := awsname.ParseEndpoint(endpoint.Hostname()); isEKS {
 				want = host.Region
 			}
 		}
 		if given && want != "" && region != want {
 			return []boot.Problem{{
-				Marks: boot.At(node.Region.Span(), "the cluster is in "+want),
-				Edits: replaceValue(plan, node.Region, want),
+				Marks: boot.At(bootstrap.Region.Span(), "the cluster is in "+want),
+				Edits: replaceValue(plan, bootstrap.Region, want),
 				Summary: fmt.Sprintf("settings.aws.region is %s, but the cluster is in %s, "+
 					"so the node looks itself up in the wrong region and never starts kubelet.",
 					region, want),

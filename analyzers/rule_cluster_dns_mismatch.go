@@ -55,10 +55,10 @@ func reviewDNS(plan *boot.Plan) []boot.Problem {
 		return nil
 	}
 	var problems []boot.Problem
-	for _, node := range plan.Nodes {
-		problems = append(problems, wrongAddress(plan, node, services)...)
-		problems = append(problems, wrongRange(plan, node, services)...)
-		problems = append(problems, wrongGuess(plan, node, services)...)
+	for _, bootstrap := range plan.Bootstraps {
+		problems = append(problems, wrongAddress(plan, bootstrap, services)...)
+		problems = append(problems, wrongRange(plan, bootstrap, services)...)
+		problems = append(problems, wrongGuess(plan, bootstrap, services)...)
 	}
 	for i := range problems {
 		problems[i].Weight = boot.Degrades
@@ -68,11 +68,11 @@ func reviewDNS(plan *boot.Plan) []boot.Problem {
 }
 
 // wrongAddress finds a DNS address in the user data at which the cluster cannot have a DNS server.
-func wrongAddress(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
-	if _, isGiven := node.DNS.Get(); !isGiven {
+func wrongAddress(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefix) []boot.Problem {
+	if _, isGiven := bootstrap.DNS.Get(); !isGiven {
 		return nil
 	}
-	first := node.DNS.Split(",")[0]
+	first := bootstrap.DNS.Split(",")[0]
 	address, err := netip.ParseAddr(first.String())
 	if err == nil && servesDNS(plan.Input.Cluster, services, address) {
 		return nil
@@ -92,33 +92,33 @@ func wrongAddressSummary(address string, services netip.Prefix) string {
 }
 
 // wrongRange finds a service CIDR in the user data that is not the cluster's.
-func wrongRange(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
-	cidr, err := netip.ParsePrefix(node.ServiceCIDR.String())
+func wrongRange(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefix) []boot.Problem {
+	cidr, err := netip.ParsePrefix(bootstrap.ServiceCIDR.String())
 	if err != nil || boot.DNSAddress(cidr) == boot.DNSAddress(services) {
 		return nil
 	}
 	// Linux uses the CIDR only to work out the DNS address. EKS and Karpenter give that address themselves.
-	hasAddress := node.DNS.Len() > 0 || plan.Added
+	hasAddress := bootstrap.DNS.Len() > 0 || plan.BootstrapAdded
 	if hasAddress && plan.OS != evidence.Windows {
 		return nil
 	}
 	return []boot.Problem{{
-		Marks: boot.At(node.ServiceCIDR.Span(), "not the service CIDR"),
+		Marks: boot.At(bootstrap.ServiceCIDR.Span(), "not the service CIDR"),
 		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, but the cluster's is %s, "+
 			"so DNS fails in pods.",
 			cidr, services),
 		Fix: "Change it to " + services.String() + ". This is the address range of Kubernetes Services, " +
 			"not of the VPC.",
-		Edits: replaceValue(plan, node.ServiceCIDR, services.String()),
+		Edits: replaceValue(plan, bootstrap.ServiceCIDR, services.String()),
 	}}
 }
 
 // wrongGuess finds a bootstrap call that is left to guess the service CIDR, and guesses wrong.
-func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.Problem {
+func wrongGuess(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefix) []boot.Problem {
 	isWindows := plan.OS == evidence.Windows
-	hasAddress := node.DNS.Len() > 0
-	isWrittenByEKS := plan.Input.Kind == evidence.Managed && !plan.Added && callAuthor(node) != ""
-	if !node.Guesses || (hasAddress && !isWindows) || isWrittenByEKS {
+	hasAddress := bootstrap.DNS.Len() > 0
+	isWrittenByEKS := plan.Input.Kind == evidence.Managed && !plan.BootstrapAdded && callAuthor(bootstrap) != ""
+	if !bootstrap.GuessesServiceCIDR || (hasAddress && !isWindows) || isWrittenByEKS {
 		return nil
 	}
 	want := boot.DNSAddress(services).String()
@@ -128,7 +128,7 @@ func wrongGuess(plan *boot.Plan, node *boot.Node, services netip.Prefix) []boot.
 	if slices.Contains(guesses, want) {
 		return nil
 	}
-	call := node.Call
+	call := bootstrap.Call
 	summary := fmt.Sprintf("%s guesses the DNS address %s, but this cluster's is %s, so DNS fails in pods.",
 		call.Program, strings.Join(guesses, " or "), want)
 	argument := "--dns-cluster-ip " + want

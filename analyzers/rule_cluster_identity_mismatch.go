@@ -153,16 +153,18 @@ var (
 // reviewIdentity compares the name, endpoint and CA in the user data with the cluster's.
 func reviewIdentity(plan *boot.Plan) []boot.Problem {
 	var problems []boot.Problem
-	for _, node := range plan.Nodes {
-		for _, problem := range []*boot.Problem{wrongName(plan, node), wrongEndpoint(plan, node), wrongCA(plan, node)} {
+	for _, bootstrap := range plan.Bootstraps {
+		for _, problem := range []*boot.Problem{
+			wrongName(plan, bootstrap), wrongEndpoint(plan, bootstrap), wrongCA(plan, bootstrap),
+		} {
 			if problem == nil {
 				continue
 			}
 			// A script may choose between clusters by what it finds on the node.
-			if !node.Certain && len(plan.Nodes) > 1 {
+			if !bootstrap.Certain && len(plan.Bootstraps) > 1 {
 				problem.Weight = boot.Suspect
 			}
-			if node.Call == nil && plan.Added && plan.Input.Kind.IsKarpenter() {
+			if bootstrap.Call == nil && plan.BootstrapAdded && plan.Input.Kind.IsKarpenter() {
 				problem.Weight = boot.Suspect
 				problem.Edits = nil
 				problem.Summary = "The NodeConfig gives a name, endpoint or CA that is not this cluster's, " +
@@ -175,8 +177,8 @@ func reviewIdentity(plan *boot.Plan) []boot.Problem {
 	return problems
 }
 
-func wrongName(plan *boot.Plan, node *boot.Node) *boot.Problem {
-	name, known := node.Cluster.Get()
+func wrongName(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
+	name, known := bootstrap.Cluster.Get()
 	want := plan.Input.Cluster.Name
 	// Without the cluster's real name, only one that no cluster can have is wrong.
 	mayBeRight := name == want || (want == "" && clusterName.MatchString(name))
@@ -184,8 +186,8 @@ func wrongName(plan *boot.Plan, node *boot.Node) *boot.Problem {
 		return nil
 	}
 	problem := &boot.Problem{
-		Marks: boot.At(node.Cluster.Span(), "taken for the cluster's name"),
-		Edits: replaceValue(plan, node.Cluster, want),
+		Marks: boot.At(bootstrap.Cluster.Span(), "taken for the cluster's name"),
+		Edits: replaceValue(plan, bootstrap.Cluster, want),
 		Summary: fmt.Sprintf("The user data gives the cluster's name as %q, but it is %q, "+
 			"so the cluster refuses the node.", name,
 			want),
@@ -225,15 +227,15 @@ func otherEndpoint(given, want string) (differs, isCertain bool) {
 	return !strings.EqualFold(givenHost.ID, wantHost.ID), true
 }
 
-func wrongEndpoint(plan *boot.Plan, node *boot.Node) *boot.Problem {
-	endpoint, known := node.Endpoint.Get()
+func wrongEndpoint(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
+	endpoint, known := bootstrap.Endpoint.Get()
 	if !known || plan.Elided(endpoint) {
 		return nil
 	}
 	want := plan.Input.Cluster.Endpoint
 	problem := &boot.Problem{
-		Marks: boot.At(node.Endpoint.Span(), ""),
-		Edits: replaceValue(plan, node.Endpoint, want),
+		Marks: boot.At(bootstrap.Endpoint.Span(), ""),
+		Edits: replaceValue(plan, bootstrap.Endpoint, want),
 		Fix:   "Use " + cmp.Or(want, "the endpoint that aws eks describe-cluster prints") + ".",
 	}
 	parsed, err := endpointURL(endpoint)
@@ -280,8 +282,8 @@ func certificates(encoded string) []string {
 	return found
 }
 
-func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
-	ca, known := node.CA.Get()
+func wrongCA(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
+	ca, known := bootstrap.CA.Get()
 	if !known || plan.Elided(ca) {
 		return nil
 	}
@@ -289,8 +291,8 @@ func wrongCA(plan *boot.Plan, node *boot.Node) *boot.Problem {
 	want := certificates(plan.Input.Cluster.CA)
 	missing := lists.Keep(want, func(certificate string) bool { return !slices.Contains(have, certificate) })
 	problem := &boot.Problem{
-		Marks: boot.At(node.CA.Span(), ""),
-		Edits: replaceValue(plan, node.CA, plan.Input.Cluster.CA),
+		Marks: boot.At(bootstrap.CA.Span(), ""),
+		Edits: replaceValue(plan, bootstrap.CA, plan.Input.Cluster.CA),
 		Fix:   verbatimCAFix,
 	}
 	switch {

@@ -173,10 +173,10 @@ var pluginUnit = unitCheck{
 	effect:      blocksReady,
 	consequence: "the node has no network plugin and stays NotReady",
 	fix: func(run *logs.Run) string {
-		if strings.Contains(run.Words.Message, "for IPAM daemon") {
+		if strings.Contains(run.LastError.Message, "for IPAM daemon") {
 			return ipamdLogFix
 		}
-		return cmp.Or(fixForError(run.Words.Cause),
+		return cmp.Or(fixForError(run.LastError.Cause),
 			"Undo the last change to aws-node's version or settings. If there was none, "+
 				"check its role's AmazonEKS_CNI_Policy and that it can reach the EC2 API.")
 	},
@@ -187,7 +187,7 @@ var proxyUnit = unitCheck{
 	effect:      degrades,
 	consequence: "pods on the node cannot reach Services",
 	fix: func(run *logs.Run) string {
-		return cmp.Or(fixForError(run.Words.Cause),
+		return cmp.Or(fixForError(run.LastError.Cause),
 			"Start kube-proxy again. If it fails again, use another release: of the AMI on Windows, "+
 				"and of the kube-proxy add-on on Linux.")
 	},

@@ -6,9 +6,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-const endpointFix = "Check the way to the endpoint on TCP 443: security groups, network ACLs, routes and the " +
-	"cluster's public access CIDRs. With read access to the VPC, diagnose names the hop; " +
-	"past a transit gateway or a firewall, use Reachability Analyzer."
+const endpointFix = "Check that the security groups, network ACLs, routes and the cluster's public access CIDRs let " +
+	"the nodes reach the endpoint on TCP 443. With read access to the VPC, " +
+	"eksjoin-doctor diagnose finds which one blocks it. Past a firewall, use Reachability Analyzer."
 
 var _ = register(rule{
 	id:    "endpoint-unreachable",

@@ -95,7 +95,7 @@ func reportEmergencyCause(p *pass) {
 		return
 	}
 	run := p.logs.Failures[at]
-	shown := cmp.Or(run.Exit, run.Words)
+	shown := cmp.Or(run.Exit, run.LastError)
 	if shown == nil {
 		return
 	}

@@ -75,8 +75,8 @@ var quotedValue = regexp.MustCompile("^[^$]*=`?\"[^$]*$")
 
 func reviewLabels(plan *boot.Plan) []boot.Problem {
 	var problems []boot.Problem
-	for _, node := range plan.Nodes {
-		for _, label := range node.Labels {
+	for _, bootstrap := range plan.Bootstraps {
+		for _, label := range bootstrap.Labels {
 			if why := kubelet.CheckLabel(label.String()); why != "" {
 				problems = append(problems, refusedLabel(label, why))
 			} else if plan.OS == evidence.Windows && quotedValue.MatchString(plan.Written(label.Span())) {
@@ -115,7 +115,7 @@ func checkGroupLabels(p *pass) {
 		fix:     reservedLabelFix,
 	})
 	// User data that holds EKS's part has these labels in it, and reviewLabels has seen them.
-	areInUserData := p.plan != nil && !p.plan.Added
+	areInUserData := p.plan != nil && !p.plan.BootstrapAdded
 	if p.group.Kind != evidence.Managed || !p.isNextLaunch() || areInUserData {
 		return
 	}

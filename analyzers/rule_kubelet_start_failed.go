@@ -35,7 +35,7 @@ var kubeletUnit = unitCheck{
 	fix:         kubeletExitFix,
 	// Some versions give up in this way when they have had no Node for too long.
 	skips: func(run *logs.Run) bool {
-		return run.Words != nil && strings.Contains(run.Words.Message, "Failed to initialize CSINode")
+		return run.LastError != nil && strings.Contains(run.LastError.Message, "Failed to initialize CSINode")
 	},
 }
 
@@ -92,7 +92,7 @@ var kubeletExits = []struct {
 
 func kubeletExitFix(run *logs.Run) string {
 	for _, exit := range kubeletExits {
-		if exit.reason.MatchString(run.Words.Reason()) {
+		if exit.reason.MatchString(run.LastError.Reason()) {
 			return exit.fix
 		}
 	}
@@ -116,8 +116,8 @@ func reviewKubeletStart(plan *boot.Plan) []boot.Problem {
 func swapAtStart(plan *boot.Plan) (at trace.Span, found bool) {
 	text := strings.ToLower(plan.Input.UserData.Text)
 	mayAllowSwap := strings.Contains(strings.ReplaceAll(text, "-", ""), "failswapon")
-	startsKubelet := plan.Added || len(plan.Nodes) > 0
-	if plan.Opaque || !startsKubelet || mayAllowSwap || strings.Contains(text, "swapoff") {
+	startsKubelet := plan.BootstrapAdded || len(plan.Bootstraps) > 0
+	if plan.RunsUnseenCode || !startsKubelet || mayAllowSwap || strings.Contains(text, "swapoff") {
 		return trace.Span{}, false
 	}
 	for _, command := range plan.Record.Commands {

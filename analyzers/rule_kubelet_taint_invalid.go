@@ -88,18 +88,18 @@ const (
 
 func reviewTaints(plan *boot.Plan) []boot.Problem {
 	var problems []boot.Problem
-	for _, node := range plan.Nodes {
-		problems = append(problems, malformedTaints(plan, node)...)
-		problems = append(problems, repeatedTaints(node)...)
-		problems = append(problems, replacedTaints(node)...)
-		problems = append(problems, missingKarpenterTaint(plan, node)...)
+	for _, bootstrap := range plan.Bootstraps {
+		problems = append(problems, malformedTaints(plan, bootstrap)...)
+		problems = append(problems, repeatedTaints(bootstrap)...)
+		problems = append(problems, replacedTaints(bootstrap)...)
+		problems = append(problems, missingKarpenterTaint(plan, bootstrap)...)
 	}
 	return problems
 }
 
-func malformedTaints(plan *boot.Plan, node *boot.Node) []boot.Problem {
+func malformedTaints(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem {
 	var problems []boot.Problem
-	for _, taint := range node.Taints {
+	for _, taint := range bootstrap.Taints {
 		why := kubelet.CheckTaint(taint)
 		if why == "" {
 			continue
@@ -110,7 +110,7 @@ func malformedTaints(plan *boot.Plan, node *boot.Node) []boot.Problem {
 			Fix:     "Write each taint as key=value:NoSchedule, with commas between.",
 		}
 		// An empty taint has no text to point at.
-		if flag, isGiven := node.Flag("register-with-taints"); isGiven && taint.Len() == 0 {
+		if flag, isGiven := bootstrap.Flag("register-with-taints"); isGiven && taint.Len() == 0 {
 			problem.Marks = boot.At(flag.At, "")
 		}
 		_, _, effect := kubelet.SplitTaint(taint)
@@ -122,8 +122,8 @@ func malformedTaints(plan *boot.Plan, node *boot.Node) []boot.Problem {
 	return problems
 }
 
-func repeatedTaints(node *boot.Node) []boot.Problem {
-	first, second, found := kubelet.RepeatedTaint(node.Taints)
+func repeatedTaints(bootstrap *boot.Bootstrap) []boot.Problem {
+	first, second, found := kubelet.RepeatedTaint(bootstrap.Taints)
 	if !found {
 		return nil
 	}
@@ -139,14 +139,15 @@ func repeatedTaints(node *boot.Node) []boot.Problem {
 }
 
 // missingKarpenterTaint warns of a custom AMI's node that registers without the taint which Karpenter expects.
-func missingKarpenterTaint(plan *boot.Plan, node *boot.Node) []boot.Problem {
-	mayHaveIt := node.Kubelet.Open || plan.Opaque || strings.Contains(plan.Input.UserData.Text, unregisteredTaint)
+func missingKarpenterTaint(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem {
+	isMentioned := strings.Contains(plan.Input.UserData.Text, unregisteredTaint)
+	mayHaveIt := isMentioned || bootstrap.Kubelet.Incomplete || plan.RunsUnseenCode
 	if plan.Input.Kind != evidence.KarpenterCustomAMI || mayHaveIt || plan.Broken() {
 		return nil
 	}
 	return []boot.Problem{{
 		Weight: boot.Warns,
-		Marks:  boot.At(node.At, "sets no "+unregisteredTaint+" taint"),
+		Marks:  boot.At(bootstrap.At, "sets no "+unregisteredTaint+" taint"),
 		Summary: "The node registers without the taint " + unregisteredTaint +
 			", so pods may land on it before Karpenter has set its labels and taints.",
 		Fix: "Add " + unregisteredTaint + ":NoExecute to the taints that kubelet registers with.",
@@ -154,12 +155,12 @@ func missingKarpenterTaint(plan *boot.Plan, node *boot.Node) []boot.Problem {
 }
 
 // replacedTaints finds a taint that is lost because --register-with-taints is given again.
-func replacedTaints(node *boot.Node) []boot.Problem {
-	kept := trace.Strings(node.Taints)
+func replacedTaints(bootstrap *boot.Bootstrap) []boot.Problem {
+	kept := trace.Strings(bootstrap.Taints)
 	if !trace.Known(strings.Join(kept, "")) {
 		return nil
 	}
-	for _, flag := range node.Kubelet.Flags {
+	for _, flag := range bootstrap.Kubelet.Flags {
 		if flag.Name != "register-with-taints" || !flag.Value.Known() {
 			continue
 		}

@@ -155,7 +155,7 @@ func launchDenialFix(p *pass, cause errkind.Cause, text string) string {
 			"The node role does not need it."
 	}
 	if strings.Contains(text, "Encoded authorization failure message") {
-		fix += " aws sts decode-authorization-message shows which statement decided."
+		fix += " To see which statement denied it, run aws sts decode-authorization-message."
 	}
 	return fix
 }

@@ -145,7 +145,7 @@ func addToNoProxy(host string) string { return "Add " + host + " to NO_PROXY and
 // checkProxyExplainsFailure looks at the failures that other rules have found in the logs. If the user data sets
 // a proxy, and the failing program has the wrong settings for it, it reports that as the cause.
 func checkProxyExplainsFailure(p *pass) {
-	if p.plan == nil || len(p.plan.Proxies) == 0 || p.plan.Opaque {
+	if p.plan == nil || len(p.plan.Proxies) == 0 || p.plan.RunsUnseenCode {
 		return
 	}
 	if p.os == evidence.Bottlerocket || p.os == evidence.Windows {

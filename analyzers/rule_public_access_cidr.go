@@ -23,7 +23,7 @@ var _ = register(rule{
 func checkPublicAccessCIDRs(p *pass) {
 	checkNewAddress(p)
 	for _, b := range blockedHops(p) {
-		if b.Obstacle != netpath.AllowList {
+		if b.Obstacle != netpath.PublicAccessCIDRs {
 			continue
 		}
 		cidrs := slices.Concat(p.cluster.Access.Value.PublicCIDRs, addressesOutsideAllowList(p))
@@ -40,7 +40,7 @@ func addressesOutsideAllowList(p *pass) []string {
 	var cidrs []string
 	next := newPass(p.snapshot, p.cluster, p.group, nodeLogs{}, p.cache)
 	for _, b := range slices.Concat(blockedHops(next), blockedHops(p)) {
-		if b.Obstacle == netpath.AllowList {
+		if b.Obstacle == netpath.PublicAccessCIDRs {
 			cidrs = appendNew(cidrs, b.Peer)
 		}
 	}

@@ -21,7 +21,7 @@ var programs = []struct {
 }{
 	{logs.Kubelet, "kubelet"}, {logs.Nodeadm, "nodeadm"}, {logs.Script, "cloud-init"}, {logs.Settings, "early-boot-config"},
 	{logs.Runtime, "containerd"}, {logs.Plugin, "aws-node"}, {logs.KubeProxy, "kube-proxy"}, {logs.Systemd, "systemd"},
-	{logs.Kernel, "kernel"}, {logs.Bystander, "agent"},
+	{logs.Kernel, "kernel"}, {logs.OtherProgram, "agent"},
 }
 
 func allSignatures() []signature {

@@ -231,7 +231,7 @@ func (r *repair) isAlreadyFixed(c *cause) bool {
 	if !isOfOlderVersion || !isInTemplate || r.group.Own == nil || userTemplate(lead.pass) != r.group.Own {
 		return false
 	}
-	currentWasChecked := r.next.plan != nil && !r.next.plan.Opaque && r.next.missingFacts[lead.rule] == ""
+	currentWasChecked := r.next.plan != nil && !r.next.plan.RunsUnseenCode && r.next.missingFacts[lead.rule] == ""
 	currentHasIt := slices.ContainsFunc(r.next.faults, func(f *fault) bool { return f.rule == lead.rule })
 	return currentWasChecked && !currentHasIt
 }

@@ -81,7 +81,7 @@ func (r *regionReader) describeWithAncestors(ctx context.Context, ids []string, 
 		var parents []string
 		for id, image := range found {
 			described[id] = image
-			if image == nil || decode.IsVendors(image) {
+			if image == nil || decode.IsVendorImage(image) {
 				continue
 			}
 			if parentRegion := aws.ToString(image.SourceImageRegion); parentRegion == "" || parentRegion == r.region {

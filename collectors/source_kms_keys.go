@@ -112,12 +112,14 @@ func keyAllowsRole(
 		if err != nil {
 			return nil, err
 		}
-		return iamdoc.Allowances(aws.ToString(out.Policy))
+		return iamdoc.AllowStatements(aws.ToString(out.Policy))
 	})
 	if err != nil {
 		return evidence.Fact[bool]{}, err
 	}
-	byPolicy := iamdoc.KeyAdmits(statements, func(principals []string) bool { return containsRole(principals, role) })
+	byPolicy := iamdoc.KeyAllowsRole(statements, func(principals []string) bool {
+		return containsRole(principals, role)
+	})
 	if byPolicy.Value {
 		return byPolicy, nil
 	}

@@ -27,7 +27,7 @@ var nodeListSource = &source{
 
 func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) {
 	nodes, err := r.clusterCache.nodes.get(wholeList, func() ([]decode.ListedNode, error) {
-		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ListNode)
+		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ToListedNode)
 	})
 	r.gaps.record("Nodes", err)
 	return nodes, err
@@ -124,7 +124,7 @@ func podOf(ctx context.Context, reader *clusterReader, in *corev1.Pod, daemonSet
 	reader.gaps.record("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
-		if event.Object == pod.Name && !decode.IsTerse(event.Message) && !event.At.Before(latest) {
+		if event.Object == pod.Name && !decode.IsBareErrorEvent(event.Message) && !event.At.Before(latest) {
 			latest = event.At
 			pod.Warning = event.Message
 		}

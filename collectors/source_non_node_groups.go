@@ -87,11 +87,11 @@ func (g *groupState) looksLikeNodeGroup() bool {
 // triesToJoin reports whether the user data tries to join a cluster. A search for words works even on broken
 // user data, and a replay also sees into encoded parts.
 func triesToJoin(userData evidence.Document) bool {
-	if boot.Mentioned(userData.Text) {
+	if boot.MentionsBootstrap(userData.Text) {
 		return true
 	}
 	plan := boot.Replay(boot.Input{UserData: userData, Kind: evidence.SelfManaged})
-	return len(plan.Nodes)+len(plan.Record.Calls) > 0
+	return len(plan.Bootstraps)+len(plan.Record.Calls) > 0
 }
 
 // nodeImageName matches the names that people give to their own node AMIs. It helps if EC2 does not know which

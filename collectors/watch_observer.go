@@ -76,7 +76,7 @@ func trimClaim(in decode.NodeClaim) *trimmedObject[claimSummary] {
 
 func trimNode(in corev1.Node) *trimmedObject[decode.ListedNode] {
 	in.Labels = nil
-	return newTrimmedObject(in.ObjectMeta, decode.ListNode(in))
+	return newTrimmedObject(in.ObjectMeta, decode.ToListedNode(in))
 }
 
 // Observe returns an Observer for the cluster with this name or prefix. It returns an error only if it cannot run.

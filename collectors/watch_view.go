@@ -137,13 +137,13 @@ func (v *viewBuilder) member(in ec2types.Instance, inService bool) watch.Member 
 	instance := decode.Instance(in)
 	claim := v.claimByInstance[instance.ID]
 	member := watch.Member{
-		ID:         instance.ID,
-		LaunchedAt: instance.LaunchedAt,
-		Recipe:     instance.Image + " " + claim.classHash,
+		ID:             instance.ID,
+		LaunchedAt:     instance.LaunchedAt,
+		LaunchSettings: instance.Image + " " + claim.classHash,
 	}
 	// Karpenter's launch templates are left out of the recipe, because it replaces them all the time.
 	if nodePoolNameOf(in) == "" {
-		member.Recipe += instance.Template + " " + instance.TemplateVersion
+		member.LaunchSettings += instance.Template + " " + instance.TemplateVersion
 	}
 	var node *evidence.Node
 	if listed := v.nodes.find(&instance); listed != nil {

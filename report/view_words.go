@@ -128,10 +128,10 @@ func certainty(r *analyzers.Report, f analyzers.Finding) string {
 		where = " for the next launch"
 	case f.Confidence == "predicted":
 		where = " from the configuration"
-	case f.Confidence == "confirmed" && r.Purpose == "files":
-		where = " by the input"
 	case f.Confidence == "confirmed":
-		where = " by a reported status"
+		where = " by the evidence below"
+	case f.Confidence == "possible" && f.Detail == "":
+		where = ", but not proved"
 	}
 	return joinKnown("; ", f.Baseline, f.Confidence+where, f.Detail)
 }

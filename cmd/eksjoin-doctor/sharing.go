@@ -161,7 +161,7 @@ func (s *sharing) progress(cmd *cobra.Command) func(string) {
 			message = redact.NewPatterns(s.patterns).Mask(message)
 		}
 		if s.anonymize {
-			message = anonymize.Step(message)
+			message = anonymize.MaskProgress(message)
 		}
 		say(message)
 	}
@@ -175,7 +175,7 @@ func (s *sharing) save(cmd *cobra.Command, snapshot *evidence.Snapshot, r *analy
 	if err != nil {
 		return err
 	}
-	path, why := bundle.Place(s.bundle, !s.cutShort)
+	path, why := bundle.ChoosePath(s.bundle, !s.cutShort)
 	if err := bundle.Write(cmd.Context(), path, snapshot, toolVersion(), reports); err != nil {
 		return err
 	}

@@ -113,8 +113,8 @@ func isPartOfOtherValue(text string, digits span) bool {
 // withoutDashes turns 1111-2222-3333, as the console writes an account's ID, into plain digits.
 func withoutDashes(account string) string { return strings.ReplaceAll(account, "-", "") }
 
-// Step masks the IDs in a progress message. There is no snapshot yet, so they cannot get their stand-ins.
-func Step(message string) string {
+// MaskProgress masks the IDs in a progress message. There is no snapshot yet, so they cannot get their stand-ins.
+func MaskProgress(message string) string {
 	var edits []edit
 	for _, id := range idsIn(message) {
 		edits = append(edits, edit{span: id.span, standIn: evidence.Mask})

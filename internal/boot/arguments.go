@@ -11,7 +11,7 @@ import (
 
 // This file holds what the bootstrap programs share in reading their arguments.
 
-// The kubelet flags that a [Node] has fields for.
+// The kubelet flags that a [Bootstrap] has fields for.
 const (
 	labelsFlag = "node-labels"
 	taintsFlag = "register-with-taints"
@@ -21,21 +21,21 @@ const (
 const firstWithoutDocker = 24
 
 // setKubeletFlags gives a node the kubelet flags in a string, and the labels, taints and DNS address that they set.
-func (r *replayer) setKubeletFlags(node *Node, flags trace.Text) {
-	node.Kubelet.CommandLine = kubelet.Parse(splitWords(flags))
-	for _, flag := range node.Kubelet.Flags {
+func (r *replayer) setKubeletFlags(bootstrap *Bootstrap, flags trace.Text) {
+	bootstrap.Kubelet.CommandLine = kubelet.Parse(splitWords(flags))
+	for _, flag := range bootstrap.Kubelet.Flags {
 		switch flag.Name {
 		case labelsFlag:
-			node.Labels = append(node.Labels, flag.Value.Split(",")...)
+			bootstrap.Labels = append(bootstrap.Labels, flag.Value.Split(",")...)
 		case taintsFlag:
-			node.Taints = nil
+			bootstrap.Taints = nil
 			if flag.Value.Len() > 0 {
-				node.Taints = flag.Value.Split(",")
+				bootstrap.Taints = flag.Value.Split(",")
 			}
 		case "cluster-dns":
-			node.DNS = flag.Value
+			bootstrap.DNS = flag.Value
 		case "hostname-override":
-			r.Opaque = r.Opaque || !flag.Value.Known()
+			r.RunsUnseenCode = r.RunsUnseenCode || !flag.Value.Known()
 		}
 	}
 }

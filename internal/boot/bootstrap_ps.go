@@ -11,8 +11,8 @@ import (
 // This file works out what a call of Start-EKSBootstrap.ps1 sets up on Windows.
 
 // replayBootstrapPS reports the problems of a call, and returns the settings that it gives the node.
-func replayBootstrapPS(r *replayer, call *trace.Call) *Node {
-	node := &Node{Call: call, At: call.Name, Certain: call.Certain}
+func replayBootstrapPS(r *replayer, call *trace.Call) *Bootstrap {
+	bootstrap := &Bootstrap{Call: call, At: call.Name, Certain: call.Certain}
 	args := bindPSArguments(call)
 	problem := args.problem
 	if problem == nil && !args.mayHaveMore {
@@ -23,30 +23,30 @@ func replayBootstrapPS(r *replayer, call *trace.Call) *Node {
 		r.report(blameUnsetVariable(r.Plan, call, *problem))
 	}
 	if problem != nil || isSplit {
-		node.Kubelet.Open = true
-		return node
+		bootstrap.Kubelet.Incomplete = true
+		return bootstrap
 	}
 
 	value := func(name string) trace.Text { return r.checkValue(args.values[name]) }
-	node.Cluster = value("EKSClusterName")
-	node.DNS = value("DNSClusterIP")
+	bootstrap.Cluster = value("EKSClusterName")
+	bootstrap.DNS = value("DNSClusterIP")
 	const cidrVariable = "service_ipv4_cidr"
 	machineCIDR := call.Env[powershell.MachineScope+cidrVariable]
-	node.ServiceCIDR = firstNonEmpty(value("ServiceCIDR"), machineCIDR, call.Env[cidrVariable])
+	bootstrap.ServiceCIDR = firstNonEmpty(value("ServiceCIDR"), machineCIDR, call.Env[cidrVariable])
 	endpoint := value("APIServerEndpoint")
 	ca := value("Base64ClusterCA")
 	if endpoint.Len() == 0 || ca.Len() == 0 {
-		node.Describes = !args.mayHaveMore
+		bootstrap.CallsDescribeCluster = !args.mayHaveMore
 	} else {
-		node.Endpoint = endpoint
-		node.CA = ca
+		bootstrap.Endpoint = endpoint
+		bootstrap.CA = ca
 		mayBeInEnvironment := call.EnvIncomplete || strings.Contains(r.text(), strings.ToUpper(cidrVariable))
-		mayHaveCIDR := node.ServiceCIDR.Len() > 0 || args.mayHaveMore || mayBeInEnvironment
-		node.Guesses = !mayHaveCIDR && endpoint.NotEmpty() && ca.NotEmpty()
+		mayHaveCIDR := bootstrap.ServiceCIDR.Len() > 0 || args.mayHaveMore || mayBeInEnvironment
+		bootstrap.GuessesServiceCIDR = !mayHaveCIDR && endpoint.NotEmpty() && ca.NotEmpty()
 	}
-	r.setKubeletFlags(node, value("KubeletExtraArgs"))
-	node.Kubelet.Open = node.Kubelet.Open || args.mayHaveMore
-	return node
+	r.setKubeletFlags(bootstrap, value("KubeletExtraArgs"))
+	bootstrap.Kubelet.Incomplete = bootstrap.Kubelet.Incomplete || args.mayHaveMore
+	return bootstrap
 }
 
 // psValuesProblem describes a missing cluster name, or a container runtime that the script refuses.

@@ -95,12 +95,12 @@ func readShArguments(call *trace.Call, release string) shArguments {
 }
 
 // replayBootstrapSh reports the problems of a call, and returns the settings that it gives the node.
-func replayBootstrapSh(r *replayer, call *trace.Call) *Node {
-	node := &Node{Call: call, At: call.Name, Certain: call.Certain}
+func replayBootstrapSh(r *replayer, call *trace.Call) *Bootstrap {
+	bootstrap := &Bootstrap{Call: call, At: call.Name, Certain: call.Certain}
 	if at, found := placeholderInCall(r.Plan, call); found {
 		r.report(placeholderProblem(r.Plan, at, Blocks))
-		node.Kubelet.Open = true
-		return node
+		bootstrap.Kubelet.Incomplete = true
+		return bootstrap
 	}
 	args := readShArguments(call, r.Input.AMIRelease)
 	_, isScriptEdited := call.Files[shell.BootstrapPath]
@@ -110,22 +110,23 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Node {
 	mayHaveMore := args.mayHaveMore || isScriptEdited || call.EnvIncomplete || !hasClusterName
 
 	if hasClusterName {
-		node.Cluster = r.checkValue(args.positional[0].Text)
+		bootstrap.Cluster = r.checkValue(args.positional[0].Text)
 	}
 	value := func(flag string) trace.Text { return r.checkValue(args.values[flag]) }
 	endpoint := value("--apiserver-endpoint")
 	ca := value("--b64-cluster-ca")
 	if endpoint.Len() == 0 || ca.Len() == 0 {
-		node.Describes = !mayHaveMore
+		bootstrap.CallsDescribeCluster = !mayHaveMore
 	} else {
-		node.Endpoint = endpoint
-		node.CA = ca
-		node.ServiceCIDR = firstNonEmpty(value("--service-ipv6-cidr"), value("--service-ipv4-cidr"))
-		node.Guesses = !mayHaveMore && node.ServiceCIDR.Len() == 0 && endpoint.NotEmpty() && ca.NotEmpty()
+		bootstrap.Endpoint = endpoint
+		bootstrap.CA = ca
+		bootstrap.ServiceCIDR = firstNonEmpty(value("--service-ipv6-cidr"), value("--service-ipv4-cidr"))
+		asksNothing := endpoint.NotEmpty() && ca.NotEmpty()
+	bootstrap.GuessesServiceCIDR = asksNothing && !mayHaveMore && bootstrap.ServiceCIDR.Len() == 0
 	}
-	node.DNS = value("--dns-cluster-ip")
+	bootstrap.DNS = value("--dns-cluster-ip")
 	if file, isWritten := call.Files[value("--containerd-config-file").String()]; isWritten {
-		node.Containerd = append(node.Containerd, file.Content)
+		bootstrap.Containerd = append(bootstrap.Containerd, file.Content)
 	}
 
 	// bootstrap.sh writes these flags to a unit file, in which a backslash continues a line.
@@ -133,20 +134,20 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Node {
 	if r.OS != evidence.Ubuntu {
 		r.reportIfAny(newlineInFlagsProblem(kubeletFlags))
 	}
-	r.setKubeletFlags(node, kubeletFlags)
-	node.Kubelet.Open = node.Kubelet.Open || mayHaveMore
+	r.setKubeletFlags(bootstrap, kubeletFlags)
+	bootstrap.Kubelet.Incomplete = bootstrap.Kubelet.Incomplete || mayHaveMore
 	if r.OS == evidence.AL2 {
-		node.Kubelet.Base = kubelet.BootstrapSh
+		bootstrap.Kubelet.Base = kubelet.BootstrapSh
 	}
 
 	// A script can also set the DNS address by editing kubelet's own files.
 	editsDNSField := strings.Contains(r.text(), "clusterDNS")
-	editsDNSFlag := strings.Contains(r.text(), "cluster-dns") && node.DNS.Len() == 0
+	editsDNSFlag := strings.Contains(r.text(), "cluster-dns") && bootstrap.DNS.Len() == 0
 	if editsDNSField || editsDNSFlag {
-		node.DNS = trace.Plain(trace.Unknown)
-		node.Guesses = false
+		bootstrap.DNS = trace.Plain(trace.Unknown)
+		bootstrap.GuessesServiceCIDR = false
 	}
-	return node
+	return bootstrap
 }
 
 // isCustomFlag says whether a word is a flag that a script edited by the user may have. A flag of kubelet, or a

@@ -18,9 +18,9 @@ import (
 // bottlerocket reads the TOML of one node.
 type bottlerocket struct {
 	*replayer
-	root *unwrap.Node
+	root *unwrap.Value
 	// kubernetes is the table settings.kubernetes, or nil.
-	kubernetes *unwrap.Node
+	kubernetes *unwrap.Value
 }
 
 func replayBottlerocket(r *replayer) {
@@ -33,64 +33,64 @@ func replayBottlerocket(r *replayer) {
 		b.checkKarpenterTypes()
 	}
 	b.checkTable(root, "")
-	node := b.node()
-	r.Nodes = append(r.Nodes, node)
+	bootstrap := b.node()
+	r.Bootstraps = append(r.Bootstraps, bootstrap)
 	r.InstanceIDName = b.setting("hostname-override-source").String() == "instance-id"
-	if url := root.Get("settings", "network", "https-proxy").Value(); url.Len() > 0 {
+	if url := root.Get("settings", "network", "https-proxy").Scalar(); url.Len() > 0 {
 		// Bottlerocket adds the API server to no-proxy by itself, so the user's list is not the whole one.
 		r.Proxies = append(r.Proxies, Proxy{For: "the host", URL: url, Bypass: trace.Plain(trace.Unknown)})
 	}
 	b.readBootstrapContainers()
-	b.checkRequired(node.At)
+	b.checkRequired(bootstrap.At)
 }
 
 // setting returns the value of a key of settings.kubernetes, after [replayer.checkValue].
 func (b bottlerocket) setting(key string) trace.Text {
-	return b.checkValue(b.kubernetes.Get(key).Value())
+	return b.checkValue(b.kubernetes.Get(key).Scalar())
 }
 
 // node returns the node's settings, and reports the values that Bottlerocket rejects.
-func (b bottlerocket) node() *Node {
-	node := &Node{
+func (b bottlerocket) node() *Bootstrap {
+	bootstrap := &Bootstrap{
 		Certain:  true,
 		At:       firstLine(b.source),
 		Cluster:  b.setting("cluster-name"),
 		Endpoint: b.setting("api-server"),
 		CA:       b.setting("cluster-certificate"),
-		Region:   b.checkValue(b.root.Get("settings", "aws", "region").Value()),
+		Region:   b.checkValue(b.root.Get("settings", "aws", "region").Scalar()),
 	}
 	if b.kubernetes != nil {
-		node.At = b.kubernetes.At
+		bootstrap.At = b.kubernetes.At
 	}
-	node.DNS = b.dnsAddresses()
+	bootstrap.DNS = b.dnsAddresses()
 	// Karpenter writes its own cluster settings and taints over the user's.
-	isOverwritten := b.Added && b.Input.Kind.IsKarpenter()
-	if ca, isKnown := node.CA.Get(); isKnown && !isOverwritten && !b.Elided(ca) && !isBase64(ca) {
-		b.report(rejectedSettingProblem(node.CA.Span(),
+	isOverwritten := b.BootstrapAdded && b.Input.Kind.IsKarpenter()
+	if ca, isKnown := bootstrap.CA.Get(); isKnown && !isOverwritten && !b.Elided(ca) && !isBase64(ca) {
+		b.report(rejectedSettingProblem(bootstrap.CA.Span(),
 			"cluster-certificate is not base64",
 			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, "+
 				"and do not decode it."))
-		node.CA = node.CA.Unknown()
+		bootstrap.CA = bootstrap.CA.Unknown()
 	}
-	node.Labels = b.labels()
-	node.Taints = b.taints()
+	bootstrap.Labels = b.labels()
+	bootstrap.Taints = b.taints()
 	if isOverwritten {
-		node.Cluster = trace.Text{}
-		node.Endpoint = trace.Text{}
-		node.CA = trace.Text{}
-		node.Taints = nil
+		bootstrap.Cluster = trace.Text{}
+		bootstrap.Endpoint = trace.Text{}
+		bootstrap.CA = trace.Text{}
+		bootstrap.Taints = nil
 	}
 	spec := classKubelet(b.Plan)
-	node.Kubelet = b.kubeletSetup(spec)
-	node.forgetDNSIfFromClass(spec.Get("clusterDNS"))
-	return node
+	bootstrap.Kubelet = b.kubeletSetup(spec)
+	bootstrap.forgetDNSIfFromClass(spec.Get("clusterDNS"))
+	return bootstrap
 }
 
 // dnsAddresses returns the addresses in cluster-dns-ip with commas between them, and reports those that are not valid.
 func (b bottlerocket) dnsAddresses() trace.Text {
 	var addresses []trace.Text
 	for _, item := range b.kubernetes.Get("cluster-dns-ip").Elements() {
-		address := b.checkValue(item.Value())
+		address := b.checkValue(item.Scalar())
 		if _, err := netip.ParseAddr(address.String()); err != nil && address.Known() {
 			problem := rejectedSettingProblem(cmp.Or(spanOrZero(address.Span()), item.At),
 				fmt.Sprintf("cluster-dns-ip is the text %q, which is not an IP address", address),
@@ -117,22 +117,22 @@ func (b bottlerocket) labels() (labels []trace.Text) {
 func (b bottlerocket) taints() (taints []trace.Text) {
 	for _, taint := range b.kubernetes.Get("node-taints").Entries() {
 		for _, valueAndEffect := range taint.Elements() {
-			taints = append(taints, trace.Concat(taint.Key, trace.Plain("="), b.checkValue(valueAndEffect.Value())))
+			taints = append(taints, trace.Concat(taint.Key, trace.Plain("="), b.checkValue(valueAndEffect.Scalar())))
 		}
 	}
 	return taints
 }
 
 // kubeletSetup returns the kubelet that Bottlerocket starts. classSpec is what Karpenter adds to it, or nil.
-func (b bottlerocket) kubeletSetup(classSpec *unwrap.Node) kubelet.Setup {
+func (b bottlerocket) kubeletSetup(classSpec *unwrap.Value) kubelet.Setup {
 	setup := kubelet.Setup{Base: kubelet.Bottlerocket, Names: map[string]string{}}
-	setup.Open = b.kubernetes.Get("kubelet-extra-config") != nil
+	setup.Incomplete = b.kubernetes.Get("kubelet-extra-config") != nil
 	for setting, field := range kubeletFieldOfSetting {
 		if classSpec.Get(field) == nil {
 			setup.Names[field] = setting
 		}
 	}
-	userFields := &unwrap.Node{Kind: unwrap.Map}
+	userFields := &unwrap.Value{Kind: unwrap.Map}
 	for _, setting := range b.kubernetes.Entries() {
 		key := setting.Key.String()
 		field := kubeletFieldOfSetting[key]
@@ -144,7 +144,7 @@ func (b bottlerocket) kubeletSetup(classSpec *unwrap.Node) kubelet.Setup {
 			userFields.Items = append(userFields.Items, &renamed)
 		}
 	}
-	setup.Config = []*unwrap.Node{userFields, classSpec}
+	setup.Config = []*unwrap.Value{userFields, classSpec}
 	return setup
 }
 
@@ -156,9 +156,9 @@ func (b bottlerocket) readBootstrapContainers() {
 		}
 	}
 	for _, container := range b.root.Get("settings", "bootstrap-containers").Entries() {
-		isOn := container.Is(unwrap.Map) && container.Get("mode").Value().String() != "off"
+		isOn := container.Is(unwrap.Map) && container.Get("mode").Scalar().String() != "off"
 		if isOn && container.Get("source") == nil {
-			b.Sourceless = append(b.Sourceless, container)
+			b.ContainersWithoutImage = append(b.ContainersWithoutImage, container)
 		}
 	}
 }
@@ -169,9 +169,9 @@ var requiredSettings = []string{"cluster-name", "api-server", "cluster-certifica
 // checkRequired reports the required settings that are missing. at is the place to mark.
 func (b bottlerocket) checkRequired(at trace.Span) {
 	missing := slices.DeleteFunc(slices.Clone(requiredSettings), func(key string) bool {
-		return b.kubernetes.Get(key).Value().Len() > 0
+		return b.kubernetes.Get(key).Scalar().Len() > 0
 	})
-	mayBeElsewhere := b.Added || b.Broken() || b.Input.UserData.Partial
+	mayBeElsewhere := b.BootstrapAdded || b.Broken() || b.Input.UserData.Partial
 	if len(missing) == 0 || mayBeElsewhere || b.setting("standalone-mode").String() == "true" {
 		return
 	}

@@ -28,7 +28,7 @@ func rejectedSettingProblem(at trace.Span, whatIsWrong, fix string) Problem {
 }
 
 // checkTable checks the keys and types in a table, at every depth. tablePath is its path in settingsSchema.
-func (b bottlerocket) checkTable(table *unwrap.Node, tablePath string) {
+func (b bottlerocket) checkTable(table *unwrap.Value, tablePath string) {
 	keys := settingsSchema[tablePath]
 	for _, entry := range table.Entries() {
 		key := entry.Key.String()
@@ -54,7 +54,7 @@ func (b bottlerocket) checkTable(table *unwrap.Node, tablePath string) {
 }
 
 // settingTypeProblem describes an entry of a table that has the wrong type.
-func settingTypeProblem(plan *Plan, entry *unwrap.Node, tablePath string) *Problem {
+func settingTypeProblem(plan *Plan, entry *unwrap.Value, tablePath string) *Problem {
 	hasNoInnerTables := textTables[tablePath] || tablePath == kubernetesTable+".node-taints"
 	if entry.Kind == unwrap.Map && hasNoInnerTables {
 		return new(rejectedSettingProblem(entry.At,
@@ -76,7 +76,7 @@ func settingTypeProblem(plan *Plan, entry *unwrap.Node, tablePath string) *Probl
 	return &problem
 }
 
-func (b bottlerocket) checkContainerUserData(entry *unwrap.Node) {
+func (b bottlerocket) checkContainerUserData(entry *unwrap.Value) {
 	value := b.checkValue(entry.Text)
 	if !isBase64(value.String()) && !b.Broken() && !b.Elided(entry.Text.String()) {
 		b.report(rejectedSettingProblem(entry.At,
@@ -87,7 +87,7 @@ func (b bottlerocket) checkContainerUserData(entry *unwrap.Node) {
 
 // unknownSettingProblem describes a key that its table does not have. It returns nil if the node's Bottlerocket is so
 // new that it may have the key.
-func (b bottlerocket) unknownSettingProblem(entry *unwrap.Node, tablePath string) *Problem {
+func (b bottlerocket) unknownSettingProblem(entry *unwrap.Value, tablePath string) *Problem {
 	key := entry.Key.String()
 	name := keyPath(strings.ReplaceAll(tablePath, "*", "NAME"), key)
 	isTopLevel := tablePath == ""
@@ -125,14 +125,14 @@ func (b bottlerocket) unknownSettingProblem(entry *unwrap.Node, tablePath string
 	}
 
 	// In some places an unknown key has another effect.
-	hasSettingsTable := b.Added || b.root.Get("settings") != nil
+	hasSettingsTable := b.BootstrapAdded || b.root.Get("settings") != nil
 	switch {
 	case isTopLevel && hasSettingsTable:
 		problem.Weight = Warns
 		problem.Summary = name + " is outside [settings], so Bottlerocket ignores it."
 	case isTopLevel:
 		problem.Summary = fmt.Sprintf("The TOML has %s but no [settings] table", name) + rejectsSettings
-	case tablePath == kubernetesTable && b.Added && b.Input.Kind.IsKarpenter():
+	case tablePath == kubernetesTable && b.BootstrapAdded && b.Input.Kind.IsKarpenter():
 		// Karpenter writes this one table again, from the keys that it knows.
 		if problem.Weight == Blocks {
 			problem.Weight = Warns
@@ -167,7 +167,7 @@ func (b bottlerocket) checkKarpenterTypes() {
 	}
 }
 
-func karpenterTypeProblem(entry *unwrap.Node, name string, wanted unwrap.Kind) Problem {
+func karpenterTypeProblem(entry *unwrap.Value, name string, wanted unwrap.Kind) Problem {
 	problem := Problem{
 		Cause:  SettingsInvalid,
 		Weight: Blocks,
@@ -188,7 +188,7 @@ func karpenterTypeProblem(entry *unwrap.Node, name string, wanted unwrap.Kind) P
 
 // karpenterPassesOn says whether an entry of settings.kubernetes reaches Bottlerocket. Karpenter removes a key that
 // it does not know, and fails on a wrong type.
-func karpenterPassesOn(entry *unwrap.Node) bool {
+func karpenterPassesOn(entry *unwrap.Value) bool {
 	return karpenterSettings.has(entry.Key.String()) && karpenterSettings.wantedKind(entry) == ""
 }
 

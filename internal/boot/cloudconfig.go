@@ -22,7 +22,7 @@ const (
 // cloudConfig is all the cloud-config parts, merged.
 type cloudConfig struct {
 	// lists holds the items of bootcmd, runcmd and write_files, by that key.
-	lists map[string][]*unwrap.Node
+	lists map[string][]*unwrap.Value
 	// diskCommands holds the commands that cloud-init runs for fs_setup and mounts.
 	diskCommands []trace.Command
 }
@@ -56,7 +56,7 @@ func (c *cloudInit) readCloudConfig(part unwrap.Part) {
 }
 
 // mergeList stores one of a part's lists. It replaces the list of an earlier part, unless the part asks to append.
-func (c *cloudInit) mergeList(list *unwrap.Node, appends bool) {
+func (c *cloudInit) mergeList(list *unwrap.Value, appends bool) {
 	key := list.Key.String()
 	earlier := c.config.lists[key]
 	switch {
@@ -78,22 +78,22 @@ func (c *cloudInit) mergeList(list *unwrap.Node, appends bool) {
 	}
 }
 
-func mkfsCommands(fsSetup *unwrap.Node) (commands []trace.Command) {
+func mkfsCommands(fsSetup *unwrap.Value) (commands []trace.Command) {
 	for _, item := range fsSetup.Elements() {
-		words := []string{"mkfs", item.Get("device").Value().String()}
+		words := []string{"mkfs", item.Get("device").Scalar().String()}
 		commands = append(commands, trace.Command{At: item.At, Words: words, Certain: true})
 	}
 	return commands
 }
 
-func mountCommands(mounts *unwrap.Node) (commands []trace.Command) {
+func mountCommands(mounts *unwrap.Value) (commands []trace.Command) {
 	// Each item has the fields of a line of /etc/fstab.
 	const device, mountPoint, options = 0, 1, 3
 	for _, item := range mounts.Elements() {
 		fields := item.Elements()
-		isOnDemand := len(fields) > options && strings.Contains(fields[options].Value().String(), "noauto")
+		isOnDemand := len(fields) > options && strings.Contains(fields[options].Scalar().String(), "noauto")
 		if len(fields) > mountPoint && !isOnDemand {
-			words := []string{"mount", fields[device].Value().String(), fields[mountPoint].Value().String()}
+			words := []string{"mount", fields[device].Scalar().String(), fields[mountPoint].Scalar().String()}
 			commands = append(commands, trace.Command{At: item.At, Words: words, Certain: true})
 		}
 	}
@@ -122,10 +122,10 @@ func (c *cloudInit) applyCloudConfig() {
 const decodeCost = 16
 
 // writeFile writes one item of write_files. It returns false if the content is too large for replay.
-func (c *cloudInit) writeFile(item *unwrap.Node) bool {
-	name := item.Get("path").Value().String()
-	content := item.Get("content").Value()
-	encoding := item.Get("encoding").Value().String()
+func (c *cloudInit) writeFile(item *unwrap.Value) bool {
+	name := item.Get("path").Scalar().String()
+	content := item.Get("content").Scalar()
+	encoding := item.Get("encoding").Scalar().String()
 	isEncoded := encoding != "" && encoding != "text/plain"
 	if isDownloaded := item.Get("source") != nil; isEncoded || isDownloaded {
 		decoded, err := unwrap.Decode(content)
@@ -134,14 +134,14 @@ func (c *cloudInit) writeFile(item *unwrap.Node) bool {
 		}
 		content = firstNonEmpty(decoded, trace.Plain(trace.Unknown))
 	}
-	if appends := item.Get("append"); appends.Is(unwrap.Bool) && appends.Value().String() != "false" {
+	if appends := item.Get("append"); appends.Is(unwrap.Bool) && appends.Scalar().String() != "false" {
 		old, exists := c.machine.Files[name]
 		if !exists {
 			old.Content = trace.Plain(trace.Unknown + "\n") // the AMI may have the file
 		}
 		content = c.Record.Concat(old.Content, content)
 	}
-	mode := cmp.Or(item.Get("permissions").Value().String(), "0644")
+	mode := cmp.Or(item.Get("permissions").Scalar().String(), "0644")
 	// In an octal mode, only the odd digits have the execute bit.
 	notExecutable := mode[0] == '0' && strings.Trim(mode, "0246o") == ""
 	c.machine.Files[name] = trace.File{Content: content, NotExecutable: notExecutable}
@@ -171,16 +171,16 @@ func (c *cloudInit) scriptOfList(key string) (script trace.Text, ok bool) {
 }
 
 // shellQuote returns a command line with each of the words in single quotes.
-func shellQuote(words []*unwrap.Node) trace.Text {
+func shellQuote(words []*unwrap.Value) trace.Text {
 	quote := trace.Plain("'")
 	var quoted []trace.Text
 	for _, word := range words {
-		quoted = append(quoted, trace.Concat(quote, word.Value().Replace("'", `'\''`), quote))
+		quoted = append(quoted, trace.Concat(quote, word.Scalar().Replace("'", `'\''`), quote))
 	}
 	return trace.Join(quoted, " ")
 }
 
-func misspelledKeyProblem(plan *Plan, entry *unwrap.Node) Problem {
+func misspelledKeyProblem(plan *Plan, entry *unwrap.Value) Problem {
 	return Problem{
 		Cause:  NotExecuted,
 		Weight: scriptLost,
@@ -192,7 +192,7 @@ func misspelledKeyProblem(plan *Plan, entry *unwrap.Node) Problem {
 }
 
 // replacedListProblem describes a list that replaces the earlier one in which the bootstrap is called.
-func replacedListProblem(plan *Plan, list *unwrap.Node, callAt trace.Span) Problem {
+func replacedListProblem(plan *Plan, list *unwrap.Value, callAt trace.Span) Problem {
 	return Problem{
 		Cause:  NotExecuted,
 		Weight: scriptLost,
@@ -206,7 +206,7 @@ func replacedListProblem(plan *Plan, list *unwrap.Node, callAt trace.Span) Probl
 }
 
 // notCommandListProblem describes a list, or an item of it, that YAML reads as another kind of value.
-func notCommandListProblem(plan *Plan, key string, node *unwrap.Node) Problem {
+func notCommandListProblem(plan *Plan, key string, node *unwrap.Value) Problem {
 	return Problem{
 		Cause:  Syntax,
 		Weight: scriptLost,

@@ -25,7 +25,7 @@ type cloudInit struct {
 }
 
 func newCloudInit(r *replayer, machine *shell.Machine) *cloudInit {
-	return &cloudInit{replayer: r, machine: machine, config: cloudConfig{lists: map[string][]*unwrap.Node{}}}
+	return &cloudInit{replayer: r, machine: machine, config: cloudConfig{lists: map[string][]*unwrap.Value{}}}
 }
 
 // namedScript is a script that cloud-init saves to a file. It runs those files in the order of their names.

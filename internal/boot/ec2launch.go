@@ -44,7 +44,7 @@ func replayWindows(r *replayer) {
 		if call.Program == trace.BootstrapSh {
 			r.report(linuxOnWindowsProblem(call.Name))
 		} else if call.SkippedBy == nil {
-			r.Nodes = append(r.Nodes, replayBootstrapPS(r, call))
+			r.Bootstraps = append(r.Bootstraps, replayBootstrapPS(r, call))
 		}
 	}
 }
@@ -87,7 +87,7 @@ func (e ec2Launch) runTasks() {
 		return
 	}
 	for _, task := range root.Get("tasks").Elements() {
-		switch task.Get("task").Value().String() {
+		switch task.Get("task").Scalar().String() {
 		case "executeProgram":
 			e.Record.Unseen = append(e.Record.Unseen, task.At)
 		case "executeScript":
@@ -99,10 +99,10 @@ func (e ec2Launch) runTasks() {
 }
 
 // runTaskScript runs one of the inputs of an executeScript task.
-func (e ec2Launch) runTaskScript(input *unwrap.Node) {
-	e.machine.RunsAfterRestart = input.Get("frequency").Value().String() == "always"
-	script := input.Get("content").Value()
-	if input.Get("type").Value().String() == "batch" {
+func (e ec2Launch) runTaskScript(input *unwrap.Value) {
+	e.machine.RunsAfterRestart = input.Get("frequency").Scalar().String() == "always"
+	script := input.Get("content").Scalar()
+	if input.Get("type").Scalar().String() == "batch" {
 		e.runBatch(script)
 	} else {
 		e.machine.Run(script)

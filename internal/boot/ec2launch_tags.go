@@ -102,7 +102,7 @@ func (e ec2Launch) noTagsProblem() Problem {
 		"The user data has no <powershell> tag, so EC2Launch will not run any of it.",
 		addTagsFix)
 	problem.Edits = append(Insert(0, openingTag+"\n"), appendLines(e.text(), closingTag+"\n")...)
-	if e.Added {
+	if e.BootstrapAdded {
 		// Terraform's EKS module sends user data like this, and AWS does not document what EKS does with it.
 		problem.Weight = Suspect
 		problem.Summary = "The user data has no <powershell> tag, so EKS may leave it out when it adds its bootstrap."

@@ -24,8 +24,8 @@ func TestEachEC2LaunchReadsItsOwnForms(t *testing.T) {
 			AMIName:  "Windows_Server-" + c.year + "-English-Core",
 			UserData: evidence.Document{Text: c.text},
 		})
-		if (len(plan.Nodes) == 1) != c.runs || (len(plan.Problems) == 0) != c.runs {
-			t.Errorf("%s: %d calls and the problems %v for:\n%s", c.year, len(plan.Nodes), plan.Problems, c.text)
+		if (len(plan.Bootstraps) == 1) != c.runs || (len(plan.Problems) == 0) != c.runs {
+			t.Errorf("%s: %d calls and the problems %v for:\n%s", c.year, len(plan.Bootstraps), plan.Problems, c.text)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (p *Plan) DropLines(at trace.Span) []Edit {
 }
 
 // retype returns the edit that changes the type of a YAML or TOML value, by adding or removing its quotes.
-func retype(entry *unwrap.Node, wanted unwrap.Kind) []Edit {
+func retype(entry *unwrap.Value, wanted unwrap.Kind) []Edit {
 	at := entry.Text.Span()
 	switch {
 	case at.Empty():

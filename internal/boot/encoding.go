@@ -43,8 +43,9 @@ const (
 func encodingProblem(plan *Plan) *Problem {
 	raw := plan.Input.UserData.Bytes
 	// nodeadm decodes one more layer of base64 and accepts a byte order mark. cloud-init does not always.
-	onlyForNodeadm := plan.OS == evidence.AL2023 && !plan.Added && !containsAny(plan.text(), "#!", "#cloud-")
-	neverDecoded := plan.OS == evidence.Bottlerocket || plan.Added || (raw.WrappedBase64 && plan.OS == evidence.Ubuntu)
+	onlyForNodeadm := plan.OS == evidence.AL2023 && !plan.BootstrapAdded && !containsAny(plan.text(), "#!", "#cloud-")
+	isWrappedOnUbuntu := raw.WrappedBase64 && plan.OS == evidence.Ubuntu
+	neverDecoded := plan.OS == evidence.Bottlerocket || plan.BootstrapAdded || isWrappedOnUbuntu
 
 	problem := &Problem{Cause: Encoding, Weight: Blocks, Fix: saveAsUTF8Fix, Marks: At(Start, "")}
 	switch {
@@ -110,7 +111,7 @@ func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text)
 	withoutCR := script.Replace("\r\n", "\n")
 	if countFaults(machine, withCR) > countFaults(machine, withoutCR) {
 		problem.Weight = Blocks
-		if plan.Added || plan.OS == evidence.AL2023 {
+		if plan.BootstrapAdded || plan.OS == evidence.AL2023 {
 			problem.Weight = Degrades
 		}
 	}

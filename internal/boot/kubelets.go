@@ -26,27 +26,27 @@ func allKubelets(plan *Plan) (setups []kubelet.Setup) {
 	// Karpenter merges spec.kubelet into a NodeConfig or TOML. It cannot merge it into the user's own call of a
 	// bootstrap script, so it adds a second call.
 	hasClassKubelet := false
-	for _, node := range plan.Nodes {
-		setups = append(setups, node.Kubelet)
-		if node.Kubelet.Base == kubelet.Nodeadm || node.Kubelet.Base == kubelet.Bottlerocket {
+	for _, bootstrap := range plan.Bootstraps {
+		setups = append(setups, bootstrap.Kubelet)
+		if bootstrap.Kubelet.Base == kubelet.Nodeadm || bootstrap.Kubelet.Base == kubelet.Bottlerocket {
 			hasClassKubelet = true
 		}
 	}
 	// If the user data is broken, what it would add to Karpenter's kubelet is not known.
 	if spec := classKubelet(plan); spec != nil && !hasClassKubelet && !plan.Broken() {
-		setup := kubelet.Setup{Config: []*unwrap.Node{spec}}
+		setup := kubelet.Setup{Config: []*unwrap.Value{spec}}
 		switch plan.OS {
 		case evidence.AL2:
 			setup.Base = kubelet.BootstrapSh
 		case evidence.AL2023:
 			setup.Base = kubelet.Nodeadm
-			setup.Open = plan.Opaque // there may be a NodeConfig that replay could not read
+			setup.Incomplete = plan.RunsUnseenCode // there may be a NodeConfig that replay could not read
 		}
 		setups = append(setups, setup)
 	}
 	if plan.OS != evidence.Bottlerocket && containsAny(plan.text(), kubeletFiles...) {
 		for i := range setups {
-			setups[i].Open = true
+			setups[i].Incomplete = true
 		}
 	}
 	return setups
@@ -64,18 +64,18 @@ var (
 
 // classKubelet returns what Karpenter adds to kubelet's configuration, or nil. It follows
 // pkg/providers/amifamily/bootstrap of karpenter-provider-aws 1.14.
-func classKubelet(plan *Plan) *unwrap.Node {
+func classKubelet(plan *Plan) *unwrap.Value {
 	if !plan.karpenterAdds() || plan.Input.ClassKubelet == "" {
 		return nil
 	}
 	unknown := trace.Plain(trace.Unknown)
-	spec := unwrap.Outside(ClassKubelet, plan.Input.ClassKubelet)
+	spec := unwrap.ParseExternal(ClassKubelet, plan.Input.ClassKubelet)
 	if !spec.Is(unwrap.Map) {
 		// It cannot be read. A table with an unknown key says that any field may be set.
-		return &unwrap.Node{Kind: unwrap.Map, Items: []*unwrap.Node{{Kind: unwrap.Null, Key: unknown}}}
+		return &unwrap.Value{Kind: unwrap.Map, Items: []*unwrap.Value{{Kind: unwrap.Null, Key: unknown}}}
 	}
 	if plan.OS != evidence.AL2023 {
-		spec.Items = slices.DeleteFunc(spec.Items, func(field *unwrap.Node) bool {
+		spec.Items = slices.DeleteFunc(spec.Items, func(field *unwrap.Value) bool {
 			return !fieldsForEveryFamily[field.Key.String()]
 		})
 	}
@@ -93,7 +93,7 @@ func classKubelet(plan *Plan) *unwrap.Node {
 
 // forgetDNSIfFromClass makes the node's DNS address unknown, if the clusterDNS that wins is from the EC2NodeClass.
 // The rules that judge the address offer to change the user data, and that would not help.
-func (n *Node) forgetDNSIfFromClass(clusterDNS *unwrap.Node) {
+func (n *Bootstrap) forgetDNSIfFromClass(clusterDNS *unwrap.Value) {
 	if clusterDNS != nil && clusterDNS.From == ClassKubelet {
 		n.DNS = trace.Plain(trace.Unknown)
 	}

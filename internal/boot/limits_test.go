@@ -62,8 +62,8 @@ func TestFaultIsFoundPastWhatReplayCannotFollow(t *testing.T) {
 	texts = append(texts, inPowerShell("try { exit } finally {\n"+splitPSCall+"}"))
 	for _, text := range texts {
 		plan := replayText("", text)
-		if got := causesOf(plan); plan.Refused != "" || !slices.Equal(got, []Cause{CommandSplit}) {
-			t.Errorf("refused: %q, problems: %v, for:\n%.400s", plan.Refused, plan.Problems, text)
+		if got := causesOf(plan); plan.WhyUnfinished != "" || !slices.Equal(got, []Cause{CommandSplit}) {
+			t.Errorf("refused: %q, problems: %v, for:\n%.400s", plan.WhyUnfinished, plan.Problems, text)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func TestLoopThatIsGivenUpLeavesUnknownOnlyWhatItChanges(t *testing.T) {
 		powerShell("$x = $y; if ($a -eq 149) { $y = 'late' }"): "<unknown>",
 	} {
 		plan := replayText("", text)
-		if len(plan.Nodes) != 1 || !plan.Nodes[0].Certain || Shown(plan.Nodes[0].Cluster.String()) != want {
+		if len(plan.Bootstraps) != 1 || !plan.Bootstraps[0].Certain || ForDisplay(plan.Bootstraps[0].Cluster.String()) != want {
 			t.Errorf("want one certain call for %s, got %v for:\n%s", want, plan.Settings(), text)
 		}
 	}
@@ -101,8 +101,8 @@ func TestLoopThatIsGivenUpHangsOnlyIfNothingLeavesIt(t *testing.T) {
 		inPowerShell("while ($true) { " + heavyPS + "}\n" + windowsCall + "a"):                                       {Aborted},
 		inPowerShell("function f { for () { " + heavyPS + "if ($i -gt 500) { return } } }; f\n" + windowsCall + "a"): nil,
 	} {
-		if plan := replayText("", text); !slices.Equal(causesOf(plan), want) || plan.Refused != "" {
-			t.Errorf("refused: %q, problems: %v, for:\n%s", plan.Refused, plan.Problems, text)
+		if plan := replayText("", text); !slices.Equal(causesOf(plan), want) || plan.WhyUnfinished != "" {
+			t.Errorf("refused: %q, problems: %v, for:\n%s", plan.WhyUnfinished, plan.Problems, text)
 		}
 	}
 }
@@ -129,8 +129,8 @@ func TestPlanSaysWhereReplayStopped(t *testing.T) {
 		{"## template: jinja\n#!/bin/bash\n{% if a %}\n{% endif %}\n", "Jinja", 1, nil},
 	} {
 		plan := replayText("", each.text)
-		if !strings.Contains(plan.Refused, each.why) || plan.Line(plan.StoppedAt) != each.line || !plan.Opaque {
-			t.Errorf("stopped on line %d, because %q, in:\n%.200s", plan.Line(plan.StoppedAt), plan.Refused, each.text)
+		if !strings.Contains(plan.WhyUnfinished, each.why) || plan.Line(plan.StoppedAt) != each.line || !plan.RunsUnseenCode {
+			t.Errorf("stopped on line %d, because %q, in:\n%.200s", plan.Line(plan.StoppedAt), plan.WhyUnfinished, each.text)
 		}
 		if diff := cmp.Diff(each.causes, causesOf(plan)); diff != "" {
 			t.Errorf("%s for:\n%.200s", diff, each.text)
@@ -167,7 +167,7 @@ func TestUnseenNamesEachLineOnce(t *testing.T) {
 	for _, at := range plan.Unseen() {
 		lines = append(lines, plan.Line(at))
 	}
-	if !slices.Equal(lines, []int{2, 4}) || plan.Refused != "" {
-		t.Errorf("unseen: lines %v, refused: %q", lines, plan.Refused)
+	if !slices.Equal(lines, []int{2, 4}) || plan.WhyUnfinished != "" {
+		t.Errorf("unseen: lines %v, refused: %q", lines, plan.WhyUnfinished)
 	}
 }

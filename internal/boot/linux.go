@@ -34,7 +34,7 @@ func replayLinux(r *replayer) {
 		if r.OS == evidence.AL2023 {
 			r.reportBootstrapShOnAL2023(call)
 		} else if call.SkippedBy == nil {
-			r.Nodes = append(r.Nodes, replayBootstrapSh(r, call))
+			r.Bootstraps = append(r.Bootstraps, replayBootstrapSh(r, call))
 		}
 	}
 	if r.Input.OS == evidence.AL2023 {
@@ -81,7 +81,7 @@ func deferredBootstraps(files map[string]trace.File) (places []trace.Span) {
 // ignoredNodeConfigProblem describes a NodeConfig on an OS that does not have nodeadm.
 func ignoredNodeConfigProblem(plan *Plan, at trace.Span) Problem {
 	weight := Blocks
-	if plan.Added || len(plan.Nodes) > 0 {
+	if plan.BootstrapAdded || len(plan.Bootstraps) > 0 {
 		weight = Warns
 	} else if len(plan.Record.Unseen) > 0 {
 		weight = Suspect

@@ -28,7 +28,7 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 		Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
 	}
 	stopsScript := r.explainStop(&problem, call.At)
-	joinsAnyway := r.Added || len(r.Nodes) > 0
+	joinsAnyway := r.BootstrapAdded || len(r.Bootstraps) > 0
 	switch {
 	case joinsAnyway && !call.Certain:
 		return // the script is written for several OSes
@@ -42,7 +42,7 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 	case !call.Certain && len(r.Record.Unseen) > 0:
 		problem.Weight = Suspect
 	}
-	if isComplete && len(r.Nodes) == 0 && !call.At.Empty() && r.standsAlone(call.At) {
+	if isComplete && len(r.Bootstraps) == 0 && !call.At.Empty() && r.standsAlone(call.At) {
 		problem.Edits = withNodeConfigPart(r.source, config, r.DropLines(call.At))
 	}
 	r.report(problem)

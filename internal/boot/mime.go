@@ -45,7 +45,7 @@ func (m mimeReader) parts() []unwrap.Part {
 		return m.partsOfUnrecognisedMIME()
 	case m.karpenterAdds():
 		return []unwrap.Part{m.karpenterPart()}
-	case m.Added:
+	case m.BootstrapAdded:
 		// EKS cannot merge this. The rest of the replay reads it as it will be once it is wrapped.
 		part := asOnePart(m.source)
 		m.report(notMIMEProblem(text, part, "The user data is not a MIME multipart document, "+
@@ -138,7 +138,8 @@ func (m mimeReader) partsOfUnrecognisedMIME() []unwrap.Part {
 		problem.Edits = unindent(text, headersStart)
 	case message.Multipart:
 		// Only MIME-Version is missing. EKS writes its own, and nodeadm does not need one.
-		if onlyForNodeadm := m.OS == evidence.AL2023 && !strings.Contains(text, "#!"); m.Added || onlyForNodeadm {
+		onlyForNodeadm := m.OS == evidence.AL2023 && !strings.Contains(text, "#!")
+		if m.BootstrapAdded || onlyForNodeadm {
 			return message.Parts
 		}
 		problem.Weight = scriptLost

@@ -134,7 +134,7 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 		problem.Fix = "Write each part in this order: the boundary, the Content-Type header, " +
 			"a blank line and the content. In the first Content-Type header, put the boundary in double quotes."
 	}
-	if m.Added && !m.karpenterAdds() && failure.Kind != unwrap.NoBlankLine {
+	if m.BootstrapAdded && !m.karpenterAdds() && failure.Kind != unwrap.NoBlankLine {
 		problem.Weight = Suspect // EKS writes the outer document again, which may repair it
 	}
 	m.report(problem)

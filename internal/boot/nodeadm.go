@@ -23,9 +23,9 @@ const (
 
 // nodeConfigs is a list of NodeConfigs, in the order in which nodeadm merges them.
 type nodeConfigs struct {
-	roots []*unwrap.Node
+	roots []*unwrap.Value
 	// kubelet holds the spec.kubelet.config of each, and of Karpenter's own NodeConfig.
-	kubelet []*unwrap.Node
+	kubelet []*unwrap.Value
 	// incomplete says that a NodeConfig could not be read, so any setting may be missing here.
 	incomplete bool
 	// unknownKeys holds the keys that nodeadm ignores.
@@ -33,9 +33,9 @@ type nodeConfigs struct {
 }
 
 // get returns the value at a path of keys that wins the merge, or nil.
-func (c *nodeConfigs) get(keys ...string) *unwrap.Node {
+func (c *nodeConfigs) get(keys ...string) *unwrap.Value {
 	for _, root := range slices.Backward(c.roots) {
-		if node := root.Get(keys...); node != nil && (node.Value().Len() > 0 || node.Items != nil) {
+		if node := root.Get(keys...); node != nil && (node.Scalar().Len() > 0 || node.Items != nil) {
 			return node
 		}
 	}
@@ -44,7 +44,7 @@ func (c *nodeConfigs) get(keys ...string) *unwrap.Node {
 
 // karpenterTaints stands for the list of taints that Karpenter always writes over the user's. It is empty here,
 // because Karpenter has already checked its own.
-var karpenterTaints = unwrap.Outside("Karpenter", "{registerWithTaints: []}")
+var karpenterTaints = unwrap.ParseExternal("Karpenter", "{registerWithTaints: []}")
 
 // nodeadm reads NodeConfigs, and adds the node that they describe to the plan.
 type nodeadm struct{ *replayer }
@@ -69,11 +69,11 @@ func replayNodeadm(r *replayer) {
 // replayServices replays the AMI's two services. The first checks the user data, before any script runs. The second
 // adds the drop-in files and starts kubelet.
 func (n nodeadm) replayServices(configs *nodeConfigs) {
-	if len(configs.roots) == 0 && !n.Added {
+	if len(configs.roots) == 0 && !n.BootstrapAdded {
 		return
 	}
 	n.Hybrid = configs.get("spec", "hybrid") != nil
-	if !n.Added {
+	if !n.BootstrapAdded {
 		n.reportIfAny(missingFieldsProblem(n.Plan, configs))
 		n.reportIfAny(outpostProblem(n.Plan, configs))
 	}
@@ -87,7 +87,7 @@ func (n nodeadm) replayServices(configs *nodeConfigs) {
 		}
 	}
 	if len(configs.roots) > 0 {
-		n.Nodes = append(n.Nodes, n.nodeOf(configs))
+		n.Bootstraps = append(n.Bootstraps, n.nodeOf(configs))
 	}
 }
 
@@ -97,20 +97,20 @@ func (n nodeadm) replayInit(call *trace.Call, inUserData *nodeConfigs) {
 	if !hasSources {
 		configs = inUserData
 	}
-	n.Opaque = n.Opaque || configs.incomplete
-	if len(configs.roots) == 0 && !configs.incomplete && !n.Added {
+	n.RunsUnseenCode = n.RunsUnseenCode || configs.incomplete
+	if len(configs.roots) == 0 && !configs.incomplete && !n.BootstrapAdded {
 		return
 	}
 	n.Hybrid = configs.get("spec", "hybrid") != nil
 	servicesRunToo := len(inUserData.roots) > 0
-	if clusterIsSetElsewhere := n.Added || (servicesRunToo && hasSources); !clusterIsSetElsewhere {
+	if clusterIsSetElsewhere := n.BootstrapAdded || (servicesRunToo && hasSources); !clusterIsSetElsewhere {
 		n.reportIfAny(missingFieldsProblem(n.Plan, configs))
 	}
-	node := n.nodeOf(configs)
-	node.Call = call
-	node.Certain = call.Certain
-	node.At = call.Name
-	n.Nodes = append(n.Nodes, node)
+	bootstrap := n.nodeOf(configs)
+	bootstrap.Call = call
+	bootstrap.Certain = call.Certain
+	bootstrap.At = call.Name
+	n.Bootstraps = append(n.Bootstraps, bootstrap)
 	if servicesRunToo {
 		n.Record.Bootstraps++
 	}
@@ -191,9 +191,9 @@ func nodeConfigTexts(text trace.Text) []trace.Text {
 }
 
 // checkHeader says whether a document is known to have the apiVersion and kind of a NodeConfig.
-func (n nodeadm) checkHeader(root *unwrap.Node, body trace.Text) bool {
+func (n nodeadm) checkHeader(root *unwrap.Value, body trace.Text) bool {
 	if isUnknownText := root.Is(unwrap.String) && !root.Text.Known(); isUnknownText {
-		n.Opaque = true
+		n.RunsUnseenCode = true
 		return false
 	}
 	problem := nodeConfigHeaderProblem(n.Plan, root, body)
@@ -202,9 +202,9 @@ func (n nodeadm) checkHeader(root *unwrap.Node, body trace.Text) bool {
 }
 
 // nodeOf returns the settings of the merged NodeConfigs, and reports the values that nodeadm refuses.
-func (n nodeadm) nodeOf(configs *nodeConfigs) *Node {
-	clusterValue := func(key string) trace.Text { return n.checkValue(configs.get("spec", "cluster", key).Value()) }
-	node := &Node{
+func (n nodeadm) nodeOf(configs *nodeConfigs) *Bootstrap {
+	clusterValue := func(key string) trace.Text { return n.checkValue(configs.get("spec", "cluster", key).Scalar()) }
+	bootstrap := &Bootstrap{
 		Certain:     true,
 		Cluster:     clusterValue("name"),
 		Endpoint:    clusterValue("apiServerEndpoint"),
@@ -212,47 +212,47 @@ func (n nodeadm) nodeOf(configs *nodeConfigs) *Node {
 		ServiceCIDR: clusterValue("cidr"),
 	}
 	if len(configs.roots) > 0 {
-		node.At = headerField(configs.roots[0], "kind").At
+		bootstrap.At = headerField(configs.roots[0], "kind").At
 	}
 	var flags []trace.Text
 	for _, root := range configs.roots {
 		flags = append(flags, n.checkItems(root.Get("spec", "kubelet", "flags"))...)
-		if toml := root.Get("spec", "containerd", "config").Value(); toml.Len() > 0 {
-			node.Containerd = append(node.Containerd, toml)
+		if toml := root.Get("spec", "containerd", "config").Scalar(); toml.Len() > 0 {
+			bootstrap.Containerd = append(bootstrap.Containerd, toml)
 		}
 		n.Proxies = append(n.Proxies, nodeConfigProxies(root.Get("spec", "instance", "environment"))...)
 	}
 
-	node.Kubelet.Base = kubelet.Nodeadm
-	node.Kubelet.Config = configs.kubelet
+	bootstrap.Kubelet.Base = kubelet.Nodeadm
+	bootstrap.Kubelet.Config = configs.kubelet
 	merged := unwrap.Merge(configs.kubelet...)
-	node.DNS = trace.Join(n.checkItems(merged.Get("clusterDNS")), ",")
-	node.forgetDNSIfFromClass(merged.Get("clusterDNS"))
+	bootstrap.DNS = trace.Join(n.checkItems(merged.Get("clusterDNS")), ",")
+	bootstrap.forgetDNSIfFromClass(merged.Get("clusterDNS"))
 	for _, taint := range merged.Get("registerWithTaints").Elements() {
-		node.Taints = append(node.Taints, n.checkValue(taintText(taint)))
+		bootstrap.Taints = append(bootstrap.Taints, n.checkValue(taintText(taint)))
 	}
-	n.setKubeletFlags(node, n.Record.Join(flags, " "))
-	node.Kubelet.Open = node.Kubelet.Open || configs.incomplete
+	n.setKubeletFlags(bootstrap, n.Record.Join(flags, " "))
+	bootstrap.Kubelet.Incomplete = bootstrap.Kubelet.Incomplete || configs.incomplete
 
-	n.InstanceIDName = configs.get("spec", "featureGates", "InstanceIdNodeName").Value().String() == "true"
-	n.checkValues(node, configs)
+	n.InstanceIDName = configs.get("spec", "featureGates", "InstanceIdNodeName").Scalar().String() == "true"
+	n.checkValues(bootstrap, configs)
 	n.reportUnknownKeys(configs.unknownKeys)
-	return node
+	return bootstrap
 }
 
 // checkItems returns the items of a list, after [replayer.checkValue].
-func (n nodeadm) checkItems(list *unwrap.Node) (items []trace.Text) {
+func (n nodeadm) checkItems(list *unwrap.Value) (items []trace.Text) {
 	for _, item := range list.Elements() {
-		items = append(items, n.checkValue(item.Value()))
+		items = append(items, n.checkValue(item.Scalar()))
 	}
 	return items
 }
 
 // taintText writes an item of registerWithTaints as key=value:Effect.
-func taintText(taint *unwrap.Node) trace.Text {
-	key := taint.Get("key").Value()
-	value := taint.Get("value").Value()
-	effect := taint.Get("effect").Value()
+func taintText(taint *unwrap.Value) trace.Text {
+	key := taint.Get("key").Scalar()
+	value := taint.Get("value").Scalar()
+	effect := taint.Get("effect").Scalar()
 	return trace.Concat(key, trace.Plain("="), value, trace.Plain(":"), effect)
 }
 

@@ -23,7 +23,7 @@ var nodeConfigHeader = []struct{ key, value string }{
 }
 
 // headerField finds apiVersion or kind. They are the only keys that nodeadm reads in any case.
-func headerField(root *unwrap.Node, key string) *unwrap.Node {
+func headerField(root *unwrap.Value, key string) *unwrap.Value {
 	if exact := root.Get(key); exact != nil {
 		return exact
 	}
@@ -36,10 +36,10 @@ func headerField(root *unwrap.Node, key string) *unwrap.Node {
 }
 
 // nodeConfigHeaderProblem describes a missing or wrong apiVersion or kind. body is the text of the document.
-func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Node, body trace.Text) *Problem {
+func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Value, body trace.Text) *Problem {
 	for _, want := range nodeConfigHeader {
 		entry := headerField(root, want.key)
-		if entry.Value().String() == want.value || !entry.Value().Known() {
+		if entry.Scalar().String() == want.value || !entry.Scalar().Known() {
 			continue
 		}
 		start := firstLine(body)
@@ -54,7 +54,7 @@ func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Node, body trace.Text) *Pr
 		}
 		if entry != nil {
 			problem.Marks = At(entry.At, "must be "+want.value)
-			problem.Edits = Replace(entry.Value().Span(), want.value)
+			problem.Edits = Replace(entry.Scalar().Span(), want.value)
 		}
 		return problem
 	}
@@ -141,7 +141,7 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 }
 
 // addClusterFields returns the edits that add fields, with their real values, above the first one in spec.cluster.
-func addClusterFields(plan *Plan, cluster *unwrap.Node, fields []string) (edits []Edit) {
+func addClusterFields(plan *Plan, cluster *unwrap.Value, fields []string) (edits []Edit) {
 	if len(cluster.Entries()) == 0 {
 		return nil
 	}
@@ -164,7 +164,7 @@ func addClusterFields(plan *Plan, cluster *unwrap.Node, fields []string) (edits 
 func outpostProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	outpost := configs.get("spec", "cluster", "enableOutpost")
 	mayHaveID := configs.get("spec", "cluster", "id") != nil || configs.incomplete || plan.Input.UserData.Partial
-	if outpost.Value().String() != "true" || mayHaveID {
+	if outpost.Scalar().String() != "true" || mayHaveID {
 		return nil
 	}
 	return &Problem{
@@ -181,25 +181,25 @@ var storageStrategies = lex.Set("raid0 raid10 mount none")
 
 // checkValues reports the values that nodeadm refuses. It makes them unknown in the node, so that no rule reports
 // them again.
-func (n nodeadm) checkValues(node *Node, configs *nodeConfigs) {
+func (n nodeadm) checkValues(bootstrap *Bootstrap, configs *nodeConfigs) {
 	refuse := func(value trace.Text, summary, fix string) {
 		n.report(Problem{Cause: ConfigInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: At(value.Span(), "")})
 	}
-	if ca, isKnown := node.CA.Get(); isKnown && !n.Elided(ca) && !isBase64(ca) {
-		refuse(node.CA,
+	if ca, isKnown := bootstrap.CA.Get(); isKnown && !n.Elided(ca) && !isBase64(ca) {
+		refuse(bootstrap.CA,
 			"certificateAuthority is not base64, so nodeadm ignores all of the user data.",
 			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, and do not decode it.")
-		node.CA = node.CA.Unknown()
+		bootstrap.CA = bootstrap.CA.Unknown()
 	}
-	if cidr, isKnown := node.ServiceCIDR.Get(); isKnown {
+	if cidr, isKnown := bootstrap.ServiceCIDR.Get(); isKnown {
 		if _, err := netip.ParsePrefix(cidr); err != nil {
-			refuse(node.ServiceCIDR,
+			refuse(bootstrap.ServiceCIDR,
 				fmt.Sprintf("cidr is %q, which is not a CIDR block, so nodeadm stops.", cidr),
 				"Set cidr to the cluster's service CIDR, such as 172.20.0.0/16.")
-			node.ServiceCIDR = node.ServiceCIDR.Unknown()
+			bootstrap.ServiceCIDR = bootstrap.ServiceCIDR.Unknown()
 		}
 	}
-	strategy := configs.get("spec", "instance", "localStorage", "strategy").Value()
+	strategy := configs.get("spec", "instance", "localStorage", "strategy").Scalar()
 	if name, isKnown := strategy.Get(); isKnown && !storageStrategies[strings.ToLower(name)] {
 		refuse(strategy,
 			fmt.Sprintf("nodeadm stops, because %q is not a local storage strategy.", name),

@@ -59,7 +59,7 @@ var firstReleaseWith = map[string]string{"spec.instance.environment": "v202510",
 
 // unknownKey is a key that nodeadm does not know, and so ignores.
 type unknownKey struct {
-	entry *unwrap.Node
+	entry *unwrap.Value
 	// table is the path of the table that holds it.
 	table string
 	// meant is the real key that it is most likely a mistake for, or "".
@@ -68,7 +68,7 @@ type unknownKey struct {
 
 // checkTable checks the keys and types in a table or list, at every depth. schemaPath is the table's path in the maps
 // above, which may have a *. writtenPath is its path with the user's own keys, for messages.
-func (n nodeadm) checkTable(configs *nodeConfigs, table *unwrap.Node, schemaPath, writtenPath string) {
+func (n nodeadm) checkTable(configs *nodeConfigs, table *unwrap.Value, schemaPath, writtenPath string) {
 	keys := nodeConfigSchema[schemaPath]
 	for _, entry := range table.Items {
 		key := entry.Key.String()
@@ -111,7 +111,7 @@ func nodeConfigKind(tablePath, key string) (entryPath string, kind unwrap.Kind) 
 	return entryPath, nodeConfigValues[entryPath]
 }
 
-func wrongTypeProblem(plan *Plan, entry *unwrap.Node, name string, wanted unwrap.Kind) Problem {
+func wrongTypeProblem(plan *Plan, entry *unwrap.Value, name string, wanted unwrap.Kind) Problem {
 	if at, found := findPlaceholder(plan, plan.wholeLines(entry.At)); found {
 		return placeholderProblem(plan, at, Blocks)
 	}

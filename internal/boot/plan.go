@@ -54,19 +54,19 @@ type Plan struct {
 	InstanceIDName bool
 	// Hybrid says that the NodeConfig is for a hybrid node.
 	Hybrid bool
-	// Opaque says that the node runs something that replay cannot read. That may do anything, so nothing may be
+	// RunsUnseenCode says that the node runs something that replay cannot read. That may do anything, so nothing may be
 	// reported as missing.
-	Opaque bool
-	// Refused says why replay did not reach the end of the user data, as a clause such as "it nests too deeply".
+	RunsUnseenCode bool
+	// WhyUnfinished says why replay did not reach the end of the user data, as a clause such as "it nests too deeply".
 	// It is empty if replay did. Otherwise the plan is opaque, and holds what was found in the rest.
-	Refused string
-	// StoppedAt is the place that Refused is about.
+	WhyUnfinished string
+	// StoppedAt is the place that WhyUnfinished is about.
 	StoppedAt trace.Span
 
-	// Added says that EKS or Karpenter adds a bootstrap that is not in the text.
-	Added bool
-	// Nodes holds the settings of each bootstrap that may run.
-	Nodes []*Node
+	// BootstrapAdded says that EKS or Karpenter adds a bootstrap that is not in the text.
+	BootstrapAdded bool
+	// Bootstraps holds the settings of each bootstrap that may run.
+	Bootstraps []*Bootstrap
 	// Kubelets holds the whole configuration of each kubelet that may start, also of the one that Karpenter starts.
 	Kubelets []kubelet.Setup
 	// Record is what the scripts do.
@@ -75,14 +75,14 @@ type Plan struct {
 	Files map[string]trace.File
 	// Proxies lists the proxies that are set.
 	Proxies []Proxy
-	// Sourceless lists Bottlerocket's bootstrap containers that are turned on and have no image.
-	Sourceless []*unwrap.Node
+	// ContainersWithoutImage lists Bottlerocket's bootstrap containers that are turned on and have no image.
+	ContainersWithoutImage []*unwrap.Value
 	// Problems lists what keeps the user data from being read or run as it was meant.
 	Problems []Problem
 }
 
-// Node holds the settings that one bootstrap gives the node. A setting that the user data leaves out is empty.
-type Node struct {
+// Bootstrap holds the settings that one bootstrap gives the node. A setting that the user data leaves out is empty.
+type Bootstrap struct {
 	// Call is the call of the bootstrap program. It is nil if a NodeConfig or TOML declares the settings.
 	Call *trace.Call
 	// At is the name of the program, or the start of the declared settings.
@@ -93,10 +93,10 @@ type Node struct {
 	Cluster, Endpoint, CA, ServiceCIDR trace.Text
 	// DNS holds the cluster DNS addresses that the user data sets, with commas between them.
 	DNS trace.Text
-	// Describes says that the bootstrap asks EKS for the endpoint, the CA and the service CIDR.
-	Describes bool
-	// Guesses says that the bootstrap certainly uses a default service CIDR, because it is given none.
-	Guesses bool
+	// CallsDescribeCluster says that the bootstrap asks EKS for the endpoint, the CA and the service CIDR.
+	CallsDescribeCluster bool
+	// GuessesServiceCIDR says that the bootstrap certainly uses a default service CIDR, because it is given none.
+	GuessesServiceCIDR bool
 
 	Kubelet kubelet.Setup
 	// Labels are written like key=value, and Taints like key=value:Effect.
@@ -108,7 +108,7 @@ type Node struct {
 }
 
 // Flag returns the kubelet flag with this name. If there are several, it returns the last, which wins.
-func (n *Node) Flag(name string) (kubelet.Flag, bool) {
+func (n *Bootstrap) Flag(name string) (kubelet.Flag, bool) {
 	for _, flag := range slices.Backward(n.Kubelet.Flags) {
 		if flag.Name == name {
 			return flag, true
@@ -156,7 +156,7 @@ func (p *Plan) Adder() string {
 }
 
 // karpenterAdds says whether Karpenter has yet to add its bootstrap to the text.
-func (p *Plan) karpenterAdds() bool { return p.Added && p.Input.Kind == evidence.Karpenter }
+func (p *Plan) karpenterAdds() bool { return p.BootstrapAdded && p.Input.Kind == evidence.Karpenter }
 
 // KubeletMinor returns the 31 of version 1.31, or 0 if the version is not known.
 func (p *Plan) KubeletMinor() int {

@@ -89,8 +89,8 @@ type Mark struct {
 // At returns a list of one mark.
 func At(at trace.Span, note string) []Mark { return []Mark{{At: at, Note: note}} }
 
-// Shown returns a value as a message shows it, with <unknown> for the parts that only the node knows.
-func Shown(value string) string { return strings.ReplaceAll(value, trace.Unknown, "<unknown>") }
+// ForDisplay returns a value as a message shows it, with <unknown> for the parts that only the node knows.
+func ForDisplay(value string) string { return strings.ReplaceAll(value, trace.Unknown, "<unknown>") }
 
 // shorten cuts a long value for a message.
 func shorten(value string) string {

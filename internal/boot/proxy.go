@@ -42,12 +42,12 @@ func proxiesIn(env map[string]trace.Text, programs string) []Proxy {
 
 // nodeConfigProxies returns the proxies in a NodeConfig's spec.instance.environment, which has a table of variables
 // for each service, and a default table for all of them.
-func nodeConfigProxies(environment *unwrap.Node) (proxies []Proxy) {
+func nodeConfigProxies(environment *unwrap.Value) (proxies []Proxy) {
 	defaults := environment.Get("default").Entries()
 	for _, service := range environment.Entries() {
 		env := map[string]trace.Text{}
 		for _, variable := range slices.Concat(defaults, service.Entries()) {
-			env[variable.Key.String()] = variable.Value()
+			env[variable.Key.String()] = variable.Scalar()
 		}
 		programs := service.Key.String()
 		if programs == "default" {
@@ -61,9 +61,9 @@ func nodeConfigProxies(environment *unwrap.Node) (proxies []Proxy) {
 // scriptProxies returns the proxies in the environment of each bootstrap call, and in the systemd drop-in files that
 // the scripts write.
 func scriptProxies(plan *Plan) (proxies []Proxy) {
-	for _, node := range plan.Nodes {
-		if node.Call != nil {
-			proxies = append(proxies, proxiesIn(node.Call.Env, "bootstrap")...)
+	for _, bootstrap := range plan.Bootstraps {
+		if bootstrap.Call != nil {
+			proxies = append(proxies, proxiesIn(bootstrap.Call.Env, "bootstrap")...)
 		}
 	}
 	isDropIn := func(name string) bool { return strings.HasSuffix(path.Dir(name), ".service.d") }

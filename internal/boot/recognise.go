@@ -49,7 +49,7 @@ func IsUserData(text string) bool {
 		return true
 	}
 	// A log may print a whole script, but it has timestamps.
-	timestamps := logs.Stamped(lines)
+	timestamps := logs.CountInSample(lines)
 	if timestamps >= logs.ManyStamps {
 		return false
 	}
@@ -89,7 +89,7 @@ func (c *lineCounts) add(line string) {
 		return
 	case logs.IsOutput(line) && !shell.IsCommand(trimmed):
 		c.output++
-		c.outputNamesProgram = c.outputNamesProgram || logs.SpeaksBare(trimmed)
+		c.outputNamesProgram = c.outputNamesProgram || logs.StartsAsNodeOutput(trimmed)
 	case shell.IsCommand(trimmed) || codeLine.MatchString(trimmed):
 		c.code++
 	default:
@@ -137,8 +137,8 @@ func isNodeConfigLine(line string) bool {
 // CallsBootstrap says whether a line of the text runs an AMI's bootstrap.
 func CallsBootstrap(text string) bool { return bootstrapLine.MatchString(text) }
 
-// Mentioned says whether user data mentions the bootstrap of any OS. Even a broken bootstrap counts.
-func Mentioned(userData string) bool { return bootstrapWord.MatchString(userData) }
+// MentionsBootstrap says whether user data mentions the bootstrap of any OS. Even a broken bootstrap counts.
+func MentionsBootstrap(userData string) bool { return bootstrapWord.MatchString(userData) }
 
 // OpensAsTOML says whether the first line that is not a comment is a TOML table's header, or a key with its value.
 func OpensAsTOML(text string) bool {

@@ -16,15 +16,15 @@ func Replay(in Input) *Plan {
 	}
 	document := in.UserData
 	plan := &Plan{
-		Input:  in,
-		OS:     in.OS,
-		Record: &trace.Record{},
-		Added:  in.Kind.AddsBootstrap() && !document.Merged,
+		Input:          in,
+		OS:             in.OS,
+		Record:         &trace.Record{},
+		BootstrapAdded: in.Kind.AddsBootstrap() && !document.Merged,
 	}
 	r := &replayer{Plan: plan, explainedStops: map[*trace.Stop]bool{}}
 	if document.Origin != nil && len(document.Origin.Rejections) > 0 {
 		// The tool that reads the user's source refuses it, so there is no user data to replay.
-		plan.Opaque = true
+		plan.RunsUnseenCode = true
 		for _, rejection := range document.Origin.Rejections {
 			r.report(rejectionProblem(document.Text, rejection))
 		}
@@ -38,7 +38,7 @@ func Replay(in Input) *Plan {
 	}
 	if plan.Record.Halted() {
 		// These settings were read only in part.
-		plan.Nodes = nil
+		plan.Bootstraps = nil
 		plan.Kubelets = nil
 		plan.Record.Resume()
 	}
@@ -134,16 +134,18 @@ func rejectionProblem(text string, rejection evidence.Rejection) Problem {
 func (p *Plan) finish() {
 	document := p.Input.UserData
 	if abandoned := p.Record.Abandoned; abandoned != nil {
-		p.Refused = abandoned.Why
+		p.WhyUnfinished = abandoned.Why
 		p.StoppedAt = spanOrZero(abandoned.At)
 	}
 	// A Terraform plan leaves out the text that is not known until apply.
 	hasUnknownText := document.Partial && strings.Contains(document.Text, evidence.Mask)
-	p.Opaque = p.Opaque || len(p.Record.Unseen) > 0 || hasUnknownText
-	p.DescribesCluster = slices.ContainsFunc(p.Nodes, func(node *Node) bool { return node.Describes && node.Certain })
+	p.RunsUnseenCode = p.RunsUnseenCode || len(p.Record.Unseen) > 0 || hasUnknownText
+	p.DescribesCluster = slices.ContainsFunc(p.Bootstraps, func(bootstrap *Bootstrap) bool {
+		return bootstrap.CallsDescribeCluster && bootstrap.Certain
+	})
 
 	lostScriptWeight := Blocks
-	if mayStillJoin := p.Added || len(p.Nodes) > 0 || p.Opaque; mayStillJoin {
+	if mayStillJoin := p.BootstrapAdded || len(p.Bootstraps) > 0 || p.RunsUnseenCode; mayStillJoin {
 		lostScriptWeight = Degrades
 	}
 	for i := range p.Problems {
@@ -151,8 +153,8 @@ func (p *Plan) finish() {
 		if problem.Weight == scriptLost {
 			problem.Weight = lostScriptWeight
 		}
-		problem.Summary = Shown(problem.Summary)
-		problem.Fix = Shown(problem.Fix)
+		problem.Summary = ForDisplay(problem.Summary)
+		problem.Fix = ForDisplay(problem.Fix)
 	}
 	if document.Quoted {
 		// Text that is quoted in a ticket may be the template, and not what the node gets.

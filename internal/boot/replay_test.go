@@ -135,8 +135,8 @@ func TestTextThatIsNotKnownUntilApplyIsNoFault(t *testing.T) {
 		evidence.Windows:      evidence.Mask,
 	} {
 		plan := Replay(Input{UserData: evidence.Document{Text: text, Partial: true}, OS: os, Kind: evidence.SelfManaged})
-		if !plan.Opaque || len(plan.Problems) > 0 {
-			t.Errorf("%s: opaque: %t, problems: %v", os, plan.Opaque, plan.Problems)
+		if !plan.RunsUnseenCode || len(plan.Problems) > 0 {
+			t.Errorf("%s: opaque: %t, problems: %v", os, plan.RunsUnseenCode, plan.Problems)
 		}
 	}
 }
@@ -176,8 +176,8 @@ func TestLimitsRefuse(t *testing.T) {
 		"PowerShell calls":   inTags("function f { f; f }; f"),
 		"PowerShell growth":  inTags("$a = @('x'); while ($true) { $a += $a }"),
 	} {
-		if plan := replayText("", text); plan.Refused == "" || !plan.Opaque || len(plan.Problems) > 0 {
-			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.Refused, plan.Opaque, plan.Problems)
+		if plan := replayText("", text); plan.WhyUnfinished == "" || !plan.RunsUnseenCode || len(plan.Problems) > 0 {
+			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.WhyUnfinished, plan.RunsUnseenCode, plan.Problems)
 		}
 	}
 }
@@ -199,8 +199,8 @@ func FuzzReplay(f *testing.F) {
 			UserData: evidence.Document{Text: text}, OS: systems[int(facts)%len(systems)], Kind: kinds[int(facts)/len(systems)%len(kinds)],
 		})
 		plan.Settings()
-		if plan.Refused != "" && (plan.Line(plan.StoppedAt) == 0 || !plan.Opaque) {
-			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.Refused, plan.Opaque)
+		if plan.WhyUnfinished != "" && (plan.Line(plan.StoppedAt) == 0 || !plan.RunsUnseenCode) {
+			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.WhyUnfinished, plan.RunsUnseenCode)
 		}
 		for _, problem := range plan.Problems {
 			if problem.Summary == "" || problem.Fix == "" || problem.Weight == scriptLost {
@@ -234,8 +234,8 @@ func BenchmarkReplay16KB(b *testing.B) {
 		{"powershell", padded(samplePowerShell, "$labels =", "$dir = \"C:\\app#N\"\nif (-not (Test-Path $dir)) {\n  New-Item -ItemType Directory -Path $dir | Out-Null\n}\nSet-Content \"$dir\\app.conf\" -Value 'on'\n")},
 	} {
 		b.Run(each[0], func(b *testing.B) {
-			if plan := replayText("", each[1]); len(plan.Nodes) != 1 || plan.Opaque || len(plan.Problems) > 0 {
-				b.Fatalf("the sample is not replayed in full: %s %v", plan.Refused, plan.Problems)
+			if plan := replayText("", each[1]); len(plan.Bootstraps) != 1 || plan.RunsUnseenCode || len(plan.Problems) > 0 {
+				b.Fatalf("the sample is not replayed in full: %s %v", plan.WhyUnfinished, plan.Problems)
 			}
 			for b.Loop() {
 				replayText("", each[1])

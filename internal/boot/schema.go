@@ -30,7 +30,7 @@ func newSchema(lists keysByKind) schema {
 func (s schema) has(key string) bool { return s[key] != nil }
 
 // wantedKind returns the kind that an entry should have, if it has a wrong one. Otherwise it returns "".
-func (s schema) wantedKind(entry *unwrap.Node) unwrap.Kind {
+func (s schema) wantedKind(entry *unwrap.Value) unwrap.Kind {
 	kinds := s[entry.Key.String()]
 	if kinds == nil || mayBeKind(entry, kinds...) {
 		return ""
@@ -39,7 +39,7 @@ func (s schema) wantedKind(entry *unwrap.Node) unwrap.Kind {
 }
 
 // mayBeKind says whether a value has one of the kinds, or may have it once its unknown parts are filled in.
-func mayBeKind(value *unwrap.Node, kinds ...unwrap.Kind) bool {
+func mayBeKind(value *unwrap.Value, kinds ...unwrap.Kind) bool {
 	isUnknown := !value.Text.Known() || reference.MatchString(value.Text.String())
 	return value.Kind == unwrap.Null || slices.Contains(kinds, value.Kind) || isUnknown
 }

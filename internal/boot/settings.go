@@ -21,21 +21,21 @@ type Setting struct {
 func (p *Plan) Settings() []Setting {
 	list := &settingList{plan: p}
 	list.add("os", string(p.OS), trace.Nowhere)
-	if p.Refused != "" {
-		list.add("not replayed", p.Refused, p.StoppedAt)
+	if p.WhyUnfinished != "" {
+		list.add("not replayed", p.WhyUnfinished, p.StoppedAt)
 	}
-	for _, node := range p.Nodes {
-		list.addNode(node)
-		list.addKubelet(node.Kubelet)
+	for _, bootstrap := range p.Bootstraps {
+		list.addNode(bootstrap)
+		list.addKubelet(bootstrap.Kubelet)
 	}
-	if p.Added {
+	if p.BootstrapAdded {
 		list.add("bootstrap", "added by "+p.Adder(), trace.Nowhere)
 	}
 	for _, proxy := range p.Proxies {
 		list.add("proxy for "+proxy.For, proxy.URL.String(), proxy.URL.Span())
 	}
 	for _, at := range p.Unseen() {
-		if p.Refused == "" || at != p.StoppedAt {
+		if p.WhyUnfinished == "" || at != p.StoppedAt {
 			list.add("unseen", "runs code that is not in the user data", at)
 		}
 	}
@@ -50,44 +50,44 @@ type settingList struct {
 // add appends a setting, unless its value is empty.
 func (l *settingList) add(name, value string, at trace.Span) {
 	if value != "" {
-		l.settings = append(l.settings, Setting{Name: name, Value: Shown(value), Origin: l.plan.Origin(at)})
+		l.settings = append(l.settings, Setting{Name: name, Value: ForDisplay(value), Origin: l.plan.Origin(at)})
 	}
 }
 
-func (l *settingList) addNode(node *Node) {
+func (l *settingList) addNode(bootstrap *Bootstrap) {
 	// A value that has no line of its own is shown at the bootstrap's line.
 	addText := func(name string, value trace.Text) {
-		l.add(name, value.String(), cmp.Or(spanOrZero(value.Span()), node.At))
+		l.add(name, value.String(), cmp.Or(spanOrZero(value.Span()), bootstrap.At))
 	}
-	l.add("bootstrap", bootstrapName(node, l.plan.OS), node.At)
-	addText("cluster", node.Cluster)
-	if node.Describes {
-		l.add("endpoint and CA", "read from the EKS API", node.At)
+	l.add("bootstrap", bootstrapName(bootstrap, l.plan.OS), bootstrap.At)
+	addText("cluster", bootstrap.Cluster)
+	if bootstrap.CallsDescribeCluster {
+		l.add("endpoint and CA", "read from the EKS API", bootstrap.At)
 	} else {
-		addText("endpoint", node.Endpoint)
-		l.add("CA", shorten(node.CA.String()), node.CA.Span())
+		addText("endpoint", bootstrap.Endpoint)
+		l.add("CA", shorten(bootstrap.CA.String()), bootstrap.CA.Span())
 	}
-	addText("service CIDR", node.ServiceCIDR)
-	addText("cluster DNS", node.DNS)
-	if node.Guesses && node.DNS.Len() == 0 {
-		l.add("cluster DNS", "guessed: 172.20.0.10 or 10.100.0.10", node.At)
+	addText("service CIDR", bootstrap.ServiceCIDR)
+	addText("cluster DNS", bootstrap.DNS)
+	if bootstrap.GuessesServiceCIDR && bootstrap.DNS.Len() == 0 {
+		l.add("cluster DNS", "guessed: 172.20.0.10 or 10.100.0.10", bootstrap.At)
 	}
-	for _, label := range node.Labels {
+	for _, label := range bootstrap.Labels {
 		addText("label", label)
 	}
-	for _, taint := range node.Taints {
+	for _, taint := range bootstrap.Taints {
 		addText("taint", taint)
 	}
 }
 
-func bootstrapName(node *Node, os evidence.OS) string {
+func bootstrapName(bootstrap *Bootstrap, os evidence.OS) string {
 	name := "NodeConfig"
-	if node.Call != nil {
-		name = string(node.Call.Program)
+	if bootstrap.Call != nil {
+		name = string(bootstrap.Call.Program)
 	} else if os == evidence.Bottlerocket {
 		name = "settings"
 	}
-	if !node.Certain {
+	if !bootstrap.Certain {
 		name += ", on some nodes"
 	}
 	return name
@@ -109,7 +109,7 @@ func (l *settingList) addKubelet(setup kubelet.Setup) {
 	}
 	for _, field := range unwrap.Merge(setup.Config...).Items {
 		if setByUser := field.At != trace.Nowhere || field.From == ClassKubelet; setByUser {
-			value := cmp.Or(field.Value().String(), "("+string(field.Kind)+")")
+			value := cmp.Or(field.Scalar().String(), "("+string(field.Kind)+")")
 			l.add("kubelet "+field.Key.String(), value, field.At)
 		}
 	}

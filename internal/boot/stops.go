@@ -14,7 +14,7 @@ import (
 func (r *replayer) reportEarlyStops() {
 	for _, call := range r.Record.Calls {
 		wouldFailAnyway := call.Program == trace.BootstrapSh && r.OS == evidence.AL2023
-		if call.SkippedBy != nil && len(r.Nodes) == 0 && !wouldFailAnyway {
+		if call.SkippedBy != nil && len(r.Bootstraps) == 0 && !wouldFailAnyway {
 			effect := fmt.Sprintf("so %s will not run", call.Program)
 			r.reportStop(call.SkippedBy, stopHarm{weight: scriptLost, effect: effect, skippedCall: call})
 		}
@@ -42,7 +42,7 @@ func harmOfStop(plan *Plan, stop *trace.Stop) (harm stopHarm, isHarmful bool) {
 		return harm, false
 	case stop.Kind == trace.Reboots && plan.OS == evidence.AL2023:
 		return harm, false // nodeadm runs at every boot
-	case plan.Added && (stop.EndsBoot() || plan.OS == evidence.Windows):
+	case plan.BootstrapAdded && (stop.EndsBoot() || plan.OS == evidence.Windows):
 		effect := fmt.Sprintf("so the bootstrap that %s adds after it will not run", plan.Adder())
 		return stopHarm{weight: Blocks, effect: effect}, true
 	case stop.Kind == trace.Hangs && plan.OS == evidence.AL2023:

@@ -146,7 +146,7 @@ func (r *replayer) checkParsed(err error, kind documentKind) bool {
 		return false
 	}
 	// The node gets other text than replay has, and that text may parse.
-	r.Opaque = true
+	r.RunsUnseenCode = true
 	if strings.Contains(line, evidence.Mask) && !r.Input.UserData.Partial {
 		r.Record.Abandon(lineAt, "that line has a masked value and does not parse")
 	}

@@ -37,10 +37,10 @@ func Write(
 	return nil
 }
 
-// Place chooses the path for a bundle that the user asked for at the given path, so that no file is lost. Only
+// ChoosePath chooses the path for a bundle that the user asked for at the given path, so that no file is lost. Only
 // a complete run may replace a file, and only if that file is an earlier bundle. If Place chooses another
 // path, it also returns the reason.
-func Place(path string, complete bool) (place, why string) {
+func ChoosePath(path string, complete bool) (place, why string) {
 	if _, err := os.Lstat(path); err != nil {
 		return path, ""
 	}

@@ -22,8 +22,8 @@ const MaxAncestors = 3
 // canonicalAccounts holds the accounts that publish Ubuntu: commercial, GovCloud and China.
 var canonicalAccounts = []string{"099720109477", "513442679011", "837727238323"}
 
-// IsVendors reports whether Amazon or Canonical published the AMI. Only then can its name be trusted.
-func IsVendors(image *ec2types.Image) bool {
+// IsVendorImage reports whether Amazon or Canonical published the AMI. Only then can its name be trusted.
+func IsVendorImage(image *ec2types.Image) bool {
 	isAmazons := aws.ToString(image.ImageOwnerAlias) == "amazon"
 	return isAmazons || slices.Contains(canonicalAccounts, aws.ToString(image.OwnerId))
 }
@@ -83,7 +83,7 @@ func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Im
 // vendorAncestor returns the AMI itself if it is a vendor's, or else the vendor's AMI that it was built from, or nil.
 func vendorAncestor(image *ec2types.Image, described map[string]*ec2types.Image) *ec2types.Image {
 	for range 1 + MaxAncestors {
-		if image == nil || IsVendors(image) {
+		if image == nil || IsVendorImage(image) {
 			return image
 		}
 		image = described[aws.ToString(image.SourceImageId)]

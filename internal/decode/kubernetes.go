@@ -96,8 +96,8 @@ type ListedNode struct {
 // Evidence returns a new copy of the converted Node.
 func (n ListedNode) Evidence() *evidence.Node { return &n.node }
 
-// ListNode converts a Node, and keeps the fields by which its instance is found.
-func ListNode(in corev1.Node) ListedNode {
+// ToListedNode converts a Node, and keeps the fields by which its instance is found.
+func ToListedNode(in corev1.Node) ListedNode {
 	listed := ListedNode{node: *Node(&in), Name: in.Name, Labels: in.Labels, ProviderID: in.Spec.ProviderID}
 	for _, address := range in.Status.Addresses {
 		if address.Type == corev1.NodeInternalIP {
@@ -135,9 +135,9 @@ func Event(in corev1.Event) evidence.Event {
 	return evidence.Event{Object: in.InvolvedObject.Name, At: at.UTC(), Message: in.Message}
 }
 
-// IsTerse reports whether an event's message is like "Error: ErrImagePull". kubelet adds one after each failed
+// IsBareErrorEvent reports whether an event's message is like "Error: ErrImagePull". kubelet adds one after each failed
 // pull, and it says less than the event before it.
-func IsTerse(message string) bool {
+func IsBareErrorEvent(message string) bool {
 	return strings.HasPrefix(message, "Error: ") && strings.Count(message, " ") == 1
 }
 

@@ -46,8 +46,8 @@ func Statements(policy string) ([]Statement, error) {
 	return document.Statement, err
 }
 
-// Allowances returns the policy's Allow statements.
-func Allowances(policy string) ([]Statement, error) {
+// AllowStatements returns the policy's Allow statements.
+func AllowStatements(policy string) ([]Statement, error) {
 	statements, err := Statements(policy)
 	return slices.DeleteFunc(statements, func(s Statement) bool { return !s.Allows() }), err
 }

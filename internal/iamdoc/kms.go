@@ -20,10 +20,10 @@ func DefaultScalingRole(partition, account string) string {
 	return "arn:" + cmp.Or(partition, "aws") + ":iam::" + account + ":role/" + directory + ScalingRoleName
 }
 
-// KeyAdmits says whether the Allow statements of a key's policy let Auto Scaling's role create encrypted
+// KeyAllowsRole says whether the Allow statements of a key's policy let Auto Scaling's role create encrypted
 // volumes. includesRole reports whether a list of principals has that role. The fact is false only if no
 // statement could be meant for the role, and unknown if one might be.
-func KeyAdmits(allowances []Statement, includesRole func(principals []string) bool) evidence.Fact[bool] {
+func KeyAllowsRole(allowances []Statement, includesRole func(principals []string) bool) evidence.Fact[bool] {
 	forRole := lists.Keep(allowances, func(s Statement) bool { return includesRole(s.Principal["AWS"]) })
 	allows := func(action string) bool {
 		return slices.ContainsFunc(forRole, func(s Statement) bool { return s.Covers(action) })

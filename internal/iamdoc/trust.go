@@ -11,7 +11,7 @@ import (
 
 // TrustedServices lists the services that may assume a role, with "*" if anyone may.
 func TrustedServices(trustPolicy string) evidence.Fact[[]string] {
-	statements, err := Allowances(trustPolicy)
+	statements, err := AllowStatements(trustPolicy)
 	if err != nil {
 		return evidence.Fact[[]string]{}
 	}
@@ -31,7 +31,7 @@ func TrustedServices(trustPolicy string) evidence.Fact[[]string] {
 
 // TrustedIssuers lists the OIDC providers through which a role may be assumed, without their scheme.
 func TrustedIssuers(trustPolicy string) evidence.Fact[[]string] {
-	statements, err := Allowances(trustPolicy)
+	statements, err := AllowStatements(trustPolicy)
 	var issuers []string
 	for _, statement := range statements {
 		for _, provider := range statement.Principal["Federated"] {

@@ -44,7 +44,7 @@ func inferUnits(records []record, source string) {
 		case r.unit != "":
 			continue
 		case isKlog(r.message) && otherKlog.MatchString(lineStart(r.message)):
-			r.speaker = Bystander
+			r.speaker = OtherProgram
 		case isKlog(r.message) && !klogBelongsTo(surrounding, r.message):
 			r.unit = klogUnit
 		case !r.windowsEvent:

@@ -66,8 +66,8 @@ func (j *Journal) Find(speaker Speaker, text string) *Entry {
 	return nil
 }
 
-// Heard reports whether any line is known to be this speaker's.
-func (j *Journal) Heard(speaker Speaker) bool {
+// HasLinesOf reports whether any line is known to be this speaker's.
+func (j *Journal) HasLinesOf(speaker Speaker) bool {
 	for entry := range j.Entries() {
 		if entry.Speaker == speaker {
 			return true

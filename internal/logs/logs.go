@@ -140,8 +140,8 @@ func Parse(log evidence.Log) []Entry {
 	return entries
 }
 
-// Framed counts the lines that have the form of some log: a time stamp, a unit's tag, a table's row.
-func Framed(lines []evidence.Line) int {
+// CountLogLines counts the lines that have the form of some log: a time stamp, a unit's tag, a table's row.
+func CountLogLines(lines []evidence.Line) int {
 	count := 0
 	for _, r := range readRecords(lines) {
 		if r.looksLikeLog {

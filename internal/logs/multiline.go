@@ -64,7 +64,8 @@ func isFolded(records []record) bool {
 // continuesFold reports whether r is the rest of the folded line above it.
 func continuesFold(above, r record) bool {
 	text := strings.TrimSpace(r.message)
-	return !r.looksLikeLog && !r.isPrompt && r.line.Number == above.lastLine+1 && text != "" && !SpeaksBare(text)
+	isNextLine := r.line.Number == above.lastLine+1
+	return isNextLine && !r.looksLikeLog && !r.isPrompt && text != "" && !StartsAsNodeOutput(text)
 }
 
 func foldedLength(records []record) int {

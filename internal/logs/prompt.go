@@ -24,8 +24,8 @@ func IsPrompt(line string) bool {
 	return strings.ContainsAny(head, "$#>%❯➜") && shellPrompt.MatchString(head)
 }
 
-// TypedAt is the offset of the command that follows a prompt, or 0 for any other line.
-func TypedAt(line string) int {
+// CommandOffset is the offset of the command that follows a prompt, or 0 for any other line.
+func CommandOffset(line string) int {
 	text := strings.TrimLeft(line, " \t")
 	if !IsPrompt(text) {
 		return 0

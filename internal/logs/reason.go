@@ -44,7 +44,7 @@ func (u *unitState) mayOwn(entry *Entry) bool {
 	case Systemd:
 		_, isNotice := readNotice(entry.Message)
 		return !isNotice && lex.HasPrefix(entry.Message, u.name+".", u.name+":", "Failed to ")
-	case Bystander:
+	case OtherProgram:
 		// An unknown program counts only on the console, where few programs write. The journal has too many.
 		return entry.clock == uptime || (entry.Unit == "mount" && strings.HasSuffix(u.name, ".mount"))
 	}

@@ -23,7 +23,7 @@ const (
 // first.
 func Is(text string) bool {
 	lines := Sample(text)
-	if Stamped(lines) > 0 {
+	if CountInSample(lines) > 0 {
 		return true
 	}
 	var printed, others int
@@ -45,12 +45,12 @@ func Is(text string) bool {
 // ManyStamps is a number of time-stamped lines that no script has, not even in a here-document.
 const ManyStamps = 3
 
-// Stamped counts the lines of a [Sample] that look like a log. It may stop early once it has found [ManyStamps].
-func Stamped(sample []evidence.Line) int {
-	if count := Framed(sample[:min(len(sample), quickLines)]); count >= ManyStamps || len(sample) <= quickLines {
+// CountInSample counts the lines of a [Sample] that look like a log. It may stop early once it has found [ManyStamps].
+func CountInSample(sample []evidence.Line) int {
+	if count := CountLogLines(sample[:min(len(sample), quickLines)]); count >= ManyStamps || len(sample) <= quickLines {
 		return count
 	}
-	return Framed(sample)
+	return CountLogLines(sample)
 }
 
 // mostlyNotable reports whether at least half of the lines hold one of the [NotableWords].

@@ -304,18 +304,18 @@ func (r *runReader) fail(unit *unitState, at int) {
 	entry := &r.file.Entries[at]
 	if !unit.ended {
 		run := &Run{
-			Role:     unit.role,
-			Words:    r.findReason(unit, at),
-			Exit:     entry,
-			Failures: 1,
-			Spoke:    unit.lastLine != noIndex,
-			file:     r.file,
-			start:    unit.runStart,
+			Role:        unit.role,
+			LastError:   r.findReason(unit, at),
+			Exit:        entry,
+			Failures:    1,
+			HasOwnLines: unit.lastLine != noIndex,
+			file:        r.file,
+			start:       unit.runStart,
 		}
 		if unit.failure != nil {
 			// A paste may end before the last run has given its reason.
-			run.wordsFromEarlierRun = run.Words == nil
-			run.Words = cmp.Or(run.Words, unit.failure.Words)
+			run.errorFromEarlierRun = run.LastError == nil
+			run.LastError = cmp.Or(run.LastError, unit.failure.LastError)
 			run.Failures += unit.failure.Failures
 		}
 		unit.failure = run
@@ -361,12 +361,12 @@ func (r *runReader) unfinishedRun(unit *unitState) *Run {
 		lasted = reason.Time.Sub(unit.firstErrorAt)
 	}
 	return &Run{
-		Unit:   unit.name,
-		Role:   unit.role,
-		Words:  reason,
-		Lasted: lasted,
-		file:   r.file,
-		start:  unit.runStart,
-		end:    unit.lastError,
+		Unit:      unit.name,
+		Role:      unit.role,
+		LastError: reason,
+		Lasted:    lasted,
+		file:      r.file,
+		start:     unit.runStart,
+		end:       unit.lastError,
 	}
 }

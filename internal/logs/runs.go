@@ -14,8 +14,8 @@ type Run struct {
 	Unit string
 	// Role is what the join needs the unit for. An unknown unit that holds up a needed one has RoleMachine.
 	Role Role
-	// Words is the line that best explains the failure. It is nil if the log has none.
-	Words *Entry
+	// LastError is the line that best explains the failure. It is nil if the log has none.
+	LastError *Entry
 	// Exit is the line which shows that the run ended. It is nil if the unit was still running when the log ended.
 	Exit *Entry
 	// Status is the exit status or signal as systemd gives it. It may be empty.
@@ -28,8 +28,8 @@ type Run struct {
 	Restarted bool
 	// NeverStarted is true if something that the unit needs has failed, and the log does not show what.
 	NeverStarted bool
-	// Spoke is true if the log has lines from the unit itself, and not only systemd's lines about it.
-	Spoke bool
+	// HasOwnLines is true if the log has lines from the unit itself, and not only systemd's lines about it.
+	HasOwnLines bool
 	// Idle is true if systemd has not tried to run the unit.
 	Idle bool
 	// Blocks lists the needed units that were not started because of this one.
@@ -38,8 +38,8 @@ type Run struct {
 	// start and end are the indexes in the file of the run's first and last entries.
 	file       *File
 	start, end int
-	// wordsFromEarlierRun is true if this run gave no reason, so that Words is the reason of the run before it.
-	wordsFromEarlierRun bool
+	// errorFromEarlierRun is true if this run gave no reason, so that LastError is the reason of the run before it.
+	errorFromEarlierRun bool
 	// ranOnAfterwards is true if the unit was still logging more than a minute after this failure.
 	ranOnAfterwards bool
 }
@@ -50,32 +50,32 @@ func (r *Run) Certain() bool { return r.Exit != nil && (!r.Restarted || r.Failur
 // Supersedes reports whether the entry at this index is from an earlier run of the same unit, while this run
 // has failed for a reason of its own.
 func (r *Run) Supersedes(file *File, at int) bool {
-	hasOwnReason := r.Words != nil && !r.wordsFromEarlierRun
+	hasOwnReason := r.LastError != nil && !r.errorFromEarlierRun
 	isEarlier := r.file == file && at < r.start
-	return hasOwnReason && isEarlier && file.Entries[at].Unit == r.Words.Unit
+	return hasOwnReason && isEarlier && file.Entries[at].Unit == r.LastError.Unit
 }
 
 // hadStarted reports whether kubelet failed after it logged "Started kubelet". That line then proves nothing about
 // a later run, which will also log it.
 func (r *Run) hadStarted() bool {
-	if r.Words != nil && strings.Contains(r.Words.Message, "Failed to start ContainerManager") {
+	if r.LastError != nil && strings.Contains(r.LastError.Message, "Failed to start ContainerManager") {
 		return true
 	}
 	return r.file.shows(KubeletStarted, r.start, r.end)
 }
 
 // Last is the last line that is known of the run.
-func (r *Run) Last() *Entry { return cmp.Or(r.Exit, r.Words) }
+func (r *Run) Last() *Entry { return cmp.Or(r.Exit, r.LastError) }
 
 // Holds reports whether an entry belongs to the run: the unit wrote it, or systemd did while the unit ran.
 func (r *Run) Holds(entry *Entry) bool {
-	if entry == r.Words || entry == r.Exit {
+	if entry == r.LastError || entry == r.Exit {
 		return true
 	}
 	if entry.Source != r.file.Entries[r.end].Source || entry.index < r.start || entry.index > r.end {
 		return false
 	}
-	return entry.Speaker == Systemd || (r.Words != nil && entry.Unit == r.Words.Unit)
+	return entry.Speaker == Systemd || (r.LastError != nil && entry.Unit == r.LastError.Unit)
 }
 
 // clearedBy maps the role of a unit to the milestone which shows that the unit has recovered.

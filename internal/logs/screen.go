@@ -72,7 +72,7 @@ func measureScreen(lines []evidence.Line) screen {
 
 // breaksMidway reports whether a row of a log stops inside a quote or a sentence, which the next row continues.
 func breaksMidway(row, next string) bool {
-	if !startsLog(row) || SpeaksBare(next) {
+	if !startsLog(row) || StartsAsNodeOutput(next) {
 		return false
 	}
 	return hasOpenQuote(row) || !unicode.IsUpper(rune(next[0]))

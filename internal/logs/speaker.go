@@ -25,13 +25,13 @@ const (
 	KubeProxy
 	// Plugin is the VPC CNI: aws-node, ipamd and the plugin itself.
 	Plugin
-	// Bystander is a program that has no part in the join.
-	Bystander
+	// OtherProgram is a program that has no part in the join.
+	OtherProgram
 
 	// Bootstrap is whatever sets kubelet up, on any OS.
 	Bootstrap = Script | Nodeadm | Settings
 	// Anyone is the speaker of a line that does not show its program.
-	Anyone = Bystander<<1 - 1
+	Anyone = OtherProgram<<1 - 1
 )
 
 // Is reports whether the speaker may be one of the others.
@@ -70,7 +70,7 @@ func speakerOf(r record) Speaker {
 	case strings.HasSuffix(r.unit, ".sh"), lex.HasPrefix(r.unit, "eks", "bootstrap", "user-data", "userdata"):
 		return Script
 	}
-	return Bystander
+	return OtherProgram
 }
 
 // unitName returns the same name for a program on every OS, from its tag in a log.

@@ -93,13 +93,13 @@ func bareUnit(text string) string {
 	return ""
 }
 
-// SpeaksBare reports whether a line with no time or tag starts in the way that a line of a node's program does.
-func SpeaksBare(text string) bool { return bareUnit(text) != "" }
+// StartsAsNodeOutput reports whether a line with no time or tag starts in the way that a line of a node's program does.
+func StartsAsNodeOutput(text string) bool { return bareUnit(text) != "" }
 
 // IsOutput reports whether a line with no time or tag is what a program prints, rather than what a person writes.
 func IsOutput(line string) bool {
 	text := strings.TrimSpace(withoutLineNumber(line))
-	if SpeaksBare(text) || anyProgramOutput.MatchString(text) {
+	if StartsAsNodeOutput(text) || anyProgramOutput.MatchString(text) {
 		return true
 	}
 	return strings.Contains(text, ": ") && errkind.Of(text).Kind != 0

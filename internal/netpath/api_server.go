@@ -100,7 +100,7 @@ func (t *tracer) publicCIDRsHop(cidrs []string, sources []netip.Addr) Hop {
 		hop.Note = "the node's public address is not known"
 	case len(notAllowed) == len(sources):
 		hop.Status = Blocked
-		hop.Obstacle = AllowList
+		hop.Obstacle = PublicAccessCIDRs
 		hop.Note = "they do not include " + notAllowed[0].String()
 		whose := "the address of the nodes' NAT gateway"
 		if notAllowed[0] == t.node.PublicAddress {

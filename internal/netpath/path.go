@@ -34,7 +34,7 @@ const (
 	NoRoute                                 // The node's subnet has no default route.
 	DeadRoute                               // A route is a blackhole, or its NAT gateway leads nowhere.
 	NoPublicAddress                         // The route is to an internet gateway, but the node has no public IP.
-	AllowList                               // The cluster's public access CIDRs do not include the node's address.
+	PublicAccessCIDRs                       // The cluster's public access CIDRs do not include the node's address.
 	PublicAccessBlock                       // VPC Block Public Access closes the internet gateway.
 	TransitDetached                         // The VPC's transit gateway attachment is not available.
 	TransitZone                             // That attachment has no subnet in the node's Availability Zone.
@@ -107,8 +107,8 @@ func (p Path) Block() (Hop, bool) {
 	return find(p.Hops, func(hop Hop) bool { return hop.Status == Blocked })
 }
 
-// Unseen returns the first unknown hop that no further read would explain, such as a firewall.
-func (p Path) Unseen() (Hop, bool) {
+// FirstOpaqueHop returns the first unknown hop that no further read would explain, such as a firewall.
+func (p Path) FirstOpaqueHop() (Hop, bool) {
 	return find(p.Hops, func(hop Hop) bool { return hop.Status == Unknown && !hop.Unread })
 }
 

@@ -80,7 +80,7 @@ func (f blockForm) continuesWith(next blockForm, line string) bool {
 	return f == next
 }
 
-func isLogLine(line evidence.Line) bool { return logs.Framed([]evidence.Line{line}) > 0 }
+func isLogLine(line evidence.Line) bool { return logs.CountLogLines([]evidence.Line{line}) > 0 }
 
 // bareBlocks finds the blocks of code and output among prose, where there are no fences.
 // hasProse is false if a program may have printed the whole text.
@@ -90,7 +90,7 @@ func bareBlocks(lines []evidence.Line) (blocks [][]evidence.Line, hasProse bool)
 	for _, paragraph := range paragraphs {
 		lineCount += len(paragraph)
 	}
-	finder := blockFinder{isLog: 2*logs.Framed(lines) >= lineCount && !slices.ContainsFunc(lines, isPersonal)}
+	finder := blockFinder{isLog: 2*logs.CountLogLines(lines) >= lineCount && !slices.ContainsFunc(lines, isPersonal)}
 	for _, paragraph := range paragraphs {
 		finder.readParagraph(paragraph)
 	}
@@ -224,7 +224,7 @@ func startsBlock(line evidence.Line) bool {
 	isError := logs.IsOutput(text) && errorOpening.MatchString(text)
 	isIndented := lex.Indent(line.Text) > 1 && !bullet.MatchString(text)
 	isCode := awsOpening.MatchString(text) || codeOpening.MatchString(text)
-	return logs.SpeaksBare(text) || isError || isIndented || isCode
+	return logs.StartsAsNodeOutput(text) || isError || isIndented || isCode
 }
 
 var (

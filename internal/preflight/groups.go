@@ -213,7 +213,7 @@ func (b *builder) clusterOf(group *plannedGroup, tagged string) (clusterKey, boo
 	waitsForCluster := createsCluster && !group.template.at("user_data").isKnown()
 	image, _ := b.imageOf(group.template)
 	isEKSImage := image.EKSOptimized.Value || (image.OS != "" && image.Version != "")
-	looksLikeNodes := waitsForCluster || isEKSImage || boot.Mentioned(plainUserData(group.template))
+	looksLikeNodes := waitsForCluster || isEKSImage || boot.MentionsBootstrap(plainUserData(group.template))
 	return clusterKey{resource: only(b.byKind[kind])}, looksLikeNodes
 }
 

@@ -106,11 +106,11 @@ func (k *kmsKeys) allows(key *resource, role string) evidence.Fact[bool] {
 	// The default key policy allows only the account itself, and that is not enough for a service-linked role.
 	admits := evidence.Known(false)
 	if !isDefault {
-		statements, err := iamdoc.Allowances(policy.text)
+		statements, err := iamdoc.AllowStatements(policy.text)
 		if err != nil {
 			return evidence.Fact[bool]{}
 		}
-		admits = iamdoc.KeyAdmits(statements, func(principals []string) bool {
+		admits = iamdoc.KeyAllowsRole(statements, func(principals []string) bool {
 			return slices.ContainsFunc(principals, isRole)
 		})
 	}

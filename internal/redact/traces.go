@@ -94,7 +94,7 @@ func (s *script) log() {
 			continue
 		}
 		line = strings.TrimRight(line, "\r\n")
-		if at := logs.TypedAt(line); at > 0 && !podQuery.MatchString(line) {
+		if at := logs.CommandOffset(line); at > 0 && !podQuery.MatchString(line) {
 			skipTo = s.statementEnd(start)
 			s.commands(start+at, start+len(strings.TrimRight(s.text[start:skipTo], "\r")), place{})
 			continue

@@ -140,7 +140,7 @@ func (g *Group) SetImage(name string) {
 // IsOfEKS reports whether the AMI or the user data shows that the instances are EKS nodes, and not some other
 // servers.
 func (g *Group) IsOfEKS() bool {
-	return lex.Contains(g.image.Name, "eks", "EKS", "k8s") || boot.Mentioned(g.UserData.String())
+	return lex.Contains(g.image.Name, "eks", "EKS", "k8s") || boot.MentionsBootstrap(g.UserData.String())
 }
 
 // toEvidence returns the group with its launch template, and with its user data masked.

@@ -93,7 +93,7 @@ func (v *View) editInSource(userData string, edit boot.Edit) (fileEdit, bool) {
 	if removesLineBreak := end.Column == 0 && edit.At.Start < edit.At.End; removesLineBreak {
 		// The next line's indentation is removed too. That line must belong to the same block.
 		change.end.Column = min(start.Margin, len(v.shown[end.Place]))
-		return change, end.stretch.Heredoc == nil && rest != "" && v.IsOwn(edit.At.End)
+		return change, end.stretch.Heredoc == nil && rest != "" && v.IsUsersText(edit.At.End)
 	}
 	return change, true
 }

@@ -122,8 +122,8 @@ func (v *View) citeExpression(offset int) (origin boot.Origin, found bool) {
 	return origin, false
 }
 
-// IsOwn reports whether the byte at an offset comes from the user's source, and not from a tool or a module.
-func (v *View) IsOwn(offset int) bool {
+// IsUsersText reports whether the byte at an offset comes from the user's source, and not from a tool or a module.
+func (v *View) IsUsersText(offset int) bool {
 	line, column := v.locate(offset)
 	return slices.ContainsFunc(v.origin.Lines[line].Stretches, func(stretch evidence.Stretch) bool {
 		return covers(stretch, column)

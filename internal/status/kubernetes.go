@@ -152,7 +152,7 @@ func (r *textReader) readPod(obj object) bool {
 	pod := decode.Pod(&decoded, daemonSet)
 	pod.From = r.place(line)
 	for _, ev := range obj.events {
-		if ev.severity == "Warning" && !decode.IsTerse(ev.message) {
+		if ev.severity == "Warning" && !decode.IsBareErrorEvent(ev.message) {
 			pod.Warning = ev.message
 		}
 	}

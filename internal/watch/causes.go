@@ -39,7 +39,7 @@ func groupByCause(members []Member, sample []string, causes []Cause, fallback Ca
 		faults = append(faults, found)
 		for _, member := range affected {
 			isAssigned[member.ID] = true
-			faultByRecipe[member.Recipe] = cmp.Or(faultByRecipe[member.Recipe], found)
+			faultByRecipe[member.LaunchSettings] = cmp.Or(faultByRecipe[member.LaunchSettings], found)
 		}
 	}
 
@@ -48,11 +48,11 @@ func groupByCause(members []Member, sample []string, causes []Cause, fallback Ca
 	unexplained := &fault{Cause: causeOfWholeGroup(causes, fallback)}
 	sampledRecipes := map[string]bool{}
 	for _, member := range lists.Keep(members, isSampled) {
-		sampledRecipes[member.Recipe] = true
+		sampledRecipes[member.LaunchSettings] = true
 	}
 	for _, member := range members {
-		if !isAssigned[member.ID] && sampledRecipes[member.Recipe] {
-			shared := cmp.Or(faultByRecipe[member.Recipe], unexplained)
+		if !isAssigned[member.ID] && sampledRecipes[member.LaunchSettings] {
+			shared := cmp.Or(faultByRecipe[member.LaunchSettings], unexplained)
 			shared.members = append(shared.members, member)
 		}
 	}
@@ -111,7 +111,7 @@ func signaturesOf(members []Member, causes []Cause) map[string]string {
 	}
 	signatures := map[string]string{}
 	for _, m := range members {
-		signatures[m.ID] = digest(m.Recipe, firstCause[m.ID])
+		signatures[m.ID] = digest(m.LaunchSettings, firstCause[m.ID])
 	}
 	return signatures
 }

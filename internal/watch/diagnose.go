@@ -143,12 +143,12 @@ func (w *Watcher) sampleOf(members []Member) []string {
 	var firstOfRecipe, rest []Member
 	seen := map[string]bool{}
 	for _, member := range members {
-		if seen[member.Recipe] {
+		if seen[member.LaunchSettings] {
 			rest = append(rest, member)
 		} else {
 			firstOfRecipe = append(firstOfRecipe, member)
 		}
-		seen[member.Recipe] = true
+		seen[member.LaunchSettings] = true
 	}
 	ordered := slices.Concat(firstOfRecipe, rest)
 	return idsOf(ordered[:min(len(ordered), sampleSize)])

@@ -8,7 +8,7 @@ import (
 )
 
 func TestEachFailingInstanceHasOneFault(t *testing.T) {
-	members := []Member{{ID: "a", Recipe: "1"}, {ID: "b", Recipe: "1"}, {ID: "c", Recipe: "1"}}
+	members := []Member{{ID: "a", LaunchSettings: "1"}, {ID: "b", LaunchSettings: "1"}, {ID: "c", LaunchSettings: "1"}}
 	cause := func(rule, ids string) Cause { return Cause{Rule: rule, Instances: strings.Fields(ids)} }
 	for name, test := range map[string]struct {
 		causes []Cause

@@ -31,8 +31,8 @@ type Member struct {
 	ID         string
 	State      State
 	LaunchedAt time.Time
-	// Recipe identifies the launch settings, such as the AMI and the template version. It is only compared.
-	Recipe string
+	// LaunchSettings identifies the launch settings, such as the AMI and the template version. It is only compared.
+	LaunchSettings string
 	// Overdue is true for an Unknown instance whose grace period is over, and that was never seen to join.
 	Overdue bool
 }

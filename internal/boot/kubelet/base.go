@@ -34,7 +34,7 @@ serverTLSBootstrap: true
 )
 
 var (
-	nodeadmLayers = []*unwrap.Node{
+	nodeadmLayers = []*unwrap.Value{
 		Nodeadm.parse(amazonLinuxFile), Nodeadm.parse(reservedCgroups),
 	}
 	nodeadmShutdown    = Nodeadm.parse(gracefulShutdown)
@@ -43,10 +43,10 @@ var (
 	bottlerocketLayer  = Bottlerocket.parse(bottlerocketFile)
 )
 
-func (b Base) parse(file string) *unwrap.Node { return unwrap.Outside(string(b), file) }
+func (b Base) parse(file string) *unwrap.Value { return unwrap.ParseExternal(string(b), file) }
 
 // baseLayers returns the tables that the base file has in a version. The caller may append to the slice.
-func (s Setup) baseLayers(minor int) []*unwrap.Node {
+func (s Setup) baseLayers(minor int) []*unwrap.Value {
 	switch s.Base {
 	case Nodeadm:
 		layers := slices.Clone(nodeadmLayers)
@@ -57,12 +57,12 @@ func (s Setup) baseLayers(minor int) []*unwrap.Node {
 	case BootstrapSh:
 		// bootstrap.sh leaves out the reserved cgroups if it sees --reserved-cpus, because kubelet refuses both.
 		if slices.ContainsFunc(s.Flags, func(flag Flag) bool { return flag.Name == "reserved-cpus" }) {
-			return []*unwrap.Node{bootstrapShLayer}
+			return []*unwrap.Value{bootstrapShLayer}
 		}
-		return []*unwrap.Node{bootstrapShLayer, bootstrapShCgroups}
+		return []*unwrap.Value{bootstrapShLayer, bootstrapShCgroups}
 	case Bottlerocket:
 		// Bottlerocket leaves out the reserved cgroups when CPUs are reserved, and no other setting depends on them.
-		return []*unwrap.Node{bottlerocketLayer}
+		return []*unwrap.Value{bottlerocketLayer}
 	}
 	return nil
 }

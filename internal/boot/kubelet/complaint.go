@@ -10,7 +10,7 @@ type Complaint struct {
 	// At is its place in the user data, or [trace.Nowhere].
 	At trace.Span
 	// Others holds the other values that are part of the problem.
-	Others []*unwrap.Node
+	Others []*unwrap.Value
 	// Problem completes "kubelet exits, because ...".
 	Problem string
 	Fix     string
@@ -48,7 +48,7 @@ func forVersion(complaints []Complaint, minor int) (kept []Complaint) {
 
 // newComplaint returns a complaint about some values. It points at the first of them that is in the user data, and
 // skips those that are nil.
-func newComplaint(problem, fix string, values ...*unwrap.Node) Complaint {
+func newComplaint(problem, fix string, values ...*unwrap.Value) Complaint {
 	complaint := Complaint{At: trace.Nowhere, Problem: problem, Fix: fix}
 	for _, value := range values {
 		if value == nil {
@@ -64,7 +64,7 @@ func newComplaint(problem, fix string, values ...*unwrap.Node) Complaint {
 }
 
 // unknownNameComplaint is newComplaint for a name that is not in the tables, and that a newer kubelet may have.
-func unknownNameComplaint(problem, fix string, value *unwrap.Node) Complaint {
+func unknownNameComplaint(problem, fix string, value *unwrap.Value) Complaint {
 	complaint := newComplaint(problem, fix, value)
 	complaint.nameUnknown = true
 	return complaint

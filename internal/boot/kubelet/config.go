@@ -12,7 +12,7 @@ type Setup struct {
 	// Base is the program that writes kubelet's first file, or "" if that file is not known.
 	Base Base
 	// Config holds tables of KubeletConfiguration's fields.
-	Config []*unwrap.Node
+	Config []*unwrap.Value
 	// CommandLine.Open is also set if code that replay cannot read may change the files.
 	CommandLine
 	// Names is nil, except on Bottlerocket. There it holds, for each field, the name of the setting that the user

@@ -255,7 +255,7 @@ func FuzzSetup(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, file, args string) {
 		root, _, _ := unwrap.YAML(trace.Source(file))
-		setup := Setup{Base: Nodeadm, Config: []*unwrap.Node{root}, CommandLine: parseArgs(strings.Fields(args))}
+		setup := Setup{Base: Nodeadm, Config: []*unwrap.Value{root}, CommandLine: parseArgs(strings.Fields(args))}
 		for _, minor := range []int{0, 1, oldestMinor, newestMinor, newestMinor + 1} {
 			for _, complaint := range slices.Concat(setup.Refusals(minor), setup.Conflicts(minor)) {
 				if complaint.Problem == "" || complaint.Fix == "" {

@@ -60,7 +60,7 @@ var fieldsByLowerCase = func() map[string]string {
 }()
 
 // checkSection checks the fields of a table, at every depth. prefix is its path and a dot, or "" for the top table.
-func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Complaint) {
+func checkSection(table *unwrap.Value, prefix string, minor int) (complaints []Complaint) {
 	for _, field := range table.Entries() {
 		written := prefix + field.Key.String()
 		path := fieldsByLowerCase[strings.ToLower(written)]
@@ -94,7 +94,7 @@ func checkSection(table *unwrap.Node, prefix string, minor int) (complaints []Co
 }
 
 // unknownFieldComplaint describes a field that kubelet does not have. written is its path as the user wrote it.
-func unknownFieldComplaint(field *unwrap.Node, written string) Complaint {
+func unknownFieldComplaint(field *unwrap.Value, written string) Complaint {
 	problem := "its configuration has no field " + written
 	complaint := newComplaint(problem, "Check the field's spelling and indentation.", field)
 	complaint.Ignored = true
@@ -112,7 +112,7 @@ func unknownFieldComplaint(field *unwrap.Node, written string) Complaint {
 }
 
 // checkValueType checks the type of a value, and of the items in it. name is what a message calls the value.
-func checkValueType(value *unwrap.Node, name string, takes fieldType) (complaints []Complaint) {
+func checkValueType(value *unwrap.Value, name string, takes fieldType) (complaints []Complaint) {
 	if value.Is(unwrap.Null) || !isKnown(value.Text) {
 		return nil
 	}

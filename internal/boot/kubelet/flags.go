@@ -34,8 +34,8 @@ func (f Flag) span() trace.Span { return trace.Join(f.Words, " ").Span() }
 type CommandLine struct {
 	Flags      []Flag
 	Complaints []Complaint
-	// Open says that some words are unknown, so there may be more flags.
-	Open bool
+	// Incomplete says that some words are unknown, so there may be more flags.
+	Incomplete bool
 }
 
 // Parse reads arguments as kubelet's flag parser does.
@@ -43,7 +43,7 @@ func Parse(words []trace.Text) (line CommandLine) {
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		name, value, hasValue := splitFlag(word)
-		line.Open = line.Open || strings.Contains(word.String(), trace.Unknown) || !name.Known()
+		line.Incomplete = line.Incomplete || strings.Contains(word.String(), trace.Unknown) || !name.Known()
 		if !name.Known() {
 			continue
 		}

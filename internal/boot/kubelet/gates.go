@@ -13,7 +13,7 @@ import (
 
 // checkGate lists what any version has against a feature gate: it does not have the gate, or has locked it to the
 // other value.
-func checkGate(gate *unwrap.Node) (complaints []Complaint) {
+func checkGate(gate *unwrap.Value) (complaints []Complaint) {
 	name := gate.Key.String()
 	if !isKnown(gate.Key) || gate.Is(unwrap.Null) || name == "AllAlpha" || name == "AllBeta" {
 		return nil
@@ -50,8 +50,8 @@ func checkGate(gate *unwrap.Node) (complaints []Complaint) {
 }
 
 // isOn reads true or false, from a flag or from YAML. isSwitch is false for any other value.
-func isOn(value *unwrap.Node) (on, isSwitch bool) {
-	written := value.Value().String()
+func isOn(value *unwrap.Value) (on, isSwitch bool) {
+	written := value.Scalar().String()
 	if on, err := strconv.ParseBool(written); err == nil {
 		return on, true
 	}
@@ -72,13 +72,13 @@ func (m *mergedConfig) gateIsOff(name string) bool {
 		on, isSwitch := isOn(gate)
 		return isSwitch && !on
 	}
-	mayBeSetElsewhere := m.Open || m.Base == "" || m.Names != nil || hasUnknownKey(gates)
+	mayBeSetElsewhere := m.Incomplete || m.Base == "" || m.Names != nil || hasUnknownKey(gates)
 	isSetForAll := gates.Get("AllAlpha") != nil || gates.Get("AllBeta") != nil
 	return !mayBeSetElsewhere && !isSetForAll && (state == offByDefault || state == lockedOff)
 }
 
 // hasUnknownKey says whether a table may have more entries than it shows.
-func hasUnknownKey(table *unwrap.Node) bool {
+func hasUnknownKey(table *unwrap.Value) bool {
 	for _, entry := range table.Entries() {
 		if !isKnown(entry.Key) {
 			return true

@@ -15,18 +15,18 @@ type mergedConfig struct {
 	Setup
 	minor int
 	// values holds the top-level fields that are set.
-	values map[string]*unwrap.Node
+	values map[string]*unwrap.Value
 	// flagOf holds, for each field that a flag has set, that flag.
 	flagOf map[string]string
 }
 
 func (s Setup) merge(minor int) *mergedConfig {
-	m := &mergedConfig{Setup: s, minor: minor, values: map[string]*unwrap.Node{}, flagOf: map[string]string{}}
+	m := &mergedConfig{Setup: s, minor: minor, values: map[string]*unwrap.Value{}, flagOf: map[string]string{}}
 	layers := append(s.baseLayers(minor), s.Config...)
 	for _, field := range unwrap.Merge(layers...).Items {
 		m.set(field)
 	}
-	fromFlags := map[string]*unwrap.Node{}
+	fromFlags := map[string]*unwrap.Value{}
 	for _, flag := range s.Flags {
 		if field := flags[flag.Name].field; field != "" {
 			fromFlags[field] = flag.applyTo(fromFlags[field])
@@ -46,23 +46,23 @@ func (s Setup) merge(minor int) *mergedConfig {
 }
 
 // set stores a top-level field of the configuration files.
-func (m *mergedConfig) set(field *unwrap.Node) {
+func (m *mergedConfig) set(field *unwrap.Value) {
 	name := field.Key.String()
 	switch realName := fieldsByLowerCase[strings.ToLower(name)]; {
 	case !field.Key.Known():
-		m.Open = true
+		m.Incomplete = true
 	case realName != "" && realName != name:
 		// The name is in the wrong case. Whether kubelet uses the value depends on the order of the keys in its JSON.
-		m.values[realName] = &unwrap.Node{Kind: unwrap.String, Text: trace.Plain(trace.Unknown), At: field.At}
+		m.values[realName] = &unwrap.Value{Kind: unwrap.String, Text: trace.Plain(trace.Unknown), At: field.At}
 	case !field.Is(unwrap.Null) && m.values[name] == nil: // null brings kubelet's default back
 		m.values[name] = field
 	}
 }
 
 // applyTo returns a field's value after the flag. A list or table grows with each use of its flag.
-func (f Flag) applyTo(earlier *unwrap.Node) *unwrap.Node {
+func (f Flag) applyTo(earlier *unwrap.Value) *unwrap.Value {
 	facts := flags[f.Name]
-	value := &unwrap.Node{Kind: unwrap.String, Key: trace.Plain(facts.field), Text: f.Value, At: f.span()}
+	value := &unwrap.Value{Kind: unwrap.String, Key: trace.Plain(facts.field), Text: f.Value, At: f.span()}
 	isTable := facts.takes == pairs || facts.takes == thresholds
 	switch {
 	case f.Bare && facts.takes == boolean:
@@ -74,7 +74,7 @@ func (f Flag) applyTo(earlier *unwrap.Node) *unwrap.Node {
 		value.Items = earlier.Entries()
 		for _, item := range f.Value.Split(",") {
 			if key, amount, found := item.Cut(facts.takes.separator()); found || !item.Known() {
-				value.Items = append(value.Items, &unwrap.Node{
+				value.Items = append(value.Items, &unwrap.Value{
 					Kind: unwrap.String,
 					Key:  key.TrimSpace(),
 					Text: amount.TrimSpace(),
@@ -87,7 +87,7 @@ func (f Flag) applyTo(earlier *unwrap.Node) *unwrap.Node {
 		value.Items = earlier.Elements()
 		for _, item := range f.Value.Split(",") {
 			if item.Len() > 0 {
-				value.Items = append(value.Items, &unwrap.Node{Kind: unwrap.String, Text: item, At: item.Span()})
+				value.Items = append(value.Items, &unwrap.Value{Kind: unwrap.String, Text: item, At: item.Span()})
 			}
 		}
 	}
@@ -106,13 +106,13 @@ func isKnown(text trace.Text) bool { return text.Known() && !strings.Contains(te
 func (m *mergedConfig) text(field string) (string, bool) {
 	value := m.values[field]
 	isScalar := value != nil && !value.Is(unwrap.Map) && !value.Is(unwrap.List)
-	return value.Value().String(), isScalar && isKnown(value.Text)
+	return value.Scalar().String(), isScalar && isKnown(value.Text)
 }
 
 // textOr is text, but returns kubelet's default for a field that is certainly not set.
 func (m *mergedConfig) textOr(field, defaultValue string) (string, bool) {
 	if m.values[field] == nil {
-		return defaultValue, !m.Open
+		return defaultValue, !m.Incomplete
 	}
 	return m.text(field)
 }

@@ -25,7 +25,7 @@ var (
 const unitsFix = "Write the amount like 500Mi, 1Gi or 250m."
 
 // knownEntries lists the entries of some tables whose key and value are known scalars.
-func (m *mergedConfig) knownEntries(fields ...string) (entries []*unwrap.Node) {
+func (m *mergedConfig) knownEntries(fields ...string) (entries []*unwrap.Value) {
 	for _, field := range fields {
 		for _, entry := range m.values[field].Entries() {
 			isScalar := !entry.Is(unwrap.Null) && !entry.Is(unwrap.Map) && !entry.Is(unwrap.List)
@@ -78,7 +78,7 @@ func (m *mergedConfig) checkEviction() (complaints []Complaint) {
 			complaints = append(complaints, newComplaint(problem, fix, entry))
 		}
 	}
-	if m.Open || hasUnknownKey(m.values[grace]) {
+	if m.Incomplete || hasUnknownKey(m.values[grace]) {
 		return complaints // there may be more grace periods
 	}
 	for _, entry := range m.knownEntries(soft) {

@@ -35,7 +35,7 @@ func (m *mergedConfig) validate() []Complaint {
 
 // complain returns one complaint about the values of some fields.
 func (m *mergedConfig) complain(problem, fix string, fields ...string) []Complaint {
-	values := make([]*unwrap.Node, len(fields))
+	values := make([]*unwrap.Value, len(fields))
 	for i, field := range fields {
 		values[i] = m.values[field]
 	}
@@ -148,9 +148,9 @@ func (m *mergedConfig) isDefault(field, defaultValue string) bool {
 	if on, ok := isOn(value); ok {
 		return strconv.FormatBool(on) == defaultValue
 	}
-	isFilled := func(entry *unwrap.Node) bool {
+	isFilled := func(entry *unwrap.Value) bool {
 		_, listed := publishedFields[field+"."+entry.Key.String()]
-		return listed && entry.Value().Len() > 0
+		return listed && entry.Scalar().Len() > 0
 	}
 	return value.Is(unwrap.Map) && !slices.ContainsFunc(value.Items, isFilled)
 }
@@ -241,7 +241,7 @@ func (m *mergedConfig) checkReservedCPUs() []Complaint {
 		return m.complain(problem, "Write the list like 0-1 or 0,2.", cpusField)
 	}
 	for _, cgroupField := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
-		if m.isSet(cgroupField) && !m.Open {
+		if m.isSet(cgroupField) && !m.Incomplete {
 			problem := fmt.Sprintf("%s cannot be used with %s%s", name, m.userName(cgroupField), m.setBy(cgroupField))
 			const fix = `Set systemReservedCgroup: "" and kubeReservedCgroup: "" in kubelet's configuration, ` +
 				"or reserve CPU with kubeReserved instead."
@@ -281,7 +281,7 @@ func (m *mergedConfig) checkEnforcement() (complaints []Complaint) {
 		if !isKnown(item.Text) {
 			continue
 		}
-		value := item.Value().String()
+		value := item.Scalar().String()
 		switch cgroupField, isValid := enforcedCgroups[value]; {
 		case !isValid:
 			problem := fmt.Sprintf("%s cannot include %q", name, value)

@@ -4,11 +4,11 @@ import "eksjoin-doctor/internal/boot/trace"
 
 // Merge merges tables as nodeadm and kubelet do. Inner tables are merged key by key. For any other value, the last
 // one wins. Merge does not change its arguments, and skips those that are not tables.
-func Merge(tables ...*Node) *Node {
-	merged := &Node{Kind: Map, At: trace.Nowhere}
+func Merge(tables ...*Value) *Value {
+	merged := &Value{Kind: Map, At: trace.Nowhere}
 	var keys []string
 	// values holds, for each key, its last value that is not a table and all the tables after that.
-	values := map[string][]*Node{}
+	values := map[string][]*Value{}
 	for _, table := range tables {
 		if !table.Is(Map) {
 			continue
@@ -37,9 +37,9 @@ func Merge(tables ...*Node) *Node {
 	return merged
 }
 
-// Outside parses YAML or JSON that is not in the user data, and marks each value with where it is from.
+// ParseExternal parses YAML or JSON that is not in the user data, and marks each value with where it is from.
 // It returns nil for a text that does not parse.
-func Outside(from, text string) *Node {
+func ParseExternal(from, text string) *Value {
 	root, _, err := YAML(trace.Plain(text))
 	if err != nil || root == nil {
 		return nil
@@ -48,7 +48,7 @@ func Outside(from, text string) *Node {
 	return root
 }
 
-func (n *Node) setSource(from string) {
+func (n *Value) setSource(from string) {
 	n.From = from
 	n.At = trace.Nowhere
 	for _, item := range n.Items {

@@ -14,7 +14,7 @@ import (
 const maxTOMLNodes = 5000
 
 // TOML parses a document. The error is a [*SyntaxError] or [ErrLimit].
-func TOML(text trace.Text) (*Node, error) {
+func TOML(text trace.Text) (*Value, error) {
 	written := text.String()
 	// Each key, table and list has one of these characters, so their count bounds the work.
 	nodes := 0
@@ -24,7 +24,7 @@ func TOML(text trace.Text) (*Node, error) {
 	if nodes > maxTOMLNodes {
 		return nil, ErrLimit
 	}
-	builder := &tomlBuilder{text: text, headers: map[*Node]trace.Span{}}
+	builder := &tomlBuilder{text: text, headers: map[*Value]trace.Span{}}
 	root := builder.build()
 	// The builder keeps positions but checks little, so the library's decoder decides whether the text is valid.
 	var discarded map[string]any
@@ -47,13 +47,13 @@ func TOML(text trace.Text) (*Node, error) {
 type tomlBuilder struct {
 	text trace.Text
 	// headers holds the place of the [header] of each table that has had one.
-	headers map[*Node]trace.Span
+	headers map[*Value]trace.Span
 	// firstRepeat is the first key or table that is set twice, or nil. Unlike the library's error, it has both places.
 	firstRepeat *SyntaxError
 }
 
-func (b *tomlBuilder) build() *Node {
-	root := &Node{Kind: Map}
+func (b *tomlBuilder) build() *Value {
+	root := &Value{Kind: Map}
 	table := root
 	var parser unstable.Parser
 	parser.Reset([]byte(b.text.String()))
@@ -69,7 +69,7 @@ func (b *tomlBuilder) build() *Node {
 			b.headers[table] = table.At
 		case unstable.ArrayTable:
 			list := b.descend(root, expr)
-			table = &Node{Kind: Map, At: list.At}
+			table = &Value{Kind: Map, At: list.At}
 			list.Kind = List
 			list.Items = append(list.Items, table)
 		}
@@ -84,7 +84,7 @@ func (b *tomlBuilder) noteRepeat(at, first trace.Span, message string) {
 }
 
 // descend returns the node for an expression's dotted key. It creates, as tables, the nodes that are not there yet.
-func (b *tomlBuilder) descend(table *Node, expr *unstable.Node) *Node {
+func (b *tomlBuilder) descend(table *Value, expr *unstable.Node) *Value {
 	for keys := expr.Key(); keys.Next(); {
 		if table.Kind == List && len(table.Items) > 0 {
 			table = table.Items[len(table.Items)-1]
@@ -92,7 +92,7 @@ func (b *tomlBuilder) descend(table *Node, expr *unstable.Node) *Node {
 		key := b.scalar(keys.Node())
 		next := table.Get(key.String())
 		if next == nil {
-			next = &Node{Kind: Map, Key: key, At: key.Span()}
+			next = &Value{Kind: Map, Key: key, At: key.Span()}
 			table.Items = append(table.Items, next)
 		}
 		if keys.IsLast() && next.Kind == Map {
@@ -104,7 +104,7 @@ func (b *tomlBuilder) descend(table *Node, expr *unstable.Node) *Node {
 }
 
 // assign adds key = value to a table.
-func (b *tomlBuilder) assign(table *Node, expr *unstable.Node) {
+func (b *tomlBuilder) assign(table *Value, expr *unstable.Node) {
 	entry := b.descend(table, expr)
 	if hasValue := entry.Kind != Map; hasValue {
 		keys := expr.Key()
@@ -118,12 +118,12 @@ func (b *tomlBuilder) assign(table *Node, expr *unstable.Node) {
 var tomlKinds = map[unstable.Kind]Kind{unstable.String: String, unstable.Integer: Int, unstable.Bool: Bool}
 
 // fill gives a new node its value. A date counts as a Float.
-func (b *tomlBuilder) fill(node *Node, value *unstable.Node) {
+func (b *tomlBuilder) fill(node *Value, value *unstable.Node) {
 	switch value.Kind {
 	case unstable.Array:
 		node.Kind = List
 		for items := value.Children(); items.Next(); {
-			item := &Node{Kind: Map, At: node.At}
+			item := &Value{Kind: Map, At: node.At}
 			b.fill(item, items.Node())
 			node.Items = append(node.Items, item)
 		}

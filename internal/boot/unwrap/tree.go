@@ -18,15 +18,15 @@ const (
 	Map    Kind = "a table"
 )
 
-// Node is a value in YAML or TOML. A nil Node is a missing value, and every method accepts one.
-type Node struct {
+// Value is a value in YAML or TOML. A nil one is a missing value, and every method accepts one.
+type Value struct {
 	Kind Kind
 	// Key is set on the entries of a Map.
 	Key trace.Text
 	// Text is the value of a scalar.
 	Text trace.Text
 	// Items holds the items of a List, or the entries of a Map.
-	Items []*Node
+	Items []*Value
 	// At is the place of the key. For a node that has no key, it is the place of the value.
 	At trace.Span
 	// From says where the value is written. It is "" for the user data.
@@ -34,9 +34,9 @@ type Node struct {
 }
 
 // Get returns the value at a path of keys, or nil. Of two entries with the same key, it takes the last.
-func (n *Node) Get(keys ...string) *Node {
+func (n *Value) Get(keys ...string) *Value {
 	for _, key := range keys {
-		var found *Node
+		var found *Value
 		for _, entry := range n.Entries() {
 			if entry.Key.String() == key {
 				found = entry
@@ -48,10 +48,10 @@ func (n *Node) Get(keys ...string) *Node {
 }
 
 // Is says whether the node is there, and of this kind.
-func (n *Node) Is(kind Kind) bool { return n != nil && n.Kind == kind }
+func (n *Value) Is(kind Kind) bool { return n != nil && n.Kind == kind }
 
 // Entries lists a Map's entries.
-func (n *Node) Entries() []*Node {
+func (n *Value) Entries() []*Value {
 	if !n.Is(Map) {
 		return nil
 	}
@@ -59,18 +59,18 @@ func (n *Node) Entries() []*Node {
 }
 
 // Elements lists a List's items. It treats a scalar as a list of one item.
-func (n *Node) Elements() []*Node {
+func (n *Value) Elements() []*Value {
 	switch {
 	case n == nil || n.Kind == Null || n.Kind == Map:
 		return nil
 	case n.Kind == List:
 		return n.Items
 	}
-	return []*Node{n}
+	return []*Value{n}
 }
 
-// Value returns a scalar's text. For anything else, it returns an empty text.
-func (n *Node) Value() trace.Text {
+// Scalar returns a scalar's text. For anything else, it returns an empty text.
+func (n *Value) Scalar() trace.Text {
 	if n == nil || n.Kind == Null {
 		return trace.Text{}
 	}

@@ -27,7 +27,7 @@ var (
 
 // YAML parses the first document of a text, and returns the second too, if there is one. The error
 // is a [*SyntaxError] or [ErrLimit].
-func YAML(text trace.Text) (first, second *Node, err error) {
+func YAML(text trace.Text) (first, second *Value, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text.String()))
 	c := &converter{text: text, starts: lineStarts(text.String())}
 	var root, next yaml.Node
@@ -102,15 +102,15 @@ func (c *converter) offset(parsed *yaml.Node) int {
 }
 
 // convert converts a node and all that is inside it. Past a limit, it leaves c.nodes above maxNodes.
-func (c *converter) convert(parsed *yaml.Node, depth int) *Node {
+func (c *converter) convert(parsed *yaml.Node, depth int) *Value {
 	const bytesPerNode = 64
 	c.nodes += 1 + len(parsed.Value)/bytesPerNode
 	if depth > trace.MaxDepth || c.nodes > maxNodes {
 		c.nodes = maxNodes + 1
-		return &Node{Kind: Null}
+		return &Value{Kind: Null}
 	}
 	offset := c.offset(parsed)
-	node := &Node{At: c.text.Between(offset, offset+1)}
+	node := &Value{At: c.text.Between(offset, offset+1)}
 	switch parsed.Kind {
 	case yaml.AliasNode:
 		return c.convert(parsed.Alias, depth+1)
@@ -141,7 +141,7 @@ func (c *converter) convert(parsed *yaml.Node, depth int) *Node {
 }
 
 // fillScalar gives a node the kind and text of a scalar that is written at an offset.
-func (c *converter) fillScalar(node *Node, parsed *yaml.Node, offset int) {
+func (c *converter) fillScalar(node *Value, parsed *yaml.Node, offset int) {
 	switch {
 	case parsed.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
 		offset = startOfLine(c.starts, parsed.Line+1) // after | or >, the value starts on the next line
