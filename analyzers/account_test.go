@@ -70,8 +70,15 @@ func healthyVPC() evidence.VPC {
 	local := evidence.Route{CIDR: prefix("10.0.0.0/16"), Target: "local"}
 	out := []evidence.GroupRule{{Ports: allPorts, CIDRs: []netip.Prefix{anywhere}}}
 	return evidence.VPC{
-		ID: "vpc-1", CIDRs: evidence.Known([]netip.Prefix{local.CIDR}), DNSSupport: evidence.Known(true), DNSHostnames: evidence.Known(true),
-		DHCP: evidence.Known(evidence.DHCP{ID: "dopt-1", Domains: []string{"us-west-2.compute.internal"}, Servers: []string{"AmazonProvidedDNS"}}),
+		ID:           "vpc-1",
+		CIDRs:        evidence.Known([]netip.Prefix{local.CIDR}),
+		DNSSupport:   evidence.Known(true),
+		DNSHostnames: evidence.Known(true),
+		DHCP: evidence.Known(evidence.DHCP{
+			ID:      "dopt-1",
+			Domains: []string{"us-west-2.compute.internal"},
+			Servers: []string{"AmazonProvidedDNS"},
+		}),
 		Subnets: evidence.Known([]evidence.Subnet{
 			{ID: "subnet-app", Zone: "us-west-2a", CIDR: prefix("10.0.64.0/19"), FreeAddresses: 8000},
 			{ID: "subnet-core", Zone: "us-west-2a", CIDR: prefix("10.0.0.0/24"), FreeAddresses: 200},
@@ -79,7 +86,11 @@ func healthyVPC() evidence.VPC {
 		}),
 		RouteTables: evidence.Known([]evidence.RouteTable{
 			{ID: "rtb-app", Main: true, Routes: []evidence.Route{local, {CIDR: anywhere, Target: "nat-1"}}},
-			{ID: "rtb-public", Subnets: []string{"subnet-public"}, Routes: []evidence.Route{local, {CIDR: anywhere, Target: "igw-1"}}},
+			{
+				ID:      "rtb-public",
+				Subnets: []string{"subnet-public"},
+				Routes:  []evidence.Route{local, {CIDR: anywhere, Target: "igw-1"}},
+			},
 		}),
 		ACLs: evidence.Known([]evidence.ACL{
 			{ID: "acl-app", Subnets: []string{"subnet-app"}, Inbound: allowAll, Outbound: allowAll},
@@ -87,12 +98,21 @@ func healthyVPC() evidence.VPC {
 			{ID: "acl-public", Subnets: []string{"subnet-public"}, Inbound: allowAll, Outbound: allowAll},
 		}),
 		SecurityGroups: evidence.Known([]evidence.SecurityGroup{
-			{ID: "sg-cluster", Inbound: []evidence.GroupRule{{Ports: allPorts, Groups: []string{"sg-cluster"}}}, Outbound: out},
+			{
+				ID:       "sg-cluster",
+				Inbound:  []evidence.GroupRule{{Ports: allPorts, Groups: []string{"sg-cluster"}}},
+				Outbound: out,
+			},
 			{ID: "sg-extra", Outbound: out},
 			{ID: "sg-nodes", Outbound: out},
 		}),
-		NATGateways: evidence.Known([]evidence.NATGateway{{ID: "nat-1", State: "available", Subnet: "subnet-public", PublicAddresses: []netip.Addr{netip.MustParseAddr("203.0.113.10")}}}),
-		Endpoints:   evidence.Known([]evidence.Endpoint(nil)),
+		NATGateways: evidence.Known([]evidence.NATGateway{{
+			ID:              "nat-1",
+			State:           "available",
+			Subnet:          "subnet-public",
+			PublicAddresses: []netip.Addr{netip.MustParseAddr("203.0.113.10")},
+		}}),
+		Endpoints: evidence.Known([]evidence.Endpoint(nil)),
 	}
 }
 
@@ -105,36 +125,109 @@ func healthyAccount(t testing.TB) *account {
 		decisions[action] = evidence.Allowed
 	}
 	tags := evidence.Known(map[string]string{"kubernetes.io/cluster/prod": "owned"})
-	template := &evidence.Template{ID: "lt-1", Version: "4", Image: "ami-1", InstanceType: "m6i.large", SecurityGroups: []string{"sg-cluster"}, Profile: evidence.Known("app")}
+	template := &evidence.Template{
+		ID:             "lt-1",
+		Version:        "4",
+		Image:          "ami-1",
+		InstanceType:   "m6i.large",
+		SecurityGroups: []string{"sg-cluster"},
+		Profile:        evidence.Known("app"),
+	}
 	group := evidence.Group{
-		Name: "app", Kind: evidence.SelfManaged, OS: evidence.AL2023, CreatedAt: longAgo, ScalingGroup: "app", Desired: evidence.Known(2),
-		Subnets: []string{"subnet-app"}, Role: nodeRole, Tags: tags, Own: template, Next: template,
-		Activities: evidence.Known([]evidence.Activity(nil)), Instances: evidence.Known([]evidence.Instance(nil)),
+		Name:         "app",
+		Kind:         evidence.SelfManaged,
+		OS:           evidence.AL2023,
+		CreatedAt:    longAgo,
+		ScalingGroup: "app",
+		Desired:      evidence.Known(2),
+		Subnets:      []string{"subnet-app"},
+		Role:         nodeRole,
+		Tags:         tags,
+		Own:          template,
+		Next:         template,
+		Activities:   evidence.Known([]evidence.Activity(nil)),
+		Instances:    evidence.Known([]evidence.Instance(nil)),
 	}
 	for _, id := range []string{"i-1", "i-2"} {
 		group.Instances.Value = append(group.Instances.Value, evidence.Instance{
-			ID: id, State: "running", LaunchedAt: now.Add(-time.Hour), Type: "m6i.large", Image: "ami-1", Zone: "us-west-2a", Subnet: "subnet-app",
-			SecurityGroups: template.SecurityGroups, Profile: template.Profile, Template: "lt-1", TemplateVersion: "4", Tags: tags, FailedChecks: evidence.Known([]string(nil)),
-			Node: evidence.Known(&evidence.Node{Name: "node-" + id, Ready: evidence.Condition{Type: "Ready", Status: "True"}}),
+			ID:              id,
+			State:           "running",
+			LaunchedAt:      now.Add(-time.Hour),
+			Type:            "m6i.large",
+			Image:           "ami-1",
+			Zone:            "us-west-2a",
+			Subnet:          "subnet-app",
+			SecurityGroups:  template.SecurityGroups,
+			Profile:         template.Profile,
+			Template:        "lt-1",
+			TemplateVersion: "4",
+			Tags:            tags,
+			FailedChecks:    evidence.Known([]string(nil)),
+			Node: evidence.Known(&evidence.Node{
+				Name:  "node-" + id,
+				Ready: evidence.Condition{Type: "Ready", Status: "True"},
+			}),
 		})
 	}
-	snapshot := &evidence.Snapshot{Purpose: evidence.Diagnose, TakenAt: now, Grace: 10 * time.Minute, Clusters: []evidence.Cluster{{
-		Partition: "aws", Account: "111122223333", Region: "us-west-2", Name: "prod", Status: "ACTIVE", Version: "1.32", Endpoint: endpoint, CA: ca,
-		ServiceCIDR: "172.20.0.0/16", AuthMode: evidence.AuthBoth, Role: clusterRole, VPC: healthyVPC(),
-		Access:  evidence.Known(evidence.APIAccess{Public: true, Private: true, Subnets: []string{"subnet-core"}, ClusterSecurityGroup: "sg-cluster", ExtraSecurityGroups: []string{"sg-extra"}}),
-		Entries: map[string]*evidence.AccessEntry{nodeRole: {Type: "EC2_LINUX", CreatedAt: longAgo}},
-		Roles: map[string]evidence.Role{
-			nodeRole:    {CreatedAt: longAgo, TrustedServices: evidence.Known([]string{"ec2.amazonaws.com"}), Decisions: decisions},
-			clusterRole: {Decisions: map[string]evidence.Decision{}},
-		},
-		Profiles:      map[string]evidence.Profile{"app": {Role: nodeRole}},
-		Images:        map[string]evidence.Image{"ami-1": {Name: "node-image", State: "available", Architecture: "x86_64", Version: "1.32", EKSOptimized: evidence.Known(true), RootDevice: "/dev/xvda"}},
-		InstanceTypes: map[string]evidence.InstanceType{"m6i.large": {Architectures: []string{"x86_64"}, Zones: evidence.Known([]string{"us-west-2a", "us-west-2b"})}},
-		Kubernetes: evidence.Kubernetes{
-			AWSAuth: evidence.Known(evidence.AWSAuth{}), WindowsIPAM: evidence.Known("true"), DaemonSets: evidence.Known([]string{"aws-node", "kube-proxy"}), CNIOwnRole: evidence.Known(false),
-		},
-		Groups: []evidence.Group{group},
-	}}}
+	snapshot := &evidence.Snapshot{
+		Purpose: evidence.Diagnose,
+		TakenAt: now,
+		Grace:   10 * time.Minute,
+		Clusters: []evidence.Cluster{{
+			Partition:   "aws",
+			Account:     "111122223333",
+			Region:      "us-west-2",
+			Name:        "prod",
+			Status:      "ACTIVE",
+			Version:     "1.32",
+			Endpoint:    endpoint,
+			CA:          ca,
+			ServiceCIDR: "172.20.0.0/16",
+			AuthMode:    evidence.AuthBoth,
+			Role:        clusterRole,
+			VPC:         healthyVPC(),
+			Access: evidence.Known(evidence.APIAccess{
+				Public:               true,
+				Private:              true,
+				Subnets:              []string{"subnet-core"},
+				ClusterSecurityGroup: "sg-cluster",
+				ExtraSecurityGroups:  []string{"sg-extra"},
+			}),
+			Entries: map[string]*evidence.AccessEntry{nodeRole: {Type: "EC2_LINUX", CreatedAt: longAgo}},
+			Roles: map[string]evidence.Role{
+				nodeRole: {
+					CreatedAt:       longAgo,
+					TrustedServices: evidence.Known([]string{"ec2.amazonaws.com"}),
+					Decisions:       decisions,
+				},
+				clusterRole: {Decisions: map[string]evidence.Decision{}},
+			},
+			Profiles: map[string]evidence.Profile{"app": {Role: nodeRole}},
+			Images: map[string]evidence.Image{
+				"ami-1": {
+					Name:         "node-image",
+					State:        "available",
+					Architecture: "x86_64",
+					Version:      "1.32",
+					EKSOptimized: evidence.Known(true),
+					RootDevice:   "/dev/xvda",
+				},
+			},
+			InstanceTypes: map[string]evidence.InstanceType{
+				"m6i.large": {
+					Architectures: []string{"x86_64"},
+					Zones:         evidence.Known([]string{"us-west-2a", "us-west-2b"}),
+				},
+			},
+			Kubernetes: evidence.Kubernetes{
+				AWSAuth:     evidence.Known(evidence.AWSAuth{}),
+				WindowsIPAM: evidence.Known("true"),
+				DaemonSets:  evidence.Known([]string{"aws-node", "kube-proxy"}),
+				CNIOwnRole:  evidence.Known(false),
+			},
+			Groups: []evidence.Group{group},
+		}},
+	}
 	cluster := &snapshot.Clusters[0]
 	a := &account{snapshot, cluster, &cluster.VPC, &cluster.Groups[0], template}
 	a.userData("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: prod\n    apiServerEndpoint: " + endpoint +
@@ -143,7 +236,11 @@ func healthyAccount(t testing.TB) *account {
 }
 
 func (a *account) userData(text string) {
-	a.template.UserData = evidence.Known(evidence.Document{Source: "user data of lt-1", Text: text, Bytes: evidence.Bytes{Size: len(text), Exact: true}})
+	a.template.UserData = evidence.Known(evidence.Document{
+		Source: "user data of lt-1",
+		Text:   text,
+		Bytes:  evidence.Bytes{Size: len(text), Exact: true},
+	})
 }
 
 func (a *account) instances(change func(*evidence.Instance)) {
@@ -161,7 +258,11 @@ func (a *account) missing() {
 
 func (a *account) notReady(pods ...evidence.Pod) {
 	a.instances(func(i *evidence.Instance) {
-		i.Node.Value.Ready = evidence.Condition{Type: "Ready", Status: "False", Message: "NetworkPluginNotReady: cni plugin not initialized"}
+		i.Node.Value.Ready = evidence.Condition{
+			Type:    "Ready",
+			Status:  "False",
+			Message: "NetworkPluginNotReady: cni plugin not initialized",
+		}
 		i.Node.Value.Pods = evidence.Known(pods)
 	})
 }
@@ -182,7 +283,12 @@ func (a *account) managed(status string, issues ...evidence.Issue) {
 func (a *account) audit() { a.snapshot.Purpose = evidence.Audit }
 
 func (a *account) launchFailed(message string) {
-	a.group.Activities.Value = []evidence.Activity{{At: now.Add(-time.Minute), Status: "Failed", Description: "Launching a new EC2 instance", Message: message}}
+	a.group.Activities.Value = []evidence.Activity{{
+		At:          now.Add(-time.Minute),
+		Status:      "Failed",
+		Description: "Launching a new EC2 instance",
+		Message:     message,
+	}}
 }
 
 func (a *account) windows() {
@@ -214,7 +320,10 @@ func (a *account) logsOf(program, message string) {
 	log := evidence.Log{Source: "journal of i-1", Total: 11}
 	for i := range log.Total {
 		stamp := now.Add(time.Duration(i-11) * 30 * time.Second).Format("2006-01-02T15:04:05-0700")
-		log.Lines = append(log.Lines, evidence.Line{Number: i + 1, Text: stamp + " host " + program + "[7]: " + message})
+		log.Lines = append(log.Lines, evidence.Line{
+			Number: i + 1,
+			Text:   stamp + " host " + program + "[7]: " + message,
+		})
 	}
 	a.first().Logs = append(a.first().Logs, log)
 }

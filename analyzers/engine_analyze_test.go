@@ -25,7 +25,11 @@ func (a *account) nodesUnread() {
 }
 
 func (a *account) failedToJoin(message string) {
-	a.group.Issues = evidence.Known([]evidence.Issue{{Code: "NodeCreationFailure", Message: message, Resources: []string{"i-1"}}})
+	a.group.Issues = evidence.Known([]evidence.Issue{{
+		Code:      "NodeCreationFailure",
+		Message:   message,
+		Resources: []string{"i-1"},
+	}})
 }
 
 const becameReady = `"Fast updating node status as it just became ready"`
@@ -36,38 +40,66 @@ func TestStatesAndVerdicts(t *testing.T) {
 		state   nodeState
 		verdict Verdict
 	}{
-		"ready":                               {func(*account) {}, joined, Healthy},
-		"no Node":                             {(*account).missing, notJoined, Inconclusive},
-		"no Node yet":                         {func(a *account) { a.missing(); a.young() }, joining, Inconclusive},
-		"no Node yet, beside one that joined": {func(a *account) { a.first().Node.Value = nil; a.young() }, joining, Healthy},
-		"young with a fault":                  {func(a *account) { a.missing(); a.young(); a.rows() }, notJoined, Broken},
-		"private API":                         {(*account).nodesUnread, stateUnknown, Inconclusive},
-		"private API, and EKS sees no issue":  {func(a *account) { a.nodesUnread(); a.managed("ACTIVE") }, stateUnknown, Healthy},
+		"ready":       {func(*account) {}, joined, Healthy},
+		"no Node":     {(*account).missing, notJoined, Inconclusive},
+		"no Node yet": {func(a *account) { a.missing(); a.young() }, joining, Inconclusive},
+		"no Node yet, beside one that joined": {
+			func(a *account) { a.first().Node.Value = nil; a.young() }, joining, Healthy,
+		},
+		"young with a fault": {
+			func(a *account) { a.missing(); a.young(); a.rows() }, notJoined, Broken,
+		},
+		"private API": {(*account).nodesUnread, stateUnknown, Inconclusive},
+		"private API, and EKS sees no issue": {
+			func(a *account) { a.nodesUnread(); a.managed("ACTIVE") }, stateUnknown, Healthy,
+		},
 		"private API, and the node's log disagrees with EKS": {func(a *account) {
 			a.nodesUnread()
 			a.managed("ACTIVE")
 			a.logs(`"Node became not ready"`)
 		}, stateUnknown, Inconclusive},
-		"private API, in an audit":               {func(a *account) { a.nodesUnread(); a.audit() }, stateUnknown, Healthy},
-		"an audit cannot read the role's access": {func(a *account) { a.nodesUnread(); a.audit(); a.cluster.Entries = nil }, stateUnknown, Inconclusive},
-		"Ready nodes vouch for the role":         {func(a *account) { a.audit(); a.cluster.Entries = nil }, joined, Healthy},
+		"private API, in an audit": {
+			func(a *account) { a.nodesUnread(); a.audit() }, stateUnknown, Healthy,
+		},
+		"an audit cannot read the role's access": {
+			func(a *account) { a.nodesUnread(); a.audit(); a.cluster.Entries = nil },
+			stateUnknown,
+			Inconclusive,
+		},
+		"Ready nodes vouch for the role": {func(a *account) { a.audit(); a.cluster.Entries = nil }, joined, Healthy},
 		"an audit cannot read the network": {func(a *account) {
 			a.nodesUnread()
 			a.audit()
 			a.vpc.RouteTables = evidence.Fact[[]evidence.RouteTable]{}
 		}, stateUnknown, Inconclusive},
-		"registered by its log":          {func(a *account) { a.nodesUnread(); a.logs(`"Successfully registered node"`) }, stateUnknown, Inconclusive},
-		"one of two is Ready by its log": {func(a *account) { a.nodesUnread(); a.logs(becameReady) }, joined, Inconclusive},
+		"registered by its log": {
+			func(a *account) { a.nodesUnread(); a.logs(`"Successfully registered node"`) },
+			stateUnknown,
+			Inconclusive,
+		},
+		"one of two is Ready by its log": {
+			func(a *account) { a.nodesUnread(); a.logs(becameReady) }, joined, Inconclusive,
+		},
 		"both are Ready by their logs": {func(a *account) {
 			a.nodesUnread()
 			a.logs(becameReady)
 			a.group.Instances.Value[1].Logs = a.first().Logs
 		}, joined, Healthy},
-		"from a health issue":         {func(a *account) { a.nodesUnread(); a.failedToJoin("Instances failed to join") }, notJoined, Inconclusive},
-		"unhealthy by a health issue": {func(a *account) { a.nodesUnread(); a.failedToJoin("Unhealthy nodes in the kubernetes cluster") }, notReady, Inconclusive},
-		"an issue that is outlived":   {func(a *account) { a.failedToJoin("Instances failed to join") }, joined, Healthy},
-		"short of instances":          {func(a *account) { a.group.Desired.Value = 3 }, joined, Inconclusive},
-		"unread configuration":        {func(a *account) { a.group.Gaps = []evidence.Gap{{Essential: true}} }, joined, Inconclusive},
+		"from a health issue": {
+			func(a *account) { a.nodesUnread(); a.failedToJoin("Instances failed to join") },
+			notJoined,
+			Inconclusive,
+		},
+		"unhealthy by a health issue": {
+			func(a *account) { a.nodesUnread(); a.failedToJoin("Unhealthy nodes in the kubernetes cluster") },
+			notReady,
+			Inconclusive,
+		},
+		"an issue that is outlived": {func(a *account) { a.failedToJoin("Instances failed to join") }, joined, Healthy},
+		"short of instances":        {func(a *account) { a.group.Desired.Value = 3 }, joined, Inconclusive},
+		"unread configuration": {
+			func(a *account) { a.group.Gaps = []evidence.Gap{{Essential: true}} }, joined, Inconclusive,
+		},
 		"scaling out": {func(a *account) {
 			a.group.Desired.Value = 3
 			a.group.Activities.Value = []evidence.Activity{{At: now, Status: "PreInService"}}
@@ -84,7 +116,13 @@ func TestStatesAndVerdicts(t *testing.T) {
 }
 
 func TestLadder(t *testing.T) {
-	marks := map[string]string{rungPassed: "✓", rungFailed: "✗", rungWarning: "!", rungNotReached: "-", rungUnknown: "?"}
+	marks := map[string]string{
+		rungPassed:     "✓",
+		rungFailed:     "✗",
+		rungWarning:    "!",
+		rungNotReached: "-",
+		rungUnknown:    "?",
+	}
 	for want, change := range map[string]func(*account){
 		"✓✓✓✓✓✓✓✓": func(*account) {},
 		"✓?✓✓✓✗--": func(a *account) { a.missing(); a.rows() },
@@ -103,7 +141,11 @@ func TestLadder(t *testing.T) {
 
 // Baselines store fingerprints, so this value never changes.
 func TestFingerprintIsStable(t *testing.T) {
-	for _, change := range []func(*account){(*account).missing, (*account).scaledToZero, func(a *account) { a.template.Version = "9"; a.denied("identity is not mapped") }} {
+	for _, change := range []func(*account){
+		(*account).missing,
+		(*account).scaledToZero,
+		func(a *account) { a.template.Version = "9"; a.denied("identity is not mapped") },
+	} {
 		report := analyzeChanged(t, func(a *account) { a.rows(); change(a) })
 		if got := report.Findings[0].Fingerprint; got != "340786d4c61de5f3" {
 			t.Errorf("the fingerprint is %s", got)
@@ -115,7 +157,11 @@ func TestInconclusiveNamesThePermissionsThatItLacked(t *testing.T) {
 	report := analyzeChanged(t, func(a *account) {
 		a.missing()
 		a.vpc.ACLs = evidence.Fact[[]evidence.ACL]{}
-		a.cluster.Gaps = []evidence.Gap{{Source: "network ACLs", Reason: "access denied", Permission: "ec2:DescribeNetworkAcls"}}
+		a.cluster.Gaps = []evidence.Gap{{
+			Source:     "network ACLs",
+			Reason:     "access denied",
+			Permission: "ec2:DescribeNetworkAcls",
+		}}
 	})
 	if first := report.Groups[0].Suspects[0]; first.Stage != "network" || first.Next != "Run again with permission for ec2:DescribeNetworkAcls." {
 		t.Errorf("the first suspect is %+v", first)
@@ -129,7 +175,9 @@ func TestWhatCannotBeSeenPastIsSuspectedFirst(t *testing.T) {
 	for want, change := range map[string]func(*account){
 		"10.9.0.2": func(a *account) { a.vpc.DHCP.Value.Servers = []string{"10.9.0.2"} },
 		"Outpost":  func(a *account) { a.vpc.Subnets.Value[0].Outpost = true },
-		"tgw-1: the path cannot be followed past here": func(a *account) { a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "tgw-1"}) },
+		"tgw-1: the path cannot be followed past here": func(a *account) {
+			a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "tgw-1"})
+		},
 	} {
 		if first := analyzeChanged(t, func(a *account) { a.missing(); change(a) }).Groups[0].Suspects[0]; !strings.Contains(first.Why, want) {
 			t.Errorf("the first suspect is %q, want %q", first.Why, want)
@@ -163,7 +211,9 @@ func TestWhatChanged(t *testing.T) {
 }
 
 func TestCommandKeepsEachWordText(t *testing.T) {
-	words := []string{"plain", "a b", "it's", "$(echo run)", "`echo run`", "; echo run", "*", "", "~", "{a,b}", "\\", "a\nb", "#"}
+	words := []string{
+		"plain", "a b", "it's", "$(echo run)", "`echo run`", "; echo run", "*", "", "~", "{a,b}", "\\", "a\nb", "#",
+	}
 	bash := exec.Command(judge.Find(t, "bash"), "-c", `printf '%s\0' `+shellCommand(words...))
 	output, err := bash.Output()
 	if err != nil {

@@ -20,25 +20,46 @@ func (a *account) rewrite(old, with string) {
 
 var (
 	_ = addExamples("cluster-identity-mismatch",
-		accountExample{name: "recreated-cluster", want: []string{"error cluster-identity-mismatch patch"}, change: func(a *account) {
-			a.missing()
-			a.rewrite("0123456789ABCDEF", "FEDCBA9876543210")
-		}},
-		accountExample{name: "second-ca", want: []string{"warning cluster-identity-mismatch patch"}, says: []string{"two CAs"}, change: func(a *account) {
-			a.cluster.CA = withSecondCertificate(a.cluster.CA)
-		}},
-		accountExample{name: "endpoint-in-lower-case-ok", change: func(a *account) { a.rewrite(endpoint, strings.ToLower(endpoint)) }},
+		accountExample{
+			name: "recreated-cluster",
+			want: []string{"error cluster-identity-mismatch patch"},
+			change: func(a *account) {
+				a.missing()
+				a.rewrite("0123456789ABCDEF", "FEDCBA9876543210")
+			},
+		},
+		accountExample{
+			name: "second-ca",
+			want: []string{"warning cluster-identity-mismatch patch"},
+			says: []string{"two CAs"},
+			change: func(a *account) {
+				a.cluster.CA = withSecondCertificate(a.cluster.CA)
+			},
+		},
+		accountExample{
+			name:   "endpoint-in-lower-case-ok",
+			change: func(a *account) { a.rewrite(endpoint, strings.ToLower(endpoint)) },
+		},
 	)
 	_ = addExamples("cluster-dns-mismatch",
-		accountExample{name: "written-on-the-node", want: []string{"error cluster-dns-mismatch confirmed"}, change: func(a *account) {
-			a.first().Machine = &evidence.Machine{Source: "i-1", ClusterDNS: []string{"10.100.0.10"}}
-		}},
+		accountExample{
+			name: "written-on-the-node",
+			want: []string{"error cluster-dns-mismatch confirmed"},
+			change: func(a *account) {
+				a.first().Machine = &evidence.Machine{Source: "i-1", ClusterDNS: []string{"10.100.0.10"}}
+			},
+		},
 	)
 	_ = addExamples("kubelet-flag-invalid",
-		accountExample{name: "next-upgrade", want: []string{"warning kubelet-flag-invalid"}, says: []string{"next upgrade"}, change: func(a *account) {
-			a.audit()
-			a.rewrite("spec:\n", "spec:\n  kubelet: {flags: [--feature-gates=CPUManager=true]}\n")
-		}},
+		accountExample{
+			name: "next-upgrade",
+			want: []string{"warning kubelet-flag-invalid"},
+			says: []string{"next upgrade"},
+			change: func(a *account) {
+				a.audit()
+				a.rewrite("spec:\n", "spec:\n  kubelet: {flags: [--feature-gates=CPUManager=true]}\n")
+			},
+		},
 		accountExample{name: "next-upgrade-in-a-diagnosis-ok", change: func(a *account) {
 			a.rewrite("spec:\n", "spec:\n  kubelet: {flags: [--feature-gates=CPUManager=true]}\n")
 		}},
@@ -47,7 +68,10 @@ var (
 
 func withSecondCertificate(ca string) string {
 	first, _ := base64.StdEncoding.DecodeString(ca)
-	return base64.StdEncoding.EncodeToString(append(first, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("successor")})...))
+	return base64.StdEncoding.EncodeToString(append(first, pem.EncodeToMemory(&pem.Block{
+		Type:  "CERTIFICATE",
+		Bytes: []byte("successor"),
+	})...))
 }
 
 func TestFindingAndPatchPointAtTheUsersOwnText(t *testing.T) {
@@ -56,7 +80,10 @@ func TestFindingAndPatchPointAtTheUsersOwnText(t *testing.T) {
 	a.windows()
 	own := *a.template
 	own.ID = "lt-own"
-	own.UserData = evidence.Known(evidence.Document{Source: "user data of lt-own", Text: "<powershell>\n" + call + "\n</powershell>\n"})
+	own.UserData = evidence.Known(evidence.Document{
+		Source: "user data of lt-own",
+		Text:   "<powershell>\n" + call + "\n</powershell>\n",
+	})
 	a.group.Kind = evidence.Managed
 	a.group.Own = &own
 	a.userData("<powershell>\n# merged\n" + call + "\n" + call + " -KubeletExtraArgs --node-labels=eks.amazonaws.com/nodegroup=app\n</powershell>\n")
@@ -72,8 +99,13 @@ func TestFindingAndPatchPointAtTheUsersOwnText(t *testing.T) {
 
 // FuzzUserData takes changed examples through every rule, and through the patches that they offer.
 func FuzzUserData(f *testing.F) {
-	systems := []evidence.OS{"", evidence.AL2, evidence.AL2023, evidence.Ubuntu, evidence.Bottlerocket, evidence.Windows}
-	kinds := []evidence.Kind{evidence.SelfManaged, evidence.Managed, evidence.ManagedCustomAMI, evidence.Karpenter, evidence.KarpenterCustomAMI}
+	systems := []evidence.OS{
+		"", evidence.AL2, evidence.AL2023, evidence.Ubuntu, evidence.Bottlerocket, evidence.Windows,
+	}
+	kinds := []evidence.Kind{
+		evidence.SelfManaged, evidence.Managed, evidence.ManagedCustomAMI, evidence.Karpenter,
+		evidence.KarpenterCustomAMI,
+	}
 	paths, err := filepath.Glob("testdata/*/*.txtar")
 	if err != nil {
 		f.Fatal(err)
@@ -84,7 +116,9 @@ func FuzzUserData(f *testing.F) {
 			f.Fatal(err)
 		}
 		if file := archive.Files[0]; file.Name == "user-data" {
-			system := slices.IndexFunc(systems, func(os evidence.OS) bool { return bytes.Contains(archive.Comment, []byte("--os "+os+" ")) })
+			system := slices.IndexFunc(systems, func(os evidence.OS) bool {
+				return bytes.Contains(archive.Comment, []byte("--os "+os+" "))
+			})
 			f.Add(string(file.Data), uint8(max(system, 0)), uint8(i))
 		}
 	}

@@ -30,11 +30,28 @@ func (a *account) transit(change func(transit *evidence.Transit, exit *evidence.
 	core := evidence.Known([]string{"subnet-core"})
 	transit := evidence.Transit{
 		Attachments: []evidence.Attachment{
-			{ID: "tgw-attach-home", Type: "vpc", Resource: "vpc-1", State: "available", Table: "tgw-rtb-out", Subnets: core},
-			{ID: "tgw-attach-exit", Type: "vpc", Resource: exit.ID, State: "available", Table: "tgw-rtb-back", Subnets: core},
+			{
+				ID:       "tgw-attach-home",
+				Type:     "vpc",
+				Resource: "vpc-1",
+				State:    "available",
+				Table:    "tgw-rtb-out",
+				Subnets:  core,
+			},
+			{
+				ID:       "tgw-attach-exit",
+				Type:     "vpc",
+				Resource: exit.ID,
+				State:    "available",
+				Table:    "tgw-rtb-back",
+				Subnets:  core,
+			},
 		},
 		Tables: map[string][]evidence.Route{
-			"tgw-rtb-out":  {{CIDR: anywhere, Target: "tgw-attach-exit"}, {CIDR: cidrs("10.99.0.0/16")[0], Blackhole: true}},
+			"tgw-rtb-out": {
+				{CIDR: anywhere, Target: "tgw-attach-exit"},
+				{CIDR: cidrs("10.99.0.0/16")[0], Blackhole: true},
+			},
 			"tgw-rtb-back": {{CIDR: home, Target: "tgw-attach-home"}},
 		},
 	}
@@ -123,9 +140,12 @@ var _ = addExamples("no-egress-route",
 		}),
 		want: want("error no-egress-route"), says: want("rtb-app-exit", "and not to a NAT gateway"),
 	},
-	accountExample{name: "replies-through-inspection-ok", change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) {
-		t.Tables["tgw-rtb-back"] = []evidence.Route{{CIDR: anywhere, Target: "tgw-attach-firewall"}}
-	})},
+	accountExample{
+		name: "replies-through-inspection-ok",
+		change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) {
+			t.Tables["tgw-rtb-back"] = []evidence.Route{{CIDR: anywhere, Target: "tgw-attach-firewall"}}
+		}),
+	},
 	accountExample{name: "replies-by-prefix-list-ok", change: viaTransit(func(t *evidence.Transit, _ *evidence.VPC) {
 		t.Tables["tgw-rtb-back"] = []evidence.Route{{PrefixList: "pl-1", Target: "tgw-attach-home"}}
 	})},
@@ -175,7 +195,10 @@ var _ = addExamples("dns-resolution",
 	},
 	accountExample{name: "zone-leads-to-a-peer-ok", change: func(a *account) {
 		a.scaledToZero()
-		a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "nat-1"}, evidence.Route{CIDR: cidrs("10.9.0.0/16")[0], Target: "pcx-1"})
+		a.defaultRoute(evidence.Route{CIDR: anywhere, Target: "nat-1"}, evidence.Route{
+			CIDR:   cidrs("10.9.0.0/16")[0],
+			Target: "pcx-1",
+		})
 		a.names(ec2Zone(evidence.Answer{Addresses: addresses("10.9.0.7")}))
 	}},
 	accountExample{name: "zone-leads-to-own-endpoint-ok", change: func(a *account) {
@@ -296,7 +319,10 @@ func (a *account) dualStack() {
 		a.vpc.Subnets.Value[i].AssignsIPv6 = true
 	}
 	for i := range a.vpc.SecurityGroups.Value {
-		a.vpc.SecurityGroups.Value[i].Outbound = []evidence.GroupRule{{Ports: allPorts, CIDRs: append(cidrs("::/0"), anywhere)}}
+		a.vpc.SecurityGroups.Value[i].Outbound = []evidence.GroupRule{{
+			Ports: allPorts,
+			CIDRs: append(cidrs("::/0"), anywhere),
+		}}
 	}
 }
 

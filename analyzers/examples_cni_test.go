@@ -78,7 +78,9 @@ var _ = addExamples("cni-not-ready",
 	},
 	accountExample{
 		name: "its-role-trusts-another-cluster", change: func(a *account) {
-			a.cniRole(evidence.Role{TrustedIssuers: evidence.Known([]string{"oidc.eks.us-west-2.amazonaws.com/id/CD34"})})
+			a.cniRole(evidence.Role{
+				TrustedIssuers: evidence.Known([]string{"oidc.eks.us-west-2.amazonaws.com/id/CD34"}),
+			})
 		},
 		want: want("error cni-not-ready"), says: want("Add " + ownIssuer + " to the trust policy of the role prod-cni"),
 	},
@@ -109,13 +111,19 @@ const injectorDown = `Error creating: Internal error occurred: failed calling we
 
 var _ = addExamples("webhook-denied",
 	accountExample{
-		name: "the-network-pod-is-refused", change: func(a *account) {
+		name: "the-network-pod-is-refused",
+		change: func(a *account) {
 			a.notReady()
 			a.refusePod(injectorDown)
 		},
-		want: want("error webhook-denied", "error cni-not-ready consequence"), says: want("inject.example", "kube-system"),
+		want: want("error webhook-denied", "error cni-not-ready consequence"),
+		says: want("inject.example", "kube-system"),
 	},
-	accountExample{name: "the-pod-was-created-since-ok", change: func(a *account) { a.refusePod(injectorDown) }, verdict: Healthy},
+	accountExample{
+		name:    "the-pod-was-created-since-ok",
+		change:  func(a *account) { a.refusePod(injectorDown) },
+		verdict: Healthy,
+	},
 )
 
 var _ = addExamples("node-role-permissions",
@@ -138,8 +146,12 @@ var _ = addExamples("image-pull-failed",
 	accountExample{
 		name: "an-endpoint-may-refuse-the-pull", change: func(a *account) {
 			a.endpointPolicy("ecr.dkr", "ecr:BatchGetImage", evidence.Undecided)
-			a.notReady(evidence.Pod{Name: "aws-node-x", Reason: "ErrImagePull", Message: "unexpected status from HEAD " +
-				"request to https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1: 403 Forbidden"})
+			a.notReady(evidence.Pod{
+				Name:   "aws-node-x",
+				Reason: "ErrImagePull",
+				Message: "unexpected status from HEAD " +
+					"request to https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1: 403 Forbidden",
+			})
 		},
 		want: want("error image-pull-failed", "error cni-not-ready consequence"),
 		says: want("is allowed to pull images already", "vpce-ecr.dkr"),

@@ -44,12 +44,17 @@ var _ = addExamples("nodeclass-not-ready",
 		verdict: Broken,
 	},
 	accountExample{
-		name: "new-reason", change: func(a *account) { a.audit(); a.classWith("LicenceReady", "False", "LicenceExpired") },
-		want: want("error nodeclass-not-ready"), says: want("LicenceReady"), verdict: Broken,
+		name:    "new-reason",
+		change:  func(a *account) { a.audit(); a.classWith("LicenceReady", "False", "LicenceExpired") },
+		want:    want("error nodeclass-not-ready"),
+		says:    want("LicenceReady"),
+		verdict: Broken,
 	},
 	accountExample{
-		name: "known-reason", change: func(a *account) { a.classWith("ValidationSucceeded", "False", "TagValidationFailed") },
-		want: want("error launch-template-invalid"), verdict: Broken,
+		name:    "known-reason",
+		change:  func(a *account) { a.classWith("ValidationSucceeded", "False", "TagValidationFailed") },
+		want:    want("error launch-template-invalid"),
+		verdict: Broken,
 	},
 	accountExample{
 		name: "selects-nothing", change: func(a *account) { a.classWith("AMIsReady", "False", "AMINotFound") },
@@ -91,16 +96,20 @@ func (a *account) gaveUp(minutes time.Duration, code string) {
 
 var _ = addExamples("launch-capacity",
 	accountExample{
-		name: "claim-deleted", change: func(a *account) { a.gaveUp(2, "all requested instance types were unavailable") },
-		want: want("error launch-capacity confirmed"), says: want("no capacity"), verdict: Broken,
+		name:    "claim-deleted",
+		change:  func(a *account) { a.gaveUp(2, "all requested instance types were unavailable") },
+		want:    want("error launch-capacity confirmed"),
+		says:    want("no capacity"),
+		verdict: Broken,
 	},
 	accountExample{
 		name: "claim-deleted-on-quota", change: func(a *account) { a.gaveUp(2, "VcpuLimitExceeded") },
 		want: want("error launch-capacity"), says: want("quota"),
 	},
 	accountExample{
-		name: "claim-deleted-on-full-subnet", change: func(a *account) { a.gaveUp(2, "InsufficientFreeAddressesInSubnet") },
-		want: want("error subnet-ips-exhausted"),
+		name:   "claim-deleted-on-full-subnet",
+		change: func(a *account) { a.gaveUp(2, "InsufficientFreeAddressesInSubnet") },
+		want:   want("error subnet-ips-exhausted"),
 	},
 	accountExample{
 		name: "no-more-attempts", change: func(a *account) { a.gaveUp(40, "UnfulfillableCapacity") },
@@ -157,7 +166,8 @@ var _ = addExamples("nodeclass-not-ready",
 	accountExample{
 		name: "only-the-log-has-the-reason", change: func(a *account) {
 			a.pool(poolCondition("EC2NodeClass/app", "ValidationSucceeded", "Unknown", "AwaitingReconciliation"))
-			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "Volume of size 10GB is smaller than snapshot")
+			a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled",
+				"Volume of size 10GB is smaller than snapshot")
 		},
 		want: want("error nodeclass-not-ready"), says: want("10GB"),
 	},
@@ -166,14 +176,24 @@ var _ = addExamples("nodeclass-not-ready",
 		a.controllerError(time.Minute, "EC2NodeClass/app", "Reconciled", "RequestLimitExceeded")
 	}, verdict: Healthy},
 	accountExample{
-		name: "a-deleted-claim-could-not-launch", change: loggedLaunchError(time.Minute, "something that no rule knows"),
-		want: want("error nodeclass-not-ready"), says: want("something that no rule knows"),
+		name:   "a-deleted-claim-could-not-launch",
+		change: loggedLaunchError(time.Minute, "something that no rule knows"),
+		want:   want("error nodeclass-not-ready"),
+		says:   want("something that no rule knows"),
 	},
-	accountExample{name: "karpenter-has-stopped-trying-ok", change: loggedLaunchError(25*time.Minute, "something"), verdict: Healthy},
+	accountExample{
+		name:    "karpenter-has-stopped-trying-ok",
+		change:  loggedLaunchError(25*time.Minute, "something"),
+		verdict: Healthy,
+	},
 	accountExample{
 		name: "no-instance-type-fits", change: func(a *account) {
 			a.pool()
-			a.group.NoInstanceTypes = evidence.Event{Object: "NodePool/app", At: now, Message: "requirements filtered out all"}
+			a.group.NoInstanceTypes = evidence.Event{
+				Object:  "NodePool/app",
+				At:      now,
+				Message: "requirements filtered out all",
+			}
 		},
 		want: want("error nodeclass-not-ready"), says: want("no instance type"),
 	},
@@ -181,9 +201,10 @@ var _ = addExamples("nodeclass-not-ready",
 
 var _ = addExamples("launch-not-permitted",
 	accountExample{
-		name:   "only-the-log-has-the-denial",
-		change: loggedLaunchError(time.Minute, "UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
-		want:   want("error launch-not-permitted"),
+		name: "only-the-log-has-the-denial",
+		change: loggedLaunchError(time.Minute,
+			"UnauthorizedOperation: You are not authorized to perform: ec2:RunInstances"),
+		want: want("error launch-not-permitted"),
 	},
 )
 
@@ -197,9 +218,10 @@ var _ = addExamples("launch-not-permitted",
 		want: want("error launch-not-permitted"), says: want("iam:PassRole"),
 	},
 	accountExample{
-		name:   "no-spot-role-is-no-lack-of-capacity",
-		change: loggedLaunchError(time.Minute, "AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
-		want:   want("error launch-not-permitted"),
+		name: "no-spot-role-is-no-lack-of-capacity",
+		change: loggedLaunchError(time.Minute,
+			"AuthFailure.ServiceLinkedRoleCreationNotPermitted; UnfulfillableCapacity"),
+		want: want("error launch-not-permitted"),
 	},
 )
 
@@ -216,8 +238,13 @@ func endedByEC2(reason string) func(*account) {
 
 var _ = addExamples("launch-kms-key",
 	accountExample{
-		name: "a-pools-instance-ends-at-launch", change: endedByEC2("Client.InvalidKMSKey.InvalidState: The KMS key is wrong"),
-		want: want("error launch-kms-key"), says: want("the role that launches the pool's nodes"),
+		name:   "a-pools-instance-ends-at-launch",
+		change: endedByEC2("Client.InvalidKMSKey.InvalidState: The KMS key is wrong"),
+		want:   want("error launch-kms-key"),
+		says:   want("the role that launches the pool's nodes"),
 	},
-	accountExample{name: "spot-was-reclaimed-ok", change: endedByEC2("Server.SpotInstanceTermination: Spot instance termination")},
+	accountExample{
+		name:   "spot-was-reclaimed-ok",
+		change: endedByEC2("Server.SpotInstanceTermination: Spot instance termination"),
+	},
 )

@@ -43,7 +43,9 @@ var _ = addExamples(profileChanged,
 		change: func(a *account) { a.missing(); a.swapProfile("unread") },
 	},
 	accountExample{
-		name: "template-unread", want: want("error " + profileChanged), says: want("EKS's instance profile for app-node"),
+		name: "template-unread",
+		want: want("error " + profileChanged),
+		says: want("EKS's instance profile for app-node"),
 		change: func(a *account) {
 			a.missing()
 			a.managed("ACTIVE")
@@ -103,12 +105,18 @@ var _ = addExamples("instance-profile-changed",
 	accountExample{
 		name: "the-profiles-role-was-replaced", change: func(a *account) {
 			a.foreignRoleInProfile()
-			a.cluster.Changes = []evidence.Change{{At: now.Add(-2 * time.Hour), Action: removeRole, Resources: []string{"app"}}}
+			a.cluster.Changes = []evidence.Change{{
+				At:        now.Add(-2 * time.Hour),
+				Action:    removeRole,
+				Resources: []string{"app"},
+			}}
 		},
 		want: want("error instance-profile-changed"), says: want("Put the node role back into app"),
 	},
 	accountExample{
-		name: "nothing-shows-a-replacement", change: (*account).foreignRoleInProfile,
-		want: want("error access-entry-missing", "error node-role-permissions"), says: want("First check that the instance profile"),
+		name:   "nothing-shows-a-replacement",
+		change: (*account).foreignRoleInProfile,
+		want:   want("error access-entry-missing", "error node-role-permissions"),
+		says:   want("First check that the instance profile"),
 	},
 )

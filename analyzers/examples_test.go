@@ -144,8 +144,12 @@ func exampleCA(t testing.TB) string {
 	t.Helper()
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2090, 1, 1, 0, 0, 0, 0, time.UTC),
+		SerialNumber:          big.NewInt(1),
+		Subject:               pkix.Name{CommonName: "kubernetes"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		NotBefore:             time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC),
+		NotAfter:              time.Date(2090, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 	der, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
 	if err != nil {
@@ -204,7 +208,9 @@ func saidFirst(report *Report) string {
 		return first.Why + " " + first.Next
 	}
 	first := report.Findings[0]
-	return strings.Join(append([]string{first.Summary, first.Detail, first.Fix, first.Snippet}, first.Commands...), "\n")
+	return strings.Join(append([]string{
+		first.Summary, first.Detail, first.Fix, first.Snippet,
+	}, first.Commands...), "\n")
 }
 
 func traitsOf(finding Finding) []string {
@@ -244,7 +250,9 @@ func checkPatch(t *testing.T, example fileExample, before *Report, finding Findi
 	own.Text = string(patched)
 	own.Bytes = evidence.Bytes{Size: len(patched)}
 	for _, after := range Analyze(snapshot).Findings {
-		if after.Rule == finding.Rule || !slices.ContainsFunc(before.Findings, func(f Finding) bool { return f.Rule == after.Rule }) {
+		if after.Rule == finding.Rule || !slices.ContainsFunc(before.Findings, func(f Finding) bool {
+			return f.Rule == after.Rule
+		}) {
 			t.Errorf("after the patch: %s: %s\n%s", after.Rule, after.Summary, patched)
 		}
 	}

@@ -34,10 +34,20 @@ var _ = addExamples("node-uninitialized",
 		name: "cloud-controller", change: tainted("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule"),
 		want: uninitialized, says: want("cloud controller"), verdict: Broken,
 	},
-	accountExample{name: "declared-by-the-pool", change: tainted("example.com/warming=yes:NoSchedule", func(a *account) {
-		a.group.StartupTaints = []string{"example.com/warming:NoSchedule"}
-	}), want: uninitialized, says: want("example.com/warming")},
-	accountExample{name: "no-device-plugin", change: claimWaits("i-1"), want: uninitialized, says: want("nvidia.com/gpu")},
+	accountExample{
+		name: "declared-by-the-pool",
+		change: tainted("example.com/warming=yes:NoSchedule", func(a *account) {
+			a.group.StartupTaints = []string{"example.com/warming:NoSchedule"}
+		}),
+		want: uninitialized,
+		says: want("example.com/warming"),
+	},
+	accountExample{
+		name:   "no-device-plugin",
+		change: claimWaits("i-1"),
+		want:   uninitialized,
+		says:   want("nvidia.com/gpu"),
+	},
 	accountExample{name: "not-ready-for-another-reason", change: tainted(driverTaint, func(a *account) {
 		a.notReady()
 	}), want: want("error cni-not-ready")},

@@ -53,7 +53,11 @@ func TestSandboxImageIsLostOnlyWithNoCopy(t *testing.T) {
 		script + "mount --bind $S /mnt/view":                                              kept,
 		config + "mounts:\n- [/dev/b, /var/lib/containerd, xfs, noauto]":                  kept,
 	} {
-		input := boot.Input{UserData: evidence.Document{Text: text + "\n"}, OS: evidence.AL2023, Kind: evidence.Karpenter}
+		input := boot.Input{
+			UserData: evidence.Document{Text: text + "\n"},
+			OS:       evidence.AL2023,
+			Kind:     evidence.Karpenter,
+		}
 		if strings.HasPrefix(text, "#cloud") {
 			input.Kind = evidence.SelfManaged
 		}

@@ -43,7 +43,9 @@ func checkHealthCodes(t *testing.T, codes []string, fallbackRule string, give fu
 				give(a, []evidence.Issue{{Code: code, Message: "Words that no rule knows."}})
 				report := Analyze(a.snapshot)
 				at := slices.IndexFunc(report.Findings, func(f Finding) bool {
-					return slices.ContainsFunc(f.Evidence, func(e Evidence) bool { return strings.HasPrefix(e.Text, code+": ") })
+					return slices.ContainsFunc(f.Evidence, func(e Evidence) bool {
+						return strings.HasPrefix(e.Text, code+": ")
+					})
 				})
 				if at < 0 || report.Verdict == Healthy {
 					t.Fatalf("the verdict is %s, with the findings %+v", report.Verdict, report.Findings)

@@ -99,7 +99,8 @@ func journalOf(messages []string) []byte {
 	for try := range 26 {
 		at := now.Add(time.Duration(try) * 7 * time.Second)
 		for _, message := range messages {
-			fmt.Fprintf(&journal, "%s host kubelet[7]: E%s.000001       7 %s\n", at.Format(time.Stamp), at.Format("0102 15:04:05"), message)
+			fmt.Fprintf(&journal, "%s host kubelet[7]: E%s.000001       7 %s\n", at.Format(time.Stamp),
+				at.Format("0102 15:04:05"), message)
 		}
 	}
 	return journal.Bytes()
@@ -153,8 +154,12 @@ func TestRealRefusalsOfANode(t *testing.T) {
 		},
 		"another name": {user: node, node: "worker-7", fields: plain, rule: "node-name-mismatch", inAuditLog: true},
 		"a forbidden label": {
-			user: node, node: ownName, fields: "metadata: {name: %s, labels: {node-restriction.kubernetes.io/team: web}}",
-			rule: "kubelet-label-invalid", from132: "registration-failed", inAuditLog: true,
+			user:       node,
+			node:       ownName,
+			fields:     "metadata: {name: %s, labels: {node-restriction.kubernetes.io/team: web}}",
+			rule:       "kubelet-label-invalid",
+			from132:    "registration-failed",
+			inAuditLog: true,
 		},
 		"a duplicate taint": {
 			user: node, node: ownName,
@@ -180,7 +185,8 @@ func TestRealRefusalsOfANode(t *testing.T) {
 			lease, csiNode := r.laterRequests()
 			later := slices.Concat(lease, csiNode)
 			check("unstructured", test.rule,
-				fmt.Sprintf("kubelet_node_status.go:93] Unable to register node %q with API server: %s", r.name, r.create.Message))
+				fmt.Sprintf("kubelet_node_status.go:93] Unable to register node %q with API server: %s", r.name,
+					r.create.Message))
 			check("before 1.32", test.rule, append(later, r.failed(cannotRegister, r.create))...)
 			check("the lease alone", test.rule, lease...)
 			check("the CSINode alone", test.rule, csiNode...)

@@ -19,19 +19,29 @@ func TestCompare(t *testing.T) {
 		before, after func(*account)
 		want          string
 	}{
-		"new":             {func(*account) {}, unmapped, "[new] 0 resolved, 0 unverified"},
-		"standing":        {unmapped, unmapped, "[standing] 0 resolved, 0 unverified"},
-		"resolved":        {unmapped, func(*account) {}, "[] 1 resolved, 0 unverified"},
-		"now an error":    {someFull, func(a *account) { a.vpc.Subnets.Value[0].FreeAddresses = 0 }, "[new] 0 resolved, 0 unverified"},
+		"new":      {func(*account) {}, unmapped, "[new] 0 resolved, 0 unverified"},
+		"standing": {unmapped, unmapped, "[standing] 0 resolved, 0 unverified"},
+		"resolved": {unmapped, func(*account) {}, "[] 1 resolved, 0 unverified"},
+		"now an error": {
+			someFull,
+			func(a *account) { a.vpc.Subnets.Value[0].FreeAddresses = 0 },
+			"[new] 0 resolved, 0 unverified",
+		},
 		"its fact unread": {unmapped, unread, "[] 0 resolved, 1 unverified"},
 		"its cause unread": {
 			func(a *account) { a.audit(); a.missing(); a.managed("CREATE_FAILED", notJoinedIssue); a.rows() },
 			func(a *account) { a.audit(); a.missing(); a.managed("CREATE_FAILED", notJoinedIssue); unread(a) },
 			"[standing standing] 0 resolved, 1 unverified",
 		},
-		"another gap":     {unmapped, func(a *account) { a.cluster.Gaps = []evidence.Gap{{Source: "Nodes"}} }, "[] 1 resolved, 0 unverified"},
-		"group deleted":   {unmapped, func(a *account) { a.group.Name = "other" }, "[] 1 resolved, 0 unverified"},
-		"another cluster": {unmapped, func(a *account) { a.cluster.Region = "eu-west-1" }, "[] 0 resolved, 0 unverified"},
+		"another gap": {
+			unmapped,
+			func(a *account) { a.cluster.Gaps = []evidence.Gap{{Source: "Nodes"}} },
+			"[] 1 resolved, 0 unverified",
+		},
+		"group deleted": {unmapped, func(a *account) { a.group.Name = "other" }, "[] 1 resolved, 0 unverified"},
+		"another cluster": {
+			unmapped, func(a *account) { a.cluster.Region = "eu-west-1" }, "[] 0 resolved, 0 unverified",
+		},
 		"account denied": {unmapped, func(a *account) {
 			a.snapshot.Clusters = nil
 			a.snapshot.Gaps = []evidence.Gap{{Account: "111122223333", Essential: true}}
@@ -64,9 +74,12 @@ func TestSuppressTakesConsequencesAlong(t *testing.T) {
 		a.logs(unauthorized)
 		a.vpc.Subnets.Value[0].FreeAddresses = 2
 	})
-	report.Suppress(func(f Finding) string { return map[string]string{"access-entry-missing": "being migrated"}[f.Rule] })
+	report.Suppress(func(f Finding) string {
+		return map[string]string{"access-entry-missing": "being migrated"}[f.Rule]
+	})
 	if len(report.Suppressed) != 3 || report.Suppressed[1].SuppressedBecause != "being migrated" || len(report.Findings) != 1 || report.Verdict != AtRisk {
-		t.Errorf("%s, with %d findings and these suppressed: %+v", report.Verdict, len(report.Findings), report.Suppressed)
+		t.Errorf("%s, with %d findings and these suppressed: %+v", report.Verdict, len(report.Findings),
+			report.Suppressed)
 	}
 }
 
@@ -83,7 +96,10 @@ func TestAFaultInALogIsResolvedOnlyWhereALogGetsPastIt(t *testing.T) {
 		return analyzeChanged(t, func(a *account) {
 			a.logs(message)
 			group := evidence.Group{Instances: evidence.Known([]evidence.Instance{{Logs: a.first().Logs}})}
-			*a.snapshot = evidence.Snapshot{Purpose: evidence.Files, Clusters: []evidence.Cluster{{Groups: []evidence.Group{group}}}}
+			*a.snapshot = evidence.Snapshot{
+				Purpose:  evidence.Files,
+				Clusters: []evidence.Cluster{{Groups: []evidence.Group{group}}},
+			}
 		})
 	}
 	for message, resolved := range map[string]bool{

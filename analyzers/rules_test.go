@@ -20,7 +20,9 @@ func TestEveryRuleIsDescribedAndHasBothExamples(t *testing.T) {
 		}
 		var fires, staysSilent bool
 		note := func(name string, wants []string) {
-			found := slices.ContainsFunc(wants, func(line string) bool { return slices.Contains(strings.Fields(line), r.id) })
+			found := slices.ContainsFunc(wants, func(line string) bool {
+				return slices.Contains(strings.Fields(line), r.id)
+			})
 			fires = fires || found
 			staysSilent = staysSilent || (!found && strings.HasSuffix(name, "-ok"))
 		}
@@ -33,7 +35,8 @@ func TestEveryRuleIsDescribedAndHasBothExamples(t *testing.T) {
 			}
 		}
 		if !fires || !staysSilent {
-			t.Errorf("%s needs an example that fires (has one: %t) and an -ok look-alike (has one: %t)", r.id, fires, staysSilent)
+			t.Errorf("%s needs an example that fires (has one: %t) and an -ok look-alike (has one: %t)", r.id, fires,
+				staysSilent)
 		}
 	}
 	for _, r := range rules {

@@ -19,9 +19,9 @@ var programs = []struct {
 	speaker logs.Speaker
 	tag     string
 }{
-	{logs.Kubelet, "kubelet"}, {logs.Nodeadm, "nodeadm"}, {logs.Script, "cloud-init"}, {logs.Settings, "early-boot-config"},
-	{logs.Runtime, "containerd"}, {logs.Plugin, "aws-node"}, {logs.KubeProxy, "kube-proxy"}, {logs.Systemd, "systemd"},
-	{logs.Kernel, "kernel"}, {logs.OtherProgram, "agent"},
+	{logs.Kubelet, "kubelet"}, {logs.Nodeadm, "nodeadm"}, {logs.Script, "cloud-init"},
+	{logs.Settings, "early-boot-config"}, {logs.Runtime, "containerd"}, {logs.Plugin, "aws-node"},
+	{logs.KubeProxy, "kube-proxy"}, {logs.Systemd, "systemd"}, {logs.Kernel, "kernel"}, {logs.OtherProgram, "agent"},
 }
 
 func allSignatures() []signature {
@@ -113,7 +113,8 @@ func buried(lines []string, between int) string {
 		for range count {
 			// Each differs in letters, so that it is no repeat of another.
 			name := strings.Map(func(digit rune) rune { return 'g' + digit - '0' }, fmt.Sprint(text.Len()))
-			fmt.Fprintf(&text, "Mar 04 05:00:00 host kubelet[7]: \"SyncLoop (PLEG): event for pod\" pod=\"shop/web-%s\"\n", name)
+			fmt.Fprintf(&text,
+				"Mar 04 05:00:00 host kubelet[7]: \"SyncLoop (PLEG): event for pod\" pod=\"shop/web-%s\"\n", name)
 		}
 	}
 	chatter(3000)

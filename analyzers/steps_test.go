@@ -75,7 +75,8 @@ var stepExamples = []struct {
 	{
 		name:   "Terraform's template in a group of no known owner",
 		change: func(a *account) { a.metadataOff(); a.template.Owner = byTerraform; a.managed("ACTIVE") },
-		has:    want("Terraform owns the launch template lt-1", "terraform apply", "'$Latest'", "update-nodegroup-version"),
+		has: want("Terraform owns the launch template lt-1", "terraform apply", "'$Latest'",
+			"update-nodegroup-version"),
 	},
 	{
 		name:   "Terraform's failed group",
@@ -91,8 +92,9 @@ var stepExamples = []struct {
 	{
 		name:   "a stack's security group",
 		change: func(a *account) { a.lacksOnlyHTTPS(); a.vpc.SecurityGroups.Value[0].Owner = byStack },
-		has:    want("authorize-security-group-ingress", "stack workers", "SecurityGroupIngress", "recover by themselves"),
-		lacks:  want("start-instance-refresh"),
+		has: want("authorize-security-group-ingress", "stack workers", "SecurityGroupIngress",
+			"recover by themselves"),
+		lacks: want("start-instance-refresh"),
 	},
 	{
 		name: "eksctl's role",
@@ -111,7 +113,8 @@ var stepExamples = []struct {
 			a.group.Owner = byEksctl
 			a.template.Owner = byEksctl
 		},
-		has: want("preBootstrapCommands", "eksctl create nodegroup", "2 running nodes", "eksctl delete", "--nodegroup app-2"),
+		has: want("preBootstrapCommands", "eksctl create nodegroup", "2 running nodes", "eksctl delete",
+			"--nodegroup app-2"),
 	},
 	{
 		name:   "the user's template in eksctl's group",
@@ -121,14 +124,16 @@ var stepExamples = []struct {
 	{
 		name:   "a pool's class",
 		change: func(a *account) { a.metadataOff(); a.poolOfClass() },
-		has:    want("spec.metadataOptions of EC2NodeClass/default", "kubectl edit ec2nodeclass default", "--nodepool app"),
-		lacks:  want("launch template", "launch-template"),
+		has: want("spec.metadataOptions of EC2NodeClass/default", "kubectl edit ec2nodeclass default",
+			"--nodepool app"),
+		lacks: want("launch template", "launch-template"),
 	},
 	{
 		name:   "running nodes are drained",
 		change: (*account).wrongDNSAddress,
-		has:    want("stops the pods on 2 running nodes", "kubectl drain node-i-1", "--instance-id i-1", "drain node-i-2"),
-		lacks:  want("start-instance-refresh"),
+		has: want("stops the pods on 2 running nodes", "kubectl drain node-i-1", "--instance-id i-1",
+			"drain node-i-2"),
+		lacks: want("start-instance-refresh"),
 	},
 	{
 		name:   "sound instances stay",
@@ -150,7 +155,11 @@ var stepExamples = []struct {
 			a.deadRoute()
 			a.managed("ACTIVE")
 			a.group.Others = []evidence.Template{{ID: "lt-1", Version: "5"}}
-			a.group.Updates = evidence.Known([]evidence.Update{{Type: "VersionUpdate", Status: "Failed", TemplateVersion: "5"}})
+			a.group.Updates = evidence.Known([]evidence.Update{{
+				Type:            "VersionUpdate",
+				Status:          "Failed",
+				TemplateVersion: "5",
+			}})
 		},
 		has: want("replace-route", "update-nodegroup-version", "id=lt-1,version=5"),
 	},
@@ -161,7 +170,8 @@ var stepExamples = []struct {
 			a.wrongDNSAddress()
 			a.group.MixedInstances = evidence.Known(false)
 		},
-		has: want("file://launch-template.json", `--source-version "$VERSION"`, `Version="$VERSION"`, "instance-refresh"),
+		has: want("file://launch-template.json", `--source-version "$VERSION"`, `Version="$VERSION"`,
+			"instance-refresh"),
 	},
 	{
 		name: "a log that blames no setting",

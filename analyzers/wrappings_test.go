@@ -60,7 +60,12 @@ func insightsJSON(indent string) func([]string) string {
 func fluentBit(_ int, line string) string {
 	parts := journalLine.FindStringSubmatch(line)
 	at := ingestedAt(0, line).Format(time.RFC3339)
-	return toJSON(map[string]string{"time": at, "hostname": parts[2], "systemd_unit": parts[3] + ".service", "message": parts[4]}, "")
+	return toJSON(map[string]string{
+		"time":         at,
+		"hostname":     parts[2],
+		"systemd_unit": parts[3] + ".service",
+		"message":      parts[4],
+	}, "")
 }
 
 func inLanguage(months map[string]string) func([]string) string {
@@ -78,14 +83,18 @@ func wrappedAt(width int) func([]string) string {
 }
 
 var wrappings = map[string]func(lines []string) string{
-	"grep -n":        eachLine(func(n int, line string) string { return fmt.Sprintf("%d:%s", 400+n, line) }),
-	"grep -rn":       eachLine(func(n int, line string) string { return fmt.Sprintf("/var/log/messages-1:%d:%s", n, line) }),
+	"grep -n": eachLine(func(n int, line string) string { return fmt.Sprintf("%d:%s", 400+n, line) }),
+	"grep -rn": eachLine(func(n int, line string) string {
+		return fmt.Sprintf("/var/log/messages-1:%d:%s", n, line)
+	}),
 	"cat -n":         eachLine(func(n int, line string) string { return fmt.Sprintf("%6d\t%s", n, line) }),
 	"a quoted reply": eachLine(func(_ int, line string) string { return "> " + line }),
 	"GitHub Actions": eachLine(func(n int, line string) string {
 		return fmt.Sprintf("e2e\tDump logs\t2026-06-20T10:00:00.%07dZ %s", n, line)
 	}),
-	"Jenkins":   eachLine(func(n int, line string) string { return fmt.Sprintf("[2026-06-20T10:00:00.%03dZ] %s", n, line) }),
+	"Jenkins": eachLine(func(n int, line string) string {
+		return fmt.Sprintf("[2026-06-20T10:00:00.%03dZ] %s", n, line)
+	}),
 	"Terraform": eachLine(func(_ int, line string) string { return "null_resource.logs (remote-exec): " + line }),
 	"aws logs tail": eachLine(func(n int, line string) string {
 		return ingestedAt(n, line).Format("2006-01-02T15:04:05.000000-07:00") + " host.messages " + line
@@ -106,13 +115,17 @@ var wrappings = map[string]func(lines []string) string{
 	"get-query-results": func(lines []string) string {
 		var results [][]map[string]string
 		for _, row := range insightsRows(lines) {
-			results = append(results, []map[string]string{{"field": "@timestamp", "value": row[0]}, {"field": "@message", "value": row[1]}})
+			results = append(results, []map[string]string{
+				{"field": "@timestamp", "value": row[0]},
+				{"field": "@message", "value": row[1]},
+			})
 		}
 		return toJSON(map[string][][]map[string]string{"results": results}, "    ")
 	},
 	"filter-log-events": func(lines []string) string {
 		events := eachLine(func(n int, line string) string {
-			return fmt.Sprintf("  {\n   \"timestamp\": %d,\n   \"message\": %s,\n   \"ingestionTime\": 1\n  },", ingestedAt(n, line).UnixMilli(), toJSON(line, ""))
+			return fmt.Sprintf("  {\n   \"timestamp\": %d,\n   \"message\": %s,\n   \"ingestionTime\": 1\n  },",
+				ingestedAt(n, line).UnixMilli(), toJSON(line, ""))
 		})
 		return "{\n \"events\": [\n" + strings.TrimSuffix(events(lines), ",\n") + "\n ]\n}\n"
 	},

@@ -110,15 +110,23 @@ func TestDeniedAccountOrRegionIsAGap(t *testing.T) {
 		"111122223333 eu-west-1 c1eu-w", "111122223333 us-east-1 c1us-e", "111122223333 us-west-2 c1us-w",
 		"444455556666 eu-west-1 c4eu-w", "444455556666 us-east-1 c4us-e", "444455556666 us-west-2 c4us-w",
 	})
-	equal(t, "gaps", gaps, []string{"111122223333 ap-south-1 eks:ListClusters", "444455556666 ap-south-1 eks:ListClusters", "777788889999  sts:AssumeRole"})
+	equal(t, "gaps", gaps, []string{
+		"111122223333 ap-south-1 eks:ListClusters",
+		"444455556666 ap-south-1 eks:ListClusters",
+		"777788889999  sts:AssumeRole",
+	})
 	noRepeats(t, account.Calls())
 }
 
 func TestShardsSplitTheFleetExactly(t *testing.T) {
 	account := build(t, organization)
 	fleet := Fleet{
-		Regions:  []string{sim.Region, "eu-west-1", "us-east-1"},
-		RoleARNs: []string{"arn:aws:iam::111122223333:role/audit", "arn:aws:iam::444455556666:role/audit", "arn:aws:iam::444455556666:role/again"},
+		Regions: []string{sim.Region, "eu-west-1", "us-east-1"},
+		RoleARNs: []string{
+			"arn:aws:iam::111122223333:role/audit",
+			"arn:aws:iam::444455556666:role/audit",
+			"arn:aws:iam::444455556666:role/again",
+		},
 	}
 	whole, _ := audited(t, account, fleet)
 	equal(t, "clusters", len(whole), 6)
@@ -188,7 +196,8 @@ func TestAuditReadsTheAuthenticatorOnlyWhereKubernetesDoesNotAnswer(t *testing.T
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, "the log is read without "+denied, slices.Contains(actionsOf(account.Calls()), "logs:FilterLogEvents"), want)
+		equal(t, "the log is read without "+denied,
+			slices.Contains(actionsOf(account.Calls()), "logs:FilterLogEvents"), want)
 		equal(t, "causes without "+denied, causes, []string{"access-entry-missing"})
 	}
 }

@@ -118,7 +118,8 @@ func BenchmarkAgainstCLI(b *testing.B) {
 			began := time.Now()
 			command := exec.Command(cli, args...)
 			command.Env = append(judge.Env(b), "AWS_ENDPOINT_URL="+*config.BaseEndpoint, "AWS_ACCESS_KEY_ID=SIMULATED")
-			command.Args = append(command.Args, "--endpoint-url", *config.BaseEndpoint, "--region", sim.Region, "--no-paginate")
+			command.Args = append(command.Args, "--endpoint-url", *config.BaseEndpoint, "--region", sim.Region,
+				"--no-paginate")
 			said, err := command.CombinedOutput()
 			if strings.Contains(string(said), "Invalid choice") {
 				continue
@@ -158,7 +159,10 @@ func cliCommand(b *testing.B, action string, input any) []string {
 			set[name] = value
 		}
 	}
-	return []string{service, strings.ToLower(wordStart.ReplaceAllString(operation, "$1-$2")), "--cli-input-json", string(must(json.Marshal(set))(b))}
+	return []string{
+		service, strings.ToLower(wordStart.ReplaceAllString(operation, "$1-$2")), "--cli-input-json",
+		string(must(json.Marshal(set))(b)),
+	}
 }
 
 // floor is the least time that the limiter allows for the calls: that of the busiest action.
@@ -169,7 +173,8 @@ func floor(calls []sim.Call, factor float64) (longest time.Duration) {
 	}
 	for action, count := range counts {
 		if allowed := rateLimitOf(action); !strings.HasPrefix(action, "kubernetes:") {
-			longest = max(longest, time.Duration(float64(count-allowed.burst)/(float64(allowed.perSecond)*factor)*float64(time.Second)))
+			longest = max(longest,
+				time.Duration(float64(count-allowed.burst)/(float64(allowed.perSecond)*factor)*float64(time.Second)))
 		}
 	}
 	return longest

@@ -41,7 +41,10 @@ func TestTargetsAreFound(t *testing.T) {
 		{Target{Cluster: "pr", Nodegroup: "app-b"}, "prod app-blue managed"},
 		{Target{Cluster: "prod:app-green"}, "prod app-green managed"},
 		{Target{Nodegroup: "staging:web"}, "staging web managed"},
-		{Target{Cluster: "arn:aws:eks:us-west-2:111122223333:cluster/prod", ASG: "batch"}, "prod batch-2026 self-managed"},
+		{
+			Target{Cluster: "arn:aws:eks:us-west-2:111122223333:cluster/prod", ASG: "batch"},
+			"prod batch-2026 self-managed",
+		},
 		{Target{Cluster: "prod", ASG: blue.ScalingGroup}, "prod app-blue managed"},
 		{Target{Cluster: "prod", NodePool: "sp"}, "prod spot karpenter"},
 		{Target{Cluster: "prod", Instance: "i-0a1b2c3d4e5f60003"}, "prod batch-2026 self-managed"},
@@ -70,8 +73,14 @@ func TestWhateverThePagerGivesIsEnough(t *testing.T) {
 			{Name: "spot", DefaultCluster: "staging"},
 			{Cluster: "prod", Nodegroup: "spot"},
 		},
-		"prod batch-2026":   {{Name: "batch-2026"}, {Nodegroup: "batch-2026"}, {Cluster: "prod", NodePool: "batch-2026"}},
-		"staging web":       {{Name: "web"}, {Name: "staging:web"}, {Name: "arn:aws:eks:us-west-2:111122223333:nodegroup/staging/web/1"}},
+		"prod batch-2026": {
+			{Name: "batch-2026"}, {Nodegroup: "batch-2026"}, {Cluster: "prod", NodePool: "batch-2026"},
+		},
+		"staging web": {
+			{Name: "web"},
+			{Name: "staging:web"},
+			{Name: "arn:aws:eks:us-west-2:111122223333:nodegroup/staging/web/1"},
+		},
 		"staging app-green": {{Name: "app-green", DefaultCluster: "staging"}},
 	} {
 		for _, target := range targets {
@@ -91,30 +100,56 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		change func(*aws.Config, *Options, *sim.Account)
 		want   string
 	}{
-		"no region":       {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "" }, "pass --region"},
-		"a zone":          {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "us-west-2a" }, "is not an AWS region"},
-		"an empty region": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "eu-west-1" }, "in eu-west-1, and no other cluster either: check --region"},
-		"no credentials":  {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Credentials = noCredentials }, "no AWS credentials were found"},
-		"expired":         {prod, func(_ *aws.Config, _ *Options, a *sim.Account) { a.Set(fault("eks:DescribeCluster", sim.Expired)) }, "aws sso login"},
+		"no region": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "" }, "pass --region"},
+		"a zone": {
+			prod,
+			func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "us-west-2a" },
+			"is not an AWS region",
+		},
+		"an empty region": {
+			prod,
+			func(c *aws.Config, _ *Options, _ *sim.Account) { c.Region = "eu-west-1" },
+			"in eu-west-1, and no other cluster either: check --region",
+		},
+		"no credentials": {
+			prod,
+			func(c *aws.Config, _ *Options, _ *sim.Account) { c.Credentials = noCredentials },
+			"no AWS credentials were found",
+		},
+		"expired": {
+			prod,
+			func(_ *aws.Config, _ *Options, a *sim.Account) { a.Set(fault("eks:DescribeCluster", sim.Expired)) },
+			"aws sso login",
+		},
 		"no network": {prod, func(c *aws.Config, _ *Options, _ *sim.Account) {
 			c.HTTPClient = nil
 			c.BaseEndpoint = aws.String("http://" + judge.FreeAddress(t))
 		}, "AWS cannot be reached"},
-		"no kubeconfig":      {prod, func(_ *aws.Config, o *Options, _ *sim.Account) { o.Kubeconfig = filepath.Join(t.TempDir(), "none") }, "check --kubeconfig"},
-		"no cluster named":   {Target{}, nil, "pass --cluster with one of prod, staging"},
-		"mistyped cluster":   {Target{Cluster: "prd"}, nil, "choose one of prod, staging"},
-		"a path":             {Target{Cluster: "prod/node-groups"}, nil, "choose one of prod, staging"},
-		"mistyped group":     {Target{Cluster: "prod", Nodegroup: "ap-blue"}, nil, "choose one of app-blue, app-green"},
-		"ambiguous group":    {Target{Cluster: "prod", Nodegroup: "app"}, nil, "more than one managed node group"},
-		"a wildcard":         {Target{Cluster: "prod", ASG: "*"}, nil, "there is no Auto Scaling group"},
-		"mistyped pool":      {Target{Cluster: "prod", NodePool: "stop"}, nil, "choose one of spot"},
-		"two clusters":       {Target{Cluster: "prod", Nodegroup: "staging:web"}, nil, "give only one cluster"},
-		"two targets":        {Target{Cluster: "prod", ASG: "a", NodePool: "b"}, nil, "pass only one of"},
-		"not an instance":    {Target{Cluster: "prod", Instance: "ip-10-0-0-1"}, nil, "no node, NodeClaim, NodePool or Auto Scaling group has that name"},
-		"unknown anywhere":   {Target{Name: "db"}, nil, "no cluster in us-west-2 has"},
-		"in two clusters":    {Target{Name: "app-green"}, nil, "more than one cluster has"},
-		"unknown instance":   {Target{Name: "i-0000000a"}, nil, "give the name of its group instead"},
-		"no such instance":   {Target{Cluster: "prod", Instance: "i-0000000a"}, nil, "give the name of its group instead"},
+		"no kubeconfig": {
+			prod,
+			func(_ *aws.Config, o *Options, _ *sim.Account) { o.Kubeconfig = filepath.Join(t.TempDir(), "none") },
+			"check --kubeconfig",
+		},
+		"no cluster named": {Target{}, nil, "pass --cluster with one of prod, staging"},
+		"mistyped cluster": {Target{Cluster: "prd"}, nil, "choose one of prod, staging"},
+		"a path":           {Target{Cluster: "prod/node-groups"}, nil, "choose one of prod, staging"},
+		"mistyped group":   {Target{Cluster: "prod", Nodegroup: "ap-blue"}, nil, "choose one of app-blue, app-green"},
+		"ambiguous group":  {Target{Cluster: "prod", Nodegroup: "app"}, nil, "more than one managed node group"},
+		"a wildcard":       {Target{Cluster: "prod", ASG: "*"}, nil, "there is no Auto Scaling group"},
+		"mistyped pool":    {Target{Cluster: "prod", NodePool: "stop"}, nil, "choose one of spot"},
+		"two clusters":     {Target{Cluster: "prod", Nodegroup: "staging:web"}, nil, "give only one cluster"},
+		"two targets":      {Target{Cluster: "prod", ASG: "a", NodePool: "b"}, nil, "pass only one of"},
+		"not an instance": {
+			Target{Cluster: "prod", Instance: "ip-10-0-0-1"},
+			nil,
+			"no node, NodeClaim, NodePool or Auto Scaling group has that name",
+		},
+		"unknown anywhere": {Target{Name: "db"}, nil, "no cluster in us-west-2 has"},
+		"in two clusters":  {Target{Name: "app-green"}, nil, "more than one cluster has"},
+		"unknown instance": {Target{Name: "i-0000000a"}, nil, "give the name of its group instead"},
+		"no such instance": {
+			Target{Cluster: "prod", Instance: "i-0000000a"}, nil, "give the name of its group instead",
+		},
 		"another's instance": {Target{Cluster: "prod", Instance: "i-0a1b2c3d4e5f60005"}, nil, "pass --cluster staging"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -158,7 +193,11 @@ func TestHungCallTimesOut(t *testing.T) {
 	options := brisk()
 	options.timing.call = 50 * time.Millisecond
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
-	equal(t, "gap", gapAbout(t, snapshot, "cluster prod"), evidence.Gap{Source: "cluster prod", Reason: "timed out", Essential: true})
+	equal(t, "gap", gapAbout(t, snapshot, "cluster prod"), evidence.Gap{
+		Source:    "cluster prod",
+		Reason:    "timed out",
+		Essential: true,
+	})
 	equal(t, "verdict", string(analyzers.Analyze(snapshot).Verdict), "inconclusive")
 }
 
@@ -172,12 +211,32 @@ func TestNetworkIsReadWhole(t *testing.T) {
 		n := &prod.Network
 		w.PrefixLists["pl-1"] = []string{"52.92.0.0/17"}
 		n.RouteTables[0].Routes = append(n.RouteTables[0].Routes,
-			evidence.Route{PrefixList: "pl-1", Target: "vpce-1"}, evidence.Route{CIDR: netip.MustParsePrefix("10.0.0.0/8"), Target: "tgw-1", Blackhole: true})
+			evidence.Route{PrefixList: "pl-1", Target: "vpce-1"}, evidence.Route{
+				CIDR:      netip.MustParsePrefix("10.0.0.0/8"),
+				Target:    "tgw-1",
+				Blackhole: true,
+			})
 		n.Endpoints = []evidence.Endpoint{
-			{ID: "vpce-1", Service: "s3", Gateway: true, State: "available", RouteTables: []string{n.RouteTables[0].ID}},
-			{ID: "vpce-2", Service: "ecr.dkr", State: "available", PrivateDNS: true, Subnets: []string{n.Subnets[0].ID}, SecurityGroups: []string{n.ClusterGroup}},
+			{
+				ID:          "vpce-1",
+				Service:     "s3",
+				Gateway:     true,
+				State:       "available",
+				RouteTables: []string{n.RouteTables[0].ID},
+			},
+			{
+				ID:             "vpce-2",
+				Service:        "ecr.dkr",
+				State:          "available",
+				PrivateDNS:     true,
+				Subnets:        []string{n.Subnets[0].ID},
+				SecurityGroups: []string{n.ClusterGroup},
+			},
 		}
-		n.SecurityGroups[0].Inbound = append(n.SecurityGroups[0].Inbound, evidence.GroupRule{Ports: evidence.Ports{From: 443, To: 443}, PrefixLists: []string{"pl-1"}})
+		n.SecurityGroups[0].Inbound = append(n.SecurityGroups[0].Inbound, evidence.GroupRule{
+			Ports:       evidence.Ports{From: 443, To: 443},
+			PrefixLists: []string{"pl-1"},
+		})
 		associated = w.ID("sg")
 		w.ForeignGroups[associated] = n.ID
 		prod.Group("app", sim.Spec{SecurityGroup: associated})
@@ -192,7 +251,9 @@ func TestNetworkIsReadWhole(t *testing.T) {
 	equal(t, "endpoints", got.Endpoints, evidence.Known(want.Endpoints))
 	equal(t, "the VPC's own group", got.SecurityGroups.Value[0], want.SecurityGroups[0])
 	equal(t, "the associated group", got.SecurityGroups.Value[1].ID, associated)
-	equal(t, "prefix lists", got.PrefixLists, map[string][]netip.Prefix{"pl-1": {netip.MustParsePrefix("52.92.0.0/17")}})
+	equal(t, "prefix lists", got.PrefixLists, map[string][]netip.Prefix{
+		"pl-1": {netip.MustParsePrefix("52.92.0.0/17")},
+	})
 	equal(t, "DNS servers", got.DHCP.Value.Servers, []string{"AmazonProvidedDNS"})
 
 	account.Set(fault("ec2:DescribeSecurityGroupVpcAssociations", sim.Deny))
@@ -209,20 +270,28 @@ func TestTemplatesKeepWhoseTextTheyAre(t *testing.T) {
 	const secret = "fake-agent-token-5150"
 	account := build(t, func(w *sim.World) {
 		w.Cluster("prod").Group("app", sim.Spec{
-			OS: evidence.Windows, Version: 4, Size: 1, UserData: "<powershell>\n$AgentToken = '" + secret + "'\n</powershell>\n",
-			Boot: sim.Boot{Before: "registering with " + secret},
+			OS:       evidence.Windows,
+			Version:  4,
+			Size:     1,
+			UserData: "<powershell>\n$AgentToken = '" + secret + "'\n</powershell>\n",
+			Boot:     sim.Boot{Before: "registering with " + secret},
 		})
 	})
 	snapshot := collect(t, account, appGroup)
 	g := onlyGroup(snapshot)
 	documents := []evidence.Document{g.Own.UserData.Value, g.Next.UserData.Value, g.Instances.Value[0].UserData.Value}
-	equal(t, "merged", lists.Convert(documents, func(d evidence.Document) bool { return d.Merged }), []bool{false, true, true})
-	equal(t, "bootstraps", lists.Convert(documents, func(d evidence.Document) bool { return strings.Contains(d.Text, "-EKSClusterName") }), []bool{false, true, true})
+	equal(t, "merged", lists.Convert(documents, func(d evidence.Document) bool {
+		return d.Merged
+	}), []bool{false, true, true})
+	equal(t, "bootstraps", lists.Convert(documents, func(d evidence.Document) bool {
+		return strings.Contains(d.Text, "-EKSClusterName")
+	}), []bool{false, true, true})
 	equal(t, "source", documents[0].Source, "user data of "+g.Own.ID+", version 4")
 	if strings.Contains(string(must(json.Marshal(snapshot))(t)), secret) {
 		t.Error("the secret is in the snapshot")
 	}
-	equal(t, "the cluster role", lists.SortedKeys(snapshot.Clusters[0].Roles[snapshot.Clusters[0].Role].Decisions), evidence.ControllerActions)
+	equal(t, "the cluster role", lists.SortedKeys(snapshot.Clusters[0].Roles[snapshot.Clusters[0].Role].Decisions),
+		evidence.ControllerActions)
 }
 
 func TestOnlyInstancesThatShouldJoinAreSubjects(t *testing.T) {
@@ -255,8 +324,13 @@ func TestOnlyInstancesThatShouldJoinAreSubjects(t *testing.T) {
 
 func TestRolledBackUpdateKeepsItsVersion(t *testing.T) {
 	g := onlyGroup(collect(t, start(t, "failed-update"), appGroup))
-	equal(t, "versions", []string{g.Own.Version, g.Updates.Value[0].TemplateVersion, g.Others[0].Version}, []string{"6", "7", "7"})
-	equal(t, "merged", []bool{g.Others[0].UserData.Value.Merged, g.Others[1].UserData.Value.Merged}, []bool{false, true})
+	equal(t, "versions", []string{
+		g.Own.Version, g.Updates.Value[0].TemplateVersion, g.Others[0].Version,
+	}, []string{"6", "7", "7"})
+	equal(t, "merged", []bool{
+		g.Others[0].UserData.Value.Merged,
+		g.Others[1].UserData.Value.Merged,
+	}, []bool{false, true})
 	contains(t, "the failed version", g.Others[0].UserData.Value.Text, "apt-get")
 }
 
@@ -266,12 +340,18 @@ func TestResizingDoesNotHideAFailedUpdate(t *testing.T) {
 	account.Change(func(w *sim.World) {
 		app := w.Cluster("prod").Groups[0]
 		for n := range maxUpdatesKept {
-			app.Updates = append(app.Updates, evidence.Update{ID: strings.Repeat("a", n+1), At: time.Now(), Type: "ConfigUpdate", Status: "Successful"})
+			app.Updates = append(app.Updates, evidence.Update{
+				ID:     strings.Repeat("a", n+1),
+				At:     time.Now(),
+				Type:   "ConfigUpdate",
+				Status: "Successful",
+			})
 		}
 	})
 	snapshot := collect(t, account, appGroup)
 	equal(t, "causes", errorsOf(snapshot, false), want)
-	equal(t, "the verdict", analyzers.Analyze(snapshot).Verdict, analyzers.Analyze(collect(t, start(t, "failed-update"), appGroup)).Verdict)
+	equal(t, "the verdict", analyzers.Analyze(snapshot).Verdict,
+		analyzers.Analyze(collect(t, start(t, "failed-update"), appGroup)).Verdict)
 }
 
 func TestDeletedGroupIsFoundByItsActivities(t *testing.T) {
@@ -291,8 +371,12 @@ func TestEveryKindOfGroupIsRecognised(t *testing.T) {
 		})
 	}
 	want := []string{
-		"batch self-managed al2023 prod-batch-node", "general-purpose auto-mode bottlerocket prod-general-purpose-node", "hybrid hybrid  prod-hybrid-node",
-		"spot karpenter al2023 prod-spot-node", "system managed bottlerocket prod-system-node", "win managed windows prod-win-node",
+		"batch self-managed al2023 prod-batch-node",
+		"general-purpose auto-mode bottlerocket prod-general-purpose-node",
+		"hybrid hybrid  prod-hybrid-node",
+		"spot karpenter al2023 prod-spot-node",
+		"system managed bottlerocket prod-system-node",
+		"win managed windows prod-win-node",
 	}
 	equal(t, "groups", describe(collect(t, account, Target{Cluster: "prod"})), want)
 	if slices.Contains(actionsOf(account.Calls()), "ssm:SendCommand") {
@@ -310,9 +394,13 @@ func TestControlPlaneLogsHoldOnlyNodes(t *testing.T) {
 		prod.Group("app", sim.Spec{Size: 8, Boot: sim.Boot{Refusal: message}})
 	})
 	cluster := collect(t, account, appGroup).Clusters[0]
-	equal(t, "roles", lists.Convert(cluster.Authenticator.Value, func(v evidence.AuthVerdict) string { return awsname.LastPart(v.Role) }),
+	equal(t, "roles", lists.Convert(cluster.Authenticator.Value, func(v evidence.AuthVerdict) string {
+		return awsname.LastPart(v.Role)
+	}),
 		slices.Repeat([]string{"prod-app-node"}, maxVerdictsPerKind))
-	equal(t, "refused", lists.Convert(cluster.Refusals.Value, func(r evidence.Refusal) string { return r.Instance }), idsIn(&cluster.Groups[0]))
+	equal(t, "refused", lists.Convert(cluster.Refusals.Value, func(r evidence.Refusal) string {
+		return r.Instance
+	}), idsIn(&cluster.Groups[0]))
 	equal(t, "message", cluster.Refusals.Value[0].Message, message)
 }
 

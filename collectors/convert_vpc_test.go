@@ -24,8 +24,12 @@ func TestEndpointForCallersOutsideServesNoNode(t *testing.T) {
 
 func TestPartitions(t *testing.T) {
 	for _, test := range []struct{ region, partition, domain string }{
-		{"us-west-2", "aws", "com.amazonaws"}, {"us-gov-west-1", "aws-us-gov", "com.amazonaws"}, {"cn-north-1", "aws-cn", "cn.com.amazonaws"},
-		{"eusc-de-east-1", "aws-eusc", "com.amazonaws"}, {"us-iso-east-1", "aws-iso", "gov.ic.c2s"}, {"us-isob-east-1", "aws-iso-b", "gov.sgov.sc2s"},
+		{"us-west-2", "aws", "com.amazonaws"},
+		{"us-gov-west-1", "aws-us-gov", "com.amazonaws"},
+		{"cn-north-1", "aws-cn", "cn.com.amazonaws"},
+		{"eusc-de-east-1", "aws-eusc", "com.amazonaws"},
+		{"us-iso-east-1", "aws-iso", "gov.ic.c2s"},
+		{"us-isob-east-1", "aws-iso-b", "gov.sgov.sc2s"},
 	} {
 		service := func(name string) string {
 			return endpointOf(ec2types.VpcEndpoint{ServiceName: &name}, test.region).Service

@@ -61,10 +61,13 @@ func TestRealKubernetes(t *testing.T) {
 		`{"status": {"containerStatuses": [{"name": "cni", "state": {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off"}}}]}}`)
 	kube.Create(t, system+"events", `{apiVersion: v1, kind: Event, metadata: {name: pull}, type: Warning, message: no basic auth credentials,
 		involvedObject: {kind: Pod, namespace: kube-system, name: aws-node-x}, lastTimestamp: "2026-01-02T03:04:05Z"}`)
-	kube.Create(t, system+"serviceaccounts", `{apiVersion: v1, kind: ServiceAccount, metadata: {name: aws-node, annotations: {eks.amazonaws.com/role-arn: cni}}}`)
+	kube.Create(t, system+"serviceaccounts",
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: aws-node, annotations: {eks.amazonaws.com/role-arn: cni}}}`)
 	kube.Create(t, system+"configmaps", `{apiVersion: v1, kind: ConfigMap, metadata: {name: aws-auth}, data: {
 		mapRoles: '[{rolearn: "arn:aws:iam::111122223333:role/prod-app-node"}, {rolearn: "arn:aws:iam::111122223333:role/jane", groups: [admins]}]'}}`)
-	kube.Create(t, system+"configmaps", fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt}, data: {ca.crt: %q}}`, kube.CA))
+	kube.Create(t, system+"configmaps",
+		fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kube-root-ca.crt}, data: {ca.crt: %q}}`,
+			kube.CA))
 	as := func(t *testing.T, token string, target Target) *evidence.Snapshot {
 		t.Helper()
 		options := brisk()
@@ -95,9 +98,17 @@ func TestRealKubernetes(t *testing.T) {
 		equal(t, "OS", ready.OS, evidence.AL2023)
 		equal(t, "pressures", ready.Pressures, []evidence.Condition{{Type: "DiskPressure", Status: "True"}})
 		equal(t, "pods", unready.Pods, evidence.Known([]evidence.Pod{
-			{Name: "aws-node-x", DaemonSet: "aws-node", Reason: "ImagePullBackOff", Message: "Back-off", Warning: "no basic auth credentials"},
+			{
+				Name:      "aws-node-x",
+				DaemonSet: "aws-node",
+				Reason:    "ImagePullBackOff",
+				Message:   "Back-off",
+				Warning:   "no basic auth credentials",
+			},
 		}))
-		equal(t, "aws-auth", shown.AWSAuth.Value.Rows, []evidence.AuthRow{{RoleARN: "arn:aws:iam::111122223333:role/prod-app-node"}})
+		equal(t, "aws-auth", shown.AWSAuth.Value.Rows, []evidence.AuthRow{{
+			RoleARN: "arn:aws:iam::111122223333:role/prod-app-node",
+		}})
 		equal(t, "the CNI's own role", shown.CNIOwnRole, evidence.Known(true))
 		equal(t, "DaemonSets", shown.DaemonSets, evidence.Known[[]string](nil))
 	})
@@ -111,7 +122,9 @@ func TestRealKubernetes(t *testing.T) {
 	t.Run("an unknown caller is one gap", func(t *testing.T) {
 		snapshot := collect(t, account, appGroup)
 		nodesUnknown(t, snapshot)
-		equal(t, "gaps", lists.Convert(snapshot.Clusters[0].Gaps, func(gap evidence.Gap) string { return gap.Source }), []string{"Kubernetes API"})
+		equal(t, "gaps", lists.Convert(snapshot.Clusters[0].Gaps, func(gap evidence.Gap) string {
+			return gap.Source
+		}), []string{"Kubernetes API"})
 	})
 	t.Run("another cluster's context is not believed", func(t *testing.T) {
 		snapshot := as(t, kube.Member, Target{Cluster: "staging", Nodegroup: "app"})
@@ -122,7 +135,9 @@ func TestRealKubernetes(t *testing.T) {
 
 func TestTokenIsWhatTheAuthenticatorAccepts(t *testing.T) {
 	for region, host := range map[string]string{
-		"us-west-2": "sts.us-west-2.amazonaws.com", "us-gov-west-1": "sts.us-gov-west-1.amazonaws.com", "cn-north-1": "sts.cn-north-1.amazonaws.com.cn",
+		"us-west-2":     "sts.us-west-2.amazonaws.com",
+		"us-gov-west-1": "sts.us-gov-west-1.amazonaws.com",
+		"cn-north-1":    "sts.cn-north-1.amazonaws.com.cn",
 	} {
 		account := build(t, func(*sim.World) {})
 		config := account.Config()
@@ -131,7 +146,9 @@ func TestTokenIsWhatTheAuthenticatorAccepts(t *testing.T) {
 		encoded, _ := strings.CutPrefix(must(eksToken(t.Context(), presign, "prod"))(t), "k8s-aws-v1.")
 		signed := must(url.Parse(string(must(base64.RawURLEncoding.DecodeString(encoded))(t))))(t)
 		query := signed.Query()
-		equal(t, region, []string{signed.Host, query.Get("Action"), query.Get("X-Amz-Expires"), query.Get("X-Amz-SignedHeaders")},
+		equal(t, region, []string{
+			signed.Host, query.Get("Action"), query.Get("X-Amz-Expires"), query.Get("X-Amz-SignedHeaders"),
+		},
 			[]string{host, "GetCallerIdentity", "60", "host;x-k8s-aws-id"})
 		equal(t, "calls", len(account.Calls()), 0)
 	}
@@ -163,7 +180,10 @@ func TestTokenIsRenewedBeforeItDies(t *testing.T) {
 
 func TestAnotherClustersEndpointIsKnownByItsName(t *testing.T) {
 	cluster := collect(t, start(t, "healthy"), appGroup).Clusters[0]
-	for _, domain := range []string{"us-west-2.eks.amazonaws.com", "us-west-2.api.aws", "cn-north-1.eks.amazonaws.com.cn", "cn-north-1.api.amazonwebservices.com.cn"} {
+	for _, domain := range []string{
+		"us-west-2.eks.amazonaws.com", "us-west-2.api.aws", "cn-north-1.eks.amazonaws.com.cn",
+		"cn-north-1.api.amazonwebservices.com.cn",
+	} {
 		// With no client, nothing can be asked of the server.
 		equal(t, domain, isOtherCluster(t.Context(), &kubeAPI{}, &cluster, "0a1b.gr7."+domain, nil), true)
 	}
@@ -178,7 +198,11 @@ func TestSilentEndpointIsOneGap(t *testing.T) {
 	options.timing.connect = 20 * time.Millisecond
 	options.timing.call = time.Hour
 	snapshot := must(Collect(t.Context(), account.Config(), appGroup, options))(t)
-	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{Source: "Kubernetes API", Reason: "no connection could be made within 20ms", Hint: tunnelHint}})
+	equal(t, "gaps", gapsOf(snapshot), []evidence.Gap{{
+		Source: "Kubernetes API",
+		Reason: "no connection could be made within 20ms",
+		Hint:   tunnelHint,
+	}})
 }
 
 func TestAWSAuthIsReadAsTheAuthenticatorReadsIt(t *testing.T) {
@@ -197,8 +221,11 @@ func TestAWSAuthIsReadAsTheAuthenticatorReadsIt(t *testing.T) {
 			data: map[string]string{"mapRoles": "- rolearn: " + role + "\n  groups: system:nodes\n"},
 			want: evidence.AWSAuth{Rows: []evidence.AuthRow{{RoleARN: role}}},
 		},
-		"bad YAML":   {data: map[string]string{"mapRoles": "- rolearn: " + role + "\n groups: [a]\n"}, broken: true},
-		"an account": {data: map[string]string{"mapAccounts": "- \"111122223333\"\n"}, want: evidence.AWSAuth{MapsAccount: true}},
+		"bad YAML": {data: map[string]string{"mapRoles": "- rolearn: " + role + "\n groups: [a]\n"}, broken: true},
+		"an account": {
+			data: map[string]string{"mapAccounts": "- \"111122223333\"\n"},
+			want: evidence.AWSAuth{MapsAccount: true},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			account := start(t, "healthy")

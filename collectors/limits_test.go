@@ -31,9 +31,14 @@ func describeRegions(t *testing.T, client *ec2.Client, times int) (took time.Dur
 }
 
 func TestRequestsArePaced(t *testing.T) {
-	for factor, want := range map[float64]time.Duration{0: 10 * time.Second, 2: 5 * time.Second, 0.5: 25 * time.Second} {
+	for factor, want := range map[float64]time.Duration{
+		0:   10 * time.Second,
+		2:   5 * time.Second,
+		0.5: 25 * time.Second,
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			client := ec2.NewFromConfig(withLimits(build(t, func(*sim.World) {}).Config(), Options{Rate: factor}.withDefaults()))
+			client := ec2.NewFromConfig(withLimits(build(t, func(*sim.World) {}).Config(),
+				Options{Rate: factor}.withDefaults()))
 			equal(t, "the time of 120 calls", describeRegions(t, client, 120), want)
 			began := time.Now()
 			must(client.DescribeKeyPairs(t.Context(), &ec2.DescribeKeyPairsInput{}))(t)

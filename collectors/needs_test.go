@@ -39,7 +39,9 @@ func TestDenialRestsOnlyOnConditionsAboutItsAction(t *testing.T) {
 		"a conditional Deny and no Allow": {rolePolicies{granted: statements(fence)}, false},
 		"a plain Deny":                    {rolePolicies{granted: statements(allow, deny, s3InVPC)}, false},
 	} {
-		got := test.policies.mayDependOnKeys("ecr:GetAuthorizationToken", []string{"aws:SourceVpc", "aws:PrincipalTag/team"})
+		got := test.policies.mayDependOnKeys("ecr:GetAuthorizationToken", []string{
+			"aws:SourceVpc", "aws:PrincipalTag/team",
+		})
 		equal(t, name, got, test.want)
 	}
 }
@@ -80,7 +82,9 @@ func TestKeyMustAdmitTheGroupsOwnRole(t *testing.T) {
 		{usual, suffixed, []string{"launch-kms-key"}},
 		{usual, iamdoc.DefaultScalingRole("aws", secondAccount), []string{"launch-kms-key"}},
 	} {
-		byPolicy := sim.Key{Policy: `{"Statement":{"Effect":"Allow","Principal":{"AWS":"` + test.admitted + `"},"Action":"kms:*"}}`}
+		byPolicy := sim.Key{
+			Policy: `{"Statement":{"Effect":"Allow","Principal":{"AWS":"` + test.admitted + `"},"Action":"kms:*"}}`,
+		}
 		byGrant := sim.Key{Policy: `{"Statement":[]}`, Grantees: []string{test.admitted}}
 		for _, key := range []*sim.Key{&byPolicy, &byGrant} {
 			snapshot := collect(t, build(t, func(w *sim.World) {
@@ -96,7 +100,10 @@ func TestCNIsRoleSourceIsReadWhereAnEndpointMayLack(t *testing.T) {
 	for _, test := range []struct {
 		irsa, podIdentity bool
 		want              evidence.RoleSource
-	}{{false, false, ""}, {true, false, evidence.WebIdentity}, {false, true, evidence.PodIdentity}, {true, true, evidence.PodIdentity}} {
+	}{
+		{false, false, ""}, {true, false, evidence.WebIdentity}, {false, true, evidence.PodIdentity},
+		{true, true, evidence.PodIdentity},
+	} {
 		shown := collect(t, build(t, func(w *sim.World) {
 			prod := w.Cluster("prod")
 			prod.Group("app", sim.Spec{})
@@ -121,11 +128,16 @@ func TestDaemonSetsPlacementAndRegistry(t *testing.T) {
 		t.Fatal(err)
 	}
 	set := daemonSetOf(pod)
-	equal(t, "DaemonSet", set, evidence.DaemonSet{PullsFromECR: true, Placements: []evidence.Placement{{Rules: []evidence.LabelRule{
-		{Key: "cni", Operator: evidence.LabelIn, Values: []string{"vpc"}}, {Key: "legacy", Operator: evidence.LabelAbsent},
-	}}}})
+	equal(t, "DaemonSet", set, evidence.DaemonSet{
+		PullsFromECR: true,
+		Placements: []evidence.Placement{{Rules: []evidence.LabelRule{
+			{Key: "cni", Operator: evidence.LabelIn, Values: []string{"vpc"}},
+			{Key: "legacy", Operator: evidence.LabelAbsent},
+		}}},
+	})
 	daemonSets := map[string]evidence.DaemonSet{"aws-node": set}
-	equal(t, "labels", placementLabels(daemonSets, map[string]string{"cni": "vpc", "owner": "jane"}), map[string]string{"cni": "vpc"})
+	equal(t, "labels", placementLabels(daemonSets, map[string]string{"cni": "vpc", "owner": "jane"}),
+		map[string]string{"cni": "vpc"})
 
 	pod.InitContainers = nil
 	pod.Containers[0].Image = "registry.example/602401143452.dkr.ecr.us-west-2.amazonaws.com/amazon-k8s-cni:v1"
@@ -140,7 +152,9 @@ func TestUnverifiedTokensAreKeptWithoutTheSignedRequest(t *testing.T) {
 		prod.Logging = true
 		prod.TokenErrors = slices.Repeat([]string{refusal + "The Canonical String for this request should have been 'GET /'"}, 9)
 	}), appGroup)
-	unverified := lists.Keep(snapshot.Clusters[0].Authenticator.Value, func(v evidence.AuthVerdict) bool { return v.Role == "" })
+	unverified := lists.Keep(snapshot.Clusters[0].Authenticator.Value, func(v evidence.AuthVerdict) bool {
+		return v.Role == ""
+	})
 	equal(t, "errors", lists.Convert(unverified, func(v evidence.AuthVerdict) string { return v.Error }),
 		slices.Repeat([]string{refusal}, maxVerdictsPerKind))
 	if text := string(must(json.Marshal(snapshot))(t)); strings.Contains(text, "Canonical") {

@@ -51,7 +51,10 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 		prod.Network.SecurityGroups[0].Inbound[0].PrefixLists = []string{"pl-1"}
 		w.Organization = []string{secondAccount}
 	})
-	if err := Audit(t.Context(), rest.Config(), Fleet{Regions: []string{"all"}, OrganizationRole: "audit"}, brisk(), func(*evidence.Snapshot) {}); err != nil {
+	if err := Audit(t.Context(), rest.Config(), Fleet{
+		Regions:          []string{"all"},
+		OrganizationRole: "audit",
+	}, brisk(), func(*evidence.Snapshot) {}); err != nil {
 		t.Fatal(err)
 	}
 	cni := build(t, brokenCNI)
@@ -70,7 +73,9 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 func TestDefaultPolicyOnlyReads(t *testing.T) {
 	for _, action := range allowedBy(t, PolicyOptions{}) {
 		_, operation, _ := strings.Cut(action, ":")
-		if !slices.ContainsFunc([]string{"Describe", "Get", "List", "Filter", "Lookup", "Search", "Simulate"}, func(verb string) bool { return strings.HasPrefix(operation, verb) }) {
+		if !slices.ContainsFunc([]string{
+			"Describe", "Get", "List", "Filter", "Lookup", "Search", "Simulate",
+		}, func(verb string) bool { return strings.HasPrefix(operation, verb) }) {
 			t.Errorf("%s is no read", action)
 		}
 	}
@@ -79,13 +84,19 @@ func TestDefaultPolicyOnlyReads(t *testing.T) {
 func TestPolicyIsScoped(t *testing.T) {
 	statements := statementsOf(t, PolicyOptions{SSM: true, SSMDocument: "doctor", Cluster: "prod", Partition: "aws-cn"})
 	equal(t, "documents", statements["RunNodeScript"].Resource, []string{"arn:aws-cn:ssm:*:*:document/doctor"})
-	equal(t, "instances", statements["RunOnNodes"].Condition, map[string]map[string]string{"StringLike": {"ssm:resourceTag/kubernetes.io/cluster/prod": "*"}})
+	equal(t, "instances", statements["RunOnNodes"].Condition, map[string]map[string]string{
+		"StringLike": {"ssm:resourceTag/kubernetes.io/cluster/prod": "*"},
+	})
 	equal(t, "cluster", statements["ReadCluster"].Resource[0], "arn:aws-cn:eks:*:*:cluster/prod")
-	equal(t, "a wildcard in a name", statementsOf(t, PolicyOptions{SSMDocument: "*"})["RunNodeScript"].Resource, []string{"arn:aws:ssm:*:*:document/${*}"})
+	equal(t, "a wildcard in a name", statementsOf(t, PolicyOptions{SSMDocument: "*"})["RunNodeScript"].Resource,
+		[]string{"arn:aws:ssm:*:*:document/${*}"})
 }
 
 func TestPolicyTakesAClustersARN(t *testing.T) {
-	equal(t, "statements", statementsOf(t, PolicyOptions{SSM: true, Cluster: "arn:aws:eks:us-west-2:111122223333:cluster/prod"}),
+	equal(t, "statements", statementsOf(t, PolicyOptions{
+		SSM:     true,
+		Cluster: "arn:aws:eks:us-west-2:111122223333:cluster/prod",
+	}),
 		statementsOf(t, PolicyOptions{SSM: true, Cluster: "prod"}))
 }
 
@@ -106,6 +117,8 @@ func TestPolicyReachesInstancesThatNeverJoined(t *testing.T) {
 				}
 			}
 		}
-		equal(t, "groups reached with the cluster "+options.Cluster, lists.Distinct(reached), []string{"karpenter", "managed"})
+		equal(t, "groups reached with the cluster "+options.Cluster, lists.Distinct(reached), []string{
+			"karpenter", "managed",
+		})
 	}
 }

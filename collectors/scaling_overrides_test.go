@@ -25,9 +25,18 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 		overrides []override
 		want      launch
 	}{
-		"none":       {nil, launch{Template: "lt-base", Image: "ami-base", TemplateType: "t3.large", Types: []string{"t3.large"}}},
-		"a type":     {[]override{{InstanceType: intel}}, launch{Template: "lt-base", Image: "ami-base", Types: []string{*intel}}},
-		"attributes": {[]override{{InstanceRequirements: &astypes.InstanceRequirements{}}}, launch{Template: "lt-base", Image: "ami-base"}},
+		"none": {
+			nil,
+			launch{Template: "lt-base", Image: "ami-base", TemplateType: "t3.large", Types: []string{"t3.large"}},
+		},
+		"a type": {
+			[]override{{InstanceType: intel}},
+			launch{Template: "lt-base", Image: "ami-base", Types: []string{*intel}},
+		},
+		"attributes": {
+			[]override{{InstanceRequirements: &astypes.InstanceRequirements{}}},
+			launch{Template: "lt-base", Image: "ami-base"},
+		},
 		"an image for every type": {
 			[]override{{InstanceType: graviton, ImageId: aws.String("ami-arm")}},
 			launch{
@@ -53,13 +62,21 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 	} {
 		g := &groupState{scalingGroup: &astypes.AutoScalingGroup{MixedInstancesPolicy: &astypes.MixedInstancesPolicy{
 			LaunchTemplate: &astypes.LaunchTemplate{
-				LaunchTemplateSpecification: &astypes.LaunchTemplateSpecification{LaunchTemplateId: aws.String("lt-base")},
-				Overrides:                   test.overrides,
+				LaunchTemplateSpecification: &astypes.LaunchTemplateSpecification{
+					LaunchTemplateId: aws.String("lt-base"),
+				},
+				Overrides: test.overrides,
 			},
 		}}}
-		g.Next = &evidence.Template{ID: launchChoicesOf(g.scalingGroup)[0].template.id, Image: "ami-base", InstanceType: "t3.large"}
+		g.Next = &evidence.Template{
+			ID:           launchChoicesOf(g.scalingGroup)[0].template.id,
+			Image:        "ami-base",
+			InstanceType: "t3.large",
+		}
 		g.fillFromTemplates(evidence.Fact[map[string]string]{})
-		got := launch{g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.gaps.sorted())}
+		got := launch{
+			g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.gaps.sorted()),
+		}
 		equal(t, name, got, test.want)
 	}
 }

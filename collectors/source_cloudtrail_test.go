@@ -27,7 +27,10 @@ func firstLaunch(w *sim.World) time.Time {
 func deletion(w *sim.World, before time.Duration, session, cluster, role string) sim.Change {
 	return sim.Change{
 		At: firstLaunch(w).Add(-before), Action: "eks:DeleteAccessEntry", Role: "auditor", Session: session,
-		Parameters: map[string]string{"name": cluster, "principalArn": url.PathEscape("arn:aws:iam::111122223333:role/" + role)},
+		Parameters: map[string]string{
+			"name":         cluster,
+			"principalArn": url.PathEscape("arn:aws:iam::111122223333:role/" + role),
+		},
 	}
 }
 
@@ -48,7 +51,8 @@ func TestTheChangeBeforeTheFirstFailureIsNamed(t *testing.T) {
 	snapshot := collect(t, build(t, deletedEntry), appGroup)
 	summary := analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
 	contains(t, "the change", summary,
-		"The role auditor (session mark) deleted the access entry (eks:DeleteAccessEntry", "4 minutes before the first failed launch.")
+		"The role auditor (session mark) deleted the access entry (eks:DeleteAccessEntry",
+		"4 minutes before the first failed launch.")
 
 	anonymize.Apply(snapshot)
 	summary = analyzers.Analyze(snapshot).Findings[0].ChangedBy.Summary
@@ -75,7 +79,12 @@ func TestWithNoCauseTheJoinPathsChangesAreListed(t *testing.T) {
 		prod := w.Cluster("prod")
 		prod.Group("app", sim.Spec{Size: 1, Boot: sim.Boot{Unreachable: true}})
 		change := func(action, resource string) sim.Change {
-			return sim.Change{At: firstLaunch(w).Add(-time.Hour), Action: action, Role: "net", Resources: []string{resource}}
+			return sim.Change{
+				At:        firstLaunch(w).Add(-time.Hour),
+				Action:    action,
+				Role:      "net",
+				Resources: []string{resource},
+			}
 		}
 		w.Changes = []sim.Change{
 			change("ec2:ReplaceRoute", prod.Network.RouteTables[0].ID),
@@ -101,7 +110,9 @@ func TestDeniedDetailLosesNoAnswer(t *testing.T) {
 	older := slices.Concat(vpcActions, roleReadActions)
 	denied := sim.Conditions{Faults: map[string]sim.Fault{}}
 	for _, s := range lists.Keep(sources, func(s *source) bool { return s.isOptional }) {
-		for _, action := range lists.Keep(s.actions, func(action string) bool { return !slices.Contains(older, action) }) {
+		for _, action := range lists.Keep(s.actions, func(action string) bool {
+			return !slices.Contains(older, action)
+		}) {
 			denied.Faults[action] = sim.Deny
 		}
 	}
@@ -121,7 +132,11 @@ func TestDeniedDetailLosesNoAnswer(t *testing.T) {
 }
 
 func TestAChangeToAnotherSettingIsNotBlamed(t *testing.T) {
-	lookup := evidence.Lookup{Actions: []string{"eks:UpdateClusterConfig"}, Resources: []string{"prod"}, Parameter: "resourcesVpcConfig"}
+	lookup := evidence.Lookup{
+		Actions:   []string{"eks:UpdateClusterConfig"},
+		Resources: []string{"prod"},
+		Parameter: "resourcesVpcConfig",
+	}
 	for parameter, want := range map[string]bool{"resourcesVpcConfig": true, "logging": false} {
 		_, got := changeOf(trailtypes.Event{
 			EventSource: new("eks.amazonaws.com"), EventName: new("UpdateClusterConfig"),

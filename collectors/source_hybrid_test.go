@@ -36,9 +36,21 @@ func TestHybridRoleIsFoundByItsTrust(t *testing.T) {
 		// finding is the severity and the rule.
 		role, finding string
 	}{
-		"a node's type":    {func(c *sim.Cluster) { admit(c, "edge", trustsAnywhere, "EC2_LINUX") }, "edge", "error access-entry-wrong-type"},
-		"the default type": {func(c *sim.Cluster) { admit(c, "HybridNodes", trustsSSM, "STANDARD") }, "HybridNodes", "error access-entry-wrong-type"},
-		"maybe another's":  {func(c *sim.Cluster) { admit(c, "runbooks", trustsSSM, "STANDARD") }, "runbooks", "warning access-entry-wrong-type"},
+		"a node's type": {
+			func(c *sim.Cluster) { admit(c, "edge", trustsAnywhere, "EC2_LINUX") },
+			"edge",
+			"error access-entry-wrong-type",
+		},
+		"the default type": {
+			func(c *sim.Cluster) { admit(c, "HybridNodes", trustsSSM, "STANDARD") },
+			"HybridNodes",
+			"error access-entry-wrong-type",
+		},
+		"maybe another's": {
+			func(c *sim.Cluster) { admit(c, "runbooks", trustsSSM, "STANDARD") },
+			"runbooks",
+			"warning access-entry-wrong-type",
+		},
 		"the right type": {func(c *sim.Cluster) {
 			admit(c, "edge", trustsSSM, "HYBRID_LINUX")
 			admit(c, "runbooks", trustsSSM, "STANDARD")
@@ -47,14 +59,18 @@ func TestHybridRoleIsFoundByItsTrust(t *testing.T) {
 			admit(c, "edge", trustsAnywhere, "STANDARD")
 			admit(c, "runbooks", trustsSSM, "STANDARD")
 		}, "", ""},
-		"an instance's role": {func(c *sim.Cluster) { admit(c, "app", "ec2.amazonaws.com "+trustsSSM, "EC2_LINUX") }, "", ""},
+		"an instance's role": {
+			func(c *sim.Cluster) { admit(c, "app", "ec2.amazonaws.com "+trustsSSM, "EC2_LINUX") }, "", "",
+		},
 		"a Ready node": {func(c *sim.Cluster) {
 			admit(c, "runbooks", trustsSSM, "STANDARD")
 			c.HybridNodes = []string{"mi-0a1b2c3d4e5f60001"}
 		}, "", ""},
 		"mapped in aws-auth": {func(c *sim.Cluster) {
 			admit(c, "runbooks", trustsSSM, "STANDARD")
-			c.ConfigMaps["aws-auth"] = map[string]string{"mapRoles": "- {rolearn: '" + c.Role("edge").ARN + "', username: 'system:node:{{SessionName}}'}"}
+			c.ConfigMaps["aws-auth"] = map[string]string{
+				"mapRoles": "- {rolearn: '" + c.Role("edge").ARN + "', username: 'system:node:{{SessionName}}'}",
+			}
 		}, "", ""},
 		"entries left unread": {func(c *sim.Cluster) {
 			admit(c, "edge", trustsSSM, "EC2_LINUX")
@@ -66,7 +82,9 @@ func TestHybridRoleIsFoundByItsTrust(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			snapshot := auditOne(t, build(t, hybridCluster(test.change)))
 			equal(t, "role", awsname.LastPart(onlyGroup(snapshot).Role), test.role)
-			findings := lists.Convert(analyzers.Analyze(snapshot).Findings, func(f analyzers.Finding) string { return string(f.Severity) + " " + f.Rule })
+			findings := lists.Convert(analyzers.Analyze(snapshot).Findings, func(f analyzers.Finding) string {
+				return string(f.Severity) + " " + f.Rule
+			})
 			equal(t, "findings", findings, lists.Distinct([]string{test.finding}))
 			if test.role == "" {
 				contains(t, "the gap", gapAbout(t, snapshot, hybridEntryLabel).Reason, "HYBRID_LINUX")

@@ -20,19 +20,32 @@ func TestSimulatorIsBelievedOnlyWhereItIsRight(t *testing.T) {
 		"no statement": {sim.Region, "eks:DescribeCluster", sim.Verdict{}, evidence.ImplicitDeny},
 		"a Deny":       {sim.Region, "ec2:DescribeInstances", sim.Verdict{Explicit: true}, evidence.ExplicitDeny},
 		"a boundary":   {sim.Region, "ec2:DescribeInstances", sim.Verdict{ByBoundary: true}, evidence.BoundaryDeny},
-		"an SCP":       {sim.Region, "ec2:DescribeInstances", sim.Verdict{Explicit: true, ByOrganization: true}, evidence.OrganizationDeny},
-		"a condition":  {sim.Region, "ecr:BatchGetImage", sim.Verdict{MissingContext: "aws:SourceVpc"}, evidence.Undecided},
+		"an SCP": {
+			sim.Region, "ec2:DescribeInstances", sim.Verdict{Explicit: true, ByOrganization: true},
+			evidence.OrganizationDeny,
+		},
+		"a condition": {
+			sim.Region, "ecr:BatchGetImage", sim.Verdict{MissingContext: "aws:SourceVpc"}, evidence.Undecided,
+		},
 		"a condition on another action": {
-			sim.Region, "ec2:DescribeInstances", sim.Verdict{MissingContext: "aws:SourceVpc", OfOtherAction: true}, evidence.ImplicitDeny,
+			sim.Region, "ec2:DescribeInstances", sim.Verdict{MissingContext: "aws:SourceVpc", OfOtherAction: true},
+			evidence.ImplicitDeny,
 		},
 		"a condition on S3": {
 			sim.Region, "ecr:BatchGetImage", sim.Verdict{MissingContext: "s3:prefix"}, evidence.ImplicitDeny,
 		},
-		"only this cluster":    {sim.Region, "eks:DescribeCluster", sim.Verdict{AllowedOn: ":cluster/prod"}, evidence.Allowed},
-		"only another cluster": {sim.Region, "eks:DescribeCluster", sim.Verdict{AllowedOn: ":cluster/staging"}, evidence.ImplicitDeny},
-		"only EKS's registry":  {sim.Region, "ecr:BatchGetImage", sim.Verdict{AllowedOn: "602401143452:repository/amazon-k8s-cni"}, evidence.Undecided},
-		"no registry":          {sim.Region, "ecr:BatchGetImage", sim.Verdict{}, evidence.ImplicitDeny},
-		"an unknown registry":  {"us-gov-west-1", "ecr:BatchGetImage", sim.Verdict{}, evidence.Undecided},
+		"only this cluster": {
+			sim.Region, "eks:DescribeCluster", sim.Verdict{AllowedOn: ":cluster/prod"}, evidence.Allowed,
+		},
+		"only another cluster": {
+			sim.Region, "eks:DescribeCluster", sim.Verdict{AllowedOn: ":cluster/staging"}, evidence.ImplicitDeny,
+		},
+		"only EKS's registry": {
+			sim.Region, "ecr:BatchGetImage", sim.Verdict{AllowedOn: "602401143452:repository/amazon-k8s-cni"},
+			evidence.Undecided,
+		},
+		"no registry":         {sim.Region, "ecr:BatchGetImage", sim.Verdict{}, evidence.ImplicitDeny},
+		"an unknown registry": {"us-gov-west-1", "ecr:BatchGetImage", sim.Verdict{}, evidence.Undecided},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := build(t, func(w *sim.World) {
@@ -69,7 +82,12 @@ func TestRoleInMapUsersIsARow(t *testing.T) {
 }
 
 func TestMappedAccountKeepsItsLeadingZero(t *testing.T) {
-	for text, want := range map[string]bool{`- "012345670123"`: true, "- 012345670123": true, "- 12345670123": false, "{": false} {
+	for text, want := range map[string]bool{
+		`- "012345670123"`: true,
+		"- 012345670123":   true,
+		"- 12345670123":    false,
+		"{":                false,
+	} {
 		r := clusterReader{cluster: evidence.Cluster{Account: "012345670123"}}
 		r.awsAuth = &configMap{Data: map[string]string{"mapAccounts": text}}
 		parseAWSAuth(t.Context(), &r)
@@ -107,7 +125,9 @@ func TestEntryIsFoundWithoutTheRolesPath(t *testing.T) {
 
 func TestTrustedServices(t *testing.T) {
 	for policy, want := range map[string]evidence.Fact[[]string]{
-		`{"Statement":{"Effect":"Allow","Principal":{"Service":["b","a"]},"Action":"sts:*"}}`:         evidence.Known([]string{"a", "b"}),
+		`{"Statement":{"Effect":"Allow","Principal":{"Service":["b","a"]},"Action":"sts:*"}}`: evidence.Known([]string{
+			"a", "b",
+		}),
 		`%7B"Statement":[{"Effect":"Allow","Principal":"*","Action":["STS:AssumeRole"]}]%7D`:          evidence.Known([]string{"*"}),
 		`{"Statement":[{"Effect":"Allow","Principal":{"Service":"a"},"Action":"sts:TagSession"}]}`:    evidence.Known[[]string](nil),
 		`{"Statement":[{"Effect":"Deny","Principal":{"Service":"a"},"Action":"sts:AssumeRole"}]}`:     evidence.Known[[]string](nil),
@@ -150,7 +170,9 @@ func TestAWSsOwnKeyIsNotMadeByAskingAfterIt(t *testing.T) {
 	for _, alias := range []string{"alias/aws/ebs", "arn:aws:kms:us-west-2:111122223333:alias/aws/ebs"} {
 		account := build(t, func(w *sim.World) { w.Cluster("prod").Group("app", sim.Spec{KMSKey: alias}) })
 		equal(t, "errors", errorsOf(collect(t, account, appGroup), true), nil)
-		equal(t, "calls", lists.Keep(actionsOf(account.Calls()), func(action string) bool { return strings.HasPrefix(action, "kms:") }), nil)
+		equal(t, "calls", lists.Keep(actionsOf(account.Calls()), func(action string) bool {
+			return strings.HasPrefix(action, "kms:")
+		}), nil)
 	}
 }
 

@@ -17,7 +17,11 @@ func TestImageNames(t *testing.T) {
 		return &ec2types.Image{Name: &name, ImageOwnerAlias: aws.String("amazon")}
 	}
 	own := func(name, source string) *ec2types.Image { return &ec2types.Image{Name: &name, SourceImageId: &source} }
-	described := map[string]*ec2types.Image{"eks": vendor("amazon-eks-node-1.29-v20240625"), "golden": own("golden", "eks"), "plain": vendor("al2023-ami-2023.6")}
+	described := map[string]*ec2types.Image{
+		"eks":    vendor("amazon-eks-node-1.29-v20240625"),
+		"golden": own("golden", "eks"),
+		"plain":  vendor("al2023-ami-2023.6"),
+	}
 	for image, want := range map[*ec2types.Image]string{
 		vendor("amazon-eks-node-al2023-arm64-standard-1.31-v20250103"):               "al2023 1.31 v20250103 {true true}",
 		vendor("amazon-eks-gpu-node-1.28-v20231027"):                                 "al2 1.28 v20231027 {true true}",
@@ -46,7 +50,11 @@ func namedResources(w *sim.World) {
 	aliased := prod.Group("aliased", sim.Spec{Kind: evidence.SelfManaged, KeyPair: "kept"}).Next
 	w.Parameters["/aws/service/eks/image_id"] = aliased.Image
 	aliased.Image = "resolve:ssm:/aws/service/eks/image_id"
-	prod.Group("deregistered", sim.Spec{Kind: evidence.SelfManaged, KeyPair: "lost", KMSKey: "deleted"}).Next.Image = "ami-00000000"
+	prod.Group("deregistered", sim.Spec{
+		Kind:    evidence.SelfManaged,
+		KeyPair: "lost",
+		KMSKey:  "deleted",
+	}).Next.Image = "ami-00000000"
 	prod.Group("no-parameter", sim.Spec{Kind: evidence.SelfManaged}).Next.Image = "resolve:ssm:/none"
 	prod.Group("no-version", sim.Spec{}).Own.Template.Versions = nil
 }
@@ -55,7 +63,11 @@ func TestWhatTemplatesNameIsLookedUp(t *testing.T) {
 	cluster := collect(t, build(t, namedResources), Target{Cluster: "prod"}).Clusters[0]
 	equal(t, "the aliased image's OS", cluster.Groups[0].OS, evidence.AL2023)
 	equal(t, "a lost image's OS", cluster.Groups[1].OS, "")
-	equal(t, "gone", []bool{cluster.Images["ami-00000000"].Gone, cluster.Images["resolve:ssm:/none"].Gone, cluster.Keys["deleted"].Gone}, []bool{true, true, true})
+	equal(t, "gone", []bool{
+		cluster.Images["ami-00000000"].Gone,
+		cluster.Images["resolve:ssm:/none"].Gone,
+		cluster.Keys["deleted"].Gone,
+	}, []bool{true, true, true})
 	equal(t, "key pairs", cluster.KeyPairs, map[string]bool{"kept": true, "lost": false})
 	contains(t, "the lost version", cluster.Groups[3].Own.Gone, "VersionNotFound")
 	equal(t, "types", cluster.InstanceTypes, map[string]evidence.InstanceType{

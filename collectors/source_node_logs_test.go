@@ -73,8 +73,12 @@ func TestSampleSpansVersionsAndZones(t *testing.T) {
 	})
 	snapshot := collect(t, account, Target{Cluster: "prod", ASG: "app"})
 	sampled := withLogs(onlyGroup(snapshot))
-	equal(t, "sample", lists.Convert(sampled, func(i evidence.Instance) bool { return i.Node.Value == nil }), slices.Repeat([]bool{true}, 5))
-	equal(t, "kinds", lists.Distinct(lists.Convert(sampled, func(i evidence.Instance) string { return i.TemplateVersion + " " + i.Zone })),
+	equal(t, "sample", lists.Convert(sampled, func(i evidence.Instance) bool {
+		return i.Node.Value == nil
+	}), slices.Repeat([]bool{true}, 5))
+	equal(t, "kinds", lists.Distinct(lists.Convert(sampled, func(i evidence.Instance) string {
+		return i.TemplateVersion + " " + i.Zone
+	})),
 		[]string{"1 us-west-2a", "1 us-west-2b", "2 us-west-2a"})
 	contains(t, "the gap", gapAbout(t, snapshot, "node logs of 26 more").Reason, "5 of the 31")
 }
@@ -106,8 +110,11 @@ func TestNoSSMCallsNoSSM(t *testing.T) {
 	options := brisk()
 	options.NoSSM = true
 	snapshot := must(Collect(t.Context(), account.Config(), Target{Cluster: "prod", Nodegroup: "win"}, options))(t)
-	equal(t, "calls", lists.Keep(actionsOf(account.Calls()), func(action string) bool { return strings.HasPrefix(action, "ssm:") }), nil)
-	contains(t, "the hint", gapAbout(t, snapshot, "node logs").Hint, "eksjoin-doctor script --os windows", "eksjoin-doctor analyze")
+	equal(t, "calls", lists.Keep(actionsOf(account.Calls()), func(action string) bool {
+		return strings.HasPrefix(action, "ssm:")
+	}), nil)
+	contains(t, "the hint", gapAbout(t, snapshot, "node logs").Hint, "eksjoin-doctor script --os windows",
+		"eksjoin-doctor analyze")
 }
 
 func TestOneInstanceOutsideSSMSpoilsNoOther(t *testing.T) {
@@ -142,14 +149,17 @@ func TestGroupThatIAMClosesSpoilsNoOther(t *testing.T) {
 		failingGroup(1)(w)
 		w.Cluster("prod").Group("closed", sim.Spec{Size: 1, Boot: sim.Boot{Unreachable: true}}).Instances[0].OffLimits = true
 	}), Target{Cluster: "prod"})
-	equal(t, "scripted", lists.Convert(snapshot.Clusters[0].Groups, func(g evidence.Group) bool { return g.Instances.Value[0].Machine != nil }), []bool{true, false})
+	equal(t, "scripted", lists.Convert(snapshot.Clusters[0].Groups, func(g evidence.Group) bool {
+		return g.Instances.Value[0].Machine != nil
+	}), []bool{true, false})
 	equal(t, "permission", gapAbout(t, snapshot, "node logs").Permission, "ssm:SendCommand")
 }
 
 func TestEmptyPagesAreAGap(t *testing.T) {
 	hollow := &scriptRun{sampledInstance: &sampledInstance{instance: &evidence.Instance{}}}
 	for i := range hollow.pages {
-		hollow.pages[i].output = fmt.Sprintf("=== eksjoin-doctor node output v1, page %d of 3 ===\n\n=== end of page %[1]d ===\n", i+1)
+		hollow.pages[i].output = fmt.Sprintf("=== eksjoin-doctor node output v1, page %d of 3 ===\n\n=== end of page %[1]d ===\n",
+			i+1)
 	}
 	if err := hollow.parseOutput(intake.New(nil)); !errors.Is(err, errEmptyPages) {
 		t.Errorf("the failure is %v", err)
@@ -167,13 +177,23 @@ func TestScriptIsAwaitedAsLongAsSSMRunsIt(t *testing.T) {
 		stuck.ScriptTime = time.Hour
 	})
 	synctest.Test(t, func(t *testing.T) {
-		r := &clusterReader{regionReader: newAccount(account.Config(), Options{}.withDefaults()).openRegion(sim.Region), evidenceReader: intake.New(nil)}
+		r := &clusterReader{
+			regionReader:   newAccount(account.Config(), Options{}.withDefaults()).openRegion(sim.Region),
+			evidenceReader: intake.New(nil),
+		}
 		g := &groupState{}
 		started := time.Now()
-		subjects := []*sampledInstance{{group: g, instance: &evidence.Instance{ID: slow.ID}}, {group: g, instance: &evidence.Instance{ID: stuck.ID}}}
+		subjects := []*sampledInstance{
+			{group: g, instance: &evidence.Instance{ID: slow.ID}},
+			{group: g, instance: &evidence.Instance{ID: stuck.ID}},
+		}
 		runScripts(t.Context(), r, subjects)
-		equal(t, "scripted", lists.Convert(subjects, func(s *sampledInstance) bool { return s.instance.Machine != nil }), []bool{true, false})
-		equal(t, "gaps", lists.Convert(g.gaps.sorted(), func(gap evidence.Gap) string { return gap.Source + ": " + gap.Reason }), []string{"node logs of " + stuck.ID + ": timed out"})
+		equal(t, "scripted", lists.Convert(subjects, func(s *sampledInstance) bool {
+			return s.instance.Machine != nil
+		}), []bool{true, false})
+		equal(t, "gaps", lists.Convert(g.gaps.sorted(), func(gap evidence.Gap) string {
+			return gap.Source + ": " + gap.Reason
+		}), []string{"node logs of " + stuck.ID + ": timed out"})
 		if waited := time.Since(started); waited > limit+10*time.Second {
 			t.Errorf("it waited %s for a command that SSM gives up after %s", waited, limit)
 		}

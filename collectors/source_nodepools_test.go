@@ -21,7 +21,11 @@ func TestCapacityErrorsGoToTheirOwnPool(t *testing.T) {
 	}))
 	defer server.Close()
 	r := &clusterReader{
-		kube: &kubeAPI{server: server.URL, client: server.Client(), timing: timing{call: time.Minute, connect: time.Minute}},
+		kube: &kubeAPI{
+			server: server.URL,
+			client: server.Client(),
+			timing: timing{call: time.Minute, connect: time.Minute},
+		},
 	}
 	for pool, want := range map[string][]string{
 		"gpu": {"NodeClaim/gpu-d5p9s", "NodeClaim/gpu-b7m2q"}, "gpu-spot": {"NodeClaim/gpu-spot-c4n8r"},

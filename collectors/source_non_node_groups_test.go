@@ -17,8 +17,12 @@ func withRunners(change func(*sim.Cluster, *sim.Spec)) func(*sim.World) {
 		prod := w.Cluster("prod")
 		prod.Group("app", sim.Spec{Size: 1})
 		spec := sim.Spec{
-			Kind: evidence.SelfManaged, Size: 1, Role: prod.Role("runner"), ImageName: "al2023-ami-2023.9.20251014.0-kernel-6.1-x86_64",
-			UserData: "#!/bin/bash\naws eks update-kubeconfig --name prod\n/opt/runner/bootstrap.sh\n", Boot: sim.Boot{Unreachable: true},
+			Kind:      evidence.SelfManaged,
+			Size:      1,
+			Role:      prod.Role("runner"),
+			ImageName: "al2023-ami-2023.9.20251014.0-kernel-6.1-x86_64",
+			UserData:  "#!/bin/bash\naws eks update-kubeconfig --name prod\n/opt/runner/bootstrap.sh\n",
+			Boot:      sim.Boot{Unreachable: true},
 		}
 		change(prod, &spec)
 		prod.Group("runners", spec)
@@ -31,14 +35,18 @@ func groupNames(snapshot *evidence.Snapshot) []string {
 
 func auditOne(t *testing.T, account *sim.Account) (snapshot *evidence.Snapshot) {
 	t.Helper()
-	if err := Audit(t.Context(), account.Config(), Fleet{}, brisk(), func(s *evidence.Snapshot) { snapshot = s }); err != nil {
+	if err := Audit(t.Context(), account.Config(), Fleet{}, brisk(), func(s *evidence.Snapshot) {
+		snapshot = s
+	}); err != nil {
 		t.Fatal(err)
 	}
 	return snapshot
 }
 
 func mapRunner(c *sim.Cluster, s *sim.Spec, username, group string) {
-	c.ConfigMaps["aws-auth"] = map[string]string{"mapRoles": "- {rolearn: '" + s.Role.ARN + "', username: '" + username + "', groups: ['" + group + "']}"}
+	c.ConfigMaps["aws-auth"] = map[string]string{
+		"mapRoles": "- {rolearn: '" + s.Role.ARN + "', username: '" + username + "', groups: ['" + group + "']}",
+	}
 }
 
 func TestTagAloneMakesNoNodeGroup(t *testing.T) {
@@ -75,8 +83,10 @@ func TestAnyOtherSignMakesANodeGroup(t *testing.T) {
 		"a Node":              func(_ *sim.Cluster, s *sim.Spec) { s.Boot = sim.Boot{} },
 		"a node's entry":      func(c *sim.Cluster, s *sim.Spec) { c.Entries[s.Role.ARN] = "EC2_LINUX" },
 		"a node's row":        func(c *sim.Cluster, s *sim.Spec) { mapRunner(c, s, "system:node:x", "system:nodes") },
-		"eksctl's tag":        func(_ *sim.Cluster, s *sim.Spec) { s.Tags = map[string]string{"alpha.eksctl.io/nodegroup-name": "a"} },
-		"EKS's tag":           func(_ *sim.Cluster, s *sim.Spec) { s.Tags = map[string]string{tagMember: "prod"} },
+		"eksctl's tag": func(_ *sim.Cluster, s *sim.Spec) {
+			s.Tags = map[string]string{"alpha.eksctl.io/nodegroup-name": "a"}
+		},
+		"EKS's tag": func(_ *sim.Cluster, s *sim.Spec) { s.Tags = map[string]string{tagMember: "prod"} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			account := build(t, withRunners(change))
@@ -91,7 +101,9 @@ func TestEKSImageWithoutBootstrapIsStillFound(t *testing.T) {
 		s.ImageName = ""
 		s.UserData = "#!/bin/bash\necho hello\n"
 	}))
-	equal(t, "causes", lists.Distinct(errorsOf(auditOne(t, account), false)), []string{"access-entry-missing", "bootstrap-missing"})
+	equal(t, "causes", lists.Distinct(errorsOf(auditOne(t, account), false)), []string{
+		"access-entry-missing", "bootstrap-missing",
+	})
 
 	account.Set(fault("ec2:DescribeImages", sim.Deny))
 	snapshot := auditOne(t, account)
@@ -100,7 +112,11 @@ func TestEKSImageWithoutBootstrapIsStillFound(t *testing.T) {
 }
 
 func TestNamedGroupIsTakenForANodeGroup(t *testing.T) {
-	snapshot := collect(t, build(t, withRunners(func(*sim.Cluster, *sim.Spec) {})), Target{Cluster: "prod", ASG: "runners"})
+	snapshot := collect(t, build(t, withRunners(func(*sim.Cluster, *sim.Spec) {})), Target{
+		Cluster: "prod",
+		ASG:     "runners",
+	})
 	equal(t, "groups", groupNames(snapshot), []string{"runners"})
-	equal(t, "whether its role is found unmapped", slices.Contains(errorsOf(snapshot, true), "access-entry-missing"), true)
+	equal(t, "whether its role is found unmapped", slices.Contains(errorsOf(snapshot, true), "access-entry-missing"),
+		true)
 }

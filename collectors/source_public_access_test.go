@@ -42,12 +42,18 @@ func TestBlockPublicAccessIsReadWithItsExclusions(t *testing.T) {
 	account.Set(sim.Conditions{PageSize: 1})
 	nat := n.NATGateways[0].Subnet
 	account.Change(func(*sim.World) {
-		n.Exclusions = append(n.Exclusions, sim.Exclusion{Resource: "subnet/" + nat, Mode: "allow-egress", State: "create-complete"})
+		n.Exclusions = append(n.Exclusions, sim.Exclusion{
+			Resource: "subnet/" + nat,
+			Mode:     "allow-egress",
+			State:    "create-complete",
+		})
 	})
 	snapshot = collect(t, account, appGroup)
-	equal(t, "exclusions", snapshot.Clusters[0].VPC.Exclusions, evidence.Known([]evidence.Exclusion{{Resource: nat, EgressOnly: true}}))
+	equal(t, "exclusions", snapshot.Clusters[0].VPC.Exclusions,
+		evidence.Known([]evidence.Exclusion{{Resource: nat, EgressOnly: true}}))
 	equal(t, "errors once the NAT gateway is excluded", errorsOf(snapshot, true), nil)
 
 	account.Change(func(*sim.World) { n.Owner = secondAccount })
-	equal(t, "whether a shared VPC's exclusions are known", collect(t, account, appGroup).Clusters[0].VPC.Exclusions.Known, false)
+	equal(t, "whether a shared VPC's exclusions are known",
+		collect(t, account, appGroup).Clusters[0].VPC.Exclusions.Known, false)
 }

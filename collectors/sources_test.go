@@ -47,7 +47,9 @@ func TestNoSourceDependsOnOneThatItDoesNotFollow(t *testing.T) {
 	if testing.Short() {
 		varied = varied[:1]
 	}
-	for _, scenario := range lists.Keep(sim.Scenarios(), func(s sim.Scenario) bool { return slices.Contains(varied, s.Name) }) {
+	for _, scenario := range lists.Keep(sim.Scenarios(), func(s sim.Scenario) bool {
+		return slices.Contains(varied, s.Name)
+	}) {
 		account := start(t, scenario.Name)
 		for _, target := range []Target{targetOf(scenario), {Cluster: scenario.Cluster}} {
 			want := timeless(collect(t, account, target))

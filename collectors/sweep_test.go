@@ -71,11 +71,15 @@ func sweep(t *testing.T, scenario sim.Scenario) {
 					t.Errorf("%s: the false error %s", what, rule)
 				}
 			}
-			fresh := lists.Keep(gapsOf(snapshot), func(gap evidence.Gap) bool { return !slices.Contains(gapsOf(sound), gap) })
+			fresh := lists.Keep(gapsOf(snapshot), func(gap evidence.Gap) bool {
+				return !slices.Contains(gapsOf(sound), gap)
+			})
 			named := slices.ContainsFunc(fresh, func(gap evidence.Gap) bool {
 				return how != sim.Deny || strings.HasPrefix(gap.Permission, strings.TrimPrefix(action, "kubernetes:"))
 			})
-			if lost := slices.ContainsFunc(scenario.Want, func(rule string) bool { return !slices.Contains(found, rule) }); lost && !named {
+			if lost := slices.ContainsFunc(scenario.Want, func(rule string) bool {
+				return !slices.Contains(found, rule)
+			}); lost && !named {
 				t.Errorf("%s: the fault is lost, and no gap names the call: %+v", what, fresh)
 			}
 		}

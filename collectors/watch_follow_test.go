@@ -53,10 +53,14 @@ func TestWatchSeesTheNextInstanceJoin(t *testing.T) {
 }
 
 func TestWatchKeepsTheLogsOfAReplacedInstance(t *testing.T) {
-	snapshot := watchThrough(t.Context(), t, launch(sim.Boot{KubeletError: "failed to parse kubelet flag: unknown flag: --network-plugin"}),
+	snapshot := watchThrough(t.Context(), t, launch(sim.Boot{
+		KubeletError: "failed to parse kubelet flag: unknown flag: --network-plugin",
+	}),
 		step{"Running", func(*sim.Group) {}}, step{"Reading", func(app *sim.Group) { app.Instances[3].Terminate() }})
 	instance := onlyGroup(snapshot).Instances.Value[0]
-	if !instance.Gone() || !slices.ContainsFunc(instance.Logs, func(log evidence.Log) bool { return strings.HasPrefix(log.Source, "kubelet journal") }) {
+	if !instance.Gone() || !slices.ContainsFunc(instance.Logs, func(log evidence.Log) bool {
+		return strings.HasPrefix(log.Source, "kubelet journal")
+	}) {
 		t.Fatalf("the instance is %+v", instance)
 	}
 	equal(t, "causes", errorsOf(snapshot, false), []string{"kubelet-flag-invalid"})
@@ -71,7 +75,8 @@ func TestWatchEndsAtTheGracePeriod(t *testing.T) {
 func TestWatchSeesALaunchFail(t *testing.T) {
 	snapshot := watchThrough(t.Context(), t, step{"Waiting", func(app *sim.Group) {
 		app.Size++
-		app.Note(time.Now().Add(time.Second), "Failed", "Launching a new EC2 instance", "We currently do not have sufficient m6i.large capacity")
+		app.Note(time.Now().Add(time.Second), "Failed", "Launching a new EC2 instance",
+			"We currently do not have sufficient m6i.large capacity")
 	}})
 	equal(t, "causes", errorsOf(snapshot, false), []string{"launch-capacity"})
 }

@@ -13,7 +13,11 @@ func TestEachStepIsShownOnceAndInOrder(t *testing.T) {
 		{Kind: "confirm", Text: "Confirm it.", Commands: []string{"fourth"}, Shared: true},
 	}
 	finding := func(rule, own string) analyzers.Finding {
-		steps := append([]analyzers.Step{{Kind: "change", Text: "Make the change.", Commands: []string{own}}}, shared...)
+		steps := append([]analyzers.Step{{
+			Kind:     "change",
+			Text:     "Make the change.",
+			Commands: []string{own},
+		}}, shared...)
 		return analyzers.Finding{
 			Rule: rule, Severity: analyzers.Error, Fix: "Fix it.", Commands: []string{own}, Steps: steps,
 			Instances: []string{"i-1"}, Recovery: "replace",

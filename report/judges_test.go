@@ -99,7 +99,10 @@ func TestMarkdownKeepsTextText(t *testing.T) {
 	if diff := cmp.Diff(clean, structure(t, written(t, hostile(t, "group"), Options{Format: "markdown"}))); diff != "" {
 		t.Errorf("hostile text changes the page:\n%s", diff)
 	}
-	for _, text := range []string{"- item", "1. item", "+ item", "# title", "> quote", "===", "    code", "__REDACTED__", "a | b", "<!-- x -->", "a@example.com", "$x$"} {
+	for _, text := range []string{
+		"- item", "1. item", "+ item", "# title", "> quote", "===", "    code", "__REDACTED__", "a | b", "<!-- x -->",
+		"a@example.com", "$x$",
+	} {
 		if kinds := slices.Sorted(maps.Keys(structure(t, "before\n"+inline(text)))); !slices.Equal(kinds, []string{"Document", "Paragraph"}) {
 			t.Errorf("%q becomes %v", text, kinds)
 		}

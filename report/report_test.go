@@ -33,7 +33,10 @@ func sample(t testing.TB, name string) *analyzers.Report {
 	for _, f := range r.Findings {
 		for _, e := range f.Evidence {
 			if e.Line > 0 {
-				r.Groups[0].Excerpts = append(r.Groups[0].Excerpts, analyzers.Excerpt{Source: e.Source, Lines: []analyzers.Evidence{e}})
+				r.Groups[0].Excerpts = append(r.Groups[0].Excerpts, analyzers.Excerpt{
+					Source: e.Source,
+					Lines:  []analyzers.Evidence{e},
+				})
 			}
 		}
 	}
@@ -81,7 +84,12 @@ var samples = []string{"group", "fleet"}
 
 func TestGolden(t *testing.T) {
 	for _, name := range samples {
-		for format, extension := range map[string]string{"text": ".txt", "markdown": ".md", "prometheus": ".prom", "json": ".json"} {
+		for format, extension := range map[string]string{
+			"text":       ".txt",
+			"markdown":   ".md",
+			"prometheus": ".prom",
+			"json":       ".json",
+		} {
 			got := written(t, sample(t, name), Options{Format: format, Version: "1.0.0"})
 			path := filepath.Join("testdata", name+extension)
 			if *update {
@@ -118,7 +126,9 @@ func TestNoFormatLetsTextActOnATerminal(t *testing.T) {
 	for _, name := range samples {
 		for _, format := range Formats() {
 			text := written(t, hostile(t, name), Options{Format: format, Verbose: true, Width: 80})
-			if at := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && printable.IsControl(r) }); at >= 0 {
+			if at := strings.IndexFunc(text, func(r rune) bool {
+				return r != '\n' && r != '\t' && printable.IsControl(r)
+			}); at >= 0 {
 				t.Errorf("%s holds a control character: %q", format, text[max(0, at-60):at+1])
 			}
 		}
@@ -129,7 +139,14 @@ func TestCaretsStandUnderTheBlamedText(t *testing.T) {
 	long := strings.Repeat("界\t", 70)
 	for _, text := range []string{"BLAMED", "a\tb BLAMED c", long + "BLAMED", "BLAMED" + long, long + "BLAMED" + long} {
 		r := sample(t, "group")
-		r.Findings[0].Evidence = []analyzers.Evidence{{Source: "f", Line: 1, Text: text, Offset: strings.Index(text, "BLAMED"), Length: 6, Note: "here"}}
+		r.Findings[0].Evidence = []analyzers.Evidence{{
+			Source: "f",
+			Line:   1,
+			Text:   text,
+			Offset: strings.Index(text, "BLAMED"),
+			Length: 6,
+			Note:   "here",
+		}}
 		_, quoted, _ := strings.Cut(written(t, r, Options{}), "┌─ f\n")
 		rows := strings.Split(quoted, "\n")
 		before, _, found := strings.Cut(rows[0], "BLAMED")
@@ -142,7 +159,8 @@ func TestCaretsStandUnderTheBlamedText(t *testing.T) {
 
 func TestRead(t *testing.T) {
 	whole := written(t, sample(t, "fleet"), Options{Format: "json"})
-	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(whole, "\n", "\r\n"))
+	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(whole,
+		"\n", "\r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -150,7 +168,12 @@ func TestRead(t *testing.T) {
 		t.Errorf("a report that PowerShell saved is not read whole: %v", err)
 	}
 	for text, want := range map[string]string{
-		"": "empty", whole[:200]: "cut short", whole + whole: "one report", "3 groups": "not a report", "{}": "not a report", `{"schemaVersion": 2}`: "newer",
+		"":                     "empty",
+		whole[:200]:            "cut short",
+		whole + whole:          "one report",
+		"3 groups":             "not a report",
+		"{}":                   "not a report",
+		`{"schemaVersion": 2}`: "newer",
 	} {
 		if _, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: the error is %v, want %q", text, err, want)

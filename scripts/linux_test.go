@@ -44,7 +44,8 @@ func runLinux(t *testing.T, shell, script string, node files) result {
 	// From standard input, as when it is pasted into a shell.
 	command := exec.Command(judge.Find(t, shell))
 	command.Stdin = strings.NewReader(strings.Replace(script, "\nroot=\n", "\nroot='"+root+"'\n", 1))
-	command.Env = append(judge.Env(t), "PATH="+filepath.Join(root, "bin")+":"+os.Getenv("PATH"), "HOME="+root, "TMPDIR="+root)
+	command.Env = append(judge.Env(t), "PATH="+filepath.Join(root, "bin")+":"+os.Getenv("PATH"), "HOME="+root,
+		"TMPDIR="+root)
 	return run(t, root, command)
 }
 
@@ -65,11 +66,22 @@ func TestLinuxFacts(t *testing.T) {
 		got.machine.Clock = time.Time{}
 		target := strings.TrimPrefix(url, "https://")
 		equal(t, "the machine under "+shell, got.machine, &evidence.Machine{
-			Source: "node script on node", OS: evidence.AL2023, KubeletVersion: "v1.32.9-eks-113cf36", ClusterName: "prod", Endpoint: url,
-			ClusterDNS: []string{"169.254.20.10", "10.96.0.10"}, ServiceCIDR: "10.96.0.0/12",
-			Bootstrapped: evidence.Known(true), DiskUsedPercent: evidence.Known(97),
+			Source:          "node script on node",
+			OS:              evidence.AL2023,
+			KubeletVersion:  "v1.32.9-eks-113cf36",
+			ClusterName:     "prod",
+			Endpoint:        url,
+			ClusterDNS:      []string{"169.254.20.10", "10.96.0.10"},
+			ServiceCIDR:     "10.96.0.0/12",
+			Bootstrapped:    evidence.Known(true),
+			DiskUsedPercent: evidence.Known(97),
 			Services: map[string]evidence.ServiceState{
-				"kubelet": "starting", "containerd": "running", "cloud-final": "failed", "nodeadm-config": "absent", "nodeadm-run": "stopped", "sandbox-image": "absent",
+				"kubelet":        "starting",
+				"containerd":     "running",
+				"cloud-final":    "failed",
+				"nodeadm-config": "absent",
+				"nodeadm-run":    "stopped",
+				"sandbox-image":  "absent",
 			},
 			Probes: []evidence.Probe{{Kind: "tcp", Target: target, OK: true}, {Kind: "tls", Target: target, OK: true}},
 		})
@@ -88,8 +100,11 @@ func TestLinuxProbesStopAtTheFailure(t *testing.T) {
 		"https://$(touch${IFS}written)":   nil,
 	} {
 		got := runLinux(t, "bash", strings.Join(OnPage(Linux(), 1), "\n"), files{
-			"var/lib/kubelet/kubeconfig": kubeconfig(server, "/ca.crt"), "ca.crt": otherCA(t), "journal/kubelet": "on another page\n",
-			"etc/eks/kubelet/environment": "NODEADM_KUBELET_ARGS=--cluster-dns=10.1.0.10 --v=2\n", "etc/kubernetes/kubelet/config.json": `{"clusterDNS": ["172.20.0.10"]}`,
+			"var/lib/kubelet/kubeconfig":         kubeconfig(server, "/ca.crt"),
+			"ca.crt":                             otherCA(t),
+			"journal/kubelet":                    "on another page\n",
+			"etc/eks/kubelet/environment":        "NODEADM_KUBELET_ARGS=--cluster-dns=10.1.0.10 --v=2\n",
+			"etc/kubernetes/kubelet/config.json": `{"clusterDNS": ["172.20.0.10"]}`,
 		})
 		equal(t, server, got.probes(), want)
 		equal(t, "the flag's DNS address", got.machine.ClusterDNS, []string{"10.1.0.10"})
@@ -99,13 +114,21 @@ func TestLinuxProbesStopAtTheFailure(t *testing.T) {
 
 func TestLinuxBeforeBootstrap(t *testing.T) {
 	t.Parallel()
-	got := runLinux(t, "bash", Linux(), files{"var/lib/kubelet/kubeconfig": kubeconfig("MASTER_ENDPOINT", "/ca.crt"), "etc/os-release": "ID=amzn\nVERSION_ID=2\n"})
-	equal(t, "facts", []any{got.machine.OS, got.machine.Bootstrapped, got.machine.ClusterName}, []any{evidence.AL2, evidence.Known(false), ""})
+	got := runLinux(t, "bash", Linux(), files{
+		"var/lib/kubelet/kubeconfig": kubeconfig("MASTER_ENDPOINT", "/ca.crt"),
+		"etc/os-release":             "ID=amzn\nVERSION_ID=2\n",
+	})
+	equal(t, "facts", []any{
+		got.machine.OS, got.machine.Bootstrapped, got.machine.ClusterName,
+	}, []any{evidence.AL2, evidence.Known(false), ""})
 }
 
 func TestLinuxOnAnOutpostIsNotTakenForUnbootstrapped(t *testing.T) {
 	t.Parallel()
-	got := runLinux(t, "bash", Linux(), files{"var/lib/kubelet/kubeconfig": "", "var/lib/kubelet/bootstrap-kubeconfig": kubeconfig("https://api.invalid", "/ca.crt")})
+	got := runLinux(t, "bash", Linux(), files{
+		"var/lib/kubelet/kubeconfig":           "",
+		"var/lib/kubelet/bootstrap-kubeconfig": kubeconfig("https://api.invalid", "/ca.crt"),
+	})
 	equal(t, "bootstrapped", got.machine.Bootstrapped, evidence.Fact[bool]{})
 }
 
@@ -118,14 +141,22 @@ func TestBottlerocketAsksOnlyForHarmlessSettings(t *testing.T) {
 echo '{"settings": {"kubernetes": {"cluster-name": "prod", "cluster-dns-ip": "10.96.0.10"}}}'
 `,
 	})
-	equal(t, "facts", []any{got.machine.OS, got.machine.ClusterName, got.machine.ClusterDNS}, []any{evidence.Bottlerocket, "prod", []string{"10.96.0.10"}})
+	equal(t, "facts", []any{
+		got.machine.OS, got.machine.ClusterName, got.machine.ClusterDNS,
+	}, []any{evidence.Bottlerocket, "prod", []string{"10.96.0.10"}})
 }
 
 func TestLinuxFindsTheLineInAFlood(t *testing.T) {
 	t.Parallel()
-	output, wantOutput := flood("+ /opt/join.sh --quiet", "/opt/join.sh: line 88: --apiserver-endpoint: command not found")
-	journal, wantJournal := flood(`"Unable to register node with API server" err="Unauthorized"`, `"Successfully registered node" node="ip-10-0-0-1"`)
-	got := runLinux(t, "bash", Linux(), files{"var/log/cloud-init-output.log": output, "journal/kubelet": journal, "journal/nodeadm": journal})
+	output, wantOutput := flood("+ /opt/join.sh --quiet",
+		"/opt/join.sh: line 88: --apiserver-endpoint: command not found")
+	journal, wantJournal := flood(`"Unable to register node with API server" err="Unauthorized"`,
+		`"Successfully registered node" node="ip-10-0-0-1"`)
+	got := runLinux(t, "bash", Linux(), files{
+		"var/log/cloud-init-output.log": output,
+		"journal/kubelet":               journal,
+		"journal/nodeadm":               journal,
+	})
 	holds(t, got.logs["/var/log/cloud-init-output.log"], wantOutput)
 	holds(t, got.logs["kubelet journal"], wantJournal)
 	equal(t, "total", got.logs["kubelet journal"].Total, strings.Count(journal, "\n"))

@@ -131,7 +131,9 @@ func flood(needles ...string) (text string, want []evidence.Line) {
 		for n := from; n < from+half; n++ {
 			hash := sha256.Sum256([]byte(fmt.Sprint(n)))
 			word := strings.Map(func(r rune) rune { return 'g' + r%20 }, fmt.Sprintf("%x", hash[:5]))
-			format := []string{"Installing : lib%s-1.2.x86_64 %x", "error: cannot strip /opt/%s.so (%x)", "ok: [%s] failed=0 %x"}[n%3]
+			format := []string{
+				"Installing : lib%s-1.2.x86_64 %x", "error: cannot strip /opt/%s.so (%x)", "ok: [%s] failed=0 %x",
+			}[n%3]
 			lines = append(lines, fmt.Sprintf(format, word, hash))
 		}
 		return lines
@@ -195,7 +197,12 @@ func otherCA(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "other"}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "other"},
+		NotAfter:              time.Now().Add(time.Hour),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		t.Fatal(err)

@@ -125,7 +125,8 @@ func TestLinuxSendsNoSecretOfARealTrace(t *testing.T) {
 					checkSent(t, got.text(name), secrets, bootstrap, failure, unhandled,
 						"+ yum install -y falcon-sensor",
 						"+ CLUSTER_NAME=ledger-2", "+ vault login __REDACTED__", "https://example.com/agent.rpm",
-						"enrol: the server refused __REDACTED__", "2026-06-03T11:00:01+0000 [eks-bootstrap] INFO: complete!")
+						"enrol: the server refused __REDACTED__",
+						"2026-06-03T11:00:01+0000 [eks-bootstrap] INFO: complete!")
 				}
 			})
 		}

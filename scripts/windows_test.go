@@ -38,7 +38,8 @@ func runWindows(t *testing.T, script string, node files) result {
 	root := node.write(t)
 	command := exec.Command(judge.Find(t, "pwsh"), "-NoProfile", "-NonInteractive", "-File", "start.ps1")
 	command.Env = append(judge.Env(t), "TZ=Asia/Tokyo",
-		"ProgramData="+filepath.Join(root, "ProgramData"), "ProgramFiles="+filepath.Join(root, "Programs"), "SystemRoot="+filepath.Join(root, "Windows"))
+		"ProgramData="+filepath.Join(root, "ProgramData"), "ProgramFiles="+filepath.Join(root, "Programs"),
+		"SystemRoot="+filepath.Join(root, "Windows"))
 	return run(t, root, command)
 }
 
@@ -63,21 +64,37 @@ func TestWindowsFactsAndLogs(t *testing.T) {
 	got.machine.Clock = time.Time{}
 	target := strings.TrimPrefix(url, "https://")
 	equal(t, "the machine", got.machine, &evidence.Machine{
-		Source: "node script on node", OS: evidence.Windows, ClusterName: "prod", Endpoint: url,
-		ClusterDNS: []string{"172.20.0.10"}, ServiceCIDR: "172.20.0.0/16", Bootstrapped: evidence.Known(true), DiskUsedPercent: evidence.Known(96),
-		Services: map[string]evidence.ServiceState{"kubelet": "stopped", "containerd": "running", "kube-proxy": "absent"},
-		Probes:   []evidence.Probe{{Kind: "tcp", Target: target, OK: true}, {Kind: "tls", Target: target, OK: true}},
+		Source:          "node script on node",
+		OS:              evidence.Windows,
+		ClusterName:     "prod",
+		Endpoint:        url,
+		ClusterDNS:      []string{"172.20.0.10"},
+		ServiceCIDR:     "172.20.0.0/16",
+		Bootstrapped:    evidence.Known(true),
+		DiskUsedPercent: evidence.Known(96),
+		Services: map[string]evidence.ServiceState{
+			"kubelet":    "stopped",
+			"containerd": "running",
+			"kube-proxy": "absent",
+		},
+		Probes: []evidence.Probe{{Kind: "tcp", Target: target, OK: true}, {Kind: "tls", Target: target, OK: true}},
 	})
 	equal(t, "logs", got.names(), []string{launchV1, launchV2, "/Temp/EC2Launch7/err.tmp", "kubelet events"})
 	equal(t, "masked lines", got.text(launchV1), column(1))
 	equal(t, "a log of one line", got.text("/Temp/EC2Launch7/err.tmp"), []string{"one line"})
-	equal(t, "events", got.text("kubelet events"), []string{"2025-04-02T16:35:01Z kubelet: two lines", "2025-04-02T16:35:09Z kubelet: later"})
+	equal(t, "events", got.text("kubelet events"), []string{
+		"2025-04-02T16:35:01Z kubelet: two lines",
+		"2025-04-02T16:35:09Z kubelet: later",
+	})
 }
 
 func TestWindowsProbesStopAtTheFailure(t *testing.T) {
 	t.Parallel()
 	url, _ := apiServer(t)
-	for server, want := range map[string][]string{url: {"tcp true", "tls false"}, "https://" + judge.FreeAddress(t): {"tcp false"}} {
+	for server, want := range map[string][]string{
+		url:                               {"tcp true", "tls false"},
+		"https://" + judge.FreeAddress(t): {"tcp false"},
+	} {
 		got := runWindows(t, strings.Join(OnPage(Windows(), 1), "\n"), files{
 			"ProgramData/kubernetes/kubeconfig": kubeconfig(server, "@ROOT@/ca.crt"), "ca.crt": otherCA(t),
 		})
@@ -88,7 +105,8 @@ func TestWindowsProbesStopAtTheFailure(t *testing.T) {
 
 func TestWindowsFindsTheLineInAFlood(t *testing.T) {
 	t.Parallel()
-	text, want := flood(`Start-EKSBootstrap.ps1 : A parameter cannot be found that matches parameter name`, "'use-max-pods'.")
+	text, want := flood(`Start-EKSBootstrap.ps1 : A parameter cannot be found that matches parameter name`,
+		"'use-max-pods'.")
 	got := runWindows(t, Windows(), files{slashed(launchV1): text})
 	holds(t, got.logs[launchV1], want)
 	equal(t, "bootstrapped", got.machine.Bootstrapped, evidence.Known(false))

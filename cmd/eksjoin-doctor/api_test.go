@@ -30,7 +30,8 @@ func TestAPI(t *testing.T) {
 	}
 	for _, cmd := range newRootCommand().Commands() {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("flag %s --%s %s -%s", cmd.Name(), flag.Name, flag.Value.Type(), flag.Shorthand), " -"))
+			lines = append(lines,
+				strings.TrimSuffix(fmt.Sprintf("flag %s --%s %s -%s", cmd.Name(), flag.Name, flag.Value.Type(), flag.Shorthand), " -"))
 		})
 	}
 	for _, id := range ruleIDs() {

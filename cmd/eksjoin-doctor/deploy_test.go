@@ -100,7 +100,8 @@ func TestKubernetesTakesTheManifests(t *testing.T) {
 		case "CronJob":
 			kube.Create(t, "/apis/batch/v1"+inNamespace, m.text)
 			// The namespace's security standard judges pods, and not the templates that they come from.
-			pod := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": %s}`, m.Metadata.Name, m.Spec.JobTemplate.Spec.Template.Spec)
+			pod := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": %s}`,
+				m.Metadata.Name, m.Spec.JobTemplate.Spec.Template.Spec)
 			kube.Create(t, "/api/v1/namespaces/"+m.Metadata.Namespace+"/pods", pod)
 		default:
 			kube.Create(t, "/api/v1"+inNamespace, m.text)

@@ -69,7 +69,10 @@ func newDesk(t *testing.T) desk {
 	if err := os.CopyFS(folder, os.DirFS(filepath.Join("testdata", "files"))); err != nil {
 		t.Fatal(err)
 	}
-	return desk{folder, append(env, "PATH="+os.Getenv("PATH"), "HOME="+folder, "AWS_CONFIG_FILE="+filepath.Join(folder, "aws-config"))}
+	return desk{
+		folder,
+		append(env, "PATH="+os.Getenv("PATH"), "HOME="+folder, "AWS_CONFIG_FILE="+filepath.Join(folder, "aws-config")),
+	}
 }
 
 func (d desk) run(t *testing.T, args ...string) (status int, output string) {

@@ -53,7 +53,12 @@ func estate(w *sim.World) {
 	w.Documents = []string{"EKSJoinDoctor"}
 	prod := w.Cluster("prod")
 	prod.Group("app", sim.Spec{Size: 2})
-	prod.Group("batch", sim.Spec{Kind: evidence.SelfManaged, Size: 1, Role: prod.Role("unmapped"), Boot: sim.Boot{Refusal: "Unauthorized"}})
+	prod.Group("batch", sim.Spec{
+		Kind: evidence.SelfManaged,
+		Size: 1,
+		Role: prod.Role("unmapped"),
+		Boot: sim.Boot{Refusal: "Unauthorized"},
+	})
 	prod.Group("default", sim.Spec{Kind: evidence.Karpenter, Size: 1})
 	w.ClusterIn(sim.AccountID, "eu-west-1", "staging").Group("web", sim.Spec{Size: 1})
 }
@@ -103,11 +108,15 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			"fault": func(ts *testscript.TestScript, _ bool, args []string) {
-				ts.Value(accountKey{}).(*sim.Account).Set(sim.Conditions{Faults: map[string]sim.Fault{args[0]: sim.Fault(strings.Join(args[1:], " "))}})
+				ts.Value(accountKey{}).(*sim.Account).Set(sim.Conditions{
+					Faults: map[string]sim.Fault{args[0]: sim.Fault(strings.Join(args[1:], " "))},
+				})
 			},
 			"called": func(ts *testscript.TestScript, _ bool, args []string) {
 				account := ts.Value(accountKey{}).(*sim.Account)
-				for tries := 0; !slices.ContainsFunc(account.Calls(), func(call sim.Call) bool { return call.Action == args[0] }); tries++ {
+				for tries := 0; !slices.ContainsFunc(account.Calls(), func(call sim.Call) bool {
+					return call.Action == args[0]
+				}); tries++ {
 					if tries > 6000 {
 						ts.Fatalf("%s was never called", args[0])
 					}

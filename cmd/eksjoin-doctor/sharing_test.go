@@ -82,10 +82,15 @@ func TestSharingFlagsHideAllAndChangeNoFinding(t *testing.T) {
 				flags []string
 				gone  string
 			}{
-				{[]string{"--redact", ids, "--redact", `\b10\.0\.\d+\.\d+`, "--redact", `\bprod\b`}, ids + `|\b10\.0\.\d|\bprod\b`},
+				{
+					[]string{"--redact", ids, "--redact", `\b10\.0\.\d+\.\d+`, "--redact", `\bprod\b`},
+					ids + `|\b10\.0\.\d|\bprod\b`,
+				},
 				{[]string{"--anonymize"}, ids + `|203\.0\.113\.`},
 			} {
-				report, said := invoke(t, append([]string{"demo", scenario, "-o", "json", "--bundle", path}, c.flags...)...)
+				report, said := invoke(t, append([]string{
+					"demo", scenario, "-o", "json", "--bundle", path,
+				}, c.flags...)...)
 				again, _ := invoke(t, "analyze", path, "-o", "json")
 				exact := c.flags[0] == "--redact"
 				if diff := cmp.Diff(findingsIn(t, plain, exact), findingsIn(t, report, exact)); diff != "" {
@@ -183,7 +188,8 @@ func TestASignalSavesBesideTheEarlierBundle(t *testing.T) {
 			}
 			const hanging = "ec2:GetConsoleOutput"
 			account.Set(sim.Conditions{Faults: map[string]sim.Fault{hanging: "hang"}})
-			command := exec.Command("eksjoin-doctor", "diagnose", "--cluster", "prod", "--asg", "batch", "--bundle", "ticket.zip")
+			command := exec.Command("eksjoin-doctor", "diagnose", "--cluster", "prod", "--asg", "batch", "--bundle",
+				"ticket.zip")
 			command.Env = slices.Concat(variables, []string{"HOME=" + t.TempDir()})
 			terminal, err := command.StderrPipe()
 			if err != nil {
@@ -192,7 +198,9 @@ func TestASignalSavesBesideTheEarlierBundle(t *testing.T) {
 			if err := command.Start(); err != nil {
 				t.Fatal(err)
 			}
-			for tries := 0; !slices.ContainsFunc(account.Calls(), func(c sim.Call) bool { return c.Action == hanging }); tries++ {
+			for tries := 0; !slices.ContainsFunc(account.Calls(), func(c sim.Call) bool {
+				return c.Action == hanging
+			}); tries++ {
 				if tries > 6000 {
 					t.Fatalf("%s was never called", hanging)
 				}

@@ -43,10 +43,23 @@ func TestText(t *testing.T) {
 	for _, c := range []struct{ cluster, group, text, want string }{
 		{"prod", "app", "product apple prod-2 APP", "product apple cluster1-2 GROUP1"},
 		{"prod", "cluster1", "Prod prod cluster1", "CLUSTER2 cluster2 cluster1"},
-		{"kubernetes", "node", "Successfully registered node in kubernetes.io", "Successfully registered node in kubernetes.io"},
-		{"", "", "/etc/eks/bootstrap.sh orchard --node-labels=eks.amazonaws.com/nodegroup=pears", "/etc/eks/bootstrap.sh cluster1 --node-labels=eks.amazonaws.com/nodegroup=group1"},
+		{
+			"kubernetes", "node", "Successfully registered node in kubernetes.io",
+			"Successfully registered node in kubernetes.io",
+		},
+		{
+			"",
+			"",
+			"/etc/eks/bootstrap.sh orchard --node-labels=eks.amazonaws.com/nodegroup=pears",
+			"/etc/eks/bootstrap.sh cluster1 --node-labels=eks.amazonaws.com/nodegroup=group1",
+		},
 		{"", "", "spec:\n  cluster:\n    name: orchard\n", "spec:\n  cluster:\n    name: cluster1\n"},
-		{"", "", "444455556666.dkr.ecr.us-west-2.amazonaws.com/web 602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/pause", "000000000002.dkr.ecr.us-west-2.amazonaws.com/web 602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/pause"},
+		{
+			"",
+			"",
+			"444455556666.dkr.ecr.us-west-2.amazonaws.com/web 602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/pause",
+			"000000000002.dkr.ecr.us-west-2.amazonaws.com/web 602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/pause",
+		},
 		{"orchard", "", "content: " + encode("join the orchard now"), "content: " + encode("join the cluster1 now")},
 	} {
 		snapshot := snapshotOf(c.cluster, c.group, c.text)

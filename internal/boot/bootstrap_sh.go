@@ -121,8 +121,8 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Bootstrap {
 		bootstrap.Endpoint = endpoint
 		bootstrap.CA = ca
 		bootstrap.ServiceCIDR = firstNonEmpty(value("--service-ipv6-cidr"), value("--service-ipv4-cidr"))
-		asksNothing := endpoint.NotEmpty() && ca.NotEmpty()
-	bootstrap.GuessesServiceCIDR = asksNothing && !mayHaveMore && bootstrap.ServiceCIDR.Len() == 0
+		bothAreSet := endpoint.NotEmpty() && ca.NotEmpty()
+		bootstrap.GuessesServiceCIDR = bothAreSet && !mayHaveMore && bootstrap.ServiceCIDR.Len() == 0
 	}
 	bootstrap.DNS = value("--dns-cluster-ip")
 	if file, isWritten := call.Files[value("--containerd-config-file").String()]; isWritten {

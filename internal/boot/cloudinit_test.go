@@ -63,14 +63,17 @@ func (d documents) pick(choices ...string) string {
 func (d documents) cloudConfig() string {
 	text := d.pick("#cloud-config\n", "# cloud-config\n", "\n#cloud-config\n", "#Cloud-Config\n") + "runcmd:\n"
 	for range 1 + d.IntN(3) {
-		text += d.pick("  - echo one\n", "  - [echo, \"it's\", two words]\n", "  - echo note: this\n", "  - 'echo note: this'\n", "\t- echo tab\n",
-			"  - |\n    echo a \\\n      b\n", "  - >-\n    echo a\n    b\n", "  - \"echo \\\"q\\\"\\n\"\n", "  - yes\n", "  -\n", " - echo out\n", "  - echo \"open\n")
+		text += d.pick("  - echo one\n", "  - [echo, \"it's\", two words]\n", "  - echo note: this\n",
+			"  - 'echo note: this'\n", "\t- echo tab\n",
+			"  - |\n    echo a \\\n      b\n", "  - >-\n    echo a\n    b\n", "  - \"echo \\\"q\\\"\\n\"\n",
+			"  - yes\n", "  -\n", " - echo out\n", "  - echo \"open\n")
 	}
 	return text
 }
 
 func (d documents) body() string {
-	return d.pick(d.cloudConfig(), "#!/bin/bash\necho hi\n", "\n  #!/bin/sh\necho hi\n", "echo bare\n", "#cloud-boothook\necho hi\n", "apiVersion: v1\nkind: X\n")
+	return d.pick(d.cloudConfig(), "#!/bin/bash\necho hi\n", "\n  #!/bin/sh\necho hi\n", "echo bare\n",
+		"#cloud-boothook\necho hi\n", "apiVersion: v1\nkind: X\n")
 }
 
 func (d documents) document() string {
@@ -88,9 +91,11 @@ func (d documents) document() string {
 			text += d.pick("--=B=\n", "--=B=\n", "--=B=  \n", "  --=B=\n", "--=B=--\n", "--=C=\n")
 		}
 		text += d.pick("Content-Type: text/cloud-config\n", "Content-Type: text/x-shellscript; charset=\"us-ascii\"\n", "content-type: TEXT/PLAIN\n", "",
-			"Content-Type: application/node.eks.aws\n", "Content-Type: text/x-shellscript\nContent-Type: charset=\"us-ascii\"\n")
+			"Content-Type: application/node.eks.aws\n",
+			"Content-Type: text/x-shellscript\nContent-Type: charset=\"us-ascii\"\n")
 		text += d.pick("", "", "Merge-Type: list(append)+dict(recurse_array)+str()\n")
-		text += d.pick("\n"+d.body(), d.body(), "Content-Transfer-Encoding: base64\n\n"+base64.StdEncoding.EncodeToString([]byte(d.body()))+"\n")
+		text += d.pick("\n"+d.body(), d.body(),
+			"Content-Transfer-Encoding: base64\n\n"+base64.StdEncoding.EncodeToString([]byte(d.body()))+"\n")
 	}
 	text += d.pick("--=B=--\n", "", "--=B=\n", "--=B=--\necho after\n")
 	return d.pick(text, text, strings.ReplaceAll(text, "\n", "\r\n"))

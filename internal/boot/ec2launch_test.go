@@ -16,7 +16,9 @@ func TestEachEC2LaunchReadsItsOwnForms(t *testing.T) {
 		runs       bool
 	}{{"2019", capitals, true}, {"2022", capitals, false}, {"2019", tasks, false}, {"2022", tasks, true}} {
 		// Another group's AMI must not matter.
-		cluster := &evidence.Cluster{Images: map[string]evidence.Image{"ami-2": {Name: "Windows_Server-2019-English-Full"}}}
+		cluster := &evidence.Cluster{
+			Images: map[string]evidence.Image{"ami-2": {Name: "Windows_Server-2019-English-Full"}},
+		}
 		plan := Replay(Input{
 			OS:       evidence.Windows,
 			Kind:     evidence.SelfManaged,

@@ -130,7 +130,8 @@ func TestPlanSaysWhereReplayStopped(t *testing.T) {
 	} {
 		plan := replayText("", each.text)
 		if !strings.Contains(plan.WhyUnfinished, each.why) || plan.Line(plan.StoppedAt) != each.line || !plan.RunsUnseenCode {
-			t.Errorf("stopped on line %d, because %q, in:\n%.200s", plan.Line(plan.StoppedAt), plan.WhyUnfinished, each.text)
+			t.Errorf("stopped on line %d, because %q, in:\n%.200s", plan.Line(plan.StoppedAt), plan.WhyUnfinished,
+				each.text)
 		}
 		if diff := cmp.Diff(each.causes, causesOf(plan)); diff != "" {
 			t.Errorf("%s for:\n%.200s", diff, each.text)

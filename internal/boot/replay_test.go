@@ -16,7 +16,11 @@ import (
 )
 
 func replayText(os evidence.OS, text string) *Plan {
-	return Replay(Input{UserData: evidence.Document{Source: "user-data", Text: text}, OS: os, Kind: evidence.SelfManaged})
+	return Replay(Input{
+		UserData: evidence.Document{Source: "user-data", Text: text},
+		OS:       os,
+		Kind:     evidence.SelfManaged,
+	})
 }
 
 const (
@@ -95,24 +99,33 @@ tasks:
 func TestSettingsNameTheirLines(t *testing.T) {
 	for text, want := range map[string][]string{
 		sampleShell: {
-			"0 os: al2", "5 bootstrap: bootstrap.sh", "3 cluster: prod", "5 endpoint and CA: read from the EKS API", "6 cluster DNS: 10.96.0.10",
-			"4 label: pool=web", "4 label: zone=<unknown>", "7 kubelet --max-pods: 20",
+			"0 os: al2", "5 bootstrap: bootstrap.sh", "3 cluster: prod", "5 endpoint and CA: read from the EKS API",
+			"6 cluster DNS: 10.96.0.10", "4 label: pool=web", "4 label: zone=<unknown>", "7 kubelet --max-pods: 20",
 		},
-		sampleCloudConfig: {"0 os: al2", "7 bootstrap: bootstrap.sh", "10 cluster: prod", "7 endpoint and CA: read from the EKS API", "8 taint: a=b:NoSchedule"},
+		sampleCloudConfig: {
+			"0 os: al2", "7 bootstrap: bootstrap.sh", "10 cluster: prod", "7 endpoint and CA: read from the EKS API",
+			"8 taint: a=b:NoSchedule",
+		},
 		sampleNodeConfig: {
-			"0 os: al2023", "7 bootstrap: NodeConfig", "15 cluster: prod", "8 endpoint: https://api.example.com", "8 CA: Q0E=",
-			"8 service CIDR: 10.96.0.0/12", "18 label: pool=web", "17 kubelet maxPods: 20",
+			"0 os: al2023", "7 bootstrap: NodeConfig", "15 cluster: prod", "8 endpoint: https://api.example.com",
+			"8 CA: Q0E=", "8 service CIDR: 10.96.0.0/12", "18 label: pool=web", "17 kubelet maxPods: 20",
 		},
-		sampleTOML: {"0 os: bottlerocket", "1 bootstrap: settings", "1 cluster: prod", "2 endpoint: https://api.example.com", "3 CA: Q0E=", "5 taint: a=b:NoSchedule"},
+		sampleTOML: {
+			"0 os: bottlerocket", "1 bootstrap: settings", "1 cluster: prod", "2 endpoint: https://api.example.com",
+			"3 CA: Q0E=", "5 taint: a=b:NoSchedule",
+		},
 		samplePowerShell: {
-			"0 os: windows", "4 bootstrap: Start-EKSBootstrap.ps1", "2 cluster: prod", "4 endpoint and CA: read from the EKS API",
-			"3 label: pool=web", "3 label: os=windows",
+			"0 os: windows", "4 bootstrap: Start-EKSBootstrap.ps1", "2 cluster: prod",
+			"4 endpoint and CA: read from the EKS API", "3 label: pool=web", "3 label: os=windows",
 		},
 		sampleBatch: {
-			"0 os: windows", "5 bootstrap: Start-EKSBootstrap.ps1", "3 cluster: prod", "5 endpoint and CA: read from the EKS API",
-			"4 label: pool=web", "4 label: host=<unknown>",
+			"0 os: windows", "5 bootstrap: Start-EKSBootstrap.ps1", "3 cluster: prod",
+			"5 endpoint and CA: read from the EKS API", "4 label: pool=web", "4 label: host=<unknown>",
 		},
-		sampleTasks: {"0 os: windows", "10 bootstrap: Start-EKSBootstrap.ps1", "9 cluster: prod", "10 endpoint and CA: read from the EKS API"},
+		sampleTasks: {
+			"0 os: windows", "10 bootstrap: Start-EKSBootstrap.ps1", "9 cluster: prod",
+			"10 endpoint and CA: read from the EKS API",
+		},
 	} {
 		for _, form := range []string{text, strings.ReplaceAll(text, "\n", "\r\n")} {
 			plan := replayText("", form)
@@ -134,7 +147,11 @@ func TestTextThatIsNotKnownUntilApplyIsNoFault(t *testing.T) {
 		evidence.Bottlerocket: "[settings.kubernetes]\n" + evidence.Mask + "\n",
 		evidence.Windows:      evidence.Mask,
 	} {
-		plan := Replay(Input{UserData: evidence.Document{Text: text, Partial: true}, OS: os, Kind: evidence.SelfManaged})
+		plan := Replay(Input{
+			UserData: evidence.Document{Text: text, Partial: true},
+			OS:       os,
+			Kind:     evidence.SelfManaged,
+		})
 		if !plan.RunsUnseenCode || len(plan.Problems) > 0 {
 			t.Errorf("%s: opaque: %t, problems: %v", os, plan.RunsUnseenCode, plan.Problems)
 		}
@@ -142,7 +159,8 @@ func TestTextThatIsNotKnownUntilApplyIsNoFault(t *testing.T) {
 }
 
 func TestNoEditTouchesAMaskedLine(t *testing.T) {
-	plan := replayText(evidence.AL2, "#!/bin/bash\n/etc/eks/bootstrap.sh prod --docker-config-json "+evidence.Mask+"\n --use-max-pods false\n")
+	plan := replayText(evidence.AL2,
+		"#!/bin/bash\n/etc/eks/bootstrap.sh prod --docker-config-json "+evidence.Mask+"\n --use-max-pods false\n")
 	if len(plan.Problems) != 1 || plan.Problems[0].Edits == nil {
 		t.Fatalf("want a split call with its edit, got %v", plan.Problems)
 	}
@@ -177,30 +195,39 @@ func TestLimitsRefuse(t *testing.T) {
 		"PowerShell growth":  inTags("$a = @('x'); while ($true) { $a += $a }"),
 	} {
 		if plan := replayText("", text); plan.WhyUnfinished == "" || !plan.RunsUnseenCode || len(plan.Problems) > 0 {
-			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.WhyUnfinished, plan.RunsUnseenCode, plan.Problems)
+			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.WhyUnfinished, plan.RunsUnseenCode,
+				plan.Problems)
 		}
 	}
 }
 
 // FuzzReplay reaches every parser: MIME, YAML, TOML, EC2Launch's tags, and every language.
 func FuzzReplay(f *testing.F) {
-	systems := []evidence.OS{"", evidence.AL2, evidence.AL2023, evidence.Ubuntu, evidence.Bottlerocket, evidence.Windows}
+	systems := []evidence.OS{
+		"", evidence.AL2, evidence.AL2023, evidence.Ubuntu, evidence.Bottlerocket, evidence.Windows,
+	}
 	kinds := []evidence.Kind{evidence.SelfManaged, evidence.Managed, evidence.Karpenter}
 	d := documents{rand.New(rand.NewPCG(3, 4))}
 	for i := range uint8(len(systems) * len(kinds)) {
 		f.Add(inBash("trap 'exit 1' ERR EXIT\n"+fmt.Sprintf(longShellLoop, "a=$b")+splitShellCall), i)
 		f.Add(inPowerShell("trap { break }\nenum a { b }\n:a do { try { break a } finally { } } while (1)\n"+splitPSCall), i)
-		for _, text := range []string{sampleShell, sampleCloudConfig, sampleNodeConfig, sampleTOML, samplePowerShell, sampleBatch, sampleTasks, d.document()} {
+		for _, text := range []string{
+			sampleShell, sampleCloudConfig, sampleNodeConfig, sampleTOML, samplePowerShell, sampleBatch, sampleTasks,
+			d.document(),
+		} {
 			f.Add(text, i)
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string, facts uint8) {
 		plan := Replay(Input{
-			UserData: evidence.Document{Text: text}, OS: systems[int(facts)%len(systems)], Kind: kinds[int(facts)/len(systems)%len(kinds)],
+			UserData: evidence.Document{Text: text},
+			OS:       systems[int(facts)%len(systems)],
+			Kind:     kinds[int(facts)/len(systems)%len(kinds)],
 		})
 		plan.Settings()
 		if plan.WhyUnfinished != "" && (plan.Line(plan.StoppedAt) == 0 || !plan.RunsUnseenCode) {
-			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.WhyUnfinished, plan.RunsUnseenCode)
+			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.WhyUnfinished,
+				plan.RunsUnseenCode)
 		}
 		for _, problem := range plan.Problems {
 			if problem.Summary == "" || problem.Fix == "" || problem.Weight == scriptLost {
@@ -227,11 +254,29 @@ func padded(sample, marker, lines string) string {
 
 func BenchmarkReplay16KB(b *testing.B) {
 	for _, each := range [][2]string{
-		{"shell", padded(sampleShell, "LABELS=", "DIR=/opt/app#N\nif [ ! -d \"$DIR\" ]; then\n  mkdir -p \"$DIR\"\nfi\ncat > \"$DIR/app.conf\" <<EOF\ncluster = $NAME\nEOF\nyum install -y package#N\n")},
-		{"cloud-config", padded(sampleCloudConfig, "  - [/opt", "  - mkdir -p /opt/app#N && chown nobody /opt/app#N\n")},
-		{"nodeconfig", padded(sampleNodeConfig, "  kubelet:", "  # A note on setting #N, of the kind that long documents hold.\n")},
-		{"toml", padded(sampleTOML, "[settings.kubernetes.node-t", "[[settings.container-registry.mirrors]]\nregistry = \"r#N.example.com\"\nendpoint = [\"https://mirror.example.com\"]\n")},
-		{"powershell", padded(samplePowerShell, "$labels =", "$dir = \"C:\\app#N\"\nif (-not (Test-Path $dir)) {\n  New-Item -ItemType Directory -Path $dir | Out-Null\n}\nSet-Content \"$dir\\app.conf\" -Value 'on'\n")},
+		{
+			"shell",
+			padded(sampleShell, "LABELS=",
+				"DIR=/opt/app#N\nif [ ! -d \"$DIR\" ]; then\n  mkdir -p \"$DIR\"\nfi\ncat > \"$DIR/app.conf\" <<EOF\ncluster = $NAME\nEOF\nyum install -y package#N\n"),
+		},
+		{
+			"cloud-config",
+			padded(sampleCloudConfig, "  - [/opt", "  - mkdir -p /opt/app#N && chown nobody /opt/app#N\n"),
+		},
+		{
+			"nodeconfig",
+			padded(sampleNodeConfig, "  kubelet:", "  # A note on setting #N, of the kind that long documents hold.\n"),
+		},
+		{
+			"toml",
+			padded(sampleTOML, "[settings.kubernetes.node-t",
+				"[[settings.container-registry.mirrors]]\nregistry = \"r#N.example.com\"\nendpoint = [\"https://mirror.example.com\"]\n"),
+		},
+		{
+			"powershell",
+			padded(samplePowerShell, "$labels =",
+				"$dir = \"C:\\app#N\"\nif (-not (Test-Path $dir)) {\n  New-Item -ItemType Directory -Path $dir | Out-Null\n}\nSet-Content \"$dir\\app.conf\" -Value 'on'\n"),
+		},
 	} {
 		b.Run(each[0], func(b *testing.B) {
 			if plan := replayText("", each[1]); len(plan.Bootstraps) != 1 || plan.RunsUnseenCode || len(plan.Problems) > 0 {

@@ -140,19 +140,31 @@ func TestVersion1OpensWhole(t *testing.T) {
 	if json.Unmarshal(files["snapshot.json"].Data, &stored) != nil || json.Unmarshal(again, &read) != nil {
 		t.Fatal("the snapshot is not JSON")
 	}
-	newFields := cmpopts.IgnoreMapEntries(func(_ string, value any) bool { return value == nil || value == false || value == "" || value == 0.0 })
+	newFields := cmpopts.IgnoreMapEntries(func(_ string, value any) bool {
+		return value == nil || value == false || value == "" || value == 0.0
+	})
 	if diff := cmp.Diff(stored, read, newFields); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestPlainFiles(t *testing.T) {
-	log := evidence.Log{Source: "/var/log/messages on i-1", Total: 9, Lines: []evidence.Line{{Number: 1, Text: "a"}, {Number: 5, Text: "b"}}}
-	files := unpack(t, write(t, &evidence.Snapshot{Clusters: []evidence.Cluster{{Name: "../..", Groups: []evidence.Group{{
-		Name:      "/etc/\x1b[2J$(x)",
-		Own:       &evidence.Template{UserData: evidence.Known(evidence.Document{Text: "#!/bin/sh\r\n"})},
-		Instances: evidence.Known([]evidence.Instance{{ID: "i-1", Logs: []evidence.Log{log, {Source: `..\MESSAGES`}, {Source: "nul"}}}}),
-	}}}}}))
+	log := evidence.Log{
+		Source: "/var/log/messages on i-1",
+		Total:  9,
+		Lines:  []evidence.Line{{Number: 1, Text: "a"}, {Number: 5, Text: "b"}},
+	}
+	files := unpack(t, write(t, &evidence.Snapshot{Clusters: []evidence.Cluster{{
+		Name: "../..",
+		Groups: []evidence.Group{{
+			Name: "/etc/\x1b[2J$(x)",
+			Own:  &evidence.Template{UserData: evidence.Known(evidence.Document{Text: "#!/bin/sh\r\n"})},
+			Instances: evidence.Known([]evidence.Instance{{
+				ID:   "i-1",
+				Logs: []evidence.Log{log, {Source: `..\MESSAGES`}, {Source: "nul"}},
+			}}),
+		}},
+	}}}))
 	got := map[string]string{}
 	for name, file := range files {
 		if strings.HasPrefix(name, "evidence/") {

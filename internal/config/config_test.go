@@ -30,7 +30,8 @@ func load(t *testing.T, text string) (*Config, error) {
 }
 
 func TestReason(t *testing.T) {
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(versionOne, "\n", "\r\n"))
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(versionOne,
+		"\n", "\r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,30 +18,74 @@ func TestOf(t *testing.T) {
 	for message, want := range map[string]e.Cause{
 		"Successfully registered node": {},
 
-		ec2 + "dial tcp 10.0.0.9:443: i/o timeout": {Kind: e.TimedOut, Peer: e.AWS, Host: "ec2.us-west-2.amazonaws.com", Service: "EC2"},
+		ec2 + "dial tcp 10.0.0.9:443: i/o timeout": {
+			Kind:    e.TimedOut,
+			Peer:    e.AWS,
+			Host:    "ec2.us-west-2.amazonaws.com",
+			Service: "EC2",
+		},
 		ec2 + "dial tcp: lookup ec2.us-west-2.amazonaws.com on 10.0.0.2:53: read udp 10.0.0.5:1->10.0.0.2:53: i/o timeout": {
 			Kind: e.NoSuchHost, Peer: e.AWS, Host: "ec2.us-west-2.amazonaws.com", Service: "EC2",
 		},
-		ec2 + "proxyconnect tcp: dial tcp 10.0.0.8:3128: connect: connection refused": {Kind: e.Refused, Peer: e.Proxy, Host: "10.0.0.8:3128"},
-		ec2 + "proxyconnect tcp: dial tcp: lookup squid on 10.0.0.2:53: no such host": {Kind: e.NoSuchHost, Peer: e.Proxy, Host: "squid"},
-		"operation error EC2: DescribeInstances, context deadline exceeded":           {Kind: e.TimedOut, Peer: e.AWS, Service: "EC2"},
+		ec2 + "proxyconnect tcp: dial tcp 10.0.0.8:3128: connect: connection refused": {
+			Kind: e.Refused,
+			Peer: e.Proxy,
+			Host: "10.0.0.8:3128",
+		},
+		ec2 + "proxyconnect tcp: dial tcp: lookup squid on 10.0.0.2:53: no such host": {
+			Kind: e.NoSuchHost,
+			Peer: e.Proxy,
+			Host: "squid",
+		},
+		"operation error EC2: DescribeInstances, context deadline exceeded": {
+			Kind:    e.TimedOut,
+			Peer:    e.AWS,
+			Service: "EC2",
+		},
 		"operation error EC2: DescribeInstances, get identity: no EC2 IMDS role found, operation error ec2imds: GetMetadata, " +
-			`Get "http://169.254.169.254/latest": dial tcp: i/o timeout`: {Kind: e.TimedOut, Peer: e.Metadata, Host: "169.254.169.254"},
-		`Get "https://` + server + `/api/v1/nodes": x509: certificate signed by unknown authority`: {Kind: e.BadCertificate, Peer: e.APIServer, Host: server},
-		`failed calling webhook "a": Post "https://a.svc/apis/v1": context deadline exceeded`:      {Kind: e.TimedOut, Peer: e.Webhook, Host: "a.svc"},
-		"curl: (6) Could not resolve host: example.com":                                            {Kind: e.NoSuchHost, Host: "example.com"},
-		"dial unix /run/containerd/containerd.sock: connect: no such file or directory":            {Kind: e.Refused, Peer: e.Runtime},
+			`Get "http://169.254.169.254/latest": dial tcp: i/o timeout`: {
+			Kind: e.TimedOut,
+			Peer: e.Metadata,
+			Host: "169.254.169.254",
+		},
+		`Get "https://` + server + `/api/v1/nodes": x509: certificate signed by unknown authority`: {
+			Kind: e.BadCertificate,
+			Peer: e.APIServer,
+			Host: server,
+		},
+		`failed calling webhook "a": Post "https://a.svc/apis/v1": context deadline exceeded`: {
+			Kind: e.TimedOut,
+			Peer: e.Webhook,
+			Host: "a.svc",
+		},
+		"curl: (6) Could not resolve host: example.com": {
+			Kind: e.NoSuchHost,
+			Host: "example.com",
+		},
+		"dial unix /run/containerd/containerd.sock: connect: no such file or directory": {
+			Kind: e.Refused,
+			Peer: e.Runtime,
+		},
 
 		denied + "with an explicit deny in a service control policy": {
-			Kind: e.Denied, Action: "ecr:BatchGetImage", Policy: e.Policy{Kind: "service control policy", Explicit: true},
+			Kind:   e.Denied,
+			Action: "ecr:BatchGetImage",
+			Policy: e.Policy{Kind: "service control policy", Explicit: true},
 		},
 		denied + "because no permissions boundary allows it, then context deadline exceeded": {
 			Kind: e.Denied, Action: "ecr:BatchGetImage", Policy: e.Policy{Kind: e.Boundary},
 		},
-		"An error occurred (UnauthorizedOperation) when calling the DescribeInstances operation": {Kind: e.Denied, Action: "ec2:DescribeInstances"},
+		"An error occurred (UnauthorizedOperation) when calling the DescribeInstances operation": {
+			Kind:   e.Denied,
+			Action: "ec2:DescribeInstances",
+		},
 
-		"pulling from host registry.example.com failed with status code: 401 Unauthorized": {Kind: e.NoCredentials, Peer: e.Registry, Host: "registry.example.com"},
-		"GET https://example.com/agent.rpm: 403 Forbidden":                                 {},
+		"pulling from host registry.example.com failed with status code: 401 Unauthorized": {
+			Kind: e.NoCredentials,
+			Peer: e.Registry,
+			Host: "registry.example.com",
+		},
+		"GET https://example.com/agent.rpm: 403 Forbidden": {},
 
 		"Unable to locate credentials":                           {Kind: e.NoCredentials},
 		"write /var/a: no space left on device":                  {Kind: e.NoSpace},

@@ -38,7 +38,8 @@ func journal(errorEvery int) []byte {
 			formats = errorLines
 		}
 		clock := fmt.Sprintf("11:%02d:%02d", n/600%60, n/10%60)
-		text = fmt.Appendf(text, "Jun 03 %s ip-10-0-0-1.ec2.internal kubelet[2128]: %c0603 %s.%06d    2128 ", clock, level, clock, n)
+		text = fmt.Appendf(text, "Jun 03 %s ip-10-0-0-1.ec2.internal kubelet[2128]: %c0603 %s.%06d    2128 ", clock,
+			level, clock, n)
 		text = fmt.Appendf(text, formats[random.IntN(len(formats))], random.Uint32(), random.Uint64())
 		if n%1000 == 0 {
 			text = fmt.Appendf(text, " proxy=http://node:%x@proxy.example.com", random.Uint64())
@@ -60,7 +61,8 @@ func BenchmarkLog(b *testing.B) {
 					for i := range blocks {
 						blocks[i] = bytes.NewReader(block)
 					}
-					snapshot, err := inputs.Read([]string{"-"}, io.MultiReader(blocks...), inputs.Facts{}, intake.New(nil))
+					snapshot, err := inputs.Read([]string{"-"}, io.MultiReader(blocks...), inputs.Facts{},
+						intake.New(nil))
 					if err != nil {
 						b.Fatal(err)
 					}

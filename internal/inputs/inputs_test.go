@@ -246,21 +246,31 @@ func TestCollectorsArchives(t *testing.T) {
 		want  evidence.Machine
 	}{{
 		files: map[string]string{
-			"./kubelet/kubelet.log": kubelet, "./var_log/cloud-init-output.log": "+ exit\n", "./kubelet/kubeconfig.yaml": kubeconfig,
-			"./kubelet/config.json": `{"clusterDNS":["10.100.0.10"]}`, "./system/instance-id.txt": id + "\n",
+			"./kubelet/kubelet.log":              kubelet,
+			"./var_log/cloud-init-output.log":    "+ exit\n",
+			"./kubelet/kubeconfig.yaml":          kubeconfig,
+			"./kubelet/config.json":              `{"clusterDNS":["10.100.0.10"]}`,
+			"./system/instance-id.txt":           id + "\n",
 			"./system/services.txt":              "● kubelet.service loaded activating auto-restart Kubelet\n",
 			"./storage/mounts.txt":               "/dev/nvme0n1p1 20G 20G 0 100% /\ntmpfs 1G 0 1G 0% /run\n",
-			"./containerd/containerd-config.txt": "[settings]\n", "./networking/resolv.conf": "nameserver 10.0.0.2",
+			"./containerd/containerd-config.txt": "[settings]\n",
+			"./networking/resolv.conf":           "nameserver 10.0.0.2",
 		},
 		logs: 2,
 		want: evidence.Machine{
-			ClusterName: "prod", Endpoint: server, ClusterDNS: []string{"10.100.0.10"}, Bootstrapped: evidence.Known(true),
-			Services: map[string]evidence.ServiceState{"kubelet": evidence.ServiceStarting}, DiskUsedPercent: evidence.Known(100),
+			ClusterName:     "prod",
+			Endpoint:        server,
+			ClusterDNS:      []string{"10.100.0.10"},
+			Bootstrapped:    evidence.Known(true),
+			Services:        map[string]evidence.ServiceState{"kubelet": evidence.ServiceStarting},
+			DiskUsedPercent: evidence.Known(100),
 		},
 	}, {
 		files: map[string]string{
-			"./kubelet/kubelet.log": kubelet, "./kubelet/config.json": `{"clusterDNS":["10.100.0.10"]}`,
-			"./kubelet/config.json.d/40-nodeadm.conf": `{"clusterDNS":["169.254.20.10"]}`, "./system/ps.txt": "root 7 /usr/bin/kubelet --v=2\n",
+			"./kubelet/kubelet.log":                   kubelet,
+			"./kubelet/config.json":                   `{"clusterDNS":["10.100.0.10"]}`,
+			"./kubelet/config.json.d/40-nodeadm.conf": `{"clusterDNS":["169.254.20.10"]}`,
+			"./system/ps.txt":                         "root 7 /usr/bin/kubelet --v=2\n",
 		},
 		logs: 1,
 		want: evidence.Machine{ClusterDNS: []string{"169.254.20.10"}},
@@ -273,11 +283,19 @@ func TestCollectorsArchives(t *testing.T) {
 		want: evidence.Machine{ClusterDNS: []string{"10.96.0.10"}},
 	}, {
 		files: map[string]string{
-			`system\kubelet\kubelet-service.csv`: saved.UTF16("\"Message\",\"TimeCreated\"\r\n"), `system\kubelet\kubeconfig`: saved.UTF16(kubeconfig),
-			`system\cni\vpc-bridge.conf`: `{"serviceCIDR":"172.20.0.0/16"}`, `system\events\System.evtx`: "ElfFile\x00",
+			`system\kubelet\kubelet-service.csv`: saved.UTF16("\"Message\",\"TimeCreated\"\r\n"),
+			`system\kubelet\kubeconfig`:          saved.UTF16(kubeconfig),
+			`system\cni\vpc-bridge.conf`:         `{"serviceCIDR":"172.20.0.0/16"}`,
+			`system\events\System.evtx`:          "ElfFile\x00",
 		},
 		logs: 1,
-		want: evidence.Machine{OS: evidence.Windows, ClusterName: "prod", Endpoint: server, ServiceCIDR: "172.20.0.0/16", Bootstrapped: evidence.Known(true)},
+		want: evidence.Machine{
+			OS:           evidence.Windows,
+			ClusterName:  "prod",
+			Endpoint:     server,
+			ServiceCIDR:  "172.20.0.0/16",
+			Bootstrapped: evidence.Known(true),
+		},
 	}, {
 		files: map[string]string{
 			"bottlerocket-logs/journalctl.log": kubelet, "bottlerocket-logs/journalctl.errors": kubelet,
@@ -285,7 +303,13 @@ func TestCollectorsArchives(t *testing.T) {
 			"bottlerocket-logs/df":            "/dev/root 1G 1G 0 99% /\n/dev/nvme1n1p1 20G 2G 18G 10% /local\n",
 		},
 		logs: 1,
-		want: evidence.Machine{OS: evidence.Bottlerocket, ClusterName: "prod", Endpoint: server, ClusterDNS: []string{"10.100.0.10"}, DiskUsedPercent: evidence.Known(10)},
+		want: evidence.Machine{
+			OS:              evidence.Bottlerocket,
+			ClusterName:     "prod",
+			Endpoint:        server,
+			ClusterDNS:      []string{"10.100.0.10"},
+			DiskUsedPercent: evidence.Known(10),
+		},
 	}} {
 		packed := save(t, map[string]string{"tgz": saved.Gzip(tarred(c.files)), "zip": zipped(c.files)})
 		for _, path := range []string{filepath.Join(packed, "tgz"), filepath.Join(packed, "zip"), save(t, c.files)} {
@@ -315,7 +339,8 @@ func TestFilesDescribeOneNode(t *testing.T) {
 	}
 	c := snapshot.Clusters[0]
 	g := c.Groups[0]
-	got := fmt.Sprintln(snapshot.Purpose, c.Name, c.Version, g.OS, g.Kind, g.Own.UserData.Value.Source, g.Instances.Value[0].Logs[0].Source)
+	got := fmt.Sprintln(snapshot.Purpose, c.Name, c.Version, g.OS, g.Kind, g.Own.UserData.Value.Source,
+		g.Instances.Value[0].Logs[0].Source)
 	if got != "files prod 1.30 ubuntu self-managed a.log b.sh\n" {
 		t.Error(got)
 	}
@@ -326,7 +351,10 @@ func TestFilesDescribeOneNode(t *testing.T) {
 	if again, err := inputs.Read([]string{"d.zip"}, nil, inputs.Facts{}, intake.New(nil)); err != nil || saved.JSON(t, again) != saved.JSON(t, snapshot) {
 		t.Errorf("the bundle gives %+v, %v", again, err)
 	}
-	for want, paths := range map[string][]string{"without a.log": {"d.zip", "a.log"}, "cannot use gone: it cannot be read": {"gone"}} {
+	for want, paths := range map[string][]string{
+		"without a.log":                      {"d.zip", "a.log"},
+		"cannot use gone: it cannot be read": {"gone"},
+	} {
 		if _, err := inputs.Read(paths, nil, facts, intake.New(nil)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %q", paths, err, want)
 		}
@@ -335,8 +363,12 @@ func TestFilesDescribeOneNode(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	for _, text := range slices.Concat(userDataSamples, logSamples, []string{
-		tarred(map[string]string{"kubelet/kubeconfig": "clusters: []"}), zipped(map[string]string{"a": script}), saved.Base64(script),
-		`{"LaunchTemplateVersions":[{"LaunchTemplateData":{"UserData":""}}]}`, id + "\nUSERDATA\tIyE=", "InstanceId: x\nOutput: y",
+		tarred(map[string]string{"kubelet/kubeconfig": "clusters: []"}),
+		zipped(map[string]string{"a": script}),
+		saved.Base64(script),
+		`{"LaunchTemplateVersions":[{"LaunchTemplateData":{"UserData":""}}]}`,
+		id + "\nUSERDATA\tIyE=",
+		"InstanceId: x\nOutput: y",
 	}) {
 		f.Add(text)
 	}
@@ -361,7 +393,8 @@ func TestStrayTOMLIsUserDataOnlyWhenNamedForBottlerocket(t *testing.T) {
 		{"prose", "Our nodes do not join since Monday.\n", evidence.Bottlerocket, false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			snapshot, err := inputs.Read([]string{"-"}, strings.NewReader(test.text), inputs.Facts{OS: test.os}, intake.New(nil))
+			snapshot, err := inputs.Read([]string{"-"}, strings.NewReader(test.text), inputs.Facts{OS: test.os},
+				intake.New(nil))
 			if taken := err == nil && snapshot.Clusters[0].Groups[0].Own != nil; taken != test.taken {
 				t.Errorf("taken = %v, want %v (%v)", taken, test.taken, err)
 			}

@@ -29,15 +29,27 @@ import (
 // Ways to hold a secret, each one line. § stands for it.
 var (
 	shellForms = []string{
-		"export DB_PASSWORD=§", "API_TOKEN='§'", `AWS_SECRET_ACCESS_KEY="§"`, "export AWS_SESSION_TOKEN=§",
-		"curl -u me:§ https://example.com", "curl https://me:§@example.com", `curl -H "Authorization: Bearer §" https://example.com`,
-		"docker login -u me -p § example.com", "echo § | docker login -u me --password-stdin example.com", "/opt/agent --api-key=§",
-		`echo '{"auths":{"example.com":{"auth":"§"}}}' > /tmp/config.json`, "echo 'client_secret: §' >> /tmp/agent.yaml",
+		"export DB_PASSWORD=§",
+		"API_TOKEN='§'",
+		`AWS_SECRET_ACCESS_KEY="§"`,
+		"export AWS_SESSION_TOKEN=§",
+		"curl -u me:§ https://example.com",
+		"curl https://me:§@example.com",
+		`curl -H "Authorization: Bearer §" https://example.com`,
+		"docker login -u me -p § example.com",
+		"echo § | docker login -u me --password-stdin example.com",
+		"/opt/agent --api-key=§",
+		`echo '{"auths":{"example.com":{"auth":"§"}}}' > /tmp/config.json`,
+		"echo 'client_secret: §' >> /tmp/agent.yaml",
 		`printf -- '-----BEGIN PRIVATE KEY-----\n§\n-----END PRIVATE KEY-----\n' > /tmp/k`,
 	}
 	powerShellForms = []string{
-		"$password = '§'", `$env:API_TOKEN = "§"`, "$s = ConvertTo-SecureString '§' -AsPlainText -Force", "Install-Agent -ApiKey §",
-		`[Environment]::SetEnvironmentVariable("HTTPS_PASSWORD", "§", "Machine")`, "net user ops § /add",
+		"$password = '§'",
+		`$env:API_TOKEN = "§"`,
+		"$s = ConvertTo-SecureString '§' -AsPlainText -Force",
+		"Install-Agent -ApiKey §",
+		`[Environment]::SetEnvironmentVariable("HTTPS_PASSWORD", "§", "Machine")`,
+		"net user ops § /add",
 	}
 	tomlForms = []string{`password = "§"`, `auth = '§'`, `identitytoken = "§"`}
 )
@@ -87,14 +99,17 @@ func (p *planter) node(family int) (userData, log string, os evidence.OS) {
 		userData = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/x-shellscript\nContent-Transfer-Encoding: base64\n\n" + part + "--b--\n"
 	case 3:
 		os = evidence.Windows
-		userData = fmt.Sprintf("<powershell>\r\n%s\r\n%s\r\n</powershell>\r\n", p.line(powerShellForms), p.line(powerShellForms))
+		userData = fmt.Sprintf("<powershell>\r\n%s\r\n%s\r\n</powershell>\r\n", p.line(powerShellForms),
+			p.line(powerShellForms))
 	default:
 		os = evidence.Bottlerocket
-		userData = fmt.Sprintf("[[settings.container-registry.credentials]]\nregistry = \"example.com\"\n%s\n", p.line(tomlForms))
+		userData = fmt.Sprintf("[[settings.container-registry.credentials]]\nregistry = \"example.com\"\n%s\n",
+			p.line(tomlForms))
 	}
 	for minute := range 4 {
 		log += fmt.Sprintf("Jun 03 11:0%d:00 host cloud-init[5]: + %s\n", minute, p.line(shellForms))
-		log += fmt.Sprintf("Jun 03 11:0%d:01 host kubelet[7]: E0603 11:0%[1]d:01.000001 7 kubelet_node_status.go:95] \"Unable to register node with API server\" err=\"Unauthorized\" said=%s\n", minute, p.echo())
+		log += fmt.Sprintf("Jun 03 11:0%d:01 host kubelet[7]: E0603 11:0%[1]d:01.000001 7 kubelet_node_status.go:95] \"Unable to register node with API server\" err=\"Unauthorized\" said=%s\n",
+			minute, p.echo())
 	}
 	return userData, log, os
 }
@@ -102,14 +117,25 @@ func (p *planter) node(family int) (userData, log string, os evidence.OS) {
 func (p *planter) snapshot(t *testing.T, family int) *evidence.Snapshot {
 	t.Helper()
 	userData, log, os := p.node(family)
-	userData = []string{userData, saved.Base64(saved.Gzip(userData)), `{"InstanceId":"` + id + `","UserData":{"Value":"` + saved.Base64(userData) + `"}}`}[p.random.IntN(3)]
+	userData = []string{
+		userData,
+		saved.Base64(saved.Gzip(userData)),
+		`{"InstanceId":"` + id + `","UserData":{"Value":"` + saved.Base64(userData) + `"}}`,
+	}[p.random.IntN(3)]
 	log = []string{
-		log, saved.UTF16(log), `{"InstanceId":"` + id + `","Output":` + quoted(log) + `}`,
-		saved.Gzip(tarred(map[string]string{"kubelet/kubelet.log": log})), zipped(map[string]string{"var_log/messages": log}),
+		log,
+		saved.UTF16(log),
+		`{"InstanceId":"` + id + `","Output":` + quoted(log) + `}`,
+		saved.Gzip(tarred(map[string]string{"kubelet/kubelet.log": log})),
+		zipped(map[string]string{"var_log/messages": log}),
 	}[p.random.IntN(5)]
 	t.Chdir(save(t, map[string]string{"ud": userData, "log": log}))
 	evidenceReader := intake.New(nil)
-	snapshot, err := inputs.Read([]string{"log", "ud"}, nil, inputs.Facts{OS: os, Kind: evidence.SelfManaged, Cluster: "orchard"}, evidenceReader)
+	snapshot, err := inputs.Read([]string{"log", "ud"}, nil, inputs.Facts{
+		OS:      os,
+		Kind:    evidence.SelfManaged,
+		Cluster: "orchard",
+	}, evidenceReader)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -169,7 +195,8 @@ func outputs(t *testing.T, snapshot *evidence.Snapshot, r *analyzers.Report) map
 func findings(r *analyzers.Report) []string {
 	var all []string
 	for _, f := range r.Findings {
-		all = append(all, fmt.Sprint(f.Rule, " ", f.Severity, " ", f.Confidence, " ", f.Evidence[0].Source, ":", f.Evidence[0].Line))
+		all = append(all, fmt.Sprint(f.Rule, " ", f.Severity, " ", f.Confidence, " ", f.Evidence[0].Source, ":",
+			f.Evidence[0].Line))
 	}
 	return all
 }

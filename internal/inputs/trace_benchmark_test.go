@@ -18,7 +18,8 @@ func BenchmarkTrace(b *testing.B) {
 	var block []byte
 	for n := 0; len(block) < 4_000_000; n++ {
 		block = fmt.Appendf(block, "++ curl -s http://169.254.169.254/latest/meta-data/instance-id\n+ LEASE=%x\n"+
-			"+ attempt=%d\n+ /opt/agent/bin/agent status --quiet\nagent: not running yet\n+ sleep 1\n", random.Uint64(), n)
+			"+ attempt=%d\n+ /opt/agent/bin/agent status --quiet\nagent: not running yet\n+ sleep 1\n",
+			random.Uint64(), n)
 	}
 	b.SetBytes(int64(blocks * len(block)))
 	for b.Loop() {

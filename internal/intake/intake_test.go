@@ -71,7 +71,11 @@ func TestALegacyCodePageLosesNoText(t *testing.T) {
 }
 
 func TestLogLines(t *testing.T) {
-	want := evidence.Log{Source: "node.log", Total: 3, Lines: []evidence.Line{{Number: 1, Text: "[ OK ] é"}, {Number: 2}, {Number: 3, Text: "end"}}}
+	want := evidence.Log{
+		Source: "node.log",
+		Total:  3,
+		Lines:  []evidence.Line{{Number: 1, Text: "[ OK ] é"}, {Number: 2}, {Number: 3, Text: "end"}},
+	}
 	for _, text := range []string{
 		"[ OK ] é\n\nend",
 		"[ OK ] é\r\r\n\r\nend\r\n",
@@ -86,7 +90,8 @@ func TestLogLines(t *testing.T) {
 }
 
 func TestLongLineKeepsBothEnds(t *testing.T) {
-	log := readLog(t, intake.New(nil), "first\nstart "+strings.Repeat("0% done\r", 200_000)+"curl: (28) timed out\nnext\n")
+	log := readLog(t, intake.New(nil),
+		"first\nstart "+strings.Repeat("0% done\r", 200_000)+"curl: (28) timed out\nnext\n")
 	if text := log.Lines[1].Text; log.Total != 3 || len(text) > 17_000 || !strings.HasPrefix(text, "start ") || !strings.HasSuffix(text, "curl: (28) timed out") {
 		t.Errorf("%d lines, the second of %d bytes", log.Total, len(text))
 	}
@@ -111,13 +116,16 @@ func TestExcerptKeepsWhatMatters(t *testing.T) {
 	}
 	for n := 35_000; n <= 60_000; n += 100 {
 		if planted[n] == "" {
-			planted[n] = fmt.Sprintf(`E0603 11:00:00.%06d 7 kubelet_node_status.go:95] "Unable to register node" err="Unauthorized"`, n)
+			planted[n] = fmt.Sprintf(`E0603 11:00:00.%06d 7 kubelet_node_status.go:95] "Unable to register node" err="Unauthorized"`,
+				n)
 		}
 	}
 	var text strings.Builder
 	for n := 1; n <= total; n++ {
 		if planted[n] == "" {
-			fmt.Fprintf(&text, "E0603 11:00:00.000001 7 pod_workers.go:1] \"Error syncing pod\" err=\"it is stuck\" pod=\"%s\"\n", letters(n))
+			fmt.Fprintf(&text,
+				"E0603 11:00:00.000001 7 pod_workers.go:1] \"Error syncing pod\" err=\"it is stuck\" pod=\"%s\"\n",
+				letters(n))
 		} else {
 			fmt.Fprintln(&text, planted[n])
 		}
@@ -132,7 +140,9 @@ func TestExcerptKeepsWhatMatters(t *testing.T) {
 	if log.Total != total || size > intake.MaxExcerpt {
 		t.Errorf("%d lines in all, %d bytes kept", log.Total, size)
 	}
-	for _, n := range []int{1, 19_999, 20_000, 20_001, 25_000, 30_000, 35_000, 40_000, 40_100, 50_000, 50_008, 60_000, total} {
+	for _, n := range []int{
+		1, 19_999, 20_000, 20_001, 25_000, 30_000, 35_000, 40_000, 40_100, 50_000, 50_008, 60_000, total,
+	} {
 		if got, ok := kept[n]; !ok || planted[n] != "" && got != planted[n] {
 			t.Errorf("line %d is %q", n, got)
 		}
@@ -167,9 +177,15 @@ func TestFinish(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	snapshot := snapshotOf(document, reader.Excerpt(evidence.Log{Source: "log", Total: 9, Lines: []evidence.Line{{Number: 7, Text: "said tulip-anchor-19"}}}))
+	snapshot := snapshotOf(document, reader.Excerpt(evidence.Log{
+		Source: "log",
+		Total:  9,
+		Lines:  []evidence.Line{{Number: 7, Text: "said tulip-anchor-19"}},
+	}))
 	snapshot.Clusters[0].Groups[0].Labels = map[string]string{"badge-12": "tulip-anchor-19"}
-	snapshot.Clusters[0].Addons = map[string]evidence.Addon{"a": {Issues: []evidence.Issue{{Message: "via http://me:other-pw@proxy"}}}}
+	snapshot.Clusters[0].Addons = map[string]evidence.Addon{
+		"a": {Issues: []evidence.Issue{{Message: "via http://me:other-pw@proxy"}}},
+	}
 	reader.Finish(snapshot)
 
 	finished := saved.JSON(t, snapshot)
@@ -208,7 +224,9 @@ func TestReaderIsSharedBetweenGoroutines(t *testing.T) {
 
 func TestOmit(t *testing.T) {
 	for _, userData := range []bool{true, false} {
-		snapshot := snapshotOf(evidence.Document{Text: "the script"}, evidence.Log{Lines: []evidence.Line{{Text: "the line"}}})
+		snapshot := snapshotOf(evidence.Document{Text: "the script"}, evidence.Log{
+			Lines: []evidence.Line{{Text: "the line"}},
+		})
 		intake.Omit(snapshot, userData, !userData)
 		text := saved.JSON(t, snapshot)
 		if strings.Contains(text, "the script") == userData || strings.Contains(text, "the line") != userData || strings.Count(text, "--omit") != 1 {
@@ -218,7 +236,9 @@ func TestOmit(t *testing.T) {
 }
 
 func FuzzReader(f *testing.F) {
-	for _, seed := range []string{script, saved.UTF16(script), saved.Gzip(script), saved.Base64(script), "\x1b[0m\x1b]a\r\n"} {
+	for _, seed := range []string{
+		script, saved.UTF16(script), saved.Gzip(script), saved.Base64(script), "\x1b[0m\x1b]a\r\n",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {

@@ -29,8 +29,12 @@ func TestFind(t *testing.T) {
 		t.Fatal(err)
 	}
 	for context, want := range map[string]Cluster{
-		"": {"prod", "cn-north-1", ""}, "eksctl": {"dev", "eu-west-1", ""}, "renamed": {"gov", "us-gov-west-1", "ops"}, "local": {}, "absent": {},
-		"china": {"gov", "cn-northwest-1", "ops"},
+		"":        {"prod", "cn-north-1", ""},
+		"eksctl":  {"dev", "eu-west-1", ""},
+		"renamed": {"gov", "us-gov-west-1", "ops"},
+		"local":   {},
+		"absent":  {},
+		"china":   {"gov", "cn-northwest-1", "ops"},
 	} {
 		if got, found := Find(path, context); got != want || found != (want.Name != "") {
 			t.Errorf("context %q: %+v, want %+v", context, got, want)

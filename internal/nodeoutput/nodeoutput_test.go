@@ -25,7 +25,8 @@ func page(number int, text string) string {
 
 func framed(number int, data []byte) string {
 	wrapped := regexp.MustCompile(`.{1,76}`).ReplaceAllString(base64.StdEncoding.EncodeToString(data), "$0\n")
-	return fmt.Sprintf("=== eksjoin-doctor node output v1, page %d of 3 ===\n%s=== end of page %[1]d ===\n", number, wrapped)
+	return fmt.Sprintf("=== eksjoin-doctor node output v1, page %d of 3 ===\n%s=== end of page %[1]d ===\n", number,
+		wrapped)
 }
 
 const (
@@ -40,9 +41,12 @@ func TestParse(t *testing.T) {
 		{Number: 1, Text: "first"}, {Number: 450, Text: "fact os windows"}, {Number: 900, Text: "last"},
 	}}}
 	wantMachine := &evidence.Machine{
-		Source: "node script on i-1", OS: evidence.AL2, ClusterDNS: []string{"10.0.0.10", "10.0.0.11"}, Bootstrapped: evidence.Known(true),
-		Services: map[string]evidence.ServiceState{"kubelet": evidence.ServiceFailed},
-		Probes:   []evidence.Probe{{Kind: evidence.ProbeTCP, Target: "api:443", Detail: "timed out"}},
+		Source:       "node script on i-1",
+		OS:           evidence.AL2,
+		ClusterDNS:   []string{"10.0.0.10", "10.0.0.11"},
+		Bootstrapped: evidence.Known(true),
+		Services:     map[string]evidence.ServiceState{"kubelet": evidence.ServiceFailed},
+		Probes:       []evidence.Probe{{Kind: evidence.ProbeTCP, Target: "api:443", Detail: "timed out"}},
 	}
 	for name, text := range map[string]string{
 		"as printed":         output,

@@ -253,9 +253,13 @@ func TestAChangeToAStack(t *testing.T) {
 		{"has the associations elsewhere", "healthy auth? network?", func(p *editable) {
 			p.omit(`association.private["a"]`)
 		}},
-		{"moves the gateway's subnet to a table that it does not show", "inconclusive auth? network?", func(p *editable) {
-			p.does("delete", "association.public")
-		}},
+		{
+			"moves the gateway's subnet to a table that it does not show",
+			"inconclusive auth? network?",
+			func(p *editable) {
+				p.does("delete", "association.public")
+			},
+		},
 		{"deletes the outbound rule", "error[security-group-blocks]", func(p *editable) {
 			p.does("delete", egressRule)
 		}},
@@ -327,7 +331,10 @@ func withAWSAuth(p *editable, group string) {
 func withDefaultACL(p *editable) {
 	open := []object{{"rule_no": 100, "action": "allow", "protocol": "-1", "cidr_block": "0.0.0.0/0"}}
 	p.add("aws_default_network_acl.this", object{
-		"id": p.after("aws_vpc.this")["default_network_acl_id"], "subnet_ids": subnetIDs(p), "ingress": open, "egress": open,
+		"id":         p.after("aws_vpc.this")["default_network_acl_id"],
+		"subnet_ids": subnetIDs(p),
+		"ingress":    open,
+		"egress":     open,
 	})
 }
 

@@ -46,7 +46,8 @@ func describe(c evidence.Cluster) []string {
 		if document, known := g.Own.UserData.Get(); known {
 			userData = fmt.Sprintf("%.45q", document.Text)
 		}
-		lines = append(lines, fmt.Sprintf("%s: %s %s, %s, %s, %s, %d gaps", g.Address, g.Kind, g.OS, g.Role, entry, userData, len(g.Gaps)))
+		lines = append(lines, fmt.Sprintf("%s: %s %s, %s, %s, %s, %d gaps", g.Address, g.Kind, g.OS, g.Role, entry,
+			userData, len(g.Gaps)))
 	}
 	return lines
 }
@@ -71,10 +72,16 @@ func TestPlanIsJoinedAcrossModules(t *testing.T) {
 
 func TestAMissingEntryProvesNothingWhereItMayBeMadeElsewhere(t *testing.T) {
 	for name, edit := range map[string][2]string{
-		"aws-auth counts":       {`"authentication_mode":"API"`, `"authentication_mode":"API_AND_CONFIG_MAP"`},
-		"the resources exist":   {`"actions":["create"]`, `"actions":["update"]`},
-		"a script may map it":   {`"type":"aws_autoscaling_group","name":"bastion"`, `"type":"null_resource","name":"bastion"`},
-		"an entry is not clear": {`"principal_arn":{"references":["aws_iam_role.node","each.key"]}`, `"principal_arn":{"references":["local.role"]}`},
+		"aws-auth counts":     {`"authentication_mode":"API"`, `"authentication_mode":"API_AND_CONFIG_MAP"`},
+		"the resources exist": {`"actions":["create"]`, `"actions":["update"]`},
+		"a script may map it": {
+			`"type":"aws_autoscaling_group","name":"bastion"`,
+			`"type":"null_resource","name":"bastion"`,
+		},
+		"an entry is not clear": {
+			`"principal_arn":{"references":["aws_iam_role.node","each.key"]}`,
+			`"principal_arn":{"references":["local.role"]}`,
+		},
 	} {
 		edited := strings.ReplaceAll(realPlan(t), edit[0], edit[1])
 		c := read(t, edited)
@@ -172,11 +179,20 @@ func TestKarpenter(t *testing.T) {
 		t.Fatal(err)
 	}
 	document := func(class, text string, size int) evidence.Fact[evidence.Document] {
-		return evidence.Known(evidence.Document{Source: "userData of EC2NodeClass/" + class + " in k.yaml", Text: text, Bytes: evidence.Bytes{Size: size, Exact: true}})
+		return evidence.Known(evidence.Document{
+			Source: "userData of EC2NodeClass/" + class + " in k.yaml",
+			Text:   text,
+			Bytes:  evidence.Bytes{Size: size, Exact: true},
+		})
 	}
 	want := []evidence.Group{{
-		Name: "batch", Kind: evidence.Karpenter, OS: evidence.AL2023, AMIRelease: "v20250101", Address: "k.yaml: EC2NodeClass/default",
-		Labels: map[string]string{"team": "data"}, Taints: []string{"dedicated=batch:NoSchedule"},
+		Name:       "batch",
+		Kind:       evidence.Karpenter,
+		OS:         evidence.AL2023,
+		AMIRelease: "v20250101",
+		Address:    "k.yaml: EC2NodeClass/default",
+		Labels:     map[string]string{"team": "data"},
+		Taints:     []string{"dedicated=batch:NoSchedule"},
 		Own: &evidence.Template{
 			Name: "default", UserData: document("default", "#!/bin/bash\nTOKEN=__REDACTED__\n", 24),
 			Volumes: []evidence.Volume{{Device: "/dev/xvda", SizeGiB: 50}},

@@ -56,7 +56,11 @@ func TestLeavesWhatRulesRead(t *testing.T) {
 }
 
 func TestExtraPatterns(t *testing.T) {
-	patterns := []*regexp.Regexp{regexp.MustCompile(`^corp-\d+$`), regexp.MustCompile(`badge (?P<secret>\w+)`), regexp.MustCompile(`[A-Z]{8}`)}
+	patterns := []*regexp.Regexp{
+		regexp.MustCompile(`^corp-\d+$`),
+		regexp.MustCompile(`badge (?P<secret>\w+)`),
+		regexp.MustCompile(`[A-Z]{8}`),
+	}
 	mask := redact.NewPatterns(patterns).Mask
 	got := mask("a\r\ncorp-12\r\nbadge x7 ABCDEFGH")
 	if want := "a\r\n__REDACTED__\r\nbadge __REDACTED__ __REDACTED__"; got != want || mask(got) != want {

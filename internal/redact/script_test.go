@@ -222,8 +222,11 @@ func TestErrorsAndTheJoinStayReadableInALog(t *testing.T) {
 
 func TestWhatAProgramPrints(t *testing.T) {
 	for _, c := range []string{
-		"[root@host ~]# agent enrol \\\n  --site «walnutglacier»", "$ kubectl logs aws-node-x7k2p", "$ journalctl -u kubelet --since today",
-		"Registered as «h7Kq2LmZ9xTb4VwR8sNd» at last", "Using customer ID «4F9A1C07BE3D5A6B4F9A1C07BE3D5A6B-7A».",
+		"[root@host ~]# agent enrol \\\n  --site «walnutglacier»",
+		"$ kubectl logs aws-node-x7k2p",
+		"$ journalctl -u kubelet --since today",
+		"Registered as «h7Kq2LmZ9xTb4VwR8sNd» at last",
+		"Using customer ID «4F9A1C07BE3D5A6B4F9A1C07BE3D5A6B-7A».",
 	} {
 		if got, want := maskLog(unmark.Replace(c)), marked.ReplaceAllString(c, evidence.Mask); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
@@ -284,7 +287,9 @@ func TestAnyJumbleOfSyntaxKeepsItsLines(t *testing.T) {
 		for range 1 + random.IntN(10) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
-		for _, masked := range []string{maskUserData(text.String()), maskLog("+ " + text.String()), maskLog(text.String())} {
+		for _, masked := range []string{
+			maskUserData(text.String()), maskLog("+ " + text.String()), maskLog(text.String()),
+		} {
 			if strings.Count(masked, "\n") != strings.Count(text.String(), "\n") {
 				t.Fatalf("%q lost or gained a line: %q", &text, masked)
 			}

@@ -177,8 +177,11 @@ func (a *applier) changeNetwork(args arguments) bool {
 		acl := &network.ACLs[0]
 		rule := evidence.ACLRule{
 			Number: number(args.flag("--rule-number")), Allow: args.flag("--rule-action") == "allow",
-			CIDR:  netip.MustParsePrefix(args.flag("--cidr-block")),
-			Ports: evidence.Ports{From: number(args.part("--port-range", "From")), To: number(args.part("--port-range", "To"))},
+			CIDR: netip.MustParsePrefix(args.flag("--cidr-block")),
+			Ports: evidence.Ports{
+				From: number(args.part("--port-range", "From")),
+				To:   number(args.part("--port-range", "To")),
+			},
 		}
 		rules := &acl.Inbound
 		if slices.Contains(args, "--egress") {
@@ -227,7 +230,12 @@ func (a *applier) changeNodegroup(args arguments) bool {
 		g := a.managed(args)
 		a.must(g.Status != "CREATE_FAILED", "a CREATE_FAILED group takes no update: %s", args...)
 		a.useVersion(g, a.version(args.part(template, "id"), args.part(template, "version")))
-		update := evidence.Update{ID: g.cluster.world.uuid(), At: time.Now(), Type: "VersionUpdate", Status: "Successful"}
+		update := evidence.Update{
+			ID:     g.cluster.world.uuid(),
+			At:     time.Now(),
+			Type:   "VersionUpdate",
+			Status: "Successful",
+		}
 		g.Updates = append(g.Updates, update)
 		a.replace(func(*Instance) bool { return true })
 	case "create-nodegroup":
@@ -282,7 +290,8 @@ func (a *applier) changeScaling(args arguments) bool {
 		g.Own = a.version(args.part("--launch-template", "LaunchTemplateId"), args.part("--launch-template", "Version"))
 		g.Next = g.Own
 	case "deploy":
-		a.must(args.flag("--stack-name") == g.Tags["aws:cloudformation:stack-name"], "there is no such stack: %s", args...)
+		a.must(args.flag("--stack-name") == g.Tags["aws:cloudformation:stack-name"], "there is no such stack: %s",
+			args...)
 		g.MetadataOff = strings.Contains(string(a.read(args.flag("--template-file"))), "disabled")
 		g.Own, g.Next = g.Revise(g.UserData)
 	case "start-instance-refresh":
@@ -309,7 +318,8 @@ func (a *applier) kubectl(args arguments) {
 			Value    struct{ ID string }
 		}
 		isValid := json.Unmarshal([]byte(args.flag("--patch")), &patch) == nil && len(patch) == 1
-		a.must(isValid && patch[0].Op+patch[0].Path == "add/spec/securityGroupSelectorTerms/-", "unknown patch: %s", args...)
+		a.must(isValid && patch[0].Op+patch[0].Path == "add/spec/securityGroupSelectorTerms/-", "unknown patch: %s",
+			args...)
 		a.group.SecurityGroup = patch[0].Value.ID // a simulated class has one group
 	default:
 		a.must(false, "the applier does not know kubectl %s", args...)
@@ -339,7 +349,9 @@ func (a *applier) launch() {
 
 // fill brings the group to its size.
 func (a *applier) fill() {
-	running := slices.DeleteFunc(slices.Clone(a.group.Instances), func(i *Instance) bool { return i.State != "running" })
+	running := slices.DeleteFunc(slices.Clone(a.group.Instances), func(i *Instance) bool {
+		return i.State != "running"
+	})
 	for n := len(running); n < a.group.Size && !a.group.LaunchSuspended; n++ {
 		a.launch()
 	}

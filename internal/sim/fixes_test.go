@@ -92,13 +92,18 @@ var causes = map[string]cause{
 	}},
 	"transit-no-return-route": {isGone: func(g *Group) bool {
 		transit := g.cluster.Network.Transit
-		return slices.Contains(transit.Tables[transit.Out.Table], evidence.Route{CIDR: vpcRange, Target: transit.Home.ID})
+		return slices.Contains(transit.Tables[transit.Out.Table], evidence.Route{
+			CIDR:   vpcRange,
+			Target: transit.Home.ID,
+		})
 	}},
 	"nacl-blocks": {isGone: func(g *Group) bool {
 		first := g.cluster.Network.ACLs[0].Outbound[0]
 		return first.Allow && first.Ports.Has(443) && first.CIDR == anyIPv4
 	}},
-	"karpenter-security-group": {isGone: func(g *Group) bool { return g.SecurityGroup == g.cluster.Network.ClusterGroup }},
+	"karpenter-security-group": {
+		isGone: func(g *Group) bool { return g.SecurityGroup == g.cluster.Network.ClusterGroup },
+	},
 	// The automation is taken to be stopped, which no command does.
 	"instance-profile-changed": {isGone: func(g *Group) bool { return len(g.cluster.Entries) == 1 }},
 	"template-already-fixed":   {isGone: userDataLacks(`staging`)},
@@ -121,7 +126,8 @@ func testFixes(t *testing.T, cli *judge.AWS) {
 				t.Parallel()
 			}
 			if after := follow(t, scenario, cli, ""); after.Verdict != analyzers.Healthy {
-				t.Errorf("after the fix, the verdict is %s: %+v %+v", after.Verdict, after.Findings, after.Groups[0].Unproven)
+				t.Errorf("after the fix, the verdict is %s: %+v %+v", after.Verdict, after.Findings,
+					after.Groups[0].Unproven)
 			}
 		})
 	}

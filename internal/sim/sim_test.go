@@ -20,7 +20,8 @@ func TestTheEnvironmentIsIgnored(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer account.Close()
-	out, err := eks.NewFromConfig(account.Config()).DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: aws.String("prod")})
+	out, err := eks.NewFromConfig(account.Config()).DescribeCluster(t.Context(),
+		&eks.DescribeClusterInput{Name: aws.String("prod")})
 	if err != nil || !strings.HasPrefix(*out.Cluster.Endpoint, "https://127.0.0.1:") {
 		t.Fatalf("got %+v, %v", out, err)
 	}
@@ -32,7 +33,9 @@ func TestChangesAreDenied(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer account.Close()
-	_, err = ec2.NewFromConfig(account.Config()).TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{"i-1"}})
+	_, err = ec2.NewFromConfig(account.Config()).TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{
+		InstanceIds: []string{"i-1"},
+	})
 	if err == nil || !strings.Contains(err.Error(), "UnauthorizedOperation") || account.Calls()[0].Action != "ec2:TerminateInstances" {
 		t.Errorf("got %v after %+v", err, account.Calls())
 	}

@@ -89,15 +89,24 @@ func TestUserData(t *testing.T) {
 			source: self, given: fields{"ami_type": text("BOTTLEROCKET_x86_64")},
 			kind: evidence.SelfManaged, holds: `"cluster-dns-ip" = ["10.96.0.10"]`,
 		},
-		"AL2023 gets a NodeConfig": {source: self, kind: evidence.SelfManaged, holds: "    cidr: 10.96.0.0/12\n\r\n--MIME"},
+		"AL2023 gets a NodeConfig": {
+			source: self,
+			kind:   evidence.SelfManaged,
+			holds:  "    cidr: 10.96.0.0/12\n\r\n--MIME",
+		},
 		"a template of the user's hides all": {
-			source: self, given: fields{"user_data_template_path": text("a.tpl")}, kind: evidence.SelfManaged, hidden: true,
+			source: self,
+			given:  fields{"user_data_template_path": text("a.tpl")},
+			kind:   evidence.SelfManaged,
+			hidden: true,
 		},
 		"so does an unknown type": {
 			source: self, given: fields{"ami_type": unknown}, kind: evidence.SelfManaged, hidden: true,
 		},
 		"cloudposse pins an image for its own call": {
-			source: cloudPosse, kind: evidence.ManagedCustomAMI, holds: `="--v=2 --register-with-taints=a=b:NoSchedule"`,
+			source: cloudPosse,
+			kind:   evidence.ManagedCustomAMI,
+			holds:  `="--v=2 --register-with-taints=a=b:NoSchedule"`,
 			given: fields{
 				"kubelet_additional_options": list(text("--v=2")),
 				"kubernetes_taints": list(
@@ -106,7 +115,10 @@ func TestUserData(t *testing.T) {
 		},
 		"cloudposse calls Windows' bootstrap beside EKS": {
 			source: cloudPosse, kind: evidence.Managed, holds: "& $EKSBootstrapScriptFile",
-			given: fields{"ami_type": text("WINDOWS_CORE_2022_x86_64"), "before_cluster_joining_userdata": list(text("dir"))},
+			given: fields{
+				"ami_type":                        text("WINDOWS_CORE_2022_x86_64"),
+				"before_cluster_joining_userdata": list(text("dir")),
+			},
 		},
 	} {
 		call, _ := tfmodule.BySource(c.source, c.version)

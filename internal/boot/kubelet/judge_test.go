@@ -54,7 +54,9 @@ func (k realKubelet) ask(t *testing.T, args ...string) string {
 func (k realKubelet) accepts(t *testing.T, args []string) (bool, string) {
 	t.Helper()
 	absent := filepath.Join(t.TempDir(), "absent")
-	output := k.ask(t, append([]string{"--config=" + absent, "--kubeconfig=" + absent, "--address=127.0.0.1"}, args...)...)
+	output := k.ask(t, append([]string{
+		"--config=" + absent, "--kubeconfig=" + absent, "--address=127.0.0.1",
+	}, args...)...)
 	return strings.Contains(strings.ToLower(output), "failed to load kubelet config file"), output
 }
 
@@ -164,7 +166,8 @@ func TestGateTableIsKubelets(t *testing.T) { onEachKubelet(t, testGateTable) }
 
 func testGateTable(t *testing.T, k realKubelet) {
 	// The help lists the alpha and beta gates.
-	listed := regexp.MustCompile(`(\w+)=true\|false \(\w+ - default=([tf])`).FindAllStringSubmatch(k.ask(t, "--help"), -1)
+	listed := regexp.MustCompile(`(\w+)=true\|false \(\w+ - default=([tf])`).FindAllStringSubmatch(k.ask(t, "--help"),
+		-1)
 	for _, found := range listed {
 		name := found[1]
 		history := publishedGates[found[1]]

@@ -27,8 +27,10 @@ func (g *generator) plain() string {
 
 func (g *generator) quoted() string {
 	v := g.variable()
-	return g.pick("'"+g.plain()+"'", `"`+g.plain()+`"`, `"`+g.plain()+" "+v+`"`, "'"+g.plain()+" "+v+"'", `"${`+v[1:]+`}-x"`,
-		`"n=$($n + 1)"`, `"$($table.Zone) $list"`, "'it''s'", "\"a `\"q`\" `$b\"", `"say ""`+v+`"""`, `''`, `"`+v+`.tail"`, "'$(1 + 1)'")
+	return g.pick("'"+g.plain()+"'", `"`+g.plain()+`"`, `"`+g.plain()+" "+v+`"`, "'"+g.plain()+" "+v+"'",
+		`"${`+v[1:]+`}-x"`,
+		`"n=$($n + 1)"`, `"$($table.Zone) $list"`, "'it''s'", "\"a `\"q`\" `$b\"", `"say ""`+v+`"""`, `''`,
+		`"`+v+`.tail"`, "'$(1 + 1)'")
 }
 
 func (g *generator) expression() string {
@@ -64,11 +66,14 @@ func (g *generator) condition() string {
 
 func (g *generator) statement(depth int) string {
 	if depth == 0 || g.IntN(3) > 0 {
-		return g.pick(g.call(), g.call(), g.call(), g.variable()+" = "+g.expression(), "[string]"+g.variable()+" = "+g.expression(),
+		return g.pick(g.call(), g.call(), g.call(), g.variable()+" = "+g.expression(),
+			"[string]"+g.variable()+" = "+g.expression(),
 			g.variable()+" += "+g.quoted(), "$list += "+g.quoted(), "$list = @("+g.quoted()+", "+g.quoted()+")", "$n++",
 			"$table.Zone = "+g.quoted(), "$splat['DNSClusterIP'] = "+g.quoted(), "# & $bootstrap commented", "<#\n& $bootstrap hidden\n#>",
-			"$note = @'\n& $bootstrap quoted\n'@", `Invoke-Expression '& $bootstrap -EKSClusterName "`+g.variable()+`"'`,
-			g.variable()+" = if ("+g.condition()+") { "+g.quoted()+" } else { "+g.quoted()+" }", "if ("+g.condition()+") { return }")
+			"$note = @'\n& $bootstrap quoted\n'@",
+			`Invoke-Expression '& $bootstrap -EKSClusterName "`+g.variable()+`"'`,
+			g.variable()+" = if ("+g.condition()+") { "+g.quoted()+" } else { "+g.quoted()+" }",
+			"if ("+g.condition()+") { return }")
 	}
 	g.functions++
 	function := fmt.Sprintf("Step%d", g.functions)
@@ -121,7 +126,9 @@ func claims(record *trace.Record) (calls []string, complete bool) {
 		var values [3]string
 		for i, position := 0, 0; i < len(call.Args); i++ {
 			if call.Args[i].Parameter {
-				position = slices.Index([]string{"eksclustername", "kubeletextraargs", "dnsclusterip"}, strings.ToLower(call.Args[i].String()))
+				position = slices.Index([]string{
+					"eksclustername", "kubeletextraargs", "dnsclusterip",
+				}, strings.ToLower(call.Args[i].String()))
 				i++
 			}
 			values[position] = call.Args[i].String()
@@ -185,15 +192,40 @@ foreach ($script in $scripts) {
 
 // beyondReplay is valid PowerShell that replay follows in part or not at all.
 var beyondReplay = []string{
-	"class Node { [string]$Name; [void] Join() { $this.Name = 'a' } }", "enum Size { Small; Large }", "trap { continue }",
-	"using namespace System.IO", ":outer foreach ($i in 1..3) { break outer }", "function f { begin { } process { $_ } end { } }",
-	"cmd /c --% echo %PATH% | more", "[Net.ServicePointManager]::SecurityProtocol = [Net.SecurityProtocolType]::Tls12",
-	"$x = [Collections.Generic.Dictionary[string,int]]::new()", "$a, $b = 1, 2", "Get-Item . | ? { $_.Length -gt 1kb } | % Name",
-	"$s = \"a $(\"b $('c')\") d\"", "${my var} = 1", "Write-Host “curly”", "$x = $y -as [int] -is [int]", "$x.\n  Length", "1..3 -join ''",
-	"switch -Regex -File a.txt { '^a' { 1 } }", "[int] -1", "$h = @{ 'a' = 1; 2 = @(3\n4) }", "do { $i++ } until ($i -gt 2)",
-	"reg add HKLM\\Software\\{guid} /v x", "Write-Host a#b", "7z x a.zip", "$x = -not(1)", "$a -ireplace'x','y'", "echo $a?", "$x.Where{ $_ }",
-	"Write-Host \"$env:ProgramFiles(x86) $($a)::b $a::b\"", "foreach ($a in $b) { } ; if (1) { } ; 5 % 2", "[CmdletBinding()] param($a)",
-	"try { } catch [IO.IOException], [Exception] { } finally { }", "Get-Thing -Filter {Name -eq 'x'} -Confirm:$false 2> $null", "data { 'a' }",
+	"class Node { [string]$Name; [void] Join() { $this.Name = 'a' } }",
+	"enum Size { Small; Large }",
+	"trap { continue }",
+	"using namespace System.IO",
+	":outer foreach ($i in 1..3) { break outer }",
+	"function f { begin { } process { $_ } end { } }",
+	"cmd /c --% echo %PATH% | more",
+	"[Net.ServicePointManager]::SecurityProtocol = [Net.SecurityProtocolType]::Tls12",
+	"$x = [Collections.Generic.Dictionary[string,int]]::new()",
+	"$a, $b = 1, 2",
+	"Get-Item . | ? { $_.Length -gt 1kb } | % Name",
+	"$s = \"a $(\"b $('c')\") d\"",
+	"${my var} = 1",
+	"Write-Host “curly”",
+	"$x = $y -as [int] -is [int]",
+	"$x.\n  Length",
+	"1..3 -join ''",
+	"switch -Regex -File a.txt { '^a' { 1 } }",
+	"[int] -1",
+	"$h = @{ 'a' = 1; 2 = @(3\n4) }",
+	"do { $i++ } until ($i -gt 2)",
+	"reg add HKLM\\Software\\{guid} /v x",
+	"Write-Host a#b",
+	"7z x a.zip",
+	"$x = -not(1)",
+	"$a -ireplace'x','y'",
+	"echo $a?",
+	"$x.Where{ $_ }",
+	"Write-Host \"$env:ProgramFiles(x86) $($a)::b $a::b\"",
+	"foreach ($a in $b) { } ; if (1) { } ; 5 % 2",
+	"[CmdletBinding()] param($a)",
+	"try { } catch [IO.IOException], [Exception] { } finally { }",
+	"Get-Thing -Filter {Name -eq 'x'} -Confirm:$false 2> $null",
+	"data { 'a' }",
 }
 
 // Replay calls a script a syntax error only if pwsh does too, or if it is newer than 5.1.
@@ -203,7 +235,8 @@ func TestSyntaxErrorsArePwshs(t *testing.T) {
 	for range 2000 {
 		script := g.script(2, 2) + g.pick(beyondReplay...)
 		cut := g.IntN(len(script))
-		scripts = append(scripts, strings.ToValidUTF8(script[:cut]+g.pick("", "", " ", "\n", "'", "(", "}", "-", "$", "#")+script[min(len(script), cut+g.IntN(3)):], ""))
+		scripts = append(scripts,
+			strings.ToValidUTF8(script[:cut]+g.pick("", "", " ", "\n", "'", "(", "}", "-", "$", "#")+script[min(len(script), cut+g.IntN(3)):], ""))
 	}
 	const program = `foreach ($script in $scripts) {
   $problems = $null
@@ -219,7 +252,8 @@ func TestSyntaxErrorsArePwshs(t *testing.T) {
 		case rejected && i < len(beyondReplay):
 			t.Errorf("pwsh rejects %s", scripts[i])
 		case certain && !rejected:
-			t.Errorf("replay says %q at %q, and pwsh takes:\n%s", err.message, scripts[i][err.at.start:min(len(scripts[i]), err.at.start+20)], scripts[i])
+			t.Errorf("replay says %q at %q, and pwsh takes:\n%s", err.message,
+				scripts[i][err.at.start:min(len(scripts[i]), err.at.start+20)], scripts[i])
 		case certain:
 			caught++
 			fallthrough

@@ -28,7 +28,8 @@ func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(c
 func (g *generator) name() string { return g.pick("A", "B", "C") }
 
 func (g *generator) plain() string {
-	return g.pick("prod", "--max-pods=20", "a=b,c=d", "--node-labels", "x:NoSchedule", "10.0.0.10", "Blue", "7", "web/v1.2")
+	return g.pick("prod", "--max-pods=20", "a=b,c=d", "--node-labels", "x:NoSchedule", "10.0.0.10", "Blue", "7",
+		"web/v1.2")
 }
 
 func (g *generator) expansion() string {
@@ -64,13 +65,29 @@ func (g *generator) condition() string {
 func (g *generator) statement(depth int) string {
 	call := BootstrapPath + "«words»"
 	simple := []string{
-		call, call, call, g.name() + "=«word»", g.name() + "=«word»", "export " + g.name() + "=«word»",
-		g.name() + "+=«word»", "LIST=(«word» «word»)", "LIST+=(«word»)", "unset " + g.name(),
-		"N=$((N + 1))", "# " + BootstrapPath + " commented", "«condition» && " + call, "«condition» || " + call,
-		"cat > /dev/null <<'EOF'\n" + BootstrapPath + " quoted\nEOF", g.name() + "=$(cat <<EOF\n" + g.plain() + " «expansion»\nEOF\n)",
+		call,
+		call,
+		call,
+		g.name() + "=«word»",
+		g.name() + "=«word»",
+		"export " + g.name() + "=«word»",
+		g.name() + "+=«word»",
+		"LIST=(«word» «word»)",
+		"LIST+=(«word»)",
+		"unset " + g.name(),
+		"N=$((N + 1))",
+		"# " + BootstrapPath + " commented",
+		"«condition» && " + call,
+		"«condition» || " + call,
+		"cat > /dev/null <<'EOF'\n" + BootstrapPath + " quoted\nEOF",
+		g.name() + "=$(cat <<EOF\n" + g.plain() + " «expansion»\nEOF\n)",
 		"cat > join.sh <<EOF\n" + BootstrapPath + " " + g.plain() + ` "\$1" "\$` + g.name() + "\"\nEOF\nbash join.sh «word»",
 		"cat > env.sh <<-'EOF'\n\t" + g.name() + "=" + g.plain() + "\n\tEOF\nsource ./env.sh",
-		"eval '" + BootstrapPath + ` "$` + g.name() + `"'`, "set --«words»", call + " | cat", call + " \\\n  # --old flag \\\n  true", "echo«words» > /dev/null",
+		"eval '" + BootstrapPath + ` "$` + g.name() + `"'`,
+		"set --«words»",
+		call + " | cat",
+		call + " \\\n  # --old flag \\\n  true",
+		"echo«words» > /dev/null",
 		g.pick("set -e", "set +e", "false", "shift", "«condition» && exit 0", "set -u"),
 	}
 	if depth == 0 || g.IntN(3) > 0 {
@@ -105,7 +122,12 @@ func (g *generator) fill(template string, depth int) string {
 		if name == "«body»" {
 			return g.script(depth-1, 1+g.IntN(2)) + ":\n"
 		}
-		fillers := map[string]func() string{"«expansion»": g.expansion, "«word»": g.word, "«words»": g.words, "«condition»": g.condition}
+		fillers := map[string]func() string{
+			"«expansion»": g.expansion,
+			"«word»":      g.word,
+			"«words»":     g.words,
+			"«condition»": g.condition,
+		}
 		return g.fill(fillers[name](), depth)
 	})
 }
@@ -181,11 +203,13 @@ func TestTrapsAgreeWithBash(t *testing.T) {
 	var scripts []string
 	for _, setting := range []string{
 		"trap 'J $A $?' EXIT", "trap 'J $A $?' ERR", "trap 'J $A; exit 3' err", `trap "J $A" 0 ERR`,
-		"trap 'J a' EXIT; trap - EXIT", "trap 'J a' EXIT; trap 'J b' EXIT", "trap 'J a' ERR; trap ERR", "trap 'J a' INT",
+		"trap 'J a' EXIT; trap - EXIT", "trap 'J a' EXIT; trap 'J b' EXIT", "trap 'J a' ERR; trap ERR",
+		"trap 'J a' INT",
 	} {
 		for _, body := range []string{
-			"A=2", "false; J $?", "set -e; false; J late", "exit 4; J late", "false || J or", "(J inner; exit 2); J after",
-			"f() { false; J in; false; }; f; J after", "if false; then :; fi", "(trap 'J sub' EXIT; J in); J after",
+			"A=2", "false; J $?", "set -e; false; J late", "exit 4; J late", "false || J or",
+			"(J inner; exit 2); J after", "f() { false; J in; false; }; f; J after", "if false; then :; fi",
+			"(trap 'J sub' EXIT; J in); J after",
 		} {
 			script := "J() { /etc/eks/bootstrap.sh \"$@\"; :; }\nA=1\n" + setting + "\n" + body + "\n"
 			scripts = append(scripts, script)
