@@ -124,7 +124,7 @@ func (c *cause) listInstances(faults []*fault) {
 	}
 	slices.Sort(c.Instances)
 	c.Instances = slices.Compact(c.Instances)
-	c.ConfirmedOn = len(lists.Distinct(confirmedOn))
+	c.ConfirmedOn = len(lists.DistinctNonEmpty(confirmedOn))
 }
 
 // gatherEvidence cites each different fault of the configuration, and then the log of one instance.

@@ -145,7 +145,7 @@ func reportBlock(p *pass, b blockedHop, fix string, commands ...string) {
 	certainty := networkConfidence(p, b.Obstacle)
 	if p.cluster.VPC.MayHaveEndpoints && !b.stopsAPI() && b.Obstacle == netpath.NoRoute {
 		certainty = possible
-		summary += " This is no fault if the VPC has endpoints for them that are managed elsewhere."
+		summary += " This is not a fault if the VPC has endpoints for them that are managed elsewhere."
 	}
 	p.report(fault{
 		confidence: certainty,

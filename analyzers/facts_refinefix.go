@@ -87,9 +87,9 @@ func refineNetworkFix(p *pass, f *fault, destination string, kind errkind.Kind) 
 
 // checkHopByHand is the fix for a hop whose configuration cannot be read from this account.
 func checkHopByHand(hop netpath.Hop) string {
-	who := "Check " + hop.Name
+	who := "Check " + hopInWords(hop)
 	if hop.Owner != "" {
-		who = "Ask the owner of the account " + hop.Owner + " to check " + hop.Name
+		who = "Ask the owner of the account " + hop.Owner + " to check " + hopInWords(hop)
 	}
 	if hop.Resolves {
 		return who + ": the name must resolve to an address that answers the nodes on TCP 443."
@@ -231,4 +231,27 @@ func refinePullFix(p *pass, f *fault, line *logs.Entry) {
 		}
 	}
 	f.fix = lead + "Check the repository's policy, and that the registry is the one for this region."
+}
+
+// opaqueHopKinds says what a hop that cannot be read is, by the start of its ID. A longer start comes first.
+var opaqueHopKinds = []struct{ prefix, kind string }{
+	{"rslvr-rr-", "Resolver rule"},
+	{"tgw-attach-", "transit gateway attachment"},
+	{"tgw-rtb-", "transit gateway route table"},
+	{"tgw-", "transit gateway"},
+	{"pcx-", "VPC peering connection"},
+	{"vgw-", "virtual private gateway"},
+	{"vpce-", "VPC endpoint"},
+	{"eni-", "network interface"},
+	{"nat-", "NAT gateway"},
+}
+
+// hopInWords puts the kind of resource before a hop's ID, as in "the transit gateway tgw-0a1b".
+func hopInWords(hop netpath.Hop) string {
+	for _, known := range opaqueHopKinds {
+		if strings.HasPrefix(hop.Name, known.prefix) {
+			return "the " + known.kind + " " + hop.Name
+		}
+	}
+	return hop.Name
 }

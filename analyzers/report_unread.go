@@ -50,7 +50,7 @@ func askForPermissions(p *pass, permissions []string) string {
 	if denied == nil {
 		return ""
 	}
-	return "Run again with permission for " + strings.Join(lists.Distinct(denied), ", ") + "."
+	return "Run again with permission for " + strings.Join(lists.DistinctNonEmpty(denied), ", ") + "."
 }
 
 // unreadStage says why a stage could be neither passed nor failed for this node, and how to find out.

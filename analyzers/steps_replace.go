@@ -14,7 +14,7 @@ import (
 // This file has the steps of a fix that replace instances, or a whole group.
 
 const (
-	replaceThem   = "Replace the instances that had the fault, because they do not recover by themselves."
+	replaceThem   = "After the fix, replace the instances that had the fault. They do not recover by themselves."
 	drainedByEKS  = "EKS drains them first."
 	nodegroupFile = "nodegroup.json"
 )
@@ -96,7 +96,7 @@ func (r *repair) terminate(ids ...string) string {
 	return awsCommand(r.next, append([]string{"ec2", "terminate-instances", "--instance-ids"}, ids...)...)
 }
 
-const takesNoUpdate = "Create the group again, because it stays CREATE_FAILED even after the fix. "
+const takesNoUpdate = "After the fix, create the group again, because it stays CREATE_FAILED. "
 
 // remakeGroup creates a failed or deleted group again, in the way that it was created.
 func (r *repair) remakeGroup() {

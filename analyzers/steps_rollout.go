@@ -75,7 +75,8 @@ func (r *repair) confirm() {
 	case slices.ContainsFunc(r.steps, func(s Step) bool { return s.Kind == stepReplace }):
 		text = "Give the new instances a few minutes, then confirm that they joined."
 	case r.count(isFailing) > 0:
-		text = "The instances recover by themselves. Give them a few minutes, then confirm that they joined."
+		text = "After the fix, the instances recover by themselves. Give them a few minutes, " +
+			"then confirm that they joined."
 	}
 	r.add(stepConfirm, text, shellCommand(words...))
 }

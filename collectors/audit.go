@@ -57,8 +57,8 @@ func Audit(
 	if err := fleet.check(); err != nil {
 		return err
 	}
-	fleet.Clusters = lists.Distinct(fleet.Clusters)
-	fleet.Regions = lists.Distinct(fleet.Regions)
+	fleet.Clusters = lists.DistinctNonEmpty(fleet.Clusters)
+	fleet.Regions = lists.DistinctNonEmpty(fleet.Regions)
 	if config.Region == "" && len(fleet.Regions) > 0 && !slices.Contains(fleet.Regions, allRegions) {
 		config.Region = fleet.Regions[0]
 	}
@@ -233,7 +233,7 @@ func (a *audit) noteCluster(cluster string) {
 // noClusterGap says that no cluster was found. The gap is not essential in a sharded audit, because another
 // shard may have found some.
 func (a *audit) noClusterGap() evidence.Gap {
-	regions := strings.Join(lists.Distinct(a.searchedRegions), ", ")
+	regions := strings.Join(lists.DistinctNonEmpty(a.searchedRegions), ", ")
 	gap := evidence.Gap{
 		Source:    evidence.NoCluster,
 		Essential: a.fleet.Shards <= 1,

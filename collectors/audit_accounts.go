@@ -38,7 +38,7 @@ type accountLogin struct {
 // logins returns a login for each account of the fleet. If the fleet lists none, it returns the caller's own.
 func (a *audit) logins(ctx context.Context, base aws.Config) ([]accountLogin, error) {
 	var logins []accountLogin
-	for _, profile := range lists.Distinct(a.fleet.Profiles) {
+	for _, profile := range lists.DistinctNonEmpty(a.fleet.Profiles) {
 		logins = append(logins, profileLogin(ctx, base, profile))
 	}
 	assumesRoles := len(a.fleet.RoleARNs) > 0 || a.fleet.OrganizationRole != ""
@@ -50,7 +50,7 @@ func (a *audit) logins(ctx context.Context, base aws.Config) ([]accountLogin, er
 		return nil, err
 	}
 	client := sts.NewFromConfig(withLimits(base, a.options))
-	for _, role := range lists.Distinct(a.fleet.RoleARNs) {
+	for _, role := range lists.DistinctNonEmpty(a.fleet.RoleARNs) {
 		parsed, err := arn.Parse(role)
 		if err != nil || !strings.HasPrefix(parsed.Resource, "role/") {
 			const example = "arn:aws:iam::111122223333:role/audit"

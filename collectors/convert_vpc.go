@@ -223,8 +223,8 @@ func endpointOf(endpoint ec2types.VpcEndpoint, region string) evidence.Endpoint 
 		State:          strings.ToLower(string(endpoint.State)),
 		Gateway:        endpoint.VpcEndpointType == ec2types.VpcEndpointTypeGateway,
 		PrivateDNS:     hasPrivateDNS,
-		Subnets:        lists.Distinct(endpoint.SubnetIds),
-		RouteTables:    lists.Distinct(endpoint.RouteTableIds),
+		Subnets:        lists.DistinctNonEmpty(endpoint.SubnetIds),
+		RouteTables:    lists.DistinctNonEmpty(endpoint.RouteTableIds),
 		SecurityGroups: lists.Convert(endpoint.Groups, groupID),
 		Decisions:      iamdoc.EndpointDecisions(aws.ToString(endpoint.PolicyDocument), service, region),
 	}

@@ -115,8 +115,8 @@ func (g *groupState) keepOnlyNamedInstance() {
 	// An instance that belongs to no group is a group of its own, named after its ID.
 	if g.Name == id {
 		instance := g.Instances.Value[0]
-		g.Subnets = lists.Distinct([]string{instance.Subnet})
-		g.InstanceTypes = lists.Distinct([]string{instance.Type})
+		g.Subnets = lists.DistinctNonEmpty([]string{instance.Subnet})
+		g.InstanceTypes = lists.DistinctNonEmpty([]string{instance.Type})
 		g.Tags = instance.Tags
 	}
 }

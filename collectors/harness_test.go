@@ -97,7 +97,7 @@ func errorsOf(snapshot *evidence.Snapshot, consequences bool) (rules []string) {
 }
 
 func actionsOf(calls []sim.Call) []string {
-	return lists.Distinct(lists.Convert(calls, func(call sim.Call) string { return call.Action }))
+	return lists.DistinctNonEmpty(lists.Convert(calls, func(call sim.Call) string { return call.Action }))
 }
 
 func idsIn(g *evidence.Group) []string {

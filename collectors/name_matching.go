@@ -64,7 +64,7 @@ func (s failedSearch) err() error {
 // joinNames sorts the names and joins them with commas. It shortens a long list.
 func joinNames(names []string) string {
 	const maxShown = 20
-	names = lists.Distinct(names)
+	names = lists.DistinctNonEmpty(names)
 	if len(names) > maxShown {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxShown], ", "), len(names)-maxShown)
 	}

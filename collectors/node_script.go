@@ -153,10 +153,10 @@ func (run *scriptRun) gap(err error) evidence.Gap {
 	switch {
 	case errors.Is(err, errNotRunning):
 	case errors.Is(err, errBottlerocket), run.group.OS == evidence.Bottlerocket:
-		gap.Hint = `Run logdog in the admin container, and give its archive to "eksjoin-doctor analyze".`
+		gap.Hint = `Run logdog in the admin container, and pass its archive to "eksjoin-doctor analyze".`
 	default:
 		gap.Hint = fmt.Sprintf(`Run the script from "eksjoin-doctor script --os %s" on the instance, `+
-			`and give its output to "eksjoin-doctor analyze".`, run.platform.os)
+			`and pass its output to "eksjoin-doctor analyze".`, run.platform.os)
 	}
 	return gap
 }
@@ -189,7 +189,7 @@ func checkAgents(ctx context.Context, client *ssm.Client, runs []*scriptRun) {
 }
 
 func idsOfRuns(runs []*scriptRun) []string {
-	return lists.Distinct(lists.Convert(runs, func(run *scriptRun) string { return run.instance.ID }))
+	return lists.DistinctNonEmpty(lists.Convert(runs, func(run *scriptRun) string { return run.instance.ID }))
 }
 
 // sendScript runs all pages at the same time. The runs must have the same platform.

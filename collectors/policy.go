@@ -47,7 +47,7 @@ func actionsIn(wanted scope) []string {
 	for _, s := range sources {
 		actions = append(actions, s.actions...)
 	}
-	return lists.Keep(lists.Distinct(actions), func(action string) bool { return scopeOf(action) == wanted })
+	return lists.Keep(lists.DistinctNonEmpty(actions), func(action string) bool { return scopeOf(action) == wanted })
 }
 
 // statement is one statement of an IAM policy.

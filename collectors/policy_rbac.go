@@ -38,7 +38,7 @@ func kubeRules() []kubeRule {
 			if i < 0 {
 				rules = append(rules, rule)
 			} else if rule.names != nil {
-				rules[i].names = lists.Distinct(slices.Concat(rules[i].names, rule.names))
+				rules[i].names = lists.DistinctNonEmpty(slices.Concat(rules[i].names, rule.names))
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func roleAndBinding(kind, namespace string) []string {
 		role += fmt.Sprintf("    resources: [%s]\n", rule.plural)
 		role += fmt.Sprintf("    verbs: [%s]\n", rule.verb)
 		if rule.names != nil {
-			role += fmt.Sprintf("    resourceNames: [%s]\n", strings.Join(lists.Distinct(rule.names), ", "))
+			role += fmt.Sprintf("    resourceNames: [%s]\n", strings.Join(lists.DistinctNonEmpty(rule.names), ", "))
 		}
 	}
 	binding := rbacHeader(kind+"Binding", namespace) + fmt.Sprintf(rbacBindingFormat, kind)

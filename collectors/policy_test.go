@@ -30,7 +30,7 @@ func allowedBy(t *testing.T, options PolicyOptions) (actions []string) {
 	for _, s := range statementsOf(t, options) {
 		actions = append(actions, s.Action...)
 	}
-	return lists.Distinct(actions)
+	return lists.DistinctNonEmpty(actions)
 }
 
 func TestPolicyEqualsTheCallsMade(t *testing.T) {
@@ -67,7 +67,7 @@ func TestPolicyEqualsTheCallsMade(t *testing.T) {
 	for _, rule := range kubeRules() {
 		allowed = append(allowed, "kubernetes:"+rule.verb+" "+rule.plural)
 	}
-	equal(t, "actions", lists.Distinct(allowed), made)
+	equal(t, "actions", lists.DistinctNonEmpty(allowed), made)
 }
 
 func TestDefaultPolicyOnlyReads(t *testing.T) {
@@ -117,7 +117,7 @@ func TestPolicyReachesInstancesThatNeverJoined(t *testing.T) {
 				}
 			}
 		}
-		equal(t, "groups reached with the cluster "+options.Cluster, lists.Distinct(reached), []string{
+		equal(t, "groups reached with the cluster "+options.Cluster, lists.DistinctNonEmpty(reached), []string{
 			"karpenter", "managed",
 		})
 	}

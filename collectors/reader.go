@@ -153,7 +153,7 @@ func (r *clusterReader) securityGroupsInUse() []string {
 	for _, endpoint := range r.cluster.VPC.Endpoints.Value {
 		ids = append(ids, endpoint.SecurityGroups...)
 	}
-	return lists.Distinct(ids)
+	return lists.DistinctNonEmpty(ids)
 }
 
 // withoutUnusedNames returns a copy of the groups in which only those in use keep their names. No finding

@@ -15,10 +15,10 @@ import (
 )
 
 var entrySource = &source{
-	name:    "access entries",
-	actions: []string{"eks:DescribeAccessEntry", "iam:GetRole"},
-	follows: []*source{profileSource},
-	read:    readEntries,
+	name:      "access entries",
+	actions:   []string{"eks:DescribeAccessEntry", "iam:GetRole"},
+	runsAfter: []*source{profileSource},
+	read:      readEntries,
 }
 
 // readEntries reads the access entry of each node role.

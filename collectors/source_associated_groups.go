@@ -16,10 +16,10 @@ import (
 // here, but they are not in the VPC's own list, and so would look deleted.
 
 var associatedGroupSource = &source{
-	name:    "security groups of other VPCs",
-	actions: []string{"ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"},
-	follows: append([]*source{vpcSource, prefixListSource}, launchSources...),
-	read:    readAssociatedSecurityGroups,
+	name:      "security groups of other VPCs",
+	actions:   []string{"ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"},
+	runsAfter: append([]*source{vpcSource, prefixListSource}, launchSources...),
+	read:      readAssociatedSecurityGroups,
 }
 
 // readAssociatedSecurityGroups looks for the security groups that launches use and that the VPC's list does not have.
@@ -83,5 +83,5 @@ func securityGroupsOf(templates []*evidence.Template, instances []*evidence.Inst
 	for _, instance := range instances {
 		ids = append(ids, instance.SecurityGroups...)
 	}
-	return lists.Distinct(ids)
+	return lists.DistinctNonEmpty(ids)
 }

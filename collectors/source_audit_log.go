@@ -24,7 +24,7 @@ const refusalPattern = `{ $.verb = "create" && $.objectRef.resource = "nodes" &&
 var auditLogSource = &source{
 	name:      "audit log",
 	actions:   []string{"logs:FilterLogEvents"},
-	follows:   []*source{nodeSource, nonNodeGroupSource},
+	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	condition: isDiagnosis,
 	read:      readRefusals,
 }

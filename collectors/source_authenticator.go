@@ -26,10 +26,10 @@ var (
 )
 
 var authenticatorSource = &source{
-	name:    "authenticator's log",
-	actions: []string{"logs:FilterLogEvents"},
-	follows: []*source{profileSource, nodeSource, awsAuthSource},
-	read:    readAuthenticator,
+	name:      "authenticator's log",
+	actions:   []string{"logs:FilterLogEvents"},
+	runsAfter: []*source{profileSource, nodeSource, awsAuthSource},
+	read:      readAuthenticator,
 }
 
 // readAuthenticator keeps the last few grants and denials of each node role, oldest first.

@@ -27,7 +27,7 @@ import (
 var changeSource = &source{
 	name:       "CloudTrail",
 	actions:    []string{"cloudtrail:LookupEvents"},
-	follows:    evidenceSources,
+	runsAfter:  evidenceSources,
 	condition:  func(r *clusterReader) bool { return isDiagnosis(r) && r.options.Lookups != nil },
 	isOptional: true,
 	read:       readChanges,

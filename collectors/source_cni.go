@@ -25,7 +25,7 @@ func isRegisteredButNotReady(instance *evidence.Instance) bool {
 var eniConfigSource = &source{
 	name:       "ENIConfigs",
 	kubeRules:  []kubeRule{canList(eniConfigResource)},
-	follows:    []*source{daemonSetSource},
+	runsAfter:  []*source{daemonSetSource},
 	isOptional: true,
 	read:       readENIConfigs,
 }
@@ -53,7 +53,7 @@ func readENIConfigs(ctx context.Context, reader *clusterReader) {
 var daemonSetFailureSource = &source{
 	name:       "events of DaemonSets",
 	kubeRules:  []kubeRule{canList(eventResource)},
-	follows:    []*source{nodeSource, nonNodeGroupSource},
+	runsAfter:  []*source{nodeSource, nonNodeGroupSource},
 	isOptional: true,
 	read:       readDaemonSetFailures,
 }

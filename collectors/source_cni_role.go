@@ -22,7 +22,7 @@ var cniRoleSource = &source{
 	name:      "aws-node's own role",
 	actions:   []string{"eks:ListPodIdentityAssociations"},
 	kubeRules: []kubeRule{canGet(serviceAccountResource, "aws-node"), canList(podResource)},
-	follows:   []*source{addonSource, vpcSource, roleSource, nodeSource},
+	runsAfter: []*source{addonSource, vpcSource, roleSource, nodeSource},
 	read:      readCNIOwnRole,
 }
 
@@ -126,7 +126,7 @@ func cniHasWebIdentity(ctx context.Context, reader *clusterReader) evidence.Fact
 var webIdentitySource = &source{
 	name:       "aws-node's web identity",
 	actions:    append([]string{"iam:GetOpenIDConnectProvider"}, roleReadActions...),
-	follows:    []*source{cniRoleSource},
+	runsAfter:  []*source{cniRoleSource},
 	isOptional: true,
 	read:       readWebIdentity,
 }

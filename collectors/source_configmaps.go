@@ -32,7 +32,7 @@ func readConfigMap(ctx context.Context, kube *kubeAPI, name string) (*configMap,
 var windowsIPAMSource = &source{
 	name:      "Windows IPAM",
 	kubeRules: []kubeRule{canGet(configMapResource, cniConfigMap)},
-	follows:   []*source{osSource},
+	runsAfter: []*source{osSource},
 	read:      readWindowsIPAM,
 }
 
@@ -62,9 +62,9 @@ func readAWSAuth(ctx context.Context, reader *clusterReader) {
 }
 
 var awsAuthRowSource = &source{
-	name:    "aws-auth's rows for nodes",
-	follows: []*source{awsAuthSource, profileSource},
-	read:    parseAWSAuth,
+	name:      "aws-auth's rows for nodes",
+	runsAfter: []*source{awsAuthSource, profileSource},
+	read:      parseAWSAuth,
 }
 
 // parseAWSAuth keeps only the rows that could be meant for nodes. It recognizes them by the names of the node
@@ -80,7 +80,7 @@ func parseAWSAuth(_ context.Context, reader *clusterReader) {
 	for _, g := range reader.groups {
 		names = append(names, awsname.LastPart(g.Role))
 	}
-	parsed := decode.AWSAuth(reader.awsAuth.Data, lists.Distinct(names), reader.cluster.Account)
+	parsed := decode.AWSAuth(reader.awsAuth.Data, lists.DistinctNonEmpty(names), reader.cluster.Account)
 	reader.cluster.Kubernetes.AWSAuth = evidence.Known(parsed)
 }
 

@@ -26,7 +26,7 @@ import (
 var zoneSource = &source{
 	name:       "private hosted zones",
 	actions:    []string{"route53:ListHostedZonesByVPC", "route53:ListResourceRecordSets"},
-	follows:    []*source{vpcSource},
+	runsAfter:  []*source{vpcSource},
 	isOptional: true,
 	read:       readZones,
 }
@@ -34,7 +34,7 @@ var zoneSource = &source{
 var resolverRuleSource = &source{
 	name:       "Resolver rules",
 	actions:    []string{"route53resolver:ListResolverRuleAssociations", "route53resolver:ListResolverRules"},
-	follows:    []*source{vpcSource},
+	runsAfter:  []*source{vpcSource},
 	isOptional: true,
 	read:       readResolverRules,
 }

@@ -145,7 +145,7 @@ func groupNamesInTags(
 	for _, instance := range lists.Keep(instances, isLive) {
 		add(decode.Tag(instance.Tags, tagScalingGroup), decode.Tag(instance.Tags, tagNodegroup))
 	}
-	return lists.Distinct(managed), lists.Distinct(selfManaged)
+	return lists.DistinctNonEmpty(managed), lists.DistinctNonEmpty(selfManaged)
 }
 
 // findInstance returns the instance's group. An instance that belongs to no group becomes a group of its own.

@@ -93,7 +93,7 @@ type entrySearch struct {
 var hybridRoleSource = &source{
 	name:      "role of hybrid nodes",
 	actions:   []string{"iam:GetRole"},
-	follows:   []*source{awsAuthSource, nonNodeGroupSource},
+	runsAfter: []*source{awsAuthSource, nonNodeGroupSource},
 	condition: targetsWholeCluster,
 	read:      inferHybridRole,
 }

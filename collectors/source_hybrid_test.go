@@ -85,7 +85,7 @@ func TestHybridRoleIsFoundByItsTrust(t *testing.T) {
 			findings := lists.Convert(analyzers.Analyze(snapshot).Findings, func(f analyzers.Finding) string {
 				return string(f.Severity) + " " + f.Rule
 			})
-			equal(t, "findings", findings, lists.Distinct([]string{test.finding}))
+			equal(t, "findings", findings, lists.DistinctNonEmpty([]string{test.finding}))
 			if test.role == "" {
 				contains(t, "the gap", gapAbout(t, snapshot, hybridEntryLabel).Reason, "HYBRID_LINUX")
 			}

@@ -19,10 +19,10 @@ import (
 // This file reads the instance profiles, the node roles behind them, and the cluster's own IAM role.
 
 var profileSource = &source{
-	name:    "instance profiles",
-	actions: []string{"iam:GetInstanceProfile"},
-	follows: append([]*source{hybridRoleSource}, launchSources...),
-	read:    readProfiles,
+	name:      "instance profiles",
+	actions:   []string{"iam:GetInstanceProfile"},
+	runsAfter: append([]*source{hybridRoleSource}, launchSources...),
+	read:      readProfiles,
 }
 
 // readProfiles reads the instance profiles, and through them finds each group's node role.
@@ -36,7 +36,9 @@ func readProfiles(ctx context.Context, reader *clusterReader) {
 }
 
 // nodeRoles returns the ARNs of the node roles, sorted.
-func nodeRoles(r *clusterReader) []string { return lists.Distinct(lists.SortedKeys(r.roleActions)) }
+func nodeRoles(r *clusterReader) []string {
+	return lists.DistinctNonEmpty(lists.SortedKeys(r.roleActions))
+}
 
 // roleReadActions are the IAM actions that readRole uses.
 var roleReadActions = []string{
@@ -45,15 +47,15 @@ var roleReadActions = []string{
 }
 
 var roleSource = &source{
-	name:    "node roles",
-	actions: roleReadActions,
-	follows: []*source{profileSource},
-	read:    readRoles,
+	name:      "node roles",
+	actions:   roleReadActions,
+	runsAfter: []*source{profileSource},
+	read:      readRoles,
 }
 
 func readRoles(ctx context.Context, reader *clusterReader) {
 	reader.cluster.Roles = mapParallel(nodeRoles(reader), func(arn string) (evidence.Role, bool) {
-		return readRole(ctx, reader, arn, lists.Distinct(reader.roleActions[arn]))
+		return readRole(ctx, reader, arn, lists.DistinctNonEmpty(reader.roleActions[arn]))
 	})
 }
 
@@ -66,7 +68,7 @@ func profilesOf(templates []*evidence.Template, instances []*evidence.Instance) 
 	for _, instance := range instances {
 		names = append(names, instance.Profile.Value)
 	}
-	return lists.Distinct(names)
+	return lists.DistinctNonEmpty(names)
 }
 
 // assignRoles gives each group its node role, if it has none yet. It returns the actions that each node role
@@ -173,10 +175,10 @@ var clusterRoleSource = &source{
 }
 
 var clusterRightsSource = &source{
-	name:    "rights of the cluster role",
-	actions: roleReadActions,
-	follows: []*source{clusterRoleSource, roleSource, webIdentitySource, osSource},
-	read:    readClusterRole,
+	name:      "rights of the cluster role",
+	actions:   roleReadActions,
+	runsAfter: []*source{clusterRoleSource, roleSource, webIdentitySource, osSource},
+	read:      readClusterRole,
 }
 
 // readClusterRole reads the cluster's own role. If the cluster has Windows nodes, it also simulates the

@@ -23,10 +23,10 @@ import (
 const ssmAliasPrefix = "resolve:ssm:"
 
 var imageSource = &source{
-	name:    "images",
-	actions: []string{"ec2:DescribeImages", "ssm:GetParameter"},
-	follows: launchSources,
-	read:    readImages,
+	name:      "images",
+	actions:   []string{"ec2:DescribeImages", "ssm:GetParameter"},
+	runsAfter: launchSources,
+	read:      readImages,
 }
 
 func readImages(ctx context.Context, reader *clusterReader) {
@@ -36,7 +36,7 @@ func readImages(ctx context.Context, reader *clusterReader) {
 			references = append(references, override.Image)
 		}
 	}
-	reader.cluster.Images = reader.lookUpImages(ctx, lists.Distinct(references), &reader.gaps)
+	reader.cluster.Images = reader.lookUpImages(ctx, lists.DistinctNonEmpty(references), &reader.gaps)
 }
 
 func imageReferences(templates []*evidence.Template, instances []*evidence.Instance) []string {
@@ -47,7 +47,7 @@ func imageReferences(templates []*evidence.Template, instances []*evidence.Insta
 	for _, instance := range instances {
 		references = append(references, instance.Image)
 	}
-	return lists.Distinct(references)
+	return lists.DistinctNonEmpty(references)
 }
 
 // lookUpImages returns the image of each reference. It leaves out those that could not be read.
@@ -76,7 +76,7 @@ func (r *regionReader) describeWithAncestors(ctx context.Context, ids []string, 
 	describe := func(batch []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, batch) }
 	described := map[string]*ec2types.Image{}
 	for range 1 + decode.MaxAncestors {
-		found, err := r.regionCache.images.getMany(lists.Distinct(ids), describe)
+		found, err := r.regionCache.images.getMany(lists.DistinctNonEmpty(ids), describe)
 		gaps.record("AMIs", err)
 		var parents []string
 		for id, image := range found {

@@ -13,10 +13,10 @@ import (
 )
 
 var instanceTypeSource = &source{
-	name:    "instance types",
-	actions: []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes"},
-	follows: launchSources,
-	read:    readInstanceTypes,
+	name:      "instance types",
+	actions:   []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes"},
+	runsAfter: launchSources,
+	read:      readInstanceTypes,
 }
 
 // readInstanceTypes records the architectures and the Availability Zones of each instance type that a group uses.
@@ -28,7 +28,7 @@ func readInstanceTypes(ctx context.Context, reader *clusterReader) {
 			names = append(names, override.InstanceType)
 		}
 	}
-	names = lists.Distinct(names)
+	names = lists.DistinctNonEmpty(names)
 	var (
 		architectures, zones   map[string][]string
 		typesErr, offeringsErr error
@@ -48,7 +48,7 @@ func readInstanceTypes(ctx context.Context, reader *clusterReader) {
 		reader.cluster.InstanceTypes[name] = evidence.InstanceType{
 			Gone:          supported == nil,
 			Architectures: slices.Clone(supported),
-			Zones:         evidence.Fact[[]string]{Value: lists.Distinct(offeredIn), Known: zonesKnown},
+			Zones:         evidence.Fact[[]string]{Value: lists.DistinctNonEmpty(offeredIn), Known: zonesKnown},
 		}
 	}
 }

@@ -59,10 +59,10 @@ func (r *clusterReader) clusterInstances(ctx context.Context) ([]ec2types.Instan
 }
 
 var launchedSource = &source{
-	name:    "launched instances",
-	actions: []string{"ec2:DescribeInstances"},
-	follows: []*source{groupSource},
-	read:    eachGroup(readLaunched),
+	name:      "launched instances",
+	actions:   []string{"ec2:DescribeInstances"},
+	runsAfter: []*source{groupSource},
+	read:      eachGroup(readLaunched),
 }
 
 func readLaunched(ctx context.Context, r *clusterReader, g *groupState) {
@@ -118,9 +118,9 @@ func membersMissingFrom(group *astypes.AutoScalingGroup, listed []ec2types.Insta
 const maxTerminatedInstances = 6
 
 var instanceSource = &source{
-	name:    "instances",
-	follows: []*source{launchedSource, templateSource, updateSource},
-	read:    eachGroup(chooseInstances),
+	name:      "instances",
+	runsAfter: []*source{launchedSource, templateSource, updateSource},
+	read:      eachGroup(chooseInstances),
 }
 
 // chooseInstances puts the instances that are worth checking into the group's evidence.

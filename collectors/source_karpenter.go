@@ -22,7 +22,7 @@ import (
 var poolEventSource = &source{
 	name:       "events of NodePools",
 	kubeRules:  []kubeRule{canList(claimEventResource)},
-	follows:    []*source{groupSource},
+	runsAfter:  []*source{groupSource},
 	isOptional: true,
 	read:       eachGroup(readPoolEvents),
 }
@@ -49,7 +49,7 @@ func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupStat
 var controllerLogSource = &source{
 	name:       "Karpenter's log",
 	kubeRules:  []kubeRule{canList(podResource), canGet(podLogResource)},
-	follows:    []*source{instanceSource},
+	runsAfter:  []*source{instanceSource},
 	isOptional: true,
 	read:       readControllerLog,
 }

@@ -11,17 +11,17 @@ import (
 )
 
 var keyPairSource = &source{
-	name:    "key pairs",
-	actions: []string{"ec2:DescribeKeyPairs"},
-	follows: launchSources,
-	read:    readKeyPairs,
+	name:      "key pairs",
+	actions:   []string{"ec2:DescribeKeyPairs"},
+	runsAfter: launchSources,
+	read:      readKeyPairs,
 }
 
 // readKeyPairs records whether each key pair that a launch template uses exists.
 func readKeyPairs(ctx context.Context, reader *clusterReader) {
 	names := lists.Convert(reader.allTemplates(), func(t *evidence.Template) string { return t.KeyName })
 	describe := func(batch []string) (map[string]bool, error) { return reader.describeKeyPairs(ctx, batch) }
-	exists, err := reader.regionCache.keyPairs.getMany(lists.Distinct(names), describe)
+	exists, err := reader.regionCache.keyPairs.getMany(lists.DistinctNonEmpty(names), describe)
 	reader.gaps.record("key pairs", err)
 	reader.cluster.KeyPairs = exists
 }

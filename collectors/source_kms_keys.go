@@ -18,18 +18,18 @@ import (
 // This file reads the KMS keys that encrypt the nodes' volumes, and whether Auto Scaling is allowed to use them.
 
 var keySource = &source{
-	name:    "KMS keys",
-	actions: []string{"kms:DescribeKey", "kms:GetKeyPolicy", "kms:ListGrants"},
-	follows: launchSources,
-	read:    readKeys,
+	name:      "KMS keys",
+	actions:   []string{"kms:DescribeKey", "kms:GetKeyPolicy", "kms:ListGrants"},
+	runsAfter: launchSources,
+	read:      readKeys,
 }
 
 func readKeys(ctx context.Context, reader *clusterReader) {
 	defaultRole := iamdoc.DefaultScalingRole(reader.cluster.Partition, reader.cluster.Account)
 	rolesByKey := scalingRolesByKey(reader.groups, defaultRole)
-	keyIDs := lists.Distinct(lists.SortedKeys(rolesByKey))
+	keyIDs := lists.DistinctNonEmpty(lists.SortedKeys(rolesByKey))
 	reader.cluster.Keys = mapParallel(keyIDs, func(id string) (evidence.Key, bool) {
-		return readKey(ctx, reader, id, lists.Distinct(rolesByKey[id]), defaultRole)
+		return readKey(ctx, reader, id, lists.DistinctNonEmpty(rolesByKey[id]), defaultRole)
 	})
 }
 

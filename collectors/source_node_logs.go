@@ -31,7 +31,7 @@ var nodeLogSource = &source{
 		"ec2:DescribeInstanceAttribute", "ec2:GetConsoleOutput", "ssm:DescribeInstanceInformation",
 		"ssm:GetCommandInvocation", "ssm:SendCommand",
 	},
-	follows:   append([]*source{nodeSource}, launchSources...),
+	runsAfter: append([]*source{nodeSource}, launchSources...),
 	condition: isDiagnosis,
 	read:      readNodeLogs,
 }

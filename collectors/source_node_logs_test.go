@@ -76,7 +76,7 @@ func TestSampleSpansVersionsAndZones(t *testing.T) {
 	equal(t, "sample", lists.Convert(sampled, func(i evidence.Instance) bool {
 		return i.Node.Value == nil
 	}), slices.Repeat([]bool{true}, 5))
-	equal(t, "kinds", lists.Distinct(lists.Convert(sampled, func(i evidence.Instance) string {
+	equal(t, "kinds", lists.DistinctNonEmpty(lists.Convert(sampled, func(i evidence.Instance) string {
 		return i.TemplateVersion + " " + i.Zone
 	})),
 		[]string{"1 us-west-2a", "1 us-west-2b", "2 us-west-2a"})

@@ -34,9 +34,9 @@ func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) 
 }
 
 var nodeSource = &source{
-	name:    "Nodes",
-	follows: []*source{nodeListSource, daemonSetSource, instanceSource},
-	read:    attachNodes,
+	name:      "Nodes",
+	runsAfter: []*source{nodeListSource, daemonSetSource, instanceSource},
+	read:      attachNodes,
 }
 
 // nodeIndex finds a node by its instance's ID. A node that has no provider ID yet is indexed by its name and
@@ -87,7 +87,7 @@ func attachNodes(ctx context.Context, reader *clusterReader) {
 var podSource = &source{
 	name:      "system pods",
 	kubeRules: []kubeRule{canList(podResource), canList(eventResource)},
-	follows:   []*source{nodeSource, nonNodeGroupSource},
+	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	read:      readPods,
 }
 
@@ -137,7 +137,7 @@ const maxCSRsPerNode = 3
 var csrSource = &source{
 	name:      "certificate signing requests",
 	kubeRules: []kubeRule{canList(csrResource)},
-	follows:   []*source{nodeSource, nonNodeGroupSource},
+	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	condition: isDiagnosis,
 	read:      readCSRs,
 }

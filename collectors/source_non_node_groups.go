@@ -24,7 +24,7 @@ var nonNodeGroupSource = &source{
 		"ec2:DescribeImages", "ssm:GetParameter", "eks:DescribeAccessEntry", "iam:GetInstanceProfile",
 		"iam:GetRole",
 	},
-	follows: []*source{nodeSource, otherTemplateSource, awsAuthSource},
+	runsAfter: []*source{nodeSource, otherTemplateSource, awsAuthSource},
 	// A group that the user chose by name is always kept.
 	condition: func(r *clusterReader) bool { return targetsWholeCluster(r) || r.watchRequest != nil },
 	read:      dropNonNodeGroups,

@@ -101,7 +101,7 @@ func TestEKSImageWithoutBootstrapIsStillFound(t *testing.T) {
 		s.ImageName = ""
 		s.UserData = "#!/bin/bash\necho hello\n"
 	}))
-	equal(t, "causes", lists.Distinct(errorsOf(auditOne(t, account), false)), []string{
+	equal(t, "causes", lists.DistinctNonEmpty(errorsOf(auditOne(t, account), false)), []string{
 		"access-entry-missing", "bootstrap-missing",
 	})
 

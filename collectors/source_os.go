@@ -11,9 +11,9 @@ import (
 // This file works out which operating system each group runs. It makes no calls.
 
 var osSource = &source{
-	name:    "operating systems",
-	follows: []*source{imageSource, nodeSource, nodeLogSource},
-	read:    inferOS,
+	name:      "operating systems",
+	runsAfter: []*source{imageSource, nodeSource, nodeLogSource},
+	read:      inferOS,
 }
 
 // inferOS sets the OS of each group's next node. The group's AMI type counts first, then what a node with the

@@ -31,10 +31,10 @@ var inactiveExclusionStates = []ec2types.VpcBlockPublicAccessExclusionState{
 }
 
 var exclusionSource = &source{
-	name:    "exclusions from Block Public Access",
-	actions: []string{"ec2:DescribeVpcBlockPublicAccessExclusions"},
-	follows: []*source{vpcSource},
-	read:    readExclusions,
+	name:      "exclusions from Block Public Access",
+	actions:   []string{"ec2:DescribeVpcBlockPublicAccessExclusions"},
+	runsAfter: []*source{vpcSource},
+	read:      readExclusions,
 }
 
 // readExclusions reads the exclusions only if VPC Block Public Access is on.

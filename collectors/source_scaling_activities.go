@@ -19,10 +19,10 @@ import (
 const maxActivities = 10
 
 var activitySource = &source{
-	name:    "scaling activities",
-	actions: []string{"autoscaling:DescribeScalingActivities"},
-	follows: []*source{groupSource},
-	read:    eachGroup(readActivities),
+	name:      "scaling activities",
+	actions:   []string{"autoscaling:DescribeScalingActivities"},
+	runsAfter: []*source{groupSource},
+	read:      eachGroup(readActivities),
 }
 
 // readActivities reads the latest activities of the group's Auto Scaling group.

@@ -152,7 +152,7 @@ func readScalingGroup(ctx context.Context, reader *clusterReader, group *groupSt
 	}
 	group.LaunchSuspended = isLaunchSuspended(scaling)
 	subnetList := strings.ReplaceAll(aws.ToString(scaling.VPCZoneIdentifier), " ", "")
-	if subnets := lists.Distinct(strings.Split(subnetList, ",")); len(subnets) > 0 {
+	if subnets := lists.DistinctNonEmpty(strings.Split(subnetList, ",")); len(subnets) > 0 {
 		group.Subnets = subnets
 	}
 	if role := aws.ToString(scaling.ServiceLinkedRoleARN); awsname.LastPart(role) != iamdoc.ScalingRoleName {

@@ -13,10 +13,10 @@ import (
 )
 
 var statusCheckSource = &source{
-	name:    "status checks",
-	actions: []string{"ec2:DescribeInstanceStatus"},
-	follows: []*source{nodeSource, nonNodeGroupSource},
-	read:    readStatusChecks,
+	name:      "status checks",
+	actions:   []string{"ec2:DescribeInstanceStatus"},
+	runsAfter: []*source{nodeSource, nonNodeGroupSource},
+	read:      readStatusChecks,
 }
 
 // readStatusChecks reads EC2's status checks of the running instances that have no Ready node. A diagnosis

@@ -57,10 +57,10 @@ type rawTemplate struct {
 }
 
 var templateSource = &source{
-	name:    "launch templates",
-	actions: []string{"autoscaling:DescribeLaunchConfigurations", "ec2:DescribeLaunchTemplateVersions"},
-	follows: []*source{groupSource},
-	read:    eachGroup(readTemplates),
+	name:      "launch templates",
+	actions:   []string{"autoscaling:DescribeLaunchConfigurations", "ec2:DescribeLaunchTemplateVersions"},
+	runsAfter: []*source{groupSource},
+	read:      eachGroup(readTemplates),
 }
 
 func readTemplates(ctx context.Context, reader *clusterReader, group *groupState) {
@@ -109,7 +109,7 @@ func (g *groupState) fillFromTemplates(templateTags evidence.Fact[map[string]str
 		g.Own = new(*g.Next)
 		g.applyOverrides()
 	} else if len(g.InstanceTypes) == 0 && len(overridesOf(g.scalingGroup)) == 0 {
-		g.InstanceTypes = lists.Distinct([]string{g.Next.InstanceType})
+		g.InstanceTypes = lists.DistinctNonEmpty([]string{g.Next.InstanceType})
 	}
 	if tags, known := templateTags.Get(); known {
 		maps.Copy(tags, decode.OwnerTags(propagatedTags(g.scalingGroup)))
@@ -133,7 +133,7 @@ const maxOtherTemplates = 4
 var otherTemplateSource = &source{
 	name:      "earlier launch templates",
 	actions:   []string{"ec2:DescribeLaunchTemplateVersions"},
-	follows:   []*source{templateSource, instanceSource, updateSource},
+	runsAfter: []*source{templateSource, instanceSource, updateSource},
 	condition: isDiagnosis,
 	read:      eachGroup(readOtherTemplates),
 }

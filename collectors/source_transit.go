@@ -23,7 +23,7 @@ var transitSource = &source{
 		"ec2:DescribeTransitGatewayAttachments", "ec2:DescribeTransitGatewayVpcAttachments",
 		"ec2:SearchTransitGatewayRoutes",
 	}, vpcActions...),
-	follows:    []*source{vpcSource, zoneSource},
+	runsAfter:  []*source{vpcSource, zoneSource},
 	isOptional: true,
 	read:       readTransits,
 }
@@ -46,14 +46,14 @@ func readTransits(ctx context.Context, reader *clusterReader) {
 	if len(gateways) == 0 {
 		return
 	}
-	vpc.Transits = mapParallel(lists.Distinct(gateways), func(id string) (evidence.Transit, bool) {
+	vpc.Transits = mapParallel(lists.DistinctNonEmpty(gateways), func(id string) (evidence.Transit, bool) {
 		return readTransit(ctx, reader, id)
 	})
 	var egressVPCs []string
 	for _, transit := range vpc.Transits {
 		egressVPCs = append(egressVPCs, egressVPCsOf(transit, vpc.ID)...)
 	}
-	vpc.Exits = mapParallel(lists.Distinct(egressVPCs), func(id string) (evidence.VPC, bool) {
+	vpc.Exits = mapParallel(lists.DistinctNonEmpty(egressVPCs), func(id string) (evidence.VPC, bool) {
 		return egressVPCOf(&reader.gaps, id, reader.cachedVPC(ctx, id)), true
 	})
 }
@@ -123,7 +123,7 @@ func readTransit(ctx context.Context, reader *clusterReader, gateway string) (tr
 			farIDs = append(farIDs, route.Target)
 		}
 	}
-	farIDs = lists.Distinct(farIDs)
+	farIDs = lists.DistinctNonEmpty(farIDs)
 	if len(farIDs) == 0 {
 		return transit, true
 	}
@@ -192,7 +192,7 @@ func attachmentOf(
 	}
 	for _, vpcAttachment := range vpcAttachments {
 		if aws.ToString(vpcAttachment.TransitGatewayAttachmentId) == attachment.ID {
-			attachment.Subnets = evidence.Known(lists.Distinct(vpcAttachment.SubnetIds))
+			attachment.Subnets = evidence.Known(lists.DistinctNonEmpty(vpcAttachment.SubnetIds))
 		}
 	}
 	return attachment
@@ -202,7 +202,7 @@ func readTransitTables(
 	ctx context.Context, reader *clusterReader, attachments []evidence.Attachment,
 ) map[string][]evidence.Route {
 	ids := lists.Convert(attachments, func(a evidence.Attachment) string { return a.Table })
-	return mapParallel(lists.Distinct(ids), func(id string) ([]evidence.Route, bool) {
+	return mapParallel(lists.DistinctNonEmpty(ids), func(id string) ([]evidence.Route, bool) {
 		routes, err := reader.regionCache.transitRoutes.get(id, func() ([]evidence.Route, error) {
 			return searchTransitRoutes(ctx, reader.ec2, id)
 		})

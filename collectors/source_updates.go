@@ -27,7 +27,7 @@ const (
 var updateSource = &source{
 	name:      "updates of managed groups",
 	actions:   []string{"eks:DescribeUpdate", "eks:ListUpdates"},
-	follows:   []*source{groupSource},
+	runsAfter: []*source{groupSource},
 	condition: isDiagnosis,
 	read:      eachGroup(readUpdates),
 }

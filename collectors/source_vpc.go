@@ -188,10 +188,10 @@ func readVPC(ctx context.Context, reader *clusterReader) {
 }
 
 var dhcpSource = &source{
-	name:    "DHCP options",
-	actions: []string{"ec2:DescribeDhcpOptions"},
-	follows: []*source{vpcSource},
-	read:    readDHCP,
+	name:      "DHCP options",
+	actions:   []string{"ec2:DescribeDhcpOptions"},
+	runsAfter: []*source{vpcSource},
+	read:      readDHCP,
 }
 
 func readDHCP(ctx context.Context, reader *clusterReader) {
@@ -209,10 +209,10 @@ func readDHCP(ctx context.Context, reader *clusterReader) {
 }
 
 var prefixListSource = &source{
-	name:    "prefix lists",
-	actions: []string{"ec2:GetManagedPrefixListEntries"},
-	follows: []*source{vpcSource},
-	read:    readPrefixLists,
+	name:      "prefix lists",
+	actions:   []string{"ec2:GetManagedPrefixListEntries"},
+	runsAfter: []*source{vpcSource},
+	read:      readPrefixLists,
 }
 
 // readPrefixLists reads the prefix lists that the VPC's routes and security groups refer to.
@@ -232,7 +232,7 @@ func readPrefixLists(ctx context.Context, reader *clusterReader) {
 			ids = append(ids, rule.PrefixLists...)
 		}
 	}
-	vpc.PrefixLists = mapParallel(lists.Distinct(ids), func(id string) ([]netip.Prefix, bool) {
+	vpc.PrefixLists = mapParallel(lists.DistinctNonEmpty(ids), func(id string) ([]netip.Prefix, bool) {
 		entries, err := reader.regionCache.prefixLists.get(id, func() ([]ec2types.PrefixListEntry, error) {
 			in := &ec2.GetManagedPrefixListEntriesInput{PrefixListId: &id}
 			return allPages(ctx, ec2.NewGetManagedPrefixListEntriesPaginator(reader.ec2, in),

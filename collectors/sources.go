@@ -19,9 +19,9 @@ type source struct {
 	actions []string
 	// kubeRules lists the Kubernetes rights that read uses. Policy is made from them too.
 	kubeRules []kubeRule
-	// follows lists the sources whose results read uses. Other sources run at the same time as this one, so
+	// runsAfter lists the sources whose results read uses. Other sources run at the same time as this one, so
 	// read must not touch a field that they write.
-	follows []*source
+	runsAfter []*source
 	// condition, if set, says whether to read the source. It runs before any source has finished, so it may
 	// look only at the command and at the cluster's description.
 	condition func(*clusterReader) bool
@@ -80,7 +80,7 @@ func readSources(ctx context.Context, reader *clusterReader, table []*source) er
 			if !source.applies(reader) {
 				return nil
 			}
-			for _, earlier := range source.follows {
+			for _, earlier := range source.runsAfter {
 				if finished, inTable := done[earlier]; inTable {
 					<-finished
 				}

@@ -23,12 +23,12 @@ func openReading(t *testing.T, account *sim.Account, target Target) *clusterRead
 // waitsFor says whether one source, or any that it follows, is the other.
 func (s *source) waitsFor(r *clusterReader, other *source) bool {
 	follows := func(earlier *source) bool { return earlier.waitsFor(r, other) }
-	return s.applies(r) && (s == other || slices.ContainsFunc(s.follows, follows))
+	return s.applies(r) && (s == other || slices.ContainsFunc(s.runsAfter, follows))
 }
 
 func TestTheTableListsEachSourceAfterThoseThatItFollows(t *testing.T) {
 	for i, s := range sources {
-		for _, earlier := range s.follows {
+		for _, earlier := range s.runsAfter {
 			if !slices.Contains(sources[:i], earlier) {
 				t.Errorf("%s follows %s, which is not listed before it", s.name, earlier.name)
 			}

@@ -64,7 +64,7 @@ func (p *poll) readAWS(ctx context.Context) {
 			untagged = append(untagged, name)
 		}
 	}
-	for names := range slices.Chunk(lists.Distinct(untagged), maxBatch) {
+	for names := range slices.Chunk(lists.DistinctNonEmpty(untagged), maxBatch) {
 		if p.scalingErr == nil {
 			groups, p.scalingErr = p.describeScalingGroups(ctx,
 				autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names})

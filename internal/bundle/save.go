@@ -38,7 +38,7 @@ func Write(
 }
 
 // ChoosePath chooses the path for a bundle that the user asked for at the given path, so that no file is lost. Only
-// a complete run may replace a file, and only if that file is an earlier bundle. If Place chooses another
+// a complete run may replace a file, and only if that file is an earlier bundle. If ChoosePath chooses another
 // path, it also returns the reason.
 func ChoosePath(path string, complete bool) (place, why string) {
 	if _, err := os.Lstat(path); err != nil {

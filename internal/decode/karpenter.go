@@ -101,7 +101,7 @@ type NodeClass struct {
 type withID struct{ ID string }
 
 func idsOf(items []withID) []string {
-	return lists.Distinct(lists.Convert(items, func(item withID) string { return item.ID }))
+	return lists.DistinctNonEmpty(lists.Convert(items, func(item withID) string { return item.ID }))
 }
 
 // Apply adds what the node class says to a group that uses it. The object is its kind and name, such as

@@ -73,7 +73,7 @@ func (r *reader) readTar(p piece) error {
 
 // readZipStream reads a zip file that is not on disk.
 func (r *reader) readZipStream(p piece) error {
-	data, err := p.file.readAll(p.file.contents(), "Save it as a file, and give analyze its path.")
+	data, err := p.file.readAll(p.file.contents(), "Save it as a file, and pass its path instead.")
 	if err != nil {
 		return err
 	}

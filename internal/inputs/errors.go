@@ -50,7 +50,7 @@ func readError(name string, err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
 	case errors.Is(err, errUnpacksTooLarge):
-		return intake.CannotUse(name, errUnpacksTooLarge.Error(), "Unpack it, and give analyze only the node's logs.")
+		return intake.CannotUse(name, errUnpacksTooLarge.Error(), "Unpack it, and pass only the node's logs.")
 	case corrupt,
 		errors.Is(err, io.ErrUnexpectedEOF),
 		errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader),

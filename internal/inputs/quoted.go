@@ -145,7 +145,7 @@ func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 			gaps = append(gaps, evidence.Gap{
 				Source:    fmt.Sprintf("user data in %s, from line %d", document.Source, document.LineOf(0)),
 				Reason:    "only one piece of user data is analyzed at a time, and another was chosen",
-				Hint:      "Save this one as a file, and give that file to analyze.",
+				Hint:      "Save this one as a file, and pass that file to eksjoin-doctor analyze.",
 				Essential: true,
 			})
 		}

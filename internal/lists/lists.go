@@ -27,8 +27,8 @@ func Keep[T any](items []T, passes func(T) bool) []T {
 	return kept
 }
 
-// Distinct returns the names sorted, without repeats or the empty one.
-func Distinct(names []string) []string {
+// DistinctNonEmpty returns the names sorted, without repeats or the empty one.
+func DistinctNonEmpty(names []string) []string {
 	names = Keep(names, func(name string) bool { return name != "" })
 	slices.Sort(names)
 	return slices.Compact(names)

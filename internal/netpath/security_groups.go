@@ -118,5 +118,5 @@ func peersOf(rules []evidence.GroupRule) []string {
 	for _, rule := range rules {
 		peers = slices.Concat(peers, rule.Groups, rule.PrefixLists, lists.Convert(rule.CIDRs, netip.Prefix.String))
 	}
-	return lists.Distinct(peers)
+	return lists.DistinctNonEmpty(peers)
 }

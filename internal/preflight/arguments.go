@@ -74,7 +74,7 @@ func soleVariable(mod *module, references []string) string {
 			names = append(names, reference)
 		}
 	}
-	names = lists.Distinct(names)
+	names = lists.DistinctNonEmpty(names)
 	if len(names) != 1 || !strings.HasPrefix(names[0], "var.") {
 		return ""
 	}

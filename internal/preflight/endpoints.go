@@ -75,7 +75,7 @@ func endpointIDs(list idList, kind, endpointID string, associated map[string][]s
 	ids = append(ids, list.ofSomeEntry...)
 	// One subnet is enough for an interface endpoint to serve the whole VPC.
 	isEnough := !list.mayHaveMore || len(list.ofSomeEntry) > 0 || (kind == "aws_subnet" && len(ids) > 0)
-	return lists.Distinct(ids), known && isEnough
+	return lists.DistinctNonEmpty(ids), known && isEnough
 }
 
 // splitService takes a name such as com.amazonaws.eu-west-1.ecr.dkr apart.

@@ -130,7 +130,7 @@ func outcome(r *analyzers.Report) string {
 		}
 	}
 	if words != nil {
-		return strings.Join(lists.Distinct(words), " ")
+		return strings.Join(lists.DistinctNonEmpty(words), " ")
 	}
 	for _, group := range r.Groups {
 		for _, rung := range group.Ladder {
@@ -139,7 +139,7 @@ func outcome(r *analyzers.Report) string {
 			}
 		}
 	}
-	return strings.Join(append([]string{string(r.Verdict)}, lists.Distinct(words)...), " ")
+	return strings.Join(append([]string{string(r.Verdict)}, lists.DistinctNonEmpty(words)...), " ")
 }
 
 type planCase struct {

@@ -150,7 +150,7 @@ func (p *plan) idsIn(from *resource, attribute value, kind string, path ...strin
 			list.ids = append(list.ids, text)
 		}
 	}
-	list.ids = lists.Distinct(list.ids)
+	list.ids = lists.DistinctNonEmpty(list.ids)
 	list.mayHaveMore = traced.incomplete || (len(traced.found) == 0 && !from.omits(path...))
 	// The IDs that were found may be only a default, which an entry of a for_each replaces.
 	isOther := func(i *resource) bool { return !slices.Contains(traced.found, i) }

@@ -249,7 +249,7 @@ func (n *network) noteFreedSubnets(group *evidence.Group, owner *vpc) {
 			}
 		}
 	}
-	for _, id := range lists.Distinct(ids) {
+	for _, id := range lists.DistinctNonEmpty(ids) {
 		if sub := n.subnets[id]; sub != nil && sub.lostAssociation != nil {
 			group.Gaps = append(group.Gaps, evidence.Gap{
 				Essential: true,

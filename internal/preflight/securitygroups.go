@@ -219,7 +219,7 @@ func securityGroupIDs(cluster *evidence.Cluster) []string {
 	for _, endpoint := range cluster.VPC.Endpoints.Value {
 		ids = append(ids, endpoint.SecurityGroups...)
 	}
-	return lists.Distinct(ids)
+	return lists.DistinctNonEmpty(ids)
 }
 
 // groupsMadeByAWS has the IDs of the cluster security group, and of a new VPC's default security group.
