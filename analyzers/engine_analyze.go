@@ -46,6 +46,7 @@ func newReport() *Report {
 	}
 }
 
+// addGaps adds sources that could not be read to the report, under the scope that they were read for.
 func (r *Report) addGaps(scope Scope, gaps []evidence.Gap) {
 	for _, gap := range gaps {
 		where := scope
@@ -65,6 +66,7 @@ func (r *Report) addGaps(scope Scope, gaps []evidence.Gap) {
 // rank is 0 for the worst verdict.
 func (v Verdict) rank() int { return slices.Index([]Verdict{Broken, Inconclusive, AtRisk, Healthy}, v) }
 
+// compare sorts scopes by account, region, cluster and group.
 func (s Scope) compare(other Scope) int {
 	return cmp.Or(
 		cmp.Compare(s.Account, other.Account),
@@ -80,6 +82,7 @@ func (r *Report) conclude() {
 		return cmp.Or(cmp.Compare(a.Verdict.rank(), b.Verdict.rank()), a.compare(b.Scope))
 	})
 	position := make(map[Scope]int, len(r.Groups))
+	// Going backward gives a scope that is listed twice its first position.
 	for i, group := range slices.Backward(r.Groups) {
 		position[group.Scope] = i
 	}

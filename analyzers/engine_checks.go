@@ -2,8 +2,8 @@ package analyzers
 
 import "slices"
 
-// This file makes the report's list of rules that found nothing, and says whether each passed or was
-// skipped.
+// This file makes the report's list of rules that found nothing, and says whether each passed or was skipped. A
+// pass is one run of the rules on one instance, or on the instance that the group would launch next.
 
 const (
 	checkFound   = "found"
@@ -17,9 +17,9 @@ type checklist map[string]Check
 
 // add records one group's results. For each rule, the worse of the old and the new result stays.
 func (c checklist) add(checks []Check) {
-	order := []string{"", checkPassed, checkSkipped, checkFound}
+	bestFirst := []string{"", checkPassed, checkSkipped, checkFound} // "" is a rule with no result yet
 	for _, check := range checks {
-		if slices.Index(order, check.Status) > slices.Index(order, c[check.Rule].Status) {
+		if slices.Index(bestFirst, check.Status) > slices.Index(bestFirst, c[check.Rule].Status) {
 			c[check.Rule] = check
 		}
 	}

@@ -35,6 +35,7 @@ func citeProof(entry *logs.Entry, proofs ...string) Evidence {
 		proof = strings.Trim(proof, ": ")
 		if proof != "" {
 			escaped := strings.ReplaceAll(proof, `"`, `\"`)
+			// The line may have the proof's quotes escaped. If it holds both spellings, the plain one wins.
 			cited = cited.highlighting(escaped).highlighting(proof)
 		}
 	}

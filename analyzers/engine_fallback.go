@@ -6,8 +6,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// This file drops the faults that add nothing to another fault. For example, "kubelet failed" goes if
-// another rule has found why it did.
+// This file drops the faults that add nothing to another fault. For example, "kubelet failed" goes if another rule
+// has found why it did. A pass is one run of the rules on one instance, or on the instance that the group would
+// launch next.
 
 // fallback marks a fault that reports a failure without knowing its cause, and says which other
 // faults may replace it.
@@ -77,7 +78,7 @@ func (f *fault) sharesLinesWith(other *fault) bool {
 func (f *fault) namesNoCause() bool { return f.fallback == yieldsToAnyBlocker && !f.fromLog }
 
 // dropEchoes drops a symptom whose only evidence is the very line that proves its cause. A symptom
-// of the ready stage stays, as it says what the cause breaks.
+// of the ready stage stays, because it says what the cause breaks.
 func dropEchoes(p *pass) {
 	all := slices.Clone(p.faults)
 	p.faults = slices.DeleteFunc(p.faults, func(echo *fault) bool {

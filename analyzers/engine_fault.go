@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file defines a fault, which is what a rule reports. The engine later merges faults into the report's
+// findings.
+
 // confidence says how a fault is known. The zero value is predicted.
 type confidence int
 

@@ -10,8 +10,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file merges faults into findings. A rule reports a fault for each instance that has it, and the
-// user sees one finding for the group.
+// This file merges faults into findings. The rules run once for each instance and once for the group's next
+// launch. Each such run is a pass, and reports faults of its own. The user sees one finding for the group.
 
 // mostEvidence limits the evidence of one finding, however many instances and subnets share its fault.
 const mostEvidence = 8
@@ -29,7 +29,8 @@ type cause struct {
 	blocking bool
 }
 
-// mergeFaults makes one cause of all faults that have the same rule and key, and puts root causes first.
+// mergeFaults makes one cause of all faults that have the same rule and key, and puts root causes first. The
+// address is the group's name in Terraform, and may be empty.
 func mergeFaults(scope Scope, address string, passes []*pass) []*cause {
 	var faults []*fault
 	for _, p := range passes {

@@ -34,6 +34,7 @@ func analyzeGroup(snapshot *evidence.Snapshot, cluster *evidence.Cluster, group 
 		flagNeverJoined(p)
 		a.instances = append(a.instances, p)
 	}
+	// Each of these three helpers returns one pass or none.
 	a.passes = slices.Concat(a.groupStatusPass(cache), a.instances, a.rolledBackPass(cache), a.nextLaunchPass(cache))
 	dropExplained(a.passes)
 	a.causes = mergeFaults(scope, group.Address, a.passes)

@@ -10,8 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// This file searches a node's logs for the rules' signatures, which are the log lines that prove a
-// cause. Healthy nodes log errors too, so a line counts only if nothing later shows that it is over.
+// This file searches a node's logs for the rules' signatures, which are the log lines that prove a cause. Healthy
+// nodes log errors too, so a line counts only if no later milestone shows that it is over. A milestone is a step
+// of a good boot, such as "the node registered".
 
 const (
 	// lastingError is how long a retried error must go on to be a fault.
@@ -22,8 +23,9 @@ const (
 	longestBackoff = 5 * time.Minute
 )
 
-// matchSignatures searches the logs for the running rule's signatures. It reports the first one that
-// proves a fault. If none does, it keeps the first one that suggests a fault as tentative.
+// matchSignatures searches the logs for the running rule's signatures. It reports the first one that proves a
+// fault. If none does, it keeps the first one that suggests a fault as tentative. A tentative fault counts only if
+// the node turns out to have failed.
 func matchSignatures(p *pass) {
 	var tentative *fault
 	for _, s := range p.rule.signatures {
@@ -32,7 +34,7 @@ func matchSignatures(p *pass) {
 		}
 		// Any script may meet a timeout or a denial. That stops the bootstrap only if the node needs the script.
 		if s.matchesByError() && s.clearedBy == logs.Bootstrapped && joinsDespiteScripts(p) {
-			s.speaker &^= logs.Script
+			s.speaker &^= logs.Script // leave out the lines of scripts
 		}
 		for _, found := range unresolvedMatches(p.logs, &s) {
 			f := faultOfMatches(p.logs, &s, found)
@@ -82,6 +84,7 @@ func faultOfMatches(journal *logs.Journal, s *signature, found matches) fault {
 	return f
 }
 
+// matches says whether one log line fits the signature. A line about a workload's pod never does.
 func (s *signature) matches(entry *logs.Entry) bool {
 	switch {
 	case entry.Workload || !entry.Speaker.Is(s.speaker):
@@ -117,11 +120,13 @@ func unresolvedMatches(journal *logs.Journal, s *signature) []matches {
 	if s.fault.effect == blocksReady && !s.evenWhenReady && journal.Ready() {
 		return nil
 	}
+	// A signature that names no milestone is cleared by the one that its fault would have prevented.
 	refutedBy := [...]logs.Milestone{blocksJoin: logs.Registered, blocksReady: logs.NodeReady, degrades: logs.Never}
 	clearedBy := cmp.Or(s.clearedBy, refutedBy[s.fault.effect])
 	var found []matches
 	for _, file := range journal.Files {
 		indexes := matchingIndexes(journal, file, s)
+		// A milestone clears all lines before it, so the cleared lines come first.
 		firstUnresolved := sort.Search(len(indexes), func(i int) bool {
 			return !journal.Overcome(file, indexes[i], clearedBy)
 		})
@@ -163,6 +168,7 @@ func isSuperseded(journal *logs.Journal, file *logs.File, at int) bool {
 func (m matches) persistence() (isCurrent, hasLasted bool) {
 	first := m.first()
 	last := m.last()
+	// A Kubernetes event says itself how long it has repeated.
 	if last.Lasted >= lastingError {
 		return true, true
 	}

@@ -11,8 +11,9 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// This file makes the patch of user data that a finding offers. A rule gives the edits, and they are
-// offered only after a replay has shown that they work.
+// This file makes the patch of user data that a finding offers. A rule gives the edits, and they are offered only
+// after a replay has shown that they work. A replay works out what a node will do with its user data, without
+// running it. Its result is a boot.Plan.
 
 // verifiedPatch is a diff of the user's own text that fixes all of the running rule's problems. It is
 // empty unless a replay of the patched text shows that they are gone, and that nothing else got worse.
@@ -33,7 +34,7 @@ func verifiedPatch(p *pass, problems []boot.Problem) string {
 	if !isImprovement(p.rule, before, boot.Replay(input)) {
 		return ""
 	}
-	if patched.Origin != nil {
+	if isFromSourceCode := patched.Origin != nil; isFromSourceCode {
 		return sourcePatch(before.Input.UserData, problems, edits)
 	}
 	return unifiedDiff(before.Input.UserData, patched)
@@ -52,6 +53,7 @@ func isImprovement(fixed *rule, before, after *boot.Plan) bool {
 			continue
 		}
 		earlier := r.problems(before)
+		// Each list has its worst problem first, and a lower weight is worse.
 		isWorse := len(earlier) == 0 || remaining[0].Weight < earlier[0].Weight
 		if r == fixed || isWorse {
 			return false

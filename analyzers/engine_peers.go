@@ -7,6 +7,7 @@ import (
 )
 
 // This file checks what is predicted for a group's next instance against its instances that work.
+// Each of them has a pass, which is one run of the rules and holds the faults that they found.
 
 // findHealthyPeers tells the pass of the next launch about the group's instances. Its healthy peers are
 // those that joined with the same template version and AMI. They show that this launch can work.

@@ -37,8 +37,8 @@ func (r *rule) problems(plan *boot.Plan) []boot.Problem {
 
 // reviewKey is all that a rule's review of user data depends on.
 type reviewKey struct {
-	rule      *rule
-	plan, own *boot.Plan
+	rule           *rule
+	plan, userPlan *boot.Plan
 }
 
 // reviewPlan reports the running rule's problems in the node's user data.
@@ -73,6 +73,7 @@ func planFaults(p *pass) []fault {
 		return nil
 	}
 	// The fix goes into the user's own text, so that is cited if it has as bad a problem.
+	// A lower weight is worse.
 	inUserText := p.rule.problems(p.userPlan)
 	if len(inUserText) > 0 && inUserText[0].Weight <= problems[0].Weight {
 		plan = p.userPlan
@@ -88,6 +89,8 @@ func planFaults(p *pass) []fault {
 	return faults
 }
 
+// faultOfProblem turns a problem in the user data into a fault. The problem's weight says how bad and how sure it
+// is.
 func faultOfProblem(p *pass, plan *boot.Plan, problem boot.Problem) fault {
 	problem = inSourceTerms(plan, problem)
 	f := fault{

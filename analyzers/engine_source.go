@@ -19,7 +19,7 @@ import (
 func citeMark(p *pass, plan *boot.Plan, mark boot.Mark) Evidence {
 	cited := citeUserData(p, plan.Origin(mark.At)).withNote(mark.Note)
 	view := source.ViewOf(plan.Input.UserData)
-	if view == nil {
+	if view == nil { // the user data does not come from source code
 		return cited
 	}
 	if own, isWritten := view.Cite(mark.At.Start, mark.At.End-mark.At.Start); isWritten {

@@ -10,8 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
-// This file decides, once the rules have run on an instance, whether it has joined. It then drops the
-// faults that its state refutes.
+// This file decides, once the rules have run on an instance, whether it has joined. It then drops the faults that
+// its state refutes. A pass holds the instance and its faults. A tentative fault is an error in a log that healthy
+// nodes may log too.
 
 // nodeState is how far an instance has joined.
 type nodeState string
@@ -140,6 +141,7 @@ func observedState(p *pass) nodeState {
 		if !slices.Contains(issue.Resources, p.instance.ID) {
 			continue
 		}
+		// EKS says "Unhealthy nodes in the kubernetes cluster" of nodes that registered and are not Ready.
 		if strings.Contains(issue.Message, "Unhealthy nodes") {
 			return notReady
 		}

@@ -8,7 +8,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file says what keeps a group from being called healthy, apart from its findings.
+// This file says what keeps a group from being called healthy, apart from its findings. A pass is one run of the
+// rules on one instance, or on the instance that the group would launch next. A gap is a source that could not be
+// read, and is essential if the group cannot be judged without it.
 
 const (
 	hiddenByGap = "The group, or what it launches, could not be read."
@@ -24,6 +26,8 @@ func (a *groupAnalysis) unproven() []string {
 	} else if hasEssentialGap(a.group) {
 		reasons = append(reasons, "Some of the input could not be read.")
 	}
+	// The first two cases are files with no node in them. The third is an account where only the next launch can
+	// be judged.
 	last := a.lastPass()
 	switch {
 	case last.offline() && len(a.instances) == 0 && last.userData == nil:
@@ -123,7 +127,7 @@ func (a *groupAnalysis) lostItsNodes() bool {
 
 // isVouchedFor says whether EKS or the control plane shows that an instance joined, though its Node could not be read.
 func isVouchedFor(p *pass) bool {
-	// The node's own word comes first.
+	// An error in the node's own log counts for more.
 	if p.logs.Setback() != nil || len(p.tentative) > 0 {
 		return false
 	}
@@ -143,7 +147,7 @@ func admittedByName(cluster *evidence.Cluster, instance *evidence.Instance) bool
 	})
 }
 
-// unreplayed has a reason if replay did not follow the user data to its end.
+// unreplayed has a reason if the user data could not be checked to its end.
 func unreplayed(p *pass) []string {
 	if p.plan == nil || p.plan.WhyUnfinished == "" {
 		return nil
@@ -196,10 +200,10 @@ func hasUnreadPath(next *pass) bool {
 // authenticator's log, or a Ready node that has the role.
 func isRoleProven(next *pass) bool {
 	role := next.launch.role
-	if _, missing := findMapping(next, role); missing == "" {
+	if _, missingFact := findMapping(next, role); missingFact == "" {
 		return true
 	}
-	if lastAuthVerdict(next).Role != "" {
+	if isInLog := lastAuthVerdict(next).Role != ""; isInLog {
 		return true
 	}
 	return role != "" && hasJoinedNode(next.cluster, func(instance *evidence.Instance) bool {

@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file gives the verdicts: broken, inconclusive, at-risk or healthy.
+
 // decide gives a group its verdict. It is healthy only if the evidence proves that, and never just
 // because no rule found a fault.
 func decide(group Group, findings []Finding) Verdict {
@@ -29,8 +31,8 @@ func reportsMissingNode(f Finding) bool {
 	return r != nil && r.fallback == yieldsToAnyBlocker
 }
 
-// overallVerdict is the worst verdict of any group. What a gap hides counts as one more group, of which
-// nothing is proved.
+// overallVerdict is the worst verdict of any group. An essential gap is an unread source that may hide a group, so
+// it counts as one more group, of which nothing is proved.
 func (r *Report) overallVerdict() Verdict {
 	var rest Group
 	if slices.ContainsFunc(r.Gaps, func(gap Gap) bool { return gap.Essential }) {

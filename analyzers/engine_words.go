@@ -73,7 +73,7 @@ var placeholder = regexp.MustCompile(`\$\{\w+\}`)
 //   - ${error}, ${host}, ${service}, ${action}: parts of the line's innermost error
 func fillPlaceholders(text string, entry *logs.Entry, groups []string) string {
 	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
-		name := found[2 : len(found)-1]
+		name := strings.Trim(found, "${}")
 		if group, err := strconv.Atoi(name); err == nil {
 			return shorten(groups[group])
 		}
@@ -122,6 +122,7 @@ func counted(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun + "s"
 }
 
+// theseCommands is "this command" or "these commands".
 func theseCommands(n int) string {
 	if n == 1 {
 		return "this command"

@@ -223,7 +223,7 @@ var _ = addExamples("dns-resolution",
 			a.logs(ec2Unresolved)
 			a.names(nil, forwarding(""))
 		},
-		want: want("error dns-resolution"), says: want("Check rslvr-rr-1"),
+		want: want("error dns-resolution"), says: want("Check the Resolver rule rslvr-rr-1"),
 	},
 )
 
@@ -242,7 +242,7 @@ var _ = addExamples("aws-api-unreachable",
 			a.cutOff()
 			a.transit(func(t *evidence.Transit, _ *evidence.VPC) { t.Owner = "444455556666" })
 		},
-		want: want("error aws-api-unreachable"), says: want("owner of the account 444455556666 to check tgw-1"),
+		want: want("error aws-api-unreachable"), says: want("owner of the account 444455556666 to check the transit gateway tgw-1"),
 	},
 	accountExample{
 		name: "the-route-is-sound", change: (*account).cutOff,

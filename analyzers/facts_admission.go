@@ -144,10 +144,10 @@ func createEntryCommands(p *pass, entryType string) []string {
 // again. EKS cannot change the type or the role of an entry.
 func withRecreatedEntry(p *pass, f fault, entryType string) fault {
 	switch entry := p.cluster.Entries[p.launch.role]; {
-	case entry.ByEKS:
+	case entry.ByEKS: // a Terraform plan in which EKS will create the entry
 		f.fix = "Add an aws_eks_access_entry of type " + entryType + " for the role, and create it before the group. " +
 			"Otherwise EKS creates the entry itself, and assumes that a custom AMI runs Linux."
-	case entry.Address != "":
+	case entry.Address != "": // a resource in a Terraform plan
 		f.fix = `Set type = "` + entryType + `" on ` + entry.Address +
 			". That deletes the entry and creates it again. In between, the cluster refuses every node with this role."
 	default:

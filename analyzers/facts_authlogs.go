@@ -95,7 +95,8 @@ func unverifiedTokens(p *pass, isOfKind func(text string) bool) (f fault, reason
 	}
 	launched := p.instance.LaunchedAt
 	refusals := lists.Keep(p.cluster.Authenticator.Value, func(verdict evidence.AuthVerdict) bool {
-		return verdict.Role == "" && !verdict.At.Before(launched) && isOfKind(verdict.Error)
+		isUnverified := verdict.Role == ""
+		return isUnverified && !verdict.At.Before(launched) && isOfKind(verdict.Error)
 	})
 	onRole := lastAuthVerdict(p)
 	roleWasSeen := onRole.Role != "" && !onRole.At.Before(launched)

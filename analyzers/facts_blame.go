@@ -12,8 +12,10 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-// These are the API calls that can break each kind of resource. A rule "blames" a resource by giving a
-// lookup: the calls and resources to search CloudTrail for, to find who made the change.
+// This file says what to search CloudTrail for, to find who made the change behind a fault. A search is an
+// evidence.Lookup: some API calls, and the resources that they must name.
+
+// These are the API calls that can break each kind of resource.
 var (
 	entryChanges = []string{"eks:DeleteAccessEntry", "eks:CreateAccessEntry"}
 	routeChanges = []string{
@@ -37,7 +39,7 @@ var (
 		"iam:DetachRolePolicy", "iam:DeleteRolePolicy", "iam:PutRolePolicy", "iam:PutRolePermissionsBoundary",
 		"iam:UpdateAssumeRolePolicy", "iam:DeleteRole", "iam:RemoveRoleFromInstanceProfile",
 	}
-	// joinPathActions are all that are listed where no cause is found.
+	// joinPathActions are the calls that are searched for if no cause is found.
 	joinPathActions = slices.Concat(
 		entryChanges, routeChanges, aclChanges, transitChanges, zoneChanges,
 		profileChanges, templateChanges, roleChanges,
@@ -109,6 +111,7 @@ func blameHop(p *pass, hop netpath.Hop) evidence.Lookup {
 	return evidence.Lookup{}
 }
 
+// blameGroups searches for a rule that was revoked or changed in the hop's security groups.
 func blameGroups(hop netpath.Hop, revocation string) evidence.Lookup {
 	return evidence.Lookup{Actions: []string{revocation, "ec2:ModifySecurityGroupRules"}, Resources: hop.Groups}
 }

@@ -9,8 +9,8 @@ import (
 	"eksjoin-doctor/internal/boot"
 )
 
-// The default image of a bootstrap container was proposed in January 2025, after Bottlerocket 1.29,
-// and 1.34 has it. The releases in between may.
+// These are minor versions of Bottlerocket. The default image of a bootstrap container was proposed in
+// January 2025, after 1.29, and 1.34 has it. The releases in between may have it.
 const (
 	lastWithoutDefaultSource = 29
 	knownWithDefaultSource   = 34
@@ -39,7 +39,7 @@ func checkContainerSources(p *pass) {
 			knownWithDefaultSource),
 	}
 	if minor > lastWithoutDefaultSource {
-		problem.Weight = boot.Suspect
+		problem.Weight = boot.Suspect // only a warning
 		problem.Summary = fmt.Sprintf("The bootstrap container %s has no source, "+
 			"and Bottlerocket %s may have no default image, which would stop the boot.",
 			container.Key, version)

@@ -43,11 +43,12 @@ func missingAddons(p *pass) []cniReason {
 	}
 	lacksPlugin := !slices.ContainsFunc(sets, networkPlugin.MatchString)
 	if lacksPlugin && hasReadyLinuxNode(p.cluster, pluginRunsInPod) {
-		return nil // it is in another namespace
+		return nil // a Ready node shows that it runs in another namespace
 	}
 	var missing []string
 	replacesProxy := slices.ContainsFunc(sets, func(name string) bool { return strings.Contains(name, "cilium") })
-	if !slices.Contains(sets, "kube-proxy") && !replacesProxy && (lacksPlugin || slices.Contains(sets, vpcCNI)) {
+	needsProxy := !replacesProxy && (lacksPlugin || slices.Contains(sets, vpcCNI))
+	if needsProxy && !slices.Contains(sets, "kube-proxy") {
 		missing = append(missing, "kube-proxy")
 	}
 	reason := cniReason{
@@ -198,7 +199,7 @@ func missingIdentityAgent(p *pass) []cniReason {
 		return nil
 	}
 	if hasReadyLinuxNode(p.cluster, pluginRunsInPod) {
-		return nil // it is in another namespace
+		return nil // a Ready node shows that it runs in another namespace
 	}
 	return []cniReason{{
 		because:  "aws-node gets its role through Pod Identity, but kube-system has no " + podIdentityAgent,

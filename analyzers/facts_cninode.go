@@ -113,6 +113,7 @@ func checkNetworkPods(p *pass, node *evidence.Node) {
 // pluginsOwnFault returns the fault in which the network plugin's own log says why it fails, or nil.
 func pluginsOwnFault(p *pass) *fault {
 	for _, f := range p.faults {
+		// ipamdLogFix only asks for another log, so a fault with that fix knows no reason.
 		if f.run != nil && f.run.Role == logs.RolePlugin && f.run.LastError != nil && f.fix != ipamdLogFix {
 			return f
 		}

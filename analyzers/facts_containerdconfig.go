@@ -12,8 +12,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// This file checks the containerd configuration in user data. If containerd cannot load its CRI plugin,
-// kubelet has no runtime and exits.
+// This file checks the containerd configuration in user data. If containerd cannot load its CRI plugin, kubelet
+// has no runtime and exits. The input is a boot.Plan, which says what the node will do with its user data. A
+// problem is an error unless its Weight says otherwise.
 
 // The tables of containerd's CRI plugins: one up to version 2 of its file, and two from version 3.
 const (
@@ -40,6 +41,8 @@ func reviewContainerd(plan *boot.Plan) (problems []boot.Problem) {
 	return problems
 }
 
+// containerdProblems parses the TOML parts that one bootstrap is given, merges them as the node would, and checks
+// the result.
 func containerdProblems(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem {
 	var parts []*unwrap.Value
 	// newTable is where the user names a table that only containerd 2 has.
@@ -129,7 +132,7 @@ func validateContainerd(file *unwrap.Value, isWhole bool) []boot.Problem {
 		images = file.Get("plugins", imagesTable)
 		runtime = file.Get("plugins", runtimeTable)
 	} else if images.Get("registry") == nil && isWhole {
-		images = file.Get("plugins", imagesTable) // containerd migrates no old setting over it
+		images = file.Get("plugins", imagesTable) // the user set nothing in the old table that replaces this one
 	}
 
 	mirrors := images.Get("registry", "mirrors")

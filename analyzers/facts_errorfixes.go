@@ -57,6 +57,8 @@ func fixForError(cause errkind.Cause) string {
 	return ""
 }
 
+// fixForDenial is the fix for an IAM denial. It goes by the kind of policy that the error names, else by the
+// action.
 func fixForDenial(cause errkind.Cause) string {
 	action := cmp.Or(cause.Action, "the call")
 	policy := cause.Policy
@@ -89,6 +91,7 @@ func fixForDenial(cause errkind.Cause) string {
 	return "Allow " + action + " in a policy of the role that is in the error."
 }
 
+// fixForNetworkError is the fix for a timeout, a refused connection or a name that does not resolve.
 func fixForNetworkError(cause errkind.Cause) string {
 	switch {
 	case cause.Peer == errkind.Proxy:
@@ -100,7 +103,7 @@ func fixForNetworkError(cause errkind.Cause) string {
 			"If the node uses a proxy, add the address to NO_PROXY."
 	case cause.Peer == errkind.Runtime:
 		return runtimeFix
-	case cause.Kind == errkind.NoSuchHost && cause.Peer == 0:
+	case cause.Kind == errkind.NoSuchHost && cause.Peer == 0: // a host of no known kind
 		return "Check the spelling of " + cmp.Or(cause.Host, "the host's name") +
 			", and that the VPC's DNS servers resolve it."
 	case cause.Kind == errkind.NoSuchHost:
@@ -110,7 +113,7 @@ func fixForNetworkError(cause errkind.Cause) string {
 	case cause.Peer == errkind.AWS:
 		return "Give the node's subnet a NAT gateway, or a VPC endpoint for " + cause.Service +
 			" with private DNS on and TCP 443 open to the nodes."
-	case cause.Service != "":
+	case cause.Service != "": // a registry in ECR, or its layers in S3
 		return "Give the node's subnet a NAT gateway, or VPC endpoints for ecr.api, ecr.dkr and s3."
 	case cause.Host != "":
 		return "Let the nodes reach " + cause.Host + ". Check the subnet's default route, " +
@@ -119,6 +122,7 @@ func fixForNetworkError(cause errkind.Cause) string {
 	return ""
 }
 
+// fixForCredentialsError is the fix for a call that had no credentials, or whose credentials were refused.
 func fixForCredentialsError(cause errkind.Cause) string {
 	switch {
 	case strings.HasPrefix(cause.Words, "403"):

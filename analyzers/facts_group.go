@@ -119,7 +119,9 @@ func lacksInstances(group *evidence.Group) bool {
 // shortOfInstances says whether the group lacks instances that it has had time to launch.
 func shortOfInstances(snapshot *evidence.Snapshot, group *evidence.Group) bool {
 	if activities := group.Activities.Value; len(activities) > 0 {
-		if last := activities[0]; snapshot.TakenAt.Sub(last.At) < snapshot.Grace && !activityFailed(last) {
+		newest := activities[0]
+		mayStillLaunch := snapshot.TakenAt.Sub(newest.At) < snapshot.Grace && !activityFailed(newest)
+		if mayStillLaunch {
 			return false
 		}
 	}

@@ -16,7 +16,8 @@ import (
 // neededActions are IAM actions that a role must be allowed, with what happens if it is not.
 type neededActions struct {
 	actions []string
-	grant   grant
+	// grant is the fix if no policy allows them.
+	grant grant
 	// consequence ends the sentence "The role is not allowed to call …, so …".
 	consequence string
 	effect      effect
@@ -114,6 +115,7 @@ func isDenial(decision evidence.Decision) bool {
 	return decision == evidence.ImplicitDeny || decision == evidence.ExplicitDeny || decision == evidence.BoundaryDeny
 }
 
+// attachPolicy is the command that attaches one of AWS's managed policies to a role.
 func attachPolicy(p *pass, role, policy string) string {
 	return awsCommand(p, "iam", "attach-role-policy", "--role-name", role, "--policy-arn",
 		arnIn(p.cluster, "iam::aws:policy/"+policy))
@@ -122,7 +124,7 @@ func attachPolicy(p *pass, role, policy string) string {
 // ec2Principals are EC2's names in a trust policy. Some partitions have one of their own.
 var ec2Principals = awsname.Principals("ec2")
 
-// trusts says whether a role's trusted services take in any of the principals.
+// trusts says whether a role's trusted services include any of the principals.
 func trusts(services []string, principals ...string) bool {
 	return slices.ContainsFunc(services, func(service string) bool {
 		return service == "*" || slices.Contains(principals, service)

@@ -32,7 +32,7 @@ func karpenterErrors(p *pass) []launchError {
 		}
 	}
 	logged := loggedLaunchFailures(p)
-	// The condition of a class that is not Ready has a denial in short. The log has it in full.
+	// The condition of a node class that is not Ready shortens a denial. The log has it in full.
 	if len(poolStoppers(p.group.Conditions)) > 0 {
 		logged = append(logged, lists.Keep(p.group.ControllerErrors, func(c evidence.Condition) bool {
 			return c.Type == "Reconciled" && launchDenial.MatchString(c.Message)
@@ -67,7 +67,8 @@ func capacityErrors(p *pass) []launchError {
 	if launchedSince(p.group, event.At) {
 		return nil
 	}
-	// Karpenter files a full subnet and a missing Spot role under the same reason.
+	// Karpenter gives the same reason for a full subnet, a missing Spot role and a denial. The rules go by an
+	// error's code, so the text gets the one that fits.
 	text := event.Message
 	switch {
 	case strings.Contains(text, "ServiceLinkedRole"):

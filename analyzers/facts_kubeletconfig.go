@@ -9,7 +9,11 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// kubeletProblems runs one of kubelet's own checks on each kubelet configuration that the user data sets up.
+// This file turns kubelet's complaints about its flags and configuration into problems of the user data. A
+// boot.Plan says what a node will do with its user data, and how it sets kubelet up.
+
+// kubeletProblems runs one of kubelet's own checks on each kubelet configuration that the user data sets up. The
+// check also gets kubelet's minor version, such as 31.
 func kubeletProblems(plan *boot.Plan, check func(kubelet.Setup, int) []kubelet.Complaint) (problems []boot.Problem) {
 	for _, setup := range plan.Kubelets {
 		for _, complaint := range check(setup, plan.KubeletMinor()) {
@@ -28,6 +32,8 @@ func kubeletProblem(plan *boot.Plan, complaint kubelet.Complaint) boot.Problem {
 		Summary: "kubelet exits at every start, because " + complaint.Problem + ".",
 		Outcome: "kubelet exits at every start",
 	}
+	// Others holds the further values that the complaint is about. One with a From is not in the user data, but in
+	// Karpenter's EC2NodeClass, so it is quoted and not marked.
 	for _, value := range complaint.Others {
 		if value.From == "" {
 			problem.Marks = append(problem.Marks, boot.Mark{At: value.At})

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file works out how a node is launched: its AMI, OS, network and role. A pass is one run of the rules on one
+// instance, or on the instance that the group would launch next.
+
 // launch is how a node is launched. For an instance it holds the instance's own facts, and for the
 // next launch those of the launch template.
 type launch struct {
@@ -55,6 +58,7 @@ func findLaunch(p *pass) launch {
 		}
 	}
 	profile, wasRead := p.cluster.Profiles[found.profile.Value]
+	// An instance has the role of its profile, whatever its group says.
 	if wasRead && (p.instance != nil || found.role == "") {
 		found.role = profile.Role
 	}

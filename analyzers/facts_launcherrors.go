@@ -113,7 +113,8 @@ func launchFault(group *evidence.Group, failure launchError, kind launchErrorKin
 	return f
 }
 
-// reportIssue reports the fault if a health issue or a launch error of the group holds the text.
+// reportIssue reports the fault if a health issue or a launch error of the group holds the text. The text may
+// also be an issue's code.
 func reportIssue(p *pass, text string, f fault) {
 	f.confidence = confirmed
 	for _, issue := range healthIssues(p.group) {

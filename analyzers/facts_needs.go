@@ -17,7 +17,8 @@ const (
 	podIdentityAgent = "eks-pod-identity-agent"
 )
 
-// needsDestination says whether the node must reach a destination, and what happens to it if it cannot.
+// needsDestination says what happens to the node if it cannot reach a destination, and whether it needs that at
+// all. A destination is the API server, or an AWS service by the name of its VPC endpoint.
 func needsDestination(p *pass, destination string) (effect, bool) {
 	switch destination {
 	case "eks":
@@ -37,7 +38,7 @@ func needsDestination(p *pass, destination string) (effect, bool) {
 	case "ecr.api", "ecr.dkr", "s3":
 		return blocksReady, needsECR(p)
 	}
-	return blocksJoin, true
+	return blocksJoin, true // the API server, and EC2 for most nodes
 }
 
 // runsSystemPods says whether the network plugin and kube-proxy run as pods. On Windows and in Auto Mode
@@ -98,7 +99,7 @@ func pullsSandboxFromECR(p *pass) bool {
 	return !otherSandbox.MatchString(p.userData.Text) && !ownRuntimeConfig.MatchString(p.userData.Text)
 }
 
-// runsDaemonSet says whether kube-system has the DaemonSet, and its selector and affinity take in the node.
+// runsDaemonSet says whether kube-system has the DaemonSet, and its selector and affinity fit the node.
 func runsDaemonSet(p *pass, name string) bool {
 	kubernetes := &p.cluster.Kubernetes
 	if !runsSystemPods(p) || !slices.Contains(kubernetes.DaemonSets.Value, name) {
@@ -132,7 +133,7 @@ func mayMeet(p *pass, rule evidence.LabelRule) bool {
 	case evidence.LabelAbsent:
 		return !has
 	}
-	return has
+	return has // the rule asks only that the label exists
 }
 
 // labelOf finds the value of one of the node's labels. It asks the Node, then the group and the user data,
@@ -163,5 +164,6 @@ func labelOf(p *pass, key string) (value string, isSet, isKnown bool) {
 	if key == "kubernetes.io/os" {
 		return "linux", true, true
 	}
+	// Nobody set a label of the user's own, so the node does not have it. A platform's label may still come.
 	return "", false, !platformLabel.MatchString(key)
 }

@@ -125,15 +125,15 @@ func blockedHopsFrom(p *pass, from *subnetPaths) []blockedHop {
 			continue
 		}
 		found[at].cutOff = append(found[at].cutOff, path.To)
-		found[at].effect = min(found[at].effect, effect)
+		found[at].effect = min(found[at].effect, effect) // the lower effect stops the node earlier
 	}
 	return found
 }
 
 // isSameBlock says whether one fix opens both hops. IPv4 and IPv6 each need a rule of their own.
 func isSameBlock(a, b netpath.Hop) bool {
-	sameFamily := strings.Contains(a.Peer, ":") == strings.Contains(b.Peer, ":")
-	return a.Resource == b.Resource && a.Obstacle == b.Obstacle && sameFamily
+	isIPv6 := func(hop netpath.Hop) bool { return strings.Contains(hop.Peer, ":") }
+	return a.Resource == b.Resource && a.Obstacle == b.Obstacle && isIPv6(a) == isIPv6(b)
 }
 
 // reportBlock reports a blocked hop, with the fix that opens it.

@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file pairs each of a group's instances with its parsed logs, and finds the cluster's Ready nodes.
+
 // nodeLogs is an instance and its logs. With neither, it stands for the group's next launch.
 type nodeLogs struct {
 	instance *evidence.Instance

@@ -48,7 +48,7 @@ func checkPlannedPlugin(p *pass) {
 			"which need the add-on. The apply will fail."
 		f.evidence = []Evidence{citeField(addon.Address, "waits for", p.group.Address)}
 		f.fix = "Create the add-on before the group. In terraform-aws-eks, set before_compute = true for vpc-cni."
-	case addon.Gone && addon.Address != "":
+	case addon.Gone && addon.Address != "": // Terraform had the add-on
 		f.summary = "The plan deletes the vpc-cni add-on with its pods, so new nodes stay NotReady."
 		f.evidence = []Evidence{citeField("the plan", "delete", addon.Address)}
 		f.fix = "Keep the add-on, or install another network plugin first."
@@ -73,6 +73,7 @@ func checkPlannedPlugin(p *pass) {
 // checkNewAddress reports a NAT gateway whose address AWS has yet to choose, so that no fixed list can hold it.
 func checkNewAddress(p *pass) {
 	access := p.cluster.Access.Value
+	// A /8 or wider may hold any address that AWS chooses, and so may a value that is not known yet.
 	isWide := func(cidr string) bool {
 		prefix, err := netip.ParsePrefix(cidr)
 		return err != nil || prefix.Bits() <= 8

@@ -12,8 +12,10 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-// refineFix replaces the general fix for an error in a log with one that fits what was read of the
-// account. The log says only that a call failed. The account shows where, and what is in order already.
+// This file replaces the general fix for an error in a log with one that fits what was read of the account. The
+// log says only that a call failed. The account shows where, and what is in order already.
+
+// refineFix refines the fix of a fault that comes from a log, by the first of its lines.
 func refineFix(p *pass, f *fault) {
 	if len(f.logLines) > 0 {
 		refineFixForLine(p, f, f.logLines[0])
@@ -63,6 +65,8 @@ func pathTo(p *pass, destination string) (netpath.Path, bool) {
 	return netpath.Path{}, false
 }
 
+// refineNetworkFix names the hop that blocks the path to a destination, or the first hop that cannot be read. For
+// a name that does not resolve, only the hops that take part in DNS count.
 func refineNetworkFix(p *pass, f *fault, destination string, kind errkind.Kind) {
 	path, traced := pathTo(p, destination)
 	if !traced {
@@ -72,13 +76,13 @@ func refineNetworkFix(p *pass, f *fault, destination string, kind errkind.Kind) 
 		path.Hops = slices.DeleteFunc(slices.Clone(path.Hops), func(hop netpath.Hop) bool { return !hop.Resolves })
 	}
 	block, blocked := path.Block()
-	unseen, hidden := path.FirstOpaqueHop()
+	unread, hasUnread := path.FirstOpaqueHop()
 	switch {
 	case blocked:
 		f.fix = block.Problem + " Fix that first."
-	case hidden:
-		f.fix = checkHopByHand(unseen)
-		f.evidence = append(slices.Clone(f.evidence), Evidence{Source: unseen.Name, Text: unseen.Note})
+	case hasUnread:
+		f.fix = checkHopByHand(unread)
+		f.evidence = append(slices.Clone(f.evidence), Evidence{Source: unread.Name, Text: unread.Note})
 	case path.Status() == netpath.Open && kind != errkind.NoSuchHost:
 		f.fix = "The routes, security groups and network ACLs now let this traffic through. Look for a firewall or a " +
 			"proxy setting on the node, or for a change to the network since the error was logged."
@@ -124,7 +128,8 @@ func endpointOf(p *pass, service string) (endpoint netpath.Hop, limits bool) {
 	return netpath.Hop{}, false
 }
 
-// blameEndpoint makes a VPC endpoint's policy the fault's fix. The fix starts with the given sentence.
+// blameEndpoint makes a VPC endpoint's policy the fault's fix. The fix starts with lead.
+// The service may be empty, and adds advice only for S3 and ECR.
 func blameEndpoint(p *pass, f *fault, lead string, endpoint netpath.Hop, service string) {
 	f.fix = lead + allowInEndpoint(p, endpoint, service)
 	f.blames = bySetting(endpoint.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")

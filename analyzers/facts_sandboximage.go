@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file finds user data that loses the sandbox (pause) image, without which no pod starts. It reads the
+// commands that the user data would run. Nothing is run, so a word that only the node can know is trace.Unknown.
+
 const (
 	imageStore = "/var/lib/containerd"
 	// firstWithCachedSandbox is the month from which AL2023 ships the sandbox image, and no longer pulls it.
@@ -21,7 +24,8 @@ const (
 var (
 	// otherSandbox matches user data that names another sandbox image, or loads the AMI's again.
 	otherSandbox = regexp.MustCompile(`(?m)^[^#\n]*(sandbox_image|\bsandbox\s*=|pause\.tar|cache-pause-container)`)
-	loadsImage   = regexp.MustCompile(`^(ctr|nerdctl) .*\b(import|load)\b|^(ctr|nerdctl) .*localhost/kubernetes/pause`)
+	// loadsImage matches a command that puts images into the store, such as "ctr image import pause.tar".
+	loadsImage = regexp.MustCompile(`^(ctr|nerdctl) .*\b(import|load)\b|^(ctr|nerdctl) .*localhost/kubernetes/pause`)
 	// storeParts matches the store, all that is in it, or a part without which it holds no image.
 	storeParts = regexp.MustCompile(`^` + imageStore + `(/\*|/io\.containerd\.(\*|(content|metadata)\.[^/]*))?$`)
 )
@@ -30,8 +34,8 @@ var (
 // AL2023 ships the sandbox (pause) image in that store and cannot pull it again, so no pod can then start.
 func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	release := plan.Input.AMIRelease
-	pullsItsOwn := plan.OS != evidence.AL2023 || (release != "" && release < firstWithCachedSandbox)
-	if pullsItsOwn || otherSandbox.MatchString(plan.Input.UserData.Text) {
+	canPullIt := plan.OS != evidence.AL2023 || (release != "" && release < firstWithCachedSandbox)
+	if canPullIt || otherSandbox.MatchString(plan.Input.UserData.Text) {
 		return nil
 	}
 	commands := withImpliedMounts(plan)
@@ -84,8 +88,8 @@ func pathsOf(command trace.Command) (paths []string) {
 	return paths
 }
 
-// within says whether a path is a directory, or lies under it.
-func within(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
+// isAtOrUnder says whether a path is the directory itself, or lies under it.
+func isAtOrUnder(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
 
 // withImpliedMounts returns the commands that the user data runs. After "mount -a", or the start of a mount
 // unit, it adds a plain mount command for each mount that this makes.
@@ -138,7 +142,8 @@ func harmToStore(command trace.Command) string {
 	case "mount":
 		keepsContent := strings.Contains(line, "remount") || strings.Contains(line, "--make-") ||
 			(len(paths) > 1 && paths[0] == target)
-		if within(imageStore, target) && !keepsContent {
+		coversStore := isAtOrUnder(imageStore, target)
+		if coversStore && !keepsContent {
 			return "mounts a volume over " + imageStore
 		}
 	case "rm":
@@ -160,7 +165,7 @@ func harmToStore(command trace.Command) string {
 // keepsStore says whether the images may survive the harmful command, which is given by its index.
 // They do if the user data copies them to the new volume, or loads the sandbox image again.
 func keepsStore(commands []trace.Command, harmful int) bool {
-	attached := attachedPaths(commands)
+	mounted := mountedPaths(commands)
 	for i, command := range commands {
 		program := programOf(command)
 		paths := pathsOf(command)
@@ -171,53 +176,54 @@ func keepsStore(commands []trace.Command, harmful int) bool {
 			return true
 		case program == "tar" && (slices.ContainsFunc(paths, isInStore) || slices.Contains(paths, "/var/lib")):
 			return true
-		case isCopy && i > harmful && copiesBack(paths, attached):
+		case isCopy && i > harmful && copiesBack(paths, mounted):
 			return true
-		case isCopy && i <= harmful && copiesOut(paths, attached):
+		case isCopy && i <= harmful && copiesOut(paths, mounted):
 			return true
 		}
 	}
 	return false
 }
 
-func isInStore(name string) bool { return within(name, imageStore) }
+func isInStore(name string) bool { return isAtOrUnder(name, imageStore) }
 
 // overlaps says whether two paths are the same, or one lies under the other.
-func overlaps(a, b string) bool { return within(a, b) || within(b, a) }
+func overlaps(a, b string) bool { return isAtOrUnder(a, b) || isAtOrUnder(b, a) }
 
-// mayBeAttached says whether a copy lands in a place that is mounted or linked. Any other copy is only a backup.
-func mayBeAttached(target string, attached []string) bool {
-	return !trace.Known(target) || slices.ContainsFunc(attached, func(name string) bool {
+// mayBeMounted says whether a copy lands in a place that is mounted or linked. Any other copy is only a backup.
+func mayBeMounted(target string, mounted []string) bool {
+	return !trace.Known(target) || slices.ContainsFunc(mounted, func(name string) bool {
 		return overlaps(target, name)
 	})
 }
 
 // copiesOut says whether a copy with these paths may take the store to its new volume, before the harm.
-func copiesOut(paths, attached []string) bool {
+func copiesOut(paths, mounted []string) bool {
 	if len(paths) == 1 {
 		// The other path is relative, so it may be on the new volume, or be the store itself.
-		return isInStore(paths[0]) || mayBeAttached(paths[0], attached)
+		return isInStore(paths[0]) || mayBeMounted(paths[0], mounted)
 	}
 	from := strings.TrimSuffix(paths[0], "/*")
 	mayBeFromStore := overlaps(from, imageStore) || !trace.Known(from)
-	return mayBeFromStore && mayBeAttached(paths[len(paths)-1], attached)
+	return mayBeFromStore && mayBeMounted(paths[len(paths)-1], mounted)
 }
 
 // copiesBack says whether a copy with these paths may refill the store, after the harm.
-func copiesBack(paths, attached []string) bool {
+func copiesBack(paths, mounted []string) bool {
 	target := paths[len(paths)-1]
 	isFromBackup := strings.Contains(paths[0], "containerd") && !isInStore(paths[0])
-	return overlaps(target, imageStore) || (isFromBackup && mayBeAttached(target, attached))
+	return overlaps(target, imageStore) || (isFromBackup && mayBeMounted(target, mounted))
 }
 
-// attachedPaths lists the places, other than the store itself, that the commands mount or link.
-func attachedPaths(commands []trace.Command) []string {
-	var attached []string
+// mountedPaths lists the places, other than the store and its parents, that the commands mount or link.
+func mountedPaths(commands []trace.Command) []string {
+	var mounted []string
 	for _, command := range commands {
 		if program := programOf(command); program == "mount" || program == "ln" {
-			attached = append(attached, pathsOf(command)...)
+			mounted = append(mounted, pathsOf(command)...)
 		}
 	}
-	slices.Sort(attached)
-	return slices.DeleteFunc(slices.Compact(attached), func(name string) bool { return within(imageStore, name) })
+	slices.Sort(mounted)
+	holdsStore := func(name string) bool { return isAtOrUnder(imageStore, name) }
+	return slices.DeleteFunc(slices.Compact(mounted), holdsStore)
 }

@@ -12,8 +12,8 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// This file finds, in cloud-init's logs, a script of the user data that failed, and the error that it
-// failed with.
+// This file finds, in cloud-init's logs, a script of the user data that failed, and the error that it failed with.
+// A signature describes a log line to search for. A line that starts with "+ " is a command, as set -x prints it.
 
 // scriptFailures are the lines in which cloud-init says that a script failed.
 var scriptFailures = []signature{
@@ -214,7 +214,8 @@ func citeLastComplaint(p *pass, f *fault, output []logs.Entry) {
 	f.summary = strings.TrimSuffix(f.summary, ".") + ". Its last error was: " + shorten(complaint.Reason()) + "."
 	f.confirmWith(complaint, citeProof(complaint, complaint.Cause.Words))
 	// A command often fails because the one before it could not fetch something.
-	if earlier := logs.LastComplaint(output, isScriptOutput); complaint.Cause.Kind == 0 && earlier.Cause.Kind != 0 {
+	isOfKnownKind := func(line *logs.Entry) bool { return line.Cause.Kind != 0 }
+	if earlier := logs.LastComplaint(output, isScriptOutput); !isOfKnownKind(complaint) && isOfKnownKind(earlier) {
 		f.confirmWith(earlier, citeProof(earlier, earlier.Cause.Words))
 		complaint = earlier
 	}

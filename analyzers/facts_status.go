@@ -6,8 +6,11 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// timeInState is how long something has been as it is. Files have no time of reading, so there it is the
-// duration that the file shows, such as kubectl's AGE column.
+// This file says how long a Kubernetes object has been in its state, such as a Node that is not Ready.
+
+// timeInState is the time from since to now, and whether that is known. A user's file does not say when it was
+// saved, so now is zero for it. The answer is then the duration that the file itself shows, such as kubectl's AGE
+// column.
 func timeInState(now, since time.Time, shown evidence.Fact[time.Duration]) (time.Duration, bool) {
 	if now.IsZero() || since.IsZero() {
 		return shown.Get()

@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file reports a systemd unit that failed. It goes by a logs.Run, which is one failed start of a unit as the
+// logs show it. A run is Certain if the log leaves no doubt that the unit stays down.
+
 // unitCheck reports the failures of one kind of systemd unit, such as kubelet or the container runtime.
 // A rule fills one in, and uses its run method as a check.
 type unitCheck struct {
@@ -79,7 +82,7 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 	case lastError == nil:
 		f.summary += ". This log does not say why."
 		f.fix = "Pass the unit's own log to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
-	case lastError.Cut && lastError.Cause.Kind == 0:
+	case lastError.Cut && lastError.Cause.Kind == 0: // cut off before any error of a known kind
 		f.summary += ". Its reason is cut off: " + shorten(lastError.Reason()) + "…"
 		f.fix = "Print the log with whole lines, and pass it to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
 	default:

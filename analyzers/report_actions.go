@@ -2,6 +2,8 @@ package analyzers
 
 import "eksjoin-doctor/internal/evidence"
 
+// This file puts the API calls that CloudTrail shows into plain words.
+
 // whatWasDone says what a change in CloudTrail did, such as "deleted an access entry
 // (eks:DeleteAccessEntry on app-node)".
 func whatWasDone(change evidence.Change) string {

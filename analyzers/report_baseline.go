@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file compares a report with an earlier one, the baseline. A finding's fingerprint is the same in both. A
+// gap is a source that could not be read.
+
 // Compare marks each finding as new or standing, against an earlier report. It also lists the earlier
 // findings that are gone: as resolved, or as unverified if this run could not look for them.
 func (r *Report) Compare(baseline *Report) {
@@ -28,7 +31,8 @@ func (r *Report) markNewAndStanding(earlier []Finding) {
 	for i, finding := range r.Findings {
 		severity, wasFound := earlierSeverity[finding.Fingerprint]
 		// A warning that has become an error is new.
-		if wasFound && severity.rank() <= finding.Severity.rank() {
+		isWorse := finding.Severity.rank() < severity.rank()
+		if wasFound && !isWorse {
 			r.Findings[i].Baseline = baselineStanding
 		} else {
 			r.Findings[i].Baseline = baselineNew

@@ -12,7 +12,6 @@ import (
 // This file finds who broke a group. It chooses what to search CloudTrail for, and picks the likeliest
 // change from the answers.
 
-// How far back CloudTrail is searched where no node shows when all was last well.
 const (
 	// blameWindow is how far back CloudTrail is searched for a change to a resource at fault, if no node
 	// shows when all was last well.
@@ -32,8 +31,8 @@ func Lookups(snapshot *evidence.Snapshot) []evidence.Lookup {
 		for j := range cluster.Groups {
 			lookup := analyzeGroup(snapshot, cluster, &cluster.Groups[j]).trailLookup()
 			includesIt := func(other evidence.Lookup) bool {
-				isSameSearch := slices.Equal(other.Resources, lookup.Resources) && slices.Equal(other.Actions,
-					lookup.Actions)
+				isSameSearch := slices.Equal(other.Resources, lookup.Resources) &&
+					slices.Equal(other.Actions, lookup.Actions)
 				return isSameSearch && !other.Since.After(lookup.Since) && !other.Until.Before(lookup.Until)
 			}
 			if len(lookup.Resources) > 0 && !slices.ContainsFunc(lookups, includesIt) {
@@ -117,7 +116,7 @@ func (a *groupAnalysis) firstFailure() time.Time {
 			times = append(times, p.instance.LaunchedAt)
 		}
 	}
-	for _, activity := range a.group.Activities.Value {
+	for _, activity := range a.group.Activities.Value { // newest first
 		if !activityFailed(activity) {
 			break
 		}
@@ -146,6 +145,7 @@ func (a *groupAnalysis) addChangedBy() {
 	}
 	lookup := a.trailLookup()
 	changes := a.changesMatching(lookup)
+	// Only the search for a group with no known cause goes by time.
 	if lookup.Index == evidence.ByTime || len(changes) == 0 {
 		return
 	}

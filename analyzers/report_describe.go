@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file makes a group's entry in the report, from the finished analysis. A pass is one run of the rules on one
+// instance, or on the instance that the group would launch next. The last pass is the next launch.
+
 // describe makes the group's entry in the report: its facts, its verdict, and all that helps to explain that.
 func (a *groupAnalysis) describe() Group {
 	described := a.describeFacts()

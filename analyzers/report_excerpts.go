@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file picks the user data and the log lines that the HTML report shows in full.
+
 // excerptContext is how many lines are kept on each side of a cited log line.
 const excerptContext = 4
 

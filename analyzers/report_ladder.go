@@ -8,7 +8,7 @@ import (
 )
 
 // This file makes the report's ladder: the line of eight stages, from launch to ready, with a mark for
-// each.
+// each. A pass is what the rules made of one instance, or of the group's next launch.
 
 const (
 	rungPassed     = "passed"
@@ -88,20 +88,20 @@ func isSeenPast(p *pass, s stage) bool {
 
 // isConfiguredFor says whether the stage's configuration was read, and has nothing in it to stop a node.
 func isConfiguredFor(p *pass, s stage) bool {
-	replayed := p.plan != nil && !p.plan.RunsUnseenCode
+	userDataIsChecked := p.plan != nil && !p.plan.RunsUnseenCode
 	switch s {
 	case stageLaunch:
 		wasRead := p.launch.image.Architecture != "" && p.cluster.VPC.Subnets.Known
 		return p.isNextLaunch() && wasRead && !lacksInstances(p.group)
 	case stageUserData, stageBootstrap:
-		return replayed
+		return userDataIsChecked
 	case stageNetwork:
 		return arePathsOpen(p)
 	case stageAuth:
 		mapping, missing := findMapping(p, p.launch.role)
 		return missing == "" && mapping.exists()
 	case stageRegister:
-		return replayed && p.isNextLaunch()
+		return userDataIsChecked && p.isNextLaunch()
 	}
 	return false
 }

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file joins several reports into one. A shard is one part of an audit that was split with --shard. A gap is
+// a source that could not be read.
+
 // Merge joins reports on different groups. Where any is a shard of an audit, it refuses unless
 // they are all the shards of that audit, each once. The result is as old as its oldest part.
 func Merge(reports ...*Report) (*Report, error) {

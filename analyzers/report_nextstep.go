@@ -16,6 +16,7 @@ const giveToAnalyze = "Run this on the node, and pass its output to eksjoin-doct
 // is seen to have got, and gives the command that shows more. It never asks for a log that was given.
 func nextStep(p *pass) Suspect {
 	journal := p.logs
+	// A setback is a line that puts the node's health in doubt, with no sign of a recovery after it.
 	setback := journal.Setback()
 	kubeletLog := unitLogCommand(p.os, "kubelet")
 	switch {

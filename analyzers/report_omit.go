@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file carries out --omit on a report, which leaves out user data, logs or both.
+
 const omitted = "(left out)"
 
 // Omit takes out of the report all that it quotes of user data, of logs, or of both.

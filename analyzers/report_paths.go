@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
+// This file lists the network paths that a report shows. A path leads from a subnet to the API server or to an AWS
+// service, through hops such as security groups and routes.
+
 // paths lists the network paths from the subnets of the failing nodes and of the next launch. An audit
 // lists only the paths that are needed and blocked.
 func (a *groupAnalysis) paths() []Path {

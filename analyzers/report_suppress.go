@@ -7,6 +7,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file applies the suppressions of the user's configuration file to a report.
+
 // Suppress moves each finding for which reason returns a text to the list of suppressed ones, along with
 // its consequences. It then gives the verdicts again.
 func (r *Report) Suppress(reason func(Finding) string) {

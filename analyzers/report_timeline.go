@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file makes the report's timeline of a group: its updates, failed launches, changes in CloudTrail and one boot.
+
 // mostEvents keeps a timeline to one screen.
 const mostEvents = 20
 

@@ -93,7 +93,8 @@ type Finding struct {
 	Patch string `json:"patch,omitempty"`
 	// ChangedBy is the change that most likely made a root cause, where CloudTrail shows one.
 	ChangedBy *ChangedBy `json:"changedBy,omitempty"`
-	CausedBy  string     `json:"causedBy,omitempty"`
+	// CausedBy, on a consequence, is the fingerprint of its cause.
+	CausedBy string `json:"causedBy,omitempty"`
 	// Baseline is new, standing, resolved or unverified, where a baseline was given.
 	Baseline string `json:"baseline,omitempty"`
 	// SuppressedBecause is the reason that a suppression gives.
@@ -121,7 +122,7 @@ type Step struct {
 	// Kind is change, apply, replace or confirm.
 	Kind string `json:"kind"`
 	Text string `json:"text"`
-	// Commands are for one POSIX shell, as a later step may use a file or a variable of an earlier one.
+	// Commands are for one POSIX shell, because a later step may use a file or a variable of an earlier one.
 	Commands []string `json:"commands,omitempty"`
 	// Disrupts says what the step does to running nodes, if anything.
 	Disrupts string `json:"disrupts,omitempty"`
@@ -269,6 +270,7 @@ type Suspect struct {
 	// Command gets what is missing, where one command does.
 	Command string `json:"command,omitempty"`
 
+	// fromLogs says that Why quotes a log, so that Omit can take it out.
 	fromLogs bool
 }
 

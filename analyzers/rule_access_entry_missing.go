@@ -21,6 +21,8 @@ var _ = register(rule{
 	check:    checkRoleIsMapped,
 })
 
+// checkRoleIsMapped reports a node role that the cluster's configuration does not map, or that the authenticator's
+// log refuses as not mapped.
 func checkRoleIsMapped(p *pass) {
 	mapping, isKnown := mappingOrSkip(p)
 	configMap := p.cluster.Kubernetes.AWSAuth.Value
@@ -79,6 +81,8 @@ func withMappingFix(p *pass, f fault) fault {
 	return f
 }
 
+// blameMissingEntry searches CloudTrail for a deleted access entry. If the role is no node's role at all, it
+// searches for who put it into the instance profile.
 func blameMissingEntry(p *pass) evidence.Lookup {
 	if looksForeign(p) {
 		return blameProfileRole(p)

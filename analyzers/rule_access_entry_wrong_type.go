@@ -58,6 +58,7 @@ func mayHaveEntry(p *pass) bool {
 	return p.cluster.AuthMode != evidence.AuthConfigMap && (entry != nil || !read)
 }
 
+// checkEntryType compares the type of the node role's access entry with the type that the node needs.
 func checkEntryType(p *pass) {
 	mapping, _ := mappingOrSkip(p)
 	if mapping.entry == nil {

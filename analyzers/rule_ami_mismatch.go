@@ -91,6 +91,7 @@ var _ = register(rule{
 	},
 })
 
+// checkImage reports an AMI that does not fit the instance types or the cluster's version, or has no kubelet.
 func checkImage(p *pass) {
 	if p.cluster.Planned == nil && reportLaunchError(p, architectureFailure) && !p.isNextLaunch() {
 		return

@@ -145,6 +145,7 @@ var _ = register(rule{
 	},
 })
 
+// checkServicePaths reports what blocks the network path from the nodes' subnets to an AWS service.
 func checkServicePaths(p *pass) {
 	for _, b := range blockedHops(p) {
 		switch {
@@ -221,7 +222,7 @@ func checkServiceNames(p *pass, from *subnetPaths) {
 			f.evidence = append(f.evidence, citeField(hop.Endpoint, "PrivateDnsEnabled", "false"))
 		}
 		services = append(services, path.To)
-		f.effect = min(f.effect, effect)
+		f.effect = min(f.effect, effect) // the lower effect stops the node earlier
 	}
 	if services == nil {
 		return
@@ -258,6 +259,7 @@ func addEndpoint(p *pass, service, routeTable string) string {
 	if service == "s3" {
 		return awsCommand(p, append(create, "--route-table-ids", routeTable)...)
 	}
+	// The caller has checked that the VPC has an interface endpoint.
 	model := vpc.Endpoints.Value[slices.IndexFunc(vpc.Endpoints.Value, isInterfaceEndpoint)]
 	create = append(create, "--vpc-endpoint-type", "Interface", "--private-dns-enabled")
 	create = slices.Concat(create, []string{"--subnet-ids"}, model.Subnets)
@@ -265,8 +267,9 @@ func addEndpoint(p *pass, service, routeTable string) string {
 	return awsCommand(p, create...)
 }
 
-// endpointService is the full name of a service's endpoint, or of S3's gateway. Only ECR's takes
-// the partition's domain in every region.
+// endpointService is the full name of a service's VPC endpoint, such as com.amazonaws.us-west-2.ec2. Outside the
+// commercial partition, some names start with the partition's own domain: ECR's always, EC2's in some isolated
+// regions, and all but S3's in China.
 func endpointService(p *pass, service string) string {
 	partition := p.cluster.Partition
 	region := p.cluster.Region

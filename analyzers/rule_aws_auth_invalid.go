@@ -100,6 +100,7 @@ func nearMiss(p *pass) *evidence.AuthRow {
 
 func isProfileARN(arn string) bool { return strings.Contains(arn, ":instance-profile/") }
 
+// checkAWSAuth judges the node role's row in aws-auth, if the cluster goes by that ConfigMap.
 func checkAWSAuth(p *pass) {
 	mapping, isKnown := mappingOrSkip(p)
 	switch {

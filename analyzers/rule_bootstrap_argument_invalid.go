@@ -60,7 +60,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:  logs.Script,
-			contains: "ontainer runtime",
+			contains: " runtime",
 			match: regexp.MustCompile(`containerd is the only supported|unsupported container runtime: '|` +
 				`^Container runtime \S+ is not supported\.$`),
 			firstBoot: true,

@@ -198,7 +198,7 @@ func describeDoubled(plan *boot.Plan, problem *boot.Problem, extra *boot.Bootstr
 		effect = "kubelet starts without the labels and taints that " + adder + " needs to recognise the node"
 	default:
 		effect = "kubelet keeps the first call's settings until it restarts"
-		problem.Weight = max(problem.Weight, boot.Warns)
+		problem.Weight = max(problem.Weight, boot.Warns) // at most a warning, because a higher weight is milder
 	}
 	if adder == "" {
 		problem.Summary = fmt.Sprintf("%s runs twice, so %s.", call.Program, effect)

@@ -134,6 +134,7 @@ func reviewBootstrapMissing(plan *boot.Plan) []boot.Problem {
 	}}
 }
 
+// howToBootstrap is the fix that adds a bootstrap for this OS. The OS is empty if it is not known.
 func howToBootstrap(os evidence.OS, cluster string) string {
 	switch os {
 	case evidence.Windows:

@@ -21,7 +21,7 @@ var _ = register(rule{
 			speaker:  logs.Kubelet,
 			contains: "$",
 			match: regexp.MustCompile(`(?:invalid node labels|invalid taint spec|invalid argument|` +
-				`nknown command)\b.*?(\$(?:\{[\w:]+\}|\([\w-]+|[A-Za-z_][\w:]+))`),
+				`[Uu]nknown command)\b.*?(\$(?:\{[\w:]+\}|\([\w-]+|[A-Za-z_][\w:]+))`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to validate kubelet flags: invalid node labels: '$TEAM' - ` +
 				"a valid label must be an empty string or consist of alphanumeric characters",

@@ -119,7 +119,7 @@ const (
 )
 
 // bootstrapDiedDecoding says whether base64 failed inside bootstrap.sh, which decodes only the CA, and not in
-// a script of the user's own. It then fails during a run, and the script's error trap speaks next.
+// a script of the user's own. It then fails during a run, and the next line is from the script's error trap.
 func bootstrapDiedDecoding(p *pass) bool {
 	for _, file := range p.logs.Files {
 		running := false
@@ -143,6 +143,7 @@ func bootstrapDiedDecoding(p *pass) bool {
 }
 
 var (
+	// clusterName matches a name that EKS allows for a cluster.
 	clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]*$`)
 	// serviceHost matches hosts of AWS that are mistaken for an endpoint: the OIDC issuer, EKS's own
 	// API and the console.
@@ -177,11 +178,13 @@ func reviewIdentity(plan *boot.Plan) []boot.Problem {
 	return problems
 }
 
+// wrongName returns the problem with the cluster's name in the user data, or nil.
 func wrongName(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 	name, known := bootstrap.Cluster.Get()
 	want := plan.Input.Cluster.Name
 	// Without the cluster's real name, only one that no cluster can have is wrong.
 	mayBeRight := name == want || (want == "" && clusterName.MatchString(name))
+	// An elided value is one that the user has masked or shortened, so it cannot be compared.
 	if !known || mayBeRight || plan.Elided(name) {
 		return nil
 	}
@@ -189,8 +192,7 @@ func wrongName(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 		Marks: boot.At(bootstrap.Cluster.Span(), "taken for the cluster's name"),
 		Edits: replaceValue(plan, bootstrap.Cluster, want),
 		Summary: fmt.Sprintf("The user data gives the cluster's name as %q, but it is %q, "+
-			"so the cluster refuses the node.", name,
-			want),
+			"so the cluster refuses the node.", name, want),
 		Fix: "Change the name to " + want + ".",
 	}
 	if want == "" {
@@ -227,6 +229,7 @@ func otherEndpoint(given, want string) (differs, isCertain bool) {
 	return !strings.EqualFold(givenHost.ID, wantHost.ID), true
 }
 
+// wrongEndpoint returns the problem with the API server's endpoint in the user data, or nil.
 func wrongEndpoint(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 	endpoint, known := bootstrap.Endpoint.Get()
 	if !known || plan.Elided(endpoint) {
@@ -282,6 +285,7 @@ func certificates(encoded string) []string {
 	return found
 }
 
+// wrongCA returns the problem with the cluster's CA in the user data, or nil.
 func wrongCA(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 	ca, known := bootstrap.CA.Get()
 	if !known || plan.Elided(ca) {

@@ -64,6 +64,7 @@ var _ = register(rule{
 	check:    checkCluster,
 })
 
+// checkCluster reports a control plane that is not active, has health issues or has lost its role.
 func checkCluster(p *pass) {
 	cluster := p.cluster
 	if cluster.Status == "" {

@@ -11,8 +11,10 @@ import (
 )
 
 var (
+	// noNetworkPlugin matches the message of a Node that is not Ready because it has no network plugin.
 	noNetworkPlugin = regexp.MustCompile(`NetworkPluginNotReady|cni plugin not initialized|cni config uninitialized`)
-	networkPlugin   = regexp.MustCompile(`aws-node|cilium|calico|weave|flannel|antrea|cni`)
+	// networkPlugin matches the name of a network plugin's DaemonSet.
+	networkPlugin = regexp.MustCompile(`aws-node|cilium|calico|weave|flannel|antrea|cni`)
 )
 
 var _ = register(rule{
@@ -75,7 +77,8 @@ var _ = register(rule{
 		},
 		{
 			speaker:   logs.Kubelet,
-			contains:  "untime network not ready",
+			contains:  "network not ready",
+			match:     regexp.MustCompile(`[Rr]untime network not ready`),
 			retried:   true,
 			clearedBy: logs.NodeReady,
 			when:      waitsForUnknownReason,
@@ -193,6 +196,8 @@ var proxyUnit = unitCheck{
 	},
 }
 
+// checkCNI looks for a failing network plugin: in a Terraform plan, in the node's logs, in the cluster's
+// configuration, and in the Node's status.
 func checkCNI(p *pass) {
 	if p.cluster.Planned != nil {
 		checkPlannedPlugin(p)

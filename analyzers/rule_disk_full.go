@@ -34,7 +34,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:    logs.Kubelet,
-			contains:   "viction manager: ",
+			contains:   " manager: ",
 			match:      regexp.MustCompile(`(?:attempting|must evict pod.s.) to reclaim.*ephemeral-storage`),
 			restartsAt: "NodeHasNoDiskPressure",
 			retried:    true,

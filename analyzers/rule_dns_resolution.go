@@ -71,6 +71,7 @@ var _ = register(rule{
 	},
 })
 
+// checkDNS reports a failed lookup by the node script, a hosted zone that is in the way, and a VPC with DNS off.
 func checkDNS(p *pass) {
 	if cited, failed := failedProbe(p, evidence.ProbeDNS); failed && p.logs.Empty() {
 		p.report(fault{

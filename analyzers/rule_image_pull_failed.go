@@ -74,8 +74,8 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
 			contains: "/pause",
-			match: regexp.MustCompile(`(?:ailed pulling|ailed to pull|PullImage)[^"]*` +
-				`"(\S*/pause[^"\s]*)".*(?:rror|failed)`),
+			match: regexp.MustCompile(`(?:[Ff]ailed pulling|[Ff]ailed to pull|PullImage)[^"]*` +
+				`"(\S*/pause[^"\s]*)".*(?:[Ee]rror|failed)`),
 			retried:       true,
 			evenWhenReady: true,
 			clearedBy:     logs.NodeReady | logs.PodStarted,
@@ -89,7 +89,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:  logs.Kubelet | logs.Runtime,
-			contains: "ull",
+			contains: "pull",
 			match: regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off pulling)[^"]*"\S*?/` +
 				`(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
 			retried: true,

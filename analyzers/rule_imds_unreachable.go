@@ -102,6 +102,7 @@ var _ = register(rule{
 	},
 })
 
+// checkMetadataOptions reports an instance or a launch template that has instance metadata turned off.
 func checkMetadataOptions(p *pass) {
 	if p.launch.metadataOff {
 		cited := citeField(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled")

@@ -66,8 +66,8 @@ var _ = register(rule{
 		},
 		{
 			speaker:   logs.Kubelet,
-			contains:  "ailed to parse kubelet flag",
-			match:     regexp.MustCompile(`ailed to parse kubelet flag(?:: |" err=")(.+?)"?$`),
+			contains:  "to parse kubelet flag",
+			match:     regexp.MustCompile(`[Ff]ailed to parse kubelet flag(?:: |" err=")(.+?)"?$`),
 			unless:    regexp.MustCompile(`for .{1,3}--(?:node-labels|register-with-taints)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: bad flag syntax: ---max-pods"`,
@@ -76,7 +76,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:  logs.Kubelet,
-			contains: "nknown command",
+			contains: " command",
 			match: regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: )unknown command:? |` +
 				`\] unknown command: )"?([^"]+)`),
 			clearedBy: logs.KubeletStarted,
@@ -123,6 +123,7 @@ func kubeletHasUnknownFlag(p *pass) bool {
 	return entry != nil && (entry.Speaker == logs.Kubelet || lex.Contains(entry.Message, "kubelet", "server.go"))
 }
 
+// reviewKubeletFlags finds the flags and settings in the user data that kubelet would refuse.
 func reviewKubeletFlags(plan *boot.Plan) []boot.Problem {
 	return kubeletProblems(plan, kubelet.Setup.Refusals)
 }

@@ -73,6 +73,7 @@ const reservedLabelFix = "Use a key under node.kubernetes.io/ or a domain of you
 // quotedValue matches a label whose value starts with a double quote and holds no variable, such as team="data".
 var quotedValue = regexp.MustCompile("^[^$]*=`?\"[^$]*$")
 
+// reviewLabels finds the node labels in the user data that kubelet would refuse.
 func reviewLabels(plan *boot.Plan) []boot.Problem {
 	var problems []boot.Problem
 	for _, bootstrap := range plan.Bootstraps {

@@ -84,7 +84,7 @@ var kubeletExits = []struct {
 			"says why it did not.",
 	},
 	{
-		regexp.MustCompile(`invalid configuration|eviction|[Qq]uantit`),
+		regexp.MustCompile(`invalid configuration|eviction|[Qq]uantit(?:y|ies)`),
 		"Give the setting in this error a value that kubelet accepts, " +
 			"in the user data's kubelet flags or configuration.",
 	},
@@ -99,6 +99,7 @@ func kubeletExitFix(run *logs.Run) string {
 	return ""
 }
 
+// reviewKubeletStart finds settings in the user data that stop kubelet together, and swap that is on.
 func reviewKubeletStart(plan *boot.Plan) []boot.Problem {
 	problems := kubeletProblems(plan, kubelet.Setup.Conflicts)
 	if at, on := swapAtStart(plan); on {

@@ -74,6 +74,7 @@ var _ = register(rule{
 	},
 })
 
+// checkRefusedTaints reports a Node that the API server's audit log shows to be refused for its taints.
 func checkRefusedTaints(p *pass) {
 	reportRefusal(p, "taints must be unique by key and effect", fault{
 		summary: "Two taints share a key and an effect, so the API server rejects the node.",
@@ -86,6 +87,7 @@ const (
 	unregisteredTaint = "karpenter.sh/unregistered"
 )
 
+// reviewTaints checks the taints that the user data gives kubelet.
 func reviewTaints(plan *boot.Plan) []boot.Problem {
 	var problems []boot.Problem
 	for _, bootstrap := range plan.Bootstraps {

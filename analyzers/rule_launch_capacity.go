@@ -57,6 +57,8 @@ var _ = register(rule{
 	check: checkCapacity,
 })
 
+// checkCapacity reports a launch that failed for capacity or a quota, and a group that is sure to fail in that way
+// or is suspended.
 func checkCapacity(p *pass) {
 	if reportLaunchError(p, capacityFailures...) || !p.isNextLaunch() {
 		return

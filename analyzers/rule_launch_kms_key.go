@@ -31,6 +31,8 @@ var _ = register(rule{
 	check: checkKMSKeys,
 })
 
+// checkKMSKeys checks the key of each volume that the next instance gets, and reports a launch that failed on a
+// key.
 func checkKMSKeys(p *pass) {
 	if p.isNextLaunch() && p.template != nil && p.group.Status != evidence.StatusDeleted {
 		for _, volume := range slices.Concat(p.template.Volumes, p.launch.image.Volumes) {
@@ -96,8 +98,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 		f.fix = "Allow the group's service-linked role, " + awsname.LastPart(role) + ", to use the key."
 		f.blames = byAction(awsname.LastPart(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
 		f.commands = []string{awsCommand(p, "kms", "create-grant", "--key-id", arn, "--grantee-principal", role,
-			"--operations",
-			"Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey",
+			"--operations", "Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey",
 			"GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}
 		if len(p.healthyPeers) > 0 || key.MayHaveGrants {
 			f.confidence = possible

@@ -26,14 +26,19 @@ var _ = register(rule{
 })
 
 var (
-	noSpotRole     = regexp.MustCompile(`ServiceLinkedRoleCreationNotPermitted|SpotSLRCreationFailed`)
+	// noSpotRole matches the errors of EC2 and Karpenter for an account with no service-linked role for Spot.
+	noSpotRole = regexp.MustCompile(`ServiceLinkedRoleCreationNotPermitted|SpotSLRCreationFailed`)
+	// blockedAccount matches EC2's errors for an account that is blocked or not yet verified.
 	blockedAccount = regexp.MustCompile(`account is currently blocked|PendingVerification|` +
 		`account is currently being verified|in this region is being validated`)
+	// launchDenial matches an IAM denial in the words of EC2, Auto Scaling or Karpenter.
 	launchDenial = regexp.MustCompile(`not authorized to (?:perform|use launch template|launch)|` +
 		`UnauthorizedOperation|(?:RunInstances|CreateFleet|CreateLaunchTemplate)AuthCheckFailed|^Unauthorized:|` +
 		`explicit deny`)
+	// checkedCall finds the call in Karpenter's reason, such as RunInstances in RunInstancesAuthCheckFailed.
 	checkedCall = regexp.MustCompile(`(\w+)AuthCheckFailed`)
-	deniedUser  = regexp.MustCompile(`User: arn:[\w-]+:(?:sts|iam)::[^:\s]*:(?:assumed-role|user)/([\w+=,.@-]+)`)
+	// deniedUser finds the name of the role or user in "User: arn:aws:sts::111122223333:assumed-role/NAME/…".
+	deniedUser = regexp.MustCompile(`User: arn:[\w-]+:(?:sts|iam)::[^:\s]*:(?:assumed-role|user)/([\w+=,.@-]+)`)
 )
 
 // checkLaunchPermitted reports the launch error that says the most about a denial. Karpenter's conditions
@@ -116,6 +121,7 @@ func refusedLaunch(p *pass, text string) (launchErrorKind, bool) {
 	return launchErrorKind{match: launchDenial, summary: summary, fix: launchDenialFix(p, cause, text)}, true
 }
 
+// launchAction matches the actions that only a launch needs.
 var launchAction = regexp.MustCompile(`ec2:(?:RunInstances|CreateFleet)|iam:PassRole|use launch template`)
 
 // isAboutManaging says whether a denial is EKS's own, about managing the group and not about a launch.
@@ -138,6 +144,7 @@ func denialIn(text string) errkind.Cause {
 	return cause
 }
 
+// launchDenialFix says which policy to change, and whose.
 func launchDenialFix(p *pass, cause errkind.Cause, text string) string {
 	isOwnPolicy := cause.Policy.Kind == "" || cause.Policy.Kind == errkind.IdentityPolicy
 	fix := p.rule.fix

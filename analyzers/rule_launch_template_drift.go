@@ -13,6 +13,8 @@ var _ = register(rule{
 	check:  checkTemplateVersion,
 })
 
+// checkTemplateVersion reports a failing instance that runs another version of the launch template than the one
+// that its group launches now.
 func checkTemplateVersion(p *pass) {
 	if p.isNextLaunch() {
 		checkVersionMismatchIssue(p)

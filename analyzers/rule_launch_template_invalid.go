@@ -107,6 +107,7 @@ var _ = register(rule{
 	check:    checkTemplate,
 })
 
+// checkTemplate reports a launch template that is sure to fail, or that EC2, EKS or Karpenter has refused.
 func checkTemplate(p *pass) {
 	checkIPv6Assignment(p)
 	if !p.isNextLaunch() {

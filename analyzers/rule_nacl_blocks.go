@@ -23,6 +23,8 @@ var _ = register(rule{
 	check:    checkNetworkACLs,
 })
 
+// checkNetworkACLs reports each network ACL that blocks a path which the nodes need. A hop is one step of such a
+// path.
 func checkNetworkACLs(p *pass) {
 	for _, b := range blockedHops(p) {
 		if b.Obstacle == netpath.ACLInbound || b.Obstacle == netpath.ACLOutbound {

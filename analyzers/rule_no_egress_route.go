@@ -29,6 +29,8 @@ var _ = register(rule{
 	check:    checkRoutesOut,
 })
 
+// checkRoutesOut reports each route or gateway that blocks a path which the nodes need. A hop is one step of such
+// a path.
 func checkRoutesOut(p *pass) {
 	checkPublicAddressIssue(p)
 	for _, b := range blockedHops(p) {

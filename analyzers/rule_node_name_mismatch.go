@@ -50,8 +50,8 @@ var _ = register(rule{
 		},
 		{
 			speaker:  logs.Kubelet,
-			contains: "nknown command",
-			match: regexp.MustCompile(`nknown command"?(?: command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})` +
+			contains: " command",
+			match: regexp.MustCompile(`[Uu]nknown command"?(?: command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})` +
 				`(?:"|\s|$)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command example.com"`,
@@ -81,6 +81,7 @@ var _ = register(rule{
 // asksEC2ForItsName is the first AL2 release whose bootstrap.sh ignores the host name.
 const asksEC2ForItsName = "v20230501"
 
+// checkNodeName reports a name that the API server has refused, or that the AMI or aws-auth is sure to get wrong.
 func checkNodeName(p *pass) {
 	reportRefusal(p, "is not allowed to modify node", fault{
 		summary: "kubelet asks for a node name that its identity does not allow.",

@@ -60,8 +60,9 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Plugin,
-			kinds:     errkind.Denied,
+			speaker: logs.Plugin,
+			kinds:   errkind.Denied,
+			// The CNI goes on if it is not allowed to tag an interface.
 			unless:    regexp.MustCompile(`Tags`),
 			clearedBy: logs.PluginStarted,
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
@@ -104,6 +105,8 @@ var _ = register(rule{
 	},
 })
 
+// checkNodeRole checks that the node has a role, that EC2 can assume it, and that it allows what the bootstrap,
+// the image pulls and the CNI call.
 func checkNodeRole(p *pass) {
 	hasUsualRole := p.group.Kind != evidence.AutoMode && p.group.Kind != evidence.Hybrid
 	if !hasUsualRole || p.group.Status == evidence.StatusDeleted {
@@ -168,10 +171,12 @@ func bootstrapActions(p *pass) []string {
 	})
 }
 
+// attaching is the fix that attaches one of AWS's managed policies to the node role.
 func attaching(p *pass, policy string) grant {
 	return grant{"Attach " + policy + " to the role.", attachPolicy(p, awsname.LastPart(p.launch.role), policy)}
 }
 
+// grantToCNI is the fix that gives the node role the CNI's permissions.
 func grantToCNI(p *pass) grant {
 	if !p.cluster.IsIPv6() {
 		return attaching(p, "AmazonEKS_CNI_Policy")

@@ -53,13 +53,13 @@ func checkInitialized(p *pass) {
 		return
 	}
 	now := p.snapshot.TakenAt
-	isNew := isWithinGrace(p) || now.Sub(node.CreatedAt) < p.snapshot.Grace || isRecent(p.snapshot, node.Ready,
-		agentPatience)
+	isNew := isWithinGrace(p) || now.Sub(node.CreatedAt) < p.snapshot.Grace ||
+		isRecent(p.snapshot, node.Ready, agentPatience)
 	if !node.IsReady() || (isNew && !now.IsZero()) {
 		return
 	}
 	f := fault{confidence: confirmed, effect: degrades}
-	// A file shows no later moment, at which the agent may have finished.
+	// now is zero for a user's file. It shows no later moment, at which the agent may have finished.
 	if lasted, known := node.Ready.Lasted.Get(); now.IsZero() && (!known || lasted < agentPatience) {
 		f.confidence = possible
 		f.detail = "the evidence does not show that this lasts"

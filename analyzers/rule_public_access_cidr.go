@@ -20,6 +20,7 @@ var _ = register(rule{
 	check:    checkPublicAccessCIDRs,
 })
 
+// checkPublicAccessCIDRs reports a subnet whose nodes reach the API server from an address that it does not allow.
 func checkPublicAccessCIDRs(p *pass) {
 	checkNewAddress(p)
 	for _, b := range blockedHops(p) {

@@ -34,7 +34,7 @@ var _ = register(rule{
 		},
 		{
 			speaker: logs.Kubelet,
-			match: regexp.MustCompile(`ailed to (?:ensure (?:node )?lease exists|contact API server|` +
+			match: regexp.MustCompile(`[Ff]ailed to (?:ensure (?:node )?lease exists|contact API server|` +
 				`initialize CSINode)|Unable to update node status|Error updating node status`),
 			retried:   true,
 			clearedBy: logs.Registered,

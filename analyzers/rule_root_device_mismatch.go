@@ -70,6 +70,7 @@ func checkRootDevice(p *pass) {
 	}
 }
 
+// ranOutOfDisk goes by the disk use that the node script measured, else by the logs.
 func ranOutOfDisk(p *pass) bool {
 	if machine := p.machine(); machine != nil && machine.DiskUsedPercent.Known {
 		return machine.DiskUsedPercent.Value >= 100
@@ -82,7 +83,7 @@ func ranOutOfDisk(p *pass) bool {
 	return false
 }
 
-// wouldBeLarger says whether the template's volume of that name is larger than the AMI's root.
+// findVolume returns the volume that has this device name.
 func findVolume(volumes []evidence.Volume, device string) (evidence.Volume, bool) {
 	for _, volume := range volumes {
 		if volume.Device == device {

@@ -111,7 +111,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:      logs.Kubelet,
-			contains:     "kipping pod synchronization",
+			contains:     "pod synchronization",
 			match:        regexp.MustCompile(`container runtime is down`),
 			usualAtStart: true,
 			retried:      true,
@@ -122,8 +122,9 @@ var _ = register(rule{
 		{
 			speaker:  logs.Kubelet,
 			contains: "PLEG is not healthy: pleg was last seen active",
-			unless:   regexp.MustCompile(`active 2562047h`),
-			retried:  true,
+			// That is Go's longest duration, which kubelet prints if PLEG has not run yet.
+			unless:  regexp.MustCompile(`active 2562047h`),
+			retried: true,
 			example: `"Skipping pod synchronization" err="PLEG is not healthy: pleg was last seen active 3m5s ago; ` +
 				`threshold is 3m0s"`,
 			origin: fromPLEG,
@@ -139,6 +140,7 @@ const (
 
 var noCRIPlugin = fault{summary: "containerd runs without its CRI plugin, so kubelet exits: ${1}."}
 
+// runtimeHangs is the fault of a runtime that runs, and no longer answers.
 var runtimeHangs = fault{
 	effect:  blocksReady,
 	summary: "The container runtime has stopped answering kubelet, so the node is NotReady.",

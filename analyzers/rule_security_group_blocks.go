@@ -23,6 +23,8 @@ var _ = register(rule{
 	check:    checkSecurityGroups,
 })
 
+// checkSecurityGroups reports each security group that blocks the path to the API server. A hop is one step of
+// that path.
 func checkSecurityGroups(p *pass) {
 	for _, b := range blockedHops(p) {
 		if !b.stopsAPI() || (b.Obstacle != netpath.GroupInbound && b.Obstacle != netpath.GroupOutbound) {
@@ -56,6 +58,7 @@ func admitsControlPlane(p *pass) bool {
 	})
 }
 
+// reportMissingClusterGroup reports a block whose fix is to give the nodes the cluster security group.
 func reportMissingClusterGroup(p *pass, b blockedHop, clusterGroup string) {
 	reportBlock(p, b, "Add the cluster security group, "+clusterGroup+", to the nodes' security groups"+newVersionFix+
 		" A rule for TCP 443 from "+b.Peer+" is not enough: the nodes would register, "+

@@ -8,7 +8,8 @@ import (
 	"eksjoin-doctor/internal/netpath"
 )
 
-// fewAddresses is less than a node and the CNI's first pool take on the smallest usual types.
+// fewAddresses is the number of free addresses below which a subnet is reported. Even a small node and the CNI's
+// first pool of addresses take about that many.
 const fewAddresses = 6
 
 var addressFailure = launchErrorKind{
@@ -31,7 +32,7 @@ var _ = register(rule{
 	signatures: []signature{
 		{
 			speaker:  logs.Plugin,
-			contains: "ufficient",
+			contains: "sufficient",
 			match:    regexp.MustCompile(`InsufficientFreeAddressesInSubnet|aren't sufficient free Ipv4 addresses`),
 			example: "Failed to allocate a private IP/Prefix addresses on ENI eni-1: " +
 				"InsufficientFreeAddressesInSubnet: The specified subnet does not have enough free addresses to " +
@@ -56,6 +57,7 @@ var _ = register(rule{
 	},
 })
 
+// checkFreeAddresses reports a launch that found no free address, and a subnet that has few or none.
 func checkFreeAddresses(p *pass) {
 	if reportLaunchError(p, addressFailure) && !p.isNextLaunch() {
 		return

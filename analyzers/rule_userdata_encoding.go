@@ -7,6 +7,10 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// startsWithBase64 matches cloud-init's quote of user data that is still in base64. The alternatives are "#!/",
+// "#cloud", "MIME-V", "Content-T" and gzip's first bytes, and "#!/" encoded twice.
+var startsWithBase64 = regexp.MustCompile(`userdata: '(?:b')?(?:IyEv|I2Nsb3Vk|TUlNRS1W|Q29udGVudC1U|H4sI|SXlFdl)`)
+
 var _ = register(rule{
 	id:    "userdata-encoding",
 	stage: stageUserData,
@@ -25,7 +29,7 @@ var _ = register(rule{
 		{
 			speaker:  logs.Script,
 			contains: "Unhandled non-multipart",
-			match:    regexp.MustCompile(`userdata: '(?:b')?(?:IyEv|I2Nsb3Vk|TUlNRS1W|Q29udGVudC1U|H4sI|SXlFdl)`),
+			match:    startsWithBase64,
 			// nodeadm reads the user data itself, and undoes the base64.
 			when:      func(p *pass) bool { return p.os != evidence.AL2023 },
 			firstBoot: true,
@@ -50,7 +54,7 @@ var _ = register(rule{
 		{
 			speaker:   logs.Script,
 			contains:  "Unhandled non-multipart",
-			match:     regexp.MustCompile(`userdata: '(?:b')?(?:IyEv|I2Nsb3Vk|TUlNRS1W|Q29udGVudC1U|H4sI|SXlFdl)`),
+			match:     startsWithBase64,
 			when:      func(p *pass) bool { return p.os == evidence.AL2023 && p.plan == nil },
 			firstBoot: true,
 			clearedBy: logs.Never,
@@ -84,6 +88,7 @@ var _ = register(rule{
 	})...),
 })
 
+// checkUserDataSize reports EC2's refusal of user data that is too large.
 func checkUserDataSize(p *pass) {
 	reportIssue(p, "User data is limited to", fault{
 		summary: "EC2 rejects the user data, because it is larger than 16 KB.",

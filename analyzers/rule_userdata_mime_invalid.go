@@ -34,6 +34,7 @@ var _ = register(rule{
 	},
 })
 
+// checkMIMEIssue reports user data that EKS or Karpenter has refused, because it is not MIME.
 func checkMIMEIssue(p *pass) {
 	reportIssue(p, "MIME multipart format", fault{
 		summary: "EKS rejects the launch template, because its user data is not MIME multipart.",

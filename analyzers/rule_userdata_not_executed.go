@@ -21,8 +21,9 @@ var _ = register(rule{
 	symptoms: append([]string{"cluster-identity-mismatch", "bottlerocket-settings-invalid"}, userDataSymptoms...),
 	signatures: append([]signature{
 		{
-			speaker:   logs.Script,
-			contains:  "Unhandled non-multipart",
+			speaker:  logs.Script,
+			contains: "Unhandled non-multipart",
+			// A NodeConfig, a comment and an empty text are not meant for cloud-init.
 			unless:    regexp.MustCompile(`userdata: '(?:b')?(?:---|apiVersion|kind|\{|#(?: |')|'|\.\.\.)`),
 			firstBoot: true,
 			clearedBy: logs.Bootstrapped,

@@ -21,6 +21,8 @@ var _ = register(rule{
 	check:    checkVersionSkew,
 })
 
+// checkVersionSkew compares the minor versions of kubelet and the control plane. If a node is Ready all the same,
+// it only warns.
 func checkVersionSkew(p *pass) {
 	version, cited := statedKubeletVersion(p)
 	kubelet := minorOf(version)

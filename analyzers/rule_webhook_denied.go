@@ -21,7 +21,7 @@ var _ = register(rule{
 	signatures: []signature{
 		{
 			speaker:  logs.Kubelet,
-			contains: "nable to register node",
+			contains: "to register node",
 			match:    regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([^"']+)["'].* denied`),
 			example: `"Unable to register node with API server" err="admission webhook "nodes.example.com" denied ` +
 				`the request"`,
@@ -34,7 +34,7 @@ var _ = register(rule{
 		},
 		{
 			speaker:  logs.Kubelet,
-			contains: "nable to register node",
+			contains: "to register node",
 			match:    regexp.MustCompile(`failed calling webhook "([^"]+)"`),
 			retried:  true,
 			example: `"Unable to register node with API server" err="Internal error occurred: failed calling ` +
@@ -48,6 +48,7 @@ var _ = register(rule{
 	},
 })
 
+// checkWebhooks reports a webhook that the API server's audit log, or a DaemonSet's events, show to be refusing.
 func checkWebhooks(p *pass) {
 	if p.logs.Empty() && !p.cluster.Refusals.Known {
 		p.skip("the node's logs")

@@ -36,6 +36,8 @@ var _ = register(rule{
 	}},
 })
 
+// checkWindowsSupport checks the three things without which Windows pods get no address: IPv4, Windows IPAM and
+// the cluster role's permissions.
 func checkWindowsSupport(p *pass) {
 	if p.os != evidence.Windows {
 		return

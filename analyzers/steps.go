@@ -8,6 +8,10 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file turns a group's root causes into the numbered steps of a fix. A cause is a finding in the making, and
+// its lead is the fault that it takes its words from. A cause is rolled out if the shared steps bring its fix to
+// the group's nodes.
+
 // The kinds of step.
 const (
 	stepChange  = "change"
@@ -20,7 +24,7 @@ const (
 // its own. The findings then share the rest, so two faults cost one template version and one set of new instances.
 type repair struct {
 	*groupAnalysis
-	// next is the pass of the group's next launch.
+	// next is what the rules made of the group's next launch.
 	next *pass
 
 	// settings are the launch template settings that the fixes change.

@@ -47,6 +47,7 @@ func (r *repair) rollOutThrough(owner evidence.Owner) {
 
 const yourTemplate = "Put the path of its template in place of template.yaml."
 
+// deploy is the command that updates the owner's CloudFormation stack.
 func (r *repair) deploy(owner evidence.Owner) string {
 	return awsCommand(r.next, "cloudformation", "deploy", "--stack-name", owner.Stack,
 		"--template-file", "template.yaml", "--capabilities", "CAPABILITY_NAMED_IAM")

@@ -25,7 +25,8 @@ type awsCall struct {
 	resource string
 }
 
-// noteCall records which resource an AWS CLI command changes, so that no rule has to name it twice.
+// noteCall records which resource an AWS CLI command changes, so that no rule has to name it twice. The line is
+// the command as it is printed, and words holds its parts.
 func (c *groupCache) noteCall(line string, words []string) {
 	verb := words[2] // after "aws" and the service
 	op, isKnown := operations[verb]
@@ -50,7 +51,7 @@ func (c *groupCache) noteCall(line string, words []string) {
 func ownerOf(p *pass, call awsCall) (ownedSetting, bool) {
 	var owner evidence.Owner
 	switch call.kind {
-	case "":
+	case "": // the command changes nothing that a tool may own
 		return ownedSetting{}, false
 	case aCluster:
 		owner = p.cluster.Owner

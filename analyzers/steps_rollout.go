@@ -6,8 +6,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file chooses the steps that all of a group's findings share: changing what the group launches,
-// replacing its instances, and confirming the result.
+// This file chooses the steps that all of a group's findings share: changing what the group launches, replacing
+// its instances, and confirming the result. r.settings holds the launch template settings that the fixes change,
+// and is nil if there are none. An owner is a tool, such as Terraform, that would undo a change by hand.
 
 // rollOut brings the change to the group, and replaces the instances that need it.
 func (r *repair) rollOut() {

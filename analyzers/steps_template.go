@@ -24,6 +24,7 @@ func (r *repair) rollOutByHand() {
 	source := r.source
 	isUsable := source != nil && source.Gone == "" && !slices.Contains(r.settings, wholeTemplate)
 	hasTemplate := isUsable && source.ID != "" && source.Version != ""
+	isLaunchConfiguration := isUsable && source.ID == "" && source.Wanted == ""
 	// A managed group's AMI type is fixed when the group is created.
 	changesAMIType := r.group.Kind == evidence.Managed && slices.Contains(r.settings, imageSetting)
 	changesVersion := slices.Contains(r.settings, groupVersion)
@@ -41,7 +42,7 @@ func (r *repair) rollOutByHand() {
 	case hasTemplate:
 		r.createVersion()
 		r.moveToNewVersion()
-	case isUsable && source.ID == "" && source.Wanted == "" && r.group.ScalingGroup != "":
+	case isLaunchConfiguration && r.group.ScalingGroup != "":
 		name := source.Name + "-2"
 		r.add(stepChange, "A launch configuration cannot be changed. In the EC2 console, copy "+source.Name+" to "+
 			name+", and make the change in the copy.")
@@ -126,6 +127,7 @@ func (r *repair) saveUserData() string {
 		return ": > " + userDataFile // the CLI would print None
 	}
 	line := r.readTemplate(r.source.Version, "LaunchTemplateData.UserData", "text")
+	// EC2 adds one layer of base64, and the user may have added more.
 	for range 1 + document.Bytes.ExtraBase64 {
 		line += " | base64 --decode"
 	}

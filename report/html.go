@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
+// This file writes the HTML report's frame. It builds HTML with gomponents: g has the general nodes, and h the
+// elements and attributes. A fleet is a report on several groups, which opens with a table of them.
+
 //go:embed page.css
 var pageStyle string
 
@@ -87,6 +90,7 @@ func htmlSideList(list sideList) g.Node {
 	return onLines(h.H2(h.Class("list"), htmlText(list.Title)), h.Ul(items))
 }
 
+// htmlGaps lists the sources that could not be read.
 func htmlGaps(gaps []gapLine) g.Node {
 	if len(gaps) == 0 {
 		return nil

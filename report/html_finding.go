@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
+// This file shows one finding and its fix in the HTML report. It builds HTML with gomponents: g has the general
+// nodes, and h the elements and attributes.
+
 // htmlFinding shows a finding with its evidence. Only a root cause has a fix.
 func htmlFinding(r *analyzers.Report, f analyzers.Finding, fix fixView, excerpts excerptIndex) g.Node {
 	isRootCause := f.CausedBy == ""

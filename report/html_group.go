@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
+// This file shows one node group in the HTML report. It builds HTML with gomponents: g has the general nodes, and
+// h the elements and attributes.
+
 // htmlGroup is the section of the page for one node group.
 func htmlGroup(r *analyzers.Report, s section, anchor, version string) g.Node {
 	excerpts := indexExcerpts(s, anchor)
@@ -40,6 +43,7 @@ func htmlGroup(r *analyzers.Report, s section, anchor, version string) g.Node {
 // htmlLadder draws the stages as circles on a line.
 func htmlLadder(ladder []analyzers.Rung) g.Node {
 	label := "Stages:"
+	// The eight circles are 100 units apart, from x=50 to x=750.
 	shapes := []g.Node{g.El("line", g.Attr("x1", "50"), g.Attr("y1", "24"), g.Attr("x2", "750"), g.Attr("y2", "24"))}
 	for i, rung := range ladder {
 		label += " " + rung.Stage + " " + rung.Status + ","

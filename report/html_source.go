@@ -10,6 +10,10 @@ import (
 	"eksjoin-doctor/analyzers"
 )
 
+// This file shows quoted lines in the HTML report. A quote is a finding's evidence. An excerpt is the user data,
+// or the part of a log, around such lines. It builds HTML with gomponents: g has the general nodes, and h the
+// elements and attributes.
+
 type sourceLine struct {
 	source string
 	number int
@@ -23,6 +27,8 @@ type excerptIndex struct {
 	cited map[string]analyzers.Evidence
 }
 
+// indexExcerpts indexes the excerpts of one group. group is the anchor of its section, with which each line's
+// anchor starts.
 func indexExcerpts(s section, group string) excerptIndex {
 	index := excerptIndex{anchors: map[sourceLine]string{}, cited: map[string]analyzers.Evidence{}}
 	for i, excerpt := range s.Excerpts {

@@ -50,7 +50,8 @@ func inline(text string) string {
 // escapeEach puts a backslash before every character.
 func escapeEach(text string) string { return `\` + strings.Join(strings.Split(text, ""), `\`) }
 
-// fenceFor is a run of backticks that the text cannot close.
+// fenceFor is a run of at least so many backticks, and longer than any in the text, so that the text cannot close
+// it.
 func fenceFor(text string, least int) string {
 	for _, run := range backticks.FindAllString(text, -1) {
 		least = max(least, len(run)+1)
@@ -90,6 +91,8 @@ func (m markdown) table(rows [][]string) {
 	m.out.WriteString("\n")
 }
 
+// writeMarkdown writes the report for a ticket. A fleet is a report on several groups, which opens with a table of
+// them.
 func writeMarkdown(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	m := markdown{out, r, options.Version}
 	groups := sections(r)
@@ -116,7 +119,7 @@ func writeMarkdown(out *bytes.Buffer, r *analyzers.Report, options Options) erro
 		gaps = append(gaps, gap.Sources+": "+gap.Reason)
 	}
 	m.list("Not read", gaps)
-	out.Truncate(out.Len() - 1)
+	out.Truncate(out.Len() - 1) // the blank line after the last block
 	return nil
 }
 

@@ -47,6 +47,7 @@ func (g *gauge) add(value int64, scope analyzers.Scope, labels ...string) {
 	g.values[series] += value
 }
 
+// writePrometheus writes the report as gauges, in Prometheus's text format.
 func writePrometheus(out *bytes.Buffer, r *analyzers.Report, _ Options) error {
 	verdict := newGauge("verdict", "1 for the verdict of the whole report.")
 	taken := newGauge("report_timestamp_seconds", "When the evidence was collected.")

@@ -16,7 +16,7 @@ const largestReport = 512 << 20
 // Read reads a report that was written as JSON.
 func Read(r io.Reader) (*analyzers.Report, error) {
 	limited := &io.LimitedReader{R: r, N: largestReport}
-	decoder := json.NewDecoder(intake.Decode(limited))
+	decoder := json.NewDecoder(intake.Decode(limited)) // a shell on Windows may have saved it as UTF-16
 	var read analyzers.Report
 	switch err := decoder.Decode(&read); {
 	case limited.N == 0:

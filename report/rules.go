@@ -69,5 +69,5 @@ func rulesAsMarkdown(m markdown, rules []analyzers.Rule) {
 			m.out.WriteString("\n")
 		}
 	}
-	m.out.Truncate(m.out.Len() - 1)
+	m.out.Truncate(m.out.Len() - 1) // the blank line after the last block
 }

@@ -14,6 +14,7 @@ import (
 // sarifEscapes keeps text from being read as a link in a message.
 var sarifEscapes = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`)
 
+// writeSARIF writes the report as SARIF, the format that code scanning reads. Each finding is a result.
 func writeSARIF(out *bytes.Buffer, r *analyzers.Report, options Options) error {
 	run := sarifRun{
 		Results:     []sarifResult{},

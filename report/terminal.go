@@ -35,6 +35,7 @@ func newTerminal(out *bytes.Buffer, options Options) *terminal {
 	return &terminal{out, max(options.Width, narrowest), options.Color}
 }
 
+// paint gives a text colours, if the terminal takes them.
 func (t *terminal) paint(text string, attributes ...color.Attribute) string {
 	if !t.color || text == "" || len(attributes) == 0 {
 		return text
@@ -65,7 +66,7 @@ func wrap(text string, firstWidth, laterWidth int) []string {
 	room := firstWidth
 	for word := range strings.FieldsSeq(text) {
 		switch width := ansi.StringWidth(word); {
-		case line == "" && (width <= room || room == laterWidth):
+		case line == "" && (width <= room || room == laterWidth): // a word that fits nowhere starts here too
 			line = word
 			room -= width
 		case line != "" && width < room:
@@ -80,7 +81,8 @@ func wrap(text string, firstWidth, laterWidth int) []string {
 	return append(lines, line)
 }
 
-// table writes rows under their heading, the first. Its widest columns wrap until it fits.
+// table writes rows as a table, with the first as its heading. Its widest columns wrap until it fits. A row's
+// first word is coloured if it is a verdict or a status.
 func (t *terminal) table(rows [][]string) error {
 	const gap = 2
 	widths := make([]int, len(rows[0]))

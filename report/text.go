@@ -13,6 +13,9 @@ import (
 	"eksjoin-doctor/internal/printable"
 )
 
+// This file writes the text report. A fleet is a report on several groups, and a section is one group with its
+// findings. t.para(lead, text, indent) writes a wrapped paragraph whose later lines are indented.
+
 // mostHealthyRows is how many healthy groups a table lists before it only counts them.
 const mostHealthyRows = 20
 
@@ -116,6 +119,7 @@ func (t text) group(s section) error {
 	return t.plan(s.Plan)
 }
 
+// ladder shows each stage with its mark: on one line if that fits, else on two.
 func (t text) ladder(rungs []analyzers.Rung) {
 	marks := make([]string, len(rungs))
 	for i, rung := range rungs {
@@ -214,6 +218,8 @@ func (t text) plan(settings []analyzers.Setting) error {
 	return t.table(rows)
 }
 
+// closing ends the report with what is not about one group: the baseline, the sources that were not read, and the
+// checks.
 func (t text) closing() {
 	if !isFleet(t.report) && t.report.Compared {
 		t.line("")

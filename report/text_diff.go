@@ -10,9 +10,8 @@ import (
 )
 
 func (t text) patch(patch string) {
-	t.para(t.paint("patch", color.FgGreen, color.Bold)+": ", "Add -o patch to print this change as a diff that you "+
-		"can apply.", 2,
-		color.Faint)
+	const hint = "Add -o patch to print this change as a diff that you can apply."
+	t.para(t.paint("patch", color.FgGreen, color.Bold)+": ", hint, 2, color.Faint)
 	t.diff(patch)
 }
 
@@ -21,7 +20,7 @@ func (t text) patch(patch string) {
 func (t text) diff(diff string) {
 	// keptBefore is how much is shown before that place.
 	const keptBefore = 24
-	width := t.width - 5
+	width := t.width - len("    +")
 	changed := changedLines(diff)
 	for i, line := range changed {
 		if i == mostDiffLines && !t.verbose {

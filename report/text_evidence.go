@@ -48,7 +48,7 @@ func (t text) evidence(cited []analyzers.Evidence, blame []color.Attribute) {
 		style := quoteStyle{
 			firstMargin: margin(e.Line, "│"),
 			laterMargin: margin(0, "│"),
-			width:       t.width - digits - 3,
+			width:       t.width - digits - 3, // the margin also has a bar and two spaces
 			blame:       blame,
 		}
 		before, blamed, after := marked(e)

@@ -9,7 +9,7 @@ import (
 )
 
 // This file says what was checked, and what was not, of a group that exists only in a plan or a
-// manifest.
+// manifest. The report of such a group has the purpose "preflight".
 
 // topic is one thing about a node group that a plan or a manifest may show. Each has either a rule or
 // a stage. It was checked if that rule ran, or if that stage has a known result.
@@ -29,7 +29,7 @@ var topics = []topic{
 	{name: "the network plugin", rule: "cni-not-ready"},
 }
 
-// neverShown is what no plan or manifest can show. It takes an account.
+// neverShown is what no plan or manifest can show, because only the account knows it.
 const neverShown = "capacity, quotas and organization policies"
 
 func (t topic) isCheckedIn(g analyzers.Group) bool {

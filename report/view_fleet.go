@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/analyzers"
 )
 
+// This file makes the opening of a report on several groups: the counts of their verdicts, and their table.
+
 // tally counts the groups by verdict.
 func tally(r *analyzers.Report) string {
 	verdicts := map[analyzers.Verdict]int{}
@@ -29,6 +31,7 @@ func tally(r *analyzers.Report) string {
 	return line + "."
 }
 
+// baselineTally counts the findings against the earlier report of --baseline. It is empty without one.
 func baselineTally(r *analyzers.Report) string {
 	if !r.Compared {
 		return ""

@@ -10,6 +10,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file makes the lists that close a report. A gap is a source that could not be read.
+
 // gapLine is one line of the "not read" list. It stands for all the gaps that have the same reason.
 type gapLine struct{ Sources, Reason, Hint string }
 

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/analyzers"
 )
 
+// This file puts network paths into words. A path leads from a subnet to something that nodes need, through hops
+// such as security groups and routes.
+
 var hopMarks = map[string]string{"open": "✓", "blocked": "✗", "unknown": "?"}
 
 // pathLine is a path, hop by hop.

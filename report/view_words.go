@@ -136,7 +136,7 @@ func certainty(r *analyzers.Report, f analyzers.Finding) string {
 	return joinKnown("; ", f.Baseline, f.Confidence+where, f.Detail)
 }
 
-// verdictLine closes a group that has no error to speak for it.
+// verdictLine is the sentence that explains a group's verdict. It is empty if the findings do that.
 func verdictLine(r *analyzers.Report, g analyzers.Group) string {
 	inGroup := func(f analyzers.Finding) bool { return f.Scope == g.Scope }
 	switch {

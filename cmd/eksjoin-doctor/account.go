@@ -19,6 +19,7 @@ const (
 	defaultGrace = 10 * time.Minute
 	// completionTimeout is as long as anyone waits for the Tab key.
 	completionTimeout = 3 * time.Second
+	noTimeout         = time.Duration(0)
 )
 
 // account holds the flags of the commands that call AWS.
@@ -30,6 +31,7 @@ type account struct {
 	options collectors.Options
 }
 
+// addFlags adds the flags that every command which calls AWS has. The timeout is the default of --timeout.
 func (a *account) addFlags(cmd *cobra.Command, timeout time.Duration) {
 	flags := cmd.Flags()
 	flags.StringVar(&a.region, "region", "", "AWS region (default: the SDK's own setting)")
@@ -96,8 +98,8 @@ func askForMFACode(cmd *cobra.Command) func() (string, error) {
 	}
 }
 
-// completeNames completes a flag with the names of the clusters or, if the function gives a cluster,
-// with those of its managed node groups.
+// completeNames is the Tab completion of a flag. It offers the managed node groups of the cluster that the
+// function names, or all clusters if that name is empty. If ok is false, it offers nothing.
 func (a *account) completeNames(cluster func(*cobra.Command) (name string, ok bool)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		name, ok := cluster(cmd)

@@ -14,6 +14,9 @@ import (
 	"eksjoin-doctor/internal/intake"
 )
 
+// This file is the analyze command. It reads the user's files into a snapshot of evidence, and prints the report
+// on that.
+
 type analyzeCommand struct {
 	facts   inputs.Facts
 	sharing sharing
@@ -92,7 +95,8 @@ var (
 	amiRelease = regexp.MustCompile(`(20\d\d)\.?(\d\d)\.?(\d\d)$`)
 )
 
-// checkFacts takes each fact as the consoles and CLIs print it, and puts it in the snapshot's form.
+// checkFacts checks the flags that describe the cluster. It accepts each as the consoles and CLIs print it, and
+// rewrites it in the one form that the rules read.
 func (a *analyzeCommand) checkFacts() error {
 	facts := &a.facts
 	if cluster, isARN := awsname.ParseClusterARN(facts.Cluster); isARN {

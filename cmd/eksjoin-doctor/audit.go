@@ -15,6 +15,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file is the audit command. It judges each cluster as soon as it is read, and merges the reports at the end.
+
 type auditCommand struct {
 	account account
 	sharing sharing
@@ -52,13 +54,14 @@ report says so, and the audit goes on with the others.`,
 	a.output.addFlags(cmd)
 	a.output.addScheduleFlags(cmd)
 	a.sharing.addRedactFlag(cmd)
-	a.account.addFlags(cmd, 0)
+	a.account.addFlags(cmd, noTimeout)
 	complete(cmd, "cluster", a.account.completeNames(noCluster))
 	return cmd
 }
 
 var shardFlag = regexp.MustCompile(`^(\d{1,4})/(\d{1,4})$`)
 
+// readShard reads --shard, such as 2/4.
 func (a *auditCommand) readShard() error {
 	if parts := shardFlag.FindStringSubmatch(a.shard); parts != nil {
 		a.fleet.Shard, _ = strconv.Atoi(parts[1])

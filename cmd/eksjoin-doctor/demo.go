@@ -12,6 +12,8 @@ import (
 	"eksjoin-doctor/internal/sim"
 )
 
+// This file is the demo command. It starts a simulated AWS account on this machine, and runs diagnose against it.
+
 func newDemoCommand() *cobra.Command {
 	defaults := account{timeout: diagnoseTimeout, options: collectors.Options{Grace: defaultGrace}}
 	d := &diagnoseCommand{account: defaults, simulated: true}

@@ -16,6 +16,9 @@ import (
 	"eksjoin-doctor/internal/kubecontext"
 )
 
+// This file is the diagnose command. It collects the evidence of one cluster from AWS, and prints the report on
+// that.
+
 const (
 	diagnoseTimeout = 2 * time.Minute
 	// watchTimeout outlasts the 15 minutes that EKS and Karpenter give a node.
@@ -109,7 +112,7 @@ func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
 		d.account.region = cmp.Or(d.account.region, arn.Region)
 		return false, nil
 	}
-	// An ARN and a provider ID have colons too.
+	// At most one of the two is set. An ARN and a provider ID (aws:///…) have colons too.
 	prefix, _, hasColon := strings.Cut(d.target.Nodegroup+d.target.Name, ":")
 	if d.target.Cluster == "" && hasColon && prefix != "arn" && prefix != "aws" {
 		d.target.Cluster = prefix
@@ -144,7 +147,7 @@ func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config) error {
 		}
 	}
 	options := d.account.options
-	options.Lookups = analyzers.Lookups
+	options.Lookups = analyzers.Lookups // the rules choose what to search CloudTrail for
 	options.Progress = d.sharing.progress(cmd)
 	if d.sharing.bundle != "" {
 		release := outliveTerminal()

@@ -15,6 +15,7 @@ var ownFields = lex.Set(`Rule Fingerprint CausedBy Stage Confidence Recovery Bas
 // maskReport masks what --redact matches in a finished report. A patch and an underline depend on the length
 // of the text, so both are corrected afterwards.
 func maskReport(r *analyzers.Report, patterns *redact.Patterns) {
+	// Rewrite gives the report new slices, so this one keeps the text as it was.
 	unmasked := r.Findings
 	walk.Rewrite(r, walk.Visitor{Field: patterns.Mask, Skip: ownFields})
 	for i, finding := range unmasked {

@@ -72,6 +72,7 @@ func (o *output) load(cmd *cobra.Command) (err error) {
 	return nil
 }
 
+// readReport reads a JSON report from a file. The name "-" is standard input.
 func readReport(cmd *cobra.Command, name string) (*analyzers.Report, error) {
 	source := cmd.InOrStdin()
 	if name != "-" {
@@ -89,6 +90,7 @@ func readReport(cmd *cobra.Command, name string) (*analyzers.Report, error) {
 	return read, nil
 }
 
+// subjectOf holds the parts of a finding that a suppression can match.
 func subjectOf(f analyzers.Finding) config.Subject {
 	return config.Subject{
 		Rule:        f.Rule,
@@ -129,7 +131,8 @@ func (o *output) write(cmd *cobra.Command, r *analyzers.Report) error {
 func (o *output) status(r *analyzers.Report) error {
 	fails := func(f analyzers.Finding) bool {
 		isSevere := f.Severity == analyzers.Error || string(f.Severity) == o.failOn
-		return isSevere && f.Baseline != "standing"
+		isInBaseline := f.Baseline == "standing"
+		return isSevere && !isInBaseline
 	}
 	switch {
 	case slices.ContainsFunc(r.Findings, fails):

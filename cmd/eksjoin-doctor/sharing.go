@@ -20,6 +20,9 @@ import (
 	"eksjoin-doctor/report"
 )
 
+// This file carries out --redact, --anonymize, --omit and --bundle. A snapshot is the evidence that was collected,
+// and a bundle is a zip file with that and the report. Known kinds of secret were masked as the evidence was read.
+
 // sharing holds the flags that say what may leave this machine, and in which file.
 type sharing struct {
 	bundle    string
@@ -175,6 +178,7 @@ func (s *sharing) save(cmd *cobra.Command, snapshot *evidence.Snapshot, r *analy
 	if err != nil {
 		return err
 	}
+	// why is set if the bundle gets another name, so that it does not replace a file.
 	path, why := bundle.ChoosePath(s.bundle, !s.cutShort)
 	if err := bundle.Write(cmd.Context(), path, snapshot, toolVersion(), reports); err != nil {
 		return err

@@ -18,8 +18,9 @@ func interruptible(cmd *cobra.Command, timeout time.Duration) (context.Context, 
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
+	// Once the context ends, nothing listens for the signals, so the next one ends the program.
 	context.AfterFunc(ctx, stop)
-	if timeout == 0 {
+	if timeout == noTimeout {
 		return ctx, stop
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

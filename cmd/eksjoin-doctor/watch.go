@@ -24,6 +24,9 @@ import (
 	"eksjoin-doctor/internal/watch/metrics"
 )
 
+// This file is the watch command. It joins the parts of a watcher: the observer that polls the cluster, the judge
+// that runs the rules, the store of bundles, and the server of metrics.
+
 type watchCommand struct {
 	account account
 	sharing sharing
@@ -80,7 +83,7 @@ few instances for each new fault. It runs until it is stopped, and then exits 0.
 	flags.StringVar(&w.output.configFile, "config", "", "YAML `FILE` of suppressions")
 	w.sharing.addRedactFlag(cmd)
 	w.account.addScriptFlags(cmd)
-	w.account.addFlags(cmd, 0)
+	w.account.addFlags(cmd, noTimeout)
 	flags.Lookup("timeout").Usage = "stop after this long; 0 is no limit"
 	w.account.addAccessFlags(cmd)
 	complete(cmd, "cluster", w.account.completeNames(noCluster))
@@ -164,6 +167,7 @@ func (w *watchCommand) run(cmd *cobra.Command, cfg aws.Config) error {
 	return nil
 }
 
+// serve serves the handler in the background, until closeServer is called.
 func serve(address string, handler http.Handler, say func(string)) (closeServer func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -184,9 +188,10 @@ func serve(address string, handler http.Handler, say func(string)) (closeServer 
 	return func() { _ = server.Close() }, nil
 }
 
+// printEvent prints a fault or a recovery on one line, as text or JSON.
 func printEvent(out io.Writer, format string, event watch.Event) {
 	if format == "json" {
-		// JSON leaves as they are the characters that reorder a terminal's text.
+		// JSON does not escape the characters that reorder a terminal's text.
 		event.Group = printable.Line(event.Group)
 		event.Summary = printable.Line(event.Summary)
 		line, _ := json.Marshal(event) // strings and times always encode

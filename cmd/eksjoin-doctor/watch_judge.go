@@ -39,10 +39,12 @@ func (j *watchJudge) Causes(snapshot *evidence.Snapshot) []watch.Cause {
 	return append(causes, suppressed...)
 }
 
+// Suppressed says whether the configuration file suppresses a cause in this group.
 func (j *watchJudge) Suppressed(group string, cause watch.Cause) bool {
 	return j.reason(group, cause.Rule, cause.Fingerprint) != ""
 }
 
+// reason is the reason that a suppression gives for hiding a finding. It is empty if none does.
 func (j *watchJudge) reason(group, rule, fingerprint string) string {
 	if j.config == nil {
 		return ""
@@ -54,9 +56,10 @@ func (j *watchJudge) reason(group, rule, fingerprint string) string {
 
 // Pack makes the bundle of a snapshot. It also returns the masked summary of each finding, by its fingerprint.
 func (j *watchJudge) Pack(snapshot *evidence.Snapshot) ([]byte, map[string]string, error) {
+	// A watcher's snapshot has one group. Its name is read here, before --redact may mask it.
 	group := snapshot.Clusters[0].Groups[0].Name
 	sharing := j.sharing
-	sharing.bundle = "bundle.zip" // with a name, the evidence itself is masked
+	sharing.bundle = "bundle.zip" // any name makes analyze mask the evidence too, and not only the report
 	r := sharing.analyze(j.cmd, snapshot)
 	summaries := map[string]string{}
 	for _, f := range r.Findings {
@@ -71,6 +74,7 @@ func (j *watchJudge) Pack(snapshot *evidence.Snapshot) ([]byte, map[string]strin
 	return packed, summaries, err
 }
 
+// Mask masks what --redact matches.
 func (j *watchJudge) Mask(text string) string {
 	if len(j.sharing.patterns) == 0 {
 		return text
