@@ -73,8 +73,8 @@ type fault struct {
 	// dependsOnAccount marks a fault in the account and not in the launch template. The account can
 	// change under running nodes, so nodes that are Ready do not refute it.
 	dependsOnAccount bool
-	// blames says which CloudTrail events could have caused the fault. If empty, the rule's is used.
-	blames evidence.Lookup
+	// cloudTrail says which CloudTrail events could have caused the fault. If empty, the rule's is used.
+	cloudTrail evidence.Lookup
 	// fallback marks a fault that does not know its cause. If empty, the rule's is used.
 	fallback fallback
 
@@ -91,8 +91,8 @@ type fault struct {
 	recovery recovery
 	// patch is a diff of the user data.
 	patch string
-	// changes is the launch template setting that the fix changes. If nil, the rule's is used.
-	changes *setting
+	// fixChanges is the launch template setting that the fix changes. If nil, the rule's is used.
+	fixChanges *setting
 	// classPatch is the fix for a Karpenter pool, as one operation of a JSON patch of its node class.
 	classPatch string
 
@@ -128,7 +128,7 @@ func withDefaults(p *pass, f fault) *fault {
 	f.fix = cmp.Or(f.fix, p.rule.fix)
 	adaptToTerraformPlan(p, &f)
 	refineFix(p, &f)
-	f.changes = settingOf(&f)
+	f.fixChanges = settingOf(&f)
 	if f.recovery == "" {
 		f.recovery = recoversByItself
 		if p.rule.stage.isOnNode() {

@@ -135,16 +135,16 @@ func runRules(p *pass) {
 // runRule tries each of the rule's three ways to find a fault: user data, configuration and logs.
 func runRule(p *pass, r *rule) {
 	p.rule = r
-	if r.readsPlan() {
+	if r.readsUserData() {
 		reviewPlan(p)
 	}
 	if r.check != nil {
 		r.check(p)
 	}
-	readsOnlyLogs := r.check == nil && !r.readsPlan() && len(r.signatures) > 0
+	readsOnlyLogs := r.check == nil && !r.readsUserData() && len(r.signatures) > 0
 	if !p.logs.Empty() {
 		matchSignatures(p)
 	} else if readsOnlyLogs {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 }

@@ -34,7 +34,7 @@ func matchSignatures(p *pass) {
 		}
 		// Any script may meet a timeout or a denial. That stops the bootstrap only if the node needs the script.
 		if s.matchesByError() && s.clearedBy == logs.Bootstrapped && joinsDespiteScripts(p) {
-			s.speaker &^= logs.Script // leave out the lines of scripts
+			s.loggedBy &^= logs.Script // leave out the lines of scripts
 		}
 		for _, found := range unresolvedMatches(p.logs, &s) {
 			f := faultOfMatches(p.logs, &s, found)
@@ -87,7 +87,7 @@ func faultOfMatches(journal *logs.Journal, s *signature, found matches) fault {
 // matches says whether one log line fits the signature. A line about a workload's pod never does.
 func (s *signature) matches(entry *logs.Entry) bool {
 	switch {
-	case entry.Workload || !entry.Speaker.Is(s.speaker):
+	case entry.Workload || !entry.Speaker.Is(s.loggedBy):
 		return false
 	case s.kinds != 0 && entry.Cause.Kind&s.kinds == 0:
 		return false
@@ -140,7 +140,7 @@ func unresolvedMatches(journal *logs.Journal, s *signature) []matches {
 // matchingIndexes finds the signature's lines in the last try of its step.
 func matchingIndexes(journal *logs.Journal, file *logs.File, s *signature) []int {
 	start := file.LastBoot
-	if s.firstBoot {
+	if s.runsOnce {
 		start = 0
 	}
 	var indexes []int
@@ -218,7 +218,7 @@ func (s *signature) faultAt(entry *logs.Entry) fault {
 	}
 	if f.fixByCause {
 		f.fix = cmp.Or(fixForError(entry.Cause), f.fix)
-		f.changes = settingFor(entry.Cause)
+		f.fixChanges = settingFor(entry.Cause)
 	}
 	if entry.Cut {
 		f.detail = cutDetail

@@ -63,7 +63,7 @@ func byUrgency(a, b *cause) int {
 
 // hasStruck says whether the fault has hit a node already, and does not merely wait for the next launch.
 func (c *cause) hasStruck() bool {
-	return len(c.Instances) > 0 || c.Confidence == confirmed.String() || c.lead.pass.offline()
+	return len(c.Instances) > 0 || c.Confidence == confirmed.String() || c.lead.pass.isFromFiles()
 }
 
 // explains says whether this cause could have brought about the symptom.

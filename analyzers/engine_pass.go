@@ -22,10 +22,10 @@ type pass struct {
 	// os is the launch's OS. If that is not known, it is the OS that the user data is written for.
 	os evidence.OS
 
-	// userData is the text that the node runs, with all that EKS or Karpenter adds. plan is its
-	// replay. Both are nil if the user data is not known.
+	// userData is the text that the node runs, with all that EKS or Karpenter adds. bootPlan is its
+	// replay, which says what the node will do with it. Both are nil if the user data is not known.
 	userData *evidence.Document
-	plan     *boot.Plan
+	bootPlan *boot.Plan
 	// userText is the user data as the user wrote it, which is where a fix goes. userPlan is its
 	// replay. Both may be nil.
 	userText *evidence.Document
@@ -56,8 +56,9 @@ type pass struct {
 // report records a fault of the running rule.
 func (p *pass) report(f fault) { p.faults = append(p.faults, withDefaults(p, f)) }
 
-// skip records that the running rule did not have a fact, such as "the cluster's service CIDR".
-func (p *pass) skip(fact string) {
+// skipWithout records that the running rule is skipped, because it does not have this fact, such as "the cluster's
+// service CIDR".
+func (p *pass) skipWithout(fact string) {
 	if p.missingFacts == nil {
 		p.missingFacts = map[*rule]string{}
 	}
@@ -83,8 +84,8 @@ func (p *pass) machine() *evidence.Machine {
 // isNextLaunch says whether the pass is about the group's next launch.
 func (p *pass) isNextLaunch() bool { return p.instance == nil }
 
-// offline says whether the evidence is files that the user gave, and not a read of an account.
-func (p *pass) offline() bool { return p.snapshot.Purpose == evidence.Files }
+// isFromFiles says whether the evidence is files that the user gave, and not a read of an account.
+func (p *pass) isFromFiles() bool { return p.snapshot.Purpose == evidence.Files }
 
 // newPass gathers what is known of a node. For the next launch, node is empty.
 func newPass(
@@ -104,8 +105,8 @@ func newPass(
 	restoreProfile(p)
 	replayUserData(p)
 	p.os = p.launch.os
-	if p.os == "" && p.plan != nil {
-		p.os = p.plan.OS
+	if p.os == "" && p.bootPlan != nil {
+		p.os = p.bootPlan.OS
 	}
 	return p
 }

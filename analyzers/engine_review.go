@@ -11,10 +11,10 @@ import (
 // This file turns problems in user data into faults. Package boot works out what a node will do with
 // its user data, without running it. That is called a replay, and its result is a plan.
 
-// readsPlan says whether the rule judges user data, with a review of its own or through the problems
-// that replay reports under the rule's ID.
-func (r *rule) readsPlan() bool {
-	return r.review != nil || slices.Contains(boot.Causes, boot.Cause(r.id))
+// readsUserData says whether the rule judges user data, with a check of its own or through the problems that
+// replay reports under the rule's ID.
+func (r *rule) readsUserData() bool {
+	return r.checkUserData != nil || slices.Contains(boot.Causes, boot.Cause(r.id))
 }
 
 // problems lists a rule's problems in a plan, worst first.
@@ -23,8 +23,8 @@ func (r *rule) problems(plan *boot.Plan) []boot.Problem {
 		return nil
 	}
 	var found []boot.Problem
-	if r.review != nil {
-		found = r.review(plan)
+	if r.checkUserData != nil {
+		found = r.checkUserData(plan)
 	}
 	for _, problem := range plan.Problems {
 		if string(problem.Cause) == r.id {
@@ -43,15 +43,15 @@ type reviewKey struct {
 
 // reviewPlan reports the running rule's problems in the node's user data.
 func reviewPlan(p *pass) {
-	if p.plan == nil {
-		p.skip("the user data")
+	if p.bootPlan == nil {
+		p.skipWithout("the user data")
 		return
 	}
-	if p.plan.WhyUnfinished != "" {
+	if p.bootPlan.WhyUnfinished != "" {
 		// What replay found before it stopped still counts.
-		p.skip("user data that can be checked to its end, but " + p.plan.WhyUnfinished)
+		p.skipWithout("user data that can be checked to its end, but " + p.bootPlan.WhyUnfinished)
 	}
-	key := reviewKey{p.rule, p.plan, p.userPlan}
+	key := reviewKey{p.rule, p.bootPlan, p.userPlan}
 	faults, done := p.cache.reviews[key]
 	if !done {
 		faults = planFaults(p)
@@ -67,7 +67,7 @@ const mostProblems = 4
 
 // planFaults turns the running rule's problems in the user data into faults.
 func planFaults(p *pass) []fault {
-	plan := p.plan
+	plan := p.bootPlan
 	problems := p.rule.problems(plan)
 	if len(problems) == 0 {
 		return nil
@@ -94,12 +94,12 @@ func planFaults(p *pass) []fault {
 func faultOfProblem(p *pass, plan *boot.Plan, problem boot.Problem) fault {
 	problem = inSourceTerms(plan, problem)
 	f := fault{
-		summary:  boot.ForDisplay(problem.Summary),
-		detail:   problem.Detail,
-		outcome:  problem.Outcome,
-		fix:      boot.ForDisplay(problem.Fix),
-		changes:  userDataSetting,
-		evidence: citeProblem(p, plan, problem),
+		summary:    boot.ForDisplay(problem.Summary),
+		detail:     problem.Detail,
+		outcome:    problem.Outcome,
+		fix:        boot.ForDisplay(problem.Fix),
+		fixChanges: userDataSetting,
+		evidence:   citeProblem(p, plan, problem),
 	}
 	switch problem.Weight {
 	case boot.Degrades:

@@ -33,7 +33,7 @@ func (s stage) isOnNode() bool {
 }
 
 // rule is one cause, whichever evidence shows it. Each has a file, where it registers itself. A rule
-// finds its cause in up to three ways: with check, review and signatures.
+// finds its cause in up to three ways: with check, checkUserData and signatures.
 type rule struct {
 	id    string
 	stage stage
@@ -44,21 +44,21 @@ type rule struct {
 	// fix says what to do, in general terms. A fault may have a more exact one.
 	fix   string
 	links []string
-	// changes is the launch template setting that the rule's fixes change, or nil.
-	changes *setting
+	// fixChanges is the launch template setting that the rule's fixes change, or nil.
+	fixChanges *setting
 	// symptoms holds the IDs of the rules whose findings can be consequences of this one.
 	symptoms []string
 	// fallback is set on a rule that reports a failure without its cause. It runs after the others.
 	fallback fallback
-	// blames says which CloudTrail events could have caused the fault. It may be nil.
-	blames func(*pass) evidence.Lookup
+	// cloudTrail says which CloudTrail events could have caused the fault. It may be nil.
+	cloudTrail func(*pass) evidence.Lookup
 
 	// check reads configuration and API status. It runs once for each instance, and once for the
 	// group's next launch. It may be nil.
 	check func(*pass)
-	// review judges the replay of user data. It reads nothing else, so that it can judge a patched text
-	// too. The problems that replay itself reports under the rule's ID are added. It may be nil.
-	review func(*boot.Plan) []boot.Problem
+	// checkUserData judges what a node will do with its user data. It reads nothing else, so that it can judge a
+	// patched text too. The problems that replay itself reports under the rule's ID are added. It may be nil.
+	checkUserData func(*boot.Plan) []boot.Problem
 	// signatures are the log lines that prove the cause. The first that matches is reported.
 	signatures []signature
 }

@@ -11,8 +11,8 @@ import (
 type signature struct {
 	// Which lines match.
 
-	// speaker names the programs whose lines count.
-	speaker logs.Speaker
+	// loggedBy names the programs whose lines count.
+	loggedBy logs.Speaker
 	// contains is text that the message must hold. It is tested first, so that few lines meet a pattern.
 	contains string
 	// match, if set, must match the message too. ${1} in the fault is its first group: see [fillPlaceholders].
@@ -36,8 +36,8 @@ type signature struct {
 	// weak marks a line that healthy nodes may log too, however often. It is a fault only on a node
 	// that is known to have failed.
 	weak bool
-	// firstBoot marks a step that runs only once, so a reboot does not clear its failure.
-	firstBoot bool
+	// runsOnce marks a step that runs only once, so a reboot does not clear its failure.
+	runsOnce bool
 	// restartsAt is text that each new try of the step logs. Only the last try counts, because an AMI
 	// keeps the logs of the machine that it was made from.
 	restartsAt string
@@ -49,8 +49,8 @@ type signature struct {
 
 	// example is a message that matches, in the words of the program's source. Tests run it.
 	example string
-	// origin says where those words were checked.
-	origin origin
+	// checkedIn says where those words were checked.
+	checkedIn origin
 	// fault is reported as confirmed, with the line as its evidence.
 	fault fault
 	// fixFor, if set, makes the fault's fix from the first group of match.

@@ -30,7 +30,7 @@ func (a *groupAnalysis) unproven() []string {
 	// be judged.
 	last := a.lastPass()
 	switch {
-	case last.offline() && len(a.instances) == 0 && last.userData == nil:
+	case last.isFromFiles() && len(a.instances) == 0 && last.userData == nil:
 		if !isSoundManagedGroup(a.group) {
 			reasons = append(reasons, "Nothing shows that a node joined.")
 		}
@@ -60,7 +60,7 @@ func (a *groupAnalysis) unproven() []string {
 	case a.snapshot.FromTicket && !hasLogs:
 		// People quote the nodes and groups that work, beside the one that they ask about.
 		return []string{"The ticket shows no fault, but it may not show the node that fails."}
-	case last.offline() && slices.ContainsFunc(a.passes, showsFailedLaunch):
+	case last.isFromFiles() && slices.ContainsFunc(a.passes, showsFailedLaunch):
 		return []string{"A launch failed, and nothing shows that a later one worked."}
 	}
 	return nil
@@ -149,11 +149,11 @@ func admittedByName(cluster *evidence.Cluster, instance *evidence.Instance) bool
 
 // unreplayed has a reason if the user data could not be checked to its end.
 func unreplayed(p *pass) []string {
-	if p.plan == nil || p.plan.WhyUnfinished == "" {
+	if p.bootPlan == nil || p.bootPlan.WhyUnfinished == "" {
 		return nil
 	}
 	return []string{fmt.Sprintf("The user data could not be checked past line %d, because %s.",
-		p.plan.Line(p.plan.StoppedAt), p.plan.WhyUnfinished)}
+		p.bootPlan.Line(p.bootPlan.StoppedAt), p.bootPlan.WhyUnfinished)}
 }
 
 // unprovenLaunch has a reason for each part of the next launch that could not be read, unless a node that
@@ -171,7 +171,7 @@ func unprovenLaunch(next *pass) []string {
 	}
 	reasons := unreplayed(next)
 	needsUserData := !group.Kind.AddsBootstrap() && group.Kind != evidence.AutoMode && group.Kind != evidence.Hybrid
-	if needsUserData && next.plan == nil {
+	if needsUserData && next.bootPlan == nil {
 		reasons = append(reasons, "The user data of the next launch could not be read.")
 	}
 	if hasUnreadPath(next) {

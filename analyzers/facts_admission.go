@@ -37,7 +37,7 @@ func (m roleMapping) exists() bool { return m.entry != nil || m.row != nil }
 func mappingOrSkip(p *pass) (mapping roleMapping, isKnown bool) {
 	mapping, missing := findMapping(p, p.launch.role)
 	if missing != "" {
-		p.skip(missing)
+		p.skipWithout(missing)
 	}
 	return mapping, missing == ""
 }
@@ -94,15 +94,15 @@ func isSessionUser(name string) bool {
 
 // isNamedByInstanceID says whether the Node's name is its instance ID, and not its private DNS name.
 func isNamedByInstanceID(p *pass) bool {
-	return p.group.Kind == evidence.AutoMode || (p.plan != nil && p.plan.InstanceIDName)
+	return p.group.Kind == evidence.AutoMode || (p.bootPlan != nil && p.bootPlan.InstanceIDName)
 }
 
 // mayHaveOtherName says whether the user data may give the Node a name that cannot be seen from here.
 func mayHaveOtherName(p *pass) bool {
-	if p.plan == nil || p.plan.RunsUnseenCode {
+	if p.bootPlan == nil || p.bootPlan.RunsUnseenCode {
 		return true
 	}
-	return slices.ContainsFunc(p.plan.Bootstraps, func(bootstrap *boot.Bootstrap) bool {
+	return slices.ContainsFunc(p.bootPlan.Bootstraps, func(bootstrap *boot.Bootstrap) bool {
 		_, overridden := bootstrap.Flag("hostname-override")
 		return overridden
 	})
@@ -111,7 +111,7 @@ func mayHaveOtherName(p *pass) bool {
 // neededEntryType is the type of access entry that the node needs.
 func neededEntryType(p *pass) string {
 	switch {
-	case p.group.Kind == evidence.Hybrid || (p.plan != nil && p.plan.Hybrid):
+	case p.group.Kind == evidence.Hybrid || (p.bootPlan != nil && p.bootPlan.Hybrid):
 		return "HYBRID_LINUX"
 	case isNamedByInstanceID(p):
 		return "EC2"

@@ -19,7 +19,7 @@ const (
 // checkContainerSources reports a Bottlerocket bootstrap container with no image, on a release that has
 // no default image.
 func checkContainerSources(p *pass) {
-	if p.plan == nil || len(p.plan.ContainersWithoutImage) == 0 {
+	if p.bootPlan == nil || len(p.bootPlan.ContainersWithoutImage) == 0 {
 		return
 	}
 	version := cmp.Or(p.os.BottlerocketVersionIn(p.launch.image.Name), p.group.BottlerocketVersion)
@@ -29,7 +29,7 @@ func checkContainerSources(p *pass) {
 	if !isFirstMajor || err != nil || minor >= knownWithDefaultSource {
 		return
 	}
-	container := p.plan.ContainersWithoutImage[0]
+	container := p.bootPlan.ContainersWithoutImage[0]
 	problem := boot.Problem{
 		Marks: boot.At(container.At, "has no source"),
 		Summary: fmt.Sprintf("The bootstrap container %s has no source, and Bottlerocket %s has no default image, "+
@@ -44,5 +44,5 @@ func checkContainerSources(p *pass) {
 			"and Bottlerocket %s may have no default image, which would stop the boot.",
 			container.Key, version)
 	}
-	p.report(faultOfProblem(p, p.plan, problem))
+	p.report(faultOfProblem(p, p.bootPlan, problem))
 }

@@ -16,11 +16,11 @@ import (
 // cniReason is one thing that keeps the network plugin from starting. A node may have several at once.
 type cniReason struct {
 	// because is a clause that can follow the word "because".
-	because  string
-	evidence []Evidence
-	fix      string
-	commands []string
-	blames   evidence.Lookup
+	because    string
+	evidence   []Evidence
+	fix        string
+	commands   []string
+	cloudTrail evidence.Lookup
 }
 
 // accountReasons returns the reasons that the cluster's own configuration shows, without any log.
@@ -72,7 +72,7 @@ func missingAddons(p *pass) []cniReason {
 		reason.commands = append(reason.commands,
 			awsCommand(p, "eks", "create-addon", "--cluster-name", p.cluster.Name, "--addon-name", addon))
 	}
-	reason.blames = evidence.Lookup{Actions: []string{"eks:DeleteAddon"}, Resources: missing}
+	reason.cloudTrail = evidence.Lookup{Actions: []string{"eks:DeleteAddon"}, Resources: missing}
 	return []cniReason{reason}
 }
 
@@ -116,10 +116,10 @@ func missingPodSubnets(p *pass) (reasons []cniReason) {
 		id := p.cluster.Kubernetes.PodSubnets[zone]
 		if _, found := netpath.FindSubnet(vpc, id); id != "" && !found {
 			reasons = append(reasons, cniReason{
-				because:  "the ENIConfig " + zone + " refers to the subnet " + id + ", which is not in " + vpc.ID,
-				evidence: []Evidence{citeField("ENIConfig/"+zone, "spec.subnet", id).withNote("not found")},
-				fix:      "Set spec.subnet in the ENIConfig " + zone + " to a subnet of that zone.",
-				blames:   byAction(id, "ec2:DeleteSubnet"),
+				because:    "the ENIConfig " + zone + " refers to the subnet " + id + ", which is not in " + vpc.ID,
+				evidence:   []Evidence{citeField("ENIConfig/"+zone, "spec.subnet", id).withNote("not found")},
+				fix:        "Set spec.subnet in the ENIConfig " + zone + " to a subnet of that zone.",
+				cloudTrail: byAction(id, "ec2:DeleteSubnet"),
 			})
 		}
 	}
@@ -141,7 +141,7 @@ func missingAudience(p *pass) []cniReason {
 		fix:      "Add the audience " + audience + " to the OIDC provider.",
 		commands: []string{awsCommand(p, "iam", "add-client-id-to-open-id-connect-provider",
 			"--open-id-connect-provider-arn", provider, "--client-id", audience)},
-		blames: byAction(awsname.LastPart(kubernetes.Issuer), "iam:RemoveClientIDFromOpenIDConnectProvider"),
+		cloudTrail: byAction(awsname.LastPart(kubernetes.Issuer), "iam:RemoveClientIDFromOpenIDConnectProvider"),
 	}}
 }
 
@@ -157,7 +157,7 @@ func missingOIDCProvider(p *pass) []cniReason {
 		fix:      "Create the IAM OIDC provider for the cluster's issuer.",
 		commands: []string{awsCommand(p, "iam", "create-open-id-connect-provider",
 			"--url", issuer, "--client-id-list", "sts.amazonaws.com")},
-		blames: byAction(awsname.LastPart(issuer), "iam:DeleteOpenIDConnectProvider"),
+		cloudTrail: byAction(awsname.LastPart(issuer), "iam:DeleteOpenIDConnectProvider"),
 	}}
 }
 
@@ -176,7 +176,7 @@ func missingTrust(p *pass) []cniReason {
 			evidence: []Evidence{citeField("iam:GetRole", kubernetes.CNIRole, "NoSuchEntity")},
 			fix: "Create the role " + name + " again. Attach AmazonEKS_CNI_Policy, " +
 				"and add the cluster's OIDC provider to its trust policy.",
-			blames: byAction(name, "iam:DeleteRole"),
+			cloudTrail: byAction(name, "iam:DeleteRole"),
 		}}
 	case !known || slices.Contains(issuers, kubernetes.Issuer):
 		return nil
@@ -187,7 +187,7 @@ func missingTrust(p *pass) []cniReason {
 		evidence: []Evidence{cited.withNote("it does not include " + kubernetes.Issuer)},
 		fix: "Add " + kubernetes.Issuer + " to the trust policy of the role " + name +
 			", in both the principal and the condition.",
-		blames: byAction(name, "iam:UpdateAssumeRolePolicy"),
+		cloudTrail: byAction(name, "iam:UpdateAssumeRolePolicy"),
 	}}
 }
 
@@ -207,7 +207,7 @@ func missingIdentityAgent(p *pass) []cniReason {
 		fix:      "Install the add-on " + podIdentityAgent + ".",
 		commands: []string{awsCommand(p, "eks", "create-addon", "--cluster-name", p.cluster.Name,
 			"--addon-name", podIdentityAgent)},
-		blames: byAction(podIdentityAgent, "eks:DeleteAddon"),
+		cloudTrail: byAction(podIdentityAgent, "eks:DeleteAddon"),
 	}}
 }
 
@@ -255,8 +255,8 @@ func (f *fault) describePluginReasons(reasons []cniReason) {
 		if reason.commands == nil && len(reasons) > 1 {
 			f.manualSteps = append(f.manualSteps, reason.fix)
 		}
-		if len(f.blames.Resources) == 0 {
-			f.blames = reason.blames
+		if len(f.cloudTrail.Resources) == 0 {
+			f.cloudTrail = reason.cloudTrail
 		}
 	}
 	f.summary = "The nodes have no network plugin and stay NotReady, because " + strings.Join(causes, ". Also, ") + "."

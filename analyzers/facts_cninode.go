@@ -21,7 +21,7 @@ func reportNoPlugin(p *pass, node *evidence.Node) {
 		summary:    "The node registered, but has no network plugin, so it stays NotReady.",
 		evidence:   []Evidence{cited},
 	}
-	if p.offline() && isRecent(p.snapshot, node.Ready, time.Minute) {
+	if p.isFromFiles() && isRecent(p.snapshot, node.Ready, time.Minute) {
 		f.confidence = possible
 		f.detail = "the evidence does not show that this lasts"
 	}

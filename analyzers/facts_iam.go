@@ -30,7 +30,7 @@ func requireActions(p *pass, needed neededActions) {
 	arn := p.launch.role
 	reportOrganizationDenial(p, arn, needed)
 	if isUndecided(p, needed.actions) {
-		p.skip("some of the node role's policies")
+		p.skipWithout("some of the node role's policies")
 	}
 	decisions := p.cluster.Roles[arn].Decisions
 	denied := lists.Keep(needed.actions, func(action string) bool { return isDenial(decisions[action]) })

@@ -41,7 +41,7 @@ type launch struct {
 func findLaunch(p *pass) launch {
 	var found launch
 	// An instance that is known only by its logs has no state, and no facts of its own.
-	if p.instance == nil || (p.offline() && p.instance.State == "") {
+	if p.instance == nil || (p.isFromFiles() && p.instance.State == "") {
 		found = nextLaunch(p.group, p.template)
 	} else {
 		found = instanceLaunch(p.group, p.instance)
@@ -50,7 +50,7 @@ func findLaunch(p *pass) launch {
 	found.imageID = cmp.Or(found.image.ID, found.imageID)
 	found.release = cmp.Or(found.image.Release, p.group.AMIRelease)
 	found.os = cmp.Or(reportedOS(p), found.image.OS, p.group.OS)
-	if found.os == "" && p.offline() {
+	if found.os == "" && p.isFromFiles() {
 		// Only what the node itself said counts, because the user data may be written for the wrong OS.
 		found.os = logs.OS(p.logs.Entries())
 		if node := p.node(); node != nil {
@@ -77,7 +77,7 @@ func reportedOS(p *pass) evidence.OS {
 // findTemplate returns the template version that the node is launched from, or nil if that was not read.
 func findTemplate(p *pass) *evidence.Template {
 	group := p.group
-	if p.instance == nil || p.offline() {
+	if p.instance == nil || p.isFromFiles() {
 		return cmp.Or(group.Next, group.Own)
 	}
 	candidates := []*evidence.Template{group.Next, group.Own}

@@ -37,7 +37,7 @@ func terminationReason(p *pass) []launchError {
 	reason := p.instance.StateReason
 	// A pool has no size to fall short of, so only a later launch shows that it has recovered.
 	poolIsStuck := isPool(p.group) && !launchedSince(p.group, p.instance.LaunchedAt)
-	stillMatters := lacksInstances(p.group) || p.offline() || poolIsStuck
+	stillMatters := lacksInstances(p.group) || p.isFromFiles() || poolIsStuck
 	if reason == "" || !p.instance.Gone() || !stillMatters {
 		return nil
 	}
@@ -50,7 +50,7 @@ func terminationReason(p *pass) []launchError {
 func failedActivity(p *pass) []launchError {
 	isShort := lacksInstances(p.group) || p.group.Status == evidence.StatusDeleted
 	// Without a count of the instances, only a later launch shows that a failure is over.
-	isUncounted := !p.group.Instances.Known || p.offline()
+	isUncounted := !p.group.Instances.Known || p.isFromFiles()
 	for _, activity := range p.group.Activities.Value { // newest first
 		launched := activity.Status == "Successful" && !strings.HasPrefix(activity.Description, "Terminating")
 		if launched && !isShort {
@@ -96,7 +96,7 @@ func reportLaunchError(p *pass, kinds ...launchErrorKind) bool {
 // launchErrorsOrSkip is launchErrors. It also skips the running rule if no source of such errors was read.
 func launchErrorsOrSkip(p *pass) []launchError {
 	if p.isNextLaunch() && !p.group.Activities.Known && !p.group.Issues.Known && !p.group.Kind.IsKarpenter() {
-		p.skip("the group's scaling activities")
+		p.skipWithout("the group's scaling activities")
 	}
 	return launchErrors(p)
 }

@@ -22,7 +22,7 @@ const (
 func needsDestination(p *pass, destination string) (effect, bool) {
 	switch destination {
 	case "eks":
-		return blocksJoin, p.plan != nil && p.plan.DescribesCluster
+		return blocksJoin, p.bootPlan != nil && p.bootPlan.DescribesCluster
 	case netpath.APIServerIPv6:
 		return blocksReady, mayRunVPCCNI(p)
 	case "sts":
@@ -146,8 +146,8 @@ func labelOf(p *pass, key string) (value string, isSet, isKnown bool) {
 	if value, isSet := p.group.Labels[key]; isSet {
 		return value, true, true
 	}
-	if p.plan != nil {
-		for _, bootstrap := range p.plan.Bootstraps {
+	if p.bootPlan != nil {
+		for _, bootstrap := range p.bootPlan.Bootstraps {
 			for _, label := range slices.Backward(bootstrap.Labels) {
 				if value, isSet := strings.CutPrefix(label.String(), key+"="); isSet {
 					_, isKnown := label.Get()

@@ -52,7 +52,7 @@ func tracePaths(p *pass) []*subnetPaths {
 			SecurityGroups:   p.launch.securityGroups,
 			HasPublicAddress: p.launch.publicAddress,
 			Windows:          p.os == evidence.Windows,
-			Proxied:          p.plan != nil && p.plan.Proxied,
+			Proxied:          p.bootPlan != nil && p.bootPlan.Proxied,
 		}
 		if p.instance != nil {
 			node.PublicAddress, _ = netip.ParseAddr(p.instance.PublicAddress)
@@ -101,7 +101,7 @@ func blockedHops(p *pass) []blockedHop {
 	all := tracePaths(p)
 	isUnread := func(from *subnetPaths) bool { return hasUnreadHop(p, from) }
 	if len(all) == 0 || slices.ContainsFunc(all, isUnread) {
-		p.skip("the VPC's configuration")
+		p.skipWithout("the VPC's configuration")
 	}
 	var found []blockedHop
 	for _, from := range all {
@@ -153,7 +153,7 @@ func reportBlock(p *pass, b blockedHop, fix string, commands ...string) {
 		resource:   b.Resource,
 		summary:    summary,
 		subnet:     b.subnet,
-		blames:     blameHop(p, b.Hop),
+		cloudTrail: blameHop(p, b.Hop),
 		evidence:   []Evidence{citeHop(p, b.Hop)},
 		fix:        fix,
 		commands:   commands,
@@ -179,7 +179,7 @@ func citeHop(p *pass, hop netpath.Hop) Evidence {
 // against it. An audit stays sure even then, because open connections and pulled images outlive a change,
 // unless the nodes may use a proxy that cannot be seen from here.
 func networkConfidence(p *pass, obstacle netpath.Obstacle) confidence {
-	mayHideProxy := p.plan == nil || p.plan.RunsUnseenCode || !p.launch.image.EKSOptimized.Value
+	mayHideProxy := p.bootPlan == nil || p.bootPlan.RunsUnseenCode || !p.launch.image.EKSOptimized.Value
 	// People who use a proxy close the way out on purpose. Nobody leaves a dead route on purpose.
 	mayBeOnPurpose := obstacle != netpath.DeadRoute && obstacle != netpath.GroupInbound
 	staysSure := p.snapshot.Purpose == evidence.Audit && (!mayHideProxy || !mayBeOnPurpose)
@@ -223,7 +223,7 @@ func openSecurityGroup(p *pass, b blockedHop) (fix, commandLine string) {
 // whether it is of this kind.
 func failedProbe(p *pass, kind evidence.ProbeKind) (Evidence, bool) {
 	machine := p.machine()
-	if machine == nil || (p.plan != nil && p.plan.Proxied) {
+	if machine == nil || (p.bootPlan != nil && p.bootPlan.Proxied) {
 		return Evidence{}, false
 	}
 	for _, probe := range machine.Probes {

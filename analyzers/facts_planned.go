@@ -62,7 +62,7 @@ func checkPlannedPlugin(p *pass) {
 			f.confidence = possible
 		}
 	case !p.cluster.Kubernetes.DaemonSets.Known:
-		p.skip("the cluster's network plugin")
+		p.skipWithout("the cluster's network plugin")
 		return
 	default:
 		return

@@ -132,7 +132,7 @@ func endpointOf(p *pass, service string) (endpoint netpath.Hop, limits bool) {
 // The service may be empty, and adds advice only for S3 and ECR.
 func blameEndpoint(p *pass, f *fault, lead string, endpoint netpath.Hop, service string) {
 	f.fix = lead + allowInEndpoint(p, endpoint, service)
-	f.blames = bySetting(endpoint.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")
+	f.cloudTrail = bySetting(endpoint.Resource, "ec2:ModifyVpcEndpoint", "PolicyDocument")
 }
 
 // serviceOfAction names the VPC endpoint through which an IAM action is called.
@@ -160,7 +160,7 @@ func refineDenialFix(p *pass, f *fault, line *logs.Entry, action string) {
 	}
 	if untrusted := missingTrust(p); action == "sts:AssumeRoleWithWebIdentity" && len(untrusted) > 0 {
 		f.fix = untrusted[0].fix
-		f.blames = untrusted[0].blames
+		f.cloudTrail = untrusted[0].cloudTrail
 		f.evidence = slices.Concat(f.evidence, untrusted[0].evidence)
 		return
 	}
@@ -190,8 +190,8 @@ func refineDenialFix(p *pass, f *fault, line *logs.Entry, action string) {
 	case decision == evidence.ImplicitDeny && caller != p.launch.role:
 		f.fix += " That role is " + role + "."
 	}
-	if len(f.blames.Resources) == 0 && caller != p.launch.role {
-		f.blames = blameRole(p, caller)
+	if len(f.cloudTrail.Resources) == 0 && caller != p.launch.role {
+		f.cloudTrail = blameRole(p, caller)
 	}
 }
 

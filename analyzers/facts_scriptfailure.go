@@ -18,35 +18,35 @@ import (
 // scriptFailures are the lines in which cloud-init says that a script failed.
 var scriptFailures = []signature{
 	{
-		speaker:   logs.Script,
+		loggedBy:  logs.Script,
 		contains:  "Failed running /var/lib/cloud/",
-		firstBoot: true,
+		runsOnce:  true,
 		clearedBy: logs.Never,
 		example:   "util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [1]",
-		origin:    fromCloudInitUtil.withVersions("19.3"),
+		checkedIn: fromCloudInitUtil.withVersions("19.3"),
 	},
 	{
-		speaker:   logs.Script,
+		loggedBy:  logs.Script,
 		contains:  "scripts",
-		firstBoot: true,
+		runsOnce:  true,
 		clearedBy: logs.Never,
 		match: regexp.MustCompile(`Failed to run module scripts|Running module scripts.user .* failed|` +
 			`Runparts: \d+ failures`),
 		example: "cc_scripts_user.py[WARNING]: Failed to run module scripts-user (scripts in " +
 			"/var/lib/cloud/instance/scripts)",
-		origin: fromUserScripts,
+		checkedIn: fromUserScripts,
 	},
 }
 
 // crashedStage is the line in which cloud-init says that it crashed itself.
 var crashedStage = signature{
-	speaker:   logs.Script,
+	loggedBy:  logs.Script,
 	contains:  "failed ",
-	firstBoot: true,
+	runsOnce:  true,
 	clearedBy: logs.Bootstrapped,
 	match:     regexp.MustCompile(`failed (?:run of )?stage ([\w-]+)`),
 	example:   "util.py[WARNING]: failed stage init",
-	origin:    fromCloudInitMain,
+	checkedIn: fromCloudInitMain,
 }
 
 // aboutCloudInit matches cloud-init's own lines, as against those of the scripts that it runs.
@@ -115,7 +115,7 @@ func checkCrashedStage(p *pass) bool {
 	if reason := logs.LastComplaint(traceback, isException); reason != nil {
 		f.summary = "cloud-init crashed, so it did not run the user data: " + shorten(reason.Reason()) + "."
 		f.fix = cmp.Or(fixForError(reason.Cause), f.fix)
-		f.changes = settingFor(reason.Cause)
+		f.fixChanges = settingFor(reason.Cause)
 		f.confirmWith(reason, citeProof(reason, reason.Cause.Words))
 	}
 	f.confirmWith(found[0].first(), citeLine(found[0].first()))
@@ -220,7 +220,7 @@ func citeLastComplaint(p *pass, f *fault, output []logs.Entry) {
 		complaint = earlier
 	}
 	f.fix = fixForError(complaint.Cause)
-	f.changes = settingFor(complaint.Cause)
+	f.fixChanges = settingFor(complaint.Cause)
 }
 
 // citeCommand cites the first line of the user data that looks like a command in a log, if one does.
@@ -239,7 +239,8 @@ func citeCommand(p *pass, command string) []Evidence {
 
 // joinsDespiteScripts says whether the node is bootstrapped even if a script of its user data fails.
 func joinsDespiteScripts(p *pass) bool {
-	nodeadmRuns := p.os == evidence.AL2023 && (p.plan == nil || len(p.plan.Bootstraps) > 0 || p.plan.BootstrapAdded)
+	mayHaveNodeConfig := p.bootPlan == nil || len(p.bootPlan.Bootstraps) > 0 || p.bootPlan.BootstrapAdded
+	nodeadmRuns := p.os == evidence.AL2023 && mayHaveNodeConfig
 	return nodeadmRuns || p.node() != nil || p.logs.Reached(logs.Bootstrapped)
 }
 
@@ -248,7 +249,7 @@ func joinsDespiteScripts(p *pass) bool {
 func scriptSignatures(signatures ...signature) []signature {
 	var both []signature
 	for _, s := range signatures {
-		s.firstBoot = true
+		s.runsOnce = true
 		s.clearedBy = logs.Never
 		applies := func(p *pass) bool { return s.when == nil || s.when(p) }
 

@@ -35,8 +35,8 @@ type unitCheck struct {
 // run reports each failed run of the units, with the error that ended it. Without such a run in the
 // logs, it reports the units whose state is "failed".
 func (u unitCheck) run(p *pass) {
-	if p.logs.Empty() && p.machine() == nil && !p.rule.readsPlan() {
-		p.skip("the node's logs")
+	if p.logs.Empty() && p.machine() == nil && !p.rule.readsUserData() {
+		p.skipWithout("the node's logs")
 	}
 	runs := lists.Keep(p.logs.Failures, func(run *logs.Run) bool {
 		return run.Role == u.role && (u.skips == nil || !u.skips(run))

@@ -24,7 +24,7 @@ func replayUserData(p *pass) {
 	if isSameText && !p.group.Kind.AddsBootstrap() {
 		p.userData = p.userText
 	}
-	p.plan = cachedReplay(p, p.userData)
+	p.bootPlan = cachedReplay(p, p.userData)
 	p.userPlan = cachedReplay(p, p.userText)
 }
 

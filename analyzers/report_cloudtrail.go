@@ -84,11 +84,11 @@ func (a *groupAnalysis) trailLookup() evidence.Lookup {
 // blameOf is what a fault blames, or else what its rule does. A fault in user data blames the launch template.
 func blameOf(f *fault) evidence.Lookup {
 	switch {
-	case len(f.blames.Resources) > 0:
-		return f.blames
-	case f.rule.blames != nil:
-		return f.rule.blames(f.pass)
-	case f.rule.readsPlan() && !f.fromLog:
+	case len(f.cloudTrail.Resources) > 0:
+		return f.cloudTrail
+	case f.rule.cloudTrail != nil:
+		return f.rule.cloudTrail(f.pass)
+	case f.rule.readsUserData() && !f.fromLog:
 		return blameTemplate(f.pass)
 	}
 	return evidence.Lookup{}

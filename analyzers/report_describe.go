@@ -92,11 +92,11 @@ func (a *groupAnalysis) describeFacts() Group {
 
 // effectiveSettings lists what the node ends up with, and the line that set each.
 func effectiveSettings(p *pass) []Setting {
-	if p.plan == nil {
+	if p.bootPlan == nil {
 		return nil
 	}
 	var settings []Setting
-	for _, setting := range p.plan.Settings() {
+	for _, setting := range p.bootPlan.Settings() {
 		origin := citeUserData(p, setting.Origin)
 		settings = append(settings, Setting{
 			Name:   setting.Name,
@@ -120,7 +120,7 @@ func (a *groupAnalysis) notes() []string {
 			"checked.")
 	}
 	if !a.isLive() && len(a.instances) == 0 {
-		notes = append(notes, unseenCodeNote(a.lastPass().plan)...)
+		notes = append(notes, unseenCodeNote(a.lastPass().bootPlan)...)
 	}
 	if a.snapshot.Purpose != evidence.Diagnose {
 		return notes

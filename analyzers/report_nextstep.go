@@ -20,11 +20,11 @@ func nextStep(p *pass) Suspect {
 	setback := journal.Setback()
 	kubeletLog := unitLogCommand(p.os, "kubelet")
 	switch {
-	case journal.Empty() && p.plan != nil && p.plan.WhyUnfinished != "":
+	case journal.Empty() && p.bootPlan != nil && p.bootPlan.WhyUnfinished != "":
 		step := collectLogs(p.os, stageUserData, unreplayed(p)[0]+" The rest was not checked.")
 		step.Next = "Launch one node. " + step.Next
 		return step
-	case journal.Empty() && p.plan != nil:
+	case journal.Empty() && p.bootPlan != nil:
 		return collectLogs(p.os, stageBoot, "The user data shows no cause, and there is no log of a node.")
 	case setback != nil && setback.Cut:
 		return Suspect{

@@ -80,7 +80,7 @@ func askAccount(p *pass, s stage, why string) Suspect {
 
 // offlineSteps says what to do next about files that show no cause: collect more from the node, or ask the account.
 func offlineSteps(p *pass) []Suspect {
-	if hasNodeFiles := !p.logs.Empty() || p.plan != nil || p.machine() != nil; hasNodeFiles {
+	if hasNodeFiles := !p.logs.Empty() || p.bootPlan != nil || p.machine() != nil; hasNodeFiles {
 		steps := []Suspect{nextStep(p)}
 		if diagnoseCommand(p) != bareDiagnose {
 			steps = append(steps, askAccount(p, stageLaunch, "The AWS account can show more than these files do."))

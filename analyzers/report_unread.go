@@ -85,14 +85,14 @@ func unreadStage(p *pass, s stage) Suspect {
 
 func unreadUserData(p *pass) Suspect {
 	switch {
-	case p.plan == nil:
+	case p.bootPlan == nil:
 		return Suspect{
 			Stage: stageUserData.String(),
 			Why:   "The user data could not be read.",
 			Next: cmp.Or(askForPermissions(p, userDataPermissions),
 				"Save it to a file, and pass that to eksjoin-doctor analyze."),
 		}
-	case p.plan.WhyUnfinished != "":
+	case p.bootPlan.WhyUnfinished != "":
 		return nextStep(p)
 	}
 	return askForLogs(p, stageUserData, "The user data runs something that cannot be seen from here.")

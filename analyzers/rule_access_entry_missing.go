@@ -14,11 +14,12 @@ var _ = register(rule{
 	explain: "The API server admits a node by its IAM role. EKS maps the role of a managed node group itself. You " +
 		"must map every other node role. The authentication mode API reads only access entries, " +
 		"CONFIG_MAP reads only aws-auth, and API_AND_CONFIG_MAP reads both.",
-	fix:      "Create an access entry of type EC2_LINUX or EC2_WINDOWS for the role, or add a row for it to aws-auth.",
-	blames:   blameMissingEntry,
-	links:    []string{userGuide("access-entries"), userGuide("auth-configmap")},
-	symptoms: authSymptoms,
-	check:    checkRoleIsMapped,
+	fix: "Create an access entry of type EC2_LINUX or EC2_WINDOWS for the role, " +
+		"or add a row for it to aws-auth.",
+	cloudTrail: blameMissingEntry,
+	links:      []string{userGuide("access-entries"), userGuide("auth-configmap")},
+	symptoms:   authSymptoms,
+	check:      checkRoleIsMapped,
 })
 
 // checkRoleIsMapped reports a node role that the cluster's configuration does not map, or that the authenticator's

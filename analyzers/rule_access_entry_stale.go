@@ -12,11 +12,11 @@ var _ = register(rule{
 	title: "The role was recreated after its access entry",
 	explain: "An access entry holds the role's hidden ID as well as its ARN. A role that is deleted and made again " +
 		"under the same name has a new ID, so the entry looks right but does not admit it.",
-	fix:      "Delete the role's access entry, and create it again.",
-	blames:   onNodeRole("iam:DeleteRole"),
-	links:    []string{userGuide("creating-access-entries")},
-	symptoms: authSymptoms,
-	check:    checkEntryIsCurrent,
+	fix:        "Delete the role's access entry, and create it again.",
+	cloudTrail: onNodeRole("iam:DeleteRole"),
+	links:      []string{userGuide("creating-access-entries")},
+	symptoms:   authSymptoms,
+	check:      checkEntryIsCurrent,
 })
 
 // checkEntryIsCurrent finds a node role that is newer than its access entry, or whose ID the authenticator refuses.
@@ -46,7 +46,7 @@ func checkEntryIsCurrent(p *pass) {
 	f, isDenied := confirmedByDenial(p, f, "does not match User ID")
 	if !roleIsNewer && !isDenied {
 		if !hasDates {
-			p.skip("the role's creation date")
+			p.skipWithout("the role's creation date")
 		}
 		return
 	}

@@ -25,17 +25,17 @@ var _ = register(rule{
 		"register a Node. Under EC2_LINUX a Windows node registers, but its kube-proxy is forbidden, so its pods " +
 		"cannot reach Services. EKS gives that type to a managed group with a custom Windows AMI. " +
 		"A type cannot be changed. If a role has an entry, its row in aws-auth is ignored.",
-	fix:      "Delete the role's access entry, and create it again with the type for the node's OS.",
-	blames:   onNodeRole("eks:CreateAccessEntry"),
-	links:    []string{userGuide("creating-access-entries"), userGuide("windows-support")},
-	symptoms: []string{"node-unauthorized", "node-name-mismatch", "cni-not-ready", "aws-auth-invalid"},
-	check:    checkEntryType,
+	fix:        "Delete the role's access entry, and create it again with the type for the node's OS.",
+	cloudTrail: onNodeRole("eks:CreateAccessEntry"),
+	links:      []string{userGuide("creating-access-entries"), userGuide("windows-support")},
+	symptoms:   []string{"node-unauthorized", "node-name-mismatch", "cni-not-ready", "aws-auth-invalid"},
+	check:      checkEntryType,
 	signatures: []signature{
 		proxyMayNotList(mayHaveEntry,
 			"Give the role of the Windows nodes an access entry of type EC2_WINDOWS. "+
 				"If it is mapped in aws-auth instead, add the group "+windowsProxyGroup+" to its row."),
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "cannot ",
 			match:    regexp.MustCompile(`User "(arn:[^"]+)" ` + ownObjectsForbidden),
 			retried:  true,
@@ -43,7 +43,7 @@ var _ = register(rule{
 			example: `"Unable to register node with API server, error getting existing node" err="nodes "a" is ` +
 				`forbidden: User "arn:aws:sts::111122223333:assumed-role/a/i-1" cannot get resource "nodes" in API ` +
 				`group "" at the cluster scope"`,
-			origin: fromForbidden,
+			checkedIn: fromForbidden,
 			fault: fault{
 				summary: "The cluster knows the node as ${1}, which is not a node's name. " +
 					"Its role is mapped as a user, and not as a node.",
@@ -67,7 +67,7 @@ func checkEntryType(p *pass) {
 	if f, wrong := wrongType(p, mapping.entry); wrong {
 		p.report(ifHybridRole(p, withRecreatedEntry(p, f, neededEntryType(p)), mapping.entry))
 	} else if namesBySession(mapping.entry) && mapping.entry.Type != neededEntryType(p) && mayHaveOtherName(p) {
-		p.skip("the name that the node goes by")
+		p.skipWithout("the name that the node goes by")
 	}
 }
 
@@ -128,7 +128,7 @@ func wrongType(p *pass, entry *evidence.AccessEntry) (fault, bool) {
 // group in aws-auth both give this line. The test tells them apart.
 func proxyMayNotList(when func(*pass) bool, fix string) signature {
 	return signature{
-		speaker:   logs.KubeProxy,
+		loggedBy:  logs.KubeProxy,
 		contains:  "cannot list resource",
 		match:     proxyForbidden,
 		retried:   true,
@@ -137,7 +137,7 @@ func proxyMayNotList(when func(*pass) bool, fix string) signature {
 		example: "failed to list *v1.EndpointSlice: endpointslices.discovery.k8s.io is forbidden: User " +
 			`"system:node:a" cannot list resource "endpointslices" in API group "discovery.k8s.io" at the ` +
 			"cluster scope",
-		origin: fromForbidden,
+		checkedIn: fromForbidden,
 		fault: fault{
 			effect: degrades,
 			summary: "kube-proxy is not allowed to list ${1}, so pods on the node cannot reach any Service, " +

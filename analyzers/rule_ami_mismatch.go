@@ -25,20 +25,20 @@ var _ = register(rule{
 	title: "The AMI does not fit the instance type or the cluster, or does not have the EKS components",
 	explain: "An AMI is built for one architecture and one Kubernetes version. A plain Amazon Linux, Ubuntu or " +
 		"Windows image has no kubelet and no bootstrap program. Amazon Linux 2 images end with Kubernetes 1.32.",
-	fix:      "Use the EKS-optimized AMI for the cluster's version and the instance type's architecture.",
-	changes:  imageSetting,
-	links:    []string{userGuide("eks-optimized-amis")},
-	symptoms: []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "launch-template-invalid"},
-	check:    checkImage,
+	fix:        "Use the EKS-optimized AMI for the cluster's version and the instance type's architecture.",
+	fixChanges: imageSetting,
+	links:      []string{userGuide("eks-optimized-amis")},
+	symptoms:   []string{"userdata-aborted", "bootstrap-failed", "bootstrap-missing", "launch-template-invalid"},
+	check:      checkImage,
 	signatures: []signature{
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "/etc/eks/bootstrap.sh: No such file",
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			when:      func(p *pass) bool { return p.os != evidence.AL2023 },
 			example:   "part-001: line 5: /etc/eks/bootstrap.sh: No such file or directory",
-			origin:    fromBashBinary,
+			checkedIn: fromBashBinary,
 			fault: fault{
 				summary: "The AMI has no /etc/eks/bootstrap.sh, so it is not an EKS image of the kind that the user " +
 					"data is written for.",
@@ -46,42 +46,42 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "Start-EKSBootstrap.ps1",
 			match:     regexp.MustCompile(`(?i)Amazon\\EKS\\Start-EKSBootstrap\.ps1'\s+is\s+not\s+recognized`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: `The term 'C:\Program Files\Amazon\EKS\Start-EKSBootstrap.ps1' is not recognized as the ` +
 				"name of a cmdlet, function, script file, or operable program.",
-			origin: fromPowerShell,
+			checkedIn: fromPowerShell,
 			fault: fault{
 				summary:  "The AMI has no Start-EKSBootstrap.ps1, so it is not an EKS image.",
 				recovery: needsReplacing,
 			},
 		},
 		{
-			speaker:  logs.Script | logs.Systemd,
+			loggedBy: logs.Script | logs.Systemd,
 			contains: "kubelet.service",
 			match: regexp.MustCompile(`kubelet\.service:? (?:could not be found|` +
 				`Unit (?:kubelet\.service )?not found|not found|does not exist)`),
 			when:      func(p *pass) bool { return p.os != evidence.Ubuntu },
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.KubeletStarted,
 			example:   "Unit kubelet.service could not be found.",
-			origin:    fromSystemd,
+			checkedIn: fromSystemd,
 			fault: fault{
 				summary:  "The AMI has no kubelet service, so it is not an EKS image of Amazon Linux.",
 				recovery: needsReplacing,
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "nodeadm: ",
 			match:     regexp.MustCompile(`nodeadm: (?:command not found|No such file)`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example:   "part-001: line 4: nodeadm: command not found",
-			origin:    fromBash,
+			checkedIn: fromBash,
 			fault: fault{
 				summary: "The AMI has no nodeadm, so it is not the Amazon Linux 2023 image that the user data is " +
 					"written for.",
@@ -99,7 +99,7 @@ func checkImage(p *pass) {
 	checkEndOfAL2(p)
 	checkOverrideArchitectures(p)
 	if p.launch.image.Architecture == "" {
-		p.skip("the AMI")
+		p.skipWithout("the AMI")
 		return
 	}
 	checkArchitecture(p)
@@ -109,7 +109,7 @@ func checkImage(p *pass) {
 // checkEndOfAL2 warns of Amazon Linux 2 in a cluster whose version, or next version, has no such AMI.
 func checkEndOfAL2(p *pass) {
 	version := p.cluster.Version
-	if p.offline() && p.launch.os == evidence.AL2 && minorOf(version) > lastAL2Minor {
+	if p.isFromFiles() && p.launch.os == evidence.AL2 && minorOf(version) > lastAL2Minor {
 		p.report(fault{
 			confidence: possible,
 			summary: "There is no Amazon Linux 2 AMI for Kubernetes " + version +
@@ -172,7 +172,7 @@ func checkImageHasKubelet(p *pass) {
 		recovery: needsReplacing,
 	}
 	// User data that cannot be seen may install them.
-	if p.plan == nil || p.plan.RunsUnseenCode {
+	if p.bootPlan == nil || p.bootPlan.RunsUnseenCode {
 		f.confidence = possible
 	}
 	p.report(f)

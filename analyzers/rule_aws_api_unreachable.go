@@ -37,12 +37,12 @@ var _ = register(rule{
 	check: checkServicePaths,
 	signatures: []signature{
 		{
-			speaker:   logs.Settings,
+			loggedBy:  logs.Settings,
 			contains:  "Timed out retrieving",
 			match:     regexp.MustCompile(`Timed out retrieving .* from (EC2)`),
 			clearedBy: logs.Bootstrapped,
 			example:   "Timed out retrieving private DNS name from EC2: deadline has elapsed",
-			origin:    fromPluto,
+			checkedIn: fromPluto,
 			fault: fault{
 				summary: "Bottlerocket got no answer from the ${1} API, so it never started kubelet.",
 				fix: openServiceFix +
@@ -51,13 +51,13 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Bootstrap,
+			loggedBy:  logs.Bootstrap,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.AWS,
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example:   `Connect timeout on endpoint URL: "https://eks.us-west-2.amazonaws.com/clusters/prod"`,
-			origin:    fromAWSCLI,
+			checkedIn: fromAWSCLI,
 			fault: fault{
 				summary:    "${program} could not reach the ${service} API, so kubelet was never set up.",
 				fixByCause: true,
@@ -65,27 +65,27 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.AWS,
 			unless:    regexp.MustCompile(`\.ecr\.|ECR`),
 			clearedBy: logs.KubeletStarted,
 			example: `error listing AWS instances: "RequestError: send request failed\ncaused by: ` +
 				`Post "https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: i/o timeout"`,
-			origin: fromKubeletBinary.withVersions("1.17, 1.21"),
+			checkedIn: fromKubeletBinary.withVersions("1.17, 1.21"),
 			fault: fault{
 				summary:    "kubelet could not reach the ${service} API to look up its own instance.",
 				fixByCause: true,
 			},
 		},
 		{
-			speaker:   logs.Nodeadm,
+			loggedBy:  logs.Nodeadm,
 			contains:  "retrying request EC2/",
 			match:     regexp.MustCompile(`retrying request (EC2)/`),
 			retried:   true,
 			clearedBy: logs.Bootstrapped,
 			example:   "SDK 2026/03/04 05:00:00 DEBUG retrying request EC2/DescribeInstances, attempt 2",
-			origin:    fromSDKRetries,
+			checkedIn: fromSDKRetries,
 			fault: fault{
 				summary:  "nodeadm gets no answer from the ${1} API, and cannot configure kubelet without it.",
 				fix:      openServiceFix,
@@ -93,15 +93,15 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker: logs.Kubelet | logs.Runtime | logs.Script,
-			kinds:   errkind.NoConnection,
-			peers:   errkind.Registry,
-			match:   regexp.MustCompile(`\.` + awsname.DomainPattern + `.*(?:` + systemImage.String() + `)`),
-			retried: true,
+			loggedBy: logs.Kubelet | logs.Runtime | logs.Script,
+			kinds:    errkind.NoConnection,
+			peers:    errkind.Registry,
+			match:    regexp.MustCompile(`\.` + awsname.DomainPattern + `.*(?:` + systemImage.String() + `)`),
+			retried:  true,
 			example: "failed to do request: Head " +
 				`"https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1": dial tcp ` +
 				"10.0.0.9:443: i/o timeout",
-			origin: fromRegistryClient,
+			checkedIn: fromRegistryClient,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot reach ${service}, so it gets no system images.",
@@ -109,14 +109,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet | logs.Plugin,
+			loggedBy:  logs.Kubelet | logs.Plugin,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.AWS,
 			retried:   true,
 			clearedBy: logs.PluginStarted,
 			example: `Initialization failure: Post "https://ec2.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: ` +
 				`i/o timeout`,
-			origin: fromIPAMD,
+			checkedIn: fromIPAMD,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "${program} cannot reach the ${service} API, so the node stays NotReady.",
@@ -125,7 +125,7 @@ var _ = register(rule{
 		},
 		{
 			// Bottlerocket's host containers come from ECR too, and its console shows nothing of kubelet's pulls.
-			speaker:  logs.OtherProgram,
+			loggedBy: logs.OtherProgram,
 			kinds:    errkind.NoConnection,
 			peers:    errkind.Registry | errkind.AWS,
 			contains: "ecr",
@@ -134,7 +134,7 @@ var _ = register(rule{
 			example: `time="2026-03-04T05:00:00Z" level=warning msg="failed to pull image. waiting 4s before ` +
 				`retrying..." error="Post "https://api.ecr.us-west-2.amazonaws.com/": dial tcp 10.0.0.9:443: ` +
 				`i/o timeout"`,
-			origin: fromHostContainers,
+			checkedIn: fromHostContainers,
 			fault: fault{
 				confidence: possible,
 				effect:     blocksReady,
@@ -190,7 +190,7 @@ func reportMissingEndpoints(p *pass, b blockedHop) {
 	}
 	reportBlock(p, b, strings.Join(fixes, " "), commands...)
 	if len(withoutDNS) > 0 {
-		p.faults[len(p.faults)-1].blames = bySetting(withoutDNS[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
+		p.faults[len(p.faults)-1].cloudTrail = bySetting(withoutDNS[0], "ec2:ModifyVpcEndpoint", "PrivateDnsEnabled")
 	}
 }
 

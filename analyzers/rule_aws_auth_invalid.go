@@ -30,7 +30,7 @@ var _ = register(rule{
 		proxyMayNotList(func(p *pass) bool { return !mayHaveEntry(p) },
 			"Add the group "+windowsProxyGroup+" to the role's row in aws-auth."),
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "cannot ",
 			// A refused read must be seen to end with no reason: under a wrong name it starts with the same words.
 			match: regexp.MustCompile(`User "([^"]+)" (?:cannot create resource "nodes"|` + ownObjectsForbidden +
@@ -39,7 +39,7 @@ var _ = register(rule{
 			retried: true,
 			example: `"Unable to register node with API server" err="nodes is forbidden: ` +
 				`User "worker" cannot create resource "nodes" in API group "" at the cluster scope"`,
-			origin: fromForbidden,
+			checkedIn: fromForbidden,
 			fault: fault{
 				summary: "The cluster knows the node as ${1}, and does not let it register. " +
 					"Its role is mapped without a node's user name or groups.",
@@ -49,14 +49,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "cannot ",
 			match:    regexp.MustCompile(`User "(arn:[^"]+)" ` + ownObjectsForbidden),
 			retried:  true,
 			when:     func(p *pass) bool { return !mayHaveEntry(p) },
 			example: `nodes "a" is forbidden: User "arn:aws:iam::111122223333:role/a" cannot get resource "nodes" ` +
 				`in API group "" at the cluster scope`,
-			origin: fromForbidden,
+			checkedIn: fromForbidden,
 			fault: fault{
 				summary: "The cluster knows the node as ${1}, which is not a node's name. " +
 					"aws-auth does not give its role a node's user name.",
@@ -106,7 +106,7 @@ func checkAWSAuth(p *pass) {
 	switch {
 	case mapping.viaConfigMap:
 		checkMapping(p, mapping.row)
-	case !isKnown && p.offline() && p.isNextLaunch() && p.cluster.AuthMode != evidence.AuthAPI:
+	case !isKnown && p.isFromFiles() && p.isNextLaunch() && p.cluster.AuthMode != evidence.AuthAPI:
 		checkRowsAlone(p)
 	}
 }

@@ -14,25 +14,27 @@ var _ = register(rule{
 		"follows it. The arguments after the cut run as a command of their own. On Amazon Linux 2 the node often " +
 		"joins all the same, because bootstrap.sh asks EKS for what is missing, " +
 		"while set -e skips the rest of the script.",
-	fix:      "Join the lines of the call. In Terraform, wrap the heredoc in chomp().",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"bootstrap-argument-invalid", "aws-api-unreachable"}, argumentSymptoms...),
+	fix:        "Join the lines of the call. In Terraform, wrap the heredoc in chomp().",
+	fixChanges: userDataSetting,
+	links:      []string{userGuide("launch-templates")},
+	symptoms:   append([]string{"bootstrap-argument-invalid", "aws-api-unreachable"}, argumentSymptoms...),
 	signatures: scriptSignatures(signature{
-		speaker:  logs.Script,
-		contains: "not found",
-		match:    regexp.MustCompile(`: +(--(?:` + splitFlags + `))\b[^:]*: (?:command )?not found`),
-		example:  "part-001: line 9: --b64-cluster-ca: command not found",
-		origin:   fromBash,
-		fault:    fault{summary: "${1} ran as a command of its own, so a newline cut the bootstrap.sh call before it."},
+		loggedBy:  logs.Script,
+		contains:  "not found",
+		match:     regexp.MustCompile(`: +(--(?:` + splitFlags + `))\b[^:]*: (?:command )?not found`),
+		example:   "part-001: line 9: --b64-cluster-ca: command not found",
+		checkedIn: fromBash,
+		fault: fault{
+			summary: "${1} ran as a command of its own, so a newline cut the bootstrap.sh call before it.",
+		},
 	}, signature{
-		speaker:  logs.Script,
+		loggedBy: logs.Script,
 		contains: "recognized",
 		match: regexp.MustCompile(`(?i)The term '(-(?:EKSCluster|Kube|APIServer|Base64|DNSCluster|ServiceCIDR|` +
 			`ContainerRuntime|ExcludedSnat)\w*)'`),
 		example: "The term '-KubeletExtraArgs' is not recognized as the name of a cmdlet, function, script file, " +
 			"or operable program.",
-		origin: fromPowerShell,
+		checkedIn: fromPowerShell,
 		fault: fault{
 			summary: "${1} ran as a command of its own, so a newline cut the bootstrap call before it.",
 			fix:     "End each line of the call but the last with a backtick, and nothing after it.",

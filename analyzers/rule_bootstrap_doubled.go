@@ -22,35 +22,35 @@ var _ = register(rule{
 		"first call starts kubelet and the second does not restart it, so the node does not get its group's labels " +
 		"and taints, and the group never counts it. On Windows the second call fails on the service that the " +
 		"first made.",
-	fix:      "Remove the extra bootstrap call.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"group-unhealthy"}, userDataSymptoms...),
-	review:   reviewDoubled,
-	check:    checkRanTwice,
+	fix:           "Remove the extra bootstrap call.",
+	fixChanges:    userDataSetting,
+	links:         []string{userGuide("launch-templates")},
+	symptoms:      append([]string{"group-unhealthy"}, userDataSymptoms...),
+	checkUserData: reviewDoubled,
+	check:         checkRanTwice,
 	signatures: []signature{
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "mv: cannot stat",
 			match:     regexp.MustCompile(`/etc/eks/(?:iptables-restore\.service|containerd/)`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Never,
 			example:   "mv: cannot stat '/etc/eks/iptables-restore.service': No such file or directory",
-			origin:    fromCoreutils,
+			checkedIn: fromCoreutils,
 			fault: fault{
 				effect:  degrades,
 				summary: "bootstrap.sh ran a second time, and failed on a file that the first run had moved.",
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "kubelet",
 			match:     regexp.MustCompile(`Service 'kubelet[^']*' cannot be created`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Never,
 			when:      func(p *pass) bool { return !rebooted(p) },
 			example:   "New-Service : Service 'kubelet (kubelet)' cannot be created due to the following error:",
-			origin:    fromNewService,
+			checkedIn: fromNewService,
 			fault: fault{
 				effect: degrades,
 				summary: "Start-EKSBootstrap.ps1 ran a second time, and failed on the kubelet service that the first " +

@@ -17,69 +17,70 @@ var _ = register(rule{
 	title: "Nothing bootstraps the node",
 	explain: "EKS adds a bootstrap only if it picks the AMI. If the launch template sets an AMI, " +
 		"even an EKS-optimized one, and on every self-managed group, the user data must bootstrap the node itself.",
-	fix:      "Add the bootstrap to the user data. In the Terraform EKS module, set enable_bootstrap_user_data = true.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("launch-templates")},
-	symptoms: append([]string{"bootstrap-failed"}, kubeletSymptoms...),
-	review:   reviewBootstrapMissing,
-	check:    checkNeverBootstrapped,
+	fix: "Add the bootstrap to the user data. " +
+		"In the Terraform EKS module, set enable_bootstrap_user_data = true.",
+	fixChanges:    userDataSetting,
+	links:         []string{userGuide("launch-templates")},
+	symptoms:      append([]string{"bootstrap-failed"}, kubeletSymptoms...),
+	checkUserData: reviewBootstrapMissing,
+	check:         checkNeverBootstrapped,
 	signatures: []signature{
 		{
-			speaker:   logs.Systemd,
+			loggedBy:  logs.Systemd,
 			contains:  "Failed at step EXEC spawning",
 			match:     regexp.MustCompile(`spawning (\S*/nodeadm): ([A-Za-z ]+)`),
 			clearedBy: logs.Bootstrapped,
 			example:   "nodeadm-config.service: Failed at step EXEC spawning /usr/bin/nodeadm: Permission denied",
-			origin:    fromSystemd,
+			checkedIn: fromSystemd,
 			fault: fault{
-				summary: "systemd cannot start ${1} (${2}), so nothing bootstraps the node.",
-				changes: imageSetting,
-				fix:     "Rebuild the AMI so that ${1} exists and is executable.",
+				summary:    "systemd cannot start ${1} (${2}), so nothing bootstraps the node.",
+				fixChanges: imageSetting,
+				fix:        "Rebuild the AMI so that ${1} exists and is executable.",
 			},
 		},
 		{
-			speaker:   logs.Nodeadm,
+			loggedBy:  logs.Nodeadm,
 			contains:  "Command failed",
 			match:     regexp.MustCompile(`could not find NodeConfig within UserData|no config in chain`),
 			clearedBy: logs.Bootstrapped,
 			when: func(p *pass) bool {
 				return hasNoManualInit(p) && p.logs.Find(logs.Nodeadm, "failed to decode") == nil
 			},
-			example: `fatal cli/main.go:35 Command failed {"error": "no config in chain"}`,
-			origin:  fromNodeadmChain,
+			example:   `fatal cli/main.go:35 Command failed {"error": "no config in chain"}`,
+			checkedIn: fromNodeadmChain,
 			fault: fault{
 				summary: "nodeadm found no NodeConfig in the user data, so it never configured kubelet.",
 				fix:     "Add a NodeConfig with the cluster's name, endpoint, CA and service CIDR.",
 			},
 		},
 		{
-			speaker:    logs.Script,
+			loggedBy:   logs.Script,
 			contains:   "Userdata was not provided",
-			firstBoot:  true,
+			runsOnce:   true,
 			restartsAt: launchBegins,
 			clearedBy:  logs.Bootstrapped,
 			when:       knowsNoUserData,
 			example:    "Unable to execute userdata: Userdata was not provided",
-			origin:     closedEC2Launch1.seenIn("a UserdataExecution.log of 2020-12, in a public repository"),
+			checkedIn:  closedEC2Launch1.seenIn("a UserdataExecution.log of 2020-12, in a public repository"),
 			fault:      launchedBare,
 		},
 		{
-			speaker:    logs.Script,
+			loggedBy:   logs.Script,
 			contains:   launchFormat + "no_user_data",
-			firstBoot:  true,
+			runsOnce:   true,
 			restartsAt: launchFormat,
 			clearedBy:  logs.Bootstrapped,
 			when:       knowsNoUserData,
 			example:    "Console: User data format: no_user_data",
-			origin:     closedEC2Launch2.seenIn("the EC2 User Guide's console output of EC2Launch v2"),
+			checkedIn:  closedEC2Launch2.seenIn("the EC2 User Guide's console output of EC2Launch v2"),
 			fault:      launchedBare,
 		},
 		{
 			// Amazon Linux 2 ships a kubeconfig with this placeholder.
-			speaker:  logs.Kubelet,
-			contains: "MASTER_ENDPOINT",
-			example:  `Get "http://MASTER_ENDPOINT/api/v1/nodes": dial tcp: lookup MASTER_ENDPOINT: no such host`,
-			origin:   fromAL2Kubeconfig,
+			loggedBy:  logs.Kubelet,
+			contains:  "MASTER_ENDPOINT",
+			example:   `Get "http://MASTER_ENDPOINT/api/v1/nodes": dial tcp: lookup MASTER_ENDPOINT: no such host`,
+			checkedIn: fromAL2Kubeconfig,
 			fault: fault{
 				summary: "kubelet's kubeconfig has no API server, because no bootstrap has filled it in.",
 				fix:     "Read cloud-init-output.log for why bootstrap.sh did not run, and call it from the user data.",
@@ -104,7 +105,7 @@ func knowsNoUserData(p *pass) bool {
 // init, that service is meant to fail.
 func hasNoManualInit(p *pass) bool {
 	isCalled := func(bootstrap *boot.Bootstrap) bool { return bootstrap.Call != nil }
-	return p.plan == nil || !slices.ContainsFunc(p.plan.Bootstraps, isCalled)
+	return p.bootPlan == nil || !slices.ContainsFunc(p.bootPlan.Bootstraps, isCalled)
 }
 
 // reviewBootstrapMissing finds user data that can be followed to its end, and bootstraps nothing.
@@ -160,7 +161,7 @@ func checkNeverBootstrapped(p *pass) {
 		return
 	}
 	isLogged := func(word string) bool { return p.logs.Find(logs.Anyone, word) != nil }
-	userDataHasOne := p.plan != nil && len(p.plan.Bootstraps) > 0
+	userDataHasOne := p.bootPlan != nil && len(p.bootPlan.Bootstraps) > 0
 	if userDataHasOne || slices.ContainsFunc(bootstrapTraces, isLogged) || !p.logs.Reached(logs.UserDataFinished) {
 		return
 	}

@@ -16,33 +16,35 @@ var _ = register(rule{
 	explain: "Bottlerocket applies its user data as one transaction, so one unknown key or mistyped value rejects " +
 		"all of it and stops the boot. It needs cluster-name, " +
 		"api-server and cluster-certificate under settings.kubernetes, which EKS adds only where it picks the AMI.",
-	fix:      "Correct or remove the setting that the error shows.",
-	changes:  userDataSetting,
-	links:    []string{"https://bottlerocket.dev/en/os/latest/api/settings/kubernetes/"},
-	symptoms: append([]string{"aws-api-unreachable", "runtime-failed", "nodeclass-not-ready"}, userDataSymptoms...),
-	review:   reviewRegion,
-	check:    checkContainerSources,
+	fix:        "Correct or remove the setting that the error shows.",
+	fixChanges: userDataSetting,
+	links:      []string{"https://bottlerocket.dev/en/os/latest/api/settings/kubernetes/"},
+	symptoms: append([]string{
+		"aws-api-unreachable", "runtime-failed", "nodeclass-not-ready",
+	}, userDataSymptoms...),
+	checkUserData: reviewRegion,
+	check:         checkContainerSources,
 	signatures: []signature{
 		{
-			speaker:  logs.Settings,
+			loggedBy: logs.Settings,
 			contains: "PATCH",
 			match: regexp.MustCompile(`Status [45]\d\d when PATCHing [^ ]+ (?:Json deserialize error: )?` +
 				`(.+?)(?:, expected one of.*| at line \d+ column \d+)?$`),
 			clearedBy: logs.Bootstrapped,
 			example: "Error PATCHing '/settings?tx=bottlerocket-launch': Status 400 when PATCHing " +
 				"/settings?tx=bottlerocket-launch: Json deserialize error: missing field `mirrors` at line 1 column 24",
-			origin: fromSettingsClient,
+			checkedIn: fromSettingsClient,
 			fault: fault{
 				summary: "Bottlerocket rejected all of the user data: ${1}.",
 				fix:     "Correct or remove that setting in the user data's TOML.",
 			},
 		},
 		{
-			speaker:   logs.Settings,
+			loggedBy:  logs.Settings,
 			contains:  "TOML data did not contain 'settings' section",
 			clearedBy: logs.Bootstrapped,
 			example:   "Provider error: TOML data did not contain 'settings' section",
-			origin:    fromEarlyBootConfig,
+			checkedIn: fromEarlyBootConfig,
 			fault:     fault{summary: "The user data has no [settings] table, so Bottlerocket rejected it."},
 		},
 	},

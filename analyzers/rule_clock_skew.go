@@ -26,33 +26,33 @@ var _ = register(rule{
 	check: checkClock,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet | logs.Bootstrap,
+			loggedBy: logs.Kubelet | logs.Bootstrap,
 			contains: "not yet valid",
 			match:    regexp.MustCompile(`current time (\S+) is before (\S+Z)`),
 			retried:  true,
 			example: "x509: certificate has expired or is not yet valid: " +
 				"current time 2020-01-01T00:00:00Z is before 2026-01-01T00:00:00Z",
-			origin: fromGoCertificates,
-			fault:  fault{summary: "The node's clock says ${1}, before the API server's certificate was issued."},
+			checkedIn: fromGoCertificates,
+			fault:     fault{summary: "The node's clock says ${1}, before the API server's certificate was issued."},
 		},
 		{
-			speaker:  logs.Kubelet | logs.Bootstrap | logs.Plugin,
+			loggedBy: logs.Kubelet | logs.Bootstrap | logs.Plugin,
 			contains: "Signature ",
 			match: regexp.MustCompile(`Signature (?:expired|not yet current): \w+ is ` +
 				`(?:now earlier|still later) than`),
 			example: "InvalidSignatureException: Signature expired: " +
 				"20260304T040000Z is now earlier than 20260304T044500Z (20260304T050000Z - 15 min.)",
-			origin: closedAWS.seenIn("upmc-enterprises/registry-creds#47"),
-			fault:  fault{summary: "AWS refuses the node's requests, because its clock is too far off."},
+			checkedIn: closedAWS.seenIn("upmc-enterprises/registry-creds#47"),
+			fault:     fault{summary: "AWS refuses the node's requests, because its clock is too far off."},
 		},
 		{
 			// EC2 says the same of credentials that have expired.
-			speaker:  logs.Kubelet | logs.Bootstrap | logs.Plugin,
+			loggedBy: logs.Kubelet | logs.Bootstrap | logs.Plugin,
 			contains: "RequestExpired",
 			match:    regexp.MustCompile(`Request has expired`),
 			example: "An error occurred (RequestExpired) when calling the DescribeInstances operation: " +
 				"Request has expired.",
-			origin: closedAWS.seenIn("hellofresh/eks-rolling-update#103"),
+			checkedIn: closedAWS.seenIn("hellofresh/eks-rolling-update#103"),
 			fault: fault{
 				confidence: possible,
 				summary: "AWS refuses a request of the node as expired, so its clock may be off, " +
@@ -73,7 +73,7 @@ func checkClock(p *pass) {
 				"A node's clock is probably wrong."
 			p.report(f)
 		}
-		p.skip("the node's clock")
+		p.skipWithout("the node's clock")
 		return
 	}
 	now := p.snapshot.TakenAt

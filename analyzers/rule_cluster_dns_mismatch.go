@@ -21,11 +21,11 @@ var _ = register(rule{
 		"endpoint and CA, bootstrap does not ask EKS for that CIDR, and guesses 172.20.0.0/16 or 10.100.0.0/16. The " +
 		"node joins and turns Ready, but DNS fails in its pods. On Windows, " +
 		"-DNSClusterIP does not replace -ServiceCIDR.",
-	fix:     "Give bootstrap the cluster's service CIDR, or its DNS address.",
-	changes: userDataSetting,
-	links:   []string{userGuide("private-clusters")},
-	review:  reviewDNS,
-	check:   checkWrittenDNS,
+	fix:           "Give bootstrap the cluster's service CIDR, or its DNS address.",
+	fixChanges:    userDataSetting,
+	links:         []string{userGuide("private-clusters")},
+	checkUserData: reviewDNS,
+	check:         checkWrittenDNS,
 })
 
 // servesDNS says whether an address may be where a cluster's pods resolve names. A link-local one
@@ -161,7 +161,7 @@ func wrongGuess(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefi
 func checkWrittenDNS(p *pass) {
 	services, err := netip.ParsePrefix(p.cluster.ServiceCIDR)
 	if err != nil {
-		p.skip("the cluster's service CIDR")
+		p.skipWithout("the cluster's service CIDR")
 		return
 	}
 	written, cited := writtenDNS(p)

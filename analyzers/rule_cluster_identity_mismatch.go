@@ -25,89 +25,89 @@ var _ = register(rule{
 	explain: "A node signs its token for the cluster name that it is given, so a wrong name shows only as " +
 		"Unauthorized. A cluster that is recreated under the same name has a new endpoint and CA, " +
 		"and a cluster's CA is rotated before it expires.",
-	fix:     "Use the name, endpoint and certificateAuthority.data that aws eks describe-cluster prints.",
-	changes: userDataSetting,
-	links:   []string{userGuide("troubleshooting")},
+	fix:        "Use the name, endpoint and certificateAuthority.data that aws eks describe-cluster prints.",
+	fixChanges: userDataSetting,
+	links:      []string{userGuide("troubleshooting")},
 	symptoms: append([]string{
 		"node-unauthorized", "endpoint-unreachable", "dns-resolution", "aws-api-unreachable",
 	}, userDataSymptoms...),
-	review: reviewIdentity,
-	check:  checkWrittenIdentity,
+	checkUserData: reviewIdentity,
+	check:         checkWrittenIdentity,
 	signatures: []signature{
 		{
-			speaker: logs.Kubelet,
-			kinds:   errkind.BadCertificate,
-			peers:   errkind.APIServer,
-			unless:  regexp.MustCompile(`not yet valid`),
+			loggedBy: logs.Kubelet,
+			kinds:    errkind.BadCertificate,
+			peers:    errkind.APIServer,
+			unless:   regexp.MustCompile(`not yet valid`),
 			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": x509: ` +
 				`certificate signed by unknown authority`,
-			origin: fromGoCertificates,
+			checkedIn: fromGoCertificates,
 			fault: fault{
 				summary: "kubelet does not trust the API server's certificate, " +
 					"so the CA or the endpoint on the node is not this cluster's.",
 			},
 		},
 		{
-			speaker:   logs.Bootstrap,
+			loggedBy:  logs.Bootstrap,
 			contains:  "No cluster found for name",
 			match:     regexp.MustCompile(`No cluster found for name: ([^\s"]*[^\s".])`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: "An error occurred (ResourceNotFoundException) when calling the DescribeCluster operation: " +
 				"No cluster found for name: prod.",
-			origin: closedAWS.seenIn("MaterializeInc/materialize#31179"),
+			checkedIn: closedAWS.seenIn("MaterializeInc/materialize#31179"),
 			fault: fault{
 				summary: "Bootstrap asked EKS for the cluster ${1}, but this region has no cluster of that name.",
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  undecodable,
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			when:      bootstrapDiedDecoding,
 			example:   "base64: invalid input",
-			origin:    fromCoreutils,
+			checkedIn: fromCoreutils,
 			fault: fault{
 				summary: "The cluster CA that bootstrap.sh got is not base64, so it stopped.",
 				fix:     verbatimCAFix,
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  `"FromBase64String"`,
 			match:     regexp.MustCompile(`\bAt [A-Z]:[^:]*Start-EKSBootstrap\.ps1:\d+`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: `Exception calling "FromBase64String" with "1" argument(s): "The input is not a valid ` +
 				"Base-64 string as it contains a non-base 64 character, more than two padding characters, or an " +
 				`illegal character among the padding characters." At C:\Program ` +
 				`Files\Amazon\EKS\Start-EKSBootstrap.ps1:140 char:3`,
-			origin: fromPowerShell,
+			checkedIn: fromPowerShell,
 			fault: fault{
 				summary: "The cluster CA that Start-EKSBootstrap.ps1 got is not base64, so it stopped.",
 				fix:     verbatimCAFix,
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "unable to load client CA file",
 			clearedBy: logs.KubeletStarted,
 			unless:    regexp.MustCompile(`no such file`),
 			example: `"command failed" err="failed to construct kubelet dependencies: unable to load client ` +
 				"CA file /etc/kubernetes/pki/ca.crt: error creating pool from /etc/kubernetes/pki/ca.crt: data " +
 				`does not contain any valid RSA or ECDSA certificates"`,
-			origin: fromKubeletCommand.withVersions("1.23 to 1.35"),
-			fault:  fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
+			checkedIn: fromKubeletCommand.withVersions("1.23 to 1.35"),
+			fault:     fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "unable to load root certificates",
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to run Kubelet: unable to load root certificates: ` +
 				`unable to parse bytes as PEM block"`,
-			origin: fromClientTransport,
-			fault:  fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
+			checkedIn: fromClientTransport,
+			fault:     fault{summary: "The cluster CA on the node is not a valid certificate, so kubelet exits."},
 		},
 	},
 })

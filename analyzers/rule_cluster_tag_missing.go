@@ -24,13 +24,13 @@ var _ = register(rule{
 	check:    checkClusterTag,
 	signatures: []signature{
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "AWS cloud failed to find ClusterID",
 			clearedBy: logs.KubeletStarted,
 			example: `failed to run Kubelet: could not init cloud provider "aws": AWS cloud failed to find ` +
 				"ClusterID",
-			origin: fromKubeletBinary.withVersions("1.17, 1.21"),
-			fault:  fault{summary: "kubelet exits, because the instance has no kubernetes.io/cluster/ tag."},
+			checkedIn: fromKubeletBinary.withVersions("1.17, 1.21"),
+			fault:     fault{summary: "kubelet exits, because the instance has no kubernetes.io/cluster/ tag."},
 		},
 	},
 })
@@ -39,7 +39,7 @@ var _ = register(rule{
 func checkClusterTag(p *pass) {
 	tags, known := p.launch.tags.Get()
 	if !known || p.cluster.Name == "" {
-		p.skip("the instance's tags")
+		p.skipWithout("the instance's tags")
 		return
 	}
 	tag := "kubernetes.io/cluster/" + p.cluster.Name

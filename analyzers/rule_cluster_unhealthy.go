@@ -68,7 +68,7 @@ var _ = register(rule{
 func checkCluster(p *pass) {
 	cluster := p.cluster
 	if cluster.Status == "" {
-		p.skip("the cluster's status")
+		p.skipWithout("the cluster's status")
 		return
 	}
 	if cluster.Status != "ACTIVE" && cluster.Status != "UPDATING" {

@@ -31,14 +31,14 @@ var _ = register(rule{
 	check: checkCNI,
 	signatures: []signature{
 		{
-			speaker:   logs.Plugin,
+			loggedBy:  logs.Plugin,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.APIServer,
 			retried:   true,
 			clearedBy: logs.PluginStarted,
 			example: `Unable to reach API Server, Get "https://172.20.0.1:443/version": dial tcp 172.20.0.1:443: ` +
 				`i/o timeout`,
-			origin: fromCNIAPIClient,
+			checkedIn: fromCNIAPIClient,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "aws-node cannot reach the API server at ${host}, so the node stays NotReady.",
@@ -48,12 +48,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Plugin,
+			loggedBy:  logs.Plugin,
 			contains:  "retrieving eniconfig",
 			match:     regexp.MustCompile(`ENIConfig\S* "([^"]+)" not found`),
 			clearedBy: logs.PluginStarted,
 			example:   `error while retrieving eniconfig: ENIConfig.crd.k8s.amazonaws.com "us-west-2b" not found`,
-			origin:    fromENIConfig,
+			checkedIn: fromENIConfig,
 			fault: fault{
 				effect: blocksReady,
 				summary: "aws-node uses custom networking and finds no ENIConfig named ${1}, " +
@@ -62,12 +62,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Plugin,
+			loggedBy:  logs.Plugin,
 			contains:  "Retrying waiting for IPAM",
 			retried:   true,
 			clearedBy: logs.PluginStarted,
 			example:   "Retrying waiting for IPAM-D",
-			origin:    fromCNIEntryPoint,
+			checkedIn: fromCNIEntryPoint,
 			fault: fault{
 				fallback: yieldsToRelated,
 				effect:   blocksReady,
@@ -76,21 +76,21 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "network not ready",
 			match:     regexp.MustCompile(`[Rr]untime network not ready`),
 			retried:   true,
 			clearedBy: logs.NodeReady,
 			when:      waitsForUnknownReason,
 			example:   `"Container runtime network not ready" networkReady="NetworkReady=false"`,
-			origin:    fromKubelet,
+			checkedIn: fromKubelet,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The node still has no network plugin, so it stays NotReady.",
 			},
 		},
 		{
-			speaker:       logs.Kubelet | logs.Runtime,
+			loggedBy:      logs.Kubelet | logs.Runtime,
 			contains:      "failed in Win32",
 			match:         regexp.MustCompile(`(h[nc][sn]\w+ failed in Win32: [^"]*[^".])`),
 			unless:        regexp.MustCompile(`[Dd]elete|destroy network|teardown`),
@@ -98,7 +98,7 @@ var _ = register(rule{
 			evenWhenReady: true,
 			clearedBy:     logs.PodStarted | logs.NodeReady,
 			example:       "HNSEndpoint: hnsCall failed in Win32: The object already exists. (0x1392)",
-			origin:        closedHNS.seenIn("kubernetes/kubernetes#74766"),
+			checkedIn:     closedHNS.seenIn("kubernetes/kubernetes#74766"),
 			fault: fault{
 				effect:  blocksReady,
 				summary: "Windows' Host Network Service cannot set up any pod on the node: ${1}.",
@@ -107,7 +107,7 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet | logs.Runtime,
+			loggedBy: logs.Kubelet | logs.Runtime,
 			contains: "sandbox",
 			match: regexp.MustCompile(`failed to setup network for sandbox|` +
 				`networkPlugin cni failed to set up pod`),
@@ -117,7 +117,7 @@ var _ = register(rule{
 			clearedBy:     logs.PodStarted | logs.NodeReady,
 			example: `failed to setup network for sandbox "a": plugin type="aws-cni" name="aws-cni" failed ` +
 				"(add): add cmd: failed to assign an IP address to container",
-			origin: fromSandboxes,
+			checkedIn: fromSandboxes,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The network plugin cannot set up any pod on the node: ${reason}.",
@@ -125,13 +125,13 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:       logs.Plugin | logs.Kubelet | logs.Runtime,
+			loggedBy:      logs.Plugin | logs.Kubelet | logs.Runtime,
 			contains:      "failed to assign an IP address",
 			retried:       true,
 			evenWhenReady: true,
 			clearedBy:     logs.PodStarted | logs.NodeReady,
 			example:       "add cmd: failed to assign an IP address to container",
-			origin:        fromCNIPlugin,
+			checkedIn:     fromCNIPlugin,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The network plugin has no address to give to pods on the node.",
@@ -139,14 +139,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "cni config",
 			match:     regexp.MustCompile(`(?i)no networks found|no valid networks found`),
 			retried:   true,
 			clearedBy: logs.NodeReady,
 			when:      waitsForUnknownReason,
 			example:   `"Unable to update cni config" err="no networks found in /etc/cni/net.d"`,
-			origin:    fromDockershim,
+			checkedIn: fromDockershim,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The node still has no network plugin, so it stays NotReady.",
@@ -213,7 +213,7 @@ func checkCNI(p *pass) {
 	switch node := p.node(); {
 	case node == nil:
 		if p.logs.Empty() && (p.isNextLaunch() || !p.instance.Node.Known) {
-			p.skip("the node's status")
+			p.skipWithout("the node's status")
 		}
 	case isWithinGrace(p):
 		return

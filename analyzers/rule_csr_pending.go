@@ -25,13 +25,13 @@ var _ = register(rule{
 	check: checkCSRs,
 	signatures: []signature{
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "certificate",
 			match:     regexp.MustCompile(`no serving certificate available|[Cc]ertificate request was not signed`),
 			retried:   true,
 			clearedBy: logs.Never,
 			example:   "http: TLS handshake error from 10.0.0.9:5200: no serving certificate available for the kubelet",
-			origin:    fromKubelet,
+			checkedIn: fromKubelet,
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,
@@ -50,7 +50,7 @@ func checkCSRs(p *pass) {
 	case p.isNextLaunch() && len(p.group.PendingCSRs) > 0:
 		requests = p.group.PendingCSRs
 	default:
-		p.skip("the cluster's certificate requests")
+		p.skipWithout("the cluster's certificate requests")
 	}
 	for _, request := range requests {
 		waited, known := timeInState(p.snapshot.TakenAt, request.CreatedAt, request.Waited)

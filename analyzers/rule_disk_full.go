@@ -23,23 +23,23 @@ var _ = register(rule{
 	check: checkDisk,
 	signatures: []signature{
 		{
-			speaker: logs.Anyone,
-			kinds:   errkind.NoSpace,
-			example: "write /var/lib/containerd/a: no space left on device",
-			origin:  fromGoErrno,
+			loggedBy:  logs.Anyone,
+			kinds:     errkind.NoSpace,
+			example:   "write /var/lib/containerd/a: no space left on device",
+			checkedIn: fromGoErrno,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The node ran out of disk space.",
 			},
 		},
 		{
-			speaker:    logs.Kubelet,
+			loggedBy:   logs.Kubelet,
 			contains:   " manager: ",
 			match:      regexp.MustCompile(`(?:attempting|must evict pod.s.) to reclaim.*ephemeral-storage`),
 			restartsAt: "NodeHasNoDiskPressure",
 			retried:    true,
 			example:    `"Eviction manager: must evict pod(s) to reclaim" resourceName="ephemeral-storage"`,
-			origin:     fromEviction,
+			checkedIn:  fromEviction,
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,
@@ -54,7 +54,7 @@ func checkDisk(p *pass) {
 	machine := p.machine()
 	node := p.node()
 	if machine == nil && node == nil && p.logs.Empty() {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 	if machine != nil && machine.DiskUsedPercent.Value >= 100 {
 		used := strconv.Itoa(machine.DiskUsedPercent.Value) + "%"

@@ -29,40 +29,40 @@ var _ = register(rule{
 	check: checkDNS,
 	signatures: []signature{
 		{
-			speaker:   logs.Bootstrap,
+			loggedBy:  logs.Bootstrap,
 			kinds:     errkind.NoSuchHost,
 			peers:     errkind.APIServer | errkind.AWS,
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: `Post "https://ec2.us-west-2.amazonaws.com/": dial tcp: lookup ec2.us-west-2.amazonaws.com: ` +
 				`no such host`,
-			origin: fromGoNetwork,
+			checkedIn: fromGoNetwork,
 			fault: fault{
 				summary:  "${program} could not resolve ${host}, so kubelet was never set up.",
 				recovery: needsReplacing,
 			},
 		},
 		{
-			speaker: logs.Kubelet,
-			kinds:   errkind.NoSuchHost,
-			peers:   errkind.APIServer | errkind.AWS,
-			unless:  regexp.MustCompile(`MASTER_ENDPOINT`),
-			retried: true,
+			loggedBy: logs.Kubelet,
+			kinds:    errkind.NoSuchHost,
+			peers:    errkind.APIServer | errkind.AWS,
+			unless:   regexp.MustCompile(`MASTER_ENDPOINT`),
+			retried:  true,
 			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": dial tcp: ` +
 				`lookup a.gr7.us-west-2.eks.amazonaws.com on 10.0.0.2:53: no such host`,
-			origin: fromGoNetwork,
-			fault:  fault{summary: "The node cannot resolve ${host}."},
+			checkedIn: fromGoNetwork,
+			fault:     fault{summary: "The node cannot resolve ${host}."},
 		},
 		{
-			speaker: logs.Kubelet | logs.Runtime | logs.Plugin | logs.Script,
-			kinds:   errkind.NoSuchHost,
-			peers:   errkind.AWS | errkind.Registry,
-			match:   regexp.MustCompile(`\.` + awsname.DomainPattern),
-			retried: true,
+			loggedBy: logs.Kubelet | logs.Runtime | logs.Plugin | logs.Script,
+			kinds:    errkind.NoSuchHost,
+			peers:    errkind.AWS | errkind.Registry,
+			match:    regexp.MustCompile(`\.` + awsname.DomainPattern),
+			retried:  true,
 			example: "failed to do request: Head " +
 				`"https://602401143452.dkr.ecr.us-west-2.amazonaws.com/v2/amazon-k8s-cni/manifests/v1": dial tcp: ` +
 				"lookup 602401143452.dkr.ecr.us-west-2.amazonaws.com: no such host",
-			origin: fromGoNetwork,
+			checkedIn: fromGoNetwork,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The node cannot resolve ${host}, so it stays NotReady.",
@@ -83,7 +83,7 @@ func checkDNS(p *pass) {
 	checkZones(p)
 	switch vpc := &p.cluster.VPC; {
 	case !vpc.DNSSupport.Known || !vpc.DNSHostnames.Known || p.group.Kind == evidence.Hybrid:
-		p.skip("the VPC's DNS attributes")
+		p.skipWithout("the VPC's DNS attributes")
 	case !vpc.DNSSupport.Value:
 		reportDNSAttributeOff(p, "enableDnsSupport", "--enable-dns-support", "its DNS resolver does not answer")
 	case !vpc.DNSHostnames.Value:
@@ -106,7 +106,7 @@ func reportDNSAttributeOff(p *pass, attribute, flag, consequence string) {
 		evidence:   []Evidence{citeField(vpc.ID, attribute, "false")},
 		fix:        "Turn " + attribute + " on.",
 		recovery:   needsReplacing,
-		blames:     bySetting(vpc.ID, "ec2:ModifyVpcAttribute", attribute),
+		cloudTrail: bySetting(vpc.ID, "ec2:ModifyVpcAttribute", attribute),
 		commands:   []string{awsCommand(p, "ec2", "modify-vpc-attribute", "--vpc-id", vpc.ID, flag, `{"Value":true}`)},
 	})
 }

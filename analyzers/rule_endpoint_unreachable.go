@@ -22,14 +22,14 @@ var _ = register(rule{
 	check:    checkEndpointProbe,
 	signatures: []signature{
 		{
-			speaker: logs.Kubelet | logs.KubeProxy,
-			kinds:   errkind.NoConnection,
-			peers:   errkind.APIServer,
-			retried: true,
+			loggedBy: logs.Kubelet | logs.KubeProxy,
+			kinds:    errkind.NoConnection,
+			peers:    errkind.APIServer,
+			retried:  true,
 			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": dial tcp 10.0.0.9:443: ` +
 				`i/o timeout`,
-			origin: fromGoNetwork,
-			fault:  fault{summary: "${program} cannot connect to the API server: ${error}."},
+			checkedIn: fromGoNetwork,
+			fault:     fault{summary: "${program} cannot connect to the API server: ${error}."},
 		},
 	},
 })
@@ -37,7 +37,7 @@ var _ = register(rule{
 // checkEndpointProbe reports the node script's failed connection to the API server, if there are no logs.
 func checkEndpointProbe(p *pass) {
 	if p.machine() == nil && p.logs.Empty() {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 	// A proxy set outside the user data would make the probe meaningless, so kubelet's word counts for more.
 	if cited, failed := failedProbe(p, evidence.ProbeTCP); failed && p.logs.Empty() {

@@ -80,7 +80,7 @@ func checkGroupHealth(p *pass) {
 		return
 	}
 	if !group.Issues.Known {
-		p.skip("the node group's health")
+		p.skipWithout("the node group's health")
 	}
 	issues := group.Issues.Value
 	// An audit asks about the next node, which a rolled-back update does not touch.
@@ -101,7 +101,7 @@ func checkGroupHealth(p *pass) {
 			summary:    "The node group is " + group.Status + ", and EKS gives no reason.",
 			evidence:   []Evidence{citeField("node group "+group.Name, "status", group.Status)},
 		}
-		if p.offline() {
+		if p.isFromFiles() {
 			f.summary = "The node group is " + group.Status + ", and this text does not say why."
 			f = leadingToAccount(p, f)
 		}
@@ -145,10 +145,10 @@ func issueFault(p *pass, issue evidence.Issue) fault {
 		f.summary = "EKS reports " + joinFailure + ": the group's instances did not join, " +
 			"and what could be read does not say why."
 		f.fix = "Go through the list of where to look next, from the top."
-		if p.offline() {
+		if p.isFromFiles() {
 			f = leadingToAccount(p, f)
 		}
-		if p.offline() && len(issue.Resources) > 0 {
+		if p.isFromFiles() && len(issue.Resources) > 0 {
 			f.detail = "EKS lists " + joinWords(issue.Resources)
 		}
 	case p.group.Status == "CREATE_FAILED":

@@ -17,20 +17,20 @@ var _ = register(rule{
 		"which cannot be pulled again once it is pruned or hidden under a new volume.",
 	fix: "Check that the node role is allowed to pull from ECR, and that the node reaches ecr.api, " +
 		"ecr.dkr and s3.",
-	links:    []string{userGuide("add-ons-images"), userGuide("create-node-role")},
-	symptoms: []string{"cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed"},
-	check:    checkImagePulls,
-	review:   reviewSandboxImage,
+	links:         []string{userGuide("add-ons-images"), userGuide("create-node-role")},
+	symptoms:      []string{"cni-not-ready", "userdata-aborted", "bootstrap-failed", "kubelet-start-failed"},
+	check:         checkImagePulls,
+	checkUserData: reviewSandboxImage,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet | logs.Runtime,
+			loggedBy: logs.Kubelet | logs.Runtime,
 			contains: ` image "localhost/`,
 			// From 2.3, containerd does not say that the image is the sandbox's.
 			match:     regexp.MustCompile(`sandbox image "localhost/|failed to pull image "localhost/kubernetes/pause`),
 			clearedBy: logs.PodStarted,
 			example: `failed to get sandbox image "localhost/kubernetes/pause": ` +
 				`failed to pull image "localhost/kubernetes/pause"`,
-			origin: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			checkedIn: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:   degrades,
 				recovery: needsReplacing,
@@ -40,12 +40,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Kubelet | logs.Runtime,
+			loggedBy:  logs.Kubelet | logs.Runtime,
 			contains:  `image "amazonaws.com/eks/pause-windows`,
 			match:     regexp.MustCompile(`[Ff]ailed (?:to get sandbox|to pull|pulling) image`),
 			clearedBy: logs.PodStarted,
 			example:   `failed to get sandbox image "amazonaws.com/eks/pause-windows:latest": failed to pull image`,
-			origin:    fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			checkedIn: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:   degrades,
 				recovery: needsReplacing,
@@ -56,7 +56,7 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:       logs.Kubelet | logs.Runtime,
+			loggedBy:      logs.Kubelet | logs.Runtime,
 			contains:      "sandbox image",
 			match:         regexp.MustCompile(`failed (?:to get|pulling) (?:sandbox )?image "([^"]+)"`),
 			retried:       true,
@@ -64,7 +64,7 @@ var _ = register(rule{
 			clearedBy:     logs.NodeReady | logs.PodStarted,
 			example: `failed to get sandbox image "registry.example.com/eks/pause:3.5": ` +
 				`failed to pull image "registry.example.com/eks/pause:3.5"`,
-			origin: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
+			checkedIn: fromSandboxes.withVersions("1.6.6, 1.7.27, 2.0.5, 2.2.0"),
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull the sandbox image ${1}, so no pod can start.",
@@ -72,7 +72,7 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet | logs.Runtime,
+			loggedBy: logs.Kubelet | logs.Runtime,
 			contains: "/pause",
 			match: regexp.MustCompile(`(?:[Ff]ailed pulling|[Ff]ailed to pull|PullImage)[^"]*` +
 				`"(\S*/pause[^"\s]*)".*(?:[Ee]rror|failed)`),
@@ -80,7 +80,7 @@ var _ = register(rule{
 			evenWhenReady: true,
 			clearedBy:     logs.NodeReady | logs.PodStarted,
 			example:       `failed pulling image "registry.example.com/eks/pause:3.5": Error response from daemon`,
-			origin:        fromDockershim,
+			checkedIn:     fromDockershim,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull the sandbox image ${1}, so no pod can start.",
@@ -88,13 +88,13 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet | logs.Runtime,
+			loggedBy: logs.Kubelet | logs.Runtime,
 			contains: "pull",
 			match: regexp.MustCompile(`(?:failed to pull|Failed to pull|Back-off pulling)[^"]*"\S*?/` +
 				`(amazon-k8s-cni|eks/kube-proxy|amazon/aws-network-policy-agent)`),
-			retried: true,
-			example: `Back-off pulling image "registry.example.com/amazon-k8s-cni:v1.19.0"`,
-			origin:  fromImageManager,
+			retried:   true,
+			example:   `Back-off pulling image "registry.example.com/amazon-k8s-cni:v1.19.0"`,
+			checkedIn: fromImageManager,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull ${1}, so it stays NotReady.",
@@ -102,7 +102,7 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:       logs.Kubelet | logs.Runtime,
+			loggedBy:      logs.Kubelet | logs.Runtime,
 			peers:         errkind.Registry,
 			contains:      "pause",
 			match:         regexp.MustCompile(`/v2/\S*pause`),
@@ -111,7 +111,7 @@ var _ = register(rule{
 			clearedBy:     logs.NodeReady | logs.PodStarted,
 			example: `failed to do request: Head "https://registry.example.com/v2/pause/manifests/3.5": ` +
 				`dial tcp 10.0.0.9:443: i/o timeout`,
-			origin: fromRegistryClient,
+			checkedIn: fromRegistryClient,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node cannot pull the sandbox image from ${host}, so no pod can start: ${error}.",

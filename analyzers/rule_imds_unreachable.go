@@ -22,49 +22,49 @@ var _ = register(rule{
 	check: checkMetadataOptions,
 	signatures: []signature{
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "Giving up on md from",
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: "DataSourceEc2.py[CRITICAL]: Giving up on md from ['http://169.254.169.254/latest/api/token'] " +
 				"after 120 seconds",
-			origin: fromEC2DataSource,
-			fault:  fault{summary: "cloud-init could not reach instance metadata, so it got no user data."},
+			checkedIn: fromEC2DataSource,
+			fault:     fault{summary: "cloud-init could not reach instance metadata, so it got no user data."},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "IMDS's HTTP endpoint is probably disabled",
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example:   "DataSourceEc2.py[WARNING]: IMDS's HTTP endpoint is probably disabled",
-			origin:    fromEC2DataSource.withVersions("22.2, 26.2"),
+			checkedIn: fromEC2DataSource.withVersions("22.2, 26.2"),
 			fault:     fault{summary: "Instance metadata is turned off, so cloud-init got no user data."},
 		},
 		{
-			speaker:   logs.Nodeadm | logs.Settings,
+			loggedBy:  logs.Nodeadm | logs.Settings,
 			contains:  "ec2imds",
 			match:     regexp.MustCompile(`ec2imds: .*(?:access disabled|StatusCode: 403)`),
 			unless:    regexp.MustCompile(`proxyconnect`),
 			clearedBy: logs.Bootstrapped,
 			example: "operation error ec2imds: GetUserData, http response error StatusCode: 403, " +
 				"request to EC2 IMDS failed",
-			origin: fromSDKMetadata,
-			fault:  fault{summary: "Instance metadata refused the node, so bootstrap stopped."},
+			checkedIn: fromSDKMetadata,
+			fault:     fault{summary: "Instance metadata refused the node, so bootstrap stopped."},
 		},
 		{
-			speaker:   logs.Bootstrap,
+			loggedBy:  logs.Bootstrap,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.Metadata,
 			unless:    regexp.MustCompile(`\.py\[|Calling `),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example:   `Get "http://169.254.169.254/latest/user-data": context deadline exceeded`,
-			origin:    fromGoContext,
+			checkedIn: fromGoContext,
 			fault:     fault{summary: "The node could not reach instance metadata, so bootstrap stopped."},
 		},
 		{
 			// cloud-init asks before the network is up, and over IPv6 too.
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			kinds:     errkind.NoConnection,
 			peers:     errkind.Metadata,
 			contains:  "169.254.169.254",
@@ -72,27 +72,27 @@ var _ = register(rule{
 			clearedBy: logs.Booted,
 			example: "url_helper.py[WARNING]: Calling 'http://169.254.169.254/latest/api/token' failed [0/120s]: " +
 				"request error [[Errno 101] Network is unreachable]",
-			origin: fromURLHelper,
-			fault:  fault{summary: "cloud-init cannot reach instance metadata, so it gets no user data."},
+			checkedIn: fromURLHelper,
+			fault:     fault{summary: "cloud-init cannot reach instance metadata, so it gets no user data."},
 		},
 		{
-			speaker: logs.Kubelet,
-			kinds:   errkind.NoConnection,
-			peers:   errkind.Metadata,
-			retried: true,
-			example: `Get "http://169.254.169.254/latest/user-data": dial tcp 169.254.169.254:80: i/o timeout`,
-			origin:  fromGoNetwork,
-			fault:   fault{summary: "kubelet cannot reach instance metadata, so it has no credentials."},
+			loggedBy:  logs.Kubelet,
+			kinds:     errkind.NoConnection,
+			peers:     errkind.Metadata,
+			retried:   true,
+			example:   `Get "http://169.254.169.254/latest/user-data": dial tcp 169.254.169.254:80: i/o timeout`,
+			checkedIn: fromGoNetwork,
+			fault:     fault{summary: "kubelet cannot reach instance metadata, so it has no credentials."},
 		},
 		{
 			// This is the page with which instance metadata refuses a request that has no valid token.
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "<title>401 - Unauthorized</title>",
-			firstBoot: true,
+			runsOnce:  true,
 			retried:   true,
 			clearedBy: logs.Bootstrapped,
 			example:   "<title>401 - Unauthorized</title>",
-			origin:    closedAWS.seenIn("the README of aws/amazon-ec2-metadata-mock"),
+			checkedIn: closedAWS.seenIn("the README of aws/amazon-ec2-metadata-mock"),
 			fault: fault{
 				summary: "Instance metadata refuses a script, because its request has no valid IMDSv2 token.",
 				fix: "Fetch a token with PUT /latest/api/token, and send it with each request. " +
@@ -107,12 +107,12 @@ func checkMetadataOptions(p *pass) {
 	if p.launch.metadataOff {
 		cited := citeField(p.launch.source, "MetadataOptions.HttpEndpoint", "disabled")
 		p.report(fault{
-			summary:  "Instance metadata is turned off, so the node cannot get its user data or its credentials.",
-			evidence: []Evidence{cited.highlighting("disabled")},
-			fix:      "Set HttpEndpoint to enabled" + newVersionFix,
-			changes:  metadataSetting,
+			summary:    "Instance metadata is turned off, so the node cannot get its user data or its credentials.",
+			evidence:   []Evidence{cited.highlighting("disabled")},
+			fix:        "Set HttpEndpoint to enabled" + newVersionFix,
+			fixChanges: metadataSetting,
 		})
-	} else if p.offline() && p.logs.Empty() {
-		p.skip("the instance's metadata options")
+	} else if p.isFromFiles() && p.logs.Empty() {
+		p.skipWithout("the instance's metadata options")
 	}
 }

@@ -22,20 +22,20 @@ var _ = register(rule{
 	check:    checkInstanceStatus,
 	signatures: []signature{
 		{
-			speaker:  logs.Kernel,
-			contains: "Kernel panic - not syncing",
-			match:    regexp.MustCompile(`Kernel panic - not syncing: ?(.*)`),
-			example:  "Kernel panic - not syncing: VFS: Unable to mount root fs",
-			origin:   fromKernel,
-			fault:    fault{summary: "The kernel panicked: ${1}"},
+			loggedBy:  logs.Kernel,
+			contains:  "Kernel panic - not syncing",
+			match:     regexp.MustCompile(`Kernel panic - not syncing: ?(.*)`),
+			example:   "Kernel panic - not syncing: VFS: Unable to mount root fs",
+			checkedIn: fromKernel,
+			fault:     fault{summary: "The kernel panicked: ${1}"},
 		},
 		{
-			speaker:   logs.Anyone,
+			loggedBy:  logs.Anyone,
 			contains:  "emergency mode",
 			match:     regexp.MustCompile(`(?:You are in|Welcome to|Entering) emergency mode`),
 			clearedBy: logs.UserDataFinished,
 			example:   `You are in emergency mode. After logging in, type "journalctl -xb" to view`,
-			origin:    fromSystemd,
+			checkedIn: fromSystemd,
 			fault: fault{
 				summary: "The boot stopped in the emergency shell, so no user data ran.",
 				fix: "Repair the unit that failed just before: for a mount, " +
@@ -43,12 +43,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Systemd,
+			loggedBy:  logs.Systemd,
 			contains:  "Reached target",
 			match:     regexp.MustCompile(`Reached target .*Emergency Mode`),
 			clearedBy: logs.UserDataFinished,
 			example:   "Reached target emergency.target - Emergency Mode.",
-			origin:    fromSystemd,
+			checkedIn: fromSystemd,
 			fault:     fault{summary: "The boot stopped in emergency mode, so no user data ran."},
 		},
 	},
@@ -58,7 +58,7 @@ var _ = register(rule{
 func checkInstanceStatus(p *pass) {
 	reportEmergencyCause(p)
 	if p.isNextLaunch() || !p.instance.FailedChecks.Known {
-		p.skip("the instance's status checks")
+		p.skipWithout("the instance's status checks")
 		return
 	}
 	if failed := p.instance.FailedChecks.Value; len(failed) > 0 && !p.instance.Gone() {
@@ -88,7 +88,7 @@ var deviceUnit = regexp.MustCompile(`^dev-(\w+)\.device$`)
 // reportEmergencyCause names the unit that sent the boot into emergency mode. A new instance would stop there too.
 func reportEmergencyCause(p *pass) {
 	isEmergency := func(s signature) bool {
-		return s.speaker != logs.Kernel && len(unresolvedMatches(p.logs, &s)) > 0
+		return s.loggedBy != logs.Kernel && len(unresolvedMatches(p.logs, &s)) > 0
 	}
 	at := slices.IndexFunc(p.logs.Failures, func(run *logs.Run) bool { return run.Role == logs.RoleMachine })
 	if at < 0 || !slices.ContainsFunc(p.rule.signatures, isEmergency) {
@@ -101,13 +101,13 @@ func reportEmergencyCause(p *pass) {
 	}
 	f := fault{
 		confidence: confirmed,
-		changes:    imageSetting,
+		fixChanges: imageSetting,
 		evidence:   []Evidence{citeLine(shown)},
 		summary:    whatHappened(run) + ", so the boot stopped in emergency mode and no user data ran.",
 		fix:        "Repair " + run.Unit + " in the AMI. For a mount, correct /etc/fstab or add nofail.",
 	}
 	if isMissingDevice(run) {
-		f.changes = volumeSetting
+		f.fixChanges = volumeSetting
 		f.fix = "Attach a volume for " + deviceUnit.ReplaceAllString(run.Unit, "/dev/$1") + newVersionFix +
 			" If the nodes do not need it, add nofail to its line in the AMI's /etc/fstab instead."
 	}

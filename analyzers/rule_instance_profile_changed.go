@@ -17,8 +17,8 @@ var _ = register(rule{
 		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
 	fix: "Exempt the nodes from the automation that changes their instance profile. If its purpose is to give " +
 		"instances some permissions, add those to the node role. Do not admit the other role to the cluster.",
-	blames: func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
-	links:  []string{userGuide("create-node-role")},
+	cloudTrail: func(p *pass) evidence.Lookup { return byResource(p.instance.ID, profileChanges...) },
+	links:      []string{userGuide("create-node-role")},
 	symptoms: []string{
 		"node-unauthorized", "image-pull-failed", "cni-not-ready", "bootstrap-failed", "userdata-aborted",
 	},
@@ -32,7 +32,7 @@ func checkProfileIsKept(p *pass) {
 		return
 	}
 	if p.isNextLaunch() || !p.instance.Profile.Known {
-		p.skip("the instance's profile")
+		p.skipWithout("the instance's profile")
 		return
 	}
 	if !p.launch.profileChanged {
@@ -89,7 +89,7 @@ func restoreProfile(p *pass) {
 		p.launch.role = ""
 		return
 	}
-	if p.isNextLaunch() || p.offline() || !p.launch.profile.Known {
+	if p.isNextLaunch() || p.isFromFiles() || !p.launch.profile.Known {
 		return
 	}
 	template := cmp.Or(profileSource(p), &evidence.Template{})
@@ -142,9 +142,9 @@ func reportSwappedRole(p *pass) {
 	profile := p.launch.profile.Value
 	role := awsname.LastPart(p.cluster.Profiles[profile].Role)
 	p.report(fault{
-		effect:   blocksReady,
-		recovery: needsReplacing,
-		blames:   blameProfileRole(p),
+		effect:     blocksReady,
+		recovery:   needsReplacing,
+		cloudTrail: blameProfileRole(p),
 		summary: "The role in the instance profile " + profile + " was replaced by " + role +
 			", which is not a node role.",
 		evidence: []Evidence{citeField("instance profile "+profile, "Roles", role).highlighting(role)},

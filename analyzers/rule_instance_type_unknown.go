@@ -14,33 +14,33 @@ var _ = register(rule{
 	title: "The AMI is too old to know the instance type",
 	explain: "Before release v20220317, bootstrap.sh stopped if its table of pod limits did not have the instance " +
 		"type. Later releases ask EC2 for the limit instead.",
-	fix:      "Use a current AMI.",
-	changes:  imageSetting,
-	links:    []string{userGuide("troubleshooting")},
-	symptoms: userDataSymptoms,
-	check:    checkInstanceTypeKnown,
+	fix:        "Use a current AMI.",
+	fixChanges: imageSetting,
+	links:      []string{userGuide("troubleshooting")},
+	symptoms:   userDataSymptoms,
+	check:      checkInstanceTypeKnown,
 	signatures: []signature{
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "No entry for ",
 			match:     regexp.MustCompile(`No entry for (?:type )?'?([\w.-]+)'? in /etc/eks/eni-max-pods`),
 			unless:    regexp.MustCompile(`auto-discover|Not setting max pods`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example:   "No entry for type 'm7i.large' in /etc/eks/eni-max-pods.txt",
-			origin:    fromBootstrapScript.withVersions("v20201211 to v20220309"),
+			checkedIn: fromBootstrapScript.withVersions("v20201211 to v20220309"),
 			fault:     fault{summary: "bootstrap.sh stopped, because this AMI is older than the instance type ${1}."},
 		},
 		{
 			// Later releases ask EC2, whose answer is for the region that the AWS CLI is set to.
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "InvalidInstanceType",
 			match:     regexp.MustCompile(`instance types do not exist: \[([\w.-]+)`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: "An error occurred (InvalidInstanceType) when calling the DescribeInstanceTypes operation: " +
 				"The following supplied instance types do not exist: [c7g.large]",
-			origin: closedAWS.seenIn("awslabs/amazon-eks-ami#903"),
+			checkedIn: closedAWS.seenIn("awslabs/amazon-eks-ami#903"),
 			fault: fault{
 				summary: "bootstrap.sh stopped, because the AMI does not list the instance type ${1} and could not " +
 					"look it up.",

@@ -18,89 +18,89 @@ var _ = register(rule{
 	explain: "kubelet exits on any flag or feature gate that it does not know, and most Kubernetes versions remove " +
 		"some. User data that has worked for years thus fails at an upgrade. " +
 		"An unknown field in its configuration file is only ignored, while a value of the wrong type is fatal.",
-	fix:      "Remove or correct the flag in kubelet's extra arguments.",
-	changes:  userDataSetting,
-	links:    []string{"https://kubernetes.io/docs/reference/command-line-tools-reference/kubelet/"},
-	symptoms: append([]string{"userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
-	review:   reviewKubeletFlags,
-	check:    checkNextUpgrade,
+	fix:           "Remove or correct the flag in kubelet's extra arguments.",
+	fixChanges:    userDataSetting,
+	links:         []string{"https://kubernetes.io/docs/reference/command-line-tools-reference/kubelet/"},
+	symptoms:      append([]string{"userdata-aborted", "bootstrap-failed"}, kubeletSymptoms...),
+	checkUserData: reviewKubeletFlags,
+	check:         checkNextUpgrade,
 	signatures: []signature{
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "unknown flag: --",
 			match:     regexp.MustCompile(`unknown flag: (--[\w.-]+)`),
 			when:      kubeletHasUnknownFlag,
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: unknown flag: --network-plugin"`,
-			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
+			checkedIn: fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet exits at every start, because this version has no flag ${1}.",
 				fix:     "Remove ${1} from kubelet's arguments.",
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "unrecognized feature gate",
 			match:     regexp.MustCompile(`unrecognized feature gate: (\w+)`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to set feature gates from initial flags-based config: ` +
 				`unrecognized feature gate: TTLAfterFinished"`,
-			origin: fromFeatureGates,
+			checkedIn: fromFeatureGates,
 			fault: fault{
 				summary: "kubelet exits at every start, because this version has no feature gate ${1}.",
 				fix:     "Remove the feature gate ${1}.",
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "cannot set feature gate",
 			match:     regexp.MustCompile(`cannot set feature gate (\w+)`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to set feature gates from initial flags-based config: ` +
 				`cannot set feature gate SidecarContainers to false, feature is locked to true"`,
-			origin: fromFeatureGates,
+			checkedIn: fromFeatureGates,
 			fault: fault{
 				summary: "The feature gate ${1} is locked in this version, so kubelet exits.",
 				fix:     "Remove the feature gate ${1}.",
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "to parse kubelet flag",
 			match:     regexp.MustCompile(`[Ff]ailed to parse kubelet flag(?:: |" err=")(.+?)"?$`),
 			unless:    regexp.MustCompile(`for .{1,3}--(?:node-labels|register-with-taints)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to parse kubelet flag: bad flag syntax: ---max-pods"`,
-			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
+			checkedIn: fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault:     fault{summary: "kubelet exits, because it refuses its arguments: ${1}."},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: " command",
 			match: regexp.MustCompile(`(?:"Unknown command" command=|(?:err="|^Error: )unknown command:? |` +
 				`\] unknown command: )"?([^"]+)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command team=data"`,
-			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
+			checkedIn: fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet exits, because its arguments have the stray word ${1}.",
 				fix:     "Write each flag as --name=value, with no space inside the value or after a comma.",
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "cloud provider",
 			match:     regexp.MustCompile(`unknown cloud provider|built-in cloud providers are disabled`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="failed to run Kubelet: unknown cloud provider "aws""`,
-			origin:    fromKubeletBinary.withVersions("1.29 to 1.31"),
+			checkedIn: fromKubeletBinary.withVersions("1.29 to 1.31"),
 			fault: fault{
 				summary: "kubelet exits, because this version no longer has the cloud provider that it is given.",
 				fix:     "Remove --cloud-provider=aws.",
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "kubelet",
 			match: regexp.MustCompile(`failed to (?:load|merge) [kK]ubelet config.*?` +
 				`(cannot unmarshal [^"]+|error converting YAML[^"]*|invalid duration[^"]*|missing unit[^"]*)`),
@@ -108,7 +108,7 @@ var _ = register(rule{
 			example: `"command failed" err="failed to merge kubelet configs: failed to unmarshal merged JSON ` +
 				"into kubelet configuration: json: cannot unmarshal string into Go struct field " +
 				`KubeletConfiguration.maxPods of type int32"`,
-			origin: fromKubeletCommand.withVersions("1.28 to 1.37"),
+			checkedIn: fromKubeletCommand.withVersions("1.28 to 1.37"),
 			fault: fault{
 				summary: "kubelet exits, because it cannot read its configuration file: ${1}.",
 				fix:     "Correct the value in kubelet's configuration.",
@@ -130,11 +130,12 @@ func reviewKubeletFlags(plan *boot.Plan) []boot.Problem {
 
 // checkNextUpgrade warns an audit of the flags and values that the next Kubernetes version refuses.
 func checkNextUpgrade(p *pass) {
-	if p.snapshot.Purpose != evidence.Audit || !p.isNextLaunch() || p.plan == nil || p.plan.KubeletMinor() == 0 {
+	knowsVersion := p.bootPlan != nil && p.bootPlan.KubeletMinor() != 0
+	if p.snapshot.Purpose != evidence.Audit || !p.isNextLaunch() || !knowsVersion {
 		return
 	}
-	minor := p.plan.KubeletMinor()
-	for _, setup := range p.plan.Kubelets {
+	minor := p.bootPlan.KubeletMinor()
+	for _, setup := range p.bootPlan.Kubelets {
 		today := slices.Concat(setup.Refusals(minor), setup.Conflicts(minor))
 		if slices.ContainsFunc(today, func(c kubelet.Complaint) bool { return !c.Ignored }) {
 			continue // this kubelet does not start even now
@@ -147,7 +148,7 @@ func checkNextUpgrade(p *pass) {
 					key:      "next-upgrade",
 					fix:      complaint.Fix,
 					summary:  "These nodes will break at the next upgrade, because " + complaint.Problem + ".",
-					evidence: faultOfProblem(p, p.plan, kubeletProblem(p.plan, complaint)).evidence,
+					evidence: faultOfProblem(p, p.bootPlan, kubeletProblem(p.bootPlan, complaint)).evidence,
 				})
 			}
 		}

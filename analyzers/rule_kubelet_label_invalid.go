@@ -21,44 +21,46 @@ var _ = register(rule{
 	explain: "kubelet exits on a malformed label, and on any under kubernetes.io or k8s.io other than " +
 		"node.kubernetes.io, kubelet.kubernetes.io and a few well-known keys. " +
 		"node-role.kubernetes.io is the usual one.",
-	fix:     "Correct the label, or move it under a domain of your own or node.kubernetes.io.",
-	changes: userDataSetting,
-	links:   []string{"https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction"},
+	fix:        "Correct the label, or move it under a domain of your own or node.kubernetes.io.",
+	fixChanges: userDataSetting,
+	links: []string{
+		"https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction",
+	},
 	symptoms: append([]string{
 		"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed",
 	}, kubeletSymptoms...),
-	review: reviewLabels,
-	check:  checkGroupLabels,
+	checkUserData: reviewLabels,
+	check:         checkGroupLabels,
 	signatures: []signature{
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "labels specified with --node-labels",
 			match:     regexp.MustCompile(`labels specified with --node-labels: \[([^\]]+)\]`),
 			clearedBy: logs.KubeletStarted,
 			example: "unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: " +
 				"[node-role.kubernetes.io/app]",
-			origin: fromKubeletOptions,
+			checkedIn: fromKubeletOptions,
 			fault: fault{
 				summary: "kubelet exits at every start, because it is not allowed to give its node the label ${1}.",
 				fix:     reservedLabelFix,
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "invalid node labels",
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to validate kubelet flags: invalid node labels: 'a b' - a ` +
 				"valid label must be an empty string or consist of alphanumeric characters",
-			origin: fromKubeletOptions.withVersions("1.25 to 1.37"),
-			fault:  fault{summary: "A node label is malformed, so kubelet exits at every start."},
+			checkedIn: fromKubeletOptions.withVersions("1.25 to 1.37"),
+			fault:     fault{summary: "A node label is malformed, so kubelet exits at every start."},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "is not allowed to set the following labels",
 			match:    regexp.MustCompile(`following labels: ([^"]+)`),
 			example: `"Unable to register node with API server" err="nodes "a" is forbidden: ` +
 				`node "a" is not allowed to set the following labels: kubernetes.io/role"`,
-			origin: fromNodeRestriction,
+			checkedIn: fromNodeRestriction,
 			fault: fault{
 				summary: "The API server does not let a node set the label ${1}.",
 				fix:     reservedLabelFix,
@@ -116,7 +118,7 @@ func checkGroupLabels(p *pass) {
 		fix:     reservedLabelFix,
 	})
 	// User data that holds EKS's part has these labels in it, and reviewLabels has seen them.
-	areInUserData := p.plan != nil && !p.plan.BootstrapAdded
+	areInUserData := p.bootPlan != nil && !p.bootPlan.BootstrapAdded
 	if p.group.Kind != evidence.Managed || !p.isNextLaunch() || areInUserData {
 		return
 	}

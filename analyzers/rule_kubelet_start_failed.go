@@ -20,10 +20,10 @@ var _ = register(rule{
 		"and it never registers. Where the log shows the exit and not the reason, the finding says how to get it.",
 	fix: "Undo the last change to kubelet's flags or configuration in the user data, or to the AMI. " +
 		"To find the line at fault, pass the user data to eksjoin-doctor analyze too.",
-	links:    []string{userGuide("troubleshooting")},
-	symptoms: []string{"cni-not-ready"},
-	review:   reviewKubeletStart,
-	check:    kubeletUnit.run,
+	links:         []string{userGuide("troubleshooting")},
+	symptoms:      []string{"cni-not-ready"},
+	checkUserData: reviewKubeletStart,
+	check:         kubeletUnit.run,
 })
 
 const swapFix = "Leave swap off, or set failSwapOn: false in kubelet's configuration."

@@ -20,56 +20,56 @@ var _ = register(rule{
 	explain: "kubelet takes taints as key=value:NoSchedule, PreferNoSchedule or NoExecute. It does not accept the " +
 		"EKS API's spelling, NO_SCHEDULE. Two taints may share a key only if their effects differ. " +
 		"A node from a Karpenter Custom AMI should register with karpenter.sh/unregistered:NoExecute.",
-	fix:     "Correct the taints in --register-with-taints.",
-	changes: userDataSetting,
-	links:   []string{"https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/"},
+	fix:        "Correct the taints in --register-with-taints.",
+	fixChanges: userDataSetting,
+	links:      []string{"https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/"},
 	symptoms: append([]string{
 		"kubelet-flag-invalid", "bottlerocket-settings-invalid", "userdata-aborted", "bootstrap-failed",
 	}, kubeletSymptoms...),
-	review: reviewTaints,
-	check:  checkRefusedTaints,
+	checkUserData: reviewTaints,
+	check:         checkRefusedTaints,
 	signatures: []signature{
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "duplicated taints with the same key and effect",
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to parse kubelet flag: invalid argument ` +
 				`"a=b:NoSchedule,a=c:NoSchedule" for "--register-with-taints" flag: ` +
 				`duplicated taints with the same key and effect: {a c NoSchedule <nil>}"`,
-			origin: fromTaintParser,
+			checkedIn: fromTaintParser,
 			fault: fault{
 				summary: "Two taints share a key and an effect, so kubelet exits at every start.",
 				fix:     repeatedTaintFix,
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
-			contains: "taints must be unique by key and effect",
-			example:  "taints must be unique by key and effect pair",
-			origin:   fromNodeValidation,
+			loggedBy:  logs.Kubelet,
+			contains:  "taints must be unique by key and effect",
+			example:   "taints must be unique by key and effect pair",
+			checkedIn: fromNodeValidation,
 			fault: fault{
 				summary: "Two taints share a key and an effect, so the API server rejects the node.",
 				fix:     repeatedTaintFix,
 			},
 		},
 		{
-			speaker:   logs.Kubelet,
+			loggedBy:  logs.Kubelet,
 			contains:  "invalid taint ",
 			match:     regexp.MustCompile(`(invalid taint (?:spec|effect): [^\s",]*)`),
 			clearedBy: logs.KubeletStarted,
 			example: `"command failed" err="failed to parse kubelet flag: invalid argument "a=b:NO_SCHEDULE" for ` +
 				`"--register-with-taints" flag: invalid taint effect: NO_SCHEDULE, unsupported taint effect"`,
-			origin: fromTaintParser,
-			fault:  fault{summary: "kubelet exits at every start: ${1}."},
+			checkedIn: fromTaintParser,
+			fault:     fault{summary: "kubelet exits at every start: ${1}."},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "metadata.taints[",
 			match:    regexp.MustCompile(`is invalid: .*metadata\.taints\[`),
 			example: `"Unable to register node with API server" err="Node "a" is invalid: metadata.taints[0].key: ` +
 				`Invalid value: "a b"`,
-			origin: fromNodeValidation,
-			fault:  fault{summary: "The API server rejects the node, because one of its taints is malformed."},
+			checkedIn: fromNodeValidation,
+			fault:     fault{summary: "The API server rejects the node, because one of its taints is malformed."},
 		},
 	},
 })

@@ -67,12 +67,12 @@ func checkCapacity(p *pass) {
 		resume := awsCommand(p, "autoscaling", "resume-processes", "--auto-scaling-group-name", name,
 			"--scaling-processes", "Launch")
 		p.report(fault{
-			key:      "suspended",
-			summary:  "The group's Launch process is suspended, so Auto Scaling starts no instance.",
-			evidence: []Evidence{citeField("Auto Scaling group "+name, "SuspendedProcesses", "Launch")},
-			fix:      "Resume the process.",
-			blames:   byAction(name, "autoscaling:SuspendProcesses"),
-			commands: []string{resume},
+			key:        "suspended",
+			summary:    "The group's Launch process is suspended, so Auto Scaling starts no instance.",
+			evidence:   []Evidence{citeField("Auto Scaling group "+name, "SuspendedProcesses", "Launch")},
+			fix:        "Resume the process.",
+			cloudTrail: byAction(name, "autoscaling:SuspendProcesses"),
+			commands:   []string{resume},
 		})
 	}
 	checkOfferings(p)

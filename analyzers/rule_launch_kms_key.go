@@ -66,7 +66,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]
 	isPlanned := p.cluster.Planned != nil
 	if isPlanned && volume.KMSKey != "" && !key.AdmitsAutoScaling.Known && len(key.AdmitsScalingRoles) == 0 {
-		p.skip("the policy of the volume's KMS key")
+		p.skipWithout("the policy of the volume's KMS key")
 	}
 	if !read {
 		return
@@ -83,11 +83,11 @@ func checkKey(p *pass, volume evidence.Volume) {
 	case key.Gone:
 		f.summary = "The KMS key of " + volume.Device + " does not exist, so no instance can launch."
 		f.fix = "Choose a key that exists" + newVersionFix
-		f.changes = volumeSetting
+		f.fixChanges = volumeSetting
 	case key.State != "" && key.State != "Enabled" && key.State != "Updating":
 		f.summary = "The KMS key of " + volume.Device + " is " + key.State + ", so no instance can launch."
 		f.fix = "Enable the key."
-		f.blames = byAction(awsname.LastPart(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
+		f.cloudTrail = byAction(awsname.LastPart(arn), "kms:DisableKey", "kms:ScheduleKeyDeletion")
 		if key.State == "PendingDeletion" {
 			f.commands = []string{awsCommand(p, "kms", "cancel-key-deletion", "--key-id", arn)}
 		}
@@ -96,7 +96,7 @@ func checkKey(p *pass, volume evidence.Volume) {
 		f.summary = "The KMS key of " + volume.Device + " does not let Auto Scaling use it, " +
 			"so each instance is terminated as it launches."
 		f.fix = "Allow the group's service-linked role, " + awsname.LastPart(role) + ", to use the key."
-		f.blames = byAction(awsname.LastPart(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
+		f.cloudTrail = byAction(awsname.LastPart(arn), "kms:PutKeyPolicy", "kms:RevokeGrant")
 		f.commands = []string{awsCommand(p, "kms", "create-grant", "--key-id", arn, "--grantee-principal", role,
 			"--operations", "Encrypt", "Decrypt", "ReEncryptFrom", "ReEncryptTo", "GenerateDataKey",
 			"GenerateDataKeyWithoutPlaintext", "DescribeKey", "CreateGrant")}

@@ -7,10 +7,10 @@ var _ = register(rule{
 	explain: "A new version of a template changes no running instance, so a fix that is already made does not reach " +
 		"the nodes that failed. For a managed group, a change made on the Auto Scaling group itself is one that EKS " +
 		"does not know of.",
-	fix:    "Replace the instances that run the old version. Change a managed node group only through EKS.",
-	blames: blameTemplate,
-	links:  []string{userGuide("update-managed-node-group")},
-	check:  checkTemplateVersion,
+	fix:        "Replace the instances that run the old version. Change a managed node group only through EKS.",
+	cloudTrail: blameTemplate,
+	links:      []string{userGuide("update-managed-node-group")},
+	check:      checkTemplateVersion,
 })
 
 // checkTemplateVersion reports a failing instance that runs another version of the launch template than the one
@@ -57,6 +57,6 @@ func checkVersionMismatchIssue(p *pass) {
 		}
 	}
 	if p.group.Next == nil {
-		p.skip("the launch template")
+		p.skipWithout("the launch template")
 	}
 }

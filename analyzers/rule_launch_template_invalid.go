@@ -141,8 +141,8 @@ func checkTemplateResources(p *pass) {
 	cluster := p.cluster
 	template := p.template
 	switch {
-	case template == nil || p.offline():
-		p.skip("the launch template")
+	case template == nil || p.isFromFiles():
+		p.skipWithout("the launch template")
 		return
 	case template.Gone != "" && isPool(p.group):
 		fix := "Set spec.template.spec.nodeClassRef of NodePool/" + p.group.Name + " to a node class that exists, " +
@@ -261,7 +261,7 @@ func checkIPv6Assignment(p *pass) {
 			fix:        "Turn on automatic IPv6 addresses for the nodes' subnets.",
 			commands: []string{awsCommand(p, "ec2", "modify-subnet-attribute", "--subnet-id", id,
 				"--assign-ipv6-address-on-creation")},
-			blames: bySetting(id, "ec2:ModifySubnetAttribute", "assignIpv6AddressOnCreation"),
+			cloudTrail: bySetting(id, "ec2:ModifySubnetAttribute", "assignIpv6AddressOnCreation"),
 		})
 	}
 }

@@ -27,11 +27,11 @@ var _ = register(rule{
 	check:    checkNodeName,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: `unknown node for user "system:node:"`,
 			example: `nodes is forbidden: User "system:node:" cannot create resource "nodes" in API group "" at the ` +
 				`cluster scope: unknown node for user "system:node:"`,
-			origin: fromNodeAuthorizer,
+			checkedIn: fromNodeAuthorizer,
 			fault: fault{
 				summary: "The cluster knows the node by an empty name, because EC2 gave the authenticator no private " +
 					"DNS name for it.",
@@ -40,22 +40,22 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "is not allowed to modify node",
 			match:    notItsOwnNode,
 			example: `"Unable to register node with API server" err="nodes "a.example.com" is forbidden: ` +
 				`node "a.ec2.internal" is not allowed to modify node "a.example.com""`,
-			origin: fromNodeRestriction,
-			fault:  fault{summary: "kubelet calls the node ${2}, but its identity allows only \"${1}\"."},
+			checkedIn: fromNodeRestriction,
+			fault:     fault{summary: "kubelet calls the node ${2}, but its identity allows only \"${1}\"."},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: " command",
 			match: regexp.MustCompile(`[Uu]nknown command"?(?: command=|:? )"?((?:[a-z][a-z0-9-]*\.)+[a-z]{2,})` +
 				`(?:"|\s|$)`),
 			clearedBy: logs.KubeletStarted,
 			example:   `"command failed" err="unknown command example.com"`,
-			origin:    fromKubeletCommand.withVersions("1.24 to 1.37"),
+			checkedIn: fromKubeletCommand.withVersions("1.24 to 1.37"),
 			fault: fault{
 				summary: "kubelet takes ${1} for a command, because the host name has a space in it. " +
 					"That happens if the DHCP options list several domains.",
@@ -64,7 +64,7 @@ var _ = register(rule{
 		},
 		{
 			// From 1.32, kubelet logs only the refusals of its later requests.
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "system:node:",
 			match: regexp.MustCompile(`(?:leases\.coordination\.k8s\.io|csinodes\.storage\.k8s\.io|nodes) "` +
 				`([^"]+)" is forbidden: User "system:node:([^"]*)".*` +
@@ -72,8 +72,8 @@ var _ = register(rule{
 			example: `nodes "a.example.com" is forbidden: User "system:node:a.ec2.internal" cannot get resource ` +
 				`"nodes" in API group "" at the cluster scope: node 'a.ec2.internal' cannot read ` +
 				"'a.example.com', only its own Node object",
-			origin: fromNodeAuthorizer.withVersions("1.31 to 1.37"),
-			fault:  fault{summary: `kubelet calls the node ${1}, but its identity allows only "${2}".`},
+			checkedIn: fromNodeAuthorizer.withVersions("1.31 to 1.37"),
+			fault:     fault{summary: `kubelet calls the node ${1}, but its identity allows only "${2}".`},
 		},
 	},
 })

@@ -21,8 +21,8 @@ var _ = register(rule{
 		"it, a denial by a service control policy is a warning, and one that rests on a condition is not reported.",
 	fix: "Attach AmazonEKSWorkerNodePolicy and AmazonEC2ContainerRegistryPullOnly to the role, " +
 		"and let ec2.amazonaws.com assume it.",
-	blames: func(p *pass) evidence.Lookup { return blameRole(p, p.launch.role) },
-	links:  []string{userGuide("create-node-role")},
+	cloudTrail: func(p *pass) evidence.Lookup { return blameRole(p, p.launch.role) },
+	links:      []string{userGuide("create-node-role")},
 	symptoms: []string{
 		"node-unauthorized", "image-pull-failed", "cni-not-ready", "userdata-aborted", "bootstrap-failed",
 		"kubelet-start-failed", "aws-api-unreachable",
@@ -30,15 +30,15 @@ var _ = register(rule{
 	check: checkNodeRole,
 	signatures: []signature{
 		{
-			speaker: logs.Bootstrap | logs.Kubelet,
-			kinds:   errkind.Denied,
+			loggedBy: logs.Bootstrap | logs.Kubelet,
+			kinds:    errkind.Denied,
 			match: regexp.MustCompile(`Describe(?:Instances|Cluster)|listing AWS instances|` +
 				`describing (?:instance|cluster)`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ec2:DescribeInstances",
-			origin: fromIAMDenial,
+			checkedIn: fromIAMDenial,
 			fault: fault{
 				summary:    "The node role is not allowed to call ${action}, so bootstrap cannot finish.",
 				fixByCause: true,
@@ -46,13 +46,13 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker: logs.Script | logs.Kubelet | logs.Runtime,
-			kinds:   errkind.Denied,
+			loggedBy: logs.Script | logs.Kubelet | logs.Runtime,
+			kinds:    errkind.Denied,
 			match: regexp.MustCompile(`GetAuthorizationToken|` +
 				`ecr:(?:BatchGetImage|GetDownloadUrlForLayer|BatchCheckLayerAvailability)`),
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ecr:GetAuthorizationToken",
-			origin: fromIAMDenial,
+			checkedIn: fromIAMDenial,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The node role is not allowed to call ${action}, so the node gets no system images.",
@@ -60,14 +60,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker: logs.Plugin,
-			kinds:   errkind.Denied,
+			loggedBy: logs.Plugin,
+			kinds:    errkind.Denied,
 			// The CNI goes on if it is not allowed to tag an interface.
 			unless:    regexp.MustCompile(`Tags`),
 			clearedBy: logs.PluginStarted,
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ec2:DescribeNetworkInterfaces",
-			origin: fromIAMDenial,
+			checkedIn: fromIAMDenial,
 			fault: fault{
 				effect:     blocksReady,
 				summary:    "The CNI is not allowed to call ${action}, so it cannot give pods addresses.",
@@ -76,14 +76,14 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:   logs.Plugin,
+			loggedBy:  logs.Plugin,
 			contains:  "due to missing permissions",
 			match:     regexp.MustCompile(`failed to call (\w+:\w+) due to`),
 			unless:    regexp.MustCompile(`Tags`),
 			clearedBy: logs.PluginStarted,
 			example: "Unauthorized operation: failed to call ec2:DescribeNetworkInterfaces due to missing " +
 				"permissions.",
-			origin: fromCNIEvents,
+			checkedIn: fromCNIEvents,
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The CNI is not allowed to call ${1}, so it cannot give pods addresses.",
@@ -91,11 +91,11 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker: logs.Bootstrap | logs.Kubelet,
-			kinds:   errkind.NoCredentials,
-			match:   regexp.MustCompile(`no EC2 (?:IMDS|instance) role found|NoCredentialProviders`),
-			example: "failed to refresh cached credentials, no EC2 IMDS role found",
-			origin:  fromSDKRole,
+			loggedBy:  logs.Bootstrap | logs.Kubelet,
+			kinds:     errkind.NoCredentials,
+			match:     regexp.MustCompile(`no EC2 (?:IMDS|instance) role found|NoCredentialProviders`),
+			example:   "failed to refresh cached credentials, no EC2 IMDS role found",
+			checkedIn: fromSDKRole,
 			fault: fault{
 				summary:  "The instance has no IAM role, so it cannot authenticate.",
 				fix:      profileFix,
@@ -119,7 +119,7 @@ func checkNodeRole(p *pass) {
 	name := awsname.LastPart(p.launch.role)
 	role := p.cluster.Roles[p.launch.role]
 	if role.Decisions == nil {
-		p.skip("a simulation of the node role's policies")
+		p.skipWithout("a simulation of the node role's policies")
 	}
 	if services, isKnown := role.TrustedServices.Get(); isKnown && !trusts(services, ec2Principals...) {
 		cited := citeList("trust policy of "+name, "Principal.Service", services)

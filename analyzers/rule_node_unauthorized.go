@@ -22,33 +22,33 @@ var _ = register(rule{
 	check:    checkAuthenticatorLog,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet | logs.KubeProxy,
-			contains: "Unauthorized",
-			match:    regexp.MustCompile(`(?:err=|error: |: )"?Unauthorized\b`),
-			unless:   regexp.MustCompile(`UnauthorizedOperation|401 Unauthorized|[pP]ull|authenticate the request`),
-			retried:  true,
-			example:  `"Unable to register node with API server" err="Unauthorized"`,
-			origin:   fromAuthentication,
-			fault:    fault{summary: "kubelet reaches the API server, which refuses it as Unauthorized."},
+			loggedBy:  logs.Kubelet | logs.KubeProxy,
+			contains:  "Unauthorized",
+			match:     regexp.MustCompile(`(?:err=|error: |: )"?Unauthorized\b`),
+			unless:    regexp.MustCompile(`UnauthorizedOperation|401 Unauthorized|[pP]ull|authenticate the request`),
+			retried:   true,
+			example:   `"Unable to register node with API server" err="Unauthorized"`,
+			checkedIn: fromAuthentication,
+			fault:     fault{summary: "kubelet reaches the API server, which refuses it as Unauthorized."},
 		},
 		{
-			speaker:  logs.Kubelet | logs.KubeProxy,
+			loggedBy: logs.Kubelet | logs.KubeProxy,
 			contains: "the server has asked for the client to provide credentials",
 			retried:  true,
 			example: `"Unable to register node with API server" err="the server has asked for the client to provide ` +
 				`credentials"`,
-			origin: fromStatusErrors,
-			fault:  fault{summary: "kubelet reaches the API server, which refuses its credentials."},
+			checkedIn: fromStatusErrors,
+			fault:     fault{summary: "kubelet reaches the API server, which refuses its credentials."},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "getting credentials: exec",
 			match:    regexp.MustCompile(`getting credentials: (exec: [^"]+)`),
 			retried:  true,
 			example: `"Unable to register node with API server" err="Post ` +
 				`"https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": getting credentials: exec: ` +
 				`executable aws failed with exit code 255"`,
-			origin: fromCredentialPlugin,
+			checkedIn: fromCredentialPlugin,
 			fault: fault{
 				summary:    "kubelet cannot get a token for the API server: ${1}.",
 				fixByCause: true,
@@ -57,12 +57,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: `User "system:anonymous"`,
 			retried:  true,
 			example: `"Unable to register node with API server" err="nodes is forbidden: ` +
 				`User "system:anonymous" cannot create resource "nodes" in API group "" at the cluster scope"`,
-			origin: fromForbidden,
+			checkedIn: fromForbidden,
 			fault: fault{
 				summary: "kubelet sends the API server no credentials, and is refused as anonymous.",
 				fix:     "Check the exec section of the node's kubeconfig. It must fetch a token for this cluster.",
@@ -74,10 +74,10 @@ var _ = register(rule{
 // checkAuthenticatorLog reports the authenticator's refusals, for a node whose own logs were not read.
 func checkAuthenticatorLog(p *pass) {
 	if p.logs.Empty() && !p.cluster.Authenticator.Known {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 	// Files may show no instance. The group then stands for one, unless another rule has found the reason.
-	standsForNode := p.offline() && !slices.ContainsFunc(p.faults, (*fault).blocks)
+	standsForNode := p.isFromFiles() && !slices.ContainsFunc(p.faults, (*fault).blocks)
 	denial, isDenied := authenticatorDenial(p)
 	if isDenied && p.logs.Empty() && (!p.isNextLaunch() || standsForNode) {
 		f := fault{summary: "The authenticator refuses the node role: " + denial.Error + "."}

@@ -49,7 +49,7 @@ func driverFix(service string) string {
 func checkInitialized(p *pass) {
 	node := p.node()
 	if node == nil {
-		p.skip("the node's taints")
+		p.skipWithout("the node's taints")
 		return
 	}
 	now := p.snapshot.TakenAt

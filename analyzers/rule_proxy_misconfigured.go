@@ -28,31 +28,31 @@ var _ = register(rule{
 		"endpoint-unreachable", "aws-api-unreachable", "imds-unreachable", "image-pull-failed", "dns-resolution",
 		"node-unauthorized",
 	}, userDataSymptoms...),
-	review: reviewProxy,
-	check:  checkProxyExplainsFailure,
+	checkUserData: reviewProxy,
+	check:         checkProxyExplainsFailure,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet | logs.Runtime,
+			loggedBy: logs.Kubelet | logs.Runtime,
 			contains: `": `,
 			match: regexp.MustCompile(`"https://([^/\s"]+)/[^\s"]*": ` +
 				`(Forbidden|Proxy Authentication Required|Service Unavailable|Bad Gateway|Gateway Time-?out)(?:"|$)`),
 			retried: true,
 			example: `"Unable to register node with API server" err="Post ` +
 				`"https://a.eks.amazonaws.com/api/v1/nodes": Forbidden"`,
-			origin: fromGoProxy,
+			checkedIn: fromGoProxy,
 			fault: fault{
 				summary: "A proxy answers \"${2}\" to the node's connections to ${1}.",
 				fix:     "Add ${1} to NO_PROXY, or let the proxy reach it.",
 			},
 		},
 		{
-			speaker:   logs.Bootstrap,
+			loggedBy:  logs.Bootstrap,
 			peers:     errkind.Proxy,
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Bootstrapped,
 			example: `Post "https://ec2.us-west-2.amazonaws.com/": proxyconnect tcp: dial tcp 10.0.0.8:3128: ` +
 				`i/o timeout`,
-			origin: fromGoProxy,
+			checkedIn: fromGoProxy,
 			fault: fault{
 				summary:  "${program} could not reach its proxy at ${host}, and stopped.",
 				fix:      proxyFix,
@@ -60,12 +60,12 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker: logs.Kubelet | logs.Runtime,
-			peers:   errkind.Proxy,
-			retried: true,
+			loggedBy: logs.Kubelet | logs.Runtime,
+			peers:    errkind.Proxy,
+			retried:  true,
 			example: `Post "https://a.gr7.us-west-2.eks.amazonaws.com/api/v1/nodes": proxyconnect tcp: ` +
 				`dial tcp 10.0.0.8:3128: i/o timeout`,
-			origin: fromGoProxy,
+			checkedIn: fromGoProxy,
 			fault: fault{
 				summary: "The node cannot reach its proxy at ${host}.",
 				fix:     proxyFix,
@@ -145,16 +145,16 @@ func addToNoProxy(host string) string { return "Add " + host + " to NO_PROXY and
 // checkProxyExplainsFailure looks at the failures that other rules have found in the logs. If the user data sets
 // a proxy, and the failing program has the wrong settings for it, it reports that as the cause.
 func checkProxyExplainsFailure(p *pass) {
-	if p.plan == nil || len(p.plan.Proxies) == 0 || p.plan.RunsUnseenCode {
+	if p.bootPlan == nil || len(p.bootPlan.Proxies) == 0 || p.bootPlan.RunsUnseenCode {
 		return
 	}
 	if p.os == evidence.Bottlerocket || p.os == evidence.Windows {
 		return
 	}
-	proxiesMetadata := slices.ContainsFunc(p.plan.Proxies, func(proxy boot.Proxy) bool {
+	proxiesMetadata := slices.ContainsFunc(p.bootPlan.Proxies, func(proxy boot.Proxy) bool {
 		return wronglyProxiedHost(p.cluster, proxy) == metadataAddress
 	})
-	proxyLine := citeUserData(p, p.plan.Origin(p.plan.Proxies[0].URL.Span()))
+	proxyLine := citeUserData(p, p.bootPlan.Origin(p.bootPlan.Proxies[0].URL.Span()))
 	for _, failure := range p.faults {
 		if !failure.fromLog || failure.severity != Error {
 			continue
@@ -186,7 +186,7 @@ func mayGetProxy(p *pass, program string) bool {
 	if lex.Contains(p.userData.Text, "DefaultEnvironment", program+".service") {
 		return true
 	}
-	return slices.ContainsFunc(p.plan.Proxies, func(proxy boot.Proxy) bool {
+	return slices.ContainsFunc(p.bootPlan.Proxies, func(proxy boot.Proxy) bool {
 		return strings.HasPrefix(proxy.For, program) || proxy.For == "every service"
 	})
 }

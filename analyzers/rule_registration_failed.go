@@ -22,37 +22,37 @@ var _ = register(rule{
 	check:    checkClaimRegistered,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet,
-			contains: "Unable to register node",
-			retried:  true,
-			example:  `"Unable to register node with API server" err="etcdserver: request is too large"`,
-			origin:   fromRegistration,
+			loggedBy:  logs.Kubelet,
+			contains:  "Unable to register node",
+			retried:   true,
+			example:   `"Unable to register node with API server" err="etcdserver: request is too large"`,
+			checkedIn: fromRegistration,
 			fault: fault{
 				summary:    "kubelet cannot register the node: ${reason}.",
 				fixByCause: true,
 			},
 		},
 		{
-			speaker: logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			match: regexp.MustCompile(`[Ff]ailed to (?:ensure (?:node )?lease exists|contact API server|` +
 				`initialize CSINode)|Unable to update node status|Error updating node status`),
 			retried:   true,
 			clearedBy: logs.Registered,
 			example:   `"Failed to ensure lease exists, will retry" err="EOF"`,
-			origin:    fromKubeletBinary,
+			checkedIn: fromKubeletBinary,
 			fault: fault{
 				summary:    "kubelet's requests for its own Node fail: ${reason}.",
 				fixByCause: true,
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
-			contains: `" not found`,
-			match:    regexp.MustCompile(`\bnodes? "([^"]*)" not found`),
-			when:     func(p *pass) bool { return !p.logs.Reached(logs.Registered) },
-			retried:  true,
-			example:  `"Error getting node" err="node "a" not found"`,
-			origin:   fromKubelet.withVersions("1.23 to 1.25"),
+			loggedBy:  logs.Kubelet,
+			contains:  `" not found`,
+			match:     regexp.MustCompile(`\bnodes? "([^"]*)" not found`),
+			when:      func(p *pass) bool { return !p.logs.Reached(logs.Registered) },
+			retried:   true,
+			example:   `"Error getting node" err="node "a" not found"`,
+			checkedIn: fromKubelet.withVersions("1.23 to 1.25"),
 			fault: fault{
 				summary: "kubelet runs, but the cluster has no Node named ${1}. These lines do not say why.",
 			},
@@ -63,7 +63,7 @@ var _ = register(rule{
 // checkClaimRegistered reports a Node that Karpenter refuses to register. While it only waits, the status is Unknown.
 func checkClaimRegistered(p *pass) {
 	if p.logs.Empty() {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 	for _, c := range p.group.Conditions {
 		isOwn := !p.isNextLaunch() && c.Instance != "" && c.Instance == p.instance.ID

@@ -20,11 +20,11 @@ var _ = register(rule{
 	explain: "A mapping changes the root volume only under the AMI's own root device name: /dev/xvda on Amazon " +
 		"Linux, /dev/sda1 on Windows and Ubuntu. Under another, it adds a second, empty disk, " +
 		"and the root keeps the AMI's size.",
-	fix:      deviceFailure.fix,
-	changes:  volumeSetting,
-	links:    []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/device_naming.html"},
-	symptoms: []string{"launch-template-invalid", "disk-full"},
-	check:    checkRootDevice,
+	fix:        deviceFailure.fix,
+	fixChanges: volumeSetting,
+	links:      []string{"https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/device_naming.html"},
+	symptoms:   []string{"launch-template-invalid", "disk-full"},
+	check:      checkRootDevice,
 })
 
 // checkRootDevice finds a volume in the template that has a usual root device name, but not this AMI's.
@@ -36,7 +36,7 @@ func checkRootDevice(p *pass) {
 	image := p.launch.image
 	root := image.RootDevice
 	if p.template == nil || root == "" {
-		p.skip("the AMI's root device")
+		p.skipWithout("the AMI's root device")
 		return
 	}
 	if _, mapsRoot := findVolume(p.template.Volumes, root); mapsRoot {

@@ -34,7 +34,7 @@ func checkSecurityGroups(p *pass) {
 		clusterGroup := p.cluster.Access.Value.ClusterSecurityGroup
 		hasClusterGroup := clusterGroup == "" || slices.Contains(p.launch.securityGroups, clusterGroup)
 		needsClusterGroup := b.Obstacle == netpath.GroupInbound && !hasClusterGroup
-		if needsClusterGroup && !p.offline() && (isPool(p.group) || !admitsControlPlane(p)) {
+		if needsClusterGroup && !p.isFromFiles() && (isPool(p.group) || !admitsControlPlane(p)) {
 			reportMissingClusterGroup(p, b, clusterGroup)
 			continue
 		}
@@ -64,7 +64,7 @@ func reportMissingClusterGroup(p *pass, b blockedHop, clusterGroup string) {
 		" A rule for TCP 443 from "+b.Peer+" is not enough: the nodes would register, "+
 		"but DNS and kubelet's port would stay blocked.")
 	reported := p.faults[len(p.faults)-1]
-	reported.changes = groupsSetting
+	reported.fixChanges = groupsSetting
 	reported.classPatch = `{"op":"add","path":"/spec/securityGroupSelectorTerms/-","value":{"id":` +
 		strconv.Quote(clusterGroup) + `}}`
 }

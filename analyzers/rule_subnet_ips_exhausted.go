@@ -31,24 +31,24 @@ var _ = register(rule{
 	check:    checkFreeAddresses,
 	signatures: []signature{
 		{
-			speaker:  logs.Plugin,
+			loggedBy: logs.Plugin,
 			contains: "sufficient",
 			match:    regexp.MustCompile(`InsufficientFreeAddressesInSubnet|aren't sufficient free Ipv4 addresses`),
 			example: "Failed to allocate a private IP/Prefix addresses on ENI eni-1: " +
 				"InsufficientFreeAddressesInSubnet: The specified subnet does not have enough free addresses to " +
 				"satisfy the request.",
-			origin: closedAWS.seenIn("aws/amazon-vpc-cni-k8s#1773"),
+			checkedIn: closedAWS.seenIn("aws/amazon-vpc-cni-k8s#1773"),
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The CNI finds no free address in the node's subnet.",
 			},
 		},
 		{
-			speaker:  logs.Plugin,
+			loggedBy: logs.Plugin,
 			contains: "InsufficientCidrBlocks",
 			example: "Failed to allocate a private IP/Prefix addresses on ENI eni-1: InsufficientCidrBlocks: " +
 				"The specified subnet does not have enough free cidr blocks to satisfy the request.",
-			origin: closedAWS.seenIn("aws/amazon-vpc-cni-k8s#1585"),
+			checkedIn: closedAWS.seenIn("aws/amazon-vpc-cni-k8s#1585"),
 			fault: fault{
 				effect:  blocksReady,
 				summary: "The CNI finds no free /28 prefix in the node's subnet.",
@@ -63,9 +63,9 @@ func checkFreeAddresses(p *pass) {
 		return
 	}
 	if !p.cluster.VPC.Subnets.Known {
-		p.skip("the VPC's subnets")
+		p.skipWithout("the VPC's subnets")
 	} else if p.cluster.VPC.Partial {
-		p.skip("the number of addresses in use")
+		p.skipWithout("the number of addresses in use")
 	}
 	var f fault
 	var lowSubnets []string

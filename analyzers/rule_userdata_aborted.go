@@ -13,45 +13,45 @@ var _ = register(rule{
 	explain: "User data runs once. Under set -e the first failing command ends the script, and a restart ends all " +
 		"of it. If bootstrap comes later the node never joins; if it came earlier the node joins without the rest of " +
 		"its setup.",
-	fix:      "Correct the command that fails, or let the script go on without it.",
-	changes:  userDataSetting,
-	links:    []string{userGuide("troubleshooting")},
-	symptoms: append([]string{"bootstrap-missing"}, kubeletSymptoms...),
-	check:    checkScripts,
+	fix:        "Correct the command that fails, or let the script go on without it.",
+	fixChanges: userDataSetting,
+	links:      []string{userGuide("troubleshooting")},
+	symptoms:   append([]string{"bootstrap-missing"}, kubeletSymptoms...),
+	check:      checkScripts,
 	signatures: []signature{
 		{
-			speaker:   logs.Systemd,
+			loggedBy:  logs.Systemd,
 			contains:  "Failed to start bootstrap container ",
 			match:     regexp.MustCompile(`bootstrap container (\S+?)\.?$`),
 			clearedBy: logs.KubeletStarted,
 			when:      bootStopped,
 			example:   "Failed to start bootstrap container disks.",
-			origin:    fromCoreKitUnits,
+			checkedIn: fromCoreKitUnits,
 			fault: fault{
 				summary: "The bootstrap container ${1} failed, and Bottlerocket stopped its boot before kubelet.",
 				fix:     "Correct the container, or set essential = false for it.",
 			},
 		},
 		{
-			speaker:   logs.Systemd,
+			loggedBy:  logs.Systemd,
 			contains:  "Failed to start Bootstrap Commands",
 			clearedBy: logs.KubeletStarted,
 			example:   "Failed to start Bootstrap Commands.",
-			origin:    fromCoreKitUnits,
+			checkedIn: fromCoreKitUnits,
 			fault: fault{
 				summary: "An essential bootstrap command failed, so Bottlerocket never starts kubelet.",
 				fix:     "Correct the command under settings.bootstrap-commands, or set essential = false for it.",
 			},
 		},
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "Boothooks script ",
 			match:     regexp.MustCompile(`boothooks/(\S+) execution error`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Never,
 			example: "util.py[WARNING]: Boothooks script /var/lib/cloud/instances/i-1/boothooks/part-001 " +
 				"execution error",
-			origin: fromBoothooks,
+			checkedIn: fromBoothooks,
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,
@@ -61,28 +61,28 @@ var _ = register(rule{
 		},
 		// PowerShell goes on after most errors, and agent.log does not show whether the bootstrap ran.
 		{
-			speaker:   logs.Script,
+			loggedBy:  logs.Script,
 			contains:  "Script produced error output",
-			firstBoot: true,
+			runsOnce:  true,
 			weak:      true,
 			clearedBy: logs.Bootstrapped,
 			example:   "Error: Script produced error output.",
-			origin:    closedEC2Launch2.seenIn("an agent.log of 2025-12, quoted in a public repository"),
+			checkedIn: closedEC2Launch2.seenIn("an agent.log of 2025-12, quoted in a public repository"),
 			fault: fault{
 				summary: "The user data wrote errors, and its log never shows the bootstrap finishing.",
 				fix:     "Read the error file that agent.log points to, and correct the command that fails.",
 			},
 		},
 		{
-			speaker:  logs.Script,
+			loggedBy: logs.Script,
 			contains: "Running module ",
 			match: regexp.MustCompile(`Running module ((?:package|write|bootcmd|runcmd|mounts|disk|yum|apt|` +
 				`ca)[\w-]*) .* failed`),
-			firstBoot: true,
+			runsOnce:  true,
 			clearedBy: logs.Never,
 			example: "util.py[WARNING]: Running module package-update-upgrade-install (<module " +
 				"'cloudinit.config.cc_package_update_upgrade_install'>) failed",
-			origin: fromModuleRunner,
+			checkedIn: fromModuleRunner,
 			fault: fault{
 				severity: Warning,
 				effect:   degrades,

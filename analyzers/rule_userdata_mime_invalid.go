@@ -15,20 +15,20 @@ var _ = register(rule{
 		"it needs a blank line after each part's headers, and the closing boundary.",
 	fix: "Write the user data as MIME multipart, with a blank line after each part's headers and a closing " +
 		"boundary.",
-	changes: userDataSetting,
-	links:   []string{userGuide("launch-templates")},
+	fixChanges: userDataSetting,
+	links:      []string{userGuide("launch-templates")},
 	symptoms: append([]string{
 		"launch-template-invalid", "userdata-not-executed", "nodeconfig-invalid", "nodeclass-not-ready",
 	}, userDataSymptoms...),
 	check: checkMIMEIssue,
 	signatures: []signature{
 		{
-			speaker:   logs.Nodeadm,
+			loggedBy:  logs.Nodeadm,
 			contains:  "Command failed",
 			match:     regexp.MustCompile(`malformed MIME header|multipart: (?:NextPart: EOF|[a-z ]+)|mime: [a-z ]+`),
 			clearedBy: logs.Bootstrapped,
 			example:   `fatal cli/main.go:35 Command failed {"error": "multipart: NextPart: EOF"}`,
-			origin:    fromGoMultipart,
+			checkedIn: fromGoMultipart,
 			fault:     fault{summary: "nodeadm could not read the user data as MIME, and stopped."},
 		},
 	},

@@ -14,11 +14,11 @@ var _ = register(rule{
 	explain: "kubelet must not be newer than the API server. It can be three minor versions older, or two if it is " +
 		"1.24 or earlier. A node outside that range may still join, but that is not supported, " +
 		"and it may fail in any way.",
-	fix:      "Use the AMI for the cluster's Kubernetes version.",
-	changes:  imageSetting,
-	links:    []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},
-	symptoms: []string{"cni-not-ready"},
-	check:    checkVersionSkew,
+	fix:        "Use the AMI for the cluster's Kubernetes version.",
+	fixChanges: imageSetting,
+	links:      []string{userGuide("update-cluster"), "https://kubernetes.io/releases/version-skew-policy/"},
+	symptoms:   []string{"cni-not-ready"},
+	check:      checkVersionSkew,
 })
 
 // checkVersionSkew compares the minor versions of kubelet and the control plane. If a node is Ready all the same,
@@ -28,7 +28,7 @@ func checkVersionSkew(p *pass) {
 	kubelet := minorOf(version)
 	server := minorOf(p.cluster.Version)
 	if kubelet == 0 || server == 0 {
-		p.skip("the versions of kubelet and the cluster")
+		p.skipWithout("the versions of kubelet and the cluster")
 		return
 	}
 	allowed := 3
@@ -41,7 +41,7 @@ func checkVersionSkew(p *pass) {
 		fix:      fmt.Sprintf("Use an AMI for Kubernetes 1.%d.", server),
 	}
 	if p.group.Kind == evidence.Managed {
-		f.changes = groupVersion
+		f.fixChanges = groupVersion
 	}
 	switch {
 	case kubelet > server:

@@ -20,12 +20,12 @@ var _ = register(rule{
 	check:    checkWebhooks,
 	signatures: []signature{
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "to register node",
 			match:    regexp.MustCompile(`(?:admission webhook|ValidatingAdmissionPolicy) ["']([^"']+)["'].* denied`),
 			example: `"Unable to register node with API server" err="admission webhook "nodes.example.com" denied ` +
 				`the request"`,
-			origin: fromWebhookDenial,
+			checkedIn: fromWebhookDenial,
 			fault: fault{
 				summary:  "The admission rule ${1} denies the Node.",
 				fix:      "Give the node what ${1} asks for, or exempt Nodes from it.",
@@ -33,13 +33,13 @@ var _ = register(rule{
 			},
 		},
 		{
-			speaker:  logs.Kubelet,
+			loggedBy: logs.Kubelet,
 			contains: "to register node",
 			match:    regexp.MustCompile(`failed calling webhook "([^"]+)"`),
 			retried:  true,
 			example: `"Unable to register node with API server" err="Internal error occurred: failed calling ` +
 				`webhook "nodes.example.com": failed to call webhook: no endpoints available for service "nodes""`,
-			origin: fromWebhookCall,
+			checkedIn: fromWebhookCall,
 			fault: fault{
 				summary:  "The webhook ${1} does not answer and fails closed, so no Node can register.",
 				recovery: recoversByItself,
@@ -51,7 +51,7 @@ var _ = register(rule{
 // checkWebhooks reports a webhook that the API server's audit log, or a DaemonSet's events, show to be refusing.
 func checkWebhooks(p *pass) {
 	if p.logs.Empty() && !p.cluster.Refusals.Known {
-		p.skip("the node's logs")
+		p.skipWithout("the node's logs")
 	}
 	if cited, refused := registrationRefusal(p, "webhook"); refused {
 		p.report(fault{

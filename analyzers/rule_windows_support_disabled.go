@@ -22,13 +22,13 @@ var _ = register(rule{
 	links: []string{userGuide("windows-support")},
 	check: checkWindowsSupport,
 	signatures: []signature{{
-		speaker:   logs.Kubelet | logs.Runtime,
+		loggedBy:  logs.Kubelet | logs.Runtime,
 		contains:  "does not have label vpc.amazonaws.com/PrivateIPv4Address",
 		retried:   true,
 		clearedBy: logs.PodStarted,
 		example: `networkPlugin cni failed to set up pod "web_shop" network: failed to parse Kubernetes ` +
 			"args: pod does not have label vpc.amazonaws.com/PrivateIPv4Address",
-		origin: closedWindowsCNI.seenIn("aws/amazon-vpc-resource-controller-k8s#86"),
+		checkedIn: closedWindowsCNI.seenIn("aws/amazon-vpc-resource-controller-k8s#86"),
 		fault: fault{
 			effect:  degrades,
 			summary: "No pod on the Windows node is given an address, so none can start.",
@@ -62,7 +62,7 @@ func reportNoPodAddresses(p *pass, f fault) {
 func checkWindowsIPAM(p *pass) {
 	setting, wasRead := p.cluster.Kubernetes.WindowsIPAM.Get()
 	if !wasRead {
-		p.skip("the ConfigMap amazon-vpc-cni")
+		p.skipWithout("the ConfigMap amazon-vpc-cni")
 		return
 	}
 	if isOn, _ := strconv.ParseBool(setting); isOn {

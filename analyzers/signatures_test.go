@@ -39,14 +39,14 @@ func entryOf(program, message string) *logs.Entry {
 
 func TestASignatureMatchesItsExampleFromItsSpeakersAlone(t *testing.T) {
 	for _, s := range allSignatures() {
-		if s.speaker == 0 || s.example == "" {
+		if s.loggedBy == 0 || s.example == "" {
 			t.Errorf("%q lacks a speaker or an example", s.fault.summary)
 			continue
 		}
 		for _, program := range programs {
 			entry := entryOf(program.tag, s.example)
 			// nodeadm's own format shows it to be nodeadm, whoever ran it.
-			if got := s.matches(entry); got != s.speaker.Is(entry.Speaker) {
+			if got := s.matches(entry); got != s.loggedBy.Is(entry.Speaker) {
 				t.Errorf("from %s, %q matches: %t", program.tag, s.example, got)
 			}
 			if !s.matches(entry) {
@@ -62,7 +62,7 @@ func TestASignatureMatchesItsExampleFromItsSpeakersAlone(t *testing.T) {
 func TestEverySignatureSaysWhereItWasChecked(t *testing.T) {
 	closed := []project{closedAWS, closedEC2Launch1, closedEC2Launch2, closedHNS, closedWindowsCNI}
 	for _, s := range allSignatures() {
-		switch o := s.origin; {
+		switch o := s.checkedIn; {
 		case o.project == "":
 			t.Errorf("%q has no origin", s.example)
 		case slices.Contains(closed, o.project):

@@ -102,7 +102,7 @@ func (r *repair) changeSentence() string {
 // user's to edit: because Karpenter or another tool writes it, or because the group has none.
 func (r *repair) correctPlaceOfFix(c *cause) {
 	if isPool(r.group) {
-		place := r.placeInClass([]*setting{cmp.Or(c.lead.changes, someLaunchSetting)})
+		place := r.placeInClass([]*setting{cmp.Or(c.lead.fixChanges, someLaunchSetting)})
 		c.Fix = strings.Replace(c.Fix, newVersionFix, " in "+place+".", 1)
 		return
 	}
@@ -153,10 +153,10 @@ func (r *repair) addCommandSteps(c *cause, isRolledOut bool) {
 
 // addLaunchOwner names the tool that owns the launch template setting which a finding's fix changes.
 func (r *repair) addLaunchOwner(c *cause, isRolledOut bool) {
-	if c.lead.changes == nil || r.isAlreadyFixed(c) {
+	if c.lead.fixChanges == nil || r.isAlreadyFixed(c) {
 		return
 	}
-	settings := []*setting{c.lead.changes}
+	settings := []*setting{c.lead.fixChanges}
 	if isPool(r.group) {
 		c.Owner = &Owner{Tool: "karpenter", Resource: r.className(), Setting: r.classFields(settings)}
 		return
@@ -178,11 +178,11 @@ func (r *repair) includeChange(c *cause) {
 			"Only instances of the older version have it."
 		return
 	}
-	if lead.changes == nil {
+	if lead.fixChanges == nil {
 		return
 	}
-	if !slices.Contains(r.settings, lead.changes) {
-		r.settings = append(r.settings, lead.changes)
+	if !slices.Contains(r.settings, lead.fixChanges) {
+		r.settings = append(r.settings, lead.fixChanges)
 	}
 	r.changedFor = appendNew(r.changedFor, c.Rule)
 	if lead.classPatch == "" {
@@ -199,13 +199,13 @@ func (r *repair) includeChange(c *cause) {
 // includeInstances adds a finding's instances to those that are replaced, unless they recover by themselves.
 func (r *repair) includeInstances(c *cause) {
 	lead := c.lead
-	if lead.changes != nil || slices.ContainsFunc(r.causes, c.endedBootstrap) {
+	if lead.fixChanges != nil || slices.ContainsFunc(r.causes, c.endedBootstrap) {
 		c.Recovery = string(needsReplacing)
 	}
 	if c.Recovery != string(needsReplacing) {
 		return
 	}
-	if lead.rule.stage.isOnNode() && lead.fromLog && lead.changes == nil {
+	if lead.rule.stage.isOnNode() && lead.fromLog && lead.fixChanges == nil {
 		r.mayChangeLaunch = true
 	}
 	isListed := map[*pass]bool{}
@@ -231,11 +231,12 @@ func (c *cause) endedBootstrap(other *cause) bool {
 func (r *repair) isAlreadyFixed(c *cause) bool {
 	lead := c.lead
 	isOfOlderVersion := !lead.pass.isNextLaunch() && lead.pass.template != nil && lead.pass.template != r.next.template
-	isInTemplate := lead.confidence == predicted && lead.changes != nil
+	isInTemplate := lead.confidence == predicted && lead.fixChanges != nil
 	if !isOfOlderVersion || !isInTemplate || r.group.Own == nil || userTemplate(lead.pass) != r.group.Own {
 		return false
 	}
-	currentWasChecked := r.next.plan != nil && !r.next.plan.RunsUnseenCode && r.next.missingFacts[lead.rule] == ""
+	userDataIsKnown := r.next.bootPlan != nil && !r.next.bootPlan.RunsUnseenCode
+	currentWasChecked := userDataIsKnown && r.next.missingFacts[lead.rule] == ""
 	currentHasIt := slices.ContainsFunc(r.next.faults, func(f *fault) bool { return f.rule == lead.rule })
 	return currentWasChecked && !currentHasIt
 }

@@ -102,7 +102,7 @@ var settingOfFix = map[string]*setting{
 
 // settingOf is the setting of the launch template that a fault's fix changes, or nil.
 func settingOf(f *fault) *setting {
-	changes := cmp.Or(settingOfFix[f.fix], f.changes, f.rule.changes)
+	changes := cmp.Or(settingOfFix[f.fix], f.fixChanges, f.rule.fixChanges)
 	switch {
 	case changes == noLaunchSetting:
 		return nil
