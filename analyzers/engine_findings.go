@@ -91,17 +91,24 @@ func newCause(scope Scope, address string, faults []*fault) *cause {
 	}
 	asSevere := lists.Keep(faults, func(f *fault) bool { return f.severity == lead.severity })
 	certainty := lead.confidence
-	var subnets []string
+	var subnets, otherHops []string
 	for _, f := range asSevere {
 		certainty = max(certainty, f.confidence)
 		c.blocking = c.blocking || f.blocks()
 		if f.subnet != "" {
 			subnets = appendNew(subnets, f.subnet)
 		}
+		if f.subnet != "" && f.resource != "" && f.resource != lead.resource {
+			otherHops = appendNew(otherHops, f.resource)
+		}
 	}
 	c.Confidence = certainty.String()
 	if subnets != nil {
 		c.Detail = "from " + joinWords(subnets)
+	}
+	// Each subnet may have its own route table or network ACL, and the lead's fix names only one.
+	if otherHops != nil {
+		c.Fix += " Fix " + joinWords(otherHops) + " too."
 	}
 	c.listInstances(asSevere)
 	c.gatherEvidence(asSevere)

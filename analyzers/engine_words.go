@@ -46,8 +46,8 @@ func shorten(text string) string {
 	return start + " … " + end
 }
 
-// asClause shortens another program's message and drops its full stop, so that it fits into a sentence of ours.
-func asClause(message string) string { return strings.TrimRight(shorten(message), ". ") }
+// asClause shortens another program's message and drops its final "." or "!", so that it fits into our sentence.
+func asClause(message string) string { return strings.TrimRight(shorten(message), ".! ") }
 
 // roughDuration rounds a duration down to days, hours or minutes.
 func roughDuration(d time.Duration) string {
@@ -81,7 +81,7 @@ func fillPlaceholders(text string, entry *logs.Entry, groups []string) string {
 		case "program":
 			return speakerName(entry)
 		case "reason":
-			return shorten(entry.Reason())
+			return asClause(entry.Reason())
 		case "error":
 			return cause.Words
 		case "host":

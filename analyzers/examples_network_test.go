@@ -166,6 +166,21 @@ var _ = addExamples("no-egress-route",
 		says: want("blackhole", "replace-route --route-table-id rtb-app", "--nat-gateway-id nat-1"),
 	},
 	accountExample{
+		name: "each-subnet-has-its-own-table",
+		change: func(a *account) {
+			a.missing()
+			a.defaultRoute()
+			second := a.vpc.RouteTables.Value[0]
+			second.ID = "rtb-second"
+			second.Main = false
+			second.Subnets = []string{"subnet-core"}
+			a.vpc.RouteTables.Value = append(a.vpc.RouteTables.Value, second)
+			a.group.Subnets = append(a.group.Subnets, "subnet-core")
+		},
+		want: want("error no-egress-route"),
+		says: want("In the route table rtb-app", "Fix rtb-second too."),
+	},
+	accountExample{
 		name:   "own-image-may-hide-a-proxy",
 		change: func(a *account) { a.audit(); a.ownImage(); a.defaultRoute() },
 		want:   want("warning no-egress-route possible"),

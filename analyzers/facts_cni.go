@@ -57,7 +57,7 @@ func missingAddons(p *pass) []cniReason {
 	}
 	if lacksPlugin {
 		missing = append(missing, "vpc-cni")
-		reason.because = "kube-system has no network plugin"
+		reason.because = "kube-system has no DaemonSet for one"
 		reason.fix = "Install the VPC CNI, or the network plugin that the cluster is meant to use, " +
 			"unless it runs in another namespace."
 	}

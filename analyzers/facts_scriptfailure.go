@@ -90,7 +90,7 @@ func abortedScriptFault(p *pass) fault {
 	}
 	if joinsDespiteScripts(p) {
 		f.effect = degrades
-		f.summary = "A script of the user data failed, so the node runs without the rest of its setup."
+		f.summary = "A script of the user data failed, so the rest of that script did not run."
 	}
 	return f
 }
@@ -113,7 +113,7 @@ func checkCrashedStage(p *pass) bool {
 	f.fix = "Check the user data with cloud-init schema --system on the node, and read /var/log/cloud-init.log."
 	isException := func(entry *logs.Entry) bool { return pythonException.MatchString(entry.Message) }
 	if reason := logs.LastComplaint(traceback, isException); reason != nil {
-		f.summary = "cloud-init crashed, so it did not run the user data: " + shorten(reason.Reason()) + "."
+		f.summary = "cloud-init crashed, so it did not run the user data: " + asClause(reason.Reason()) + "."
 		f.fix = cmp.Or(fixForError(reason.Cause), f.fix)
 		f.fixChanges = settingFor(reason.Cause)
 		f.confirmWith(reason, citeProof(reason, reason.Cause.Words))
@@ -211,7 +211,7 @@ func citeLastComplaint(p *pass, f *fault, output []logs.Entry) {
 	if complaint == nil {
 		return
 	}
-	f.summary = strings.TrimSuffix(f.summary, ".") + ". Its last error was: " + shorten(complaint.Reason()) + "."
+	f.summary = strings.TrimSuffix(f.summary, ".") + ". Its last error was: " + asClause(complaint.Reason()) + "."
 	f.confirmWith(complaint, citeProof(complaint, complaint.Cause.Words))
 	// A command often fails because the one before it could not fetch something.
 	isOfKnownKind := func(line *logs.Entry) bool { return line.Cause.Kind != 0 }

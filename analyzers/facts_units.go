@@ -86,7 +86,7 @@ func (u unitCheck) faultOf(os evidence.OS, run *logs.Run) fault {
 		f.summary += ". Its reason is cut off: " + shorten(lastError.Reason()) + "…"
 		f.fix = "Print the log with whole lines, and pass it to eksjoin-doctor analyze. " + howToReadUnit(os, run.Unit)
 	default:
-		f.summary += ": " + shorten(lastError.Reason()) + "."
+		f.summary += ": " + asClause(lastError.Reason()) + "."
 		if u.fix != nil {
 			f.fix = u.fix(run)
 		}

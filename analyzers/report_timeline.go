@@ -35,7 +35,7 @@ func (a *groupAnalysis) timeline() []Event {
 	var events timeline
 	events.add(a.group.CreatedAt, "the group was created")
 	if template := a.group.Own; template != nil && template.Version != "" {
-		events.add(template.CreatedAt, "the launch template "+templateInWords(template)+" was created")
+		events.add(template.CreatedAt, "the launch template "+templateInWords(template)+", was created")
 	}
 	for _, update := range a.group.Updates.Value {
 		what := "the update " + update.ID + " (" + update.Type + ") began, and its status is " + update.Status

@@ -65,7 +65,7 @@ func checkCSRs(p *pass) {
 			effect:     degrades,
 			summary:    "The node's certificate request is still pending, so kubectl logs and exec fail on it.",
 		}
-		state := "pending for " + waited.Round(time.Minute).String()
+		state := "pending for " + roughDuration(waited)
 		if !known {
 			state = "pending"
 			f.confidence = possible

@@ -70,7 +70,7 @@ func checkCapacity(p *pass) {
 			key:        "suspended",
 			summary:    "The group's Launch process is suspended, so Auto Scaling starts no instance.",
 			evidence:   []Evidence{citeField("Auto Scaling group "+name, "SuspendedProcesses", "Launch")},
-			fix:        "Resume the process.",
+			fix:        "Resume the Launch process.",
 			cloudTrail: byAction(name, "autoscaling:SuspendProcesses"),
 			commands:   []string{resume},
 		})

@@ -81,7 +81,7 @@ var templateFailures = []launchErrorKind{
 			`requested configuration is currently not supported|virtualName is invalid|` +
 			`block device mappings not supported|[Pp]lacement groups may not be used`),
 		summary: "EC2 refuses to launch the template.",
-		fix:     "Correct the setting that EC2 refuses" + newVersionFix,
+		fix:     "Correct the refused setting" + newVersionFix,
 	},
 	{
 		match: regexp.MustCompile(`^(?:TagValidationFailed|UserDataSizeLimitExceeded|(?:Invalid|` +

@@ -94,7 +94,7 @@ func checkUnverifiedTokens(p *pass) {
 	if !refused {
 		return
 	}
-	f.summary = "The authenticator cannot verify the tokens that it gets: " + shorten(reason) + "."
+	f.summary = "The authenticator cannot verify the tokens that it gets: " + asClause(reason) + "."
 	f.fix = "Check the exec section of the node's kubeconfig. It must sign a token for this cluster's name and region."
 	if strings.Contains(reason, "SignatureDoesNotMatch") {
 		f.summary = "STS refuses the signature of the tokens. " +

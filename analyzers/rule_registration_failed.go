@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"regexp"
-	"strings"
 
 	"eksjoin-doctor/internal/logs"
 )
@@ -72,8 +71,7 @@ func checkClaimRegistered(p *pass) {
 				confidence: confirmed,
 				effect:     degrades,
 				evidence:   []Evidence{citeCondition(c)},
-				summary: "Karpenter does not register the node: " + strings.TrimSuffix(shorten(c.Message), ".") +
-					".",
+				summary:    "Karpenter does not register the node: " + asClause(c.Message) + ".",
 				fix: "Correct what the message describes. A custom AMI's kubelet must register with the taint " +
 					unregisteredTaint + ":NoExecute.",
 			})

@@ -41,3 +41,18 @@ func TestEachStepIsShownOnceAndInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestHTMLFoldsAwayAPatchThatHoldsACertificate(t *testing.T) {
+	certificate := strings.Repeat("QUJD", 300)
+	r := &analyzers.Report{
+		Groups:   []analyzers.Group{{Verdict: analyzers.Broken}},
+		Findings: []analyzers.Finding{{Patch: "@@ -1 +1 @@\n-old " + certificate + "\n+new " + certificate + "\n"}},
+	}
+	shown, folded, _ := strings.Cut(written(t, r, Options{Format: "html"}), "<details>")
+	if !strings.Contains(shown, "+new QUJD") || strings.Contains(shown, certificate) {
+		t.Errorf("the page does not open with the short patch:\n%s", shown)
+	}
+	if !strings.Contains(folded, "+new "+certificate) {
+		t.Errorf("the whole patch is not folded away below:\n%s", folded)
+	}
+}

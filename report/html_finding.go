@@ -41,7 +41,7 @@ func htmlFix(f analyzers.Finding, fix fixView) g.Node {
 		h.P(h.B(h.Class("fix"), g.Text("Fix:")), htmlText(" "+fix.Text)),
 		g.If(f.Snippet != "", h.Pre(h.Class("command"), g.Text(printable.Lines(f.Snippet)))),
 		g.Map(fix.Commands, htmlCommand),
-		htmlDiff(f.Patch),
+		htmlPatch(f.Patch),
 		g.If(len(fix.Steps) > 0, h.Ol(onLines(g.Map(fix.Steps, htmlStep)))),
 	)
 }
@@ -55,6 +55,16 @@ func htmlStep(step numberedStep) g.Node {
 }
 
 func htmlCommand(command string) g.Node { return h.Pre(h.Class("command"), htmlText(command)) }
+
+// htmlPatch shows a patch. A certificate in it would hide the change, so it is cut, and the whole patch is
+// folded away below.
+func htmlPatch(patch string) g.Node {
+	short := shortenBlobs(patch)
+	if short == patch {
+		return htmlDiff(patch)
+	}
+	return onLines(htmlDiff(short), h.Details(h.Summary(g.Text("The whole patch, to copy")), htmlDiff(patch)))
+}
 
 var diffClasses = map[byte]string{'+': "added", '-': "removed"}
 
