@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file holds what the bootstrap programs share in reading their arguments.
+// This file holds what the bootstrap programs share in reading their arguments: it parses the extra flags for kubelet,
+// and describes an argument that is wrong or has no value.
 
 // The kubelet flags that a [Bootstrap] has fields for.
 const (
@@ -35,6 +36,7 @@ func (r *replayer) setKubeletFlags(bootstrap *Bootstrap, flags trace.Text) {
 		case "cluster-dns":
 			bootstrap.DNS = flag.Value
 		case "hostname-override":
+			// The node's name is then unknown, so the rules must be as careful as after code that cannot be read.
 			r.RunsUnseenCode = r.RunsUnseenCode || !flag.Value.Known()
 		}
 	}

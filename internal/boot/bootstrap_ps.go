@@ -8,7 +8,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file works out what a call of Start-EKSBootstrap.ps1 sets up on Windows.
+// This file works out what a call of Start-EKSBootstrap.ps1 sets up on Windows. It takes the call's arguments, reports
+// the first mistake in them, and gives the node's settings as a [Bootstrap].
 
 // replayBootstrapPS reports the problems of a call, and returns the settings that it gives the node.
 func replayBootstrapPS(r *replayer, call *trace.Call) *Bootstrap {
@@ -18,7 +19,9 @@ func replayBootstrapPS(r *replayer, call *trace.Call) *Bootstrap {
 	if problem == nil && !args.mayHaveMore {
 		problem = psValuesProblem(call, args.values, r.KubeletMinor())
 	}
-	isSplit := r.checkSplit(call, problem != nil)
+	// A lost line continuation explains a wrong argument better, so it is reported in its place.
+	isIncomplete := problem != nil
+	isSplit := r.reportIfSplit(call, isIncomplete)
 	if problem != nil && !isSplit {
 		r.report(blameUnsetVariable(r.Plan, call, *problem))
 	}
@@ -27,22 +30,25 @@ func replayBootstrapPS(r *replayer, call *trace.Call) *Bootstrap {
 		return bootstrap
 	}
 
-	value := func(name string) trace.Text { return r.checkValue(args.values[name]) }
+	value := func(name string) trace.Text { return r.checkPlaceholders(args.values[name]) }
 	bootstrap.Cluster = value("EKSClusterName")
 	bootstrap.DNS = value("DNSClusterIP")
+	// The service CIDR may also be in an environment variable, of the machine or of the process. Env has its name in
+	// lower case.
 	const cidrVariable = "service_ipv4_cidr"
 	machineCIDR := call.Env[powershell.MachineScope+cidrVariable]
 	bootstrap.ServiceCIDR = firstNonEmpty(value("ServiceCIDR"), machineCIDR, call.Env[cidrVariable])
 	endpoint := value("APIServerEndpoint")
 	ca := value("Base64ClusterCA")
+	// Unless it is given both, the script asks EKS for the cluster's settings.
 	if endpoint.Len() == 0 || ca.Len() == 0 {
 		bootstrap.CallsDescribeCluster = !args.mayHaveMore
 	} else {
 		bootstrap.Endpoint = endpoint
 		bootstrap.CA = ca
-		mayBeInEnvironment := call.EnvIncomplete || strings.Contains(r.text(), strings.ToUpper(cidrVariable))
+		mayBeInEnvironment := call.EnvIncomplete || strings.Contains(r.userData(), strings.ToUpper(cidrVariable))
 		mayHaveCIDR := bootstrap.ServiceCIDR.Len() > 0 || args.mayHaveMore || mayBeInEnvironment
-		bootstrap.GuessesServiceCIDR = !mayHaveCIDR && endpoint.NotEmpty() && ca.NotEmpty()
+		bootstrap.GuessesServiceCIDR = !mayHaveCIDR && endpoint.CertainlyNotEmpty() && ca.CertainlyNotEmpty()
 	}
 	r.setKubeletFlags(bootstrap, value("KubeletExtraArgs"))
 	bootstrap.Kubelet.Incomplete = bootstrap.Kubelet.Incomplete || args.mayHaveMore

@@ -62,6 +62,7 @@ func meantParameter(given string) string {
 	if parameter, isShName := parameterOfShFlag[strings.ToLower(name)]; isShName {
 		return parameter
 	}
+	// A user who leaves out the EKS is too far from the real name for closestName, so that spelling is tried too.
 	meant := closestName(name, append(slices.Clone(psParameters), "ClusterName"))
 	if meant == "ClusterName" {
 		return "EKSClusterName"
@@ -85,13 +86,14 @@ func (a *psArguments) refuse(problem Problem) { a.problem = cmp.Or(a.problem, &p
 // psRefuses ends the summary of an argument that PowerShell refuses.
 const psRefuses = ", so PowerShell refuses to run Start-EKSBootstrap.ps1."
 
+// bindPSArguments binds the named arguments first, and then the others. It stops at a name that it cannot match.
 func bindPSArguments(call *trace.Call) psArguments {
 	args := psArguments{values: map[string]trace.Text{}}
 	var positional []trace.Arg
 	for i := 0; i < len(call.Args); i++ {
 		arg := call.Args[i]
 		if !arg.Parameter {
-			if arg.AnyWordCount {
+			if arg.WordCountUnknown {
 				args.mayHaveMore = true
 			} else {
 				positional = append(positional, arg)
@@ -99,7 +101,7 @@ func bindPSArguments(call *trace.Call) psArguments {
 			continue
 		}
 		names := matchingParameters(arg.String())
-		if len(names) == 0 && meantParameter(arg.String()) == "" && powershell.Rewritten(call) {
+		if len(names) == 0 && meantParameter(arg.String()) == "" && powershell.IsBootstrapRewritten(call) {
 			args.mayHaveMore = true // the user's own copy of the script may have this parameter
 			return args
 		}
@@ -207,6 +209,7 @@ func flagAsValueProblem(arg trace.Arg, boundTo string) *Problem {
 	flag := strings.TrimLeft(word, "-")
 	flagName, _, _ := strings.Cut(flag, "=")
 	matches := matchingParameters(flag)
+	// A single letter, as in -v, is more likely a kubelet flag than a shortened parameter.
 	isBootstrapName := isShFlag("--"+flagName) || (len(matches) == 1 && len(flag) > 1)
 	if boundTo == "KubeletExtraArgs" && !isBootstrapName {
 		return nil // it is a kubelet flag, in the right place

@@ -75,7 +75,7 @@ func readShArguments(call *trace.Call, release string) shArguments {
 		switch {
 		case !isShFlag(flag) || isTooNew:
 			isUnknownAfterName := !word.Known() && len(args.positional) > 0
-			args.mayHaveMore = args.mayHaveMore || word.AnyWordCount || isUnknownAfterName
+			args.mayHaveMore = args.mayHaveMore || word.WordCountUnknown || isUnknownAfterName
 			args.positional = append(args.positional, *word)
 		case i+1 == len(call.Args):
 			args.flagWithoutValue = cmp.Or(args.flagWithoutValue, word)
@@ -86,7 +86,7 @@ func readShArguments(call *trace.Call, release string) shArguments {
 			// --container-runtime is also a flag of kubelet, so it can be the value of --kubelet-extra-args.
 			if isShFlag(value.String()) && value.String() != "--container-runtime" {
 				args.flagWithoutValue = cmp.Or(args.flagWithoutValue, word)
-				value = value.Unknown()
+				value = value.AsUnknown()
 			}
 			args.values[flag] = value
 		}
@@ -105,23 +105,26 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Bootstrap {
 	args := readShArguments(call, r.Input.AMIRelease)
 	_, isScriptEdited := call.Files[shell.BootstrapPath]
 	hasCustomFlags := isScriptEdited && slices.ContainsFunc(args.positional, isCustomFlag)
-	isSplit := r.checkSplit(call, args.endsInFlag || len(args.positional) == 0)
+	isIncomplete := args.endsInFlag || len(args.positional) == 0
+	isSplit := r.reportIfSplit(call, isIncomplete)
+	// The arguments are checked only if the call is whole, and is of the script that the AMI ships.
 	hasClusterName := !isSplit && !hasCustomFlags && checkShArguments(r, call, args)
 	mayHaveMore := args.mayHaveMore || isScriptEdited || call.EnvIncomplete || !hasClusterName
 
 	if hasClusterName {
-		bootstrap.Cluster = r.checkValue(args.positional[0].Text)
+		bootstrap.Cluster = r.checkPlaceholders(args.positional[0].Text)
 	}
-	value := func(flag string) trace.Text { return r.checkValue(args.values[flag]) }
+	value := func(flag string) trace.Text { return r.checkPlaceholders(args.values[flag]) }
 	endpoint := value("--apiserver-endpoint")
 	ca := value("--b64-cluster-ca")
+	// Unless it is given both, the script asks EKS for the cluster's settings.
 	if endpoint.Len() == 0 || ca.Len() == 0 {
 		bootstrap.CallsDescribeCluster = !mayHaveMore
 	} else {
 		bootstrap.Endpoint = endpoint
 		bootstrap.CA = ca
 		bootstrap.ServiceCIDR = firstNonEmpty(value("--service-ipv6-cidr"), value("--service-ipv4-cidr"))
-		bothAreSet := endpoint.NotEmpty() && ca.NotEmpty()
+		bothAreSet := endpoint.CertainlyNotEmpty() && ca.CertainlyNotEmpty()
 		bootstrap.GuessesServiceCIDR = bothAreSet && !mayHaveMore && bootstrap.ServiceCIDR.Len() == 0
 	}
 	bootstrap.DNS = value("--dns-cluster-ip")
@@ -141,8 +144,8 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Bootstrap {
 	}
 
 	// A script can also set the DNS address by editing kubelet's own files.
-	editsDNSField := strings.Contains(r.text(), "clusterDNS")
-	editsDNSFlag := strings.Contains(r.text(), "cluster-dns") && bootstrap.DNS.Len() == 0
+	editsDNSField := strings.Contains(r.userData(), "clusterDNS")
+	editsDNSFlag := strings.Contains(r.userData(), "cluster-dns") && bootstrap.DNS.Len() == 0
 	if editsDNSField || editsDNSFlag {
 		bootstrap.DNS = trace.Plain(trace.Unknown)
 		bootstrap.GuessesServiceCIDR = false
@@ -160,9 +163,11 @@ func isCustomFlag(word trace.Arg) bool {
 	return isFlag && !kubelet.IsFlag(name) && closestShFlag("--"+name) == ""
 }
 
-// placeholderInCall finds a placeholder in a call as it is written, before the shell has taken it apart.
+// placeholderInCall finds a placeholder, such as <cluster-name> or {{ name }}, in a call as it is written, before the
+// shell has taken it apart.
 func placeholderInCall(plan *Plan, call *trace.Call) (at trace.Span, found bool) {
-	isJinjaTemplate := strings.Contains(plan.text(), "## template:")
+	// In a Jinja template, cloud-init itself replaces {{ name }}.
+	isJinjaTemplate := strings.Contains(plan.userData(), "## template:")
 	if call.At.Empty() || isJinjaTemplate {
 		return at, false
 	}

@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file describes the mistakes in the arguments of /etc/eks/bootstrap.sh.
+// This file describes the mistakes in the arguments of /etc/eks/bootstrap.sh. A function whose name ends in Problem
+// only describes a mistake. If it returns a pointer, nil means that there is none.
 
 // checkShArguments reports what bootstrap.sh reads wrongly. It says whether the call has a usable cluster name.
 func checkShArguments(r *replayer, call *trace.Call, args shArguments) (hasClusterName bool) {
@@ -53,7 +54,7 @@ func incompleteShCallProblem(plan *Plan, call *trace.Call, args shArguments) *Pr
 			"Add the cluster's name as the first argument of bootstrap.sh."))
 	}
 	name := args.positional[0]
-	if !kubelet.Dashed(name.String()) {
+	if !kubelet.StartsWithDash(name.String()) {
 		return nil
 	}
 	problem := unknownFlagProblem(plan, name, "reads it as the cluster's name")
@@ -67,6 +68,7 @@ func incompleteShCallProblem(plan *Plan, call *trace.Call, args shArguments) *Pr
 func withoutDefaultCIDR(positional []trace.Arg) []trace.Arg {
 	words := trace.Strings(positional)
 	i := slices.Index(words, "--service-ipv4-cidr")
+	// The first word is the cluster's name. The two ranges are the defaults that the script chooses between.
 	if i <= 0 || i+1 == len(words) || (words[i+1] != "172.20.0.0/16" && words[i+1] != "10.100.0.0/16") {
 		return positional
 	}
@@ -77,7 +79,7 @@ func withoutDefaultCIDR(positional []trace.Arg) []trace.Arg {
 func ignoredWordProblem(plan *Plan, positional []trace.Arg) *Problem {
 	for i := 1; i < len(positional); i++ {
 		word := positional[i]
-		mayBeValueOfUnknownFlag := positional[i-1].AnyWordCount
+		mayBeValueOfUnknownFlag := positional[i-1].WordCountUnknown
 		if word.TrimSpace().Len() == 0 || !word.Known() || mayBeValueOfUnknownFlag {
 			continue
 		}
@@ -85,7 +87,7 @@ func ignoredWordProblem(plan *Plan, positional []trace.Arg) *Problem {
 			fmt.Sprintf("bootstrap.sh ignores the word %q, "+
 				"because it already has a cluster name.", shorten(word.String())),
 			quoteSpacesFix)
-		if kubelet.Dashed(word.String()) {
+		if kubelet.StartsWithDash(word.String()) {
 			problem = unknownFlagProblem(plan, word, "ignores it")
 		}
 		problem.Weight = Warns
@@ -107,10 +109,11 @@ func runtimeProblem(runtime trace.Text, kubeletMinor int) *Problem {
 	return new(argumentProblem(runtime.Span(), summary, "Remove --container-runtime."))
 }
 
+// ipFamilyProblem describes an --ip-family that is not valid, or is ipv6 with no service CIDR.
 func ipFamilyProblem(args shArguments) *Problem {
 	at := args.values["--ip-family"].Span()
 	family, isKnown := args.values["--ip-family"].Get()
-	if !isKnown || args.mayHaveMore || reference.MatchString(family) || strings.EqualFold(family, "ipv4") {
+	if !isKnown || args.mayHaveMore || shellReference.MatchString(family) || strings.EqualFold(family, "ipv4") {
 		return nil
 	}
 	if !strings.EqualFold(family, "ipv6") {
@@ -118,7 +121,9 @@ func ipFamilyProblem(args shArguments) *Problem {
 		return new(argumentProblem(at, summary, "Set --ip-family to ipv4 or ipv6."))
 	}
 	hasServiceAddress := args.values["--service-ipv6-cidr"].Len() > 0 || args.values["--dns-cluster-ip"].Len() > 0
-	mayAskEKS := !args.values["--b64-cluster-ca"].NotEmpty() || !args.values["--apiserver-endpoint"].NotEmpty()
+	hasCA := args.values["--b64-cluster-ca"].CertainlyNotEmpty()
+	hasEndpoint := args.values["--apiserver-endpoint"].CertainlyNotEmpty()
+	mayAskEKS := !hasCA || !hasEndpoint
 	if hasServiceAddress || mayAskEKS {
 		return nil
 	}
@@ -135,7 +140,7 @@ func unknownFlagProblem(plan *Plan, word trace.Arg, effect string) Problem {
 		flag = words[0]
 	}
 	written := plan.Written(word.At)
-	withHyphens := kubelet.Retyped(flag)
+	withHyphens := kubelet.WithHyphens(flag)
 	problem := Problem{Cause: ArgumentInvalid, Weight: Blocks, Marks: At(word.At, "not a flag of bootstrap.sh")}
 	switch {
 	case withHyphens != "":
@@ -152,6 +157,7 @@ func unknownFlagProblem(plan *Plan, word trace.Arg, effect string) Problem {
 		if strings.HasPrefix(written, flag+"=") {
 			problem.Edits = Replace(trace.Span{Start: word.At.Start, End: word.At.Start + len(flag+"=")}, flag+" ")
 		}
+	// A real flag gets here only if this AMI's script is too old for it.
 	case isShFlag(word.String()):
 		problem.Summary = fmt.Sprintf("bootstrap.sh has %s only from AMI release %s. "+
 			"This AMI is older, so its script %s.",

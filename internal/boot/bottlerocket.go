@@ -23,13 +23,14 @@ type bottlerocket struct {
 	kubernetes *unwrap.Value
 }
 
+// replayBottlerocket parses the user data, and adds its settings and its problems to the plan.
 func replayBottlerocket(r *replayer) {
 	root, err := unwrap.TOML(r.source)
 	if !r.checkParsed(err, settingsDocument) {
 		return
 	}
 	b := bottlerocket{replayer: r, root: root, kubernetes: root.Get("settings", "kubernetes")}
-	if r.karpenterAdds() {
+	if r.karpenterAddsBootstrap() {
 		b.checkKarpenterTypes()
 	}
 	b.checkTable(root, "")
@@ -44,9 +45,10 @@ func replayBottlerocket(r *replayer) {
 	b.checkRequired(bootstrap.At)
 }
 
-// setting returns the value of a key of settings.kubernetes, after [replayer.checkValue].
+// setting returns the value of a key of settings.kubernetes. It reports any placeholder in it, such as ${name}, and
+// makes that part unknown.
 func (b bottlerocket) setting(key string) trace.Text {
-	return b.checkValue(b.kubernetes.Get(key).Scalar())
+	return b.checkPlaceholders(b.kubernetes.Get(key).Scalar())
 }
 
 // node returns the node's settings, and reports the values that Bottlerocket rejects.
@@ -57,7 +59,7 @@ func (b bottlerocket) node() *Bootstrap {
 		Cluster:  b.setting("cluster-name"),
 		Endpoint: b.setting("api-server"),
 		CA:       b.setting("cluster-certificate"),
-		Region:   b.checkValue(b.root.Get("settings", "aws", "region").Scalar()),
+		Region:   b.checkPlaceholders(b.root.Get("settings", "aws", "region").Scalar()),
 	}
 	if b.kubernetes != nil {
 		bootstrap.At = b.kubernetes.At
@@ -70,7 +72,7 @@ func (b bottlerocket) node() *Bootstrap {
 			"cluster-certificate is not base64",
 			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, "+
 				"and do not decode it."))
-		bootstrap.CA = bootstrap.CA.Unknown()
+		bootstrap.CA = bootstrap.CA.AsUnknown()
 	}
 	bootstrap.Labels = b.labels()
 	bootstrap.Taints = b.taints()
@@ -80,7 +82,7 @@ func (b bottlerocket) node() *Bootstrap {
 		bootstrap.CA = trace.Text{}
 		bootstrap.Taints = nil
 	}
-	spec := classKubelet(b.Plan)
+	spec := nodeClassKubelet(b.Plan)
 	bootstrap.Kubelet = b.kubeletSetup(spec)
 	bootstrap.forgetDNSIfFromClass(spec.Get("clusterDNS"))
 	return bootstrap
@@ -90,7 +92,7 @@ func (b bottlerocket) node() *Bootstrap {
 func (b bottlerocket) dnsAddresses() trace.Text {
 	var addresses []trace.Text
 	for _, item := range b.kubernetes.Get("cluster-dns-ip").Elements() {
-		address := b.checkValue(item.Scalar())
+		address := b.checkPlaceholders(item.Scalar())
 		if _, err := netip.ParseAddr(address.String()); err != nil && address.Known() {
 			problem := rejectedSettingProblem(cmp.Or(spanOrZero(address.Span()), item.At),
 				fmt.Sprintf("cluster-dns-ip is the text %q, which is not an IP address", address),
@@ -98,7 +100,7 @@ func (b bottlerocket) dnsAddresses() trace.Text {
 					"In Terraform, use jsonencode() for a list.")
 			problem.Edits = Replace(address.Span(), strings.Trim(address.String(), "[] "))
 			b.report(problem)
-			address = address.Unknown()
+			address = address.AsUnknown()
 		}
 		addresses = append(addresses, address)
 	}
@@ -108,7 +110,7 @@ func (b bottlerocket) dnsAddresses() trace.Text {
 func (b bottlerocket) labels() (labels []trace.Text) {
 	for _, label := range b.kubernetes.Get("node-labels").Entries() {
 		if label.Kind == unwrap.String {
-			labels = append(labels, b.checkValue(trace.Concat(label.Key, trace.Plain("="), label.Text)))
+			labels = append(labels, b.checkPlaceholders(trace.Concat(label.Key, trace.Plain("="), label.Text)))
 		}
 	}
 	return labels
@@ -117,7 +119,8 @@ func (b bottlerocket) labels() (labels []trace.Text) {
 func (b bottlerocket) taints() (taints []trace.Text) {
 	for _, taint := range b.kubernetes.Get("node-taints").Entries() {
 		for _, valueAndEffect := range taint.Elements() {
-			taints = append(taints, trace.Concat(taint.Key, trace.Plain("="), b.checkValue(valueAndEffect.Scalar())))
+			checked := b.checkPlaceholders(valueAndEffect.Scalar())
+			taints = append(taints, trace.Concat(taint.Key, trace.Plain("="), checked))
 		}
 	}
 	return taints
@@ -125,6 +128,7 @@ func (b bottlerocket) taints() (taints []trace.Text) {
 
 // kubeletSetup returns the kubelet that Bottlerocket starts. classSpec is what Karpenter adds to it, or nil.
 func (b bottlerocket) kubeletSetup(classSpec *unwrap.Value) kubelet.Setup {
+	// Names lets a message call a field by the name of its setting, unless the value is Karpenter's.
 	setup := kubelet.Setup{Base: kubelet.Bottlerocket, Names: map[string]string{}}
 	setup.Incomplete = b.kubernetes.Get("kubelet-extra-config") != nil
 	for setting, field := range kubeletFieldOfSetting {
@@ -137,7 +141,7 @@ func (b bottlerocket) kubeletSetup(classSpec *unwrap.Value) kubelet.Setup {
 		key := setting.Key.String()
 		field := kubeletFieldOfSetting[key]
 		// Karpenter replaces a whole table with its own, and removes the settings that it does not know.
-		isRemoved := b.karpenterAdds() && (classSpec.Get(field) != nil || !karpenterSettings.has(key))
+		isRemoved := b.karpenterAddsBootstrap() && (classSpec.Get(field) != nil || !karpenterSettings.has(key))
 		if field != "" && !isRemoved {
 			renamed := *setting
 			renamed.Key = setting.Key.Derive(field)
@@ -152,7 +156,7 @@ func (b bottlerocket) kubeletSetup(classSpec *unwrap.Value) kubelet.Setup {
 func (b bottlerocket) readBootstrapContainers() {
 	for _, key := range []string{"bootstrap-containers", "bootstrap-commands"} {
 		if table := b.root.Get("settings", key); table != nil {
-			b.Record.Unseen = append(b.Record.Unseen, table.At)
+			b.Record.UnreadableCode = append(b.Record.UnreadableCode, table.At)
 		}
 	}
 	for _, container := range b.root.Get("settings", "bootstrap-containers").Entries() {
@@ -171,12 +175,13 @@ func (b bottlerocket) checkRequired(at trace.Span) {
 	missing := slices.DeleteFunc(slices.Clone(requiredSettings), func(key string) bool {
 		return b.kubernetes.Get(key).Scalar().Len() > 0
 	})
+	// EKS or Karpenter may add the settings, or they may be in text that was rejected or left out.
 	mayBeElsewhere := b.BootstrapAdded || b.Broken() || b.Input.UserData.Partial
 	if len(missing) == 0 || mayBeElsewhere || b.setting("standalone-mode").String() == "true" {
 		return
 	}
 	weight := Blocks
-	if hasBootstrapContainer := len(b.Record.Unseen) > 0; hasBootstrapContainer {
+	if hasBootstrapContainer := len(b.Record.UnreadableCode) > 0; hasBootstrapContainer {
 		weight = Suspect
 	} else if len(missing) == len(requiredSettings) {
 		weight = b.MissingWeight()

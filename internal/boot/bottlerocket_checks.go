@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// This file checks the keys and types of Bottlerocket's settings, as Bottlerocket and Karpenter do.
+// This file checks the keys and types of Bottlerocket's settings, as Bottlerocket and Karpenter do. The table
+// settingsSchema holds the keys of each TOML table by its path, such as "settings.kubernetes". The top table's path is
+// "", and a * stands for a name that the user chooses.
 
 // kubernetesTable is the path of the table that holds kubelet's settings.
 const kubernetesTable = "settings.kubernetes"
@@ -32,7 +34,8 @@ func (b bottlerocket) checkTable(table *unwrap.Value, tablePath string) {
 	keys := settingsSchema[tablePath]
 	for _, entry := range table.Entries() {
 		key := entry.Key.String()
-		isForKarpenter := b.karpenterAdds() && tablePath == kubernetesTable && keys.has(key)
+		// A key that Karpenter removes or fails on never reaches Bottlerocket.
+		isForKarpenter := b.karpenterAddsBootstrap() && tablePath == kubernetesTable && keys.has(key)
 		if !entry.Key.Known() || (isForKarpenter && !karpenterPassesOn(entry)) {
 			continue
 		}
@@ -72,12 +75,12 @@ func settingTypeProblem(plan *Plan, entry *unwrap.Value, tablePath string) *Prob
 	problem := rejectedSettingProblem(entry.At,
 		fmt.Sprintf("%s must be %s but is %s", keyPath(tablePath, key), wanted, entry.Kind),
 		retypeFix(key, wanted))
-	problem.Edits = retype(entry, wanted)
+	problem.Edits = retypeEdits(entry, wanted)
 	return &problem
 }
 
 func (b bottlerocket) checkContainerUserData(entry *unwrap.Value) {
-	value := b.checkValue(entry.Text)
+	value := b.checkPlaceholders(entry.Text)
 	if !isBase64(value.String()) && !b.Broken() && !b.Elided(entry.Text.String()) {
 		b.report(rejectedSettingProblem(entry.At,
 			"A container's user-data is not base64",
@@ -92,10 +95,12 @@ func (b bottlerocket) unknownSettingProblem(entry *unwrap.Value, tablePath strin
 	name := keyPath(strings.ReplaceAll(tablePath, "*", "NAME"), key)
 	isTopLevel := tablePath == ""
 	isLowerCase := key == strings.ToLower(key)
+	// rightTable is the table that does have the key, and meant is a key with a similar spelling. Each may be "".
 	rightTable := tableOfKey(key)
 	meant := settingsSchema[tablePath].closestKey(key)
-	mayBeNewSetting := !isTopLevel && rightTable == "" && isLowerCase && normalize(meant) != normalize(key)
-	if mayBeNewSetting && kubelet.Newer(b.KubeletMinor()) {
+	isOldKeyMisspelled := withoutCaseAndDashes(meant) == withoutCaseAndDashes(key)
+	mayBeNewSetting := !isTopLevel && rightTable == "" && isLowerCase && !isOldKeyMisspelled
+	if mayBeNewSetting && kubelet.IsNewerThanTables(b.KubeletMinor()) {
 		return nil
 	}
 
@@ -181,7 +186,7 @@ func karpenterTypeProblem(entry *unwrap.Value, name string, wanted unwrap.Kind) 
 		// Put brackets around the string and its quotes.
 		problem.Edits = append(Insert(valueAt.Start-1, "["), Insert(valueAt.End+1, "]")...)
 	} else if !entry.Is(unwrap.List) && !entry.Is(unwrap.Map) {
-		problem.Edits = retype(entry, wanted)
+		problem.Edits = retypeEdits(entry, wanted)
 	}
 	return problem
 }

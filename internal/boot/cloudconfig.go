@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// This file reads the cloud-config parts of user data, and applies them as cloud-init does.
+// This file reads the cloud-config parts of user data, and applies them as cloud-init does. The commands of bootcmd and
+// runcmd become shell scripts for the replay, and write_files fills its model of the disk. Nothing is executed.
 
 // The keys of a cloud-config whose lists replay follows.
 const (
@@ -27,7 +28,7 @@ type cloudConfig struct {
 	diskCommands []trace.Command
 }
 
-// misspelledListKey matches the keys above, and their likely misspellings.
+// misspelledListKey matches the keys above, and their likely misspellings, such as run_cmd and write-files.
 var misspelledListKey = regexp.MustCompile(`(?i)^(run|boot)[_-]?(cmd|command)s?$|^write[_-]?files?$`)
 
 // readCloudConfig merges one part into c.config.
@@ -39,8 +40,9 @@ func (c *cloudInit) readCloudConfig(part unwrap.Part) {
 	appends := part.Merges || root.Get("merge_how") != nil || root.Get("merge_type") != nil
 	for _, entry := range root.Entries() {
 		switch key := entry.Key.String(); key {
+		// These modules restart the machine or run other tools, and replay cannot know what that does.
 		case "power_state", "chef", "puppet", "salt_minion", "ansible":
-			c.Record.Unseen = append(c.Record.Unseen, entry.At)
+			c.Record.UnreadableCode = append(c.Record.UnreadableCode, entry.At)
 		case "fs_setup":
 			c.config.diskCommands = append(c.config.diskCommands, mkfsCommands(entry)...)
 		case "mounts":
@@ -67,6 +69,7 @@ func (c *cloudInit) mergeList(list *unwrap.Value, appends bool) {
 	case appends:
 		c.config.lists[key] = append(earlier, list.Items...)
 	default:
+		// Report a bootstrap call that is lost with the earlier list.
 		for _, item := range earlier {
 			for _, word := range item.Elements() {
 				if callAt, found := bootstrapShUse.find(word.Text); found {
@@ -78,6 +81,7 @@ func (c *cloudInit) mergeList(list *unwrap.Value, appends bool) {
 	}
 }
 
+// mkfsCommands returns an mkfs command for each item of fs_setup, so that rules see it as they see a script's.
 func mkfsCommands(fsSetup *unwrap.Value) (commands []trace.Command) {
 	for _, item := range fsSetup.Elements() {
 		words := []string{"mkfs", item.Get("device").Scalar().String()}
@@ -86,6 +90,7 @@ func mkfsCommands(fsSetup *unwrap.Value) (commands []trace.Command) {
 	return commands
 }
 
+// mountCommands does the same for the items of mounts that are mounted at boot.
 func mountCommands(mounts *unwrap.Value) (commands []trace.Command) {
 	// Each item has the fields of a line of /etc/fstab.
 	const device, mountPoint, options = 0, 1, 3
@@ -107,9 +112,9 @@ func (c *cloudInit) applyCloudConfig() {
 	}
 	c.Record.Commands = append(c.Record.Commands, c.config.diskCommands...)
 	for _, item := range c.config.lists[writeFilesKey] {
-		if !c.writeFile(item) {
-			c.Record.Halt("%v", unwrap.ErrLimit)
-			c.Record.LocateHalt(item.At)
+		if isWritten := c.writeFile(item); !isWritten {
+			c.Record.HaltAtLimit("%v", unwrap.ErrLimit)
+			c.Record.LocateHaltIfAny(item.At)
 			return
 		}
 	}
@@ -129,7 +134,7 @@ func (c *cloudInit) writeFile(item *unwrap.Value) bool {
 	isEncoded := encoding != "" && encoding != "text/plain"
 	if isDownloaded := item.Get("source") != nil; isEncoded || isDownloaded {
 		decoded, err := unwrap.Decode(content)
-		if err != nil || !c.Record.SpendOnValue(decoded.Len()*decodeCost) {
+		if err != nil || !c.Record.AllowValueSize(decoded.Len()*decodeCost) {
 			return false
 		}
 		content = firstNonEmpty(decoded, trace.Plain(trace.Unknown))

@@ -14,6 +14,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file replays cloud-init: it takes the MIME parts of Linux user data, and hands their scripts to package shell,
+// which works out what they would do. A part that will not run is reported as a problem.
+
 // cloudInit runs the parts of Linux user data in the order in which cloud-init does.
 type cloudInit struct {
 	*replayer
@@ -50,11 +53,12 @@ func runCloudInit(r *replayer, parts []unwrap.Part) map[string]trace.File {
 			part = renderJinja(r.Record, part)
 		}
 		c.handlePart(part, i+1)
-		r.Record.LocateHalt(firstLine(part.Body))
+		r.Record.LocateHaltIfAny(firstLine(part.Body))
 	}
 	c.applyCloudConfig()
 	c.runScripts()
-	r.Record.Resume()
+	// If a script passed a limit of the replay, keep what was found before that.
+	r.Record.ResumeIfHalted()
 	return c.machine.Files
 }
 
@@ -107,7 +111,7 @@ func (c *cloudInit) run(script trace.Text) {
 	opening, _, _ := strings.Cut(script.String(), "\n")
 	cloudInitConverts := strings.HasSuffix(opening, "\r")
 	// Karpenter removes every carriage return from the text that it merges with a call of bootstrap.sh.
-	karpenterConverts := c.karpenterAdds() && c.OS != evidence.AL2023
+	karpenterConverts := c.karpenterAddsBootstrap() && c.OS != evidence.AL2023
 	if strings.Contains(script.String(), "\r\n") && !cloudInitConverts && !karpenterConverts {
 		c.report(mixedLineEndsProblem(c.Plan, c.machine, script))
 	}
@@ -126,7 +130,7 @@ func (c *cloudInit) handleUnknownPart(part unwrap.Part) {
 		why := fmt.Sprintf("it has a part of the type %s, which this tool cannot read", part.Type)
 		c.Record.Abandon(part.TypeAt, why)
 	case includeTypes[part.Type] || isOneUnknownValue:
-		c.Record.Unseen = append(c.Record.Unseen, part.TypeAt)
+		c.Record.UnreadableCode = append(c.Record.UnreadableCode, part.TypeAt)
 	default:
 		c.reportIfAny(ignoredPartProblem(c.Plan, part))
 	}
@@ -146,7 +150,7 @@ var jinjaValue = regexp.MustCompile(`\{\{[^{}]*\}\}`)
 func renderJinja(record *trace.Record, part unwrap.Part) unwrap.Part {
 	template := withoutFirstLine(part.Body.TrimSpace(), "## template")
 	part.Body, _ = makeUnknown(template, jinjaValue)
-	part.Type = unwrap.Sniff(part.Body.String())
+	part.Type = unwrap.TypeByOpening(part.Body.String())
 	if hasStatements := strings.Contains(part.Body.String(), "{%"); hasStatements || part.Type == "" {
 		record.Abandon(part.TypeAt, "it is a Jinja template that only the node can render")
 		part.Body = trace.Text{}

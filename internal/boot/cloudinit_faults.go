@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file describes the parts of Linux user data that cloud-init will not run.
+// This file describes the parts of Linux user data that cloud-init will not run. The weight scriptLost says that a
+// script does not run. Whether that keeps the node from joining is decided at the end of the replay.
 
 var (
 	// onlyEchoes matches a script that does nothing but print plain text.
@@ -53,6 +54,7 @@ func shebangProblem(plan *Plan, script trace.Text) (problem *Problem, mayRun boo
 	switch {
 	case plan.OS == evidence.AL2:
 		return nil, true
+	// The OS is not known, so it may be Amazon Linux 2.
 	case plan.OS == "":
 		problem.Weight = Suspect
 		return problem, true

@@ -18,7 +18,7 @@ var (
 	persistTag = regexp.MustCompile(`(?i)<persist>\s*true\s*</persist>`)
 	// tasksKey shows user data to be a list of tasks, in YAML or JSON.
 	tasksKey = newLinePattern(`^\s*tasks *:|"tasks"\s*:`, "tasks")
-	// powerShellCode matches a line that PowerShell can run and cmd.exe cannot.
+	// powerShellCode matches a line that PowerShell can run and cmd.exe cannot, such as & $script or $name = 1.
 	powerShellCode = regexp.MustCompile(`(?m)^\s*(& |\[string\]\$|\$\w+ *=)`)
 )
 
@@ -30,8 +30,9 @@ type ec2Launch struct {
 	isV1 bool
 }
 
+// replayWindows replays the scripts, and adds the settings of each bootstrap call that may run to the plan.
 func replayWindows(r *replayer) {
-	text := r.text()
+	text := r.userData()
 	persists := strings.Contains(text, "<persist>") && persistTag.MatchString(text)
 	launch := ec2Launch{
 		replayer: r,
@@ -39,7 +40,8 @@ func replayWindows(r *replayer) {
 		isV1:     strings.HasPrefix(r.Input.AMIName, "Windows_Server-2019-"),
 	}
 	launch.run()
-	r.Record.Resume()
+	// If a script passed a limit of the replay, keep what was found before that.
+	r.Record.ResumeIfHalted()
 	for _, call := range r.Record.Calls {
 		if call.Program == trace.BootstrapSh {
 			r.report(linuxOnWindowsProblem(call.Name))
@@ -50,18 +52,18 @@ func replayWindows(r *replayer) {
 }
 
 func (e ec2Launch) run() {
-	text := strings.TrimSpace(e.text())
+	text := strings.TrimSpace(e.userData())
 	switch {
 	case text == "":
 		return
-	case e.karpenterAdds():
+	case e.karpenterAddsBootstrap():
 		// Karpenter puts the whole user data inside a <powershell> block of its own.
-		if tags := tagsInScript(e.text()); len(tags) > 0 {
+		if tags := tagsInScript(e.userData()); len(tags) > 0 {
 			e.report(karpenterTagsProblem(tags))
 		} else {
 			e.machine.Run(e.source)
 		}
-	case tasksKey.isIn(text) && !strings.HasPrefix(text, "<") && len(tagsInScript(e.text())) == 0:
+	case tasksKey.isIn(text) && !strings.HasPrefix(text, "<") && len(tagsInScript(e.userData())) == 0:
 		e.runTasks()
 	default:
 		e.runTags()
@@ -89,7 +91,7 @@ func (e ec2Launch) runTasks() {
 	for _, task := range root.Get("tasks").Elements() {
 		switch task.Get("task").Scalar().String() {
 		case "executeProgram":
-			e.Record.Unseen = append(e.Record.Unseen, task.At)
+			e.Record.UnreadableCode = append(e.Record.UnreadableCode, task.At)
 		case "executeScript":
 			for _, input := range task.Get("inputs").Elements() {
 				e.runTaskScript(input)

@@ -50,7 +50,7 @@ func findTags(text string, insideScript bool) (tags []tag) {
 
 // runTags runs the <script> block and then the <powershell> block, as EC2Launch does.
 func (e ec2Launch) runTags() {
-	tags := tagsInUserData(e.text())
+	tags := tagsInUserData(e.userData())
 	isOpening := func(t tag) bool { return t.opens }
 	// block holds the first opening tag, and all the tags after it.
 	var block []tag
@@ -69,13 +69,14 @@ func (e ec2Launch) runTags() {
 		e.runBatch(batchScript)
 	}
 
+	// In correct user data, block holds just an opening tag and a closing one.
 	switch {
 	case len(block) == 0:
 		if !hasBatch {
 			e.report(e.noTagsProblem())
 		}
 	case len(block) == 1:
-		e.report(unclosedTagProblem(e.text(), block[0].at))
+		e.report(unclosedTagProblem(e.userData(), block[0].at))
 	case slices.ContainsFunc(block[1:], isOpening):
 		e.report(severalBlocksProblem(e.Plan, tags))
 	case !e.acceptsCase(block[0].at, block[1].at):
@@ -101,7 +102,7 @@ func (e ec2Launch) noTagsProblem() Problem {
 	problem := notRunProblem(At(firstLine(e.source), ""),
 		"The user data has no <powershell> tag, so EC2Launch will not run any of it.",
 		addTagsFix)
-	problem.Edits = append(Insert(0, openingTag+"\n"), appendLines(e.text(), closingTag+"\n")...)
+	problem.Edits = append(Insert(0, openingTag+"\n"), appendLines(e.userData(), closingTag+"\n")...)
 	if e.BootstrapAdded {
 		// Terraform's EKS module sends user data like this, and AWS does not document what EKS does with it.
 		problem.Weight = Suspect
@@ -120,10 +121,12 @@ func unclosedTagProblem(userData string, opening trace.Span) Problem {
 
 // severalBlocksProblem describes user data with several <powershell> blocks. There are at least two tags.
 func severalBlocksProblem(plan *Plan, tags []tag) Problem {
+	// The tags usually go open, close, open, close, so the third one opens the second block.
 	secondOpening := tags[min(2, len(tags)-1)]
 	problem := notRunProblem(At(secondOpening.at, "a second block"),
 		"The user data has more than one <powershell> block, so EC2Launch will not run any of them.",
 		"Join the scripts inside one pair of tags.")
+	// The patch removes every tag but the first and the last.
 	for _, inner := range tags[1 : len(tags)-1] {
 		at := inner.at
 		if plan.standsAlone(at) {

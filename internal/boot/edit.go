@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file builds the edits that fix a problem in the user data, and applies them. Each builder returns a list, so
+// that it can return none.
+
 // Edit replaces a span of the user data. A problem's edits become the patch that a report offers.
 type Edit struct {
 	At   trace.Span
@@ -45,8 +48,8 @@ func (p *Plan) DropLines(at trace.Span) []Edit {
 	return Replace(p.wholeLines(at), "")
 }
 
-// retype returns the edit that changes the type of a YAML or TOML value, by adding or removing its quotes.
-func retype(entry *unwrap.Value, wanted unwrap.Kind) []Edit {
+// retypeEdits returns the edit that changes the type of a YAML or TOML value, by adding or removing its quotes.
+func retypeEdits(entry *unwrap.Value, wanted unwrap.Kind) []Edit {
 	at := entry.Text.Span()
 	switch {
 	case at.Empty():
@@ -89,7 +92,8 @@ func (p *Plan) Edited(edits []Edit) (document evidence.Document, ok bool) {
 	return document, document.Text != text
 }
 
-// touchesMask says whether a patch that replaces a span would hold masked text, and so would not apply.
+// touchesMask says whether a patch that replaces a span would hold the mask that hides a secret. Such a patch would not
+// apply to the user's file.
 func (p *Plan) touchesMask(at trace.Span) bool {
 	if at.Empty() {
 		return false

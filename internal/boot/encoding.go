@@ -11,10 +11,14 @@ import (
 )
 
 // This file describes the problems in the bytes of the user data: size, encoding, line endings and odd spaces.
+// Bytes.Exact says that the bytes are from an API, and so are what the node gets. Otherwise they are from a file, which
+// an editor may have encoded in its own way.
 
 // maxUserData is the most bytes of user data that EC2 accepts.
 const maxUserData = 16 << 10
 
+// sizeProblem describes user data that is too large for EC2. Text that EKS or Karpenter has already merged is not
+// checked.
 func sizeProblem(document evidence.Document) *Problem {
 	size := document.Bytes.Size
 	if !document.Bytes.Exact && !document.Bytes.Gzip {
@@ -43,7 +47,8 @@ const (
 func encodingProblem(plan *Plan) *Problem {
 	raw := plan.Input.UserData.Bytes
 	// nodeadm decodes one more layer of base64 and accepts a byte order mark. cloud-init does not always.
-	onlyForNodeadm := plan.OS == evidence.AL2023 && !plan.BootstrapAdded && !containsAny(plan.text(), "#!", "#cloud-")
+	onlyForNodeadm := plan.OS == evidence.AL2023 && !plan.BootstrapAdded &&
+		!containsAny(plan.userData(), "#!", "#cloud-")
 	isWrappedOnUbuntu := raw.WrappedBase64 && plan.OS == evidence.Ubuntu
 	neverDecoded := plan.OS == evidence.Bottlerocket || plan.BootstrapAdded || isWrappedOnUbuntu
 
@@ -65,7 +70,7 @@ func encodingProblem(plan *Plan) *Problem {
 		problem.Weight = Suspect
 		problem.Summary = "The file is UTF-16. If the user data in the launch template is UTF-16 too, " +
 			"the node cannot read it."
-	case raw.BOM && plan.OS != evidence.Bottlerocket && !onlyForNodeadm && plan.text() != "":
+	case raw.BOM && plan.OS != evidence.Bottlerocket && !onlyForNodeadm && plan.userData() != "":
 		problem.Summary = "The user data starts with a byte order mark, " +
 			"so cloud-init does not recognise it and will not run any of it."
 	default:
@@ -107,6 +112,7 @@ func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text)
 			"cloud-init converts CRLF only when the first line has it.",
 		Marks: At(at, "ends in CRLF"),
 	}
+	// Replay the script with and without its carriage returns. shell.CR stands for one that bash keeps.
 	withCR := script.WithBytes(strings.ReplaceAll(text, "\r\n", shell.CR+"\n"))
 	withoutCR := script.Replace("\r\n", "\n")
 	if countFaults(machine, withCR) > countFaults(machine, withoutCR) {
@@ -125,18 +131,18 @@ func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text)
 	return problem
 }
 
-// countFaults tries a script on a copy of the machine, and scores how badly it goes. Each syntax error, early stop
+// countFaults tries a script on a copy of the machine, and scores how badly it goes. Each syntax error, early end
 // and damaged bootstrap call adds one. Each bootstrap that is certain to run takes one away.
 func countFaults(machine *shell.Machine, script trace.Text) int {
 	trial := machine.Trial()
 	trial.Run(script)
 	const bytesPerStep = 16
-	machine.Record.Spend(script.Len() / bytesPerStep)
+	machine.Record.CountWork(script.Len() / bytesPerStep)
 
-	faults := len(trial.Record.Errors) + len(trial.Record.Stops) - trial.Record.Bootstraps
+	faults := len(trial.Record.Errors) + len(trial.Record.EarlyEnds) - trial.Record.Bootstraps
 	hasCR := func(arg trace.Arg) bool { return strings.Contains(arg.String(), shell.CR) }
 	for _, call := range trial.Record.Calls {
-		if call.Next != nil || slices.ContainsFunc(call.Args, hasCR) {
+		if call.NextCommand != nil || slices.ContainsFunc(call.Args, hasCR) {
 			faults++
 		}
 	}

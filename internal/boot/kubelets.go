@@ -33,7 +33,7 @@ func allKubelets(plan *Plan) (setups []kubelet.Setup) {
 		}
 	}
 	// If the user data is broken, what it would add to Karpenter's kubelet is not known.
-	if spec := classKubelet(plan); spec != nil && !hasClassKubelet && !plan.Broken() {
+	if spec := nodeClassKubelet(plan); spec != nil && !hasClassKubelet && !plan.Broken() {
 		setup := kubelet.Setup{Config: []*unwrap.Value{spec}}
 		switch plan.OS {
 		case evidence.AL2:
@@ -44,7 +44,7 @@ func allKubelets(plan *Plan) (setups []kubelet.Setup) {
 		}
 		setups = append(setups, setup)
 	}
-	if plan.OS != evidence.Bottlerocket && containsAny(plan.text(), kubeletFiles...) {
+	if plan.OS != evidence.Bottlerocket && containsAny(plan.userData(), kubeletFiles...) {
 		for i := range setups {
 			setups[i].Incomplete = true
 		}
@@ -62,10 +62,10 @@ var (
 	plainQuantity = regexp.MustCompile(`^-?[\d.]+ ?[A-Za-z%]*$`)
 )
 
-// classKubelet returns what Karpenter adds to kubelet's configuration, or nil. It follows
+// nodeClassKubelet returns what Karpenter adds to kubelet's configuration from the EC2NodeClass, or nil. It follows
 // pkg/providers/amifamily/bootstrap of karpenter-provider-aws 1.14.
-func classKubelet(plan *Plan) *unwrap.Value {
-	if !plan.karpenterAdds() || plan.Input.ClassKubelet == "" {
+func nodeClassKubelet(plan *Plan) *unwrap.Value {
+	if !plan.karpenterAddsBootstrap() || plan.Input.ClassKubelet == "" {
 		return nil
 	}
 	unknown := trace.Plain(trace.Unknown)

@@ -21,12 +21,12 @@ type Origin struct {
 	Column, Width int
 }
 
-// text returns the whole user data.
-func (p *Plan) text() string { return p.Input.UserData.Text }
+// userData returns the whole user data.
+func (p *Plan) userData() string { return p.Input.UserData.Text }
 
 // Origin returns the line on which a span starts. It returns zero for a span that is not in the user data.
 func (p *Plan) Origin(at trace.Span) Origin {
-	text := p.text()
+	text := p.userData()
 	if at.Start < 0 || at.Start > len(text) {
 		return Origin{}
 	}
@@ -53,15 +53,15 @@ func (p *Plan) LastLine(at trace.Span) int { return p.Line(trace.Span{Start: max
 
 // Written returns the text of the user data in a span.
 func (p *Plan) Written(at trace.Span) string {
-	if at.Start < 0 || at.Empty() || at.End > len(p.text()) {
+	if at.Start < 0 || at.Empty() || at.End > len(p.userData()) {
 		return ""
 	}
-	return p.text()[at.Start:at.End]
+	return p.userData()[at.Start:at.End]
 }
 
 // wholeLines widens a span to whole lines, including the newline of the last one.
 func (p *Plan) wholeLines(at trace.Span) trace.Span {
-	text := p.text()
+	text := p.userData()
 	start := lineStart(text, min(max(at.Start, 0), len(text)))
 	lastByte := min(max(start, at.End-1), len(text))
 	end := len(text)

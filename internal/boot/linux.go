@@ -16,13 +16,14 @@ func replayLinux(r *replayer) {
 	parts := mimeReader{r}.parts()
 	r.Files = runCloudInit(r, parts)
 	if len(r.Record.Calls) == 0 {
-		r.Record.Unseen = append(r.Record.Unseen, deferredBootstraps(r.Files)...)
+		r.Record.UnreadableCode = append(r.Record.UnreadableCode, deferredBootstraps(r.Files)...)
 	}
 
 	configPart := firstNodeConfigPart(parts)
 	callsNodeadm := calls(r.Record, trace.Nodeadm)
 	callsBootstrapSh := calls(r.Record, trace.BootstrapSh)
 	looksLikeAL2023 := r.OS == "" && (configPart != nil || callsNodeadm)
+	// A script may also run nodeadm on another OS, as on a hybrid node.
 	usesNodeadm := r.OS == evidence.AL2023 || looksLikeAL2023 || (callsNodeadm && !callsBootstrapSh)
 	if usesNodeadm {
 		replayNodeadm(r)
@@ -62,7 +63,8 @@ func firstNodeConfigPart(parts []unwrap.Part) *unwrap.Part {
 	return nil
 }
 
-// startsByItself matches the files that the machine runs without being asked, later or at its next boot.
+// startsByItself matches the files that the machine runs without being asked, later or at its next boot, such as
+// /etc/cron.d/join or /etc/rc.local.
 var startsByItself = regexp.MustCompile(`^/etc/(cron|rc\.|init\.d/|systemd/system/[^/]+\.wants/)|^/var/spool/cron/`)
 
 // deferredBootstraps returns the calls of bootstrap.sh in the written files, if cron or a service may run them later.
@@ -83,7 +85,7 @@ func ignoredNodeConfigProblem(plan *Plan, at trace.Span) Problem {
 	weight := Blocks
 	if plan.BootstrapAdded || len(plan.Bootstraps) > 0 {
 		weight = Warns
-	} else if len(plan.Record.Unseen) > 0 {
+	} else if len(plan.Record.UnreadableCode) > 0 {
 		weight = Suspect
 	}
 	return Problem{

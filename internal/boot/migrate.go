@@ -16,6 +16,8 @@ import (
 // This file reports scripts for Amazon Linux 2 on a node that runs Amazon Linux 2023, and writes the NodeConfig that
 // replaces their call of bootstrap.sh.
 
+// reportBootstrapShOnAL2023 reports a call of bootstrap.sh. How much it harms the node depends on whether something
+// else bootstraps it.
 func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 	config, isComplete := equivalentNodeConfig(call, r.Input)
 	problem := Problem{
@@ -27,7 +29,7 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 			"in a MIME part with the Content-Type application/node.eks.aws:\n" + config,
 		Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
 	}
-	stopsScript := r.explainStop(&problem, call.At)
+	endsScript := r.explainEarlyEnd(&problem, call.At)
 	joinsAnyway := r.BootstrapAdded || len(r.Bootstraps) > 0
 	switch {
 	case joinsAnyway && !call.Certain:
@@ -36,10 +38,10 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 		problem.Summary = "The user data calls bootstrap.sh, which Amazon Linux 2023 does not have, " +
 			"so the call fails and its settings are lost."
 		problem.Weight = Warns
-		if stopsScript {
+		if endsScript {
 			problem.Weight = Degrades
 		}
-	case !call.Certain && len(r.Record.Unseen) > 0:
+	case !call.Certain && len(r.Record.UnreadableCode) > 0:
 		problem.Weight = Suspect
 	}
 	if isComplete && len(r.Bootstraps) == 0 && !call.At.Empty() && r.standsAlone(call.At) {
@@ -122,6 +124,7 @@ func withNodeConfigPart(source trace.Text, config string, edits []Edit) []Edit {
 		head := mimeHeader + partHeader(unwrap.NodeConfig) + config + "\n" + partHeader(message.Parts[0].Type)
 		return slices.Concat(Insert(0, head), edits, Insert(source.Len(), mimeEnd))
 	}
+	// The new part goes before the line of the first boundary.
 	firstBoundary := strings.Index(source.String(), "\n--"+message.Boundary) + 1
 	part := fmt.Sprintf("--%s\nContent-Type: %s\n\n%s\n\n", message.Boundary, unwrap.NodeConfig, config)
 	return append(edits, Insert(firstBoundary, part)...)

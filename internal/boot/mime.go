@@ -20,21 +20,23 @@ var mimeOpening = regexp.MustCompile(`(?i)^\s*(?:mime-version|content-type) *:`)
 // mimeReader works out which parts cloud-init gets, after EKS or Karpenter has merged in its own.
 type mimeReader struct{ *replayer }
 
+// parts returns the parts that the node gets, and reports what is wrong with their MIME.
 func (m mimeReader) parts() []unwrap.Part {
-	text := m.text()
+	text := m.userData()
 	if strings.TrimSpace(text) == "" {
+		// Text that has only spaces and newlines is valid YAML. With a tab, it is not.
 		isEmptyYAML := text != "" && !strings.Contains(text, "\t")
-		if isEmptyYAML && m.karpenterAdds() && m.Input.OS == evidence.AL2023 {
+		if isEmptyYAML && m.karpenterAddsBootstrap() && m.Input.OS == evidence.AL2023 {
 			m.report(emptyNodeConfigProblem(m.source, "spaces and blank lines"))
 		}
 		return nil
 	}
 	message := unwrap.CloudInit(m.source)
-	if m.karpenterAdds() {
+	if m.karpenterAddsBootstrap() {
 		message = unwrap.Multipart(m.source.TrimSpace())
 	}
 	if message.Err != nil {
-		m.Record.Halt("%v", message.Err)
+		m.Record.HaltAtLimit("%v", message.Err)
 	}
 	switch {
 	case message.Multipart:
@@ -43,7 +45,7 @@ func (m mimeReader) parts() []unwrap.Part {
 		return message.Parts
 	case mimeOpening.MatchString(text) && strings.Contains(strings.ToLower(text), "multipart/"):
 		return m.partsOfUnrecognisedMIME()
-	case m.karpenterAdds():
+	case m.karpenterAddsBootstrap():
 		return []unwrap.Part{m.karpenterPart()}
 	case m.BootstrapAdded:
 		// EKS cannot merge this. The rest of the replay reads it as it will be once it is wrapped.
@@ -57,7 +59,7 @@ func (m mimeReader) parts() []unwrap.Part {
 
 // asOnePart returns user data that is not MIME as a part of the type that it looks like.
 func asOnePart(source trace.Text) unwrap.Part {
-	contentType := cmp.Or(unwrap.Sniff(source.String()), unwrap.ShellScript)
+	contentType := cmp.Or(unwrap.TypeByOpening(source.String()), unwrap.ShellScript)
 	if isNodeConfig(source.String()) {
 		contentType = unwrap.NodeConfig
 	}
@@ -65,24 +67,25 @@ func asOnePart(source trace.Text) unwrap.Part {
 }
 
 // karpenterPart returns the part that user data without MIME is meant to be. On Amazon Linux 2023, Karpenter hands
-// such text to nodeadm whenever it parses as a YAML table or as empty YAML. That is reported, unless it is meant.
+// such text to nodeadm whenever it parses as a YAML table or as empty YAML. That is reported, unless it is a
+// NodeConfig.
 func (m mimeReader) karpenterPart() unwrap.Part {
 	part := asOnePart(m.source)
 	if part.Type == unwrap.NodeConfig || m.Input.OS != evidence.AL2023 {
 		return part
 	}
 	root, _, err := unwrap.YAML(m.source)
-	if err != nil || !m.source.Known() || placeholder.MatchString(m.text()) {
+	if err != nil || !m.source.Known() || placeholder.MatchString(m.userData()) {
 		return part
 	}
 	switch {
 	case root == nil || root.Is(unwrap.Null):
 		m.report(emptyNodeConfigProblem(m.source, "comments"))
-	case root.Is(unwrap.Map) && unwrap.Sniff(m.text()) == "":
+	case root.Is(unwrap.Map) && unwrap.TypeByOpening(m.userData()) == "":
 		m.reportIfAny(nodeConfigHeaderProblem(m.Plan, root, m.source))
 		part.Type = unwrap.NodeConfig
 	case root.Is(unwrap.Map):
-		m.report(notMIMEProblem(m.text(), part, "The user data is YAML and is not MIME, "+
+		m.report(notMIMEProblem(m.userData(), part, "The user data is YAML and is not MIME, "+
 			"so Karpenter treats it as a NodeConfig. nodeadm cannot read it as one, and ignores all of the user data."))
 	}
 	return part
@@ -125,7 +128,7 @@ func emptyNodeConfigProblem(source trace.Text, content string) Problem {
 // partsOfUnrecognisedMIME reports user data that is meant to be MIME, but whose headers cloud-init does not see.
 // It returns the parts only if the node gets them all the same.
 func (m mimeReader) partsOfUnrecognisedMIME() []unwrap.Part {
-	text := m.text()
+	text := m.userData()
 	problem := Problem{Cause: MIMEInvalid, Weight: Blocks, Marks: At(firstLine(m.source), "")}
 	headersStart := len(text) - len(strings.TrimLeft(text, " \t\r\n"))
 	message := unwrap.Multipart(m.source)

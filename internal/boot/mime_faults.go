@@ -51,7 +51,7 @@ func (m mimeReader) checkBoundaries(message *unwrap.Message) {
 }
 
 func isMeantToRun(text string) bool {
-	return unwrap.Sniff(text) != "" || bootstrapShUse.isIn(text) || nodeConfigUse.isIn(text)
+	return unwrap.TypeByOpening(text) != "" || bootstrapShUse.isIn(text) || nodeConfigUse.isIn(text)
 }
 
 // boundaryAndHeader matches a line that starts with two dashes, above a Content-Type header.
@@ -83,8 +83,9 @@ func wrongBoundaryProblem(plan *Plan, message *unwrap.Message, wrong trace.Text)
 			{At: message.TypeAt, Note: "the boundary is set here"},
 		},
 	}
-	for offset, line := range linesWithOffsets(plan.text()) {
+	for offset, line := range linesWithOffsets(plan.userData()) {
 		ending, isSameWord := strings.CutPrefix(strings.TrimSpace(line), wrong.String())
+		// The patch corrects each use of the wrong boundary, also the closing one that ends in --.
 		if isSameWord && (ending == "" || ending == "--") {
 			lineAt := trace.Span{Start: offset, End: offset + len(strings.TrimRight(line, "\r\n"))}
 			problem.Edits = append(problem.Edits, Replace(lineAt, "--"+message.Boundary+ending)...)
@@ -126,7 +127,7 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 	case unwrap.NoClosingBoundary:
 		closing := "--" + message.Boundary + "--"
 		problem.Fix = "End the user data with the line " + closing + "."
-		problem.Edits = appendLines(m.text(), closing+"\n")
+		problem.Edits = appendLines(m.userData(), closing+"\n")
 		if endsInWrongBoundary := strings.HasPrefix(m.Written(failure.At), "--"); endsInWrongBoundary {
 			problem.Edits = Replace(m.wholeLines(failure.At), closing+"\n")
 		}
@@ -134,7 +135,7 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 		problem.Fix = "Write each part in this order: the boundary, the Content-Type header, " +
 			"a blank line and the content. In the first Content-Type header, put the boundary in double quotes."
 	}
-	if m.BootstrapAdded && !m.karpenterAdds() && failure.Kind != unwrap.NoBlankLine {
+	if m.BootstrapAdded && !m.karpenterAddsBootstrap() && failure.Kind != unwrap.NoBlankLine {
 		problem.Weight = Suspect // EKS writes the outer document again, which may repair it
 	}
 	m.report(problem)
@@ -153,9 +154,9 @@ func (m mimeReader) strictFailure(message *unwrap.Message) (reader string, failu
 		return syntaxError
 	}
 	document := m.source
-	if m.karpenterAdds() {
+	if m.karpenterAddsBootstrap() {
 		document = document.TrimSpace()
-		if failure := failureOf(unwrap.Karpenter(document)); failure != nil {
+		if failure := failureOf(unwrap.ReadAsKarpenter(document)); failure != nil {
 			return "Karpenter", failure
 		}
 		// Karpenter closes the document, and passes each part's headers on to nodeadm as they are.
@@ -164,6 +165,6 @@ func (m mimeReader) strictFailure(message *unwrap.Message) (reader string, failu
 	if m.OS != evidence.AL2023 {
 		return "", nil
 	}
-	_, isMultipart, err := unwrap.Strict(document)
+	_, isMultipart, err := unwrap.ReadAsNodeadm(document)
 	return "nodeadm", failureOf(isMultipart, err)
 }

@@ -23,6 +23,7 @@ const (
 
 // nodeConfigs is a list of NodeConfigs, in the order in which nodeadm merges them.
 type nodeConfigs struct {
+	// roots holds the top table of each NodeConfig.
 	roots []*unwrap.Value
 	// kubelet holds the spec.kubelet.config of each, and of Karpenter's own NodeConfig.
 	kubelet []*unwrap.Value
@@ -54,8 +55,8 @@ func replayNodeadm(r *replayer) {
 	n := nodeadm{r}
 	configs := &nodeConfigs{}
 	n.readInto(configs, r.source)
-	if r.karpenterAdds() {
-		configs.kubelet = append(configs.kubelet, classKubelet(r.Plan), karpenterTaints)
+	if r.karpenterAddsBootstrap() {
+		configs.kubelet = append(configs.kubelet, nodeClassKubelet(r.Plan), karpenterTaints)
 	}
 	for _, call := range slices.Backward(r.Record.Calls) {
 		if call.Program == trace.Nodeadm && call.SkippedBy == nil {
@@ -102,6 +103,7 @@ func (n nodeadm) replayInit(call *trace.Call, inUserData *nodeConfigs) {
 		return
 	}
 	n.Hybrid = configs.get("spec", "hybrid") != nil
+	// If the user data has a NodeConfig, the AMI's own services bootstrap the node as well.
 	servicesRunToo := len(inUserData.roots) > 0
 	if clusterIsSetElsewhere := n.BootstrapAdded || (servicesRunToo && hasSources); !clusterIsSetElsewhere {
 		n.reportIfAny(missingFieldsProblem(n.Plan, configs))
@@ -153,20 +155,21 @@ func (n nodeadm) readFileSource(configs *nodeConfigs, files map[string]trace.Fil
 func (n nodeadm) readInto(configs *nodeConfigs, text trace.Text) {
 	for _, encoded := range nodeConfigTexts(text) {
 		body, err := unwrap.Decode(encoded)
-		if !n.checkParsed(err, nodeConfigDocument) || !n.Record.SpendOnValue(body.Len()*decodeCost) {
-			n.Record.LocateHalt(firstLine(encoded))
+		if !n.checkParsed(err, nodeConfigDocument) || !n.Record.AllowValueSize(body.Len()*decodeCost) {
+			n.Record.LocateHaltIfAny(firstLine(encoded))
 			return
 		}
 		root, secondDocument, err := unwrap.YAML(body)
 		if !n.checkParsed(err, nodeConfigDocument) || !n.checkHeader(root, body) {
-			n.Record.LocateHalt(firstLine(encoded))
+			n.Record.LocateHaltIfAny(firstLine(encoded))
 			configs.incomplete = true
 			continue
 		}
 		if secondDocument != nil {
 			n.report(secondDocumentProblem(n.Plan, secondDocument.At))
 		}
-		n.checkTable(configs, root, "", "")
+		const topTable = "" // its path
+		n.checkTable(configs, root, topTable, topTable)
 		configs.roots = append(configs.roots, root)
 		configs.kubelet = append(configs.kubelet, root.Get("spec", "kubelet", "config"))
 	}
@@ -174,7 +177,7 @@ func (n nodeadm) readInto(configs *nodeConfigs, text trace.Text) {
 
 // nodeConfigTexts returns the NodeConfig parts of a MIME document, or else the whole text if that is a NodeConfig.
 func nodeConfigTexts(text trace.Text) []trace.Text {
-	bodies, isMultipart, err := unwrap.Strict(text.TrimSpace())
+	bodies, isMultipart, err := unwrap.ReadAsNodeadm(text.TrimSpace())
 	if err == nil && isMultipart {
 		return bodies
 	}
@@ -203,7 +206,9 @@ func (n nodeadm) checkHeader(root *unwrap.Value, body trace.Text) bool {
 
 // nodeOf returns the settings of the merged NodeConfigs, and reports the values that nodeadm refuses.
 func (n nodeadm) nodeOf(configs *nodeConfigs) *Bootstrap {
-	clusterValue := func(key string) trace.Text { return n.checkValue(configs.get("spec", "cluster", key).Scalar()) }
+	clusterValue := func(key string) trace.Text {
+		return n.checkPlaceholders(configs.get("spec", "cluster", key).Scalar())
+	}
 	bootstrap := &Bootstrap{
 		Certain:     true,
 		Cluster:     clusterValue("name"),
@@ -229,7 +234,7 @@ func (n nodeadm) nodeOf(configs *nodeConfigs) *Bootstrap {
 	bootstrap.DNS = trace.Join(n.checkItems(merged.Get("clusterDNS")), ",")
 	bootstrap.forgetDNSIfFromClass(merged.Get("clusterDNS"))
 	for _, taint := range merged.Get("registerWithTaints").Elements() {
-		bootstrap.Taints = append(bootstrap.Taints, n.checkValue(taintText(taint)))
+		bootstrap.Taints = append(bootstrap.Taints, n.checkPlaceholders(taintText(taint)))
 	}
 	n.setKubeletFlags(bootstrap, n.Record.Join(flags, " "))
 	bootstrap.Kubelet.Incomplete = bootstrap.Kubelet.Incomplete || configs.incomplete
@@ -240,10 +245,11 @@ func (n nodeadm) nodeOf(configs *nodeConfigs) *Bootstrap {
 	return bootstrap
 }
 
-// checkItems returns the items of a list, after [replayer.checkValue].
+// checkItems returns the items of a list. It reports any placeholder in them, such as ${name}, and makes that part
+// unknown.
 func (n nodeadm) checkItems(list *unwrap.Value) (items []trace.Text) {
 	for _, item := range list.Elements() {
-		items = append(items, n.checkValue(item.Scalar()))
+		items = append(items, n.checkPlaceholders(item.Scalar()))
 	}
 	return items
 }

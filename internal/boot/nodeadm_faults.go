@@ -14,7 +14,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file describes the NodeConfigs that nodeadm refuses or ignores, and the values that it refuses.
+// This file describes the NodeConfigs that nodeadm refuses or ignores, and the values that it refuses. A function whose
+// name ends in Problem only describes a mistake. If it returns a pointer, nil means that there is none.
 
 // nodeConfigHeader holds the two keys that every NodeConfig starts with.
 var nodeConfigHeader = []struct{ key, value string }{
@@ -22,7 +23,7 @@ var nodeConfigHeader = []struct{ key, value string }{
 	{"kind", "NodeConfig"},
 }
 
-// headerField finds apiVersion or kind. They are the only keys that nodeadm reads in any case.
+// headerField finds apiVersion or kind. They are the only keys whose upper or lower case nodeadm ignores.
 func headerField(root *unwrap.Value, key string) *unwrap.Value {
 	if exact := root.Get(key); exact != nil {
 		return exact
@@ -127,6 +128,7 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	if len(missing) == len(requiredFields) {
 		problem.Weight = plan.MissingWeight()
 	}
+	// If a field is missing because its key is misspelled, the fix is to respell it.
 	for _, key := range configs.unknownKeys {
 		if slices.Contains(missing, key.meant) || key.meant == "cluster" {
 			problem.Marks = append(At(key.entry.At, ignoredKeyNote), problem.Marks...)
@@ -189,14 +191,14 @@ func (n nodeadm) checkValues(bootstrap *Bootstrap, configs *nodeConfigs) {
 		refuse(bootstrap.CA,
 			"certificateAuthority is not base64, so nodeadm ignores all of the user data.",
 			"Copy cluster.certificateAuthority.data from the output of aws eks describe-cluster, and do not decode it.")
-		bootstrap.CA = bootstrap.CA.Unknown()
+		bootstrap.CA = bootstrap.CA.AsUnknown()
 	}
 	if cidr, isKnown := bootstrap.ServiceCIDR.Get(); isKnown {
 		if _, err := netip.ParsePrefix(cidr); err != nil {
 			refuse(bootstrap.ServiceCIDR,
 				fmt.Sprintf("cidr is %q, which is not a CIDR block, so nodeadm stops.", cidr),
 				"Set cidr to the cluster's service CIDR, such as 172.20.0.0/16.")
-			bootstrap.ServiceCIDR = bootstrap.ServiceCIDR.Unknown()
+			bootstrap.ServiceCIDR = bootstrap.ServiceCIDR.AsUnknown()
 		}
 	}
 	strategy := configs.get("spec", "instance", "localStorage", "strategy").Scalar()
@@ -215,11 +217,11 @@ func (n nodeadm) reportUnknownKeys(keys []unknownKey) {
 	if slices.ContainsFunc(n.Problems, isRefusal) {
 		return
 	}
-	isNewerThanSchema := n.Input.AMIRelease > nodeadmRelease || kubelet.Newer(n.KubeletMinor())
+	isNewerThanSchema := n.Input.AMIRelease > nodeadmRelease || kubelet.IsNewerThanTables(n.KubeletMinor())
 	for _, key := range keys {
 		name := key.entry.Key.String()
 		// A newer nodeadm may have new keys, but none that differs from an old one only in case or dashes.
-		if isNewerThanSchema && normalize(key.meant) != normalize(name) {
+		if isNewerThanSchema && withoutCaseAndDashes(key.meant) != withoutCaseAndDashes(name) {
 			continue
 		}
 		problem := Problem{

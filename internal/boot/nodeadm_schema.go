@@ -74,7 +74,7 @@ func (n nodeadm) checkTable(configs *nodeConfigs, table *unwrap.Value, schemaPat
 		key := entry.Key.String()
 		if keys != nil && !keys.has(key) {
 			if schemaPath == "" && (strings.EqualFold(key, "apiVersion") || strings.EqualFold(key, "kind")) {
-				continue // nodeadm reads these two in any case
+				continue // nodeadm ignores the case of these two
 			}
 			if entry.Key.Known() {
 				unknown := unknownKey{entry: entry, table: writtenPath, meant: keys.closestKey(key)}
@@ -126,7 +126,7 @@ func wrongTypeProblem(plan *Plan, entry *unwrap.Value, name string, wanted unwra
 	}
 	if wanted == unwrap.String && entry.Text.Len() > 0 {
 		problem.Fix += " To do that, put the value in double quotes."
-		problem.Edits = retype(entry, wanted)
+		problem.Edits = retypeEdits(entry, wanted)
 	}
 	return problem
 }

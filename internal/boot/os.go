@@ -13,10 +13,13 @@ import (
 
 // This file tells which OS user data is written for, and describes user data that is for another OS than the node's.
 
-// These patterns match the lines that show an OS. The ones that start with [^#\n]* skip comments.
+// These patterns match the lines that show an OS. The ones that start with [^#\n]* skip comments. The last argument
+// is a word that a line must contain before the pattern is tried on it.
 var (
-	windowsTagUse  = newLinePattern(`(?im)^\s*<(powershell|script)>`, "<")
+	windowsTagUse = newLinePattern(`(?im)^\s*<(powershell|script)>`, "<")
+	// - task: executeScript
 	windowsTaskUse = newLinePattern(`(?im)^\s*-\s+task:\s*\w`, "task:")
+	// [settings.kubernetes] or settings.motd = "text"
 	settingsUse    = newLinePattern(`(?m)^[ \t]*(\[\[?["']?settings\b|settings\.[\w"'.-]+ *=)`, "settings")
 	bootstrapShUse = newLinePattern(`(?m)^[^#\n]*(/etc/eks/bootstrap\.sh)`, "bootstrap.sh")
 	bootstrapPSUse = newLinePattern(`(?im)^[^#\n]*(Start-EKSBootstrap\.ps1)`, "EKS")
@@ -65,7 +68,7 @@ func amiFamilyProblem(plan *Plan) *Problem {
 	family := plan.Input.ClassFamily
 	amiOS := plan.Input.OS
 	sameBootstrap := family == amiOS || (hasBootstrapSh(family) && hasBootstrapSh(amiOS))
-	if !plan.karpenterAdds() || family == "" || amiOS == "" || sameBootstrap {
+	if !plan.karpenterAddsBootstrap() || family == "" || amiOS == "" || sameBootstrap {
 		return nil
 	}
 	problem := &Problem{
@@ -90,6 +93,8 @@ func wrongOSProblem(source trace.Text, nodeOS, writtenFor evidence.OS) *Problem 
 		return nil
 	}
 	text := source.String()
+	// Windows and Bottlerocket have formats that no other OS reads. Other user data is wrong here only if the node is
+	// one of those two, and the text is clearly for Linux.
 	hasOwnFormat := func(os evidence.OS) bool { return os == evidence.Windows || os == evidence.Bottlerocket }
 	if !hasOwnFormat(writtenFor) {
 		hasWindowsTags := nodeOS == evidence.Windows && windowsTagUse.isIn(text)

@@ -21,11 +21,11 @@ var (
 		`\$\{(?:AWS::|Token\[|[A-Za-z_]\w*[.(]| )[^}]*\}`, // CloudFormation, CDK, Terraform
 		`%\{[^}]*\}|\$\$\{\w+\}`,                          // Terraform's directives and escapes
 		`<[A-Za-z][\w -]*[A-Za-z]>`,                       // <cluster name>
-		`\b(?:REPLACE|CHANGE)_?ME\b|\bYOUR_[A-Z_]+\b`,
-		`\[object Object\]`, // JavaScript
-		`@@\w+@@`,
+		`\b(?:REPLACE|CHANGE)_?ME\b|\bYOUR_[A-Z_]+\b`,     // REPLACE_ME, YOUR_CLUSTER
+		`\[object Object\]`,                               // JavaScript
+		`@@\w+@@`,                                         // for sed or a build tool to replace
 	}, "|"))
-	reference = regexp.MustCompile(strings.Join([]string{
+	shellReference = regexp.MustCompile(strings.Join([]string{
 		`\$\((?:[^()]|\([^()]*\))*\)?`, // $(command)
 		`\$\{[^}]*\}`,                  // ${name}
 		`\$(?:env:)?[A-Za-z_]\w*`,      // $name
@@ -37,9 +37,10 @@ var (
 
 // isAssigned says whether the user data sets a variable anywhere.
 func isAssigned(plan *Plan, name string) bool {
-	plan.Record.Spend(1 + len(plan.text())/trace.BytesPerStep)
+	plan.Record.CountWork(1 + len(plan.userData())/trace.BytesPerStep)
+	// This matches name=, name = and "for name in".
 	assignment := newLinePattern(`(?:^|[^\w{-])`+regexp.QuoteMeta(name)+`(?: ?=| in )`, name)
-	return assignment.isIn(plan.text())
+	return assignment.isIn(plan.userData())
 }
 
 // isTemplateVariable says whether a variable that is not set was more likely meant for a template than for the shell.
@@ -54,7 +55,7 @@ func findPlaceholder(plan *Plan, within trace.Span) (at trace.Span, found bool) 
 	// Outside a script, nothing can set a variable, so ${name} is a placeholder too.
 	mayBeScript := plan.OS == evidence.Windows || len(plan.Record.Errors) > 0
 	if match == nil && !mayBeScript {
-		if first := reference.FindStringIndex(text); first != nil && strings.HasPrefix(text[first[0]:], "${") {
+		if first := shellReference.FindStringIndex(text); first != nil && strings.HasPrefix(text[first[0]:], "${") {
 			match = first
 		}
 	}
@@ -77,9 +78,9 @@ func placeholderProblem(plan *Plan, at trace.Span, weight Weight) Problem {
 	}
 }
 
-// checkValue reports the placeholders and references in the value of a setting. It returns the value with each of
-// them made unknown, so that no rule reports the same mistake again.
-func (r *replayer) checkValue(value trace.Text) trace.Text {
+// checkPlaceholders reports the placeholders and references in the value of a setting. It returns the value with each
+// of them made unknown, so that no rule reports the same mistake again.
+func (r *replayer) checkPlaceholders(value trace.Text) trace.Text {
 	if !strings.ContainsAny(value.String(), "{<$`_[@") && !containsAny(value.String(), "REPLACEME", "CHANGEME") {
 		return value // this saves two slow searches of each certificate
 	}
@@ -87,7 +88,7 @@ func (r *replayer) checkValue(value trace.Text) trace.Text {
 	for _, found := range placeholders {
 		r.report(placeholderProblem(r.Plan, found.Span(), Blocks))
 	}
-	value, references := makeUnknown(value, reference)
+	value, references := makeUnknown(value, shellReference)
 	for _, found := range references {
 		r.report(referenceProblem(r.Plan, found))
 	}
@@ -102,7 +103,7 @@ func makeUnknown(text trace.Text, pattern *regexp.Regexp) (result trace.Text, ma
 	for _, match := range pattern.FindAllStringIndex(text.String(), maxMatches) {
 		found := text.Slice(match[0], match[1])
 		matches = append(matches, found)
-		pieces = append(pieces, text.Slice(start, match[0]), found.Unknown())
+		pieces = append(pieces, text.Slice(start, match[0]), found.AsUnknown())
 		start = match[1]
 	}
 	return trace.Concat(append(pieces, text.From(start))...), matches
@@ -116,6 +117,7 @@ func referenceProblem(plan *Plan, found trace.Text) Problem {
 	isPlainName := isBraced && !strings.Contains(name, ":")
 	// '${NAME}' in capitals is more likely an environment variable in the wrong quotes.
 	isQuotedEnvironment := !quotesAt.Empty() && name == strings.ToUpper(name)
+	// A ${name} that the user data never sets was meant for a template.
 	if isPlainName && !isAssigned(plan, name) && !isQuotedEnvironment {
 		return placeholderProblem(plan, at, Blocks)
 	}
@@ -155,7 +157,7 @@ func singleQuotesAround(record *trace.Record, at trace.Span) trace.Span {
 // would change more than the references in the string.
 func toDoubleQuotes(quoted string, at trace.Span) []Edit {
 	inner := quoted[1 : len(quoted)-1]
-	hasQuoteOrEscape := strings.ContainsAny(reference.ReplaceAllString(inner, ""), `"'\`)
+	hasQuoteOrEscape := strings.ContainsAny(shellReference.ReplaceAllString(inner, ""), `"'\`)
 	if quoted[0] != '\'' || hasQuoteOrEscape || strings.Contains(inner, "''") {
 		return nil
 	}

@@ -58,7 +58,7 @@ type Plan struct {
 	// reported as missing.
 	RunsUnseenCode bool
 	// WhyUnfinished says why replay did not reach the end of the user data, as a clause such as "it nests too deeply".
-	// It is empty if replay did. Otherwise the plan is opaque, and holds what was found in the rest.
+	// It is empty if replay did. Otherwise RunsUnseenCode is set, and the plan holds what could be read.
 	WhyUnfinished string
 	// StoppedAt is the place that WhyUnfinished is about.
 	StoppedAt trace.Span
@@ -119,13 +119,13 @@ func (n *Bootstrap) Flag(name string) (kubelet.Flag, bool) {
 
 // Unseen lists the places where something runs that replay cannot read, in order, and at most one on a line.
 func (p *Plan) Unseen() []trace.Span {
-	places := make([]trace.Span, len(p.Record.Unseen))
-	for i, at := range p.Record.Unseen {
+	places := make([]trace.Span, len(p.Record.UnreadableCode))
+	for i, at := range p.Record.UnreadableCode {
 		places[i] = spanOrZero(at)
 	}
 	slices.SortStableFunc(places, func(a, b trace.Span) int { return cmp.Compare(a.Start, b.Start) })
 	onSameLine := func(a, b trace.Span) bool {
-		between := p.text()[min(a.Start, b.Start):max(a.Start, b.Start)]
+		between := p.userData()[min(a.Start, b.Start):max(a.Start, b.Start)]
 		return !strings.Contains(between, "\n")
 	}
 	return slices.CompactFunc(places, onSameLine)
@@ -155,8 +155,10 @@ func (p *Plan) Adder() string {
 	return "EKS"
 }
 
-// karpenterAdds says whether Karpenter has yet to add its bootstrap to the text.
-func (p *Plan) karpenterAdds() bool { return p.BootstrapAdded && p.Input.Kind == evidence.Karpenter }
+// karpenterAddsBootstrap says whether Karpenter has yet to add its bootstrap to the text.
+func (p *Plan) karpenterAddsBootstrap() bool {
+	return p.BootstrapAdded && p.Input.Kind == evidence.Karpenter
+}
 
 // KubeletMinor returns the 31 of version 1.31, or 0 if the version is not known.
 func (p *Plan) KubeletMinor() int {

@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file declares [Problem], a fault that the replay finds in the user data, and helps to write its messages. The
+// rules in package analyzers turn problems into findings.
+
 // Cause is the ID of the rule that reports a problem.
 type Cause string
 
@@ -86,7 +89,7 @@ type Mark struct {
 	Note string
 }
 
-// At returns a list of one mark.
+// At returns a list of one mark. The note may be empty.
 func At(at trace.Span, note string) []Mark { return []Mark{{At: at, Note: note}} }
 
 // ForDisplay returns a value as a message shows it, with <unknown> for the parts that only the node knows.

@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file finds the HTTP proxies that the user data sets: in a NodeConfig, in the environment of a bootstrap call, or
+// in a systemd file that a script writes.
+
 // Proxy is an HTTP proxy that some of the node's programs use.
 type Proxy struct {
 	// For says which programs use it, such as "kubelet".
@@ -22,7 +25,8 @@ type Proxy struct {
 }
 
 var (
-	// proxyVariable matches a proxy variable's name and value in a systemd file.
+	// proxyVariable matches HTTPS_PROXY=http://proxy:3128 and the like in a systemd file. It captures the name and the
+	// value.
 	proxyVariable = regexp.MustCompile(`(?i)\b(https?_proxy|no_proxy)=["']?([^\s"']*)`)
 	// proxyUse also matches a proxy that is set in a way that replay does not follow, such as in /etc/environment.
 	proxyUse = newLinePattern(`(?i)^[^#]*(?:https?_proxy["']? *[=:,]|winhttp set proxy)`, "proxy", "Proxy", "PROXY")
@@ -30,6 +34,7 @@ var (
 
 // proxiesIn returns the one proxy that some programs' environment variables set, or none.
 func proxiesIn(env map[string]trace.Text, programs string) []Proxy {
+	// On Windows, a variable of the whole machine is stored under its name with a prefix.
 	get := func(name string) trace.Text {
 		return firstNonEmpty(env[strings.ToUpper(name)], env[name], env[powershell.MachineScope+name])
 	}

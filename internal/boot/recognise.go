@@ -13,7 +13,9 @@ import (
 // This file tells user data from other text, such as a log, for the packages that sort the user's files.
 
 var (
-	// bootstrapLine matches a line that runs an AMI's bootstrap, in a script or in a YAML list.
+	// bootstrapLine matches a line that runs an AMI's bootstrap, in a script or in a YAML list, such as "sudo
+	// /etc/eks/bootstrap.sh prod" or "- nodeadm init". It does not match a message such as "/etc/eks/bootstrap.sh:
+	// not found".
 	bootstrapLine = regexp.MustCompile(`(?m)^\s*(?:sudo +(?:-\w+ +)*|bash +|sh +|exec +|- +|& *)?["'\[ ]*` +
 		`(?:/etc/eks/bootstrap\.sh|\S*nodeadm["', ]+init|(?i:.:\\.*|\S*)Start-EKSBootstrap\.ps1)(?:["',]| [^:]| ?$)`)
 	// bootstrapWord matches the words that user data for any OS has near its bootstrap.
@@ -35,15 +37,18 @@ var (
 		`^--?[A-Za-z][\w-]+[ =]`,                     // --flag value
 		`^/(?:usr|opt|etc|bin|sbin)/[\w./-]+(?: |$)`, // a program's path
 	)
+	// These match kind: NodeConfig, "task": "executeScript", cluster-name = "prod" and cidr: 10.100.0.0/16.
 	kindOrAPIVersion = regexp.MustCompile(`^["{ ]*(?:kind|apiVersion)"?:`)
 	jsonTask         = regexp.MustCompile(`"task" *: *"execute`)
 	tomlKey          = regexp.MustCompile(`^["']?([\w-]+)["']? *=`)
 	yamlKeyAndValue  = regexp.MustCompile(`^(\w+):(?: +(\S+))?$`)
-	tomlHeaderOrKey  = lex.AnyOf(`^\[{1,2}[\w."' -]+\]{1,2} *(?:#.*)?$`, `^[\w."'-]+ *= *\S`)
+	// tomlHeaderOrKey matches [table] or key = value.
+	tomlHeaderOrKey = lex.AnyOf(`^\[{1,2}[\w."' -]+\]{1,2} *(?:#.*)?$`, `^[\w."'-]+ *= *\S`)
 )
 
 // IsUserData says whether a text is user data, even if it is broken or only a fragment.
 func IsUserData(text string) bool {
+	// Only the first lines that are not blank are looked at.
 	lines := logs.Sample(text)
 	if len(lines) > 0 && unwrap.StartsUserData(lines[0].Text) {
 		return true

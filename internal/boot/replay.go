@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file is where a replay starts. It picks the reader for the node's OS, collects the problems that the readers
+// report, and finishes the [Plan]. Nothing in the user data is executed.
+
 // Replay works out what a node will do with its user data.
 func Replay(in Input) *Plan {
 	if in.Cluster == nil {
@@ -21,7 +24,7 @@ func Replay(in Input) *Plan {
 		Record:         &trace.Record{},
 		BootstrapAdded: in.Kind.AddsBootstrap() && !document.Merged,
 	}
-	r := &replayer{Plan: plan, explainedStops: map[*trace.Stop]bool{}}
+	r := &replayer{Plan: plan, explainedEnds: map[*trace.EarlyEnd]bool{}}
 	if document.Origin != nil && len(document.Origin.Rejections) > 0 {
 		// The tool that reads the user's source refuses it, so there is no user data to replay.
 		plan.RunsUnseenCode = true
@@ -32,15 +35,15 @@ func Replay(in Input) *Plan {
 	}
 	r.reportIfAny(sizeProblem(document))
 	if len(document.Text) > trace.MaxSize {
-		plan.Record.Halt("it is larger than %d bytes", trace.MaxSize)
+		plan.Record.HaltAtLimit("it is larger than %d bytes", trace.MaxSize)
 	} else {
 		r.read()
 	}
-	if plan.Record.Halted() {
+	if plan.Record.HaltedAtLimit() {
 		// These settings were read only in part.
 		plan.Bootstraps = nil
 		plan.Kubelets = nil
-		plan.Record.Resume()
+		plan.Record.ResumeIfHalted()
 	}
 	plan.finish()
 	return plan
@@ -51,14 +54,14 @@ type replayer struct {
 	*Plan
 	// source is the user data, with the position of each byte.
 	source trace.Text
-	// explainedStops holds the places where a script ends early that a problem already accounts for.
-	explainedStops map[*trace.Stop]bool
+	// explainedEnds holds the places where a script ends early that a problem already accounts for.
+	explainedEnds map[*trace.EarlyEnd]bool
 }
 
 // read hands the user data to the reader for the node's OS, and then checks what its scripts did.
 func (r *replayer) read() {
-	r.source = trace.Source(r.text())
-	writtenFor := osOfUserData(r.text())
+	r.source = trace.Source(r.userData())
+	writtenFor := osOfUserData(r.userData())
 	r.OS = cmp.Or(r.Input.OS, writtenFor)
 	r.reportIfAny(encodingProblem(r.Plan))
 
@@ -72,9 +75,9 @@ func (r *replayer) read() {
 	for _, failure := range r.Record.Errors {
 		r.report(scriptSyntaxProblem(r.Plan, failure))
 	}
-	r.reportEarlyStops()
+	r.reportEarlyEnds()
 	r.Proxies = append(r.Proxies, scriptProxies(r.Plan)...)
-	r.Proxied = len(r.Proxies) > 0 || proxyUse.isIn(r.text())
+	r.Proxied = len(r.Proxies) > 0 || proxyUse.isIn(r.userData())
 	r.Kubelets = allKubelets(r.Plan)
 }
 
@@ -84,7 +87,7 @@ func (r *replayer) readForOS(writtenFor evidence.OS) {
 		return
 	}
 	switch {
-	case strings.HasPrefix(r.text(), "#!") && endsLinesInCR(r.text()):
+	case strings.HasPrefix(r.userData(), "#!") && endsLinesInCR(r.userData()):
 		r.report(carriageReturnProblem(r.source))
 	case r.OS == evidence.Windows:
 		replayWindows(r)
@@ -98,14 +101,15 @@ func (r *replayer) readForOS(writtenFor evidence.OS) {
 // report adds a problem to the plan, unless the plan already has one with the same summary. After replay has passed
 // one of its limits, it adds nothing, because text that was read only in part can look wrong when it is not.
 func (r *replayer) report(problem Problem) {
-	if r.Record.Halted() {
+	if r.Record.HaltedAtLimit() {
 		return
 	}
 	isRepeat := slices.ContainsFunc(r.Problems, func(old Problem) bool { return old.Summary == problem.Summary })
 	if !isRepeat {
 		r.Problems = append(r.Problems, problem)
 	}
-	r.Record.Spend(len(r.Problems))
+	// The search for a repeat counts against the replay's limit on work.
+	r.Record.CountWork(len(r.Problems))
 }
 
 // reportIfAny reports a problem that may be nil.
@@ -139,7 +143,7 @@ func (p *Plan) finish() {
 	}
 	// A Terraform plan leaves out the text that is not known until apply.
 	hasUnknownText := document.Partial && strings.Contains(document.Text, evidence.Mask)
-	p.RunsUnseenCode = p.RunsUnseenCode || len(p.Record.Unseen) > 0 || hasUnknownText
+	p.RunsUnseenCode = p.RunsUnseenCode || len(p.Record.UnreadableCode) > 0 || hasUnknownText
 	p.DescribesCluster = slices.ContainsFunc(p.Bootstraps, func(bootstrap *Bootstrap) bool {
 		return bootstrap.CallsDescribeCluster && bootstrap.Certain
 	})

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file holds what the checks of NodeConfigs and of Bottlerocket's settings share: the keys and types that a table
+// accepts, and the search for the name that a misspelled one means.
+
 // schema describes a YAML or TOML table. It holds the kinds of value that each key accepts.
 type schema map[string][]unwrap.Kind
 
@@ -40,7 +43,7 @@ func (s schema) wantedKind(entry *unwrap.Value) unwrap.Kind {
 
 // mayBeKind says whether a value has one of the kinds, or may have it once its unknown parts are filled in.
 func mayBeKind(value *unwrap.Value, kinds ...unwrap.Kind) bool {
-	isUnknown := !value.Text.Known() || reference.MatchString(value.Text.String())
+	isUnknown := !value.Text.Known() || shellReference.MatchString(value.Text.String())
 	return value.Kind == unwrap.Null || slices.Contains(kinds, value.Kind) || isUnknown
 }
 
@@ -52,22 +55,23 @@ func keyPath(table, key string) string { return strings.TrimPrefix(table+"."+key
 
 var separators = strings.NewReplacer("-", "", "_", "")
 
-// normalize removes capitals, dashes and underscores from a name. No two real names differ only in those.
-func normalize(name string) string { return separators.Replace(strings.ToLower(name)) }
+// withoutCaseAndDashes removes capitals, dashes and underscores from a name. No two real names differ only in those.
+func withoutCaseAndDashes(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 // closestName returns the name that a misspelled word most likely means, or "".
 func closestName(word string, names []string) (closest string) {
 	// A word may have one wrong letter for every four that it has, and two at most.
 	const lettersPerMistake, maxMistakes = 4, 2
-	word = normalize(word)
+	word = withoutCaseAndDashes(word)
 	allowed := min(maxMistakes, len(word)/lettersPerMistake)
 	for _, name := range names {
-		candidate := normalize(name)
+		candidate := withoutCaseAndDashes(name)
 		if len(word) > len(candidate)+allowed {
 			continue // the distance of a very long word would be slow to compute
 		}
 		if distance := levenshtein.ComputeDistance(word, candidate); distance <= allowed {
 			closest = name
+			// From here on, only a closer name can win.
 			allowed = distance - 1
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file holds small helpers that search the user data.
+
 // linePattern is a regular expression that is matched against single lines.
 type linePattern struct {
 	*regexp.Regexp

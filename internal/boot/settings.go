@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file lists a plan's settings for analyze --show-plan.
+// This file lists a plan's settings for analyze --show-plan: what the node will get from its user data, each with the
+// line that sets it.
 
 // Setting is one setting of the node, with the line that set it, if a line did.
 type Setting struct {

@@ -19,17 +19,18 @@ var (
 	blankOrComment      = regexp.MustCompile(`^\s*(#.*)?$`)
 )
 
-// checkSplit reports a call that is cut in two, and says whether it is. isIncomplete says that the first half cannot
+// reportIfSplit reports a call that is cut in two, and says whether it is. isIncomplete says that the first half cannot
 // work alone. Then any unknown command on the next line is taken for the second half, and not only a flag.
-func (r *replayer) checkSplit(call *trace.Call, isIncomplete bool) bool {
-	if call.Next == nil || (!isIncomplete && !kubelet.Dashed(call.Next.String())) {
+func (r *replayer) reportIfSplit(call *trace.Call, isIncomplete bool) bool {
+	if call.NextCommand == nil || (!isIncomplete && !kubelet.StartsWithDash(call.NextCommand.String())) {
 		return false
 	}
 	problem := splitCallProblem(r.Plan, call)
 	if isIncomplete {
 		problem.Weight = Blocks
 	}
-	r.explainStop(&problem, call.Next.At)
+	// If the second half makes the script fail, this problem says so, and no other has to.
+	r.explainEarlyEnd(&problem, call.NextCommand.At)
 	r.report(problem)
 	return true
 }
@@ -37,9 +38,9 @@ func (r *replayer) checkSplit(call *trace.Call, isIncomplete bool) bool {
 func splitCallProblem(plan *Plan, call *trace.Call) Problem {
 	end := endOfLastWord(plan, call)
 	lastLine := plan.LastLine(trace.Span{Start: call.At.Start, End: end})
-	nextLine := plan.Line(call.Next.At)
+	nextLine := plan.Line(call.NextCommand.At)
 	lostArgument := "it"
-	if words := strings.Fields(call.Next.String()); len(words) > 0 {
+	if words := strings.Fields(call.NextCommand.String()); len(words) > 0 {
 		lostArgument = shorten(words[0])
 	}
 	problem := Problem{
@@ -49,16 +50,18 @@ func splitCallProblem(plan *Plan, call *trace.Call) Problem {
 			nextLine, call.Program, lostArgument),
 		Marks: []Mark{
 			{At: trace.Span{Start: max(end-1, call.At.Start)}},
-			{At: call.Next.At, Note: "runs as a command of its own"},
+			{At: call.NextCommand.At, Note: "runs as a command of its own"},
 		},
 	}
 
 	// The gap holds the rest of the call's last line, the lines between the halves, and nothing of the second half.
-	gap := trace.Span{Start: end, End: plan.wholeLines(call.Next.At).Start}
+	gap := trace.Span{Start: end, End: plan.wholeLines(call.NextCommand.At).Start}
 	gapLines := strings.Split(strings.ReplaceAll(plan.Written(gap), "\r", ""), "\n")
 	restOfLine, comment, _ := strings.Cut(gapLines[0], "#")
 	hasSpaceAfterContinuation := strings.TrimSpace(restOfLine) != "" && lex.HasSuffix(restOfLine, " ", "\t")
+	// With nothing between the halves, there are two entries: the rest of the line, and "" after its newline.
 	hasLinesBetween := len(gapLines) > 2
+	// The user data was worked out from source, such as Terraform, and the line numbers are those of that source.
 	isFromSource := plan.Input.UserData.Origin != nil
 	switch {
 	case hasSpaceAfterContinuation:

@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file describes text that does not parse: scripts, YAML and TOML.
+// This file describes text that does not parse: scripts, YAML and TOML. The weight scriptLost says that a script does
+// not run. Whether that keeps the node from joining is decided at the end of the replay.
 
 // scriptSyntaxProblem describes a shell or PowerShell script that does not parse.
 func scriptSyntaxProblem(plan *Plan, failure trace.SyntaxError) Problem {
@@ -52,6 +53,7 @@ func unclosedHeredocProblem(plan *Plan, failure trace.SyntaxError) Problem {
 
 	// swallowed is the text that bash takes for a part of the heredoc, though it may be meant to run.
 	swallowed := failure.Rest.String()
+	// Excess is set if the closing word is there, but has spaces around it.
 	hasClosingWord := !failure.Excess.Empty()
 	if hasClosingWord {
 		spaces := Mark{At: failure.Excess, Note: "remove these spaces"}
@@ -134,14 +136,14 @@ func (r *replayer) checkParsed(err error, kind documentKind) bool {
 		return true
 	}
 	failure, isSyntaxError := errors.AsType[*unwrap.SyntaxError](err)
-	if !isSyntaxError {
-		r.Record.Halt("%v", err)
+	if !isSyntaxError { // the document is too large
+		r.Record.HaltAtLimit("%v", err)
 		return false
 	}
 	lineAt := r.wholeLines(failure.At)
 	line := r.Written(lineAt)
-	mayBeFromUnseenCode := failure.At.Empty() && len(r.Record.Unseen) > 0
-	if trace.Known(line) && !mayBeFromUnseenCode {
+	mayBeFromUnreadableCode := failure.At.Empty() && len(r.Record.UnreadableCode) > 0
+	if trace.Known(line) && !mayBeFromUnreadableCode {
 		r.report(documentSyntaxProblem(r.Plan, failure, kind))
 		return false
 	}

@@ -21,7 +21,7 @@ type runner struct {
 	lastCall *trace.Call
 
 	// exit is the exit that certainly keeps the remaining lines from running, or nil.
-	exit *trace.Stop
+	exit *trace.EarlyEnd
 	// openBlocks counts the brackets of if and for that are open.
 	openBlocks int
 	// hasJumps says that a goto, or a call of a label, has been met.
@@ -49,15 +49,16 @@ var (
 func Run(script trace.Text, machine *powershell.Machine) {
 	record := machine.Record
 	r := &runner{machine: machine, env: newEnvironment(record, script.String())}
-	for script.Len() > 0 && record.Spend(1) {
+	for script.Len() > 0 && record.AllowWork(1) {
 		line, rest := nextLine(script)
 		r.runLine(line)
-		record.LocateHalt(line.Span())
+		record.LocateHaltIfAny(line.Span())
 		script = rest
 	}
-	record.LocateHalt(script.Between(0, 0))
+	record.LocateHaltIfAny(script.Between(0, 0))
 }
 
+// runLine replays one line, which is given as it is written, before its variables are expanded.
 func (r *runner) runLine(written trace.Text) {
 	opening := firstWord(written)
 	if isComment := opening == "rem" || strings.HasPrefix(opening, "::"); isComment || opening == "" {
@@ -105,8 +106,9 @@ func (r *runner) runLine(written trace.Text) {
 func (r *runner) skipConditional(line string, at trace.Span) {
 	r.lastCall = nil
 	if mayStartProgram.MatchString(line) {
-		r.noteUnseen(at)
+		r.noteUnreadableCode(at)
 	}
+	// The line may set any variable.
 	if setWord.MatchString(line) {
 		r.env.forgetAll()
 	}
@@ -135,12 +137,12 @@ func (r *runner) runCommand(name string, cmd command, at trace.Span) {
 	case name == "exit":
 		r.runExit(at)
 	case harmlessCommands[name]:
-		// It may write a script that something else runs later.
+		// Such a command may still write a script that something else runs later.
 		if mayStartProgram.MatchString(cmd.redirection) {
-			r.noteUnseen(at)
+			r.noteUnreadableCode(at)
 		}
 	case strings.HasPrefix(name, "-") && previousCall != nil:
-		previousCall.Next = &words[0] // this may be meant as more arguments of that call
+		previousCall.NextCommand = &words[0] // this may be meant as more arguments of that call
 	default:
 		r.lastCall = r.machine.Start(powershell.Process{
 			At:        at,
@@ -162,11 +164,12 @@ func (r *runner) runSet(command trace.Text) {
 		return
 	}
 	if r.openBlocks > 0 {
-		value = value.Unknown() // the line may not run
+		value = value.AsUnknown() // the line may not run
 	}
 	r.env.values[strings.ToLower(name.String())] = value
 }
 
+// runExit notes an exit. It is certain to end the script only outside a block, and if there has been no jump.
 func (r *runner) runExit(at trace.Span) {
 	switch {
 	case r.openBlocks > 0:
@@ -174,14 +177,14 @@ func (r *runner) runExit(at trace.Span) {
 	case r.hasJumps:
 		r.skipsToLabel = true
 	case r.exit == nil:
-		r.exit = &trace.Stop{Kind: trace.Exits, At: at, Why: "exits"}
+		r.exit = &trace.EarlyEnd{Kind: trace.Exits, At: at, Why: "exits"}
 	}
 }
 
-// noteUnseen notes that something runs that replay cannot read, unless the script has exited.
-func (r *runner) noteUnseen(at trace.Span) {
+// noteUnreadableCode notes that something runs that replay cannot read, unless the script has exited.
+func (r *runner) noteUnreadableCode(at trace.Span) {
 	if r.exit == nil {
-		r.machine.Record.Unseen = append(r.machine.Record.Unseen, at)
+		r.machine.Record.UnreadableCode = append(r.machine.Record.UnreadableCode, at)
 	}
 }
 
@@ -190,6 +193,7 @@ func (r *runner) noteUnseen(at trace.Span) {
 var wrapper = regexp.MustCompile(`(?i)^(?:(call\s+)\S|` +
 	`((?:(?:\S*\\)?cmd(?:\.exe)?\s+/c|start(?:\s+"[^"]*")?\s+/w(?:ait)?)\s+)[^\s"/])`)
 
+// withoutWrapper turns "cmd /c powershell ..." into "powershell ...".
 func withoutWrapper(command trace.Text) trace.Text {
 	command = command.TrimLeft(" \t@")
 	if match := wrapper.FindStringSubmatch(command.String()); match != nil {

@@ -55,18 +55,18 @@ func (e environment) valueOf(written trace.Text) trace.Text {
 	if name == "" {
 		return written.From(1) // %% gives %, and a single % gives nothing
 	}
-	return written.Unknown()
+	return written.AsUnknown()
 }
 
 // makeUnknown makes each match of a pattern in a line unknown.
 func (e environment) makeUnknown(line trace.Text, variable *regexp.Regexp) trace.Text {
-	return e.record.Concat(line.ReplaceEach(variable, trace.Text.Unknown)...)
+	return e.record.Concat(line.ReplaceEach(variable, trace.Text.AsUnknown)...)
 }
 
 // forgetAll makes every variable unknown.
 func (e environment) forgetAll() {
 	const variablesPerStep = 16
-	e.record.Spend(len(e.values) / variablesPerStep)
+	e.record.CountWork(len(e.values) / variablesPerStep)
 	for name := range e.values {
 		e.values[name] = trace.Plain(trace.Unknown)
 	}
@@ -85,7 +85,7 @@ func parseSet(command trace.Text) (name, value trace.Text, isAssignment bool) {
 	name, value, isAssignment = rest.Cut("=")
 	if hasOption {
 		name = name.TrimRight(" +-*/") // as in set /a count+=1
-		value = value.Unknown()
+		value = value.AsUnknown()
 	}
 	return name, value, isAssignment
 }

@@ -8,7 +8,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file splits a script into lines, a line into commands, and a command into arguments.
+// This file splits a script into lines, a line into commands, and a command into arguments. The pieces are cut from a
+// [trace.Text], so each keeps its place in the user data.
 
 // nextLine returns the first line of a script, and the rest. A caret at the end, outside quotes, continues a line.
 func nextLine(script trace.Text) (line, rest trace.Text) {
@@ -46,6 +47,7 @@ type command struct {
 	onFailure bool
 }
 
+// redirection matches a redirection at the start of a text, such as >> log.txt, < "a file" or >&1.
 var redirection = regexp.MustCompile(`^(?:>>?|<)(?:&\d|\s*(?:"[^"]*"|[^\s&|<>]+))?`)
 
 // splitCommands splits a line at each &, &&, | and || outside quotes. A command before && is taken to succeed.
@@ -81,12 +83,13 @@ func splitCommands(line trace.Text) (commands []command) {
 			leaveOut(i, i+len(operator))
 			endCommand()
 			current = command{onFailure: operator == "||"}
-			i = keptUpTo - 1
+			i = keptUpTo - 1 // the loop's i++ then goes on after the operator
 		case char == '^' && i+1 < len(raw):
 			leaveOut(i, i+1)
 			i++ // the caret makes the next byte plain
 		case char == '>' || char == '<':
 			start := i
+			// In "program 2> file", the 2 belongs to the redirection.
 			if hasStreamNumber := i >= 2 && raw[i-2] == ' ' && lex.IsDigit(raw[i-1]); hasStreamNumber {
 				start--
 			}
@@ -126,23 +129,31 @@ func readArgument(line trace.Text, start int) (arg trace.Arg, end int) {
 		switch {
 		case backslashes > 0 && strings.HasPrefix(raw[i+backslashes:], `"`):
 			// Each pair stands for one backslash. One that is left over makes the quote a plain character.
-			plainQuotes := backslashes % 2
-			next := i + backslashes + plainQuotes
-			parts = append(parts, line.Slice(next-backslashes/2-plainQuotes, next))
+			// So \\\" gives \", and \\" gives \ and leaves the quote for the next round.
+			quoteAt := i + backslashes
+			keptBackslashes := backslashes / 2
+			next := quoteAt
+			if isQuoteEscaped := backslashes%2 == 1; isQuoteEscaped {
+				next++
+			}
+			parts = append(parts, line.Slice(quoteAt-keptBackslashes, next))
 			i = next
 		case inQuotes && strings.HasPrefix(raw[i:], `""`):
+			// Inside quotes, two quotes stand for one.
 			parts = append(parts, line.Slice(i, i+1))
 			i += len(`""`)
 		case raw[i] == '"':
 			inQuotes = !inQuotes
 			i++
 		default:
+			// Take the plain text up to the next space, quote or backslash.
 			next := i + max(backslashes, 1)
 			for next < len(raw) && !isSpace(raw[next]) && raw[next] != '"' && raw[next] != '\\' {
 				next++
 			}
+			// A value that only the node knows may hold spaces, which would split it into several arguments.
 			if !inQuotes && strings.Contains(raw[i:next], trace.Unknown) {
-				arg.AnyWordCount = true
+				arg.WordCountUnknown = true
 			}
 			parts = append(parts, line.Slice(i, next))
 			i = next

@@ -1,14 +1,15 @@
 // Package flow follows the paths through a script, in any language.
 //
-// When only the node can decide a condition, replay follows both branches, each with its own copy of the state.
-// Where the branches meet again, it merges the two states, and whatever they disagree on becomes unknown.
+// A path is one way through the script's branches. Nothing is executed, so some conditions are unknown: only the node
+// can decide them. Both branches are then followed, each with its own copy of the state. Where the branches meet
+// again, the two states are merged, and whatever they disagree on becomes unknown.
 package flow
 
 import "eksjoin-doctor/internal/boot/trace"
 
 // State is all that a script has done on one path. S is the language's own type of state.
 type State[S any] interface {
-	// Clone copies the state, and counts the steps for that in the record.
+	// Clone copies the state, and counts the work of that in the record.
 	Clone(*trace.Record) S
 	// Merge returns a state that stands for both paths. It may change and reuse either of them.
 	Merge(S) S
@@ -45,22 +46,22 @@ type Paths[S State[S], L any] struct {
 	State S
 	// Frames holds the frames around the current statement, with the outermost first.
 	Frames []*Frame[S, L]
-	// Undecided counts the conditions around the current statement that only the node can decide.
-	Undecided int
+	// UnknownConditions counts the conditions around the current statement that only the node can decide.
+	UnknownConditions int
 	// Failures counts the paths that have ended the script with an error. They wait in no frame.
 	Failures int
-	// Stop is the certain stop that is now ending the script, or nil.
-	Stop *trace.Stop
-	// SkippedBy is set while replay searches statements that will not run. It is the stop that skips them.
-	SkippedBy *trace.Stop
+	// EarlyEnd is the exit, failure, restart or hang that is now certainly ending the script, or nil.
+	EarlyEnd *trace.EarlyEnd
+	// SkippedBy is set while replay searches statements that will not run. It is the early end that skips them.
+	SkippedBy *trace.EarlyEnd
 
 	record *trace.Record
 	// deadline is the count of steps at which the running loops are given up. It is 0 outside a loop.
 	deadline int
 }
 
-// Start returns the one path into a script. skippedBy is the stop that keeps the whole script from running, or nil.
-func Start[S State[S], L any](record *trace.Record, state S, skippedBy *trace.Stop) Paths[S, L] {
+// Start returns the one path into a script. skippedBy is what keeps the whole script from running, or nil.
+func Start[S State[S], L any](record *trace.Record, state S, skippedBy *trace.EarlyEnd) Paths[S, L] {
 	return Paths[S, L]{record: record, State: state, SkippedBy: skippedBy}
 }
 
@@ -93,12 +94,12 @@ func (p *Paths[S, L]) waiting() (count int) {
 	return count
 }
 
-// Certain says whether every path that does not fail reaches the current statement.
-func (p *Paths[S, L]) Certain() bool {
-	return p.Undecided == 0 && p.SkippedBy == nil && p.waiting() == 0
+// CertainlyReached says whether every path that does not fail reaches the current statement.
+func (p *Paths[S, L]) CertainlyReached() bool {
+	return p.UnknownConditions == 0 && p.SkippedBy == nil && p.waiting() == 0
 }
 
-// Branch runs yes or no. If the condition is undecided, it runs both and merges their states.
+// Branch runs yes or no. If the condition is unknown, it runs both and merges their states.
 func (p *Paths[S, L]) Branch(condition trace.Truth, yes, no func()) {
 	if p.State.Ended() {
 		return
@@ -110,12 +111,12 @@ func (p *Paths[S, L]) Branch(condition trace.Truth, yes, no func()) {
 		no()
 	default:
 		before := p.Fork()
-		p.Undecided++
+		p.UnknownConditions++
 		yes()
 		afterYes := p.State
 		p.State = before
 		no()
-		p.Undecided--
+		p.UnknownConditions--
 		p.State = afterYes.Merge(p.State)
 	}
 }
@@ -128,30 +129,30 @@ func (p *Paths[S, L]) Unless(condition trace.Truth, body func()) {
 	p.Branch(condition, func() {}, body)
 }
 
-// RecordStop records a certain stop.
-func (p *Paths[S, L]) RecordStop(stop trace.Stop) {
-	p.Stop = &stop
-	p.record.Stops = append(p.record.Stops, p.Stop)
+// RecordEarlyEnd records that the script certainly ends here.
+func (p *Paths[S, L]) RecordEarlyEnd(earlyEnd trace.EarlyEnd) {
+	p.EarlyEnd = &earlyEnd
+	p.record.EarlyEnds = append(p.record.EarlyEnds, p.EarlyEnd)
 }
 
-// Skip notes that the current stop keeps the statements from first to last from running. It returns a new path on
-// which to search them for a bootstrap call. That path has ended too, so the caller must make it go on. Skip returns
-// false if there is no certain stop, or if such a search is already running.
-func (p *Paths[S, L]) Skip(first, last trace.Span) (search Paths[S, L], ok bool) {
-	if p.Stop == nil || p.SkippedBy != nil {
+// ForkForSkipped notes that the current early end keeps the statements from first to last from running. It returns a
+// new path on which to search them for a bootstrap call. That path has ended too, so the caller must make it go on. ok
+// is false if there is no certain early end, or if such a search is already running.
+func (p *Paths[S, L]) ForkForSkipped(first, last trace.Span) (search Paths[S, L], ok bool) {
+	if p.EarlyEnd == nil || p.SkippedBy != nil {
 		return search, false
 	}
-	if p.Stop.Rest.Empty() {
-		p.Stop.Rest = first
+	if p.EarlyEnd.Rest.Empty() {
+		p.EarlyEnd.Rest = first
 	}
-	p.Stop.Rest.End = max(p.Stop.Rest.End, last.End)
-	return Paths[S, L]{record: p.record, State: p.Fork(), Stop: p.Stop, SkippedBy: p.Stop}, true
+	p.EarlyEnd.Rest.End = max(p.EarlyEnd.Rest.End, last.End)
+	return Paths[S, L]{record: p.record, State: p.Fork(), EarlyEnd: p.EarlyEnd, SkippedBy: p.EarlyEnd}, true
 }
 
-// NoteUnseen notes that something runs that replay cannot read, unless the statement is skipped.
-func (p *Paths[S, L]) NoteUnseen(at trace.Span) {
+// NoteUnreadableCode notes that something runs that replay cannot read, unless the statement is skipped.
+func (p *Paths[S, L]) NoteUnreadableCode(at trace.Span) {
 	if p.SkippedBy == nil {
-		p.record.Unseen = append(p.record.Unseen, at)
+		p.record.UnreadableCode = append(p.record.UnreadableCode, at)
 	}
 }
 

@@ -2,6 +2,9 @@ package flow
 
 import "eksjoin-doctor/internal/boot/trace"
 
+// This file follows a loop round by round. It cannot follow every round of a long loop, or of one whose condition is
+// unknown. It then makes unknown whatever the later rounds may change.
+
 // Rounds describes a loop, for [Paths.Repeat].
 type Rounds[S any] struct {
 	// More runs the loop's condition, and says whether there is another round.
@@ -14,14 +17,14 @@ type Rounds[S any] struct {
 	Step func()
 	// ForgetItems makes More give an unknown item from now on. It is nil unless the loop goes over a list.
 	ForgetItems func()
-	// StopIfEndless is called for a loop that no path has left, with the state before its last round. If the loop
+	// EndIfEndless is called for a loop that no path has left, with the state before its last round. If the loop
 	// certainly never ends, it stops the script and returns true.
-	StopIfEndless func(before S) bool
+	EndIfEndless func(before S) bool
 }
 
-// maxUndecidedRounds is how many rounds are followed after the loop may have ended. What still changes after them
+// maxUncertainRounds is how many rounds are followed after the loop may have ended. What still changes after them
 // is unknown.
-const maxUndecidedRounds = 3
+const maxUncertainRounds = 3
 
 // Repeat runs a loop, and says whether it followed every round.
 func (p *Paths[S, L]) Repeat(loop Rounds[S]) (isExact bool) {
@@ -33,33 +36,35 @@ func (p *Paths[S, L]) Repeat(loop Rounds[S]) (isExact bool) {
 	return isExact
 }
 
+// runRounds runs rounds until every path has left the loop, or until a limit is reached.
 func (p *Paths[S, L]) runRounds(loop Rounds[S]) (isExact bool) {
+	// A path that leaves the loop either waits at the end of a frame, or has failed.
 	exitsBefore := p.waiting() + p.Failures
 	somePathLeft := func() bool { return p.waiting()+p.Failures > exitsBefore }
-	undecidedRounds := 0
-	for round := 0; !p.State.Ended() && p.record.Spend(1); round++ {
+	uncertainRounds := 0
+	for round := 0; !p.State.Ended() && p.record.AllowWork(1); round++ {
 		before := p.Fork()
 		p.runRound(loop)
 		if p.State.Ended() {
 			break
 		}
 		if somePathLeft() {
-			undecidedRounds++
+			uncertainRounds++
 		}
-		if undecidedRounds >= maxUndecidedRounds {
+		if uncertainRounds >= maxUncertainRounds {
 			// Follow one more round, from a state that stands for all the later ones.
 			p.State = before.Merge(p.State)
 			p.If(trace.Maybe, func() { p.Within(Round, loop.Body) })
 			return false
 		}
 		isOutOfRounds := round >= trace.MaxRounds
-		if isOutOfRounds && undecidedRounds == 0 && loop.StopIfEndless(before) {
+		if isOutOfRounds && uncertainRounds == 0 && loop.EndIfEndless(before) {
 			break
 		}
 		if isOutOfRounds || p.record.Past(p.deadline) {
 			before = p.giveUp(loop, before)
-			if !somePathLeft() && !p.record.Halted() {
-				loop.StopIfEndless(before)
+			if !somePathLeft() && !p.record.HaltedAtLimit() {
+				loop.EndIfEndless(before)
 			}
 			return false
 		}
@@ -86,7 +91,7 @@ func (p *Paths[S, L]) giveUp(loop Rounds[S], before S) S {
 		loop.ForgetItems()
 	}
 	p.State.ForgetChanges(before)
-	for forgotAny := true; forgotAny && p.record.Spend(1); {
+	for forgotAny := true; forgotAny && p.record.AllowWork(1); {
 		before = p.Fork()
 		p.If(trace.Maybe, func() { p.runRound(loop) })
 		forgotAny = p.State.ForgetChanges(before)

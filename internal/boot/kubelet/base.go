@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file holds the settings that a node's kubelet has before the user adds any. Each layer is one table of them.
+
 // Base is a program that writes kubelet's first configuration file. The user's settings are merged over that file.
 type Base string
 

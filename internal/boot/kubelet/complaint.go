@@ -5,6 +5,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// The checks in this package describe what any version of kubelet has against a setting. This file declares that
+// description, and keeps the ones that apply to the node's version. A minor version is the 31 of 1.31.
+
 // Complaint is a flag or a setting that kubelet refuses or ignores.
 type Complaint struct {
 	// At is its place in the user data, or [trace.Nowhere].
@@ -36,10 +39,11 @@ func forVersion(complaints []Complaint, minor int) (kept []Complaint) {
 	for _, complaint := range complaints {
 		applies := lifetime{addedIn: complaint.from, removedIn: complaint.until}.includes(minor)
 		if minor == 0 {
+			// With no version to go by, keep only a problem that every version from longAgo on has.
 			applies = complaint.until == 0 && complaint.from <= longAgo
 			complaint.Doubtful = complaint.from != 0
 		}
-		if mayBeNewName := complaint.nameUnknown && Newer(minor); applies && !mayBeNewName {
+		if mayBeNewName := complaint.nameUnknown && IsNewerThanTables(minor); applies && !mayBeNewName {
 			kept = append(kept, complaint)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file holds the two checks of a kubelet's whole configuration. A minor version is the 31 of 1.31.
+
 // Setup is all the configuration that one kubelet starts with. It has these layers, and a later one wins: kubelet's
 // defaults, the base file, each table in Config, and the flags.
 type Setup struct {
@@ -13,7 +15,7 @@ type Setup struct {
 	Base Base
 	// Config holds tables of KubeletConfiguration's fields.
 	Config []*unwrap.Value
-	// CommandLine.Open is also set if code that replay cannot read may change the files.
+	// CommandLine.Incomplete is also set if code that replay cannot read may change the files.
 	CommandLine
 	// Names is nil, except on Bottlerocket. There it holds, for each field, the name of the setting that the user
 	// writes. Those settings have their own types, which are not checked here.
@@ -24,8 +26,9 @@ type Setup struct {
 // The version is 0 if it is not known.
 func (s Setup) Refusals(minor int) []Complaint {
 	complaints := slices.Clone(s.Complaints)
-	if s.Names == nil {
-		complaints = append(complaints, checkSection(unwrap.Merge(s.Config...), "", minor)...)
+	if isBottlerocket := s.Names != nil; !isBottlerocket {
+		const topTable = "" // its path
+		complaints = append(complaints, checkSection(unwrap.Merge(s.Config...), topTable, minor)...)
 	}
 	for _, gate := range s.merge(minor).values["featureGates"].Entries() {
 		if isFromBase := s.Base != "" && gate.From == string(s.Base); !isFromBase {

@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// This file checks the names and types of the fields in kubelet's configuration.
+// This file checks the names and types of the fields in kubelet's configuration. It compares them with publishedFields,
+// a table that is generated from the source of Kubernetes. A minor version is the 31 of 1.31, or 0 if it is not known.
 
 // fieldType is the type of a field's value.
 type fieldType int
@@ -73,6 +74,7 @@ func checkSection(table *unwrap.Value, prefix string, minor int) (complaints []C
 		}
 		facts := publishedFields[path]
 		if minor != 0 && !facts.includes(minor) {
+			// This version does not have the field. facts.complaints fills in the problem: not added yet, or removed.
 			ignored := newComplaint("", "Remove "+path+".", field)
 			ignored.Ignored = true
 			complaints = append(complaints, facts.complaints(path, ignored)...)
@@ -98,6 +100,7 @@ func unknownFieldComplaint(field *unwrap.Value, written string) Complaint {
 	problem := "its configuration has no field " + written
 	complaint := newComplaint(problem, "Check the field's spelling and indentation.", field)
 	complaint.Ignored = true
+	// max-pods and max_pods are mistakes for maxPods.
 	joined := strings.NewReplacer("-", "", "_", "").Replace(written)
 	switch meant := fieldsByLowerCase[strings.ToLower(joined)]; {
 	case meant != "" && !strings.Contains(field.Key.String(), "."):

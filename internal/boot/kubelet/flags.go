@@ -96,7 +96,7 @@ func takesNextWord(name string, following []trace.Text) bool {
 // notFlagComplaint describes a word that is neither a flag nor a flag's value.
 func notFlagComplaint(word trace.Text) Complaint {
 	complaint := Complaint{At: word.Span()}
-	switch withHyphens := Retyped(word.String()); {
+	switch withHyphens := WithHyphens(word.String()); {
 	case withHyphens != "":
 		complaint.Problem = withHyphens + " is written with a long dash in the place of hyphens"
 		complaint.Fix = "Type " + withHyphens + " again, with normal hyphens."
@@ -116,7 +116,7 @@ const firstWithoutAWSProvider = 27
 // complaints lists what any version of kubelet has against the flag.
 func (f Flag) complaints() []Complaint {
 	name := "--" + f.Name
-	if Retyped(name) != "" {
+	if WithHyphens(name) != "" {
 		return []Complaint{notFlagComplaint(f.Words[0])}
 	}
 	if !IsFlag(f.Name) {

@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
-// This file checks feature gates, and tells whether one is off.
+// This file checks feature gates, and tells whether one is off. It uses publishedGates, a table that is generated from
+// the source of Kubernetes. A minor version is the 31 of 1.31.
 
 // checkGate lists what any version has against a feature gate: it does not have the gate, or has locked it to the
 // other value.
@@ -27,6 +28,7 @@ func checkGate(gate *unwrap.Value) (complaints []Complaint) {
 		complaint.from = oldestMinor
 		return []Complaint{complaint}
 	}
+	// The problem is in the versions from "from" up to, but not including, "until". 0 means no limit.
 	complain := func(problem string, from, until int) {
 		complaint := newComplaint(problem, "Remove the feature gate "+name+".", gate)
 		complaint.from = from
@@ -60,7 +62,7 @@ func isOn(value *unwrap.Value) (on, isSwitch bool) {
 
 // gateIsOff says whether this version has a feature gate, and the gate is certainly off.
 func (m *mergedConfig) gateIsOff(name string) bool {
-	if m.minor < oldestMinor || Newer(m.minor) {
+	if m.minor < oldestMinor || IsNewerThanTables(m.minor) {
 		return false
 	}
 	state := publishedGates[name].in(m.minor)
@@ -72,6 +74,7 @@ func (m *mergedConfig) gateIsOff(name string) bool {
 		on, isSwitch := isOn(gate)
 		return isSwitch && !on
 	}
+	// The default counts only if the whole configuration is known. Names is set on Bottlerocket, where it is not.
 	mayBeSetElsewhere := m.Incomplete || m.Base == "" || m.Names != nil || hasUnknownKey(gates)
 	isSetForAll := gates.Get("AllAlpha") != nil || gates.Get("AllBeta") != nil
 	return !mayBeSetElsewhere && !isSetForAll && (state == offByDefault || state == lockedOff)

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/boot/unwrap"
 )
 
+// This file merges kubelet's base file, the user's configuration and the flags into one value for each field, and reads
+// those values. A method's second result is false if the value is not known, or is not of the wanted type.
+
 // mergedConfig is a [Setup] with its layers merged, as one version of kubelet validates it.
 type mergedConfig struct {
 	Setup

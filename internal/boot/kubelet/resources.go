@@ -129,6 +129,7 @@ func isQuantity(amount string) bool {
 
 // sign returns -1, 0 or 1 for a valid quantity.
 func sign(quantity string) int {
+	// The digits of an exponent, as in 0e5, do not count.
 	mantissa, _, _ := strings.Cut(strings.ToLower(quantity), "e")
 	switch {
 	case !strings.ContainsAny(mantissa, "123456789"):

@@ -14,7 +14,8 @@ import (
 )
 
 // This file checks the values of kubelet's merged configuration, alone and against each other. It follows
-// pkg/kubelet/apis/config/validation of Kubernetes 1.37, and the checks that kubelet's managers make after that.
+// pkg/kubelet/apis/config/validation of Kubernetes 1.37, and the checks that kubelet's managers make after that. A
+// check says nothing about a value that is not known: m.number, m.duration and m.text then return false.
 
 func (m *mergedConfig) validate() []Complaint {
 	return slices.Concat(
@@ -65,6 +66,7 @@ var ranges = []struct {
 func (m *mergedConfig) checkRanges() (complaints []Complaint) {
 	for _, limits := range ranges {
 		for field := range strings.FieldsSeq(limits.fields) {
+			// A field that is not set gets the lowest valid value here, so it passes.
 			number, ok := m.number(field, int(limits.least))
 			isInRange := limits.least <= number && number <= limits.most
 			if !ok || !m.versionHas(field) || isInRange {

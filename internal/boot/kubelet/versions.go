@@ -13,8 +13,8 @@ import (
 
 //go:generate go run ./generate
 
-// Newer says whether a minor version is newer than the tables, and so may have names that they do not.
-func Newer(minor int) bool { return minor > newestMinor }
+// IsNewerThanTables says whether a minor version is newer than the tables, and so may have names that they do not.
+func IsNewerThanTables(minor int) bool { return minor > newestMinor }
 
 // lifetime is the range of versions that have a name. An end is 0 if it is outside the tables.
 type lifetime struct{ addedIn, removedIn int }

@@ -17,8 +17,8 @@ type argument struct {
 	isParameter bool
 	// hasColon says that the parameter is written as -Name:value, so the next argument is certainly its value.
 	hasColon bool
-	// anyWordCount says that the argument is unknown, and may stand for any number of arguments.
-	anyWordCount bool
+	// wordCountUnknown says that the argument is unknown, and may stand for any number of arguments.
+	wordCountUnknown bool
 }
 
 // pipedInput is what the command before a pipe has written.
@@ -39,6 +39,7 @@ type invocation struct {
 	inCallersScope bool
 }
 
+// arguments evaluates the arguments as they are written. -Name:value gives two arguments, and @name any number.
 func (e evaluator) arguments(nodes []node) []argument {
 	args := make([]argument, 0, len(nodes))
 	for _, n := range nodes {
@@ -56,7 +57,7 @@ func (e evaluator) arguments(nodes []node) []argument {
 		}
 		v := e.eval(n)
 		if v.kind == unknownKind {
-			v.text = e.source.text(n).Unknown()
+			v.text = e.source.text(n).AsUnknown()
 		}
 		if variable, isVariable := n.(*variableExpr); isVariable && variable.splat {
 			args = append(args, splat(v, e.source.span(n))...)
@@ -64,7 +65,7 @@ func (e evaluator) arguments(nodes []node) []argument {
 			args = append(args, argument{value: v, at: e.source.span(n)})
 		}
 	}
-	e.Record.Spend(len(args) / itemsPerStep)
+	e.Record.CountWork(len(args) / itemsPerStep)
 	return args
 }
 
@@ -80,7 +81,7 @@ func splat(v value, at trace.Span) (args []argument) {
 		}
 	default:
 		for _, item := range v.asItems() {
-			args = append(args, argument{value: item, at: at, anyWordCount: item.kind == unknownKind})
+			args = append(args, argument{value: item, at: at, wordCountUnknown: item.kind == unknownKind})
 		}
 	}
 	return args
@@ -97,9 +98,10 @@ func valuesOf(args []argument) []value {
 // knownSwitches are the common parameters of cmdlets that take no value. Any other is taken to have one.
 var knownSwitches = lex.Set("force append nonewline restart wait passthru noclobber resolve raw verbose whatif")
 
-// find returns the value of a cmdlet's parameter. That is given either by one of its names, which may be shortened,
-// or without a name, at a position that counts from 0.
-func (c invocation) find(position int, names ...string) (found value, ok bool) {
+// findArgument returns the value of a cmdlet's parameter. That is given either by one of its names, which may be
+// shortened, or without a name, at a position that counts from 0. If it is not given, the value is unknown and ok is
+// false.
+func (c invocation) findArgument(position int, names ...string) (found value, ok bool) {
 	found = unknown
 	unnamed := 0
 	for i := 0; i < len(c.args); i++ {
@@ -163,7 +165,7 @@ func sortArguments(params []parameter, args []argument) (named scope, positional
 		arg := args[i]
 		if !arg.isParameter {
 			positional = append(positional, arg.value)
-			isUnderstood = isUnderstood && !arg.anyWordCount
+			isUnderstood = isUnderstood && !arg.wordCountUnknown
 			continue
 		}
 		param, found := findParameter(params, strings.ToLower(arg.text.String()))

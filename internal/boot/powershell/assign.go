@@ -67,6 +67,6 @@ func (e evaluator) changeObject(expr node, old, changed value) {
 	case *indexExpr:
 		e.changeObject(expr.target, e.eval(expr.target), unknown)
 	}
-	e.Record.Spend(len(old.items) / itemsPerStep)
+	e.Record.CountWork(len(old.items) / itemsPerStep)
 	e.State.vars.replaceShared(old, changed)
 }

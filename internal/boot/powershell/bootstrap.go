@@ -2,13 +2,14 @@ package powershell
 
 import "eksjoin-doctor/internal/boot/trace"
 
-// This file records the calls of the bootstrap script.
+// This file records the calls of Start-EKSBootstrap.ps1, the script that joins a Windows node to its cluster.
 
 // bootstrapName is the script's name, as programName returns it.
 const bootstrapName = "start-eksbootstrap.ps1"
 
-// Rewritten says whether the user data has edited the bootstrap script before a call, or has fetched its own copy.
-func Rewritten(call *trace.Call) bool {
+// IsBootstrapRewritten says whether the user data has edited the bootstrap script before a call, or has fetched its own
+// copy.
+func IsBootstrapRewritten(call *trace.Call) bool {
 	isBootstrap := func(path string) bool { return programName(path) == bootstrapName }
 	return len(trace.FileNames(call.Files, isBootstrap)) > 0
 }
@@ -23,16 +24,18 @@ func (c invocation) isUnquotedBootstrapPath() bool {
 		len(c.args) > 0 && programName(c.args[0].text.String()) == bootstrapName
 }
 
-// failBootstrap records a command that is meant to run the bootstrap script, and does not find it.
+// failBootstrap records a command that is meant to run the bootstrap script, and does not find it. why completes "Line
+// 4 ...", and fix is the advice for the user.
 func (r *runner) failBootstrap(cmd invocation, why, fix string) {
-	if r.Certain() {
-		r.recordBootstrap(trace.BootstrapPS, cmd, &trace.Stop{Kind: trace.Fails, At: cmd.nameAt, Why: why, Fix: fix})
+	if r.CertainlyReached() {
+		failure := &trace.EarlyEnd{Kind: trace.Fails, At: cmd.nameAt, Why: why, Fix: fix}
+		r.recordBootstrap(trace.BootstrapPS, cmd, failure)
 	}
 	r.fail(cmd.at, why)
 }
 
-// recordBootstrap records a call. skippedBy is the stop that keeps it from running, or nil.
-func (r *runner) recordBootstrap(program trace.Program, cmd invocation, skippedBy *trace.Stop) {
+// recordBootstrap records a call. skippedBy is the exit or failure that keeps it from running, or nil.
+func (r *runner) recordBootstrap(program trace.Program, cmd invocation, skippedBy *trace.EarlyEnd) {
 	call := &trace.Call{
 		Program:       program,
 		At:            cmd.at,
@@ -40,7 +43,7 @@ func (r *runner) recordBootstrap(program trace.Program, cmd invocation, skippedB
 		Env:           r.State.vars.environment(r.operators),
 		EnvIncomplete: r.State.vars.incomplete,
 		Files:         r.State.files.Files(),
-		Certain:       r.Certain(),
+		Certain:       r.CertainlyReached(),
 		SkippedBy:     skippedBy,
 		Continuation:  "`",
 	}
@@ -51,17 +54,17 @@ func (r *runner) recordBootstrap(program trace.Program, cmd invocation, skippedB
 		text := r.operators.join(arg.value, ",")
 		call.UnsetVariables = append(call.UnsetVariables, text.UnsetVariables()...)
 		call.Args = append(call.Args, trace.Arg{
-			Text:         text,
-			At:           arg.at,
-			AnyWordCount: arg.anyWordCount,
-			Parameter:    arg.isParameter,
-			HasColon:     arg.hasColon,
-			List:         len(arg.items) > 1,
+			Text:             text,
+			At:               arg.at,
+			WordCountUnknown: arg.wordCountUnknown,
+			Parameter:        arg.isParameter,
+			HasColon:         arg.hasColon,
+			List:             len(arg.items) > 1,
 		})
 	}
 	r.bootstrapCall = r.Record.Add(call)
 	if program == trace.BootstrapPS && skippedBy == nil {
 		r.State.bootstraps++
 	}
-	r.unknownResult()
+	r.endWithUnknownResult()
 }

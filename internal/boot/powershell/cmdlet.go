@@ -9,16 +9,20 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file works out what a cmdlet or a Windows program would do, and runs none. For a few, it follows their output or
+// the file that they write. For the rest, it decides only whether they restart the machine or may bootstrap the node.
+// The second kind is recorded as unreadable code, so that no bootstrap is reported as missing.
+
 // cmdlets runs the cmdlets and programs that come with Windows.
 type cmdlets struct{ *runner }
 
 // firstParameters are the names that the cmdlets below have for their first parameter.
 var firstParameters = []string{"path", "filepath", "literalpath", "command", "scriptblock", "process", "inputobject"}
 
-// run follows the few cmdlets whose effect replay works out, and passes any other command to runUnfollowed. name is
-// the result of programName.
+// run follows the few cmdlets whose effect replay works out, and passes any other command to runOtherCommand. name is
+// in lower case, and has no folder and no .exe.
 func (c cmdlets) run(name string, cmd invocation) {
-	first, hasFirst := cmd.find(0, firstParameters...)
+	first, hasFirst := cmd.findArgument(0, firstParameters...)
 	switch name {
 	case "write-host", "write-verbose", "write-warning", "out-null", "start-sleep", "set-strictmode":
 		return // these have no output and do not throw
@@ -54,18 +58,19 @@ func (c cmdlets) run(name string, cmd invocation) {
 		}
 	}
 	if cmd.inCallersScope {
-		c.unseenCode(cmd.at)
+		c.noteUnreadableAndForgetVariables(cmd.at) // as in . C:\setup.ps1, which may set any variable
 	} else {
-		c.runUnfollowed(name, cmd)
+		c.runOtherCommand(name, cmd)
 	}
 }
 
+// joinPath follows Join-Path. The child is the second unnamed argument, or the first if -Path names the parent.
 func (c cmdlets) joinPath(parent value, cmd invocation) {
 	childPosition := 1
 	if cmd.hasParameter("path") {
 		childPosition = 0
 	}
-	child, _ := cmd.find(childPosition, "childpath")
+	child, _ := cmd.findArgument(childPosition, "childpath")
 	c.emit(stringOf(c.Record.Concat(parent.text.TrimRight(`\/`), trace.Plain(`\`), child.text)))
 }
 
@@ -79,7 +84,7 @@ func pathExists(path value) value {
 
 // setContent follows Set-Content, Add-Content and Out-File.
 func (c cmdlets) setContent(name string, path value, cmd invocation) {
-	content, hasContent := cmd.find(1, "value", "inputobject")
+	content, hasContent := cmd.findArgument(1, "value", "inputobject")
 	if !hasContent && cmd.input.exists {
 		content = array(cmd.input.items)
 	}
@@ -93,15 +98,15 @@ func (c cmdlets) setContent(name string, path value, cmd invocation) {
 // runText runs a string as code, in the current scope.
 func (r *runner) runText(code trace.Text, at trace.Span) {
 	if code.Known() {
-		r.runCode(code, nil)
+		r.runCode(code, nil) // with no arguments
 	} else {
-		r.unseenCode(at)
+		r.noteUnreadableAndForgetVariables(at)
 	}
 }
 
-// runUnfollowed runs a command of which replay knows at most the name. It decides whether the command restarts the
+// runOtherCommand runs a command of which replay knows at most the name. It decides whether the command restarts the
 // machine, and whether it may bootstrap the node.
-func (c cmdlets) runUnfollowed(name string, cmd invocation) {
+func (c cmdlets) runOtherCommand(name string, cmd invocation) {
 	words := append(make([]string, 0, 1+len(cmd.args)), name)
 	for _, arg := range cmd.args {
 		word := c.operators.toText(arg.value).String()
@@ -112,11 +117,12 @@ func (c cmdlets) runUnfollowed(name string, cmd invocation) {
 		c.mayRunIfBlock(arg.value)
 	}
 	isBootstrap := func(word string) bool { return programName(word) == bootstrapName }
+	// The command may replace the bootstrap script with a copy whose content is not known.
 	if copyCommands[name] && slices.ContainsFunc(words, isBootstrap) {
 		c.State.files = c.State.files.With(bootstrapName, trace.File{Content: unknown.text})
 	}
 	line := strings.ToLower(strings.Join(words, " "))
-	c.Record.SpendOnValue(len(line))
+	c.Record.CountValueSize(len(line))
 	// A script or a module runs in this process, so it may set global variables.
 	if strings.HasSuffix(name, ".ps1") || strings.Contains(line, ".psm1") || strings.Contains(line, " variable:") {
 		c.State.vars.incomplete = true
@@ -124,13 +130,13 @@ func (c cmdlets) runUnfollowed(name string, cmd invocation) {
 	mayRestart := strings.HasSuffix(name, "-computer") || name == "shutdown"
 	switch {
 	case mayRestart && restartCommand.MatchString(line) && !c.RunsAfterRestart:
-		c.stop(trace.Stop{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the instance"})
+		c.endEarly(trace.EarlyEnd{Kind: trace.Reboots, At: cmd.at, Why: "restarts or stops the instance"})
 	case name == "set-variable" || name == "new-variable":
-		c.unseenCode(cmd.at)
+		c.noteUnreadableAndForgetVariables(cmd.at)
 	case mayBootstrap(name, line):
-		c.unseenProgram(cmd.at)
+		c.noteUnreadableProgram(cmd.at)
 	default:
-		c.unknownResult()
+		c.endWithUnknownResult()
 	}
 }
 

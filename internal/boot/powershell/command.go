@@ -11,6 +11,7 @@ import (
 
 // This file runs commands: it finds the function, script or program that a command calls.
 
+// runCommand evaluates a command's name and arguments, and calls what the name stands for.
 func (r *runner) runCommand(n *command, input pipedInput) {
 	bootstrapBefore := r.bootstrapBefore
 	callee := r.eval(n.name)
@@ -39,8 +40,8 @@ func (r *runner) runCommand(n *command, input pipedInput) {
 		r.fail(cmd.at, "runs the command in a variable that is not set")
 	case strings.HasPrefix(cmd.name.String(), "-"):
 		// This may be meant as more arguments of the bootstrap call on the line above.
-		if bootstrapBefore != nil && bootstrapBefore.Next == nil {
-			bootstrapBefore.Next = &trace.Arg{Text: cmd.name, At: cmd.nameAt}
+		if bootstrapBefore != nil && bootstrapBefore.NextCommand == nil {
+			bootstrapBefore.NextCommand = &trace.Arg{Text: cmd.name, At: cmd.nameAt}
 		}
 		r.fail(cmd.at, "runs "+strconv.Quote(cmd.name.String())+" as a command")
 	default:
@@ -49,7 +50,8 @@ func (r *runner) runCommand(n *command, input pipedInput) {
 	}
 }
 
-// outputParameter matches the parameters, such as -OutVariable, whose value is the name of a variable to fill.
+// outputParameter matches the parameters whose value is the name of a variable to fill, such as OutVariable,
+// ErrorVariable, their short forms ov and ev, and Variable.
 var outputParameter = regexp.MustCompile(
 	`(?i)^(?:[oewips]v|(?:out|error|warning|information|pipeline|session)v[a-z]*|variable)$`)
 
@@ -68,6 +70,7 @@ func (r *runner) runBlock(callee value, cmd invocation) {
 	outer := r.source
 	r.source = *callee.source
 	r.inScopeOf(cmd, func() {
+		// A block that shares its caller's scope and gets no arguments must not overwrite the caller's $args.
 		if !cmd.inCallersScope || len(cmd.args) > 0 {
 			r.bindParameters(callee.block.params, cmd.args)
 		}

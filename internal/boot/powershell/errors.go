@@ -8,19 +8,20 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file follows errors: throw, try, catch, finally and trap.
+// This file follows errors: throw, try, catch, finally and trap. Replay often cannot know whether a command throws, so
+// it follows both ways through the script, which it calls paths, and then merges their states.
 
 // throw jumps to the nearest catch or trap. If there is none, it ends the script. why completes "Line 4 ...".
 func (r *runner) throw(at trace.Span, why string) {
 	if isCaught := r.jump(flow.Try); !isCaught {
-		r.stop(trace.Stop{Kind: trace.Fails, At: at, Why: why})
+		r.endEarly(trace.EarlyEnd{Kind: trace.Fails, At: at, Why: why})
 	}
 }
 
 // fail follows an error that normally ends only its statement. Inside a try, or if $ErrorActionPreference is Stop,
 // it is thrown.
 func (r *runner) fail(at trace.Span, why string) {
-	try, _ := r.enclosing(flow.Try, "")
+	try, _ := r.enclosing(flow.Try, anyLabel)
 	preference, _ := r.State.vars.lookup("erroractionpreference")
 	if try != nil || strings.EqualFold(preference.text.String(), "stop") {
 		r.throw(at, why)
@@ -29,7 +30,7 @@ func (r *runner) fail(at trace.Span, why string) {
 
 // mayThrow notes that the nearest catch or trap may be reached with the current state. The current path goes on.
 func (r *runner) mayThrow() {
-	if try, scopes := r.enclosing(flow.Try, ""); try != nil && !r.State.ended {
+	if try, scopes := r.enclosing(flow.Try, anyLabel); try != nil && !r.State.ended {
 		try.Local.thrown = r.forkWithout(scopes).Merge(try.Local.thrown)
 	}
 }
@@ -46,23 +47,25 @@ func (r *runner) runTry(stmt *tryStmt) {
 // catchErrors runs body, and then runs handle on the paths on which body throws an error.
 func (r *runner) catchErrors(body, handle func()) {
 	try := r.Enter(flow.Try, body)
+	// Merge the paths on which a command may throw with those that ran a throw. The result is nil if there are none.
 	thrown := try.Local.thrown
 	for _, jumped := range try.Jumped {
 		thrown = jumped.Merge(thrown)
 	}
-	if thrown == nil || r.Stop != nil {
+	if thrown == nil || r.EarlyEnd != nil {
 		return
 	}
 	finished := r.State
 	// A bootstrap call in the block counts as made, even if a command before it may throw.
 	thrown.bootstraps = max(thrown.bootstraps, finished.bootstraps)
-	outerUndecided := r.Undecided
+	outerConditions := r.UnknownConditions
+	// The handler runs only on some nodes, unless every path throws.
 	if alwaysThrows := finished.ended && len(try.Jumped) > 0; !alwaysThrows {
-		r.Undecided++
+		r.UnknownConditions++
 	}
 	r.State = thrown
 	handle()
-	r.Undecided = outerUndecided
+	r.UnknownConditions = outerConditions
 	r.State = finished.Merge(r.State)
 }
 
@@ -78,16 +81,17 @@ func (r *runner) runAnyHandler(handlers [][]node, run func(body []node)) {
 
 // runFinally runs a finally block. It does so even on a path that has ended, unless that was by a restart or a hang.
 func (r *runner) runFinally(block []node) {
-	stop := r.Stop
-	if !r.State.ended || (stop != nil && stop.EndsBoot()) {
+	earlyEnd := r.EarlyEnd
+	if !r.State.ended || (earlyEnd != nil && earlyEnd.EndsBoot()) {
 		r.runList(block)
 		return
 	}
-	r.Stop = nil
+	// Let the path go on for just this block.
+	r.EarlyEnd = nil
 	r.State.ended = false
 	r.runList(block)
 	r.State.ended = true
-	r.Stop = cmp.Or(stop, r.Stop)
+	r.EarlyEnd = cmp.Or(earlyEnd, r.EarlyEnd)
 }
 
 // trapsAmong returns the bodies of the traps in a list of statements. If they handle only some types of error, it
@@ -109,6 +113,7 @@ func trapsAmong(stmts []node) (bodies [][]node) {
 // runWithTraps runs one statement of a list that has traps.
 func (r *runner) runWithTraps(stmt node, traps [][]node) {
 	r.catchErrors(func() { r.runStatement(stmt) }, func() {
+		// The trap's statements must not change which bootstrap call the failed statement made.
 		call := r.bootstrapCall
 		r.bootstrapCall = nil
 		r.runAnyHandler(traps, func(body []node) { r.runTrap(body, r.source.span(stmt)) })
@@ -126,23 +131,24 @@ func (r *runner) runTrap(body []node, failedAt trace.Span) {
 			r.inNewScope(func() { r.runList(body) })
 		})
 	})
-	if r.Stop != nil && !r.Stop.EndsBoot() {
+	if r.EarlyEnd != nil && !r.EarlyEnd.EndsBoot() {
 		// Blame the statement that failed, and not the exit in the trap.
-		*r.Stop = trace.Stop{Kind: trace.Fails, At: failedAt, Why: why, Outermost: r.Stop.Outermost}
+		*r.EarlyEnd = trace.EarlyEnd{Kind: trace.Fails, At: failedAt, Why: why, Outermost: r.EarlyEnd.Outermost}
 	}
+	// The paths that ran break throw the error again. Any other path goes on after the statement.
 	if len(loop.Jumped) == 0 {
 		return
 	}
 	withoutBreak := r.State
-	outerUndecided := r.Undecided
+	outerConditions := r.UnknownConditions
 	if !withoutBreak.ended {
-		r.Undecided++
+		r.UnknownConditions++
 	}
 	r.State = loop.Jumped[0]
 	for _, other := range loop.Jumped[1:] {
 		r.State = r.State.Merge(other)
 	}
 	r.throw(failedAt, why)
-	r.Undecided = outerUndecided
+	r.UnknownConditions = outerConditions
 	r.State = withoutBreak
 }

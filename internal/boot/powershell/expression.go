@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file evaluates expressions. A value that only the node can know, or that replay does not work out, is the value
+// unknown. The zero value{} is $null.
+
 // evaluator evaluates the expressions that need variables or may run commands. What needs only values is in
 // operator.go.
 type evaluator struct{ *runner }
@@ -94,13 +97,15 @@ func (e evaluator) expandString(expr *stringExpr) value {
 	for _, part := range expr.parts {
 		text := e.operators.toText(e.eval(part))
 		if text.String() == trace.Unknown {
-			text = e.source.text(part).Unknown() // the same text, with a place in the user data
+			text = e.source.text(part).AsUnknown() // the same text, with a place in the user data
 		}
 		texts = append(texts, text)
 	}
 	return stringOf(e.Record.Concat(texts...))
 }
 
+// variable returns the value of $name. For one that is certainly not set, it returns a $null that remembers the name,
+// so that a report can point at it.
 func (e evaluator) variable(expr *variableExpr) value {
 	_, key := e.State.vars.locate(expr.name)
 	switch key {
@@ -129,6 +134,7 @@ func (e evaluator) group(expr *groupExpr) value {
 	if expr.opener == '(' {
 		return e.eval(expr.body[0])
 	}
+	// The statements inside must not change what is remembered of the statements around them.
 	bootstrapBefore := e.bootstrapBefore
 	bootstrapCall := e.bootstrapCall
 	output := e.capture(func() { e.runList(expr.body) })
@@ -145,7 +151,7 @@ func (e evaluator) hashTable(expr *hashExpr) value {
 	for i, key := range expr.keys {
 		item := e.eval(expr.values[i])
 		// Each new entry copies the i entries before it.
-		if table.kind == hashKind && e.Record.Spend(i/itemsPerStep) {
+		if table.kind == hashKind && e.Record.AllowWork(i/itemsPerStep) {
 			table = table.withEntry(e.operators.toText(e.eval(key)), item)
 		}
 	}
@@ -164,11 +170,13 @@ func (e evaluator) unary(expr *unaryExpr) value {
 	case "join":
 		return stringOf(e.operators.join(operand, ""))
 	case "++", "--":
-		e.store(expr.operand, e.operators.arithmetic(e.valueBeforeUpdate(expr.operand), expr.op[:1], intOf(1)))
+		plusOrMinus := expr.op[:1]
+		e.store(expr.operand, e.operators.arithmetic(e.valueBeforeUpdate(expr.operand), plusOrMinus, intOf(1)))
 	}
 	return unknown
 }
 
+// binary applies an operator. -and and -or evaluate their right side only if the left one does not decide the result.
 func (e evaluator) binary(expr *binaryExpr) value {
 	left := e.eval(expr.left)
 	right := trace.Maybe

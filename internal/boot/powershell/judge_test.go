@@ -118,7 +118,7 @@ func replay(script string) *trace.Record {
 
 // claims lists each call's three parameters, and says whether replay knows them all.
 func claims(record *trace.Record) (calls []string, complete bool) {
-	complete = len(record.Unseen)+len(record.Errors) == 0 && !record.Halted()
+	complete = len(record.UnreadableCode)+len(record.Errors) == 0 && !record.HaltedAtLimit()
 	for _, call := range record.Calls {
 		if call.SkippedBy != nil {
 			continue

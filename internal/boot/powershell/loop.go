@@ -7,7 +7,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file runs loops and switch, which are the statements that break and continue can leave.
+// This file runs loops and switch, which are the statements that break and continue can leave. Package flow runs the
+// rounds. A flow.Loop frame is the block that break leaves, and a flow.Round frame is the one that continue leaves.
 
 // forEach runs body once for each item, with a variable set to the item.
 func (r *runner) forEach(items []value, variable string, body func()) {
@@ -25,11 +26,11 @@ func (r *runner) forEach(items []value, variable string, body func()) {
 		return trace.Yes
 	}
 	r.Repeat(flow.Rounds[*state]{
-		More:          takeItem,
-		Body:          body,
-		Break:         func() { r.jump(flow.Loop) },
-		ForgetItems:   func() { itemsUnknown = true },
-		StopIfEndless: func(*state) bool { return false }, // every list has an end
+		More:         takeItem,
+		Body:         body,
+		Break:        func() { r.jump(flow.Loop) },
+		ForgetItems:  func() { itemsUnknown = true },
+		EndIfEndless: func(*state) bool { return false }, // every list has an end
 	})
 }
 
@@ -56,20 +57,20 @@ func (r *runner) runLoop(stmt *loopStmt) {
 		}
 		return holds
 	}
-	stopIfEndless := func(*state) bool {
+	endIfEndless := func(*state) bool {
 		mayBreak := strings.Contains(strings.ToLower(r.source.text(stmt).String()), "break")
 		if mayBreak || !isAlwaysTrue(stmt) {
 			return false
 		}
-		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(stmt), Why: "starts a loop that never ends"})
+		r.endEarly(trace.EarlyEnd{Kind: trace.Hangs, At: r.source.span(stmt), Why: "starts a loop that never ends"})
 		return true
 	}
 	r.Repeat(flow.Rounds[*state]{
-		More:          more,
-		Body:          r.loopBody(stmt.label, stmt.body),
-		Step:          func() { r.runStatement(stmt.step) },
-		Break:         func() { r.jump(flow.Loop) },
-		StopIfEndless: stopIfEndless,
+		More:         more,
+		Body:         r.loopBody(stmt.label, stmt.body),
+		Step:         func() { r.runStatement(stmt.step) },
+		Break:        func() { r.jump(flow.Loop) },
+		EndIfEndless: endIfEndless,
 	})
 }
 

@@ -32,7 +32,7 @@ func (e evaluator) member(expr *memberExpr) value {
 	case isTable && lowerName != "getenumerator":
 		e.changeObject(expr.target, target, unknown)
 	case strings.HasPrefix(lowerName, "invoke"):
-		e.unseenProgram(e.source.span(expr))
+		e.noteUnreadableProgram(e.source.span(expr))
 	}
 	for _, arg := range args {
 		e.mayRunIfBlock(arg)

@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file applies PowerShell's operators and casts. A condition is a [trace.Truth], which is Maybe if only the node
+// can decide it.
+
 // operators computes new values from values. It needs no state, but counts its steps in the record. An operation that
 // it does not follow gives unknown.
 type operators struct{ record *trace.Record }
@@ -130,13 +133,14 @@ func (o operators) arithmetic(left value, op string, right value) value {
 
 // concatenate applies + to values that are not two numbers. The left one decides what that means.
 func (o operators) concatenate(left, right value) value {
+	// This is roughly the memory that one item of an array takes.
 	const bytesPerItem = 128
 	switch {
 	case left.kind == nullKind:
 		return right
 	case left.kind == stringKind:
 		return stringOf(o.record.Concat(left.text, o.toText(right)))
-	case left.kind == arrayKind && o.record.SpendOnValue((len(left.items)+len(right.items))*bytesPerItem):
+	case left.kind == arrayKind && o.record.AllowValueSize((len(left.items)+len(right.items))*bytesPerItem):
 		return array(slices.Concat(left.items, right.asItems()))
 	case left.kind == hashKind && right.kind == hashKind:
 		left.table = &hashExpr{} // the sum is a new table
@@ -207,8 +211,9 @@ func (o operators) patternOperator(subject value, op string, args []value) value
 	}
 	text := subject.text
 	wanted := args[0].text.String()
+	// Compiling the pattern counts against the replay's limit on work.
 	const stepsToCompile, bytesPerStep = 2, 8
-	o.record.Spend(stepsToCompile + len(wanted)/bytesPerStep)
+	o.record.CountWork(stepsToCompile + len(wanted)/bytesPerStep)
 	switch {
 	case op == "like" && len(args) == 1:
 		return boolOf(like(text.String(), wanted))
@@ -262,7 +267,7 @@ func (o operators) format(template value, args []value) value {
 		}
 		position, err := strconv.Atoi(strings.Trim(item.String(), "{}"))
 		if err != nil || position < 0 || position >= len(args) || args[position].kind == arrayKind {
-			return item.Unknown()
+			return item.AsUnknown()
 		}
 		return args[position].text
 	}

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// This file starts the parse of a script, and reads its blocks and parameters. A parse ends at the first error, by a
+// panic: p.reject is for an error that PowerShell has too, and p.giveUp for syntax that only this parser does not know.
+
 // parse parses a whole script.
 func parse(code string) (script *blockExpr, err *parseError) {
 	if offset, found := findTypographic(code); found {

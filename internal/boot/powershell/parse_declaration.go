@@ -1,6 +1,7 @@
 package powershell
 
-// This file parses the rarer statements: loops with a label, traps, and declarations such as class.
+// This file parses the rarer statements: loops with a label, traps, and declarations such as class. The argument start
+// is the offset of the statement's keyword, which has already been read.
 
 // labelledLoop reads :name and the loop after it.
 func (p *parser) labelledLoop() node {

@@ -6,7 +6,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file parses expressions.
+// This file parses expressions, by recursive descent. p.peek(n) is the byte n places ahead, p.nextIs only looks, and
+// p.accept also moves on. p.reject and p.giveUp do not return: they end the parse.
 
 var (
 	// unaryOperators are the words that can stand, after a dash, before a single operand.
@@ -152,6 +153,7 @@ func (p *parser) typeOrCast() node {
 	name := p.typeName()
 	end := p.pos
 	p.skipSpaces()
+	// If an operand starts here, the type is a cast, as in [int]$count.
 	if isOneOf(p.peek(0), `$(@['"{!`) || lex.IsDigit(p.peek(0)) {
 		operand := p.unary()
 		return &castExpr{place: p.placeFrom(start), name: name, operand: operand}
@@ -198,7 +200,7 @@ func (p *parser) group() node {
 	} else {
 		p.pos += len("$(")
 		group.body = p.statements()
-		p.expectClosing(")", start+1)
+		p.expectClosing(")", start+len("$"))
 	}
 	group.place = p.placeFrom(start)
 	return group
@@ -225,7 +227,7 @@ func (p *parser) hash() node {
 		p.skipBlankLines()
 		hash.values = append(hash.values, p.statement())
 	}
-	p.expectClosing("}", start+1)
+	p.expectClosing("}", start+len("@"))
 	hash.place = p.placeFrom(start)
 	return hash
 }

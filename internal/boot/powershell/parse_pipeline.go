@@ -6,7 +6,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file parses pipelines, and the commands and assignments in them.
+// This file parses pipelines, and the commands and assignments in them. p.peek(n) is the byte n places ahead, p.nextIs
+// only looks, and p.accept also moves on. p.reject and p.giveUp do not return: they end the parse.
 
 // pipeline reads a statement that starts with no keyword. That is a pipeline or an assignment.
 func (p *parser) pipeline() node {
@@ -56,6 +57,7 @@ func (p *parser) startsExpression() bool {
 		return p.isWordEnd(length) || isOneOf(p.peek(length), "+-*/%]") || startsRange
 	}
 	if first == '-' {
+		// -1 and -not $x are expressions. -Name is read as the name of a command.
 		return !startsName(p.peek(1)) || unaryOperators[p.peekWord(1)]
 	}
 	return isOneOf(first, `$(@['"{!+,`)
@@ -135,6 +137,7 @@ func (p *parser) command(pipe *pipeline) node {
 // output to a file, the file is stored in the pipeline.
 func (p *parser) acceptRedirection(pipe *pipeline) bool {
 	start := p.pos
+	// Stream 1 is the normal output, 2 to 6 are errors, warnings and so on, and * is all of them.
 	stream := "1"
 	if isOneOf(p.peek(0), "123456*") {
 		stream = p.take(1)

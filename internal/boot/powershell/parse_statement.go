@@ -3,7 +3,7 @@ package powershell
 import "strings"
 
 // This file parses the statements that start with a keyword. Each function gets the offset at which its statement
-// starts, and is called after the keyword has been read.
+// starts, and is called after the keyword has been read. p.reject and p.giveUp do not return: they end the parse.
 
 func (p *parser) statement() node {
 	p.nest()

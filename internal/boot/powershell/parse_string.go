@@ -8,6 +8,8 @@ import (
 )
 
 // This file parses the smallest parts of an expression: variables, strings, unquoted words and the names of types.
+// p.peek(n) is the byte n places ahead, p.nextIs only looks, and p.accept also moves on. p.reject and p.giveUp do not
+// return: they end the parse.
 
 func (p *parser) startsVariable() bool {
 	return p.nextIs("$") && (continuesName(p.peek(1)) || isOneOf(p.peek(1), "{?$^"))
@@ -30,6 +32,7 @@ func (p *parser) variable() *variableExpr {
 		expr.name = p.take(1)
 	default:
 		expr.name = p.variableName()
+		// In "$name: text", PowerShell takes name: for a scope, such as env:, and finds no variable after it.
 		if endsInOnlyColon := strings.Index(expr.name, ":") == len(expr.name)-1; endsInOnlyColon && !expr.splat {
 			name := strings.TrimSuffix(expr.name, ":")
 			p.reject(p.pos-1, fmt.Sprintf("a variable that a colon follows must be written as ${%s}", name))
@@ -110,7 +113,8 @@ func (p *parser) startsHereString() bool { return p.nextIs(`@"`) || p.nextIs("@'
 func (p *parser) hereString() *stringExpr {
 	start := p.pos
 	header := p.take(len(`@"`))
-	footer := header[1:] + "@"
+	quote := header[len("@"):]
+	footer := quote + "@"
 	for isOneOf(p.peek(0), " \t") {
 		p.pos++
 	}
@@ -143,7 +147,8 @@ func (p *parser) hereString() *stringExpr {
 	return expr
 }
 
-// rejectUnclosedHereString ends the parse. The usual cause is a footer that is indented, so it looks for one.
+// rejectUnclosedHereString ends the parse. The usual cause is that the footer, "@ or '@, is indented, so it looks for
+// that.
 func (p *parser) rejectUnclosedHereString(start int, footer string) {
 	lineStart := p.pos
 	for line := range strings.Lines(p.code[p.pos:]) {

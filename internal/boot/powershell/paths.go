@@ -7,7 +7,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file ends paths, by break, continue, return and exit, and opens and closes scopes.
+// This file follows break, continue, return and exit, and opens and closes scopes. A path is one way through the
+// script's branches. A frame is a running block that a path can jump out of, such as a loop or a function. A path that
+// has jumped waits in that frame until the block ends.
 
 // frameData is what PowerShell keeps with each [flow.Frame].
 type frameData struct {
@@ -19,12 +21,15 @@ type frameData struct {
 	label string
 }
 
-// enclosing returns the nearest frame of a kind, or nil. If label is not empty, the frame must have that label. It
-// also counts the scopes that a jump to the end of that frame closes.
+// anyLabel stands for the nearest frame, whatever its label is.
+const anyLabel = ""
+
+// enclosing returns the nearest frame that has a kind and a label, or nil. It also counts the scopes that a jump to
+// the end of that frame closes.
 func (r *runner) enclosing(kind flow.Kind, label string) (found *flow.Frame[*state, frameData], scopes int) {
 	for _, frame := range slices.Backward(r.Frames) {
 		scopes += frame.Local.openScopes
-		if frame.Kind == kind && (label == "" || frame.Local.label == label) {
+		if frame.Kind == kind && (label == anyLabel || frame.Local.label == label) {
 			return frame, scopes
 		}
 	}
@@ -33,7 +38,7 @@ func (r *runner) enclosing(kind flow.Kind, label string) (found *flow.Frame[*sta
 
 // isNestedScript says whether the current script was started by another one.
 func (r *runner) isNestedScript() bool {
-	frame, _ := r.enclosing(flow.Script, "")
+	frame, _ := r.enclosing(flow.Script, anyLabel)
 	return frame != r.Frames[0]
 }
 
@@ -73,7 +78,7 @@ func (r *runner) labelLoop(label string) {
 }
 
 // jump ends the current path. It goes on at the end of the nearest frame of a kind. jump says whether there is one.
-func (r *runner) jump(kind flow.Kind) bool { return r.jumpToLabel(kind, "") }
+func (r *runner) jump(kind flow.Kind) bool { return r.jumpToLabel(kind, anyLabel) }
 
 // jumpToLabel is jump for the loop that has a label. An empty label stands for the nearest loop.
 func (r *runner) jumpToLabel(kind flow.Kind, label string) bool {
@@ -85,24 +90,26 @@ func (r *runner) jumpToLabel(kind flow.Kind, label string) bool {
 	return frame != nil
 }
 
-// stop ends the script. It records the stop if every path reaches it, unless it only ends a nested script.
-func (r *runner) stop(stop trace.Stop) {
+// endEarly ends the script. It records that if every path gets here, unless this is an exit from a nested script.
+func (r *runner) endEarly(earlyEnd trace.EarlyEnd) {
 	if r.State.ended {
 		return
 	}
-	if onlyReturnsToCaller := stop.Kind == trace.Exits && r.isNestedScript(); r.Certain() && !onlyReturnsToCaller {
-		stop.Outermost = !r.startedByBatch || stop.EndsBoot()
-		r.RecordStop(stop)
+	onlyReturnsToCaller := earlyEnd.Kind == trace.Exits && r.isNestedScript()
+	if r.CertainlyReached() && !onlyReturnsToCaller {
+		earlyEnd.Outermost = !r.startedByBatch || earlyEnd.EndsBoot()
+		r.RecordEarlyEnd(earlyEnd)
 	}
-	if stop.Kind == trace.Exits {
+	if earlyEnd.Kind == trace.Exits {
 		r.jump(flow.Script)
 	}
 	r.State.ended = true
 }
 
-// searchSkipped looks for a bootstrap call in the statements that a stop keeps from running.
+// searchSkipped looks for a bootstrap call in the statements that an early end keeps from running. It replays them on a
+// copy of the runner, so they change nothing here.
 func (r *runner) searchSkipped(stmts []node) {
-	paths, ok := r.Skip(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
+	paths, ok := r.ForkForSkipped(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
 	if !ok {
 		return
 	}

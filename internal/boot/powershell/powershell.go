@@ -32,8 +32,9 @@ func (m *Machine) Run(script trace.Text) {
 }
 
 // inProcess runs body in a new PowerShell process. Only its files and the machine's variables remain after it.
-// skippedBy is the stop that keeps the process from running, or nil.
-func (m *Machine) inProcess(skippedBy *trace.Stop, body func(*runner)) {
+// skippedBy is the earlier exit, restart or hang that keeps the process from running, or nil. A skipped process is
+// still replayed, to find its bootstrap calls, but it changes nothing on the machine.
+func (m *Machine) inProcess(skippedBy *trace.EarlyEnd, body func(*runner)) {
 	global := scope{}
 	maps.Copy(global, m.environment)
 	start := &state{vars: variables{scopes: []scope{global}}, files: m.files, bootstraps: m.Record.Bootstraps}
@@ -43,7 +44,7 @@ func (m *Machine) inProcess(skippedBy *trace.Stop, body func(*runner)) {
 		operators: operators{record: m.Record},
 	}
 	r.Within(flow.Script, func() { body(r) })
-	if skippedBy != nil || m.Record.Halted() {
+	if skippedBy != nil || m.Record.HaltedAtLimit() {
 		return
 	}
 	m.files = r.State.files
@@ -89,8 +90,8 @@ func (s source) text(n node) trace.Text { return s.code.Slice(n.bounds().start, 
 // runCode parses a script and runs it in the current scope. None of it runs if it does not parse.
 func (r *runner) runCode(code trace.Text, args []argument) {
 	const bytesParsedPerStep = 64
-	if !r.Record.Spend(1 + code.Len()/bytesParsedPerStep) {
-		r.Record.LocateHalt(code.Between(0, 0))
+	if !r.Record.AllowWork(1 + code.Len()/bytesParsedPerStep) {
+		r.Record.LocateHaltIfAny(code.Between(0, 0))
 		return
 	}
 	outer := r.source
@@ -108,7 +109,7 @@ func (r *runner) runCode(code trace.Text, args []argument) {
 func (r *runner) handleParseError(err *parseError) {
 	code := r.source.code
 	hasUnknownText := strings.Contains(code.String(), trace.Unknown)
-	if err.certain && r.Certain() && !hasUnknownText {
+	if err.certain && r.CertainlyReached() && !hasUnknownText {
 		r.Record.Errors = append(r.Record.Errors, trace.SyntaxError{
 			At:                r.source.span(err.at),
 			Opened:            r.source.span(err.opened),
@@ -125,27 +126,28 @@ func (r *runner) handleParseError(err *parseError) {
 		why = "it may have a syntax error: " + err.message
 	}
 	at := code.Between(err.at.start, err.at.start)
-	r.unseenCode(at)
-	// Code that a script builds from unknown values only counts as unseen.
+	r.noteUnreadableAndForgetVariables(at)
+	// Code that a script builds from unknown values only counts as unreadable.
 	if isUserData := r.depth == 0; isUserData || !hasUnknownText {
 		r.Abandon(at, why)
 	}
 }
 
-// unknownResult ends a command whose output is unknown, and which may throw an error.
-func (r *runner) unknownResult() {
+// endWithUnknownResult ends a command whose output is unknown, and which may throw an error.
+func (r *runner) endWithUnknownResult() {
 	r.mayThrow()
 	r.emit(unknown)
 }
 
-// unseenProgram ends a command that replay cannot read, and that may bootstrap the node.
-func (r *runner) unseenProgram(at trace.Span) {
-	r.NoteUnseen(at)
-	r.unknownResult()
+// noteUnreadableProgram ends a command that replay cannot read, and that may bootstrap the node.
+func (r *runner) noteUnreadableProgram(at trace.Span) {
+	r.NoteUnreadableCode(at)
+	r.endWithUnknownResult()
 }
 
-// unseenCode is unseenProgram for code that runs in the current scope, and so may also set any variable.
-func (r *runner) unseenCode(at trace.Span) {
-	r.unseenProgram(at)
+// noteUnreadableAndForgetVariables is noteUnreadableProgram for code that runs in the current scope, and so may also
+// set any variable.
+func (r *runner) noteUnreadableAndForgetVariables(at trace.Span) {
+	r.noteUnreadableProgram(at)
 	r.State.vars.forgetAll()
 }

@@ -12,39 +12,53 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file follows powershell.exe and its command line, when a batch script or another PowerShell script starts it.
+// This file works out what powershell.exe does with its command line, such as
+//
+//	powershell -ExecutionPolicy Bypass -File "C:\setup.ps1" -Name value
+//
+// It finds the code or the script file that would run, and replays that. There are two ways in: [Machine.Start] for a
+// line of a batch script, and startChildPowerShell for a line of a PowerShell script. A command line that cannot be
+// understood is recorded as an unreadable program, which may or may not bootstrap the node.
 
 // Process is a program that a batch script starts.
 type Process struct {
+	// At is the place of the command in the user data.
 	At trace.Span
 	// Words holds the program's name and its arguments.
 	Words []trace.Arg
 	// Env holds the variables that the batch script has set, by their names in lower case.
 	Env map[string]trace.Text
-	// SkippedBy is the stop that keeps the line from running, or nil.
-	SkippedBy *trace.Stop
+	// SkippedBy is the batch script's earlier exit, which keeps the line from running, or nil.
+	SkippedBy *trace.EarlyEnd
 	// Uncertain says that the line may not run.
 	Uncertain bool
 }
 
-// Start replays a process. If its last statement is a bootstrap call, Start returns that call.
+// Start replays any program that a batch script starts. If the last statement that it runs is a bootstrap call, Start
+// returns that call, so that the caller can check whether its next line is meant as more arguments.
 func (m *Machine) Start(process Process) (lastCall *trace.Call) {
 	cmd := invocation{at: process.At, nameAt: process.Words[0].At, name: process.Words[0].Text}
 	for _, word := range process.Words[1:] {
-		cmd.args = append(cmd.args, argument{value: stringOf(word.Text), at: word.At, anyWordCount: word.AnyWordCount})
+		arg := argument{value: stringOf(word.Text), at: word.At, wordCountUnknown: word.WordCountUnknown}
+		cmd.args = append(cmd.args, arg)
 	}
-	m.inProcess(cmp.Or(m.Record.BootEnd(), process.SkippedBy), func(r *runner) {
+	// The line does not run after an earlier restart or hang, or after the batch script has exited.
+	skippedBy := cmp.Or(m.Record.BootEnd(), process.SkippedBy)
+	m.inProcess(skippedBy, func(r *runner) {
 		r.startedByBatch = true
 		bootstrapsBefore := r.State.bootstraps
 		if process.Uncertain {
-			r.Undecided++
+			// Treat the whole process as the inside of an if whose condition is unknown.
+			r.UnknownConditions++
 		}
-		r.Record.Spend(len(process.Env) / itemsPerStep)
+		// The process inherits the batch script's variables, as $env:NAME.
+		r.Record.CountWork(len(process.Env) / itemsPerStep)
 		for name, text := range process.Env {
 			r.setVariable(envPrefix+name, stringOf(text))
 		}
 		cmdlets{r}.runFromBatch(cmd)
 		if process.Uncertain {
+			// The count is of the bootstrap calls that are certain to run, so take this process's calls out again.
 			r.State.bootstraps = bootstrapsBefore
 		}
 		lastCall = r.bootstrapCall
@@ -52,6 +66,8 @@ func (m *Machine) Start(process Process) (lastCall *trace.Call) {
 	return lastCall
 }
 
+// runFromBatch runs the program that a batch script names. Naming the bootstrap script itself is a mistake, because
+// cmd.exe cannot run a .ps1 file.
 func (c cmdlets) runFromBatch(cmd invocation) {
 	const fix = "Put powershell -File before the script's path, and the path in double quotes."
 	switch name := programName(cmd.name.String()); {
@@ -62,33 +78,39 @@ func (c cmdlets) runFromBatch(cmd invocation) {
 	case cmd.isUnquotedBootstrapPath():
 		c.failBootstrap(cmd, runsCProgram, fix)
 	default:
-		c.runUnfollowed(name, cmd)
+		c.runOtherCommand(name, cmd)
 	}
 }
 
-// These match the options of powershell.exe, in lower case. An option may be shortened.
+// These match the options of powershell.exe, in lower case and without the dash. An option may be shortened.
 var (
-	// switchOption matches -NoLogo, -NoProfile, -NonInteractive, -Sta and -Mta.
+	// switchOption matches -NoLogo, -NoProfile, -NonInteractive, -Sta and -Mta, which take no value.
 	switchOption = regexp.MustCompile(`^(nol|nop|noni|sta|mta)`)
-	// valueOption matches -ExecutionPolicy, -WindowStyle, -InputFormat, -OutputFormat and -Version.
+	// valueOption matches -ExecutionPolicy (or -ep), -WindowStyle, -InputFormat (or -if), -OutputFormat and -Version,
+	// which take one value.
 	valueOption = regexp.MustCompile(`^(ex|ep$|w|inp|if$|o|v)`)
-	// encodedCommandOption matches -EncodedCommand.
+	// encodedCommandOption matches -EncodedCommand, and its short forms such as -e and -enc.
 	encodedCommandOption = regexp.MustCompile(`^(e|ec|en|enc|encodedc\w*)$`)
 )
 
-// runPowerShellExe follows the command line of powershell.exe.
+// runPowerShellExe skips the options of powershell.exe up to the one that says what to run, and runs that.
 func (c cmdlets) runPowerShellExe(cmd invocation) {
-	runWords := func(words []argument) { c.runText(c.operators.toText(array(valuesOf(words))), cmd.at) }
+	// runWords joins words with spaces, and runs the result as PowerShell code.
+	runWords := func(words []argument) {
+		code := c.operators.toText(array(valuesOf(words)))
+		c.runText(code, cmd.at)
+	}
 	args := cmd.args
-	for len(args) > 0 && !args[0].anyWordCount {
+	// An unknown value may stand for any options, so nothing after it can be read.
+	for len(args) > 0 && !args[0].wordCountUnknown {
 		word := strings.ToLower(args[0].text.String())
 		option := strings.TrimLeft(word, "-/")
 		if isOption := option != word; !isOption {
-			runWords(args)
+			runWords(args) // -Command is the default
 			return
 		}
 		if option == "" || len(args) == 1 {
-			break
+			break // a lone dash, or an option with nothing after it, names no code
 		}
 		isShortFor := func(name string) bool { return strings.HasPrefix(name, option) }
 		switch {
@@ -104,35 +126,36 @@ func (c cmdlets) runPowerShellExe(cmd invocation) {
 		case switchOption.MatchString(option):
 			args = args[1:]
 		case valueOption.MatchString(option):
-			args = args[2:]
+			args = args[2:] // the option and its value
 		default:
-			args = nil // replay does not know this option
+			args = nil // this option is not known, so it is not known whether a value follows it
 		}
 	}
-	c.unseenProgram(cmd.at)
+	// Nothing was found that could be replayed.
+	c.noteUnreadableProgram(cmd.at)
 }
 
-// decodeCommand decodes the value of -EncodedCommand, which is UTF-16 in base64.
+// decodeCommand decodes the value of -EncodedCommand, which is UTF-16 in base64. If that fails, the code is unknown.
 func decodeCommand(encoded trace.Text) trace.Text {
 	utf16, err := base64.StdEncoding.DecodeString(encoded.String())
 	if err != nil {
-		return encoded.Unknown()
+		return encoded.AsUnknown()
 	}
 	code, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(utf16)
 	if err != nil {
-		return encoded.Unknown()
+		return encoded.AsUnknown()
 	}
 	return encoded.Derive(string(code))
 }
 
-// startChildPowerShell follows a script's own call of powershell.exe, but only with -File. Any other call is unseen,
-// because Windows PowerShell changes the quotes in the arguments that it passes on.
+// startChildPowerShell follows a PowerShell script's call of powershell.exe, but only with -File. Any other call counts
+// as unreadable, because Windows PowerShell changes the quotes in the arguments that it passes on.
 func (c cmdlets) startChildPowerShell(cmd invocation) {
 	fileOption := slices.IndexFunc(cmd.args, func(arg argument) bool {
 		return arg.isParameter && strings.EqualFold(arg.text.String(), "file")
 	})
 	if fileOption < 0 || fileOption+1 == len(cmd.args) {
-		c.unseenProgram(cmd.at)
+		c.noteUnreadableProgram(cmd.at)
 		return
 	}
 	c.runFile(cmd, cmd.args[fileOption+1:])
@@ -149,10 +172,11 @@ func (c cmdlets) runFile(cmd invocation, words []argument) {
 	c.runProgram(cmd)
 }
 
-// parameterWord matches -Name or -Name: at the start of a word, and captures the name and the colon.
+// parameterWord matches the word -Name, or the -Name: at the start of -Name:value. It captures the name and the colon.
 var parameterWord = regexp.MustCompile(`^-([A-Za-z]\w*)(:|$)`)
 
-// scriptArguments returns what a script gets for one word after -File. That is two arguments for -Name:value.
+// scriptArguments returns what a script gets for one word after -File: a value, a parameter's name, or both for
+// -Name:value.
 func scriptArguments(word argument) []argument {
 	if word.isParameter {
 		return []argument{word}
@@ -162,15 +186,18 @@ func scriptArguments(word argument) []argument {
 	if match == nil {
 		if strings.HasPrefix(text, "-") && strings.Contains(text, ":") {
 			// powershell.exe cuts such a word at its colon, and what the script then gets differs by version.
-			word.text = word.text.Unknown()
+			word.text = word.text.AsUnknown()
 		}
 		return []argument{word}
 	}
-	name := word.text.Slice(len("-"), len("-")+len(match[1]))
-	parameter := argument{value: stringOf(name), at: word.at, isParameter: true, hasColon: match[2] != ""}
-	if match[0] == text {
+	beforeValue := match[0]
+	nameLength := len(match[1])
+	hasColon := match[2] != ""
+	name := word.text.Slice(len("-"), len("-")+nameLength)
+	parameter := argument{value: stringOf(name), at: word.at, isParameter: true, hasColon: hasColon}
+	if hasValue := beforeValue != text; !hasValue {
 		return []argument{parameter}
 	}
-	word.text = word.text.From(len(match[0]))
+	word.text = word.text.From(len(beforeValue))
 	return []argument{parameter, word}
 }

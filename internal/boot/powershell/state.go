@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// When only the node can decide a condition, package flow follows both branches, or paths. This file holds what may
+// differ between them, and copies and merges it.
+
 // state is a PowerShell process, and the machine around it, on one path through the script.
 type state struct {
 	vars  variables
@@ -22,14 +25,15 @@ type state struct {
 func (s *state) Clone(record *trace.Record) *state {
 	clone := *s
 	clone.vars = s.vars.clone(record)
-	clone.output = slices.Clip(s.output)
+	clone.output = slices.Clip(s.output) // so that an append on one path does not show on the other
 	return &clone
 }
 
 // Ended implements [flow.State].
 func (s *state) Ended() bool { return s.ended }
 
-// Merge implements [flow.State]. The other state may be nil.
+// Merge implements [flow.State]: it returns a state that stands for both paths, in which what differs is unknown. A
+// path that has ended adds nothing. The other state may be nil.
 func (s *state) Merge(other *state) *state {
 	switch {
 	case other == nil || other.ended:
@@ -44,7 +48,8 @@ func (s *state) Merge(other *state) *state {
 	return s
 }
 
-// ForgetChanges implements [flow.State].
+// ForgetChanges implements [flow.State]: it makes unknown each file and variable that differs from an earlier state,
+// and says whether any of them was known there.
 func (s *state) ForgetChanges(before *state) (forgotAny bool) {
 	s.files, forgotAny = s.files.ForgetChanges(before.files)
 	forgotVariable := s.vars.forgetChanges(before.vars)

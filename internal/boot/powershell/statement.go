@@ -7,8 +7,10 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file runs statements and pipelines.
+// This file replays statements and pipelines: it works out what they would do, and executes nothing. r.State belongs to
+// the current path, which is one way through the script's branches.
 
+// runList runs statements in order, until the path leaves them or the replay reaches a limit.
 func (r *runner) runList(stmts []node) {
 	traps := trapsAmong(stmts)
 	for i, stmt := range stmts {
@@ -23,8 +25,8 @@ func (r *runner) runList(stmts []node) {
 		} else {
 			r.runWithTraps(stmt, traps)
 		}
-		if r.Record.Halted() {
-			r.Record.LocateHalt(r.source.span(stmt))
+		if r.Record.HaltedAtLimit() {
+			r.Record.LocateHaltIfAny(r.source.span(stmt))
 			return
 		}
 	}
@@ -33,18 +35,18 @@ func (r *runner) runList(stmts []node) {
 // takeStep counts one step, and says whether the path goes on and the limits of the replay allow it.
 func (r *runner) takeStep() bool {
 	if r.depth > maxDepth {
-		r.Record.Halt(nestedTooDeeply)
+		r.Record.HaltAtLimit(nestedTooDeeply)
 	}
 	// The more files have been written, the longer it takes a statement to find one.
 	const writesPerStep = 256
-	return !r.State.ended && r.Record.Spend(1+r.State.files.Writes()/writesPerStep)
+	return !r.State.ended && r.Record.AllowWork(1+r.State.files.Writes()/writesPerStep)
 }
 
 // emit writes a value to the pipeline. Output that nothing captures is thrown away.
 func (r *runner) emit(v value) {
 	const itemsEmittedPerStep = 16
 	items := v.asItems()
-	if r.captures > 0 && r.Record.Spend(len(items)/itemsEmittedPerStep) {
+	if r.captures > 0 && r.Record.AllowWork(len(items)/itemsEmittedPerStep) {
 		r.State.output = append(r.State.output, items...)
 	}
 }
@@ -113,10 +115,10 @@ func (r *runner) runDeclaration(stmt *declaration) {
 	case "data":
 		r.setVariable(stmt.name, unknown)
 	case "class", "workflow", "configuration":
-		r.NoteUnseen(r.source.span(stmt))
+		r.NoteUnreadableCode(r.source.span(stmt))
 	case "using":
 		if stmt.name == "module" {
-			r.NoteUnseen(r.source.span(stmt))
+			r.NoteUnreadableCode(r.source.span(stmt))
 			r.State.vars.incomplete = true
 		}
 	}
@@ -183,15 +185,15 @@ func (r *runner) runJump(stmt *jumpStmt) {
 	isFailure := stmt.keyword == "exit" && operand.isKnownScalar() && status != "" && status != "0"
 	switch {
 	case status == restartStatus:
-		r.unseenProgram(at)
-		if r.Certain() {
+		r.noteUnreadableProgram(at)
+		if r.CertainlyReached() {
 			r.Abandon(at, "it restarts the instance with exit 3010, and this tool does not follow the next run")
 		}
 		r.State.ended = true
 	case isFailure && !r.isNestedScript():
-		r.stop(trace.Stop{Kind: trace.Fails, At: at, Why: "exits with status " + status})
+		r.endEarly(trace.EarlyEnd{Kind: trace.Fails, At: at, Why: "exits with status " + status})
 	default:
-		r.stop(trace.Stop{Kind: trace.Exits, At: at, Why: "exits"})
+		r.endEarly(trace.EarlyEnd{Kind: trace.Exits, At: at, Why: "exits"})
 	}
 }
 

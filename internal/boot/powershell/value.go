@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file declares PowerShell's values as replay knows them, and merges the values that a variable has on two
+// branches of a condition.
+
 // kind is the type of a value.
 type kind int
 
@@ -183,6 +186,7 @@ func either(a, b value) value {
 	switch {
 	case a.kind != b.kind || !sameIdentity || a.number != b.number || len(a.items) != len(b.items):
 		return unknown
+	// Two strings keep the words that they both start with.
 	case a.kind == stringKind:
 		return stringOf(trace.Either(a.text, b.text))
 	case shareItems(a, b):

@@ -9,6 +9,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file stores the variables and functions of a PowerShell process. It also merges those of two paths, which are
+// the two branches of a condition that only the node can decide.
+
 // scope holds the variables of a script or a function, by their names in lower case. It also holds some other
 // things, whose keys start with one of the prefixes below.
 type scope map[string]value
@@ -42,7 +45,7 @@ func (vars *variables) current() scope { return vars.scopes[len(vars.scopes)-1] 
 // locate returns the scope that an assignment to a variable goes to, and the variable's key there.
 func (vars *variables) locate(name string) (target scope, key string) {
 	key = strings.ToLower(name)
-	if key == "psitem" {
+	if key == "psitem" { // another name for $_
 		return vars.current(), "_"
 	}
 	prefix, rest, hasPrefix := strings.Cut(key, ":")
@@ -135,11 +138,11 @@ func (vars *variables) replaceShared(old, changed value) {
 	}
 }
 
-// clone copies the scopes, and counts the steps for that in the record.
+// clone copies the scopes, and counts the work of that in the record.
 func (vars *variables) clone(record *trace.Record) variables {
 	scopes := make([]scope, len(vars.scopes))
 	for i, each := range vars.scopes {
-		record.Spend(1 + len(each)/itemsPerStep)
+		record.CountWork(1 + len(each)/itemsPerStep)
 		scopes[i] = maps.Clone(each)
 	}
 	return variables{scopes: scopes, incomplete: vars.incomplete}

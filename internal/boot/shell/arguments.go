@@ -10,7 +10,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file turns the words of a command into its arguments. One word can give several arguments, or none.
+// This file turns the words of a command into its arguments. One word can give several arguments, or none. Each word is
+// first expanded into pieces, such as a quoted string or a variable's value. The values that have no quotes around them
+// are then split at spaces.
 
 // arguments expands words into arguments. It also returns the variables in them that are not set.
 func (e expander) arguments(words []*syntax.Word) (args []trace.Arg, unset []trace.UnsetVariable) {
@@ -33,7 +35,7 @@ func (e expander) arguments(words []*syntax.Word) (args []trace.Arg, unset []tra
 			args = splitter.split(pieces)
 		}
 		const argumentsPerStep = 256
-		if !e.Record.Spend(len(args) / argumentsPerStep) {
+		if !e.Record.AllowWork(len(args) / argumentsPerStep) {
 			return nil, nil
 		}
 	}
@@ -53,7 +55,8 @@ func plainLiteral(word *syntax.Word) *syntax.Lit {
 var (
 	// braceExpansion matches {a,b} and {1..5}.
 	braceExpansion = regexp.MustCompile(`\{[^{}]*(,|\.\.)[^{}]*\}`)
-	numberRange    = regexp.MustCompile(`^\{(\d{1,4})\.\.(\d{1,4})\}$`)
+	// numberRange matches a word such as {1..5}, and captures both numbers.
+	numberRange = regexp.MustCompile(`^\{(\d{1,4})\.\.(\d{1,4})\}$`)
 )
 
 func hasBraceExpansion(pieces []piece) bool {
@@ -66,7 +69,8 @@ func hasBraceExpansion(pieces []piece) bool {
 	return strings.Contains(unquoted.String(), "{") && braceExpansion.MatchString(unquoted.String())
 }
 
-// expandBraces expands a word that is a rising range such as {1..5}. Any other brace expansion is unknown.
+// expandBraces expands a word that is a rising range such as {1..5}. Any other brace expansion is unknown. literal is
+// the word as plain text, or "" if it has quotes or variables.
 func expandBraces(literal string, written trace.Text, at trace.Span) (args []trace.Arg) {
 	if ends := numberRange.FindStringSubmatch(literal); ends != nil {
 		first, hasNoLeadingZero := parseInteger(ends[1])
@@ -76,7 +80,7 @@ func expandBraces(literal string, written trace.Text, at trace.Span) (args []tra
 		}
 	}
 	if args == nil {
-		return []trace.Arg{{Text: written.Unknown(), At: at, AnyWordCount: true}}
+		return []trace.Arg{{Text: written.AsUnknown(), At: at, WordCountUnknown: true}}
 	}
 	return args
 }
@@ -101,8 +105,8 @@ type wordSplitter struct {
 	// texts holds the parts of the argument that is being built.
 	texts []trace.Text
 	// hasArgument says that there is such an argument, even if it is empty, as "" is.
-	hasArgument  bool
-	anyWordCount bool
+	hasArgument      bool
+	wordCountUnknown bool
 }
 
 // split appends the word's arguments to s.args, and returns them all.
@@ -117,7 +121,7 @@ func (s *wordSplitter) split(pieces []piece) []trace.Arg {
 		}
 		s.texts = append(s.texts, p.Text)
 		s.hasArgument = s.hasArgument || p.quoted || p.Len() > 0
-		s.anyWordCount = s.anyWordCount || p.anyWordCount
+		s.wordCountUnknown = s.wordCountUnknown || p.wordCountUnknown
 	}
 	s.endArgument()
 	return s.args
@@ -125,8 +129,9 @@ func (s *wordSplitter) split(pieces []piece) []trace.Arg {
 
 // addAndSplit adds a value that has no quotes around it, and ends the argument at each separator in it.
 func (s *wordSplitter) addAndSplit(value trace.Text) {
+	// If IFS is unknown, so are the places at which the value is split.
 	if !trace.Known(s.separators) && value.Len() > 0 {
-		value = value.Unknown()
+		value = value.AsUnknown()
 		s.separators = ""
 	}
 	for {
@@ -137,7 +142,7 @@ func (s *wordSplitter) addAndSplit(value trace.Text) {
 		}
 		s.texts = append(s.texts, head)
 		s.hasArgument = s.hasArgument || head.Len() > 0
-		s.anyWordCount = s.anyWordCount || strings.Contains(head.String(), trace.Unknown)
+		s.wordCountUnknown = s.wordCountUnknown || strings.Contains(head.String(), trace.Unknown)
 		if end < 0 {
 			return
 		}
@@ -151,9 +156,10 @@ func (s *wordSplitter) addAndSplit(value trace.Text) {
 
 func (s *wordSplitter) endArgument() {
 	if s.hasArgument {
-		s.args = append(s.args, trace.Arg{Text: s.record.Concat(s.texts...), At: s.at, AnyWordCount: s.anyWordCount})
+		arg := trace.Arg{Text: s.record.Concat(s.texts...), At: s.at, WordCountUnknown: s.wordCountUnknown}
+		s.args = append(s.args, arg)
 	}
 	s.texts = s.texts[:0]
 	s.hasArgument = false
-	s.anyWordCount = false
+	s.wordCountUnknown = false
 }

@@ -9,6 +9,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file evaluates the shell's arithmetic. A number is not known if it depends on a value that only the node has.
+
 // calculator evaluates integer arithmetic, as in $((...)).
 type calculator struct{ *runner }
 

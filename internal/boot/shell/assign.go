@@ -46,12 +46,14 @@ func (r *runner) assign(assign *syntax.Assign, value variable) {
 	old := r.State.lookup(name)
 	extendsArray := assign.Array != nil && assign.Append
 	switch {
+	// Replay does not follow name[2]=value, or an append to an array whose length is unknown.
 	case assign.Index != nil || (extendsArray && old.shapeUnknown):
 		value = anyValue()
 	case extendsArray:
+		// This is roughly the memory that one item takes.
 		const bytesPerItem = 64
 		value.items = slices.Concat(old.items, value.items)
-		r.Record.SpendOnValue(len(value.items) * bytesPerItem)
+		r.Record.CountValueSize(len(value.items) * bytesPerItem)
 	case assign.Array == nil:
 		// A single value replaces, or extends, only the first item of an array.
 		if assign.Append {
@@ -75,7 +77,7 @@ func (e expander) assignedValue(assign *syntax.Assign) variable {
 			return anyValue()
 		}
 		words, _ := e.arguments([]*syntax.Word{element.Value})
-		if hasAnyWordCount(words) {
+		if isWordCountUnknown(words) {
 			return anyValue()
 		}
 		array.items = append(array.items, textsOf(words)...)
@@ -83,9 +85,9 @@ func (e expander) assignedValue(assign *syntax.Assign) variable {
 	return array
 }
 
-// unfollowedOptions are the options of declare that change how a value is stored: as a table, a number, a reference,
+// storageOptions are the options of declare that change how a value is stored: as a table, a number, a reference,
 // in lower case or in upper case.
-const unfollowedOptions = "Ainlu"
+const storageOptions = "Ainlu"
 
 // declare follows export, local, declare and readonly.
 func (r *runner) declare(clause *syntax.DeclClause) {
@@ -102,12 +104,13 @@ func (r *runner) declare(clause *syntax.DeclClause) {
 			continue
 		}
 		name := assign.Name.Value
+		// letters holds the options so far, such as "-g-x".
 		if isGlobal := keyword == "export" || keyword == "readonly" || strings.Contains(letters, "g"); !isGlobal {
 			r.makeLocal(name)
 		}
-		if strings.ContainsAny(letters, unfollowedOptions) {
+		if strings.ContainsAny(letters, storageOptions) {
 			r.State.vars.set(name, anyValue())
-		} else if !assign.Naked {
+		} else if hasValue := !assign.Naked; hasValue {
 			r.assign(assign, values[i])
 		}
 		if keyword == "export" || strings.Contains(letters, "x") {
@@ -136,7 +139,7 @@ func declareWord(vars *variables, keyword string, word trace.Text) (option strin
 
 // makeLocal hides a variable until the current function returns. Outside a function, it does nothing.
 func (r *runner) makeLocal(name string) {
-	frame := r.enclosing(flow.Function, 1)
+	frame := r.enclosing(flow.Function, innermost)
 	if frame == nil {
 		return
 	}

@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file works out what bash's builtins would do. Each sets State.status, which is $?. It is unknownStatus, a
+// negative number, if only the node can know it.
+
 // builtins runs the commands that are part of the shell itself.
 type builtins struct{ *runner }
 
@@ -53,7 +56,7 @@ func (b builtins) run(command invocation) bool {
 		b.jump(flow.Round, numberArgument(args, 1))
 	case "return":
 		b.State.status = numberArgument(args, statusBefore)
-		b.jump(flow.Function, 1)
+		b.jump(flow.Function, innermost)
 	case "exit":
 		b.exit(command.at, numberArgument(args, statusBefore))
 	case "eval":
@@ -72,13 +75,14 @@ func numberArgument(args []trace.Arg, ifMissing int) int {
 	if len(args) == 0 {
 		return ifMissing
 	}
-	const statuses = 256
+	const statuses = 256 // an exit status is one byte
 	if number, isKnown := parseInteger(args[0].String()); isKnown && number >= 0 {
 		return number % statuses
 	}
 	return unknownStatus
 }
 
+// changeDirectory follows cd DIR. After any other form, the working directory is unknown.
 func (b builtins) changeDirectory(args []trace.Arg) {
 	files := &b.State.files
 	files.dir = trace.Unknown
@@ -90,9 +94,9 @@ func (b builtins) changeDirectory(args []trace.Arg) {
 func (b builtins) exit(at trace.Span, status int) {
 	b.State.status = status
 	if status > 0 {
-		b.stop(trace.Stop{Kind: trace.Fails, At: at, Why: "exits with status " + strconv.Itoa(status)})
+		b.endEarly(trace.EarlyEnd{Kind: trace.Fails, At: at, Why: "exits with status " + strconv.Itoa(status)})
 	} else {
-		b.stop(trace.Stop{Kind: trace.Exits, At: at, Why: "exits"})
+		b.endEarly(trace.EarlyEnd{Kind: trace.Exits, At: at, Why: "exits"})
 	}
 }
 
@@ -120,6 +124,7 @@ func (b builtins) readInto(args []trace.Arg) {
 
 func (b builtins) echo(args []trace.Arg) {
 	letters := ""
+	// Only words such as -n, -e and -ne are options. echo prints any other.
 	for len(args) > 0 && isOption(args[0]) && strings.Trim(args[0].String()[1:], "neE") == "" {
 		letters += args[0].String()
 		args = args[1:]
@@ -135,25 +140,25 @@ func (b builtins) echo(args []trace.Arg) {
 }
 
 func (b builtins) printf(args []trace.Arg) {
-	if len(args) > 2 && args[0].String() == "-v" {
+	if len(args) > 2 && args[0].String() == "-v" { // printf -v NAME FORMAT stores its output in a variable
 		output := b.capture(func() { b.printf(args[2:]) })
 		b.State.vars.set(args[1].String(), scalar(output))
 		return
 	}
 	hasOtherOption := len(args) > 0 && strings.HasPrefix(args[0].String(), "-") && args[0].String() != "--"
 	args = withoutDoubleDash(args)
-	if hasOtherOption || len(args) == 0 || !args[0].Known() || hasAnyWordCount(args) {
-		b.unknownResult()
+	if hasOtherOption || len(args) == 0 || !args[0].Known() || isWordCountUnknown(args) {
+		b.endWithUnknownResult()
 		return
 	}
 	format := expandEscapes(args[0].Text)
 	values := textsOf(args[1:])
 	// printf repeats its format until it has used all the values.
-	for b.Record.Spend(1) {
+	for b.Record.AllowWork(1) {
 		used, isKnown := b.printFormat(format, values)
 		values = values[used:]
 		if !isKnown {
-			b.unknownResult()
+			b.endWithUnknownResult()
 			return
 		}
 		if used == 0 || len(values) == 0 {
@@ -164,7 +169,7 @@ func (b builtins) printf(args []trace.Arg) {
 
 // printFormat prints a format once, and counts the values that it used. It follows only %s and %%.
 func (b builtins) printFormat(format trace.Text, values []trace.Text) (used int, isKnown bool) {
-	for format.Len() > 0 && b.Record.Spend(1) {
+	for format.Len() > 0 && b.Record.AllowWork(1) {
 		plain, rest, hasVerb := format.Cut("%")
 		b.print(plain)
 		if !hasVerb {
@@ -194,6 +199,7 @@ func withoutDoubleDash(args []trace.Arg) []trace.Arg {
 	return args
 }
 
+// set applies options such as -e. Any words after them become $1, $2 and so on.
 func (b builtins) set(command invocation) {
 	args := command.args()
 	optionCount := b.applyOptions(trace.Strings(args), command.at)
@@ -208,7 +214,7 @@ func (b builtins) eval(command invocation) {
 	if code.Known() {
 		b.runCode(code)
 	} else {
-		b.unseenCode(command.at)
+		b.noteUnreadableAndForgetVariables(command.at)
 	}
 }
 
@@ -235,6 +241,7 @@ func (b builtins) sourceFile(command invocation) {
 		b.runBootstrap(trace.BootstrapSh, command.withWords(args))
 		return
 	}
+	// The content starts with the Unknown marker if the user data did not write the file, or only appended to it.
 	content := b.State.files.read(args[0].Text)
 	isProfile := systemProfiles[name] || strings.HasPrefix(name, "/etc/profile.d/")
 	if isProfile && strings.HasPrefix(content.String(), trace.Unknown) {

@@ -13,7 +13,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file runs simple commands: it expands their words, and finds the function or program that they call.
+// This file runs simple commands: it expands their words, and finds the function or program that they call. Nothing is
+// executed. A call of a bootstrap program is recorded with its arguments, and so is any program that replay cannot
+// read.
 
 // invocation is a simple command whose words have been expanded.
 type invocation struct {
@@ -38,8 +40,8 @@ func (c invocation) withWords(words []trace.Arg) invocation {
 
 // markAsRestOfBootstrap notes that this unknown command may be meant as more arguments of the call before it.
 func (c invocation) markAsRestOfBootstrap() {
-	if c.bootstrapBefore != nil && c.bootstrapBefore.Next == nil {
-		c.bootstrapBefore.Next = new(c.words[0])
+	if c.bootstrapBefore != nil && c.bootstrapBefore.NextCommand == nil {
+		c.bootstrapBefore.NextCommand = new(c.words[0])
 	}
 }
 
@@ -47,6 +49,7 @@ func (r *runner) runSimpleCommand(call *syntax.CallExpr) {
 	command := invocation{at: r.source.span(call), bootstrapBefore: r.last.bootstrap}
 	r.last = lastCommand{}
 	command.words, command.unset = r.expand().arguments(call.Args)
+	// A statement such as NAME=value has no command.
 	if len(command.words) == 0 {
 		r.assignAll(call.Assigns)
 		if !r.State.ended && !r.last.hadSubstitution {
@@ -57,7 +60,7 @@ func (r *runner) runSimpleCommand(call *syntax.CallExpr) {
 	saved := r.assignForCommand(call.Assigns)
 	switch {
 	case r.State.ended:
-		r.recordStoppedBootstrap(command)
+		r.recordAbortedBootstrap(command)
 		return
 	case r.isBrokenAssignment(call, command):
 		r.fail(notFoundStatus, failure{
@@ -78,6 +81,7 @@ func (r *runner) isBrokenAssignment(call *syntax.CallExpr, command invocation) b
 		return false
 	}
 	if len(command.words) > 1 {
+		// One written word may have expanded to several, so there may be no second one.
 		secondWord := r.source.text(call.Args[min(1, len(call.Args)-1)])
 		if !strings.HasPrefix(secondWord.String(), "=") {
 			return false
@@ -85,6 +89,7 @@ func (r *runner) isBrokenAssignment(call *syntax.CallExpr, command invocation) b
 		return syntax.ValidName(name) && name == strings.ToUpper(name) && trace.Known(name)
 	}
 	const longestFileName = 255
+	// In CA= LS0t... or URL= https://..., the value is too long for a program's name, or is a URL.
 	followsEmptyAssignment := len(call.Assigns) > 0 && call.Assigns[len(call.Assigns)-1].Value == nil
 	return followsEmptyAssignment && (len(name) > longestFileName || strings.Contains(name, "://"))
 }
@@ -94,8 +99,9 @@ func (r *runner) runFunctionOrProgram(command invocation) {
 	switch {
 	case !isFunction:
 		r.runProgram(command)
+	// Two branches of an unknown condition have defined the function differently.
 	case called.body == nil:
-		r.unseenCode(command.at)
+		r.noteUnreadableAndForgetVariables(command.at)
 	default:
 		outerArgs := r.State.args
 		outerSource := r.source
@@ -113,7 +119,10 @@ var systemFolders = lex.Set("/bin/ /sbin/ /usr/bin/ /usr/sbin/")
 
 // runProgram runs a command that is not a function.
 func (r *runner) runProgram(command invocation) {
-	if !r.Record.Spend(1) || (builtins{r}).run(command) {
+	if !r.Record.AllowWork(1) {
+		return
+	}
+	if isBuiltin := (builtins{r}).run(command); isBuiltin {
 		return
 	}
 	name := command.name()
@@ -124,6 +133,7 @@ func (r *runner) runProgram(command invocation) {
 	bootstrap := bootstrapProgram(&r.State.files, name, command.words)
 	_, isWrapper := wrappers[name]
 	switch {
+	// A flag, a space or a carriage return as a command's name is what a broken line continuation leaves.
 	case strings.HasPrefix(name, "-") || strings.Trim(name, " "+CR) == "":
 		command.markAsRestOfBootstrap()
 		r.fail(notFoundStatus, failure{
@@ -131,7 +141,7 @@ func (r *runner) runProgram(command invocation) {
 			fix: "If that line continues the command above it, end the line above with a backslash. If not, remove it.",
 		})
 	case strings.Contains(name, trace.NoBreakSpace) && !isWritten:
-		if r.Certain() {
+		if r.CertainlyReached() {
 			r.Record.NoBreakCommands = append(r.Record.NoBreakCommands, command.at)
 		}
 		r.fail(notFoundStatus, failure{
@@ -141,7 +151,7 @@ func (r *runner) runProgram(command invocation) {
 	case bootstrap != "":
 		r.runBootstrap(bootstrap, command)
 	case !trace.Known(name):
-		r.unseenProgram(command.at)
+		r.noteUnreadableProgram(command.at)
 	case isWritten && file.NotExecutable:
 		r.fail(notExecutableStatus, failure{
 			why: "runs " + name + ", which is not executable",
@@ -180,28 +190,29 @@ func (r *runner) runBootstrap(program trace.Program, command invocation) {
 		Env:            r.State.vars.environment(),
 		EnvIncomplete:  r.State.vars.incomplete,
 		Files:          r.State.files.disk.Files(),
-		Certain:        r.Certain(),
+		Certain:        r.CertainlyReached(),
 		SkippedBy:      r.SkippedBy,
 		Continuation:   `\`,
 	})
-	r.unknownResult()
+	r.endWithUnknownResult()
 	if program != trace.BootstrapSh {
 		return
 	}
 	r.State.bootstraps++
+	// The call fails on an OS that does not have bootstrap.sh.
 	if why := r.whyMissing(BootstrapPath); why != "" {
 		r.fail(1, failure{why: why})
 	}
 }
 
-// recordStoppedBootstrap records a bootstrap call whose own arguments stop the script, as an unset variable does under
+// recordAbortedBootstrap records a bootstrap call whose own arguments stop the script, as an unset variable does under
 // set -u. Without this, the call would be reported as missing.
-func (r *runner) recordStoppedBootstrap(command invocation) {
-	if r.Stop == nil || !command.at.Holds(r.Stop.At) {
+func (r *runner) recordAbortedBootstrap(command invocation) {
+	if r.EarlyEnd == nil || !command.at.Holds(r.EarlyEnd.At) {
 		return
 	}
 	if program := bootstrapProgram(&r.State.files, command.name(), command.words); program != "" {
-		r.Record.Add(&trace.Call{Program: program, At: command.at, Name: command.words[0].At, SkippedBy: r.Stop})
+		r.Record.Add(&trace.Call{Program: program, At: command.at, Name: command.words[0].At, SkippedBy: r.EarlyEnd})
 	}
 }
 
@@ -213,9 +224,9 @@ func textsOf(args []trace.Arg) []trace.Text {
 	return texts
 }
 
-// hasAnyWordCount says whether it is unknown how many words the arguments are.
-func hasAnyWordCount(args []trace.Arg) bool {
-	return slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.AnyWordCount })
+// isWordCountUnknown says whether it is unknown how many words the arguments are.
+func isWordCountUnknown(args []trace.Arg) bool {
+	return slices.ContainsFunc(args, func(arg trace.Arg) bool { return arg.WordCountUnknown })
 }
 
 func isOption(arg trace.Arg) bool { return arg.Len() > 1 && arg.String()[0] == '-' }

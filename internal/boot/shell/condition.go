@@ -6,6 +6,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file evaluates the shell's tests. The result is Yes, No, or Maybe if only the node can decide it.
+
 // tester evaluates the conditions of [[ ... ]], [ ... ] and test.
 type tester struct{ *runner }
 
@@ -34,6 +36,7 @@ func (t tester) expression(expr syntax.TestExpr) trace.Truth {
 	return trace.Maybe
 }
 
+// andOr evaluates && or ||. The second side is evaluated only if the first does not decide the result.
 func (t tester) andOr(expr *syntax.BinaryTest) trace.Truth {
 	// The parser reads a && b || c as a && (b || c), and bash does not.
 	inner, isBinary := expr.Y.(*syntax.BinaryTest)
@@ -70,7 +73,7 @@ func (t tester) comparison(expr *syntax.BinaryTest) trace.Truth {
 // arguments evaluates the arguments of test or [. Their number decides how they are read.
 func (t tester) arguments(args []trace.Arg) trace.Truth {
 	switch {
-	case hasAnyWordCount(args):
+	case isWordCountUnknown(args):
 		return trace.Maybe
 	case len(args) == 0:
 		return trace.No
@@ -117,6 +120,7 @@ func compare(left trace.Text, operator string, right trace.Text) trace.Truth {
 	}
 	leftNumber, isLeftNumber := parseInteger(left.String())
 	rightNumber, isRightNumber := parseInteger(right.String())
+	// An operator that is not in the table gives "", for which the result is not known.
 	result, isKnown := applyOperator(leftNumber, arithmeticOperator[operator], rightNumber)
 	if !isKnown || !isLeftNumber || !isRightNumber {
 		return trace.Maybe

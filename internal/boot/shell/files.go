@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file models what a shell's commands do to files. Nothing is written to a real disk.
+
 // fileSystem is the files that the user data has written, as one shell sees them. Any other file is unknown.
 type fileSystem struct {
 	disk *trace.Disk
@@ -15,7 +17,7 @@ type fileSystem struct {
 	dir string
 }
 
-// merge makes fs stand for the files of another path too.
+// merge makes fs stand for the files on the other branch of a condition too. What differs becomes unknown.
 func (fs *fileSystem) merge(other fileSystem) {
 	fs.disk = fs.disk.Either(other.disk)
 	if fs.dir != other.dir {
@@ -30,7 +32,7 @@ func (fs *fileSystem) absolute(name string) string {
 	return path.Clean(name)
 }
 
-// read returns a file's content.
+// read returns a file's content. That is unknown if the user data did not write the file.
 func (fs *fileSystem) read(name trace.Text) trace.Text {
 	if name.String() == "/dev/null" {
 		return trace.Text{}
@@ -38,7 +40,7 @@ func (fs *fileSystem) read(name trace.Text) trace.Text {
 	if file, isWritten := fs.disk.Get(fs.absolute(name.String())); isWritten && name.Known() {
 		return file.Content
 	}
-	return name.Unknown()
+	return name.AsUnknown()
 }
 
 // writeMode says what a write does with a file's old content.
@@ -49,7 +51,7 @@ const (
 	appendTo
 )
 
-// write writes a file, and counts the steps for that in the record.
+// write writes a file, and counts the work of that in the record.
 func (fs *fileSystem) write(record *trace.Record, name, content trace.Text, mode writeMode) {
 	target := fs.absolute(name.String())
 	if strings.HasPrefix(target, "/dev/") {
@@ -91,7 +93,7 @@ func (fs *fileSystem) forget(name trace.Text) {
 	target := fs.absolute(name.String())
 	file, isWritten := fs.disk.Get(target)
 	if isWritten || target == BootstrapPath || lex.HasPrefix(target, "/etc/kubernetes/", "/var/lib/kubelet/") {
-		file.Content = name.Unknown()
+		file.Content = name.AsUnknown()
 		fs.disk = fs.disk.With(target, file)
 	}
 }
@@ -104,6 +106,7 @@ func (fs *fileSystem) findProgram(name string) (file trace.File, isWritten bool)
 	if strings.Contains(name, "/") {
 		return fs.disk.Get(fs.absolute(name))
 	}
+	// A name such as curl is taken to mean the AMI's own program.
 	if isUtility(name) {
 		return trace.File{}, false
 	}

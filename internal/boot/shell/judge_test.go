@@ -140,7 +140,7 @@ func replay(script string) *trace.Record {
 
 // claims lists the calls that replay is sure of, and says whether those are all.
 func claims(record *trace.Record) (calls []string, complete bool) {
-	complete = len(record.Unseen)+len(record.Errors) == 0 && !record.Halted()
+	complete = len(record.UnreadableCode)+len(record.Errors) == 0 && !record.HaltedAtLimit()
 	for _, call := range record.Calls {
 		var args strings.Builder
 		for _, arg := range call.Args {

@@ -16,6 +16,7 @@ var shells = lex.Set("bash sh dash")
 
 // runFile runs a file as Linux would: with the program on its #! line, or else with sh.
 func (r *runner) runFile(script trace.Text, at trace.Span) {
+	// The first line is like #!/bin/bash -e or #!/usr/bin/env bash.
 	firstLine, _, _ := strings.Cut(strings.TrimLeft(script.String(), " \t\r\n"), "\n")
 	interpreter, hasShebang := strings.CutPrefix(firstLine, "#!")
 	words := strings.Fields(interpreter)
@@ -25,7 +26,7 @@ func (r *runner) runFile(script trace.Text, at trace.Span) {
 	if hasShebang && len(words) > 0 {
 		name := path.Base(words[0])
 		if !shells[name] {
-			r.unseenProgram(at)
+			r.noteUnreadableProgram(at)
 			return
 		}
 		r.State.isDash = r.ShIsDash && name != "bash"
@@ -48,6 +49,7 @@ func (r *runner) runShellProgram(name string, command invocation) {
 	operands := command.args()[optionCount:]
 	switch {
 	case len(operands) == 0 || hasOption("s"):
+		// The script comes from the input, as in curl ... | bash.
 		r.State.args = arrayOf(operands)
 		r.runCode(r.input())
 	case hasOption("c"):
@@ -99,14 +101,16 @@ func (w wrapper) split(args []trace.Arg) (letters string, inner []trace.Arg) {
 	return letters, args[min(next+w.operands, len(args)):]
 }
 
+// runWrapper runs the command inside a wrapper such as sudo.
 func (r *runner) runWrapper(name string, command invocation) {
 	letters, words := wrappers[name].split(command.args())
 	onlyLooksUp := name == "command" && letters != "" // as command -v does
 	if len(words) == 0 || onlyLooksUp {
-		r.unknownResult()
+		r.endWithUnknownResult()
 		return
 	}
 	run := func() {
+		// Without -E, sudo does not pass the script's variables on.
 		if name == "sudo" && !strings.Contains(letters, "E") {
 			clear(r.State.vars.byName)
 		}
@@ -122,7 +126,7 @@ func (r *runner) runWrapper(name string, command invocation) {
 		r.inBackground(run) // the command cannot make the script hang
 	case "exec":
 		r.inSubshell(run)
-		r.stop(trace.Stop{
+		r.endEarly(trace.EarlyEnd{
 			Kind:   trace.Exits,
 			At:     command.at,
 			Why:    "replaces the script with another program",

@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file describes the shell's loops to package flow, which runs their rounds.
+// This file describes the shell's loops to package flow, which runs their rounds. A condition is Yes, No, or Maybe if
+// only the node can decide it.
 
 func (r *runner) runFor(clause *syntax.ForClause) {
 	switch loop := clause.Loop.(type) {
@@ -31,8 +32,8 @@ func (r *runner) runCountingFor(clause *syntax.ForClause, loop *syntax.CStyleLoo
 			}
 			return r.calculate().isNonZero(loop.Cond)
 		},
-		Step:          func() { r.calculate().value(loop.Post) },
-		StopIfEndless: r.stopIfNothingChanges(clause),
+		Step:         func() { r.calculate().value(loop.Post) },
+		EndIfEndless: r.endIfNothingChanges(clause),
 	})
 }
 
@@ -44,7 +45,7 @@ func (r *runner) runForEach(loop *syntax.WordIter, body []*syntax.Stmt) {
 		words, _ := r.expand().arguments(loop.Items)
 		isGlob := func(word trace.Arg) bool { return strings.ContainsAny(word.String(), "*?") }
 		items = textsOf(words)
-		itemsUnknown = hasAnyWordCount(words) || slices.ContainsFunc(words, isGlob)
+		itemsUnknown = isWordCountUnknown(words) || slices.ContainsFunc(words, isGlob)
 	}
 	takeItem := func() trace.Truth {
 		if itemsUnknown {
@@ -59,9 +60,9 @@ func (r *runner) runForEach(loop *syntax.WordIter, body []*syntax.Stmt) {
 		return trace.Yes
 	}
 	r.runLoop(body, flow.Rounds[*state]{
-		More:          takeItem,
-		ForgetItems:   func() { itemsUnknown = true },
-		StopIfEndless: func(*state) bool { return false }, // every list has an end
+		More:         takeItem,
+		ForgetItems:  func() { itemsUnknown = true },
+		EndIfEndless: func(*state) bool { return false }, // every list has an end
 	})
 }
 
@@ -74,7 +75,7 @@ func (r *runner) runWhile(clause *syntax.WhileClause) {
 		}
 		return holds
 	}
-	r.runLoop(clause.Do, flow.Rounds[*state]{More: more, StopIfEndless: r.stopIfNothingChanges(clause)})
+	r.runLoop(clause.Do, flow.Rounds[*state]{More: more, EndIfEndless: r.endIfNothingChanges(clause)})
 }
 
 // runLoop adds to rounds what all the loops share, and runs them.
@@ -82,20 +83,20 @@ func (r *runner) runLoop(body []*syntax.Stmt, rounds flow.Rounds[*state]) {
 	rounds.Body = func() { r.runList(body) }
 	rounds.Break = func() {
 		r.State.status = 0
-		r.jump(flow.Loop, 1)
+		r.jump(flow.Loop, innermost)
 	}
 	if isExact := r.Repeat(rounds); !isExact {
 		r.State.status = unknownStatus
 	}
 }
 
-// stopIfNothingChanges returns a [flow.Rounds.StopIfEndless] for a loop that is endless if a round changes no variable.
-func (r *runner) stopIfNothingChanges(loop syntax.Node) func(before *state) bool {
+// endIfNothingChanges returns a [flow.Rounds.EndIfEndless] for a loop that is endless if a round changes no variable.
+func (r *runner) endIfNothingChanges(loop syntax.Node) func(before *state) bool {
 	return func(before *state) bool {
 		if r.State.vars.changedSince(before.vars) {
 			return false
 		}
-		r.stop(trace.Stop{Kind: trace.Hangs, At: r.source.span(loop), Why: "starts a loop that never ends"})
+		r.endEarly(trace.EarlyEnd{Kind: trace.Hangs, At: r.source.span(loop), Why: "starts a loop that never ends"})
 		return true
 	}
 }

@@ -23,6 +23,7 @@ func (r *runner) applyOptions(words []string, at trace.Span) (used int) {
 		letters, _, _ := strings.Cut(word[1:], "-") // a long option such as --login has none
 		for _, letter := range letters {
 			name := optionOfLetter[letter]
+			// -o takes the option's name from the next word.
 			if letter == 'o' && used < len(words) {
 				name = words[used]
 				used++
@@ -30,7 +31,7 @@ func (r *runner) applyOptions(words []string, at trace.Span) (used int) {
 			r.State.setOption(name, turnsOn)
 			if name == "pipefail" && r.State.isDash {
 				r.State.status = usageStatus
-				r.stop(trace.Stop{
+				r.endEarly(trace.EarlyEnd{
 					Kind: trace.Fails,
 					At:   at,
 					Why:  "sets pipefail, which /bin/sh (dash) does not support",

@@ -12,8 +12,10 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file expands $name and ${...}, with its operators.
+// This file expands $name and ${...}, with its operators. The result is a list of pieces, which are split into
+// arguments later. Whatever is not worked out here becomes unknown text.
 
+// parameter expands one $name or ${...}. It does not follow an indirect one, such as ${!name}.
 func (e expander) parameter(exp *syntax.ParamExp, quotes quoting) []piece {
 	if isIndirect := exp.Param == nil || exp.Excl || exp.Names != 0; isIndirect {
 		return e.unknownParameter(exp, quotes)
@@ -40,6 +42,7 @@ func (e expander) parameter(exp *syntax.ParamExp, quotes quoting) []piece {
 
 // hasDefault says whether an expansion has one of the operators -, +, = and ?, with or without a colon.
 func hasDefault(exp *syntax.ParamExp) bool {
+	// Package syntax declares these eight operators before the others.
 	return exp.Exp != nil && exp.Exp.Op <= syntax.AssignUnsetOrNull
 }
 
@@ -50,8 +53,8 @@ func changesValue(exp *syntax.ParamExp) bool {
 
 // unknownParameter returns an unknown value. With an index, it may be a whole array, and so any number of words.
 func (e expander) unknownParameter(exp *syntax.ParamExp, quotes quoting) []piece {
-	pieces := expandedPiece(e.source.text(exp).Unknown(), quotes)
-	pieces[0].anyWordCount = exp.Index != nil
+	pieces := expandedPiece(e.source.text(exp).AsUnknown(), quotes)
+	pieces[0].wordCountUnknown = exp.Index != nil
 	return pieces
 }
 
@@ -81,13 +84,13 @@ func (e expander) wholeArray(exp *syntax.ParamExp, array variable, allItems stri
 	switch {
 	case array.shapeUnknown:
 		pieces := e.unknownParameter(exp, quotes)
-		pieces[0].anyWordCount = allItems == "@"
+		pieces[0].wordCountUnknown = allItems == "@"
 		return pieces
 	case exp.Length:
 		return expandedPiece(e.source.text(exp).Derive(strconv.Itoa(len(array.items))), quotes)
 	case changesValue(exp):
 		pieces := e.unknownParameter(exp, quotes)
-		pieces[0].anyWordCount = true
+		pieces[0].wordCountUnknown = true
 		return pieces
 	case allItems == "*" && quotes == inQuotes:
 		// "$*" joins the items with the first character of IFS.
@@ -110,7 +113,7 @@ func (e expander) readUnset(exp *syntax.ParamExp) trace.Text {
 	if e.State.options.nounset {
 		why := fmt.Sprintf("reads the unset variable $%s while set -u is on", unset.Name)
 		e.State.status = 1
-		e.stop(trace.Stop{Kind: trace.Fails, At: unset.At, Why: why, Unset: &unset})
+		e.endEarly(trace.EarlyEnd{Kind: trace.Fails, At: unset.At, Why: why, Unset: &unset})
 	}
 	return trace.Unset(unset)
 }
@@ -136,7 +139,7 @@ func (e expander) applyDefault(exp *syntax.ParamExp, value variable, quotes quot
 		return expandedPiece(trace.Text{}, quotes), true
 	case operator == "?":
 		e.State.status = 1
-		e.stop(trace.Stop{
+		e.endEarly(trace.EarlyEnd{
 			Kind: trace.Fails,
 			At:   e.source.span(exp),
 			Why:  "requires $" + name + ", which is not set",
@@ -161,7 +164,7 @@ func (e expander) defaultWord(exp *syntax.ParamExp, quotes quoting) []piece {
 	}
 	// Inside double quotes, bash has special rules for the quotes and backslashes in this word.
 	if quotes == inQuotes && strings.ContainsAny(e.source.text(word).String(), `'\`) {
-		return expandedPiece(e.source.text(exp).Unknown(), quotes)
+		return expandedPiece(e.source.text(exp).AsUnknown(), quotes)
 	}
 	pieces := e.parts(word.Parts, quotes)
 	for i := range pieces {
@@ -216,6 +219,7 @@ func (e expander) replace(replace *syntax.Replace, value trace.Text) (result tra
 	if !isKnown || err != nil || glob.MatchString("") || usesSpecials {
 		return value, false
 	}
+	// A negative count finds every match.
 	maxMatches := 1
 	if replace.All {
 		maxMatches = -1
@@ -241,7 +245,7 @@ func (e expander) trim(exp *syntax.Expansion, value trace.Text) (result trace.Te
 	// Each length is tried in turn, so the work grows with the square of the text's length.
 	text := value.String()
 	const comparisonsPerByte = 16
-	if !e.Record.SpendOnValue(len(text) * len(text) / comparisonsPerByte) {
+	if !e.Record.AllowValueSize(len(text) * len(text) / comparisonsPerByte) {
 		return value, false
 	}
 	for attempt := range len(text) + 1 {

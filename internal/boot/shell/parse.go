@@ -49,8 +49,8 @@ func (s source) literal(literal *syntax.Lit) trace.Text {
 // runCode runs text in the current shell. Like bash, it runs all the lines that come before a syntax error.
 func (r *runner) runCode(code trace.Text) {
 	const bytesParsedPerStep = 64
-	if !r.Record.Spend(1 + code.Len()/bytesParsedPerStep) {
-		r.Record.LocateHalt(code.Between(0, 0))
+	if !r.Record.AllowWork(1 + code.Len()/bytesParsedPerStep) {
+		r.Record.LocateHaltIfAny(code.Between(0, 0))
 		return
 	}
 	code = endCommentsAtNewline(code)
@@ -97,7 +97,7 @@ func (r *runner) handleParseError(code trace.Text, err error) {
 	offset := 0
 	if parseErr, ok := errors.AsType[syntax.ParseError](err); ok {
 		offset = min(int(parseErr.Pos.Offset()), code.Len())
-		isCertain := r.Certain() && !strings.Contains(code.String(), trace.Unknown)
+		isCertain := r.CertainlyReached() && !strings.Contains(code.String(), trace.Unknown)
 		if isCertain && bashRejectsToo(code.String(), offset, parseErr.Text) {
 			r.Record.Errors = append(r.Record.Errors, newSyntaxError(code, offset, parseErr.Text))
 			r.State.status = usageStatus
@@ -109,13 +109,15 @@ func (r *runner) handleParseError(code trace.Text, err error) {
 	r.abandon(code, offset, "it has shell syntax that this tool cannot read")
 }
 
-// abandon gives up the rest of some code. Code that a script builds from unknown values only counts as unseen.
+// abandon gives up the rest of some code. Code that a script builds from unknown values is only noted as unreadable,
+// because the unknown text may be what does not parse.
 func (r *runner) abandon(code trace.Text, offset int, why string) {
 	if r.State.ended {
 		return
 	}
 	at := code.Between(offset, offset)
-	r.unseenCode(at)
+	r.noteUnreadableAndForgetVariables(at)
+	// Code that no statement has started is the user data's own script.
 	if isUserData := r.inside.statements == 0; isUserData || !strings.Contains(code.String(), trace.Unknown) {
 		r.Abandon(at, why)
 	}

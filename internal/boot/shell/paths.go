@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file ends paths, by break, continue, return and exit, and runs subshells.
+// This file follows break, continue, return and exit, and runs subshells. A path is one way through the script's
+// branches. A frame is a running block that a path can jump out of, such as a loop or a function. A path that has
+// jumped waits in that frame until the block ends.
 
 // frameData is what the shell keeps with each [flow.Frame].
 type frameData struct {
@@ -18,6 +20,9 @@ type frameData struct {
 	// hiddenByLocals holds the values that a function's local variables hide.
 	hiddenByLocals savedVariables
 }
+
+// innermost is the number of levels that stands for the nearest frame.
+const innermost = 1
 
 // enclosing returns the frame of a kind that is the given number of levels out, as break 2 counts them. If the current
 // process has fewer such frames, it returns the outermost one, or nil.
@@ -43,6 +48,7 @@ func (r *runner) jump(kind flow.Kind, levels int) {
 	if frame == nil || r.State.ended {
 		return
 	}
+	// A path that fails the whole script is kept apart, so that it does not make the other paths' values unknown.
 	if failsUserData := kind == flow.Script && r.State.status > 0 && r.inside.processes == 1; failsUserData {
 		frame.Local.failed = r.Fork()
 		r.Failures++
@@ -52,27 +58,28 @@ func (r *runner) jump(kind flow.Kind, levels int) {
 	r.State.ended = true
 }
 
-// stop ends the current process, or the whole boot. It records the stop if every path reaches it.
-func (r *runner) stop(stop trace.Stop) {
-	if r.State.ended || (stop.EndsBoot() && r.inside.background) {
+// endEarly ends the current process, or the whole boot. It records that if every path gets here.
+func (r *runner) endEarly(earlyEnd trace.EarlyEnd) {
+	if r.State.ended || (earlyEnd.EndsBoot() && r.inside.background) {
 		return
 	}
-	if r.Certain() {
-		stop.Outermost = r.inside.processes == 1 || stop.EndsBoot()
-		r.last.failure = failure{why: stop.Why, fix: stop.Fix}
-		r.RecordStop(stop)
+	if r.CertainlyReached() {
+		earlyEnd.Outermost = r.inside.processes == 1 || earlyEnd.EndsBoot()
+		r.last.failure = failure{why: earlyEnd.Why, fix: earlyEnd.Fix}
+		r.RecordEarlyEnd(earlyEnd)
 	}
-	if stop.EndsBoot() {
+	if earlyEnd.EndsBoot() {
 		r.State.ended = true
 		r.State.bootEnded = true
 		return
 	}
-	r.jump(flow.Script, 1)
+	r.jump(flow.Script, innermost)
 }
 
-// searchSkipped looks for a bootstrap call in the statements that a stop keeps from running.
+// searchSkipped looks for a bootstrap call in the statements that an early end keeps from running. It replays them on a
+// copy of the runner, so they change nothing here.
 func (r *runner) searchSkipped(stmts []*syntax.Stmt) {
-	paths, ok := r.Skip(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
+	paths, ok := r.ForkForSkipped(r.source.span(stmts[0]), r.source.span(stmts[len(stmts)-1]))
 	if !ok {
 		return
 	}
@@ -106,7 +113,7 @@ func (r *runner) inSubshell(body func()) {
 		parent.ended = true
 		parent.bootEnded = true
 	} else {
-		r.Stop = nil
+		r.EarlyEnd = nil // an exit or a failure ends only the subshell
 	}
 }
 

@@ -6,7 +6,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// IsCommand says whether a line runs a program that replay knows, with arguments.
+// IsCommand says whether a line looks like a call of a common program, with arguments, such as "yum install -y jq". It
+// helps to tell a script from a log or from prose.
 func IsCommand(line string) bool {
 	words := strings.Fields(strings.TrimPrefix(line, "sudo "))
 	if len(words) < 2 {

@@ -83,6 +83,7 @@ func (e expander) heredoc(redirect *syntax.Redirect) trace.Text {
 	if redirect.Hdoc == nil {
 		return trace.Text{}
 	}
+	// In a heredoc that starts with <<'EOF', nothing expands and backslashes are plain text.
 	isQuoted := strings.ContainsAny(e.source.text(redirect.Word).String(), `'"\`)
 	texts := make([]trace.Text, 0, len(redirect.Hdoc.Parts))
 	for i, part := range redirect.Hdoc.Parts {

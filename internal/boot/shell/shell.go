@@ -38,8 +38,9 @@ func (m *Machine) Trial() *Machine {
 	trial := *m
 	trial.Record = &trace.Record{}
 	trial.Files = maps.Clone(m.Files)
+	// If an earlier script restarts the machine or hangs, the tried script does not run either.
 	if end := m.Record.BootEnd(); end != nil {
-		trial.Record.Stops = []*trace.Stop{end}
+		trial.Record.EarlyEnds = []*trace.EarlyEnd{end}
 	}
 	return &trial
 }
@@ -49,7 +50,8 @@ func (m *Machine) Run(script trace.Text) {
 	start := newState(m.Files, m.Record.Bootstraps)
 	r := &runner{Machine: m, Paths: flow.Start[*state, frameData](m.Record, start, m.Record.BootEnd())}
 	r.inSubshell(func() { r.runFile(script, script.Between(0, 0)) })
-	if r.SkippedBy == nil && !m.Record.Halted() {
+	// A script that will not run, or that was not replayed to its end, changes nothing on the machine.
+	if r.SkippedBy == nil && !m.Record.HaltedAtLimit() {
 		m.Files = r.State.files.disk.Files()
 		m.Record.Bootstraps = r.State.bootstraps
 	}
@@ -85,7 +87,8 @@ type nesting struct {
 	capture bool
 	// background says that the script does not wait for the statement to end.
 	background bool
-	trap       bool
+	// trap says that the statement is part of a trap's code.
+	trap bool
 }
 
 // lastCommand is what is remembered of the command that ran last, or is running.
@@ -98,7 +101,7 @@ type lastCommand struct {
 	hadSubstitution bool
 }
 
-// failure explains a command that certainly fails. Its fields are as in [trace.Stop].
+// failure explains a command that certainly fails. Its fields are as in [trace.EarlyEnd].
 type failure struct{ why, fix string }
 
 // The exit statuses that the shell itself gives.
@@ -117,20 +120,21 @@ func (r *runner) fail(status int, reason failure) {
 	r.last.failure = reason
 }
 
-// unknownResult ends a command whose output and exit status are unknown.
-func (r *runner) unknownResult() {
+// endWithUnknownResult ends a command whose output and exit status are unknown.
+func (r *runner) endWithUnknownResult() {
 	r.print(unknown)
 	r.State.status = unknownStatus
 }
 
-// unseenProgram ends a command that replay cannot read, and that may bootstrap the node.
-func (r *runner) unseenProgram(at trace.Span) {
-	r.NoteUnseen(at)
-	r.unknownResult()
+// noteUnreadableProgram ends a command that replay cannot read, and that may bootstrap the node.
+func (r *runner) noteUnreadableProgram(at trace.Span) {
+	r.NoteUnreadableCode(at)
+	r.endWithUnknownResult()
 }
 
-// unseenCode is unseenProgram for code that runs in the current shell, and so may also set any variable.
-func (r *runner) unseenCode(at trace.Span) {
-	r.unseenProgram(at)
+// noteUnreadableAndForgetVariables is noteUnreadableProgram for code that runs in the current shell, and so may also
+// set any variable.
+func (r *runner) noteUnreadableAndForgetVariables(at trace.Span) {
+	r.noteUnreadableProgram(at)
 	r.State.vars.forgetAll()
 }

@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// When only the node can decide a condition, package flow follows both branches, or paths. This file holds what may
+// differ between them, and copies and merges it.
+
 // state is a shell, and the machine around it, on one path through the script.
 type state struct {
 	vars variables
@@ -61,7 +64,7 @@ const namesPerStep = 16
 
 // Clone implements [flow.State].
 func (s *state) Clone(record *trace.Record) *state {
-	record.Spend(1 + (len(s.vars.byName)+len(s.functions))/namesPerStep)
+	record.CountWork(1 + (len(s.vars.byName)+len(s.functions))/namesPerStep)
 	clone := *s
 	clone.vars.byName = maps.Clone(s.vars.byName)
 	return &clone
@@ -70,7 +73,8 @@ func (s *state) Clone(record *trace.Record) *state {
 // Ended implements [flow.State].
 func (s *state) Ended() bool { return s.ended }
 
-// Merge implements [flow.State].
+// Merge implements [flow.State]: it returns a state that stands for both paths, in which what differs is unknown. An
+// option such as set -e stays on only if both paths have it.
 func (s *state) Merge(other *state) *state {
 	switch {
 	case other.ended:
@@ -111,7 +115,8 @@ func eitherFunctions(a, b map[string]function) map[string]function {
 	return merged
 }
 
-// ForgetChanges implements [flow.State].
+// ForgetChanges implements [flow.State]: it makes unknown what differs from an earlier state, and says whether any
+// file, variable or argument among that was known there.
 func (s *state) ForgetChanges(before *state) (forgotAny bool) {
 	s.files.disk, forgotAny = s.files.disk.ForgetChanges(before.files.disk)
 	if s.vars.forgetChanges(before.vars) {
@@ -137,6 +142,7 @@ const defaultSeparators = " \t\n"
 
 // lookup returns a variable, or a special parameter such as $1 or $?.
 func (s *state) lookup(name string) variable {
+	// A variable that was declared with no value may since have been set by code that replay cannot read.
 	if found, exists := s.vars.byName[name]; exists && (found.isSet() || !s.vars.incomplete) {
 		return found
 	}

@@ -9,8 +9,10 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file runs lists of statements, and compound commands such as if, case and pipelines.
+// This file replays lists of statements, and compound commands such as if, case and pipelines. It executes nothing. If
+// only the node can decide a condition, r.Branch follows both sides and merges their states.
 
+// runList runs statements in order, until an exit, a break or the like leaves them.
 func (r *runner) runList(stmts []*syntax.Stmt) {
 	for i, stmt := range stmts {
 		if r.State.ended {
@@ -24,22 +26,23 @@ func (r *runner) runList(stmts []*syntax.Stmt) {
 // runStatement runs a statement within the limits of the replay.
 func (r *runner) runStatement(stmt *syntax.Stmt) {
 	if r.inside.statements > trace.MaxDepth {
-		r.Record.Halt("it is nested more than %d levels deep", trace.MaxDepth)
+		r.Record.HaltAtLimit("it is nested more than %d levels deep", trace.MaxDepth)
 	}
 	if r.State.ended {
 		return
 	}
-	unseenBefore := len(r.Record.Unseen)
+	unreadableBefore := len(r.Record.UnreadableCode)
 	// The more files have been written, the longer it takes a statement to find one.
 	const writesPerStep = 64
-	if r.Record.Spend(1 + r.State.files.disk.Writes()/writesPerStep) {
+	if r.Record.AllowWork(1 + r.State.files.disk.Writes()/writesPerStep) {
 		r.inside.statements++
 		r.runWithModifiers(stmt)
 		r.inside.statements--
 	}
-	if r.Record.Halted() || len(r.Record.Unseen) > unseenBefore {
-		r.Record.LocateHalt(r.source.span(stmt))
-		r.Record.LocateUnseen(unseenBefore, r.source.span(stmt))
+	// If the statement passed a limit or ran unreadable code, and no line is known for that yet, it is this one.
+	if r.Record.HaltedAtLimit() || len(r.Record.UnreadableCode) > unreadableBefore {
+		r.Record.LocateHaltIfAny(r.source.span(stmt))
+		r.Record.LocateUnreadableCode(unreadableBefore, r.source.span(stmt))
 	}
 }
 
@@ -64,15 +67,15 @@ func (r *runner) handleFailure(stmt *syntax.Stmt) {
 	if !hasFailed || r.inside.conditions > 0 || !triggersErrexit(stmt.Cmd) {
 		return
 	}
-	stop := trace.Stop{
+	earlyEnd := trace.EarlyEnd{
 		Kind: trace.Fails,
 		At:   r.source.span(stmt),
 		Why:  cmp.Or(r.last.failure.why, "fails"),
 		Fix:  r.last.failure.fix,
 	}
-	r.runErrorTrap(stop)
+	r.runErrorTrap(earlyEnd)
 	if r.State.options.errexit {
-		r.stop(stop)
+		r.endEarly(earlyEnd)
 	}
 }
 
@@ -160,13 +163,13 @@ func (r *runner) runCommand(command syntax.Command) {
 			r.runStatement(command.Stmt)
 		}
 	default:
-		r.unseenCode(r.source.span(command))
+		r.noteUnreadableAndForgetVariables(r.source.span(command))
 	}
 }
 
 func (r *runner) defineFunction(declaration *syntax.FuncDecl) {
 	if declaration.Name != nil {
-		r.Record.Spend(len(r.State.functions) / namesPerStep)
+		r.Record.CountWork(len(r.State.functions) / namesPerStep)
 		r.State.functions = maps.Clone(r.State.functions)
 		r.State.functions[declaration.Name.Value] = function{body: declaration.Body, source: r.source}
 	}
@@ -200,6 +203,7 @@ func (r *runner) runPipeline(left, right *syntax.Stmt) {
 	r.inSubshell(func() { r.runStatement(right) })
 	r.stdin = outerStdin
 
+	// With pipefail, the left side's status counts if the right side succeeds.
 	if r.State.options.pipefail && r.State.status == 0 {
 		r.fail(leftStatus, leftCommand.failure)
 	}

@@ -26,7 +26,8 @@ var (
 		`must be followed by (a statement|a word|.then.|.do.|.in.)`,
 		`foo\(. must be followed`,
 	)
-	// templateSyntax matches what a template engine should have replaced, and what bash cannot expand.
+	// templateSyntax matches what a template engine should have replaced, and what bash cannot expand, such as
+	// ${var.name}, ${join(...)}, ${ name } and %{ if ...}.
 	templateSyntax = regexp.MustCompile(`\$\{[A-Za-z_]\w*[.(][^}]*\}|\$\{ [^}]*\}|%\{[~ ]*(if|for)\b`)
 	// heredocStart matches <<WORD, and captures the word.
 	heredocStart = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`)
@@ -85,6 +86,7 @@ func spacesAroundClosingWord(heredoc trace.Text) trace.Span {
 	if match == nil {
 		return trace.Span{}
 	}
+	// The first group is the spaces before the word, and the second is those after it.
 	if isIndented := match[3] > match[2]; isIndented {
 		return heredoc.Between(match[2], match[3])
 	}

@@ -7,7 +7,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
-// This file follows the trap builtin, and runs the traps on EXIT and ERR.
+// This file follows the trap builtin, and runs the traps on EXIT and ERR. A path is one way through the script's
+// branches. There are several if only the node can decide a condition.
 
 // trapHandler is the code of a trap. The zero value is no trap.
 type trapHandler struct {
@@ -28,7 +29,7 @@ func (h trapHandler) either(other trapHandler) trapHandler {
 	case !h.isSet():
 		return trapHandler{code: other.code, uncertain: true}
 	}
-	return trapHandler{code: h.code.Unknown()}
+	return trapHandler{code: h.code.AsUnknown()}
 }
 
 // trap sets or clears the traps on EXIT and ERR. A trap on any other signal matters only if it calls the bootstrap.
@@ -37,6 +38,7 @@ func (b builtins) trap(command invocation) {
 	if len(args) == 0 || isOption(args[0]) {
 		return
 	}
+	// "trap CODE SIGNAL..." sets a trap. "trap - SIGNAL..." and "trap SIGNAL" clear it.
 	var handler trapHandler
 	signals := args
 	if len(args) > 1 {
@@ -53,7 +55,7 @@ func (b builtins) trap(command invocation) {
 			b.State.onError = handler
 		default:
 			if b.mentionsBootstrap(handler.code.String()) {
-				b.NoteUnseen(command.at)
+				b.NoteUnreadableCode(command.at)
 			}
 		}
 	}
@@ -63,7 +65,7 @@ func (b builtins) trap(command invocation) {
 func (b builtins) mentionsBootstrap(code string) bool {
 	if called := b.State.functions[code]; called.body != nil {
 		code = called.source.text(called.body).String()
-		b.Record.Spend(len(code) / trace.BytesPerStep)
+		b.Record.CountWork(len(code) / trace.BytesPerStep)
 	}
 	return strings.Contains(code, BootstrapPath)
 }
@@ -89,16 +91,16 @@ func (r *runner) runTrap(handler trapHandler) {
 }
 
 // runErrorTrap runs the trap on ERR after a failure. Functions do not inherit that trap.
-func (r *runner) runErrorTrap(failed trace.Stop) {
-	isInFunction := r.enclosing(flow.Function, 1) != nil
+func (r *runner) runErrorTrap(failed trace.EarlyEnd) {
+	isInFunction := r.enclosing(flow.Function, innermost) != nil
 	if !r.State.onError.isSet() || r.inside.trap || r.SkippedBy != nil || isInFunction {
 		return
 	}
 	r.runTrap(r.State.onError)
-	if trapExits := r.State.ended && r.Stop != nil && !r.Stop.EndsBoot(); trapExits {
+	if trapExits := r.State.ended && r.EarlyEnd != nil && !r.EarlyEnd.EndsBoot(); trapExits {
 		// Blame the statement that failed, and not the exit in the trap.
-		failed.Outermost = r.Stop.Outermost
-		*r.Stop = failed
+		failed.Outermost = r.EarlyEnd.Outermost
+		*r.EarlyEnd = failed
 	}
 }
 
@@ -107,7 +109,8 @@ func (r *runner) runExitTrap() {
 	if !r.State.onExit.isSet() || r.State.bootEnded {
 		return
 	}
+	// Let the process go on for just the trap's code.
 	r.State.ended = false
-	r.Stop = nil
+	r.EarlyEnd = nil
 	r.runUntilExit(func() { r.runTrap(r.State.onExit) })
 }

@@ -11,6 +11,10 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file works out what a Linux program would do, and runs none. For a few, such as cat and cp, it follows their
+// output and files. For the rest, it decides only whether they restart the machine, never return, or may bootstrap the
+// node. The last kind is recorded as unreadable code, so that no bootstrap is reported as missing.
+
 // utilities runs the programs that come with the AMI.
 type utilities struct{ *runner }
 
@@ -19,16 +23,17 @@ func (u utilities) run(name string, command invocation) {
 	words := trace.Strings(command.words)
 	words[0] = name
 	if u.SkippedBy == nil {
-		u.Record.Commands = append(u.Record.Commands, trace.Command{At: command.at, Words: words, Certain: u.Certain()})
+		recorded := trace.Command{At: command.at, Words: words, Certain: u.CertainlyReached()}
+		u.Record.Commands = append(u.Record.Commands, recorded)
 	}
 	if why := u.whyMissing(name); why != "" {
 		fix := "Replace " + name + " with the package manager of this OS, or remove the command."
 		u.fail(notFoundStatus, failure{why: why, fix: fix})
 		return
 	}
-	if stop, endsBoot := bootEndOf(words, command.at); endsBoot {
-		u.unknownResult()
-		u.stop(stop)
+	if earlyEnd, endsBoot := bootEndOf(words, command.at); endsBoot {
+		u.endWithUnknownResult()
+		u.endEarly(earlyEnd)
 		return
 	}
 	switch {
@@ -39,7 +44,7 @@ func (u utilities) run(name string, command invocation) {
 	case name == "chmod":
 		// To be safe, take it to make every file executable.
 		u.State.files.makeAllExecutable()
-		u.unknownResult()
+		u.endWithUnknownResult()
 	case name == "cp" || name == "mv" || name == "ln" || name == "install":
 		u.copyFile(command.args())
 	case name == "base64" && len(words) == 2 && (words[1] == "-d" || words[1] == "--decode"):
@@ -47,17 +52,17 @@ func (u utilities) run(name string, command invocation) {
 	case !harmlessUtilities[path.Base(name)] || mayStartBootstrapService(u.State.files.disk, words):
 		command.markAsRestOfBootstrap()
 		u.forgetChangedFiles(name, command.args())
-		u.unseenProgram(command.at)
+		u.noteUnreadableProgram(command.at)
 	default:
 		u.forgetChangedFiles(name, command.args())
-		u.unknownResult()
+		u.endWithUnknownResult()
 	}
 }
 
 func (u utilities) cat(args []trace.Arg) {
 	letters, names := splitOptions(args)
 	if letters != "" {
-		u.unknownResult()
+		u.endWithUnknownResult()
 		return
 	}
 	u.State.status = 0
@@ -91,7 +96,7 @@ func (u utilities) tee(args []trace.Arg) {
 
 // copyFile follows cp, mv, ln and install in their simplest form, which has one file and its new name.
 func (u utilities) copyFile(args []trace.Arg) {
-	u.unknownResult()
+	u.endWithUnknownResult()
 	if _, names := splitOptions(args); len(names) >= 2 {
 		u.State.files.copy(names[len(names)-2], names[len(names)-1])
 	}
@@ -100,7 +105,7 @@ func (u utilities) copyFile(args []trace.Arg) {
 func (u utilities) decodeBase64() {
 	decoded, err := base64.StdEncoding.DecodeString(u.input().String())
 	if err != nil {
-		u.unknownResult()
+		u.endWithUnknownResult()
 		return
 	}
 	u.print(u.input().Derive(string(decoded)))
@@ -113,6 +118,7 @@ func (u utilities) forgetChangedFiles(name string, args []trace.Arg) {
 		return
 	}
 	letters, files := splitOptions(args)
+	// Without -i, sed only reads its files.
 	if name == "sed" && !strings.Contains(letters, "i") {
 		return
 	}
@@ -123,25 +129,26 @@ func (u utilities) forgetChangedFiles(name string, args []trace.Arg) {
 
 var (
 	// bootEnders are the programs that restartCommand and endlessCommand start with.
-	bootEnders     = lex.Set("reboot poweroff halt systemctl init shutdown sleep tail cloud-init")
+	bootEnders = lex.Set("reboot poweroff halt systemctl init shutdown sleep tail cloud-init")
+	// restartCommand matches a command that restarts or stops the machine at once, such as "shutdown -r now".
 	restartCommand = regexp.MustCompile(
 		`^(reboot|poweroff|halt|systemctl (reboot|poweroff|halt)|init [06]|shutdown( -\w+)* (now|\+?0))( |$)`)
 	// cloud-init is in endlessCommand because it cannot finish while one of its own scripts waits for it.
 	endlessCommand = regexp.MustCompile(`^(sleep infinity|tail -[fF] |cloud-init status (-w|--wait))`)
 )
 
-// bootEndOf returns the stop of a command that restarts the machine or never returns.
-func bootEndOf(words []string, at trace.Span) (stop trace.Stop, endsBoot bool) {
+// bootEndOf describes a command that restarts the machine or never returns. endsBoot is false for any other.
+func bootEndOf(words []string, at trace.Span) (earlyEnd trace.EarlyEnd, endsBoot bool) {
 	if !bootEnders[words[0]] {
-		return stop, false
+		return earlyEnd, false
 	}
 	switch line := strings.Join(words, " "); {
 	case restartCommand.MatchString(line):
-		return trace.Stop{Kind: trace.Reboots, At: at, Why: "restarts or stops the instance"}, true
+		return trace.EarlyEnd{Kind: trace.Reboots, At: at, Why: "restarts or stops the instance"}, true
 	case endlessCommand.MatchString(line):
-		return trace.Stop{Kind: trace.Hangs, At: at, Why: "runs a command that never ends"}, true
+		return trace.EarlyEnd{Kind: trace.Hangs, At: at, Why: "runs a command that never ends"}, true
 	}
-	return stop, false
+	return earlyEnd, false
 }
 
 // bootstrapServiceName matches the names of the services that may bootstrap a node.

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file stores a shell's variables. It also merges those of two paths, which are the two branches of a condition
+// that only the node can decide.
+
 // variable is the value of a shell variable. The zero value is a variable that is not set.
 type variable struct {
 	// items holds one value, or the items of an array.
@@ -23,7 +26,7 @@ func anyValue() variable { return variable{items: []trace.Text{unknown}, shapeUn
 
 // arrayOf returns an array with one item for each argument.
 func arrayOf(args []trace.Arg) variable {
-	if hasAnyWordCount(args) {
+	if isWordCountUnknown(args) {
 		return anyValue()
 	}
 	return variable{items: textsOf(args)}

@@ -35,8 +35,8 @@ type piece struct {
 	expanded bool
 	// startsArgument says that a new argument starts here, as at each item of "$@" after the first.
 	startsArgument bool
-	// anyWordCount says that the piece stands for any number of arguments, even inside quotes.
-	anyWordCount bool
+	// wordCountUnknown says that the piece stands for any number of arguments, even inside quotes.
+	wordCountUnknown bool
 }
 
 func quotedPiece(text trace.Text) []piece { return []piece{{Text: text, quoted: true}} }
@@ -83,6 +83,7 @@ func (e expander) part(part syntax.WordPart, quotes quoting) []piece {
 	switch part := part.(type) {
 	case *syntax.Lit:
 		if quotes == inQuotes {
+			// Inside double quotes, a backslash escapes only these four characters.
 			return quotedPiece(unescape(e.source.literal(part), "$`\"\\"))
 		}
 		return splitAtBackslashes(e.source.literal(part))
@@ -102,7 +103,7 @@ func (e expander) part(part syntax.WordPart, quotes quoting) []piece {
 			return expandedPiece(e.source.text(part).Derive(strconv.Itoa(number)), quotes)
 		}
 	}
-	return expandedPiece(e.source.text(part).Unknown(), quotes)
+	return expandedPiece(e.source.text(part).AsUnknown(), quotes)
 }
 
 // singleQuoted returns the value of '...' or $'...'.
@@ -120,10 +121,11 @@ func (e expander) singleQuoted(part *syntax.SglQuoted) trace.Text {
 
 // commandOutput returns the value of $(...).
 func (e expander) commandOutput(part *syntax.CmdSubst) trace.Text {
+	// The commands inside must not change which bootstrap call was the last one outside.
 	bootstrap := e.last.bootstrap
 	output := e.capture(func() {
 		e.inSubshell(func() {
-			e.State.options.errexit = false
+			e.State.options.errexit = false // bash turns set -e off inside $(...)
 			e.runList(part.Stmts)
 		})
 	})
@@ -131,7 +133,7 @@ func (e expander) commandOutput(part *syntax.CmdSubst) trace.Text {
 	e.last.hadSubstitution = true
 	readsFile := len(part.Stmts) == 1 && part.Stmts[0].Cmd == nil // $(< file)
 	if readsFile || output.String() == trace.Unknown {
-		return e.source.text(part).Unknown()
+		return e.source.text(part).AsUnknown()
 	}
 	return output.TrimRight("\n")
 }
@@ -199,8 +201,9 @@ func (e expander) globRegexp(word *syntax.Word) (expression string, isKnown bool
 			glob.WriteString(p.String())
 		}
 	}
+	// Compiling the pattern counts against the replay's limit on work.
 	const stepsToCompile, bytesPerStep = 2, 8
-	e.Record.Spend(stepsToCompile + glob.Len()/bytesPerStep)
+	e.Record.CountWork(stepsToCompile + glob.Len()/bytesPerStep)
 	expression, err := pattern.Regexp(glob.String(), 0)
 	return expression, err == nil && trace.Known(glob.String())
 }

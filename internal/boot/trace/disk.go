@@ -2,6 +2,8 @@ package trace
 
 import "slices"
 
+// This file models the files that user data writes. Nothing is written to a real disk.
+
 // File is a file that the user data writes.
 type File struct {
 	Content Text
@@ -72,7 +74,8 @@ func (d *Disk) Files() map[string]File {
 	return files
 }
 
-// Either returns a disk that stands for both d and other. A file that only one of them has counts as written.
+// Either merges the disks of two branches of a condition. Where a file differs between them, the part that differs
+// becomes unknown. A file that only one of them has counts as written.
 func (d *Disk) Either(other *Disk) *Disk {
 	merged := d
 	isMerged := map[string]bool{}
@@ -118,7 +121,7 @@ func (d *Disk) ForgetChanges(before *Disk) (result *Disk, forgotAny bool) {
 		oldContent := oldFiles[name].Content.String()
 		if file.Content.String() != oldContent {
 			forgotAny = forgotAny || oldContent != Unknown
-			file.Content = file.Content.Unknown()
+			file.Content = file.Content.AsUnknown()
 			files[name] = file
 		}
 	}

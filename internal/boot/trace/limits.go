@@ -2,7 +2,9 @@ package trace
 
 import "fmt"
 
-// This file keeps the time and memory of a replay bounded, whatever the user data is. Work is counted in steps.
+// This file keeps the time and memory of a replay bounded, whatever the user data is. Work is counted in steps. There
+// are two ways to give up: Abandon leaves the rest of one script unread, and HaltAtLimit ends the replay of all of
+// them.
 
 // The limits of a replay. EC2 accepts 16 KB of user data, so real input stays far below them.
 const (
@@ -34,7 +36,7 @@ type Cutoff struct {
 // were running still have to return, and what they add to the record after that is thrown away.
 type halt struct {
 	Cutoff
-	calls, commands, stops, errors, unseen, bootstraps int
+	calls, commands, earlyEnds, errors, unreadableCode, bootstraps int
 }
 
 // Abandon notes that the rest of one script cannot be followed. Replay goes on with the other scripts.
@@ -42,48 +44,48 @@ func (r *Record) Abandon(at Span, why string) {
 	if r.Abandoned == nil && r.halt == nil {
 		r.Abandoned = &Cutoff{Why: why, At: at}
 	}
-	r.Unseen = append(r.Unseen, at)
+	r.UnreadableCode = append(r.UnreadableCode, at)
 }
 
-// Halt ends the replay of every script, because a limit was passed. Its arguments make [Cutoff.Why].
-func (r *Record) Halt(format string, args ...any) {
+// HaltAtLimit ends the replay of every script, because a limit was passed. Its arguments make [Cutoff.Why].
+func (r *Record) HaltAtLimit(format string, args ...any) {
 	if r.halt != nil {
 		return
 	}
 	r.halt = &halt{
-		Cutoff:     Cutoff{Why: fmt.Sprintf(format, args...), At: Nowhere},
-		calls:      len(r.Calls),
-		commands:   len(r.Commands),
-		stops:      len(r.Stops),
-		errors:     len(r.Errors),
-		unseen:     len(r.Unseen),
-		bootstraps: r.Bootstraps,
+		Cutoff:         Cutoff{Why: fmt.Sprintf(format, args...), At: Nowhere},
+		calls:          len(r.Calls),
+		commands:       len(r.Commands),
+		earlyEnds:      len(r.EarlyEnds),
+		errors:         len(r.Errors),
+		unreadableCode: len(r.UnreadableCode),
+		bootstraps:     r.Bootstraps,
 	}
 }
 
-// Halted says whether a limit was passed.
-func (r *Record) Halted() bool { return r.halt != nil }
+// HaltedAtLimit says whether a limit was passed.
+func (r *Record) HaltedAtLimit() bool { return r.halt != nil }
 
-// LocateHalt sets the place of the halt, if there is a halt and it has no place in the user data yet. Each level of
-// the replay calls it as it returns, so the innermost one that is in the user data wins.
-func (r *Record) LocateHalt(at Span) {
+// LocateHaltIfAny sets the place of the halt, if there is a halt and it has no place in the user data yet. Each level
+// of the replay calls it as it returns, so the innermost one that is in the user data wins.
+func (r *Record) LocateHaltIfAny(at Span) {
 	if r.halt != nil && r.halt.At.Start < 0 {
 		r.halt.At = at
 	}
 }
 
-// LocateUnseen gives a place to the entries of Unseen, from an index on, that have none. A script that is piped to
-// a shell has none, for example.
-func (r *Record) LocateUnseen(from int, at Span) {
-	for i := from; i < len(r.Unseen); i++ {
-		if r.Unseen[i].Start < 0 {
-			r.Unseen[i] = at
+// LocateUnreadableCode gives a place to the entries of UnreadableCode, from an index on, that have none, which shows as
+// a negative Start. A script that is piped to a shell has none, for example.
+func (r *Record) LocateUnreadableCode(from int, at Span) {
+	for i := from; i < len(r.UnreadableCode); i++ {
+		if r.UnreadableCode[i].Start < 0 {
+			r.UnreadableCode[i] = at
 		}
 	}
 }
 
-// Resume ends a halt, so that what was recorded before it can be checked. The halt becomes an abandoned script.
-func (r *Record) Resume() {
+// ResumeIfHalted ends a halt, so that what was recorded before it can be checked. The halt becomes an abandoned script.
+func (r *Record) ResumeIfHalted() {
 	halt := r.halt
 	if halt == nil {
 		return
@@ -92,28 +94,39 @@ func (r *Record) Resume() {
 	r.steps = 0
 	r.Calls = r.Calls[:halt.calls]
 	r.Commands = r.Commands[:halt.commands]
-	r.Stops = r.Stops[:halt.stops]
+	r.EarlyEnds = r.EarlyEnds[:halt.earlyEnds]
 	r.Errors = r.Errors[:halt.errors]
-	r.Unseen = r.Unseen[:halt.unseen]
+	r.UnreadableCode = r.UnreadableCode[:halt.unreadableCode]
 	r.Bootstraps = halt.bootstraps
 	r.Abandon(halt.At, halt.Why)
 }
 
-// Spend counts steps, and says whether replay may go on.
-func (r *Record) Spend(steps int) bool {
+// CountWork adds steps to the work that has been done, and halts the replay if that is now too much.
+func (r *Record) CountWork(steps int) {
 	r.steps += steps
 	if r.steps > MaxSteps {
-		r.Halt("it takes more than %d steps", MaxSteps)
+		r.HaltAtLimit("it takes more than %d steps", MaxSteps)
 	}
+}
+
+// AllowWork is CountWork, and says whether replay may go on.
+func (r *Record) AllowWork(steps int) bool {
+	r.CountWork(steps)
 	return r.halt == nil
 }
 
-// SpendOnValue counts the steps for building a value of this many bytes, and says whether replay may go on.
-func (r *Record) SpendOnValue(size int) bool {
+// CountValueSize counts the work of building a value of this many bytes. It halts the replay if the value is too large.
+func (r *Record) CountValueSize(size int) {
 	if size > MaxSize {
-		r.Halt("it builds a value of more than %d bytes", MaxSize)
+		r.HaltAtLimit("it builds a value of more than %d bytes", MaxSize)
 	}
-	return r.Spend(size / BytesPerStep)
+	r.CountWork(size / BytesPerStep)
+}
+
+// AllowValueSize is CountValueSize, and says whether replay may go on.
+func (r *Record) AllowValueSize(size int) bool {
+	r.CountValueSize(size)
+	return r.halt == nil
 }
 
 // LoopDeadline returns the count of steps at which replay gives up a loop that starts now.
@@ -128,7 +141,7 @@ func (r *Record) Join(parts []Text, separator string) Text {
 	for _, part := range parts {
 		size += part.Len()
 	}
-	if !r.SpendOnValue(size) {
+	if !r.AllowValueSize(size) {
 		return Plain(Unknown)
 	}
 	if separator == "" {

@@ -2,6 +2,10 @@ package trace
 
 import "slices"
 
+// This file declares what the replay of the scripts writes down: the bootstrap calls, the other commands, and the
+// places where a script ends early or does not parse. To replay a script is to work out what it would do on the node,
+// without running it.
+
 // Record is what the scripts of one boot do. It also counts the work of the replay, in limits.go.
 type Record struct {
 	// Calls lists the calls of bootstrap programs.
@@ -10,10 +14,11 @@ type Record struct {
 	Bootstraps int
 	// Commands lists the other programs that a shell runs.
 	Commands []Command
-	Stops    []*Stop
-	Errors   []SyntaxError
-	// Unseen lists the places where something runs that replay cannot read, such as a downloaded script.
-	Unseen []Span
+	// EarlyEnds lists the places where a script certainly ends before its last line.
+	EarlyEnds []*EarlyEnd
+	Errors    []SyntaxError
+	// UnreadableCode lists the places where something runs that replay cannot read, such as a downloaded script.
+	UnreadableCode []Span
 	// NoBreakCommands lists the commands that fail because their name holds a no-break space.
 	NoBreakCommands []Span
 	// SingleQuoted lists the strings in single quotes, with their quotes.
@@ -26,10 +31,10 @@ type Record struct {
 }
 
 // BootEnd returns the restart or hang after which no more user data runs, or nil.
-func (r *Record) BootEnd() *Stop {
-	for _, stop := range r.Stops {
-		if stop.EndsBoot() {
-			return stop
+func (r *Record) BootEnd() *EarlyEnd {
+	for _, earlyEnd := range r.EarlyEnds {
+		if earlyEnd.EndsBoot() {
+			return earlyEnd
 		}
 	}
 	return nil
@@ -37,7 +42,7 @@ func (r *Record) BootEnd() *Stop {
 
 // Add records a call and returns it. If the call may be a retry of one that is already recorded, it returns that one.
 func (r *Record) Add(call *Call) *Call {
-	r.Spend(len(r.Calls) + len(call.Env) + len(call.Files))
+	r.CountWork(len(r.Calls) + len(call.Env) + len(call.Files))
 	mayBeRetry := !call.Certain || call.SkippedBy != nil
 	sameText := func(a, b Arg) bool { return a.String() == b.String() }
 	for _, old := range r.Calls {
@@ -75,11 +80,11 @@ type Call struct {
 	Files map[string]File
 	// Certain is false if the call depends on a condition that only the node can decide.
 	Certain bool
-	// Next is the first word of the next statement, if that is no command that replay knows. It may be meant as one
-	// more argument of this call.
-	Next *Arg
-	// SkippedBy is the stop that keeps the call from running, or nil.
-	SkippedBy *Stop
+	// NextCommand is the first word of the next statement, if that is no command that replay knows. It may be meant as
+	// one more argument of this call, on a line that the user forgot to join to it. Otherwise it is nil.
+	NextCommand *Arg
+	// SkippedBy is the early end that keeps the call from running, or nil.
+	SkippedBy *EarlyEnd
 	// Continuation is the character that continues a command on the next line, in the language of the call.
 	Continuation string
 }
@@ -89,8 +94,8 @@ type Arg struct {
 	Text
 	// At is the word as it is written, with its quotes.
 	At Span
-	// AnyWordCount says that the argument is unknown and has no quotes, so it may be any number of words.
-	AnyWordCount bool
+	// WordCountUnknown says that the argument is unknown and has no quotes, so it may be any number of words.
+	WordCountUnknown bool
 	// Parameter says that PowerShell reads it as the name of a parameter. Text then leaves out the dash.
 	Parameter bool
 	// HasColon says that the parameter is written as -Name:value, so the next argument is certainly its value.
@@ -107,24 +112,24 @@ type Command struct {
 	Certain bool
 }
 
-// StopKind is a way in which a script ends early.
-type StopKind int
+// EndKind is a way in which a script ends early.
+type EndKind int
 
-// The kinds of stop.
+// The kinds of early end. A script exits with success or an unknown status, fails, restarts the machine, or hangs.
 const (
-	Exits StopKind = iota
+	Exits EndKind = iota
 	Fails
 	Reboots
 	Hangs
 )
 
-// Stop is a place where a script certainly ends.
-type Stop struct {
-	Kind StopKind
+// EarlyEnd is a place where a script certainly ends, by an exit, a failure, a restart or a hang.
+type EarlyEnd struct {
+	Kind EndKind
 	At   Span
 	// Why completes "Line 4 ...", for example with "restarts the machine".
 	Why string
-	// Fix says what to change, if more is known than the kind of the stop.
+	// Fix says what to change, if more is known than the Kind.
 	Fix string
 	// Rest is the statements that will not run. It is empty if there are none.
 	Rest Span
@@ -136,8 +141,8 @@ type Stop struct {
 	Outermost bool
 }
 
-// EndsBoot says whether the stop also keeps all later scripts from running.
-func (s Stop) EndsBoot() bool { return s.Kind == Reboots || s.Kind == Hangs }
+// EndsBoot says whether the early end also keeps all later scripts from running.
+func (s EarlyEnd) EndsBoot() bool { return s.Kind == Reboots || s.Kind == Hangs }
 
 // SyntaxError is text that its language certainly rejects.
 type SyntaxError struct {

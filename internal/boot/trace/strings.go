@@ -128,7 +128,8 @@ func (t Text) TrimRight(cutset string) Text {
 	return t.Slice(0, len(strings.TrimRight(t.value, cutset)))
 }
 
-// Either returns a value that stands for both a and b: the words that both start with, and then [Unknown].
+// Either returns a value that stands for both a and b: the words that both start with, and then the [Unknown] marker.
+// For "--a=1 --b" and "--a=1 --c", that is "--a=1 " and the marker.
 func Either(a, b Text) Text {
 	if a.value == b.value {
 		return a

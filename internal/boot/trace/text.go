@@ -1,5 +1,6 @@
 // Package trace holds what the replays of all languages share: [Text], which remembers where in the user data each
-// of its bytes came from, and the [Record] of what the scripts do.
+// of its bytes came from, and the [Record] of what the scripts do. To replay a script is to work out what it would do
+// on the node, without running it.
 package trace
 
 import (
@@ -9,8 +10,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Unknown stands for text that only the node can know, and that may be empty. Like [evidence.Mask] it is a plain
-// word, so a file that holds it can still be parsed.
+// Unknown is a marker inside a text. It stands for a part that only the node can know, such as a command's output, and
+// that may be empty. Like [evidence.Mask], which stands for a secret, it is a plain word, so a file that holds it can
+// still be parsed.
 const Unknown = "__UNKNOWN__"
 
 // Known says whether no part of s is unknown or masked.
@@ -44,7 +46,8 @@ type origin int32
 
 const noOrigin origin = -1
 
-// computedFrom returns the origin of a byte that was computed from the text at an offset.
+// computedFrom returns the origin of a byte that was computed from the text at an offset. Offset 0 gives -2, offset 1
+// gives -3, and so on.
 func computedFrom(offset int) origin { return noOrigin - 1 - origin(offset) }
 
 func (o origin) isComputed() bool { return o < noOrigin }
@@ -91,8 +94,9 @@ func (t Text) Derive(s string) Text {
 	return Text{value: s, origins: slices.Repeat([]origin{computedFrom(start)}, len(s))}
 }
 
-// Unknown returns a value that was computed from t, and that replay cannot know.
-func (t Text) Unknown() Text { return t.Derive(Unknown) }
+// AsUnknown returns the [Unknown] marker as a text that points at the start of t. It is for a value that is computed
+// from t, and that replay cannot know.
+func (t Text) AsUnknown() Text { return t.Derive(Unknown) }
 
 // WithBytes returns s with the origins of t, as after a change of case. If the lengths differ, it is [Text.Derive].
 func (t Text) WithBytes(s string) Text {
@@ -133,12 +137,12 @@ func (t Text) Known() bool { return Known(t.value) }
 // Get returns the text, and says whether it is both known and not empty.
 func (t Text) Get() (string, bool) { return t.value, t.value != "" && t.Known() }
 
-// NotEmpty says whether t is certainly not empty. Its unknown parts may be.
-func (t Text) NotEmpty() bool { return strings.ReplaceAll(t.value, Unknown, "") != "" }
+// CertainlyNotEmpty says whether t is certainly not empty. Its unknown parts may be.
+func (t Text) CertainlyNotEmpty() bool { return strings.ReplaceAll(t.value, Unknown, "") != "" }
 
 // HasContent is No for an empty text, Maybe for one that is wholly unknown, and Yes for any other.
 func (t Text) HasContent() Truth {
-	if t.Len() > 0 && !t.NotEmpty() {
+	if t.Len() > 0 && !t.CertainlyNotEmpty() {
 		return Maybe
 	}
 	return Is(t.Len() > 0)

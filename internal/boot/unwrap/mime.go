@@ -60,7 +60,7 @@ func CloudInit(text trace.Text) *Message {
 	if head := text.Slice(0, headSize).String(); strings.Contains(strings.ToLower(head), "mime-version:") {
 		return Multipart(text)
 	}
-	whole := Part{Type: cmp.Or(Sniff(text.String()), NotMultipart), Body: text, TypeAt: lineAt(text, 0)}
+	whole := Part{Type: cmp.Or(TypeByOpening(text.String()), NotMultipart), Body: text, TypeAt: lineAt(text, 0)}
 	return &Message{Parts: []Part{whole}}
 }
 
@@ -88,6 +88,7 @@ func (m *Message) read(text trace.Text, depth int) {
 	mediaType, _, _ := contentType.Cut(";")
 	typeName := mediaType.TrimSpace()
 	part := Part{Type: strings.ToLower(typeName.String()), Body: body, TypeAt: typeName.Span()}
+	// A type that is missing, or is not written like text/plain, counts as plain text.
 	if strings.Count(part.Type, "/") != 1 {
 		part.Type = plainText
 	}
@@ -164,7 +165,7 @@ func (m *Message) add(part Part, fields headers) {
 	}
 	// For these types, cloud-init trusts the first line more than the header.
 	if part.Type == plainText || part.Type == NotMultipart || part.Type == ShellScript {
-		part.Type = cmp.Or(Sniff(part.Body.String()), part.Type)
+		part.Type = cmp.Or(TypeByOpening(part.Body.String()), part.Type)
 	}
 	m.Parts = append(m.Parts, part)
 }
@@ -173,9 +174,11 @@ func (m *Message) add(part Part, fields headers) {
 type headers map[string]trace.Text
 
 var (
-	// headerLine matches a line that Python reads as a header, or as the continuation of one.
+	// headerLine matches a line that Python reads as a header, or as the continuation of one. A header's name may have
+	// any printable ASCII character but a space or a colon.
 	headerLine = regexp.MustCompile(`^([!-9;-~]*:|[\t ]|From )`)
-	// These capture an option's value, either in quotes or without them.
+	// These capture an option's value, as in ; boundary="//". The first group is for a value in quotes, and the
+	// second for one without.
 	boundaryOption = regexp.MustCompile(`(?i);\s*boundary\s*=\s*(?:"([^"]*)"\s*(?:;|$)|([^;]*[^;\s]))`)
 	filenameOption = regexp.MustCompile(`(?i);\s*filename\s*=\s*(?:"([^"]*)"|([^;\s]*))`)
 )

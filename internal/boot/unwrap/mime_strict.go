@@ -16,9 +16,9 @@ import (
 // This file reads MIME with Go's own packages, as nodeadm and Karpenter do. They refuse some documents that
 // cloud-init accepts.
 
-// Strict reads user data as nodeadm does, and returns the bodies of its NodeConfig parts. The error is a
+// ReadAsNodeadm reads user data as nodeadm does, and returns the bodies of its NodeConfig parts. The error is a
 // [*SyntaxError].
-func Strict(text trace.Text) (configs []trace.Text, isMultipart bool, err error) {
+func ReadAsNodeadm(text trace.Text) (configs []trace.Text, isMultipart bool, err error) {
 	parts := newStrictReader(text)
 	if parts == nil {
 		return nil, false, nil
@@ -46,9 +46,9 @@ func Strict(text trace.Text) (configs []trace.Text, isMultipart bool, err error)
 	}
 }
 
-// Karpenter reads user data as Karpenter does, before it writes the parts again. Unlike nodeadm, it lets the text end
-// at any boundary, and does not parse the content types. The error is a [*SyntaxError].
-func Karpenter(text trace.Text) (isMultipart bool, err error) {
+// ReadAsKarpenter reads user data as Karpenter does, before it writes the parts again. Unlike nodeadm, it lets the text
+// end at any boundary, and does not parse the content types. The error is a [*SyntaxError].
+func ReadAsKarpenter(text trace.Text) (isMultipart bool, err error) {
 	parts := newStrictReader(text)
 	if parts == nil {
 		return false, nil

@@ -8,8 +8,8 @@ import (
 
 // This file recognises user data by its first words.
 
-// typeByOpening holds the type that cloud-init gives to each opening. An opening comes before any that it starts with.
-var typeByOpening = []struct{ opening, contentType string }{
+// openingTypes holds the type that cloud-init gives to each opening. An opening comes before any that it starts with.
+var openingTypes = []struct{ opening, contentType string }{
 	{"#cloud-config-archive", "text/cloud-config-archive"},
 	{"#cloud-config-jsonp", "text/cloud-config-jsonp"},
 	{"#cloud-config", CloudConfig},
@@ -23,11 +23,11 @@ var typeByOpening = []struct{ opening, contentType string }{
 // openingSize is more than any opening needs. Looking at no more than this keeps the tests fast on a large text.
 const openingSize = 256
 
-// Sniff returns the type that cloud-init gives a text by its first words, or "".
-func Sniff(text string) string {
+// TypeByOpening returns the type that cloud-init gives a text by its first words, or "".
+func TypeByOpening(text string) string {
 	text = strings.TrimLeft(text, " \t\r\n")
 	start := strings.ToLower(text[:min(len(text), openingSize)])
-	for _, each := range typeByOpening {
+	for _, each := range openingTypes {
 		if strings.HasPrefix(start, each.opening) {
 			return each.contentType
 		}

@@ -39,8 +39,10 @@ func locateValue(text trace.Text, start int, value string) trace.Text {
 	if strings.HasPrefix(written[start:], value) {
 		return text.Slice(start, start+len(value))
 	}
+	// Only a string in double quotes has escapes such as \n.
 	hasEscapes := start < len(written) && written[max(start-1, 0)] == '"'
 	isLayout := func(char byte) bool { return strings.IndexByte(" \t\r\n'\"", char) >= 0 }
+	// from[i] is the offset in the text at which byte i of the value is written.
 	from := make([]int, len(value))
 	offset := start
 	for i := range from {

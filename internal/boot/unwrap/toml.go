@@ -10,6 +10,8 @@ import (
 	"eksjoin-doctor/internal/boot/trace"
 )
 
+// This file parses TOML into a tree of [Value], in which each key and value keeps its place in the user data.
+
 // maxTOMLNodes bounds a TOML document. It is lower than for YAML, because finding a key means searching its table.
 const maxTOMLNodes = 5000
 
@@ -86,6 +88,7 @@ func (b *tomlBuilder) noteRepeat(at, first trace.Span, message string) {
 // descend returns the node for an expression's dotted key. It creates, as tables, the nodes that are not there yet.
 func (b *tomlBuilder) descend(table *Value, expr *unstable.Node) *Value {
 	for keys := expr.Key(); keys.Next(); {
+		// A key under [[name]] belongs to the last table of that list.
 		if table.Kind == List && len(table.Items) > 0 {
 			table = table.Items[len(table.Items)-1]
 		}

@@ -15,10 +15,13 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file parses YAML into a tree of [Value], in which each key and value keeps its place in the user data.
+
 // maxNodes bounds a YAML document, with its aliases expanded.
 const maxNodes = 20_000
 
 var (
+	// yamlErrorLine matches the start of the library's errors, such as "yaml: line 3: ", and captures the number.
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	taggedKinds   = map[string]Kind{"!!null": Null, "!!int": Int, "!!float": Float, "!!bool": Bool}
 	// oldBool holds the words that YAML 1.1 reads as booleans. cloud-init and Kubernetes use that version.

@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+// This file reads the fields of kubelet's configuration file from the Go struct that declares them.
+
 // field is a field of KubeletConfiguration.
 type field struct {
 	// holds is the name of a fieldType constant in package kubelet.
@@ -28,6 +30,7 @@ var fieldTypes = map[string]string{
 
 // fieldReader collects fields by their dotted paths in the file.
 type fieldReader struct {
+	// declared holds the types that the source declares, by name.
 	declared map[string]ast.Expr
 	fields   map[string]field
 }

@@ -10,6 +10,10 @@ import (
 	"strings"
 )
 
+// This file reads kubelet's flags from the Go calls that declare them, such as
+//
+//	fs.Int32Var(&c.MaxPods, "max-pods", c.MaxPods, "...")
+
 // flag is a flag of kubelet.
 type flag struct {
 	// takes is the name of a valueType constant in package kubelet.
@@ -37,6 +41,7 @@ var borrowedTypes = map[string]string{
 	"global-housekeeping-interval": "duration", "storage-driver-buffer-duration": "duration",
 }
 
+// wordStart matches the place in a camel-case name where a new word starts.
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 
 func readFlags(m modules, fields map[string]field) (map[string]flag, error) {
@@ -47,6 +52,7 @@ func readFlags(m modules, fields map[string]field) (map[string]flag, error) {
 	if err != nil {
 		return nil, err
 	}
+	// In kubelet's source, c is the configuration, so c.MaxPods is the field maxPods.
 	paths := map[string]string{}
 	for path, each := range fields {
 		paths["c."+each.goPath] = path
@@ -58,6 +64,7 @@ func readFlags(m modules, fields map[string]field) (map[string]flag, error) {
 		method, onFlagSet := strings.CutPrefix(function, "fs.")
 		switch {
 		case function == "register" || function == "registerDeprecated" || function == "pflagRegister":
+			// These functions take over a flag of another package. Their third argument is its name.
 			if name := borrowedName(call.Args[2]); name != "" {
 				flags[name] = flag{takes: cmp.Or(borrowedTypes[name], "text")}
 			}
@@ -68,6 +75,7 @@ func readFlags(m modules, fields map[string]field) (map[string]flag, error) {
 			flags[names.text(call.Args[1])] = declaredFlag(method, call.Args[0], paths)
 		}
 	}
+	// Every release has this flag. If it is missing, the patterns above no longer find the source.
 	if flags["max-pods"].field != "maxPods" {
 		return nil, errors.New("kubelet's flags have moved")
 	}

@@ -6,6 +6,10 @@ import (
 	"go/ast"
 )
 
+// This file reads the feature gates from the Go maps that declare them, whose entries are like
+//
+//	NodeSwap: {Default: false, PreRelease: featuregate.Beta},
+
 // gateState is what a release does with a feature gate.
 type gateState struct{ exists, on, locked bool }
 

@@ -13,6 +13,8 @@ import (
 	"strings"
 )
 
+// This file downloads the source of a Kubernetes release, parses it, and helps to search its syntax trees.
+
 // release is Kubernetes 1.minor.patch.
 type release struct{ minor, patch int }
 
