@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+// This file holds small helpers that scan a text byte by byte.
+
 // prefixLength counts the leading bytes that pass the test.
 func prefixLength(text string, test func(byte) bool) int {
 	n := 0

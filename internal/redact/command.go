@@ -8,38 +8,52 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file reads one command of a script, or one key and its value, and decides how far each of its words is trusted:
+//
+//	keepPlain  only common words and safe shapes stay, and the rest is masked
+//	keepNames  all stays that does not look random
+//	keepAll    all stays, because the node's bootstrap reads it
+//
+// The argument p carries that trust, and what else is known of the text around the words. A script is read first with
+// s.studying set, only to collect its names and the uses of its variables in s.names, and later to mask it.
+
 var (
-	assignment    = regexp.MustCompile(`^(?:\[[\w.\[\]]+\])?(\$(?:\w+:)?|[-/]{0,2})([A-Za-z_][\w.-]*)(?:\[\w*\])?\+?=`)
-	psVariable    = regexp.MustCompile(`^(?:\[[\w.\[\]]+\])?\$(?:\w+:)?(\w+)`)
+	// assignment matches the start of NAME=x, --flag=x or [string]$env:NAME+=x. Its second group is the name.
+	assignment = regexp.MustCompile(`^(?:\[[\w.\[\]]+\])?(\$(?:\w+:)?|[-/]{0,2})([A-Za-z_][\w.-]*)(?:\[\w*\])?\+?=`)
+	// psVariable matches a PowerShell variable such as $Name or [string]$env:Name, and captures the name.
+	psVariable = regexp.MustCompile(`^(?:\[[\w.\[\]]+\])?\$(?:\w+:)?(\w+)`)
+	// emptinessTest matches the shell's tests -z and -n.
 	emptinessTest = regexp.MustCompile(`^-[zn]$`)
-	comparison    = regexp.MustCompile(`^-(?i:c?(?:eq|ne|like|notlike|match|notmatch|in|notin|contains))$`)
+	// comparison matches PowerShell's operators, such as -eq and -notlike.
+	comparison = regexp.MustCompile(`^-(?i:c?(?:eq|ne|like|notlike|match|notmatch|in|notin|contains))$`)
 )
 
-// command reads a program and its arguments, or a key and its value.
-func (s *script) command(words []word, p place) {
+// readCommand reads a program and its arguments, or a key and its value.
+func (s *script) readCommand(words []word, p place) {
 	for len(words) > 0 && s.textOf(words[0]) == "-" {
-		words = words[1:] // of a YAML list
+		words = words[1:] // the dash of an item in a YAML list
 	}
 	if len(words) == 0 {
 		return
 	}
 	if key, value := s.splitAtKey(words); value != nil {
-		s.keyAndValue(key, value, p)
+		s.readKeyAndValue(key, value, p)
 		return
 	}
 	whole := s.text[words[0].start:words[len(words)-1].end]
-	if mentionsJoin(whole) {
-		p = p.withTrust(keepNames)
+	if mentionsBootstrap(whole) {
+		p = p.withAtLeast(keepNames)
 	}
-	if p.data {
-		s.arguments(words, p)
+	if p.isData {
+		s.readArguments(words, p)
 		return
 	}
+	// Read past what stands before the program's name, as in sudo NAME=x program.
 	for len(words) > 0 && (wrappers[s.textOf(words[0])] || assignment.MatchString(s.textOf(words[0]))) {
-		s.word(words[0], p)
+		s.readWord(words[0], p)
 		words = words[1:]
 		if s.traced && len(words) > 0 && assignment.MatchString(whole) {
-			s.arguments(words, p) // a trace has each assignment on its own line, and dash quotes nothing
+			s.readArguments(words, p) // set -x prints each assignment alone, so these words are its value
 			return
 		}
 	}
@@ -48,13 +62,13 @@ func (s *script) command(words []word, p place) {
 	}
 	first := s.textOf(words[0])
 	if lex.HasPrefix(first, "-", `"`, "'", "[\"", "['") && !lex.HasPrefix(first, "'[") {
-		s.arguments(words, p) // the rest of a call, or a list of values
+		s.readArguments(words, p) // the rest of a call, or a list of values
 		return
 	}
-	s.program(words, p)
+	s.readProgram(words, p)
 }
 
-// splitAtKey finds "key: value" and "key = value".
+// splitAtKey finds "key: value" and "key = value". The value is nil if the words are neither.
 func (s *script) splitAtKey(words []word) (key word, value []word) {
 	if len(words) < 2 {
 		return word{}, nil
@@ -68,10 +82,10 @@ func (s *script) splitAtKey(words []word) (key word, value []word) {
 	return word{}, nil
 }
 
-// keyAndValue reads a key and its value, which is judged by the key.
-func (s *script) keyAndValue(key word, value []word, p place) {
+// readKeyAndValue reads a key and its value, which is judged by the key.
+func (s *script) readKeyAndValue(key word, value []word, p place) {
 	name := strings.Trim(s.textOf(key), `"'\{[`)
-	s.word(key, p.withTrust(keepNames))
+	s.readWord(key, p.withAtLeast(keepNames))
 	variable := psVariable.FindStringSubmatch(name)
 	if variable != nil {
 		name = variable[1]
@@ -87,29 +101,31 @@ func (s *script) keyAndValue(key word, value []word, p place) {
 	if p.trust == keepNames && isCredential(name) {
 		p.trust = keepPlain
 	}
-	p = p.withTrust(s.trustOf(name))
+	p = p.withAtLeast(s.trustOf(name))
 	p.prose = p.prose && len(value) > 1
 	s.recordAssignment(name, s.text[value[0].start:value[len(value)-1].end], func() {
+		// In PowerShell, the bare word in $name = Get-Thing starts a command.
 		if first := s.textOf(value[0]); variable != nil && lex.IsLetter(first[0]) && !isGenerated(first) {
-			s.substitution(func() { s.command(value, place{depth: p.depth}) }, first, p)
+			s.readSubstitution(func() { s.readCommand(value, place{depth: p.depth}) }, first, p)
 			return
 		}
-		p.data = true
-		s.arguments(value, p)
+		p.isData = true
+		s.readArguments(value, p)
 	})
 }
 
+// isBottlerocket guesses from its first few kilobytes whether a text is Bottlerocket's TOML.
 func isBottlerocket(text string) bool {
-	return strings.Contains(text[:min(len(text), 4*reach)], "settings.")
+	return strings.Contains(text[:min(len(text), 4*searchDistance)], "settings.")
 }
 
-// substitution reads a command whose output is a value. Its variables go into that value only where it
+// readSubstitution reads a command whose output is a value. Its variables go into that value only where it
 // prints them.
-func (s *script) substitution(read func(), command string, p place) {
-	before := len(s.used)
+func (s *script) readSubstitution(read func(), command string, p place) {
+	before := len(s.usedVariables)
 	read()
 	if !printsArguments(command) {
-		s.used = s.used[:before]
+		s.usedVariables = s.usedVariables[:before]
 	}
 	s.trustUsed(before, p.trust)
 }
@@ -121,24 +137,25 @@ func printsArguments(command string) bool {
 
 // recordAssignment records what goes into a variable while its value is read.
 func (s *script) recordAssignment(name, value string, read func()) {
-	before := len(s.used)
+	before := len(s.usedVariables)
 	read()
 	if s.studying {
 		name = strings.ToLower(name)
-		s.names.sources[name] = append(s.names.sources[name], s.used[before:]...)
-		s.names.programs[name] = s.names.programs[name] || isJoinProgram(value)
+		s.names.sources[name] = append(s.names.sources[name], s.usedVariables[before:]...)
+		s.names.programs[name] = s.names.programs[name] || isBootstrapProgram(value)
 	}
 }
 
-// trustUsed records that the join reads the variables used since the index, if their place is its own.
+// trustUsed records that the bootstrap reads the variables in s.usedVariables[from:], if t is keepAll.
 func (s *script) trustUsed(from int, t trust) {
 	if s.studying && t == keepAll {
 		s.trustVariables(from, t)
 	}
 }
 
+// trustVariables raises the trust of the variables in s.usedVariables[from:] to at least t.
 func (s *script) trustVariables(from int, t trust) {
-	for _, name := range s.used[from:] {
+	for _, name := range s.usedVariables[from:] {
 		s.names.variables[name] = max(s.names.variables[name], t)
 	}
 }
@@ -152,15 +169,15 @@ func (s *script) trustOf(name string) trust {
 	return max(byUse, trustByName(name))
 }
 
-// program reads a command from its program's name on.
-func (s *script) program(words []word, p place) {
+// readProgram reads a command from its program's name on.
+func (s *script) readProgram(words []word, p place) {
 	first := s.textOf(words[0])
 	name := programName(first)
 	// Many programs have a name that reads as random letters, so a short one with arguments stays.
 	const longestProgram = 13
 	isPlainProgram := len(words) > 1 && len(first) <= longestProgram && allOf(first, isLower)
 	if !isPlainProgram {
-		s.name(words[0], p)
+		s.readName(words[0], p)
 	} else if s.studying && !p.quoted {
 		s.names.Publish(first)
 	}
@@ -170,32 +187,35 @@ func (s *script) program(words []word, p place) {
 	}
 	compares := first[0] == '$' && s.anyMatches(words, comparison)
 	arguments := words[1:]
-	before := len(s.used)
+	before := len(s.usedVariables)
 	switch {
-	case s.startsJoin(first):
+	case s.startsBootstrap(first):
 		p.trust = keepAll
 	case (conditionCommands[name] || compares) && !s.traced:
+		// A value that a condition compares is a name, such as "prod". A test for emptiness says nothing of the kind.
 		if variable := psVariable.FindStringSubmatch(first); variable != nil {
-			s.used = append(s.used, strings.ToLower(variable[1]))
+			s.usedVariables = append(s.usedVariables, strings.ToLower(variable[1]))
 		}
-		s.arguments(arguments, p.withTrust(keepNames))
+		s.readArguments(arguments, p.withAtLeast(keepNames))
 		if s.studying && !s.anyMatches(arguments, emptinessTest) {
 			s.trustVariables(before, keepNames)
 		}
 		return
 	case namingCommands[name]:
-		arguments = s.leadingNames(arguments, p, len(arguments))
+		arguments = s.readLeadingNames(arguments, p, len(arguments))
 	case name == "aws":
-		arguments = s.leadingNames(arguments, p, 2)
+		const serviceAndAction = 2 // as in aws ssm get-parameter
+		arguments = s.readLeadingNames(arguments, p, serviceAndAction)
 	case printers[name]:
 		p.prose = isProse(s.text[words[0].end:words[len(words)-1].end])
 		s.hideAnswers(arguments)
 	case s.names.passesArguments && (s.names.functions[name] || name == "set"):
-		p = p.withTrust(keepNames)
+		p = p.withAtLeast(keepNames)
 	}
-	s.arguments(arguments, p)
+	s.readArguments(arguments, p)
 }
 
+// pipedTo matches "| program" or "| sudo program", and captures the program.
 var pipedTo = regexp.MustCompile(`^[ \t]*\|\s*(?:sudo +(?:-\w+ +)*)?([\w./-]+)`)
 
 // hideAnswers masks plain words that are piped to a program which may be asking for a password.
@@ -204,7 +224,7 @@ func (s *script) hideAnswers(printed []word) {
 		return
 	}
 	end := printed[len(printed)-1].end
-	reader := pipedTo.FindStringSubmatch(s.text[end:min(len(s.text), end+reach)])
+	reader := pipedTo.FindStringSubmatch(s.text[end:min(len(s.text), end+searchDistance)])
 	if reader == nil || filters[programName(reader[1])] {
 		return
 	}
@@ -225,43 +245,45 @@ func (s *script) anyMatches(words []word, pattern *regexp.Regexp) bool {
 	return slices.ContainsFunc(words, func(w word) bool { return pattern.MatchString(s.textOf(w)) })
 }
 
-// startsJoin says whether the word is a bootstrap program, or a variable that holds one.
-func (s *script) startsJoin(text string) bool {
+// startsBootstrap says whether the word is a bootstrap program, or a variable that holds one.
+func (s *script) startsBootstrap(text string) bool {
 	name, isVariable := strings.CutPrefix(strings.Trim(text, `"`), "$")
-	return isJoinProgram(text) || (isVariable && s.names.programs[strings.ToLower(strings.Trim(name, "{}"))])
+	return isBootstrapProgram(text) || (isVariable && s.names.programs[strings.ToLower(strings.Trim(name, "{}"))])
 }
 
-// leadingNames reads up to so many words as names, and returns the rest. A value ends them.
-func (s *script) leadingNames(words []word, p place, most int) []word {
+// readLeadingNames reads the first words as names, but no more than most, and returns the rest. It ends early at a word
+// that may be a secret, or may introduce one.
+func (s *script) readLeadingNames(words []word, p place, most int) []word {
 	for i, w := range words {
 		text := s.textOf(w)
 		isFlag := strings.HasPrefix(text, "-")
-		takesSecret := isFlag && (strings.EqualFold(text, "-p") || nameStrength(text) != harmless)
+		takesSecret := isFlag && (strings.EqualFold(text, "-p") || nameStrength(text) != notSecret)
 		isInput := strings.HasSuffix(strings.TrimRight(s.text[:w.start], " "), "<<<")
 		if i == most || s.followsCredential(words[:i]) || takesSecret || isInput || (isFlag && most < len(words)) {
 			return words[i:]
 		}
 		isFlagValue := i > 0 && strings.HasPrefix(s.textOf(words[i-1]), "--") && text[0] == '"'
 		if isFlagValue || lex.Contains(text, "=", "://") {
-			s.word(w, p)
+			s.readWord(w, p)
 		} else {
-			s.name(w, p)
+			s.readName(w, p)
 		}
 	}
 	return nil
 }
 
-// name reads the name of a program, a package or a file, which then stays wherever it occurs.
-func (s *script) name(w word, p place) {
+// readName reads the name of a program, a package or a file, which then stays wherever it occurs.
+func (s *script) readName(w word, p place) {
 	before := len(s.spans)
-	s.word(w, p.withTrust(keepNames))
+	s.readWord(w, p.withAtLeast(keepNames))
 	if text := s.textOf(w); s.studying && !p.quoted && len(s.spans) == before && !strings.ContainsAny(text, " =:") {
 		s.names.Publish(text)
 	}
 }
 
-// arguments reads words of which a flag or a key may say what the next one is.
-func (s *script) arguments(words []word, p place) {
+// readArguments reads words of which a flag or a key may say what the next one is.
+func (s *script) readArguments(words []word, p place) {
+	// next is the trust that the previous word, a flag or a key, gives to this one.
 	next := keepPlain
 	for i, w := range words {
 		text := s.textOf(w)
@@ -269,20 +291,22 @@ func (s *script) arguments(words []word, p place) {
 		isKey := strings.HasSuffix(strings.TrimRight(text, `"'\`), ":") || strings.HasSuffix(text, "=")
 		switch {
 		case i > 0 && isCodeFlag(s.textOf(words[i-1])) && isQuoted(text):
-			s.commands(w.start+1, w.end-1, place{trust: p.trust, quoted: true, depth: p.depth})
+			s.readCommands(w.start+1, w.end-1, place{trust: p.trust, quoted: true, depth: p.depth})
 		case isFlag:
-			s.word(w, p)
+			s.readWord(w, p)
 		case p.trust == keepNames && next == keepPlain && s.followsCredential(words[:i]):
-			s.word(w, place{data: true, quoted: p.quoted, verbatim: p.verbatim, depth: p.depth})
+			// A word after "password" loses the trust of its place.
+			s.readWord(w, place{isData: true, quoted: p.quoted, verbatim: p.verbatim, depth: p.depth})
 		case i+1 < len(words) && s.textOf(words[i+1]) == "=", isKey && isNameOnly(strings.TrimSuffix(text, ":")):
-			s.word(w, p.withTrust(keepNames))
+			s.readWord(w, p.withAtLeast(keepNames))
 		case p.prose && isSpoken(text) && (i == 0 || !introducesValue(s.textOf(words[i-1]))):
-			s.word(w, p.withTrust(keepNames))
+			s.readWord(w, p.withAtLeast(keepNames))
 		default:
-			s.word(w, p.withTrust(next))
+			s.readWord(w, p.withAtLeast(next))
 		}
+		// Work out what this word says about the ones after it.
 		switch {
-		case s.startsJoin(text) && (i == 0 || !p.data || lex.HasSuffix(text, ",")):
+		case s.startsBootstrap(text) && (i == 0 || !p.isData || lex.HasSuffix(text, ",")):
 			p.trust = keepAll
 		case text == "=" && i > 0:
 			next = s.trustOf(strings.Trim(s.textOf(words[i-1]), `"'`))
@@ -294,7 +318,7 @@ func (s *script) arguments(words []word, p place) {
 	}
 }
 
-// followsCredential says whether the words end in such as "password" or "the key is".
+// followsCredential says whether the words end like "password" or "the key is", so that a secret may come next.
 func (s *script) followsCredential(words []word) bool {
 	if n := len(words); n > 1 && s.textOf(words[n-1]) == "is" {
 		words = words[:n-1]
@@ -315,7 +339,7 @@ func isCodeFlag(flag string) bool { return flag == "-c" || strings.EqualFold(fla
 
 func isNameOnly(text string) bool { return allOf(text, isNameByte) }
 
-// isProse says whether a text has several words, and mostly common ones.
+// isProse says whether a text reads as a sentence: at least two of its words, and a third of them, are common ones.
 func isProse(text string) bool {
 	words := strings.Fields(text)
 	common := 0
@@ -336,6 +360,7 @@ func isSpoken(text string) bool {
 	return len(text) <= longest && allOf(text, lex.IsLetter)
 }
 
+// introducesValue says whether a value may follow this word of a sentence, as after "token", "is" or "name:".
 func introducesValue(text string) bool {
 	word := strings.ToLower(strings.Trim(text, punctuation))
 	return strings.HasSuffix(text, ":") || credentialWords[word] || word == "is" || word == "with" || text[0] == '-'

@@ -10,6 +10,8 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file finds and masks what the user's own --redact patterns match.
+
 // Match is the place of something that the user asked to mask.
 type Match struct{ Start, End int }
 
@@ -50,13 +52,14 @@ func (p *Patterns) Learn(text string) {
 func (p *Patterns) matches(text string) []span {
 	f := finder{text: text}
 	for _, pattern := range p.patterns {
+		// Group 0 is the whole match.
 		group := max(0, pattern.SubexpIndex("secret"))
 		search := func(offset int, text string) {
 			for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
 				f.add(offset+match[2*group], offset+match[2*group+1], Custom)
 			}
 		}
-		// Both, so that ^ and $ hold for a line, and a match may still span lines.
+		// Search the whole text, so that a match may span lines, and then each line, so that ^ and $ work there.
 		search(0, text)
 		offset := 0
 		for line := range strings.Lines(text) {
@@ -83,6 +86,7 @@ func (p *Patterns) Find(text string) []Match {
 		value := p.values[index]
 		end := start + len(value)
 		isWhole := (start == 0 || !lex.IsAlnum(text[start-1])) && (end == len(text) || !lex.IsAlnum(text[end]))
+		// The search ignores case, so compare again. A long value counts even inside another word.
 		if text[start:end] == value && (isWhole || len(value) >= minSwept) {
 			f.add(start, end, Custom)
 		}
@@ -121,6 +125,7 @@ func (p *Patterns) MoveMark(text string, marked Match) Match {
 			moved.Start += growth
 			moved.End += growth
 		case m.Start < marked.End:
+			// The match overlaps the marked part, which grows to cover the whole mask.
 			moved.Start -= max(0, marked.Start-m.Start)
 			moved.End += growth + max(0, m.End-marked.End)
 		}

@@ -8,6 +8,11 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file reads user data line by line, to find the values that are not known to be safe. It keeps track of the MIME
+// parts, heredocs, YAML keys and TOML tables around each line. From those it works out the line's place: whether it is
+// data or a command, and how far its values are trusted. keepPlain keeps only common words and safe shapes, keepNames
+// all that does not look random, and keepAll everything, because the node's bootstrap reads it.
+
 // block is a here-document, a here-string or a YAML block, whose lines share a place.
 type block struct {
 	// closer is the line that ends it. A YAML block has none, and ends where its indentation does.
@@ -16,7 +21,8 @@ type block struct {
 	place  place
 	// fresh says that its first line, which may be #!, is still to come.
 	fresh bool
-	// inString says that the closer is a quote, and ending that this line holds it.
+	// inString says that the block is a quoted string of several lines, so the closer is a quote. ending says that the
+	// current line has that quote.
 	inString, ending bool
 }
 
@@ -32,26 +38,35 @@ type layout struct {
 	parents []parent
 	// table is the trust of the TOML table.
 	table trust
-	// afterJoin says that the line before was part of a bootstrap call, whose rest may have come loose.
-	afterJoin bool
+	// afterBootstrapCall says that the line before was part of a bootstrap call. Flags on the next line may be meant
+	// for that call, even if the backslash is missing.
+	afterBootstrapCall bool
 	// inCertificate says that the lines are those of a certificate or a public key.
 	inCertificate bool
 }
 
 var (
 	mimeHeader = regexp.MustCompile(`(?i)^(?:content-[a-z-]+|mime-version|merge-type): `)
-	yamlKey    = regexp.MustCompile(`^([\s-]*)["']?([\w./-]+)["']?:(?:\s+(.*))?$`)
-	tomlKey    = regexp.MustCompile(`^\s*["']?[\w./"-]+ += `)
-	tomlTable  = regexp.MustCompile(`^\s*\[\[?([\w."'/:*-]+)\]\]?\s*$`)
-	heredoc    = regexp.MustCompile(`(?:^|[^<])<<-?\s*\\?["']?([A-Za-z_][\w-]*)["']?`)
-	runsText   = regexp.MustCompile(`\.(?:sh|ps1)\b|\b(?:ba)?sh\b`)
-	boundary   = regexp.MustCompile(`(?i)boundary *= *"?([^\s";]+)`)
-	openQuote  = regexp.MustCompile(`[ =](?:(")[^"]*|(')[^']*)$`)
-	publicPEM  = regexp.MustCompile(`-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY)`)
+	// yamlKey matches "  - key: value". Its groups are the indentation, the key and the value.
+	yamlKey = regexp.MustCompile(`^([\s-]*)["']?([\w./-]+)["']?:(?:\s+(.*))?$`)
+	// tomlKey matches the start of key = value.
+	tomlKey = regexp.MustCompile(`^\s*["']?[\w./"-]+ += `)
+	// tomlTable matches [settings.kubernetes], and captures the name.
+	tomlTable = regexp.MustCompile(`^\s*\[\[?([\w."'/:*-]+)\]\]?\s*$`)
+	// heredoc matches <<EOF or <<-'EOF', and captures the closing word.
+	heredoc = regexp.MustCompile(`(?:^|[^<])<<-?\s*\\?["']?([A-Za-z_][\w-]*)["']?`)
+	// runsText matches a line that writes or runs a script, such as "cat > setup.sh" or "bash <<EOF".
+	runsText = regexp.MustCompile(`\.(?:sh|ps1)\b|\b(?:ba)?sh\b`)
+	// boundary matches boundary="//" in a MIME header, and captures the value.
+	boundary = regexp.MustCompile(`(?i)boundary *= *"?([^\s";]+)`)
+	// openQuote matches a quote that its line does not close. It captures a " in the first group, or a ' in the second.
+	openQuote = regexp.MustCompile(`[ =](?:(")[^"]*|(')[^']*)$`)
+	publicPEM = regexp.MustCompile(`-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY)`)
 )
 
-// document reads user data, a line and its continuations at a time.
-func (s *script) document() {
+// readDocument reads user data, a line and its continuations at a time.
+func (s *script) readDocument() {
+	// A text with no newline may end its lines in a carriage return alone.
 	if !strings.Contains(strings.TrimSpace(s.text), "\n") {
 		s.text = strings.ReplaceAll(s.text, "\r", "\n")
 	}
@@ -67,19 +82,23 @@ func (s *script) document() {
 		body := strings.TrimLeft(line, " \t")
 		switch {
 		case body == "":
+			// There is nothing to read.
 		case isBoundary(body, boundaries):
 			l = layout{}
-		case l.closes(line, body):
+		case l.closeBlocks(line, body):
+			// The line is only the end of a block, such as EOF.
 		case l.inCertificate && allOf(strings.Trim(body, `="'`), isBase64):
-			// Unlike a private key, it is no secret.
+			// This is a line of a certificate. Unlike a private key, that is no secret.
 		default:
 			p := l.placeOf(line, body)
 			isValue := s.encoded && !strings.HasPrefix(s.text, "#!") && !strings.Contains(body, " ")
-			p.data = p.data || isValue
-			p.verbatim = p.data
-			s.used = s.used[:0]
-			// A script that has lost its line ends is all on the line of its #!.
-			s.commands(start+len(line)-len(strings.TrimPrefix(body, "#!")), start+len(line), p)
+			p.isData = p.isData || isValue
+			p.verbatim = p.isData
+			s.usedVariables = s.usedVariables[:0]
+			// Do not read #! as a comment: a script that has lost its line ends is all on that line.
+			lineEnd := start + len(line)
+			codeStart := lineEnd - len(strings.TrimPrefix(body, "#!"))
+			s.readCommands(codeStart, lineEnd, p)
 			s.noteLine(&l, line, body, p)
 		}
 		start = end + 1
@@ -110,8 +129,9 @@ func (s *script) statementEnd(start int) int {
 	return end
 }
 
-// closes leaves the blocks that end before or at this line, and says whether the line is only their end.
-func (l *layout) closes(line, body string) bool {
+// closeBlocks drops the blocks that end before or at this line, and says whether the line is only their end. body is
+// the line without its indentation.
+func (l *layout) closeBlocks(line, body string) bool {
 	for i, b := range l.blocks {
 		if b.closer == "" && len(line)-len(body) <= b.indent {
 			l.blocks = l.blocks[:i]
@@ -136,7 +156,7 @@ func (l *layout) placeOf(line, body string) place {
 	if n := len(l.blocks); n > 0 {
 		b := &l.blocks[n-1]
 		if b.fresh && strings.HasPrefix(body, "#!") {
-			b.place.data = false
+			b.place.isData = false
 		}
 		b.fresh = false
 		p = b.place
@@ -147,31 +167,32 @@ func (l *layout) placeOf(line, body string) place {
 	}
 	key := yamlKey.FindStringSubmatch(line)
 	for _, above := range l.parents {
-		p = p.withTrust(trustByParent(above.name))
+		p = p.withAtLeast(trustByParent(above.name))
 	}
 	if n := len(l.parents); n > 0 {
 		switch above := strings.ToLower(l.parents[n-1].name); {
 		case above == "cluster" && key != nil && (key[2] == "name" || key[2] == "id"):
-			p.trust = keepAll
+			p.trust = keepAll // the cluster's name or ID in a NodeConfig
 		case isItem && !lex.HasSuffix(above, "cmd", "commands"):
-			p.data = true
+			p.isData = true // only the items of a list such as runcmd are commands
 		}
 	}
 	if table := tomlTable.FindStringSubmatch(line); table != nil {
-		l.table = trustByParent(strings.Trim(table[1][strings.LastIndexByte(table[1], '.')+1:], `"'`))
-		return p.withTrust(keepNames)
+		lastPart := table[1][strings.LastIndexByte(table[1], '.')+1:]
+		l.table = trustByParent(strings.Trim(lastPart, `"'`))
+		return p.withAtLeast(keepNames)
 	}
 	if tomlKey.MatchString(line) {
-		p = p.withTrust(l.table)
-		p.data = true
+		p = p.withAtLeast(l.table)
+		p.isData = true
 	}
-	if l.afterJoin && body[0] == '-' && !isItem {
+	if l.afterBootstrapCall && body[0] == '-' && !isItem {
 		p.trust = keepAll
 	}
 	if mimeHeader.MatchString(body) {
-		p = p.withTrust(keepNames)
+		p = p.withAtLeast(keepNames)
 	}
-	p.data = p.data || key != nil
+	p.isData = p.isData || key != nil
 	return p
 }
 
@@ -188,22 +209,23 @@ func (l *layout) leaveParents(indent int, isItem bool) {
 	}
 }
 
-// noteLine records what a line opens.
+// noteLine records what a line opens for the lines below it: a YAML key or block, a heredoc, a here-string, or a quote.
 func (s *script) noteLine(l *layout, line, body string, p place) {
-	continuesJoin := p.trust == keepAll && body[0] == '-'
-	l.afterJoin = continuesJoin || lex.Contains(line, "eks/bootstrap.sh ", "-EKSClusterName")
+	continuesBootstrapCall := p.trust == keepAll && body[0] == '-'
+	l.afterBootstrapCall = continuesBootstrapCall || lex.Contains(line, "eks/bootstrap.sh ", "-EKSClusterName")
 	l.inCertificate = publicPEM.MatchString(body) && !strings.Contains(body, "-----END")
-	opened := block{place: place{data: !runsText.MatchString(line)}, fresh: true}
-	if mentionsJoin(line) {
+	// opened is the block that this line may open. If the line assigns it to a variable, it gets that variable's trust.
+	opened := block{place: place{isData: !runsText.MatchString(line)}, fresh: true}
+	if mentionsBootstrap(line) {
 		opened.place.trust = keepNames
 	}
 	if match := psVariable.FindStringSubmatch(body); match != nil {
-		opened.place = opened.place.withTrust(s.trustOf(match[1]))
+		opened.place = opened.place.withAtLeast(s.trustOf(match[1]))
 	} else if match := assignment.FindStringSubmatch(body); match != nil {
-		opened.place = opened.place.withTrust(s.trustOf(match[2]))
+		opened.place = opened.place.withAtLeast(s.trustOf(match[2]))
 	}
 	if n := len(l.blocks); n > 0 && l.blocks[n-1].inString {
-		// The quote may never be closed, and then the rest of the script is no argument of the join.
+		// The quote may never be closed, and then the rest of the script is no argument of the bootstrap.
 		if body[0] != '-' && !strings.HasSuffix(body, ",") {
 			l.blocks[n-1].place.trust = keepPlain
 		}
@@ -221,7 +243,7 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 		l.parents = append(l.parents, parent{len(key[1]), key[2]})
 	case key != nil && blockHeader.MatchString(key[3]):
 		opened.indent = len(key[1])
-		opened.place = opened.place.withTrust(max(p.trust, trustByParent(key[2])))
+		opened.place = opened.place.withAtLeast(max(p.trust, trustByParent(key[2])))
 		l.blocks = append(l.blocks, opened)
 	case here != nil:
 		opened.closer = here[1]
@@ -232,19 +254,19 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 	case lex.HasSuffix(body, `@"`, "@'"):
 		opened.closer = body[len(body)-1:] + "@"
 		l.blocks = append(l.blocks, opened)
-	case quote != nil && !p.data && strings.Count(line, quote[1]+quote[2])%2 == 1:
+	case quote != nil && !p.isData && strings.Count(line, quote[1]+quote[2])%2 == 1:
 		opened.closer = quote[1] + quote[2]
 		opened.inString = true
-		if l.afterJoin || opened.place.trust == keepAll {
+		if l.afterBootstrapCall || opened.place.trust == keepAll {
 			opened.place.trust = keepNames
-			l.afterJoin = true
+			l.afterBootstrapCall = true
 		}
 		l.blocks = append(l.blocks, opened)
 	}
 }
 
-// exemptEncoded puts holes in the shadow for base64 of certificates and of whole files. Those are
-// masked from within, so that replay can still read them.
+// exemptEncoded blanks out the base64 of certificates and of whole files, so that it is not masked as one random word.
+// It is decoded and masked from within later, so that the replay of the user data can still read it.
 func (s *script) exemptEncoded() {
 	text := []byte(s.text)
 	for at := 0; at < len(s.text); at++ {
@@ -257,7 +279,7 @@ func (s *script) exemptEncoded() {
 		if holdsFile(joinPieces(s.text, pieces)) {
 			for _, p := range pieces {
 				copy(text[p.start:p.end], strings.Repeat("\x01", p.end-p.start))
-				s.fill(p.start, p.end, hole)
+				s.fill(p.start, p.end, expansionFiller)
 			}
 		}
 		at = pieces[len(pieces)-1].end
@@ -268,16 +290,18 @@ func (s *script) exemptEncoded() {
 // holdsFile tells base64 of a file or a script from that of a password or a token.
 func holdsFile(encoded string) bool {
 	encoded = strings.TrimRight(encoded, "=")
-	data, err := base64.RawStdEncoding.DecodeString(encoded[:len(encoded)/4*4])
+	wholeGroups := encoded[:len(encoded)/4*4] // base64 comes in groups of four characters
+	data, err := base64.RawStdEncoding.DecodeString(wholeGroups)
 	if err != nil {
 		return false
 	}
 	content := strings.TrimSpace(strings.ReplaceAll(string(data), "\x00", ""))
-	if strings.HasPrefix(content, "\x1f\x8b\x08") {
+	if strings.HasPrefix(content, gzipMagic) {
 		return true
 	}
+	// Text is at least 19 bytes in 20 of ordinary ASCII.
 	isText := 20*countOf(content, func(b byte) bool { return '\t' <= b && b <= '~' }) >= 19*len(content)
 	startsFile := lex.HasPrefix(content, "-----", "[settings", "#!", "#cloud", "MIME-", "Content-",
 		"<powershell", "apiVersion")
-	return isText && (startsFile || lex.Contains(content, "\n", " -", " /", " = ") || mentionsJoin(content))
+	return isText && (startsFile || lex.Contains(content, "\n", " -", " /", " = ") || mentionsBootstrap(content))
 }

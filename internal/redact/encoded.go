@@ -15,13 +15,19 @@ import (
 	"eksjoin-doctor/internal/unpack"
 )
 
+// This file looks inside base64, and inside the gzip or UTF-16 that it may hold. It decodes each stretch of base64 in a
+// text, lets the caller rewrite the content, and encodes the result again on the same lines.
+
 const (
 	minEncoded = 16 // characters of base64 worth decoding
 	minWrapped = 40 // characters in a line that the next may continue
-	maxDepth   = 6
+	maxDepth   = 6  // encodings inside one another
 	// maxInflated bounds all that the gzip streams of one text unpack to.
 	maxInflated = 4 << 20
 )
+
+// gzipMagic starts every gzip stream.
+const gzipMagic = "\x1f\x8b\x08"
 
 func isBase64(b byte) bool { return lex.IsAlnum(b) || b == '+' || b == '/' }
 
@@ -42,9 +48,11 @@ func RewriteEncoded(text string, rewrite func(string) string) string {
 	}, Counts{})
 }
 
+// rewriter rewrites the base64 of one text.
 type rewriter struct {
-	rewrite    func(string) string
-	counts     Counts
+	rewrite func(string) string
+	counts  Counts
+	// inflatable is how many more bytes gzip streams may unpack to.
 	inflatable int
 }
 
@@ -81,7 +89,8 @@ func (w *rewriter) text(text string, depth int) string {
 	return out.String() + text[done:]
 }
 
-// piecesAt follows base64 from line to line, for as long as the lines are as wide as the first.
+// piecesAt follows the base64 at an offset from line to line, for as long as the lines are as wide as the first. The
+// last line may be shorter. It returns at least one piece.
 func piecesAt(text string, start int) []piece {
 	var pieces []piece
 	for total := 0; ; {
@@ -106,7 +115,7 @@ func piecesAt(text string, start int) []piece {
 	}
 }
 
-// isLastLine tells the short last line of base64, after so many characters, from a heredoc's EOF.
+// isLastLine tells the short last line of base64 from a heredoc's EOF. before counts the characters of the lines above.
 func isLastLine(line string, before int) bool {
 	completesGroup := (before+len(line))%4 == 0
 	isHeredocEnd := strings.HasPrefix(line, "E") && strings.ToUpper(line) == line && !strings.HasSuffix(line, "=")
@@ -135,6 +144,7 @@ func lineBreak(text string) int {
 // wrapLines cuts base64 into so many lines, all but the last equally wide where it is long enough.
 func wrapLines(encoded string, lines int) []string {
 	parts := make([]string, lines)
+	// Share out the groups of four characters among the lines, rounding up.
 	width := (len(encoded) + 4*lines - 1) / (4 * lines) * 4
 	for i := range parts {
 		if encoded == evidence.Mask {
@@ -149,6 +159,7 @@ func wrapLines(encoded string, lines int) []string {
 // encoded returns what is to stand for one stretch of base64.
 func (w *rewriter) encoded(encoded string, depth int) (replacement string, changed bool) {
 	unpadded := strings.TrimRight(encoded, "=")
+	// One character alone in its group of four cannot be decoded.
 	if len(unpadded)%4 == 1 {
 		unpadded = unpadded[:len(unpadded)-1] // cut short by a log
 	}
@@ -178,7 +189,7 @@ func (w *rewriter) data(data []byte, depth int) ([]byte, error) {
 	switch {
 	case depth > maxDepth, lex.HasPrefix(content, archives...), isDERKey(data):
 		return nil, errOpaque
-	case strings.HasPrefix(content, "\x1f\x8b\x08"):
+	case strings.HasPrefix(content, gzipMagic):
 		return w.gzipped(data, depth)
 	case isUTF16(data):
 		return w.utf16(data, depth)
@@ -189,7 +200,7 @@ func (w *rewriter) data(data []byte, depth int) ([]byte, error) {
 	}
 	rewritten := w.text(w.rewrite(content), depth+1)
 	if !isText && rewritten != content {
-		return nil, errOpaque
+		return nil, errOpaque // binary data holds a secret, and cannot be masked in place
 	}
 	return []byte(rewritten), nil
 }
@@ -215,9 +226,10 @@ func isDERKey(data []byte) bool {
 	if len(data) < 40 || data[0] != sequenceTag {
 		return false
 	}
+	// The header is the tag and one byte of length. The values 0x81 and 0x82 say that one or two more bytes follow.
 	header := 2
 	if data[1] == 0x81 || data[1] == 0x82 {
-		header += int(data[1] & 3) // so many bytes of length follow
+		header += int(data[1] & 3)
 	}
 	tag := data[header]
 	length := data[header+1]

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file holds the finder, in which the searches of this package record the places of secrets, and which then masks
+// them. It also bounds the work of those searches.
+
 // span is the place of a secret.
 type span struct {
 	start, end int
@@ -18,15 +21,16 @@ type span struct {
 type finder struct {
 	text  string
 	spans []span
-	// variables holds the names of those that are used as a password.
+	// variables holds the names of the script's variables that are used as a password.
 	variables map[string]bool
 	tables    tableCursor
-	// done holds, for each trigger, the offset up to which it has looked.
+	// done holds the offset up to which each search in triggers has looked. It needs an entry for each of them.
 	done [48]int32
-	// work counts the bytes that rules have looked at, and allowance is added to its bound.
+	// work counts the bytes that the searches have looked at. allowance is added to the limit on that count.
 	work, allowance int
-	givenUp         bool
-	// traces is set where the text may be thrown away.
+	// givenUp says that the limit was passed, and the rest of the text is masked.
+	givenUp bool
+	// traces is set only for a part of a log that may be thrown away. It learns the values in the output of set -x.
 	traces *traceLearner
 }
 
@@ -77,36 +81,36 @@ func MaskLines(secret string) string {
 	return out.String()
 }
 
-// reach bounds how far a rule looks along a line, so that time stays linear on a huge one.
-const reach = 1024
+// searchDistance bounds how far a search looks along a line, so that time stays linear on a huge one.
+const searchDistance = 1024
 
-// A text may be looked at workPerByte times over, and one that is kept some more. Only a text made of
-// little but secrets' names gets there.
+// The searches may look at each byte of a text workPerByte times. A text that is kept in the snapshot gets
+// keptAllowance bytes more. Only a text that is almost all names of secrets reaches that limit.
 const (
 	workPerByte   = 24
 	keptAllowance = 4 << 20
 )
 
-func (f *finder) exhausted() bool { return f.work > f.allowance+workPerByte*len(f.text) }
+func (f *finder) overWorkLimit() bool { return f.work > f.allowance+workPerByte*len(f.text) }
 
-// window returns up to so many bytes from the offset.
+// window returns the text from the offset on, but at most length bytes.
 func (f *finder) window(offset, length int) string {
 	text := f.text[offset:min(len(f.text), offset+length)]
 	f.work += len(text)
 	return text
 }
 
-// before returns the part of the line that precedes the offset.
-func (f *finder) before(offset int) string {
-	text := f.text[max(0, offset-reach):offset]
+// lineBefore returns the part of the line that precedes the offset.
+func (f *finder) lineBefore(offset int) string {
+	text := f.text[max(0, offset-searchDistance):offset]
 	text = text[strings.LastIndexByte(text, '\n')+1:]
 	f.work += len(text)
 	return text
 }
 
-// after returns the rest of the line, without its end.
-func (f *finder) after(offset int) string {
-	line, _, _ := strings.Cut(f.text[offset:min(len(f.text), offset+16*reach)], "\n")
+// lineAfter returns the rest of the line, without its end.
+func (f *finder) lineAfter(offset int) string {
+	line, _, _ := strings.Cut(f.text[offset:min(len(f.text), offset+16*searchDistance)], "\n")
 	f.work += len(line) + 1
 	return strings.TrimRight(line, "\r")
 }

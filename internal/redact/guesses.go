@@ -7,31 +7,36 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file holds the stricter masking of user data and logs, in which a value is masked unless it is known to be safe.
+// Such a value is only a guess at a secret. It is remembered all the same, so that a [Sweeper] can remove its repeats
+// from other texts.
+
 // UserData masks each literal of user data that is not known to be safe, also inside base64 and gzip.
 func (r *Redactor) UserData(text string, names *Names, counts Counts) string {
-	return r.maskEncoded(r.maskDocument(newScript(text, names, false), counts), names, counts)
+	return r.maskEncoded(r.maskDocument(newScript(text, names, toMask), counts), names, counts)
 }
 
 func (r *Redactor) maskDocument(s *script, counts Counts) string {
 	text := s.text
-	s.document()
-	s.text = text // without the holes of its base64
+	s.readDocument()
+	s.text = text // readDocument has blanked out the base64 in it
 	return r.maskGuesses(s, counts)
 }
 
+// maskEncoded masks the user data that is inside the base64 of a text.
 func (r *Redactor) maskEncoded(text string, names *Names, counts Counts) string {
 	return rewriteEncoded(text, func(inner string) string {
 		if !readsAsText(inner) {
 			return maskArchive(inner)
 		}
-		s := newScript(inner, names, false)
+		s := newScript(inner, names, toMask)
 		s.encoded = true
 		return r.maskDocument(s, counts)
 	}, counts)
 }
 
-// maskArchive gives up a tar file, whose members cannot be masked in place. Other binary data, such as
-// a certificate, has no literals.
+// maskArchive replaces a whole tar file with the mask, because its members cannot be masked in place. It leaves other
+// binary data, such as a certificate.
 func maskArchive(data string) string {
 	const magicAt = 257
 	if len(data) > magicAt && strings.HasPrefix(data[magicAt:], "ustar") {
@@ -40,16 +45,17 @@ func maskArchive(data string) string {
 	return data
 }
 
-// Log does the same for the commands that a log quotes, and masks the credentials that programs print.
+// Log masks the commands that a log quotes, as UserData does, and the credentials that programs print.
 func (r *Redactor) Log(text string, names *Names, counts Counts) string {
-	s := newScript(text, names, false)
-	s.log()
+	s := newScript(text, names, toMask)
+	s.readLog()
 	return r.maskEncoded(r.maskGuesses(s, counts), names, counts)
 }
 
-// StudyLog adds the programs that a log's traces name, and the values that they give the join.
-func (n *Names) StudyLog(text string) { newScript(text, n, true).log() }
+// StudyLog adds the programs that a log's traces name, and the values that they give the bootstrap.
+func (n *Names) StudyLog(text string) { newScript(text, n, toStudy).readLog() }
 
+// maskGuesses remembers what was found in a script that has been read, and returns its text with that masked.
 func (r *Redactor) maskGuesses(s *script, counts Counts) string {
 	var found []string
 	for _, span := range s.spans {
@@ -57,15 +63,15 @@ func (r *Redactor) maskGuesses(s *script, counts Counts) string {
 			found = append(found, s.text[span.start:span.end])
 		}
 	}
-	r.guess(found, false)
+	r.rememberGuesses(found, withoutLimit)
 	return s.masked(counts)
 }
 
 // minGuess is the length from which a masked word is also masked where it stands alone elsewhere.
 const minGuess = 6
 
-// guess remembers values that may be secrets.
-func (r *Redactor) guess(values []string, bounded bool) {
+// rememberGuesses remembers values that may be secrets. With bounded, it stops at maxLearned.
+func (r *Redactor) rememberGuesses(values []string, bounded bool) {
 	if len(values) == 0 {
 		return
 	}
@@ -88,14 +94,16 @@ func (r *Redactor) GuessSweeper(names *Names) *Sweeper {
 	for value := range r.guesses {
 		switch {
 		case names.public[value]:
+			// It is known to be no secret.
 		case isGenerated(value) && len(value) >= minSwept:
 			generated = append(generated, value)
 		case !allOf(value, isWordByte):
-			// Joined to other text by marks, common words may be a message that a rule reads.
+			// Common words with punctuation between them may be a message that a rule reads.
 			if len(value) >= minSwept && !allCommon(value) {
 				generated = append(generated, value)
 			}
 		case !allCommon(value) || countOf(value, isLower) < len(value)-len(splitWords(value))*2:
+			// It has an uncommon word, or more capitals, digits and dashes than two for each word.
 			words[value] = true
 		}
 	}
@@ -118,8 +126,8 @@ func allCommon(text string) bool {
 	return true
 }
 
-// wholeWords masks the sweeper's words where no longer name holds them.
-func (s *Sweeper) wholeWords(text string) string {
+// maskWholeWords masks the sweeper's words where they stand alone, and are not part of a path or a host name.
+func (s *Sweeper) maskWholeWords(text string) string {
 	if len(s.words) == 0 {
 		return text
 	}
@@ -131,8 +139,9 @@ func (s *Sweeper) wholeWords(text string) string {
 		if !s.words[word] || inPath || inHost {
 			continue
 		}
-		// The word may be one that the vocabulary lacks, and that kubelet or containerd says too.
-		if !allOf(word, lex.IsLetter) || !lex.Contains(f.before(at), ".go:", "level=") {
+		// A word of only letters stays in a line of kubelet's or containerd's log. It may be an ordinary word that
+		// the vocabulary lacks.
+		if !allOf(word, lex.IsLetter) || !lex.Contains(f.lineBefore(at), ".go:", "level=") {
 			f.add(at, end, Repeat)
 		}
 	}

@@ -5,13 +5,20 @@ import (
 	"strings"
 )
 
+// This file recognises a node's labels and taints. One may have a name such as "token" or "key" and hold no secret, and
+// the rules must be able to read it.
+
 var (
+	// labelList matches the text before a name in a list of labels or taints, such as "--node-labels=a=b,", or before a
+	// name that has a domain, such as "example.com/".
 	labelList = regexp.MustCompile(`(?i)(?:label|taint)s?\w*` +
 		`(?:\+?=\S*|[\\"']*(?::| =)? +[\\"'\[]*(?:\S*,)?|\.["']?)$|\w\.[a-z]+/$`)
+	// labelParent matches a YAML key or a TOML header that holds labels or taints, such as "labels:" or
+	// "[settings.kubernetes.node-taints]".
 	labelParent = regexp.MustCompile(`(?i)(?:labels|taints)["']?(?::|\])\s*$`)
 )
 
-// isLabel says whether the name is that of a node label or taint, which rules must read.
+// isLabel says whether the name at the offset start is that of a label or taint. before is the line up to the name.
 func (f *finder) isLabel(start int, before string) bool {
 	if strings.Trim(before, " \t\"'") == "" {
 		return labelParent.MatchString(f.tables.headerAt(f.text, start))
@@ -28,8 +35,9 @@ func containsFold(text, lower string) bool { return strings.Contains(strings.ToL
 
 // underLabels says whether a YAML key's parent is a map of labels.
 func (f *finder) underLabels(start int) bool {
-	indent := len(f.before(start))
-	above := f.text[max(0, start-reach) : start-indent]
+	indent := len(f.lineBefore(start))
+	// Go up line by line, to the first one that is indented less.
+	above := f.text[max(0, start-searchDistance) : start-indent]
 	for above != "" && indent > 0 {
 		cut := strings.LastIndexByte(above[:len(above)-1], '\n') + 1
 		if line := above[cut:]; len(line)-len(strings.TrimLeft(line, " \"'")) < indent {

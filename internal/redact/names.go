@@ -8,20 +8,24 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file judges whether a name, such as DB_PASSWORD, is that of a secret, and whether the value that it is given
+// really is one.
+
 // strength is how surely a name holds a secret.
 type strength int
 
 const (
-	harmless strength = iota
-	// possible names, such as "key", hold a secret only where the value looks random.
-	possible
-	// likely names, such as "token", also occur in the prose of error messages.
-	likely
-	certain
+	notSecret strength = iota
+	// Names such as "key" are possiblySecret. They hold a secret only where the value looks random.
+	possiblySecret
+	// Names such as "token" are likelySecret. They also occur in the prose of error messages.
+	likelySecret
+	// Names such as "password" are certainlySecret.
+	certainlySecret
 )
 
 func (s strength) kind() Kind {
-	if s == certain {
+	if s == certainlySecret {
 		return Password
 	}
 	return Token
@@ -31,6 +35,7 @@ var (
 	// nameKeywords holds a part of every name that nameStrength accepts.
 	nameKeywords = strings.Fields("pass pw secret token key auth cred sig activation jwt psk _pat licen cookie")
 
+	// passwordWords count as whole words. The endings below also count at the end of a word, as in "dbpassword".
 	passwordWords = lex.Set(`pass pwd pw sshpass storepass keypass dbpass bindpw rootpw passwordd passwordo userpass
 		adminpass passcode`)
 	passwordEndings = strings.Fields("password passwords passwd passphrase")
@@ -56,14 +61,15 @@ var (
 func nameStrength(name string) strength {
 	words := splitWords(name)
 	if endsInSecretID(words) {
-		return likely
+		return likelySecret
 	}
 	for len(words) > 1 && formWords[words[len(words)-1]] {
 		words = words[:len(words)-1]
 	}
 	if len(words) == 0 || words[0] == "no" || words[0] == "nopasswd" {
-		return harmless
+		return notSecret
 	}
+	// The last word that says anything decides: TOKEN_FILE is no secret, and FILE_TOKEN is one.
 	for i, word := range slices.Backward(words) {
 		previous := ""
 		if i > 0 {
@@ -71,20 +77,20 @@ func nameStrength(name string) strength {
 		}
 		switch {
 		case descriptors[word]:
-			return harmless
+			return notSecret
 		case passwordWords[word], lex.HasSuffix(word, passwordEndings...):
-			return certain
+			return certainlySecret
 		case lex.HasSuffix(word, tokenEndings...):
-			return likely
+			return likelySecret
 		case i < len(words)-1:
 			// The cases below hold only for the last word.
 		case lastWords[word], previous == "activation" && word == "code", secretKeys[previous] && word == "key":
-			return likely
+			return likelySecret
 		case possibleWords[word] && !otherKeys[previous] && !slices.Contains(words, "authorized"):
-			return max(possible, nameStrength(strings.Join(words[:i], "_")))
+			return max(possiblySecret, nameStrength(strings.Join(words[:i], "_")))
 		}
 	}
-	return harmless
+	return notSecret
 }
 
 // endsInSecretID knows the few IDs that are credentials. Any other ID only names a secret.
@@ -111,6 +117,7 @@ func splitWords(name string) []string {
 			continue
 		}
 		end := start + 1
+		// A run of capitals is one word, up to the capital that starts the next: APIKey is "api" and "key".
 		for lowerAt(end) || (upperAt(end) && upperAt(end-1) && !lowerAt(end+1)) {
 			end++
 		}
@@ -146,7 +153,7 @@ var (
 
 // isSecretValue says whether a literal under a name of that strength is a secret.
 func isSecretValue(value string, s strength) bool {
-	if value == "" || (s == possible && !looksRandom(value)) {
+	if value == "" || (s == possiblySecret && !looksRandom(value)) {
 		return false
 	}
 	if plainValues[strings.ToLower(value)] || reference.MatchString(value) {

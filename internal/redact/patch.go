@@ -5,13 +5,16 @@ import (
 	"strings"
 )
 
-// MaskPatch returns a patch that quotes nothing masked and still applies to the user's file. It drops
-// the context for that, or gives up the patch where a changed line must be masked.
+// This file keeps what the user's patterns match out of a unified diff, in such a way that the diff still applies.
+
+// MaskPatch returns a patch that quotes nothing masked and still applies to the user's file. If a line of context must
+// be masked, it drops all the context. If a changed line must be, it returns "".
 func (p *Patterns) MaskPatch(patch string) string {
 	header, hunks, found := strings.Cut(patch, "\n@@")
 	if !found {
 		return ""
 	}
+	// The first byte of a line says what it is: @ a hunk's header, \ a remark, a space context, and + or - a change.
 	isMasked := func(line string) bool { return p.Mask(line[1:]) != line[1:] }
 	hasMask := false
 	for line := range strings.Lines("@@" + hunks) {
@@ -76,7 +79,7 @@ func WithoutContext(patch string) string {
 	return out.String()
 }
 
-// hunkStart reads the first line of one range in a hunk's header.
+// hunkStart reads the first line of one range in a header such as "@@ -3,2 +3,4 @@". sign is " -" or " +".
 func hunkStart(header, sign string) int {
 	_, text, _ := strings.Cut(header, sign)
 	start := 0

@@ -9,6 +9,10 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file drives the search for secrets in any text. One pass finds all keywords, and each keyword starts the search
+// that belongs to it. The file also holds the searches for secrets that are known by their own spelling, such as an AWS
+// key or a password in a URL.
+
 // shape is a secret that its own spelling gives away. The pattern starts at one of the prefixes,
 // and its last group, if any, is the secret.
 type shape struct {
@@ -22,16 +26,20 @@ func newShape(kind Kind, pattern string, prefixes ...string) shape {
 }
 
 var shapes = []shape{
+	// The ID of an access key, and a session token.
 	newShape(AWSKey, `A[KS]IA[A-Z0-9]{16}\b`, "akia", "asia"),
 	newShape(AWSKey, `(?:IQoJb3Jp|F[wQ]oGZXIv|FQoDYXdz|AQoDYXdz|AgoJb3Jp)[A-Za-z0-9+/=%]{30,}`,
 		"iqojb3jp", "fwogzxiv", "fqogzxiv", "fqodyxdz", "aqodyxdz", "agojb3jp"),
+	// A JSON Web Token, and a token for an EKS cluster.
 	newShape(Token, `eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, "eyj"),
 	newShape(Token, `k8s-aws-v1\.[\w-]{16,}`, "k8s-aws-v1."),
+	// The tokens of GitHub, GitLab, Docker, npm, Slack and other services.
 	newShape(Token, `(?:gh[pousr]_|github_pat_|glpat-|dckr_pat_|npm_|xox[abeprs]-|[sr]k_live_|`+
 		`hvs\.|tskey-|AIza|sk-(?:proj|ant)-|hf_|nvapi-)[\w-]{20,}`,
 		"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "dckr_pat_", "npm_", "xox",
 		"sk_live_", "rk_live_", "hvs.", "tskey-", "aiza", "sk-proj-", "sk-ant-", "hf_", "nvapi-"),
 	newShape(Token, `hooks\.slack\.com/(?:services|workflows)/([\w/]{16,})`, "hooks.slack.com"),
+	// Bearer TOKEN, and the header Authorization: Basic TOKEN.
 	newShape(Token, `(?i:bearer) +([\w.~+/-]{20,}=*|[A-Za-z._~+/-]*\d[\w.~+/-]{5,}=*)`, "bearer "),
 	newShape(Token, `(?i:authorization)[\\"']* *[:=] *[\\"'\[]*`+
 		`(?i:bearer|basic|token|splunk|apikey|negotiate) +([\w.~+/-]{4,}=*)`, "authorization"),
@@ -82,26 +90,28 @@ func (f *finder) findAt(hit Hit) {
 	switch {
 	case hit.Offset < int(f.done[owner]):
 		// The trigger has looked here already.
-	case !f.exhausted():
+	case !f.overWorkLimit():
 		f.done[owner] = int32(triggers[owner](f, hit.Offset))
 	case !f.givenUp:
-		f.giveUp(hit.Offset)
+		f.maskRest(hit.Offset)
 	}
 }
 
-// giveUp masks all from the line at the offset on, as none of it will be searched.
-func (f *finder) giveUp(offset int) {
+// maskRest masks all from the line at the offset on, as none of it will be searched.
+func (f *finder) maskRest(offset int) {
 	f.givenUp = true
-	f.spans = append(f.spans, span{offset - len(f.before(offset)), len(f.text), Opaque})
+	f.spans = append(f.spans, span{offset - len(f.lineBefore(offset)), len(f.text), Opaque})
 }
 
+// awsSecretKey matches exactly 40 characters of base64, and captures them.
 var awsSecretKey = regexp.MustCompile(`(?:^|[^A-Za-z0-9+/])([A-Za-z0-9+/]{40})(?:$|[^A-Za-z0-9+/=])`)
 
+// find records the secret that starts at the offset, if one does. It must start a word, or follow an escape such as \n.
 func (s shape) find(f *finder, offset int) int {
 	if offset > 0 && lex.IsAlnum(f.text[offset-1]) && !lex.HasSuffix(f.text[:offset], `\n`, "%3D", "%20") {
 		return offset
 	}
-	match := s.pattern.FindStringSubmatchIndex(f.after(offset))
+	match := s.pattern.FindStringSubmatchIndex(f.lineAfter(offset))
 	if match == nil {
 		return offset
 	}
@@ -118,15 +128,16 @@ func (s shape) find(f *finder, offset int) int {
 	return end
 }
 
-// findURLPassword takes the password before the @ at the offset, or a token that stands alone there.
+// findURLPassword records the password before the @ at the offset, or a token that stands alone there.
 func (f *finder) findURLPassword(offset int) int {
-	before := f.before(offset)
+	before := f.lineBefore(offset)
 	word := before[strings.LastIndexAny(before, " \t\"")+1:]
 	scheme := strings.LastIndex(word, "://")
 	inURL := scheme >= 0 || containsFold(word, "proxy=")
 	if !inURL || lex.HasPrefix(f.text[offset:], "@sha256:", "@ ") {
 		return offset
 	}
+	// info is the user:password after the scheme, or after the = of proxy=user:password@host.
 	info := word[strings.IndexByte(word, '=')+1:]
 	if scheme >= 0 {
 		info = word[scheme+len("://"):]
@@ -138,14 +149,14 @@ func (f *finder) findURLPassword(offset int) int {
 	switch {
 	case isPort, strings.ContainsAny(user, "/?"):
 		// The @ is past the host.
-	case found && !isMasked && !isExpression(password, false):
+	case found && !isMasked && !isExpression(password, outsideSingleQuotes):
 		// Where the password holds an @, a later call takes all of it.
-		if host := f.after(offset + 1); !strings.Contains(host[:prefixLength(host, isHostByte)], "@") {
+		if host := f.lineAfter(offset + 1); !strings.Contains(host[:prefixLength(host, isHostByte)], "@") {
 			f.add(offset-len(password), offset, URLPassword)
 		}
 	case found:
-		f.noteVariable(password, certain)
-	case looksRandom(user) && !isExpression(user, false):
+		f.noteVariable(password, certainlySecret)
+	case looksRandom(user) && !isExpression(user, outsideSingleQuotes):
 		f.add(offset-len(user), offset, URLPassword)
 	}
 	return offset
@@ -153,7 +164,7 @@ func (f *finder) findURLPassword(offset int) int {
 
 func isHostByte(b byte) bool { return b > ' ' && strings.IndexByte(`/"',;:`, b) < 0 }
 
-// findBootstrapTokens takes Kubernetes bootstrap tokens: six characters, a dot, and sixteen more.
+// findBootstrapTokens records Kubernetes bootstrap tokens: six characters, a dot, and sixteen more.
 func (f *finder) findBootstrapTokens() {
 	const idLength, secretLength = 6, 16
 	isTokenByte := func(b byte) bool { return lex.IsDigit(b) || isLower(b) }

@@ -39,8 +39,10 @@ const maxLearned = 5000
 
 // Redactor masks secrets and remembers them. It is safe for concurrent use.
 type Redactor struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// secrets holds the values that are known to be secrets.
 	secrets map[string]bool
+	// learned counts those of them that came from text that is not kept.
 	learned int
 	// guesses holds the values that were masked for not being known to be safe.
 	guesses map[string]bool
@@ -57,7 +59,7 @@ func (r *Redactor) Text(text string, counts Counts) string {
 		f.findByKeyword()
 		f.findBootstrapTokens()
 		f.findVariables()
-		r.remember(&f, false)
+		r.remember(&f, withoutLimit)
 		return f.masked(counts)
 	}
 	return rewriteEncoded(mask(text), mask, counts)
@@ -67,11 +69,11 @@ func (r *Redactor) Text(text string, counts Counts) string {
 func (r *Redactor) Learn(text string) {
 	f := finder{text: text}
 	f.findByKeyword()
-	r.remember(&f, true)
+	r.remember(&f, upToMaxLearned)
 }
 
-// Learner is Learn for a caller that has already searched many texts for the [Keywords]. It keeps its
-// room from one text to the next, so it is not safe for concurrent use.
+// Learner is Learn for a caller that has already searched many texts for the [Keywords]. The function that it returns
+// reuses its memory from one text to the next, so it is not safe for concurrent use.
 func (r *Redactor) Learner() func(text string, hits []Hit) {
 	var f finder
 	traces := &traceLearner{seen: map[string]bool{}, recent: map[string]bool{}}
@@ -80,16 +82,22 @@ func (r *Redactor) Learner() func(text string, hits []Hit) {
 		for _, hit := range hits {
 			f.findAt(hit)
 		}
-		r.remember(&f, true)
-		r.guess(traces.guesses, true)
+		r.remember(&f, upToMaxLearned)
+		r.rememberGuesses(traces.guesses, upToMaxLearned)
 		traces.guesses = traces.guesses[:0]
 	}
 }
 
 // Remember takes a value that is known to be secret.
 func (r *Redactor) Remember(secret string) {
-	r.remember(&finder{text: secret, spans: []span{{end: len(secret)}}}, false)
+	r.remember(&finder{text: secret, spans: []span{{end: len(secret)}}}, withoutLimit)
 }
+
+// The values of the argument bounded.
+const (
+	upToMaxLearned = true
+	withoutLimit   = false
+)
 
 // remember keeps what the finder found, for a sweeper. With bounded, it stops at maxLearned.
 func (r *Redactor) remember(f *finder, bounded bool) {

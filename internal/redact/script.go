@@ -7,74 +7,91 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// script finds the literals of user data, or of a trace, that are not known to be safe.
+// This file splits the text of a script into commands and words. The words are then judged in command.go, and those
+// that are not known to be safe are masked.
+
+// script finds the literals that are not known to be safe, in user data or in a trace, which is the commands that a
+// shell prints under set -x.
 //
 // It is one lenient reader for shell, PowerShell, YAML, TOML and JSON. User data nests these in each
 // other, and the user data worth diagnosing is often the kind that no real parser accepts.
 type script struct {
 	finder
-	// shadow is the text with filler for all that is no literal: quotes, escapes and expansions.
-	shadow []byte
-	names  *Names
-	// studying says that the reading adds to names.
+	// literals is a copy of the text, in which filler bytes overwrite all that is no literal: quotes, escapes and
+	// expansions.
+	literals []byte
+	// names holds what all the scripts have shown to be no secret.
+	names *Names
+	// studying says that this reading only adds to names, and that its text is not masked.
 	studying bool
 	// traced says that the text is what a shell printed, so that every value in it is a real one.
 	traced bool
 	// encoded says that the text came out of base64, where it is as likely a file as a script.
 	encoded bool
-	traces  map[string]readCommand
-	// used lists the variables in the word that is being read.
-	used []string
+	// traces holds the traced commands that have been read, by their text.
+	traces map[string]seenCommand
+	// usedVariables lists the variables in the word that is being read.
+	usedVariables []string
 }
 
-// The fillers.
+// The filler bytes in script.literals.
 const (
-	// separator parts two literals of one word.
-	separator = 0
-	// hole stands for an expansion within a literal.
-	hole = 1
+	// separatorFiller parts two literals of one word.
+	separatorFiller = 0
+	// expansionFiller stands for an expansion within a literal.
+	expansionFiller = 1
 )
 
 // maxNesting bounds strings within commands within strings.
 const maxNesting = 24
 
+// The values of newScript's argument studying.
+const (
+	toStudy = true
+	toMask  = false
+)
+
 func newScript(text string, names *Names, studying bool) *script {
 	return &script{
 		finder:   finder{text: text, allowance: keptAllowance},
-		shadow:   []byte(text),
+		literals: []byte(text),
 		names:    names,
 		studying: studying,
 	}
 }
 
-// place is where a stretch of text stands.
+// place is what the text around some words says about them.
 type place struct {
+	// trust is how much of their literals may stay unmasked.
 	trust trust
-	// data says that its first word is no program, and that marks within a word are part of it.
-	data bool
+	// isData says that they are a value and not a command. The first word is then no program, and a character such as ;
+	// or | inside a word is part of it.
+	isData bool
 	// verbatim says that $word may be a literal, as it is within single quotes.
 	verbatim bool
-	// quoted says that it is a string, and prose that it is a sentence which a script prints.
+	// quoted says that they are in a string, and prose that they are a sentence which a script prints.
 	quoted, prose bool
-	depth         int
+	// depth counts the strings and commands around them.
+	depth int
 }
 
-func (p place) withTrust(t trust) place {
+// withAtLeast returns the place with its trust raised to t. It never lowers the trust.
+func (p place) withAtLeast(t trust) place {
 	p.trust = max(p.trust, t)
 	return p
 }
 
-// word is a stretch without blanks, but for those in quotes.
+// word is a range of the text that has no spaces, except inside quotes or brackets.
 type word struct{ start, end int }
 
 func (s *script) textOf(w word) string { return s.text[w.start:w.end] }
 
 const operators = ";|&(){}<>`\n"
 
-// commands reads a stretch of one or more commands.
-func (s *script) commands(start, end int, p place) {
+// readCommands reads a stretch of one or more commands.
+func (s *script) readCommands(start, end int, p place) {
 	p.depth++
-	if p.depth > maxNesting || s.exhausted() {
+	if p.depth > maxNesting || s.overWorkLimit() {
 		s.add(start, end, Opaque)
 		return
 	}
@@ -87,14 +104,15 @@ func (s *script) commands(start, end int, p place) {
 		case b <= ' ' && b != '\n':
 			at++
 		case b == '#' && s.startsComment(s.text[start:at], p):
+			// A comment may hold a secret too, so it is read as data.
 			line, _, _ := strings.Cut(rest, "\n")
 			hashes := prefixLength(line, func(b byte) bool { return b == '#' })
-			s.commands(at+hashes, at+len(line), place{trust: keepNames, data: true, quoted: true, depth: p.depth})
+			s.readCommands(at+hashes, at+len(line), place{trust: keepNames, isData: true, quoted: true, depth: p.depth})
 			at += len(line)
 		case b == '>', b == '<' && !startsTag(rest, p):
-			at++
+			at++ // the file of a redirection is read as one more word
 		case s.isOperator(rest, p):
-			s.command(words, p)
+			s.readCommand(words, p)
 			words = words[:0]
 			at++
 		default:
@@ -103,30 +121,32 @@ func (s *script) commands(start, end int, p place) {
 			at = w.end
 		}
 	}
-	s.command(words, p)
+	s.readCommand(words, p)
 }
 
 // startsTag tells XML and a template's placeholder from a redirection.
 func startsTag(rest string, p place) bool {
-	return strings.HasPrefix(rest, "<%") || (p.data && placeholderAt.MatchString(rest))
+	return strings.HasPrefix(rest, "<%") || (p.isData && placeholderAt.MatchString(rest))
 }
 
 // startsComment says whether a # after this text does. In a file of settings, a value may start with one.
 func (s *script) startsComment(before string, p place) bool {
-	startsValue := p.data && strings.HasSuffix(before, "= ")
+	startsValue := p.isData && strings.HasSuffix(before, "= ")
 	startsWord := before == "" || before[len(before)-1] <= ' '
 	return startsWord && !startsValue && !p.quoted && !s.traced
 }
 
+// isOperator says whether the text starts with a character that ends a command. In data, it must stand alone or be
+// doubled, as in "a | b" or "a && b".
 func (s *script) isOperator(rest string, p place) bool {
 	if strings.IndexByte(operators, rest[0]) < 0 || lex.HasPrefix(rest, "{{", "<", "`\"") {
 		return false
 	}
-	if rest[0] == '`' && !p.data && strings.Contains(rest[1:], "`") {
+	if rest[0] == '`' && !p.isData && strings.Contains(rest[1:], "`") {
 		return false // the start of a substitution
 	}
 	standsAlone := len(rest) == 1 || rest[1] <= ' ' || rest[1] == rest[0]
-	return !p.data || standsAlone || rest[0] == '\n'
+	return !p.isData || standsAlone || rest[0] == '\n'
 }
 
 // wordEnd finds the end of the word that starts at the offset. It is always past the offset.
@@ -138,7 +158,7 @@ func (s *script) wordEnd(start, end int, p place) int {
 			continue
 		}
 		endsHere := len(rest) == 1 || rest[1] <= ' '
-		isOperator := strings.IndexByte(operators, rest[0]) >= 0 && (!p.data || (endsHere && rest[0] == ';'))
+		isOperator := strings.IndexByte(operators, rest[0]) >= 0 && (!p.isData || (endsHere && rest[0] == ';'))
 		continued := lex.HasPrefix(rest, continuations...)
 		if at > start && (rest[0] <= ' ' || isOperator || continued) {
 			return at
@@ -151,23 +171,24 @@ func (s *script) wordEnd(start, end int, p place) int {
 	return end
 }
 
-// enclosed measures the string, list or expansion at the offset, and the mark that opens it.
+// enclosed measures the string, list or expansion at the offset, and returns the quote or bracket that opens it. The
+// length is 0 if none starts there, or if it is not closed.
 func (s *script) enclosed(at, end int) (opening string, length int) {
 	rest := s.text[at:end]
-	if strings.IndexByte("\"'\\`$({<", rest[0]) < 0 || s.exhausted() {
+	if strings.IndexByte("\"'\\`$({<", rest[0]) < 0 || s.overWorkLimit() {
 		return "", 0
 	}
 	defer func() { s.work += max(1, length) }()
 	if rest[0] == '(' && at > 0 && lex.HasSuffix(s.text[:at], "=", "@") {
-		return "(", s.balanced(rest, '(', ')')
+		return "(", s.bracketedLength(rest, '(', ')') // a list, as in name=(a b) or @(a, b)
 	}
 	switch {
 	case strings.HasPrefix(rest, "$("):
-		return "$(", s.balanced(rest, '(', ')')
+		return "$(", s.bracketedLength(rest, '(', ')')
 	case strings.HasPrefix(rest, "${"):
-		return "${", s.balanced(rest, '{', '}')
+		return "${", s.bracketedLength(rest, '{', '}')
 	case strings.HasPrefix(rest, "{{"):
-		return "{{", s.balanced(rest, '{', '}')
+		return "{{", s.bracketedLength(rest, '{', '}')
 	}
 	isApostrophe := rest[0] == '\'' && at > 0 && lex.IsLetter(s.text[at-1]) && contraction.MatchString(rest)
 	for _, quote := range []string{`\"`, "`\"", `"`, "'", "`"} {
@@ -178,10 +199,11 @@ func (s *script) enclosed(at, end int) (opening string, length int) {
 	return "", 0
 }
 
+// contraction matches the end of a word such as "it's" or "don't", whose apostrophe starts no string.
 var contraction = regexp.MustCompile(`^'(?:s|t|re|ll|ve)(?:\s|$)`)
 
-// balanced measures up to the bracket that closes the first, or gives 0.
-func (s *script) balanced(text string, opening, closing byte) int {
+// bracketedLength measures up to the bracket that closes the first, or gives 0.
+func (s *script) bracketedLength(text string, opening, closing byte) int {
 	depth := 0
 	for i := range len(text) {
 		switch text[i] {
@@ -200,7 +222,7 @@ func (s *script) balanced(text string, opening, closing byte) int {
 
 // quotedLength measures a string with both its quotes, or gives 0 if it is not closed.
 func (s *script) quotedLength(text, quote string) int {
-	for i := len(quote); i < len(text) && !s.exhausted(); i++ {
+	for i := len(quote); i < len(text) && !s.overWorkLimit(); i++ {
 		rest := text[i:]
 		switch {
 		case strings.HasPrefix(rest, quote):
@@ -208,7 +230,7 @@ func (s *script) quotedLength(text, quote string) int {
 		case quote != `"`:
 			// Only double quotes hold substitutions and escapes.
 		case strings.HasPrefix(rest, "$("):
-			i += max(0, s.balanced(rest, '(', ')')-1)
+			i += max(0, s.bracketedLength(rest, '(', ')')-1)
 		case lex.HasPrefix(rest, `\\`, `\"`, "`\"") && strings.Contains(rest[2:], `"`):
 			i++
 		}

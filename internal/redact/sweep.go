@@ -13,12 +13,16 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// A secret that was found in one place may be repeated in another, where nothing shows it to be one. This file removes
+// such repeats, which it calls sweeping.
+
 const (
 	// minSwept is the length from which a secret is removed everywhere. Shorter ones would match
 	// by chance.
 	minSwept = 8
 	// minFragment is the least part of a secret that is recognised beside an ellipsis.
 	minFragment = 5
+	// maxFragment bounds the word that is searched for such a part.
 	maxFragment = 128
 )
 
@@ -39,6 +43,7 @@ func sweepable(secret string) bool {
 
 // Sweeper removes the secrets found so far from any text, in every common spelling.
 type Sweeper struct {
+	// plain masks the secrets, and encoded masks their base64. Both are nil if there are no secrets.
 	plain, encoded *strings.Replacer
 	// byStart and byEnd index the secrets by their first and last few bytes.
 	byStart, byEnd map[string][]string
@@ -46,8 +51,8 @@ type Sweeper struct {
 	words map[string]bool
 }
 
-// Sweeper returns one for the secrets found so far, but for those that are also a public name,
-// such as the cluster's.
+// Sweeper returns a sweeper for the secrets found so far. It leaves those that are also a public name, such as the
+// cluster's.
 func (r *Redactor) Sweeper(public map[string]bool) *Sweeper {
 	r.mu.Lock()
 	secrets := slices.Collect(maps.Keys(r.secrets))
@@ -85,14 +90,15 @@ func newSweeper(secrets []string, stays func(spelling string) bool) *Sweeper {
 func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
 
 func masker(secrets []string) *strings.Replacer {
-	slices.SortFunc(secrets, longestFirst) // the replacer prefers earlier pairs
-	pairs := []string{evidence.Mask, evidence.Mask}
+	slices.SortFunc(secrets, longestFirst)          // the replacer prefers earlier pairs
+	pairs := []string{evidence.Mask, evidence.Mask} // a mask that is already there stays whole
 	for _, secret := range secrets {
 		pairs = append(pairs, secret, evidence.Mask)
 	}
 	return strings.NewReplacer(pairs...)
 }
 
+// shellUnescaper removes the escapes with which bash and PowerShell write a quote or a backslash inside a string.
 var shellUnescaper = strings.NewReplacer(`'\''`, "'", `'"'"'`, "'", `''`, "'", `\\`, `\`, `\`, "", "`", "")
 
 // spellings returns a secret as it was found, and as a shell, a URL or JSON would escape or unescape it.
@@ -107,6 +113,7 @@ func spellings(secret string) []string {
 		}
 	}
 	for _, value := range values {
+		// The password of user:password may appear alone.
 		if _, password, found := strings.Cut(value, ":"); found {
 			values = append(values, password)
 		}
@@ -121,7 +128,8 @@ func spellings(secret string) []string {
 	return slices.DeleteFunc(slices.Compact(values), func(value string) bool { return !sweepable(value) })
 }
 
-// base64Spellings returns the characters that depend on the secret alone, at each alignment.
+// base64Spellings returns how a secret looks inside a longer text in base64. That encodes three bytes at a time, so
+// there are three forms, by where the secret starts. Each leaves out the bytes that share a group with other text.
 func base64Spellings(secret string) []string {
 	var found []string
 	for skip := range 3 {
@@ -140,9 +148,9 @@ func (s *Sweeper) Text(text string, counts Counts) string {
 	sweep := func(text string) string {
 		swept := text
 		if s.plain != nil {
-			swept = s.fragments(s.plain.Replace(text))
+			swept = s.maskFragments(s.plain.Replace(text))
 		}
-		swept = s.wholeWords(swept)
+		swept = s.maskWholeWords(swept)
 		if swept != text {
 			counts[Repeat] += strings.Count(swept, evidence.Mask) - strings.Count(text, evidence.Mask)
 		}
@@ -156,8 +164,8 @@ func (s *Sweeper) Text(text string, counts Counts) string {
 	return s.encoded.Replace(text)
 }
 
-// fragments masks what is left of a secret that PowerShell or a pager has wrapped or cut short.
-func (s *Sweeper) fragments(text string) string {
+// maskFragments masks what is left of a secret that PowerShell or a pager has wrapped or cut short.
+func (s *Sweeper) maskFragments(text string) string {
 	f := finder{text: text}
 	isWord := func(b byte) bool { return b > ' ' }
 	lastWord := func(end int) string {
@@ -178,6 +186,7 @@ func (s *Sweeper) fragments(text string) string {
 		if isEllipsis {
 			start = f.skipBlanks(at + len("..."))
 		}
+		// left and right are the words on the two sides of the ellipsis or the line end.
 		left := lastWord(end)
 		right := firstWord(start)
 		if isEllipsis {
@@ -216,7 +225,7 @@ func (s *Sweeper) tailLength(word string) int {
 	return 0
 }
 
-// sweepablePart leaves plain words, which a password may share with "Starting containerd...".
+// sweepablePart is false for only letters, which a password may share with a message such as "Starting containerd...".
 func sweepablePart(part string) bool { return prefixLength(part, lex.IsLetter) < len(part) }
 
 // split measures the two parts of a secret that starts in left and ends in right.

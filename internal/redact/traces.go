@@ -9,6 +9,10 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// This file finds secrets in a log. Most are in traces: the commands that a log quotes, such as "+ export TOKEN=x"
+// under set -x. Each trace is read as a command of a script is, and what is not known to be safe is masked. In the
+// other lines, only words that look like a credential are.
+
 // maxTraceLines bounds the lines of one traced string.
 const maxTraceLines = 200
 
@@ -17,7 +21,8 @@ var (
 	// may follow the prefix of a journal or a console, or start a field of a record.
 	traceMark = regexp.MustCompile(`(?:^\s*|[:\]|>\dZ]\s+|[:,"\t]|\\n)\++ |^\++[(\[\w/]|` +
 		`\bDEBUG: +(?:\d+\+|! SET) |; COMMAND=`)
-	// podQuery matches a typed command that names a pod, by which the lines below it get their speaker.
+	// podQuery matches a typed command such as "kubectl logs aws-node-x7k2p". It stays unmasked, because the pod's name
+	// shows which program wrote the lines below it.
 	podQuery = regexp.MustCompile(`\bkubectl (?:\S+ ){0,4}(?:logs|describe) [\w ./=-]*$`)
 	// notCommand matches the lines of a PowerShell error that start as its quote of the script does.
 	notCommand = regexp.MustCompile(`^\s*(?:~|CategoryInfo|FullyQualifiedErrorId|PSComputerName)`)
@@ -27,7 +32,7 @@ var (
 func traceIn(line string, from int) (start, end int) {
 	const lookBehind = 2
 	for lex.Contains(line[from:], "+", "COMMAND=", "! SET") {
-		// The pattern is slow, so it starts just before the first mark that may be one.
+		// The pattern is slow, so it starts just before the first +.
 		plus := strings.IndexByte(line[from:], '+')
 		if plus > lookBehind && !lex.Contains(line[from:], "COMMAND=", "DEBUG:") {
 			if !strings.Contains(line[from+plus:], "+ ") {
@@ -51,6 +56,7 @@ func traceIn(line string, from int) (start, end int) {
 		if isInField(line[:start]) {
 			end = start + fieldLength(line[start:])
 		}
+		// A PowerShell error that is all on one line goes on after the command with one of these.
 		for _, goesOn := range []string{" + ~", " +  ", " + CategoryInfo"} {
 			if at := strings.Index(line[start:end], goesOn); at >= 0 {
 				end = start + at
@@ -70,7 +76,7 @@ func isInField(before string) bool {
 func fieldLength(text string) int {
 	for i := 0; i < len(text); i++ {
 		switch rest := text[i:]; {
-		case strings.HasPrefix(rest, `\n`) && strings.Count(text[:min(i, reach)], "'")%2 == 0:
+		case strings.HasPrefix(rest, `\n`) && strings.Count(text[:min(i, searchDistance)], "'")%2 == 0:
 			return i
 		case rest[0] == '\\', strings.HasPrefix(rest, `""`):
 			i++
@@ -81,11 +87,12 @@ func fieldLength(text string) int {
 	return len(text)
 }
 
-// log reads the commands that a log quotes, and what programs print of their credentials.
-func (s *script) log() {
+// readLog reads the commands that a log quotes, and what programs print of their credentials.
+func (s *script) readLog() {
 	s.traced = true
-	s.traces = map[string]readCommand{}
+	s.traces = map[string]seenCommand{}
 	offset := 0
+	// The lines before skipTo have been read as the rest of a command above them.
 	skipTo := 0
 	for line := range strings.Lines(s.text) {
 		start := offset
@@ -95,25 +102,27 @@ func (s *script) log() {
 		}
 		line = strings.TrimRight(line, "\r\n")
 		if at := logs.CommandOffset(line); at > 0 && !podQuery.MatchString(line) {
+			// Someone typed this command at a prompt.
 			skipTo = s.statementEnd(start)
-			s.commands(start+at, start+len(strings.TrimRight(s.text[start:skipTo], "\r")), place{})
+			s.readCommands(start+at, start+len(strings.TrimRight(s.text[start:skipTo], "\r")), place{})
 			continue
 		}
+		// One line may hold several traces. done is the offset in it up to which they have been read.
 		done := 0
-		for done < len(line) && !s.exhausted() {
+		for done < len(line) && !s.overWorkLimit() {
 			from, to := traceIn(line, done)
 			if to == 0 {
 				break
 			}
 			s.work += len(line)
-			s.trace(start+from, start+to)
+			s.readTraceOnce(start+from, start+to)
 			if to == len(line) && leavesQuoteOpen(line[from:]) {
-				skipTo = s.continuedTrace(offset, line[:from])
+				skipTo = s.readContinuedTrace(offset, line[:from])
 			}
 			done = max(to, done+1)
 		}
-		if s.exhausted() {
-			s.giveUp(start)
+		if s.overWorkLimit() {
+			s.maskRest(start)
 			return
 		}
 		if done == 0 && !s.studying {
@@ -122,8 +131,8 @@ func (s *script) log() {
 	}
 }
 
-// trace reads one command.
-func (s *script) trace(start, end int) {
+// readTraceOnce reads one command, or reuses what was found in an earlier copy of it.
+func (s *script) readTraceOnce(start, end int) {
 	// A script that loops prints the same commands many times.
 	command := s.text[start:end]
 	before := len(s.spans)
@@ -135,32 +144,32 @@ func (s *script) trace(start, end int) {
 		return
 	}
 	s.readTrace(start, end)
-	s.traces[command] = readCommand{start, s.spans[before:len(s.spans):len(s.spans)]}
+	s.traces[command] = seenCommand{start, s.spans[before:len(s.spans):len(s.spans)]}
 }
 
-// readCommand is where a command was first met, and what was found there.
-type readCommand struct {
+// seenCommand is where a command was first met, and what was found there.
+type seenCommand struct {
 	start int
 	spans []span
 }
 
-// readTrace reads a command as a shell printed it: with no operators, so a mark is part of its word.
+// readTrace reads a command as a shell printed it: with no operators, so a ; or a | is part of its word.
 func (s *script) readTrace(start, end int) {
-	p := place{verbatim: true, data: true}
+	p := place{verbatim: true, isData: true}
 	var words []word
 	for at := s.skipBlanks(start); at < end; at = s.skipBlanks(at) {
 		w := word{at, s.wordEnd(at, end, p)}
 		words = append(words, w)
 		at = w.end
 	}
-	s.used = s.used[:0]
+	s.usedVariables = s.usedVariables[:0]
 	// PowerShell quotes a line of the script, which may hold several commands.
 	if text := s.text[start:end]; strings.HasPrefix(text, "$") || lex.Contains(text, " | ", "; ", "::", "($") {
-		s.commands(start, end, place{})
+		s.readCommands(start, end, place{})
 		return
 	}
-	p.data = false
-	s.command(words, p)
+	p.isData = false
+	s.readCommand(words, p)
 }
 
 func leavesQuoteOpen(command string) bool {
@@ -172,9 +181,10 @@ func hasOddQuotes(text, quote string) bool {
 	return (strings.Count(text, quote)-strings.Count(text, `\`+quote))%2 == 1
 }
 
-// continuedTrace reads the further lines of a traced string, and returns the offset after them. Each
-// has a prefix with as many words as the first line's.
-func (s *script) continuedTrace(offset int, prefix string) int {
+// readContinuedTrace reads the further lines of a traced string, and returns the offset after them. It
+// returns 0 if the string is never closed. prefix is the first line up to its command. Each further line is taken to
+// start with as many words, such as a time and a host, but without the +.
+func (s *script) readContinuedTrace(offset int, prefix string) int {
 	var lines []word
 	skipped := len(strings.Fields(prefix)) - 1
 	for line := range strings.Lines(s.text[offset:]) {
@@ -188,9 +198,9 @@ func (s *script) continuedTrace(offset int, prefix string) int {
 		lines = append(lines, word{offset + len(line) - len(body), offset + len(line)})
 		offset += len(line)
 		if hasOddQuotes(line, "'") {
-			p := place{data: true, verbatim: true, quoted: true}
+			p := place{isData: true, verbatim: true, quoted: true}
 			for _, w := range lines {
-				s.commands(w.start, w.end, p)
+				s.readCommands(w.start, w.end, p)
 			}
 			return offset
 		}
@@ -206,6 +216,7 @@ var credentialWords = lex.Set(`key token secret password passphrase credential c
 // and stay.
 func (s *script) findPrintedTokens(offset int, line string) {
 	const nearby, shortest = 3, 16
+	// since counts the words since the last one of credentialWords.
 	since := nearby
 	isTokenByte := func(b byte) bool { return isBase64(b) || b == '-' || b == '_' }
 	for at, token := range runs(line, isTokenByte) {
@@ -216,6 +227,7 @@ func (s *script) findPrintedTokens(offset int, line string) {
 			}
 			continue
 		}
+		// At least a fifth of it is capitals, and a fifth is small letters.
 		mixesCases := 5*min(countOf(token, isUpper), countOf(token, isLower)) >= len(token)
 		isObject := strings.Contains(token, "/") || lex.HasSuffix(line[:at], ".", "uid=", `UID="`)
 		isIntroduced := since <= nearby && !isObject

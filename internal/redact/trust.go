@@ -6,6 +6,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file holds the lists of words that say how far a value in a script is trusted to be no secret, by the name that
+// it is given or the command that gets it.
+
 // trust is how much of a literal may stay, given its position.
 type trust int
 
@@ -14,19 +17,19 @@ const (
 	keepPlain trust = iota
 	// keepNames is for the places of names and of prose: all stays that does not look generated.
 	keepNames
-	// keepAll is for what the join reads, which stays as written.
+	// keepAll is for what the bootstrap reads, which stays as written.
 	keepAll
 )
 
 var (
-	// joinSettings end the names that the join reads, in lower case and without marks.
-	joinSettings = strings.Fields(`clustername clusterca clustercertificate certificateauthority
+	// bootstrapSettings end the names that the bootstrap reads, in lower case and without punctuation.
+	bootstrapSettings = strings.Fields(`clustername clusterca clustercertificate certificateauthority
 		certificateauthoritydata apiserver apiserverendpoint apiserverurl clusterendpoint kubeletargs kubeletextraargs
 		kubeletarguments bootstrapargs bootstrapextraargs bootstraparguments kubeproxyargs kubeproxyextraargs labels
 		taints noproxy providerid hostnameoverride boundary clusterdns clusterdnsip dnsclusterip featuregates
 		kubereserved systemreserved evictionhard evictionsoft cidr sandboximage`)
-	// joinWords mark a command or a file as the join's business.
-	joinWords = []string{
+	// bootstrapWords show that a command or a file has to do with the bootstrap.
+	bootstrapWords = []string{
 		"kubelet", "nodeadm", "bootstrap.sh", "eksbootstrap", "/etc/eks", "/etc/kubernetes", "clusterca", "cluster-ca",
 		"eksclustername", "apiserver-endpoint", "apiserverendpoint", "dns-cluster-ip", "max-pods", "maxpods",
 	}
@@ -57,18 +60,20 @@ var (
 	wrappers = lex.Set("sudo env nohup exec command time eval if then else elif while until do ! . call bash sh -")
 )
 
-// normalName drops a name's case and marks, so that --cluster-name is CLUSTER_NAME and ClusterName.
+// normalName drops a name's case and punctuation, so that --cluster-name is CLUSTER_NAME and ClusterName.
 func normalName(name string) string {
 	var out []byte
 	for i := range len(name) {
 		if lex.IsAlnum(name[i]) {
-			out = append(out, name[i]|0x20)
+			out = append(out, name[i]|0x20) // this bit makes a letter small, and a digit has it already
 		}
 	}
 	return string(out)
 }
 
-func isJoinSetting(name string) bool { return lex.HasSuffix(normalName(name), joinSettings...) }
+func isBootstrapSetting(name string) bool {
+	return lex.HasSuffix(normalName(name), bootstrapSettings...)
+}
 
 // trustByName judges the value of a variable, a flag or a key by its name alone.
 func trustByName(name string) trust {
@@ -76,7 +81,7 @@ func trustByName(name string) trust {
 	switch {
 	case len(words) == 0:
 		return keepPlain
-	case isJoinSetting(name):
+	case isBootstrapSetting(name):
 		return keepAll
 	case nameWords[words[len(words)-1]], lex.HasPrefix(name, "net.", "vm.", "fs.", "kernel."):
 		return keepNames
@@ -88,7 +93,7 @@ func trustByName(name string) trust {
 
 // trustByParent judges the entries of a YAML key, or of the last part of a TOML table.
 func trustByParent(name string) trust {
-	if isJoinSetting(name) {
+	if isBootstrapSetting(name) {
 		return keepAll
 	}
 	if namingParents[strings.ToLower(name)] {
@@ -97,12 +102,14 @@ func trustByParent(name string) trust {
 	return keepPlain
 }
 
-func isJoinProgram(word string) bool {
+func isBootstrapProgram(word string) bool {
 	word = strings.ToLower(strings.TrimRight(word, `"'\,]`))
 	return lex.HasSuffix(word, "eks/bootstrap.sh", "start-eksbootstrap.ps1")
 }
 
-func mentionsJoin(text string) bool { return lex.Contains(strings.ToLower(text), joinWords...) }
+func mentionsBootstrap(text string) bool {
+	return lex.Contains(strings.ToLower(text), bootstrapWords...)
+}
 
 // programName is a command's first word without its folder, its case and .exe.
 func programName(word string) string {

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file tells text that a person would write in a setting, such as max-pods or us_east, from text that looks like a
+// password or a token. It goes by a vocabulary and by rules of thumb.
+
 // vocabularyText lists the words of which settings, subcommands and messages are made. It leaves
 // out the animals, colours and names of which people make passwords.
 //
@@ -49,6 +52,7 @@ func IsCommonWord(word string) bool {
 		if !found || len(stem) < 3 {
 			continue
 		}
+		// "running" has a doubled letter, and "writing" has lost an e.
 		doubled := stem[len(stem)-1] == stem[len(stem)-2] && commonWords[stem[:len(stem)-1]]
 		if commonWords[stem] || doubled || (ending == "ing" && commonWords[stem+"e"]) {
 			return true
@@ -68,7 +72,7 @@ func splitCamelCase(run string) []string {
 			case length <= 1:
 				length += lower
 			case lower > 1 || (lower == 1 && run[length] != 's'): // not the plural of IDs
-				length--
+				length-- // the last capital starts the next word, as in APIKey
 			default:
 				length += lower
 			}
@@ -83,14 +87,17 @@ func splitCamelCase(run string) []string {
 func pronounceable(letters string) bool {
 	unusual := 0
 	for i := 1; i < len(letters); i++ {
+		// The bit 0x20 makes a letter small.
 		if !usualPairs[(letters[i-1]|0x20)-'a'][(letters[i]|0x20)-'a'] {
 			unusual++
 		}
 	}
+	// Allow one unusual pair from three letters on, and two from nine.
 	return unusual <= min(2, (len(letters)+3)/6)
 }
 
-// randomness rises with the parts of a run that no one would choose for a name.
+// randomness scores a run of letters and digits. The score rises with each part that no one would choose for a name: a
+// long number, digits in the middle, stray letters, and letters that cannot be pronounced.
 func randomness(run string) (score int) {
 	if commonWords[strings.ToLower(run)] {
 		return 0
@@ -109,6 +116,7 @@ func randomness(run string) (score int) {
 				score++
 			}
 		case IsCommonWord(part):
+			// It adds nothing.
 		case !pronounceable(part):
 			score += 1 + len(part)/3
 		case len(parts) > 2:
@@ -120,7 +128,7 @@ func randomness(run string) (score int) {
 
 // isGenerated says whether a text has what a machine drew at random, or a person made hard to guess.
 func isGenerated(text string) bool {
-	const odd = 4
+	const minScore, minLength = 4, 8
 	score := 0
 	length := 0
 	for _, run := range runs(text, lex.IsAlnum) {
@@ -133,7 +141,7 @@ func isGenerated(text string) bool {
 			score++
 		}
 	}
-	return (score >= odd && length >= 8) || hasPasswordSymbol(text)
+	return (score >= minScore && length >= minLength) || hasPasswordSymbol(text)
 }
 
 func isMixed(run string) bool {
@@ -150,7 +158,7 @@ func isWordAndYear(run string) bool {
 	return letters >= 4 && endsInNumber && isUpper(run[0]) && isLower(run[1]) && !commonWords[strings.ToLower(run)]
 }
 
-// hasPasswordSymbol finds the marks that rules for passwords ask for, and that no name holds.
+// hasPasswordSymbol finds the symbols that rules for passwords ask for, and that no name holds, as in hunter2!.
 func hasPasswordSymbol(text string) bool {
 	if countOf(text, lex.IsAlnum) < 5 {
 		return false
@@ -179,15 +187,19 @@ func isPlainNumber(digits string) bool {
 		n = n*10 + uint64(digits[i]-'0')
 	}
 	isRound := func(n uint64) bool { return n%1000 == 0 || n%1024 == 0 }
+	// A limit is often one less than a round number, as 1048575 is.
 	return isRound(n) || isRound(n+1)
 }
 
 var (
 	// passwordHints make a value of common words a password all the same, as in "my-secret-value".
-	passwordHints  = lex.Set("secret password passwd pass passphrase token key")
-	apiVersion     = regexp.MustCompile(`^v\d(?:(?:alpha|beta)\d)?$`)
+	passwordHints = lex.Set("secret password passwd pass passphrase token key")
+	// apiVersion matches v1 or v1alpha1.
+	apiVersion = regexp.MustCompile(`^v\d(?:(?:alpha|beta)\d)?$`)
+	// titleAndNumber matches a password such as Welcome-123.
 	titleAndNumber = regexp.MustCompile(`^[A-Z][a-z]+(?:[-_.][A-Za-z]+)*[-_.]\d+$`)
-	verbs          = lex.Set(`get set put add create delete describe list generate import export read show update
+	// verbs start the name of an action, such as get-secret-value, which is no password.
+	verbs = lex.Set(`get set put add create delete describe list generate import export read show update
 		rotate`)
 )
 
@@ -198,7 +210,7 @@ func isPlainSetting(text string) bool {
 	if countOf(body, lex.IsAlnum) > 2 && strings.ContainsAny(body, "!#$^@&?") {
 		return false
 	}
-	// Rules for passwords ask for a capital, a number and a mark.
+	// Rules for passwords ask for a capital, a number and a symbol.
 	hasNumber := countOf(text, lex.IsDigit) > 0
 	if hasNumber && (strings.HasSuffix(text, "!") || titleAndNumber.MatchString(text)) {
 		return false
@@ -216,6 +228,7 @@ func isPlainSetting(text string) bool {
 			longNumber = longNumber || len(run) > 2
 		default:
 			for i, part := range parts {
+				// A small number may end a name, as in disk1.
 				isIndex := i == len(parts)-1 && len(part) <= 2 && lex.IsDigit(part[0]) && allOf(parts[0], isLower)
 				if !isIndex && (len(part) == 1 || !IsCommonWord(part)) {
 					return false
