@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// This file finds free address ranges to use as stand-ins. It counts with big.Int, because IPv6 addresses have
-// 128 bits.
+// This file finds free address ranges to use as stand-ins, which replace the real ranges in an anonymized snapshot. It
+// counts with big.Int, because IPv6 addresses have 128 bits.
 
 // allocator hands out ranges that overlap neither the existing ranges nor each other.
 type allocator struct {
@@ -45,6 +45,7 @@ func (a *allocator) allocateIn(pool, original netip.Prefix) (netip.Prefix, bool)
 	}
 	start := a.next[pool]
 	for {
+		// A range must start at a multiple of its size.
 		start = roundUp(start, rangeSize(original))
 		if start.Cmp(endOf(pool)) >= 0 {
 			return netip.Prefix{}, false
@@ -80,6 +81,7 @@ func firstUsable(pool netip.Prefix) *big.Int {
 func (a *allocator) overlapping(candidate netip.Prefix) (netip.Prefix, bool) {
 	compare := func(node *rangeNode, address netip.Addr) int { return node.prefix.Addr().Compare(address) }
 	i, _ := slices.BinarySearchFunc(a.existing, candidate.Addr(), compare)
+	// The existing ranges are sorted and do not overlap, so only the two around the candidate's start need a look.
 	neighbors := a.existing[max(0, i-1):min(len(a.existing), i+1)]
 	for _, node := range neighbors {
 		if node.prefix.Overlaps(candidate) {

@@ -54,7 +54,8 @@ func isStandard(p netip.Prefix) bool {
 // minBits is the prefix length of the widest range that can be replaced. A wider one identifies no one.
 const minBits = 8
 
-// addressBook maps addresses and ranges to their stand-ins. Call add for each one, then plan, and then standIn.
+// addressBook maps addresses and ranges to their stand-ins. Call add for each one, then chooseStandIns, and then
+// standIn.
 type addressBook struct {
 	// mustHide holds every range that was added, and whether it has to be hidden.
 	mustHide map[netip.Prefix]bool
@@ -78,6 +79,7 @@ func (b *addressBook) add(prefix netip.Prefix, hide bool) {
 	}
 }
 
+// standIn returns the range that replaces one. It returns a range that was never added as it is.
 func (b *addressBook) standIn(prefix netip.Prefix) netip.Prefix {
 	key := prefix
 	if prefix != prefix.Masked() {
@@ -95,8 +97,8 @@ type rangeNode struct {
 	children []*rangeNode
 }
 
-// plan chooses the stand-ins.
-func (b *addressBook) plan() {
+// chooseStandIns gives each range that was added its stand-in. A range that need not move is its own.
+func (b *addressBook) chooseStandIns() {
 	const widestToKeepFree = 16
 	for _, prefix := range standardRanges {
 		if prefix.Bits() >= widestToKeepFree {
@@ -147,7 +149,7 @@ func poolsFor(prefix netip.Prefix) []netip.Prefix {
 // mustMove reports whether a range needs a stand-in. It also marks a range as hidden if it has a hidden child
 // and is too full for that child to move within it.
 func (b *addressBook) mustMove(node *rangeNode) bool {
-	const fullAtOneIn = 8
+	const fullAtOneIn = 8 // a range is too full if its children take more than an eighth of it
 	used := new(big.Int)
 	hasMovingChild := false
 	for _, child := range node.children {

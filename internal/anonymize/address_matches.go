@@ -11,7 +11,8 @@ import (
 
 // This file finds IP addresses and ranges in a text.
 
-// addressPattern matches an IPv4 or IPv6 address or range, and the host name that EC2 makes from an address.
+// addressPattern matches an IPv4 or IPv6 address or range, and a host name that EC2 makes from an address, such as
+// ip-10-0-1-5.
 var addressPattern = regexp.MustCompile(`(?:\d{1,3}(?:\.\d{1,3}){3}|(?i:[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}))` +
 	`(?:/\d{1,3}\b)?|\b(?:ip|ec2)(?:-\d{1,3}){4}`)
 
@@ -46,6 +47,7 @@ func parseAddress(text string, at span) (addressMatch, bool) {
 		match.hostPrefix = name + "-"
 		written = strings.ReplaceAll(digits, "-", ".")
 	} else {
+		// A dot may end the sentence. With a digit after it, this is a longer number, such as 1.2.3.4.5.
 		after = strings.TrimPrefix(after, ".")
 	}
 	hasMoreDigits := after != "" && lex.IsDigit(after[0])

@@ -36,6 +36,7 @@ func Apply(snapshot *evidence.Snapshot) {
 
 // hidePeople replaces the users and sessions that made changes, even those whose name is a common word.
 func hidePeople(snapshot *evidence.Snapshot) {
+	// An empty name stays empty. Its entry also makes the numbers start at 1.
 	standIns := map[string]string{"": ""}
 	snapshot.Clusters = slices.Clone(snapshot.Clusters)
 	for i := range snapshot.Clusters {
@@ -129,7 +130,7 @@ func newAnonymizer(snapshot *evidence.Snapshot) *anonymizer {
 		}
 	}
 	visitTexts(snapshot, seeText, func(prefix netip.Prefix) { anonymizer.addresses.add(prefix, isPublic(prefix)) })
-	anonymizer.addresses.plan()
+	anonymizer.addresses.chooseStandIns()
 	anonymizer.ids = numberInOrder(ids)
 
 	names := namesInFields(snapshot)
@@ -145,6 +146,7 @@ func newAnonymizer(snapshot *evidence.Snapshot) *anonymizer {
 	return anonymizer
 }
 
+// replace returns a text with each certificate, address, ID, name and host replaced by its stand-in.
 func (a *anonymizer) replace(text string) string {
 	text = a.certificates.replace(text)
 	var edits []edit

@@ -11,6 +11,9 @@ import (
 	"time"
 )
 
+// This file replaces the certificates in a text with made-up ones, because a real one identifies its cluster. Equal
+// certificates stay equal, and different ones stay different.
+
 // pemBody matches a certificate's body, even one that is cut short.
 var pemBody = regexp.MustCompile(`-----BEGIN CERTIFICATE-----\s*` +
 	`((?:[A-Za-z0-9+/=]{16,}\s*)+(?:[A-Za-z0-9+/=]+\s*-----END)?)`)
@@ -59,6 +62,7 @@ func (c certificates) standIn(body string) string {
 		template.NotBefore = original.NotBefore.Truncate(24 * time.Hour)
 		template.NotAfter = original.NotAfter.Truncate(24 * time.Hour)
 	}
+	// A fixed key makes the stand-in the same on every run.
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	der, _ = x509.CreateCertificate(nil, template, template, key.Public(), key) // the template is always valid
 	c[body] = base64.StdEncoding.EncodeToString(der)

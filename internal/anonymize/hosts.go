@@ -28,7 +28,8 @@ var (
 	}
 	// awsDomains hold AWS's own names and those of its customers' buckets, load balancers and databases.
 	awsDomains = append(awsname.Domains(), "on.aws", "cloudfront.net", "compute.internal", "ec2.internal")
-	// awsLabel matches the labels that are AWS's own, or that get another kind of stand-in.
+	// awsLabel matches the labels that are AWS's own, such as us-east-1 and elb, or that get another kind of stand-in,
+	// such as ip-10-0-1-5 and an account's ID. It also matches a stand-in, such as host1.
 	awsLabel = regexp.MustCompile(`^(?:[a-z]{2,4}(?:-[a-z]+)+-\d|s3-[a-z0-9-]+|(?:ip|ec2)(?:-\d+){4}|` +
 		`[a-z]{2}\d|\d{12}|[0-9a-f]{32}|(?:i|fs|vpce)-[0-9a-f]{8,17}(?:-\w+)?|elb|compute-1|host\d+)$`)
 )
@@ -49,6 +50,7 @@ func labelsIn(text string, vpcDomains []string) []span {
 	var labels []span
 	for _, match := range dottedName.FindAllStringIndex(text, -1) {
 		at := span{start: match[0], end: match[1]}
+		// In "\nproxy.corp", the n belongs to the escape.
 		startsWithEscape := lex.HasSuffix(text[:at.start+1], `\n`, `\t`) && !strings.HasSuffix(text[:at.start], `\\`)
 		if startsWithEscape {
 			at.start++

@@ -11,14 +11,16 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
-// This file finds the IDs of resources and accounts in a text.
+// This file finds the IDs of resources and accounts in a text, and numbers them. The numbers are the stand-ins that
+// replace them in an anonymized snapshot.
 
 // idKinds lists the prefixes of AWS's resource IDs.
 const idKinds = `i|mi|ami|sg|sgr|subnet|vpc|vpce|vpce-svc|lt|vol|snap|eni|eni-attach|nat|igw|eigw|rtb|` +
 	`rtbassoc|acl|dopt|pl|tgw|tgw-attach|tgw-rtb|vgw|lgw|cagw|pcx|vpn|` +
 	`fs|fsap|cr|eipalloc|eipassoc|fleet|sir|r|h|op|key|mrk|vpcbpa-exclude|rslvr-rr|rslvr-rrassoc|rslvr-out|core-network`
 
-// Each alternative of identifier has two groups: the ID's prefix, which stays, and the rest, which is replaced.
+// Each alternative of identifier has two groups: the ID's prefix, which stays, and the rest, which is replaced. They
+// match sg-0123abcd, a UUID, an IAM ID such as AROA..., and the ID of a Route 53 zone.
 const (
 	resourceIDPattern = `(?:\b|_|\\n|%2F|%3A)((?:` + idKinds + `)-)([0-9a-f]{32}|[0-9a-f]{17}|[0-9a-f]{8})`
 	uuidPattern       = `\b()([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`
@@ -40,7 +42,7 @@ type idMatch struct {
 
 func (m idMatch) withPrefix() span { return span{start: m.prefixStart, end: m.end} }
 
-// idsIn leaves out the IDs that are stand-ins already.
+// idsIn finds the IDs in a text. It leaves out those that are stand-ins already, which start with zeros.
 func idsIn(text string) []idMatch {
 	const indexesPerAlternative = 4 // The start and the end of two groups.
 	var found []idMatch
@@ -72,6 +74,7 @@ func numberInOrder(values map[string]bool) map[string]string {
 }
 
 var (
+	// longNumber matches twelve digits or more, and an account's ID as the console writes it: 1111-2222-3333.
 	longNumber = regexp.MustCompile(`\d{12,}|\b\d{4}-\d{4}-\d{4}\b`)
 	// eksRegistries are AWS's own accounts that serve EKS's images. They identify only a region.
 	eksRegistries = lex.Set(`602401143452 800184023465 533267051163 558608220178 918309763551 961992271922 013241004608

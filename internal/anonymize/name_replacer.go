@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// This file replaces names wherever they occur in a text.
+// This file replaces names, such as a cluster's, with numbered stand-ins, such as cluster1, wherever they occur in a
+// text.
 
 // searchable matches the names that are looked for inside other text.
 var searchable = regexp.MustCompile(`^[\w .+=,@/:()#-]{2,255}$`)

@@ -14,7 +14,8 @@ import (
 	"eksjoin-doctor/internal/redact"
 )
 
-// This file lists the names in a snapshot's fields, and decides which names need a stand-in.
+// This file lists the names in a snapshot's fields, and decides which names need a stand-in: a numbered word, such as
+// cluster1, that replaces the name in an anonymized snapshot.
 
 // category is a kind of name. Its value is the format of its stand-ins. A stand-in is one word, because a name
 // may be part of a variable's name.
@@ -48,6 +49,7 @@ func namesInFields(snapshot *evidence.Snapshot) nameList {
 	for _, cluster := range snapshot.Clusters {
 		names.addCluster(cluster)
 	}
+	// A gap records something that could not be read. It may name an account too.
 	for _, gap := range snapshot.Gaps {
 		names.add(accountIDs, gap.Account)
 	}
@@ -126,6 +128,7 @@ func templatesOf(g evidence.Group) []evidence.Template {
 	return all
 }
 
+// wordPattern matches one word of a name, such as Node or Role in NodeRole.
 var wordPattern = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
 
 // isGeneric reports whether a name identifies no one. Such a name is kept, because the same words are also in

@@ -13,7 +13,8 @@ import (
 	"eksjoin-doctor/internal/walk"
 )
 
-// This file hides what the user's own patterns match.
+// This file hides what the user's own --redact patterns match. A match is either masked, or replaced with a numbered
+// stand-in, such as redacted1.
 
 // Learn passes every text of a snapshot to the patterns. A value that they match in one place is then also
 // recognized where it appears without its context.
@@ -40,7 +41,7 @@ type patternHider struct {
 // Hide removes everything that the patterns match from the snapshot, and counts it among the redactions.
 //
 // If every match got the same mask, all subnets would look like one subnet. So each ID, address or name by
-// which one fact refers to another gets a stand-in of its own. Only other text gets the mask.
+// which one part of the snapshot refers to another gets a stand-in of its own. Only other text gets the mask.
 func Hide(snapshot *evidence.Snapshot, patterns *redact.Patterns) {
 	Learn(snapshot, patterns)
 	hider := &patternHider{patterns: patterns, addresses: newAddressBook(), names: map[string]string{}}
@@ -102,10 +103,10 @@ func (h *patternHider) chooseStandIns(snapshot *evidence.Snapshot) {
 		isMatched := len(h.patterns.Find(prefix.String())) > 0 || len(h.patterns.Find(prefix.Addr().String())) > 0
 		h.addresses.add(prefix, isMatched)
 	})
-	h.addresses.plan()
+	h.addresses.chooseStandIns()
 	h.ids = numberInOrder(ids)
 
-	// A field with no space in it is a name, by which other facts may refer to something.
+	// A field with no space in it is a name, by which other fields may refer to something.
 	walk.Rewrite(snapshot, walk.Visitor{
 		Field: func(text string) string {
 			if !strings.Contains(text, " ") {
@@ -134,6 +135,8 @@ func holdsMatch(matches []redact.Match, at span) bool {
 func (h *patternHider) edits(text string) []edit {
 	var edits []edit
 	for _, address := range addressesIn(text) {
+		// A standard range, such as 172.20.0.0/16, gets an edit that changes nothing. That keeps a match from masking
+		// it.
 		if moved := h.addresses.standIn(address.prefix); moved != address.prefix || isStandard(address.prefix) {
 			edits = append(edits, edit{span: address.span, standIn: address.spell(moved.Addr())})
 		}
