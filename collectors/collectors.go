@@ -4,8 +4,7 @@
 // empty list, and the other sources go on.
 //
 // Collect, Audit, Watch and Observe are the ways in. Each opens a session (session.go), makes a clusterReader
-// (reader.go) and runs the table of sources (sources.go). Each source_*.go file holds the sources of one
-// topic.
+// (reader.go) and runs the sources (sources.go). Each source_*.go file registers the sources of one topic.
 package collectors
 
 import (

@@ -10,7 +10,7 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file makes the IAM policy that "eksjoin-doctor iam-policy" prints, from the table of sources.
+// This file makes the IAM policy that "eksjoin-doctor iam-policy" prints, from the actions that the sources list.
 
 // discoveryActions are used to find the clusters, before any source is read.
 var discoveryActions = []string{"ec2:DescribeRegions", "eks:DescribeCluster", "eks:ListClusters"}

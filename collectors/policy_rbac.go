@@ -8,7 +8,7 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file makes the Kubernetes RBAC that "eksjoin-doctor iam-policy" prints, from the table of sources.
+// This file makes the Kubernetes RBAC that "eksjoin-doctor iam-policy" prints, from the sources' kubeRules.
 
 // kubeRule is the right to use one verb on one kind of object.
 type kubeRule struct {

@@ -14,12 +14,12 @@ import (
 	"eksjoin-doctor/internal/iamdoc"
 )
 
-var entrySource = &source{
+var _ = register(&source{
 	name:      "access entries",
 	actions:   []string{"eks:DescribeAccessEntry", "iam:GetRole"},
 	runsAfter: []*source{profileSource},
 	read:      readEntries,
-}
+})
 
 // readEntries reads the access entry of each node role.
 func readEntries(ctx context.Context, reader *clusterReader) {

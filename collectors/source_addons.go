@@ -11,11 +11,11 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var addonSource = &source{
+var addonSource = register(&source{
 	name:    "add-ons",
 	actions: []string{"eks:DescribeAddon"},
 	read:    readAddons,
-}
+})
 
 // readAddons reads the two EKS add-ons that a node needs to become Ready.
 func readAddons(ctx context.Context, reader *clusterReader) {

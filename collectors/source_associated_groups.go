@@ -15,12 +15,12 @@ import (
 // This file reads security groups that belong to another VPC and are associated with the cluster's. They work
 // here, but they are not in the VPC's own list, and so would look deleted.
 
-var associatedGroupSource = &source{
+var _ = register(&source{
 	name:      "security groups of other VPCs",
 	actions:   []string{"ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"},
 	runsAfter: append([]*source{vpcSource, prefixListSource}, launchSources...),
 	read:      readAssociatedSecurityGroups,
-}
+})
 
 // readAssociatedSecurityGroups looks for the security groups that launches use and that the VPC's list does not have.
 func readAssociatedSecurityGroups(ctx context.Context, reader *clusterReader) {

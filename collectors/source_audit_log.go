@@ -21,13 +21,13 @@ import (
 const refusalPattern = `{ $.verb = "create" && $.objectRef.resource = "nodes" && ` +
 	`$.responseStatus.code >= 400 && $.responseStatus.code != 409 }`
 
-var auditLogSource = &source{
+var _ = register(&source{
 	name:      "audit log",
 	actions:   []string{"logs:FilterLogEvents"},
 	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	condition: isDiagnosis,
 	read:      readRefusals,
-}
+})
 
 // readRefusals keeps the latest refusal of each node, oldest first.
 func readRefusals(ctx context.Context, reader *clusterReader) {

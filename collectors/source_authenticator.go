@@ -25,12 +25,12 @@ var (
 	validRoleName = regexp.MustCompile(`^[\w+=,.@-]+$`)
 )
 
-var authenticatorSource = &source{
+var _ = register(&source{
 	name:      "authenticator's log",
 	actions:   []string{"logs:FilterLogEvents"},
 	runsAfter: []*source{profileSource, nodeSource, awsAuthSource},
 	read:      readAuthenticator,
-}
+})
 
 // readAuthenticator keeps the last few grants and denials of each node role, oldest first.
 func readAuthenticator(ctx context.Context, reader *clusterReader) {

@@ -23,15 +23,15 @@ import (
 
 // This file asks CloudTrail who changed the resources that seem to be at fault, and when.
 
-// changeSource follows every other source, because it asks only about what their evidence shows to be at fault.
-var changeSource = &source{
+// This source runs last, because it asks only about what the others' evidence shows to be at fault.
+var _ = register(&source{
 	name:       "CloudTrail",
 	actions:    []string{"cloudtrail:LookupEvents"},
-	runsAfter:  evidenceSources,
+	runsLast:   true,
 	condition:  func(r *clusterReader) bool { return isDiagnosis(r) && r.options.Lookups != nil },
 	isOptional: true,
 	read:       readChanges,
-}
+})
 
 // CloudTrail allows only two calls a second, so these limits keep the wait short.
 const (

@@ -22,13 +22,13 @@ func isRegisteredButNotReady(instance *evidence.Instance) bool {
 	return instance.Node.Value != nil && !instance.Node.Value.IsReady()
 }
 
-var eniConfigSource = &source{
+var _ = register(&source{
 	name:       "ENIConfigs",
 	kubeRules:  []kubeRule{canList(eniConfigResource)},
 	runsAfter:  []*source{daemonSetSource},
 	isOptional: true,
 	read:       readENIConfigs,
-}
+})
 
 // readENIConfigs reads the ENIConfigs only if aws-node chooses one by Availability Zone.
 func readENIConfigs(ctx context.Context, reader *clusterReader) {
@@ -50,13 +50,13 @@ func readENIConfigs(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var daemonSetFailureSource = &source{
+var _ = register(&source{
 	name:       "events of DaemonSets",
 	kubeRules:  []kubeRule{canList(eventResource)},
 	runsAfter:  []*source{nodeSource, nonNodeGroupSource},
 	isOptional: true,
 	read:       readDaemonSetFailures,
-}
+})
 
 // readDaemonSetFailures keeps the latest FailedCreate event of each network DaemonSet. Nothing else shows why
 // one of their pods is missing.

@@ -18,13 +18,13 @@ import (
 // This file finds out whether aws-node has an IAM role of its own, through Pod Identity or IRSA, or uses the
 // node role.
 
-var cniRoleSource = &source{
+var cniRoleSource = register(&source{
 	name:      "aws-node's own role",
 	actions:   []string{"eks:ListPodIdentityAssociations"},
 	kubeRules: []kubeRule{canGet(serviceAccountResource, "aws-node"), canList(podResource)},
 	runsAfter: []*source{addonSource, vpcSource, roleSource, nodeSource},
 	read:      readCNIOwnRole,
-}
+})
 
 // readCNIOwnRole starts from what the add-on says. It makes more calls only if their answer could change a finding.
 func readCNIOwnRole(ctx context.Context, reader *clusterReader) {
@@ -123,13 +123,13 @@ func cniHasWebIdentity(ctx context.Context, reader *clusterReader) evidence.Fact
 	return evidence.Known(slices.ContainsFunc(pods, hasToken))
 }
 
-var webIdentitySource = &source{
+var webIdentitySource = register(&source{
 	name:       "aws-node's web identity",
 	actions:    append([]string{"iam:GetOpenIDConnectProvider"}, roleReadActions...),
 	runsAfter:  []*source{cniRoleSource},
 	isOptional: true,
 	read:       readWebIdentity,
-}
+})
 
 // readWebIdentity reads aws-node's IRSA role, and the OIDC provider that it needs. It skips a role in another
 // account, because the provider must then be in that account too.

@@ -29,12 +29,12 @@ func readConfigMap(ctx context.Context, kube *kubeAPI, name string) (*configMap,
 	return found, err
 }
 
-var windowsIPAMSource = &source{
+var _ = register(&source{
 	name:      "Windows IPAM",
 	kubeRules: []kubeRule{canGet(configMapResource, cniConfigMap)},
 	runsAfter: []*source{osSource},
 	read:      readWindowsIPAM,
-}
+})
 
 func readWindowsIPAM(ctx context.Context, reader *clusterReader) {
 	if !hasWindows(reader.groups) {
@@ -46,11 +46,11 @@ func readWindowsIPAM(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var awsAuthSource = &source{
+var awsAuthSource = register(&source{
 	name:      "aws-auth",
 	kubeRules: []kubeRule{canGet(configMapResource, authConfigMap)},
 	read:      readAWSAuth,
-}
+})
 
 // readAWSAuth reads the ConfigMap. A failure is no gap if the cluster uses only access entries.
 func readAWSAuth(ctx context.Context, reader *clusterReader) {
@@ -61,11 +61,11 @@ func readAWSAuth(ctx context.Context, reader *clusterReader) {
 	reader.awsAuth = found
 }
 
-var awsAuthRowSource = &source{
+var _ = register(&source{
 	name:      "aws-auth's rows for nodes",
 	runsAfter: []*source{awsAuthSource, profileSource},
 	read:      parseAWSAuth,
-}
+})
 
 // parseAWSAuth keeps only the rows that could be meant for nodes. It recognizes them by the names of the node
 // roles and instance profiles too, because a wrong row may not look like a node's.

@@ -14,11 +14,11 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var daemonSetSource = &source{
+var daemonSetSource = register(&source{
 	name:      "DaemonSets",
 	kubeRules: []kubeRule{canList(daemonSetResource)},
 	read:      readDaemonSets,
-}
+})
 
 // readDaemonSets records the DaemonSets of kube-system, and the nodes on which each may run.
 func readDaemonSets(ctx context.Context, reader *clusterReader) {

@@ -23,21 +23,21 @@ import (
 // This file reads the private hosted zones and the Route 53 Resolver rules that can change what a node's DNS
 // lookups return.
 
-var zoneSource = &source{
+var zoneSource = register(&source{
 	name:       "private hosted zones",
 	actions:    []string{"route53:ListHostedZonesByVPC", "route53:ListResourceRecordSets"},
 	runsAfter:  []*source{vpcSource},
 	isOptional: true,
 	read:       readZones,
-}
+})
 
-var resolverRuleSource = &source{
+var _ = register(&source{
 	name:       "Resolver rules",
 	actions:    []string{"route53resolver:ListResolverRuleAssociations", "route53resolver:ListResolverRules"},
 	runsAfter:  []*source{vpcSource},
 	isOptional: true,
 	read:       readResolverRules,
-}
+})
 
 // domainOf returns a DNS name in lower case and without its final dot. The root domain becomes "".
 func domainOf(name *string) string {

@@ -17,7 +17,7 @@ import (
 
 // This file finds the groups to read: all those of the cluster, or the one that the user asked about.
 
-var groupSource = &source{
+var groupSource = register(&source{
 	name: "groups",
 	actions: []string{
 		"autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeScalingActivities", "ec2:DescribeInstances",
@@ -29,7 +29,7 @@ var groupSource = &source{
 		canGet(ec2NodeClassResource), canGet(autoNodeClassResource), canList(nodeResource),
 	},
 	read: readGroups,
-}
+})
 
 func readGroups(ctx context.Context, reader *clusterReader) {
 	if reader.target.isWholeCluster() {

@@ -90,13 +90,13 @@ type entrySearch struct {
 	isComplete bool
 }
 
-var hybridRoleSource = &source{
+var hybridRoleSource = register(&source{
 	name:      "role of hybrid nodes",
 	actions:   []string{"iam:GetRole"},
 	runsAfter: []*source{awsAuthSource, nonNodeGroupSource},
 	condition: targetsWholeCluster,
 	read:      inferHybridRole,
-}
+})
 
 // inferHybridRole handles hybrid nodes whose role may have an access entry of the wrong type. It guesses the
 // role from its trust policy. It makes no guess if the nodes can join in another way, because the role with

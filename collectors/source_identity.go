@@ -18,12 +18,12 @@ import (
 
 // This file reads the instance profiles, the node roles behind them, and the cluster's own IAM role.
 
-var profileSource = &source{
+var profileSource = register(&source{
 	name:      "instance profiles",
 	actions:   []string{"iam:GetInstanceProfile"},
 	runsAfter: append([]*source{hybridRoleSource}, launchSources...),
 	read:      readProfiles,
-}
+})
 
 // readProfiles reads the instance profiles, and through them finds each group's node role.
 func readProfiles(ctx context.Context, reader *clusterReader) {
@@ -46,12 +46,12 @@ var roleReadActions = []string{
 	"iam:ListAttachedRolePolicies", "iam:ListRolePolicies", "iam:SimulatePrincipalPolicy",
 }
 
-var roleSource = &source{
+var roleSource = register(&source{
 	name:      "node roles",
 	actions:   roleReadActions,
 	runsAfter: []*source{profileSource},
 	read:      readRoles,
-}
+})
 
 func readRoles(ctx context.Context, reader *clusterReader) {
 	reader.cluster.Roles = mapParallel(nodeRoles(reader), func(arn string) (evidence.Role, bool) {
@@ -165,21 +165,21 @@ func readRole(
 	return role, true
 }
 
-// clusterRoleSource only puts the cluster's role in the cache early. clusterRightsSource runs last, and then
-// has no call to wait for.
-var clusterRoleSource = &source{
+// clusterRoleSource only puts the cluster's role in the cache early. readClusterRole runs late, and then has no
+// call to wait for.
+var clusterRoleSource = register(&source{
 	name:      "cluster role",
 	actions:   []string{"iam:GetRole"},
 	condition: func(r *clusterReader) bool { return isDiagnosis(r) && r.cluster.Role != "" },
 	read:      func(ctx context.Context, r *clusterReader) { _, _ = r.role(ctx, awsname.LastPart(r.cluster.Role)) },
-}
+})
 
-var clusterRightsSource = &source{
+var _ = register(&source{
 	name:      "rights of the cluster role",
 	actions:   roleReadActions,
 	runsAfter: []*source{clusterRoleSource, roleSource, webIdentitySource, osSource},
 	read:      readClusterRole,
-}
+})
 
 // readClusterRole reads the cluster's own role. If the cluster has Windows nodes, it also simulates the
 // actions through which Windows pods get their IP addresses. An audit reads the role only in that case.

@@ -22,12 +22,12 @@ import (
 
 const ssmAliasPrefix = "resolve:ssm:"
 
-var imageSource = &source{
+var imageSource = register(&source{
 	name:      "images",
 	actions:   []string{"ec2:DescribeImages", "ssm:GetParameter"},
 	runsAfter: launchSources,
 	read:      readImages,
-}
+})
 
 func readImages(ctx context.Context, reader *clusterReader) {
 	references := imageReferences(reader.allTemplates(), reader.instances())

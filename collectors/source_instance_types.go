@@ -12,12 +12,12 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var instanceTypeSource = &source{
+var _ = register(&source{
 	name:      "instance types",
 	actions:   []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes"},
 	runsAfter: launchSources,
 	read:      readInstanceTypes,
-}
+})
 
 // readInstanceTypes records the architectures and the Availability Zones of each instance type that a group uses.
 func readInstanceTypes(ctx context.Context, reader *clusterReader) {

@@ -58,12 +58,12 @@ func (r *clusterReader) clusterInstances(ctx context.Context) ([]ec2types.Instan
 	return r.describeInstances(ctx, ec2Filter("tag-key", tagOwnership+r.cluster.Name))
 }
 
-var launchedSource = &source{
+var launchedSource = register(&source{
 	name:      "launched instances",
 	actions:   []string{"ec2:DescribeInstances"},
 	runsAfter: []*source{groupSource},
 	read:      eachGroup(readLaunched),
-}
+})
 
 func readLaunched(ctx context.Context, r *clusterReader, g *groupState) {
 	g.launched.items, g.launched.err = instancesLaunchedBy(ctx, r, g)
@@ -117,11 +117,11 @@ func membersMissingFrom(group *astypes.AutoScalingGroup, listed []ec2types.Insta
 // maxTerminatedInstances limits how many are kept, because a failing group may replace its instances without end.
 const maxTerminatedInstances = 6
 
-var instanceSource = &source{
+var instanceSource = register(&source{
 	name:      "instances",
 	runsAfter: []*source{launchedSource, templateSource, updateSource},
 	read:      eachGroup(chooseInstances),
-}
+})
 
 // chooseInstances puts the instances that are worth checking into the group's evidence.
 func chooseInstances(_ context.Context, reader *clusterReader, group *groupState) {

@@ -19,13 +19,13 @@ import (
 
 // This file reads what Karpenter itself says about failed launches, in its events and in its controller's log.
 
-var poolEventSource = &source{
+var _ = register(&source{
 	name:       "events of NodePools",
 	kubeRules:  []kubeRule{canList(claimEventResource)},
 	runsAfter:  []*source{groupSource},
 	isOptional: true,
 	read:       eachGroup(readPoolEvents),
-}
+})
 
 // readPoolEvents keeps the latest event in which Karpenter found no instance type for the NodePool.
 func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupState) {
@@ -46,13 +46,13 @@ func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupStat
 	}
 }
 
-var controllerLogSource = &source{
+var _ = register(&source{
 	name:       "Karpenter's log",
 	kubeRules:  []kubeRule{canList(podResource), canGet(podLogResource)},
 	runsAfter:  []*source{instanceSource},
 	isOptional: true,
 	read:       readControllerLog,
-}
+})
 
 // readControllerLog keeps each NodePool's errors that no later launch has cleared. If Karpenter gives up on a
 // NodeClaim, it leaves no other trace.

@@ -10,12 +10,12 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var keyPairSource = &source{
+var _ = register(&source{
 	name:      "key pairs",
 	actions:   []string{"ec2:DescribeKeyPairs"},
 	runsAfter: launchSources,
 	read:      readKeyPairs,
-}
+})
 
 // readKeyPairs records whether each key pair that a launch template uses exists.
 func readKeyPairs(ctx context.Context, reader *clusterReader) {

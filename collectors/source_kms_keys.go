@@ -17,12 +17,12 @@ import (
 
 // This file reads the KMS keys that encrypt the nodes' volumes, and whether Auto Scaling is allowed to use them.
 
-var keySource = &source{
+var _ = register(&source{
 	name:      "KMS keys",
 	actions:   []string{"kms:DescribeKey", "kms:GetKeyPolicy", "kms:ListGrants"},
 	runsAfter: launchSources,
 	read:      readKeys,
-}
+})
 
 func readKeys(ctx context.Context, reader *clusterReader) {
 	defaultRole := iamdoc.DefaultScalingRole(reader.cluster.Partition, reader.cluster.Account)

@@ -25,7 +25,7 @@ type sampledInstance struct {
 	scriptLogs  []evidence.Log
 }
 
-var nodeLogSource = &source{
+var nodeLogSource = register(&source{
 	name: "node logs",
 	actions: []string{
 		"ec2:DescribeInstanceAttribute", "ec2:GetConsoleOutput", "ssm:DescribeInstanceInformation",
@@ -34,7 +34,7 @@ var nodeLogSource = &source{
 	runsAfter: append([]*source{nodeSource}, launchSources...),
 	condition: isDiagnosis,
 	read:      readNodeLogs,
-}
+})
 
 func readNodeLogs(ctx context.Context, reader *clusterReader) {
 	var samples []*sampledInstance

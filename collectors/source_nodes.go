@@ -19,11 +19,11 @@ import (
 // certificate requests.
 
 // nodeListSource only puts the list of nodes in the cache early, so that it is there when the instances are.
-var nodeListSource = &source{
+var nodeListSource = register(&source{
 	name:      "list of Nodes",
 	kubeRules: []kubeRule{canList(nodeResource)},
 	read:      func(ctx context.Context, r *clusterReader) { _, _ = r.nodes(ctx) },
-}
+})
 
 func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) {
 	nodes, err := r.clusterCache.nodes.get(wholeList, func() ([]decode.ListedNode, error) {
@@ -33,11 +33,11 @@ func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) 
 	return nodes, err
 }
 
-var nodeSource = &source{
+var nodeSource = register(&source{
 	name:      "Nodes",
 	runsAfter: []*source{nodeListSource, daemonSetSource, instanceSource},
 	read:      attachNodes,
-}
+})
 
 // nodeIndex finds a node by its instance's ID. A node that has no provider ID yet is indexed by its name and
 // its IP addresses instead. Other nodes are not, because names and addresses are reused.
@@ -84,12 +84,12 @@ func attachNodes(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var podSource = &source{
+var _ = register(&source{
 	name:      "system pods",
 	kubeRules: []kubeRule{canList(podResource), canList(eventResource)},
 	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	read:      readPods,
-}
+})
 
 // readPods reads the network pods on a sample of each group's nodes that are not Ready.
 func readPods(ctx context.Context, reader *clusterReader) {
@@ -134,13 +134,13 @@ func podOf(ctx context.Context, reader *clusterReader, in *corev1.Pod, daemonSet
 
 const maxCSRsPerNode = 3
 
-var csrSource = &source{
+var _ = register(&source{
 	name:      "certificate signing requests",
 	kubeRules: []kubeRule{canList(csrResource)},
 	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	condition: isDiagnosis,
 	read:      readCSRs,
-}
+})
 
 // readCSRs gives each node its pending certificate signing requests.
 func readCSRs(ctx context.Context, reader *clusterReader) {

@@ -18,7 +18,7 @@ import (
 // This file leaves out Auto Scaling groups that have the cluster's tag but are not meant to run nodes, such as
 // bastions and CI runners that inherit a stack's tags. That is decided before anything runs on an instance.
 
-var nonNodeGroupSource = &source{
+var nonNodeGroupSource = register(&source{
 	name: "groups that hold no nodes",
 	actions: []string{
 		"ec2:DescribeImages", "ssm:GetParameter", "eks:DescribeAccessEntry", "iam:GetInstanceProfile",
@@ -28,7 +28,7 @@ var nonNodeGroupSource = &source{
 	// A group that the user chose by name is always kept.
 	condition: func(r *clusterReader) bool { return targetsWholeCluster(r) || r.watchRequest != nil },
 	read:      dropNonNodeGroups,
-}
+})
 
 // dropNonNodeGroups leaves out the Auto Scaling groups that only the cluster's tag ties to it, such as
 // bastions and CI runners that inherit a stack's tags. It comes before anything runs on an instance.

@@ -10,11 +10,11 @@ import (
 
 // This file works out which operating system each group runs. It makes no calls.
 
-var osSource = &source{
+var osSource = register(&source{
 	name:      "operating systems",
 	runsAfter: []*source{imageSource, nodeSource, nodeLogSource},
 	read:      inferOS,
-}
+})
 
 // inferOS sets the OS of each group's next node. The group's AMI type counts first, then what a node with the
 // same AMI says about itself, and last the AMI's name.

@@ -30,12 +30,12 @@ var inactiveExclusionStates = []ec2types.VpcBlockPublicAccessExclusionState{
 	ec2types.VpcBlockPublicAccessExclusionStateDisableComplete,
 }
 
-var exclusionSource = &source{
+var _ = register(&source{
 	name:      "exclusions from Block Public Access",
 	actions:   []string{"ec2:DescribeVpcBlockPublicAccessExclusions"},
 	runsAfter: []*source{vpcSource},
 	read:      readExclusions,
-}
+})
 
 // readExclusions reads the exclusions only if VPC Block Public Access is on.
 func readExclusions(ctx context.Context, reader *clusterReader) {

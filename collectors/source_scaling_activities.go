@@ -18,12 +18,12 @@ import (
 
 const maxActivities = 10
 
-var activitySource = &source{
+var _ = register(&source{
 	name:      "scaling activities",
 	actions:   []string{"autoscaling:DescribeScalingActivities"},
 	runsAfter: []*source{groupSource},
 	read:      eachGroup(readActivities),
-}
+})
 
 // readActivities reads the latest activities of the group's Auto Scaling group.
 func readActivities(ctx context.Context, reader *clusterReader, group *groupState) {

@@ -12,12 +12,12 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var statusCheckSource = &source{
+var _ = register(&source{
 	name:      "status checks",
 	actions:   []string{"ec2:DescribeInstanceStatus"},
 	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	read:      readStatusChecks,
-}
+})
 
 // readStatusChecks reads EC2's status checks of the running instances that have no Ready node. A diagnosis
 // also reads those whose node is unknown.

@@ -56,12 +56,12 @@ type rawTemplate struct {
 	tags map[string]string
 }
 
-var templateSource = &source{
+var templateSource = register(&source{
 	name:      "launch templates",
 	actions:   []string{"autoscaling:DescribeLaunchConfigurations", "ec2:DescribeLaunchTemplateVersions"},
 	runsAfter: []*source{groupSource},
 	read:      eachGroup(readTemplates),
-}
+})
 
 func readTemplates(ctx context.Context, reader *clusterReader, group *groupState) {
 	var tags evidence.Fact[map[string]string]
@@ -130,13 +130,13 @@ func propagatedTags(group *astypes.AutoScalingGroup) []ec2types.Tag {
 
 const maxOtherTemplates = 4
 
-var otherTemplateSource = &source{
+var otherTemplateSource = register(&source{
 	name:      "earlier launch templates",
 	actions:   []string{"ec2:DescribeLaunchTemplateVersions"},
 	runsAfter: []*source{templateSource, instanceSource, updateSource},
 	condition: isDiagnosis,
 	read:      eachGroup(readOtherTemplates),
-}
+})
 
 // readOtherTemplates reads the template version that a failed update tried, and those that the instances
 // launched with.

@@ -17,7 +17,7 @@ import (
 
 // This file follows the VPC's routes through transit gateways, as far as this account can see.
 
-var transitSource = &source{
+var _ = register(&source{
 	name: "transit gateways",
 	actions: append([]string{
 		"ec2:DescribeTransitGatewayAttachments", "ec2:DescribeTransitGatewayVpcAttachments",
@@ -26,7 +26,7 @@ var transitSource = &source{
 	runsAfter:  []*source{vpcSource, zoneSource},
 	isOptional: true,
 	read:       readTransits,
-}
+})
 
 // readTransits reads each transit gateway that carries the VPC's default route, or the route to a service's
 // private address. It also reads the egress VPC that a default route leads to.

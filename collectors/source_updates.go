@@ -24,13 +24,13 @@ const (
 )
 
 // updateSource is not read in an audit, because an update that was rolled back does not affect the next launch.
-var updateSource = &source{
+var updateSource = register(&source{
 	name:      "updates of managed groups",
 	actions:   []string{"eks:DescribeUpdate", "eks:ListUpdates"},
 	runsAfter: []*source{groupSource},
 	condition: isDiagnosis,
 	read:      eachGroup(readUpdates),
-}
+})
 
 // readUpdates keeps the latest updates, and notes the latest version update if it failed.
 func readUpdates(ctx context.Context, reader *clusterReader, group *groupState) {

@@ -145,11 +145,11 @@ var vpcActions = []string{
 	"ec2:DescribeVpcs",
 }
 
-var vpcSource = &source{
+var vpcSource = register(&source{
 	name:    "VPC",
 	actions: vpcActions,
 	read:    readVPC,
-}
+})
 
 func readVPC(ctx context.Context, reader *clusterReader) {
 	vpc := &reader.cluster.VPC
@@ -187,12 +187,12 @@ func readVPC(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var dhcpSource = &source{
+var _ = register(&source{
 	name:      "DHCP options",
 	actions:   []string{"ec2:DescribeDhcpOptions"},
 	runsAfter: []*source{vpcSource},
 	read:      readDHCP,
-}
+})
 
 func readDHCP(ctx context.Context, reader *clusterReader) {
 	if reader.dhcpID == "" || reader.dhcpID == "default" {
@@ -208,12 +208,12 @@ func readDHCP(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var prefixListSource = &source{
+var prefixListSource = register(&source{
 	name:      "prefix lists",
 	actions:   []string{"ec2:GetManagedPrefixListEntries"},
 	runsAfter: []*source{vpcSource},
 	read:      readPrefixLists,
-}
+})
 
 // readPrefixLists reads the prefix lists that the VPC's routes and security groups refer to.
 func readPrefixLists(ctx context.Context, reader *clusterReader) {
@@ -243,11 +243,11 @@ func readPrefixLists(ctx context.Context, reader *clusterReader) {
 	})
 }
 
-var interfaceSource = &source{
+var _ = register(&source{
 	name:    "control plane's interfaces",
 	actions: []string{"ec2:DescribeNetworkInterfaces"},
 	read:    readInterfaces,
-}
+})
 
 // readInterfaces reads the control plane's network interfaces, which EKS marks by their description.
 func readInterfaces(ctx context.Context, reader *clusterReader) {

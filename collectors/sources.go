@@ -7,9 +7,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"eksjoin-doctor/internal/evidence"
+	"eksjoin-doctor/internal/lists"
 )
 
-// This file holds the table of sources, and runs it.
+// This file defines a source, which is one step of reading a cluster, and runs the sources. Each source_*.go file
+// adds its own sources by calling register.
 
 // source is one kind of evidence, with everything that is needed to read it. A source only records what it
 // finds and does not judge it, so that a better rule also helps with an old bundle.
@@ -22,6 +24,9 @@ type source struct {
 	// runsAfter lists the sources whose results read uses. Other sources run at the same time as this one, so
 	// read must not touch a field that they write.
 	runsAfter []*source
+	// runsLast, in place of runsAfter, makes the source wait for every source that does not have it set. No
+	// source may run after such a source.
+	runsLast bool
 	// condition, if set, says whether to read the source. It runs before any source has finished, so it may
 	// look only at the command and at the cluster's description.
 	condition func(*clusterReader) bool
@@ -31,21 +36,28 @@ type source struct {
 	read       func(context.Context, *clusterReader)
 }
 
-// sources lists every source. Each comes after the sources that it follows.
-var sources = append(slices.Clip(evidenceSources), changeSource)
+// sources lists every source. Each comes after the sources that it waits for, because Go initializes the
+// variables in a source's runsAfter before it calls register for that source. The list is complete only after
+// the package is initialized, so no variable's initializer may read it.
+var sources []*source
 
-// evidenceSources lists every source but CloudTrail, which follows all of them.
-var evidenceSources = []*source{
-	vpcSource, dhcpSource, prefixListSource, exclusionSource, interfaceSource,
-	zoneSource, resolverRuleSource, transitSource,
-	addonSource, daemonSetSource, awsAuthSource, nodeListSource, clusterRoleSource,
-	groupSource, templateSource, activitySource, updateSource, launchedSource, instanceSource, otherTemplateSource,
-	nodeSource, nonNodeGroupSource, hybridRoleSource,
-	imageSource, instanceTypeSource, keyPairSource, keySource, associatedGroupSource,
-	profileSource, roleSource, entrySource, awsAuthRowSource, cniRoleSource,
-	statusCheckSource, podSource, csrSource, authenticatorSource, auditLogSource, nodeLogSource,
-	poolEventSource, controllerLogSource, eniConfigSource, daemonSetFailureSource, webIdentitySource,
-	osSource, windowsIPAMSource, clusterRightsSource,
+// register adds a source to sources, in front of any that runs last. Assign the result to a named variable if
+// another source runs after this one, and otherwise to _.
+func register(s *source) *source {
+	at := slices.IndexFunc(sources, func(other *source) bool { return other.runsLast })
+	if at < 0 {
+		at = len(sources)
+	}
+	sources = slices.Insert(sources, at, s)
+	return s
+}
+
+// prerequisites returns the sources that must finish before this one starts.
+func (s *source) prerequisites() []*source {
+	if s.runsLast {
+		return lists.Keep(sources, func(other *source) bool { return !other.runsLast })
+	}
+	return s.runsAfter
 }
 
 // isDiagnosis is the condition of a source that an audit does not need.
@@ -80,7 +92,7 @@ func readSources(ctx context.Context, reader *clusterReader, table []*source) er
 			if !source.applies(reader) {
 				return nil
 			}
-			for _, earlier := range source.runsAfter {
+			for _, earlier := range source.prerequisites() {
 				if finished, inTable := done[earlier]; inTable {
 					<-finished
 				}

@@ -23,17 +23,23 @@ func openReading(t *testing.T, account *sim.Account, target Target) *clusterRead
 // waitsFor says whether one source, or any that it follows, is the other.
 func (s *source) waitsFor(r *clusterReader, other *source) bool {
 	follows := func(earlier *source) bool { return earlier.waitsFor(r, other) }
-	return s.applies(r) && (s == other || slices.ContainsFunc(s.runsAfter, follows))
+	return s.applies(r) && (s == other || slices.ContainsFunc(s.prerequisites(), follows))
 }
 
 func TestTheTableListsEachSourceAfterThoseThatItFollows(t *testing.T) {
 	for i, s := range sources {
-		for _, earlier := range s.runsAfter {
+		for _, earlier := range s.prerequisites() {
 			if !slices.Contains(sources[:i], earlier) {
 				t.Errorf("%s follows %s, which is not listed before it", s.name, earlier.name)
 			}
 		}
 	}
+}
+
+func TestCloudTrailWaitsForEveryOtherSource(t *testing.T) {
+	last := sources[len(sources)-1]
+	equal(t, "the last source", last.name, "CloudTrail")
+	equal(t, "sources that it waits for", len(last.prerequisites()), len(sources)-1)
 }
 
 // A source that uses another's fields without following it shows here as a changed snapshot.
@@ -84,7 +90,7 @@ func TestEachSourceListsTheCallsThatItMakes(t *testing.T) {
 			}
 			for _, action := range actionsOf(account.Calls()[before:]) {
 				if !slices.Contains(listed, action) {
-					t.Errorf("%s: the source %q calls %s, which its row lacks", scenario.Name, s.name, action)
+					t.Errorf("%s: the source %q calls %s, which it does not declare", scenario.Name, s.name, action)
 				}
 			}
 		}
