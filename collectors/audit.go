@@ -17,6 +17,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file is the audit command's read: it goes through accounts, regions and clusters, and gives one snapshot for
+// each cluster. What cannot be read is reported as a gap: a note of what is missing, and why.
+
 // How many accounts and clusters are read at the same time. Clusters use most of the memory, and a few of them
 // are enough to use up a region's rate limits.
 const (
@@ -94,7 +97,10 @@ func (f Fleet) check() error {
 		return fmt.Errorf("there is no shard %d of %d: pass --shard I/N, with I from 1 to N", f.Shard, f.Shards)
 	}
 	for _, name := range f.Regions {
-		if err := checkRegion(name); name != allRegions && err != nil {
+		if name == allRegions {
+			continue
+		}
+		if err := checkRegion(name); err != nil {
 			return err
 		}
 	}
@@ -144,6 +150,7 @@ func (a *audit) emit(snapshot *evidence.Snapshot) {
 	a.onSnapshot(snapshot)
 }
 
+// emitGap reports a failed read that makes the verdict inconclusive. The region is empty for a whole account.
 func (a *audit) emitGap(account, region, source string, err error) {
 	gap := essentialGap(source, err)
 	gap.Account = account
@@ -159,7 +166,7 @@ func (a *audit) emitGapOnly(gap evidence.Gap) {
 		Grace:   a.options.Grace,
 		Gaps:    []evidence.Gap{gap},
 	}
-	intake.New(a.options.Redact).Finish(snapshot)
+	intake.New(a.options.Redact).Finish(snapshot) // This masks any secret in the gap's text.
 	a.emit(snapshot)
 }
 
@@ -213,6 +220,7 @@ func (a *audit) readCluster(ctx context.Context, reader *regionReader, name stri
 		a.emitGap(reader.accountID, reader.region, "cluster "+name, err) // Time is up, so every source would fail.
 		return nil
 	}
+	// The reader takes err too. It records a failed description, and reads what it can without one.
 	cluster, err := reader.newClusterReader(evidence.Audit, Target{Cluster: name}, started, described, err)
 	if err != nil {
 		return err
@@ -230,8 +238,8 @@ func (a *audit) noteCluster(cluster string) {
 	a.existingClusters = append(a.existingClusters, cluster)
 }
 
-// noClusterGap says that no cluster was found. The gap is not essential in a sharded audit, because another
-// shard may have found some.
+// noClusterGap says that no cluster was found. That makes the verdict inconclusive (Essential) unless the
+// audit is sharded, because another shard may have found some.
 func (a *audit) noClusterGap() evidence.Gap {
 	regions := strings.Join(lists.DistinctNonEmpty(a.searchedRegions), ", ")
 	gap := evidence.Gap{

@@ -22,11 +22,12 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file finds the accounts that an audit covers, and signs in to each of them.
+// This file finds the accounts that an audit covers, and signs in to each of them. An account that cannot be read
+// does not stop the audit: emitGap reports it as not read.
 
 // accountLogin is one way to sign in to an account: a profile, a role to assume, or the caller's own credentials.
 type accountLogin struct {
-	// label describes the login in a gap, such as "profile prod".
+	// label describes the login in the report, such as "profile prod".
 	label string
 	// accountID is empty for a profile until STS has been asked.
 	accountID string
@@ -131,7 +132,7 @@ func (a *audit) organizationLogins(ctx context.Context, caller accountLogin, cli
 }
 
 // openAccount signs in, and returns the account with those of its regions that this shard audits. If that
-// fails, it emits a gap and returns no regions. Every shard reports such a failure, because it cannot know
+// fails, it reports the failure and returns no regions. Every shard reports such a failure, because it cannot know
 // whether another shard did.
 func (a *audit) openAccount(ctx context.Context, login accountLogin) (*account, []string) {
 	regions := a.fleet.Regions

@@ -13,7 +13,7 @@ import (
 
 // This file sorts the SDK's errors into kinds, and says each kind in a few words.
 
-// reasonOf says briefly why a call failed, for a gap or an error message.
+// reasonOf says briefly why a call failed, for the report or for an error message.
 func reasonOf(err error) string {
 	code, message := apiError(err)
 	switch {

@@ -30,6 +30,7 @@ type cacheEntry[V any] struct {
 }
 
 // get returns the key's value. It calls fetch only if no other caller has fetched, or is fetching, that key.
+// An error is remembered too.
 func (c *cache[V]) get(key string, fetch func() (V, error)) (V, error) {
 	values, err := c.getMany([]string{key}, func([]string) (map[string]V, error) {
 		value, err := fetch()
@@ -41,8 +42,9 @@ func (c *cache[V]) get(key string, fetch func() (V, error)) (V, error) {
 // maxBatch is the most keys in one fetch. It is half of what an EC2 filter accepts.
 const maxBatch = 100
 
-// getMany is get for many keys, which it fetches in batches. A key that is missing from a batch's answer gets
-// the zero value. The keys of a batch that failed are left out, and that batch's error is returned.
+// getMany is get for many keys, which it fetches in batches. The result has an entry for every key that AWS
+// answered for: the zero value if the answer did not list the key. The keys of a batch that failed have no entry,
+// and that batch's error is returned.
 func (c *cache[V]) getMany(keys []string, fetch func(keys []string) (map[string]V, error)) (map[string]V, error) {
 	entries, newKeys := c.entriesFor(keys)
 	for batch := range slices.Chunk(newKeys, maxBatch) {

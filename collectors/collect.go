@@ -11,11 +11,13 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file holds Collect, the read behind the diagnose command, and finds the cluster that the user means.
+
 // Collect reads everything that affects whether the target's nodes join. If the target is a whole cluster, it
 // reads every group's configuration, but only the logs of groups with a missing node or a health issue.
 //
 // It returns an error only if it cannot run at all, and the error says what to do. If ctx ends, it returns
-// what it has read so far, with gaps for the rest.
+// what it has read so far, and the snapshot lists the rest as not read.
 func Collect(ctx context.Context, config aws.Config, target Target, options Options) (*evidence.Snapshot, error) {
 	target, err := target.normalized()
 	if err != nil {
@@ -51,6 +53,7 @@ func (r *regionReader) openCluster(ctx context.Context, target Target) (*cluster
 	if err != nil {
 		return nil, err
 	}
+	// First try the name as it was typed. If no cluster has it, take it as a prefix.
 	if validEKSName.MatchString(target.Cluster) {
 		described, err := r.describeCluster(ctx, target.Cluster)
 		if fatal := fatalError(err, r.region); fatal != nil {

@@ -1,10 +1,11 @@
 // Package collectors fills a snapshot from AWS, Kubernetes and the nodes themselves.
 //
-// It judges nothing and changes nothing. A source that cannot be read becomes a gap, never an
-// empty list, and the other sources go on.
+// It judges nothing and changes nothing. What cannot be read is recorded as a gap (what is missing, and
+// why), never as an empty list, and the rest of the read goes on.
 //
 // Collect, Audit, Watch and Observe are the ways in. Each opens a session (session.go), makes a clusterReader
-// (reader.go) and runs the sources (sources.go). Each source_*.go file registers the sources of one topic.
+// (reader.go) and runs the sources (sources.go). A source reads one kind of evidence, and each source_*.go file
+// registers those of one topic.
 package collectors
 
 import (

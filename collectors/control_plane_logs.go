@@ -22,6 +22,7 @@ const (
 	// terminatedLogWindow replaces logWindow if an instance has been terminated.
 	terminatedLogWindow = 2 * time.Hour
 
+	// These two limit one search, because the log of a busy cluster is very large.
 	maxLogPages  = 8
 	maxLogEvents = 1000
 	// maxRefusals limits how many refusals from one search are kept.
@@ -85,7 +86,7 @@ func searchLog(
 		LogStreamNamePrefix: &log.streamPrefix,
 		FilterPattern:       &filter,
 		StartTime:           aws.Int64(reader.started.Add(-window).UnixMilli()),
-		StartFromHead:       aws.Bool(false),
+		StartFromHead:       aws.Bool(false), // The newest events come first.
 		Limit:               aws.Int32(maxLogEvents),
 	})
 	for range maxLogPages {
@@ -93,13 +94,14 @@ func searchLog(
 			break
 		}
 		page, err := pages.NextPage(ctx)
-		if !reader.gaps.record(source, err) {
+		if err != nil {
+			reader.notRead.record(source, err)
 			return nil, false
 		}
 		events = append(events, page.Events...)
 	}
 	if pages.HasMorePages() && len(events) == 0 {
-		reader.gaps.add(evidence.Gap{Source: source, Reason: "the log is too large to search"})
+		reader.notRead.add(evidence.Gap{Source: source, Reason: "the log is too large to search"})
 		return nil, false
 	}
 	slices.SortStableFunc(events, func(a, b logtypes.FilteredLogEvent) int { return timeOf(a).Compare(timeOf(b)) })

@@ -17,6 +17,7 @@ import (
 
 // This file converts launch templates and launch configurations from AWS's types to evidence.
 
+// rawTemplateOf leaves the user data as EC2 gave it: in base64, and with its secrets not yet masked.
 func rawTemplateOf(version ec2types.LaunchTemplateVersion) *rawTemplate {
 	data := version.LaunchTemplateData
 	tags := instanceTagsOf(data)
@@ -30,7 +31,7 @@ func rawTemplateOf(version ec2types.LaunchTemplateVersion) *rawTemplate {
 		InstanceType:   string(data.InstanceType),
 		KeyName:        aws.ToString(data.KeyName),
 		SecurityGroups: data.SecurityGroupIds,
-		Profile:        evidence.Known(""),
+		Profile:        evidence.Known(""), // Known and empty means that it has no instance profile.
 	}
 	if metadata := data.MetadataOptions; metadata != nil {
 		template.MetadataOff = metadata.HttpEndpoint == ec2types.LaunchTemplateInstanceMetadataEndpointStateDisabled
@@ -99,7 +100,7 @@ func rawTemplateOfConfiguration(name string, in astypes.LaunchConfiguration) *ra
 	return &rawTemplate{template: template, userData: aws.ToString(in.UserData), tags: map[string]string{}}
 }
 
-// factOf returns the value as a known fact, or an unknown fact for nil.
+// factOf converts an optional field of the SDK. The result's Known is false for nil.
 func factOf[T any](value *T) evidence.Fact[T] {
 	if value == nil {
 		return evidence.Fact[T]{}

@@ -104,6 +104,7 @@ func routeTableOf(in ec2types.RouteTable) evidence.RouteTable {
 }
 
 func routeOf(route ec2types.Route) evidence.Route {
+	// EC2 has a field for each kind of target. The first that is set counts.
 	targets := aws.ToStringSlice([]*string{
 		route.NatGatewayId, route.TransitGatewayId, route.GatewayId, route.EgressOnlyInternetGatewayId,
 		route.VpcPeeringConnectionId, route.NetworkInterfaceId, route.InstanceId, route.LocalGatewayId,
@@ -214,7 +215,8 @@ func endpointOf(endpoint ec2types.VpcEndpoint, region string) evidence.Endpoint 
 	dns := endpoint.DnsOptions
 	inboundOnly := dns != nil && aws.ToBool(dns.PrivateDnsOnlyForInboundResolverEndpoint)
 	groupID := func(group ec2types.SecurityGroupIdentifier) string { return aws.ToString(group.GroupId) }
-	if (hasPrivateDNS && inboundOnly) || strings.HasPrefix(service, "vpce-svc-") {
+	isThirdParty := strings.HasPrefix(service, "vpce-svc-")
+	if (hasPrivateDNS && inboundOnly) || isThirdParty {
 		service = ""
 	}
 	return evidence.Endpoint{

@@ -12,7 +12,7 @@ import (
 )
 
 // This file checks the region and the credentials before a read starts, so that the user gets one clear error
-// in place of many gaps.
+// in place of a report in which every call has failed.
 
 // connect returns a reader for the configured region, or an error that says why nothing can be read there.
 func connect(ctx context.Context, config aws.Config, options Options) (*regionReader, error) {
@@ -25,6 +25,7 @@ func connect(ctx context.Context, config aws.Config, options Options) (*regionRe
 	return newAccount(config, options).openRegion(config.Region), nil
 }
 
+// regionName matches "us-west-2" and "us-gov-east-1".
 var regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
 
 func checkRegion(name string) error {
@@ -64,14 +65,19 @@ func checkCredentials(ctx context.Context, config aws.Config) error {
 	return fmt.Errorf("the AWS credentials could not be loaded (%s): %s", reasonOf(err), signInAdvice)
 }
 
-// fatalError looks at the error of a first call. If every other call would fail in the same way, it returns an
-// error for the user. Otherwise it returns nil.
+// fatalError takes the error of a first call, which may be nil. If every other call would fail in the same way,
+// because the credentials are bad or AWS cannot be reached, it returns an error for the user. Otherwise it returns
+// nil, and the caller must still handle the call's own error.
 func fatalError(err error, region string) error {
 	if isBadCredentials(err) {
 		return fmt.Errorf("the AWS credentials have expired or are not valid in %s: %s", region, signInAdvice)
 	}
 	network, isNetworkError := errors.AsType[*net.OpError](err)
-	if isNetworkError && network.Op != "read" && !isPointlessToRetry(err) {
+	// A failed "read" means that a connection was made and then broke, so the next call may work.
+	cannotConnect := isNetworkError && network.Op != "read"
+	// If the call timed out, was interrupted or was refused by AWS, that is the cause, and not the network.
+	hasOtherCause := isPointlessToRetry(err)
+	if cannotConnect && !hasOtherCause {
 		return fmt.Errorf("AWS cannot be reached in %s (%w): check the region, the network and AWS_ENDPOINT_URL",
 			region, network)
 	}

@@ -11,15 +11,15 @@ import (
 
 var errEmptyAnswer = errors.New("AWS returned an empty answer")
 
-// refuseEmptyAnswers is SDK middleware that turns a successful but completely empty answer into an error, and
-// so into a gap. Otherwise such an answer would be taken to mean that the resource does not exist. A list with
-// no items is not empty in this sense, because the SDK makes it non-nil.
+// refuseEmptyAnswers is SDK middleware that turns a successful but completely empty answer into an error. Otherwise
+// such an answer would be taken to mean that the resource does not exist. A list with no items is not empty in this
+// sense, because the SDK makes it non-nil.
 func refuseEmptyAnswers(stack *middleware.Stack) error {
 	check := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
 		middleware.InitializeOutput, middleware.Metadata, error,
 	) {
 		out, metadata, err := next.HandleInitialize(ctx, in)
-		// Most accounts have no exclusions, and EC2 may then leave out the list itself.
+		// Most accounts have no exclusions from VPC Block Public Access, and EC2 may then leave out the list itself.
 		mayBeEmpty := awsmiddleware.GetOperationName(ctx) == "DescribeVpcBlockPublicAccessExclusions"
 		if err == nil && !mayBeEmpty && holdsNothing(reflect.ValueOf(out.Result)) {
 			err = errEmptyAnswer

@@ -10,8 +10,11 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// gaps gathers what could not be read. It is safe for concurrent use.
-type gaps struct {
+// This file keeps track of what could not be read. Each such thing is a gap: what it was (its source, such as
+// "route tables"), and why it is missing. The report lists the gaps, so that no one takes "not read" for "fine".
+
+// gapList gathers the gaps of a cluster or of a group. It is safe for concurrent use.
+type gapList struct {
 	mu      sync.Mutex
 	entries []gapEntry
 }
@@ -22,11 +25,11 @@ type gapEntry struct {
 	instanceID string
 }
 
-func (g *gaps) add(gap evidence.Gap) { g.addForInstance("", gap) }
+func (g *gapList) add(gap evidence.Gap) { g.addForInstance("", gap) }
 
 // addForInstance adds a gap about one instance. Give the source without the instance's ID, such as "user
 // data": sorted adds the IDs.
-func (g *gaps) addForInstance(id string, gap evidence.Gap) {
+func (g *gapList) addForInstance(id string, gap evidence.Gap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	entry := gapEntry{gap: gap, instanceID: id}
@@ -35,26 +38,23 @@ func (g *gaps) addForInstance(id string, gap evidence.Gap) {
 	}
 }
 
-// record adds a gap, unless err is nil. It reports whether the read succeeded.
-func (g *gaps) record(source string, err error) bool {
+// record adds a gap for a failed read. It does nothing if err is nil.
+func (g *gapList) record(source string, err error) {
 	if err != nil {
 		g.add(gapOf(source, err))
 	}
-	return err == nil
 }
 
-// recordEssential adds a gap that makes the verdict inconclusive, unless err is nil.
-// It reports whether the read succeeded.
-func (g *gaps) recordEssential(source string, err error) bool {
+// recordEssential is record for a read without which the verdict is inconclusive.
+func (g *gapList) recordEssential(source string, err error) {
 	if err != nil {
 		g.add(essentialGap(source, err))
 	}
-	return err == nil
 }
 
 // sorted returns the gaps in a fixed order, whatever order the reads ended in. Instances that failed in the
 // same way share one gap, whose source lists their IDs.
-func (g *gaps) sorted() []evidence.Gap {
+func (g *gapList) sorted() []evidence.Gap {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var list []evidence.Gap

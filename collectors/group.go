@@ -13,6 +13,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file holds what is known about one group of nodes while the cluster is being read.
+
 // The tags that tie an instance or an Auto Scaling group to its owner.
 const (
 	tagOwnership    = "kubernetes.io/cluster/" // The cluster's name follows.
@@ -31,7 +33,8 @@ const (
 // lone instance.
 type groupState struct {
 	evidence.Group
-	gaps gaps
+	// notRead lists what could not be read about the group, and why.
+	notRead gapList
 
 	// isManaged is true for a managed node group, even if nodegroup could not be read.
 	isManaged bool
@@ -61,7 +64,8 @@ func (g *groupState) instances() []*evidence.Instance {
 	return instances
 }
 
-// templates returns every launch template of the group that was read.
+// templates returns every launch template of the group that was read: the user's own, the one for the next launch,
+// and other versions in use.
 func (g *groupState) templates() []*evidence.Template {
 	templates := lists.Keep([]*evidence.Template{g.Own, g.Next}, func(t *evidence.Template) bool { return t != nil })
 	for i := range g.Others {
@@ -105,7 +109,7 @@ func (g *groupState) keepOnlyNamedInstance() {
 	if g.scalingGroup != nil && isLive(*g.namedInstance) {
 		g.noteOutOfService(id)
 	}
-	g.Desired = evidence.Fact[int]{}
+	g.Desired = evidence.Fact[int]{} // The group's size becomes unknown, because only one instance is kept.
 	g.Issues.Value = lists.Keep(g.Issues.Value, func(issue evidence.Issue) bool {
 		return slices.Contains(issue.Resources, id) || !slices.ContainsFunc(issue.Resources, awsname.IsInstanceID)
 	})

@@ -18,7 +18,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file asks IAM's policy simulator whether a role is allowed the actions that a node needs.
+// This file asks IAM's policy simulator whether a role is allowed the actions that a node needs. The decision
+// Undecided stands for a denial that cannot be trusted, because the simulator did not have all that it needs.
 
 // mainRegistry is the AWS account whose ECR registry serves EKS's images in the mainRegistryRegions.
 const mainRegistry = "602401143452"
@@ -37,7 +38,7 @@ func usesMainRegistry(region string) bool { return slices.Contains(mainRegistryR
 type roleSimulator struct {
 	reader  *regionReader
 	cluster *evidence.Cluster
-	gaps    *gaps
+	notRead *gapList
 	roleARN string
 }
 
@@ -125,6 +126,7 @@ func resourceUsedFor(action string, cluster *evidence.Cluster) string {
 	case action == "ecr:BatchGetImage", action == "ecr:GetDownloadUrlForLayer":
 		return arnOf("ecr", mainRegistry, "repository/amazon-k8s-cni")
 	case strings.HasPrefix(action, "ec2:") && !strings.HasPrefix(action, "ec2:Describe"):
+		// The VPC CNI uses these actions on network interfaces. The ID is made up.
 		return arnOf("ec2", cluster.Account, "network-interface/eni-00000000000000000")
 	}
 	return ""
@@ -226,18 +228,20 @@ func (s roleSimulator) mayDependOnMissingKey(ctx context.Context, result iamtype
 	}
 	roleName := awsname.LastPart(s.roleARN)
 	policies, err := s.reader.policiesOf(ctx, roleName)
-	if !s.gaps.record("policies of role "+roleName, err) {
+	if err != nil {
+		s.notRead.record("policies of role "+roleName, err)
 		return true
 	}
 	return policies.mayDependOnKeys(action, missing)
 }
 
 // mayBeInRequest reports whether an instance's request for the action can carry the condition key. A key of
-// another service is never there.
+// another service is normally not there.
 func mayBeInRequest(key, action string) bool {
 	key = strings.ToLower(key)
 	keyService, _, _ := strings.Cut(key, ":")
 	actionService, _, _ := strings.Cut(action, ":")
+	// These two keys describe the instance's credentials, so they come with a request to any service.
 	describesSession := key == "ec2:sourceinstancearn" || key == "ec2:roledelivery"
 	return keyService == "aws" || keyService == actionService || describesSession
 }

@@ -34,7 +34,8 @@ type kubeAPI struct {
 	failure atomic.Pointer[kubeError]
 }
 
-// kubeError is a failure of the Kubernetes API. Its reason, permission and hint become those of a gap.
+// kubeError is a failure of the Kubernetes API. Its reason, permission and hint go into a gap, which is the
+// report's note of something that could not be read.
 type kubeError struct {
 	// status is the HTTP status, or zero if there was no answer.
 	status     int
@@ -135,7 +136,8 @@ func (k *kubeAPI) markUnusable(reason, hint string) error {
 	return k.failure.Load()
 }
 
-// kubeGetPath decodes the JSON at a URL path. The permission is for the gap, if the server refuses.
+// kubeGetPath decodes the JSON at a URL path. If the server refuses, the error says that the given
+// permission is missing.
 func kubeGetPath[T any](ctx context.Context, api *kubeAPI, target, permission string) (*T, error) {
 	var object T
 	decodeJSON := func(body io.Reader) error { return json.NewDecoder(body).Decode(&object) }
@@ -213,9 +215,9 @@ func (k *kubeAPI) request(
 		err = failure.Err
 	}
 	switch {
-	case err != nil && (connected.Load() || caller.Err() != nil):
+	case err != nil && (connected.Load() || caller.Err() != nil): // Only this one request has failed.
 		return 0, err
-	case err != nil && ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil: // Time ran out before there was a connection.
 		return 0, k.markUnusable(fmt.Sprintf("no connection could be made within %s", k.timing.connect), tunnelHint)
 	case err != nil:
 		return 0, k.markUnusable("no connection could be made: "+err.Error(), tunnelHint)

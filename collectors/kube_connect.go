@@ -64,6 +64,7 @@ func reusedTokens(session *session, cluster string) func(context.Context) (strin
 		if err != nil {
 			return "", err
 		}
+		// The second part of the key changes once in every tokenReuseTime.
 		key := fmt.Sprint(credentials.AccessKeyID, time.Since(started).Truncate(tokenReuseTime))
 		return tokens.get(key, func() (string, error) { return eksToken(ctx, session.presign, cluster) })
 	}

@@ -7,17 +7,19 @@ import (
 
 // This file lists the kinds of Kubernetes objects that are read.
 
-// kubeResource is a kind of Kubernetes object. Its namespace is empty if the objects belong to the whole cluster.
+// kubeResource is a kind of Kubernetes object. Its group is empty for the core API, and its namespace is empty if
+// the objects belong to the whole cluster.
 type kubeResource struct{ group, version, namespace, plural string }
 
 const systemNamespace = "kube-system"
 
 var (
-	nodeResource           = kubeResource{"", "v1", "", "nodes"}
-	podResource            = kubeResource{"", "v1", systemNamespace, "pods"}
-	podLogResource         = kubeResource{"", "v1", systemNamespace, "pods/log"}
-	eniConfigResource      = kubeResource{"crd.k8s.amazonaws.com", "v1alpha1", "", "eniconfigs"}
-	eventResource          = kubeResource{"", "v1", systemNamespace, "events"}
+	nodeResource      = kubeResource{"", "v1", "", "nodes"}
+	podResource       = kubeResource{"", "v1", systemNamespace, "pods"}
+	podLogResource    = kubeResource{"", "v1", systemNamespace, "pods/log"}
+	eniConfigResource = kubeResource{"crd.k8s.amazonaws.com", "v1alpha1", "", "eniconfigs"}
+	eventResource     = kubeResource{"", "v1", systemNamespace, "events"}
+	// NodeClaims and NodePools have no namespace, so their events are in "default".
 	claimEventResource     = kubeResource{"", "v1", "default", "events"}
 	configMapResource      = kubeResource{"", "v1", systemNamespace, "configmaps"}
 	serviceAccountResource = kubeResource{"", "v1", systemNamespace, "serviceaccounts"}

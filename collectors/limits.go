@@ -98,6 +98,7 @@ func (l *rateLimiter) attempt(ctx context.Context, in middleware.FinalizeInput, 
 	action := actionName(awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx))
 	limit := rateLimitOf(action)
 	fullRate := limit.perSecond * rate.Limit(l.factor)
+	// A factor below 1 shrinks the burst too, but a greater one does not raise it.
 	burst := max(1, int(float64(limit.burst)*min(l.factor, 1)))
 	stored, _ := l.buckets.LoadOrStore(action, rate.NewLimiter(fullRate, burst))
 	bucket := stored.(*rate.Limiter)
@@ -121,7 +122,7 @@ func (l *rateLimiter) attempt(ctx context.Context, in middleware.FinalizeInput, 
 }
 
 // withCallTimeout gives one call at most a third of the time that is left, so that a service that
-// hangs leaves time for the sources that follow it.
+// hangs leaves time for the reads that follow it.
 func withCallTimeout(ctx context.Context, longest time.Duration) (context.Context, context.CancelFunc) {
 	const shortest = time.Second
 	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
@@ -136,6 +137,7 @@ type backoff time.Duration
 
 // BackoffDelay returns a random wait, from half to all of what the attempt allows.
 func (b backoff) BackoffDelay(attempt int, _ error) (time.Duration, error) {
-	longest := time.Duration(b) >> max(0, maxAttempts-1-attempt)
+	halvings := max(0, maxAttempts-1-attempt) // The wait before the last attempt is not halved.
+	longest := time.Duration(b) >> halvings
 	return longest/2 + rand.N(longest/2+1), nil
 }

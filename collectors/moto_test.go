@@ -166,7 +166,7 @@ func TestMoto(t *testing.T) {
 	r.cluster.VPC.ID = *described.Subnets[0].VpcId
 	readVPC(t.Context(), r)
 	vpc := r.cluster.VPC
-	equal(t, "gaps", r.gaps.sorted(), nil)
+	equal(t, "gaps", r.notRead.sorted(), nil)
 	equal(t, "ranges", vpc.CIDRs, evidence.Known([]netip.Prefix{netip.MustParsePrefix("10.7.0.0/16")}))
 	equal(t, "routes", vpc.RouteTables.Value[0].Routes, []evidence.Route{{CIDR: vpc.CIDRs.Value[0], Target: "local"}})
 	equal(t, "the ACL's subnets", vpc.ACLs.Value[0].Subnets, []string{subnet})

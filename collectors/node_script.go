@@ -72,12 +72,13 @@ type scriptPage struct {
 	err    error
 }
 
-// runScripts runs the node script on each sampled instance that SSM can reach, and records a gap for each other one.
+// runScripts runs the node script on each sampled instance that SSM can reach. For each other one, it records why
+// the logs were not read.
 func runScripts(ctx context.Context, reader *clusterReader, samples []*sampledInstance) {
 	var runs []*scriptRun
 	for _, sample := range samples {
 		if sample.group.Kind == evidence.AutoMode {
-			continue
+			continue // Auto Mode gives no access to its instances.
 		}
 		run := &scriptRun{
 			sampledInstance: sample,
@@ -97,16 +98,17 @@ func runScripts(ctx context.Context, reader *clusterReader, samples []*sampledIn
 	})
 	for _, run := range runs {
 		if err := run.parseOutput(reader.evidenceReader); err != nil {
-			run.group.gaps.addForInstance(run.instance.ID, run.gap(err))
+			run.group.notRead.addForInstance(run.instance.ID, run.gap(err))
 		}
 	}
 }
 
 // reasonToSkip says why the script must not be sent to the instance. It returns nil if the script may be sent.
 func reasonToSkip(reader *clusterReader, instance *evidence.Instance) error {
+	// The watch command lists the instances on which the script may run.
 	watcherSkipsIt := reader.watchRequest != nil && !slices.Contains(reader.watchRequest.Scripted, instance.ID)
 	switch {
-	case instance.State != "running" && instance.State != "":
+	case instance.State != "running" && instance.State != "": // An empty state is one that is not known.
 		return errNotRunning
 	case reader.options.NoSSM:
 		return errNoSSM
@@ -147,11 +149,11 @@ var (
 	errBottlerocket = errors.New("on Bottlerocket, SSM can read the settings but not the logs")
 )
 
-// gap says why the instance's logs are missing, and how the user can get them by hand.
+// gap returns the report's note that the instance's logs are missing: why, and how the user can get them by hand.
 func (run *scriptRun) gap(err error) evidence.Gap {
 	gap := gapOf("node logs", err)
 	switch {
-	case errors.Is(err, errNotRunning):
+	case errors.Is(err, errNotRunning): // No one can run anything on it, so there is no hint.
 	case errors.Is(err, errBottlerocket), run.group.OS == evidence.Bottlerocket:
 		gap.Hint = `Run logdog in the admin container, and pass its archive to "eksjoin-doctor analyze".`
 	default:
@@ -288,7 +290,8 @@ func awaitOutput(ctx context.Context, session *session, in *ssm.GetCommandInvoca
 	}
 }
 
-// parseOutput keeps the logs and facts of the pages that arrived. It returns why any are missing.
+// parseOutput keeps the logs, and the state of the machine, from the pages that arrived. It returns why any are
+// missing.
 func (run *scriptRun) parseOutput(masker *intake.Reader) (failure error) {
 	if run.notSent != nil {
 		return run.notSent

@@ -50,10 +50,11 @@ func listAll[Page, T any](ctx context.Context, pages pager[Page, ec2.Options], i
 	return listResult[T]{items: found, err: err}
 }
 
-// factFrom converts a list for the snapshot. If the list could not be read, it records a gap and the fact is unknown.
-func factFrom[T, E any](gaps *gaps, source string, list listResult[T], convert func(T) E) evidence.Fact[[]E] {
-	known := gaps.record(source, list.err)
-	return evidence.Fact[[]E]{Value: lists.Convert(list.items, convert), Known: known}
+// factFrom converts a list for the snapshot. If the list could not be read, it records that under the given name,
+// and the result's Known is false.
+func factFrom[T, E any](notRead *gapList, source string, list listResult[T], convert func(T) E) evidence.Fact[[]E] {
+	notRead.record(source, list.err)
+	return evidence.Fact[[]E]{Value: lists.Convert(list.items, convert), Known: list.err == nil}
 }
 
 // atMost returns the first n items, or all of them if there are fewer.

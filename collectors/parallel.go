@@ -22,13 +22,13 @@ func forEachParallel[T any](items []T, do func(T)) {
 	running.Wait()
 }
 
-// mapParallel calls read for all keys at the same time. It returns the values by key, without those for which
-// read returned false.
-func mapParallel[V any](keys []string, read func(key string) (value V, known bool)) map[string]V {
+// mapParallel calls read for all keys at the same time. It returns the values by key, without those for which read
+// returned false.
+func mapParallel[V any](keys []string, read func(key string) (value V, keep bool)) map[string]V {
 	var mu sync.Mutex
 	values := map[string]V{}
 	forEachParallel(keys, func(key string) {
-		if value, known := read(key); known {
+		if value, keep := read(key); keep {
 			mu.Lock()
 			defer mu.Unlock()
 			values[key] = value

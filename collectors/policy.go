@@ -10,9 +10,10 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file makes the IAM policy that "eksjoin-doctor iam-policy" prints, from the actions that the sources list.
+// This file makes the IAM policy that "eksjoin-doctor iam-policy" prints. Each source, which is one step of reading
+// a cluster, lists the actions that it uses, and the policy allows those.
 
-// discoveryActions are used to find the clusters, before any source is read.
+// discoveryActions are used to find the clusters, before any source runs.
 var discoveryActions = []string{"ec2:DescribeRegions", "eks:DescribeCluster", "eks:ListClusters"}
 
 // scope is the set of resources to which the policy limits an action.
@@ -98,6 +99,7 @@ func allow(sid string, actions []string, resources ...string) statement {
 	return statement{Sid: sid, Effect: "Allow", Action: actions, Resource: resources}
 }
 
+// arnInAnyRegion takes "*" for any account, and "" for a resource that AWS itself publishes.
 func arnInAnyRegion(partition, service, account, resource string) string {
 	return fmt.Sprintf("arn:%s:%s:*:%s:%s", partition, service, account, resource)
 }

@@ -8,7 +8,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file makes the Kubernetes RBAC that "eksjoin-doctor iam-policy" prints, from the sources' kubeRules.
+// This file makes the Kubernetes RBAC that "eksjoin-doctor iam-policy" prints. Each source, which is one step of
+// reading a cluster, lists the rights that it uses, and the RBAC grants those.
 
 // kubeRule is the right to use one verb on one kind of object.
 type kubeRule struct {
@@ -26,7 +27,8 @@ func canGet(kind kubeResource, names ...string) kubeRule {
 	return kubeRule{kubeResource: kind, verb: "get", names: names}
 }
 
-// kubeRules returns the rights of every source and of an Observer, merged into one rule for each verb and resource.
+// kubeRules returns the rights of every source and of the watch command, merged into one rule for each verb and
+// resource.
 func kubeRules() []kubeRule {
 	// The root CA is read to check that a kubeconfig leads to the right cluster.
 	rules := append([]kubeRule{canGet(configMapResource, rootCAConfigMap)}, watchRules...)
@@ -72,6 +74,8 @@ subjects:
     name: eksjoin-doctor
 `
 
+// roleAndBinding returns two YAML documents with the rules of one namespace. The namespace is empty for a
+// ClusterRole.
 func roleAndBinding(kind, namespace string) []string {
 	role := rbacHeader(kind, namespace) + "rules:\n"
 	for _, rule := range kubeRules() {

@@ -21,6 +21,9 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
+// This file holds the state of one read of one cluster, and turns it into a snapshot. The reading itself is done by
+// the sources, each of which fetches one kind of evidence.
+
 // clusterReader holds the state of one read of one cluster. The sources (see sources.go) run at the same time,
 // and each fills its own fields of cluster or of a group.
 type clusterReader struct {
@@ -42,7 +45,8 @@ type clusterReader struct {
 	// The fields below are filled by the sources.
 
 	cluster evidence.Cluster
-	gaps    gaps
+	// notRead lists what could not be read about the cluster, and why.
+	notRead gapList
 	// foundGroups holds every group that was found.
 	foundGroups []*groupState
 	// groups holds those of foundGroups that are meant to run nodes. Only they go into the snapshot.
@@ -76,7 +80,7 @@ type clusterCache struct {
 // wholeList is the cache key of a list that is read without a name or an ID.
 const wholeList = ""
 
-// newClusterReader takes the result of DescribeCluster. If that call failed, the failure becomes a gap and the
+// newClusterReader takes the result of DescribeCluster. If that call failed, the failure is recorded and the
 // read goes on. The only error that it returns is for a kubeconfig that cannot be used.
 func (r *regionReader) newClusterReader(
 	purpose evidence.Purpose, target Target, started time.Time, description *ekstypes.Cluster, describeErr error,
@@ -97,7 +101,7 @@ func (r *regionReader) newClusterReader(
 		evidenceReader: intake.New(r.options.Redact),
 		cluster:        cluster,
 	}
-	reader.gaps.recordEssential("cluster "+target.Cluster, describeErr)
+	reader.notRead.recordEssential("cluster "+target.Cluster, describeErr)
 	if r.options.Kubeconfig == "" && r.options.Context == "" {
 		reader.kube = kubeAPIFromEndpoint(r.session, &cluster)
 		return reader, nil
@@ -132,10 +136,10 @@ func (r *clusterReader) unmaskedSnapshot() *evidence.Snapshot {
 	cluster.Groups = make([]evidence.Group, len(r.groups))
 	for i, group := range r.groups {
 		cluster.Groups[i] = group.Group
-		cluster.Groups[i].Gaps = group.gaps.sorted()
+		cluster.Groups[i].Gaps = group.notRead.sorted()
 	}
 	slices.SortStableFunc(cluster.Groups, func(a, b evidence.Group) int { return strings.Compare(a.Name, b.Name) })
-	cluster.Gaps = r.gaps.sorted()
+	cluster.Gaps = r.notRead.sorted()
 	cluster.VPC.SecurityGroups.Value = withoutUnusedNames(cluster.VPC.SecurityGroups.Value, r.securityGroupsInUse())
 	return &evidence.Snapshot{
 		Purpose:  r.purpose,

@@ -42,7 +42,7 @@ func sampleOf(group *groupState, graceStart time.Time) []*evidence.Instance {
 		}
 	}
 	if len(chosen) < len(candidates) {
-		group.gaps.add(evidence.Gap{
+		group.notRead.add(evidence.Gap{
 			Source: fmt.Sprintf("node logs of %d more instances", len(candidates)-len(chosen)),
 			Reason: fmt.Sprintf("only a sample of %d of the %d instances was read, "+
 				"from different launch template versions and Availability Zones", len(chosen), len(candidates)),

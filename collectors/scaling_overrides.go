@@ -78,13 +78,13 @@ func templateRefOf(spec *astypes.LaunchTemplateSpecification) templateRef {
 	}
 }
 
-// applyOverrides sets the AMI and the instance types of the next launch to those of the group's overrides.
+// applyOverrides sets the AMI and the instance types of the next launch (g.Next) to those of the group's overrides.
 func (g *groupState) applyOverrides() {
 	choices := launchChoicesOf(g.scalingGroup)
 	next := choices[0]
 	for _, choice := range choices {
 		if choice.template != next.template {
-			g.gaps.add(evidence.Gap{
+			g.notRead.add(evidence.Gap{
 				Source: choice.template.label(),
 				Reason: "the Auto Scaling group uses this launch template for some instance types, " +
 					"but only the group's first launch template is checked",
@@ -104,6 +104,7 @@ func (g *groupState) applyOverrides() {
 		}
 	}
 	g.Next.Image = cmp.Or(next.image, g.Next.Image)
+	// The template's own type does not count if the overrides never launch it with this AMI.
 	if !slices.Contains(g.InstanceTypes, g.Next.InstanceType) {
 		g.Next.InstanceType = ""
 	}

@@ -75,7 +75,7 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 		}
 		g.fillFromTemplates(evidence.Fact[map[string]string]{})
 		got := launch{
-			g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.gaps.sorted()),
+			g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.notRead.sorted()),
 		}
 		equal(t, name, got, test.want)
 	}

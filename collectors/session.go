@@ -74,6 +74,7 @@ type session struct {
 
 // openRegion opens a session in the named region, and returns a reader that shares the account's IAM cache.
 func (a *account) openRegion(name string) *regionReader {
+	// withLimits adds rate limits, timeouts and retries to the plain configuration.
 	unlimited := a.config.Copy()
 	unlimited.Region = name
 	config := withLimits(unlimited, a.options)

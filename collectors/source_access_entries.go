@@ -14,6 +14,8 @@ import (
 	"eksjoin-doctor/internal/iamdoc"
 )
 
+// This file reads the EKS access entry of each node role. An access entry is what lets an IAM role into a cluster.
+
 var _ = register(&source{
 	name:      "access entries",
 	actions:   []string{"eks:DescribeAccessEntry", "iam:GetRole"},
@@ -23,8 +25,8 @@ var _ = register(&source{
 
 // readEntries reads the access entry of each node role.
 func readEntries(ctx context.Context, reader *clusterReader) {
-	reader.cluster.Entries = mapParallel(nodeRoles(reader), func(arn string) (*evidence.AccessEntry, bool) {
-		return readEntry(ctx, reader, arn, &reader.gaps)
+	reader.cluster.Entries = mapParallel(nodeRoles(reader), func(arn string) (_ *evidence.AccessEntry, keep bool) {
+		return readEntry(ctx, reader, arn, &reader.notRead)
 	})
 }
 
@@ -50,13 +52,14 @@ func (r *clusterReader) entry(ctx context.Context, principal string) (*ekstypes.
 
 // readEntry returns a role's access entry, or nil if it has none. known is false if the read failed.
 func readEntry(
-	ctx context.Context, reader *clusterReader, roleARN string, gaps *gaps,
+	ctx context.Context, reader *clusterReader, roleARN string, notRead *gapList,
 ) (_ *evidence.AccessEntry, known bool) {
 	entry, err := reader.entry(ctx, roleARN)
 	if entry == nil && err == nil {
 		entry, err = reader.entry(ctx, reader.otherSpellingOf(ctx, roleARN))
 	}
-	if !gaps.record("access entry of role "+awsname.LastPart(roleARN), err) || entry == nil {
+	notRead.record("access entry of role "+awsname.LastPart(roleARN), err)
+	if err != nil || entry == nil {
 		return nil, err == nil
 	}
 	return decode.AccessEntry(entry), true

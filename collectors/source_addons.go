@@ -19,13 +19,15 @@ var addonSource = register(&source{
 
 // readAddons reads the two EKS add-ons that a node needs to become Ready.
 func readAddons(ctx context.Context, reader *clusterReader) {
-	reader.cluster.Addons = mapParallel([]string{cniAddon, "kube-proxy"}, func(name string) (evidence.Addon, bool) {
+	names := []string{cniAddon, "kube-proxy"}
+	reader.cluster.Addons = mapParallel(names, func(name string) (_ evidence.Addon, keep bool) {
 		in := &eks.DescribeAddonInput{ClusterName: &reader.cluster.Name, AddonName: &name}
 		out, err := reader.eks.DescribeAddon(ctx, in)
 		if isAWSNotFound(err) {
-			return evidence.Addon{Gone: true}, true
+			return evidence.Addon{Gone: true}, true // It is known not to be installed.
 		}
-		if !reader.gaps.record("add-ons", err) || out.Addon == nil {
+		reader.notRead.record("add-ons", err)
+		if err != nil || out.Addon == nil {
 			return evidence.Addon{}, false
 		}
 		if name == cniAddon {

@@ -33,8 +33,10 @@ func readAssociatedSecurityGroups(ctx context.Context, reader *clusterReader) {
 		return !slices.ContainsFunc(vpcGroups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 	})
 	associated, err := reader.groupsAssociatedWith(ctx, reader.cluster.VPC.ID, missing)
-	if !reader.gaps.record("security groups of other VPCs", err) {
-		*vpcGroups = evidence.Fact[[]evidence.SecurityGroup]{} // An incomplete list must not pass for a complete one.
+	if err != nil {
+		reader.notRead.record("security groups of other VPCs", err)
+		// Mark the whole list as not read, because it may be incomplete.
+		*vpcGroups = evidence.Fact[[]evidence.SecurityGroup]{}
 		return
 	}
 	vpcGroups.Value = append(vpcGroups.Value, associated...)
@@ -53,6 +55,7 @@ func (r *regionReader) groupsAssociatedWith(
 		return byID, found.err
 	}
 	groups, err := r.regionCache.securityGroups.getMany(ids, describe)
+	// A group that does not exist maps to nil.
 	existing := lists.Keep(ids, func(id string) bool { return groups[id] != nil })
 	if err != nil || len(existing) == 0 {
 		return nil, err

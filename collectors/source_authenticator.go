@@ -16,10 +16,11 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file searches the log of the control plane's authenticator, which says whether it accepted each node role.
+// This file searches the log of the control plane's authenticator, which says whether it accepted each node role. A
+// verdict is one line of that log that grants or denies access.
 
 var (
-	// logField matches one key=value pair of a log line.
+	// logField matches one key=value pair of a log line, such as msg="access denied" or method=POST.
 	logField = regexp.MustCompile(`(\w+)=("(?:[^"\\]|\\.)*"|\S*)`)
 	// validRoleName matches what IAM allows in a role's name. Such a name is safe inside a quoted filter term.
 	validRoleName = regexp.MustCompile(`^[\w+=,.@-]+$`)
@@ -49,7 +50,7 @@ func readAuthenticator(ctx context.Context, reader *clusterReader) {
 		func() { unverified = unverifiedTokens(ctx, reader) },
 	)
 	verdicts := append(latestVerdictsOn(roles, events), unverified...)
-	slices.Reverse(verdicts)
+	slices.Reverse(verdicts) // Both lists are newest first, and the sort keeps the order of equal times.
 	slices.SortStableFunc(verdicts, func(a, b evidence.AuthVerdict) int { return a.At.Compare(b.At) })
 	reader.cluster.Authenticator = evidence.Fact[[]evidence.AuthVerdict]{Value: verdicts, Known: known}
 }
@@ -58,6 +59,7 @@ func readAuthenticator(ctx context.Context, reader *clusterReader) {
 // long, it returns one for every grant and denial.
 func filterForRoles(names []string) string {
 	const maxFilterLength = 1024
+	// In a CloudWatch filter, a line needs only one of the terms that start with "?".
 	terms := lists.Convert(names, func(name string) string { return `?":role/` + name + `"` })
 	if filter := strings.Join(terms, " "); len(filter) <= maxFilterLength {
 		return filter
@@ -147,9 +149,10 @@ func verdictOf(event logtypes.FilteredLogEvent) (evidence.AuthVerdict, bool) {
 	text := strings.TrimSpace(aws.ToString(event.Message))
 	fields := map[string]string{}
 	for _, field := range logField.FindAllStringSubmatch(text, -1) {
-		fields[field[1]] = field[2]
-		if unquoted, err := strconv.Unquote(field[2]); err == nil {
-			fields[field[1]] = unquoted
+		key := field[1]
+		fields[key] = field[2]
+		if unquoted, err := strconv.Unquote(fields[key]); err == nil {
+			fields[key] = unquoted
 		}
 	}
 	verdict := evidence.AuthVerdict{

@@ -21,7 +21,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file asks CloudTrail who changed the resources that seem to be at fault, and when.
+// This file asks CloudTrail who changed the resources that seem to be at fault, and when. The analyzers choose the
+// questions: each lookup lists actions, resources and a time range.
 
 // This source runs last, because it asks only about what the others' evidence shows to be at fault.
 var _ = register(&source{
@@ -66,7 +67,7 @@ func searchesFor(lookup evidence.Lookup) []trailSearch {
 			byResource.isGlobal = isGlobalAction(lookup.Actions[0])
 			searches = append(searches, byResource)
 		}
-	default:
+	default: // evidence.ByAction
 		for _, action := range lookup.Actions {
 			_, eventName, _ := strings.Cut(action, ":")
 			byName := search(trailtypes.LookupAttributeKeyEventName, eventName)
@@ -90,7 +91,7 @@ func readChanges(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	if len(searches) > maxSearches {
-		reader.gaps.add(evidence.Gap{
+		reader.notRead.add(evidence.Gap{
 			Source: "CloudTrail",
 			Reason: fmt.Sprintf("only the first %d of %d searches were made", maxSearches, len(searches)),
 			Hint:   "To see who changed a group, diagnose only that group.",
@@ -103,11 +104,11 @@ func readChanges(ctx context.Context, reader *clusterReader) {
 	isComplete := len(searches) <= maxSearches
 	forEachParallel(atMost(searches, maxSearches), func(search trailSearch) {
 		found, err := searchTrail(ctx, reader.session, search, reader.cluster.Name)
-		succeeded := reader.gaps.record("CloudTrail", err)
+		reader.notRead.record("CloudTrail", err)
 		mu.Lock()
 		defer mu.Unlock()
 		changes = append(changes, found...)
-		isComplete = isComplete && succeeded
+		isComplete = isComplete && err == nil
 	})
 	order := func(a, b evidence.Change) int {
 		return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Action, b.Action), slices.Compare(a.Resources, b.Resources))
@@ -161,12 +162,12 @@ type trailRecord struct {
 	}
 }
 
-// jsonText matches each string of a JSON text.
+// jsonText matches each string of a JSON text, and captures what is between its quotes.
 var jsonText = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"`)
 
 // changeOf converts an event. It returns false unless the event is a successful call that the lookup asks about.
 func changeOf(event trailtypes.Event, lookup evidence.Lookup, cluster string) (evidence.Change, bool) {
-	service, _, _ := strings.Cut(aws.ToString(event.EventSource), ".")
+	service, _, _ := strings.Cut(aws.ToString(event.EventSource), ".") // It is like "eks.amazonaws.com".
 	change := evidence.Change{At: decode.UTC(event.EventTime), Action: service + ":" + aws.ToString(event.EventName)}
 	if !slices.Contains(lookup.Actions, change.Action) {
 		return change, false

@@ -42,7 +42,11 @@ func readENIConfigs(ctx context.Context, reader *clusterReader) {
 	}
 	configs, err := kubeList[eniConfig](ctx, reader.kube, eniConfigResource, nil)
 	// "Not found" means that the CRD is not installed, so there are no ENIConfigs.
-	kubernetes.ENIConfigs.Known = isKubeNotFound(err) || reader.gaps.record("ENIConfigs", err)
+	if err == nil || isKubeNotFound(err) {
+		kubernetes.ENIConfigs.Known = true
+	} else {
+		reader.notRead.record("ENIConfigs", err)
+	}
 	kubernetes.PodSubnets = map[string]string{}
 	for _, config := range configs {
 		kubernetes.ENIConfigs.Value = append(kubernetes.ENIConfigs.Value, config.Metadata.Name)
@@ -65,7 +69,7 @@ func readDaemonSetFailures(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	events, err := listEvents(ctx, reader.kube, eventResource, "involvedObject.kind=DaemonSet,reason=FailedCreate")
-	reader.gaps.record("events of DaemonSets", err)
+	reader.notRead.record("events of DaemonSets", err)
 	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })
 	seen := map[string]bool{}
 	for _, event := range events {

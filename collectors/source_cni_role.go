@@ -15,8 +15,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file finds out whether aws-node has an IAM role of its own, through Pod Identity or IRSA, or uses the
-// node role.
+// This file finds out whether aws-node has an IAM role of its own, or uses the node role. A RoleSource says how it
+// gets its own: through Pod Identity, or through IRSA, which is also called web identity. It is empty for neither.
 
 var cniRoleSource = register(&source{
 	name:      "aws-node's own role",
@@ -64,7 +64,7 @@ func findCNIRoleSource(
 	var (
 		hasPodIdentity bool
 		podIdentityErr error
-		hasIRSA        = evidence.Known(true)
+		hasIRSA        = evidence.Known(true) // This stays if the add-on has already shown IRSA.
 	)
 	inParallel(func() {
 		if fromAddon != evidence.WebIdentity {
@@ -73,14 +73,14 @@ func findCNIRoleSource(
 	}, func() {
 		hasPodIdentity, podIdentityErr = cniHasPodIdentity(ctx, reader.eks, reader.cluster.Name)
 	})
-	podIdentityKnown := reader.gaps.record("Pod Identity of aws-node", podIdentityErr)
+	reader.notRead.record("Pod Identity of aws-node", podIdentityErr)
 	switch {
 	case hasPodIdentity:
 		return evidence.PodIdentity, true
 	case hasIRSA.Value:
 		return evidence.WebIdentity, true
 	}
-	return "", podIdentityKnown && hasIRSA.Known
+	return "", podIdentityErr == nil && hasIRSA.Known
 }
 
 func cniHasPodIdentity(ctx context.Context, client *eks.Client, cluster string) (bool, error) {
@@ -116,7 +116,7 @@ func cniHasWebIdentity(ctx context.Context, reader *clusterReader) evidence.Fact
 	}
 	pods, _ := kubeList[pod](ctx, reader.kube, podResource, url.Values{"labelSelector": {"k8s-app=aws-node"}})
 	if len(pods) == 0 {
-		reader.gaps.record("service account aws-node", err)
+		reader.notRead.record("service account aws-node", err)
 		return evidence.Fact[bool]{}
 	}
 	hasToken := func(p pod) bool { return slices.Contains(p.Spec.Volumes, volume{Name: "aws-iam-token"}) }
@@ -158,7 +158,8 @@ func readOIDCProvider(ctx context.Context, reader *clusterReader) {
 		cluster.Kubernetes.LacksProvider = true
 		return
 	}
-	if reader.gaps.record("OIDC provider of the cluster", err) {
+	reader.notRead.record("OIDC provider of the cluster", err)
+	if err == nil {
 		isSTS := func(audience string) bool { return strings.HasPrefix(audience, "sts.amazonaws.com") }
 		cluster.Kubernetes.LacksAudience = !slices.ContainsFunc(out.ClientIDList, isSTS)
 	}

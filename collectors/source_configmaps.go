@@ -41,7 +41,8 @@ func readWindowsIPAM(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	found, err := readConfigMap(ctx, reader.kube, cniConfigMap)
-	if reader.gaps.record("ConfigMap "+cniConfigMap, err) {
+	reader.notRead.record("ConfigMap "+cniConfigMap, err)
+	if err == nil {
 		reader.cluster.Kubernetes.WindowsIPAM = evidence.Known(found.Data["enable-windows-ipam"])
 	}
 }
@@ -52,11 +53,11 @@ var awsAuthSource = register(&source{
 	read:      readAWSAuth,
 })
 
-// readAWSAuth reads the ConfigMap. A failure is no gap if the cluster uses only access entries.
+// readAWSAuth reads the ConfigMap. A failure is not reported if the cluster uses only access entries.
 func readAWSAuth(ctx context.Context, reader *clusterReader) {
 	found, err := readConfigMap(ctx, reader.kube, authConfigMap)
 	if reader.cluster.AuthMode != evidence.AuthAPI {
-		reader.gaps.record("ConfigMap "+authConfigMap, err)
+		reader.notRead.record("ConfigMap "+authConfigMap, err)
 	}
 	reader.awsAuth = found
 }
@@ -89,5 +90,7 @@ func nodeRows(found *configMap) []evidence.AuthRow {
 	if found == nil {
 		return nil
 	}
-	return lists.Keep(decode.AWSAuth(found.Data, nil, "").Rows, evidence.AuthRow.MapsNode)
+	// No role names and no account are passed, because MapsNode goes only by the user name and the groups.
+	rows := decode.AWSAuth(found.Data, nil, "").Rows
+	return lists.Keep(rows, evidence.AuthRow.MapsNode)
 }

@@ -14,6 +14,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file reads the DaemonSets of kube-system, such as aws-node and kube-proxy. A placement is a set of rules
+// that a node's labels must all meet for a DaemonSet's pod to run there.
+
 var daemonSetSource = register(&source{
 	name:      "DaemonSets",
 	kubeRules: []kubeRule{canList(daemonSetResource)},
@@ -30,7 +33,8 @@ func readDaemonSets(ctx context.Context, reader *clusterReader) {
 		return namedDaemonSet{name: in.Name, spec: daemonSetOf(in.Spec.Template.Spec)}
 	}
 	found, err := kubeListAs(ctx, reader.kube, daemonSetResource, nil, convert)
-	if !reader.gaps.record("DaemonSets", err) {
+	if err != nil {
+		reader.notRead.record("DaemonSets", err)
 		return
 	}
 	kubernetes := &reader.cluster.Kubernetes
@@ -51,6 +55,7 @@ func daemonSetOf(pod corev1.PodSpec) evidence.DaemonSet {
 			settings[variable.Name] = variable.Value
 		}
 	}
+	// These are aws-node's settings. Custom networking gives pods the subnet of an ENIConfig.
 	usesCustomNetworking, _ := strconv.ParseBool(settings["AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"])
 	choosesByZone := strings.HasSuffix(settings["ENI_CONFIG_LABEL_DEF"], ".kubernetes.io/zone")
 	set.ENIConfigByZone = usesCustomNetworking && choosesByZone

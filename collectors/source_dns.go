@@ -102,6 +102,7 @@ func listZones(ctx context.Context, session *session, vpc string) ([]zonetypes.H
 			return nil, err
 		}
 		found = append(found, page.HostedZoneSummaries...)
+		// A token that repeats would loop without end.
 		if next := aws.ToString(page.NextToken); next == "" || next == aws.ToString(in.NextToken) {
 			return found, nil
 		}
@@ -114,14 +115,17 @@ func readZoneAnswers(ctx context.Context, reader *clusterReader, zone *evidence.
 	records, err := reader.regionCache.dnsRecords.get(zone.ID, func() ([]zonetypes.ResourceRecordSet, error) {
 		return listRecords(ctx, reader.session, zone.ID)
 	})
-	if !reader.gaps.record("records of the hosted zone "+zone.ID, err) {
+	if err != nil {
+		reader.notRead.record("records of the hosted zone "+zone.ID, err)
 		return
 	}
 	zone.Answers = map[string]evidence.Answer{}
 	for _, service := range zone.Services {
 		answer, found := answerFor(hosts[service], records)
-		// In other regions we do not know the registry's host name, so a missing record for our guess proves nothing.
-		if found || service != "ecr.dkr" || usesMainRegistry(reader.region) {
+		// The registry's host name has an account ID in it, which we know only for some regions. Elsewhere, a
+		// missing record for our guess proves nothing.
+		hostIsGuessed := service == "ecr.dkr" && !usesMainRegistry(reader.region)
+		if found || !hostIsGuessed {
 			zone.Answers[service] = answer
 		}
 	}
@@ -147,7 +151,8 @@ func listRecords(ctx context.Context, session *session, zone string) ([]zonetype
 	return found, nil
 }
 
-// endpointInName finds the ID of a VPC endpoint in its DNS name.
+// endpointInName finds the ID of a VPC endpoint in its DNS name, such as
+// "vpce-0a1b2c3d-x7k2p.ec2.us-west-2.vpce.amazonaws.com".
 var endpointInName = regexp.MustCompile(`\bvpce-[0-9a-f]+`)
 
 // answerFor returns what the records answer for a host: its own records, or else those of the nearest wildcard.
@@ -262,7 +267,8 @@ func readDNSSettings[T, E any](
 		return settings
 	}
 	items, err := cache.get(vpc.ID, func() ([]T, error) { return list(vpc.ID) })
-	settings.Known = reader.gaps.record(source, err)
+	reader.notRead.record(source, err)
+	settings.Known = err == nil
 	for _, item := range items {
 		if setting, matters := convert(item); matters {
 			settings.Value = append(settings.Value, setting)

@@ -15,7 +15,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file finds the groups to read: all those of the cluster, or the one that the user asked about.
+// This file finds the groups to read: all those of the cluster, or the one that the user asked about. A group is a
+// managed node group, an Auto Scaling group, a NodePool, the hybrid nodes or one lone instance.
 
 var groupSource = register(&source{
 	name: "groups",
@@ -66,9 +67,11 @@ func findByNameAlone(ctx context.Context, reader *clusterReader, name string) (*
 	if target, found := identify(ctx, reader, name); found {
 		return findByKind(ctx, reader, target)
 	}
+	// identify finds only the Auto Scaling groups that have the cluster's tag.
 	if untagged, _ := scalingGroupNamed(ctx, reader, name); untagged != nil {
 		return findScalingGroup(ctx, reader, name)
 	}
+	// The name may still be a prefix, or that of a deleted node group.
 	group, err := findNodegroup(ctx, reader, name)
 	if err != nil {
 		return nil, fmt.Errorf("no node, NodeClaim, NodePool or Auto Scaling group has that name, and %w", err)
@@ -111,17 +114,19 @@ func findAllGroups(ctx context.Context, reader *clusterReader) []*groupState {
 		func() { pools = findAllNodePools(ctx, reader) },
 		func() { hybrid = findHybridGroups(ctx, reader) },
 	)
-	reader.gaps.recordEssential("managed node groups", nodegroupsErr)
-	reader.gaps.recordEssential("self-managed groups", scalingErr)
-	reader.gaps.record("instances of the cluster", instancesErr)
+	// Without either list a group may be missed, so an essential failure makes the verdict inconclusive.
+	reader.notRead.recordEssential("managed node groups", nodegroupsErr)
+	reader.notRead.recordEssential("self-managed groups", scalingErr)
+	reader.notRead.record("instances of the cluster", instancesErr)
 
 	managedNames, selfManagedNames := groupNamesInTags(scalingGroups, instances)
 	if nodegroupsErr != nil {
 		managed = readNodegroups(ctx, reader, managedNames)
 	}
-	selfManaged := mapParallel(selfManagedNames, func(name string) (*groupState, bool) {
+	selfManaged := mapParallel(selfManagedNames, func(name string) (_ *groupState, keep bool) {
 		g := readSelfManaged(ctx, reader, name)
-		return g, g.Status != evidence.StatusDeleted
+		exists := g.Status != evidence.StatusDeleted
+		return g, exists
 	})
 	groups := slices.Collect(maps.Values(managed))
 	groups = slices.AppendSeq(groups, maps.Values(selfManaged))
@@ -153,7 +158,7 @@ func findInstance(ctx context.Context, reader *clusterReader, id string) (*group
 	found, err := reader.describeInstances(ctx, ec2Filter("instance-id", id))
 	if err != nil {
 		group := &groupState{Group: evidence.Group{Name: id}, namedInstance: &ec2types.Instance{InstanceId: &id}}
-		group.gaps.recordEssential("instance "+id, err)
+		group.notRead.recordEssential("instance "+id, err)
 		return group, nil
 	}
 	if len(found) == 0 {

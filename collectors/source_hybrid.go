@@ -19,7 +19,7 @@ import (
 // maxEntriesSearched limits how many access entries are described, because each takes one call.
 const maxEntriesSearched = 40
 
-// hybridEntryLabel is the source of the gaps in this file.
+// hybridEntryLabel is what the report calls the entry if it could not be read or found.
 const hybridEntryLabel = "access entry of hybrid nodes"
 
 // findHybridGroups returns one group for all hybrid nodes, or no group if the cluster does not accept hybrid nodes.
@@ -28,7 +28,7 @@ func findHybridGroups(ctx context.Context, reader *clusterReader) []*groupState 
 		return nil
 	}
 	group := &groupState{Group: evidence.Group{Name: "hybrid", Kind: evidence.Hybrid}}
-	group.gaps.add(evidence.Gap{
+	group.notRead.add(evidence.Gap{
 		Source: "hybrid nodes",
 		Reason: "they are not EC2 instances, so AWS shows nothing about a machine that has not joined",
 		Hint:   `Run "nodeadm debug" on the machine.`,
@@ -59,16 +59,19 @@ func readHybridRole(ctx context.Context, reader *clusterReader, group *groupStat
 	in := &eks.ListAccessEntriesInput{ClusterName: &reader.cluster.Name}
 	principals, err := allPages(ctx, eks.NewListAccessEntriesPaginator(reader.eks, in),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
-	if !group.gaps.record(hybridEntryLabel, err) {
+	if err != nil {
+		group.notRead.record(hybridEntryLabel, err)
 		return
 	}
 	roles := lists.Keep(principals, func(arn string) bool {
 		_, name, isRole := strings.Cut(arn, ":role/")
+		// AWS's service-linked roles and SSO roles cannot be the role of hybrid nodes.
 		return isRole && !strings.HasPrefix(name, "aws-service-role/") && !strings.HasPrefix(name, "aws-reserved/")
 	})
-	types := mapParallel(atMost(roles, maxEntriesSearched), func(arn string) (string, bool) {
+	types := mapParallel(atMost(roles, maxEntriesSearched), func(arn string) (_ string, keep bool) {
 		entry, err := reader.entry(ctx, arn)
-		if !group.gaps.record(hybridEntryLabel, err) || entry == nil {
+		group.notRead.record(hybridEntryLabel, err)
+		if err != nil || entry == nil {
 			return "", false
 		}
 		return aws.ToString(entry.Type), true
@@ -119,7 +122,7 @@ func inferHybridRole(ctx context.Context, reader *clusterReader) {
 			group.RoleGuessed = group.Role != "" && !nameSaysHybrid
 		}
 		if group.Role == "" {
-			group.gaps.add(evidence.Gap{
+			group.notRead.add(evidence.Gap{
 				Source: hybridEntryLabel,
 				Reason: fmt.Sprintf("the access entries of %d roles were read, and none has the type HYBRID_LINUX",
 					len(search.roles)),
@@ -132,6 +135,7 @@ func inferHybridRole(ctx context.Context, reader *clusterReader) {
 // mapsOtherHybridRole reports whether aws-auth has a row for hybrid nodes whose role is not one of the given roles.
 func mapsOtherHybridRole(awsAuth *configMap, roleARNs []string) bool {
 	return slices.ContainsFunc(nodeRows(awsAuth), func(row evidence.AuthRow) bool {
+		// A hybrid node is named after its role session, and an EC2 node usually after its DNS name.
 		return strings.Contains(row.Username, "{{SessionName") && !includesMappedRole(roleARNs, row.RoleARN)
 	})
 }
@@ -146,14 +150,16 @@ func onlyHybridRole(ctx context.Context, reader *clusterReader, group *groupStat
 	isHybrid := mapParallel(localRoles, func(arn string) (isHybrid, known bool) {
 		name := awsname.LastPart(arn)
 		role, err := reader.role(ctx, name)
-		if !group.gaps.record("role "+name, err) || role == nil {
+		group.notRead.record("role "+name, err)
+		if err != nil || role == nil {
 			return false, err == nil
 		}
 		services, known := trustedServices(aws.ToString(role.AssumeRolePolicyDocument)).Get()
 		return trustsOnlyHybridNodes(services), known
 	})
 	candidates := lists.Keep(localRoles, func(arn string) bool { return isHybrid[arn] })
-	if len(candidates) != 1 || len(isHybrid) != len(localRoles) {
+	allWereRead := len(isHybrid) == len(localRoles)
+	if len(candidates) != 1 || !allWereRead {
 		return ""
 	}
 	return candidates[0]

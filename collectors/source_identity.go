@@ -28,16 +28,17 @@ var profileSource = register(&source{
 // readProfiles reads the instance profiles, and through them finds each group's node role.
 func readProfiles(ctx context.Context, reader *clusterReader) {
 	names := profilesOf(reader.allTemplates(), reader.instances())
-	reader.cluster.Profiles = mapParallel(names, func(name string) (evidence.Profile, bool) {
+	reader.cluster.Profiles = mapParallel(names, func(name string) (_ evidence.Profile, keep bool) {
 		profile, err := reader.profile(ctx, name)
-		return profile, reader.gaps.record("instance profile "+name, err)
+		reader.notRead.record("instance profile "+name, err)
+		return profile, err == nil
 	})
 	reader.roleActions = assignRoles(reader.groups, &reader.cluster)
 }
 
 // nodeRoles returns the ARNs of the node roles, sorted.
 func nodeRoles(r *clusterReader) []string {
-	return lists.DistinctNonEmpty(lists.SortedKeys(r.roleActions))
+	return lists.DistinctNonEmpty(lists.SortedKeys(r.roleActions)) // The key is empty for a role that is not known.
 }
 
 // roleReadActions are the IAM actions that readRole uses.
@@ -54,7 +55,7 @@ var roleSource = register(&source{
 })
 
 func readRoles(ctx context.Context, reader *clusterReader) {
-	reader.cluster.Roles = mapParallel(nodeRoles(reader), func(arn string) (evidence.Role, bool) {
+	reader.cluster.Roles = mapParallel(nodeRoles(reader), func(arn string) (_ evidence.Role, keep bool) {
 		return readRole(ctx, reader, arn, lists.DistinctNonEmpty(reader.roleActions[arn]))
 	})
 }
@@ -80,6 +81,7 @@ func assignRoles(groups []*groupState, cluster *evidence.Cluster) map[string][]s
 		for _, name := range profilesOf(nil, group.instances()) {
 			instanceRoles = append(instanceRoles, cluster.Profiles[name].Role)
 		}
+		// The next launch's instance profile decides. Without one, the instances do, if they all have the same.
 		if group.Role == "" && group.Next != nil {
 			group.Role = cluster.Profiles[group.Next.Profile.Value].Role
 		} else if group.Role == "" && len(instanceRoles) == 1 {
@@ -132,7 +134,12 @@ func readRole(
 	ctx context.Context, reader *clusterReader, arn string, actions []string,
 ) (role evidence.Role, known bool) {
 	name := awsname.LastPart(arn)
-	simulator := roleSimulator{reader: reader.regionReader, cluster: &reader.cluster, gaps: &reader.gaps, roleARN: arn}
+	simulator := roleSimulator{
+		reader:  reader.regionReader,
+		cluster: &reader.cluster,
+		notRead: &reader.notRead,
+		roleARN: arn,
+	}
 	var (
 		description         *iamtypes.Role
 		getErr, simulateErr error
@@ -148,8 +155,9 @@ func readRole(
 	if getErr == nil && description == nil {
 		return evidence.Role{Gone: true}, true
 	}
-	reader.gaps.record("permissions of role "+name, simulateErr)
-	if !reader.gaps.record("role "+name, getErr) {
+	reader.notRead.record("permissions of role "+name, simulateErr)
+	if getErr != nil {
+		reader.notRead.record("role "+name, getErr)
 		return role, len(role.Decisions) > 0
 	}
 	trustPolicy := aws.ToString(description.AssumeRolePolicyDocument)

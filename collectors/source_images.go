@@ -36,7 +36,7 @@ func readImages(ctx context.Context, reader *clusterReader) {
 			references = append(references, override.Image)
 		}
 	}
-	reader.cluster.Images = reader.lookUpImages(ctx, lists.DistinctNonEmpty(references), &reader.gaps)
+	reader.cluster.Images = reader.lookUpImages(ctx, lists.DistinctNonEmpty(references), &reader.notRead)
 }
 
 func imageReferences(templates []*evidence.Template, instances []*evidence.Instance) []string {
@@ -50,18 +50,23 @@ func imageReferences(templates []*evidence.Template, instances []*evidence.Insta
 	return lists.DistinctNonEmpty(references)
 }
 
-// lookUpImages returns the image of each reference. It leaves out those that could not be read.
-func (r *regionReader) lookUpImages(ctx context.Context, references []string, gaps *gaps) map[string]evidence.Image {
-	ids := mapParallel(references, func(reference string) (string, bool) {
+// lookUpImages returns the image of each reference, with Gone set if the AMI or the SSM parameter does not exist.
+// It leaves out those that could not be read, and records them in notRead.
+func (r *regionReader) lookUpImages(
+	ctx context.Context, references []string, notRead *gapList,
+) map[string]evidence.Image {
+	ids := mapParallel(references, func(reference string) (_ string, keep bool) {
 		id, err := r.resolveImage(ctx, reference)
-		return id, gaps.record("AMI "+reference, err)
+		notRead.record("AMI "+reference, err)
+		return id, err == nil
 	})
-	described := r.describeWithAncestors(ctx, slices.Collect(maps.Values(ids)), gaps)
+	described := r.describeWithAncestors(ctx, slices.Collect(maps.Values(ids)), notRead)
 	images := map[string]evidence.Image{}
 	for reference, id := range ids {
 		image, wasRead := described[id]
-		isGone := id == "" || (wasRead && image == nil)
-		if isGone {
+		parameterIsGone := id == ""
+		amiIsGone := wasRead && image == nil
+		if parameterIsGone || amiIsGone {
 			images[reference] = evidence.Image{Gone: true, ID: id}
 		} else if wasRead {
 			images[reference] = decode.Image(image, described)
@@ -70,20 +75,25 @@ func (r *regionReader) lookUpImages(ctx context.Context, references []string, ga
 	return images
 }
 
-// describeWithAncestors describes the AMIs, and those that they were built from, back to a vendor's AMI. An
-// AMI that does not exist maps to nil.
-func (r *regionReader) describeWithAncestors(ctx context.Context, ids []string, gaps *gaps) map[string]*ec2types.Image {
+// describeWithAncestors describes the AMIs, and those that they were built from, back to a vendor's AMI. The result
+// is by ID. An AMI that does not exist maps to nil, and one that could not be read has no entry.
+func (r *regionReader) describeWithAncestors(
+	ctx context.Context, ids []string, notRead *gapList,
+) map[string]*ec2types.Image {
 	describe := func(batch []string) (map[string]*ec2types.Image, error) { return r.describeImages(ctx, batch) }
 	described := map[string]*ec2types.Image{}
+	// Each round reads one generation: first the AMIs themselves, and then their parents.
 	for range 1 + decode.MaxAncestors {
+		// getMany gives nil for each ID that EC2 did not list, and no entry if the call failed.
 		found, err := r.regionCache.images.getMany(lists.DistinctNonEmpty(ids), describe)
-		gaps.record("AMIs", err)
+		notRead.record("AMIs", err)
 		var parents []string
 		for id, image := range found {
 			described[id] = image
 			if image == nil || decode.IsVendorImage(image) {
 				continue
 			}
+			// A parent in another region cannot be described from this one.
 			if parentRegion := aws.ToString(image.SourceImageRegion); parentRegion == "" || parentRegion == r.region {
 				parents = append(parents, aws.ToString(image.SourceImageId))
 			}

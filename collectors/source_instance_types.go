@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file asks EC2 about the instance types that the groups launch: whether each exists, which CPU architectures
+// it has, and in which Availability Zones it is offered.
+
 var _ = register(&source{
 	name:      "instance types",
 	actions:   []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeInstanceTypes"},
@@ -35,19 +38,22 @@ func readInstanceTypes(ctx context.Context, reader *clusterReader) {
 	)
 	describeTypes := func(batch []string) (map[string][]string, error) { return reader.describeTypes(ctx, batch) }
 	describeZones := func(batch []string) (map[string][]string, error) { return reader.describeOfferings(ctx, batch) }
+	// getMany asks EC2 only about names that are not cached. In its result, a name that EC2 did not list maps to
+	// nil, and a name whose call failed has no entry.
 	inParallel(
 		func() { architectures, typesErr = reader.regionCache.architectures.getMany(names, describeTypes) },
 		func() { zones, offeringsErr = reader.regionCache.offeredZones.getMany(names, describeZones) },
 	)
-	reader.gaps.record("instance types", typesErr)
-	reader.gaps.record("instance type offerings", offeringsErr)
+	reader.notRead.record("instance types", typesErr)
+	reader.notRead.record("instance type offerings", offeringsErr)
 
 	reader.cluster.InstanceTypes = map[string]evidence.InstanceType{}
 	for name, supported := range architectures {
+		doesNotExist := supported == nil
 		offeredIn, zonesKnown := zones[name]
 		reader.cluster.InstanceTypes[name] = evidence.InstanceType{
-			Gone:          supported == nil,
-			Architectures: slices.Clone(supported),
+			Gone:          doesNotExist,
+			Architectures: slices.Clone(supported), // The cache keeps the original.
 			Zones:         evidence.Fact[[]string]{Value: lists.DistinctNonEmpty(offeredIn), Known: zonesKnown},
 		}
 	}
@@ -67,7 +73,7 @@ func (r *regionReader) describeTypes(ctx context.Context, names []string) (map[s
 	}
 	architectures := map[string][]string{}
 	for _, info := range found {
-		supported := []string{}
+		supported := []string{} // It must not be nil, because nil stands for a type that does not exist.
 		if info.ProcessorInfo != nil {
 			for _, architecture := range info.ProcessorInfo.SupportedArchitectures {
 				supported = append(supported, string(architecture))

@@ -125,11 +125,13 @@ var instanceSource = register(&source{
 
 // chooseInstances puts the instances that are worth checking into the group's evidence.
 func chooseInstances(_ context.Context, reader *clusterReader, group *groupState) {
-	ec2Answered := group.gaps.record("instances of "+group.Name, group.launched.err)
+	group.notRead.record("instances of "+group.Name, group.launched.err)
+	ec2Answered := group.launched.err == nil
 	if !ec2Answered && group.scalingGroup == nil {
 		return
 	}
 	chosen := group.launched.items
+	// unlisted holds the instances that Auto Scaling has and that EC2 did not list.
 	var unlisted []astypes.Instance
 	if group.namedInstance == nil {
 		chosen = instancesThatNeedNodes(group)
@@ -201,6 +203,7 @@ func failedToLaunch(instance ec2types.Instance) bool {
 		return false
 	}
 	code := cmp.Or(aws.ToString(instance.StateReason.Code), aws.ToString(instance.StateReason.Message))
+	// "Client.InvalidKMSKey.InvalidState" is such a fault, and "Client.UserInitiatedShutdown" is not.
 	return strings.HasPrefix(code, "Client.") && !strings.Contains(code, "Initiated")
 }
 

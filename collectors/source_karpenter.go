@@ -29,12 +29,12 @@ var _ = register(&source{
 
 // readPoolEvents keeps the latest event in which Karpenter found no instance type for the NodePool.
 func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupState) {
-	if !group.isNodePool || group.Next == nil {
+	if !group.isNodePool || group.Next == nil { // Next is nil if the node class was not read.
 		return
 	}
 	const selector = "involvedObject.kind=NodePool,reason=NoCompatibleInstanceTypes"
 	events, err := reader.cachedEvents(ctx, claimEventResource, selector)
-	group.gaps.record("events of NodePools", err)
+	group.notRead.record("events of NodePools", err)
 	for _, event := range events {
 		if event.Object == group.Name && event.At.After(group.NoInstanceTypes.At) {
 			group.NoInstanceTypes = evidence.Event{
@@ -75,9 +75,9 @@ func readControllerLog(ctx context.Context, reader *clusterReader) {
 		toollog.ReadKarpenter(&parsed, log)
 	}
 	for _, pool := range pools {
-		// An unread log is worth a gap only if the NodePool has a problem that the log might explain.
+		// An unread log is worth reporting only if the NodePool has a problem that the log might explain.
 		if slices.ContainsFunc(pool.Conditions, isNotTrue) {
-			pool.gaps.record("Karpenter's log", err)
+			pool.notRead.record("Karpenter's log", err)
 		}
 		pool.ControllerErrors = controllerErrorsOf(pool, parsed.Cluster.Groups)
 	}
@@ -91,6 +91,7 @@ func controllerErrorsOf(pool *groupState, logged []evidence.Group) []evidence.Co
 	for _, group := range logged {
 		for _, condition := range group.Conditions {
 			isAboutClaim := isClaimOf(pool.Name, strings.TrimPrefix(condition.Object, claimPrefix))
+			// If a log line does not say which EC2NodeClass it is about, the object is only the kind.
 			isAboutClass := condition.Object == pool.Next.Name || condition.Object == "EC2NodeClass"
 			if (condition.Type == "Launched" && isAboutClaim) || (condition.Type == "Reconciled" && isAboutClass) {
 				found = append(found, condition)
@@ -104,6 +105,8 @@ const (
 	// maxControllerPods is the number of replicas in Karpenter's Helm chart. Only the leader logs launches.
 	maxControllerPods  = 2
 	maxControllerBytes = 4 << 20
+	// noDaemonSet is the DaemonSet of a pod that has none. Karpenter's pods belong to a Deployment.
+	noDaemonSet = ""
 )
 
 // controllerPods returns Karpenter's pods, the ready ones first. It looks in the two namespaces that
@@ -118,7 +121,7 @@ func controllerPods(ctx context.Context, kube *kubeAPI) ([]corev1.Pod, error) {
 		var ready, others []corev1.Pod
 		for _, pod := range pods {
 			pod.Namespace = namespace
-			if decode.Pod(&pod, "").Ready {
+			if decode.Pod(&pod, noDaemonSet).Ready {
 				ready = append(ready, pod)
 			} else {
 				others = append(others, pod)
@@ -149,14 +152,14 @@ func controllerLog(ctx context.Context, kube *kubeAPI, pod corev1.Pod) (toollog.
 // created after graceStart, and has not restarted, may still be starting.
 func failingController(pods []corev1.Pod, logs []toollog.Text, graceStart time.Time) *evidence.Pod {
 	mayWork := func(pod corev1.Pod) bool {
-		status := decode.Pod(&pod, "")
+		status := decode.Pod(&pod, noDaemonSet)
 		isStarting := pod.CreationTimestamp.After(graceStart) && status.Restarts == 0
 		return status.Ready || isStarting
 	}
 	if len(pods) == 0 || slices.ContainsFunc(pods, mayWork) {
 		return nil
 	}
-	failing := decode.Pod(&pods[0], "")
+	failing := decode.Pod(&pods[0], noDaemonSet)
 	failing.Name = pods[0].Namespace + "/" + pods[0].Name
 	failing.Reason = cmp.Or(failing.Reason, string(pods[0].Status.Phase))
 	failing.Warning = toollog.LastError(logs[0])

@@ -21,8 +21,9 @@ var _ = register(&source{
 func readKeyPairs(ctx context.Context, reader *clusterReader) {
 	names := lists.Convert(reader.allTemplates(), func(t *evidence.Template) string { return t.KeyName })
 	describe := func(batch []string) (map[string]bool, error) { return reader.describeKeyPairs(ctx, batch) }
+	// A name that EC2 did not list maps to false, and a name whose call failed has no entry.
 	exists, err := reader.regionCache.keyPairs.getMany(lists.DistinctNonEmpty(names), describe)
-	reader.gaps.record("key pairs", err)
+	reader.notRead.record("key pairs", err)
 	reader.cluster.KeyPairs = exists
 }
 

@@ -28,13 +28,13 @@ func readKeys(ctx context.Context, reader *clusterReader) {
 	defaultRole := iamdoc.DefaultScalingRole(reader.cluster.Partition, reader.cluster.Account)
 	rolesByKey := scalingRolesByKey(reader.groups, defaultRole)
 	keyIDs := lists.DistinctNonEmpty(lists.SortedKeys(rolesByKey))
-	reader.cluster.Keys = mapParallel(keyIDs, func(id string) (evidence.Key, bool) {
+	reader.cluster.Keys = mapParallel(keyIDs, func(id string) (_ evidence.Key, keep bool) {
 		return readKey(ctx, reader, id, lists.DistinctNonEmpty(rolesByKey[id]), defaultRole)
 	})
 }
 
 // scalingRolesByKey maps each KMS key to the service-linked roles with which Auto Scaling launches volumes
-// that use it.
+// that use it. The key is empty for a volume that has none, and the role is empty for a NodePool.
 func scalingRolesByKey(groups []*groupState, defaultRole string) map[string][]string {
 	roles := map[string][]string{}
 	for _, group := range groups {
@@ -63,15 +63,18 @@ func readKey(
 	if hasCode(err, "NotFoundException") {
 		return evidence.Key{Gone: true}, true
 	}
-	if !reader.gaps.record("KMS key "+id, err) || metadata == nil {
+	reader.notRead.record("KMS key "+id, err)
+	if err != nil || metadata == nil {
 		return evidence.Key{}, false
 	}
-	isAllowed := mapParallel(roles, func(role string) (bool, bool) {
+	// isAllowed has no entry for a role whose answer is not known.
+	isAllowed := mapParallel(roles, func(role string) (_, keep bool) {
 		allowed, err := keyAllowsRole(ctx, reader, metadata, role)
-		reader.gaps.record("policy and grants of KMS key "+id, err)
+		reader.notRead.record("policy and grants of KMS key "+id, err)
 		return allowed.Get()
 	})
 	key = evidence.Key{ARN: aws.ToString(metadata.Arn), State: string(metadata.KeyState)}
+	// The default role has a field of its own. The other roles go into a map.
 	if allowed, found := isAllowed[defaultRole]; found {
 		key.AdmitsAutoScaling = evidence.Known(allowed)
 		delete(isAllowed, defaultRole)
@@ -129,7 +132,7 @@ func keyAllowsRole(
 	return byPolicy, nil
 }
 
-// keyGrants returns true if a grant lets the role use the key. Otherwise the fact is unknown, because the
+// keyGrants returns true if a grant lets the role use the key. Otherwise the answer is unknown, because the
 // key's policy may still allow it.
 func (r *regionReader) keyGrants(ctx context.Context, key, role string) (evidence.Fact[bool], error) {
 	const pageSize = 100

@@ -81,14 +81,14 @@ func readUserData(ctx context.Context, reader *clusterReader, sample *sampledIns
 		template := group.templateOf(instance)
 		// EC2 is expected to forget the user data of a terminated instance.
 		if template == nil || !instance.Gone() {
-			group.gaps.addForInstance(instance.ID, gapOf("user data", err))
+			group.notRead.addForInstance(instance.ID, gapOf("user data", err))
 		}
 		if template == nil {
 			return
 		}
 		document = template.UserData.Value
 	}
-	document.Merged = true
+	document.Merged = true // An instance's user data already holds what EKS or Karpenter adds.
 	instance.UserData = evidence.Known(document)
 }
 
@@ -135,7 +135,7 @@ func readConsole(ctx context.Context, reader *clusterReader, sample *sampledInst
 		log, err = reader.evidenceReader.Log("console output of "+id, bytes.NewReader(text))
 	}
 	if err != nil {
-		sample.group.gaps.addForInstance(id, gapOf("console output", err))
+		sample.group.notRead.addForInstance(id, gapOf("console output", err))
 		return
 	}
 	sample.consoleLogs = []evidence.Log{log}

@@ -191,7 +191,7 @@ func TestScriptIsAwaitedAsLongAsSSMRunsIt(t *testing.T) {
 		equal(t, "scripted", lists.Convert(subjects, func(s *sampledInstance) bool {
 			return s.instance.Machine != nil
 		}), []bool{true, false})
-		equal(t, "gaps", lists.Convert(g.gaps.sorted(), func(gap evidence.Gap) string {
+		equal(t, "gaps", lists.Convert(g.notRead.sorted(), func(gap evidence.Gap) string {
 			return gap.Source + ": " + gap.Reason
 		}), []string{"node logs of " + stuck.ID + ": timed out"})
 		if waited := time.Since(started); waited > limit+10*time.Second {

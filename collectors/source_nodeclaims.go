@@ -50,8 +50,9 @@ func readClaims(ctx context.Context, reader *clusterReader, group *groupState) {
 	claims = lists.Keep(claims, func(c decode.NodeClaim) bool {
 		return c.Metadata.Labels[tagNodePool] == group.Name && c.Metadata.DeletionTimestamp == nil
 	})
-	known := group.gaps.record("NodeClaims", err)
-	group.Desired = evidence.Fact[int]{Value: len(claims), Known: known}
+	group.notRead.record("NodeClaims", err)
+	group.Desired = evidence.Fact[int]{Value: len(claims), Known: err == nil}
+	// A claim's steps are its Launched, Registered and Initialized conditions.
 	claims = lists.Keep(claims, func(claim decode.NodeClaim) bool {
 		return slices.ContainsFunc(claim.Steps(), isNotTrue)
 	})

@@ -21,13 +21,14 @@ func (r *regionReader) nodegroupNames(ctx context.Context, cluster string) ([]st
 
 // readNodegroups reads the managed node groups. It leaves out any that were deleted after they were listed.
 func readNodegroups(ctx context.Context, r *clusterReader, names []string) map[string]*groupState {
-	return mapParallel(names, func(name string) (*groupState, bool) { return readManaged(ctx, r, name) })
+	return mapParallel(names, func(name string) (_ *groupState, keep bool) { return readManaged(ctx, r, name) })
 }
 
 // findNodegroup finds the managed node group that the user means. It tries, in this order: the exact name, the
 // instances that a deleted group of that name left behind, a prefix of a name, and a deleted Auto Scaling
 // group that has the name in its own.
 func findNodegroup(ctx context.Context, reader *clusterReader, name string) (*groupState, error) {
+	// deleted stands for a node group of this name that no longer exists. It is nil if the name is not valid.
 	var deleted *groupState
 	if validEKSName.MatchString(name) {
 		group, exists := readManaged(ctx, reader, name)
@@ -66,7 +67,7 @@ func findNodegroup(ctx context.Context, reader *clusterReader, name string) (*gr
 	scalingName := regexp.MustCompile(`^eks-` + name + `-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	deleted.ScalingGroup = deletedScalingGroup(ctx, reader.session, scalingName)
 	if deleted.ScalingGroup != "" {
-		deleted.gaps.add(evidence.Gap{
+		deleted.notRead.add(evidence.Gap{
 			Source: "node group " + name,
 			Reason: "the node group was deleted. The Auto Scaling group " + deleted.ScalingGroup +
 				" was matched to it only by its name, so it may have belonged to another cluster",
@@ -90,7 +91,8 @@ func readManaged(ctx context.Context, reader *clusterReader, name string) (group
 		group.Status = evidence.StatusDeleted
 		return group, false
 	}
-	if !group.gaps.recordEssential("node group "+name, err) || out.Nodegroup == nil {
+	group.notRead.recordEssential("node group "+name, err)
+	if err != nil || out.Nodegroup == nil {
 		return group, true
 	}
 	group.nodegroup = out.Nodegroup

@@ -45,6 +45,7 @@ func poolsKnownToAWS(ctx context.Context, reader *clusterReader) map[string]evid
 	kinds := map[string]evidence.Kind{}
 	instances, _ := reader.clusterInstances(ctx) // The source that lists a group's instances records any failure.
 	for _, instance := range instances {
+		// A terminated instance counts only if the user asked about one group, which may have been deleted.
 		isRelevant := isLive(instance) || !reader.target.isWholeCluster()
 		if name := nodePoolNameOf(instance); name != "" && isRelevant {
 			kinds[name] = kindOfPool(instance)
@@ -67,8 +68,8 @@ func kindOfPool(instance ec2types.Instance) evidence.Kind {
 
 func findAllNodePools(ctx context.Context, reader *clusterReader) []*groupState {
 	pools, err := listNodePools(ctx, reader)
-	reader.gaps.record("NodePools", err)
-	groups := mapParallel(lists.SortedKeys(pools), func(name string) (*groupState, bool) {
+	reader.notRead.record("NodePools", err)
+	groups := mapParallel(lists.SortedKeys(pools), func(name string) (_ *groupState, keep bool) {
 		return readNodePool(ctx, reader, pools[name]), true
 	})
 	for name, kind := range poolsKnownToAWS(ctx, reader) {
@@ -125,11 +126,12 @@ type unreadPool struct {
 	kind evidence.Kind
 	// listErr says why the NodePools could not be listed. It is nil if the list just did not have this one.
 	listErr error
-	// isEssential is true if no instance can be checked in place of the NodePool.
+	// isEssential is true if no instance can be checked in place of the NodePool, so the verdict is inconclusive.
 	isEssential bool
 }
 
-// group returns a group with a gap, and with what little the cluster's description says about the NodePool.
+// group returns a group that says why the NodePool was not read, with what little the cluster's description says
+// about it.
 func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
 	group := &groupState{Group: evidence.Group{Name: p.name, Kind: p.kind}, isNodePool: true}
 	gap := evidence.Gap{
@@ -140,9 +142,9 @@ func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
 	}
 	gap.Source = "NodePool " + p.name
 	gap.Essential = p.isEssential && p.kind != evidence.AutoMode
-	group.gaps.add(gap)
+	group.notRead.add(gap)
 	if p.kind == evidence.AutoMode {
-		group.gaps.add(autoModeGap)
+		group.notRead.add(autoModeGap)
 		if hasAutoMode(cluster) && slices.Contains(cluster.ComputeConfig.NodePools, p.name) {
 			group.Role = aws.ToString(cluster.ComputeConfig.NodeRoleArn)
 		}
@@ -150,6 +152,7 @@ func (p unreadPool) group(cluster *ekstypes.Cluster) *groupState {
 	return group
 }
 
+// autoModeGap tells the user what can never be read in Auto Mode.
 var autoModeGap = evidence.Gap{
 	Source: "user data and node logs",
 	Reason: "EKS Auto Mode gives access only to an instance's console output",
@@ -166,7 +169,7 @@ func readNodePool(ctx context.Context, reader *clusterReader, pool decode.NodePo
 		group.Kind = evidence.AutoMode
 		classResource = autoNodeClassResource
 		className = "NodeClass/" + classRef.Name
-		group.gaps.add(autoModeGap)
+		group.notRead.add(autoModeGap)
 	}
 	getClass := func() (*decode.NodeClass, error) {
 		return kubeGet[decode.NodeClass](ctx, reader.kube, classResource, classRef.Name)
@@ -181,13 +184,16 @@ func readNodePool(ctx context.Context, reader *clusterReader, pool decode.NodePo
 		func() { capacityErrors, eventsErr = readCapacityErrors(ctx, reader, pool.Metadata.Name) },
 		func() { class, classErr = reader.clusterCache.nodeClasses.get(className, getClass) },
 	)
-	if group.gaps.record("events of NodeClaims", eventsErr) {
+	group.notRead.record("events of NodeClaims", eventsErr)
+	if eventsErr == nil {
 		group.CapacityErrors = capacityErrors
 	}
 	if isKubeNotFound(classErr) {
 		group.Next = &evidence.Template{Name: className, Gone: className + " does not exist"}
 		group.Own = &evidence.Template{Name: className, Gone: group.Next.Gone}
-	} else if group.gaps.recordEssential(className, classErr) {
+	} else if classErr != nil {
+		group.notRead.recordEssential(className, classErr)
+	} else {
 		setNodeClass(ctx, reader, group, className, class)
 	}
 	return group
@@ -201,7 +207,9 @@ func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState,
 		role, err := reader.role(ctx, roleName)
 		if role != nil {
 			group.Role = aws.ToString(role.Arn)
-		} else if group.gaps.record("role "+roleName, err) {
+		} else if err != nil {
+			group.notRead.record("role "+roleName, err)
+		} else {
 			// The role does not exist. Its ARN is still needed, so that a rule can report that.
 			cluster := &reader.cluster
 			group.Role = fmt.Sprintf("arn:%s:iam::%s:role/%s", cluster.Partition, cluster.Account, class.Spec.Role)
@@ -214,11 +222,12 @@ func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState,
 	}
 	source := "user data of " + name
 	document, err := reader.clusterCache.userData.get(source, func() (evidence.Document, error) {
-		return reader.evidenceReader.UserData(source, []byte(class.Spec.UserData), true)
+		const isFromAPI = true
+		return reader.evidenceReader.UserData(source, []byte(class.Spec.UserData), isFromAPI)
 	})
-	known := group.gaps.recordEssential(source, err)
-	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: known}
-	group.Own = new(next)
+	group.notRead.recordEssential(source, err)
+	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: err == nil}
+	group.Own = new(next) // The user's own template is a copy, because the user wrote the node class.
 }
 
 func hasAutoMode(cluster *ekstypes.Cluster) bool {

@@ -29,7 +29,7 @@ func (r *clusterReader) nodes(ctx context.Context) ([]decode.ListedNode, error) 
 	nodes, err := r.clusterCache.nodes.get(wholeList, func() ([]decode.ListedNode, error) {
 		return kubeListAs(ctx, r.kube, nodeResource, nil, decode.ToListedNode)
 	})
-	r.gaps.record("Nodes", err)
+	r.notRead.record("Nodes", err)
 	return nodes, err
 }
 
@@ -55,7 +55,7 @@ func indexNodes(nodes []decode.ListedNode) nodeIndex {
 			index[address] = &nodes[i]
 		}
 	}
-	delete(index, "")
+	delete(index, "") // An instance that has no name or address must not match a node.
 	return index
 }
 
@@ -75,7 +75,7 @@ func attachNodes(ctx context.Context, reader *clusterReader) {
 		if instance.Node.Known || instance.Gone() {
 			continue
 		}
-		var node *evidence.Node
+		var node *evidence.Node // It stays nil if the instance has no node.
 		if listed := index.find(instance); listed != nil {
 			node = listed.Evidence()
 			node.Labels = placementLabels(reader.cluster.Kubernetes.DaemonSetSpecs, listed.Labels)
@@ -103,7 +103,8 @@ func readPods(ctx context.Context, reader *clusterReader) {
 	forEachParallel(unready, func(node *evidence.Node) {
 		onNode := url.Values{"fieldSelector": {fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}}
 		pods, err := kubeList[corev1.Pod](ctx, reader.kube, podResource, onNode)
-		node.Pods.Known = reader.gaps.record("system pods", err)
+		reader.notRead.record("system pods", err)
+		node.Pods.Known = err == nil
 		for _, pod := range pods {
 			for _, owner := range pod.OwnerReferences {
 				if owner.Kind == "DaemonSet" && decode.IsNetworkDaemonSet(owner.Name) {
@@ -121,7 +122,7 @@ func podOf(ctx context.Context, reader *clusterReader, in *corev1.Pod, daemonSet
 		return pod
 	}
 	warnings, err := reader.cachedEvents(ctx, eventResource, "type=Warning,involvedObject.kind=Pod")
-	reader.gaps.record("events of system pods", err)
+	reader.notRead.record("events of system pods", err)
 	var latest time.Time
 	for _, event := range warnings {
 		if event.Object == pod.Name && !decode.IsBareErrorEvent(event.Message) && !event.At.Before(latest) {
@@ -154,7 +155,7 @@ func readCSRs(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	requests, err := kubeListAs(ctx, reader.kube, csrResource, nil, decode.CSR)
-	reader.gaps.record("certificate signing requests", err)
+	reader.notRead.record("certificate signing requests", err)
 	for _, request := range decode.PendingCSRs(requests) {
 		if node := byUser[request.Requestor]; node != nil && len(node.PendingCSRs) < maxCSRsPerNode {
 			node.PendingCSRs = append(node.PendingCSRs, request)

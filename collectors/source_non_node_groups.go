@@ -30,29 +30,29 @@ var nonNodeGroupSource = register(&source{
 	read:      dropNonNodeGroups,
 })
 
-// dropNonNodeGroups leaves out the Auto Scaling groups that only the cluster's tag ties to it, such as
-// bastions and CI runners that inherit a stack's tags. It comes before anything runs on an instance.
+// dropNonNodeGroups removes from reader.groups each self-managed group for which nothing but the cluster's tag
+// suggests that it runs nodes.
 func dropNonNodeGroups(ctx context.Context, reader *clusterReader) {
 	dropped := make([]bool, len(reader.groups))
 	forEachParallel(reader.groups, func(group *groupState) {
 		if group.Kind != evidence.SelfManaged || group.looksLikeNodeGroup() {
 			return
 		}
-		var failedReads gaps
+		var failedReads gapList
 		if hasNodeImage(ctx, reader, group, &failedReads) || hasNodeRole(ctx, reader, group, &failedReads) {
 			return
 		}
 		dropped[slices.Index(reader.groups, group)] = true
-		reader.gaps.add(evidence.Gap{
+		reader.notRead.add(evidence.Gap{
 			Source: "Auto Scaling group " + group.Name,
 			Reason: "it was skipped. It has the cluster's tag, but nothing else shows that it is a node group",
 			Hint:   "If it is one, run diagnose with --asg and its name.",
 		})
 		// A read that failed might have shown that this is a node group, so the verdict must be inconclusive.
-		groupGaps := lists.Keep(group.gaps.sorted(), func(gap evidence.Gap) bool { return gap.Essential })
+		groupGaps := lists.Keep(group.notRead.sorted(), func(gap evidence.Gap) bool { return gap.Essential })
 		for _, gap := range append(failedReads.sorted(), groupGaps...) {
 			gap.Essential = true
-			reader.gaps.add(gap)
+			reader.notRead.add(gap)
 		}
 	})
 	var kept []*groupState
@@ -85,22 +85,24 @@ func (g *groupState) looksLikeNodeGroup() bool {
 }
 
 // triesToJoin reports whether the user data tries to join a cluster. A search for words works even on broken
-// user data, and a replay also sees into encoded parts.
+// user data, and a replay, which follows the scripts without running them, also sees into encoded parts.
 func triesToJoin(userData evidence.Document) bool {
 	if boot.MentionsBootstrap(userData.Text) {
 		return true
 	}
-	plan := boot.Replay(boot.Input{UserData: userData, Kind: evidence.SelfManaged})
-	return len(plan.Bootstraps)+len(plan.Record.Calls) > 0
+	replayed := boot.Replay(boot.Input{UserData: userData, Kind: evidence.SelfManaged})
+	// Record.Calls holds only the calls of bootstrap programs.
+	return len(replayed.Bootstraps) > 0 || len(replayed.Record.Calls) > 0
 }
 
-// nodeImageName matches the names that people give to their own node AMIs. It helps if EC2 does not know which
-// AMI one was built from.
+// nodeImageName matches the names that people give to their own node AMIs, such as "acme-eks-1.31-worker". It
+// helps if EC2 does not know which AMI one was built from.
 var nodeImageName = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:eks|k8s|kubernetes)[^a-z].*(?:node|worker|optimized)`)
 
-func hasNodeImage(ctx context.Context, reader *clusterReader, group *groupState, failedReads *gaps) bool {
+func hasNodeImage(ctx context.Context, reader *clusterReader, group *groupState, failedReads *gapList) bool {
 	references := imageReferences(group.templates(), group.instances())
 	for _, image := range reader.lookUpImages(ctx, references, failedReads) {
+		// Only an EKS AMI, or one that was built from it, has a Kubernetes version.
 		if image.Version != "" || nodeImageName.MatchString(image.Name) {
 			return true
 		}
@@ -109,14 +111,15 @@ func hasNodeImage(ctx context.Context, reader *clusterReader, group *groupState,
 }
 
 // hasNodeRole reports whether an access entry or aws-auth lets one of the group's roles join as a node.
-func hasNodeRole(ctx context.Context, reader *clusterReader, group *groupState, failedReads *gaps) bool {
+func hasNodeRole(ctx context.Context, reader *clusterReader, group *groupState, failedReads *gapList) bool {
 	for _, name := range profilesOf(group.templates(), group.instances()) {
 		profile, err := reader.profile(ctx, name)
-		if !failedReads.record("instance profile "+name, err) || profile.Role == "" {
+		failedReads.record("instance profile "+name, err)
+		if err != nil || profile.Role == "" {
 			continue
 		}
 		entry, _ := readEntry(ctx, reader, profile.Role, failedReads)
-		if entry != nil && strings.HasPrefix(entry.Type, "EC2") {
+		if entry != nil && strings.HasPrefix(entry.Type, "EC2") { // EC2, EC2_LINUX or EC2_WINDOWS
 			return true
 		}
 		for _, row := range nodeRows(reader.awsAuth) {

@@ -20,6 +20,8 @@ var osSource = register(&source{
 // same AMI says about itself, and last the AMI's name.
 func inferOS(_ context.Context, reader *clusterReader) {
 	for _, group := range reader.groups {
+		// At this point, group.OS is set only if the AMI type or the node class shows it. The reference is an
+		// AMI's ID, or an SSM parameter that holds one.
 		reference := group.nextImageReference()
 		image := reader.cluster.Images[reference]
 		imageID := cmp.Or(image.ID, reference)

@@ -46,12 +46,13 @@ func readExclusions(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	if vpc.Shared {
-		reader.gaps.add(evidence.Gap{Source: source, Reason: onlyOwnerCanRead(vpc.ID)})
+		reader.notRead.add(evidence.Gap{Source: source, Reason: onlyOwnerCanRead(vpc.ID)})
 		return
 	}
 	list := func() ([]ec2types.VpcBlockPublicAccessExclusion, error) { return reader.listExclusions(ctx) }
 	found, err := reader.regionCache.exclusions.get(wholeList, list)
-	vpc.Exclusions.Known = reader.gaps.record(source, err)
+	reader.notRead.record(source, err)
+	vpc.Exclusions.Known = err == nil
 	for _, exclusion := range found {
 		id := awsname.LastPart(aws.ToString(exclusion.ResourceArn))
 		isSubnet := func(subnet evidence.Subnet) bool { return subnet.ID == id }
@@ -77,6 +78,7 @@ func (r *regionReader) listExclusions(ctx context.Context) ([]ec2types.VpcBlockP
 			return nil, err
 		}
 		found = append(found, page.VpcBlockPublicAccessExclusions...)
+		// A token that repeats would loop without end.
 		if next := aws.ToString(page.NextToken); next == "" || next == aws.ToString(in.NextToken) {
 			return found, nil
 		}

@@ -36,7 +36,8 @@ func readActivities(ctx context.Context, reader *clusterReader, group *groupStat
 	}
 	query := activityQuery{group: group.ScalingGroup, includeDeleted: group.scalingGroup == nil}
 	found, err := latestActivities(ctx, reader, query)
-	if group.gaps.record("scaling activities of "+group.ScalingGroup, err) {
+	group.notRead.record("scaling activities of "+group.ScalingGroup, err)
+	if err == nil {
 		group.Activities = evidence.Known(lists.Convert(found, decode.Activity))
 	}
 }

@@ -136,12 +136,13 @@ func readSelfManaged(ctx context.Context, reader *clusterReader, name string) *g
 func readScalingGroup(ctx context.Context, reader *clusterReader, group *groupState) (gone bool) {
 	source := "Auto Scaling group " + group.ScalingGroup
 	scaling, err := scalingGroupNamed(ctx, reader, group.ScalingGroup)
-	if !group.gaps.recordEssential(source, err) {
+	if err != nil {
+		group.notRead.recordEssential(source, err)
 		return false
 	}
 	if scaling == nil {
 		if group.isManaged {
-			group.gaps.add(evidence.Gap{Source: source, Reason: "it no longer exists", Essential: true})
+			group.notRead.add(evidence.Gap{Source: source, Reason: "it no longer exists", Essential: true})
 		}
 		return true
 	}
@@ -155,6 +156,7 @@ func readScalingGroup(ctx context.Context, reader *clusterReader, group *groupSt
 	if subnets := lists.DistinctNonEmpty(strings.Split(subnetList, ",")); len(subnets) > 0 {
 		group.Subnets = subnets
 	}
+	// The role is kept only if it is not Auto Scaling's default one.
 	if role := aws.ToString(scaling.ServiceLinkedRoleARN); awsname.LastPart(role) != iamdoc.ScalingRoleName {
 		group.ScalingRole = role
 	}
@@ -181,7 +183,8 @@ func countsInstances(group *astypes.AutoScalingGroup) bool {
 }
 
 // outOfService matches the lifecycle states of an instance that is in a warm pool, in Standby or leaving the
-// group. Such an instance needs no node, and does not count towards the group's size.
+// group, such as "Warmed:Stopped", "EnteringStandby" and "Terminating:Wait". Such an instance needs no node, and
+// does not count towards the group's size.
 var outOfService = regexp.MustCompile(`^(?:Warmed|Terminat|Detach)|Standby$`)
 
 // activeMembers returns the group's instances that are not out of service.
@@ -191,7 +194,7 @@ func activeMembers(group *astypes.AutoScalingGroup) []astypes.Instance {
 	})
 }
 
-// noteOutOfService adds a gap if the instance that the user asked about is out of service. The instance is
+// noteOutOfService adds a note if the instance that the user asked about is out of service. The instance is
 // still checked, because people put one in Standby to find out what is wrong with it.
 func (g *groupState) noteOutOfService(id string) {
 	state := "the Auto Scaling group does not list the instance, as happens in a warm pool"
@@ -204,5 +207,5 @@ func (g *groupState) noteOutOfService(id string) {
 		}
 		state = "the instance's state in Auto Scaling is " + string(instance.LifecycleState)
 	}
-	g.gaps.addForInstance(id, evidence.Gap{Source: "lifecycle", Reason: state + ", so it may not need a node"})
+	g.notRead.addForInstance(id, evidence.Gap{Source: "lifecycle", Reason: state + ", so it may not need a node"})
 }

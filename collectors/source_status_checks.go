@@ -40,7 +40,7 @@ func readStatusChecks(ctx context.Context, reader *clusterReader) {
 		}
 		statuses, err := allPages(ctx, ec2.NewDescribeInstanceStatusPaginator(reader.ec2, in),
 			func(page *ec2.DescribeInstanceStatusOutput) []ec2types.InstanceStatus { return page.InstanceStatuses })
-		reader.gaps.record("status checks", err)
+		reader.notRead.record("status checks", err)
 		for _, status := range statuses {
 			if instance := byID[aws.ToString(status.InstanceId)]; instance != nil {
 				instance.FailedChecks = evidence.Known(failedChecks(status))

@@ -36,7 +36,7 @@ func (t templateRef) String() string {
 	return fmt.Sprintf("%s, version %s", cmp.Or(t.id, t.name), t.version)
 }
 
-// label describes the template in a gap.
+// label describes the template in the report's list of what was not read.
 func (t templateRef) label() string {
 	if t.version == "" {
 		return t.String()
@@ -82,7 +82,7 @@ func readOwnTemplate(ctx context.Context, reader *clusterReader, group *groupSta
 		name:    aws.ToString(spec.Name),
 		version: cmp.Or(aws.ToString(spec.Version), "$Default"),
 	}
-	group.Own, _ = readTemplate(ctx, reader, ref, group.gaps.recordEssential)
+	group.Own, _ = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
 	group.Own.Profile = evidence.Fact[string]{} // EKS allows no instance profile here, and adds one to its copy.
 }
 
@@ -93,8 +93,10 @@ func readNextTemplate(
 	if group.scalingGroup == nil {
 		return tags
 	}
+	// A mixed instances policy may have several choices. The first is taken to be the next launch.
 	if ref := launchChoicesOf(group.scalingGroup)[0].template; ref != (templateRef{}) {
-		group.Next, tags = readTemplate(ctx, reader, ref, group.gaps.recordEssential)
+		group.Next, tags = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
+		// In a managed node group this is EKS's copy, whose user data already holds what EKS adds.
 		group.Next.UserData.Value.Merged = group.isManaged && group.Next.UserData.Known
 	}
 	return tags
@@ -161,7 +163,7 @@ func readOtherTemplates(ctx context.Context, reader *clusterReader, group *group
 	refs = atMost(refs, maxOtherTemplates)
 	others := make([]evidence.Template, len(refs))
 	forEachParallel(refs, func(ref templateRef) {
-		template, _ := readTemplate(ctx, reader, ref, group.gaps.record)
+		template, _ := readTemplate(ctx, reader, ref, group.notRead.record)
 		if ref == failedRef {
 			template.Profile = evidence.Fact[string]{} // It is the user's own template, like Own.
 		} else {
@@ -187,9 +189,9 @@ func (g *groupState) templateOfFailedUpdate() (ref templateRef, found bool) {
 }
 
 // readTemplate returns a copy of the template, and the tags that it gives to its instances. It passes each
-// failure to recordGap. It never returns nil: a template that could not be read has only its name.
+// failure to recordFailure. It never returns nil: a template that could not be read has only its name.
 func readTemplate(
-	ctx context.Context, reader *clusterReader, ref templateRef, recordGap func(source string, err error) bool,
+	ctx context.Context, reader *clusterReader, ref templateRef, recordFailure func(source string, err error),
 ) (_ *evidence.Template, tags evidence.Fact[map[string]string]) {
 	raw, err := reader.regionCache.templates.get(ref.String(), func() (*rawTemplate, error) {
 		if ref.version == "" {
@@ -197,10 +199,11 @@ func readTemplate(
 		}
 		return reader.describeTemplate(ctx, ref)
 	})
-	if !recordGap(ref.label(), err) {
+	if err != nil {
+		recordFailure(ref.label(), err)
 		raw = &rawTemplate{template: templateNamed(ref)}
 	}
-	template := raw.template
+	template := raw.template // The cache keeps the original, so the copy gets slices of its own.
 	template.Wanted = ref.version
 	template.SecurityGroups = slices.Clone(template.SecurityGroups)
 	template.Volumes = slices.Clone(template.Volumes)
@@ -212,7 +215,8 @@ func readTemplate(
 	document, err := reader.clusterCache.userData.get(source, func() (evidence.Document, error) {
 		return decodeUserData(reader.evidenceReader, source, raw.userData)
 	})
-	if recordGap(source, err) {
+	recordFailure(source, err)
+	if err == nil {
 		template.UserData = evidence.Known(document)
 	}
 	return &template, evidence.Known(maps.Clone(raw.tags))
@@ -224,7 +228,8 @@ func decodeUserData(masker *intake.Reader, source, encoded string) (evidence.Doc
 	if err != nil {
 		return evidence.Document{}, errors.New("AWS returned user data that is not valid base64")
 	}
-	return masker.UserData(source, raw, true)
+	const isFromAPI = true
+	return masker.UserData(source, raw, isFromAPI)
 }
 
 // templateNamed returns a template with nothing but its name or ID, and its version.

@@ -15,7 +15,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file follows the VPC's routes through transit gateways, as far as this account can see.
+// This file follows the VPC's routes through transit gateways, as far as this account can see. An egress VPC is the
+// VPC behind a gateway through which the traffic reaches the internet.
 
 var _ = register(&source{
 	name: "transit gateways",
@@ -46,15 +47,15 @@ func readTransits(ctx context.Context, reader *clusterReader) {
 	if len(gateways) == 0 {
 		return
 	}
-	vpc.Transits = mapParallel(lists.DistinctNonEmpty(gateways), func(id string) (evidence.Transit, bool) {
+	vpc.Transits = mapParallel(lists.DistinctNonEmpty(gateways), func(id string) (_ evidence.Transit, keep bool) {
 		return readTransit(ctx, reader, id)
 	})
 	var egressVPCs []string
 	for _, transit := range vpc.Transits {
 		egressVPCs = append(egressVPCs, egressVPCsOf(transit, vpc.ID)...)
 	}
-	vpc.Exits = mapParallel(lists.DistinctNonEmpty(egressVPCs), func(id string) (evidence.VPC, bool) {
-		return egressVPCOf(&reader.gaps, id, reader.cachedVPC(ctx, id)), true
+	vpc.Exits = mapParallel(lists.DistinctNonEmpty(egressVPCs), func(id string) (_ evidence.VPC, keep bool) {
+		return egressVPCOf(&reader.notRead, id, reader.cachedVPC(ctx, id)), true
 	})
 }
 
@@ -70,7 +71,7 @@ func mayCarryNodeTraffic(vpc *evidence.VPC, route evidence.Route) bool {
 			}
 		}
 	}
-	return route.CIDR.Bits() == 0
+	return route.CIDR.Bits() == 0 // 0.0.0.0/0
 }
 
 // egressVPCsOf returns this account's VPCs to which the transit gateway sends the default route of the VPC "from".
@@ -83,7 +84,8 @@ func egressVPCsOf(transit evidence.Transit, from string) (vpcs []string) {
 	}
 	for _, attachment := range transit.Attachments {
 		isDefault := slices.Contains(routes, evidence.Route{CIDR: anyIPv4, Target: attachment.ID})
-		if isDefault && attachment.Type == "vpc" && attachment.Owner == "" && attachment.Resource != from {
+		isOwnAccountsVPC := attachment.Type == "vpc" && attachment.Owner == ""
+		if isDefault && isOwnAccountsVPC && attachment.Resource != from {
 			vpcs = append(vpcs, attachment.Resource)
 		}
 	}
@@ -93,13 +95,13 @@ func egressVPCsOf(transit evidence.Transit, from string) (vpcs []string) {
 var anyIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 
 // egressVPCOf converts only those parts of a VPC that traffic passes on its way to the internet.
-func egressVPCOf(gaps *gaps, id string, raw *rawVPC) evidence.VPC {
+func egressVPCOf(notRead *gapList, id string, raw *rawVPC) evidence.VPC {
 	return evidence.VPC{
 		ID:          id,
-		Subnets:     factFrom(gaps, "subnets of the egress VPC "+id, raw.subnets, subnetOf),
-		RouteTables: factFrom(gaps, "route tables of the egress VPC "+id, raw.routeTables, routeTableOf),
-		ACLs:        factFrom(gaps, "network ACLs of the egress VPC "+id, raw.acls, aclOf),
-		NATGateways: factFrom(gaps, "NAT gateways of the egress VPC "+id, raw.natGateways, natGatewayOf),
+		Subnets:     factFrom(notRead, "subnets of the egress VPC "+id, raw.subnets, subnetOf),
+		RouteTables: factFrom(notRead, "route tables of the egress VPC "+id, raw.routeTables, routeTableOf),
+		ACLs:        factFrom(notRead, "network ACLs of the egress VPC "+id, raw.acls, aclOf),
+		NATGateways: factFrom(notRead, "NAT gateways of the egress VPC "+id, raw.natGateways, natGatewayOf),
 	}
 }
 
@@ -107,9 +109,11 @@ func egressVPCOf(gaps *gaps, id string, raw *rawVPC) evidence.VPC {
 // leaves through.
 func readTransit(ctx context.Context, reader *clusterReader, gateway string) (transit evidence.Transit, known bool) {
 	vpc := &reader.cluster.VPC
+	// near holds the attachment of the cluster's VPC, and far those on the other side of the gateway.
 	near, owner, err := readAttachments(ctx, reader, gateway,
 		ec2Filter("resource-id", vpc.ID), ec2Filter("vpc-id", vpc.ID))
-	if !reader.gaps.record("attachments of the transit gateway "+gateway, err) {
+	if err != nil {
+		reader.notRead.record("attachments of the transit gateway "+gateway, err)
 		return transit, false
 	}
 	transit = evidence.Transit{Owner: owner, Attachments: near}
@@ -129,7 +133,7 @@ func readTransit(ctx context.Context, reader *clusterReader, gateway string) (tr
 	}
 	byID := ec2Filter("transit-gateway-attachment-id", farIDs...)
 	far, _, err := readAttachments(ctx, reader, gateway, byID, byID)
-	reader.gaps.record("attachments of the transit gateway "+gateway, err)
+	reader.notRead.record("attachments of the transit gateway "+gateway, err)
 	transit.Attachments = append(transit.Attachments, far...)
 	transit.Tables = readTransitTables(ctx, reader, transit.Attachments)
 	return transit, true
@@ -159,7 +163,7 @@ func readAttachments(
 				return page.TransitGatewayVpcAttachments
 			})
 	})
-	reader.gaps.record("subnets of the attachments of the transit gateway "+gateway, vpcAttachments.err)
+	reader.notRead.record("subnets of the attachments of the transit gateway "+gateway, vpcAttachments.err)
 	for _, in := range attachmentList.items {
 		owner = ownerIfOther(in.TransitGatewayOwnerId, reader.cluster.Account)
 		// For a while, EC2 still lists a deleted attachment beside the one that replaced it.
@@ -202,11 +206,12 @@ func readTransitTables(
 	ctx context.Context, reader *clusterReader, attachments []evidence.Attachment,
 ) map[string][]evidence.Route {
 	ids := lists.Convert(attachments, func(a evidence.Attachment) string { return a.Table })
-	return mapParallel(lists.DistinctNonEmpty(ids), func(id string) ([]evidence.Route, bool) {
+	return mapParallel(lists.DistinctNonEmpty(ids), func(id string) (_ []evidence.Route, keep bool) {
 		routes, err := reader.regionCache.transitRoutes.get(id, func() ([]evidence.Route, error) {
 			return searchTransitRoutes(ctx, reader.ec2, id)
 		})
-		return slices.Clone(routes), reader.gaps.record("routes of the transit gateway route table "+id, err)
+		reader.notRead.record("routes of the transit gateway route table "+id, err)
+		return slices.Clone(routes), err == nil
 	})
 }
 

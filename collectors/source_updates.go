@@ -50,7 +50,7 @@ func readUpdates(ctx context.Context, reader *clusterReader, group *groupState) 
 	})
 	if latest >= 0 && updates[latest].Status == ekstypes.UpdateStatusFailed {
 		group.failedUpdate = updates[latest]
-		if latest >= maxUpdatesKept {
+		if latest >= maxUpdatesKept { // It is too old to be in the list already.
 			group.Updates.Value = append(group.Updates.Value, updateOf(group.failedUpdate))
 		}
 	}
@@ -64,21 +64,23 @@ func describeUpdates(
 	source := "updates of " + group.Name
 	pages := eks.NewListUpdatesPaginator(client, &eks.ListUpdatesInput{Name: &cluster, NodegroupName: &group.Name})
 	ids, err := allPages(ctx, pages, func(page *eks.ListUpdatesOutput) []string { return page.UpdateIds })
-	if !group.gaps.record(source, err) {
+	if err != nil {
+		group.notRead.record(source, err)
 		return nil, false
 	}
 	if len(ids) > maxUpdatesRead {
-		group.gaps.add(evidence.Gap{
+		group.notRead.add(evidence.Gap{
 			Source: source,
 			Reason: fmt.Sprintf("there are %d updates, which is too many to find the latest one", len(ids)),
 			Hint:   "See the node group's update history in the EKS console.",
 		})
 		return nil, false
 	}
-	byID := mapParallel(ids, func(id string) (*ekstypes.Update, bool) {
+	byID := mapParallel(ids, func(id string) (_ *ekstypes.Update, keep bool) {
 		in := &eks.DescribeUpdateInput{Name: &cluster, NodegroupName: &group.Name, UpdateId: &id}
 		out, err := client.DescribeUpdate(ctx, in)
-		if !group.gaps.record(source, err) {
+		if err != nil {
+			group.notRead.record(source, err)
 			return nil, false
 		}
 		return out.Update, out.Update != nil

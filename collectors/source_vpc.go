@@ -60,7 +60,7 @@ func ownerIfOther(owner *string, account string) string {
 // isOwnVPC reports whether the cluster's account owns the VPC. Only the owner can see what is attached to a VPC.
 func isOwnVPC(vpc *evidence.VPC) bool { return vpc.ID != "" && !vpc.Shared }
 
-// onlyOwnerCanRead is the reason of a gap in a shared VPC.
+// onlyOwnerCanRead says why a part of a shared VPC was not read.
 func onlyOwnerCanRead(vpcID string) string {
 	return "another account owns the VPC " + vpcID + ", and only that account can read them"
 }
@@ -157,30 +157,34 @@ func readVPC(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	raw := reader.cachedVPC(ctx, vpc.ID)
-	if reader.gaps.record("VPC "+vpc.ID, raw.vpcs.err) && len(raw.vpcs.items) > 0 {
+	reader.notRead.record("VPC "+vpc.ID, raw.vpcs.err)
+	if raw.vpcs.err == nil && len(raw.vpcs.items) > 0 {
 		vpc.CIDRs = evidence.Known(rangesOf(raw.vpcs.items[0]))
 		reader.dhcpID = aws.ToString(raw.vpcs.items[0].DhcpOptionsId)
 	}
 	vpc.Shared = raw.isOwnedByOther(reader.cluster.Account)
-	if reader.gaps.record("VPC DNS attributes", raw.dnsSupport.err) {
+	reader.notRead.record("VPC DNS attributes", raw.dnsSupport.err)
+	if raw.dnsSupport.err == nil {
 		vpc.DNSSupport = evidence.Known(raw.dnsSupport.isEnabled)
 	}
-	if reader.gaps.record("VPC DNS attributes", raw.dnsHostnames.err) {
+	reader.notRead.record("VPC DNS attributes", raw.dnsHostnames.err)
+	if raw.dnsHostnames.err == nil {
 		vpc.DNSHostnames = evidence.Known(raw.dnsHostnames.isEnabled)
 	}
-	vpc.Subnets = factFrom(&reader.gaps, "subnets", raw.subnets, subnetOf)
-	vpc.RouteTables = factFrom(&reader.gaps, "route tables", raw.routeTables, routeTableOf)
-	vpc.ACLs = factFrom(&reader.gaps, "network ACLs", raw.acls, aclOf)
-	vpc.SecurityGroups = factFrom(&reader.gaps, "security groups", raw.securityGroups, securityGroupOf)
-	vpc.NATGateways = factFrom(&reader.gaps, "NAT gateways", raw.natGateways, natGatewayOf)
+	vpc.Subnets = factFrom(&reader.notRead, "subnets", raw.subnets, subnetOf)
+	vpc.RouteTables = factFrom(&reader.notRead, "route tables", raw.routeTables, routeTableOf)
+	vpc.ACLs = factFrom(&reader.notRead, "network ACLs", raw.acls, aclOf)
+	vpc.SecurityGroups = factFrom(&reader.notRead, "security groups", raw.securityGroups, securityGroupOf)
+	vpc.NATGateways = factFrom(&reader.notRead, "NAT gateways", raw.natGateways, natGatewayOf)
 	convertEndpoint := func(in ec2types.VpcEndpoint) evidence.Endpoint { return endpointOf(in, reader.region) }
 	isForAWSService := func(endpoint evidence.Endpoint) bool { return endpoint.Service != "" }
-	vpc.Endpoints = factFrom(&reader.gaps, "VPC endpoints", raw.endpoints, convertEndpoint)
+	vpc.Endpoints = factFrom(&reader.notRead, "VPC endpoints", raw.endpoints, convertEndpoint)
 	vpc.Endpoints.Value = lists.Keep(vpc.Endpoints.Value, isForAWSService)
+	// In a shared VPC, EC2 leaves the owner's gateways and endpoints out, so these two lists count as not read.
 	if vpc.Shared {
 		vpc.NATGateways = evidence.Fact[[]evidence.NATGateway]{}
 		vpc.Endpoints = evidence.Fact[[]evidence.Endpoint]{}
-		reader.gaps.add(evidence.Gap{
+		reader.notRead.add(evidence.Gap{
 			Source: "NAT gateways and VPC endpoints",
 			Reason: onlyOwnerCanRead(vpc.ID),
 		})
@@ -195,6 +199,7 @@ var _ = register(&source{
 })
 
 func readDHCP(ctx context.Context, reader *clusterReader) {
+	// EC2 says "default" for a VPC that has no DHCP option set.
 	if reader.dhcpID == "" || reader.dhcpID == "default" {
 		return
 	}
@@ -203,7 +208,8 @@ func readDHCP(ctx context.Context, reader *clusterReader) {
 		return allPages(ctx, ec2.NewDescribeDhcpOptionsPaginator(reader.ec2, in),
 			func(page *ec2.DescribeDhcpOptionsOutput) []ec2types.DhcpOptions { return page.DhcpOptions })
 	})
-	if reader.gaps.record("DHCP options", err) && len(found) > 0 {
+	reader.notRead.record("DHCP options", err)
+	if err == nil && len(found) > 0 {
 		reader.cluster.VPC.DHCP = evidence.Known(dhcpOf(found[0]))
 	}
 }
@@ -232,14 +238,15 @@ func readPrefixLists(ctx context.Context, reader *clusterReader) {
 			ids = append(ids, rule.PrefixLists...)
 		}
 	}
-	vpc.PrefixLists = mapParallel(lists.DistinctNonEmpty(ids), func(id string) ([]netip.Prefix, bool) {
+	vpc.PrefixLists = mapParallel(lists.DistinctNonEmpty(ids), func(id string) (_ []netip.Prefix, keep bool) {
 		entries, err := reader.regionCache.prefixLists.get(id, func() ([]ec2types.PrefixListEntry, error) {
 			in := &ec2.GetManagedPrefixListEntriesInput{PrefixListId: &id}
 			return allPages(ctx, ec2.NewGetManagedPrefixListEntriesPaginator(reader.ec2, in),
 				func(page *ec2.GetManagedPrefixListEntriesOutput) []ec2types.PrefixListEntry { return page.Entries })
 		})
 		ranges := lists.Convert(entries, func(in ec2types.PrefixListEntry) netip.Prefix { return prefixOf(in.Cidr) })
-		return ranges, reader.gaps.record("prefix list "+id, err)
+		reader.notRead.record("prefix list "+id, err)
+		return ranges, err == nil
 	})
 }
 
@@ -265,5 +272,5 @@ func readInterfaces(ctx context.Context, reader *clusterReader) {
 			return page.NetworkInterfaces
 		})
 	const source = "the control plane's network interfaces"
-	reader.cluster.Access.Value.Interfaces = factFrom(&reader.gaps, source, found, interfaceOf)
+	reader.cluster.Access.Value.Interfaces = factFrom(&reader.notRead, source, found, interfaceOf)
 }

@@ -98,6 +98,7 @@ func readSources(ctx context.Context, reader *clusterReader, table []*source) er
 				}
 			}
 			source.run(ctx, reader)
+			// groupSource looks for the target. If it finds none, the error cancels the other sources.
 			if source == groupSource {
 				return reader.targetErr
 			}

@@ -45,7 +45,8 @@ func instanceFilter(target Target) []ec2types.Filter {
 	}
 	address := target.Name
 	if found := addressInName.FindStringSubmatch(strings.ToLower(target.Name)); found != nil {
-		address = strings.ReplaceAll(found[1][1:], "-", ".")
+		numbers := strings.TrimPrefix(found[1], "-") // The match is like "-10-0-1-23".
+		address = strings.ReplaceAll(numbers, "-", ".")
 	}
 	if _, err := netip.ParseAddr(address); err != nil {
 		return nil
@@ -134,8 +135,8 @@ func (r *regionReader) searchClusters(ctx context.Context, target Target) (Targe
 	if fatal := fatalError(err, r.region); fatal != nil {
 		return target, fatal
 	}
-	matches := lists.SortedKeys(mapParallel(names, func(cluster string) (bool, bool) {
-		return true, r.clusterHas(ctx, cluster, target.name())
+	matches := lists.SortedKeys(mapParallel(names, func(cluster string) (_ struct{}, keep bool) {
+		return struct{}{}, r.clusterHas(ctx, cluster, target.name())
 	}))
 	switch {
 	case len(matches) > 1:

@@ -14,7 +14,9 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
-// This file is "diagnose --watch", which follows the next instance of one group until it joins or fails.
+// This file is "diagnose --watch", which follows the next instance of one group until it joins or fails. A cheap
+// poll gives a view: the state of each member, which is an instance of the group. A capture is a full read, with
+// logs. A node is usable if it is Ready and has no startup taint, and an instance is Away if it needs no node.
 
 // Watch waits for the group's next instance, and follows it until its node is Ready, the grace period is over,
 // or it is terminated. On the way it reads the instance from time to time, so that its logs are saved even if
@@ -23,7 +25,7 @@ import (
 // An instance that is already joining counts as the next one, and so does a launch that fails. If the target
 // is an instance, Watch follows that one. Watch also ends when all instances that had no usable node have one.
 //
-// If ctx ends, Watch takes a few seconds to read the target once more, and adds a gap that says that it did
+// If ctx ends, Watch takes a few seconds to read the target once more, and notes in the snapshot that it did
 // not finish.
 func Watch(ctx context.Context, config aws.Config, target Target, options Options) (*evidence.Snapshot, error) {
 	target, err := target.normalized()
@@ -247,6 +249,7 @@ func keepEarlierLogs(snapshot, earlier *evidence.Snapshot) {
 	for i := range group.Instances.Value {
 		instance := &group.Instances.Value[i]
 		for _, before := range onlyGroup(earlier).Instances.Value {
+			// Machine is set only if the node script ran.
 			hadMore := before.Machine != nil || instance.Gone()
 			if before.ID == instance.ID && instance.Machine == nil && hadMore {
 				copyEarlierEvidence(instance, before)
@@ -259,7 +262,7 @@ func keepEarlierLogs(snapshot, earlier *evidence.Snapshot) {
 	}
 }
 
-// isSkippedScriptGap reports whether a gap only says that the node script was not run this time.
+// isSkippedScriptGap reports whether a note about unread logs only says that the node script was not run this time.
 func isSkippedScriptGap(gap evidence.Gap) bool {
 	return gap.Reason == errNotRunning.Error() || gap.Reason == errScriptSkipped.Error()
 }
@@ -287,8 +290,8 @@ func copyEarlierEvidence(instance *evidence.Instance, earlier evidence.Instance)
 	instance.Logs = append(notReadAgain, instance.Logs...)
 }
 
-// finishEarly ends a watch that was cut short. It reads the target once more, and adds a gap unless the
-// instance has joined by now.
+// finishEarly ends a watch that was cut short. It reads the target once more, and makes the verdict
+// inconclusive unless the instance has joined by now.
 func (f *follower) finishEarly(ended context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ended), f.options.timing.call/2)
 	defer cancel()

@@ -16,7 +16,8 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
-// This file decides, from one poll, whether a group cannot launch instances.
+// This file decides, from one poll of the watch command, whether a group cannot launch instances. v.started is the
+// time of that poll.
 
 // capacityErrorLifetime is how long a capacity error counts. Karpenter tries again after three minutes, so an
 // error that lasts is repeated well within this time.
@@ -25,7 +26,8 @@ const capacityErrorLifetime = 10 * time.Minute
 // outlastsRetry reports whether a launch has been failing for longer than it takes to try another zone or
 // instance type.
 func (v *viewBuilder) outlastsRetry(since time.Time) bool {
-	return v.started.Sub(since) >= v.options.Grace/10
+	retryTime := v.options.Grace / 10
+	return v.started.Sub(since) >= retryTime
 }
 
 // shortage is the state of an Auto Scaling group that has too few instances.
@@ -44,15 +46,17 @@ type shortage struct {
 func (v *viewBuilder) checkScalingGroups(ctx context.Context, before map[string]shortage) map[string]shortage {
 	var short []string
 	for name, scaling := range v.scalingGroups {
-		group := v.groupOfScalingGroup(name, "")
+		group := v.groupOfScalingGroup(name)
 		isShort := isShortOfInstances(scaling)
-		group.Full = !isShort && len(group.In(watch.Usable))+len(group.In(watch.Away)) == len(group.Members)
+		// An instance that is Away needs no node.
+		noNodeIsMissing := len(group.In(watch.Usable))+len(group.In(watch.Away)) == len(group.Members)
+		group.Full = !isShort && noNodeIsMissing
 		if isShort && v.isWatched(group.GroupID) {
 			short = append(short, name)
 		}
 	}
 	var mu sync.Mutex
-	shortages := mapParallel(short, func(name string) (shortage, bool) {
+	shortages := mapParallel(short, func(name string) (_ shortage, keep bool) {
 		state, wasShort := before[name]
 		if !wasShort {
 			state.since = v.started
@@ -75,7 +79,7 @@ func (v *viewBuilder) checkScalingGroups(ctx context.Context, before map[string]
 		return state, true
 	})
 	for name, state := range shortages {
-		group := v.groupOfScalingGroup(name, "")
+		group := v.groupOfScalingGroup(name)
 		group.CannotLaunch = state.isFailure
 		group.LaunchFailedAt = state.failedAt
 	}
@@ -85,6 +89,7 @@ func (v *viewBuilder) checkScalingGroups(ctx context.Context, before map[string]
 // isShortOfInstances reports whether a group is below its desired capacity. A Pending instance does not count,
 // because its launch can still fail.
 func isShortOfInstances(group *astypes.AutoScalingGroup) bool {
+	// A capacity in vCPUs or memory cannot be compared with instances, so only an empty group counts as short.
 	if group.DesiredCapacityType != nil && *group.DesiredCapacityType != "units" {
 		return len(activeMembers(group)) == 0 && aws.ToInt32(group.DesiredCapacity) > 0
 	}
@@ -154,6 +159,7 @@ func (v *viewBuilder) checkClaim(claim claimSummary) {
 		return
 	}
 	group := v.group(watch.NodePool, claim.pool)
+	// "AwaitingReconciliation" means that Karpenter has not tried yet.
 	if claim.launched.Status != "" && claim.launched.Reason != "AwaitingReconciliation" {
 		v.noteFailedLaunch(group, latestTime(claim.createdAt, claim.launched.Since))
 	}

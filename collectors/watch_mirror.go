@@ -92,7 +92,7 @@ func (prelistedSource) IsWatchListSemanticsUnSupported() bool { return true }
 
 // startReflector runs a reflector until its first failure. The next poll then lists again, and reports what is wrong.
 func (m *mirror[Whole, Kept]) startReflector(ctx context.Context, listed []*trimmedObject[Kept], version string) {
-	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.Logger{}))
+	ctx, stop := context.WithCancel(klog.NewContext(ctx, klog.Logger{})) // The empty logger silences client-go.
 	run := &reflectorRun{store: kubecache.NewStore(kubecache.MetaNamespaceKeyFunc), stop: stop}
 	m.run = run
 	list := &internalversion.List{
@@ -127,6 +127,7 @@ func (m *mirror[Whole, Kept]) watch(
 		"resourceVersion":     {options.ResourceVersion},
 		"timeoutSeconds":      {fmt.Sprint(*options.TimeoutSeconds)},
 	}
+	// The server ends the watch after TimeoutSeconds. Our own limit comes a little later.
 	longest := time.Duration(*options.TimeoutSeconds)*time.Second + m.api.timing.call
 	events := make(chan kubewatch.Event)
 	opened := make(chan error, 2) // It receives nil if the watch opens, and errWatchEnded in any case.

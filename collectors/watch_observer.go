@@ -15,6 +15,9 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
+// This file holds the Observer, through which the watch command and "diagnose --watch" read a cluster. Look is the
+// cheap poll, and Capture the full read of one group.
+
 // watchRules are the Kubernetes rights that an Observer needs in addition to those of the sources.
 var watchRules = []kubeRule{canWatch(nodeResource), canWatch(nodeClaimResource)}
 
@@ -89,7 +92,7 @@ func Observe(ctx context.Context, config aws.Config, cluster string, options Opt
 	if err != nil {
 		return nil, err
 	}
-	if gaps := reader.gaps.sorted(); len(gaps) > 0 {
+	if gaps := reader.notRead.sorted(); len(gaps) > 0 {
 		return nil, errors.New("the " + gaps[0].Source + " could not be read: " + gaps[0].Reason)
 	}
 	return newObserver(reader, reader.target), nil

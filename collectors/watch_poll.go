@@ -19,8 +19,8 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
-// This file makes the few calls of one poll: the instances, the Auto Scaling groups, the nodes and Karpenter's
-// objects.
+// This file makes the few calls of one poll of the watch command: the instances, the Auto Scaling groups, the nodes
+// and Karpenter's objects.
 
 // poll holds what one call of Look has read.
 type poll struct {
@@ -42,6 +42,7 @@ type poll struct {
 // readAWS reads the target's instances and Auto Scaling groups.
 func (p *poll) readAWS(ctx context.Context) {
 	var groups []astypes.AutoScalingGroup
+	// untagged holds the Auto Scaling groups that must be asked for by name, and not by the cluster's tag.
 	var untagged []string
 	switch {
 	case p.target.Instance != "":
@@ -141,7 +142,7 @@ func (p *poll) troubles() map[watch.Part]string {
 		if err == nil {
 			return
 		}
-		gap := gapOf("", err)
+		gap := gapOf("", err) // This words the reason, the missing permission and a hint.
 		if gap.Permission != "" {
 			gap.Reason += "; it needs the permission " + gap.Permission
 		}
@@ -154,7 +155,7 @@ func (p *poll) troubles() map[watch.Part]string {
 	note(watch.Karpenter, "The watcher cannot see Karpenter's launches, because its objects cannot be read",
 		p.karpenterErr)
 	if p.nodeErr != nil {
-		delete(troubles, watch.Karpenter)
+		delete(troubles, watch.Karpenter) // The message about Kubernetes covers Karpenter's objects too.
 	}
 	return troubles
 }

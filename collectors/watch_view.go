@@ -15,15 +15,16 @@ import (
 	"eksjoin-doctor/internal/watch"
 )
 
-// This file sorts the instances of one poll into groups, and decides the state of each instance.
+// This file sorts the instances of one poll of the watch command into groups, and decides the state of each
+// instance. v.started is the time of that poll.
 
 // viewBuilder sorts one poll's instances into groups.
 type viewBuilder struct {
 	*poll
 	groups          map[watch.GroupID]*watch.Group
 	claimByInstance map[string]claimSummary
-	// previousOKAt is Observer.lastOKAt as the previous poll left it. lastOKAt is built anew, so that
-	// instances that no longer exist drop out.
+	// These two hold, by instance ID, the last time that the instance had a usable node or needed none.
+	// previousOKAt is from the previous poll. lastOKAt is built anew, so that instances that are gone drop out.
 	previousOKAt map[string]time.Time
 	lastOKAt     map[string]time.Time
 }
@@ -78,9 +79,12 @@ func (v *viewBuilder) group(kind watch.Kind, name string) *watch.Group {
 	return v.groups[id]
 }
 
-// groupOfScalingGroup returns the managed node group that owns an Auto Scaling group, or else that group
-// itself. The nodegroup argument is used only if the Auto Scaling group was not read.
-func (v *viewBuilder) groupOfScalingGroup(name, nodegroup string) *watch.Group {
+// groupOfScalingGroup returns the managed node group that owns an Auto Scaling group, or else that group itself.
+func (v *viewBuilder) groupOfScalingGroup(name string) *watch.Group { return v.groupByTags(name, nil) }
+
+// groupByTags is groupOfScalingGroup that goes by an instance's tags if the Auto Scaling group was not read.
+func (v *viewBuilder) groupByTags(name string, instanceTags []ec2types.Tag) *watch.Group {
+	nodegroup := decode.Tag(instanceTags, tagNodegroup)
 	if scaling := v.scalingGroups[name]; scaling != nil {
 		nodegroup = scalingTag(scaling, tagNodegroup)
 	}
@@ -95,7 +99,7 @@ func (v *viewBuilder) addInstances() {
 	// unlisted holds the members of Auto Scaling groups that are not in EC2's list.
 	unlisted := map[string]*watch.Group{}
 	for name, scaling := range v.scalingGroups {
-		group := v.groupOfScalingGroup(name, "")
+		group := v.groupOfScalingGroup(name)
 		for _, member := range activeMembers(scaling) {
 			unlisted[aws.ToString(member.InstanceId)] = group
 		}
@@ -108,11 +112,12 @@ func (v *viewBuilder) addInstances() {
 		delete(unlisted, id)
 		switch pool := cmp.Or(nodePoolNameOf(in), v.claimByInstance[id].pool); {
 		case v.target.Instance != "":
-			group = v.group("", id)
+			group = v.group("", id) // The one watched instance is a group of its own, with no kind.
 		case group != nil: // It is an active member of an Auto Scaling group.
 		case scalingName != "":
-			group = v.groupOfScalingGroup(scalingName, decode.Tag(in.Tags, tagNodegroup))
-			inService = v.scalingErr != nil // Its group was read, and does not list it as active.
+			group = v.groupByTags(scalingName, in.Tags)
+			// If the groups were read, none lists this instance as active. If not, it may well be in service.
+			inService = v.scalingErr != nil
 		case pool != "":
 			group = v.group(watch.NodePool, pool)
 			inService = !v.claimByInstance[id].deleting
@@ -141,7 +146,7 @@ func (v *viewBuilder) member(in ec2types.Instance, inService bool) watch.Member 
 		LaunchedAt:     instance.LaunchedAt,
 		LaunchSettings: instance.Image + " " + claim.classHash,
 	}
-	// Karpenter's launch templates are left out of the recipe, because it replaces them all the time.
+	// Karpenter's launch templates are left out of the launch settings, because it replaces them all the time.
 	if nodePoolNameOf(in) == "" {
 		member.LaunchSettings += instance.Template + " " + instance.TemplateVersion
 	}
@@ -150,6 +155,7 @@ func (v *viewBuilder) member(in ec2types.Instance, inService bool) watch.Member 
 		node = listed.Evidence()
 	}
 	okAt := v.previousOKAt[member.ID]
+	graceStart := latestTime(okAt, v.unusableSince(member.LaunchedAt, node))
 	switch {
 	case !inService || instance.Gone() || isStoppedOrStopping(instance.State):
 		member.State = watch.Away
@@ -160,7 +166,7 @@ func (v *viewBuilder) member(in ec2types.Instance, inService bool) watch.Member 
 	case isUsable(node) && !claim.uninitialized:
 		member.State = watch.Usable
 		okAt = v.started
-	case v.started.Sub(latestTime(okAt, v.unusableSince(member.LaunchedAt, node))) < v.options.Grace:
+	case v.started.Sub(graceStart) < v.options.Grace:
 		member.State = watch.Joining
 	default:
 		member.State = watch.Failing
@@ -183,7 +189,7 @@ func (v *viewBuilder) unusableSince(launchedAt time.Time, node *evidence.Node) t
 		return launchedAt
 	case node.IsReady():
 		return latestTime(launchedAt, node.CreatedAt, node.Ready.Since)
-	case node.Ready.Since.Sub(launchedAt) > v.options.Grace:
+	case node.Ready.Since.Sub(launchedAt) > v.options.Grace: // It became NotReady long after its launch.
 		return node.Ready.Since
 	}
 	return launchedAt
