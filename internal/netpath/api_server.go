@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file traces the path to the cluster's API server, through its private or its public endpoint.
+// This file traces the path to the cluster's API server, through its private or its public endpoint. A way is the
+// list of hops to one of the server's addresses.
 
 // APIServer names the cluster's endpoint as a destination.
 const APIServer = evidence.APIServer
@@ -30,7 +31,7 @@ func ToAPI(cluster *evidence.Cluster, node Origin) Path {
 	}
 	if !access.Private {
 		path.Hops = t.toPublicAPI(access)
-		path, _ = t.followDNS(path)
+		path, _ = t.followDNS(path) // The account's own DNS may give the name another address.
 		return t.allowForIPv6(cluster, path, (*tracer).toIPv6Internet)
 	}
 	path.Hops = t.toPrivateAPI(access)

@@ -26,7 +26,7 @@ func whoAnswers(vpc *evidence.VPC, service string) (*evidence.Zone, *evidence.Re
 		return nil, nil
 	}
 	var zone *evidence.Zone
-	zoneLabels := -1
+	zoneLabels := -1 // So that even the root domain, with no labels, wins.
 	for _, candidate := range vpc.Zones.Value {
 		if slices.Contains(candidate.Services, service) && labelCount(candidate.Domain) > zoneLabels {
 			zone = &candidate
@@ -44,7 +44,7 @@ func whoAnswers(vpc *evidence.VPC, service string) (*evidence.Zone, *evidence.Re
 	switch {
 	case rule != nil && rule.Forwards && ruleLabels >= zoneLabels:
 		return nil, rule
-	case zone != nil && !zone.OfService:
+	case zone != nil && !zone.OfService: // A zone that AWS made for a VPC endpoint counts as AWS's own answer.
 		return zone, nil
 	}
 	return nil, nil
@@ -72,7 +72,7 @@ func (t *tracer) followDNS(usual Path) (Path, answerSource) {
 		return startingWith(forwardingRuleHop(rule)), unknownAnswer
 	case zone != nil:
 		path := Path{To: usual.To, Hops: t.followZone(*zone, usual.To)}
-		if _, hasRecords := zone.Answers[usual.To]; !hasRecords {
+		if _, wasRead := zone.Answers[usual.To]; !wasRead {
 			return startingWith(path.Hops[0]), unknownAnswer
 		}
 		if !t.vpc.ResolverRules.Known {
@@ -140,12 +140,13 @@ func (t *tracer) toZoneAddress(zone Hop, domain string, address netip.Addr) []Ho
 	switch kind := kindOf(target); {
 	case isUncertain, kind == "local":
 		return []Hop{zone}
-	case kind == "tgw":
+	case kind == "tgw": // A transit gateway.
 		hops, _ := t.throughTransit(target, to)
 		return append(hops, zone)
-	case kind != "" && kind != "igw":
+	case kind != "" && kind != "igw": // Such as a peering connection or a firewall, whose rules we do not read.
 		return []Hop{opaqueHop(target), zone}
 	}
+	// There is no route, or only one to an internet gateway, which cannot reach a private address.
 	zone.Status = Blocked
 	zone.Obstacle = StaleRecord
 	zone.Note = "the VPC has no route to " + address.String()

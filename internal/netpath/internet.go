@@ -26,16 +26,16 @@ func (t *tracer) toInternet() (hops []Hop, sources []netip.Addr) {
 	var throughGateway []Hop
 	switch kindOf(gateway) {
 	case "": // The route's target is not known.
-	case "igw":
+	case "igw": // An internet gateway, with no NAT gateway before it.
 		throughGateway = append(t.publicAccessHops(nil), t.internetGatewayHop(gateway))
 		if t.node.PublicAddress.IsValid() {
 			sources = []netip.Addr{t.node.PublicAddress}
 		}
 	case "nat":
 		throughGateway, sources = t.throughNAT(gateway, route.Name)
-	case "tgw":
+	case "tgw": // A transit gateway.
 		throughGateway, sources = t.transitToInternet(gateway)
-	default:
+	default: // Such as a firewall, whose rules we do not read.
 		throughGateway = []Hop{opaqueHop(gateway)}
 	}
 	hops = []Hop{
@@ -137,7 +137,7 @@ func (t *tracer) throughNAT(id, tableID string) ([]Hop, []netip.Addr) {
 	case route.Status == Blocked:
 		route.Obstacle = DeadRoute
 		return append(hops, route), nil
-	case gateway == "":
+	case gateway == "": // It is not known where its subnet routes to.
 		return append(hops, route), nat.PublicAddresses
 	case gateway == id:
 		deadEnd.Note = "its own subnet routes back to it"
@@ -168,7 +168,8 @@ func WorkingNAT(vpc *evidence.VPC, subnet string) (string, bool) {
 		return "", false
 	}
 	for _, nat := range vpc.NATGateways.Value {
-		hops, publicAddresses := t.throughNAT(nat.ID, "")
+		const anyRouteTable = "" // The ID is used only to describe a blocked hop.
+		hops, publicAddresses := t.throughNAT(nat.ID, anyRouteTable)
 		if len(publicAddresses) > 0 && statusOf(hops) != Blocked {
 			return nat.ID, true
 		}

@@ -7,6 +7,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file traces paths over IPv6, for the nodes of an IPv6 cluster.
+
 // APIServerIPv6 is the destination for the control plane's IPv6 addresses. In an IPv6 cluster, aws-node and
 // all other pods reach the API server at those addresses.
 const APIServerIPv6 = "API server over IPv6"

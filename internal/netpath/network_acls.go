@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file checks one direction of a subnet's network ACL. An ACL keeps no state, so a request and its replies
+// must each be allowed.
+
 // defaultRule is the number that EC2 gives the final rule, which denies everything.
 const defaultRule = 32767
 
@@ -45,6 +48,7 @@ func (t *tracer) aclHop(subnet string, way direction, other peer, ports evidence
 	deciding := evidence.ACLRule{Number: defaultRule}
 	var allowsSome, deniesSome bool
 	for _, rule := range rules {
+		// A rule covers none, some or all of the addresses, and likewise of the ports. The lesser counts.
 		covered := min(other.coveredBy(rule.CIDR), portsCoveredBy(ports, rule.Ports))
 		if covered == coversAll {
 			deciding = rule

@@ -10,10 +10,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Status returns the status of the worst hop.
+// Status says whether a hop, or a whole path, lets the traffic through.
 type Status string
-
-func statusOf(hops []Hop) Status { return Path{Hops: hops}.Status() }
 
 // The statuses.
 const (
@@ -123,6 +121,9 @@ func (p Path) Status() Status {
 	return Open
 }
 
+// statusOf returns the status of the worst hop.
+func statusOf(hops []Hop) Status { return Path{Hops: hops}.Status() }
+
 // withUncertainBlocks turns each blocked hop into an unknown one, because the traffic may take another way.
 func (p Path) withUncertainBlocks(why string) Path {
 	hops := slices.Clone(p.Hops)
@@ -167,7 +168,8 @@ func opaqueHop(target string) Hop {
 	return Hop{Name: target, Status: Unknown, Note: "the path cannot be followed past here"}
 }
 
-// bestWay returns the way with the best status, because a client tries each address of a name.
+// bestWay returns the way with the best status, because a client tries each address of a name. A way is a
+// list of hops, and there must be at least one way.
 func bestWay(ways [][]Hop) []Hop {
 	for _, status := range []Status{Open, Unknown} {
 		if way, ok := find(ways, func(hops []Hop) bool { return statusOf(hops) == status }); ok {

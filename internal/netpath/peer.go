@@ -6,9 +6,10 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file says how much of the traffic to or from a peer a rule applies to.
+// This file describes a peer, which is the other end of a connection, and says how much of the traffic to or from
+// it a rule applies to.
 
-// direction reports whether traffic enters or leaves a network interface or a subnet.
+// direction says whether traffic enters or leaves a network interface or a subnet.
 type direction string
 
 // preposition is the word that goes before the peer.
@@ -51,6 +52,12 @@ func (p peer) String() string {
 // coverage is how much of some traffic a rule applies to. A greater value covers more.
 type coverage int
 
+const (
+	coversNone coverage = iota
+	coversSome
+	coversAll
+)
+
 // isPrivateRange reports whether a range certainly holds no public address.
 func isPrivateRange(cidr netip.Prefix) bool {
 	const widestPrivateRange = 8 // 10.0.0.0/8
@@ -58,12 +65,6 @@ func isPrivateRange(cidr netip.Prefix) bool {
 	isPrivate := address.IsPrivate() || address.IsLinkLocalUnicast() || carrierGradeNAT.Contains(address)
 	return isPrivate && cidr.Bits() >= widestPrivateRange
 }
-
-const (
-	coversNone coverage = iota
-	coversSome
-	coversAll
-)
 
 var carrierGradeNAT = netip.MustParsePrefix("100.64.0.0/10")
 
@@ -74,11 +75,11 @@ func (p peer) coveredBy(cidr netip.Prefix) coverage {
 	switch {
 	case !cidr.IsValid(), cidr.Addr().Is6() != isIPv6:
 		return coversNone
-	case cidr.Bits() == 0:
+	case cidr.Bits() == 0: // 0.0.0.0/0 or ::/0
 		return coversAll
 	case isPublic && isPrivateRange(cidr):
 		return coversNone
-	case isPublic:
+	case isPublic: // We do not know which public address it is, so it may be in the range.
 		return coversSome
 	case !cidr.Overlaps(p.cidr):
 		return coversNone

@@ -7,12 +7,14 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// publicAccessHops checks VPC Block Public Access for traffic that leaves through the NAT gateway. If nat is
-// nil, the traffic goes straight from the node to an internet gateway. It returns no hop if the block does not
-// apply.
+// This file checks VPC Block Public Access, an account setting that closes internet gateways. Its bidirectional
+// mode blocks all traffic. Its ingress mode lets a NAT gateway's traffic out, but not that of a node with its own
+// public address. An exclusion exempts a VPC or a subnet, either in both directions or egress-only.
+
+// publicAccessHops returns the hop for Block Public Access, or no hop if the block does not apply. nat is the NAT
+// gateway through which the traffic leaves, or nil if it goes straight from the node to an internet gateway.
 //
-// AWS does not document whether a subnet's mode already takes exclusions into account, so they are checked
-// too.
+// AWS does not document whether a subnet's mode already takes exclusions into account, so they are checked too.
 func (t *tracer) publicAccessHops(nat *evidence.NATGateway) []Hop {
 	mode := t.subnet.PublicAccessBlock
 	// toExclude is the resource that would need an exclusion.
@@ -30,15 +32,21 @@ func (t *tracer) publicAccessHops(nat *evidence.NATGateway) []Hop {
 		return nil
 	}
 
+	isRegionalNAT := toExclude == t.vpc.ID
 	var isExcluded, isEgressOnly, mayBeExcluded bool
 	for _, exclusion := range t.vpc.Exclusions.Value {
 		covers := exclusion.Resource == t.vpc.ID || exclusion.Resource == toExclude
+		// An egress-only exclusion is certain to work only for a NAT gateway.
+		modeIsEnough := throughNAT || !exclusion.EgressOnly
+		isOfNodeSubnet := exclusion.Resource == t.subnet.ID
 		switch {
-		case covers && (throughNAT || !exclusion.EgressOnly):
+		case covers && modeIsEnough:
 			isExcluded = true
 		case covers:
 			isEgressOnly = true
-		case exclusion.Resource == t.subnet.ID, toExclude == t.vpc.ID:
+		case isOfNodeSubnet, isRegionalNAT:
+			// The exclusion is for a subnet that the NAT gateway is not in. It may still help if that is the
+			// node's own subnet, or if the gateway is regional and so in no subnet.
 			mayBeExcluded = true
 		}
 	}

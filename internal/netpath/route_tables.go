@@ -31,8 +31,7 @@ type routeMatch struct {
 	isUncertain bool
 }
 
-// routeTo returns the most specific route that covers all of a range. It is unsure where a prefix
-// list, or a route to a part of the range, may take the traffic elsewhere.
+// routeTo looks up a range in the routes of one table.
 func routeTo(routes []evidence.Route, to netip.Prefix) routeMatch {
 	var match routeMatch
 	for _, route := range routes {

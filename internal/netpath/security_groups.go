@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file checks security groups. They keep state, so only the request needs a rule, and not its replies. A peer
+// is one end of the connection.
+
 // securityGroupHop checks whether any of the owner's security groups allows HTTPS to or from the other peer.
 func (t *tracer) securityGroupHop(owner peer, way direction, other peer) Hop {
 	ids := owner.groups
@@ -19,7 +22,7 @@ func (t *tracer) securityGroupHop(owner peer, way direction, other peer) Hop {
 	rules, foundAll := t.httpsRules(ids, way)
 	allowed := coversNone
 	if !foundAll {
-		allowed = coversSome
+		allowed = coversSome // A group that was not found may allow the traffic.
 	}
 	for _, rule := range rules {
 		allowed = max(allowed, t.ruleCoverage(rule, other))

@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file traces the path to an AWS service, through a VPC endpoint or over the internet.
+// This file traces the path to an AWS service, through a VPC endpoint or over the internet. A way is the list of
+// hops to one of the service's addresses.
 
 // ToService traces the path to an AWS service. The service has the name of its VPC endpoint, such as "ecr.dkr".
 func ToService(cluster *evidence.Cluster, node Origin, service string) Path {
@@ -36,11 +37,11 @@ func ToService(cluster *evidence.Cluster, node Origin, service string) Path {
 	path = t.allowForIPv6(cluster, path, (*tracer).toIPv6Internet)
 	endpointsAreHidden := !t.vpc.Endpoints.Known || t.vpc.Shared
 	switch {
-	case answer == zoneAnswer:
+	case answer == zoneAnswer: // A private hosted zone gives the address, and the path already leads there.
 		return path
 	case !hasEndpoint && endpointsAreHidden:
 		return path.withUncertainBlocks("the nodes may use a VPC endpoint that was not read")
-	case answer == awsAnswer:
+	case answer == awsAnswer: // The name certainly has AWS's own address.
 		return noteUnusedEndpoint(path, endpoints.withoutDNS, "no private hosted zone points to it")
 	}
 	return t.allowForCustomDNS(path, endpoints.withoutDNS, table)
@@ -109,6 +110,7 @@ func noteUnusedEndpoint(path Path, withoutDNS []evidence.Endpoint, why string) P
 
 // leavesVPC reports whether a route leads to another private network, or to a firewall on the way to one.
 func leavesVPC(route evidence.Route) bool {
+	// "igw" is an internet gateway, and "eigw" an egress-only one.
 	staysOrIsPublic := slices.Contains([]string{"local", "igw", "eigw", "nat"}, kindOf(route.Target))
 	return !route.Blackhole && !isGatewayEndpoint(route) && !staysOrIsPublic
 }
@@ -132,6 +134,7 @@ func endpointPolicyHop(endpoint evidence.Endpoint) Hop {
 		Resource: endpoint.ID,
 		Actions:  slices.Sorted(maps.Keys(endpoint.Decisions)),
 	}
+	// Decisions holds only the calls that are not certainly allowed. Undecided ones may still be.
 	isDenied := func(action string) bool { return endpoint.Decisions[action] != evidence.Undecided }
 	denied := lists.Keep(hop.Actions, isDenied)
 	if len(denied) == 0 {

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file holds the tracer, which follows HTTPS from one node hop by hop, and traces the way to an address in the
+// same VPC.
+
 // Origin describes the node at which the traffic starts.
 type Origin struct {
 	Subnet         string
@@ -85,6 +88,7 @@ func (t *tracer) withinVPC(nic networkInterface) []Hop {
 	if subnet.ID == t.subnet.ID {
 		return []Hop{out, in} // Network ACLs do not apply within a subnet.
 	}
+	// The request leaves the node's subnet and enters the other. The replies come back the same way.
 	return []Hop{
 		out,
 		t.aclHop(t.subnet.ID, outbound, target, httpsPort),

@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file traces the way through a transit gateway, and through the egress VPC behind it.
+// This file traces the way through a transit gateway, and through the egress VPC behind it, from which the traffic
+// reaches the internet. The near attachment is that of the node's VPC, and the far one is where the traffic leaves
+// the gateway.
 
 // otherAccountHop is a hop that only another account can read.
 func otherAccountHop(name, account string) Hop {
@@ -17,7 +19,8 @@ func otherAccountHop(name, account string) Hop {
 	return Hop{Name: name, Status: Unknown, Owner: account, Note: note}
 }
 
-// regularZone matches an Availability Zone. A Local Zone reaches a transit gateway through its parent zone.
+// regularZone matches an Availability Zone, such as "us-west-2a", and not a Local Zone, such as
+// "us-west-2-lax-1a". A Local Zone reaches a transit gateway through its parent zone.
 var regularZone = regexp.MustCompile(`^[a-z]+(?:-[a-z]+)+-\d+[a-z]$`)
 
 // throughTransit traces the way to a range through a transit gateway, and the way back. If neither is blocked,
@@ -36,7 +39,7 @@ func (t *tracer) throughTransit(id string, to netip.Prefix) ([]Hop, *evidence.At
 	case transit.Owner != "":
 		return append(hops, otherAccountHop(id, transit.Owner)), nil
 	}
-	forward, farID := transitRoute(transit, near, to, "")
+	forward, farID := transitRoute(transit, near, to, forRequests)
 	hops = append(hops, forward)
 	if forward.Status != Open {
 		return hops, nil
@@ -60,7 +63,8 @@ func (t *tracer) widenReturnRoute(hop *Hop, routes []evidence.Route) {
 	holdsSubnet := func(cidr netip.Prefix) bool { return cidr.Contains(t.subnet.CIDR.Addr()) }
 	vpcRange, found := find(t.nodeVPCRanges, holdsSubnet)
 	existing := routeTo(routes, t.subnet.CIDR).route
-	if hop.Peer != "" && found && existing.CIDR.Bits() <= vpcRange.Bits() {
+	isMissingRoute := hop.Peer != "" // Peer is the range that a fix must add a route for.
+	if isMissingRoute && found && existing.CIDR.Bits() <= vpcRange.Bits() {
 		hop.Peer = vpcRange.String()
 		hop.HasRoute = existing.CIDR == vpcRange
 	}
@@ -94,9 +98,11 @@ func (t *tracer) attachmentHop(near evidence.Attachment) Hop {
 	return hop
 }
 
+// forRequests is the nodeAttachment argument of transitRoute for traffic that comes from the node.
+const forRequests = ""
+
 // transitRoute looks up a range in the route table of the attachment "from", and returns the attachment that
-// the route leads to. For replies, nodeAttachment is the attachment that they must reach. For requests it is
-// empty.
+// the route leads to. For replies, nodeAttachment is the attachment that they must reach.
 func transitRoute(
 	transit evidence.Transit, from evidence.Attachment, to netip.Prefix, nodeAttachment string,
 ) (Hop, string) {
@@ -198,7 +204,7 @@ func hopBeyond(far evidence.Attachment) Hop {
 func (t *tracer) throughEgressVPC(entry, transit string) ([]Hop, []netip.Addr) {
 	route, gateway := t.defaultRoute(entry, "the transit gateway's subnet in the egress VPC "+t.vpc.ID)
 	switch kindOf(gateway) {
-	case "":
+	case "": // There is no working default route, or it is not known.
 		if route.Status == Blocked {
 			route.Obstacle = DeadRoute
 		}
