@@ -25,7 +25,7 @@ func badRequest(code, format string, args ...any) *awsError {
 	return &awsError{status: http.StatusBadRequest, code: code, message: fmt.Sprintf(format, args...)}
 }
 
-// request is a call to an AWS service.
+// request is a call to an AWS service. It embeds the World, which is all that the simulated account holds.
 type request struct {
 	*World
 	pager
@@ -58,7 +58,7 @@ var (
 		"cloudtrail":      trailHandlers,
 	}
 	// credentialScope finds the account, region and service in a signature. An assumed role's access key ends
-	// with the ID of its account.
+	// with the ID of its account, as in "Credential=SIMULATED111122223333/20250101/us-west-2/ec2/aws4_request".
 	credentialScope = regexp.MustCompile(`Credential=[A-Z]+(\d{12})?/\d+/([^/]+)/([^/]+)/`)
 )
 
@@ -121,7 +121,7 @@ func (a *Account) answer(req *request, fault Fault) ([]byte, *awsError) {
 	if failure := req.errorFor(fault); failure != nil {
 		return nil, failure
 	}
-	if fault == Nothing {
+	if fault == Nothing { // The call must succeed with an answer that has no fields.
 		return reply(req, empty{})
 	}
 	a.worldMu.RLock()
@@ -178,7 +178,7 @@ func (r *request) errorBody(failure *awsError) []byte {
 	return asJSON(map[string]string{"__type": failure.code, "message": failure.message})
 }
 
-// numberedValues returns the values of a query parameter that is numbered from 1.
+// numberedValues returns the values of a query parameter that is numbered from 1, such as "InstanceId.1".
 func (r *request) numberedValues(prefix string) (values []string) {
 	for n := 1; r.form.Has(prefix + "." + strconv.Itoa(n)); n++ {
 		values = append(values, r.form.Get(prefix+"."+strconv.Itoa(n)))

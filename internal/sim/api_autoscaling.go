@@ -10,13 +10,16 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file answers Auto Scaling's calls. A type whose name starts with "wire" is a part of the XML that AWS sends.
+
 var scalingHandlers = map[string]handler{
 	"DescribeAutoScalingGroups":    describeScalingGroups,
 	"DescribeScalingActivities":    describeActivities,
 	"DescribeLaunchConfigurations": describeLaunchConfigurations,
 }
 
-// scalingPage describes each group that has, or had, an Auto Scaling group.
+// scalingPage answers with a page of a list, under the given XML element. It calls describe for each group that
+// has, or had, an Auto Scaling group, and the list is all that describe returns.
 func scalingPage[T any](req *request, key string, describe func(*Group) []T) ([]byte, *awsError) {
 	var found []T
 	for _, cluster := range req.clustersHere() {
@@ -96,7 +99,7 @@ func (g *Group) describeScaling() wireScalingGroup {
 		described.Tags = append(described.Tags, wireScalingTag{Key: key, Value: g.tags[key], PropagateAtLaunch: true})
 	}
 	for _, instance := range g.Instances {
-		if instance.Lifecycle == "" {
+		if instance.Lifecycle == "" { // It was terminated, and has left the group.
 			continue
 		}
 		member := wireMember{

@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+// This file answers CloudTrail's LookupEvents from the changes that a test has put in the account's history.
+
 // Change is an event in CloudTrail's history.
 type Change struct {
 	At     time.Time
@@ -49,6 +51,7 @@ func lookUpEvents(req *request) ([]byte, *awsError) {
 		value := in.LookupAttributes[0].AttributeValue
 		matchesName := key == "EventName" && value == name
 		matchesResource := key == "ResourceName" && slices.Contains(change.Resources, value)
+		// A search by "ReadOnly" asks for all writes, and every change is one.
 		matches := key == "ReadOnly" || matchesName || matchesResource
 		at := change.At.Unix()
 		isInPeriod := in.StartTime <= float64(at) && float64(at) <= in.EndTime
@@ -65,6 +68,7 @@ func lookUpEvents(req *request) ([]byte, *awsError) {
 	return jsonPage(req, "Events", found, in.NextToken, "NextToken", 50)
 }
 
+// record returns the JSON text that CloudTrail keeps for the event.
 func (c Change) record(account string) string {
 	type identity struct {
 		Type    string                       `json:"type"`

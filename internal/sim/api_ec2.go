@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file answers EC2's calls about instances, launch templates and images.
+// This file answers EC2's calls about instances, launch templates and images. A type whose name starts with "wire"
+// is a part of the XML that AWS sends.
 
 var ec2Handlers = map[string]handler{
 	"DescribeInstances":                      describeInstances,
@@ -200,6 +201,7 @@ func getConsoleOutput(req *request) ([]byte, *awsError) {
 	var answer struct {
 		Output string `xml:"output,omitempty"`
 	}
+	// A terminated instance has only its saved output, and not the latest.
 	if instance.State != "terminated" || req.form.Get("Latest") != "true" {
 		answer.Output = base64Of(instance.console())
 	}
@@ -254,7 +256,7 @@ func (v *Version) describe() wireVersion {
 	data.Image = v.Image
 	data.KeyPair = v.KeyPair
 	data.SecurityGroup = v.SecurityGroup
-	if v.Profile != "" {
+	if v.Profile != "" { // The user's own template of a managed node group has no profile and no type.
 		data.Profile = &v.Profile
 		data.Type = instanceType
 	}

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file answers EKS's calls. A type whose name starts with "wire" is a part of the JSON that AWS sends, and
+// object(key, value) is a JSON object with one key.
+
 var eksHandlers = map[string]handler{
 	"ListClusters":                listClusters,
 	"DescribeCluster":             inCluster(describeCluster),
@@ -24,6 +27,8 @@ var eksHandlers = map[string]handler{
 }
 
 var (
+	// eksPath captures the cluster, the collection and the name in "/clusters/prod/node-groups/app". A path may end
+	// after any of them, or before the first.
 	eksPath = regexp.MustCompile(`^/clusters(?:/([^/]+))?(?:/([a-z-]+))?(?:/(.+))?$`)
 	// eksOperations holds the two operations of each collection in a path.
 	eksOperations = map[string]struct{ list, describe string }{

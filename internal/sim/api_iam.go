@@ -12,6 +12,9 @@ import (
 	"eksjoin-doctor/internal/awsname"
 )
 
+// This file answers IAM's calls about roles, instance profiles and OIDC providers, and stands in for IAM's policy
+// simulator. A type whose name starts with "wire" is a part of the XML that AWS sends.
+
 var iamHandlers = map[string]handler{
 	"GetRole":                  getRole,
 	"GetInstanceProfile":       getInstanceProfile,
@@ -92,7 +95,7 @@ func simulate(req *request) ([]byte, *awsError) {
 
 // evaluate is the simulator's result for one action. The account is the role's own.
 func (role *Role) evaluate(action, resource, account string) wireEvaluation {
-	verdict, isDenied := role.Verdicts[action]
+	verdict, isDenied := role.Verdicts[action] // Verdicts holds only the denied actions, each with its reason.
 	isException := verdict.AllowedOn != "" && strings.HasSuffix(resource, verdict.AllowedOn)
 	roleAllows := !isDenied || isException
 	isOwnResource := resource == "" || strings.Contains(resource, ":"+account+":")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 )
 
+// This file answers KMS's calls about keys, their policies and their grants.
+
 type keyInput struct{ KeyID, Marker string }
 
 // withKey makes a handler that first finds the request's key.
@@ -28,7 +30,7 @@ func describeKey(req *request, in keyInput, key *Key) ([]byte, *awsError) {
 }
 
 func getKeyPolicy(req *request, _ keyInput, key *Key) ([]byte, *awsError) {
-	if key.Owner != "" {
+	if key.Owner != "" { // KMS does not show a key's policy to another account.
 		return nil, req.accessDenied()
 	}
 	return reply(req, struct{ Policy string }{key.Policy})

@@ -8,6 +8,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file answers CloudWatch's search of the control plane's logs. The lines are made from what each instance did
+// when it started, which its Boot says.
+
 var logsHandlers = map[string]handler{"FilterLogEvents": filterLogEvents}
 
 // filterLogEvents ignores the filter pattern, so the caller must pick out its own lines.

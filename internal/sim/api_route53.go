@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
+// This file answers the calls of Route 53 and its Resolver, about private hosted zones and forwarding rules.
+
 // Zone is a private hosted zone of the account's own. Records holds an address by name.
 type Zone struct {
 	ID, Domain string
@@ -85,7 +87,7 @@ func listRecords(req *request) ([]byte, *awsError) {
 		for _, zone := range network.Zones {
 			if zone.ID == req.form.Get("id") {
 				answer.Records = lists.Convert(lists.SortedKeys(zone.Records), func(name string) record {
-					return record{
+					return record{ // Route 53 writes "*" in octal.
 						Name:  strings.ReplaceAll(name, "*", `\052`) + ".",
 						Type:  "A",
 						Value: zone.Records[name],
@@ -104,7 +106,7 @@ type resolverQuery struct {
 
 func listRuleAssociations(req *request) ([]byte, *awsError) {
 	in := jsonInput[resolverQuery](req)
-	ids := []string{"rslvr-autodefined-rr-internet-resolver"}
+	ids := []string{"rslvr-autodefined-rr-internet-resolver"} // Every VPC has this default rule.
 	for _, cluster := range req.clustersHere() {
 		if len(in.Filters) > 0 && slices.Contains(in.Filters[0].Values, cluster.Network.ID) {
 			for _, rule := range cluster.Network.ResolverRules {

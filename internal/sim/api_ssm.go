@@ -11,6 +11,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file answers SSM's calls. It runs no command: it works out which page of the node script's output is asked
+// for, and makes that page from the instance's simulated logs.
+
 var ssmHandlers = map[string]handler{
 	"DescribeInstanceInformation": describeAgents,
 	"SendCommand":                 sendCommand,
@@ -57,7 +60,7 @@ func describeAgents(req *request) ([]byte, *awsError) {
 	return jsonPage(req, "InstanceInformationList", agents, in.NextToken, "NextToken", 50)
 }
 
-// pageLine matches the line of either node script that sets the page.
+// pageLine matches the line of either node script that sets the page: page='2' or [string]$Page = '2'.
 var pageLine = regexp.MustCompile(`^(?:page=|\[string\]\$Page = ')'?([1-3])'$`)
 
 func sendCommand(req *request) ([]byte, *awsError) {
@@ -88,6 +91,7 @@ func sendCommand(req *request) ([]byte, *awsError) {
 			return nil, badRequest("UnsupportedPlatformType", message, id, instance.platform())
 		}
 	}
+	// An installed document gets the page as a parameter. AWS's own documents get a script that sets it.
 	sent.page, _ = strconv.Atoi(strings.Join(in.Parameters.Page, ""))
 	for _, line := range in.Parameters.Commands {
 		if match := pageLine.FindStringSubmatch(line); match != nil {
@@ -101,6 +105,7 @@ func sendCommand(req *request) ([]byte, *awsError) {
 	account.mu.Lock()
 	defer account.mu.Unlock()
 	account.commands = append(account.commands, sent)
+	// A command's ID is its index, padded to the 36 characters of a real ID.
 	return reply(req, object("Command", object("CommandId", fmt.Sprintf("%036d", len(account.commands)-1))))
 }
 

@@ -7,6 +7,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file answers EC2's calls about transit gateways. Each simulated gateway has two attachments: Home for the
+// cluster's VPC, and Out for the VPC that leads to the internet.
+
 func (r *request) transits() (transits []*Transit) {
 	for _, cluster := range r.clustersHere() {
 		if cluster.Network.Transit != nil {
@@ -28,6 +31,7 @@ type wireAttachment struct {
 	Subnets      []string `xml:"subnetIds>item"`
 }
 
+// describeAttachments makes the handler for either list. The key is the list's XML element.
 func describeAttachments(key string) handler {
 	return func(req *request) ([]byte, *awsError) {
 		filters := req.filters()

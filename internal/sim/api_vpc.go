@@ -311,7 +311,7 @@ func describeInterfaces(req *request) ([]byte, *awsError) {
 		Group   string     `xml:"groupSet>item>groupId"`
 	}
 	network := req.clusterOfVPC().Network
-	subnets := network.Subnets[:min(2, len(network.Subnets))]
+	subnets := network.Subnets[:min(2, len(network.Subnets))] // The first two are the private subnets.
 	return ec2Page(req, "networkInterfaceSet", lists.Convert(subnets, func(subnet evidence.Subnet) networkInterface {
 		firstUsable := subnet.CIDR.Addr().Next().Next().Next().Next() // AWS reserves the first four addresses.
 		return networkInterface{

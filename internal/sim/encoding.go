@@ -63,7 +63,8 @@ func pageOf[T any](pages pager, items []T, token string, limit int) (page []T, n
 	return append([]T{}, items[start:end]...), next
 }
 
-// jsonPage is a page under its key, with the next page's token under tokenKey.
+// jsonPage answers with at most limit items under the key, starting at the request's token. The next page's token
+// goes under tokenKey.
 func jsonPage[T any](req *request, key string, items []T, token, tokenKey string, limit int) ([]byte, *awsError) {
 	page, next := pageOf(req.pager, items, token, limit)
 	answer := map[string]json.RawMessage{key: asJSON(page)}
@@ -122,6 +123,9 @@ type xmlField struct {
 	Text    string `xml:",chardata"`
 }
 
+// xmlItem is an item of an XML list that holds a single element.
+type xmlItem struct{ Only xmlField }
+
 // xmlItemsWith returns an XML list item for each value, which holds that value in an element named by the key.
 func xmlItemsWith(key string, values ...string) []xmlItem {
 	return lists.Convert(values, func(value string) xmlItem {
@@ -137,8 +141,7 @@ func choose(condition bool, ifTrue, ifFalse string) string {
 	return ifFalse
 }
 
-type xmlItem struct{ Only xmlField }
-
 func base64Of(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
+// empty is an answer, or a part of one, with no fields.
 type empty struct{}

@@ -219,6 +219,7 @@ func (g *Group) Revise(userData string) (own, next *Version) {
 		KeyPair:       g.KeyPair,
 		MetadataOff:   g.MetadataOff,
 	}
+	// written is what the user wrote. In a managed node group, EKS launches a copy with its own additions.
 	written := launched
 	if g.Kind != evidence.SelfManaged {
 		written.Profile = ""
@@ -255,7 +256,7 @@ func (w *World) addVersion(earlier *Version, name string, version Version) *Vers
 func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance {
 	cluster := g.cluster
 	cluster.instanceCount++
-	subnet := cluster.Network.Subnets[len(g.Instances)%2]
+	subnet := cluster.Network.Subnets[len(g.Instances)%2] // The two private subnets take turns.
 	instance := &Instance{
 		ID:            cluster.world.ID("i"),
 		State:         "running",
@@ -292,7 +293,9 @@ func (g *Group) Launch(version *Version, boot Boot, age time.Duration) *Instance
 func nthAddress(subnet evidence.Subnet, n int) string {
 	const hostsPerBlock = 200
 	firstBlock := int(subnet.CIDR.Addr().As4()[2]) + 1
-	return fmt.Sprintf("10.20.%d.%d", firstBlock+(n/hostsPerBlock)%31, 20+n%hostsPerBlock)
+	const blocks = 31 // The first of the 32 is skipped.
+	const firstHost = 20
+	return fmt.Sprintf("10.20.%d.%d", firstBlock+(n/hostsPerBlock)%blocks, firstHost+n%hostsPerBlock)
 }
 
 // Note adds a scaling activity.

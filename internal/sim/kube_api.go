@@ -63,7 +63,8 @@ func (c *Cluster) listen() error {
 	return nil
 }
 
-// kubePath captures the resource, the object's name, and "/log" if a pod's log is asked for.
+// kubePath captures the resource, the object's name, and "/log" if a pod's log is asked for, as in
+// "/api/v1/namespaces/kube-system/pods/NAME/log".
 var kubePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:alpha1)?(?:/namespaces/[^/]+)?` +
 	`/([a-z0-9]+)(?:/([^/]+)(/log)?)?$`)
 
@@ -83,7 +84,7 @@ func (c *Cluster) answerKubernetes(in *http.Request) (status int, answer []byte)
 	if path == nil || in.Method != http.MethodGet {
 		return http.StatusNotFound, nil
 	}
-	plural := path[1] + path[3]
+	plural := path[1] + path[3] // Such as "nodes" or "pods/log".
 	name := path[2]
 	verb := "list"
 	if name != "" {

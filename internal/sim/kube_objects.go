@@ -10,7 +10,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file makes the Kubernetes objects that a cluster's groups and instances would have.
+// This file makes the Kubernetes objects that a cluster's groups and instances would have. An instance's Boot says
+// how far it got in joining, and object(key, value) is a JSON object with one key.
 
 // objectsByName holds the objects of one resource, in JSON.
 type objectsByName map[string]json.RawMessage
@@ -75,7 +76,7 @@ func (c *Cluster) kubeObjects(plural, fieldSelector string) (objects objectsByNa
 	default:
 		// Karpenter's resources exist only in a cluster that has a NodePool.
 		for _, group := range c.Groups {
-			if group.scalingGroup == "" {
+			if group.scalingGroup == "" { // Only a NodePool has no Auto Scaling group.
 				group.addPoolObjects(plural, objects)
 				installed = true
 			}
@@ -150,6 +151,7 @@ func (c *Cluster) controllerPods() objectsByName {
 	return objects
 }
 
+// registeredAt is when the node registers. The simulated kubelet log shows the same second.
 func (i *Instance) registeredAt() time.Time { return i.timeAfterLaunch(39) }
 
 // nameSuffix stands in for the five random characters at the end of a generated name.

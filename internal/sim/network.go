@@ -119,6 +119,8 @@ func (c *Cluster) LeaveByTransit() *Transit {
 		transit.Home.Table: {{CIDR: anyIPv4, Target: transit.Out.ID}},
 		transit.Out.Table:  {{CIDR: vpcRange, Target: transit.Home.ID}},
 	}
+	// The egress VPC gets a range of its own. In both VPCs, route table 0 is the private one and 1 the public one,
+	// and in each table route 0 is the local route and 1 the default route.
 	exitRange := netip.MustParsePrefix("10.250.0.0/16")
 	for i := range exit.Subnets {
 		exit.Subnets[i].CIDR = netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 250, byte(i), 0}), 24)

@@ -9,7 +9,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file writes an instance's logs, console output and node script facts from its Boot.
+// This file makes up an instance's logs and console output, and what the node script would say about the machine.
+// All of it follows from the instance's Boot. The small numbers are seconds after the launch.
 
 // Boot is what an instance did when it started. The zero value is a healthy join.
 type Boot struct {

@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file builds the account of each scenario. scenarios.go says in a sentence what is wrong in each.
+// This file builds the account of each scenario. Everything that is added starts healthy, and each function then
+// breaks what its scenario is about. A Boot states what the instances did when they started, because nothing is
+// really run. scenarios.go says in a sentence what is wrong in each scenario.
 
 func commandSplit(world *World) {
 	prod := world.Cluster("prod")
@@ -191,7 +193,7 @@ func noPullPermission(world *World) {
 		"pull access denied: authorization failed: no basic auth credentials"
 	app := world.Cluster("prod").Group("app", Spec{Kind: evidence.SelfManaged, Size: 2, Boot: Boot{PullError: failure}})
 	for _, action := range evidence.PullActions {
-		app.Role.Verdicts[action] = Verdict{}
+		app.Role.Verdicts[action] = Verdict{} // An empty verdict denies the action, because no policy allows it.
 	}
 }
 
@@ -288,6 +290,7 @@ var bootWithoutAWS = Boot{NoKubelet: true, NoSSM: true}
 
 func deletedNAT(world *World) {
 	prod := world.Cluster("prod")
+	// This replaces the default route of the nodes' route table.
 	prod.Network.RouteTables[0].Routes[1] = evidence.Route{CIDR: anyIPv4, Target: world.ID("nat"), Blackhole: true}
 	prod.Group("app", Spec{Kind: evidence.SelfManaged, Size: 2, Boot: bootWithoutAWS})
 }
@@ -336,7 +339,7 @@ func conditionalPolicies(world *World) {
 	verdicts["ecr:GetAuthorizationToken"] = Verdict{MissingContext: "aws:SourceVpc"}
 	verdicts["eks:DescribeCluster"] = Verdict{AllowedOn: ":cluster/prod"}
 	for _, action := range evidence.CNIActions {
-		verdicts[action] = Verdict{}
+		verdicts[action] = Verdict{} // The node role is denied these, but aws-node has a role of its own.
 	}
 }
 

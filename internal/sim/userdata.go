@@ -85,6 +85,7 @@ func (g *Group) withBootstrap(userText string) string {
 	}
 	spec := fmt.Sprintf(al2023Format, cluster.Name, cluster.Endpoint, cluster.CA, cluster.ServiceCIDR)
 	config := nodeConfigPart(spec + kubeletFlag(flags))
+	// Karpenter puts its NodeConfig after the user's parts, and EKS puts its own before them.
 	if g.Kind.IsKarpenter() {
 		return mime(userParts, config)
 	}

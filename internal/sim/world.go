@@ -11,6 +11,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file holds what a simulated account contains, and adds clusters, roles and AMIs to it.
+
 // World is all that an account holds. Whatever is added to it starts healthy.
 type World struct {
 	// Now is when the world was built. The times of its history are relative to that.
@@ -69,6 +71,7 @@ func newWorld(account *Account) *World {
 // ID returns the next ID of a kind, such as "sg".
 func (w *World) ID(kind string) string {
 	w.serial[kind]++
+	// It has 17 hex digits, like a real ID. The first is "sg-0a1b2c3d4e5f60001".
 	return fmt.Sprintf("%s-0a1b2c3d4e5f%05x", kind, 0x60000+w.serial[kind])
 }
 
@@ -98,7 +101,7 @@ type Role struct {
 	Verdicts  map[string]Verdict
 }
 
-// Verdict is why the simulator does not allow an action.
+// Verdict is why IAM's policy simulator does not allow an action. The zero Verdict means that no policy allows it.
 type Verdict struct {
 	// Explicit is true for a Deny statement, and false for a missing Allow.
 	Explicit bool
@@ -229,6 +232,7 @@ func (w *World) ClusterIn(account, region, name string) *Cluster {
 	return cluster
 }
 
+// dnsAddress returns the address of the cluster's DNS service, which ends in .10.
 func (c *Cluster) dnsAddress() string {
 	address := netip.MustParsePrefix(c.ServiceCIDR).Addr().As4()
 	address[3] = 10
