@@ -10,7 +10,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file opens, updates and closes alerts.
+// This file opens, updates and closes alerts. An alert stands for one cause in one group. Each member, which is an
+// instance of the group, has a signature: a digest of its launch settings and its first cause. A failing member
+// with a signature that an alert already has needs no new alert.
 
 const (
 	// maxSignatures limits how many signatures one alert remembers.
@@ -31,7 +33,7 @@ type alert struct {
 	Fingerprint string `json:"fingerprint"`
 	// Instances holds the IDs of the instances that fail now.
 	Instances map[string]bool `json:"instances"`
-	// Signatures holds those of the instances that have had this fault. See signaturesOf.
+	// Signatures holds those of the instances that have had this fault.
 	Signatures []string `json:"outlines,omitempty"`
 	// OfLaunch is true if the fault stops the group from launching.
 	OfLaunch bool `json:"ofLaunch,omitempty"`
@@ -53,7 +55,7 @@ func (w *Watcher) alertsOf(id GroupID) []*alert {
 	return lists.Keep(w.state().Alerts, func(a *alert) bool { return a.GroupKey == key })
 }
 
-// unexplained returns the suspects that no alert accounts for.
+// unexplained returns the members that seem to fail, and that no alert accounts for.
 func unexplained(group Group, alerts []*alert) []Member {
 	return lists.Keep(group.suspects(), func(m Member) bool {
 		return !slices.ContainsFunc(alerts, func(a *alert) bool { return a.Instances[m.ID] })
@@ -179,6 +181,7 @@ func (w *Watcher) closeRecoveredAlerts(view View) {
 		if alert.Silent && exists && !w.config.Judge.Suppressed(group.Name, alert.cause()) {
 			continue // The suppression has ended, so the group is diagnosed again.
 		}
+		// If Karpenter's objects cannot be read, a launch failure may only seem to be over.
 		mayBeHidden := alert.OfLaunch && view.Troubles[Karpenter] != ""
 		waitsForDiagnosis := len(unexplained(group, w.alertsOf(group.GroupID))) > 0
 		recovery := alert.update(group, view.At)

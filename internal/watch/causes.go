@@ -9,7 +9,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file decides which cause each failing instance has.
+// This file decides which cause each failing instance has. A member is an instance of a group, and a cause is an
+// error that the diagnosis found. Only a sample of the members have their logs read, so the others are matched to
+// those by their launch settings, such as the AMI and the template version.
 
 // fault is a cause, with what it explains.
 type fault struct {
@@ -24,7 +26,7 @@ func groupByCause(members []Member, sample []string, causes []Cause, fallback Ca
 	isSampled := func(member Member) bool { return slices.Contains(sample, member.ID) }
 	var faults []*fault
 	isAssigned := map[string]bool{}
-	faultByRecipe := map[string]*fault{}
+	faultBySettings := map[string]*fault{}
 	for _, cause := range causes {
 		isListed := setOf(cause.Instances)
 		affected := lists.Keep(members, func(member Member) bool {
@@ -39,20 +41,20 @@ func groupByCause(members []Member, sample []string, causes []Cause, fallback Ca
 		faults = append(faults, found)
 		for _, member := range affected {
 			isAssigned[member.ID] = true
-			faultByRecipe[member.LaunchSettings] = cmp.Or(faultByRecipe[member.LaunchSettings], found)
+			faultBySettings[member.LaunchSettings] = cmp.Or(faultBySettings[member.LaunchSettings], found)
 		}
 	}
 
-	// Each remaining member shares the fault of the sampled instance with the same recipe. If its recipe was
-	// not sampled, it waits for the group's next diagnosis.
+	// Each remaining member shares the fault of the sampled instance with the same launch settings. If there is
+	// no such instance, it waits for the group's next diagnosis.
 	unexplained := &fault{Cause: causeOfWholeGroup(causes, fallback)}
-	sampledRecipes := map[string]bool{}
+	sampledSettings := map[string]bool{}
 	for _, member := range lists.Keep(members, isSampled) {
-		sampledRecipes[member.LaunchSettings] = true
+		sampledSettings[member.LaunchSettings] = true
 	}
 	for _, member := range members {
-		if !isAssigned[member.ID] && sampledRecipes[member.LaunchSettings] {
-			shared := cmp.Or(faultByRecipe[member.LaunchSettings], unexplained)
+		if !isAssigned[member.ID] && sampledSettings[member.LaunchSettings] {
+			shared := cmp.Or(faultBySettings[member.LaunchSettings], unexplained)
 			shared.members = append(shared.members, member)
 		}
 	}
@@ -99,9 +101,9 @@ func stillFailing(members []Member, snapshot *evidence.Snapshot, causes []Cause)
 	return lists.Keep(members, func(m Member) bool { return failing[m.ID] })
 }
 
-// signaturesOf returns a signature for each member, by its ID. A signature is a digest of all that is known
-// about a failure before the node script runs: the instance's recipe and its first cause. Instances with the
-// same signature are taken to have the same fault.
+// signaturesOf returns a signature for each member, by its ID. A signature is a digest of all that is known about a
+// failure before the node script runs: the instance's launch settings and its first cause. Instances with the same
+// signature are taken to have the same fault.
 func signaturesOf(members []Member, causes []Cause) map[string]string {
 	firstCause := map[string]string{}
 	for _, cause := range slices.Backward(causes) {

@@ -47,7 +47,7 @@ func (w *Watcher) runDiagnosis(caller context.Context, job diagnosisJob) {
 	schedule.holdsNoNodes = errors.Is(err, errNoNodes)
 	switch {
 	case schedule.holdsNoNodes:
-		schedule.postpone(now.Add(maxDiagnosisGap))
+		schedule.postpone(now.Add(maxDiagnosisWait))
 	case err != nil:
 		schedule.failure = fmt.Sprintf("The group %s could not be diagnosed, and will be tried again: %s.",
 			job.group.Name, err)
@@ -98,6 +98,7 @@ func (w *Watcher) capture(ctx context.Context, request Request, job diagnosisJob
 		return nil, err
 	}
 	cluster := snapshot.Clusters[0]
+	// With no group in the snapshot, either an essential read failed, or the group does not run nodes.
 	if len(cluster.Groups) == 0 {
 		for _, gap := range cluster.Gaps {
 			if gap.Essential {
@@ -130,27 +131,28 @@ func holdsAny(snapshot *evidence.Snapshot, ids []string) bool {
 	})
 }
 
-// sampleOf chooses the instances whose logs are read. It takes one of each recipe first. It prefers instances
-// on which the script has not run yet, and then the newest, which will exist the longest.
+// sampleOf chooses the instances whose logs are read. It first takes one for each kind of launch settings. It
+// prefers instances on which the script has not run yet, and then the newest, which will exist the longest.
 func (w *Watcher) sampleOf(members []Member) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	scripted := w.state().Scripted
 	members = slices.Clone(members)
 	slices.SortStableFunc(members, func(a, b Member) int {
+		// The time is zero, and so sorts first, for an instance on which the script has never run.
 		return cmp.Or(scripted[a.ID].Compare(scripted[b.ID]), b.LaunchedAt.Compare(a.LaunchedAt))
 	})
-	var firstOfRecipe, rest []Member
+	var firstWithSettings, rest []Member
 	seen := map[string]bool{}
 	for _, member := range members {
 		if seen[member.LaunchSettings] {
 			rest = append(rest, member)
 		} else {
-			firstOfRecipe = append(firstOfRecipe, member)
+			firstWithSettings = append(firstWithSettings, member)
 		}
 		seen[member.LaunchSettings] = true
 	}
-	ordered := slices.Concat(firstOfRecipe, rest)
+	ordered := slices.Concat(firstWithSettings, rest)
 	return idsOf(ordered[:min(len(ordered), sampleSize)])
 }
 

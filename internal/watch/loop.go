@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+// This file holds the polling loop. A View is what one poll shows of a cluster.
+
 // Clock gives the time, and waits. Its zero value is the real clock.
 type Clock struct {
 	Now   func() time.Time

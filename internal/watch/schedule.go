@@ -27,8 +27,8 @@ type groupSchedule struct {
 // The shortest and the longest wait between two diagnoses of one group. The shortest leaves two tries between
 // the end of the default grace period and the time when Karpenter deletes the instance.
 const (
-	minDiagnosisGap = 2 * time.Minute
-	maxDiagnosisGap = 32 * time.Minute
+	minDiagnosisWait = 2 * time.Minute
+	maxDiagnosisWait = 32 * time.Minute
 )
 
 // diagnosisJob is a group that is due for a diagnosis.
@@ -45,7 +45,7 @@ func (w *Watcher) dueDiagnoses(view View) []diagnosisJob {
 	var withInstances, others []diagnosisJob
 	for _, group := range view.Groups {
 		if len(group.suspects()) == 0 && !group.CannotLaunch {
-			if view.ShowsNodes() {
+			if view.ShowsNodes() { // The group is known to be healthy, so its next failure is diagnosed at once.
 				delete(w.schedules, group.GroupID)
 			}
 			continue
@@ -56,6 +56,7 @@ func (w *Watcher) dueDiagnoses(view View) []diagnosisJob {
 		job := diagnosisJob{group: group, schedule: w.schedules[group.GroupID]}
 		if !view.At.Before(job.schedule.instancesDueAt) {
 			job.members = lists.Keep(unexplained(group, w.alertsOf(group.GroupID)), func(m Member) bool {
+				// An Overdue instance only seems to fail, because its node cannot be read. It is diagnosed once.
 				return !m.Overdue || m.LaunchedAt.After(job.schedule.diagnosedUpTo)
 			})
 		}
@@ -78,7 +79,7 @@ func (s *groupSchedule) postpone(until time.Time) {
 // recordDiagnosis sets the next times after a job has succeeded.
 func (s *groupSchedule) recordDiagnosis(job diagnosisJob, now time.Time) {
 	if len(job.members) > 0 {
-		s.instancesDueAt = now.Add(minDiagnosisGap)
+		s.instancesDueAt = now.Add(minDiagnosisWait)
 	}
 	for _, member := range job.members {
 		if member.Overdue && member.LaunchedAt.After(s.diagnosedUpTo) {
@@ -86,7 +87,7 @@ func (s *groupSchedule) recordDiagnosis(job diagnosisJob, now time.Time) {
 		}
 	}
 	if job.group.CannotLaunch {
-		s.launchWait = min(max(2*s.launchWait, minDiagnosisGap), maxDiagnosisGap)
+		s.launchWait = min(max(2*s.launchWait, minDiagnosisWait), maxDiagnosisWait)
 		s.launchDueAt = now.Add(s.launchWait)
 	}
 }

@@ -28,7 +28,7 @@ const (
 	timeInNameLayout = "20060102T150405Z"
 )
 
-// bundleName matches the names that the watcher gives. They sort by age.
+// bundleName matches the names that the watcher gives: "watch-TIME-RULE-FINGERPRINT.zip". They sort by age.
 var bundleName = regexp.MustCompile(`^watch-\d{8}T\d{6}Z-[a-z0-9-]+-[0-9a-f]{16}\.zip$`)
 
 // state is what the watcher remembers across a restart. It does not list the bundles, so losing it loses none
@@ -75,7 +75,7 @@ func OpenStore(dir string, limit int64, cluster string, say func(string)) (*Stor
 	if err := store.flush(say); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		return nil, fmt.Errorf("the bundle folder %s cannot be written: %w", dir, err)
 	}
-	return store, store.makeRoom(0)
+	return store, store.makeRoom(keepNone)
 }
 
 func (s *Store) load(cluster string, say func(string)) error {
@@ -138,8 +138,14 @@ func (s *Store) save(pending pendingBundle) error {
 	if err := s.write(filepath.Join(s.dir, pending.name), pending.data); err != nil {
 		return err
 	}
-	return s.makeRoom(1)
+	return s.makeRoom(keepTheNewOne)
 }
+
+// How many of the newest bundles makeRoom keeps, even if they are over the limit.
+const (
+	keepNone      = 0
+	keepTheNewOne = 1
+)
 
 // makeRoom removes the oldest of the watcher's own bundles until the rest fit the limit. It always keeps the
 // newest keepNewest. A file that the user has renamed or changed is not the watcher's own.

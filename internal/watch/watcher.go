@@ -13,6 +13,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file holds the Watcher, with what it needs from its caller, and what it does after each poll.
+
 // Source reads one cluster.
 type Source interface {
 	// Look polls the state of every instance.
@@ -49,7 +51,7 @@ const (
 	Recovery EventKind = "recovery"
 )
 
-// Event is one line of the output. Its JSON fields are a promise.
+// Event is one line of the output. Other programs read it, so its JSON fields must not change.
 type Event struct {
 	Time        time.Time `json:"time"`
 	Event       EventKind `json:"event"`

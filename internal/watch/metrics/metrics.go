@@ -1,4 +1,4 @@
-// Package metrics serves a watcher's status to Prometheus and to health probes. It has no evidence to serve.
+// Package metrics serves a watcher's status to Prometheus and to health probes. It serves no logs and no user data.
 package metrics
 
 import (
@@ -92,7 +92,7 @@ func (s Server) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value),
 			append([]string{cluster}, labels...)...)
 	}
-	gauge(lastGoodPoll, max(0, status.LastGoodPoll.Unix()))
+	gauge(lastGoodPoll, max(0, status.LastGoodPoll.Unix())) // The zero time would be a negative number.
 	gauge(bundleBytes, status.BundleBytes)
 	for _, part := range watch.Parts {
 		var value int64
