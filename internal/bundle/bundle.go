@@ -26,7 +26,7 @@ type manifest struct {
 	CreatedAt     time.Time            `json:"createdAt"`
 	Purpose       evidence.Purpose     `json:"purpose"`
 	Targets       []target             `json:"targets"`
-	Gaps          []evidence.Gap       `json:"gaps"`
+	Gaps          []evidence.Gap       `json:"gaps"` // What could not be read.
 	Redactions    []evidence.Redaction `json:"redactions"`
 	Members       []member             `json:"members"`
 }

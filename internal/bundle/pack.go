@@ -19,7 +19,8 @@ import (
 
 // This file writes a bundle's zip file.
 
-// pack writes the reports, the plain copies, the snapshot and last the manifest, which lists the others.
+// pack writes the reports, plain text copies of the user data and the logs, the snapshot, and last the manifest,
+// which lists the others. reports holds the content of each report by its file name.
 func pack(
 	ctx context.Context, w io.Writer, snapshot *evidence.Snapshot, toolVersion string, reports map[string][]byte,
 ) error {

@@ -13,7 +13,7 @@ import (
 
 // This file adds user data and logs to a bundle as plain text files, for a reader who does not have the tool.
 
-// file is a member with its content.
+// file is one file of a bundle. Its source is the name under which findings cite its text.
 type file struct {
 	name, source string
 	data         []byte
@@ -60,6 +60,7 @@ func groupFiles(group evidence.Group) []file {
 			files = append(files, file{name: name, source: document.Source, data: []byte(document.Text)})
 		}
 	}
+	// Own is the launch template that the user wrote, and Next the one that the next instance gets.
 	if group.Own != nil {
 		addUserData("user-data.txt", group.Own.UserData)
 	}
@@ -73,6 +74,7 @@ func groupFiles(group evidence.Group) []file {
 		folder := safeName(cmp.Or(instance.ID, "node"))
 		addUserData(path.Join(folder, "user-data.txt"), instance.UserData)
 		for _, log := range instance.Logs {
+			// The source "/var/log/messages on i-0a1b2c3d" becomes the file "messages.log".
 			name, _, _ := strings.Cut(log.Source, " on ")
 			name = strings.TrimSuffix(safeName(name[strings.LastIndexAny(name, `/\`)+1:]), ".log")
 			files = append(files, file{name: path.Join(folder, name+".log"), source: log.Source, data: logText(log)})

@@ -14,6 +14,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file opens a bundle, and checks each of its files against the manifest that lists them.
+
 // The most bytes that are unpacked, so that a hostile zip file cannot fill the memory.
 const (
 	maxManifest = 16 << 20
@@ -97,6 +99,7 @@ func readSnapshot(files fs.FS, folder string, index manifest) (*evidence.Snapsho
 		if member.Name == snapshotName {
 			out = io.MultiWriter(sum, &text)
 		}
+		// One extra byte is read, so that a file that has grown gets the wrong checksum.
 		err := copyMember(out, files, path.Join(folder, member.Name), member.Size+1)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, damaged("%q is missing", member.Name)
