@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+// This file recognizes the host names of AWS services and of cluster endpoints, in every partition.
+
 // Patterns for use inside a regular expression. None has a group that captures.
 var (
 	ipv4Domain      = anyDomain(func(p Partition) string { return p.Domain })
@@ -16,25 +18,37 @@ var (
 	EndpointDomainPattern = `(?:eks\.` + ipv4Domain + `|` + dualStackDomain + `)`
 )
 
-// anyDomain returns a pattern for one domain of any partition. A longer domain comes before one that it starts
-// with, so that a search matches all of it.
+// anyDomain returns a pattern that matches the domain of any partition. A regular expression takes the first choice
+// that fits, so "amazonaws.com.cn" must come before "amazonaws.com", or a search would match only a part of it.
 func anyDomain(domain func(Partition) string) string {
 	domains := eachPartition(func(p Partition) string { return regexp.QuoteMeta(domain(p)) })
-	slices.Reverse(domains)
+	slices.Reverse(domains) // They were sorted, which puts a domain before the longer ones that start with it.
 	return `(?:` + strings.Join(domains, "|") + `)`
 }
 
 var (
-	// serviceHost captures the service. The region is optional, because a global host has none, and a script
-	// that could not learn its region leaves it empty. The length limit keeps out clusters' IDs, which have 32
-	// characters.
+	// serviceHost captures the service in hosts like these:
+	//
+	//	ec2.us-west-2.amazonaws.com
+	//	api.ecr.us-west-2.amazonaws.com
+	//	sts-fips.us-west-2.amazonaws.com
+	//	sts.amazonaws.com
+	//
+	// The region is optional, because a global host has none, and a script that could not learn its region leaves
+	// it empty. The limit of 31 characters keeps out the ID of a cluster, which has 32.
 	serviceHost = regexp.MustCompile(
 		`(?i)^(?:api\.)?([a-z0-9-]{1,31}?)(?:-fips)?\.(?:[a-z0-9-]*\.)?` + DomainPattern + `\.?$`)
-	// endpointHost captures the cluster's ID and its region.
+	// endpointHost captures the cluster's ID and its region in hosts like these:
+	//
+	//	ID.gr7.us-west-2.eks.amazonaws.com
+	//	ID.gr7.us-west-2.api.aws
+	//	ID.eks-cluster.us-west-2.api.aws
 	endpointHost = regexp.MustCompile(
 		`(?i)^(\w+)\.(?:\w+\.)?(?:eks-cluster\.)?([a-z]{2,4}(?:-[a-z]+)+-\d+)\.` + EndpointDomainPattern + `$`)
+	// inEKSDomain matches any host that ends like ".eks.amazonaws.com", or has ".eks-cluster." in it.
 	inEKSDomain = regexp.MustCompile(`(?i)\.eks\.` + ipv4Domain + `\.?$|\.eks-cluster\.`)
-	ecrHost     = regexp.MustCompile(`(?i)\.dkr[.-]ecr(?:-fips)?\.`)
+	// ecrHost matches "111122223333.dkr.ecr.us-west-2.amazonaws.com", and the "dkr-ecr" and "-fips" forms of it.
+	ecrHost = regexp.MustCompile(`(?i)\.dkr[.-]ecr(?:-fips)?\.`)
 )
 
 // ServiceOf returns the service whose API has this host, such as "ec2" or "eks-auth". It returns "" for any

@@ -16,7 +16,7 @@ const (
 var (
 	instanceID = regexp.MustCompile(`^` + InstanceIDPattern + `$`)
 
-	// PostedInstanceID finds a [PostedInstanceIDPattern] that is a word of a text.
+	// PostedInstanceID finds a [PostedInstanceIDPattern] as a whole word in a text.
 	PostedInstanceID = regexp.MustCompile(`\b` + PostedInstanceIDPattern + `\b`)
 )
 
@@ -31,7 +31,8 @@ func IsPostedInstanceID(text string) bool {
 // ClusterARN is the parts of an EKS cluster's ARN.
 type ClusterARN struct{ Partition, Region, Account, Name string }
 
-// clusterARN takes any text for a part, because a policy has wildcards there and a ticket has masks.
+// clusterARN takes any text for a part, because a policy has wildcards there, and people hide parts of an ARN
+// before they share it.
 var clusterARN = regexp.MustCompile(`^arn:([^:]*):eks:([^:]*):([^:]*):cluster/(.+)$`)
 
 // ParseClusterARN reports false for any other text, such as the ARN of a node group or an ECS cluster.

@@ -7,8 +7,9 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// osNames match an AMI type, a Karpenter family or alias, a vendor's AMI name or its SSM parameter,
-// and what a system calls itself.
+// osNames holds a pattern for each OS. For AL2023, for example, it matches an AMI type (AL2023_x86_64_STANDARD), a
+// Karpenter family or alias (al2023@latest), a vendor's AMI name (amazon-eks-node-al2023-...), its SSM parameter
+// (.../amazon-linux-2023/...), and what the system calls itself (Amazon Linux 2023).
 var osNames = []struct {
 	os      evidence.OS
 	pattern *regexp.Regexp
@@ -38,6 +39,7 @@ var vendorImage = regexp.MustCompile(`^(?:amazon-eks-|bottlerocket-aws-|Windows_
 // IsVendorsImage reports whether a name is that of a vendor's AMI or SSM parameter, and not a team's own.
 func IsVendorsImage(name string) bool { return vendorImage.MatchString(name) }
 
+// releaseDate matches the end of "1.31.0-20240625", "al2023@v20240625" and "EKS_Optimized-1.31-2024.06.25".
 var releaseDate = regexp.MustCompile(`[-@]v?(20\d\d)\.?(\d\d)\.?(\d\d)$`)
 
 // Release returns the date at the end of a release, an alias or an AMI's name, in the form "v20240625".

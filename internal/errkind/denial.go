@@ -23,10 +23,15 @@ const (
 )
 
 var (
+	// deniedAction matches "is not authorized to perform: ec2:DescribeInstances".
 	deniedAction = regexp.MustCompile(`to perform:? ([a-z0-9-]+:[A-Z]\w+)`)
-	namedAction  = regexp.MustCompile(`\b((?:ec2|ecr|eks|eks-auth|sts|iam|kms|s3|ssm):[A-Z]\w+)`)
+	// namedAction matches an action anywhere, such as "ecr:GetAuthorizationToken".
+	namedAction = regexp.MustCompile(`\b((?:ec2|ecr|eks|eks-auth|sts|iam|kms|s3|ssm):[A-Z]\w+)`)
+	// calledAction matches the Go SDK's "operation error EC2: DescribeInstances" (groups 1 and 2), and the CLI's
+	// "when calling the DescribeInstances operation" (group 3).
 	calledAction = regexp.MustCompile(`operation error (\w+): (\w+)|when calling the (\w+) operation`)
-	policyKind   = regexp.MustCompile(`(explicit deny in an?|because no) ([\w -]+? (?:policy|boundary))`)
+	// policyKind matches "explicit deny in a service control policy" and "because no identity-based policy".
+	policyKind = regexp.MustCompile(`(explicit deny in an?|because no) ([\w -]+? (?:policy|boundary))`)
 )
 
 // knownCalls holds the words with which old SDKs and the CLI refer to a call, without saying its service.

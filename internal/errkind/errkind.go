@@ -30,6 +30,7 @@ const (
 // Cause is the innermost error of a message. What the message does not say is empty.
 type Cause struct {
 	Kind Kind
+	// Peer is the kind of server that the program tried to reach.
 	Peer Peer
 	// Words is the part of the message that shows the kind.
 	Words string
@@ -57,6 +58,8 @@ func (c Cause) MayHeal() bool {
 func Of(message string) Cause {
 	var innermost *phrase
 	start := 0
+	// Each reports the known phrases from left to right. A later one wins, unless it is a vague wrapper, such as
+	// "timed out", that follows an exact phrase.
 	phraseSet.Each(message, func(word, offset int) {
 		found := &phrases[word]
 		if innermost == nil || innermost.isWrapper || !found.isWrapper {
@@ -80,6 +83,7 @@ func Of(message string) Cause {
 		}
 	default:
 		cause.readPeer(message, start)
+		// A 401 or a 403 means missing credentials only if it comes from a registry.
 		isHTTPStatus := innermost.text == unauthorized || innermost.text == forbidden
 		if isHTTPStatus && cause.Peer != Registry {
 			return Cause{}

@@ -6,11 +6,14 @@ import (
 	"eksjoin-doctor/internal/lex"
 )
 
+// This file reads which program or file a "not found" error is about.
+
 // readPath sets the program or file that is missing. The words that say so are at message[start:end].
 func (c *Cause) readPath(message string, start, end int) {
 	const lookAhead = 300
 	before := strings.TrimRight(message[:start], ": ")
 	after := strings.Fields(message[end:min(len(message), end+lookAhead)])
+	// Only the phrase "exec: executable " ends in a space.
 	pathFollowsWords := strings.HasSuffix(c.Words, " ") && len(after) > 0
 	isPythonError := len(after) > 1 && after[0] == ":" && strings.HasPrefix(after[1], "'")
 	switch {
@@ -32,10 +35,11 @@ func (c *Cause) readPath(message string, start, end int) {
 		c.Path = before[strings.LastIndexByte(before, ' ')+1:]
 	}
 	c.Path = strings.Trim(c.Path, `"'‘’\`)
+	// These words show that the missing file was to be run.
 	if lex.Contains(before, "fork/exec ", "spawning ", "locate executable ") {
 		c.Kind = MissingProgram
 	}
 	if c.Kind == MissingFile && !strings.Contains(c.Path, "/") {
-		c.Path = ""
+		c.Path = "" // Without a slash, it is probably just the last word before the error.
 	}
 }

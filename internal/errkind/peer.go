@@ -32,10 +32,12 @@ const (
 var (
 	// nodeServices are the APIs of AWS that a node may need.
 	nodeServices = []string{"ec2", "eks", "eks-auth", "ecr", "sts"}
-	// operation matches how AWS's SDKs and PowerShell tools refer to a call when they give no URL.
+	// operation matches how AWS's SDKs and PowerShell tools refer to a call when they give no URL, as
+	// in "operation error EC2: DescribeInstances" and "Get-EKSCluster".
 	operation = regexp.MustCompile(
 		`(?:operation error |Get-| from )(EC2|EKS|ECR|STS)|(Error describing (?:instance|cluster))`)
-	// namedHost matches how curl, wget, apt and Python refer to a host when they give no URL.
+	// namedHost matches how curl, wget, apt and Python refer to a host when they give no URL, as in
+	// "Could not resolve host: example.com" and "host='example.com'".
 	namedHost = regexp.MustCompile(
 		`(?i)(?:resolve host:?|resolve proxy:|resolving|resolve|address|connect to|host=) ?['‘"]?([\w-]+(?:\.[\w-]+)+)`)
 )
@@ -44,6 +46,7 @@ var (
 func (c *Cause) readPeer(message string, at int) {
 	before := message[:at]
 	host, path := hostOfError(message, at)
+	// Go says "dial tcp: lookup example.com on 10.0.0.2:53: ...".
 	if name, found := wordAfter(before, "lookup "); found && strings.Contains(before, "dial ") {
 		// The DNS query itself failed, for example by timing out. Either way, the name has no address.
 		c.Kind = NoSuchHost
@@ -100,7 +103,7 @@ func hostOfError(message string, at int) (host, path string) {
 func (c *Cause) readRemotePeer(message, path string) {
 	host := strings.ToLower(c.Host)
 	switch {
-	case strings.Contains(host, "starport-layer-bucket"):
+	case strings.Contains(host, "starport-layer-bucket"): // ECR keeps image layers in this bucket.
 		c.Peer = Registry
 		c.Service = "S3"
 	case awsname.IsECR(host):
@@ -159,7 +162,8 @@ func lastURL(text string) (host, path string) {
 		host = rest[:slash]
 		path = rest[slash:]
 	}
-	host = host[strings.LastIndexByte(host, '@')+1:]
+	host = host[strings.LastIndexByte(host, '@')+1:] // Drop any "user:password@".
+	// An IPv6 address is in brackets, as in "[fd00:ec2::254]:80".
 	if address, _, bracketed := strings.Cut(host, "]"); bracketed {
 		return strings.TrimPrefix(address, "["), path
 	}

@@ -17,8 +17,10 @@ import (
 type Cluster struct{ Name, Region, Profile string }
 
 var (
+	// eksctlName matches the name that eksctl gives a cluster in a kubeconfig: "prod.us-west-2.eksctl.io".
 	eksctlName = regexp.MustCompile(`^([\w-]+)\.([\w-]+)\.eksctl\.io$`)
-	eksServer  = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d)\.` + awsname.EndpointDomainPattern)
+	// eksServer captures the region in "https://ID.gr7.us-west-2.eks.amazonaws.com".
+	eksServer = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d)\.` + awsname.EndpointDomainPattern)
 )
 
 // Load reads the kubeconfig at the path or, if that is empty, the usual ones.
