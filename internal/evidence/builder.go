@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Builder merges facts about one cluster by their identity, in whatever order they come.
-// A pointer that it returns is valid until the next call.
+// Builder puts one cluster together from input files, which may come in any order and describe the same group more
+// than once. A pointer that it returns is valid until the next call.
 type Builder struct {
 	Cluster Cluster
 }
@@ -46,7 +46,7 @@ func (b *Builder) AddCluster(c Cluster) {
 	stored.Issues = append(stored.Issues, c.Issues...)
 }
 
-// AddGroup stores the description of a group, and keeps the facts about it that came from other files.
+// AddGroup stores the description of a group, and keeps what other files have shown about it.
 // A description without a Kind holds only health issues.
 func (b *Builder) AddGroup(g Group) {
 	stored := b.Group(g.Name)
@@ -83,6 +83,7 @@ func (b *Builder) ScalingGroup(name string) *Group {
 	if index < 0 {
 		index = len(groups)
 		b.Cluster.Groups = append(b.Cluster.Groups, Group{})
+		// The first group stays unnamed, so that Group can still match it to a node group of any name.
 		if index > 0 {
 			b.Cluster.Groups[index].Name = name
 		}

@@ -2,6 +2,9 @@ package evidence
 
 import "time"
 
+// This file holds a cluster, and the AWS resources that its groups share. A Fact is a value that may not have been
+// read, and a Gap says what could not be read, and why.
+
 // NoCluster is the [Gap.Source] that is recorded when an audit, or a shard of one, finds no cluster to check.
 const NoCluster = "clusters to audit"
 
@@ -64,9 +67,9 @@ type Cluster struct {
 
 	// IPv6 marks a planned IPv6 cluster, whose ServiceCIDR is not known until it exists. See [Cluster.IsIPv6].
 	IPv6 bool `json:"ipv6,omitempty"`
-	// Places holds, by address, where the source that came with a plan declares each resource and module.
+	// Places holds, by address, where the Terraform source files declare each resource and module.
 	Places map[string]Place `json:"places,omitempty"`
-	// Planned is nil unless the facts are from a Terraform plan or state.
+	// Planned is nil unless the cluster was read from a Terraform plan or state.
 	Planned *Planned `json:"planned,omitempty"`
 
 	Groups []Group `json:"groups"`

@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+// This file holds the texts that come from a node: its user data, its logs, and the state of its operating system.
+
 // Document is user data: decoded, redacted, and otherwise as written, line ends included.
 type Document struct {
 	// Source names it for a reader: a file's name, or "user data of lt-0a1b2c3d, version 4".
@@ -16,9 +18,9 @@ type Document struct {
 	// Lines holds the file's line for each line of Text, where that was put together from several places.
 	// It is a pointer so that documents can be compared.
 	Lines *[]int `json:"lines,omitempty"`
-	// Origin is set where the text was worked out from source.
+	// Origin is set if the text was worked out from source files, such as Terraform's.
 	Origin *Origin `json:"origin,omitempty"`
-	// Quoted says that the text is from a ticket or from source, and may not be what a node got.
+	// Quoted says that the text is from a support ticket or a source file, and may not be what a node got.
 	Quoted bool `json:"quoted,omitempty"`
 	// Merged says that the text already holds what EKS or Karpenter adds.
 	Merged bool `json:"merged,omitempty"`
@@ -121,5 +123,5 @@ type Probe struct {
 // NodeScriptPrefix starts the Source of a Machine that the node script described. Bundles store it.
 const NodeScriptPrefix = "node script on "
 
-// Origin is the instance or file that the facts came from, as the sources of its logs name it.
+// Origin is the instance or file that the machine was read from, written as in the Source of its logs.
 func (m *Machine) Origin() string { return strings.TrimPrefix(m.Source, NodeScriptPrefix) }

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// This file holds a group of nodes, with its launch templates and its instances. A Fact is a value that may not
+// have been read, and a Gap says what could not be read, and why.
+
 // OS is a node's operating system family.
 type OS string
 
@@ -17,6 +20,8 @@ const (
 	Windows      OS = "windows"
 )
 
+// bottlerocketVersion matches "bottlerocket@v1.26.1", "1.26.1-943d9a41", "...-x86_64-v1.26.1-943d9a41" and
+// ".../1.26.1/image_id".
 var bottlerocketVersion = regexp.MustCompile(`(?:^|@v?|-v|/)(\d+\.\d+\.\d+)(?:$|[-/])`)
 
 // BottlerocketVersionIn finds the release, as 1.26.1, in a Karpenter alias, a managed group's release
@@ -65,7 +70,7 @@ type Group struct {
 	OS   OS     `json:"os,omitempty"`
 	// Address is the group's Terraform resource address, or its manifest's file and name.
 	Address string `json:"address,omitempty"`
-	// Place is where source declares the group, and LabelPlaces each of its labels.
+	// Place is where a source file declares the group, and LabelPlaces each of its labels.
 	Place       Place            `json:"place,omitzero"`
 	LabelPlaces map[string]Place `json:"labelPlaces,omitempty"`
 	// Status is EKS's, such as CREATE_FAILED, or [StatusDeleted].

@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+// This file holds what the cluster's Kubernetes API showed. A Fact is a value that may not have been read.
+
 // Kubernetes is what the cluster's own API showed, beside each instance's Node.
 type Kubernetes struct {
 	// AWSAuth is known with no rows where the ConfigMap does not exist.
@@ -41,7 +43,7 @@ type Kubernetes struct {
 // RoleSource is how a pod gets a role of its own.
 type RoleSource string
 
-// The sources.
+// The two ways.
 const (
 	// WebIdentity is IRSA, whose credentials come from STS.
 	WebIdentity RoleSource = "web-identity"

@@ -85,6 +85,7 @@ func Enclosing[T any](byAddress map[string]T, address string) (T, bool) {
 		if value, found := byAddress[address]; found {
 			return value, true
 		}
+		// For example, "module.eks.aws_subnet.a[0]" becomes "module.eks.aws_subnet.a".
 		address = address[:max(0, strings.LastIndexAny(address, ".[ "))]
 	}
 	var none T

@@ -21,7 +21,8 @@ const (
 
 // Owner is the tool that made a resource. It is zero where nothing shows one.
 //
-// It is kept in place of the tags, which may name people, and outlives the name when that is anonymized.
+// It is kept in place of the tags, which may name people. It is also all that shows the tool once the
+// resource's name has been anonymized.
 type Owner struct {
 	Tool Tool `json:"tool"`
 	Sign Sign `json:"sign"`

@@ -51,6 +51,7 @@ func MergeSightings(all []Sighting) []Sighting {
 			nameless = append(nameless, s)
 			continue
 		}
+		// at is the earliest merged sighting that shares a name with s, or len(merged) if there is none.
 		at := len(merged)
 		for _, name := range names {
 			// A later instance can get the same address, and so the same host name. Only the IDs tell them apart.
@@ -104,7 +105,7 @@ func (s *Sighting) add(other Sighting) {
 	}
 	was := s.Instance
 	now := other.Instance
-	if now.State != "" {
+	if now.State != "" { // A sighting with a state has EC2's description, which replaces the earlier fields.
 		s.Instance = now
 	}
 	s.Instance.ID = cmp.Or(was.ID, now.ID)

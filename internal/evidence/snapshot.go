@@ -35,7 +35,7 @@ const (
 	Diagnose  Purpose = "diagnose"  // why did these instances not join?
 	Audit     Purpose = "audit"     // will the next instance join?
 	Files     Purpose = "files"     // user data and logs of one node, given offline
-	Preflight Purpose = "preflight" // groups that a plan or manifest describes
+	Preflight Purpose = "preflight" // groups that a Terraform plan or a manifest describes
 )
 
 // Snapshot is all that the analyzers may know.
@@ -43,7 +43,7 @@ type Snapshot struct {
 	Purpose   Purpose   `json:"purpose"`
 	TakenAt   time.Time `json:"takenAt,omitzero"`
 	Simulated bool      `json:"simulated,omitempty"`
-	// FromTicket says that a person chose the evidence, and wrote around it.
+	// FromTicket says that the evidence was pasted into a support ticket or an issue, among a person's own words.
 	FromTicket bool `json:"fromTicket,omitempty"`
 	// Grace is how long an instance with no fault counts as still joining.
 	Grace    time.Duration `json:"grace,omitempty"`
@@ -53,7 +53,7 @@ type Snapshot struct {
 	Redactions []Redaction `json:"redactions,omitempty"`
 }
 
-// Gap is a source that could not be read.
+// Gap is something that could not be read. Its Source says what that is, such as "route tables".
 type Gap struct {
 	Account string `json:"account,omitempty"`
 	Region  string `json:"region,omitempty"`

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// startupKey matches the keys of taints that are, by convention, only meant for a node's first minutes.
+// startupKey matches the keys of taints that are, by convention, only meant for a node's first minutes,
+// such as "node.cilium.io/agent-not-ready" and "karpenter.sh/unregistered".
 var startupKey = regexp.MustCompile(`(?:^|/)(agent-not-ready|uninitialized|unregistered)$|^cni\.istio\.io/not-ready$|` +
 	`^(startup|ignore)-taint\.cluster-autoscaler\.kubernetes\.io/`)
 

@@ -2,6 +2,8 @@ package evidence
 
 import "net/netip"
 
+// This file holds a cluster's VPC and its parts. A Fact is a value that may not have been read.
+
 // VPC is the cluster's network. A list that is known is complete: if an ID is not in it, that resource is
 // not in this VPC.
 type VPC struct {
@@ -10,7 +12,7 @@ type VPC struct {
 	DNSSupport   Fact[bool]           `json:"dnsSupport,omitzero"`
 	DNSHostnames Fact[bool]           `json:"dnsHostnames,omitzero"`
 	DHCP         Fact[DHCP]           `json:"dhcp,omitzero"`
-	// Partial says that the lists hold only what a plan shows, so an ID that they lack is unknown.
+	// Partial says that the lists hold only what a Terraform plan shows, so an ID that they lack is unknown.
 	Partial bool `json:"partial,omitempty"`
 	// MayHaveEndpoints says that another configuration may hold endpoints that the plan does not.
 	MayHaveEndpoints bool `json:"mayHaveEndpoints,omitempty"`
