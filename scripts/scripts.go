@@ -1,8 +1,9 @@
-// Package scripts holds the fixed, read-only scripts that run on nodes, through SSM or by hand.
+// Package scripts holds the fixed, read-only scripts that print a node's boot logs: linux.sh and windows.ps1.
+// A user can run one by hand, or the tool sends it through SSM Run Command (AWS Systems Manager).
 //
 // SSM returns only a limited amount of a command's output, so a script prints its output as several pages.
-// Each page holds different logs. So the pages can run at the same time, and no file needs to be written on
-// the node.
+// The tool sends one command for each page, and each command reads different logs. So the commands can run at
+// the same time, and no file needs to be written on the node.
 package scripts
 
 import (
@@ -16,14 +17,15 @@ import (
 // Pages is how many pages a script prints.
 const Pages = 3
 
-// The names in [Document] that a caller needs.
+// The names in the SSM document that [Document] returns. A caller sets the parameter when it sends a command,
+// and gives a step's name when it asks for the output.
 const (
 	PageParameter = "page"
 	LinuxStep     = "linux"
 	WindowsStep   = "windows"
 )
 
-// TimeoutSeconds bounds a script's run through SSM.
+// TimeoutSeconds is how long SSM lets a script run.
 const TimeoutSeconds = 90
 
 var (
@@ -42,13 +44,16 @@ func Windows() string { return withLineFeeds(windows) }
 // withLineFeeds undoes what Git may do to line ends in a checkout on Windows.
 func withLineFeeds(script string) string { return strings.ReplaceAll(script, "\r\n", "\n") }
 
-// OnPage returns the lines of a script that prints only one page, counted from 1.
+// OnPage takes the text of [Linux] or [Windows], and returns its lines, changed so that it prints only one page.
+// Pages are counted from 1.
 func OnPage(script string, page int) []string { return linesForPage(script, strconv.Itoa(page)) }
 
-// linesForPage sets the page in either script, and splits the script into lines.
+// linesForPage sets the page in either script, and splits the script into lines, which is how SSM takes one. The
+// page is a number, or a placeholder that SSM replaces with one.
 func linesForPage(script, page string) []string {
-	script = strings.Replace(script, "\npage=all\n", "\npage='"+page+"'\n", 1)
-	script = strings.Replace(script, "$Page = 'all'\n", "$Page = '"+page+"'\n", 1)
+	// Near its top, each script sets its page to "all". Only one of these two replacements matches.
+	script = strings.Replace(script, "\npage=all\n", "\npage='"+page+"'\n", 1)     // linux.sh
+	script = strings.Replace(script, "$Page = 'all'\n", "$Page = '"+page+"'\n", 1) // windows.ps1
 	return strings.Split(strings.TrimSuffix(script, "\n"), "\n")
 }
 
@@ -79,13 +84,15 @@ type inputs struct {
 	RunCommand     []string `json:"runCommand"`
 }
 
-// Document returns an SSM command document that holds both scripts. Its one parameter is a page
-// number from a fixed list, so a caller who may send it can run nothing else.
+// Document returns, as JSON, an SSM command document that holds both scripts. A user can install it, so that the
+// tool needs no permission to run arbitrary commands. Its one parameter is a page number from a fixed list, so a
+// caller who is allowed to send it can run nothing else.
 func Document() []byte {
 	page := parameter{Type: "String", Description: "The page of output to print.", Default: "1"}
 	for n := 1; n <= Pages; n++ {
 		page.AllowedValues = append(page.AllowedValues, strconv.Itoa(n))
 	}
+	// SSM runs only the step whose precondition matches the instance's platform, and replaces "{{ page }}" in it.
 	stepFor := func(platform, name, action, script string) step {
 		return step{
 			Name:         name,
@@ -99,7 +106,7 @@ func Document() []byte {
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
+	encoder.SetEscapeHTML(false) // The scripts' "<", ">" and "&" must stay readable.
 	encoder.SetIndent("", " ")
 	_ = encoder.Encode(document{ // strings and numbers always encode
 		SchemaVersion: "2.2",

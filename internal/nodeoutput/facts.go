@@ -8,6 +8,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file reads the lines in which a node script describes the machine, such as "fact os al2023".
+
 // setFact stores one "fact KEY VALUE" line in the machine. It ignores a value that cannot be parsed.
 func setFact(machine *evidence.Machine, key, value string) {
 	switch key {

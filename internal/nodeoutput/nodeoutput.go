@@ -7,6 +7,7 @@
 //	log TOTAL NAME
 //	NUMBER TEXT
 //
+// A fact is one value about the machine, such as its OS.
 // A numbered line belongs to the log before it, which has TOTAL lines on the node.
 package nodeoutput
 
@@ -62,6 +63,7 @@ func Parse(name string, r io.Reader) (logs []evidence.Log, machine *evidence.Mac
 	var order []string
 	bodies := map[string]string{}
 	for _, match := range starts {
+		// match holds the start and the end of the whole marker, then of the version, and then of the page number.
 		version := output[match[2]:match[3]]
 		page := output[match[4]:match[5]]
 		if version != "1" {
