@@ -5,8 +5,9 @@ import (
 	"testing"
 )
 
-// Agree holds replay to the calls that a real shell made for each script. Replay may call at most
-// 5% of the scripts unknown.
+// Agree checks the product's replay, which works out a script's calls without running it, against a real shell.
+// made[i] holds the calls that the shell made for scripts[i]. If replay says that its result is not complete, the
+// script counts as unknown and is not compared. At most 5% of the scripts may be unknown.
 func Agree(
 	t *testing.T, shell string, scripts []string, made [][]string,
 	replay func(script string) (calls []string, complete bool),
@@ -26,7 +27,8 @@ func Agree(
 		}
 	}
 	t.Logf("%d scripts: %d unknown; the rest agree on %d calls", len(scripts), unknown, agreed)
-	if unknown*20 > len(scripts) {
+	const maxUnknownPercent = 5
+	if 100*unknown > maxUnknownPercent*len(scripts) {
 		t.Errorf("%d of %d scripts are unknown, which is more than 5%%", unknown, len(scripts))
 	}
 }

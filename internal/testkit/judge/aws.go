@@ -13,7 +13,8 @@ import (
 // AWS is the real AWS CLI, which reaches nothing but a server on loopback.
 type AWS struct {
 	path string
-	// seen holds the shapes of the calls so far, because each run of the CLI takes about a second.
+	// seen holds the operation and the flags of each call so far. A test skips repeats, because each run of the
+	// CLI takes about a second.
 	seen map[string]bool
 }
 
@@ -25,7 +26,7 @@ func FindAWS(t testing.TB) *AWS {
 
 // IsNew says whether no earlier call had this operation and these flags.
 func (a *AWS) IsNew(args []string) bool {
-	shape := strings.Join(args[:2], " ")
+	shape := strings.Join(args[:2], " ") // Such as "ec2 describe-subnets".
 	for i, arg := range args {
 		if strings.HasPrefix(arg, "--") || (i > 0 && args[i-1] == "--query") {
 			shape += " " + arg
@@ -36,7 +37,8 @@ func (a *AWS) IsNew(args []string) bool {
 	return isNew
 }
 
-// Run runs the CLI in a folder against the handler, and returns its output, or else its complaint.
+// Run runs the CLI in a folder against the handler, and returns its output. If the CLI fails, it returns the
+// error output.
 func (a *AWS) Run(t testing.TB, handler http.Handler, dir string, args []string) (output string, ok bool) {
 	t.Helper()
 	server := httptest.NewServer(handler)
@@ -53,7 +55,8 @@ func (a *AWS) Run(t testing.TB, handler http.Handler, dir string, args []string)
 	return stdout.String(), true
 }
 
-// Complaint is empty if the CLI takes the arguments, which it shows by sending a request.
+// Complaint returns "" if the CLI accepts the arguments, which it shows by sending a request. Otherwise it returns
+// what the CLI said.
 func (a *AWS) Complaint(t testing.TB, dir string, args []string) string {
 	t.Helper()
 	var sent atomic.Bool

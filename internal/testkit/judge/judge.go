@@ -1,4 +1,5 @@
-// Package judge finds the real programs that tests hold the product to.
+// Package judge finds and runs real programs for tests, such as bash, the AWS CLI and kube-apiserver. Such a program
+// is called a judge, because a test compares the product's behavior with it.
 package judge
 
 import (
@@ -10,7 +11,7 @@ import (
 // RequireEnv names the variable that turns a missing judge from a skip into a failure.
 const RequireEnv = "EKSJOIN_REQUIRE_JUDGES"
 
-// Find returns the program's path. Without the program, the test is skipped by name, or fails
+// Find returns the program's path. Without the program, the test is skipped, or fails
 // where [RequireEnv] is set.
 func Find(t testing.TB, program string) string {
 	t.Helper()

@@ -25,8 +25,8 @@ type Kube struct {
 	URL string
 	// CA is the PEM that verifies the server.
 	CA []byte
-	// Admin is the token of a member of system:masters, Member that of one of the group
-	// eksjoin-doctor, and Stranger that of a user in no group.
+	// These are the tokens of three users. Admin is in the group system:masters, Member is in the group
+	// eksjoin-doctor, and Stranger is in no group.
 	Admin, Member, Stranger string
 
 	client *http.Client
@@ -82,7 +82,7 @@ func (k *Kube) Kill() { k.kill() }
 // Start starts the API server again, at the same address.
 func (k *Kube) Start() { k.kill = k.start() }
 
-// Apply creates each object of a YAML stream. Their plurals must be regular.
+// Apply creates each object of a YAML stream. The plural of each kind must be the kind with an "s".
 func (k *Kube) Apply(t testing.TB, manifests string) {
 	t.Helper()
 	for text := range strings.SplitSeq(manifests, "\n---\n") {
@@ -110,7 +110,7 @@ func (k *Kube) Send(t testing.TB, method, path, body string) (status int, answer
 	return k.SendAs(t, User{}, method, path, body)
 }
 
-// User is whom the authenticator maps a role to.
+// User is a Kubernetes user, such as EKS's authenticator makes of an IAM role.
 type User struct {
 	Name   string
 	Groups []string
@@ -153,7 +153,7 @@ func (k *Kube) Create(t testing.TB, collection, manifest string) {
 	}
 }
 
-// Kubeconfig writes one with a single context, named test, and returns its path.
+// Kubeconfig writes a kubeconfig with a single context, named test, and returns its path.
 func (k *Kube) Kubeconfig(t testing.TB, token string) string {
 	t.Helper()
 	return write(t, t.TempDir(), "kubeconfig", fmt.Sprintf(`apiVersion: v1

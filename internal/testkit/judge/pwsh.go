@@ -8,8 +8,9 @@ import (
 	"testing"
 )
 
-// AskPwsh runs a program that adds one of $answers for each of $scripts. Its folder holds a
-// Start-EKSBootstrap.ps1 with the text of standIn.
+// AskPwsh runs a PowerShell program in real pwsh, and returns one answer for each script. The program finds the
+// scripts in $scripts, and must add each answer to $answers. Its folder also holds a Start-EKSBootstrap.ps1 with
+// the text of standIn, for scripts that call the bootstrap.
 func AskPwsh[T any](t *testing.T, program, standIn string, scripts []string) (answers []T) {
 	t.Helper()
 	dir := t.TempDir()

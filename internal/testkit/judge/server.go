@@ -50,6 +50,7 @@ func Serve(t testing.TB, ready func() bool, program string, args ...string) (kil
 		case <-exited:
 		case <-patience:
 		}
+		// The server has exited, or the time is up. Show the end of its log.
 		said, _ := os.ReadFile(log.Name())
 		t.Fatalf("%s did not become ready:\n%s", program, said[max(0, len(said)-4000):])
 	}
@@ -70,6 +71,7 @@ func Moto(t testing.TB) string {
 	return "http://" + address
 }
 
+// answers reports whether a GET of the URL succeeds. The bearer token may be empty.
 func answers(client *http.Client, url, token string) bool {
 	request, err := http.NewRequest(http.MethodGet, url, nil)
 	if err != nil {

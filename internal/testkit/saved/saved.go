@@ -33,7 +33,7 @@ func UTF16(text string) string {
 	return wide
 }
 
-// JSON is every field of a snapshot.
+// JSON returns the snapshot as JSON, so that a test can search all of its fields.
 func JSON(t testing.TB, snapshot *evidence.Snapshot) string {
 	t.Helper()
 	data, err := json.Marshal(snapshot)
