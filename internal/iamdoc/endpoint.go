@@ -25,14 +25,14 @@ var endpointActions = map[string][]string{
 // match says how certainly a statement applies to a call. A greater value is more certain.
 type match int
 
-// negated swaps never and always.
-func (m match) negated() match { return always - m }
-
 const (
 	never match = iota
 	maybe
 	always
 )
+
+// negated swaps never and always.
+func (m match) negated() match { return always - m }
 
 // EndpointDecisions returns a decision for each of a node's calls that the policy does not certainly allow. A
 // call is Undecided if it depends on a condition, on the principal or on a resource that is not known.
@@ -45,6 +45,7 @@ func EndpointDecisions(policy, service, region string) map[string]evidence.Decis
 	for _, action := range endpointActions[service] {
 		var resource string
 		if service == "s3" {
+			// The object's name is made up. It stands for any image layer in ECR's bucket.
 			resource = "arn:" + awsname.PartitionOf(region).ID + ":s3:::" + awsname.LayerBucket(region) + "/layer"
 		}
 		if decision := decide(statements, action, resource); decision != evidence.Allowed {
@@ -103,7 +104,7 @@ func matchResource(listed json.RawMessage, resource string) match {
 		switch {
 		case pattern == "*":
 			return always
-		case resource == "", strings.Contains(pattern, "${"):
+		case resource == "", strings.Contains(pattern, "${"): // We do not know the value of a policy variable.
 			best = maybe
 		case wildcardPattern(pattern).MatchString(resource):
 			return always

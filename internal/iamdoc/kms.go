@@ -21,7 +21,7 @@ func DefaultScalingRole(partition, account string) string {
 }
 
 // KeyAllowsRole says whether the Allow statements of a key's policy let Auto Scaling's role create encrypted
-// volumes. includesRole reports whether a list of principals has that role. The fact is false only if no
+// volumes. includesRole reports whether a list of principals has that role. The answer is false only if no
 // statement could be meant for the role, and unknown if one might be.
 func KeyAllowsRole(allowances []Statement, includesRole func(principals []string) bool) evidence.Fact[bool] {
 	forRole := lists.Keep(allowances, func(s Statement) bool { return includesRole(s.Principal["AWS"]) })

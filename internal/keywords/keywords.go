@@ -55,7 +55,8 @@ func New(words []string) *Set {
 		anyPair |= s.accept(text, index)
 	}
 	for pair, accepted := range &s.rejects {
-		s.rejects[pair] = ^(accepted | anyPair) & (1<<(8*window) - 1)
+		const windowBits = 1<<(8*window) - 1 // One byte for each place in the window.
+		s.rejects[pair] = ^(accepted | anyPair) & windowBits
 	}
 
 	sorted := make([]word, len(words))
@@ -112,7 +113,7 @@ func pair(a, b byte) uint16 { return (uint16(a) | uint16(b)<<8) & pairMask }
 
 func otherCase(b byte) byte {
 	if lex.IsLetter(b) {
-		return b ^ 0x20
+		return b ^ 0x20 // This one bit is all that differs between the two cases of an ASCII letter.
 	}
 	return b
 }

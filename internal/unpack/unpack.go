@@ -35,6 +35,7 @@ func Gzip(data []byte, limit int) ([]byte, error) {
 			return plain.Bytes(), err
 		}
 		stream.Multistream(false)
+		// One byte more than the limit is read, to learn whether there is too much.
 		_, err := plain.ReadFrom(io.LimitReader(&stream, int64(limit-plain.Len())+1))
 		rest := data[len(data)-packed.Len():]
 		switch {

@@ -52,6 +52,7 @@ type walker struct {
 func (w walker) rewrite(value reflect.Value) {
 	switch value.Kind() {
 	case reflect.String:
+		// A named string type is an enumeration, such as evidence.OS, and is left alone.
 		if value.Type() == reflect.TypeFor[string]() && value.Len() > 0 {
 			value.SetString(w.rewriteString(value.String()))
 		}
@@ -60,7 +61,7 @@ func (w walker) rewrite(value reflect.Value) {
 			value.Set(w.rewrittenCopy(value))
 		}
 	case reflect.Slice:
-		if value.Len() > 0 {
+		if value.Len() > 0 { // Copy the slice before its items are changed.
 			value.Set(reflect.AppendSlice(reflect.MakeSlice(value.Type(), 0, value.Len()), value))
 		}
 		for i := range value.Len() {
