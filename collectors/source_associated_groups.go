@@ -15,12 +15,12 @@ import (
 // This file reads security groups that belong to another VPC and are associated with the cluster's. They work
 // here, but they are not in the VPC's own list, and so would look deleted.
 
-var associatedGroupSource = &source{
+var _ = register(&source{
 	name:      "security groups of other VPCs",
 	actions:   []string{"ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"},
 	runsAfter: append([]*source{vpcSource, prefixListSource}, launchSources...),
 	read:      readAssociatedSecurityGroups,
-}
+})
 
 // readAssociatedSecurityGroups looks for the security groups that launches use and that the VPC's list does not have.
 func readAssociatedSecurityGroups(ctx context.Context, reader *clusterReader) {
@@ -33,8 +33,10 @@ func readAssociatedSecurityGroups(ctx context.Context, reader *clusterReader) {
 		return !slices.ContainsFunc(vpcGroups.Value, func(group evidence.SecurityGroup) bool { return group.ID == id })
 	})
 	associated, err := reader.groupsAssociatedWith(ctx, reader.cluster.VPC.ID, missing)
-	if !reader.gaps.record("security groups of other VPCs", err) {
-		*vpcGroups = evidence.Fact[[]evidence.SecurityGroup]{} // An incomplete list must not pass for a complete one.
+	if err != nil {
+		reader.notRead.record("security groups of other VPCs", err)
+		// Mark the whole list as not read, because it may be incomplete.
+		*vpcGroups = evidence.Fact[[]evidence.SecurityGroup]{}
 		return
 	}
 	vpcGroups.Value = append(vpcGroups.Value, associated...)
@@ -53,6 +55,7 @@ func (r *regionReader) groupsAssociatedWith(
 		return byID, found.err
 	}
 	groups, err := r.regionCache.securityGroups.getMany(ids, describe)
+	// A group that does not exist maps to nil.
 	existing := lists.Keep(ids, func(id string) bool { return groups[id] != nil })
 	if err != nil || len(existing) == 0 {
 		return nil, err

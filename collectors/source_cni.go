@@ -22,13 +22,13 @@ func isRegisteredButNotReady(instance *evidence.Instance) bool {
 	return instance.Node.Value != nil && !instance.Node.Value.IsReady()
 }
 
-var eniConfigSource = &source{
+var _ = register(&source{
 	name:       "ENIConfigs",
 	kubeRules:  []kubeRule{canList(eniConfigResource)},
 	runsAfter:  []*source{daemonSetSource},
 	isOptional: true,
 	read:       readENIConfigs,
-}
+})
 
 // readENIConfigs reads the ENIConfigs only if aws-node chooses one by Availability Zone.
 func readENIConfigs(ctx context.Context, reader *clusterReader) {
@@ -42,7 +42,11 @@ func readENIConfigs(ctx context.Context, reader *clusterReader) {
 	}
 	configs, err := kubeList[eniConfig](ctx, reader.kube, eniConfigResource, nil)
 	// "Not found" means that the CRD is not installed, so there are no ENIConfigs.
-	kubernetes.ENIConfigs.Known = isKubeNotFound(err) || reader.gaps.record("ENIConfigs", err)
+	if err == nil || isKubeNotFound(err) {
+		kubernetes.ENIConfigs.Known = true
+	} else {
+		reader.notRead.record("ENIConfigs", err)
+	}
 	kubernetes.PodSubnets = map[string]string{}
 	for _, config := range configs {
 		kubernetes.ENIConfigs.Value = append(kubernetes.ENIConfigs.Value, config.Metadata.Name)
@@ -50,13 +54,13 @@ func readENIConfigs(ctx context.Context, reader *clusterReader) {
 	}
 }
 
-var daemonSetFailureSource = &source{
+var _ = register(&source{
 	name:       "events of DaemonSets",
 	kubeRules:  []kubeRule{canList(eventResource)},
 	runsAfter:  []*source{nodeSource, nonNodeGroupSource},
 	isOptional: true,
 	read:       readDaemonSetFailures,
-}
+})
 
 // readDaemonSetFailures keeps the latest FailedCreate event of each network DaemonSet. Nothing else shows why
 // one of their pods is missing.
@@ -65,7 +69,7 @@ func readDaemonSetFailures(ctx context.Context, reader *clusterReader) {
 		return
 	}
 	events, err := listEvents(ctx, reader.kube, eventResource, "involvedObject.kind=DaemonSet,reason=FailedCreate")
-	reader.gaps.record("events of DaemonSets", err)
+	reader.notRead.record("events of DaemonSets", err)
 	slices.SortStableFunc(events, func(a, b evidence.Event) int { return b.At.Compare(a.At) })
 	seen := map[string]bool{}
 	for _, event := range events {

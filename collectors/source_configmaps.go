@@ -29,43 +29,44 @@ func readConfigMap(ctx context.Context, kube *kubeAPI, name string) (*configMap,
 	return found, err
 }
 
-var windowsIPAMSource = &source{
+var _ = register(&source{
 	name:      "Windows IPAM",
 	kubeRules: []kubeRule{canGet(configMapResource, cniConfigMap)},
 	runsAfter: []*source{osSource},
 	read:      readWindowsIPAM,
-}
+})
 
 func readWindowsIPAM(ctx context.Context, reader *clusterReader) {
 	if !hasWindows(reader.groups) {
 		return
 	}
 	found, err := readConfigMap(ctx, reader.kube, cniConfigMap)
-	if reader.gaps.record("ConfigMap "+cniConfigMap, err) {
+	reader.notRead.record("ConfigMap "+cniConfigMap, err)
+	if err == nil {
 		reader.cluster.Kubernetes.WindowsIPAM = evidence.Known(found.Data["enable-windows-ipam"])
 	}
 }
 
-var awsAuthSource = &source{
+var awsAuthSource = register(&source{
 	name:      "aws-auth",
 	kubeRules: []kubeRule{canGet(configMapResource, authConfigMap)},
 	read:      readAWSAuth,
-}
+})
 
-// readAWSAuth reads the ConfigMap. A failure is no gap if the cluster uses only access entries.
+// readAWSAuth reads the ConfigMap. A failure is not reported if the cluster uses only access entries.
 func readAWSAuth(ctx context.Context, reader *clusterReader) {
 	found, err := readConfigMap(ctx, reader.kube, authConfigMap)
 	if reader.cluster.AuthMode != evidence.AuthAPI {
-		reader.gaps.record("ConfigMap "+authConfigMap, err)
+		reader.notRead.record("ConfigMap "+authConfigMap, err)
 	}
 	reader.awsAuth = found
 }
 
-var awsAuthRowSource = &source{
+var _ = register(&source{
 	name:      "aws-auth's rows for nodes",
 	runsAfter: []*source{awsAuthSource, profileSource},
 	read:      parseAWSAuth,
-}
+})
 
 // parseAWSAuth keeps only the rows that could be meant for nodes. It recognizes them by the names of the node
 // roles and instance profiles too, because a wrong row may not look like a node's.
@@ -89,5 +90,7 @@ func nodeRows(found *configMap) []evidence.AuthRow {
 	if found == nil {
 		return nil
 	}
-	return lists.Keep(decode.AWSAuth(found.Data, nil, "").Rows, evidence.AuthRow.MapsNode)
+	// No role names and no account are passed, because MapsNode goes only by the user name and the groups.
+	rows := decode.AWSAuth(found.Data, nil, "").Rows
+	return lists.Keep(rows, evidence.AuthRow.MapsNode)
 }

@@ -58,12 +58,12 @@ func (r *clusterReader) clusterInstances(ctx context.Context) ([]ec2types.Instan
 	return r.describeInstances(ctx, ec2Filter("tag-key", tagOwnership+r.cluster.Name))
 }
 
-var launchedSource = &source{
+var launchedSource = register(&source{
 	name:      "launched instances",
 	actions:   []string{"ec2:DescribeInstances"},
 	runsAfter: []*source{groupSource},
 	read:      eachGroup(readLaunched),
-}
+})
 
 func readLaunched(ctx context.Context, r *clusterReader, g *groupState) {
 	g.launched.items, g.launched.err = instancesLaunchedBy(ctx, r, g)
@@ -117,19 +117,21 @@ func membersMissingFrom(group *astypes.AutoScalingGroup, listed []ec2types.Insta
 // maxTerminatedInstances limits how many are kept, because a failing group may replace its instances without end.
 const maxTerminatedInstances = 6
 
-var instanceSource = &source{
+var instanceSource = register(&source{
 	name:      "instances",
 	runsAfter: []*source{launchedSource, templateSource, updateSource},
 	read:      eachGroup(chooseInstances),
-}
+})
 
 // chooseInstances puts the instances that are worth checking into the group's evidence.
 func chooseInstances(_ context.Context, reader *clusterReader, group *groupState) {
-	ec2Answered := group.gaps.record("instances of "+group.Name, group.launched.err)
+	group.notRead.record("instances of "+group.Name, group.launched.err)
+	ec2Answered := group.launched.err == nil
 	if !ec2Answered && group.scalingGroup == nil {
 		return
 	}
 	chosen := group.launched.items
+	// unlisted holds the instances that Auto Scaling has and that EC2 did not list.
 	var unlisted []astypes.Instance
 	if group.namedInstance == nil {
 		chosen = instancesThatNeedNodes(group)
@@ -201,6 +203,7 @@ func failedToLaunch(instance ec2types.Instance) bool {
 		return false
 	}
 	code := cmp.Or(aws.ToString(instance.StateReason.Code), aws.ToString(instance.StateReason.Message))
+	// "Client.InvalidKMSKey.InvalidState" is such a fault, and "Client.UserInitiatedShutdown" is not.
 	return strings.HasPrefix(code, "Client.") && !strings.Contains(code, "Initiated")
 }
 

@@ -10,19 +10,20 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var keyPairSource = &source{
+var _ = register(&source{
 	name:      "key pairs",
 	actions:   []string{"ec2:DescribeKeyPairs"},
 	runsAfter: launchSources,
 	read:      readKeyPairs,
-}
+})
 
 // readKeyPairs records whether each key pair that a launch template uses exists.
 func readKeyPairs(ctx context.Context, reader *clusterReader) {
 	names := lists.Convert(reader.allTemplates(), func(t *evidence.Template) string { return t.KeyName })
 	describe := func(batch []string) (map[string]bool, error) { return reader.describeKeyPairs(ctx, batch) }
+	// A name that EC2 did not list maps to false, and a name whose call failed has no entry.
 	exists, err := reader.regionCache.keyPairs.getMany(lists.DistinctNonEmpty(names), describe)
-	reader.gaps.record("key pairs", err)
+	reader.notRead.record("key pairs", err)
 	reader.cluster.KeyPairs = exists
 }
 

@@ -10,16 +10,18 @@ import (
 
 // This file works out which operating system each group runs. It makes no calls.
 
-var osSource = &source{
+var osSource = register(&source{
 	name:      "operating systems",
 	runsAfter: []*source{imageSource, nodeSource, nodeLogSource},
 	read:      inferOS,
-}
+})
 
 // inferOS sets the OS of each group's next node. The group's AMI type counts first, then what a node with the
 // same AMI says about itself, and last the AMI's name.
 func inferOS(_ context.Context, reader *clusterReader) {
 	for _, group := range reader.groups {
+		// At this point, group.OS is set only if the AMI type or the node class shows it. The reference is an
+		// AMI's ID, or an SSM parameter that holds one.
 		reference := group.nextImageReference()
 		image := reader.cluster.Images[reference]
 		imageID := cmp.Or(image.ID, reference)

@@ -18,12 +18,12 @@ import (
 
 const maxActivities = 10
 
-var activitySource = &source{
+var _ = register(&source{
 	name:      "scaling activities",
 	actions:   []string{"autoscaling:DescribeScalingActivities"},
 	runsAfter: []*source{groupSource},
 	read:      eachGroup(readActivities),
-}
+})
 
 // readActivities reads the latest activities of the group's Auto Scaling group.
 func readActivities(ctx context.Context, reader *clusterReader, group *groupState) {
@@ -36,7 +36,8 @@ func readActivities(ctx context.Context, reader *clusterReader, group *groupStat
 	}
 	query := activityQuery{group: group.ScalingGroup, includeDeleted: group.scalingGroup == nil}
 	found, err := latestActivities(ctx, reader, query)
-	if group.gaps.record("scaling activities of "+group.ScalingGroup, err) {
+	group.notRead.record("scaling activities of "+group.ScalingGroup, err)
+	if err == nil {
 		group.Activities = evidence.Known(lists.Convert(found, decode.Activity))
 	}
 }

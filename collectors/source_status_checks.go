@@ -12,12 +12,12 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-var statusCheckSource = &source{
+var _ = register(&source{
 	name:      "status checks",
 	actions:   []string{"ec2:DescribeInstanceStatus"},
 	runsAfter: []*source{nodeSource, nonNodeGroupSource},
 	read:      readStatusChecks,
-}
+})
 
 // readStatusChecks reads EC2's status checks of the running instances that have no Ready node. A diagnosis
 // also reads those whose node is unknown.
@@ -40,7 +40,7 @@ func readStatusChecks(ctx context.Context, reader *clusterReader) {
 		}
 		statuses, err := allPages(ctx, ec2.NewDescribeInstanceStatusPaginator(reader.ec2, in),
 			func(page *ec2.DescribeInstanceStatusOutput) []ec2types.InstanceStatus { return page.InstanceStatuses })
-		reader.gaps.record("status checks", err)
+		reader.notRead.record("status checks", err)
 		for _, status := range statuses {
 			if instance := byID[aws.ToString(status.InstanceId)]; instance != nil {
 				instance.FailedChecks = evidence.Known(failedChecks(status))
