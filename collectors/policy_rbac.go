@@ -37,9 +37,12 @@ func kubeRules() []kubeRule {
 			i := slices.IndexFunc(rules, func(other kubeRule) bool {
 				return other.kubeResource == rule.kubeResource && other.verb == rule.verb
 			})
-			if i < 0 {
+			switch {
+			case i < 0:
 				rules = append(rules, rule)
-			} else if rule.names != nil {
+			case rule.names == nil || rules[i].names == nil:
+				rules[i].names = nil // a right for all objects covers the named ones
+			default:
 				rules[i].names = lists.DistinctNonEmpty(slices.Concat(rules[i].names, rule.names))
 			}
 		}
@@ -50,11 +53,11 @@ func kubeRules() []kubeRule {
 
 // rbacManifests returns a ClusterRole, a Role for each namespace that is read, and their bindings, in YAML.
 func rbacManifests() []byte {
-	documents := slices.Concat(
-		roleAndBinding("ClusterRole", ""),
-		roleAndBinding("Role", systemNamespace),
-		roleAndBinding("Role", claimEventResource.namespace),
-	)
+	documents := roleAndBinding("ClusterRole", "")
+	namespaces := lists.Convert(kubeRules(), func(rule kubeRule) string { return rule.namespace })
+	for _, namespace := range lists.DistinctNonEmpty(namespaces) {
+		documents = append(documents, roleAndBinding("Role", namespace)...)
+	}
 	return []byte(strings.Join(documents, "---\n"))
 }
 

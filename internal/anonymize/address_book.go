@@ -154,7 +154,10 @@ func (b *addressBook) mustMove(node *rangeNode) bool {
 	hasMovingChild := false
 	for _, child := range node.children {
 		used.Add(used, rangeSize(child.prefix))
-		hasMovingChild = hasMovingChild || b.mustMove(child)
+		// Every child is asked, because asking also marks those that are too full.
+		if b.mustMove(child) {
+			hasMovingChild = true
+		}
 	}
 	isTooFull := used.Mul(used, big.NewInt(fullAtOneIn)).Cmp(rangeSize(node.prefix)) > 0
 	if hasMovingChild && isTooFull {

@@ -17,7 +17,7 @@ var (
 	// /etc/eks/bootstrap.sh prod" or "- nodeadm init". It does not match a message such as "/etc/eks/bootstrap.sh:
 	// not found".
 	bootstrapLine = regexp.MustCompile(`(?m)^\s*(?:sudo +(?:-\w+ +)*|bash +|sh +|exec +|- +|& *)?["'\[ ]*` +
-		`(?:/etc/eks/bootstrap\.sh|\S*nodeadm["', ]+init|(?i:.:\\.*|\S*)Start-EKSBootstrap\.ps1)(?:["',]| [^:]| ?$)`)
+		`(?:/etc/eks/bootstrap\.sh|\S*nodeadm["', ]+init|(?i:.:\\.*|\S*)Start-EKSBootstrap\.ps1)(?:["',\]]| [^:]| ?$)`)
 	// bootstrapWord matches the words that user data for any OS has near its bootstrap.
 	bootstrapWord = regexp.MustCompile(
 		`(?i)/etc/eks/|node\.eks\.aws|\bnodeadm\b|EKSBootstrap|settings\.kubernetes|kubelet-extra-args`)

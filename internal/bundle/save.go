@@ -49,7 +49,7 @@ func ChoosePath(path string, complete bool) (place, why string) {
 	}
 	switch {
 	case !IsUntouched(path):
-		why = path + " exists and is not a bundle"
+		why = path + " exists and is not a bundle, or has had files added"
 	case !complete:
 		why = "this run did not finish, and " + path + " holds an earlier bundle"
 	default:
