@@ -2,8 +2,8 @@ package intake
 
 import "errors"
 
-// InputError says why a file cannot be used, and what the user can do about it. It becomes the command's error if
-// no other file can be used either, and otherwise a gap in the report.
+// InputError says why a file cannot be used, and what the user can do about it. It becomes the command's error if no
+// other file can be used either. Otherwise the report lists the file among what could not be checked.
 type InputError struct {
 	// Name is the file.
 	Name string

@@ -32,9 +32,10 @@ const (
 
 	// keptBoots is the number of boots whose errors are kept: the first, and the latest ones.
 	keptBoots = 4
-	// minBootLines is the fewest lines of a boot. One boot has several lines which show that it begins.
+	// minBootLines is the fewest lines of a boot. Several lines of one boot show that it begins, and only the first of
+	// them must count.
 	minBootLines = 500
-	// maxBootLines is how many such lines are kept.
+	// maxBootLines is how many of the lines which show that a boot begins are kept.
 	maxBootLines = 64
 )
 
@@ -59,7 +60,8 @@ type notableLine struct {
 func (n *notableLine) cost() int { return len(n.line.Text) + contextBudget }
 
 func (n *notableLine) addContext(line evidence.Line) {
-	if line.Number > 0 && costOf(line) <= n.contextRoom {
+	exists := line.Number > 0 // At the start of a log, excerpt.previous still holds zero values.
+	if exists && costOf(line) <= n.contextRoom {
 		n.context = append(n.context, line)
 		n.contextRoom -= costOf(line)
 	}
@@ -145,6 +147,7 @@ func (e *excerpt) add(line evidence.Line, found marks) {
 
 // addAsContext adds the line to the context of the notable lines just above it.
 func (e *excerpt) addAsContext(line evidence.Line) {
+	// A "+" starts a line of a set -x trace, or a detail of a PowerShell error.
 	indented := line.Text != "" && (line.Text[0] == ' ' || line.Text[0] == '\t' || line.Text[0] == '+')
 	reach := linesAfter
 	if indented {
@@ -224,10 +227,11 @@ func (b *bootKinds) add(notable *notableLine, keys [depths]uint64, recoveries in
 					recoveries:    recoveries,
 				}
 				parent.subkinds++
-				b.heldBytes += 2 * notable.cost()
+				b.heldBytes += 2 * notable.cost() // once as first, and once for the line that will become last
 			}
 			return
 		}
+		// A longer line replaces the last one only while the memory is under twice the highest limit.
 		if growth := notable.cost() - kind.last.cost(); growth <= 0 || b.heldBytes < 2*maxHeldBytes[0] {
 			kind.last = notable
 			b.heldBytes += growth

@@ -1,5 +1,7 @@
 package intake
 
+// This file splits a log into lines, and cleans each of what a terminal or a crash has left in it.
+
 import (
 	"bufio"
 	"bytes"
@@ -37,6 +39,7 @@ func (l *lineReader) next() (string, error) {
 		return line, nil
 	}
 	if errors.Is(err, bufio.ErrBufferFull) {
+		// Read on to the end of the line, and keep only its last chunk with the maxLine bytes before that.
 		var tail []byte
 		for errors.Is(err, bufio.ErrBufferFull) {
 			chunk, err = l.in.ReadSlice(l.lineEnd)
@@ -59,7 +62,8 @@ func lineEndOf(head []byte) byte {
 	return '\n'
 }
 
-// shorten cuts the middle out of a long line. It cuts at spaces, so that it never leaves half of a secret.
+// shorten cuts the middle out of a line that is longer than maxLine. It keeps three quarters of that limit from the
+// start, and a fifth from the end. It cuts between words, so that it never leaves half of a secret.
 func shorten(text string) string {
 	if len(text) <= maxLine {
 		return text
@@ -78,6 +82,7 @@ func clean(line string) string {
 	if isPrintableASCII(line) {
 		return line
 	}
+	// A mark takes the place of each run of NUL bytes, so that package logs can split the line there.
 	if strings.Contains(line, nulRun) {
 		line = nulRuns.ReplaceAllString(line, logs.LostBytes)
 	}
@@ -85,9 +90,9 @@ func clean(line string) string {
 	line = strings.TrimLeft(ansi.Strip(strings.ToValidUTF8(line, "\ufffd")), "\r\n")
 	return strings.Map(func(r rune) rune {
 		switch {
-		case r == '\r' || r == '\n' || r == '\u00a0':
+		case r == '\r' || r == '\n' || r == '\u00a0': // U+00A0 is a no-break space.
 			return ' '
-		case r != '\t' && unicode.IsControl(r), r == '\ufeff':
+		case r != '\t' && unicode.IsControl(r), r == '\ufeff': // U+FEFF is a byte order mark.
 			return -1
 		}
 		return r

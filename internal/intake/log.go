@@ -27,7 +27,7 @@ func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 	lines := lineReader{in: bufio.NewReaderSize(Decode(r), readSize)}
 	excerpt := newExcerpt()
 	learn := in.redactor.Learner()
-	var key []string // the lines so far of a private key
+	var keyLines []string // the lines so far of a private key
 	var found marks
 	total := 0
 	for {
@@ -41,18 +41,18 @@ func (in *Reader) Log(source string, r io.Reader) (evidence.Log, error) {
 		total++
 		text = clean(text)
 		found = scan(text, found)
-		// Secrets are learned from every line. The excerpt may drop the line which shows that a value is secret, and
-		// keep another that repeats the value.
+		// The redactor learns, that is remembers, the secrets of every line. The excerpt may drop the line which shows
+		// that a value is secret, and keep another that repeats the value.
 		if len(found.secretWords) > 0 {
 			learn(text, found.secretWords)
 		}
 		startsKey := len(found.secretWords) > 0 && strings.Contains(text, "PRIVATE KEY")
-		if len(key) > 0 || startsKey {
-			key = in.learnKey(append(key, shorten(text)))
+		if len(keyLines) > 0 || startsKey {
+			keyLines = in.learnKey(append(keyLines, shorten(text)))
 		}
 		excerpt.add(evidence.Line{Number: total, Text: shorten(text)}, found)
 	}
-	in.redactor.Learn(strings.Join(key, "\n"))
+	in.redactor.Learn(strings.Join(keyLines, "\n")) // The log may end in the middle of a key.
 	return in.redactLog(evidence.Log{Source: source, Lines: excerpt.lines(), Total: total}), nil
 }
 

@@ -1,6 +1,10 @@
 package intake
 
-// This file finds the words that matter in a line of a log, and works out which lines are alike.
+// This file looks at single lines of a log, to help excerpt.go choose which lines of a long log to keep.
+//
+// [scan] finds two sorts of word in a line, in upper or lower case. A notable word, such as "error" or "bootstrap",
+// makes the line worth keeping. A keyword of package redact shows that a secret may be near. [kindKeys] then hashes a
+// notable line so that its repeats, which differ only in times and IDs, get the same hashes.
 
 import (
 	"slices"
@@ -13,10 +17,13 @@ import (
 )
 
 var (
+	// notableWords starts with logs.BootWords, and then logs.RecoveryWords.
 	notableWords = append(logs.NotableWords(), klogLevels...)
-	// klogLevels match the start of an error, a fatal error or a warning in klog's format, such as " E0603".
+	// klogLevels match the start of an error, a fatal error or a warning in the format of Kubernetes' logger, klog.
+	// That is a letter for the level, and then the month and the day, as in " E0603".
 	klogLevels = []string{" e0", " e1", " f0", " f1", " w0", " w1"}
-	allWords   = keywords.New(slices.Concat(notableWords, redact.Keywords()))
+	// allWords finds the words of both lists in one pass. It reports each by its index in the joined list.
+	allWords = keywords.New(slices.Concat(notableWords, redact.Keywords()))
 )
 
 // marks is what [scan] finds in a line.
@@ -26,7 +33,7 @@ type marks struct {
 	// startsBoot and showsRecovery are true if the line has one of logs.BootWords or logs.RecoveryWords.
 	startsBoot    bool
 	showsRecovery bool
-	// secretWords holds the places where a secret may be.
+	// secretWords says which of redact's keywords are in the line, and where.
 	secretWords []redact.Hit
 }
 
@@ -34,47 +41,61 @@ type marks struct {
 // To save allocations, it reuses the memory of the marks of the line before.
 func scan(text string, before marks) marks {
 	found := marks{secretWords: before.secretWords[:0]}
-	// allWords starts with the boot words, then the recovery words, and ends with the words of secrets.
+	// A word's index in allWords shows its list: boot words come first, then recovery words, then the other notable
+	// words, and last redact's keywords.
 	bootEnd := len(logs.BootWords)
 	recoveryEnd := bootEnd + len(logs.RecoveryWords)
-	allWords.Each(text, func(word, offset int) {
+	allWords.Each(text, func(index, offset int) {
 		switch {
-		case word >= len(notableWords):
-			hit := redact.Hit{Keyword: word - len(notableWords), Offset: offset}
+		case index >= len(notableWords):
+			hit := redact.Hit{Keyword: index - len(notableWords), Offset: offset}
 			found.secretWords = append(found.secretWords, hit)
 			return
-		case word < bootEnd:
+		case index < bootEnd:
 			found.startsBoot = true
-		case word < recoveryEnd:
+		case index < recoveryEnd:
 			found.showsRecovery = true
 		}
-		found.wordBits |= bitsOfWord(word)
+		found.wordBits |= bitsOfWord(index)
 	})
 	// klogLevels have a space in front, so they miss a line that starts with klog's header, such as "E0603 ".
-	if len(text) > 5 && strings.IndexByte("EFW", text[0]) >= 0 && text[1] <= '1' && text[5] == ' ' {
-		found.wordBits |= 1
+	if startsWithKlogLevel(text) {
+		found.wordBits |= 1 // Any bit makes the line notable.
 	}
 	return found
 }
 
-// bitsOfWord gives a word two of the 64 bits. There are more than 64 words, and the arbitrary numbers here make
-// two words that share their first bit differ in their second.
+// startsWithKlogLevel is a quick, loose test for a line that starts as "E0603 " does: with E, F or W, the first digit
+// of a month, and a space after the date.
+func startsWithKlogLevel(text string) bool {
+	const dateEnd = len("E0603")
+	return len(text) > dateEnd && strings.IndexByte("EFW", text[0]) >= 0 && text[1] <= '1' && text[dateEnd] == ' '
+}
+
+// bitsOfWord gives the word with this index its bits in marks.wordBits. There are more than 64 words, so one bit cannot
+// tell them apart, and each gets a second. The numbers are arbitrary, but they make two words that share their first
+// bit differ in their second.
 func bitsOfWord(index int) uint64 {
 	first := index % 64
 	second := (index/64*23 + index*7 + 11) % 64
 	return 1<<first | 1<<second
 }
 
-// depths is the number of levels in the tree of kinds. Each level tells lines apart more finely than the one
-// above.
+// depths is the number of ways in which [kindKeys] sorts lines into kinds. Each tells lines apart more finely than the
+// one before, so the kinds form a tree with this many levels.
 const depths = 4
 
-// kindKeys returns a line's kind at each depth, as a hash. Two lines are of the same kind at depth 0 if they have
-// the same notable words; at depth 1, also the same first few words; at depth 2, all the same words of letters alone;
-// and at depth 3, all the same words without a digit. Times, addresses and IDs therefore never count.
+// kindKeys returns a line's kind at each depth, as a hash. Two lines are of the same kind
+//   - at depth 0 if they have the same notable words,
+//   - at depth 1 if their first few words of letters alone are also the same,
+//   - at depth 2 if all their words of letters alone are, and
+//   - at depth 3 if all their words without a digit are, which adds words such as "/etc/eks" and "aws-node".
+//
+// Times, addresses and IDs have digits, so they never count.
 func kindKeys(text string, found marks) [depths]uint64 {
 	const prime = 1099511628211 // that of the FNV hash
 	const firstWordCount = 7
+	// These are the running hashes for depths 1, 2 and 3.
 	var firstWords, letterWords, digitlessWords uint64
 	letterWordCount := 0
 
@@ -87,6 +108,7 @@ func kindKeys(text string, found marks) [depths]uint64 {
 			word = word*prime + uint64(text[i])
 			continue
 		}
+		// A separator, or the end of the line, ends the word.
 		if classes != separator && classes&digit == 0 {
 			digitlessWords = (digitlessWords ^ word) * prime
 		}
@@ -115,9 +137,10 @@ const (
 	separator byteClass = 0
 	letter    byteClass = 1
 	digit     byteClass = 2
-	joiner    byteClass = 4
+	joiner    byteClass = 4 // one of - _ . /
 )
 
+// byteClasses holds the class of every byte.
 var byteClasses = func() (classes [256]byteClass) {
 	for b := range classes {
 		switch {

@@ -5,7 +5,8 @@ import (
 	"eksjoin-doctor/internal/walk"
 )
 
-// Omit leaves user data, logs or both out of a snapshot. Each group that loses some gets a gap.
+// Omit leaves user data, logs or both out of a snapshot, for the --omit flag. Each group or cluster that loses some
+// gets a gap, which tells the reader of a report what could not be checked.
 func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 	for c := range snapshot.Clusters {
 		cluster := &snapshot.Clusters[c]
@@ -24,6 +25,7 @@ func Omit(snapshot *evidence.Snapshot, userData, logs bool) {
 		if failing := cluster.Kubernetes.FailingController; logs && failing != nil {
 			cluster.Kubernetes.FailingController = &evidence.Pod{Name: failing.Name, Reason: failing.Reason}
 		}
+		// These two are read from the logs of the control plane.
 		if logs && (cluster.Authenticator.Known || cluster.Refusals.Known) {
 			cluster.Authenticator = evidence.Fact[[]evidence.AuthVerdict]{}
 			cluster.Refusals = evidence.Fact[[]evidence.Refusal]{}
@@ -40,6 +42,7 @@ func omittedGap(source, flagValue string) evidence.Gap {
 	}
 }
 
+// omitUserData removes all user data of a group, and reports whether it had any.
 func omitUserData(group *evidence.Group) (found bool) {
 	walk.Documents(group, func(document *evidence.Fact[evidence.Document]) {
 		found = found || document.Known
@@ -48,6 +51,7 @@ func omitUserData(group *evidence.Group) (found bool) {
 	return found
 }
 
+// omitLogs removes the logs of a group's instances and the errors from Karpenter's log, and reports whether it had any.
 func omitLogs(group *evidence.Group) (found bool) {
 	found = len(group.ControllerErrors) > 0
 	group.ControllerErrors = nil

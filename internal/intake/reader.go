@@ -49,6 +49,7 @@ func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop)
 // Secret records a value that its source marks as secret, so that Finish removes it.
 func (in *Reader) Secret(value string) { in.redactor.Remember(value) }
 
+// redact masks whatever looks like a secret in a text, and counts it under the source's name.
 func (in *Reader) redact(source, text string) string {
 	counts := redact.Counts{}
 	text = in.redactor.Text(text, counts)
@@ -56,7 +57,8 @@ func (in *Reader) redact(source, text string) string {
 	return text
 }
 
-// addCounts adds to the number of secrets that were masked in a source. It keeps the map.
+// addCounts adds to the number of secrets that were masked in a source. It changes and keeps the map, so the caller
+// must not use that again.
 func (in *Reader) addCounts(source string, counts redact.Counts) {
 	if len(counts) == 0 {
 		return
@@ -84,8 +86,8 @@ func (in *Reader) Finish(snapshot *evidence.Snapshot) {
 		field:    func(text string, _ redact.Counts) string { return text },
 	})
 
-	// Third, remove each value that was masked anywhere from everywhere else. A value that is only guessed to be
-	// secret stays in names and IDs, by which facts refer to each other.
+	// Third, remove each value that was masked anywhere from everywhere else, which is called a sweep. A value that is
+	// only guessed to be secret stays in names and IDs, because the parts of a snapshot refer to each other by those.
 	secrets := in.redactor.Sweeper(publicNames(snapshot))
 	guesses := in.redactor.GuessSweeper(names)
 	sweep := func(text string, counts redact.Counts) string {
@@ -124,7 +126,8 @@ func publicNames(snapshot *evidence.Snapshot) map[string]bool {
 // isMessage reports whether a field is a sentence, and not a name or an ID.
 func isMessage(field string) bool { return strings.Contains(field, " ") }
 
-// namesIn collects the names and values that the snapshot shows to be no secret.
+// namesIn collects the names and values that the snapshot shows to be no secret. It uses walk.Rewrite only to visit
+// each text, and changes none.
 func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 	names := redact.NewNames()
 	studied := map[string]bool{}

@@ -23,57 +23,57 @@ var errTooLarge = errors.New("it is larger than 1 MB, and EC2 accepts at most 16
 // UserData decodes and masks user data. raw is what the instance gets, so it is without the API's own base64.
 // exact is true if the bytes come from an API, and not from a file that an editor may have changed.
 func (in *Reader) UserData(source string, raw []byte, exact bool) (evidence.Document, error) {
-	text, facts, err := Unwrap(raw)
+	text, encoding, err := Unwrap(raw)
 	if err != nil {
 		return evidence.Document{}, CannotUse(source, "it cannot be read as user data, because "+err.Error(), "")
 	}
-	facts.Exact = exact
-	return evidence.Document{Source: source, Text: in.redact(source, text), Bytes: facts}, nil
+	encoding.Exact = exact
+	return evidence.Document{Source: source, Text: in.redact(source, text), Bytes: encoding}, nil
 }
 
 // Unwrap removes every layer of gzip, base64 and byte order mark, and says which it found. It does not mask the
 // text.
 func Unwrap(data []byte) (string, evidence.Bytes, error) {
-	facts := evidence.Bytes{Size: len(data)}
+	encoding := evidence.Bytes{Size: len(data)}
 	for range maxLayers + 1 {
 		var err error
 		if len(data) > MaxUserData {
-			return "", facts, errTooLarge
+			return "", encoding, errTooLarge
 		}
 		if unpack.IsGzip(data) {
-			facts.Gzip = true
+			encoding.Gzip = true
 			data, err = unpack.Gzip(data, MaxUserData)
 			if errors.Is(err, unpack.ErrTooLarge) {
-				return "", facts, errTooLarge
+				return "", encoding, errTooLarge
 			}
 			// Bytes after the gzip data are ignored, because a shell may have added a line break.
 			if err != nil && !errors.Is(err, unpack.ErrTrailingBytes) {
-				return "", facts, fmt.Errorf("its gzip data is damaged (%w)", err)
+				return "", encoding, fmt.Errorf("its gzip data is damaged (%w)", err)
 			}
 			continue
 		}
 		const utf8BOM, littleEndianBOM, bigEndianBOM = "\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"
-		facts.BOM = facts.BOM || bytes.HasPrefix(data, []byte(utf8BOM))
+		encoding.BOM = encoding.BOM || bytes.HasPrefix(data, []byte(utf8BOM))
 		if bytes.HasPrefix(data, []byte(littleEndianBOM)) || bytes.HasPrefix(data, []byte(bigEndianBOM)) {
-			facts.BOM = true
-			facts.UTF16 = true
+			encoding.BOM = true
+			encoding.UTF16 = true
 		}
 		data, err = DecodeBytes(data)
 		if err != nil {
-			return "", facts, err
+			return "", encoding, err
 		}
 		if inner, ok := FromBase64(data); ok {
-			facts.ExtraBase64++
-			facts.WrappedBase64 = facts.WrappedBase64 || bytes.ContainsRune(bytes.TrimSpace(data), '\n')
+			encoding.ExtraBase64++
+			encoding.WrappedBase64 = encoding.WrappedBase64 || bytes.ContainsRune(bytes.TrimSpace(data), '\n')
 			data = inner
 			continue
 		}
 		if bytes.IndexByte(data, 0) >= 0 {
-			return "", facts, errors.New("it is binary, or UTF-16 without a byte order mark")
+			return "", encoding, errors.New("it is binary, or UTF-16 without a byte order mark")
 		}
-		return strings.ToValidUTF8(string(data), "\ufffd"), facts, nil
+		return strings.ToValidUTF8(string(data), "\ufffd"), encoding, nil
 	}
-	return "", facts, ErrTooManyLayers
+	return "", encoding, ErrTooManyLayers
 }
 
 // ErrTooManyLayers is the error of [Unwrap] past its limit.
@@ -84,6 +84,7 @@ func FromBase64(text []byte) ([]byte, bool) {
 	var encoded []byte
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimSpace(line)
+		// These characters are in nearly every script, and never in base64.
 		if bytes.ContainsAny(line, " #<:") {
 			return nil, false
 		}
