@@ -1,6 +1,7 @@
 package inputs
 
-// This file opens gzip, tar and zip files, and folders. collection.go reads the files inside them.
+// This file opens gzip, tar and zip files, and folders. collection.go reads the files inside them. A bundle is a
+// snapshot that an earlier run of this tool has saved, as a zip file or a folder.
 
 import (
 	"archive/tar"
@@ -23,6 +24,8 @@ import (
 )
 
 func isZip(head []byte) bool { return bytes.HasPrefix(head, []byte("PK\x03\x04")) }
+
+// isTar looks for the word "ustar" at its fixed place in the header of a tar file.
 func isTar(head []byte) bool {
 	const magicStart, magicEnd = 257, 262
 	return len(head) > magicEnd && string(head[magicStart:magicEnd]) == "ustar"
@@ -120,6 +123,7 @@ func (r *reader) readFolder(root string) error {
 	if found, err := r.readBundle(c.name, files); found {
 		return err
 	}
+	// logdog, the log collector of Bottlerocket, writes these two files.
 	c.isLogdog = hasFile(files, "journalctl.log") && hasFile(files, "settings.json")
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -138,7 +142,7 @@ func (r *reader) readFolder(root string) error {
 	return c.finish()
 }
 
-// readBundle reads the files as a bundle. found is false if they are not one.
+// readBundle reads the files as a bundle. found is false if they are not one, and the caller must then read them.
 func (r *reader) readBundle(name string, files fs.FS) (found bool, err error) {
 	snapshot, err := bundle.Read(files)
 	switch {

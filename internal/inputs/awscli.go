@@ -112,6 +112,7 @@ func (r *reader) readCLIYAML(p piece) error {
 func parseAnswer(document []byte, depth int) cliAnswer {
 	var text string
 	if json.Unmarshal(document, &text) == nil {
+		// A bare string may hold anything. addAnswer reads the output of a command as a file of unknown kind.
 		return cliAnswer{StandardOutputContent: &text}
 	}
 	var list []json.RawMessage
@@ -156,9 +157,11 @@ func (r *reader) addAnswer(p piece, answer cliAnswer) error {
 	case answer.LaunchTemplateData != nil:
 		return r.addNewestVersion(p.source, []cliAnswer{answer})
 	case answer.UserData != nil || answer.Value != nil:
+		// An instance's attribute is what that instance got, so it includes what EKS or Karpenter added.
 		isAttribute := answer.Value != nil || answer.UserData[0] == '{'
 		return r.addEncodedUserData(p.source, answer, rawUserData{merged: isAttribute})
 	}
+	// The answer has only an instance ID. For an empty output, addConsole returns the error that says so.
 	return r.addConsole(p.source, "")
 }
 
@@ -174,9 +177,10 @@ func (r *reader) addConsole(name, output string) error {
 	return r.addLog(name, strings.NewReader(output))
 }
 
-// addNewestVersion adds the user data of the newest version of a launch template. Other versions become a gap.
+// addNewestVersion adds the user data of the newest version of a launch template. If there are others, the report says
+// that they were not checked.
 func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
-	newest := slices.MaxFunc(versions, func(answer, b cliAnswer) int { return answer.VersionNumber - b.VersionNumber })
+	newest := slices.MaxFunc(versions, func(a, b cliAnswer) int { return a.VersionNumber - b.VersionNumber })
 	if len(versions) > 1 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: "older template versions in " + name,
@@ -185,6 +189,7 @@ func (r *reader) addNewestVersion(name string, versions []cliAnswer) error {
 			Hint: "To check another version, run describe-launch-template-versions with --versions N.",
 		})
 	}
+	// The templates that EKS and Karpenter make hold the user's part merged with their own.
 	madeByEKS := strings.Contains(newest.CreatedBy, "AWSServiceRoleForAmazonEKSNodegroup")
 	madeByKarpenter := strings.HasPrefix(newest.LaunchTemplateName, "karpenter.k8s.aws/")
 	data := rawUserData{

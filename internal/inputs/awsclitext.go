@@ -46,6 +46,7 @@ func (r *reader) readCLIText(p piece) error {
 
 // parseRows reads the rows of a text that cliRow matches.
 func parseRows(text string) cliAnswer {
+	// cliRow captures the instance ID, if the text starts with one.
 	answer := cliAnswer{InstanceID: cliRow.FindStringSubmatch(text)[1], Value: new(string)}
 	for row := range strings.Lines(text) {
 		fields := strings.Fields(row)

@@ -1,5 +1,8 @@
 package inputs
 
+// This file reads the members of an archive or a folder. Most such collections come from a log collector that ran on
+// the node, and those hold its logs and copies of its settings.
+
 import (
 	"fmt"
 	"io"
@@ -63,16 +66,18 @@ func (c *collection) readMember(name string, open func() (io.ReadCloser, error))
 		problem := fmt.Sprintf("it holds more than %d files", maxMembers)
 		return intake.CannotUse(c.name, problem, "Give analyze only the node's logs.")
 	}
+	// Cleaning the name under a root drops any "..". An archive from Windows may have backslashes.
 	name = strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
 	source := c.name + "/" + printable.Line(name)
-	key := strings.ToLower(name)
+	lowerPath := strings.ToLower(name)
 	if c.isLogdog {
-		key = "bottlerocket-logs/" + key
+		lowerPath = "bottlerocket-logs/" + lowerPath
 	}
-	fileIndex := slices.IndexFunc(machineFiles, func(file machineFile) bool { return file.path.MatchString(key) })
-	isLog := collectedLog.MatchString(key)
+	// machineFiles lists the files that show a setting or the state of the machine, such as kubelet's kubeconfig.
+	fileIndex := slices.IndexFunc(machineFiles, func(f machineFile) bool { return f.path.MatchString(lowerPath) })
+	isLog := collectedLog.MatchString(lowerPath)
 	isHidden := strings.HasPrefix(path.Base(name), ".")
-	isOtherCollectedFile := fileIndex < 0 && !isLog && collectorFolder.MatchString(key)
+	isOtherCollectedFile := fileIndex < 0 && !isLog && collectorFolder.MatchString(lowerPath)
 	if isHidden || isOtherCollectedFile {
 		return nil
 	}
@@ -85,7 +90,7 @@ func (c *collection) readMember(name string, open func() (io.ReadCloser, error))
 	case fileIndex >= 0:
 		err = c.readMachineFile(source, in, fileIndex)
 	case isLog:
-		if strings.HasSuffix(key, "-service.csv") {
+		if strings.HasSuffix(lowerPath, "-service.csv") {
 			c.machine().OS = evidence.Windows
 		}
 		err = c.addLog(source, in)
@@ -136,7 +141,8 @@ func (c *collection) readMachineFile(source string, in io.Reader, fileIndex int)
 	return nil
 }
 
-// finish refuses a collection in which nothing could be read, and adds a gap for the members that were skipped.
+// finish refuses a collection in which nothing could be read. Otherwise it notes, for the report, which members were
+// skipped.
 func (c *collection) finish() error {
 	if c.usedCount == 0 {
 		return unrecognised(c.name, "it holds no file that can be analyzed", whatIsRead)

@@ -1,6 +1,7 @@
 package inputs
 
-// This file says why a file cannot be used, and what the user can do about it.
+// This file says why a file cannot be used, and what the user can do about it. If other files can be used, the error
+// becomes a gap, which is the report's note of something that could not be checked.
 
 import (
 	"archive/tar"
@@ -108,7 +109,8 @@ func (r *reader) skip(file string, err error) {
 	r.gaps = append(r.gaps, gapFor(file, err))
 }
 
-// gapFor makes the gap for input that was not read. It is essential, because the input may have shown a fault.
+// gapFor makes the gap for input that was not read. It is essential, which makes the verdict inconclusive, because the
+// input may have shown a fault.
 func gapFor(source string, err error) evidence.Gap {
 	gap := evidence.Gap{Source: source, Reason: err.Error(), Essential: true}
 	if inputError, ok := errors.AsType[*intake.InputError](err); ok {

@@ -38,11 +38,13 @@ type reader struct {
 	unpacked int64
 	// kindNames maps each file to the name of its kind, for messages.
 	kindNames map[string]string
-	// onDisk holds the files that a patch could be applied to.
+	// onDisk holds the files that were read straight from disk, and not from an archive or standard input. A patch can
+	// be offered only for those.
 	onDisk map[string]bool
-	// gaps lists the input that could not be used.
+	// gaps lists the input that could not be used, for the report to mention.
 	gaps []evidence.Gap
 
+	// bundle is a snapshot that an earlier run has saved, and bundleFile is where it was read from.
 	bundle     *evidence.Snapshot
 	bundleFile string
 
@@ -77,6 +79,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.R
 			distinct = append(distinct, path)
 		}
 	}
+	// Terraform files come first, because those of one folder must be read together.
 	rest := r.readTerraformFiles(distinct)
 	var failures []error
 	readCount := len(distinct) - len(rest)
@@ -106,8 +109,9 @@ func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.R
 
 // readPath reads one of the paths that the user gave.
 func (r *reader) readPath(path string, stdin io.Reader) error {
+	const depth = 0 // No archive or encoding is around it.
 	if path == "-" {
-		return r.readStream("standard input", stdin, 0)
+		return r.readStream("standard input", stdin, depth)
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -126,8 +130,8 @@ func (r *reader) readPath(path string, stdin io.Reader) error {
 	}
 	var magic [4]byte
 	if _, err := file.ReadAt(magic[:], 0); err == nil && isZip(magic[:]) {
-		return r.readZip(printable.Line(path), file, info.Size(), 0)
+		return r.readZip(printable.Line(path), file, info.Size(), depth)
 	}
 	r.onDisk[printable.Line(path)] = true
-	return r.readStream(printable.Line(path), file, 0)
+	return r.readStream(printable.Line(path), file, depth)
 }

@@ -1,5 +1,8 @@
 package inputs
 
+// This file decides what kind of input a piece is, and passes it to the reader for that kind. A piece is a whole file,
+// or one block of a ticket or of a terminal's transcript.
+
 import (
 	"fmt"
 

@@ -1,5 +1,8 @@
 package inputs
 
+// This file recognises and reads the logs of a node. Each function takes a piece, which is a whole file if p.file is
+// set, and otherwise one block of a ticket or a transcript.
+
 import (
 	"bytes"
 	"encoding/json"
@@ -22,6 +25,7 @@ func isNodeLog(p piece) bool {
 		return logs.Is(p.verbatim)
 	}
 	// A piece that does not look like a log on its own may still be a part of a transcript that does.
+	// ticket.log is nil for a text of one sentence, which is never taken for a log.
 	return p.ticket.log != nil && (p.ticket.allIsLog || isLog(p.command+"\n"+p.text))
 }
 
@@ -79,11 +83,11 @@ func (r *reader) readOneLineExport(p piece) error {
 func isNodeOutput(p piece) bool { return p.file != nil && nodeoutput.Is([]byte(p.verbatim)) }
 
 func (r *reader) readNodeOutput(p piece) error {
-	found, machine, err := nodeoutput.Parse(p.source, intake.Decode(p.file.contents()))
+	nodeLogs, machine, err := nodeoutput.Parse(p.source, intake.Decode(p.file.contents()))
 	if err != nil {
 		return intake.CannotUse(p.source, err.Error(), "")
 	}
-	for _, log := range found {
+	for _, log := range nodeLogs {
 		r.node.instance.Logs = append(r.node.instance.Logs, r.evidenceReader.Excerpt(log))
 	}
 	r.node.file = p.source

@@ -19,7 +19,7 @@ import (
 type machineFile struct {
 	path *regexp.Regexp
 	// read sets what the text shows, and leaves the rest unknown. A collector also saves the output of a
-	// command that failed, so the text may be anything.
+	// command that failed, so the text may be anything. instance.Machine is never nil.
 	read func(instance *evidence.Instance, text string)
 }
 
@@ -76,6 +76,7 @@ func readKubeconfig(instance *evidence.Instance, text string) {
 	for _, user := range config.Users {
 		args := user.User.Exec.Args
 		for i := 1; i < len(args); i++ {
+			// aws-iam-authenticator takes the cluster's name with -i, and aws eks get-token with --cluster-name.
 			if args[i-1] == "-i" || args[i-1] == "--cluster-name" {
 				instance.Machine.ClusterName = args[i]
 			}
@@ -132,11 +133,12 @@ func readUnitStatus(instance *evidence.Instance, text string) {
 // setServices records the state of each unit, from the matches of unitRow or unitStatus.
 func setServices(machine *evidence.Machine, matches [][]string) {
 	for _, match := range matches {
-		if state, known := serviceStates[match[2]]; known {
+		const unitName, unitState = 1, 2
+		if state, known := serviceStates[match[unitState]]; known {
 			if machine.Services == nil {
 				machine.Services = map[string]evidence.ServiceState{}
 			}
-			machine.Services[match[1]] = state
+			machine.Services[match[unitName]] = state
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package inputs
 
+// This file merges all that the files say about one node into a cluster for the snapshot.
+
 import (
 	"cmp"
 	"slices"
@@ -11,6 +13,10 @@ import (
 	"eksjoin-doctor/internal/paste"
 	"eksjoin-doctor/internal/status"
 )
+
+// onlyGroup is the name with which to ask evidence.Builder for the cluster's only node group. If there are several,
+// or none, the builder returns the group without a name, and adds it if need be.
+const onlyGroup = ""
 
 // nodeEvidence collects what all the files say about one node and its cluster.
 type nodeEvidence struct {
@@ -32,7 +38,7 @@ type nodeEvidence struct {
 	hasProse bool
 }
 
-// cluster merges all the evidence into one cluster, and adds the gaps to it.
+// cluster merges all the evidence into one cluster. It adds the gaps, which are notes of what could not be checked.
 func (n *nodeEvidence) cluster(gaps []evidence.Gap, evidenceReader *intake.Reader) (evidence.Cluster, error) {
 	if err := n.status.AddTo(&n.builder, evidenceReader); err != nil {
 		return evidence.Cluster{}, err
@@ -41,12 +47,14 @@ func (n *nodeEvidence) cluster(gaps []evidence.Gap, evidenceReader *intake.Reade
 	for _, events := range n.status.Events {
 		n.instance.Logs = append(n.instance.Logs, evidenceReader.Excerpt(events))
 	}
+	// Own is the launch template that the user wrote.
 	if len(n.templates) == 1 {
-		n.builder.Group("").Own = &n.templates[0]
+		n.builder.Group(onlyGroup).Own = &n.templates[0]
 	}
 	if machine := n.instance.Machine; machine != nil {
-		n.builder.Group("").OS = machine.OS
+		n.builder.Group(onlyGroup).OS = machine.OS
 	}
+	// A sighting is one mention of an instance or a Node in the output of kubectl or the AWS CLI.
 	sightings := evidence.MergeSightings(n.status.Sightings(evidenceReader))
 	n.builder.AddInstances(withLogs(sightings, n.instance))
 
@@ -54,7 +62,7 @@ func (n *nodeEvidence) cluster(gaps []evidence.Gap, evidenceReader *intake.Reade
 	if cluster := &n.builder.Cluster; len(cluster.Groups) > 1 {
 		cluster.Gaps = append(cluster.Gaps, gaps...)
 	} else {
-		group := n.builder.Group("")
+		group := n.builder.Group(onlyGroup)
 		group.Gaps = append(group.Gaps, gaps...)
 	}
 	addNames(&n.builder.Cluster, n.names)
@@ -74,8 +82,8 @@ func addNames(cluster *evidence.Cluster, names paste.Names) {
 	}
 }
 
-// withLogs takes the instances that status output shows, and adds the logs to the one that they come from.
-// If that is not known, the logs become one more instance.
+// withLogs takes the instances that status output shows, and adds the logs to the one that they come from. If that is
+// not known, the logs become one more instance. logged holds the logs, and whatever a log collector saw.
 func withLogs(sightings []evidence.Sighting, logged evidence.Instance) []evidence.Sighting {
 	if len(logged.Logs) == 0 && logged.Machine == nil {
 		return sightings

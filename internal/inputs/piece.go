@@ -39,6 +39,7 @@ func (p piece) body() string { return withoutPrompts(p.verbatim) }
 func wholePiece(source, text string) piece {
 	text = paste.Plain(text)
 	p := piece{source: source, text: withoutPrompts(text)}
+	// What withoutPrompts dropped above the text is the command.
 	above, _, _ := strings.Cut(text, p.text)
 	p.linesAbove = strings.Count(above, "\n")
 	p.command = strings.TrimSpace(above)

@@ -37,6 +37,7 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 	for _, file := range files {
 		documents, _ := source.ParseYAML(file) // If this fails, a finding still has the name of the class.
 		for _, document := range documents {
+			// A document is one object, or a List that has its objects under "items".
 			for _, object := range append(document.Get("items").Items(), document) {
 				if object.Get("kind").String() == "EC2NodeClass" {
 					classes[object.Get("metadata", "name").String()] = object
@@ -47,6 +48,7 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 	for _, cluster := range clusters {
 		for g := range cluster.Groups {
 			if group := &cluster.Groups[g]; group.Own != nil {
+				// For Karpenter, the group's own template is its EC2NodeClass.
 				class := classes[group.Own.Name]
 				declared := source.Group{UserData: class.Get("spec", "userData").Text()}
 				declared.Place = class.Get("metadata", "name").Place()

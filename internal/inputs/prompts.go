@@ -9,6 +9,7 @@ import (
 
 // withoutPrompts drops the command that was pasted above an output, and the prompt below it.
 func withoutPrompts(text string) string {
+	// Some copies end their lines with CR alone.
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
@@ -20,6 +21,7 @@ func withoutPrompts(text string) string {
 			break
 		}
 		text = rest
+		// A backslash continues a command in a shell, and a backtick does so in PowerShell.
 		commandGoesOn = lex.HasSuffix(line, `\`, " `")
 	}
 	for {

@@ -39,7 +39,8 @@ const (
 // readQuotedUserData reads user data in a ticket or a transcript. Whatever its poster hid or left out becomes
 // unknown.
 func (r *reader) readQuotedUserData(p piece) error {
-	isQuoted := p.ticket.hasProse
+	isQuoted := p.ticket.hasProse // A person may have edited it, or may quote a template and not its result.
+	// Drop what a terminal showed around it, such as prompts.
 	if inner, above := paste.Unframed(p.text); unwrap.StartsUserData(inner) {
 		p.text = inner
 		p.linesAbove += above
@@ -57,6 +58,7 @@ func (r *reader) readQuotedUserData(p piece) error {
 	document.Quoted = isQuoted
 	if isQuoted {
 		var partial bool
+		// Placeholders such as <cluster-name> and ${var.name} become unknown.
 		document.Text, partial = paste.Unrendered(document.Text)
 		document.Partial = document.Partial || partial
 	}
@@ -77,19 +79,20 @@ func (r *reader) readQuotedUserData(p piece) error {
 
 // asScript turns a few lines of a script into a whole one, by adding a first line and an unknown end.
 func asScript(document evidence.Document) evidence.Document {
-	count := strings.Count(document.Text, "\n")
+	lineCount := strings.Count(document.Text, "\n")
 	opening := "#!/bin/bash\n"
 	closing := "# " + evidence.Mask + "\n"
 	if strings.Contains(strings.ToLower(document.Text), "eksbootstrap") {
 		opening = "<powershell>\n"
 		closing += "</powershell>\n"
 	}
+	// The lines that are not shown may set any variable, so those that are not set here become unknown.
 	document.Text = opening + paste.SetElsewhere(document.Text) + closing
 	document.Partial = true
 	// The added lines are not in the file, so they point to the nearest line that is.
 	lines := make([]int, strings.Count(document.Text, "\n"))
 	for i := range lines {
-		lines[i] = document.LinesAbove + min(max(1, i), count)
+		lines[i] = document.LinesAbove + min(max(1, i), lineCount)
 	}
 	document.Lines = &lines
 	return document
@@ -98,6 +101,7 @@ func asScript(document evidence.Document) evidence.Document {
 // quoteSource adds the user data of node groups in a tool's source, as more evidence about the node.
 func (n *nodeEvidence) quoteSource(groups []source.Group, evidenceReader *intake.Reader) error {
 	for _, group := range groups {
+		// Blamed is set if the user wrote none of the user data, but chose a custom AMI that it must suit.
 		userWroteNothing := !group.UserData.HasOwnPart() && group.Blamed.Line == 0
 		if group.Unread || userWroteNothing {
 			continue
@@ -116,9 +120,10 @@ func (n *nodeEvidence) quoteSource(groups []source.Group, evidenceReader *intake
 	return nil
 }
 
-// chooseQuoted decides which quoted user data is analyzed, and returns a gap for each complete one that is not.
-// The best rank wins. Within a rank the first wins, because a reply to a ticket tends to quote one that works.
-// If the best are from source, each of them is analyzed as a node group of its own.
+// chooseQuoted decides which quoted user data is analyzed. For each complete one that is not, it returns a gap, so that
+// the report mentions it.
+// The best rank wins. Within a rank the first wins, because a reply to a ticket tends to quote one that works. If the
+// best are from source, each of them is analyzed as a node group of its own.
 func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 	if len(n.quoted) == 0 {
 		return nil
@@ -137,7 +142,7 @@ func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 			unused = unused[1:]
 		}
 	default:
-		unused[0].addTo(n.builder.Group(""))
+		unused[0].addTo(n.builder.Group(onlyGroup))
 		unused = unused[1:]
 	}
 	for _, quote := range unused {

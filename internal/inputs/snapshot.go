@@ -14,18 +14,20 @@ import (
 
 // snapshot makes the snapshot of all that was read. It refuses files that do not belong together.
 func (r *reader) snapshot() (*evidence.Snapshot, error) {
-	notBundle := cmp.Or(r.node.file, r.planFile, r.sources.file)
+	// Each of these is the name of a file of one sort, or "" if there was none: evidence about a node, a plan or a
+	// manifest, and source. A bundle is a snapshot that an earlier run has saved.
+	otherFile := cmp.Or(r.node.file, r.planFile, r.sources.file)
 	switch {
-	case r.bundle != nil && notBundle != "":
+	case r.bundle != nil && otherFile != "":
 		return nil, fmt.Errorf("%s is a bundle, which cannot be combined with other files. Analyze it without %s",
-			r.bundleFile, r.withKind(notBundle))
+			r.bundleFile, r.withKind(otherFile))
 	case r.bundle != nil:
 		return r.bundle, nil
 	case len(r.plannedClusters) > 0 && r.node.file != "":
 		return nil, fmt.Errorf(
 			"%s describes planned node groups, but %s describes an existing node. Analyze them separately",
 			r.withKind(r.planFile), r.withKind(r.node.file))
-	case notBundle != "" && r.node.file == "":
+	case otherFile != "" && r.node.file == "":
 		return r.preflightSnapshot()
 	}
 	return r.nodeSnapshot()
@@ -76,8 +78,8 @@ func (r *reader) nodeSnapshot() (*evidence.Snapshot, error) {
 	}, nil
 }
 
-// apply writes the user's facts into the snapshot. They replace what was guessed from a node's files.
-// In a plan, a manifest or the bundle of a live run, they only fill in what is unknown.
+// apply writes what the user's flags say into the snapshot. They replace what was guessed from a node's files. In a
+// plan, a manifest or the bundle of a live run, they only fill in what is unknown.
 func (f Facts) apply(snapshot *evidence.Snapshot) {
 	override := snapshot.Purpose == evidence.Files
 	for c := range snapshot.Clusters {

@@ -1,5 +1,9 @@
 package inputs
 
+// This file reads "source": the files of Terraform, eksctl and CloudFormation that declare node groups. Given alone or
+// with a Terraform plan, they describe nodes that do not exist yet. Given with a node's logs, or quoted in a ticket,
+// only their user data is used, as evidence about that node.
+
 import (
 	"fmt"
 	"slices"
@@ -40,6 +44,7 @@ func (s *sources) addRoot(name string, root tfsource.Result) {
 // sourceFile returns a piece as a file of source, and its text. The file is marked Recoded, so that no patch is
 // offered, unless the text is exactly what is on disk.
 func (r *reader) sourceFile(p piece) (file *source.File, text string) {
+	// This is a block of a ticket, or a file that starts with a pasted command.
 	if p.file == nil || p.command != "" {
 		file = source.NewFile(p.source, p.text)
 		file.LinesAbove = p.linesAbove
@@ -64,26 +69,26 @@ func isTerraformFile(p piece) bool {
 func (r *reader) readTerraformSource(p piece) error {
 	file, text := r.sourceFile(p)
 	isQuoted := !isTerraformFile(p)
-	read, err := tfsource.ReadText(file, text, isQuoted)
+	module, err := tfsource.ReadText(file, text, isQuoted)
 	if err != nil {
 		return intake.CannotUse(p.source, err.Error(), "Give analyze only the part that creates the node group.")
 	}
 	if !isQuoted {
-		r.sources.addRoot(p.source, read)
+		r.sources.addRoot(p.source, module)
 		return nil
 	}
 	if err := tfsource.Check(p.verbatim); err != nil && p.file != nil {
 		r.gaps = append(r.gaps, evidence.Gap{Source: p.source, Reason: err.Error() + ", so only a part was checked"})
 	}
 	r.node.file = p.source
-	if len(read.Groups) == 0 {
+	if len(module.Groups) == 0 {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: fmt.Sprintf("Terraform's source in %s, from line %d", p.source, p.linesAbove+1),
 			Reason: "it shows no user data, which is all that can be checked in a piece of source",
 			Hint:   `To check the rest, give analyze the output of "terraform show -json PLANFILE".`,
 		})
 	}
-	return r.node.quoteSource(read.Groups, r.evidenceReader)
+	return r.node.quoteSource(module.Groups, r.evidenceReader)
 }
 
 // yamlSourceKind makes the kind for a tool that describes node groups in YAML or JSON.
@@ -108,6 +113,7 @@ func (r *reader) yamlSourceKind(
 			case err != nil:
 				return intake.CannotUse(p.source, "it looks like "+name+", but "+err.Error(), preflight.FixOrRender)
 			case p.file == nil:
+				// The OS of such a group is only a guess, or the tool refuses to create it.
 				cannotBeTheNode := func(group source.Group) bool { return group.IsAssumed || group.Refused() }
 				return r.node.quoteSource(slices.DeleteFunc(groups, cannotBeTheNode), r.evidenceReader)
 			}
@@ -135,6 +141,7 @@ func (s *sources) groups() (groups []source.Group) {
 	return append(groups, s.yamlGroups...)
 }
 
+// gaps returns the notes of what could not be read or checked in Terraform's source.
 func (s *sources) gaps() (gaps []evidence.Gap) {
 	for _, root := range s.roots {
 		gaps = append(gaps, root.Gaps...)
@@ -148,6 +155,7 @@ func (s *sources) rootOf(cluster *evidence.Cluster) (found tfsource.Result) {
 	most := 0
 	for _, root := range s.roots {
 		declared := lists.Keep(cluster.Groups, func(group evidence.Group) bool {
+			// Places has the address of each resource and module call in the source.
 			_, isDeclared := evidence.Enclosing(root.Places, group.Address)
 			return isDeclared
 		})

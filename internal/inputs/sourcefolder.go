@@ -1,6 +1,6 @@
 package inputs
 
-// This file finds source on disk, where several files must be read together.
+// This file finds the files of Terraform, eksctl and CloudFormation on disk, where several must be read together.
 
 import (
 	"cmp"
@@ -86,6 +86,7 @@ func (r *reader) readTerraformFiles(paths []string) (rest []string) {
 		r.sources.addRoot(name, module)
 		_ = root.Close() // Nothing was written, so an error does not matter.
 	}
+	// A script that the source reads, as with templatefile, is not also user data of its own.
 	return slices.DeleteFunc(rest, func(name string) bool { return r.sources.templateFiles[shownPath(name)] })
 }
 

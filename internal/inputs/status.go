@@ -1,5 +1,7 @@
 package inputs
 
+// This file connects the table of kinds to package status, which reads the output of kubectl and the AWS CLI.
+
 import (
 	"strings"
 
@@ -32,10 +34,12 @@ func readObjects(facts *status.Facts, text status.Text) bool {
 // isPlainManifest reports whether a text has only valid EC2NodeClasses and NodePools of Karpenter. Given alone,
 // those describe nodes that do not exist yet, and are no status output.
 func isPlainManifest(text status.Text) bool {
+	// A text with more above it than a command or a fence is a part of a ticket or a transcript.
 	if text.LinesAbove > 1 || !preflight.IsManifest(text.Body) || status.HoldsMore(text) {
 		return false
 	}
 	var manifests preflight.Manifests
 	isValid := manifests.Read(preflight.File{Text: text.Body}) == nil
+	// NodePools alone that have conditions were printed by kubectl to show their status.
 	return isValid && (len(manifests.Classes) > 0 || !strings.Contains(text.Body, "conditions"))
 }

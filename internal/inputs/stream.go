@@ -62,6 +62,7 @@ func (r *reader) readStream(name string, from io.Reader, depth int) error {
 	}
 	in := &openFile{name: name, head: head, isWhole: len(head) < headSize, rest: from}
 	p, decodeErr := in.piece(depth)
+	// Note the names of the cluster, region and node group, from the first file that mentions any.
 	if len(p.verbatim) <= paste.MaxSize && !unwrap.StartsUserData(p.verbatim) {
 		r.node.names = cmp.Or(r.node.names, paste.NamesIn(p.verbatim))
 	}
@@ -110,7 +111,7 @@ func (in *openFile) decode() (string, error) {
 		return text, nil
 	}
 	data, err := in.readAll(intake.Decode(in.contents()), "Plan or list fewer resources at a time.")
-	in.head = data
+	in.head = data // This is the whole file.
 	return string(data), err
 }
 

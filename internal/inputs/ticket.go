@@ -1,5 +1,9 @@
 package inputs
 
+// This file reads a ticket, in which a person quotes things between fences or sentences, and a transcript, which has
+// the output of several commands. Package paste splits either into pieces, and each piece is then read as its own kind
+// of input.
+
 import (
 	"cmp"
 	"fmt"
@@ -40,6 +44,7 @@ func isTicket(p piece) bool {
 	if split := p.split(); !split.IsTicket {
 		return len(split.Pieces) > 1
 	}
+	// Inside an archive or a folder, a log that has some sentences in it is still a log.
 	return p.depth == 0 || !isLog(p.verbatim)
 }
 
@@ -88,10 +93,11 @@ func (r *reader) readTicket(whole piece) error {
 	return r.addLog(whole.source, strings.NewReader(log))
 }
 
-// readTicketPiece reads one piece of a ticket. An error becomes a gap, so that the other pieces are still read.
+// readTicketPiece reads one piece of a ticket. An error is only noted for the report, so that the other pieces are
+// still read.
 func (r *reader) readTicketPiece(p piece) {
 	if p.ticket.hasProse && preflight.IsManifest(p.text) {
-		p.text, _ = paste.Unrendered(p.text)
+		p.text, _ = paste.Unrendered(p.text) // Placeholders such as ${var.name} become unknown.
 	}
 	p.verbatim = strings.TrimSpace(p.text)
 	before := len(r.node.templates)
@@ -99,7 +105,8 @@ func (r *reader) readTicketPiece(p piece) {
 		where := fmt.Sprintf("%s in %s, from line %d", kind, p.source, p.linesAbove+1)
 		r.gaps = append(r.gaps, gapFor(where, err))
 	}
-	// A ticket may hold several answers of the AWS CLI with user data, so each counts only as a quotation.
+	// Reading an answer of the AWS CLI adds its user data to templates, where a second one is an error. A ticket may
+	// hold several, so each is moved to the quotations, of which one is chosen later.
 	if added := r.node.templates[before:]; len(added) > 0 {
 		r.node.quoted = append(r.node.quoted, quotation{template: added[0], rank: rankWhole})
 		r.node.templates = r.node.templates[:before]

@@ -1,5 +1,8 @@
 package inputs
 
+// This file recognises and reads user data. Its input is a piece, which is a whole file if p.file is set, and otherwise
+// one block of a ticket or a transcript.
+
 import (
 	"bytes"
 	"errors"
@@ -17,6 +20,8 @@ import (
 // opensAsUserData reports whether a piece starts as user data does, for example with "#!" or "MIME-Version".
 func opensAsUserData(p piece) bool {
 	if p.file != nil {
+		// A file of Karpenter's manifests may start in the same way, with a NodeConfig or a comment such as "#
+		// include".
 		return unwrap.StartsUserData(p.verbatim) && !isManifest(p)
 	}
 	inner, _ := paste.Unframed(p.text)
@@ -76,6 +81,7 @@ func (r *reader) readBase64(p piece) error {
 		return r.readStream(p.source, bytes.NewReader(data), p.depth+1)
 	}
 	encoded := strings.Join(strings.Fields(text), "")
+	// Padding shows that the base64 is complete. Without it, only the decoded text can show a cut.
 	if !strings.HasSuffix(encoded, "=") && paste.EndsEarly(inner) {
 		return intake.CannotUse(p.source, "the copy is incomplete, because its base64 ends early", saveWhole)
 	}
