@@ -1,7 +1,8 @@
 package toollog
 
 // This file reads the log of the authenticator, which is the part of the EKS control plane that maps IAM roles to
-// Kubernetes users.
+// Kubernetes users. Each "access granted" or "access denied" in that log is a verdict. An export is the same log as
+// CloudWatch gives it, with each line inside JSON or CSV.
 
 import (
 	"cmp"
@@ -45,6 +46,7 @@ func (t Text) authenticatorLines() (found []line) {
 			if strings.Count(entryText, `"`)%2 == 1 {
 				entryText = strings.TrimSuffix(entryText, `"`) // This quote closes the field of the export.
 			}
+			// A sentence or a command that quotes the line is no part of the log.
 			isMentioned := i == 0 && proseOrCode.MatchString(text[:at[0]])
 			if lex.Contains(entryText, " arn=", " client=", "/authenticate") && !isMentioned {
 				found = append(found, line{entryText, each.place})
@@ -60,29 +62,31 @@ func IsAuthenticator(t Text) bool { return len(t.authenticatorLines()) > 0 && !t
 // logfmtField returns the value of a field such as arn="...", or "".
 func logfmtField(text, name string) string {
 	_, value, _ := strings.Cut(" "+text, " "+name+`="`)
-	return quotedAt(value)
+	return untilClosingQuote(value)
 }
 
+// roleName returns the last part of a role's ARN, in lower case.
 func roleName(arn string) string { return strings.ToLower(arn[strings.LastIndexByte(arn, '/')+1:]) }
 
 // ReadAuthenticator adds the last verdict on each node role, and the last tokens that could not be verified.
 // The lines about people are left out.
 func ReadAuthenticator(builder *evidence.Builder, t Text) {
 	verdicts, usedByInstance := t.verdicts()
+	// The verdicts are read newest first, so the first of each role is its last verdict.
 	var kept []evidence.AuthVerdict
 	counts := map[string]int{}
 	for _, verdict := range slices.Backward(verdicts) {
 		counts[verdict.Role]++
 		// A token that could not be verified has no role.
-		isUnverified := verdict.Role == "" && counts[verdict.Role] <= maxFacts
+		isUnverified := verdict.Role == "" && counts[verdict.Role] <= maxPerGroup
 		isLastOfNodeRole := counts[verdict.Role] == 1 && isOfNode(verdict, usedByInstance)
 		if isUnverified || (isLastOfNodeRole && len(kept) < maxGroups) {
 			kept = append(kept, verdict)
 		}
 	}
 	slices.Reverse(kept)
-	addKnown(&builder.Cluster.Authenticator, kept)
-	builder.Cluster.Name = cmp.Or(builder.Cluster.Name, nameOrNothing(firstCapture(logGroup, t.Body)))
+	appendKnown(&builder.Cluster.Authenticator, kept)
+	builder.Cluster.Name = cmp.Or(builder.Cluster.Name, unlessHidden(firstCapture(logGroup, t.Body)))
 	t.setRegion(&builder.Cluster)
 	for _, verdict := range kept {
 		if verdict.Role != "" && !verdict.Granted {
@@ -139,6 +143,7 @@ func addRole(builder *evidence.Builder, role string) {
 	if slices.ContainsFunc(builder.Cluster.Groups, hasRole) {
 		return
 	}
+	// Given no name, the builder returns the only group, or else the one without a name.
 	if group := builder.Group(""); group.Role == "" {
 		group.Role = role
 		return

@@ -71,9 +71,10 @@ func findCodes(text string) (found []codeMention) {
 	const longestSeparator = 40
 	codeSet.Each(text, func(word, start int) {
 		code := healthCodes[word]
+		// codeSet ignores case, and also finds a code inside a longer word.
 		hasSameCase := strings.HasPrefix(text[start:], code)
 		startsWord := start == 0 || strings.IndexByte(" \t=:|\"'*", text[start-1]) >= 0
-		if !hasSameCase || !startsWord || len(found) == maxFacts {
+		if !hasSameCase || !startsWord || len(found) == maxPerGroup {
 			return
 		}
 		end := start + len(code)
@@ -84,7 +85,9 @@ func findCodes(text string) (found []codeMention) {
 		if match == nil || isQuoted {
 			return
 		}
-		found = append(found, codeMention{code: code, start: start, messageStart: end + len(match[0]) - len(match[1])})
+		firstLetter := match[1] // It is empty unless the match has reached into the message.
+		messageStart := end + len(match[0]) - len(firstLetter)
+		found = append(found, codeMention{code: code, start: start, messageStart: messageStart})
 	})
 	return found
 }
@@ -117,6 +120,8 @@ func issuesIn(msg message) (issues []evidence.Issue) {
 		if i > 0 {
 			previousStart = min(mentions[i-1].messageStart, mention.start)
 		}
+		// An issue's resources stand after its message, or before its code. Those before it are no part of the previous
+		// message.
 		resources := firstCapture(resourcesAfter, text)
 		if before := resourcesBefore.FindStringSubmatch(msg.text[previousStart:mention.start]); before != nil {
 			resources = before[1]
@@ -127,7 +132,7 @@ func issuesIn(msg message) (issues []evidence.Issue) {
 		}
 		issues = append(issues, evidence.Issue{
 			Code:      mention.code,
-			Message:   strings.Trim(oneSpace(text), `|" `),
+			Message:   strings.Trim(singleSpaced(text), `|" `),
 			Resources: strings.Fields(strings.ReplaceAll(resources, ",", " ")),
 			From:      msg.placeAt(mention.start),
 		})

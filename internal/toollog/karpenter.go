@@ -1,5 +1,9 @@
 package toollog
 
+// This file works out from the log of Karpenter's controller what has become of each NodePool's launches. Its errors
+// and its stuck NodeClaims become the conditions that Karpenter would have set on its objects. A NodeClaim, or claim,
+// is Karpenter's request for one node, which is first launched, then registered, and then initialized.
+
 import (
 	"cmp"
 	"regexp"
@@ -64,7 +68,7 @@ func ReadKarpenter(builder *evidence.Builder, t Text) {
 			pools = append(pools, &pool{name: name, claims: map[string]*claim{}})
 		}
 		if step == "launched" {
-			pools[0].failures = nil
+			pools[0].failures = nil // A launch in any pool clears the errors that are about no pool.
 		}
 		if step == "" {
 			pools[at].addFailure(failure)
@@ -82,7 +86,7 @@ func ReadKarpenter(builder *evidence.Builder, t Text) {
 	// With only one named pool, the errors that are about no pool must be about that one.
 	if len(groups) == 2 && groups[0].Name == "" && len(groups[0].Instances.Value) == 0 {
 		groups[1].Conditions = append(groups[0].Conditions, groups[1].Conditions...)
-		groups[1].Instances = evidence.Fact[[]evidence.Instance]{}
+		groups[1].Instances = evidence.Fact[[]evidence.Instance]{} // Ready nodes would make it look healthy.
 		groups = groups[1:]
 	}
 	addGroups(builder, groups)
@@ -97,7 +101,7 @@ func LastError(t Text) string {
 	}
 	for _, e := range slices.Backward(t.entries()) {
 		if e.level == "ERROR" {
-			return oneSpace(strings.TrimSuffix(e.message+": "+e.field("error"), ": "))
+			return singleSpaced(strings.TrimSuffix(e.message+": "+e.field("error"), ": "))
 		}
 	}
 	return ""
@@ -130,7 +134,7 @@ func claimOf(e entry) string { return e.field("NodeClaim", "nodeclaim", "Machine
 // poolOf returns the name of the pool that an entry is about, or "".
 func poolOf(e entry) string {
 	inField := e.field("NodePool", "nodepool", "provisioner")
-	return nameOrNothing(cmp.Or(inField, firstCapture(claimSuffix, claimOf(e)), firstCapture(poolInText, e.message)))
+	return unlessHidden(cmp.Or(inField, firstCapture(claimSuffix, claimOf(e)), firstCapture(poolInText, e.message)))
 }
 
 // selectorErrors lists the errors about a class whose selector matches nothing. Each has the words of Karpenter's
@@ -164,7 +168,7 @@ func failureIn(e entry) evidence.Condition {
 	if e.level != "ERROR" {
 		return evidence.Condition{}
 	}
-	text := oneSpace(strings.Trim(strings.TrimPrefix(e.message, "Reconciler error")+", "+e.field("error"), ", "))
+	text := singleSpaced(strings.Trim(strings.TrimPrefix(e.message, "Reconciler error")+", "+e.field("error"), ", "))
 	lower := strings.ToLower(text)
 	condition := evidence.Condition{Status: "False", Message: text, Since: e.at, From: e.place}
 	className := e.field("EC2NodeClass", "ec2nodeclass", "AWSNodeTemplate")
@@ -178,8 +182,10 @@ func failureIn(e entry) evidence.Condition {
 	}
 	isOfClass := lex.HasPrefix(e.field("controller"), "nodeclass", "awsnodetemplate")
 	switch {
+	// Two writes have clashed, or the controller is shutting down. Neither lasts.
 	case lex.Contains(lower, "has been modified", "context canceled"):
 		return evidence.Condition{}
+	// The class is being deleted.
 	case isOfClass && lex.Contains(lower, "deleting ", "terminating ", `" not found`):
 		return evidence.Condition{}
 	case isOfClass, lex.Contains(lower, "resolving ec2nodeclass", "resolving node class", "getting launch template"):
@@ -252,16 +258,17 @@ func (p *pool) group() *evidence.Group {
 			group.Conditions = append(group.Conditions, failure)
 		}
 	}
+	// The claims are read newest first, so ready holds only those that came later.
 	var ready []evidence.Instance
 	for _, claim := range slices.Backward(p.claimsInOrder) {
 		// A claim that timed out before it had an instance is a failed launch, which a later one clears.
 		isCleared := claim.timedOut && claim.last.field("reason") == "launch_timeout" && len(ready) > 0
 		switch {
-		case claim.waitsFor == "" && len(ready) < maxFacts:
+		case claim.waitsFor == "" && len(ready) < maxPerGroup:
 			node := &evidence.Node{Name: claim.node}
 			node.Ready = evidence.Condition{Type: "Ready", Status: "True", From: claim.last.place}
 			ready = append(ready, evidence.Instance{ID: cmp.Or(claim.instance, claim.name), Node: evidence.Known(node)})
-		case claim.waitsFor != "" && !isCleared && len(group.Conditions) < maxFacts:
+		case claim.waitsFor != "" && !isCleared && len(group.Conditions) < maxPerGroup:
 			group.Conditions = append(group.Conditions, claim.condition())
 		}
 	}

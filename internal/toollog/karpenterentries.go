@@ -1,6 +1,7 @@
 package toollog
 
-// This file splits Karpenter's log into entries. karpenter.go works out what they mean.
+// This file splits Karpenter's log into entries. karpenter.go works out what they mean. An export is the same log as
+// CloudWatch or a log shipper gives it, with each entry inside JSON or CSV of its own.
 
 import (
 	"cmp"
@@ -42,13 +43,14 @@ func (e entry) field(names ...string) string {
 		if strings.HasPrefix(value, "{") {
 			value = valueAt(value, "name")
 		}
-		if rest, isString := strings.CutPrefix(value, `"`); isString && quotedAt(rest) != "" {
-			return quotedAt(rest)
+		if rest, isString := strings.CutPrefix(value, `"`); isString && untilClosingQuote(rest) != "" {
+			return untilClosingQuote(rest)
 		}
 	}
 	return ""
 }
 
+// startsEntry reports whether a line may start an entry: as JSON, in the older text format, or as an error alone.
 func startsEntry(text string) bool {
 	return lex.Contains(text, `"level":`, `"controllerGroup":"karpenter`) || consoleStart(text) != nil ||
 		loneError(text) != ""
@@ -64,7 +66,7 @@ func loneError(text string) string {
 	text = strings.TrimLeft(strings.TrimPrefix(strings.TrimSpace(text), `"error":`), `" `)
 	start := strings.ToLower(firstBytes(text, len("launching nodeclaim, ")))
 	if lex.HasPrefix(start, "launching nodeclaim, ", "launching machine, ") {
-		return quotedAt(text)
+		return untilClosingQuote(text)
 	}
 	return ""
 }
@@ -124,6 +126,7 @@ func (e *entry) joinWrapped(lines []line) (rest []line) {
 // joinIndented adds the following lines of an entry that jq has indented, and returns the other lines.
 // isEntry is false if the object is a record of an export, which holds the entry as a string on one of its lines.
 func (e *entry) joinIndented(lines []line) (rest []line, isEntry bool) {
+	// The closing brace has the same indentation as the opening one.
 	closing := strings.Replace(e.text, "{", "}", 1)
 	for len(lines) > 0 && len(e.text) < longestMessage {
 		next := lines[0]
@@ -131,7 +134,7 @@ func (e *entry) joinIndented(lines []line) (rest []line, isEntry bool) {
 			return lines, false
 		}
 		if strings.Contains(next.text, `"error":`) {
-			e.place = next.place
+			e.place = next.place // A finding cites the line with the error.
 		}
 		e.text += next.text
 		lines = lines[1:]
@@ -148,9 +151,11 @@ func (e *entry) parse() bool {
 	withTime := cmp.Or(e.field("time"), firstBytes(e.text, longestPrefix))
 	e.at, _ = time.Parse(time.RFC3339, timeStamp.FindString(withTime))
 	if match := consoleStart(e.text); match != nil {
+		// match holds the start and the end of the whole match, and then those of the level.
 		e.level = e.text[match[2]:match[3]]
 		e.message, _, _ = strings.Cut(e.text[match[1]:], `{"`)
-		e.message = oneSpace(e.message)
+		e.message = singleSpaced(e.message)
+		// A sentence or a command before it shows that the entry is only quoted.
 		return !proseOrCode.MatchString(e.text[:match[0]])
 	}
 	if text := loneError(e.text); text != "" {

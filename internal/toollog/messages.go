@@ -151,6 +151,7 @@ func kindOfLine(text string) messageKind {
 			start = span[0]
 		}
 	}
+	// A health issue inside an error, or inside a line of eksctl, stays a part of that message.
 	if kind != errorLine && kind != eksctlLine && startsIssue(text) {
 		return healthIssue
 	}
@@ -172,6 +173,7 @@ const narrowestWrap = 50
 // messages returns the messages of tools in a text, and leaves out all other lines.
 func (t Text) messages() []message {
 	lines := t.lines()
+	// The answer of describe-stack-events has fields in place of lines, and is read on its own.
 	if events := stackEvents(lines); len(events) > 0 {
 		return events
 	}
@@ -236,7 +238,8 @@ func (m message) isEndedBy(next string, cutByScreen bool) bool {
 	return m.kind == eksctlLine || (!isInnerIssue && !isInnerError)
 }
 
-// terminalWidth returns the width at which a terminal has wrapped the lines, or -1 if it has not.
+// terminalWidth returns the width at which a terminal has wrapped the lines, or -1 if it has not. The sign of that is
+// two or more lines that share the greatest width.
 func terminalWidth(lines []line) int {
 	widest := 0
 	count := 0

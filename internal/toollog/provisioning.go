@@ -70,14 +70,14 @@ func addGroups(builder *evidence.Builder, groups []*evidence.Group) {
 		group.ScalingGroup = cmp.Or(group.ScalingGroup, found.ScalingGroup)
 		group.Conditions = append(group.Conditions, found.Conditions...)
 		group.CapacityErrors = append(group.CapacityErrors, found.CapacityErrors...)
-		addKnown(&group.Issues, found.Issues.Value)
-		addKnown(&group.Activities, found.Activities.Value)
-		addKnown(&group.Instances, found.Instances.Value)
+		appendKnown(&group.Issues, found.Issues.Value)
+		appendKnown(&group.Activities, found.Activities.Value)
+		appendKnown(&group.Instances, found.Instances.Value)
 	}
 }
 
-// addKnown appends to a list that is a fact. With nothing to append, an unknown fact stays unknown.
-func addKnown[T any](fact *evidence.Fact[[]T], more []T) {
+// appendKnown appends to a list that may be unknown, and marks it as known. With nothing to append, it stays unknown.
+func appendKnown[T any](fact *evidence.Fact[[]T], more []T) {
 	if len(more) > 0 {
 		*fact = evidence.Known(append(fact.Value, more...))
 	}
@@ -114,7 +114,7 @@ var (
 	oldActivity = regexp.MustCompile(`StatusMessage: "([^"]*)`)
 )
 
-// read takes in the next message.
+// read takes in the next message. If it reports a failure of nodes, it finds their group and records the failure there.
 func (p *provisioningReader) read(msg message) {
 	if msg.kind == terraformProgress {
 		p.readProgress(msg)
@@ -141,6 +141,7 @@ func (p *provisioningReader) read(msg message) {
 			return
 		}
 	}
+	// A health issue on a line of its own belongs to the error above it, which may be about an add-on.
 	if msg.kind == healthIssue && p.lastWasUnrelated && issues[0].Code != joinFailure {
 		return
 	}
@@ -148,6 +149,7 @@ func (p *provisioningReader) read(msg message) {
 		p.current = p.group(cmp.Or(about.group, p.stackGroup))
 	}
 	p.lastWasUnrelated = false
+	// Only an EKS node group has health issues. In these messages, such a code belongs to another service.
 	if about.resource == scalingGroup || about.resource == launchTemplate || about.resource == awaitedNodes {
 		issues = nil
 	}
@@ -173,10 +175,10 @@ func (p *provisioningReader) readNames(msg message) {
 		return
 	}
 	if match := eksctlStack.FindStringSubmatch(msg.text); match != nil {
-		p.cluster = cmp.Or(p.cluster, nameOrNothing(match[1]))
-		p.stackGroup = nameOrNothing(match[2])
+		p.cluster = cmp.Or(p.cluster, unlessHidden(match[1]))
+		p.stackGroup = unlessHidden(match[2])
 	}
-	p.cluster = cmp.Or(p.cluster, nameOrNothing(firstCapture(eksctlCluster, msg.text)))
+	p.cluster = cmp.Or(p.cluster, unlessHidden(firstCapture(eksctlCluster, msg.text)))
 	if name := firstCapture(eksctlSuccess, msg.text); name != "" {
 		p.forget(func(g *evidence.Group) bool { return g.Name == name })
 	}
@@ -185,12 +187,13 @@ func (p *provisioningReader) readNames(msg message) {
 // readProgress takes the address of a failed resource from Terraform, and notes a resource that it has now
 // created.
 func (p *provisioningReader) readProgress(msg message) {
-	if address := firstCapture(withAddress, msg.text); address != "" && p.current != nil {
-		p.current.Address = cmp.Or(p.current.Address, address)
+	if failed := firstCapture(withAddress, msg.text); failed != "" && p.current != nil {
+		p.current.Address = cmp.Or(p.current.Address, failed)
 	}
+	const address, name = 1, 2
 	done := completed.FindStringSubmatch(msg.text)
-	if done != nil && lex.Contains(done[1], "aws_eks_node_group.", "aws_autoscaling_group.") {
-		p.forget(func(group *evidence.Group) bool { return group.Address == done[1] || group.Name == done[2] })
+	if done != nil && lex.Contains(done[address], "aws_eks_node_group.", "aws_autoscaling_group.") {
+		p.forget(func(g *evidence.Group) bool { return g.Address == done[address] || g.Name == done[name] })
 	}
 }
 
@@ -200,9 +203,10 @@ func (p *provisioningReader) forget(isMade func(*evidence.Group) bool) {
 	p.current = nil
 }
 
-// group returns the node group with this name, and adds it on first use.
+// group returns the node group with this name, and adds it on first use. Past maxGroups, it returns a group that is not
+// kept.
 func (p *provisioningReader) group(name string) *evidence.Group {
-	// The CDK repeats an error in its summary, without the group's name.
+	// No name means the first group, because the CDK repeats an error in its summary without the group's name.
 	at := slices.IndexFunc(p.groups, func(g *evidence.Group) bool { return g.Name == name || name == "" })
 	if at >= 0 {
 		return p.groups[at]
@@ -220,6 +224,7 @@ func (p *provisioningReader) readFailure(msg message, about subject, issues []ev
 	reason := reasonOf(msg, about)
 	place := msg.placeAt(about.reasonStart)
 	switch {
+	// eksctl has waited in vain for nodes, or CloudFormation for their signals.
 	case about.resource == awaitedNodes, lex.Contains(reason, "SUCCESS signal(s)", "FAILURE signal"):
 		waited := evidence.Condition{
 			Object:  "nodegroup/" + group.Name,
@@ -245,7 +250,7 @@ func (p *provisioningReader) readFailure(msg message, about subject, issues []ev
 	}
 	for _, issue := range issues {
 		isRepeat := func(have evidence.Issue) bool { return have.Code == issue.Code && have.Message == issue.Message }
-		if len(group.Issues.Value) < maxFacts && !slices.ContainsFunc(group.Issues.Value, isRepeat) {
+		if len(group.Issues.Value) < maxPerGroup && !slices.ContainsFunc(group.Issues.Value, isRepeat) {
 			group.Issues = evidence.Known(append(group.Issues.Value, issue))
 		}
 	}
@@ -254,9 +259,9 @@ func (p *provisioningReader) readFailure(msg message, about subject, issues []ev
 // reasonOf returns AWS's reason in a message, without the tool's words around it.
 func reasonOf(msg message, about subject) string {
 	if about.resource == awaitedNodes {
-		return oneSpace(msg.text[max(0, strings.Index(msg.text, "timed out")):])
+		return singleSpaced(msg.text[max(0, strings.Index(msg.text, "timed out")):])
 	}
-	return oneSpace(cmp.Or(firstCapture(handlerMessage, msg.text), firstCapture(oldActivity, msg.text),
+	return singleSpaced(cmp.Or(firstCapture(handlerMessage, msg.text), firstCapture(oldActivity, msg.text),
 		firstCapture(stackReason, msg.text), msg.text[about.reasonStart:]))
 }
 
@@ -274,7 +279,7 @@ func refusalIn(msg message, reason string, place evidence.Place) []evidence.Issu
 	if isUnrelatedToNodes(reason) {
 		return nil
 	}
-	if match := apiError.FindStringSubmatch(oneSpace(msg.text)); match != nil {
+	if match := apiError.FindStringSubmatch(singleSpaced(msg.text)); match != nil {
 		return []evidence.Issue{{Code: match[1], Message: match[2], From: place}}
 	}
 	if lex.Contains(msg.text, "(Service: Eks", "(Service: AmazonEKS") {

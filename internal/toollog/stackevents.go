@@ -1,5 +1,8 @@
 package toollog
 
+// This file turns the answer of "aws cloudformation describe-stack-events" into messages of one line each, such as
+// "AWS::EKS::Nodegroup CREATE_FAILED Subnets are required".
+
 import (
 	"regexp"
 	"slices"
@@ -34,7 +37,7 @@ func stackEvents(lines []line) (messages []message) {
 		name := match[1]
 		value := strings.Trim(match[2], "'")
 		if rest, isQuoted := strings.CutPrefix(value, `"`); isQuoted {
-			value = quotedAt(rest)
+			value = untilClosingQuote(rest)
 		}
 		// A field that comes a second time starts the next event.
 		if len(events) == 0 || events[len(events)-1].fields[name] != "" {

@@ -1,5 +1,8 @@
 package toollog
 
+// This file works out which resource an error of Terraform, eksctl or CloudFormation is about, and where AWS's own
+// reason starts in it.
+
 import (
 	"regexp"
 	"strings"
@@ -54,6 +57,7 @@ var subjectPatterns = []struct {
 // launch template.
 func subjectOf(msg message) subject {
 	head := firstBytes(msg.text, 2*longestPrefix)
+	// This quick test spares most messages the patterns.
 	if !lex.Contains(head, "group", "Group", "Template", "at least") {
 		return subject{}
 	}
@@ -64,7 +68,7 @@ func subjectOf(msg message) subject {
 		}
 		captured := func(name string) string {
 			if at := candidate.pattern.SubexpIndex(name); at > 0 {
-				return nameOrNothing(match[at])
+				return unlessHidden(match[at])
 			}
 			return ""
 		}

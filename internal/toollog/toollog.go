@@ -31,9 +31,10 @@ type line struct {
 const (
 	// longestMessage is the length past which no more lines are joined to a message. No real error is so long.
 	longestMessage = 8 << 10
-	// maxGroups limits the node groups that are taken from one text, and mostFacts each group's issues or conditions.
+	// maxGroups limits the node groups that are taken from one text.
 	maxGroups = 50
-	maxFacts  = 20
+	// maxPerGroup limits each list that is taken for a group, such as its issues or conditions.
+	maxPerGroup = 20
 )
 
 // lostColour matches a colour code whose escape byte a clipboard has changed or lost, such as "^[[31m".
@@ -83,8 +84,8 @@ func (t Text) setRegion(cluster *evidence.Cluster) {
 	cluster.Region = cmp.Or(cluster.Region, firstCapture(regionMention, firstBytes(t.Body, searchedBytes)))
 }
 
-// nameOrNothing returns the name, or "" if the poster has hidden a part of it.
-func nameOrNothing(name string) string {
+// unlessHidden returns the name, or "" if the poster has hidden a part of it.
+func unlessHidden(name string) string {
 	lower := strings.ToLower(name)
 	if !wholeName.MatchString(name) || lex.Contains(lower, "xxx", "redacted", "...") {
 		return ""
@@ -100,8 +101,9 @@ func firstCapture(pattern *regexp.Regexp, text string) string {
 	return ""
 }
 
-// unwrapExport undoes the quoting of a line that CloudWatch or a log shipper has put into JSON or CSV. sign is a
-// text with a quote in it that every line of the log has. The way in which that quote is escaped shows the format.
+// unwrapExport undoes the quoting of a line that CloudWatch or a log shipper has put into JSON or CSV. sign is a text
+// with a quote in it that every line of the log has, such as `msg="`. JSON escapes that quote as \", and CSV doubles
+// it.
 func unwrapExport(text, sign string) string {
 	switch {
 	case strings.Contains(text, strings.ReplaceAll(sign, `"`, `\"`)):
@@ -115,9 +117,9 @@ func unwrapExport(text, sign string) string {
 var fromJSON = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, " ", `\t`, " ", `\/`, "/",
 	`\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u0027`, "'")
 
-// quotedAt returns the string at the start of a text, whose opening quote is already removed. The closing quote
-// may be cut off.
-func quotedAt(text string) string {
+// untilClosingQuote returns the string at the start of a text, with its escapes undone. The opening quote must be
+// removed already. The closing quote may be cut off.
+func untilClosingQuote(text string) string {
 	end := 0
 	for end < len(text) && text[end] != '"' {
 		if text[end] == '\\' {
@@ -128,8 +130,8 @@ func quotedAt(text string) string {
 	return fromJSON.Replace(text[:min(end, len(text))])
 }
 
-// oneSpace joins the words of a message that was wrapped or indented.
-func oneSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
+// singleSpaced joins the words of a message that was wrapped or indented.
+func singleSpaced(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // firstBytes returns at most count bytes from the start of a text.
 func firstBytes(text string, count int) string { return text[:min(len(text), count)] }
