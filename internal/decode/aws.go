@@ -1,5 +1,10 @@
 package decode
 
+// This file copies the answers of EKS, EC2 and Auto Scaling from the SDK's types into those of package evidence.
+//
+// Some fields there are an evidence.Fact, which is a value with a flag that says whether it was read. A field that is
+// left alone stays unknown. evidence.Known of an empty value says that there certainly is none.
+
 import (
 	"cmp"
 	"slices"
@@ -15,8 +20,6 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file converts the answers of EKS, EC2 and Auto Scaling.
-
 // Cluster converts an answer of DescribeCluster.
 func Cluster(in *ekstypes.Cluster) evidence.Cluster {
 	cluster := evidence.Cluster{
@@ -25,7 +28,7 @@ func Cluster(in *ekstypes.Cluster) evidence.Cluster {
 		Version:  aws.ToString(in.Version),
 		Endpoint: aws.ToString(in.Endpoint),
 		Role:     aws.ToString(in.RoleArn),
-		Owner:    Owner(aws.ToString(in.Name), in.Tags),
+		Owner:    Owner(aws.ToString(in.Name), in.Tags), // the tool that manages it, such as Terraform
 	}
 	if parsed, ok := awsname.ParseClusterARN(aws.ToString(in.Arn)); ok {
 		cluster.Partition = parsed.Partition
@@ -42,6 +45,7 @@ func Cluster(in *ekstypes.Cluster) evidence.Cluster {
 		cluster.AuthMode = evidence.AuthMode(in.AccessConfig.AuthenticationMode)
 	}
 	if in.Health != nil {
+		// A cluster's health issue has the same fields as a node group's.
 		cluster.Issues = lists.Convert(in.Health.Issues, func(issue ekstypes.ClusterIssue) evidence.Issue {
 			return Issue(ekstypes.Issue{
 				Code:        ekstypes.NodegroupIssueCode(issue.Code),
@@ -79,6 +83,7 @@ func Nodegroup(group *evidence.Group, in *ekstypes.Nodegroup) {
 	}
 	group.OS = awsname.OS(group.AMIType)
 	group.Owner = Owner(aws.ToString(in.NodegroupName), in.Tags)
+	// The release is a version such as 1.26.1 for Bottlerocket, and has a date such as 20240625 for the others.
 	group.BottlerocketVersion = group.OS.BottlerocketVersionIn(aws.ToString(in.ReleaseVersion))
 	if group.OS != evidence.Bottlerocket {
 		group.AMIRelease = awsname.Release(aws.ToString(in.ReleaseVersion))
@@ -98,7 +103,7 @@ func Nodegroup(group *evidence.Group, in *ekstypes.Nodegroup) {
 	if in.Resources != nil && len(in.Resources.AutoScalingGroups) > 0 {
 		group.ScalingGroup = aws.ToString(in.Resources.AutoScalingGroups[0].Name)
 	}
-	group.Issues.Known = true
+	group.Issues.Known = true // An answer without issues shows that there are none.
 	if in.Health != nil {
 		group.Issues.Value = lists.Convert(in.Health.Issues, Issue)
 	}
@@ -126,6 +131,7 @@ func AccessEntry(entry *ekstypes.AccessEntry) *evidence.AccessEntry {
 
 // Instance converts an instance of DescribeInstances.
 func Instance(in ec2types.Instance) evidence.Instance {
+	// MetadataOptions may be nil.
 	metadata := cmp.Or(in.MetadataOptions, &ec2types.InstanceMetadataOptionsResponse{})
 	instance := evidence.Instance{
 		ID:              aws.ToString(in.InstanceId),
@@ -142,7 +148,7 @@ func Instance(in ec2types.Instance) evidence.Instance {
 		MetadataOff:     metadata.HttpEndpoint == ec2types.InstanceMetadataEndpointStateDisabled,
 	}
 	if in.State == nil {
-		return instance // Only its ID is known.
+		return instance // EC2 has not described it, so its tags and its profile stay unknown.
 	}
 	instance.State = string(in.State.Name)
 	instance.Tags = evidence.Known(OwnerTags(in.Tags))
@@ -152,7 +158,8 @@ func Instance(in ec2types.Instance) evidence.Instance {
 	if in.Placement != nil {
 		instance.Zone = aws.ToString(in.Placement.AvailabilityZone)
 	}
-	// EC2 drops the profile of a terminated instance, and may not yet show that of a pending one.
+	// Only a running instance is known to have no instance profile. EC2 drops the profile of a terminated instance, and
+	// may not yet show that of a pending one.
 	if in.IamInstanceProfile != nil {
 		instance.Profile = evidence.Known(awsname.LastPart(aws.ToString(in.IamInstanceProfile.Arn)))
 	} else if instance.State == "running" {
@@ -174,6 +181,7 @@ func Tag(tags []ec2types.Tag, key string) string {
 	return ""
 }
 
+// ownerPrefixes start the keys of the tags that say which cluster or group a resource belongs to.
 var ownerPrefixes = []string{
 	"kubernetes.io/cluster/", "KubernetesCluster", "eks:", "aws:eks:", "aws:autoscaling:groupName",
 	"karpenter.sh/", "karpenter.k8s.aws/",

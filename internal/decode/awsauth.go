@@ -1,5 +1,7 @@
 package decode
 
+// This file reads the aws-auth ConfigMap in the same way as the authenticator does.
+
 import (
 	"encoding/json"
 	"slices"
@@ -13,10 +15,8 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file reads the aws-auth ConfigMap in the same way as the authenticator does.
-
-// AWSAuth converts the ConfigMap's data, and keeps the rows that could be meant for nodes. The names are those
-// of the node roles and their instance profiles.
+// AWSAuth converts the ConfigMap's data, and keeps the rows that could be meant for nodes. The names are those of the
+// node roles and their instance profiles. account is the cluster's account ID, or "" if that is unknown.
 func AWSAuth(data map[string]string, names []string, account string) evidence.AWSAuth {
 	var auth evidence.AWSAuth
 	// The authenticator skips a value of the wrong type and still uses the rest, so we do too.

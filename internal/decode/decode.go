@@ -1,5 +1,5 @@
-// Package decode turns AWS's and Kubernetes' shapes into evidence, for collectors and files alike.
-// It imports the SDK's types, and no client.
+// Package decode converts the types of the AWS SDK and of Kubernetes into those of package evidence, whether they come
+// from an API or from a file. It imports the SDK's types, and no client.
 package decode
 
 import (

@@ -1,5 +1,8 @@
 package decode
 
+// This file works out an AMI's OS and Kubernetes version from its name, or from the name of the AMI that it
+// was built from.
+
 import (
 	"regexp"
 	"slices"
@@ -12,9 +15,6 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lex"
 )
-
-// This file works out an AMI's OS and Kubernetes version from its name, or from the name of the AMI that it
-// was built from.
 
 // MaxAncestors limits how far back we look for the vendor's AMI that a custom AMI was built from.
 const MaxAncestors = 3
@@ -43,6 +43,7 @@ var vendorNames = []*regexp.Regexp{
 	regexp.MustCompile(`^ubuntu(?:-minimal|-pro-server)?/images/()`),
 }
 
+// osWord captures the name of an OS that is a word of its own, as in "acme-al2023-base".
 var osWord = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])(al2023|al2|bottlerocket|ubuntu)(?:$|[^a-z0-9])`)
 
 // Image converts an AMI of DescribeImages. described holds, by ID, the AMIs that it may have been built from.
@@ -65,6 +66,7 @@ func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Im
 	vendorImage := vendorAncestor(in, described)
 	if vendorImage != nil {
 		isRecognized := readVendorName(&image, aws.ToString(vendorImage.Name))
+		// This stays unknown for a custom AMI, whose builder may have added or removed anything.
 		if isRecognized && vendorImage == in {
 			image.EKSOptimized = evidence.Known(image.Version != "")
 		}
@@ -72,7 +74,8 @@ func Image(in *ec2types.Image, described map[string]*ec2types.Image) evidence.Im
 	if strings.EqualFold(string(in.Platform), "windows") {
 		image.OS = evidence.Windows
 	}
-	// As a last resort, use a name that mentions exactly one OS. Doubling the dashes lets neighboring words match.
+	// As a last resort, use a name that mentions exactly one OS. A match takes the dash on each side of its word, so
+	// the dashes are doubled to let both words of "al2-ubuntu" match.
 	words := osWord.FindAllStringSubmatch(strings.ReplaceAll(image.Name, "-", "--"), -1)
 	if image.OS == "" && len(words) == 1 {
 		image.OS = evidence.OS(strings.ToLower(words[0][1]))
@@ -109,7 +112,10 @@ func readVendorName(image *evidence.Image, name string) bool {
 }
 
 var (
+	// versionInName captures the Kubernetes version in an SSM parameter, such as
+	// "/aws/service/eks/optimized-ami/1.33/amazon-linux-2023/x86_64/standard/recommended/image_id".
 	versionInName = regexp.MustCompile(`(?:/optimized-ami/|/aws-k8s-|EKS_Optimized-|/eks(?:-pro)?/[\d.]+/)(1\.\d+)`)
+	// releaseInName matches the date of a release, such as "v20250610".
 	releaseInName = regexp.MustCompile(`\bv20\d{6}\b`)
 )
 
@@ -127,6 +133,8 @@ func VendorImage(name string) evidence.Image {
 	if version := versionInName.FindStringSubmatch(name); version != nil {
 		image.Version = version[1]
 	}
+	// An AMI type, such as AL2023_x86_64_STANDARD, is always for EKS. A parameter, which starts with a slash, is so if
+	// it has a Kubernetes version.
 	if image.Version != "" || !strings.HasPrefix(name, "/") {
 		image.EKSOptimized = evidence.Known(true)
 	}

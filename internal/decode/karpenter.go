@@ -1,5 +1,8 @@
 package decode
 
+// This file declares the fields that we read of Karpenter's objects. Importing Karpenter's own types would
+// pull its whole controller into the binary.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -12,9 +15,6 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
-
-// This file declares the fields that we read of Karpenter's objects. Importing Karpenter's own types would
-// pull its whole controller into the binary.
 
 // NodePool is a NodePool of Karpenter or Auto Mode.
 type NodePool struct {

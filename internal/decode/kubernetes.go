@@ -1,5 +1,7 @@
 package decode
 
+// This file converts Kubernetes' own objects.
+
 import (
 	"cmp"
 	"regexp"
@@ -14,8 +16,6 @@ import (
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/lists"
 )
-
-// This file converts Kubernetes' own objects.
 
 // Taint is a taint in Kubernetes' spelling or in the EKS API's.
 type Taint struct{ Key, Value, Effect string }
@@ -35,7 +35,8 @@ func taints(all []corev1.Taint) []string {
 	})
 }
 
-// Conditions converts the conditions of an object that is not a Node. The instance is set only for a NodeClaim.
+// Conditions converts the conditions of an object that is not a Node. object is its kind and name, such as
+// "NodePool/default". instance is the ID of a NodeClaim's instance, and "" for any other object.
 func Conditions(object, instance string, conditions []metav1.Condition) []evidence.Condition {
 	return lists.Convert(conditions, func(c metav1.Condition) evidence.Condition {
 		return evidence.Condition{
@@ -107,6 +108,7 @@ func ToListedNode(in corev1.Node) ListedNode {
 	return listed
 }
 
+// networkDaemonSet matches the names of kube-proxy and of the usual network plugins, such as "calico-node".
 var networkDaemonSet = regexp.MustCompile(`^aws-node$|kube-proxy|cilium|calico|flannel|weave|antrea|cni`)
 
 // IsNetworkDaemonSet reports whether a node needs the DaemonSet's pod to become Ready.

@@ -1,5 +1,7 @@
 package decode
 
+// This file works out which tool manages a resource, so that a fix can say where to make the change.
+
 import (
 	"regexp"
 	"strings"
@@ -12,19 +14,20 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// This file works out which tool manages a resource, so that a fix can say where to make the change.
-
 var (
-	// terraformSuffix is what name_prefix adds: the time to a ten-thousandth of a second, and a counter in hex.
+	// terraformSuffix matches what name_prefix adds to a name: the time to a ten-thousandth of a second, and a counter
+	// in hex, as in "workers-20250603114609543900000001".
 	terraformSuffix = regexp.MustCompile(`20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d{5}[0-9a-f]{8}$`)
 	// eksctlStack matches the names of eksctl's stacks, with which those of their templates and roles start.
 	eksctlStack = regexp.MustCompile(`^eksctl-.+-(?:cluster$|nodegroup-.)`)
-	// Terraform adds no tags itself. These two match the tags with which teams say that it manages a resource.
+	// Terraform adds no tags itself. These two match the tags with which teams say that it manages a resource. An
+	// example is ManagedBy=Terraform.
 	toolKey       = regexp.MustCompile(`(?i)(?:^|[:/])(?:(?:managed|created|provisioned)[-_ ]?by|provisioner|iac)$`)
 	terraformName = regexp.MustCompile(`(?i)^(?:terraform|opentofu|terragrunt)$`)
 )
 
-// Owner tells from a resource's name and tags which tool made it.
+// Owner tells from a resource's name and tags which tool made it. The result's Sign says which of the two showed that.
+// The result is zero if no tool is recognised.
 func Owner(name string, tags map[string]string) evidence.Owner {
 	owner := evidence.Owner{
 		Sign:      evidence.ByTags,
