@@ -1,5 +1,8 @@
 package source
 
+// This file turns the node groups that were read from Terraform, eksctl or CloudFormation into the clusters of a
+// snapshot.
+
 import (
 	"eksjoin-doctor/internal/awsname"
 	"eksjoin-doctor/internal/decode"
@@ -38,6 +41,7 @@ func Clusters(groups []Group, evidenceReader *intake.Reader) []evidence.Cluster 
 
 // addTo adds the group to a cluster, with its AMI and instance types.
 func (g Group) addTo(cluster *evidence.Cluster, evidenceReader *intake.Reader) {
+	// EKS chooses the AMI of a managed node group, so its AMI type stands in for an AMI ID.
 	if g.Kind == evidence.Managed && awsname.OS(g.AMIType) != "" {
 		g.image = decode.VendorImage(g.AMIType)
 		g.Template.Image = g.AMIType

@@ -63,9 +63,10 @@ func (f *File) Line(number int) string {
 	return f.lines[number-1]
 }
 
-// Computed returns a text that an expression on this line produces, and that is not written out there.
+// Computed returns a text that an expression on this line produces, and that is not written out there. A finding can
+// cite that line, but no patch can edit the text.
 func (f *File) Computed(text string, line int) Text {
-	parts := Added(text)
+	parts := Added(text) // one part for each line, with no place yet
 	for i := range parts {
 		parts[i].file = f
 		parts[i].Place = f.Place(line)

@@ -1,5 +1,9 @@
 package source
 
+// This file holds [Group], which the readers of Terraform, eksctl and CloudFormation fill in, and turns it into
+// evidence. A value that the source does not show is written as evidence.Mask. A gap is a note for the report of
+// something that could not be checked.
+
 import (
 	"bytes"
 	"cmp"
@@ -20,7 +24,7 @@ import (
 
 // Group is a node group as source describes it. It may also be a launch template that no node group is seen to use.
 type Group struct {
-	// Group has no launch template yet. Its Kind and OS are empty if the source does not decide them.
+	// Group gets its launch template in toEvidence. Its Kind and OS are empty if the source does not decide them.
 	evidence.Group
 	Cluster  Cluster
 	Template evidence.Template
@@ -100,9 +104,9 @@ func (g *Group) SetEncoded(text Text, layers int, fix string) {
 		g.UserData = text
 		g.ExtraBase64 = max(0, layers-1)
 	case err == nil:
-		g.UserData = text.Instead(string(decoded))
+		g.UserData = text.Instead(string(decoded)) // The user has written base64 by hand.
 	case strings.TrimSpace(plain) == evidence.Mask:
-		g.UserData = text
+		g.UserData = text // The value is unknown, so it may well be base64.
 	default:
 		g.UserData = text
 		g.Refuse(boot.Encoding, text.Trim(" \t\r\n", ""),
@@ -116,6 +120,7 @@ var imageVersion = regexp.MustCompile(`[_-](1\.\d\d)(?:[/-]|$)`)
 // SetImage sets the OS and the AMI from the name of a vendor's AMI or of its SSM parameter. It ignores any other
 // name.
 func (g *Group) SetImage(name string) {
+	// An SSM parameter may have something before it, such as "resolve:ssm:".
 	parameter := strings.Index(name, "/aws/service/")
 	name = name[max(0, parameter):]
 	if awsname.OS(name) == "" || !awsname.IsVendorsImage(name) {
@@ -198,8 +203,10 @@ func (g Group) Document(evidenceReader *intake.Reader) (evidence.Document, error
 // Quoted is Document for source that is only one piece of evidence about a node. It may differ from what the node
 // got, so it is marked as partial.
 func (g Group) Quoted(evidenceReader *intake.Reader) (evidence.Document, error) {
+	// A node exists, so the tool did not refuse. Without a kind, the bytes do not count as exact.
 	g.refusals = nil
 	g.Kind = ""
+	// Whatever the poster hid, as with "<redacted>", becomes unknown.
 	g.UserData = g.UserData.Replace(anyLine, func(line Text) Text {
 		if masked, _ := paste.Unknowns(line.String()); masked != line.String() {
 			return line.Instead(masked)

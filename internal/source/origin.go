@@ -1,6 +1,7 @@
 package source
 
-// This file saves the places of a [Text] with its user data, so that they are still known in a bundle.
+// This file saves, with user data, the file and line that each part of it was written at. Findings and patches are made
+// later, from the snapshot alone. A [Text] is a string whose fragments know their places.
 
 import (
 	"cmp"
@@ -18,12 +19,14 @@ import (
 func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	planned.Place = g.Place
 	planned.LabelPlaces = g.LabelPlaces
+	// Own is the launch template that the user wrote, and Next the one that instances are launched from.
 	if planned.Own == nil || g.Unread {
 		return
 	}
 	document := planned.Own.UserData
-	placed := g.UserData.Over(document.Value.Text)
+	placed := g.UserData.Over(document.Value.Text) // the plan's text, with the places of the source
 	sourceIsComplete := g.UserData != nil && !g.UserData.mayMissLines() && !g.Refused()
+	// Such a gap says that the plan does not show all of the user data.
 	isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, UserDataOf) }
 	switch {
 	case sourceIsComplete && slices.ContainsFunc(planned.Gaps, isAboutUserData):
@@ -51,6 +54,7 @@ const UserDataOf = "user data of "
 // dropMaskedLines removes from an origin each line of source that has a fragment which was not found in the plan's
 // user data. That fragment may be a secret that was masked there.
 func (t Text) dropMaskedLines(found Text, origin *evidence.Origin) {
+	// missing counts, for each line of source, its fragments less those that were found.
 	missing := map[evidence.Place]int{}
 	for _, part := range t {
 		if part.text != evidence.Mask {
@@ -78,6 +82,7 @@ func (t Text) Describe(document *evidence.Document, nearest evidence.Place) {
 	numbers := []int{}               // for each line of the text, the line of source that a finding cites
 	used := map[*File]map[int]bool{} // the lines of source that a patch may need
 	for _, line := range t.lines() {
+		// The checksum later shows whether masking has changed the line. A stretch is a part that the user wrote.
 		written := evidence.WrittenLine{Sum: checksum(line.String())}
 		place := nearest
 		offset := 0

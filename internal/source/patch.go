@@ -1,6 +1,8 @@
 package source
 
-// This file turns edits of user data into a patch of the source that it comes from.
+// This file turns edits of user data into a patch of the source that it comes from. A block is a string in which each
+// line is a line of the file, such as a heredoc. A stretch is a part of one line of user data that is written in one
+// place. v.shown has only the lines of source that were saved and hold no secret.
 
 import (
 	"cmp"
@@ -82,6 +84,7 @@ func (v *View) editInSource(userData string, edit boot.Edit) (fileEdit, bool) {
 	if startsLine := start.Column <= start.Margin; byLines && startsLine {
 		change.start.Column = 0
 		change.end.Column = 0
+		// The extra line break, which is cut off again, makes the first line get a margin too.
 		change.newText = indented("\n"+newText, margin)[1:]
 		return change, true
 	}
@@ -131,7 +134,7 @@ func (v *View) span(from, to int) (start, end point, ok bool) {
 	start, ok = v.pointAt(from)
 	if from == to {
 		if !ok {
-			start, ok = v.pointAfter(from - 1)
+			start, ok = v.pointAfter(from - 1) // Text can also be inserted after the byte before.
 		}
 		return start, start, ok
 	}
@@ -155,8 +158,9 @@ var needsNoQuotes = regexp.MustCompile(`^[\w./=+ -]*$`)
 // it.
 func inSyntax(text string, at evidence.Written) (string, bool) {
 	if at.Substituted {
-		text = strings.ReplaceAll(text, "${", "${!")
+		text = strings.ReplaceAll(text, "${", "${!") // This is the escape of CloudFormation's Fn::Sub.
 	}
+	// YAML turns a line break between single quotes into a space.
 	isFolded := at.Syntax == evidence.SingleQuoted && strings.Contains(text, "\n")
 	if isFolded || (at.Syntax == evidence.Unquoted && !needsNoQuotes.MatchString(text)) {
 		return "", false

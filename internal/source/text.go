@@ -55,9 +55,9 @@ func (p fragment) cut(offset int) (head, tail fragment) {
 	head = p
 	tail = p
 	head.text = p.text[:offset]
-	head.Heredoc = nil
+	head.Heredoc = nil // Only the fragment that ends a heredoc has this.
 	tail.text = p.text[offset:]
-	tail.Column += len(escape(head.text, p.Syntax))
+	tail.Column += len(escape(head.text, p.Syntax)) // Escapes make the head longer in the file.
 	return head, tail
 }
 
@@ -116,7 +116,8 @@ func (t Text) Indent(spaces int) Text {
 	return indented
 }
 
-// Instead returns another text that is computed at the place where this one starts.
+// Instead returns another text in place of this one. It gets the first line of source that this one has, as a value
+// that is computed there and not written out.
 func (t Text) Instead(text string) Text {
 	for _, part := range t {
 		if part.file != nil {
@@ -131,7 +132,8 @@ func (t Text) HasOwnPart() bool {
 	return slices.ContainsFunc(t, func(part fragment) bool { return part.file != nil })
 }
 
-// OrAt returns the text. If it has no place in the source, it is given one by the function.
+// OrAt returns the text if the user wrote any of it. Otherwise it returns what computed makes of it, which is the same
+// string with a place in the source.
 func (t Text) OrAt(computed func(string) Text) Text {
 	if t.HasOwnPart() {
 		return t

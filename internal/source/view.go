@@ -1,5 +1,10 @@
 package source
 
+// This file maps an offset in user data back to the line and column at which the user wrote it, in Terraform, eksctl or
+// CloudFormation. It works from the Origin that was saved with the user data. That has, for each line, its stretches:
+// the ranges of the line that come from one place in the source. A stretch with no Syntax is computed there, by a
+// variable or a function, and is not written out.
+
 import (
 	"slices"
 	"strings"
@@ -81,6 +86,7 @@ func (v *View) pointNear(offset, bytesAfter int) (point, bool) {
 		return point{}, false
 	}
 	before := v.lines[line][found.stretch.Start : column+bytesAfter]
+	// In a heredoc or a YAML block, the place after a line break is the start of the next line of source.
 	if isBlock(found.Syntax) && strings.HasSuffix(before, "\n") {
 		found.Line++
 		found.Column = 0
@@ -130,7 +136,7 @@ func (v *View) IsUsersText(offset int) bool {
 	})
 }
 
-// HeredocEnding returns the heredoc that ends with the line at this offset, or nil.
+// HeredocEnding returns the heredoc that ends with the line at this offset, and its file. It returns nil if none does.
 func (v *View) HeredocEnding(offset int) (file string, heredoc *evidence.Heredoc) {
 	line, _ := v.locate(offset)
 	for _, stretch := range v.origin.Lines[line].Stretches {

@@ -52,9 +52,11 @@ func (f *File) Block(text string, line, column int, syntax evidence.Syntax, marg
 		written := strings.TrimRight(escape(textLine, syntax), "\r\n")
 		whole := strings.TrimSuffix(f.Line(line), "\r")
 		column = min(column, len(whole))
+		// A whole line is found from its end, because the parser may have removed indentation from its start.
 		if strings.HasSuffix(textLine, "\n") && strings.HasSuffix(whole[column:], written) {
 			column = len(whole) - len(written)
 		}
+		// A line that is not there letter for letter stays computed: it can be cited, but not patched.
 		if strings.HasPrefix(whole[column:], written) {
 			part.Syntax = syntax
 			part.Column = column
@@ -82,6 +84,7 @@ func (f *File) Inline(text string, line, column int, syntax evidence.Syntax) Tex
 			column += len(written)
 			continue
 		}
+		// This part is not there letter for letter. It gets only its line, and the search goes on after its \n.
 		foundLine, foundColumn := f.findFolded(written, line, column)
 		line = foundLine
 		column = foundColumn

@@ -1,5 +1,8 @@
 package source
 
+// This file parses YAML and JSON into values that know their line and column, for the readers of eksctl, CloudFormation
+// and Karpenter's manifests.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -51,6 +54,7 @@ var yamlLine = regexp.MustCompile(`line \d+`)
 // matches \\, so that its second backslash starts no escape.
 var jsonEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u\w{4}`)
 
+// escapeForYAML replaces a match of jsonEscape with the character that it stands for. It keeps \\ as it is.
 func escapeForYAML(escaped string) string {
 	var plain string
 	if escaped == `\\` || json.Unmarshal([]byte(`"`+escaped+`"`), &plain) != nil {
@@ -84,6 +88,7 @@ func ParseYAML(file *File) ([]Value, error) {
 			return nil, fmt.Errorf("it is not valid YAML or JSON near %s", where)
 		case !left.fits(&document, 0):
 			return nil, errExpands
+		// A document node holds its one value.
 		case len(document.Content) == 1:
 			documents = append(documents, Value{file: whole}.wrap(document.Content[0]))
 		}
@@ -175,10 +180,12 @@ func (v Value) Entries() []Value {
 	}
 	var entries, merged []Value
 	seen := map[string]bool{}
+	// A map's Content has keys and values in turn.
 	for i := 0; i+1 < len(v.node.Content); i += 2 {
 		key := v.node.Content[i]
 		entry := v.wrap(v.node.Content[i+1])
 		if key.Tag == "!!merge" {
+			// The value of "<<" is one map, or a list of maps.
 			for _, other := range append(entry.Items(), entry) {
 				merged = append(merged, other.Entries()...)
 			}
@@ -244,13 +251,15 @@ func (v Value) Text() Text {
 	}
 	switch {
 	case style&yaml.LiteralStyle != 0:
-		blank := len(value) - len(strings.TrimLeft(value, "\n"))
-		margin := max(0, lex.Indent(v.file.Line(line+1+blank))-lex.Indent(value[blank:]))
+		// The text starts below the "|". Its margin is the indentation that the parser removed from its first line that
+		// is not blank.
+		blankLines := len(value) - len(strings.TrimLeft(value, "\n"))
+		margin := max(0, lex.Indent(v.file.Line(line+1+blankLines))-lex.Indent(value[blankLines:]))
 		return v.file.Block(value, line+1, margin, evidence.Raw, margin)
 	case style&yaml.DoubleQuotedStyle != 0:
-		return v.file.Inline(value, line, column+1, evidence.DoubleQuoted)
+		return v.file.Inline(value, line, column+len(`"`), evidence.DoubleQuoted)
 	case style&yaml.SingleQuotedStyle != 0:
-		return v.file.Inline(value, line, column+1, evidence.SingleQuoted)
+		return v.file.Inline(value, line, column+len("'"), evidence.SingleQuoted)
 	}
 	return v.file.Inline(value, line, column, evidence.Unquoted)
 }
