@@ -1,7 +1,8 @@
 package status
 
 // This file reads the objects that the AWS CLI prints: clusters, node groups, activities, instances and access
-// entries.
+// entries. An object is a [tree] of fields, whose keys are in lower case. It may be cut short or have hidden values,
+// so a missing field often proves nothing.
 
 import (
 	"cmp"
@@ -107,6 +108,7 @@ func (r *textReader) readNodegroup(object *tree) {
 	decode.Nodegroup(&group, &described)
 	// A copy that ends before its health does not show that there is no issue.
 	issues := object.at("health", "issues")
+	// Only valid YAML or JSON has a yamlNode. In a damaged copy, only "[]" shows that the list is empty.
 	showsNone := issues != nil && (issues.yamlNode != nil || r.showsEmptyList(issues))
 	group.Issues.Value = nil
 	for _, issue := range issues.items() {

@@ -1,5 +1,8 @@
 package status
 
+// This file reads a copy of the aws-auth ConfigMap. People cut such a copy short and hide values in it, so the main
+// task is to tell a row that is wrong from one that is only incomplete.
+
 import (
 	"cmp"
 	"slices"
@@ -29,6 +32,7 @@ func (r *textReader) readAWSAuth(configMap *tree) {
 	if mapRoles.value != "" { // In a ConfigMap, the list is a string of YAML.
 		list, _ = parse(mapRoles.value, mapRoles.line)
 	}
+	// A faithful copy is the whole ConfigMap, as valid YAML, with nothing hidden in mapRoles.
 	isFaithful := configMap.yamlNode != nil && configMap.has("kind") && !isMasked(mapRoles.value)
 	found := &awsAuthCopy{partial: !isFaithful}
 	if isFaithful {
@@ -42,6 +46,7 @@ func (r *textReader) readAWSAuth(configMap *tree) {
 
 		// A row that looks wrong may only have lost a part: at the end of the text, or where the YAML is broken.
 		hasNodesGroup := slices.Contains(row.Groups, "system:nodes")
+		// A node's row has two groups, system:bootstrappers and system:nodes, and a username that ends in "}}".
 		isShort := row.Username == "" || (!hasNodesGroup && len(row.Groups) < 2)
 		isComplete := hasNodesGroup && strings.HasSuffix(row.Username, "}}")
 		endsText := lastLineOf(item) >= lastLine
@@ -51,10 +56,11 @@ func (r *textReader) readAWSAuth(configMap *tree) {
 			continue
 		}
 		if mapRoles.value != "" && !isLiteral(mapRoles) {
-			row.From.Line = mapRoles.line
+			row.From.Line = mapRoles.line // The rows have no lines of their own in the file.
 		}
 		found.rows = append(found.rows, row)
 	}
+	// The authenticator also looks for a role in mapUsers, which is not read here.
 	if strings.Contains(r.Body, "userarn") && strings.Contains(r.Body, "mapUsers") {
 		found.partial = true
 	}

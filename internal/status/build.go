@@ -1,6 +1,6 @@
 package status
 
-// This file turns the collected facts into the cluster of a snapshot.
+// This file adds what was read from the output of kubectl and the AWS CLI to the cluster of a snapshot.
 
 import (
 	"cmp"
@@ -14,6 +14,10 @@ import (
 	"eksjoin-doctor/internal/iamdoc"
 	"eksjoin-doctor/internal/intake"
 )
+
+// onlyGroup is the name with which to ask evidence.Builder for the cluster's only node group. If there are several,
+// or none, the builder returns the group without a name, and adds it if need be.
+const onlyGroup = ""
 
 // AddTo gives the builder all facts but the instances. Call it after every text has been read, because one text
 // may give the name of what another is about.
@@ -33,16 +37,17 @@ func (f *Facts) AddTo(builder *evidence.Builder, evidenceReader *intake.Reader) 
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.activities)) {
 		activities := f.activities[name]
-		slices.SortStableFunc(activities, func(a, builder evidence.Activity) int { return builder.At.Compare(a.At) })
+		// A group lists its activities newest first.
+		slices.SortStableFunc(activities, func(a, b evidence.Activity) int { return b.At.Compare(a.At) })
 		builder.ScalingGroup(name).Activities = evidence.Known(activities)
 	}
 	f.addKarpenter(builder)
 	if len(f.requests) > 0 {
-		builder.Group("").PendingCSRs = f.requests
+		builder.Group(onlyGroup).PendingCSRs = f.requests
 	}
 	f.addIdentity(&builder.Cluster)
 	if f.awsAuth != nil && len(builder.Cluster.Groups) == 0 {
-		builder.Group("")
+		builder.Group(onlyGroup) // This adds a group, because the rules check aws-auth for each group.
 	}
 	return nil
 }
@@ -52,6 +57,7 @@ func (f *Facts) addKarpenter(builder *evidence.Builder) {
 	owners := map[string][]int{} // from a pool or class, such as "NodePool/default", to the indexes of its groups
 	for i, group := range builder.Cluster.Groups {
 		owners["NodePool/"+group.Name] = []int{i}
+		// For Karpenter, the group's own template is its EC2NodeClass.
 		if group.Own != nil {
 			class := "EC2NodeClass/" + group.Own.Name
 			owners[class] = append(owners[class], i)
@@ -62,14 +68,14 @@ func (f *Facts) addKarpenter(builder *evidence.Builder) {
 			builder.Cluster.Groups[i].Conditions = append(builder.Cluster.Groups[i].Conditions, condition)
 		}
 		if owners[condition.Object] == nil {
-			group := builder.Group("")
+			group := builder.Group(onlyGroup)
 			group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
 			group.Conditions = append(group.Conditions, condition)
 		}
 	}
 	if len(f.capacityErrors) > 0 {
-		group := builder.Group("")
-		slices.Reverse(f.capacityErrors)
+		group := builder.Group(onlyGroup)
+		slices.Reverse(f.capacityErrors) // They were read oldest first, and a group lists them newest first.
 		group.Kind = cmp.Or(group.Kind, evidence.Karpenter)
 		group.CapacityErrors = append(f.capacityErrors, group.CapacityErrors...)
 	}
@@ -108,7 +114,8 @@ func (f *Facts) addIdentity(cluster *evidence.Cluster) {
 	}
 }
 
-// Sightings returns what the texts show about instances. Their events are masked, and have become logs.
+// Sightings returns an element for each time that a text shows an instance or a Node. The events of each have become
+// logs, whose secrets are masked here.
 func (f *Facts) Sightings(evidenceReader *intake.Reader) []evidence.Sighting {
 	for _, sighting := range f.sightings {
 		for i, log := range sighting.Instance.Logs {

@@ -1,6 +1,7 @@
 package status
 
-// This file parses the AWS CLI's --output text and --output table into a [tree].
+// This file parses the AWS CLI's --output text and --output table into a [tree]. The tree gets the keys that the same
+// answer has in JSON, so that the same code can read both.
 
 import (
 	"regexp"
@@ -42,7 +43,7 @@ func (f *Facts) ReadCLIRows(text Text) bool {
 func (r *textReader) parseTextRows() *tree {
 	root := &tree{}
 	object := root
-	issue := &tree{}
+	resourceIDs := &tree{} // those of the last issue
 	for i, line := range r.lines {
 		row := strings.Split(strings.TrimSpace(line), "\t")
 		number := r.LinesAbove + i + 1
@@ -62,6 +63,7 @@ func (r *textReader) parseTextRows() *tree {
 		case "ACTIVITIES":
 			object = root.add(itemKey, "", number)
 			object.add("ActivityId", row[1], number)
+			// The row ends with the status code, or with the code and then a message.
 			if hasMessage := len(row) > 2 && strings.Contains(last, " "); hasMessage {
 				object.add("StatusCode", row[len(row)-2], number)
 				object.add("StatusMessage", last, number)
@@ -71,6 +73,7 @@ func (r *textReader) parseTextRows() *tree {
 		case "NODEGROUP":
 			object = root.add("nodegroup", "", number)
 			addMatch("status", upperStatus)
+			// In the order of names, nodegroupArn and nodegroupName follow nodeRole.
 			if at := addMatch("nodeRole", iamARN); at > 0 && at+2 < len(row) {
 				object.add("nodegroupArn", row[at+1], number)
 				object.add("nodegroupName", row[at+2], number)
@@ -79,12 +82,12 @@ func (r *textReader) parseTextRows() *tree {
 			if !object.has("health") {
 				object.add("health", "", number).add("issues", "", number)
 			}
-			issue = object.at("health", "issues").add(itemKey, "", number)
+			issue := object.at("health", "issues").add(itemKey, "", number)
 			issue.add("code", row[1], number)
 			issue.add("message", last, number)
-			issue = issue.add("resourceIds", "", number)
+			resourceIDs = issue.add("resourceIds", "", number)
 		case "RESOURCEIDS":
-			issue.add(itemKey, last, number)
+			resourceIDs.add(itemKey, last, number)
 		case "INSTANCES":
 			object = root.add(itemKey, "", number)
 			addMatch("InstanceId", awsname.PostedInstanceID)
@@ -114,18 +117,19 @@ func (r *textReader) parseTableRows() *tree {
 		number := r.LinesAbove + i + 1
 		line = strings.TrimSpace(line)
 		depth := len(line) - len(strings.TrimLeft(line, "|"))
+		// Titles and rows of names have a border above and below them.
 		isAlone := !isRow(i-1) && !isRow(i+1)
 		switch top := open[len(open)-1]; {
 		case len(cells) == 0 || depth < 2 || depth > maxDepth:
-			continue
-		case len(cells) == 1 && isAlone && titleWord.MatchString(cells[0]):
+			continue // This is a border, or the outermost box, which has only the name of the call.
+		case len(cells) == 1 && isAlone && titleWord.MatchString(cells[0]): // a title
 			open = open[:min(len(open), depth-1)]
 			list = open[len(open)-1].fieldOfTitle(cells[0], number)
 			names = nil
 			open = append(open, list.nextElement(number))
-		case names == nil && isAlone && !slices.ContainsFunc(cells, isValue):
+		case names == nil && isAlone && !slices.ContainsFunc(cells, isValue): // a row of names
 			names = cells
-		case len(names) == len(cells):
+		case len(names) == len(cells): // a row of values under those names
 			if len(top.children) > 0 {
 				top = list.nextElement(number)
 				open[len(open)-1] = top
@@ -133,9 +137,9 @@ func (r *textReader) parseTableRows() *tree {
 			for at, name := range names {
 				top.add(name, cells[at], number)
 			}
-		case len(cells) == 2:
+		case len(cells) == 2: // a name beside its value
 			top.add(cells[0], cells[1], number)
-		case list != nil:
+		case list != nil: // one value of a plain list
 			list.add(itemKey, cells[0], number)
 		}
 	}

@@ -1,5 +1,8 @@
 package status
 
+// This file reads Kubernetes events. Those of nodes and pods are passed on as lines of a log, because the rules for
+// logs know their messages. Karpenter's events say how its conditions changed, and become those conditions.
+
 import (
 	"cmp"
 	"fmt"
@@ -61,6 +64,7 @@ func eventIn(line string, number int) (parsed event, found bool) {
 	}
 	parsed.row = evidence.Line{Number: number, Text: line}
 	if parsed.isListedPluginError() {
+		// Rewrite the row as kubectl describe prints it, so that it shows its reporter.
 		parsed.row.Text = fmt.Sprintf("Warning  %s  %s  aws-node  %s", parsed.reason, parsed.age, parsed.message)
 	}
 	return parsed, parsed.reason != ""
@@ -202,7 +206,8 @@ func (r *textReader) addEventLog(events []event) {
 	}
 }
 
-// guessOwner returns the object that events are about, from the types of the conditions in them.
+// guessOwner returns the object that events are about, such as "NodeClaim/unnamed". The kind comes from the types of
+// the conditions in them. It returns "" for a Node.
 func guessOwner(events []event) string {
 	var conditions []metav1.Condition
 	for _, ev := range events {
@@ -230,6 +235,7 @@ func (r *textReader) readCrashLoop(events []event) bool {
 		case ev.object != "":
 			return false // This is a list of events, which may be about many pods.
 		case ev.reason == "Scheduled":
+			// "Successfully assigned kube-system/aws-node-x7k2p to ip-10-0-1-5.ec2.internal"
 			pod.Name = networkPodName.FindString(ev.message)
 			node = nodeAmong(strings.Fields(ev.message))
 		case ev.reason == "BackOff" && strings.HasPrefix(ev.message, "Back-off restarting"):

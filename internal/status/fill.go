@@ -1,6 +1,7 @@
 package status
 
-// This file fills Go structs from a [tree].
+// This file fills Go structs from a [tree], which holds the fields of a document that may be damaged or have hidden
+// values.
 
 import (
 	"cmp"
@@ -123,6 +124,7 @@ func pairsOf(t *tree) map[string]string {
 // rawOf returns a field as JSON. It returns nil unless the field is valid YAML with its real keys and nothing
 // hidden.
 func rawOf(t *tree) json.RawMessage {
+	// kubectl describe writes "Kubelet" for "kubelet", and changes the keys below it in the same way.
 	if t.yamlNode == nil || t.writtenKey != t.key {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package status
 
-// This file reads Karpenter's NodePools, EC2NodeClasses and NodeClaims.
+// This file reads Karpenter's NodePools, EC2NodeClasses and NodeClaims. They come from a copy that may be cut short or
+// have hidden values. Where that leaves something unchecked, a gap says so in the report.
 
 import (
 	"cmp"
@@ -43,7 +44,7 @@ func (r *textReader) readPool(obj object) {
 	if obj.has("spec") {
 		pool := decodeAs[decode.NodePool](obj.tree)
 		pool.Metadata = obj.meta
-		pool.Status.Conditions = nil
+		pool.Status.Conditions = nil // addConditions has added them, with their lines.
 		r.Manifests.Pools = append(r.Manifests.Pools, pool)
 	}
 }
@@ -71,7 +72,7 @@ func (r *textReader) readClass(obj object) {
 	}
 	class := preflight.Class{NodeClass: decodeAs[decode.NodeClass](obj.tree), File: r.Source}
 	class.Metadata = obj.meta
-	class.Status.Conditions = nil
+	class.Status.Conditions = nil // addConditions has added them, with their lines.
 	// kubectl describe, which writes "Spec", does not show where user data ends, so that cannot be read.
 	class.Unread = obj.at("spec").writtenKey != "spec"
 	userData := terraformReference.ReplaceAllLiteralString(class.Spec.UserData, evidence.Mask)
@@ -114,6 +115,7 @@ func (r *textReader) readClaim(obj object) {
 		r.readEvents(obj.events, "NodeClaim/"+claim.Metadata.Name)
 	}
 	for i := range steps {
+		// A copy does not say when it was made, so only the ages of its events show how long a step has lasted.
 		steps[i].Lasted = conditionAge(time.Time{}, time.Time{}, obj.events)
 	}
 	isReady := slices.ContainsFunc(obj.conditions, func(condition metav1.Condition) bool {
@@ -147,8 +149,8 @@ var (
 	reasonsAfterReady = []string{"StartupTaintsExist", "KnownEphemeralTaintsExist", "ResourceNotRegistered"}
 )
 
-// addClaim adds a NodeClaim as an instance. If it did not launch, there is no instance, and only that condition is
-// added.
+// addClaim adds a NodeClaim as a sighting, which is one mention of an instance. If it did not launch, there is no
+// instance, and only that condition is added.
 func (r *textReader) addClaim(claim nodeClaim) {
 	step := map[string]evidence.Condition{}
 	for _, condition := range claim.steps {

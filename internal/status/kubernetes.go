@@ -1,6 +1,7 @@
 package status
 
-// This file reads Nodes, pods and certificate signing requests, and passes other objects to their readers.
+// This file reads Nodes, pods and certificate signing requests, and passes other objects to their readers. Each object
+// is a [tree] of fields with keys in lower case, from YAML, JSON or kubectl describe.
 
 import (
 	"cmp"
@@ -50,8 +51,8 @@ func (r *textReader) readKubernetes(t, root *tree) bool {
 	return true
 }
 
-// conditionAge returns how long a condition is known to have held: from since to until, or the age of an event
-// about the node's readiness if that is longer.
+// conditionAge returns how long a condition is known to have held: from since to until, or the age of an event about
+// the node's readiness if that is longer. A zero time is unknown.
 func conditionAge(since, until time.Time, events []event) evidence.Fact[time.Duration] {
 	var seen evidence.Fact[time.Duration]
 	if !since.IsZero() && !until.IsZero() {
@@ -78,6 +79,7 @@ func (r *textReader) readNode(obj object) {
 			LastTransitionTime: condition.LastTransitionTime,
 		}
 	})
+	// kubectl describe prints "System Info", "Taints" and "Lease" at the top, where decodeAs does not look.
 	if info := obj.at("systeminfo"); info != nil {
 		decoded.Status.NodeInfo = decodeAs[corev1.NodeSystemInfo](info)
 	}
@@ -88,7 +90,7 @@ func (r *textReader) readNode(obj object) {
 		node.Ready.From = r.place(line)
 		node.Ready.Lasted = conditionAge(node.Ready.Since, obj.heartbeat, obj.events)
 	} else {
-		node.Ready.Status = ""
+		node.Ready.Status = "" // The copy does not show it, which differs from Kubernetes' status Unknown.
 	}
 	for i, condition := range node.Pressures {
 		node.Pressures[i].From = r.place(obj.conditionLines[condition.Type])
@@ -103,6 +105,7 @@ func (r *textReader) readNode(obj object) {
 	r.addNode(cmp.Or(node.Nodegroup, obj.meta.Labels[poolLabel]), instance, node)
 }
 
+// addNode records one mention of a Node and its instance. group is the name of its node group or pool, or "".
 func (r *textReader) addNode(group string, instance evidence.Instance, node *evidence.Node) {
 	instance.Node = evidence.Known(node)
 	r.sightings = append(r.sightings, evidence.Sighting{Group: group, Instance: instance, Masked: isMasked(node.Name)})
@@ -156,6 +159,7 @@ func (r *textReader) readPod(obj object) bool {
 			pod.Warning = ev.message
 		}
 	}
+	// kubectl describe prints the name and the address: "Node: ip-10-0-1-5.ec2.internal/10.0.1.5".
 	node, _, _ := strings.Cut(cmp.Or(decoded.Spec.NodeName, obj.text("node")), "/")
 	r.addPod(node, pod, r.logOf(obj.events))
 	return true
@@ -176,6 +180,7 @@ type csr = certificatesv1.CertificateSigningRequest
 func (r *textReader) readCSR(obj object) {
 	decoded := decodeAs[csr](obj.tree)
 	decoded.ObjectMeta = obj.meta
+	// This is the output of kubectl describe, whose status is a word such as "Pending".
 	if obj.has("requestinguser") {
 		decoded.Spec.Username = obj.text("requestinguser")
 		decoded.Spec.SignerName = obj.text("signer")

@@ -134,6 +134,7 @@ func (o object) kind() string {
 		return "aws-auth"
 	case kind != "":
 		return kind
+	// The rest are fields of kubectl describe, which prints no kind for these.
 	case o.has("node") && o.has("namespace"):
 		return "Pod"
 	case o.has("roles") && o.has("labels"), o.has("taints") && o.has("unschedulable"):

@@ -1,5 +1,7 @@
 package status
 
+// This file parses the output of kubectl describe, and YAML that is not valid, into a [tree] of fields.
+
 import (
 	"regexp"
 	"strings"
@@ -24,38 +26,40 @@ type outline struct {
 }
 
 // parseOutline reads broken YAML, or the output of kubectl describe. It goes only by indentation, so that one bad
-// line does not spoil the rest.
+// line does not spoil the rest. above counts the lines of the file before the text, and strayLines those that belong to
+// no field.
 func parseOutline(text string, above int) (root *tree, strayLines int) {
 	root = &tree{line: above + 1}
-	obj := outline{open: []*tree{root}, indents: []int{-1}}
+	fields := outline{open: []*tree{root}, indents: []int{-1}}
 	lines := strings.Split(text, "\n")
 	for i := 0; i < len(lines); i++ {
 		body := strings.TrimSpace(lines[i])
 		indent := lex.Indent(lines[i])
 		number := above + i + 1
+		// Skip blank lines, rules, comments, and lines such as "..." that stand for what was left out.
 		if strings.Trim(body, "-= ") == "" || body[0] == '#' || paste.IsElision(body) {
 			continue
 		}
 		rest, isItem := strings.CutPrefix(body, "- ")
 		if isItem {
-			obj.push(itemKey, "", indent, number)
+			fields.push(itemKey, "", indent, number)
 			body = strings.TrimSpace(rest)
 			indent += len("- ")
 		}
 		field := outlineKey.FindStringSubmatch(body)
-		switch top := obj.open[len(obj.open)-1]; {
+		switch top := fields.open[len(fields.open)-1]; {
 		case field != nil && blockStart.MatchString(field[2]):
 			block, used := blockBelow(lines[i+1:], indent)
-			obj.push(field[1], block, indent, number)
+			fields.push(field[1], block, indent, number)
 			i += used
 		case field != nil:
-			obj.push(field[1], unquote(field[2]), indent, number)
-			obj.open[len(obj.open)-1].fillFromFlow(field[2])
+			fields.push(field[1], unquote(field[2]), indent, number)
+			fields.open[len(fields.open)-1].fillFromFlow(field[2])
 		case isItem:
 			top.value = unquote(body)
 		case indent == 0:
 			strayLines++
-		case top.value != "" && indent > obj.indents[len(obj.indents)-1]:
+		case top.value != "" && indent > fields.indents[len(fields.indents)-1]:
 			// This line, and those like it below, are more of a value that was wrapped.
 			end := i + 1
 			for end < len(lines) && lex.Indent(lines[end]) >= indent && continuesValue(lines[end]) {

@@ -27,6 +27,8 @@ func parse(text string, linesAbove int) (root *tree, strayLines int) {
 	return parseOutline(text, linesAbove)
 }
 
+// hasElision reports whether a line such as "..." shows that a part was left out. The text may still be valid YAML, but
+// it is not complete.
 func hasElision(text string) bool {
 	for line := range strings.Lines(text) {
 		if strings.Contains(line, "...") && paste.IsElision(strings.TrimRight(line, "\n")) {
@@ -101,12 +103,14 @@ func parseJSON(text string, linesAbove int) *tree {
 		}
 		line += strings.Count(token, "\n")
 	}
+	// The outermost bracket has made an element without a key, which is the real root.
 	if len(root.children) == 1 && root.children[0].key == itemKey {
 		return root.children[0]
 	}
 	return root
 }
 
+// unquote removes the quotes around a value. It returns "" for the words that mean no value.
 func unquote(value string) string {
 	value = strings.TrimSpace(value)
 	if value == "null" || value == "<none>" || value == "<nil>" {

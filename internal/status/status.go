@@ -30,7 +30,8 @@ type Facts struct {
 	Manifests preflight.Manifests
 	// Events holds the events that belong to no known node, as logs. The caller must mask them.
 	Events []evidence.Log
-	Gaps   []evidence.Gap
+	// Gaps says, for the report, what could not be checked.
+	Gaps []evidence.Gap
 
 	cluster evidence.Cluster
 	groups  []evidence.Group
@@ -65,6 +66,7 @@ func (f *Facts) newReader(text Text) *textReader {
 // withoutMargin removes the indentation that all lines of a copy share. The first line may have lost it already.
 func withoutMargin(text string) string {
 	lines := strings.Split(text, "\n")
+	// Below a first line that opens a block, the indentation is real, and so that line always counts.
 	opensBlock := lex.HasSuffix(strings.TrimSpace(lines[0]), ":", "|", "{", "[") || strings.HasPrefix(lines[0], "- ")
 	margin := len(text)
 	for i, line := range lines {
@@ -104,7 +106,7 @@ func (f *Facts) ReadDocuments(text Text) bool {
 		root, strayLines := parse(r.Body, r.LinesAbove)
 		// Many stray lines show that this is no document. But kubectl describe prints user data and the data of a
 		// ConfigMap without indentation, so an object with a kind or with mapRoles is read anyway.
-		fewStrayLines := strayLines*4 <= len(r.lines)
+		fewStrayLines := strayLines*4 <= len(r.lines) // at most a quarter
 		if fewStrayLines || root.hasAny("kind", "maproles") {
 			found = r.readObjects(root, root) || found
 		}

@@ -1,5 +1,8 @@
 package status
 
+// This file reads the tables that kubectl get prints for Nodes, pods, certificate signing requests and Karpenter's
+// objects, and the tables of conditions and events in kubectl describe.
+
 import (
 	"cmp"
 	"regexp"
@@ -86,6 +89,7 @@ func (f *Facts) ReadTables(text Text) bool {
 		return isIssued && age <= request.Waited.Value
 	})
 
+	// The rows of conditions and events are read together, as those of one object with no other fields.
 	obj := newObject(&tree{})
 	t.addConditionRows(&obj)
 	// A text with only the events of pods and nodes is left to be read as a log.
@@ -109,6 +113,7 @@ func startsAsTable(text Text) bool {
 	if _, isEvent := eventIn(first, 0); isEvent || isFiller(first) {
 		return true
 	}
+	// What this reader finds is thrown away.
 	trial := new(Facts).newTableReader(Text{Body: first, Command: text.Command})
 	return trial.readRow(first, 0)
 }
@@ -215,9 +220,9 @@ func (t *tableReader) readCSRRow(name, columns, state string, number int) {
 		case ageValue.MatchString(column) || column == "<none>":
 			continue
 		case strings.Contains(column, "/") && !strings.Contains(column, ":"):
-			request.Spec.SignerName = column
+			request.Spec.SignerName = column // kubernetes.io/kubelet-serving
 		default:
-			request.Spec.Username = column
+			request.Spec.Username = column // system:node:ip-10-0-1-5
 		}
 	}
 	age := ageIn(columns)
@@ -228,6 +233,7 @@ func (t *tableReader) readCSRRow(name, columns, state string, number int) {
 	t.addRequest(request, state, age, number)
 }
 
+// readClaimRow reads a NodeClaim. The column READY is "True", and the column ID starts with "aws://".
 func (t *tableReader) readClaimRow(name string, columns []string) {
 	claim := nodeClaim{name: name, node: nodeAmong(columns), isReady: slices.Contains(columns, "True")}
 	for _, column := range columns {
