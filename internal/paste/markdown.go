@@ -72,6 +72,7 @@ func splitAtFences(lines []evidence.Line) []region {
 		if node.Kind() != ast.KindFencedCodeBlock || inside.Len() == 0 {
 			continue
 		}
+		// The opening fence is the line before first, and the closing fence is the line after last.
 		first := lineAt[inside.At(0).Stop]
 		last := lineAt[inside.At(inside.Len()-1).Stop]
 		found = append(found,
@@ -86,7 +87,7 @@ func splitAtFences(lines []evidence.Line) []region {
 // meant.
 func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 	lines = slices.Clone(lines)
-	opened := -1
+	opened := -1 // the index of the line with the opening backtick
 	inFence := false
 	for i, line := range lines {
 		text := strings.TrimSpace(line.Text)
@@ -116,7 +117,7 @@ func withLongSpansFenced(lines []evidence.Line) []evidence.Line {
 func withPlainFences(lines []evidence.Line) []evidence.Line {
 	var tidy []evidence.Line
 	inFence := false
-	inHTML := false
+	inHTML := false // The open fence is one of HTML or Jira.
 	quoted := false
 	for _, line := range lines {
 		if !inFence {
@@ -133,6 +134,7 @@ func withPlainFences(lines []evidence.Line) []evidence.Line {
 			inHTML = true
 			line.Text = otherFence.ReplaceAllString(line.Text, fence)
 		}
+		// A fence stands before each part but the first. The parts keep the number of their line.
 		parts := backticks.Split(line.Text, -1)
 		for i, part := range parts {
 			if i > 0 {

@@ -54,21 +54,22 @@ func IsElision(line string) bool { return elision.MatchString(line) }
 func Unknowns(text string) (masked string, partial bool) {
 	isYAML := lex.Contains(text, "#cloud-config", "apiVersion:")
 	var out strings.Builder
-	continued := false
+	continued := false             // The line above ends in a backslash.
+	const indent, backslash = 1, 2 // the groups of elision
 	for line := range strings.Lines(text) {
 		body := strings.TrimRight(line, "\r\n")
 		endsDocument := isYAML && body == "..."
 		switch omitted := elision.FindStringSubmatch(body); {
 		case omitted == nil || endsDocument || strings.Contains(body, "#"):
 			out.WriteString(hiddenValue.ReplaceAllLiteralString(body, evidence.Mask))
-		case continued:
+		case continued: // Some arguments of a command were left out.
 			partial = true
-			out.WriteString(omitted[1] + evidence.Mask + " " + omitted[2])
-		default:
+			out.WriteString(omitted[indent] + evidence.Mask + " " + omitted[backslash])
+		default: // Whole lines were left out, and a comment stands for them.
 			partial = true
-			out.WriteString(omitted[1] + "# " + evidence.Mask)
+			out.WriteString(omitted[indent] + "# " + evidence.Mask)
 		}
-		out.WriteString(line[len(body):])
+		out.WriteString(line[len(body):]) // the line's end
 		continued = strings.HasSuffix(body, `\`)
 	}
 	if partial {
@@ -140,13 +141,15 @@ func SetElsewhere(text string) string {
 	})
 }
 
-// WithUnknownEnd makes the last word of a text that was cut short unknown.
+// WithUnknownEnd puts [evidence.Mask] in place of the last word of a text that was cut short, because that word may be
+// incomplete.
 func WithUnknownEnd(text string) string {
 	text = strings.TrimRight(text, "\n")
 	return text[:strings.LastIndexAny(text, " \n")+1] + evidence.Mask + "\n"
 }
 
-// CutByPager returns the first line that a pager cut at the screen's edge, or 0.
+// CutByPager returns the number, from 1, of the first line that a pager cut at the screen's edge and marked with ">".
+// It returns 0 if there is none.
 func CutByPager(text string) int {
 	const narrowestScreen = 60
 	lines := strings.Split(strings.ReplaceAll(text, "\r", ""), "\n")

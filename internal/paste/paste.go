@@ -47,8 +47,9 @@ func Split(whole string) Text {
 		if region.unclosed {
 			region.lines = withoutCutLine(region.lines)
 		}
+		// A region is a fenced block, or the lines between two. One with no fence may hold several blocks among prose.
 		blocks := [][]evidence.Line{region.lines}
-		before := len(split.Pieces)
+		firstOfRegion := len(split.Pieces)
 		if region.fenced {
 			split.IsTicket = true
 		} else if found, hasProse := bareBlocks(region.lines); hasProse || region.amongFences {
@@ -59,7 +60,7 @@ func Split(whole string) Text {
 		for _, block := range blocks {
 			split.Pieces = append(split.Pieces, splitAtPrompts(block)...)
 		}
-		if last := len(split.Pieces) - 1; last >= before {
+		if last := len(split.Pieces) - 1; last >= firstOfRegion {
 			split.Pieces[last].Cut = region.unclosed
 		}
 	}
@@ -126,6 +127,7 @@ func splitAtPrompts(lines []evidence.Line) []Piece {
 			flush()
 			prompt = text
 			inScript = false
+		// This is a well-known command that was copied without its prompt.
 		case !inScript && typedCommand.MatchString(text) && line.Text[0] != ' ':
 			flush()
 			prompt = "$ " + strings.TrimPrefix(text, "> ")

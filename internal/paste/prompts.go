@@ -1,5 +1,7 @@
 package paste
 
+// This file recognises what a terminal shows around the output that a person meant to copy: prompts and commands.
+
 import (
 	"regexp"
 	"slices"
@@ -42,12 +44,14 @@ func Unframed(text string) (inner string, linesAbove int) {
 		return !strings.HasPrefix(line, "#") && logs.IsPrompt(strings.TrimSpace(line))
 	}
 	opensString := func(line string) bool { return terraformString.MatchString(strings.TrimSpace(line)) }
+	// The text starts at the first line that is none of these. "> " is the prompt for more of a command.
 	above := slices.IndexFunc(lines, func(line string) bool {
 		return !isPrompt(line) && !opensString(line) && !strings.HasPrefix(line, "> ")
 	})
 	if above < 0 {
 		return text, 0
 	}
+	// Work back from the end, over prompts, blank lines and the end of Terraform's string.
 	end := len(lines)
 	for last := end - 1; last > above; last-- {
 		line := strings.TrimSpace(lines[last])

@@ -73,7 +73,7 @@ func (f blockForm) continuesWith(next blockForm, line string) bool {
 	case next == anyForm:
 		return true
 	case f == userDataForm:
-		return next == userDataForm || strings.HasPrefix(line, "apiVersion")
+		return next == userDataForm || strings.HasPrefix(line, "apiVersion") // a NodeConfig in a MIME part
 	case f == sourceForm:
 		return next == sourceForm || next == userDataForm // a heredoc need not be indented
 	}
@@ -90,6 +90,7 @@ func bareBlocks(lines []evidence.Line) (blocks [][]evidence.Line, hasProse bool)
 	for _, paragraph := range paragraphs {
 		lineCount += len(paragraph)
 	}
+	// The text is a log if at least half of its lines look like one, and no person wrote any.
 	finder := blockFinder{isLog: 2*logs.CountLogLines(lines) >= lineCount && !slices.ContainsFunc(lines, isPersonal)}
 	for _, paragraph := range paragraphs {
 		finder.readParagraph(paragraph)
@@ -204,7 +205,7 @@ func opensAsProse(paragraph []evidence.Line) bool {
 		return false
 	}
 	text := strings.TrimSpace(bullet.ReplaceAllString(first.Text, ""))
-	isKey := len(paragraph) > 1 && lex.Indent(paragraph[1].Text) > 0
+	isKey := len(paragraph) > 1 && lex.Indent(paragraph[1].Text) > 0 // as "Conditions:" with its fields below
 	isTitle := title.MatchString(text) && !isKey && (len(paragraph) == 1 || strings.HasSuffix(text, ":"))
 	return isTitle || sentence.MatchString(text) || quotedError.MatchString(text)
 }
