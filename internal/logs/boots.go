@@ -1,6 +1,7 @@
 package logs
 
-// This file finds the reboots in a log.
+// This file finds the reboots in a log, so that each message gets the number of its boot. A record is one parsed
+// message. Its stamp is its time, and a clock is the kind of that time: an uptime, or a date.
 
 import (
 	"strings"
@@ -76,6 +77,7 @@ func (c *bootCounter) bootOf(r record, previous stamp) int {
 		*c = bootCounter{clock: c.clock, boot: c.boot + 1}
 	}
 	c.step = max(c.step, step)
+	// A line that starts with "-- " is a note of journalctl, and was not logged by the node.
 	isLogLine := r.looksLikeLog && !strings.HasPrefix(r.message, "-- ")
 	c.hasLines = c.hasLines || isLogLine || step != noStep
 	if r.bootID != "" {
@@ -106,9 +108,9 @@ func (c *bootCounter) startsNewBoot(r record, step bootStep, previous stamp) boo
 	}
 	switch step {
 	case stepFirmware, stepLoader, stepKernel, stepSystem:
-		return step <= c.step
+		return step <= c.step // A boot shows each of these once.
 	case stepCloudInitLocal, stepCloudInitNetwork:
-		return step < c.step
+		return step < c.step // The same stage twice in a row is no reboot.
 	default:
 		return false
 	}

@@ -1,6 +1,7 @@
 package logs
 
-// This file reads the lines of a log that CloudWatch, Fluent Bit or Fluentd has wrapped in fields of its own.
+// This file reads the lines of a log that CloudWatch, Fluent Bit or Fluentd has wrapped in fields of its own. Each
+// becomes a [record], which is one parsed message, as if it had been read from the node itself.
 
 import (
 	"cmp"
@@ -97,6 +98,7 @@ func (e exportedLine) record(line evidence.Line) record {
 		r.tagged = r.stamp.clock != unstamped
 	}
 	r.readText(oneLine(e.message))
+	// No terminal has shown this line, but the tool that exported it may have cut it short.
 	screen{}.markCut(&r, e.message)
 	return r
 }
@@ -118,5 +120,6 @@ func exportTime(text string) stamp {
 	if s, _ := cutStamp(text); s.clock != unstamped {
 		return s
 	}
+	// The exponent turns milliseconds into seconds.
 	return cmp.Or(parseUnix(text), parseUnix(text+"e-3"))
 }

@@ -1,5 +1,9 @@
 package logs
 
+// This file notes which entries of one log show that the node has made progress, or has lost it. A milestone is a step
+// on the way into the cluster, such as Registered. Each is one bit, so a Milestone may be a set. A setback is a line
+// which shows that a milestone no longer holds. An entry's Speaker is the program that wrote it.
+
 import (
 	"slices"
 	"strings"

@@ -1,6 +1,7 @@
 package logs
 
-// This file works out which unit wrote a line that has no tag.
+// This file works out which unit, such as kubelet, wrote a line that has no tag. A tag is a prefix such as
+// "kubelet[2291]:". klog is the logger of Kubernetes' programs, whose lines start as "E0603 11:46:09.543987" does.
 
 import (
 	"regexp"
@@ -27,7 +28,7 @@ func inferUnits(records []record, source string) {
 	klogUnit := "kubelet"
 	surrounding := ""
 	switch {
-	case strings.Contains(source, "kube-proxy") || onlyProxySpeaks(records):
+	case strings.Contains(source, "kube-proxy") || isProxyLog(records):
 		klogUnit = "kube-proxy"
 	case pluginLog.MatchString(source):
 		surrounding = "aws-node"
@@ -44,7 +45,7 @@ func inferUnits(records []record, source string) {
 		case r.unit != "":
 			continue
 		case isKlog(r.message) && otherKlog.MatchString(lineStart(r.message)):
-			r.speaker = OtherProgram
+			r.mayBeFrom = OtherProgram
 		case isKlog(r.message) && !klogBelongsTo(surrounding, r.message):
 			r.unit = klogUnit
 		case !r.windowsEvent:
@@ -87,8 +88,8 @@ func isKubeletSource(message string) bool {
 	return lex.Contains(message, " kubelet.go:", " kubelet_node_status.go:")
 }
 
-// onlyProxySpeaks reports whether the lines without a tag come from kube-proxy, and none from kubelet.
-func onlyProxySpeaks(records []record) bool {
+// isProxyLog reports whether the lines without a tag come from kube-proxy, and none from kubelet.
+func isProxyLog(records []record) bool {
 	proxy := false
 	for _, r := range records {
 		if r.unit != "" {

@@ -1,5 +1,9 @@
 package logs
 
+// This file answers questions about all the logs of one node: how far it got, and whether it has recovered from an
+// error. A milestone is a step on the way into the cluster, such as Registered. Each is one bit, so a Milestone may be
+// a set. A speaker is the program that wrote a line.
+
 import (
 	"iter"
 	"slices"
@@ -26,6 +30,7 @@ func Read(sources []evidence.Log) *Journal {
 	return newJournal(parts)
 }
 
+// newJournal makes a journal from the entries of each log. It keeps only the failures that still stand.
 func newJournal(parts [][]Entry) *Journal {
 	j := &Journal{}
 	for _, entries := range parts {
@@ -56,7 +61,8 @@ func (j *Journal) Entries() iter.Seq[*Entry] {
 	}
 }
 
-// Find returns the first entry, of any boot, in which the speaker says the text, or nil.
+// Find returns the first entry, of any boot, that has the text and that this program may have written. It returns nil
+// if there is none.
 func (j *Journal) Find(speaker Speaker, text string) *Entry {
 	for entry := range j.Entries() {
 		if entry.Speaker.Is(speaker) && strings.Contains(entry.Message, text) {
@@ -66,7 +72,7 @@ func (j *Journal) Find(speaker Speaker, text string) *Entry {
 	return nil
 }
 
-// HasLinesOf reports whether any line is known to be this speaker's.
+// HasLinesOf reports whether any line is known to come from this program.
 func (j *Journal) HasLinesOf(speaker Speaker) bool {
 	for entry := range j.Entries() {
 		if entry.Speaker == speaker {
@@ -109,10 +115,11 @@ func (j *Journal) Overcome(file *File, at int, by Milestone) bool {
 func isBefore(a, b *Entry) bool {
 	switch {
 	case a.clock < yearless || b.clock < yearless:
-		return false
+		return false // One has no time, or only an uptime.
 	case a.clock == dated && b.clock == dated:
 		return a.Time.Before(b.Time)
 	}
+	// One has no year, so a gets the year that puts it nearest to b.
 	return withYear(a.Time, b.Time, halfYear).Before(b.Time)
 }
 

@@ -25,15 +25,17 @@ func isEventHeading(text string) bool {
 	return strings.HasPrefix(strings.Join(strings.Fields(text), " "), "Type Reason Age ")
 }
 
-// readDescribedEvent returns the program that reports the event, if the text is one.
-func (r *record) readDescribedEvent(text string) (speaker string) {
+// readDescribedEvent reads an event of kubectl describe into the record, and returns the program that reports it. It
+// returns "" for any other line.
+func (r *record) readDescribedEvent(text string) (unit string) {
+	const repeatedFor, reporter = 1, 2
 	match := describedEvent.FindStringSubmatch(text)
 	if match == nil {
 		return ""
 	}
-	r.lasted = ParseAge(match[1])
+	r.lasted = ParseAge(match[repeatedFor])
 	r.message = text[len(match[0]):]
-	return unitName(match[2])
+	return unitName(match[reporter])
 }
 
 // listedAt stands for the moment at which kubectl listed the events, which it does not print.
@@ -41,15 +43,17 @@ var listedAt = time.Date(0, time.July, 1, 0, 0, 0, 0, time.UTC)
 
 // readListedEvent reads a row of kubectl get events, and returns the unit that reported it, or "" for any other
 // line. The row does not show the unit, but only kubelet reports the reasons that are listed below.
-func (r *record) readListedEvent(text string) (speaker string) {
-	match := listedEvent.FindStringSubmatch(firstBytes(text, 400))
+func (r *record) readListedEvent(text string) (unit string) {
+	const longestColumns = 400 // the most bytes before the message
+	const age, repeatedFor, reason = 1, 2, 3
+	match := listedEvent.FindStringSubmatch(firstBytes(text, longestColumns))
 	if match == nil {
 		return ""
 	}
-	r.addStamp(stamp{listedAt.Add(-ParseAge(match[1])), yearless})
-	r.lasted = ParseAge(match[2])
+	r.addStamp(stamp{listedAt.Add(-ParseAge(match[age])), yearless})
+	r.lasted = ParseAge(match[repeatedFor])
 	r.message = text[len(match[0]):]
-	switch match[3] {
+	switch match[reason] {
 	case "FailedCreatePodSandBox", "NetworkNotReady", "Failed", "BackOff", "Started":
 		return "kubelet"
 	}
@@ -60,6 +64,7 @@ func (r *record) readListedEvent(text string) (speaker string) {
 func ParseAge(age string) time.Duration {
 	var total time.Duration
 	if days, rest, found := strings.Cut(age, "d"); found {
+		// time.ParseDuration has no unit for days.
 		asHours, _ := time.ParseDuration(days + "h")
 		total = 24 * asHours
 		age = rest

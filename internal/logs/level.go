@@ -1,6 +1,7 @@
 package logs
 
-// This file decides how serious a line is, and whether it is only about a workload's pod.
+// This file decides how serious a line is, and whether it is only about a workload's pod. An entry's Speaker is the
+// program that wrote it. It is Anyone if the line does not show that, and Speaker.Is then holds for every program.
 
 import (
 	"regexp"
@@ -91,17 +92,19 @@ var usualUnits = map[Speaker]string{Kubelet: "kubelet", Nodeadm: "nodeadm", Scri
 func (e *Entry) statedLevel() Level {
 	message := e.Message
 	if hasKlogHeader(message) {
-		return map[byte]Level{'E': Error, 'F': Fatal}[message[0]]
+		return map[byte]Level{'E': Error, 'F': Fatal}[message[0]] // Any other letter gives Info.
 	}
 	if strings.HasPrefix(message, "panic: ") {
 		return Fatal
 	}
-	if match := levelField.FindStringSubmatch(firstBytes(message, 64)); match != nil {
+	const levelWithinBytes = 64
+	if match := levelField.FindStringSubmatch(firstBytes(message, levelWithinBytes)); match != nil {
 		return map[string]Level{"error": Error, "fatal": Fatal, "panic": Fatal}[match[1]]
 	}
 	if lex.Contains(lineStart(message), "INFO: ", "[DEBUG]", "[INFO]") {
 		return Info
 	}
+	// Cause.Kind is set for a known error, such as a timeout. apt starts its errors with "E: ".
 	complains := e.Cause.Kind != 0 || strings.HasPrefix(message, "E: ")
 	errorMarkers.Each(message, func(_, at int) {
 		// A word inside a path or a package's name, as in libgpg-error, does not count.

@@ -1,6 +1,8 @@
 package logs
 
-// This file parses one plain line into a [record]: its time stamps, its host, its tag and its logger's format.
+// This file parses one plain line into a [record]: its time stamps, its host, its tag and its logger's format. In "Jun
+// 3 11:46:09 ip-10-0-1-5 kubelet[2291]: E0603 ...", the tag is "kubelet[2291]:", and so the unit that wrote the line is
+// kubelet. A stamp's clock is its kind: unstamped, uptime, yearless or dated.
 
 import (
 	"cmp"
@@ -54,6 +56,7 @@ func (r *record) readText(whole string) {
 	for range maxPrefixes {
 		s, rest := cutStamp(text)
 		if s.clock == unstamped {
+			// Another tool, such as grep, may have put a prefix of its own before the stamp.
 			at := r.logStart(text)
 			if at == 0 {
 				break
@@ -71,6 +74,7 @@ func (r *record) readText(whole string) {
 		r.message = text
 	}
 	r.readMessage(text)
+	// A line of a log loses its indentation and quote marks. Any other line keeps them.
 	if r.looksLikeLog && r.message == whole {
 		r.message = text
 	}
@@ -99,14 +103,15 @@ func (r *record) addStamp(s stamp) {
 func (r *record) setTag(program, process string) {
 	r.unit = unitName(program)
 	r.process = process
-	r.speaker = 0
+	r.mayBeFrom = 0
 	r.tagged = true
 	r.looksLikeLog = true
 }
 
 // cutTag reads the host and the tag that follow the time stamp s, and returns the rest of the line.
 func (r *record) cutTag(s stamp, rest string) string {
-	if s.clock == dated && launchLevel.MatchString(firstBytes(rest, 12)) {
+	const levelWithinBytes = 12
+	if s.clock == dated && launchLevel.MatchString(firstBytes(rest, levelWithinBytes)) {
 		if r.unit == "" {
 			r.setTag("ec2launch", "")
 		}
@@ -114,6 +119,7 @@ func (r *record) cutTag(s stamp, rest string) string {
 	}
 	if host, tag, message, ok := splitTag(rest); ok {
 		program, process, _ := strings.Cut(tag, "[")
+		// process still has its closing bracket, as in "2291]".
 		hasPID := len(process) > 1 && strings.TrimLeft(process, "0123456789") == "]"
 		// The kernel's own messages start with "driver device: ", which looks like "host tag: ".
 		isHost := s.clock != uptime && host != "" && process == "" && !levelNames[host]
@@ -129,7 +135,7 @@ func (r *record) cutTag(s stamp, rest string) string {
 	if s.clock == uptime && r.unit == "" {
 		// A line of the console with no tag is usually the kernel's, but other programs also write there.
 		r.unit = "kernel"
-		r.speaker = Kernel | Script | Settings
+		r.mayBeFrom = Kernel | Script | Settings
 	}
 	return strings.TrimLeft(rest, " \t")
 }
@@ -155,25 +161,26 @@ func isZapJSON(text string) bool { return lex.HasPrefix(text, `{"level":`, `{"ts
 
 // readMessage recognises the format of a program's own logger, and takes the time and the unit from it.
 func (r *record) readMessage(text string) {
-	speaker := ""
+	unit := ""
 	switch klog := klogStamp(text); {
 	case klog.clock != unstamped:
 		r.addStamp(klog)
 		if r.process == "" {
+			// The process ID follows klog's header.
 			r.process, _, _ = strings.Cut(strings.TrimLeft(text[klogHeaderLength:], " "), " ")
 		}
 	case strings.HasPrefix(text, "Cloud-init v. "):
-		speaker = "cloud-init"
+		unit = "cloud-init"
 		r.addStamp(parseStamp(time.RFC1123Z, bannerDate.FindString(text), dated))
 	case lex.HasPrefix(text, "ci-info: ", "[eks-bootstrap] "), cloudInitLog.MatchString(lineStart(text)):
-		speaker = "cloud-init"
+		unit = "cloud-init"
 		r.message = strings.TrimPrefix(text, "- ")
 	case strings.HasPrefix(text, `time="`):
-		speaker = logrusSpeaker(text)
+		unit = logrusUnit(text)
 		s, _ := cutStamp(text[len(`time="`):])
 		r.addStamp(s)
 	case isZapJSON(text):
-		speaker = r.readZap(text)
+		unit = r.readZap(text)
 		r.looksLikeLog = true
 	case lex.HasPrefix(text, "-- Logs begin ", "-- Journal begins "):
 		// The journal may begin when the image was built, so its end is the better guide to the year.
@@ -184,30 +191,30 @@ func (r *record) readMessage(text string) {
 	case lex.HasPrefix(text, "-- Reboot --", "-- Boot ", "-- No entries --"):
 		r.looksLikeLog = true
 	case systemdStatus.MatchString(text):
-		speaker = "systemd"
+		unit = "systemd"
 	case lex.HasPrefix(text, "Warning ", "Normal "):
-		speaker = r.readDescribedEvent(text)
+		unit = r.readDescribedEvent(text)
 	case lex.Contains(lineStart(text), "  Warning  ", "  Normal  "):
-		speaker = r.readListedEvent(text)
+		unit = r.readListedEvent(text)
 	default:
 		if match := zapText.FindStringSubmatch(lineStart(text)); match != nil {
-			speaker = zapSpeaker(match[1])
+			unit = zapUnit(match[1])
 			r.looksLikeLog = true
 		}
 	}
 	// A tag usually wins over the format, because programs share formats: dockerd logs as containerd does.
 	// nodeadm is the exception, because it has cloud-init's tag when a script runs it.
-	unitIsUnsure := r.unit == "" || r.speaker != 0
-	isNodeadmInScript := speaker == "nodeadm" && r.unit != "kubelet"
-	if speaker != "" && (unitIsUnsure || isNodeadmInScript) {
-		r.unit = speaker
-		r.speaker = 0
+	unitIsUnsure := r.unit == "" || r.mayBeFrom != 0
+	isNodeadmInScript := unit == "nodeadm" && r.unit != "kubelet"
+	if unit != "" && (unitIsUnsure || isNodeadmInScript) {
+		r.unit = unit
+		r.mayBeFrom = 0
 		r.looksLikeLog = true
 	}
 }
 
 // readZap takes the time from a line of zap's JSON, and returns the unit that wrote it, or "".
-func (r *record) readZap(text string) (speaker string) {
+func (r *record) readZap(text string) (unit string) {
 	match := zapFields.FindStringSubmatch(text)
 	if match == nil {
 		return ""
@@ -221,5 +228,5 @@ func (r *record) readZap(text string) (speaker string) {
 	if strings.HasPrefix(text, `{"ts":`) {
 		return "kubelet"
 	}
-	return zapSpeaker(match[2])
+	return zapUnit(match[2])
 }

@@ -71,9 +71,9 @@ type record struct {
 	// process is the process ID.
 	process string
 	unit    string
-	// speaker is set only where the unit does not decide it. See [speakerOf].
-	speaker Speaker
-	stamp   stamp
+	// mayBeFrom holds the programs that may have written the line. It is 0 if the unit decides that.
+	mayBeFrom Speaker
+	stamp     stamp
 	// exportStamp is the time that was added by a tool which passed the line on, such as CloudWatch or a CI job.
 	exportStamp stamp
 	// fullDate is any date with a year in the line. It gives a year to the stamps around it that have none.
@@ -107,7 +107,7 @@ func Parse(log evidence.Log) []Entry {
 	}
 
 	entries := make([]Entry, 0, len(records))
-	var now stamp
+	var now stamp // the last time stamp so far
 	boots := bootCounter{clock: logClock}
 	for _, r := range records {
 		if r.isPrompt || isControlPlaneLine(r) || strings.TrimSpace(r.message) == "" {
@@ -160,6 +160,7 @@ func readRecords(lines []evidence.Line) []record {
 	var fields fieldReader
 	var plain lineReader
 	for len(lines) > 0 {
+		// Each reader returns how many lines it used, which is 0 if they are not in its format.
 		found, used := events.read(lines)
 		if used == 0 {
 			found, used = fields.read(lines)
@@ -167,6 +168,7 @@ func readRecords(lines []evidence.Line) []record {
 		if used == 0 {
 			var text string
 			text, used = screen.unwrap(lines)
+			// Where a crash lost a write, two unrelated lines have run together.
 			for part := range strings.SplitSeq(text, LostBytes) {
 				r := plain.read(lines[0], part)
 				r.lastLine = lines[used-1].Number

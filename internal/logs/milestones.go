@@ -1,5 +1,8 @@
 package logs
 
+// This file lists the steps by which a node joins a cluster, and the lines of a log that show each step or its loss. A
+// line counts only if the given speaker, which is a program such as kubelet, may have written it.
+
 import (
 	"iter"
 	"strings"

@@ -20,7 +20,7 @@ func monthOf(name string) (time.Month, bool) {
 // localMonths maps the names of months in many languages to the month. It holds each name whole, and also its first
 // three letters, because C libraries shorten the names in different ways. A whole name wins over a shortened one.
 var localMonths = sync.OnceValue(func() map[string]time.Month {
-	const wholeName, shortName = 20, 3
+	const wholeName, shortName = 20, 3 // how many letters are kept
 	months := map[string]time.Month{}
 	for _, letters := range []int{wholeName, shortName} {
 		for _, locale := range monday.ListLocales() {
@@ -42,7 +42,7 @@ func monthNames(month time.Month, locale monday.Locale) [][]rune {
 	date := time.Date(2000, month, 1, 0, 0, 0, 0, time.UTC)
 	var names [][]rune
 	for _, layout := range []string{"Jan", "January", "2 January"} {
-		name := strings.TrimPrefix(monday.Format(date, layout, locale), "1 ")
+		name := strings.TrimPrefix(monday.Format(date, layout, locale), "1 ") // The date is the 1st.
 		names = append(names, []rune(strings.ToLower(name)))
 	}
 	return names

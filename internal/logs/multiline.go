@@ -1,6 +1,7 @@
 package logs
 
-// This file joins the lines of one message: a long klog value, a folded line, or a PowerShell error.
+// This file joins the lines of one message: a long klog value, a folded line, or a PowerShell error. klog is the logger
+// of Kubernetes. A record is one parsed message, which so far is mostly one line.
 
 import (
 	"regexp"

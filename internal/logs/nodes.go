@@ -1,6 +1,7 @@
 package logs
 
-// This file splits logs by node. One file may hold several machines, and one machine may change its name.
+// This file splits logs by node. One file may hold several machines, and one machine may change its name. An entry's
+// owner is the host name that it belongs to, and its Speaker is the program that wrote it.
 
 import (
 	"cmp"
@@ -34,7 +35,7 @@ var addressName = regexp.MustCompile(`^ip(?:-\d+){4}$`)
 // the fault of another. It returns at least one journal.
 func ReadNodes(sources []evidence.Log) []*Journal {
 	files := make([][]Entry, len(sources))
-	owners := make([][]string, len(sources))
+	owners := make([][]string, len(sources)) // for each log, the host name of each entry
 	hosts := hostList{}
 	for i, source := range sources {
 		files[i] = Parse(source)
@@ -46,7 +47,7 @@ func ReadNodes(sources []evidence.Log) []*Journal {
 	if len(nodes) < 2 {
 		return []*Journal{newJournal(files)}
 	}
-	parts := map[string][][]Entry{}
+	parts := map[string][][]Entry{} // for each node, its entries from each log
 	for i, entries := range files {
 		fallback := hosts.nodeOfFolder(sources, owners, i)
 		byNode := map[string][]Entry{}
@@ -144,7 +145,7 @@ type hostList map[string]*host
 // It uses the fallback name if the log shows no name at all.
 func (l hostList) add(entries []Entry, fallback string) []string {
 	owners, inferred := namesShown(entries)
-	current := cmp.Or(cmp.Or(owners...), fallback)
+	current := cmp.Or(cmp.Or(owners...), fallback) // the first name in the log
 	// A machine calls itself localhost until it has a name, so those lines belong to the name that follows.
 	following := ""
 	for i, entry := range slices.Backward(entries) {
@@ -254,6 +255,7 @@ func (l hostList) resolve() (nodes []string) {
 	names := slices.SortedFunc(maps.Keys(l), func(a, b string) int { return l[a].order - l[b].order })
 	isCustomName := func(name string) bool { return !l[name].inferred && !l[name].byAddress }
 	hasCustomNames := slices.ContainsFunc(names, isCustomName)
+	// The last name comes first, so that an earlier name of the same machine can take its node.
 	for _, name := range slices.Backward(names) {
 		machine := l[name]
 		next := l[machine.nextName]
@@ -261,6 +263,7 @@ func (l hostList) resolve() (nodes []string) {
 		switch {
 		case hasLaterName && (!machine.doesNodeWork || machine.isRenamedTo(next)):
 			machine.node = next.node
+			// If nothing was done under the later name, the node keeps this one.
 			if machine.node == "" && machine.doesNodeWork {
 				machine.node = name
 				next.node = name
@@ -291,10 +294,10 @@ func (h *host) isRenamedTo(next *host) bool {
 	if h.lastKubeletPID != "" && next.firstKubeletPID != "" && h.lastKubeletPID != next.firstKubeletPID {
 		return false
 	}
-	gap := next.firstSeen.Sub(h.lastSeen)
+	pause := next.firstSeen.Sub(h.lastSeen)
 	// An AMI keeps the journal of the machine that it was built on, where nodeadm found nothing to join.
-	builtTheImage := h.lastKubeletPID == "" && next.firstBoot > h.lastBoot && gap > time.Hour
+	builtTheImage := h.lastKubeletPID == "" && next.firstBoot > h.lastBoot && pause > time.Hour
 	// A machine keeps its address, so two names that are made from addresses are two machines.
 	mayBeRenamed := !h.byAddress || !next.byAddress
-	return builtTheImage || (mayBeRenamed && !h.lastSeen.IsZero() && gap >= 0 && gap <= renameWithin)
+	return builtTheImage || (mayBeRenamed && !h.lastSeen.IsZero() && pause >= 0 && pause <= renameWithin)
 }

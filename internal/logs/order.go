@@ -1,6 +1,7 @@
 package logs
 
-// This file puts the records of a log in order, oldest first.
+// This file puts the records of a log in order, oldest first. A record is one parsed message. Its stamp is the time at
+// which it was logged, and a stamp's clock is its kind, such as an uptime or a date. klog is the logger of Kubernetes.
 
 import (
 	"slices"
@@ -30,7 +31,7 @@ func applyExportOrder(records []record) []record {
 	}
 	records = oldestFirst(records)
 	for i := range records {
-		records[i].stamp = records[i].exportStamp
+		records[i].stamp = records[i].exportStamp // This is the node's own stamp, or none.
 	}
 	return records
 }
@@ -51,6 +52,7 @@ func sortedByTime(records []record) []record {
 				now = r.stamp.time
 			}
 			inOrder = inOrder && !stepsBack
+			// The dividers just above, and the lines before the first time stamp, get this time too.
 			for above := i - 1; above >= 0 && (times[above].IsZero() || isDivider(records[above])); above-- {
 				times[above] = now
 			}
@@ -110,13 +112,16 @@ func isNewestFirst(records []record) bool {
 			if step == 0 && isKlog(r.message) && isKlog(previous.message) {
 				step = strings.Compare(r.message[1:klogHeaderLength], previous.message[1:klogHeaderLength])
 			}
-			stepsBack += max(0, -step)
-			stepsForward += max(0, step)
+			if step < 0 {
+				stepsBack++
+			} else if step > 0 {
+				stepsForward++
+			}
 		}
 		previous = r
 	}
 	if stepsBack == stepsForward {
-		return hasWindowsEvents
+		return hasWindowsEvents // PowerShell lists events newest first by default.
 	}
 	return stepsBack > stepsForward
 }

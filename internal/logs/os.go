@@ -1,5 +1,7 @@
 package logs
 
+// This file tells the operating system of a node from the lines of its logs.
+
 import (
 	"iter"
 	"regexp"
@@ -77,6 +79,7 @@ func OS(entries iter.Seq[*Entry]) evidence.OS {
 
 // osOf returns the operating system that one entry shows, or "".
 func osOf(entry *Entry) evidence.OS {
+	// Settings stands for the programs that configure Bottlerocket. The name apiserver is too common to prove anything.
 	if entry.Speaker == Settings && entry.Unit != "apiserver" {
 		return evidence.Bottlerocket
 	}

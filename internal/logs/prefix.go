@@ -69,10 +69,12 @@ type lineReader struct {
 	prefix string
 }
 
+// read parses one line. text is that line, with any rows that a terminal wrapped off it joined on.
 func (l *lineReader) read(line evidence.Line, text string) record {
 	if pagerStatus.MatchString(lineStart(text)) {
-		return readLine(line, "")
+		return readLine(line, "") // The pager printed this line, so it has no message.
 	}
+	// logStart is a method of a record, and an empty one sets no limit on the search.
 	var probe record
 	if s, _ := cutStamp(strings.TrimLeft(text, " \t>")); s.clock == unstamped && !IsPrompt(text) {
 		if at := probe.logStart(text); at > 0 && strings.Trim(text[:at], " \t>") != "" {

@@ -1,6 +1,8 @@
 package logs
 
-// This file finds the line that explains a failure, and the words in that line that matter.
+// This file finds the line that explains a failure, and the words in that line that matter. A run is one start of a
+// systemd unit or a program, up to its failure. An entry's Speaker is the program that wrote it, and its Cause.Kind is
+// set if it holds a known error, such as a timeout.
 
 import (
 	"regexp"
@@ -16,6 +18,8 @@ const reasonWithin = 12
 // findReason returns the line that best explains why the unit failed at this index, or nil.
 func (r *runReader) findReason(unit *unitState, at int) *Entry {
 	entries := r.file.Entries
+	// The unit's own error is best. The line of the failure itself counts only if it says why, or comes from the VPC
+	// CNI.
 	if unit.lastError != noIndex && (unit.lastError < at || givesReason(&entries[at]) || unit.role == RolePlugin) {
 		return &entries[unit.lastError]
 	}
@@ -32,6 +36,7 @@ func (r *runReader) findReason(unit *unitState, at int) *Entry {
 // givesReason reports whether an error says why something failed, and not only that it failed.
 func givesReason(entry *Entry) bool {
 	if entry.Level == Fatal {
+		// A fatal line gives a reason, unless it is one of these, which only report an earlier failure.
 		return !lex.Contains(entry.Message,
 			"Exited with error on line", "for IPAM daemon", "exited with non-zero status", "no config in chain")
 	}

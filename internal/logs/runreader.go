@@ -1,6 +1,9 @@
 package logs
 
-// This file finds the failed runs in a log. It reads the log once, and keeps a state for each unit.
+// This file finds the failed runs in a log. A run is one start of a unit, which is a service of systemd or a program
+// such as the VPC CNI. The log is read once, with a state for each unit. A notice is one of systemd's own lines about a
+// unit, such as "Started Kubelet.". An entry's Speaker is the program that wrote it, and a unit's role is what the join
+// needs it for.
 
 import (
 	"cmp"
@@ -69,7 +72,7 @@ func failedRuns(file *File) []*Run {
 				continue
 			}
 		}
-		if unit := r.speakingUnit(entry); unit != nil && !entry.Workload {
+		if unit := r.writingUnit(entry); unit != nil && !entry.Workload {
 			r.readProgramLine(unit, at)
 		}
 	}
@@ -101,8 +104,8 @@ func (r *runReader) unit(name string, role Role) *unitState {
 	return r.units[name]
 }
 
-// speakingUnit returns the unit that wrote the entry. It is nil for systemd, the kernel and cloud-init.
-func (r *runReader) speakingUnit(entry *Entry) *unitState {
+// writingUnit returns the unit that wrote the entry. It is nil for systemd, the kernel and cloud-init.
+func (r *runReader) writingUnit(entry *Entry) *unitState {
 	switch {
 	case entry.Speaker == Nodeadm:
 		if r.nodeadm == nil {
@@ -194,6 +197,7 @@ func (r *runReader) readError(unit *unitState, at int) {
 // restartSilently begins a new run that no line of systemd announces. One such start of kubelet is a restart by
 // hand. Several in a row, each after an error, are a crash loop.
 func (r *runReader) restartSilently(unit *unitState, at int) {
+	// The run was cut short if its last line is an error or, for the VPC CNI, if it never finished starting.
 	cutShort := unit.lastLine >= unit.runStart && unit.lastError == unit.lastLine
 	if unit.role == RolePlugin {
 		cutShort = !r.file.shows(PluginStarted, unit.runStart, at)
@@ -339,7 +343,7 @@ func (r *runReader) block(unit *unitState, at int) {
 	case unit.role == RoleOptional:
 		return
 	case cause != nil && at-cause.end <= causeWithinLines:
-		cause.Role = cmp.Or(cause.Role, RoleMachine)
+		cause.Role = cmp.Or(cause.Role, RoleMachine) // A unit that seemed optional has turned out to be needed.
 		cause.Blocks = append(cause.Blocks, unit.name)
 	default:
 		r.fail(unit, at)

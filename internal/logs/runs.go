@@ -1,6 +1,7 @@
 package logs
 
-// This file holds [Run], and decides whether a node has recovered from one. runreader.go finds the runs.
+// This file holds [Run], and decides whether a node has recovered from one. runreader.go finds the runs. A node has
+// recovered if a log later shows a milestone, which is a step of the join such as KubeletStarted.
 
 import (
 	"cmp"
@@ -35,8 +36,8 @@ type Run struct {
 	// Blocks lists the needed units that were not started because of this one.
 	Blocks []string
 
+	file *File
 	// start and end are the indexes in the file of the run's first and last entries.
-	file       *File
 	start, end int
 	// errorFromEarlierRun is true if this run gave no reason, so that LastError is the reason of the run before it.
 	errorFromEarlierRun bool
@@ -91,7 +92,7 @@ var clearedBy = map[Role]Milestone{
 
 // hasOvercome reports whether the node recovered from a failed run, or never needed the unit.
 func (j *Journal) hasOvercome(run *Run) bool {
-	by := clearedBy[run.Role]
+	proof := clearedBy[run.Role]
 	// Once the VPC CNI has started, its errors are about single pods and do not stop it.
 	if run.Role == RolePlugin && run.Exit == nil && run.file.shows(PluginStarted, run.start, run.end) {
 		return true
@@ -101,10 +102,10 @@ func (j *Journal) hasOvercome(run *Run) bool {
 		if j.Reached(Registered) {
 			return true
 		}
-		by |= Bootstrapped | UserDataFinished
+		proof |= Bootstrapped | UserDataFinished
 	}
 	if run.Role == RoleKubelet && !run.ranOnAfterwards && run.hadStarted() {
-		by = NodeReady
+		proof = NodeReady
 	}
-	return run.Role == RoleOptional || j.Overcome(run.file, run.end, by)
+	return run.Role == RoleOptional || j.Overcome(run.file, run.end, proof)
 }

@@ -1,6 +1,7 @@
 package logs
 
-// This file undoes what a terminal or a pager did to a log that was copied from the screen.
+// This file undoes what a terminal or a pager did to a log that was copied from the screen. A row is one line of the
+// screen, so a long line of the log may take several rows.
 
 import (
 	"regexp"

@@ -1,5 +1,8 @@
 package logs
 
+// This file sorts the programs that write to a node's logs by the part that they play, so that a rule can ask who wrote
+// a line on any OS. A unit is the name of one program, such as "containerd".
+
 import (
 	"strings"
 
@@ -31,10 +34,11 @@ const (
 	// Bootstrap is whatever sets kubelet up, on any OS.
 	Bootstrap = Script | Nodeadm | Settings
 	// Anyone is the speaker of a line that does not show its program.
-	Anyone = OtherProgram<<1 - 1
+	Anyone = OtherProgram<<1 - 1 // all the bits
 )
 
-// Is reports whether the speaker may be one of the others.
+// Is reports whether the speaker may be one of the others. It is always true for Anyone, so use == to ask for
+// certainty.
 func (s Speaker) Is(others Speaker) bool { return s&others != 0 }
 
 // unitSpeakers maps the name of each known unit to the part that it plays.
@@ -60,8 +64,8 @@ var unitSpeakers = map[string]Speaker{
 // speakerOf returns the speaker of a record, from its unit.
 func speakerOf(r record) Speaker {
 	switch known := unitSpeakers[r.unit]; {
-	case r.speaker != 0:
-		return r.speaker
+	case r.mayBeFrom != 0:
+		return r.mayBeFrom
 	case known != 0:
 		return known
 	// The unit of a Windows event proves nothing, because each Windows AMI has its own names for them.
@@ -99,8 +103,8 @@ func unitName(tag string) string {
 	return name
 }
 
-// zapSpeaker returns the unit that wrote a line of the zap logger, from the source file in the line's "caller".
-func zapSpeaker(caller string) string {
+// zapUnit returns the unit that wrote a line of the zap logger, from the source file in the line's "caller".
+func zapUnit(caller string) string {
 	switch {
 	case lex.HasPrefix(caller, "init/", "cli/", "nodeadm", "configprovider/", "kubelet/", "containerd/",
 		"daemon/", "system/", "config/"):
@@ -129,8 +133,8 @@ func isControlPlaneLine(r record) bool {
 	return strings.Contains(head, "controller") && karpenterLine.MatchString(head)
 }
 
-// logrusSpeaker returns the unit that wrote a line in the format of the logrus logger.
-func logrusSpeaker(text string) string {
+// logrusUnit returns the unit that wrote a line in the format of the logrus logger.
+func logrusUnit(text string) string {
 	if lex.Contains(text, "IPAM", "CNI plugin binar", "CNI binaries", "CNI init container", "Copying config file") {
 		return "aws-node"
 	}

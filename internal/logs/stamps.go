@@ -1,5 +1,7 @@
 package logs
 
+// This file reads the time stamps of logs, in all the formats that a node and the tools around it print.
+
 import (
 	"regexp"
 	"strconv"
@@ -59,7 +61,8 @@ var (
 	bannerDate = regexp.MustCompile(weekday + `, \d\d ` + month + ` \d{4} ` + timeOfDay + ` [-+]\d{4}`)
 )
 
-// cutStamp takes a time stamp off the start of a line.
+// cutStamp takes a time stamp off the start of a line. If there is none, it returns an unstamped one and the whole
+// line.
 func cutStamp(text string) (stamp, string) {
 	const shortestStamp, longestStamp = len("[0.000]"), 48
 	head := firstBytes(text, longestStamp)
@@ -129,11 +132,13 @@ func parseStamp(layout, text string, c clock) stamp {
 
 // parseISO reads a match of isoTime. Nodes use UTC, so a time without a zone is in UTC.
 func parseISO(match []string) stamp {
+	date := match[1] + match[2] + match[3] // the year, the month and the day
+	clockTime := match[4]
 	zone := strings.ReplaceAll(strings.TrimSpace(match[5]), ":", "")
 	if !lex.HasPrefix(zone, "+", "-") {
 		zone = "+0000"
 	}
-	return parseStamp("20060102 15:04:05-0700", match[1]+match[2]+match[3]+" "+match[4]+zone, dated)
+	return parseStamp("20060102 15:04:05-0700", date+" "+clockTime+zone, dated)
 }
 
 // parseUnix reads a count of seconds since 1970. A number that is no plausible date is no stamp.
@@ -157,7 +162,7 @@ var eventLayouts = []string{
 
 // parseEventTime reads the time of a Windows event, in any of the ways in which PowerShell prints it.
 func parseEventTime(text string) stamp {
-	text = strings.ReplaceAll(strings.TrimSpace(text), "\u202f", " ")
+	text = strings.ReplaceAll(strings.TrimSpace(text), "\u202f", " ") // A narrow space may stand before "AM".
 	for _, layout := range eventLayouts {
 		if s := parseStamp(layout, text, dated); s.clock != unstamped {
 			return s
@@ -175,7 +180,7 @@ func parseEventTime(text string) stamp {
 
 // mainClock returns uptime if most stamps of the records are uptimes, and dated otherwise.
 func mainClock(records []record) clock {
-	lead := 0
+	lead := 0 // how many more uptimes than dates there are
 	for _, r := range records {
 		if r.stamp.clock == uptime {
 			lead++

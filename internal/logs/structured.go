@@ -1,6 +1,7 @@
 package logs
 
-// This file reads logs that are printed as named fields: JSON, and journalctl -o verbose or -o export.
+// This file reads logs that are printed as named fields: JSON, and journalctl -o verbose or -o export. Each becomes a
+// [record], which is one parsed message.
 
 import (
 	"cmp"
@@ -51,6 +52,7 @@ type fieldReader struct {
 func (f *fieldReader) read(lines []evidence.Line) ([]record, int) {
 	text := lines[0].Text
 	switch {
+	// JSON from the zap logger is a program's own message, and is read as a plain line.
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "{") && !isZapJSON(text):
 		return f.readJSON(lines)
 	case strings.HasPrefix(text, "__CURSOR="), strings.Contains(text, " [s=") && verboseStart.MatchString(text):
@@ -93,13 +95,14 @@ func objectLength(lines []evidence.Line) int {
 	if strings.TrimSpace(opening) != "{" {
 		return 1
 	}
+	// The closing brace has the same indentation as the opening one.
 	closing := strings.Replace(opening, "{", "}", 1)
 	for i, line := range lines[1:min(len(lines), maxFieldLines)] {
 		if line.Text == opening {
 			break
 		}
 		if strings.HasPrefix(line.Text, closing) {
-			return i + 2
+			return i + 2 // i counts from the second line, and the closing line is included.
 		}
 	}
 	return 0
@@ -180,6 +183,7 @@ func readVerbose(lines []evidence.Line) ([]record, int) {
 	return []record{journalRecord(cited, when, fields)}, used
 }
 
+// microseconds reads a count of microseconds since 1970. The exponent turns it into seconds.
 func microseconds(text string) stamp { return parseUnix(text + "e-6") }
 
 func journalRecord(line evidence.Line, when stamp, fields map[string]string) record {

@@ -1,5 +1,9 @@
 package logs
 
+// This file reads the Windows event log as PowerShell prints it. Each event becomes a [record], which is one parsed
+// message. The functions that read return their records, and how many lines they used. They use 0 lines if the text is
+// not in their format.
+
 import (
 	"cmp"
 	"encoding/csv"
@@ -64,7 +68,7 @@ func (e *eventReader) read(lines []evidence.Line) ([]record, int) {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return nil, 0
-	case strings.HasPrefix(text, "#TYPE "):
+	case strings.HasPrefix(text, "#TYPE "): // Export-Csv writes this above its heading.
 		return nil, 1
 	case (e.tableColumns != nil || e.csvColumns != nil) && IsPrompt(text):
 		*e = eventReader{}
@@ -82,15 +86,17 @@ func (e *eventReader) read(lines []evidence.Line) ([]record, int) {
 	if text[0] == '"' {
 		return readLoneRow(lines[0])
 	}
-	if listStart.MatchString(firstBytes(text, 32)) {
+	const nameWithinBytes = 32
+	if listStart.MatchString(firstBytes(text, nameWithinBytes)) {
 		return readList(lines)
 	}
 	if strings.IndexByte(" 0123456789", text[0]) >= 0 {
+		const when, provider = 1, 2
 		if match := eventLogRow.FindStringSubmatch(lineStart(text)); match != nil {
-			return wrappedRow(lines, len(match[0]), match[1], match[2])
+			return wrappedRow(lines, len(match[0]), match[when], match[provider])
 		}
 		if match := winEventRow.FindStringSubmatch(lineStart(text)); match != nil {
-			return wrappedRow(lines, len(match[0]), match[1], e.provider)
+			return wrappedRow(lines, len(match[0]), match[when], e.provider)
 		}
 	}
 	return e.readTableRow(lines)
@@ -106,7 +112,7 @@ func (e *eventReader) readTableHeading(lines []evidence.Line) (used int) {
 	e.csvColumns = nil
 	text := lines[0].Text
 	if isEventHeading(text) {
-		return 2
+		return 2 // This is kubectl's table of events, whose rows are read as plain lines.
 	}
 	var columns []column
 	for _, span := range headingWord.FindAllStringIndex(text, -1) {
@@ -169,7 +175,8 @@ func readLoneRow(line evidence.Line) ([]record, int) {
 	if err != nil || at < 0 {
 		return nil, 0
 	}
-	return []record{newEvent(line, "", "", fields[at])}, 1
+	const noTime, noProvider = "", ""
+	return []record{newEvent(line, noTime, noProvider, fields[at])}, 1
 }
 
 func splitCSV(text string, comma rune) ([]string, error) {
@@ -231,6 +238,7 @@ func (e *eventReader) readTableRow(lines []evidence.Line) ([]record, int) {
 		fields[c.name] = strings.TrimSpace(text[c.start:e.tableColumns[i+1].start])
 	}
 	when := firstOf(fields, timeFields)
+	// In a table with times, a line without one is no row.
 	if _, timed := fields["TimeCreated"]; timed && (when == "" || !strings.Contains(when, ":")) {
 		return nil, 0
 	}

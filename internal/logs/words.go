@@ -60,7 +60,7 @@ func phrasesWithout(phrases, words []string) []string {
 	return left
 }
 
-// KeyLines lists the words of each line that shows a milestone, a setback, or a program's start or end.
+// KeyLines lists the words of each line that shows a step of the join, the loss of one, or a program's start or end.
 func KeyLines() []string {
 	var lines []string
 	for _, key := range slices.Concat(milestoneLines, setbackLines) {

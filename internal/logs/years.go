@@ -16,6 +16,7 @@ const (
 
 // withYears gives each yearless stamp the year that fits the date before it.
 func withYears(records []record) []record {
+	// near is the last date so far. Before the first full date, it is that date.
 	var near stamp
 	for _, r := range records {
 		if !r.fullDate.IsZero() {
@@ -46,10 +47,10 @@ func withYears(records []record) []record {
 // else after it.
 func withYear(undated, near time.Time, back time.Duration) time.Time {
 	years := near.Year() - undated.Year()
-	switch gap := undated.AddDate(years, 0, 0).Sub(near); {
-	case gap > 2*halfYear-back:
+	switch ahead := undated.AddDate(years, 0, 0).Sub(near); {
+	case ahead > 2*halfYear-back: // A year earlier, it is still not too far back.
 		years--
-	case gap < -back:
+	case ahead < -back:
 		years++
 	}
 	return undated.AddDate(years, 0, 0)
