@@ -1,6 +1,7 @@
 package tfsource
 
-// This file gives the values of references to resources and data sources.
+// This file gives the values of references to resources and data sources. cty.DynamicVal is an unknown value. A trace
+// is a mark on a string that says where it comes from.
 
 import (
 	"cmp"
@@ -77,10 +78,10 @@ func (i *blockInstance) clusterAttributes() cty.Value {
 // cloudInit returns the attributes of a cloudinit_config.
 func (i *blockInstance) cloudInit() cty.Value {
 	var parts []tfmodule.Part
-	var texts argumentTable
+	var texts argumentTable // This remembers where each part's content is written.
 	for _, part := range i.nestedBlocks("part") {
 		contentType := stringOf(part.get("content_type"))
-		if contentType != source.Known(contentType) {
+		if strings.Contains(contentType, evidence.Mask) {
 			return cty.DynamicVal
 		}
 		content := texts.add(part.get("content"), i.line())

@@ -1,6 +1,7 @@
 package tfsource
 
-// This file evaluates the arguments of a block, and expands count, for_each and dynamic blocks.
+// This file evaluates the arguments of a block, and expands count, for_each and dynamic blocks. cty.DynamicVal is an
+// unknown value. The budget limits the work that one root module may cause.
 
 import (
 	"fmt"
@@ -33,11 +34,12 @@ func (b body) get(name string) cty.Value {
 	}
 	written := b.Attributes[name].Expr
 	value := b.module.evaluate(written, func(ref reference) cty.Value {
-		if value, isBound := b.bound[ref[0]]; isBound {
+		if value, isBound := b.bound[ref[0]]; isBound { // such as each.value
 			return followPath(value, ref[1:])
 		}
 		return b.module.lookUp(ref)
 	})
+	// Mark the value with this line, unless it is already marked with another line that it comes from.
 	if at := b.module.lineOf(written.Range()); lineIn(value, at) == at {
 		return value.Mark(at)
 	}

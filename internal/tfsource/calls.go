@@ -1,7 +1,8 @@
 package tfsource
 
 // This file reads the calls of the well-known EKS modules, whose source is not in the folder. Package tfmodule
-// knows what they do.
+// knows what they do. isQuoted means that the source is a piece of a ticket, which may leave arguments out. A gap is
+// a note for the report of something that could not be checked.
 
 import (
 	"cmp"
@@ -97,7 +98,7 @@ func (i *blockInstance) hasGroupMaps() bool { return slices.ContainsFunc(groupMa
 // moduleCluster returns what the call of a well-known module says about its cluster.
 func (i *blockInstance) moduleCluster() source.Cluster {
 	call, _ := i.knownCall()
-	if call.Entry != tfmodule.Cluster {
+	if call.Entry != tfmodule.Cluster { // The call is for one node group.
 		cluster := clusterOf(i.get("cluster_name"))
 		cluster.ServiceCIDR = cmp.Or(cluster.ServiceCIDR, i.text("cluster_service_cidr"))
 		return cluster
@@ -143,6 +144,7 @@ func (i *blockInstance) addModuleGroups() {
 		return
 	}
 	var given argumentTable
+	// The call itself is recorded first, so that a value with no line of its own gets the call's.
 	all := tfmodule.Value{Fields: map[string]tfmodule.Value{}, Ref: given.add(null, i.line()).Ref}
 	for _, name := range slices.Sorted(maps.Keys(i.Attributes)) {
 		if !slices.Contains([]string{"source", "version", "providers", "depends_on"}, name) {
@@ -228,6 +230,7 @@ func (i *blockInstance) addModuleGroup(moduleGroup tfmodule.Group, given argumen
 			givePlan)
 	}
 	if hasImage && !slices.ContainsFunc(text, func(piece tfmodule.Piece) bool { return piece.Own }) {
+		// The user wrote none of the user data, so a finding about it cites the line that sets the AMI.
 		group.Blamed = image.at.place()
 	}
 	if !i.module.isQuoted {

@@ -1,5 +1,7 @@
 package tfsource
 
+// This file parses the .tf files of a folder into the blocks of one module. Nothing is evaluated yet.
+
 import (
 	"errors"
 	"maps"
@@ -27,6 +29,7 @@ func newModuleSource() *moduleSource {
 	return &moduleSource{blocks: map[string]*hclsyntax.Block{}, locals: map[string]hclsyntax.Expression{}}
 }
 
+// addressOf returns the name by which a module refers to one of its blocks, such as aws_iam_role.node or var.name.
 func addressOf(block *hclsyntax.Block) string {
 	name := strings.Join(block.Labels, ".")
 	switch block.Type {
@@ -90,7 +93,7 @@ func (s *session) sourceIn(dir string) *moduleSource {
 	return s.configs[dir]
 }
 
-// parseFiles parses files as one module. A file with an error becomes a gap.
+// parseFiles parses files as one module. A file with an error is skipped, with a note for the report.
 func (s *session) parseFiles(names []string) *moduleSource {
 	moduleFiles := newModuleSource()
 	var overrides []*hclsyntax.Body

@@ -1,6 +1,8 @@
 package tfsource
 
-// This file has Terraform's functions that encode a value: base64, JSON and YAML.
+// This file has Terraform's functions that encode a value: base64, JSON and YAML. Each string carries a trace, which
+// has its plain text with the places that it comes from, and counts the layers of base64 around that. evidence.Mask
+// stands for an unknown part of a string, and cty.DynamicVal for a value that is wholly unknown.
 
 import (
 	"encoding/base64"
@@ -45,6 +47,7 @@ func (s *session) encode(value cty.Value, how encoding) cty.Value {
 // uniqueMask returns an unknown string that differs from all others, so that its trace fits only itself.
 func (s *session) uniqueMask() string { return evidence.Mask + strconv.Itoa(s.traceCount) }
 
+// base64Decode is Terraform's base64decode(). Where it undoes one base64encode(), the text keeps its places.
 func (s *session) base64Decode(arguments []cty.Value) cty.Value {
 	traced := traceOf(arguments[0], sourceLine{})
 	if traced.layers == 1 && !traced.gzip {

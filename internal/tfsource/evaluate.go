@@ -1,14 +1,15 @@
 package tfsource
 
+// This file evaluates expressions. The HCL library does the work, but the nodes of each expression are first wrapped to
+// change three things: a string stays known even if some of its parts are not, it keeps the places of its parts, and
+// the size of every value is taken from a budget. The budget stops source that would expand without end. cty.DynamicVal
+// is an unknown value.
+
 import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 )
-
-// This file evaluates expressions. The HCL library does the work, but the nodes of each expression are first wrapped
-// to change three things: a string stays known even if some of its parts are not, it keeps the places of its parts,
-// and the size of every value is taken from a budget.
 
 // reference is the start of a reference, up to the name of what it refers to: [local name] or [data aws_ami name].
 type reference []string
@@ -16,7 +17,8 @@ type reference []string
 // lookUpFunc returns the value of a reference.
 type lookUpFunc func(reference) cty.Value
 
-// evaluate returns the value of an expression. Any error gives an unknown value.
+// evaluate returns the value of an expression. Any error gives an unknown value. If lookUp is nil, every reference is
+// unknown.
 func (s *session) evaluate(expression hclsyntax.Expression, lookUp lookUpFunc) cty.Value {
 	if s.depth >= maxDepth || s.budget < 0 {
 		return cty.DynamicVal
@@ -82,9 +84,9 @@ func (s *session) prepare(expression hclsyntax.Expression) []reference {
 	var references []reference
 	for _, traversal := range expression.Variables() {
 		path := reference{traversal.RootName()}
-		length := 2
+		length := 2 // local.name
 		if path[0] == "data" {
-			length = 3
+			length = 3 // data.aws_ami.name
 		}
 		for _, step := range traversal[1:min(len(traversal), length)] {
 			attribute, ok := step.(hcl.TraverseAttr)
@@ -182,7 +184,7 @@ func (m *metered) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	}
 	value, problems := m.Expression.Value(context)
 	switch {
-	case !m.session.spend(value), problems.HasErrors():
+	case !m.session.takeFromBudget(value), problems.HasErrors():
 		return cty.DynamicVal, problems
 	case m.isCompared && isPartlyUnknown(value):
 		return cty.DynamicVal, nil
@@ -192,8 +194,8 @@ func (m *metered) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return value, nil
 }
 
-// spend takes a value's size from the budget, and reports whether the budget was enough.
-func (s *session) spend(value cty.Value) bool {
+// takeFromBudget subtracts a value's size from the budget, and reports whether the budget was enough.
+func (s *session) takeFromBudget(value cty.Value) bool {
 	const mostBits = 256 // A larger number takes too long to write out.
 	const markCost = 8
 	value, marks := value.Unmark()
@@ -208,7 +210,7 @@ func (s *session) spend(value cty.Value) bool {
 		return max(bits, -bits) <= mostBits
 	case value.CanIterateElements():
 		for _, element := range value.Elements() {
-			if !s.spend(element) {
+			if !s.takeFromBudget(element) {
 				return false
 			}
 		}

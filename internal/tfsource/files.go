@@ -65,7 +65,8 @@ func (s *session) open(name string) (*source.File, string, error) {
 	return file, string(decoded), err
 }
 
-// fileNamed reads the file whose path a value holds. A file outside the folder becomes a gap.
+// fileNamed reads the file whose path a value holds, and returns it with its text. It reports false if the path is
+// unknown, or if the file cannot be used, which it then notes for the report.
 func (s *session) fileNamed(name cty.Value) (*source.File, string, bool) {
 	if holdsUnknown(name) || s.folder == nil {
 		return nil, "", false
@@ -94,7 +95,9 @@ func (s *session) file(arguments []cty.Value) cty.Value {
 		return cty.DynamicVal
 	}
 	s.budget -= valueCost * strings.Count(text, "\n")
-	return s.withTrace(trace{text: file.Block(text, 1, 0, evidence.Raw, 0)})
+	// The string carries the place of each of its lines, so that a finding can cite the file.
+	const firstLine, firstColumn, noMargin = 1, 0, 0
+	return s.withTrace(trace{text: file.Block(text, firstLine, firstColumn, evidence.Raw, noMargin)})
 }
 
 func (s *session) templateFile(arguments []cty.Value) cty.Value {

@@ -1,6 +1,10 @@
 package tfsource
 
 // This file has the table of Terraform's functions, and those of them that work on strings and lists.
+//
+// cty.DynamicVal is an unknown value, and evidence.Mask is an unknown part of a string. A string carries a trace, which
+// has the file and line of each of its parts: textOf reads those, and withTrace puts them on a result. The size of a
+// result is taken from s.budget, which stops source that would expand without end.
 
 import (
 	"errors"
@@ -81,7 +85,7 @@ func (s *session) newFunctions() map[string]function.Function {
 		"abspath":      unchanged,
 
 		// These are written again here, so that their results keep the places of their parts.
-		"lookup":       lenient(2, lookUp),
+		"lookup":       lenient(2, lookupKey),
 		"coalesce":     lenient(1, coalesce),
 		"one":          lenient(1, one),
 		"length":       lenient(1, length),
@@ -147,7 +151,8 @@ func callFunction(inner function.Function, arguments ...cty.Value) cty.Value {
 	return value
 }
 
-func lookUp(arguments []cty.Value) cty.Value {
+// lookupKey is Terraform's lookup(map, key, default).
+func lookupKey(arguments []cty.Value) cty.Value {
 	if holdsUnknown(arguments[1]) {
 		return cty.DynamicVal
 	}
@@ -198,7 +203,7 @@ func (s *session) indent(arguments []cty.Value) cty.Value {
 	if err != nil || spaces < 0 || spaces > most {
 		return cty.DynamicVal
 	}
-	text := traceOf(arguments[1], sourceLine{}).plain()
+	text := textOf(arguments[1])
 	s.budget -= len(text) * (spaces + valueCost)
 	if s.budget < 0 {
 		return cty.DynamicVal
@@ -214,12 +219,12 @@ var verb = regexp.MustCompile(`%[^%]?`)
 func (s *session) format(arguments []cty.Value) cty.Value {
 	rest := arguments[1:]
 	isPlain := true
-	text := traceOf(arguments[0], sourceLine{}).plain().Replace(verb, func(found source.Text) source.Text {
+	text := textOf(arguments[0]).Replace(verb, func(found source.Text) source.Text {
 		if !slices.Contains([]string{"%s", "%d", "%v"}, found.String()) || len(rest) == 0 {
 			isPlain = false
 			return nil
 		}
-		argument := traceOf(rest[0], sourceLine{}).plain()
+		argument := textOf(rest[0])
 		rest = rest[1:]
 		if argument.String() == evidence.Mask {
 			return found.Instead(evidence.Mask)
@@ -234,7 +239,7 @@ func (s *session) format(arguments []cty.Value) cty.Value {
 
 // formatList formats once for each item of the lists among its arguments.
 func (s *session) formatList(arguments []cty.Value) cty.Value {
-	count := -1
+	count := -1 // the length of the lists, which must all be the same
 	columns := make([][]cty.Value, len(arguments))
 	for i, argument := range arguments {
 		_, items, isList := elements(argument)
@@ -255,17 +260,18 @@ func (s *session) formatList(arguments []cty.Value) cty.Value {
 			}
 		}
 		formatted = append(formatted, s.format(each))
-		s.spend(formatted[row])
+		s.takeFromBudget(formatted[row])
 	}
 	return cty.TupleVal(formatted)
 }
 
 // replace is Terraform's replace(). A regular expression makes the result unknown.
 func (s *session) replace(arguments []cty.Value) cty.Value {
-	text := traceOf(arguments[0], sourceLine{}).plain()
+	text := textOf(arguments[0])
 	old := stringOf(arguments[1])
-	with := traceOf(arguments[2], sourceLine{}).plain()
+	with := textOf(arguments[2])
 	isPattern := len(old) > 1 && strings.HasPrefix(old, "/") && strings.HasSuffix(old, "/")
+	// The text to replace must not match a part of the mask itself.
 	hitsMask := lex.Contains(evidence.Mask, old) && isPartlyUnknown(arguments[0])
 	if old == "" || isPattern || hitsMask || holdsUnknown(arguments[1]) || !arguments[0].IsKnown() {
 		return cty.DynamicVal
@@ -285,6 +291,6 @@ func (s *session) trimmer(left, right string) function.Function {
 		if !arguments[0].IsKnown() {
 			return cty.DynamicVal
 		}
-		return s.withTrace(trace{text: traceOf(arguments[0], sourceLine{}).plain().Trim(left, right)})
+		return s.withTrace(trace{text: textOf(arguments[0]).Trim(left, right)})
 	})
 }

@@ -1,6 +1,7 @@
 package tfsource
 
 // This file looks up references within a module: variables, locals, resources and the outputs of other modules.
+// cty.DynamicVal is an unknown value.
 
 import (
 	"path/filepath"
@@ -88,6 +89,7 @@ func (m *module) variable(name string, block *hclsyntax.Block) cty.Value {
 		}
 	default:
 		value = declared.get("default")
+		// An empty default often stands for a value that the user will give, so the string is marked as one.
 		if m.isRoot && !value.IsNull() && stringOf(value) == "" {
 			return m.withTrace(trace{isEmptyDefault: true})
 		}
@@ -114,7 +116,7 @@ func withDefaults(value cty.Value, wanted cty.Type, defaults *typeexpr.Defaults)
 	fields := map[string]cty.Value{}
 	for i, item := range items {
 		if wanted.IsCollectionType() {
-			items[i] = withDefaults(item, wanted.ElementType(), defaults.Children[""])
+			items[i] = withDefaults(item, wanted.ElementType(), defaults.Children[""]) // "" means every element.
 		}
 		fields[stringOf(keys[i])] = items[i]
 	}

@@ -79,7 +79,7 @@ func scanTokens(tokens hclsyntax.Tokens) (tokenScan, error) {
 		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenCHeredoc,
 			hclsyntax.TokenTemplateSeqEnd:
 			scanned.open = scanned.open[:max(0, len(scanned.open)-1)]
-		case hclsyntax.TokenStringLit:
+		case hclsyntax.TokenStringLit: // The text between quotes is another kind of token.
 			scanned.inHeredoc[token.Range.Start.Line] = true
 		case hclsyntax.TokenBang, hclsyntax.TokenAnd, hclsyntax.TokenOr, hclsyntax.TokenQuestion,
 			hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar, hclsyntax.TokenSlash,

@@ -1,6 +1,8 @@
 package tfsource
 
-// This file finds the node groups and launch templates of a module.
+// This file finds the node groups and launch templates of a module. isQuoted means that the source is a piece of a
+// ticket, and isCut that a part of it was left out. A group's Kind is "" if it is unknown whether its launch template
+// sets an AMI. Group.Skip says in the report why its user data was not checked.
 
 import (
 	"cmp"
@@ -94,6 +96,7 @@ func (s *session) addGroup(group source.Group) {
 // groupCost is what each node group takes from the budget. It limits a root module to about 4,000 of them.
 const groupCost = 16 << 10
 
+// newGroup starts the node group of a block. Given no name, it takes the key of the for_each, or else the block's name.
 func (i *blockInstance) newGroup(name string) source.Group {
 	name = cmp.Or(name, i.key, i.block.Labels[len(i.block.Labels)-1])
 	return source.Group{Group: evidence.Group{Name: name, Address: i.address(), Place: i.line().place()}}
@@ -142,14 +145,14 @@ func knownStrings(list cty.Value) []string {
 func addLabels(group *source.Group, labels cty.Value, at sourceLine) {
 	keys, values, _ := elements(labels)
 	for i, value := range values {
-		if key := stringOf(keys[i]); !holdsUnknown(value) && key == source.Known(key) {
+		if key := stringOf(keys[i]); !holdsUnknown(value) && !strings.Contains(key, evidence.Mask) {
 			group.AddLabel(key, stringOf(value), lineIn(value, at).place())
 		}
 	}
 }
 
-// useTemplate gives a node group the launch template that one of these arguments of a block refers to. If that is
-// not in the source, the group gets a gap.
+// useTemplate gives a node group the launch template that one of these arguments of a block refers to. If that is not
+// in the source, the group's user data is skipped.
 func useTemplate(group *source.Group, specification body, arguments ...string) {
 	// A fixed number above 1 may be an older version, whose content is not in the source.
 	version, _ := strconv.Atoi(specification.text("version"))

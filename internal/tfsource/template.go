@@ -1,5 +1,9 @@
 package tfsource
 
+// This file evaluates Terraform's strings: in quotes, in a heredoc, or in a template file. The result knows the file,
+// line and column of each part that is written out. A part that an expression computes has only its line, and an
+// unknown one is evidence.Mask.
+
 import (
 	"strings"
 
@@ -85,7 +89,7 @@ func (t *stringTemplate) part(part hclsyntax.Expression, context *hcl.EvalContex
 	value := t.session.meteredValue(part, context)
 	traced := traceOf(value, at)
 	switch {
-	case traced.layers > 0:
+	case traced.layers > 0: // The value is encoded, so the places of its plain text do not fit it.
 		return at.computed(traced.value)
 	case value.IsNull():
 		return at.computed(evidence.Mask)

@@ -49,7 +49,7 @@ var (
 var blockStart = regexp.MustCompile(`(?m)^\s*(?:(?:resource|module|data|provider|variable) +"[\w-]+".*\{|locals *\{|` +
 	`(?:eks|self)_managed_node_group\w* *= *\{)\s*$`)
 
-// Is reports whether a text holds Terraform's source.
+// Is reports whether a text holds Terraform's source. A text with "│" is one of Terraform's errors, which quote source.
 func Is(text string) bool { return blockStart.MatchString(text) && !strings.Contains(text, "│") }
 
 // IsModuleFile reports whether Terraform or OpenTofu reads a file of this name as source.
@@ -63,7 +63,8 @@ type Result struct {
 	// Root names the folder of the root module.
 	Root   string
 	Groups []source.Group
-	Gaps   []evidence.Gap
+	// Gaps says, for the report, what could not be checked.
+	Gaps []evidence.Gap
 	// Places holds the line of each resource and module call, by its address.
 	Places map[string]evidence.Place
 	// Templates holds the names of the other files that it reads.
@@ -97,7 +98,7 @@ type session struct {
 	budget int
 	// depth counts the evaluations that are in progress inside one another.
 	depth int
-	// traceCount numbers the traces.
+	// traceCount numbers the traces, which are the marks that say where a string comes from.
 	traceCount int
 }
 
@@ -175,13 +176,13 @@ func ReadFolder(folder fs.FS, name string, modules []string, values []Values) (r
 type Values struct{ Name, Text string }
 
 // readRoot reads a root module into the session's Result. givenValues win over the .tfvars files in its folder.
-func (s *session) readRoot(dir string, moduleFiles *moduleSource, specification []Values) {
+func (s *session) readRoot(dir string, moduleFiles *moduleSource, givenValues []Values) {
 	s.root = dir
 	s.Root = s.displayPath(dir)
 	s.budget = maxWork
 	m := s.newModule(dir, moduleFiles, "")
 	m.isRoot = true
-	for _, values := range append(s.automaticValues(dir), specification...) {
+	for _, values := range append(s.automaticValues(dir), givenValues...) {
 		s.files[values.Name] = source.NewFile(values.Name, values.Text)
 		body, err := parseWithinLimits(values.Name, values.Text)
 		if err != nil {
@@ -194,7 +195,8 @@ func (s *session) readRoot(dir string, moduleFiles *moduleSource, specification 
 	}
 	before := len(s.Groups)
 	m.addGroups()
-	// These gaps are not essential. If user data comes from such a file, its node group has a gap of its own.
+	// These gaps are not essential, so they do not make the verdict inconclusive. If user data comes from such a file,
+	// its node group has a gap of its own.
 	for _, name := range slices.Sorted(maps.Keys(s.unusableFiles)) {
 		s.Gaps = append(s.Gaps, evidence.Gap{Source: name, Reason: s.unusableFiles[name].Error()})
 	}

@@ -1,6 +1,7 @@
 package tfsource
 
-// This file keeps track of where each string comes from, while HCL evaluates expressions.
+// This file keeps track of where each string comes from, while HCL evaluates expressions. cty, the library that holds
+// the values, lets a value carry marks of any type. evidence.Mask stands for an unknown part of a string.
 
 import (
 	"cmp"
@@ -154,11 +155,15 @@ func (t trace) plain() source.Text {
 	return t.text
 }
 
+// textOf returns a value as a string with the places of its parts.
+func textOf(value cty.Value) source.Text { return traceOf(value, sourceLine{}).plain() }
+
 // stringOf returns a value as a string. It returns "" for null, and has the mask in place of what is unknown.
 func stringOf(value cty.Value) string { return traceOf(value, sourceLine{}).value }
 
 var null = cty.NullVal(cty.DynamicPseudoType)
 
+// holdsUnknown reports whether any part of a value is unknown, at any depth.
 func holdsUnknown(value cty.Value) bool {
 	_, inner, _ := elements(value)
 	return !value.IsKnown() || isPartlyUnknown(value) || slices.ContainsFunc(inner, holdsUnknown)
