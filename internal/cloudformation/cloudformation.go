@@ -54,7 +54,7 @@ func Read(file *source.File) ([]source.Group, error) {
 			groups = append(groups, group)
 		}
 	}
-	if t.budget < 0 {
+	if t.budget < 0 { // The functions have produced too many bytes.
 		return nil, errExpands
 	}
 	return groups, nil
@@ -94,7 +94,7 @@ func (t *template) managedGroup(resource source.Value, used map[string]bool) sou
 	}
 	for _, label := range t.at(properties, "Labels").Entries() {
 		value := t.valueOf(label).text.String()
-		if value == source.Known(value) && !isFunction(label.Key) {
+		if !strings.Contains(value, evidence.Mask) && !isFunction(label.Key) {
 			group.AddLabel(label.Key, value, label.Place())
 		}
 	}
@@ -102,7 +102,7 @@ func (t *template) managedGroup(resource source.Value, used map[string]bool) sou
 		if template := t.launchTemplate(specification, used, "Id", "Name"); template.Given() {
 			t.addTemplate(&group, template)
 		} else {
-			group.Kind = ""
+			group.Kind = "" // The unknown launch template may set a custom AMI.
 			group.Skip(elsewhere, giveTemplate)
 		}
 	}
@@ -110,6 +110,7 @@ func (t *template) managedGroup(resource source.Value, used map[string]bool) sou
 }
 
 const (
+	// These are the reason and the advice that the report gives when it skips the user data of a group.
 	elsewhere    = "the launch template is not in this file, or the node group uses a fixed version of it"
 	giveTemplate = `Give analyze the output of "aws ec2 describe-launch-template-versions".`
 )
@@ -198,6 +199,7 @@ func (t *template) addTemplate(group *source.Group, resource source.Value) {
 	} else if group.Kind == evidence.Managed && image.text != nil {
 		group.Kind = evidence.ManagedCustomAMI
 	}
+	// Evaluating the user data collects the variables of Fn::Sub that are not defined.
 	t.unresolved = nil
 	userData := t.valueOf(t.at(data, "UserData"))
 	group.SetEncoded(userData.text, userData.layers, "Wrap the user data in Fn::Base64.")

@@ -1,6 +1,8 @@
 package cloudformation
 
-// This file evaluates CloudFormation's functions, such as Ref, Fn::Sub and Fn::If, with the parameters' defaults.
+// This file evaluates CloudFormation's functions, such as Ref, Fn::Sub and Fn::If, with the parameters' defaults. A
+// source.Text is a string that knows the file and line of each part, and evidence.Mask stands for a part that is
+// unknown.
 
 import (
 	"errors"
@@ -12,7 +14,6 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// maxWork bounds the bytes that functions give in all. Each call counts as a few more.
 const (
 	// maxWork limits the bytes that all functions together may produce. Each call counts as callCost more.
 	maxWork  = 16 << 20
@@ -81,7 +82,8 @@ func isFunction(key string) bool {
 	return key == "Ref" || key == "Condition" || strings.HasPrefix(key, "Fn::")
 }
 
-// functionCall returns the function that a node calls, in its long or its short form, and the argument.
+// functionCall returns the function that a node calls, as "Fn::Sub:" or as "!Sub", and the argument. If the node is no
+// call, it returns "" and the node itself.
 func functionCall(node source.Value) (function string, argument source.Value) {
 	if tag := node.Tag(); strings.HasPrefix(tag, "!") && !strings.HasPrefix(tag, "!!") {
 		function = tag[1:]
@@ -110,6 +112,7 @@ func (t *template) at(node source.Value, keys ...string) source.Value {
 	case function == "Ref" && argument.String() == "AWS::NoValue":
 		return source.Value{}
 	case function == "Fn::If":
+		// The arguments are the condition, the value if it holds, and the value if it does not.
 		holds, isKnown := t.condition(argumentAt(argument, 0).String())
 		if !isKnown {
 			return node
@@ -179,6 +182,7 @@ func (t *template) evaluate(node source.Value) value {
 		return unknown(node)
 	}
 	if text := result.text.String(); strings.Contains(text, "resolve:ssm:") {
+		// The name of an SSM parameter may show which AMI its value is.
 		result.parameter = text
 	}
 	result.text = result.text.Replace(dynamicReference, func(found source.Text) source.Text {
