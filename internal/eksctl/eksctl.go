@@ -142,11 +142,12 @@ func (g *group) taints() []source.Text {
 	}
 	for _, entry := range g.spec.Get("taints").Entries() {
 		value, effect, hasValue := strings.Cut(entry.String(), ":")
+		// The entry is "key: value:NoSchedule", or "key: NoSchedule".
 		if !hasValue {
 			effect = value
 			value = ""
 		}
-		taint := decode.Taint{Key: entry.Key, Value: value}.String() + effect
+		taint := decode.Taint{Key: entry.Key, Value: value}.String() + effect // String ends in the colon.
 		taints = append(taints, entry.Computed(maskPlaceholders(taint)))
 	}
 	return taints

@@ -1,5 +1,9 @@
 package eksctl
 
+// This file rebuilds the user data that eksctl gives a node group, for each OS. A source.Text is a string that knows
+// where each of its parts is written, and source.Added makes a part that eksctl writes. The override is the group's
+// overrideBootstrapCommand.
+
 import (
 	"cmp"
 	"regexp"
@@ -12,6 +16,7 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
+// unknown stands for a value that the ClusterConfig does not show, such as the endpoint.
 const unknown = evidence.Mask
 
 // userData returns user data that behaves as eksctl's does. Its form differs, so that each of the user's lines

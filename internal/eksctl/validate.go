@@ -1,5 +1,8 @@
 package eksctl
 
+// This file repeats the checks with which eksctl refuses a node group. Each refusal names the rule under which it is
+// reported, and the line to cite. The override is the group's overrideBootstrapCommand.
+
 import (
 	"fmt"
 	"strings"
@@ -18,6 +21,7 @@ import (
 func (g *group) validate() {
 	g.validateBootstrap()
 	g.validateSettings()
+	// A label or a taint with a placeholder in it is not judged. source.Known returns "" for those.
 	for _, label := range g.labels() {
 		if why := kubelet.CheckLabel(label.String()); why != "" && source.Known(label.String()) != "" {
 			g.refuse("kubelet-label-invalid", label, fmt.Sprintf("the label %s is not valid: %s", label, why),
@@ -50,11 +54,12 @@ func (g *group) validateBootstrap() {
 		g.refuse(boot.WrongOS, citeKey(g.spec.Get("ami")), "it sets ami but not amiFamily",
 			"Set amiFamily to the family of the AMI, such as AmazonLinux2023.")
 	case g.OS == evidence.Bottlerocket && (override.Given() || before.Given()):
+		command := override
 		if !override.Given() {
-			override = before
+			command = before
 		}
-		g.refuse(boot.WrongOS, citeKey(override), "it sets "+override.Key+", and Bottlerocket has no shell to run that",
-			"Remove "+override.Key+". Use bottlerocket.settings or a bootstrap container instead.")
+		g.refuse(boot.WrongOS, citeKey(command), "it sets "+command.Key+", and Bottlerocket has no shell to run that",
+			"Remove "+command.Key+". Use bottlerocket.settings or a bootstrap container instead.")
 	case !override.Given():
 		if hasScript && g.hasCustomAMI() {
 			g.refuse("bootstrap-missing", citeKey(g.spec.Get("ami")),
@@ -77,7 +82,7 @@ func (g *group) validateNodeConfig() {
 	isYAML := yaml.Unmarshal([]byte(text.String()), &fields) == nil
 	isScript := lex.HasPrefix(strings.TrimSpace(text.String()), "#!", "MIME-Version", "Content-Type") ||
 		boot.CallsBootstrap(text.String())
-	// A broken text that is meant to be a NodeConfig is left to the boot replay, which says what is wrong with it.
+	// A broken text that is meant to be a NodeConfig is left to package boot, which says what is wrong with it.
 	if !isYAML && (isScript || !strings.Contains(text.String(), "NodeConfig")) {
 		g.refuse(boot.WrongOS, citeKey(g.override()),
 			"on Amazon Linux 2023 the overrideBootstrapCommand must be a NodeConfig",
