@@ -1,6 +1,11 @@
 package preflight
 
-// This file works out whether each node role will have an access entry, or a row in aws-auth.
+// This file works out whether each node role will have an access entry, or a row in aws-auth, once a Terraform plan is
+// applied.
+//
+// A role's key is its ARN, or its Terraform address if it has no ARN yet. An entry is traced if the plan shows which
+// cluster and role it is for. plan.before holds the resources that the plan changes or deletes, with their current
+// values.
 
 import (
 	"cmp"
@@ -46,6 +51,7 @@ type accessReader struct {
 // will certainly be none. A role whose entry is unknown is left out.
 func (a accessReader) addEntries() {
 	described := &a.cluster.Cluster
+	// Another configuration may map a role if it owns the cluster, or if the cluster may use aws-auth.
 	described.Planned.MayMapElsewhere = !a.cluster.resource.isManaged() || described.AuthMode != evidence.AuthAPI
 	if described.AuthMode == evidence.AuthConfigMap {
 		return
@@ -70,6 +76,7 @@ func (a accessReader) addEntries() {
 		case deleted[role] != "":
 			described.Entries[role] = nil
 			described.Planned.Deletes[role] = []string{deleted[role]}
+		// A new role has no entry yet. But EKS may make one, if a managed node group has an unknown role.
 		case a.cluster.nodeRoles[role].isNew() && byEKS[""] == nil && !a.isAutoModeRole(role):
 			described.Entries[role] = nil
 		}

@@ -1,5 +1,9 @@
 package preflight
 
+// This file works out the network ACL that each subnet will have once a Terraform plan is applied. A rule or an
+// association is untraced if the plan does not show which ACL or subnet it is for. n.before holds the resources that
+// the plan changes or deletes, with their current values. A new resource has its address in place of an ID.
+
 import (
 	"cmp"
 	"slices"

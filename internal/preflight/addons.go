@@ -18,6 +18,7 @@ func (b *builder) assignAddons() {
 		if cluster := b.byKey[key]; cluster != nil {
 			cluster.addons = append(cluster.addons, res)
 		}
+		// Note whether the plan may change a network plugin in a way that cannot be followed here.
 		name := res.at("addon_name")
 		isAboutCNI := name.text == cniAddon || res.at("service_account").text == "aws-node"
 		mayBeOtherPlugin := !isAboutCNI && (name.unknown || pluginWord.MatchString(name.text))
@@ -134,6 +135,7 @@ func (p predecessors) visit(res *resource) {
 // dependencies adds the resources and modules with these names. Of a module, only its node groups are added.
 func (p predecessors) dependencies(in *module, names []string) {
 	for _, name := range names {
+		// A name is "aws_iam_role.node" or "module.eks", perhaps with an attribute after it.
 		steps := splitAddress(name)
 		if len(steps) < 2 {
 			continue

@@ -15,7 +15,7 @@ import (
 // constant returns the value of an expression that is a constant.
 func (p *plan) constant(expr *expression) value {
 	if _, done := p.constantCache[expr]; !done {
-		p.constantCache[expr] = parseValue(expr.Constant, nil, nil)
+		p.constantCache[expr] = parseKnown(expr.Constant)
 	}
 	return p.constantCache[expr]
 }
@@ -32,7 +32,7 @@ func (p *plan) argument(mod *module, name string) value {
 	given := mod.call.Expressions[name]
 	switch {
 	case given == nil:
-		return parseValue(mod.config.Variables[name].Default, nil, nil)
+		return parseKnown(mod.config.Variables[name].Default)
 	case given.Constant != nil:
 		return p.constant(given)
 	}
@@ -69,6 +69,7 @@ func soleVariable(mod *module, references []string) string {
 	var names []string
 	for _, reference := range withoutPrefixes(references) {
 		local, known := tfmodule.LocalOf(mod.declares, reference)
+		// tfmodule knows the locals of well-known modules. One with no references is only a switch.
 		isSwitch := reference == "var.create" || (known && len(local.References) == 0)
 		if !isSwitch {
 			names = append(names, reference)

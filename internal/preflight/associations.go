@@ -18,13 +18,14 @@ func newAssociations() *associations {
 // aws_route_table. attribute is the one that holds the target's ID.
 func (a *associations) apply(p *plan, targetKind, attribute string) {
 	kind := targetKind + "_association"
+	// First remove the associations that the plan changes or deletes. Then add those that will exist after the apply.
 	for _, res := range p.before[kind] {
 		subnet := res.at("subnet_id").text
 		a.removedBy[subnet] = res
 		delete(a.target, subnet)
 	}
 	for _, res := range p.byKind[kind] {
-		subnet := p.idAt(res, "aws_subnet", "subnet_id")
+		subnet := p.idAt(res, "aws_subnet", "subnet_id") // It is "" if the plan does not show it.
 		a.target[subnet] = p.idAt(res, targetKind, attribute)
 		// A route table may be associated with a gateway, and then has no subnet at all.
 		if subnet == "" && res.at("subnet_id").isSet() {

@@ -1,5 +1,8 @@
 package preflight
 
+// This file works out the VPC endpoints that will exist once a Terraform plan is applied. n.before holds the resources
+// that the plan changes or deletes. A new resource has its address in place of an ID, and an ID that is unknown is "".
+
 import (
 	"cmp"
 	"slices"
@@ -38,6 +41,7 @@ func (n *network) readEndpoints() {
 			endpoint.Subnets, placeIsKnown = idsOf("aws_subnet", "subnet_ids")
 			endpoint.SecurityGroups, groupsAreKnown = idsOf("aws_security_group", "security_group_ids")
 			if len(endpoint.SecurityGroups) == 0 && owner.resource != nil {
+				// An endpoint with no security group gets the VPC's default one.
 				endpoint.SecurityGroups = []string{n.idOf(n.implicitPart(owner.resource, "default_security_group_id"))}
 			}
 		}
@@ -71,7 +75,8 @@ func endpointIDs(list idList, kind, endpointID string, associated map[string][]s
 	if kind == "aws_security_group" {
 		return idList{ids: ids, mayHaveMore: list.mayHaveMore}.securityGroups(), known
 	}
-	// Doubtful subnets and route tables are included. Too many can hide a fault, but never cause a false one.
+	// The subnets and route tables that only some entry of a for_each refers to are included. Too many can hide a
+	// fault, but never cause a false one.
 	ids = append(ids, list.ofSomeEntry...)
 	// One subnet is enough for an interface endpoint to serve the whole VPC.
 	isEnough := !list.mayHaveMore || len(list.ofSomeEntry) > 0 || (kind == "aws_subnet" && len(ids) > 0)
@@ -81,6 +86,7 @@ func endpointIDs(list idList, kind, endpointID string, associated map[string][]s
 // splitService takes a name such as com.amazonaws.eu-west-1.ecr.dkr apart.
 func splitService(name string) (region, service string) {
 	labels := strings.Split(name, ".")
+	// The region is the first label with two dashes.
 	at := slices.IndexFunc(labels, func(label string) bool { return strings.Count(label, "-") >= 2 })
 	if at < 0 {
 		return "", ""

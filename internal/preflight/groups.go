@@ -1,6 +1,8 @@
 package preflight
 
-// This file turns aws_eks_node_group and aws_autoscaling_group resources into node groups.
+// This file turns aws_eks_node_group and aws_autoscaling_group resources into node groups. To trace a value that is
+// unknown until the apply is to follow its references to the resources that it comes from. A gap is a note for the
+// report of something that could not be checked.
 
 import (
 	"cmp"
@@ -61,11 +63,12 @@ func (b *builder) addManaged(res *resource) {
 	cluster := b.clusterFor(b.clusterNamedBy(res))
 	group := b.newGroup(res, "node_group_name")
 	decode.Nodegroup(&group.Group, plannedNodegroup(res))
-	group.Issues = evidence.Fact[[]evidence.Issue]{}
+	group.Issues = evidence.Fact[[]evidence.Issue]{} // A plan does not show health issues, so they are unknown.
 	group.Subnets = b.network.subnetsOf(res, "subnet_ids")
 	role := b.linkedResource(res, "aws_iam_role", "node_role_arn")
 	group.Role = b.addNodeRole(cluster, role, res.at("node_role_arn").text)
 	if res.at("launch_template").isSet() {
+		// This sets group.Own, and also group.template if the plan has the launch template.
 		b.findTemplate(group, "launch_template")
 	}
 	// Any image in the template makes the group's AMI custom, whatever its type says.
@@ -137,7 +140,7 @@ func (b *builder) addEKSCopy(cluster *plannedCluster, group *plannedGroup) {
 // version is unknown.
 func defaultAMIType(version string) string {
 	switch {
-	case len(version) != len("1.30"):
+	case len(version) != len("1.30"): // Versions of this length can be compared as strings.
 		return ""
 	case version < "1.30":
 		return string(ekstypes.AMITypesAl2X8664)

@@ -26,8 +26,11 @@ var (
 	pluginWord = regexp.MustCompile(`aws-node\b(?:$|[^-])|\bcni\b|cilium|calico|tigera|flannel|antrea|weave|kube-ovn`)
 )
 
+// findHiddenChanges looks for the resources of a Terraform plan whose effects the plan does not show. Access entries
+// and add-ons are looked at later, and may set more of the result.
 func findHiddenChanges(p *plan) (found hiddenChanges) {
 	for _, res := range p.resources {
+		// State has no configuration, so it does not show whether a resource has provisioners.
 		mayProvision := res.config == nil && (res.kind == "null_resource" || res.kind == "terraform_data")
 		provisions := res.config != nil && len(res.config.Provisioners) > 0
 		found.scripts = found.scripts || scriptKinds[res.kind] || mayProvision || provisions

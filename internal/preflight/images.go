@@ -44,9 +44,10 @@ func (b *builder) imageOf(template *resource) (evidence.Image, bool) {
 			Platform:        ec2types.PlatformValues(read.at("platform").text),
 		}
 		if *described.OwnerId == eksImageOwner {
+			// decode.Image trusts the name of an AMI only if it knows the owner as a vendor.
 			described.ImageOwnerAlias = new("amazon")
 		}
-		image := decode.Image(described, nil)
+		image := decode.Image(described, nil) // The AMIs that it was built from are unknown.
 		if image.OS == "" {
 			image.OS = awsname.OS(image.Name)
 		}

@@ -1,5 +1,8 @@
 package preflight
 
+// This file reads Karpenter's manifests. Each NodePool becomes a node group, and its EC2NodeClass becomes that group's
+// launch template.
+
 import (
 	"bufio"
 	"cmp"
@@ -130,7 +133,8 @@ func (c *Class) template(evidenceReader *intake.Reader) (evidence.Template, erro
 		return template, nil
 	}
 	source := fmt.Sprintf("userData of EC2NodeClass/%s in %s", c.Metadata.Name, c.File)
-	document, err := evidenceReader.UserData(source, []byte(c.Spec.UserData), true)
+	const exact = true // Karpenter gets the same bytes, whatever the encoding of the file is.
+	document, err := evidenceReader.UserData(source, []byte(c.Spec.UserData), exact)
 	document.Partial = document.Partial || c.Partial
 	template.UserData = evidence.Known(document)
 	return template, err

@@ -1,5 +1,8 @@
 package preflight
 
+// This file works out from a Terraform plan whether the KMS keys of the nodes' volumes will be usable. Auto Scaling
+// cannot launch an instance unless its service-linked role is allowed to use them.
+
 import (
 	"cmp"
 	"slices"
@@ -114,6 +117,7 @@ func (k *kmsKeys) allows(key *resource, role string) evidence.Fact[bool] {
 			return slices.ContainsFunc(principals, isRole)
 		})
 	}
+	// A yes is certain. A no is certain only if no grant may be for this role.
 	admits.Known = admits.Value || (admits.Known && !mayBeGranted)
 	return admits
 }

@@ -1,6 +1,8 @@
 package preflight
 
-// This file answers which resource, or which ID, an attribute will point to after the apply.
+// This file answers which resource, or which ID, an attribute will point to after the apply. A new resource has no ID
+// yet, so such an attribute is traced: its references are followed to the resources of one kind, which is a Terraform
+// type such as aws_subnet.
 
 import (
 	"slices"
@@ -153,7 +155,7 @@ func (p *plan) idsIn(from *resource, attribute value, kind string, path ...strin
 	list.ids = lists.DistinctNonEmpty(list.ids)
 	list.mayHaveMore = traced.incomplete || (len(traced.found) == 0 && !from.omits(path...))
 	// The IDs that were found may be only a default, which an entry of a for_each replaces.
-	isOther := func(i *resource) bool { return !slices.Contains(traced.found, i) }
+	isOther := func(res *resource) bool { return !slices.Contains(traced.found, res) }
 	list.mayHaveFewer = traced.conditional || slices.ContainsFunc(traced.ofSomeEntry, isOther)
 	return list
 }
@@ -161,9 +163,11 @@ func (p *plan) idsIn(from *resource, attribute value, kind string, path ...strin
 // implicitPart returns a stand-in resource for something that AWS creates together with the owner, such as a VPC's
 // main route table. attribute is the owner's attribute with its ID.
 func (p *plan) implicitPart(owner *resource, attribute string) *resource {
+	// Both attributes stand for the same table, as long as no other is made the main one.
 	if attribute == "main_route_table_id" {
 		attribute = "default_route_table_id"
 	}
+	// A data source that reads a new cluster shares that cluster's parts.
 	if owner.kind == "data.aws_eks_cluster" && !owner.at("id").isKnown() {
 		if cluster := p.linkedResource(owner, "aws_eks_cluster", "name"); cluster != nil {
 			owner = cluster

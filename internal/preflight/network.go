@@ -1,5 +1,9 @@
 package preflight
 
+// This file works out the VPCs, subnets and NAT gateways that will exist once a Terraform plan is applied. A new
+// resource has its Terraform address in place of an ID. A resource is managed if this configuration owns it, and does
+// not only read it as a data source.
+
 import (
 	"cmp"
 	"net/netip"
@@ -163,6 +167,7 @@ func (n *network) readGateways() {
 			Private: res.at("connectivity_type").text == "private",
 		}
 		sub := n.subnets[gateway.Subnet]
+		// A regional NAT gateway has no subnet. Any other is left out if its subnet is unknown.
 		if sub == nil && res.at("availability_mode").text != "regional" {
 			continue
 		}
@@ -220,7 +225,7 @@ func (n *network) addTo(cluster *plannedCluster) {
 		return
 	}
 	described.VPC = owner.VPC
-	unplaced := n.vpcs[""]
+	unplaced := n.vpcs[""] // what is in an unknown VPC, which may be this one
 	described.VPC.Endpoints.Known = !owner.hasUnknownEndpoint && (unplaced == nil || !unplaced.hasUnknownEndpoint)
 	// Another configuration may add endpoints to an existing VPC. That is not assumed if this one manages the VPC and
 	// either has endpoints itself, or removes a way out.
@@ -228,7 +233,7 @@ func (n *network) addTo(cluster *plannedCluster) {
 	described.VPC.MayHaveEndpoints = !owner.resource.isNew() && (!owner.resource.isManaged() || !holdsEndpoints)
 	described.VPC.SecurityGroups = evidence.Known(n.securityGroupsOf(cluster))
 	for i := range described.Groups {
-		n.noteFreedSubnets(&described.Groups[i], owner)
+		n.noteUnknownTables(&described.Groups[i], owner)
 	}
 	for _, id := range partsOfVPC(&described.VPC) {
 		if address := n.addresses[id]; address != "" {
@@ -238,9 +243,9 @@ func (n *network) addTo(cluster *plannedCluster) {
 	}
 }
 
-// noteFreedSubnets adds a gap if the plan moves a subnet of the node group, or of its NAT gateway, to a route
-// table that the plan does not show.
-func (n *network) noteFreedSubnets(group *evidence.Group, owner *vpc) {
+// noteUnknownTables adds a gap, which tells the user what could not be checked, if the plan moves a subnet of the node
+// group or of its NAT gateway to a route table that it does not show.
+func (n *network) noteUnknownTables(group *evidence.Group, owner *vpc) {
 	ids := slices.Clone(group.Subnets)
 	for _, id := range group.Subnets {
 		for _, gateway := range owner.NATGateways.Value {

@@ -1,5 +1,8 @@
 package preflight
 
+// This file reads the JSON of "terraform show -json" into a [plan], and indexes its resources. A resource's kind is its
+// Terraform type, such as aws_iam_role.
+
 import (
 	"cmp"
 	"encoding/json"
@@ -71,7 +74,7 @@ func readPlan(source string, text []byte) (*plan, error) {
 	}
 	p.modules[""].config = doc.Configuration.Root
 	for name, variable := range doc.Variables {
-		p.variables[name] = parseValue(variable.Value, nil, nil)
+		p.variables[name] = parseKnown(variable.Value)
 	}
 	seen := map[string]bool{}
 	for i := range doc.Changes {
@@ -85,7 +88,8 @@ func readPlan(source string, text []byte) (*plan, error) {
 		cmp.Or(values, &stateValues{}).Root.each(func(in string, res *stateResource) {
 			if !seen[res.Address] && res.Deposed == "" {
 				seen[res.Address] = true
-				p.add(p.newResource(in, res.resourceName, parseValue(res.Values, nil, res.Sensitive)))
+				attributes := parseValue(res.Values, nothingUnknown, res.Sensitive)
+				p.add(p.newResource(in, res.resourceName, attributes))
 			}
 		})
 	}
@@ -97,7 +101,7 @@ func readPlan(source string, text []byte) (*plan, error) {
 func (p *plan) addChange(change *resourceChange) {
 	does := func(action string) bool { return slices.Contains(change.Change.Actions, action) }
 	before := func() *resource {
-		attributes := parseValue(change.Change.Before, nil, change.Change.BeforeSensitive)
+		attributes := parseValue(change.Change.Before, nothingUnknown, change.Change.BeforeSensitive)
 		return p.newResource(change.Module, change.resourceName, attributes)
 	}
 	if does("delete") || does("update") {
@@ -125,6 +129,7 @@ func (p *plan) addChange(change *resourceChange) {
 func (p *plan) moduleAt(address string) *module {
 	current := p.modules[""]
 	prefix := ""
+	// Each module takes two steps: the word "module", and its name with any index.
 	for steps := splitAddress(address); len(steps) >= 2; steps = steps[2:] {
 		name := steps[1].name
 		key := steps[1].key

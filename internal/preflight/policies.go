@@ -1,6 +1,6 @@
 package preflight
 
-// This file works out what a node role will be allowed to do.
+// This file works out what a node role will be allowed to do once a Terraform plan is applied.
 
 import (
 	"slices"
@@ -127,8 +127,9 @@ func (p *policies) addManaged(to *rights, from *resource, arn value, attribute s
 // all its current policies, whoever attached them.
 func (p *policies) rightsOf(role *resource) rights {
 	// State is not refreshed, so it may miss a policy that was attached later.
-	mayGetUntracedPolicy := role.created && len(p.attached[nil]) > 0
+	mayGetUntracedPolicy := role.created && len(p.attached[nil]) > 0 // nil stands for an unknown role
 	all := rights{hasUnknownPolicy: !role.isManaged() || p.isState || mayGetUntracedPolicy}
+	// taken has the ARNs of the managed policies, and the names of the inline ones, that the plan changes or removes.
 	taken := map[string]bool{}
 	for _, res := range p.detached[role] {
 		taken[res.at("policy_arn").text+res.at("name").text] = true
@@ -163,7 +164,8 @@ func (p *policies) rightsOf(role *resource) rights {
 	return all
 }
 
-// decide returns what IAM would decide for an action. A deny with conditions makes the result undecided.
+// decide returns what IAM would decide for an action. The result is Undecided if an unknown policy may allow the
+// action, or if a deny with conditions may block what is allowed.
 func (r rights) decide(action string) evidence.Decision {
 	decision := evidence.ImplicitDeny
 	if r.hasUnknownPolicy {

@@ -3,6 +3,9 @@ package preflight
 // This file traces a value that is unknown until the apply back to the resources that it comes from. A plan does
 // not show an expression, but only the references in it. They are followed through variables, outputs and
 // for_each.
+//
+// A kind is a Terraform type, such as aws_subnet. A key is an index with its brackets, such as [0] or ["a"]. A step is
+// one name of a reference, with its key. callerKey is the key of the instance that holds the expression, or "".
 
 import (
 	"slices"
@@ -164,7 +167,7 @@ func (t tracer) references(in scope, expr tfmodule.Local) origins {
 		switch {
 		case len(traced.found) == 0:
 			withoutResult++
-		case expr.Either:
+		case expr.Either: // The local's value is the first of its references that exists.
 			return traced
 		default:
 			withResult++
@@ -187,6 +190,7 @@ func (t tracer) references(in scope, expr tfmodule.Local) origins {
 // reference traces one reference, such as var.subnets, module.vpc.private_subnets or aws_subnet.a[0].id.
 func (t tracer) reference(in scope, callerKey, reference string) origins {
 	steps := splitAddress(reference)
+	// "data.aws_ami" becomes one step, so that the name is the second step, as it is for a resource.
 	if len(steps) > 2 && steps[0].name == "data" {
 		steps = append([]step{{name: "data." + steps[1].name}}, steps[2:]...)
 	}

@@ -1,6 +1,7 @@
 package preflight
 
-// This file finds the IAM role of a planned node group, and of its cluster.
+// This file finds the IAM role of a planned node group, and of its cluster. A role is stored under a key, which is its
+// ARN, or its Terraform address if it has no ARN yet.
 
 import (
 	"cmp"

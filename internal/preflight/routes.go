@@ -1,5 +1,9 @@
 package preflight
 
+// This file works out the route table that each subnet will have once a Terraform plan is applied. n.before holds the
+// resources that the plan changes or deletes, with their current values. A new resource has its address in place of an
+// ID. A route or an association is untraced if the plan does not show which table or subnet it is for.
+
 import (
 	"cmp"
 	"net/netip"
@@ -61,7 +65,7 @@ func (n *network) readRoutes() {
 			untracedRoute = res.address
 		case table == nil:
 			continue
-		case !route.CIDR.IsValid() && route.PrefixList == "":
+		case !route.CIDR.IsValid() && route.PrefixList == "": // The destination is unknown.
 			if !res.at("destination_ipv6_cidr_block").isSet() {
 				table.unknownRoutesFrom = res.address
 			}
@@ -192,7 +196,8 @@ func (n *network) associateTables(mainTables map[*vpc]*routeTable) {
 	}
 }
 
-// finishTable marks the routes whose target the plan deletes, and hands the table to its VPC.
+// finishTable marks the routes whose target the plan deletes, and hands the table to its VPC. untracedRoute is the
+// address of a route whose table is unknown, or "".
 func (n *network) finishTable(table *routeTable, untracedRoute string) {
 	for i, route := range table.Routes {
 		for _, target := range routeTargets {
@@ -206,7 +211,8 @@ func (n *network) finishTable(table *routeTable, untracedRoute string) {
 	if table.resource.created {
 		table.unknownRoutesFrom = cmp.Or(table.unknownRoutesFrom, untracedRoute)
 	}
-	if table.unknownRoutesFrom != "" && !table.leadsTo("") {
+	const anyTarget = ""
+	if table.unknownRoutesFrom != "" && !table.leadsTo(anyTarget) {
 		// One of the unknown routes may be the default route.
 		possible := evidence.Route{CIDR: everywhere, Target: "any route of " + table.unknownRoutesFrom}
 		table.Routes = append(table.Routes, possible)

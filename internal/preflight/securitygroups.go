@@ -1,5 +1,9 @@
 package preflight
 
+// This file works out the rules that security groups will have once a Terraform plan is applied. A peer is the other
+// end of a rule. n.before holds the resources that the plan changes or deletes, with their current values. A new group
+// has its Terraform address in place of an ID.
+
 import (
 	"cmp"
 	"net/netip"
@@ -104,13 +108,15 @@ func (n *network) readSecurityGroups() {
 			for _, rule := range rules {
 				n.securityGroup(id).removed[rule] = true
 			}
+			// Nodes join over HTTPS, so only the deletion of such a rule is worth citing in a finding.
 			if slices.ContainsFunc(rules, func(rule groupRule) bool { return rule.ports.Has(httpsPort) }) {
 				n.noteIfDeleted(id, res)
 			}
 		}
 		n.changesGroups = n.changesGroups || len(n.before[kind]) > 0
 	}
-	n.changesGroups = n.changesGroups || len(n.modules[""].created["aws_security_group"]) > 0
+	rootModule := n.modules[""] // Its "created" also covers the modules below it.
+	n.changesGroups = n.changesGroups || len(rootModule.created["aws_security_group"]) > 0
 	for _, res := range n.ofKinds(ruleKinds...) {
 		id := n.idAt(res, "aws_security_group", "security_group_id")
 		group := n.securityGroup(id)
@@ -188,6 +194,7 @@ func (n *network) securityGroupsOf(cluster *plannedCluster) (groups []evidence.S
 		if group.resource != nil {
 			allRulesKnown = true
 		} else if isMadeByAWS {
+			// AWS starts such a group with all traffic from itself, and all traffic out.
 			rules = []groupRule{allPorts(ingress, id), allPorts(egress, everywhere.String())}
 		}
 		rules = slices.DeleteFunc(rules, func(rule groupRule) bool { return group.removed[rule] })

@@ -36,7 +36,7 @@ func (p *plan) findSecrets(doc *document) {
 	if root := doc.Configuration.Root; root != nil {
 		for name, variable := range doc.Variables {
 			if root.Variables[name].Sensitive {
-				p.addSecrets(parseValue(variable.Value, nil, allMarked))
+				p.addSecrets(parseValue(variable.Value, nothingUnknown, allMarked))
 			}
 		}
 	}
@@ -48,14 +48,14 @@ func (p *plan) findSecrets(doc *document) {
 		seen[mod.call] = true
 		for name, given := range mod.call.Expressions {
 			if given != nil && mod.config.Variables[name].Sensitive {
-				p.addSecrets(parseValue(given.Constant, nil, allMarked))
+				p.addSecrets(parseValue(given.Constant, nothingUnknown, allMarked))
 			}
 		}
 	}
 	for _, values := range []*stateValues{doc.PlannedValues, doc.Values} {
 		for _, output := range cmp.Or(values, &stateValues{}).Outputs {
 			if output.Sensitive {
-				p.addSecrets(parseValue(output.Value, nil, allMarked))
+				p.addSecrets(parseValue(output.Value, nothingUnknown, allMarked))
 			}
 		}
 	}
@@ -85,7 +85,8 @@ func (p *plan) addSecrets(v value) {
 	// A secret of Secrets Manager is often JSON, of which user data takes one field.
 	var fields map[string]any
 	if json.Unmarshal([]byte(text), &fields) == nil {
-		p.addSecrets(newValue(fields, nil, true))
+		const isUnknown, isSensitive = false, true
+		p.addSecrets(newValue(fields, isUnknown, isSensitive))
 	}
 }
 

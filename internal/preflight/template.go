@@ -1,5 +1,8 @@
 package preflight
 
+// This file finds and reads the launch template of a node group in a Terraform plan. group.Own is that template as
+// evidence, and group.template is its resource. A gap is a note for the report of something that could not be checked.
+
 import (
 	"cmp"
 	"slices"

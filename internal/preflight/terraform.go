@@ -1,5 +1,8 @@
 package preflight
 
+// This file turns a Terraform plan into clusters: it finds the node groups, and then adds what each cluster's nodes
+// depend on.
+
 import (
 	"cmp"
 	"strings"
@@ -54,6 +57,7 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 	if err != nil {
 		return nil, err
 	}
+	// The values that Terraform marks as sensitive are masked wherever else they appear.
 	for _, secret := range p.secrets {
 		if !p.isPublic(secret) && !strings.Contains(secret, "\n") {
 			evidenceReader.Secret(secret)
@@ -180,6 +184,7 @@ func (c *plannedCluster) add(res *resource, group evidence.Group) {
 		group.Name = res.address
 	}
 	c.groupNames[group.Name] = true
+	// Group adds a group with this name. Given no name, it would return an earlier group.
 	*c.Group(cmp.Or(group.Name, res.kind)) = group
 	if len(c.groupResources) < len(c.Cluster.Groups) {
 		c.groupResources = append(c.groupResources, res)

@@ -1,5 +1,9 @@
 package preflight
 
+// This file reads the user data of a launch template in a Terraform plan. If it is unknown until the apply, it is
+// rebuilt from the arguments of a well-known module or from a cloudinit_config, with evidence.Mask for each unknown
+// value. What cannot be read becomes a gap, which is a note for the report.
+
 import (
 	"cmp"
 	"encoding/base64"
@@ -67,7 +71,7 @@ func (u userDataReader) readUserData(cluster *plannedCluster, group *plannedGrou
 			"Wrap the value of user_data in base64encode().")
 		return
 	}
-	text, facts, err := intake.Unwrap(raw)
+	text, encoding, err := intake.Unwrap(raw)
 	if err != nil {
 		group.addGap(name, err.Error())
 		return
@@ -81,14 +85,16 @@ func (u userDataReader) readUserData(cluster *plannedCluster, group *plannedGrou
 		}
 	}
 	if document := u.setUserData(group, name, text); document != nil {
-		facts.Exact = true
-		document.Bytes = facts
+		encoding.Exact = true
+		document.Bytes = encoding
 	}
 }
 
-// setUserData masks user data, and gives it to the group.
+// setUserData masks user data, and gives it to the group. It returns the group's document, or nil after it has added a
+// gap.
 func (u userDataReader) setUserData(group *plannedGroup, name, text string) *evidence.Document {
-	document, err := u.evidenceReader.UserData(name, []byte(text), true)
+	const exact = true // No editor or terminal has changed these bytes.
+	document, err := u.evidenceReader.UserData(name, []byte(text), exact)
 	if err != nil {
 		group.addGap(name, intake.ProblemOf(err))
 		return nil
@@ -108,7 +114,7 @@ func (u userDataReader) rebuildUserData(cluster *plannedCluster, group *plannedG
 		return
 	}
 	masked, _ := u.plan.withoutSecrets(text.String())
-	if document := u.setUserData(group, name, masked); document != nil && text.Open() {
+	if document := u.setUserData(group, name, masked); document != nil && text.HasUnknownInput() {
 		document.Partial = true
 		group.addGap(name, "a part of it is not known until the apply")
 	}
@@ -152,7 +158,7 @@ func (u userDataReader) moduleUserData(
 // nodeadmUserData rebuilds AL2023 user data when the group's arguments are not constant. terraform-aws-eks passes
 // it through a cloudinit_config, whose parts the plan shows. The one unknown part is the module's own NodeConfig.
 func (u userDataReader) nodeadmUserData(group *plannedGroup, facts tfmodule.Facts) (tfmodule.Text, bool) {
-	renderer := group.resource.module.children["user_data"].byKey[""]
+	renderer := group.resource.module.children["user_data"].byKey[""] // a module with no count, and so no key
 	if renderer == nil || group.module.Arguments.Fields["user_data_template_path"].Text != "" {
 		return nil, false
 	}
@@ -161,11 +167,11 @@ func (u userDataReader) nodeadmUserData(group *plannedGroup, facts tfmodule.Fact
 		return nil, false
 	}
 	parts := config.at("part").items
-	waits := func(part value) bool { return part.at("content").unknown }
-	modulePart := slices.IndexFunc(parts, waits)
-	hasOwnPart := !group.module.Managed || group.Kind == evidence.ManagedCustomAMI
-	oneWaits := modulePart >= 0 && !slices.ContainsFunc(parts[modulePart+1:], waits)
-	if !hasOwnPart || !oneWaits || parts[modulePart].at("content_type").text != "application/node.eks.aws" {
+	isUnknown := func(part value) bool { return part.at("content").unknown }
+	modulePart := slices.IndexFunc(parts, isUnknown)
+	moduleAddsPart := !group.module.Managed || group.Kind == evidence.ManagedCustomAMI
+	onlyOneIsUnknown := modulePart >= 0 && !slices.ContainsFunc(parts[modulePart+1:], isUnknown)
+	if !moduleAddsPart || !onlyOneIsUnknown || parts[modulePart].at("content_type").text != "application/node.eks.aws" {
 		return partsText(config), len(parts) > 0
 	}
 	const amiType = "AL2023_x86_64_STANDARD"
@@ -189,6 +195,7 @@ func (u userDataReader) cloudInitParts(group *plannedGroup) (tfmodule.Text, bool
 	references := withoutPrefixes(group.template.config.Expressions[attribute].References)
 	for _, reference := range references {
 		steps := splitAddress(reference)
+		// The reference is "data.cloudinit_config.NAME", or the same with template_cloudinit_config.
 		if len(steps) < 3 || steps[0].name != "data" || !strings.HasSuffix(steps[1].name, "cloudinit_config") {
 			continue
 		}

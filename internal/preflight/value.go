@@ -1,5 +1,7 @@
 package preflight
 
+// This file holds the values of a Terraform plan, any part of which may be unknown until the apply, or sensitive.
+
 import (
 	"encoding/json"
 	"net/netip"
@@ -26,6 +28,12 @@ type value struct {
 }
 
 var unknownValue = value{unknown: true}
+
+// nothingUnknown is the mark, for [parseValue], of a value in which no part is unknown.
+var nothingUnknown json.RawMessage
+
+// parseKnown reads a value in which no part is unknown or sensitive, such as a constant.
+func parseKnown(data json.RawMessage) value { return parseValue(data, nil, nil) }
 
 // parseValue reads a value from Terraform's JSON. unknown and sensitive have the same shape as data, with true at
 // each part that is so. Either may be nil.
@@ -73,6 +81,7 @@ func newValue(data, unknown, sensitive any) value {
 	return v
 }
 
+// itemMarks returns the marks of one item of a list. A list that is marked as a whole marks each item.
 func itemMarks(marks any, i int) any {
 	if list, ok := marks.([]any); ok && i < len(list) {
 		return list[i]
@@ -80,6 +89,7 @@ func itemMarks(marks any, i int) any {
 	return marks == true
 }
 
+// fieldMarks is itemMarks for a field of an object.
 func fieldMarks(marks any, key string) any {
 	if object, ok := marks.(map[string]any); ok {
 		return object[key]
@@ -159,7 +169,7 @@ func (v value) allTexts() []string {
 	var texts []string
 	v.anyText(func(text string) bool {
 		texts = append(texts, text)
-		return false
+		return false // Nothing passes, so that every text is visited.
 	})
 	slices.Sort(texts)
 	return texts

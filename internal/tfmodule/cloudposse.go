@@ -1,5 +1,9 @@
 package tfmodule
 
+// This file renders the user data that the Terraform module cloudposse/eks-node-group makes from its arguments.
+// fromModule marks the text that the module writes, and joinFromUser the text that the user gave. A renderer returns
+// false if the user data cannot be known, and nil with true if there is none.
+
 import (
 	"slices"
 	"strings"
@@ -50,7 +54,8 @@ func (g Group) cloudPosseUserData(cluster Facts) (Text, bool) {
 		), true
 	}
 	// The module gives this script to Bottlerocket too, which cannot read it.
-	script := slices.Concat(fromModule(mimeStart("/:/+++")+scriptPart("/:/+++")), before, fromModule("\n"))
+	const boundary = "/:/+++"
+	script := slices.Concat(fromModule(mimeStart(boundary)+scriptPart(boundary)), before, fromModule("\n"))
 	if kubelet != nil {
 		script = slices.Concat(script, fromModule(`export KUBELET_EXTRA_ARGS="`), kubelet, fromModule("\"\n"))
 	}
@@ -60,7 +65,7 @@ func (g Group) cloudPosseUserData(cluster Facts) (Text, bool) {
 			fromModule("--b64-cluster-ca '"+cluster.CA+"' "),
 			options, fromModule(" '"+cluster.Name+"'\n\n"), after, fromModule("\n"))
 	}
-	return append(script, fromModule("\n--/:/+++--\n")...), true
+	return append(script, fromModule("\n--"+boundary+"--\n")...), true
 }
 
 // kubeletOptions returns the flags for kubelet. If the module calls the bootstrap script, it adds the taints,

@@ -1,5 +1,9 @@
 package tfmodule
 
+// This file renders the user data that the Terraform module terraform-aws-modules/eks makes from its arguments.
+// fromModule marks the text that the module writes, and fromUser the text that the user gave. The module bootstraps a
+// node if it writes the cluster's details into the user data itself, and does not leave that to EKS.
+
 import (
 	"cmp"
 	"net/netip"
@@ -9,7 +13,8 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// eksUserData returns what terraform-aws-eks renders. It reports false if even the form of that is unknown.
+// eksUserData returns what terraform-aws-eks renders. It reports false if even the form of that is unknown. It returns
+// nil and true if the module sets no user data.
 func (g Group) eksUserData(cluster Facts) (Text, bool) {
 	enabled := g.Arguments.Field("enable_bootstrap_user_data")
 	if g.Arguments.Field("user_data_template_path").isGiven() || (g.Managed && enabled.hasUnknown()) {

@@ -1,5 +1,8 @@
 package tfmodule
 
+// This file reads one node group from the arguments of a well-known Terraform module. Its Release says how that version
+// of the module treats them.
+
 import (
 	"cmp"
 	"maps"
@@ -35,7 +38,8 @@ func (c Call) Groups(arguments Value) []Group {
 	return groups
 }
 
-// argumentPrefix returns the start of the names of terraform-aws-eks's arguments for one kind of node group.
+// argumentPrefix returns the start of the names of terraform-aws-eks's arguments for one kind of node group, such as
+// eks_managed_node_groups and eks_managed_node_group_defaults.
 func argumentPrefix(managed bool) string {
 	if managed {
 		return "eks_managed_node_group"

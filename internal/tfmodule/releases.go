@@ -165,6 +165,8 @@ func (r Release) satisfies(constraint string) bool {
 	}
 	first := version.Must(version.NewVersion(r.First))
 	last := version.Must(version.NewVersion(r.Last))
+	// The versions that exist are not known here. So both ends are tried, and each version that the constraint
+	// mentions.
 	candidates := append(versionNumber.FindAllString(constraint, -1), r.First, r.Last)
 	return slices.ContainsFunc(candidates, func(text string) bool {
 		candidate, err := version.NewVersion(text)

@@ -1,5 +1,7 @@
 package tfmodule
 
+// This file holds what goes into a module, a [Value], and what comes out, a [Text] of user data.
+
 import (
 	"slices"
 	"strings"
@@ -56,8 +58,8 @@ func (t Text) String() string {
 	return whole.String()
 }
 
-// Open reports whether a part of what the user gave is unknown.
-func (t Text) Open() bool {
+// HasUnknownInput reports whether a part of what the user gave is unknown.
+func (t Text) HasUnknownInput() bool {
 	return slices.ContainsFunc(t, func(p Piece) bool { return p.Own && strings.Contains(p.Text, evidence.Mask) })
 }
 
