@@ -1,8 +1,8 @@
 package logs
 
-// This file parses one plain line into a [record]: its time stamps, its host, its tag and its logger's format. In "Jun
-// 3 11:46:09 ip-10-0-1-5 kubelet[2291]: E0603 ...", the tag is "kubelet[2291]:", and so the unit that wrote the line is
-// kubelet. A stamp's clock is its kind: unstamped, uptime, yearless or dated.
+// This file parses one plain line into a [record]: its time stamps, its host, its tag and its logger's format.
+// In "Jun  3 11:46:09 ip-10-0-1-5 kubelet[2291]: E0603 ...", the tag is "kubelet[2291]:", and so the unit that wrote
+// the line is kubelet. A stamp's clock is its kind: unstamped, uptime, yearless or dated.
 
 import (
 	"cmp"

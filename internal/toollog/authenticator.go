@@ -85,7 +85,7 @@ func ReadAuthenticator(builder *evidence.Builder, t Text) {
 		}
 	}
 	slices.Reverse(kept)
-	appendKnown(&builder.Cluster.Authenticator, kept)
+	addKnown(&builder.Cluster.Authenticator, kept)
 	builder.Cluster.Name = cmp.Or(builder.Cluster.Name, unlessHidden(firstCapture(logGroup, t.Body)))
 	t.setRegion(&builder.Cluster)
 	for _, verdict := range kept {

@@ -70,14 +70,14 @@ func addGroups(builder *evidence.Builder, groups []*evidence.Group) {
 		group.ScalingGroup = cmp.Or(group.ScalingGroup, found.ScalingGroup)
 		group.Conditions = append(group.Conditions, found.Conditions...)
 		group.CapacityErrors = append(group.CapacityErrors, found.CapacityErrors...)
-		appendKnown(&group.Issues, found.Issues.Value)
-		appendKnown(&group.Activities, found.Activities.Value)
-		appendKnown(&group.Instances, found.Instances.Value)
+		addKnown(&group.Issues, found.Issues.Value)
+		addKnown(&group.Activities, found.Activities.Value)
+		addKnown(&group.Instances, found.Instances.Value)
 	}
 }
 
-// appendKnown appends to a list that may be unknown, and marks it as known. With nothing to append, it stays unknown.
-func appendKnown[T any](fact *evidence.Fact[[]T], more []T) {
+// addKnown appends to a list that may be unknown, and marks it as known. With nothing to append, it stays unknown.
+func addKnown[T any](fact *evidence.Fact[[]T], more []T) {
 	if len(more) > 0 {
 		*fact = evidence.Known(append(fact.Value, more...))
 	}
