@@ -71,7 +71,7 @@ func Read(paths []string, stdin io.Reader, facts Facts, evidenceReader *intake.R
 		os:             facts.OS,
 		kindNames:      map[string]string{},
 		onDisk:         map[string]bool{},
-		sources:        sources{templateFiles: map[string]bool{}},
+		sources:        sources{templateFiles: map[string]bool{}, userDataGaps: source.UserDataGaps{}},
 	}
 	var distinct []string
 	for _, path := range paths {

@@ -3,6 +3,8 @@ package inputs
 // This file reads Terraform plans and Karpenter's manifests, with the help of package preflight.
 
 import (
+	"maps"
+
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/preflight"
@@ -15,8 +17,9 @@ func isPlan(p piece) bool {
 }
 
 func (r *reader) readPlan(p piece) error {
-	clusters, err := preflight.Terraform(p.source, []byte(p.body()), r.evidenceReader)
-	r.plannedClusters = append(r.plannedClusters, clusters...)
+	plan, err := preflight.Terraform(p.source, []byte(p.body()), r.evidenceReader)
+	r.plannedClusters = append(r.plannedClusters, plan.Clusters...)
+	maps.Copy(r.sources.userDataGaps, plan.UserDataGaps)
 	r.planFile = p.source
 	return err
 }
@@ -52,7 +55,7 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 				class := classes[group.Own.Name]
 				declared := source.Group{UserData: class.Get("spec", "userData").Text()}
 				declared.Place = class.Get("metadata", "name").Place()
-				declared.Inform(group, evidenceReader)
+				declared.Inform(group, nil, evidenceReader) // A manifest has no gaps about user data.
 			}
 		}
 	}

@@ -30,6 +30,8 @@ type sources struct {
 	// as user data of their own.
 	templateFiles map[string]bool
 	tfvars        []tfsource.Values
+	// userDataGaps holds the notes of user data that the plans do not show. The source may show it.
+	userDataGaps source.UserDataGaps
 }
 
 // addRoot adds a root module of Terraform that was read from the named file or folder.
@@ -182,7 +184,7 @@ func (s *sources) addTo(snapshot *evidence.Snapshot, plannedCount int, evidenceR
 		}
 		for g := range cluster.Groups {
 			if declared, found := evidence.Enclosing(byAddress, cluster.Groups[g].Address); found {
-				declared.Inform(&cluster.Groups[g], evidenceReader)
+				declared.Inform(&cluster.Groups[g], s.userDataGaps, evidenceReader)
 			}
 		}
 	}

@@ -112,11 +112,11 @@ func (p *editable) reconfigure(old, replacement string) {
 func analyze(t testing.TB, text []byte) *analyzers.Report {
 	t.Helper()
 	evidenceReader := intake.New(nil)
-	clusters, err := preflight.Terraform("plan.json", text, evidenceReader)
+	plan, err := preflight.Terraform("plan.json", text, evidenceReader)
 	if err != nil {
 		t.Fatal(err)
 	}
-	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: clusters}
+	snapshot := &evidence.Snapshot{Purpose: evidence.Preflight, Clusters: plan.Clusters}
 	evidenceReader.Finish(snapshot)
 	return analyzers.Analyze(snapshot)
 }

@@ -26,11 +26,11 @@ func realPlan(t testing.TB) string {
 
 func read(t *testing.T, document string) evidence.Cluster {
 	t.Helper()
-	clusters, err := preflight.Terraform("plan.json", []byte(document), intake.New(nil))
-	if err != nil || len(clusters) != 1 || !preflight.IsTerraform([]byte(document)) {
-		t.Fatalf("%d clusters, %v", len(clusters), err)
+	plan, err := preflight.Terraform("plan.json", []byte(document), intake.New(nil))
+	if err != nil || len(plan.Clusters) != 1 || !preflight.IsTerraform([]byte(document)) {
+		t.Fatalf("%d clusters, %v", len(plan.Clusters), err)
 	}
-	return clusters[0]
+	return plan.Clusters[0]
 }
 
 func describe(c evidence.Cluster) []string {
@@ -221,7 +221,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		planned, planErr := preflight.Terraform("f", []byte(text), intake.New(nil))
 		classes, classErr := preflight.Karpenter([]preflight.File{{Name: "f", Text: text}}, intake.New(nil))
-		if (planErr == nil) != (len(planned) > 0) || (classErr == nil) != (len(classes) > 0) {
+		if (planErr == nil) != (len(planned.Clusters) > 0) || (classErr == nil) != (len(classes) > 0) {
 			t.Error("there is neither a cluster nor an error")
 		}
 	})

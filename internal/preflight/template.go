@@ -106,7 +106,7 @@ func (b *builder) readTemplate(cluster *plannedCluster, group *plannedGroup) {
 		}
 	}
 	b.readInterface(described, template)
-	b.userData.readUserData(cluster, group)
+	b.userData.read(cluster, group)
 }
 
 // readInterface reads the security groups and the public address of the node's first network interface.

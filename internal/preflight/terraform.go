@@ -12,6 +12,7 @@ import (
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/source"
 )
 
 // builder turns one plan into clusters.
@@ -50,12 +51,19 @@ type plannedCluster struct {
 	entries, addons []*resource
 }
 
+// Result is what a plan or state shows.
+type Result struct {
+	Clusters []evidence.Cluster
+	// UserDataGaps says which gaps of the node groups are about user data. Terraform's source may show what is missing.
+	UserDataGaps source.UserDataGaps
+}
+
 // Terraform returns the clusters and node groups in the output of terraform show -json, for a plan
 // or for state.
-func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evidence.Cluster, error) {
-	p, err := readPlan(source, text)
+func Terraform(file string, text []byte, evidenceReader *intake.Reader) (Result, error) {
+	p, err := readPlan(file, text)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	// The values that Terraform marks as sensitive are masked wherever else they appear.
 	for _, secret := range p.secrets {
@@ -68,7 +76,7 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		byKey:      map[clusterKey]*plannedCluster{},
 		network:    readNetwork(p),
 		keys:       readKeys(p),
-		userData:   userDataReader{plan: p, evidenceReader: evidenceReader},
+		userData:   userDataReader{plan: p, evidenceReader: evidenceReader, gaps: source.UserDataGaps{}},
 		hidden:     findHiddenChanges(p),
 		parameters: imageParameters(p),
 	}
@@ -79,7 +87,8 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		b.addSelfManaged(group)
 	}
 	if len(b.clusters) == 0 {
-		return nil, intake.CannotUse(source, "it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
+		return Result{}, intake.CannotUse(file,
+			"it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
 			"Give analyze the plan or the state that has the node groups.")
 	}
 	b.assignEntries()
@@ -97,7 +106,7 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		b.network.addTo(cluster)
 		clusters[i] = cluster.Cluster
 	}
-	return clusters, nil
+	return Result{Clusters: clusters, UserDataGaps: b.userData.gaps}, nil
 }
 
 // clusterNamedBy returns the cluster in a resource's cluster_name. The key is zero if that is unknown.

@@ -22,6 +22,8 @@ import (
 type userDataReader struct {
 	plan           *plan
 	evidenceReader *intake.Reader
+	// gaps collects the gaps that it gives to any group.
+	gaps source.UserDataGaps
 }
 
 // digest matches a SHA-1 hash, which is all that older providers keep of a launch configuration's user data.
@@ -51,6 +53,15 @@ func plainUserData(template *resource) string {
 	raw, _ := decodedUserData(template)
 	text, _, _ := intake.Unwrap(raw)
 	return text
+}
+
+// read gives the group the user data of its launch template, and records any gap that it gets on the way.
+func (u userDataReader) read(cluster *plannedCluster, group *plannedGroup) {
+	earlierCount := len(group.Gaps)
+	u.readUserData(cluster, group)
+	for _, gap := range group.Gaps[earlierCount:] {
+		u.gaps[gap] = true
+	}
 }
 
 // readUserData gives the group the user data of its launch template, or a gap.

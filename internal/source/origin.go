@@ -8,15 +8,19 @@ import (
 	"hash/fnv"
 	"maps"
 	"slices"
-	"strings"
 
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 )
 
+// UserDataGaps is the set of a plan's gaps, or notes for the report, which say that it does not show all the user data
+// of a node group.
+type UserDataGaps map[evidence.Gap]bool
+
 // Inform copies what the source knows to the same node group as a plan or a manifest describes it: the lines at
-// which things are written, and the user data if the plan does not show all of it and the source does.
-func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
+// which things are written, and the user data if the plan does not show all of it and the source does. It then removes
+// the group's gaps that are in userDataGaps, which may be nil.
+func (g Group) Inform(planned *evidence.Group, userDataGaps UserDataGaps, evidenceReader *intake.Reader) {
 	planned.Place = g.Place
 	planned.LabelPlaces = g.LabelPlaces
 	// Own is the launch template that the user wrote, and Next the one that instances are launched from.
@@ -26,8 +30,7 @@ func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	document := planned.Own.UserData
 	placed := g.UserData.Over(document.Value.Text) // the plan's text, with the places of the source
 	sourceIsComplete := g.UserData != nil && !g.UserData.mayMissLines() && !g.Refused()
-	// Such a gap says that the plan does not show all of the user data.
-	isAboutUserData := func(gap evidence.Gap) bool { return strings.HasPrefix(gap.Source, UserDataOf) }
+	isAboutUserData := func(gap evidence.Gap) bool { return userDataGaps[gap] }
 	switch {
 	case sourceIsComplete && slices.ContainsFunc(planned.Gaps, isAboutUserData):
 		fromSource, err := g.Document(evidenceReader)
@@ -48,7 +51,7 @@ func (g Group) Inform(planned *evidence.Group, evidenceReader *intake.Reader) {
 	}
 }
 
-// UserDataOf starts the Source of every gap about the user data of a planned node group.
+// UserDataOf starts the name by which a report calls the user data of a planned node group.
 const UserDataOf = "user data of "
 
 // dropMaskedLines removes from an origin each line of source that has a fragment which was not found in the plan's
