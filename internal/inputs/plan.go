@@ -3,6 +3,8 @@ package inputs
 // This file reads Terraform plans and Karpenter's manifests, with the help of package preflight.
 
 import (
+	"maps"
+
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
 	"eksjoin-doctor/internal/preflight"
@@ -15,8 +17,9 @@ func isPlan(p piece) bool {
 }
 
 func (r *reader) readPlan(p piece) error {
-	clusters, err := preflight.Terraform(p.source, []byte(p.body()), r.evidenceReader)
-	r.plannedClusters = append(r.plannedClusters, clusters...)
+	plan, err := preflight.Terraform(p.source, []byte(p.body()), r.evidenceReader)
+	r.plannedClusters = append(r.plannedClusters, plan.Clusters...)
+	maps.Copy(r.sources.userDataGaps, plan.UserDataGaps)
 	r.planFile = p.source
 	return err
 }
@@ -37,6 +40,7 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 	for _, file := range files {
 		documents, _ := source.ParseYAML(file) // If this fails, a finding still has the name of the class.
 		for _, document := range documents {
+			// A document is one object, or a List that has its objects under "items".
 			for _, object := range append(document.Get("items").Items(), document) {
 				if object.Get("kind").String() == "EC2NodeClass" {
 					classes[object.Get("metadata", "name").String()] = object
@@ -47,10 +51,11 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 	for _, cluster := range clusters {
 		for g := range cluster.Groups {
 			if group := &cluster.Groups[g]; group.Own != nil {
+				// For Karpenter, the group's own template is its EC2NodeClass.
 				class := classes[group.Own.Name]
 				declared := source.Group{UserData: class.Get("spec", "userData").Text()}
 				declared.Place = class.Get("metadata", "name").Place()
-				declared.Inform(group, evidenceReader)
+				declared.Inform(group, nil, evidenceReader) // A manifest has no gaps about user data.
 			}
 		}
 	}

@@ -1,5 +1,8 @@
 package preflight
 
+// This file turns a Terraform plan into clusters: it finds the node groups, and then adds what each cluster's nodes
+// depend on.
+
 import (
 	"cmp"
 	"strings"
@@ -9,6 +12,7 @@ import (
 	"eksjoin-doctor/internal/decode"
 	"eksjoin-doctor/internal/evidence"
 	"eksjoin-doctor/internal/intake"
+	"eksjoin-doctor/internal/source"
 )
 
 // builder turns one plan into clusters.
@@ -47,13 +51,21 @@ type plannedCluster struct {
 	entries, addons []*resource
 }
 
+// Result is what a plan or state shows.
+type Result struct {
+	Clusters []evidence.Cluster
+	// UserDataGaps says which gaps of the node groups are about user data. Terraform's source may show what is missing.
+	UserDataGaps source.UserDataGaps
+}
+
 // Terraform returns the clusters and node groups in the output of terraform show -json, for a plan
 // or for state.
-func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evidence.Cluster, error) {
-	p, err := readPlan(source, text)
+func Terraform(file string, text []byte, evidenceReader *intake.Reader) (Result, error) {
+	p, err := readPlan(file, text)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
+	// The values that Terraform marks as sensitive are masked wherever else they appear.
 	for _, secret := range p.secrets {
 		if !p.isPublic(secret) && !strings.Contains(secret, "\n") {
 			evidenceReader.Secret(secret)
@@ -64,7 +76,7 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		byKey:      map[clusterKey]*plannedCluster{},
 		network:    readNetwork(p),
 		keys:       readKeys(p),
-		userData:   userDataReader{plan: p, evidenceReader: evidenceReader},
+		userData:   userDataReader{plan: p, evidenceReader: evidenceReader, gaps: source.UserDataGaps{}},
 		hidden:     findHiddenChanges(p),
 		parameters: imageParameters(p),
 	}
@@ -75,7 +87,8 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		b.addSelfManaged(group)
 	}
 	if len(b.clusters) == 0 {
-		return nil, intake.CannotUse(source, "it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
+		return Result{}, intake.CannotUse(file,
+			"it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
 			"Give analyze the plan or the state that has the node groups.")
 	}
 	b.assignEntries()
@@ -93,7 +106,7 @@ func Terraform(source string, text []byte, evidenceReader *intake.Reader) ([]evi
 		b.network.addTo(cluster)
 		clusters[i] = cluster.Cluster
 	}
-	return clusters, nil
+	return Result{Clusters: clusters, UserDataGaps: b.userData.gaps}, nil
 }
 
 // clusterNamedBy returns the cluster in a resource's cluster_name. The key is zero if that is unknown.
@@ -180,6 +193,7 @@ func (c *plannedCluster) add(res *resource, group evidence.Group) {
 		group.Name = res.address
 	}
 	c.groupNames[group.Name] = true
+	// Group adds a group with this name. Given no name, it would return an earlier group.
 	*c.Group(cmp.Or(group.Name, res.kind)) = group
 	if len(c.groupResources) < len(c.Cluster.Groups) {
 		c.groupResources = append(c.groupResources, res)
