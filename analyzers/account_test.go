@@ -143,8 +143,8 @@ func healthyAccount(t testing.TB) *account {
 		Subnets:      []string{"subnet-app"},
 		Role:         nodeRole,
 		Tags:         tags,
-		Own:          template,
-		Next:         template,
+		UserTemplate: template,
+		NextTemplate: template,
 		Activities:   evidence.Known([]evidence.Activity(nil)),
 		Instances:    evidence.Known([]evidence.Instance(nil)),
 	}

@@ -201,7 +201,7 @@ func TestWhatChanged(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"The first failing instance was launched at 2026-03-04 04:30 UTC, and the last one that joined at 2026-03-04 04:00 UTC.",
 		"The zone differs. The failing nodes have us-west-2b, but those that joined have us-west-2a.",
-		"The failing nodes have other user data than those that joined.",
+		"The failing nodes' user data differs from that of the nodes that joined.",
 	}, summaries); diff != "" {
 		t.Fatal(diff)
 	}

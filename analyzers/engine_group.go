@@ -69,7 +69,7 @@ func (a *groupAnalysis) groupStatusPass(cache *groupCache) []*pass {
 		return nil
 	}
 	group := *a.group
-	group.Own = nil // the node's pass has judged the user data
+	group.UserTemplate = nil // the node's pass has judged the user data
 	p := newPass(a.snapshot, a.cluster, &group, nodeLogs{}, cache)
 	findHealthyPeers(p, a.instances)
 	runRules(p)
@@ -84,8 +84,8 @@ func (a *groupAnalysis) rolledBackPass(cache *groupCache) []*pass {
 		return nil
 	}
 	tried := *a.group
-	tried.Own = template
-	tried.Next = nil
+	tried.UserTemplate = template
+	tried.NextTemplate = nil
 	p := newPass(a.snapshot, a.cluster, &tried, nodeLogs{}, cache)
 	runRules(p)
 	return []*pass{p}

@@ -62,7 +62,7 @@ func endedInReady(journal *logs.Journal, found matches, isCurrent bool) bool {
 	if !isCurrent && journal.Reached(logs.NodeReady) {
 		return true
 	}
-	return journal.Overcome(found.file, found.lastIndex(), logs.NodeReady)
+	return journal.RecoveredAfter(found.file, found.lastIndex(), logs.NodeReady)
 }
 
 // faultOfMatches makes the signature's fault from the lines that match it, and cites the first of them.
@@ -87,7 +87,7 @@ func faultOfMatches(journal *logs.Journal, s *signature, found matches) fault {
 // matches says whether one log line fits the signature. A line about a workload's pod never does.
 func (s *signature) matches(entry *logs.Entry) bool {
 	switch {
-	case entry.Workload || !entry.Speaker.Is(s.loggedBy):
+	case entry.Workload || !entry.Speaker.MayBe(s.loggedBy):
 		return false
 	case s.kinds != 0 && entry.Cause.Kind&s.kinds == 0:
 		return false
@@ -128,7 +128,7 @@ func unresolvedMatches(journal *logs.Journal, s *signature) []matches {
 		indexes := matchingIndexes(journal, file, s)
 		// A milestone clears all lines before it, so the cleared lines come first.
 		firstUnresolved := sort.Search(len(indexes), func(i int) bool {
-			return !journal.Overcome(file, indexes[i], clearedBy)
+			return !journal.RecoveredAfter(file, indexes[i], clearedBy)
 		})
 		if firstUnresolved < len(indexes) {
 			found = append(found, matches{file, indexes[firstUnresolved:]})

@@ -43,7 +43,7 @@ func verifiedPatch(p *pass, problems []boot.Problem) string {
 // isImprovement says whether an edit has removed all of one rule's problems, and made no other rule's worse.
 func isImprovement(fixed *rule, before, after *boot.Plan) bool {
 	// The edit must not hide from replay what replay could follow before.
-	hidesCode := after.RunsUnseenCode && !before.RunsUnseenCode && !before.Broken()
+	hidesCode := after.RunsUnreadableCode && !before.RunsUnreadableCode && !before.Broken()
 	if after.WhyUnfinished != "" || hidesCode {
 		return false
 	}

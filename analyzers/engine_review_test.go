@@ -85,7 +85,7 @@ func TestFindingAndPatchPointAtTheUsersOwnText(t *testing.T) {
 		Text:   "<powershell>\n" + call + "\n</powershell>\n",
 	})
 	a.group.Kind = evidence.Managed
-	a.group.Own = &own
+	a.group.UserTemplate = &own
 	a.userData("<powershell>\n# merged\n" + call + "\n" + call + " -KubeletExtraArgs --node-labels=eks.amazonaws.com/nodegroup=app\n</powershell>\n")
 	a.template.UserData.Value.Merged = true
 

@@ -89,8 +89,8 @@ func isWrittenIn(document *evidence.Document, name string) bool {
 // that exists: a line that it cites, the declaration of a resource that it cites, the declaration of its group.
 func placeInSource(f *Finding, cluster *evidence.Cluster, group *evidence.Group) {
 	var userData *evidence.Document
-	if group.Own != nil && group.Own.UserData.Value.Origin != nil {
-		userData = &group.Own.UserData.Value
+	if group.UserTemplate != nil && group.UserTemplate.UserData.Value.Origin != nil {
+		userData = &group.UserTemplate.UserData.Value
 	}
 	labels := slices.Collect(maps.Values(group.LabelPlaces))
 	for _, e := range f.Evidence {

@@ -234,7 +234,7 @@ func checkPatch(t *testing.T, example fileExample, before *Report, finding Findi
 	if err != nil {
 		t.Fatal(err)
 	}
-	own := &snapshot.Clusters[0].Groups[0].Own.UserData.Value
+	own := &snapshot.Clusters[0].Groups[0].UserTemplate.UserData.Value
 	if err := os.WriteFile("decoded", []byte(own.Text), 0o600); err != nil {
 		t.Fatal(err)
 	}

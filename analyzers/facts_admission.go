@@ -99,7 +99,7 @@ func isNamedByInstanceID(p *pass) bool {
 
 // mayHaveOtherName says whether the user data may give the Node a name that cannot be seen from here.
 func mayHaveOtherName(p *pass) bool {
-	if p.bootPlan == nil || p.bootPlan.RunsUnseenCode {
+	if p.bootPlan == nil || p.bootPlan.RunsUnreadableCode {
 		return true
 	}
 	return slices.ContainsFunc(p.bootPlan.Bootstraps, func(bootstrap *boot.Bootstrap) bool {

@@ -119,7 +119,7 @@ func blameGroups(hop netpath.Hop, revocation string) evidence.Lookup {
 // blameTemplate names the call that created the group's version of the launch template. Its time tells it
 // from the calls for other versions.
 func blameTemplate(p *pass) evidence.Lookup {
-	own := p.group.Own
+	own := p.group.UserTemplate
 	if own == nil || own.ID == "" || own.CreatedAt.IsZero() {
 		return evidence.Lookup{}
 	}
@@ -145,7 +145,7 @@ func joinPath(p *pass) []string {
 			cluster.Name, vpc.ID, p.group.ScalingGroup, awsname.LastPart(p.launch.role), access.ClusterSecurityGroup,
 		},
 		access.ExtraSecurityGroups, p.launch.securityGroups, p.launch.subnets)
-	if own := p.group.Own; own != nil {
+	if own := p.group.UserTemplate; own != nil {
 		resources = append(resources, cmp.Or(own.ID, own.Name))
 	}
 	for _, from := range tracePaths(p) {

@@ -31,7 +31,7 @@ func checkContainerSources(p *pass) {
 	}
 	container := p.bootPlan.ContainersWithoutImage[0]
 	problem := boot.Problem{
-		Marks: boot.At(container.At, "has no source"),
+		Marks: boot.MarkAt(container.At, "has no source"),
 		Summary: fmt.Sprintf("The bootstrap container %s has no source, and Bottlerocket %s has no default image, "+
 			"so the boot stops.",
 			container.Key, version),

@@ -52,7 +52,7 @@ func containerdProblems(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Probl
 		root, err := unwrap.TOML(config)
 		if syntaxError, isSyntax := errors.AsType[*unwrap.SyntaxError](err); isSyntax && config.Known() {
 			return []boot.Problem{{
-				Marks:   boot.At(syntaxError.At, syntaxError.Message),
+				Marks:   boot.MarkAt(syntaxError.At, syntaxError.Message),
 				Summary: "The containerd configuration is not valid TOML, so the node never starts its runtime.",
 				Fix:     fmt.Sprintf("Correct the TOML on line %d.", plan.Line(syntaxError.At)),
 			}}
@@ -100,7 +100,7 @@ func hasContainerd1(plan *boot.Plan) bool {
 // newTableOnContainerd1 is the problem of a configuration for containerd 2 on an AMI with containerd 1.7.
 func newTableOnContainerd1(plan *boot.Plan, at trace.Span) []boot.Problem {
 	problem := boot.Problem{
-		Marks:   boot.At(at, "a table of containerd 2"),
+		Marks:   boot.MarkAt(at, "a table of containerd 2"),
 		Summary: "The containerd configuration is written for containerd 2, but this AMI has 1.7, so nodeadm stops.",
 		Fix:     "Move the settings under " + criTable + ", or use an AMI with containerd 2.",
 	}
@@ -121,7 +121,7 @@ func validateContainerd(file *unwrap.Value, isWhole bool) []boot.Problem {
 	var problems []boot.Problem
 	refuse := func(value *unwrap.Value, note, what, fix string) {
 		problems = append(problems, boot.Problem{
-			Marks:   boot.At(value.At, note),
+			Marks:   boot.MarkAt(value.At, note),
 			Summary: what + ", so containerd loads no CRI plugin and kubelet exits.",
 			Fix:     fix,
 		})

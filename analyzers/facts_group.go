@@ -94,12 +94,12 @@ func failedUpdate(group *evidence.Group) (evidence.Update, bool) {
 // triedTemplate is the version of the user's template that a rolled-back update moved to, or nil.
 func triedTemplate(group *evidence.Group) *evidence.Template {
 	update, failed := failedUpdate(group)
-	if !failed || group.Own == nil || update.TemplateVersion == group.Own.Version {
+	if !failed || group.UserTemplate == nil || update.TemplateVersion == group.UserTemplate.Version {
 		return nil
 	}
-	for i, template := range group.Others {
-		if template.ID == group.Own.ID && template.Version == update.TemplateVersion {
-			return &group.Others[i]
+	for i, template := range group.OtherTemplates {
+		if template.ID == group.UserTemplate.ID && template.Version == update.TemplateVersion {
+			return &group.OtherTemplates[i]
 		}
 	}
 	return nil

@@ -55,7 +55,7 @@ func requireActions(p *pass, needed neededActions) {
 		}
 	}
 	source := "policy simulation of " + name
-	if p.cluster.Planned != nil {
+	if p.cluster.TerraformPlan != nil {
 		source = "policies of " + name
 	}
 	for _, action := range denied {

@@ -26,7 +26,7 @@ func kubeletProblems(plan *boot.Plan, check func(kubelet.Setup, int) []kubelet.C
 // kubeletProblem turns what kubelet would complain of into a problem with the user data.
 func kubeletProblem(plan *boot.Plan, complaint kubelet.Complaint) boot.Problem {
 	problem := boot.Problem{
-		Marks:   boot.At(complaint.At, ""),
+		Marks:   boot.MarkAt(complaint.At, ""),
 		Fix:     complaint.Fix,
 		Edits:   dropWord(plan, complaint.Drop),
 		Summary: "kubelet exits at every start, because " + complaint.Problem + ".",

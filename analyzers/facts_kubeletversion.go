@@ -61,7 +61,7 @@ func lastVersionLine(journal *logs.Journal) *logs.Entry {
 	var last *logs.Entry
 	for entry := range journal.Entries() {
 		mayState := lex.Contains(entry.Message, "kubeletVersion=", "Using kubelet version")
-		if mayState && entry.Speaker.Is(logs.Kubelet|logs.Script) && kubeletVersionLine.MatchString(entry.Message) {
+		if mayState && entry.Speaker.MayBe(logs.Kubelet|logs.Script) && kubeletVersionLine.MatchString(entry.Message) {
 			last = entry
 		}
 	}

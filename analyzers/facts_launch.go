@@ -78,11 +78,11 @@ func reportedOS(p *pass) evidence.OS {
 func findTemplate(p *pass) *evidence.Template {
 	group := p.group
 	if p.instance == nil || p.isFromFiles() {
-		return cmp.Or(group.Next, group.Own)
+		return cmp.Or(group.NextTemplate, group.UserTemplate)
 	}
-	candidates := []*evidence.Template{group.Next, group.Own}
-	for i := range group.Others {
-		candidates = append(candidates, &group.Others[i])
+	candidates := []*evidence.Template{group.NextTemplate, group.UserTemplate}
+	for i := range group.OtherTemplates {
+		candidates = append(candidates, &group.OtherTemplates[i])
 	}
 	for _, template := range candidates {
 		if template != nil && isLaunchedFrom(p.instance, template) {
@@ -114,7 +114,7 @@ func nextLaunch(group *evidence.Group, template *evidence.Template) launch {
 	next.publicAddress = template.PublicAddress
 	next.metadataOff = template.MetadataOff
 	// EKS launches a managed group from its own copy of the template. Only that copy has the profile.
-	if template == group.Next || !group.Kind.IsManaged() {
+	if template == group.NextTemplate || !group.Kind.IsManaged() {
 		next.profile = template.Profile
 	}
 	if len(next.types) == 0 && template.InstanceType != "" {
@@ -146,7 +146,7 @@ func instanceLaunch(group *evidence.Group, instance *evidence.Instance) launch {
 	if instance.Subnet != "" {
 		shown.subnets = []string{instance.Subnet}
 	}
-	hasGroupsProfile := group.Next != nil && group.Next.Profile == instance.Profile
+	hasGroupsProfile := group.NextTemplate != nil && group.NextTemplate.Profile == instance.Profile
 	if group.Kind.IsManaged() || hasGroupsProfile {
 		shown.role = group.Role
 	}

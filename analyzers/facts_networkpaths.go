@@ -179,7 +179,7 @@ func citeHop(p *pass, hop netpath.Hop) Evidence {
 // against it. An audit stays sure even then, because open connections and pulled images outlive a change,
 // unless the nodes may use a proxy that cannot be seen from here.
 func networkConfidence(p *pass, obstacle netpath.Obstacle) confidence {
-	mayHideProxy := p.bootPlan == nil || p.bootPlan.RunsUnseenCode || !p.launch.image.EKSOptimized.Value
+	mayHideProxy := p.bootPlan == nil || p.bootPlan.RunsUnreadableCode || !p.launch.image.EKSOptimized.Value
 	// People who use a proxy close the way out on purpose. Nobody leaves a dead route on purpose.
 	mayBeOnPurpose := obstacle != netpath.DeadRoute && obstacle != netpath.GroupInbound
 	staysSure := p.snapshot.Purpose == evidence.Audit && (!mayHideProxy || !mayBeOnPurpose)

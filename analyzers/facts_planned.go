@@ -16,7 +16,7 @@ import (
 // adaptToTerraformPlan fits a fault to a Terraform plan. It cites the resource to change and what the plan
 // deletes from it. It drops the commands, because Terraform would undo what they do.
 func adaptToTerraformPlan(p *pass, f *fault) {
-	planned := p.cluster.Planned
+	planned := p.cluster.TerraformPlan
 	if planned == nil {
 		return
 	}
@@ -103,7 +103,7 @@ func checkNewAddress(p *pass) {
 
 // isUndecided says whether a Terraform plan does not yet show if the node role is allowed one of the actions.
 func isUndecided(p *pass, actions []string) bool {
-	return p.cluster.Planned != nil && slices.ContainsFunc(actions, func(action string) bool {
+	return p.cluster.TerraformPlan != nil && slices.ContainsFunc(actions, func(action string) bool {
 		return p.cluster.Roles[p.launch.role].Decisions[action] == evidence.Undecided
 	})
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // This file finds user data that loses the sandbox (pause) image, without which no pod starts. It reads the
-// commands that the user data would run. Nothing is run, so a word that only the node can know is trace.Unknown.
+// commands that the user data would run. Nothing is run, so a word that only the node can know is trace.UnknownMarker.
 
 const (
 	imageStore = "/var/lib/containerd"
@@ -48,7 +48,7 @@ func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	line := plan.Line(harmful.At)
 	problem := boot.Problem{
 		NotReady: true,
-		Marks:    boot.At(harmful.At, "the sandbox image is lost here"),
+		Marks:    boot.MarkAt(harmful.At, "the sandbox image is lost here"),
 		Outcome:  "the sandbox image is lost",
 		Summary:  fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image, so no pod can start.", line, harm),
 		Fix: fmt.Sprintf("Before line %d, stop containerd and copy %s to the new place with cp -a. "+
@@ -57,7 +57,7 @@ func reviewSandboxImage(plan *boot.Plan) []boot.Problem {
 	}
 	// A volume that the user data does not format may come from a snapshot that has the images.
 	mayHoldImages := runsProgram(commands, "mount") && !runsProgram(commands, "mkfs")
-	if !harmful.Certain || plan.RunsUnseenCode || mayHoldImages {
+	if !harmful.Certain || plan.RunsUnreadableCode || mayHoldImages {
 		problem.Weight = boot.Suspect
 		problem.Summary = fmt.Sprintf("Line %d %s, which holds the AMI's sandbox image. ", line, harm) +
 			"No pod can start unless something else puts the image back."
@@ -102,7 +102,7 @@ func withImpliedMounts(plan *boot.Plan) (commands []trace.Command) {
 		}
 	}
 	const unit = "var-lib-containerd.mount"
-	source := trace.Unknown
+	source := trace.UnknownMarker
 	for line := range strings.Lines(plan.Files["/etc/systemd/system/"+unit].Content.String()) {
 		if what, found := strings.CutPrefix(strings.TrimSpace(line), "What="); found {
 			source = what

@@ -192,7 +192,7 @@ func lastCommandOutput(file *logs.File) []logs.Entry {
 }
 
 func isScriptOutput(entry *logs.Entry) bool {
-	return entry.Speaker.Is(logs.Script|logs.Nodeadm) && !aboutCloudInit.MatchString(entry.Message)
+	return entry.Speaker.MayBe(logs.Script|logs.Nodeadm) && !aboutCloudInit.MatchString(entry.Message)
 }
 
 // citeLastComplaint adds two things to the fault of a failed script: the error that its output ends with,

@@ -39,13 +39,13 @@ func hasOwnUserData(instance *evidence.Instance) bool {
 func userTemplate(p *pass) *evidence.Template {
 	tried := triedTemplate(p.group)
 	if tried == nil || p.instance == nil {
-		return p.group.Own
+		return p.group.UserTemplate
 	}
 	update, _ := failedUpdate(p.group)
-	if p.template != p.group.Next && !p.instance.LaunchedAt.Before(update.At) {
+	if p.template != p.group.NextTemplate && !p.instance.LaunchedAt.Before(update.At) {
 		return tried
 	}
-	return p.group.Own
+	return p.group.UserTemplate
 }
 
 // planKey is all that differs between two replays in one group.
@@ -77,8 +77,8 @@ func cachedReplay(p *pass, document *evidence.Document) *boot.Plan {
 		KubeletVersion: key.kubeletVersion,
 		ClassFamily:    p.group.OS,
 	}
-	if p.group.Own != nil {
-		input.ClassKubelet = p.group.Own.Kubelet
+	if p.group.UserTemplate != nil {
+		input.ClassKubelet = p.group.UserTemplate.Kubelet
 	}
 	p.cache.plans[key] = boot.Replay(input)
 	return p.cache.plans[key]

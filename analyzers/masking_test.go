@@ -136,7 +136,7 @@ func TestMaskingChangesNoFindingOfAFile(t *testing.T) {
 			}
 			for _, finding := range report.Findings {
 				if finding.Patch != "" {
-					checkApplies(t, finding.Patch, original.Clusters[0].Groups[0].Own.UserData.Value.Text)
+					checkApplies(t, finding.Patch, original.Clusters[0].Groups[0].UserTemplate.UserData.Value.Text)
 				}
 			}
 			checkStandIns(t, snapshot)

@@ -73,8 +73,8 @@ func (a *groupAnalysis) describeFacts() Group {
 	if cluster.Region != "" && cluster.Account != "" && cluster.Name != "" {
 		described.ClusterARN = arnIn(cluster, "eks:"+cluster.Region+":"+cluster.Account+":cluster/"+cluster.Name)
 	}
-	if group.Own != nil && cmp.Or(group.Own.ID, group.Own.Name) != "" {
-		described.Template = templateName(group.Own)
+	if group.UserTemplate != nil && cmp.Or(group.UserTemplate.ID, group.UserTemplate.Name) != "" {
+		described.Template = templateName(group.UserTemplate)
 	}
 	if desired, isKnown := group.Desired.Get(); isKnown {
 		described.Desired = &desired
@@ -120,7 +120,7 @@ func (a *groupAnalysis) notes() []string {
 			"checked.")
 	}
 	if !a.isLive() && len(a.instances) == 0 {
-		notes = append(notes, unseenCodeNote(a.lastPass().bootPlan)...)
+		notes = append(notes, unreadableCodeNote(a.lastPass().bootPlan)...)
 	}
 	if a.snapshot.Purpose != evidence.Diagnose {
 		return notes
@@ -145,13 +145,13 @@ func (a *groupAnalysis) notes() []string {
 	return notes
 }
 
-// unseenCodeNote names the lines at which user data runs code from elsewhere, such as a downloaded script.
-func unseenCodeNote(plan *boot.Plan) []string {
+// unreadableCodeNote names the lines at which user data runs code from elsewhere, such as a downloaded script.
+func unreadableCodeNote(plan *boot.Plan) []string {
 	if plan == nil || plan.WhyUnfinished != "" {
 		return nil
 	}
 	var numbers []string
-	for _, at := range plan.Unseen() {
+	for _, at := range plan.UnreadablePlaces() {
 		numbers = appendNew(numbers, strconv.Itoa(plan.Line(at)))
 	}
 	if numbers == nil {

@@ -25,7 +25,7 @@ func (a *groupAnalysis) history() []Change {
 	changes = append(changes, differences(failing, working)...)
 	if diff := userDataDiff(working[0].userData, failing[0].userData); diff != "" {
 		changes = append(changes, Change{
-			Summary: "The failing nodes have other user data than those that joined.",
+			Summary: "The failing nodes' user data differs from that of the nodes that joined.",
 			Diff:    diff,
 		})
 	}
@@ -106,13 +106,13 @@ func failedUpdateChange(group *evidence.Group) []Change {
 		return nil
 	}
 	tried := triedTemplate(group)
-	if tried == nil || !tried.UserData.Known || !group.Own.UserData.Known {
+	if tried == nil || !tried.UserData.Known || !group.UserTemplate.UserData.Known {
 		return []Change{{Summary: "The update of " + toTheMinute(update.At) + " failed."}}
 	}
 	return []Change{{
 		Summary: fmt.Sprintf("The update of %s, from template version %s to %s, failed.",
-			toTheMinute(update.At), group.Own.Version, tried.Version),
-		Diff: userDataDiff(&group.Own.UserData.Value, &tried.UserData.Value),
+			toTheMinute(update.At), group.UserTemplate.Version, tried.Version),
+		Diff: userDataDiff(&group.UserTemplate.UserData.Value, &tried.UserData.Value),
 	}}
 }
 

@@ -88,7 +88,7 @@ func isSeenPast(p *pass, s stage) bool {
 
 // isConfiguredFor says whether the stage's configuration was read, and has nothing in it to stop a node.
 func isConfiguredFor(p *pass, s stage) bool {
-	userDataIsChecked := p.bootPlan != nil && !p.bootPlan.RunsUnseenCode
+	userDataIsChecked := p.bootPlan != nil && !p.bootPlan.RunsUnreadableCode
 	switch s {
 	case stageLaunch:
 		wasRead := p.launch.image.Architecture != "" && p.cluster.VPC.Subnets.Known

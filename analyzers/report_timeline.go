@@ -34,7 +34,7 @@ func (t *timeline) addEvent(event Event) {
 func (a *groupAnalysis) timeline() []Event {
 	var events timeline
 	events.add(a.group.CreatedAt, "the group was created")
-	if template := a.group.Own; template != nil && template.Version != "" {
+	if template := a.group.UserTemplate; template != nil && template.Version != "" {
 		events.add(template.CreatedAt, "the launch template "+templateInWords(template)+", was created")
 	}
 	for _, update := range a.group.Updates.Value {

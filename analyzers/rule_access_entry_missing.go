@@ -46,7 +46,8 @@ func checkRoleIsMapped(p *pass) {
 		cited := citeField("cluster "+p.cluster.Name, "authenticationMode", string(p.cluster.AuthMode))
 		f.evidence = []Evidence{cited.withNote("nothing maps " + role)}
 	}
-	if planned := p.cluster.Planned; planned != nil && planned.MayMapElsewhere && len(planned.Deletes[role]) == 0 {
+	planned := p.cluster.TerraformPlan
+	if planned != nil && planned.MayMapElsewhere && len(planned.Deletes[role]) == 0 {
 		f.confidence = possible
 		f.detail = "unless another configuration or a later step maps it"
 	}

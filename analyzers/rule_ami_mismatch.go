@@ -93,7 +93,7 @@ var _ = register(rule{
 
 // checkImage reports an AMI that does not fit the instance types or the cluster's version, or has no kubelet.
 func checkImage(p *pass) {
-	if p.cluster.Planned == nil && reportLaunchError(p, architectureFailure) && !p.isNextLaunch() {
+	if p.cluster.TerraformPlan == nil && reportLaunchError(p, architectureFailure) && !p.isNextLaunch() {
 		return
 	}
 	checkEndOfAL2(p)
@@ -172,7 +172,7 @@ func checkImageHasKubelet(p *pass) {
 		recovery: needsReplacing,
 	}
 	// User data that cannot be seen may install them.
-	if p.bootPlan == nil || p.bootPlan.RunsUnseenCode {
+	if p.bootPlan == nil || p.bootPlan.RunsUnreadableCode {
 		f.confidence = possible
 	}
 	p.report(f)

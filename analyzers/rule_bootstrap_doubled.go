@@ -151,7 +151,7 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 		}
 		return []boot.Problem{{
 			Weight: boot.Warns,
-			Marks:  boot.At(first.Call.Name, "the AMI runs this by itself"),
+			Marks:  boot.MarkAt(first.Call.Name, "the AMI runs this by itself"),
 			Summary: "The user data runs nodeadm init, which the AMI's own services run too, " +
 				"and a second run can break the node's networking.",
 			Fix: "Remove the call. Put further settings in a NodeConfig part, or in a file under /etc/eks/nodeadm.d/.",
@@ -159,7 +159,7 @@ func reviewDoubled(plan *boot.Plan) []boot.Problem {
 	}
 	problem := boot.Problem{
 		Weight:  boot.Degrades,
-		Marks:   boot.At(first.Call.Name, "the first call"),
+		Marks:   boot.MarkAt(first.Call.Name, "the first call"),
 		Outcome: "bootstrap runs twice",
 	}
 	lastIsAdded := callAuthor(last) != "" && callAuthor(first) == ""

@@ -112,7 +112,7 @@ func hasNoManualInit(p *pass) bool {
 func reviewBootstrapMissing(plan *boot.Plan) []boot.Problem {
 	input := plan.Input
 	hasBootstrap := plan.BootstrapAdded || len(plan.Bootstraps) > 0 || len(plan.Record.Calls) > 0
-	if hasBootstrap || plan.RunsUnseenCode || plan.Broken() || input.Kind == evidence.Hybrid {
+	if hasBootstrap || plan.RunsUnreadableCode || plan.Broken() || input.Kind == evidence.Hybrid {
 		return nil
 	}
 	if input.Kind == "" && input.OS == "" && !input.UserData.Bytes.Exact {
@@ -128,7 +128,7 @@ func reviewBootstrapMissing(plan *boot.Plan) []boot.Problem {
 	}
 	return []boot.Problem{{
 		Weight:  plan.MissingWeight(),
-		Marks:   boot.At(boot.Start, "no bootstrap follows"),
+		Marks:   boot.MarkAt(boot.Start, "no bootstrap follows"),
 		Outcome: "nothing bootstraps the node",
 		Summary: "The user data has no bootstrap" + why + ", so kubelet is never set up.",
 		Fix:     fix + " In the Terraform EKS module, set enable_bootstrap_user_data = true.",

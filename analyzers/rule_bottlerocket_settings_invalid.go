@@ -62,7 +62,7 @@ func reviewRegion(plan *boot.Plan) []boot.Problem {
 		}
 		if given && want != "" && region != want {
 			return []boot.Problem{{
-				Marks: boot.At(bootstrap.Region.Span(), "the cluster is in "+want),
+				Marks: boot.MarkAt(bootstrap.Region.Span(), "the cluster is in "+want),
 				Edits: replaceValue(plan, bootstrap.Region, want),
 				Summary: fmt.Sprintf("settings.aws.region is %s, but the cluster is in %s, "+
 					"so the node looks itself up in the wrong region and never starts kubelet.",

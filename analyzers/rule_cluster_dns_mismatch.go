@@ -79,7 +79,7 @@ func wrongAddress(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Pre
 	}
 	want := boot.DNSAddress(services).String()
 	return []boot.Problem{{
-		Marks:   boot.At(first.Span(), "outside "+services.String()),
+		Marks:   boot.MarkAt(first.Span(), "outside "+services.String()),
 		Summary: wrongAddressSummary(first.String(), services),
 		Fix:     "Change the address to " + want + ".",
 		Edits:   replaceValue(plan, first, want),
@@ -103,7 +103,7 @@ func wrongRange(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefi
 		return nil
 	}
 	return []boot.Problem{{
-		Marks: boot.At(bootstrap.ServiceCIDR.Span(), "not the service CIDR"),
+		Marks: boot.MarkAt(bootstrap.ServiceCIDR.Span(), "not the service CIDR"),
 		Summary: fmt.Sprintf("The user data gives the service CIDR as %s, but the cluster's is %s, "+
 			"so DNS fails in pods.",
 			cidr, services),
@@ -144,7 +144,7 @@ func wrongGuess(plan *boot.Plan, bootstrap *boot.Bootstrap, services netip.Prefi
 		argument = "--ip-family ipv6 --service-ipv6-cidr " + services.String()
 	}
 	problem := boot.Problem{
-		Marks:   boot.At(call.Name, "gets the endpoint and CA, so never asks EKS for the service CIDR"),
+		Marks:   boot.MarkAt(call.Name, "gets the endpoint and CA, so never asks EKS for the service CIDR"),
 		Summary: summary,
 		Fix:     "Add " + argument + " to the call.",
 	}

@@ -189,7 +189,7 @@ func wrongName(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 		return nil
 	}
 	problem := &boot.Problem{
-		Marks: boot.At(bootstrap.Cluster.Span(), "taken for the cluster's name"),
+		Marks: boot.MarkAt(bootstrap.Cluster.Span(), "taken for the cluster's name"),
 		Edits: replaceValue(plan, bootstrap.Cluster, want),
 		Summary: fmt.Sprintf("The user data gives the cluster's name as %q, but it is %q, "+
 			"so the cluster refuses the node.", name, want),
@@ -237,7 +237,7 @@ func wrongEndpoint(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 	}
 	want := plan.Input.Cluster.Endpoint
 	problem := &boot.Problem{
-		Marks: boot.At(bootstrap.Endpoint.Span(), ""),
+		Marks: boot.MarkAt(bootstrap.Endpoint.Span(), ""),
 		Edits: replaceValue(plan, bootstrap.Endpoint, want),
 		Fix:   "Use " + cmp.Or(want, "the endpoint that aws eks describe-cluster prints") + ".",
 	}
@@ -295,7 +295,7 @@ func wrongCA(plan *boot.Plan, bootstrap *boot.Bootstrap) *boot.Problem {
 	want := certificates(plan.Input.Cluster.CA)
 	missing := lists.Keep(want, func(certificate string) bool { return !slices.Contains(have, certificate) })
 	problem := &boot.Problem{
-		Marks: boot.At(bootstrap.CA.Span(), ""),
+		Marks: boot.MarkAt(bootstrap.CA.Span(), ""),
 		Edits: replaceValue(plan, bootstrap.CA, plan.Input.Cluster.CA),
 		Fix:   verbatimCAFix,
 	}

@@ -199,7 +199,7 @@ var proxyUnit = unitCheck{
 // checkCNI looks for a failing network plugin: in a Terraform plan, in the node's logs, in the cluster's
 // configuration, and in the Node's status.
 func checkCNI(p *pass) {
-	if p.cluster.Planned != nil {
+	if p.cluster.TerraformPlan != nil {
 		checkPlannedPlugin(p)
 		return
 	}

@@ -11,7 +11,7 @@ import (
 var _ = register(rule{
 	id:    "instance-profile-changed",
 	stage: stageAuth,
-	title: "Running instances have another instance profile than their template gave them",
+	title: "Running instances no longer have the instance profile that their template gave them",
 	explain: "A node signs in with the role of its instance profile. Automation that puts its own profile on every " +
 		"instance, such as a Systems Manager Quick Setup or an AWS Config remediation, takes the node role away. " +
 		"Do not admit the other role to the cluster: every machine that has it could then act as a node.",
@@ -69,7 +69,7 @@ func checkProfileIsKept(p *pass) {
 // profileSource is the template that gave the instance its profile, or nil.
 func profileSource(p *pass) *evidence.Template {
 	// A class keeps no versions, so only a profile that Karpenter cannot have made is known not to be an earlier one.
-	if class := p.group.Next; p.group.Kind.IsKarpenter() && class != nil {
+	if class := p.group.NextTemplate; p.group.Kind.IsKarpenter() && class != nil {
 		if awsname.IsKarpenterProfile(class.Profile.Value) && !awsname.IsKarpenterProfile(p.instance.Profile.Value) {
 			return class
 		}
@@ -94,7 +94,7 @@ func restoreProfile(p *pass) {
 	}
 	template := cmp.Or(profileSource(p), &evidence.Template{})
 	originalRole := p.cluster.Profiles[template.Profile.Value].Role
-	if originalRole == "" && (p.group.Kind.IsManaged() || template == p.group.Next) {
+	if originalRole == "" && (p.group.Kind.IsManaged() || template == p.group.NextTemplate) {
 		originalRole = p.group.Role
 	}
 	currentProfile := p.launch.profile.Value
@@ -133,7 +133,7 @@ func looksForeign(p *pass) bool {
 	hasNoRights := decisions["ec2:DescribeInstances"] == evidence.ImplicitDeny &&
 		decisions["ecr:GetAuthorizationToken"] == evidence.ImplicitDeny
 	isUnmapped := missing == "" && !mapping.exists()
-	return p.cluster.Planned == nil && isUnmapped && hasNoRights && p.launch.profile.Value != ""
+	return p.cluster.TerraformPlan == nil && isUnmapped && hasNoRights && p.launch.profile.Value != ""
 }
 
 func blameProfileRole(p *pass) evidence.Lookup { return byAction(p.launch.profile.Value, removeRole) }

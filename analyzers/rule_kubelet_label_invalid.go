@@ -85,7 +85,7 @@ func reviewLabels(plan *boot.Plan) []boot.Problem {
 			} else if plan.OS == evidence.Windows && quotedValue.MatchString(plan.Written(label.Span())) {
 				problems = append(problems, boot.Problem{
 					Weight: boot.Suspect,
-					Marks:  boot.At(label.Span(), ""),
+					Marks:  boot.MarkAt(label.Span(), ""),
 					Summary: "A label's value is in quotes of its own, " +
 						"which may break the command line of the Windows kubelet service.",
 					Fix: "Remove the quotes around the value.",
@@ -98,7 +98,7 @@ func reviewLabels(plan *boot.Plan) []boot.Problem {
 
 func refusedLabel(label trace.Text, why string) boot.Problem {
 	problem := boot.Problem{
-		Marks:   boot.At(label.Span(), ""),
+		Marks:   boot.MarkAt(label.Span(), ""),
 		Summary: fmt.Sprintf("kubelet exits at every start, because of the label %s: %s.", label, why),
 		Fix:     "Correct the label.",
 		Outcome: "kubelet exits at every start",

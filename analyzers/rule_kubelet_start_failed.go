@@ -104,7 +104,7 @@ func reviewKubeletStart(plan *boot.Plan) []boot.Problem {
 	problems := kubeletProblems(plan, kubelet.Setup.Conflicts)
 	if at, on := swapAtStart(plan); on {
 		problems = append(problems, boot.Problem{
-			Marks:   boot.At(at, ""),
+			Marks:   boot.MarkAt(at, ""),
 			Summary: "The user data turns swap on, so kubelet exits at every start.",
 			Fix:     swapFix,
 		})
@@ -118,7 +118,7 @@ func swapAtStart(plan *boot.Plan) (at trace.Span, found bool) {
 	text := strings.ToLower(plan.Input.UserData.Text)
 	mayAllowSwap := strings.Contains(strings.ReplaceAll(text, "-", ""), "failswapon")
 	startsKubelet := plan.BootstrapAdded || len(plan.Bootstraps) > 0
-	if plan.RunsUnseenCode || !startsKubelet || mayAllowSwap || strings.Contains(text, "swapoff") {
+	if plan.RunsUnreadableCode || !startsKubelet || mayAllowSwap || strings.Contains(text, "swapoff") {
 		return trace.Span{}, false
 	}
 	for _, command := range plan.Record.Commands {

@@ -107,13 +107,13 @@ func malformedTaints(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem 
 			continue
 		}
 		problem := boot.Problem{
-			Marks:   boot.At(taint.Span(), ""),
+			Marks:   boot.MarkAt(taint.Span(), ""),
 			Summary: fmt.Sprintf("The node cannot register with the taint %q: %s.", taint, why),
 			Fix:     "Write each taint as key=value:NoSchedule, with commas between.",
 		}
 		// An empty taint has no text to point at.
 		if flag, isGiven := bootstrap.Flag("register-with-taints"); isGiven && taint.Len() == 0 {
-			problem.Marks = boot.At(flag.At, "")
+			problem.Marks = boot.MarkAt(flag.At, "")
 		}
 		_, _, effect := kubelet.SplitTaint(taint)
 		if corrected := kubelet.Effect(effect.String()); corrected != effect.String() {
@@ -143,13 +143,13 @@ func repeatedTaints(bootstrap *boot.Bootstrap) []boot.Problem {
 // missingKarpenterTaint warns of a custom AMI's node that registers without the taint which Karpenter expects.
 func missingKarpenterTaint(plan *boot.Plan, bootstrap *boot.Bootstrap) []boot.Problem {
 	isMentioned := strings.Contains(plan.Input.UserData.Text, unregisteredTaint)
-	mayHaveIt := isMentioned || bootstrap.Kubelet.Incomplete || plan.RunsUnseenCode
+	mayHaveIt := isMentioned || bootstrap.Kubelet.Incomplete || plan.RunsUnreadableCode
 	if plan.Input.Kind != evidence.KarpenterCustomAMI || mayHaveIt || plan.Broken() {
 		return nil
 	}
 	return []boot.Problem{{
 		Weight: boot.Warns,
-		Marks:  boot.At(bootstrap.At, "sets no "+unregisteredTaint+" taint"),
+		Marks:  boot.MarkAt(bootstrap.At, "sets no "+unregisteredTaint+" taint"),
 		Summary: "The node registers without the taint " + unregisteredTaint +
 			", so pods may land on it before Karpenter has set its labels and taints.",
 		Fix: "Add " + unregisteredTaint + ":NoExecute to the taints that kubelet registers with.",
@@ -170,7 +170,7 @@ func replacedTaints(bootstrap *boot.Bootstrap) []boot.Problem {
 			if taint.Len() > 0 && !slices.Contains(kept, taint.String()) {
 				return []boot.Problem{{
 					Weight: boot.Warns,
-					Marks:  boot.At(taint.Span(), "lost"),
+					Marks:  boot.MarkAt(taint.Span(), "lost"),
 					Summary: fmt.Sprintf("A later --register-with-taints replaces this one, "+
 						"so the node does not get the taint %s.",
 						taint),

@@ -39,7 +39,7 @@ func checkKMSKeys(p *pass) {
 			checkKey(p, volume)
 		}
 	}
-	if p.cluster.Planned == nil {
+	if p.cluster.TerraformPlan == nil {
 		reportLaunchError(p, kmsFailureOf(p))
 	}
 }
@@ -47,11 +47,11 @@ func checkKMSKeys(p *pass) {
 // kmsFailureOf is kmsFailure with a fix that suits the group. Auto Scaling has no part in a Karpenter pool.
 func kmsFailureOf(p *pass) launchErrorKind {
 	failure := kmsFailure
-	if !isPool(p.group) || p.group.Next == nil {
+	if !isPool(p.group) || p.group.NextTemplate == nil {
 		return failure
 	}
 	var keys []string
-	for _, volume := range p.group.Next.Volumes {
+	for _, volume := range p.group.NextTemplate.Volumes {
 		if volume.KMSKey != "" {
 			keys = appendNew(keys, volume.KMSKey)
 		}
@@ -64,7 +64,7 @@ func kmsFailureOf(p *pass) launchErrorKind {
 // checkKey checks that a volume's KMS key exists, is enabled, and may be used by Auto Scaling.
 func checkKey(p *pass, volume evidence.Volume) {
 	key, read := p.cluster.Keys[volume.KMSKey]
-	isPlanned := p.cluster.Planned != nil
+	isPlanned := p.cluster.TerraformPlan != nil
 	if isPlanned && volume.KMSKey != "" && !key.AdmitsAutoScaling.Known && len(key.AdmitsScalingRoles) == 0 {
 		p.skipWithout("the policy of the volume's KMS key")
 	}

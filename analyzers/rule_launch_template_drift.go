@@ -20,7 +20,7 @@ func checkTemplateVersion(p *pass) {
 		checkVersionMismatchIssue(p)
 		return
 	}
-	next := p.group.Next
+	next := p.group.NextTemplate
 	instance := p.instance
 	if next == nil || next.Version == "" || instance.TemplateVersion == "" || isLaunchedFrom(instance, next) {
 		return
@@ -56,7 +56,7 @@ func checkVersionMismatchIssue(p *pass) {
 			})
 		}
 	}
-	if p.group.Next == nil {
+	if p.group.NextTemplate == nil {
 		p.skipWithout("the launch template")
 	}
 }

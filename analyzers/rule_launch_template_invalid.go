@@ -153,7 +153,7 @@ func checkTemplateResources(p *pass) {
 		reportGone(p, "the launch template "+templateName(template), "LaunchTemplate", template.Gone, templateGoneFix)
 		return
 	}
-	if original := p.group.Own; original != nil && original.Gone != "" {
+	if original := p.group.UserTemplate; original != nil && original.Gone != "" {
 		p.report(fault{
 			severity: Warning,
 			key:      "source",

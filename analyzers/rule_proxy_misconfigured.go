@@ -108,13 +108,13 @@ func reviewProxy(plan *boot.Plan) []boot.Problem {
 		}
 		problem := boot.Problem{
 			Weight: boot.Suspect,
-			Marks:  boot.At(proxy.URL.Span(), ""),
+			Marks:  boot.MarkAt(proxy.URL.Span(), ""),
 			Summary: fmt.Sprintf("NO_PROXY does not include %s, so %s may ask the proxy for %s.", host, proxy.For,
 				what),
 			Fix: addToNoProxy(host),
 		}
 		if proxy.Bypass.Len() > 0 {
-			problem.Marks = boot.At(proxy.Bypass.Span(), "does not include "+host)
+			problem.Marks = boot.MarkAt(proxy.Bypass.Span(), "does not include "+host)
 		}
 		problems = append(problems, problem)
 	}
@@ -145,7 +145,7 @@ func addToNoProxy(host string) string { return "Add " + host + " to NO_PROXY and
 // checkProxyExplainsFailure looks at the failures that other rules have found in the logs. If the user data sets
 // a proxy, and the failing program has the wrong settings for it, it reports that as the cause.
 func checkProxyExplainsFailure(p *pass) {
-	if p.bootPlan == nil || len(p.bootPlan.Proxies) == 0 || p.bootPlan.RunsUnseenCode {
+	if p.bootPlan == nil || len(p.bootPlan.Proxies) == 0 || p.bootPlan.RunsUnreadableCode {
 		return
 	}
 	if p.os == evidence.Bottlerocket || p.os == evidence.Windows {

@@ -46,7 +46,7 @@ func TestASignatureMatchesItsExampleFromItsSpeakersAlone(t *testing.T) {
 		for _, program := range programs {
 			entry := entryOf(program.tag, s.example)
 			// nodeadm's own format shows it to be nodeadm, whoever ran it.
-			if got := s.matches(entry); got != s.loggedBy.Is(entry.Speaker) {
+			if got := s.matches(entry); got != s.loggedBy.MayBe(entry.Speaker) {
 				t.Errorf("from %s, %q matches: %t", program.tag, s.example, got)
 			}
 			if !s.matches(entry) {

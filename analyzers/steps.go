@@ -54,7 +54,7 @@ type repair struct {
 // addSteps gives each root cause its owner and its steps. Findings in files get none, because files name
 // no resource that a command could change.
 func (a *groupAnalysis) addSteps() {
-	r := &repair{groupAnalysis: a, next: a.lastPass(), source: a.group.Own, target: a.group.Name}
+	r := &repair{groupAnalysis: a, next: a.lastPass(), source: a.group.UserTemplate, target: a.group.Name}
 	var rolledOut []*cause
 	for _, c := range a.causes {
 		r.correctPlaceOfFix(c)
@@ -107,7 +107,7 @@ func (r *repair) correctPlaceOfFix(c *cause) {
 		return
 	}
 	_, isOwned := launchOwner(r.group, nil)
-	if r.isLive() && (isOwned || r.group.Own == nil) {
+	if r.isLive() && (isOwned || r.group.UserTemplate == nil) {
 		c.Fix = strings.Replace(c.Fix, newVersionFix, ".", 1)
 	}
 }
@@ -174,8 +174,8 @@ func (r *repair) addLaunchOwner(c *cause, isRolledOut bool) {
 func (r *repair) includeChange(c *cause) {
 	lead := c.lead
 	if r.isAlreadyFixed(c) {
-		c.Fix = "Keep the launch template " + templateInWords(r.group.Own) + ", which no longer has this fault. " +
-			"Only instances of the older version have it."
+		c.Fix = "Keep the launch template " + templateInWords(r.group.UserTemplate) +
+			", which no longer has this fault. Only instances of the older version have it."
 		return
 	}
 	if lead.fixChanges == nil {
@@ -191,7 +191,7 @@ func (r *repair) includeChange(c *cause) {
 		r.classPatches = append(r.classPatches, lead.classPatch)
 	}
 	// After an update that was rolled back, the fault is in the version that was tried.
-	if template := userTemplate(lead.pass); template != r.group.Own {
+	if template := userTemplate(lead.pass); template != r.group.UserTemplate {
 		r.source = template
 	}
 }
@@ -232,10 +232,11 @@ func (r *repair) isAlreadyFixed(c *cause) bool {
 	lead := c.lead
 	isOfOlderVersion := !lead.pass.isNextLaunch() && lead.pass.template != nil && lead.pass.template != r.next.template
 	isInTemplate := lead.confidence == predicted && lead.fixChanges != nil
-	if !isOfOlderVersion || !isInTemplate || r.group.Own == nil || userTemplate(lead.pass) != r.group.Own {
+	current := r.group.UserTemplate
+	if !isOfOlderVersion || !isInTemplate || current == nil || userTemplate(lead.pass) != current {
 		return false
 	}
-	userDataIsKnown := r.next.bootPlan != nil && !r.next.bootPlan.RunsUnseenCode
+	userDataIsKnown := r.next.bootPlan != nil && !r.next.bootPlan.RunsUnreadableCode
 	currentWasChecked := userDataIsKnown && r.next.missingFacts[lead.rule] == ""
 	currentHasIt := slices.ContainsFunc(r.next.faults, func(f *fault) bool { return f.rule == lead.rule })
 	return currentWasChecked && !currentHasIt

@@ -94,7 +94,7 @@ func (s *setting) nameIn(tool evidence.Tool) string {
 // for the settings. It is false if no tool is known to own the group or the template.
 func launchOwner(group *evidence.Group, settings []*setting) (ownedSetting, bool) {
 	found := ownedSetting{Owner: group.Owner, resource: "the group " + group.Name}
-	if own := group.Own; own != nil {
+	if own := group.UserTemplate; own != nil {
 		// eksctl can be given a template that it did not make.
 		if own.Owner.Tool != evidence.Eksctl && found.Tool == evidence.Eksctl && group.Kind.IsManaged() {
 			found.Owner = evidence.Owner{}

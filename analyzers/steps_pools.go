@@ -13,7 +13,7 @@ import (
 
 // className names the pool's node class, as in "EC2NodeClass/default".
 func (r *repair) className() string {
-	if class := r.group.Next; class != nil && strings.Contains(class.Name, "/") {
+	if class := r.group.NextTemplate; class != nil && strings.Contains(class.Name, "/") {
 		return class.Name
 	}
 	return "the pool's node class"
@@ -43,7 +43,7 @@ func (r *repair) placeInClass(settings []*setting) string {
 // changeClass adds the step that edits the pool's node class. Karpenter writes its own launch templates and soon
 // deletes them, so no step edits one.
 func (r *repair) changeClass() {
-	if r.settings == nil || (r.group.Next != nil && r.group.Next.Gone != "") {
+	if r.settings == nil || (r.group.NextTemplate != nil && r.group.NextTemplate.Gone != "") {
 		return
 	}
 	place := r.placeInClass(r.settings)

@@ -146,7 +146,7 @@ func (r *repair) copyNodegroup(choice templateChoice) {
 	create := r.onNodegroup(r.target, "create-nodegroup", "--cli-input-json", "file://"+nodegroupFile)
 	if choice == withNewVersion {
 		create += r.newVersionFlag()
-	} else if template := r.group.Own; template != nil && template.ID != "" && template.Gone == "" {
+	} else if template := r.group.UserTemplate; template != nil && template.ID != "" && template.Gone == "" {
 		version := cmp.Or(template.Version, template.Wanted)
 		create += " " + shellCommand("--launch-template", "id="+template.ID+",version="+version)
 	}
@@ -168,7 +168,7 @@ func (r *repair) nodegroupFields() []string {
 		"updateConfig", "nodeRepairConfig", "warmPoolConfig",
 	}
 	// EKS refuses a setting that the launch template has too.
-	own := r.group.Own
+	own := r.group.UserTemplate
 	if own == nil {
 		fields = append(fields, "diskSize", "remoteAccess")
 	}

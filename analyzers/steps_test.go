@@ -154,7 +154,7 @@ var stepExamples = []struct {
 		change: func(a *account) {
 			a.deadRoute()
 			a.managed("ACTIVE")
-			a.group.Others = []evidence.Template{{ID: "lt-1", Version: "5"}}
+			a.group.OtherTemplates = []evidence.Template{{ID: "lt-1", Version: "5"}}
 			a.group.Updates = evidence.Known([]evidence.Update{{
 				Type:            "VersionUpdate",
 				Status:          "Failed",

@@ -279,14 +279,14 @@ func TestTemplatesKeepWhoseTextTheyAre(t *testing.T) {
 	})
 	snapshot := collect(t, account, appGroup)
 	g := onlyGroup(snapshot)
-	documents := []evidence.Document{g.Own.UserData.Value, g.Next.UserData.Value, g.Instances.Value[0].UserData.Value}
+	documents := []evidence.Document{g.UserTemplate.UserData.Value, g.NextTemplate.UserData.Value, g.Instances.Value[0].UserData.Value}
 	equal(t, "merged", lists.Convert(documents, func(d evidence.Document) bool {
 		return d.Merged
 	}), []bool{false, true, true})
 	equal(t, "bootstraps", lists.Convert(documents, func(d evidence.Document) bool {
 		return strings.Contains(d.Text, "-EKSClusterName")
 	}), []bool{false, true, true})
-	equal(t, "source", documents[0].Source, "user data of "+g.Own.ID+", version 4")
+	equal(t, "source", documents[0].Source, "user data of "+g.UserTemplate.ID+", version 4")
 	if strings.Contains(string(must(json.Marshal(snapshot))(t)), secret) {
 		t.Error("the secret is in the snapshot")
 	}
@@ -311,7 +311,7 @@ func TestOnlyInstancesThatShouldJoinAreSubjects(t *testing.T) {
 	g := onlyGroup(collect(t, account, appGroup))
 	equal(t, "instances with a blamed one", idsIn(g), []string{id(0), id(1), id(4)})
 	gone := g.Instances.Value[2]
-	if gone.Node.Known || gone.Profile.Known || gone.UserData.Value.Text != g.Next.UserData.Value.Text || len(gone.Logs) != 1 {
+	if gone.Node.Known || gone.Profile.Known || gone.UserData.Value.Text != g.NextTemplate.UserData.Value.Text || len(gone.Logs) != 1 {
 		t.Errorf("the terminated instance is %+v", gone)
 	}
 
@@ -325,13 +325,13 @@ func TestOnlyInstancesThatShouldJoinAreSubjects(t *testing.T) {
 func TestRolledBackUpdateKeepsItsVersion(t *testing.T) {
 	g := onlyGroup(collect(t, start(t, "failed-update"), appGroup))
 	equal(t, "versions", []string{
-		g.Own.Version, g.Updates.Value[0].TemplateVersion, g.Others[0].Version,
+		g.UserTemplate.Version, g.Updates.Value[0].TemplateVersion, g.OtherTemplates[0].Version,
 	}, []string{"6", "7", "7"})
 	equal(t, "merged", []bool{
-		g.Others[0].UserData.Value.Merged,
-		g.Others[1].UserData.Value.Merged,
+		g.OtherTemplates[0].UserData.Value.Merged,
+		g.OtherTemplates[1].UserData.Value.Merged,
 	}, []bool{false, true})
-	contains(t, "the failed version", g.Others[0].UserData.Value.Text, "apt-get")
+	contains(t, "the failed version", g.OtherTemplates[0].UserData.Value.Text, "apt-get")
 }
 
 func TestResizingDoesNotHideAFailedUpdate(t *testing.T) {

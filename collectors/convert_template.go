@@ -59,7 +59,7 @@ func rawTemplateOf(version ec2types.LaunchTemplateVersion) *rawTemplate {
 			})
 		}
 	}
-	return &rawTemplate{template: template, userData: aws.ToString(data.UserData), tags: decode.OwnerTags(tags)}
+	return &rawTemplate{template: template, userData: aws.ToString(data.UserData), tags: decode.MembershipTags(tags)}
 }
 
 // instanceTagsOf returns the tags that a launch template gives to its instances.

@@ -67,9 +67,10 @@ func (g *groupState) instances() []*evidence.Instance {
 // templates returns every launch template of the group that was read: the user's own, the one for the next launch,
 // and other versions in use.
 func (g *groupState) templates() []*evidence.Template {
-	templates := lists.Keep([]*evidence.Template{g.Own, g.Next}, func(t *evidence.Template) bool { return t != nil })
-	for i := range g.Others {
-		templates = append(templates, &g.Others[i])
+	exists := func(t *evidence.Template) bool { return t != nil }
+	templates := lists.Keep([]*evidence.Template{g.UserTemplate, g.NextTemplate}, exists)
+	for i := range g.OtherTemplates {
+		templates = append(templates, &g.OtherTemplates[i])
 	}
 	return templates
 }

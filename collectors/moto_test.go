@@ -138,7 +138,7 @@ func TestMoto(t *testing.T) {
 	equal(t, "subnets", app.Subnets, []string{subnet})
 	equal(t, "desired", app.Desired, evidence.Known(2))
 	equal(t, "template", []string{
-		app.Next.Wanted, app.Next.Version, app.Next.InstanceType,
+		app.NextTemplate.Wanted, app.NextTemplate.Version, app.NextTemplate.InstanceType,
 	}, []string{"$Latest", "1", "m5.large"})
 	equal(t, "trust", cluster.Roles[role].TrustedServices, evidence.Known([]string{"ec2.amazonaws.com"}))
 	equal(t, "instances", len(app.Instances.Value), 2)
@@ -171,7 +171,7 @@ func TestMoto(t *testing.T) {
 	equal(t, "routes", vpc.RouteTables.Value[0].Routes, []evidence.Route{{CIDR: vpc.CIDRs.Value[0], Target: "local"}})
 	equal(t, "the ACL's subnets", vpc.ACLs.Value[0].Subnets, []string{subnet})
 	if !slices.ContainsFunc(vpc.SecurityGroups.Value, func(g evidence.SecurityGroup) bool {
-		return g.ID == app.Next.SecurityGroups[0] && g.Outbound[0].Ports.Has(443)
+		return g.ID == app.NextTemplate.SecurityGroups[0] && g.Outbound[0].Ports.Has(443)
 	}) {
 		t.Errorf("the template's group is not among %+v", vpc.SecurityGroups)
 	}

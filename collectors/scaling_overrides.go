@@ -78,7 +78,7 @@ func templateRefOf(spec *astypes.LaunchTemplateSpecification) templateRef {
 	}
 }
 
-// applyOverrides sets the AMI and the instance types of the next launch (g.Next) to those of the group's overrides.
+// applyOverrides sets the AMI and the instance types of the next launch to those of the group's overrides.
 func (g *groupState) applyOverrides() {
 	choices := launchChoicesOf(g.scalingGroup)
 	next := choices[0]
@@ -93,7 +93,7 @@ func (g *groupState) applyOverrides() {
 		}
 		instanceType := choice.instanceType
 		if instanceType == "" && !choice.usesRequirements {
-			instanceType = g.Next.InstanceType
+			instanceType = g.NextTemplate.InstanceType
 		}
 		if choice.image != "" {
 			override := evidence.ImageOverride{Image: choice.image, InstanceType: instanceType}
@@ -103,9 +103,9 @@ func (g *groupState) applyOverrides() {
 			g.InstanceTypes = append(g.InstanceTypes, instanceType)
 		}
 	}
-	g.Next.Image = cmp.Or(next.image, g.Next.Image)
+	g.NextTemplate.Image = cmp.Or(next.image, g.NextTemplate.Image)
 	// The template's own type does not count if the overrides never launch it with this AMI.
-	if !slices.Contains(g.InstanceTypes, g.Next.InstanceType) {
-		g.Next.InstanceType = ""
+	if !slices.Contains(g.InstanceTypes, g.NextTemplate.InstanceType) {
+		g.NextTemplate.InstanceType = ""
 	}
 }

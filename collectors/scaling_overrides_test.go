@@ -68,14 +68,14 @@ func TestOverridesReplaceTheTemplatesTypeAndImage(t *testing.T) {
 				Overrides: test.overrides,
 			},
 		}}}
-		g.Next = &evidence.Template{
+		g.NextTemplate = &evidence.Template{
 			ID:           launchChoicesOf(g.scalingGroup)[0].template.id,
 			Image:        "ami-base",
 			InstanceType: "t3.large",
 		}
 		g.fillFromTemplates(evidence.Fact[map[string]string]{})
 		got := launch{
-			g.Next.ID, g.Next.Image, g.Next.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.notRead.sorted()),
+			g.NextTemplate.ID, g.NextTemplate.Image, g.NextTemplate.InstanceType, g.InstanceTypes, g.ImageOverrides, len(g.notRead.sorted()),
 		}
 		equal(t, name, got, test.want)
 	}

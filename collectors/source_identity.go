@@ -82,8 +82,8 @@ func assignRoles(groups []*groupState, cluster *evidence.Cluster) map[string][]s
 			instanceRoles = append(instanceRoles, cluster.Profiles[name].Role)
 		}
 		// The next launch's instance profile decides. Without one, the instances do, if they all have the same.
-		if group.Role == "" && group.Next != nil {
-			group.Role = cluster.Profiles[group.Next.Profile.Value].Role
+		if group.Role == "" && group.NextTemplate != nil {
+			group.Role = cluster.Profiles[group.NextTemplate.Profile.Value].Role
 		} else if group.Role == "" && len(instanceRoles) == 1 {
 			group.Role = instanceRoles[0]
 		}

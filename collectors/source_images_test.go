@@ -69,7 +69,7 @@ func TestWhatTemplatesNameIsLookedUp(t *testing.T) {
 		cluster.Keys["deleted"].Gone,
 	}, []bool{true, true, true})
 	equal(t, "key pairs", cluster.KeyPairs, map[string]bool{"kept": true, "lost": false})
-	contains(t, "the lost version", cluster.Groups[3].Own.Gone, "VersionNotFound")
+	contains(t, "the lost version", cluster.Groups[3].UserTemplate.Gone, "VersionNotFound")
 	equal(t, "types", cluster.InstanceTypes, map[string]evidence.InstanceType{
 		"m6i.large": {Architectures: []string{"x86_64"}, Zones: evidence.Known([]string{"us-west-2a", "us-west-2b"})},
 	})

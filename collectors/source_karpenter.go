@@ -29,7 +29,7 @@ var _ = register(&source{
 
 // readPoolEvents keeps the latest event in which Karpenter found no instance type for the NodePool.
 func readPoolEvents(ctx context.Context, reader *clusterReader, group *groupState) {
-	if !group.isNodePool || group.Next == nil { // Next is nil if the node class was not read.
+	if !group.isNodePool || group.NextTemplate == nil { // It is nil if the node class was not read.
 		return
 	}
 	const selector = "involvedObject.kind=NodePool,reason=NoCompatibleInstanceTypes"
@@ -57,7 +57,9 @@ var _ = register(&source{
 // readControllerLog keeps each NodePool's errors that no later launch has cleared. If Karpenter gives up on a
 // NodeClaim, it leaves no other trace.
 func readControllerLog(ctx context.Context, reader *clusterReader) {
-	pools := lists.Keep(reader.foundGroups, func(g *groupState) bool { return g.Kind.IsKarpenter() && g.Next != nil })
+	pools := lists.Keep(reader.foundGroups, func(g *groupState) bool {
+		return g.Kind.IsKarpenter() && g.NextTemplate != nil
+	})
 	if len(pools) == 0 {
 		return
 	}
@@ -92,7 +94,7 @@ func controllerErrorsOf(pool *groupState, logged []evidence.Group) []evidence.Co
 		for _, condition := range group.Conditions {
 			isAboutClaim := isClaimOf(pool.Name, strings.TrimPrefix(condition.Object, claimPrefix))
 			// If a log line does not say which EC2NodeClass it is about, the object is only the kind.
-			isAboutClass := condition.Object == pool.Next.Name || condition.Object == "EC2NodeClass"
+			isAboutClass := condition.Object == pool.NextTemplate.Name || condition.Object == "EC2NodeClass"
 			if (condition.Type == "Launched" && isAboutClaim) || (condition.Type == "Reconciled" && isAboutClass) {
 				found = append(found, condition)
 			}

@@ -189,8 +189,8 @@ func readNodePool(ctx context.Context, reader *clusterReader, pool decode.NodePo
 		group.CapacityErrors = capacityErrors
 	}
 	if isKubeNotFound(classErr) {
-		group.Next = &evidence.Template{Name: className, Gone: className + " does not exist"}
-		group.Own = &evidence.Template{Name: className, Gone: group.Next.Gone}
+		group.NextTemplate = &evidence.Template{Name: className, Gone: className + " does not exist"}
+		group.UserTemplate = &evidence.Template{Name: className, Gone: group.NextTemplate.Gone}
 	} else if classErr != nil {
 		group.notRead.recordEssential(className, classErr)
 	} else {
@@ -216,7 +216,7 @@ func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState,
 		}
 	}
 	next := class.Template(name)
-	group.Next = &next
+	group.NextTemplate = &next
 	if group.Kind == evidence.AutoMode {
 		return
 	}
@@ -227,7 +227,7 @@ func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState,
 	})
 	group.notRead.recordEssential(source, err)
 	next.UserData = evidence.Fact[evidence.Document]{Value: document, Known: err == nil}
-	group.Own = new(next) // The user's own template is a copy, because the user wrote the node class.
+	group.UserTemplate = new(next) // The user's own template is a copy, because the user wrote the node class.
 }
 
 func hasAutoMode(cluster *ekstypes.Cluster) bool {

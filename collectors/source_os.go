@@ -39,7 +39,7 @@ func inferOS(_ context.Context, reader *clusterReader) {
 
 // nextImageReference returns the AMI that the group's templates set, or else that of its newest instance.
 func (g *groupState) nextImageReference() string {
-	for _, template := range []*evidence.Template{g.Next, g.Own} {
+	for _, template := range []*evidence.Template{g.NextTemplate, g.UserTemplate} {
 		if template != nil && template.Image != "" {
 			return template.Image
 		}

@@ -22,9 +22,9 @@ import (
 	"eksjoin-doctor/internal/lists"
 )
 
-// This file reads each group's launch templates: Own is the one that the user wrote, Next the one that the
-// next instance launches with, and Others are earlier versions. Own and Next differ in a managed node group,
-// because EKS launches a copy into which it merges its own user data.
+// This file reads each group's launch templates: the one that the user wrote, the one that the next instance
+// launches with, and earlier versions. The first two differ in a managed node group, because EKS launches a copy
+// into which it merges its own user data.
 
 // templateRef identifies a version of a launch template. If version is empty, it identifies a launch configuration.
 type templateRef struct{ id, name, version string }
@@ -82,8 +82,9 @@ func readOwnTemplate(ctx context.Context, reader *clusterReader, group *groupSta
 		name:    aws.ToString(spec.Name),
 		version: cmp.Or(aws.ToString(spec.Version), "$Default"),
 	}
-	group.Own, _ = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
-	group.Own.Profile = evidence.Fact[string]{} // EKS allows no instance profile here, and adds one to its copy.
+	group.UserTemplate, _ = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
+	// EKS allows no instance profile here, and adds one to its copy.
+	group.UserTemplate.Profile = evidence.Fact[string]{}
 }
 
 // readNextTemplate also returns the tags that the template gives to its instances.
@@ -95,26 +96,26 @@ func readNextTemplate(
 	}
 	// A mixed instances policy may have several choices. The first is taken to be the next launch.
 	if ref := launchChoicesOf(group.scalingGroup)[0].template; ref != (templateRef{}) {
-		group.Next, tags = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
+		group.NextTemplate, tags = readTemplate(ctx, reader, ref, group.notRead.recordEssential)
 		// In a managed node group this is EKS's copy, whose user data already holds what EKS adds.
-		group.Next.UserData.Value.Merged = group.isManaged && group.Next.UserData.Known
+		group.NextTemplate.UserData.Value.Merged = group.isManaged && group.NextTemplate.UserData.Known
 	}
 	return tags
 }
 
 // fillFromTemplates sets the fields that depend on both the Auto Scaling group and its template.
 func (g *groupState) fillFromTemplates(templateTags evidence.Fact[map[string]string]) {
-	if g.Next == nil || g.scalingGroup == nil {
+	if g.NextTemplate == nil || g.scalingGroup == nil {
 		return
 	}
 	if !g.isManaged {
-		g.Own = new(*g.Next)
+		g.UserTemplate = new(*g.NextTemplate)
 		g.applyOverrides()
 	} else if len(g.InstanceTypes) == 0 && len(overridesOf(g.scalingGroup)) == 0 {
-		g.InstanceTypes = lists.DistinctNonEmpty([]string{g.Next.InstanceType})
+		g.InstanceTypes = lists.DistinctNonEmpty([]string{g.NextTemplate.InstanceType})
 	}
 	if tags, known := templateTags.Get(); known {
-		maps.Copy(tags, decode.OwnerTags(propagatedTags(g.scalingGroup)))
+		maps.Copy(tags, decode.MembershipTags(propagatedTags(g.scalingGroup)))
 		g.Tags = evidence.Known(tags)
 	}
 }
@@ -155,7 +156,8 @@ func readOtherTemplates(ctx context.Context, reader *clusterReader, group *group
 	slices.SortStableFunc(instances, func(a, b *evidence.Instance) int { return compareLaunchTimes(b, a) })
 	for _, instance := range instances {
 		ref := templateRef{id: instance.Template, version: instance.TemplateVersion}
-		isNext := group.Next != nil && group.Next.ID == ref.id && group.Next.Version == ref.version
+		next := group.NextTemplate
+		isNext := next != nil && next.ID == ref.id && next.Version == ref.version
 		if ref.id != "" && ref.version != "" && !isNext && !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
@@ -165,27 +167,27 @@ func readOtherTemplates(ctx context.Context, reader *clusterReader, group *group
 	forEachParallel(refs, func(ref templateRef) {
 		template, _ := readTemplate(ctx, reader, ref, group.notRead.record)
 		if ref == failedRef {
-			template.Profile = evidence.Fact[string]{} // It is the user's own template, like Own.
+			template.Profile = evidence.Fact[string]{} // It is the user's own template, which has no profile.
 		} else {
 			template.UserData.Value.Merged = group.isManaged
 		}
 		others[slices.Index(refs, ref)] = *template
 	})
 	// An earlier version that no longer exists does not stop any launch.
-	group.Others = lists.Keep(others, func(template evidence.Template) bool { return template.UserData.Known })
+	group.OtherTemplates = lists.Keep(others, func(template evidence.Template) bool { return template.UserData.Known })
 }
 
 // templateOfFailedUpdate returns the version of the user's template that the failed update tried, if that is
 // not the current version.
 func (g *groupState) templateOfFailedUpdate() (ref templateRef, found bool) {
-	if g.failedUpdate == nil || g.Own == nil {
+	if g.failedUpdate == nil || g.UserTemplate == nil {
 		return templateRef{}, false
 	}
 	version := templateVersionOf(g.failedUpdate)
-	if version == "" || version == g.Own.Version {
+	if version == "" || version == g.UserTemplate.Version {
 		return templateRef{}, false
 	}
-	return templateRef{id: g.Own.ID, version: version}, true
+	return templateRef{id: g.UserTemplate.ID, version: version}, true
 }
 
 // readTemplate returns a copy of the template, and the tags that it gives to its instances. It passes each

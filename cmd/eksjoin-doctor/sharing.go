@@ -145,8 +145,8 @@ func (s *sharing) applyPatterns(
 	}
 	anonymize.Hide(snapshot, patterns)
 	if !sameFindings(unmasked, analyzers.Analyze(snapshot)) {
-		progress(cmd)("--redact masks text that the rules read, so the masked evidence gives other findings than the " +
-			"real evidence. Use a narrower pattern.")
+		progress(cmd)("--redact masks text that the rules read, so the masked evidence gives different findings " +
+			"from the real evidence. Use a narrower pattern.")
 	}
 }
 

@@ -144,8 +144,8 @@ func TestAnOldBundleGetsTodaysMasking(t *testing.T) {
 	document := evidence.Document{Source: "user-data", Text: "#!/bin/bash\nvault login walnutglacier\n"}
 	log := evidence.Log{Source: "log", Total: 1, Lines: []evidence.Line{{Number: 1, Text: "+ ENROL=herontulip"}}}
 	old := &evidence.Snapshot{Purpose: evidence.Files, Clusters: []evidence.Cluster{{Groups: []evidence.Group{{
-		Own:       &evidence.Template{UserData: evidence.Known(document)},
-		Instances: evidence.Known([]evidence.Instance{{Logs: []evidence.Log{log}}}),
+		UserTemplate: &evidence.Template{UserData: evidence.Known(document)},
+		Instances:    evidence.Known([]evidence.Instance{{Logs: []evidence.Log{log}}}),
 	}}}}}
 	if err := bundle.Write(t.Context(), "old.zip", old, "1.0.0", nil); err != nil {
 		t.Fatal(err)

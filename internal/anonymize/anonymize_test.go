@@ -21,7 +21,7 @@ func snapshotOf(clusterName, groupName, userData string) *evidence.Snapshot {
 	return &evidence.Snapshot{Clusters: []evidence.Cluster{{
 		Account: "111122223333", Name: clusterName, Endpoint: endpoint,
 		Entries: map[string]*evidence.AccessEntry{roleARN: {Type: "EC2_LINUX"}},
-		Groups:  []evidence.Group{{Name: groupName, Role: roleARN, Own: template, Next: template}},
+		Groups:  []evidence.Group{{Name: groupName, Role: roleARN, UserTemplate: template, NextTemplate: template}},
 	}}}
 }
 
@@ -29,7 +29,7 @@ func TestEqualStaysEqual(t *testing.T) {
 	snapshot := snapshotOf("acme-prod", "billing", "/etc/eks/bootstrap.sh acme-prod --apiserver-endpoint "+endpoint)
 	anonymize.Apply(snapshot)
 	c := snapshot.Clusters[0]
-	if c.Entries[c.Groups[0].Role] == nil || c.Groups[0].Own.UserData.Value.Text != "/etc/eks/bootstrap.sh "+c.Name+" --apiserver-endpoint "+c.Endpoint {
+	if c.Entries[c.Groups[0].Role] == nil || c.Groups[0].UserTemplate.UserData.Value.Text != "/etc/eks/bootstrap.sh "+c.Name+" --apiserver-endpoint "+c.Endpoint {
 		t.Errorf("a link is broken: %+v", c)
 	}
 	data, err := json.Marshal(snapshot)
@@ -64,7 +64,7 @@ func TestText(t *testing.T) {
 	} {
 		snapshot := snapshotOf(c.cluster, c.group, c.text)
 		anonymize.Apply(snapshot)
-		if got := snapshot.Clusters[0].Groups[0].Own.UserData.Value.Text; got != c.want {
+		if got := snapshot.Clusters[0].Groups[0].UserTemplate.UserData.Value.Text; got != c.want {
 			t.Errorf("\n got %s\nwant %s", strings.TrimSpace(got), c.want)
 		}
 	}
@@ -77,7 +77,7 @@ func TestSecurityGroupsLoseTheirNamesAndTheTextKeepsItsWords(t *testing.T) {
 	anonymize.Apply(snapshot)
 	cluster := snapshot.Clusters[0]
 	name := cluster.VPC.SecurityGroups.Value[0].Name
-	if text := cluster.Groups[0].Own.UserData.Value.Text; name != "" || text != "echo endpoints" {
+	if text := cluster.Groups[0].UserTemplate.UserData.Value.Text; name != "" || text != "echo endpoints" {
 		t.Errorf("the name is %q and the user data is %q", name, text)
 	}
 }

@@ -119,8 +119,8 @@ func (l nameList) addGroup(group evidence.Group) {
 }
 
 func templatesOf(g evidence.Group) []evidence.Template {
-	all := slices.Clone(g.Others)
-	for _, template := range []*evidence.Template{g.Own, g.Next} {
+	all := slices.Clone(g.OtherTemplates)
+	for _, template := range []*evidence.Template{g.UserTemplate, g.NextTemplate} {
 		if template != nil {
 			all = append(all, *template)
 		}

@@ -16,7 +16,7 @@ import (
 func anonymized(text string) string {
 	snapshot := snapshotOf("", "", text)
 	anonymize.Apply(snapshot)
-	return snapshot.Clusters[0].Groups[0].Own.UserData.Value.Text
+	return snapshot.Clusters[0].Groups[0].UserTemplate.UserData.Value.Text
 }
 
 func TestNothingOfTheOwnerIsLeft(t *testing.T) {

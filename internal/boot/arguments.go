@@ -37,7 +37,7 @@ func (r *replayer) setKubeletFlags(bootstrap *Bootstrap, flags trace.Text) {
 			bootstrap.DNS = flag.Value
 		case "hostname-override":
 			// The node's name is then unknown, so the rules must be as careful as after code that cannot be read.
-			r.RunsUnseenCode = r.RunsUnseenCode || !flag.Value.Known()
+			r.RunsUnreadableCode = r.RunsUnreadableCode || !flag.Value.Known()
 		}
 	}
 }
@@ -78,7 +78,7 @@ func splitWords(text trace.Text) (words []trace.Text) {
 
 // argumentProblem returns a problem with the arguments of a bootstrap call that keeps the node from joining.
 func argumentProblem(at trace.Span, summary, fix string) Problem {
-	return Problem{Cause: ArgumentInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: At(at, "")}
+	return Problem{Cause: ArgumentInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: MarkAt(at, "")}
 }
 
 // missingValueProblem is argumentProblem for a call that is missing a value.
@@ -102,7 +102,7 @@ func blameUnsetVariable(plan *Plan, call *trace.Call, problem Problem) Problem {
 	if isTemplateVariable(plan, variable) {
 		return placeholderProblem(plan, variable.At, Blocks)
 	}
-	problem.Marks = append(At(variable.At, "not set, so it is empty"), problem.Marks...)
+	problem.Marks = append(MarkAt(variable.At, "not set, so it is empty"), problem.Marks...)
 	problem.Fix = unsetVariableFix(variable.Name, plan.OS)
 	return problem
 }

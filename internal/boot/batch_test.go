@@ -15,7 +15,7 @@ import (
 // batchCalls lists the cluster name and kubelet's arguments of each call, and says whether that is all.
 func batchCalls(script string) (calls []string, complete bool) {
 	plan := replayText(evidence.Windows, "<script>\n"+script+"\n</script>")
-	complete = !plan.RunsUnseenCode
+	complete = !plan.RunsUnreadableCode
 	for _, call := range plan.Record.Calls {
 		if bound := bindPSArguments(call); call.SkippedBy == nil {
 			calls = append(calls, bound.values["EKSClusterName"].String()+"|"+bound.values["KubeletExtraArgs"].String())

@@ -147,7 +147,7 @@ func replayBootstrapSh(r *replayer, call *trace.Call) *Bootstrap {
 	editsDNSField := strings.Contains(r.userData(), "clusterDNS")
 	editsDNSFlag := strings.Contains(r.userData(), "cluster-dns") && bootstrap.DNS.Len() == 0
 	if editsDNSField || editsDNSFlag {
-		bootstrap.DNS = trace.Plain(trace.Unknown)
+		bootstrap.DNS = trace.Plain(trace.UnknownMarker)
 		bootstrap.GuessesServiceCIDR = false
 	}
 	return bootstrap

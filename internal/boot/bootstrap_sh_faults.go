@@ -141,13 +141,13 @@ func unknownFlagProblem(plan *Plan, word trace.Arg, effect string) Problem {
 	}
 	written := plan.Written(word.At)
 	withHyphens := kubelet.WithHyphens(flag)
-	problem := Problem{Cause: ArgumentInvalid, Weight: Blocks, Marks: At(word.At, "not a flag of bootstrap.sh")}
+	problem := Problem{Cause: ArgumentInvalid, Weight: Blocks, Marks: MarkAt(word.At, "not a flag of bootstrap.sh")}
 	switch {
 	case withHyphens != "":
 		problem.Summary = fmt.Sprintf("%s is written with a long dash in the place of hyphens, "+
 			"so bootstrap.sh %s.", shorten(withHyphens), effect)
 		problem.Fix = fmt.Sprintf("Type %s again, with normal hyphens.", shorten(withHyphens))
-		problem.Marks = At(word.At, "not normal hyphens")
+		problem.Marks = MarkAt(word.At, "not normal hyphens")
 		if written == flag && isShFlag(withHyphens) {
 			problem.Edits = Replace(word.At, withHyphens)
 		}
@@ -197,6 +197,6 @@ func newlineInFlagsProblem(flags trace.Text) *Problem {
 			"That breaks the systemd file that bootstrap.sh writes, so kubelet may start without these flags.",
 		Fix: "Keep the value on one line, or end each of its lines with a backslash. " +
 			"In Terraform, wrap a heredoc in chomp().",
-		Marks: At(spanOrZero(lastWord.Span()), "a line break follows, inside the quotes"),
+		Marks: MarkAt(spanOrZero(lastWord.Span()), "a line break follows, inside the quotes"),
 	}
 }

@@ -39,7 +39,7 @@ func replayBottlerocket(r *replayer) {
 	r.InstanceIDName = b.setting("hostname-override-source").String() == "instance-id"
 	if url := root.Get("settings", "network", "https-proxy").Scalar(); url.Len() > 0 {
 		// Bottlerocket adds the API server to no-proxy by itself, so the user's list is not the whole one.
-		r.Proxies = append(r.Proxies, Proxy{For: "the host", URL: url, Bypass: trace.Plain(trace.Unknown)})
+		r.Proxies = append(r.Proxies, Proxy{For: "the host", URL: url, Bypass: trace.Plain(trace.UnknownMarker)})
 	}
 	b.readBootstrapContainers()
 	b.checkRequired(bootstrap.At)
@@ -194,6 +194,6 @@ func (b bottlerocket) checkRequired(at trace.Span) {
 			"so kubelet cannot join the cluster.", names),
 		Fix: fmt.Sprintf("Add %s under [settings.kubernetes]. "+
 			"EKS adds these settings only when the launch template does not set an AMI.", names),
-		Marks: At(at, "missing: "+names),
+		Marks: MarkAt(at, "missing: "+names),
 	})
 }

@@ -25,7 +25,7 @@ func rejectedSettingProblem(at trace.Span, whatIsWrong, fix string) Problem {
 		Weight:  Blocks,
 		Summary: whatIsWrong + rejectsSettings,
 		Fix:     fix,
-		Marks:   At(at, ""),
+		Marks:   MarkAt(at, ""),
 	}
 }
 
@@ -108,7 +108,7 @@ func (b bottlerocket) unknownSettingProblem(entry *unwrap.Value, tablePath strin
 		Cause:   SettingsInvalid,
 		Weight:  Blocks,
 		Summary: "There is no setting " + name + rejectsSettings,
-		Marks:   At(entry.At, "no such setting"),
+		Marks:   MarkAt(entry.At, "no such setting"),
 	}
 	switch {
 	case isTopLevel && rightTable == "settings" && entry.Kind == unwrap.Map:
@@ -179,7 +179,7 @@ func karpenterTypeProblem(entry *unwrap.Value, name string, wanted unwrap.Kind) 
 		Summary: fmt.Sprintf("Karpenter needs %s to be %s, but it is %s, so Karpenter will not launch a node.",
 			name, wanted, entry.Kind),
 		Fix:   retypeFix(entry.Key.String(), wanted),
-		Marks: At(entry.At, "must be "+string(wanted)),
+		Marks: MarkAt(entry.At, "must be "+string(wanted)),
 	}
 	valueAt := entry.Text.Span()
 	if wanted == unwrap.List && entry.Is(unwrap.String) && !valueAt.Empty() {

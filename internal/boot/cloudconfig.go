@@ -137,12 +137,12 @@ func (c *cloudInit) writeFile(item *unwrap.Value) bool {
 		if err != nil || !c.Record.AllowValueSize(decoded.Len()*decodeCost) {
 			return false
 		}
-		content = firstNonEmpty(decoded, trace.Plain(trace.Unknown))
+		content = firstNonEmpty(decoded, trace.Plain(trace.UnknownMarker))
 	}
 	if appends := item.Get("append"); appends.Is(unwrap.Bool) && appends.Scalar().String() != "false" {
 		old, exists := c.machine.Files[name]
 		if !exists {
-			old.Content = trace.Plain(trace.Unknown + "\n") // the AMI may have the file
+			old.Content = trace.Plain(trace.UnknownMarker + "\n") // the AMI may have the file
 		}
 		content = c.Record.Concat(old.Content, content)
 	}
@@ -192,7 +192,7 @@ func misspelledKeyProblem(plan *Plan, entry *unwrap.Value) Problem {
 		Summary: fmt.Sprintf("cloud-init does not know the key %s on line %d, so nothing under it will run.",
 			entry.Key, plan.Line(entry.At)),
 		Fix:   "Change the key to runcmd, bootcmd or write_files.",
-		Marks: At(entry.At, "unknown key"),
+		Marks: MarkAt(entry.At, "unknown key"),
 	}
 }
 
@@ -219,6 +219,6 @@ func notCommandListProblem(plan *Plan, key string, node *unwrap.Value) Problem {
 			plan.Line(node.At), node.Kind, key),
 		Fix: fmt.Sprintf("Make %s a list, and put quotes around any command that has a colon followed "+
 			"by a space.", key),
-		Marks: At(node.At, "YAML reads "+string(node.Kind)+" here"),
+		Marks: MarkAt(node.At, "YAML reads "+string(node.Kind)+" here"),
 	}
 }

@@ -27,7 +27,7 @@ func shebangProblem(plan *Plan, script trace.Text) (problem *Problem, mayRun boo
 	opening, _, _ := strings.Cut(trimmed.String(), "\n")
 	firstByte := script.Between(0, 1)
 	line := plan.Line(trimmed.Span())
-	problem = &Problem{Cause: NotExecuted, Weight: scriptLost, Marks: At(firstLine(trimmed), "")}
+	problem = &Problem{Cause: NotExecuted, Weight: scriptLost, Marks: MarkAt(firstLine(trimmed), "")}
 	switch {
 	case !strings.HasPrefix(opening, "#!"):
 		problem.Summary = fmt.Sprintf("The script that starts on line %d has no #! line, "+
@@ -78,7 +78,7 @@ func hasSeveralOptions(shebang string) bool {
 func ignoredPartProblem(plan *Plan, part unwrap.Part) *Problem {
 	body := part.Body.String()
 	isWholeUserData := part.Type == unwrap.NotMultipart
-	problem := &Problem{Cause: NotExecuted, Weight: scriptLost, Marks: At(part.TypeAt, "")}
+	problem := &Problem{Cause: NotExecuted, Weight: scriptLost, Marks: MarkAt(part.TypeAt, "")}
 	wantedType := unwrap.ShellScript
 	wantedOpening := "#!/bin/bash"
 	switch {

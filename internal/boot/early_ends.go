@@ -74,7 +74,7 @@ func earlyEndProblem(plan *Plan, earlyEnd *trace.EarlyEnd, harm endHarm) Problem
 		Weight:  harm.weight,
 		Summary: fmt.Sprintf("Line %d %s, %s.", line, earlyEnd.Why, harm.effect),
 		Fix:     earlyEndFix(earlyEnd, line, plan.OS),
-		Marks:   At(earlyEnd.At, earlyEnd.Why),
+		Marks:   MarkAt(earlyEnd.At, earlyEnd.Why),
 	}
 	addEndOutcome(plan, &problem, earlyEnd)
 	if earlyEnd.Kind == trace.Exits && !earlyEnd.ByExec && plan.standsAlone(earlyEnd.At) {

@@ -77,13 +77,13 @@ func (e ec2Launch) runTasks() {
 		return
 	}
 	if root.Get("version") == nil {
-		e.report(notRunProblem(At(firstLine(e.source), ""),
+		e.report(notRunProblem(MarkAt(firstLine(e.source), ""),
 			"The YAML does not have a version key, so EC2Launch will not run any of its tasks.",
 			"Add version: 1.1 as the first line of the user data."))
 		return
 	}
 	if e.isV1 {
-		e.report(notRunProblem(At(firstLine(e.source), ""),
+		e.report(notRunProblem(MarkAt(firstLine(e.source), ""),
 			"The user data is YAML, but Windows Server 2019 has EC2Launch v1, which does not read YAML.",
 			addTagsFix))
 		return
@@ -119,7 +119,7 @@ func (e ec2Launch) runBatch(script trace.Text) {
 	case endsLinesInCR(text):
 		e.report(carriageReturnProblem(script))
 	case powerShellCode.MatchString(text) && !startsPowerShell:
-		e.report(notRunProblem(At(firstLine(script), "PowerShell"),
+		e.report(notRunProblem(MarkAt(firstLine(script), "PowerShell"),
 			"The script is written in PowerShell, but EC2Launch gives it to cmd.exe, which cannot run it.",
 			"Replace the <script> tags with <powershell> tags. In a YAML task, set type: powershell."))
 	default:

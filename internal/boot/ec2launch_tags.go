@@ -85,7 +85,7 @@ func (e ec2Launch) runTags() {
 		e.machine.Run(e.source.Slice(block[0].at.End, block[1].at.Start))
 		callAt, hasLateCall := bootstrapPSUse.find(e.source.From(block[1].at.End))
 		if hasLateCall && len(e.Record.Calls) == 0 && !hasBatch {
-			e.report(notRunProblem(At(callAt, "outside the tags"),
+			e.report(notRunProblem(MarkAt(callAt, "outside the tags"),
 				"The bootstrap call is after </powershell>, so EC2Launch will not run it.",
 				"Move </powershell> to the end of the script."))
 		}
@@ -99,7 +99,7 @@ func (e ec2Launch) acceptsCase(opening, closing trace.Span) bool {
 }
 
 func (e ec2Launch) noTagsProblem() Problem {
-	problem := notRunProblem(At(firstLine(e.source), ""),
+	problem := notRunProblem(MarkAt(firstLine(e.source), ""),
 		"The user data has no <powershell> tag, so EC2Launch will not run any of it.",
 		addTagsFix)
 	problem.Edits = append(Insert(0, openingTag+"\n"), appendLines(e.userData(), closingTag+"\n")...)
@@ -112,7 +112,7 @@ func (e ec2Launch) noTagsProblem() Problem {
 }
 
 func unclosedTagProblem(userData string, opening trace.Span) Problem {
-	problem := notRunProblem(At(opening, "never closed"),
+	problem := notRunProblem(MarkAt(opening, "never closed"),
 		"The <powershell> tag is never closed, so EC2Launch will not run any of the user data.",
 		"End the script with </powershell>.")
 	problem.Edits = appendLines(userData, closingTag+"\n")
@@ -123,7 +123,7 @@ func unclosedTagProblem(userData string, opening trace.Span) Problem {
 func severalBlocksProblem(plan *Plan, tags []tag) Problem {
 	// The tags usually go open, close, open, close, so the third one opens the second block.
 	secondOpening := tags[min(2, len(tags)-1)]
-	problem := notRunProblem(At(secondOpening.at, "a second block"),
+	problem := notRunProblem(MarkAt(secondOpening.at, "a second block"),
 		"The user data has more than one <powershell> block, so EC2Launch will not run any of them.",
 		"Join the scripts inside one pair of tags.")
 	// The patch removes every tag but the first and the last.
@@ -138,7 +138,7 @@ func severalBlocksProblem(plan *Plan, tags []tag) Problem {
 }
 
 func tagCaseProblem(opening, closing trace.Span) Problem {
-	problem := notRunProblem(At(opening, ""),
+	problem := notRunProblem(MarkAt(opening, ""),
 		"The tags are not in lower case, so EC2Launch v2 will not run any of the user data. "+
 			"Windows Server 2022 and later have that version.",
 		"Write the tags as <powershell> and </powershell>.")
@@ -154,7 +154,7 @@ func karpenterTagsProblem(tags []tag) Problem {
 		Summary: "The user data has <powershell> tags, and Karpenter adds its own around it, " +
 			"so PowerShell cannot parse the script.",
 		Fix:   "Remove the <powershell> and </powershell> tags.",
-		Marks: At(tags[0].at, "Karpenter adds this tag"),
+		Marks: MarkAt(tags[0].at, "Karpenter adds this tag"),
 	}
 	for _, extra := range tags {
 		problem.Edits = append(problem.Edits, Edit{At: extra.at})

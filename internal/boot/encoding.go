@@ -32,7 +32,7 @@ func sizeProblem(document evidence.Document) *Problem {
 		Weight:  Blocks,
 		Summary: fmt.Sprintf("The user data is %d bytes, but EC2 accepts at most %d.", size, maxUserData),
 		Fix:     "Move long files and scripts to S3 or into the AMI, or compress the user data with gzip.",
-		Marks:   At(Start, ""),
+		Marks:   MarkAt(Start, ""),
 	}
 }
 
@@ -52,7 +52,7 @@ func encodingProblem(plan *Plan) *Problem {
 	isWrappedOnUbuntu := raw.WrappedBase64 && plan.OS == evidence.Ubuntu
 	neverDecoded := plan.OS == evidence.Bottlerocket || plan.BootstrapAdded || isWrappedOnUbuntu
 
-	problem := &Problem{Cause: Encoding, Weight: Blocks, Fix: saveAsUTF8Fix, Marks: At(Start, "")}
+	problem := &Problem{Cause: Encoding, Weight: Blocks, Fix: saveAsUTF8Fix, Marks: MarkAt(Start, "")}
 	switch {
 	case raw.ExtraBase64 > 1 || (raw.ExtraBase64 == 1 && neverDecoded):
 		problem.Summary = "The user data is base64-encoded twice, " +
@@ -93,7 +93,7 @@ func carriageReturnProblem(script trace.Text) Problem {
 		Summary: "The script's lines end in a carriage return (CR) with no line feed, " +
 			"so the node reads the whole script as one line.",
 		Fix:   "Save the user data with Unix (LF) line endings.",
-		Marks: At(script.Between(0, 0), ""),
+		Marks: MarkAt(script.Between(0, 0), ""),
 	}
 }
 
@@ -110,7 +110,7 @@ func mixedLineEndsProblem(plan *Plan, machine *shell.Machine, script trace.Text)
 			"so bash reads each carriage return as part of a word.", plan.Line(at)),
 		Fix: "Save the script, and every file that is pasted into it, with Unix (LF) line endings. " +
 			"cloud-init converts CRLF only when the first line has it.",
-		Marks: At(at, "ends in CRLF"),
+		Marks: MarkAt(at, "ends in CRLF"),
 	}
 	// Replay the script with and without its carriage returns. shell.CR stands for one that bash keeps.
 	withCR := script.WithBytes(strings.ReplaceAll(text, "\r\n", shell.CR+"\n"))
@@ -177,7 +177,7 @@ func noBreakSpaceProblem(plan *Plan) *Problem {
 			"so the shell reads them as one word.", plan.Line(commands[0])),
 		Fix: "Replace the no-break spaces with normal spaces. " +
 			"They often come from copying a script from a web page or a chat.",
-		Marks: At(commands[0], "has a no-break space (U+00A0)"),
+		Marks: MarkAt(commands[0], "has a no-break space (U+00A0)"),
 	}
 	for _, at := range commands {
 		withSpaces := strings.ReplaceAll(plan.Written(at), trace.NoBreakSpace, " ")

@@ -40,7 +40,7 @@ func allKubelets(plan *Plan) (setups []kubelet.Setup) {
 			setup.Base = kubelet.BootstrapSh
 		case evidence.AL2023:
 			setup.Base = kubelet.Nodeadm
-			setup.Incomplete = plan.RunsUnseenCode // there may be a NodeConfig that replay could not read
+			setup.Incomplete = plan.RunsUnreadableCode // there may be a NodeConfig that replay could not read
 		}
 		setups = append(setups, setup)
 	}
@@ -68,7 +68,7 @@ func nodeClassKubelet(plan *Plan) *unwrap.Value {
 	if !plan.karpenterAddsBootstrap() || plan.Input.ClassKubelet == "" {
 		return nil
 	}
-	unknown := trace.Plain(trace.Unknown)
+	unknown := trace.Plain(trace.UnknownMarker)
 	spec := unwrap.ParseExternal(ClassKubelet, plan.Input.ClassKubelet)
 	if !spec.Is(unwrap.Map) {
 		// It cannot be read. A table with an unknown key says that any field may be set.
@@ -95,6 +95,6 @@ func nodeClassKubelet(plan *Plan) *unwrap.Value {
 // The rules that judge the address offer to change the user data, and that would not help.
 func (n *Bootstrap) forgetDNSIfFromClass(clusterDNS *unwrap.Value) {
 	if clusterDNS != nil && clusterDNS.From == ClassKubelet {
-		n.DNS = trace.Plain(trace.Unknown)
+		n.DNS = trace.Plain(trace.UnknownMarker)
 	}
 }

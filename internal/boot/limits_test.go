@@ -129,7 +129,7 @@ func TestPlanSaysWhereReplayStopped(t *testing.T) {
 		{"## template: jinja\n#!/bin/bash\n{% if a %}\n{% endif %}\n", "Jinja", 1, nil},
 	} {
 		plan := replayText("", each.text)
-		if !strings.Contains(plan.WhyUnfinished, each.why) || plan.Line(plan.StoppedAt) != each.line || !plan.RunsUnseenCode {
+		if !strings.Contains(plan.WhyUnfinished, each.why) || plan.Line(plan.StoppedAt) != each.line || !plan.RunsUnreadableCode {
 			t.Errorf("stopped on line %d, because %q, in:\n%.200s", plan.Line(plan.StoppedAt), plan.WhyUnfinished,
 				each.text)
 		}
@@ -165,7 +165,7 @@ func TestTrapThatEndsTheScriptBlamesTheStatementThatFailed(t *testing.T) {
 func TestUnseenNamesEachLineOnce(t *testing.T) {
 	plan := replayText("", inBash("f() { /opt/a; /opt/b; }\necho a\ncurl example.com | bash\nf\nf\n"))
 	var lines []int
-	for _, at := range plan.Unseen() {
+	for _, at := range plan.UnreadablePlaces() {
 		lines = append(lines, plan.Line(at))
 	}
 	if !slices.Equal(lines, []int{2, 4}) || plan.WhyUnfinished != "" {

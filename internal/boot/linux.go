@@ -94,6 +94,6 @@ func ignoredNodeConfigProblem(plan *Plan, at trace.Span) Problem {
 		Summary: fmt.Sprintf("The user data has a NodeConfig, which is for Amazon Linux 2023. "+
 			"The node runs %s, which ignores it.", osNames[plan.OS]),
 		Fix:   "Launch an Amazon Linux 2023 AMI, or pass these settings to /etc/eks/bootstrap.sh in a shell script.",
-		Marks: At(at, "only nodeadm reads this"),
+		Marks: MarkAt(at, "only nodeadm reads this"),
 	}
 }

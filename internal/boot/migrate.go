@@ -27,7 +27,7 @@ func (r *replayer) reportBootstrapShOnAL2023(call *trace.Call) {
 			"There is no NodeConfig either, so the node will not join.",
 		Fix: "Replace the call with this NodeConfig, " +
 			"in a MIME part with the Content-Type application/node.eks.aws:\n" + config,
-		Marks: At(call.Name, "Amazon Linux 2023 does not have it"),
+		Marks: MarkAt(call.Name, "Amazon Linux 2023 does not have it"),
 	}
 	endsScript := r.explainEarlyEnd(&problem, call.At)
 	joinsAnyway := r.BootstrapAdded || len(r.Bootstraps) > 0
@@ -159,6 +159,6 @@ func al2FileProblem(plan *Plan, commandAt trace.Span, file string) Problem {
 		Summary: fmt.Sprintf("The script changes %s, which Amazon Linux 2023 does not use, "+
 			"so the change has no effect.", file),
 		Fix:   "Put the setting in a NodeConfig, under spec.kubelet or spec.containerd.",
-		Marks: At(at, "a file of Amazon Linux 2"),
+		Marks: MarkAt(at, "a file of Amazon Linux 2"),
 	}
 }

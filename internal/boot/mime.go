@@ -98,7 +98,7 @@ func notMIMEProblem(userData string, part unwrap.Part, summary string) Problem {
 		Weight:  Blocks,
 		Summary: summary,
 		Fix:     "Wrap the user data in a MIME multipart document, as a part with the Content-Type " + part.Type + ".",
-		Marks:   At(part.TypeAt, "not a MIME header"),
+		Marks:   MarkAt(part.TypeAt, "not a MIME header"),
 		Edits:   append(Insert(0, mimeHeader+partHeader(part.Type)), appendLines(userData, mimeEnd)...),
 	}
 }
@@ -121,7 +121,7 @@ func emptyNodeConfigProblem(source trace.Text, content string) Problem {
 		Summary: fmt.Sprintf("The user data has only %s, so Karpenter treats it as a NodeConfig. "+
 			"nodeadm cannot read it, and ignores Karpenter's own NodeConfig too.", content),
 		Fix:   "Remove userData from the EC2NodeClass, or add a command to the script, such as true.",
-		Marks: At(firstLine(source), "this is empty YAML"),
+		Marks: MarkAt(firstLine(source), "this is empty YAML"),
 	}
 }
 
@@ -129,7 +129,7 @@ func emptyNodeConfigProblem(source trace.Text, content string) Problem {
 // It returns the parts only if the node gets them all the same.
 func (m mimeReader) partsOfUnrecognisedMIME() []unwrap.Part {
 	text := m.userData()
-	problem := Problem{Cause: MIMEInvalid, Weight: Blocks, Marks: At(firstLine(m.source), "")}
+	problem := Problem{Cause: MIMEInvalid, Weight: Blocks, Marks: MarkAt(firstLine(m.source), "")}
 	headersStart := len(text) - len(strings.TrimLeft(text, " \t\r\n"))
 	message := unwrap.Multipart(m.source)
 	switch {

@@ -33,7 +33,7 @@ func (m mimeReader) checkBoundaries(message *unwrap.Message) {
 			Summary: "No line matches the boundary in the Content-Type header, " +
 				"so the node finds no MIME parts in the user data.",
 			Fix:   "Set boundary=\"NAME\" in the Content-Type header, and start each part with the line --NAME.",
-			Marks: At(message.TypeAt, ""),
+			Marks: MarkAt(message.TypeAt, ""),
 		})
 	}
 	for i, part := range message.Parts {
@@ -102,7 +102,7 @@ func outsidePartsProblem(plan *Plan, message *unwrap.Message, at trace.Span) Pro
 			"so it will not run.", plan.Line(at)),
 		Fix: fmt.Sprintf("Move that text into a part: after a line --%s and a Content-Type header, "+
 			"and before the line --%[1]s--.", message.Boundary),
-		Marks: At(at, "outside every part"),
+		Marks: MarkAt(at, "outside every part"),
 	}
 }
 
@@ -118,7 +118,7 @@ func (m mimeReader) checkStrictReaders(message *unwrap.Message) {
 		Weight: Blocks,
 		Summary: fmt.Sprintf("%s cannot read the MIME document at line %d, so it uses none of the user data: %s.",
 			reader, line, failure.Message),
-		Marks: At(failure.At, failure.Message),
+		Marks: MarkAt(failure.At, failure.Message),
 	}
 	switch failure.Kind {
 	case unwrap.NoBlankLine:

@@ -98,7 +98,7 @@ func (n nodeadm) replayInit(call *trace.Call, inUserData *nodeConfigs) {
 	if !hasSources {
 		configs = inUserData
 	}
-	n.RunsUnseenCode = n.RunsUnseenCode || configs.incomplete
+	n.RunsUnreadableCode = n.RunsUnreadableCode || configs.incomplete
 	if len(configs.roots) == 0 && !configs.incomplete && !n.BootstrapAdded {
 		return
 	}
@@ -196,7 +196,7 @@ func nodeConfigTexts(text trace.Text) []trace.Text {
 // checkHeader says whether a document is known to have the apiVersion and kind of a NodeConfig.
 func (n nodeadm) checkHeader(root *unwrap.Value, body trace.Text) bool {
 	if isUnknownText := root.Is(unwrap.String) && !root.Text.Known(); isUnknownText {
-		n.RunsUnseenCode = true
+		n.RunsUnreadableCode = true
 		return false
 	}
 	problem := nodeConfigHeaderProblem(n.Plan, root, body)

@@ -51,10 +51,10 @@ func nodeConfigHeaderProblem(plan *Plan, root *unwrap.Value, body trace.Text) *P
 				"%s, so nodeadm ignores all of the user data.",
 				plan.Line(start), want.key, want.value),
 			Fix:   fmt.Sprintf("Set %s: %s at the top of the NodeConfig.", want.key, want.value),
-			Marks: At(start, ""),
+			Marks: MarkAt(start, ""),
 		}
 		if entry != nil {
-			problem.Marks = At(entry.At, "must be "+want.value)
+			problem.Marks = MarkAt(entry.At, "must be "+want.value)
 			problem.Edits = Replace(entry.Scalar().Span(), want.value)
 		}
 		return problem
@@ -69,13 +69,13 @@ func secondDocumentProblem(plan *Plan, at trace.Span) Problem {
 		Summary: fmt.Sprintf("nodeadm reads only the first YAML document of a MIME part, "+
 			"so it ignores the one on line %d.", plan.Line(at)),
 		Fix:   "Put each NodeConfig in a MIME part of its own.",
-		Marks: At(at, "a second document"),
+		Marks: MarkAt(at, "a second document"),
 	}
 }
 
 // ignoredDropInProblem describes a file in the drop-in folder that the nodeadm of an AMI release does not read.
 func ignoredDropInProblem(name string, content trace.Text, release string) *Problem {
-	problem := &Problem{Cause: ConfigInvalid, Weight: Warns, Marks: At(firstLine(content), "")}
+	problem := &Problem{Cause: ConfigInvalid, Weight: Warns, Marks: MarkAt(firstLine(content), "")}
 	switch {
 	case !lex.HasSuffix(strings.ToLower(name), ".yaml", ".yml", ".json"):
 		problem.Summary = fmt.Sprintf("nodeadm ignores %s, because its name does not end in .yaml, "+
@@ -123,7 +123,7 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 			"so nodeadm stops and kubelet will not start.", names),
 		Fix: fmt.Sprintf("Add %s under spec.cluster. To get the values, run aws eks describe-cluster. "+
 			"cidr is the cluster's service CIDR.", names),
-		Marks: At(nearestTable.At, "missing: "+names),
+		Marks: MarkAt(nearestTable.At, "missing: "+names),
 	}
 	if len(missing) == len(requiredFields) {
 		problem.Weight = plan.MissingWeight()
@@ -131,7 +131,7 @@ func missingFieldsProblem(plan *Plan, configs *nodeConfigs) *Problem {
 	// If a field is missing because its key is misspelled, the fix is to respell it.
 	for _, key := range configs.unknownKeys {
 		if slices.Contains(missing, key.meant) || key.meant == "cluster" {
-			problem.Marks = append(At(key.entry.At, ignoredKeyNote), problem.Marks...)
+			problem.Marks = append(MarkAt(key.entry.At, ignoredKeyNote), problem.Marks...)
 			problem.Fix = respellFix(key.entry.Key.String(), key.meant)
 			problem.Edits = append(problem.Edits, Replace(key.entry.At, key.meant)...)
 		}
@@ -175,7 +175,7 @@ func outpostProblem(plan *Plan, configs *nodeConfigs) *Problem {
 		Summary: "The NodeConfig sets enableOutpost but not spec.cluster.id, " +
 			"so nodeadm stops and kubelet will not start.",
 		Fix:   "Add id under spec.cluster. Its value is cluster.id in the output of aws eks describe-cluster.",
-		Marks: At(outpost.At, "needs id"),
+		Marks: MarkAt(outpost.At, "needs id"),
 	}
 }
 
@@ -185,7 +185,8 @@ var storageStrategies = lex.Set("raid0 raid10 mount none")
 // them again.
 func (n nodeadm) checkValues(bootstrap *Bootstrap, configs *nodeConfigs) {
 	refuse := func(value trace.Text, summary, fix string) {
-		n.report(Problem{Cause: ConfigInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: At(value.Span(), "")})
+		marks := MarkAt(value.Span(), "")
+		n.report(Problem{Cause: ConfigInvalid, Weight: Blocks, Summary: summary, Fix: fix, Marks: marks})
 	}
 	if ca, isKnown := bootstrap.CA.Get(); isKnown && !n.Elided(ca) && !isBase64(ca) {
 		refuse(bootstrap.CA,
@@ -230,7 +231,7 @@ func (n nodeadm) reportUnknownKeys(keys []unknownKey) {
 			Summary: fmt.Sprintf("%s is not a key of a NodeConfig, "+
 				"so nodeadm ignores it and logs no error.", keyPath(key.table, name)),
 			Fix:   "Check the key's spelling and indentation.",
-			Marks: At(key.entry.At, ignoredKeyNote),
+			Marks: MarkAt(key.entry.At, ignoredKeyNote),
 		}
 		if key.meant != "" {
 			problem.Weight = Warns

@@ -122,7 +122,7 @@ func wrongTypeProblem(plan *Plan, entry *unwrap.Value, name string, wanted unwra
 		Summary: fmt.Sprintf("%s must be %s but is %s, "+
 			"so nodeadm ignores all of the user data.", name, wanted, entry.Kind),
 		Fix:   fmt.Sprintf("Write %s on line %d as %s.", key, plan.Line(entry.At), wanted),
-		Marks: At(entry.At, "must be "+string(wanted)),
+		Marks: MarkAt(entry.At, "must be "+string(wanted)),
 	}
 	if wanted == unwrap.String && entry.Text.Len() > 0 {
 		problem.Fix += " To do that, put the value in double quotes."

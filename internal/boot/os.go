@@ -110,7 +110,7 @@ func wrongOSProblem(source trace.Text, nodeOS, writtenFor evidence.OS) *Problem 
 		Summary: fmt.Sprintf("The user data is %s, but the node runs %s, which cannot read it.", form, osNames[nodeOS]),
 		Fix: fmt.Sprintf("Replace the user data with %s, or launch the AMI that the user data is written for. "+
 			"In Terraform, set ami_type to match the AMI.", expectedUserData[nodeOS]),
-		Marks: At(firstLine(source), form),
+		Marks: MarkAt(firstLine(source), form),
 	}
 }
 
@@ -121,7 +121,7 @@ func linuxOnWindowsProblem(at trace.Span) Problem {
 		Weight:  scriptLost,
 		Summary: "The <powershell> block has a script for Linux, which Windows cannot run.",
 		Fix:     `Call & "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" -EKSClusterName NAME instead.`,
-		Marks:   At(at, "for Linux"),
+		Marks:   MarkAt(at, "for Linux"),
 	}
 }
 

@@ -74,7 +74,7 @@ func placeholderProblem(plan *Plan, at trace.Span, weight Weight) Problem {
 			"because nothing replaced it with a real value.", plan.Line(at), name),
 		Fix: "Write the real value there, or render the template before it goes into the launch template. " +
 			"In Terraform, use templatefile() and not file(). In CloudFormation, use !Sub.",
-		Marks: At(at, "not replaced"),
+		Marks: MarkAt(at, "not replaced"),
 	}
 }
 
@@ -123,7 +123,7 @@ func referenceProblem(plan *Plan, found trace.Text) Problem {
 	}
 
 	shortName := shorten(found.String())
-	problem := Problem{Cause: Unexpanded, Weight: Blocks, Marks: At(at, "not expanded")}
+	problem := Problem{Cause: Unexpanded, Weight: Blocks, Marks: MarkAt(at, "not expanded")}
 	if quoted := plan.Written(quotesAt); quoted != "" {
 		problem.Summary = fmt.Sprintf("%s on line %d is inside single quotes, "+
 			"so the node gets that text and not its value.", shortName, plan.Line(at))

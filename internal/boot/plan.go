@@ -54,11 +54,11 @@ type Plan struct {
 	InstanceIDName bool
 	// Hybrid says that the NodeConfig is for a hybrid node.
 	Hybrid bool
-	// RunsUnseenCode says that the node runs something that replay cannot read. That may do anything, so nothing may be
-	// reported as missing.
-	RunsUnseenCode bool
+	// RunsUnreadableCode says that the node runs something that replay cannot read. That may do anything, so
+	// nothing may be reported as missing.
+	RunsUnreadableCode bool
 	// WhyUnfinished says why replay did not reach the end of the user data, as a clause such as "it nests too deeply".
-	// It is empty if replay did. Otherwise RunsUnseenCode is set, and the plan holds what could be read.
+	// It is empty if replay did. Otherwise RunsUnreadableCode is set, and the plan holds what could be read.
 	WhyUnfinished string
 	// StoppedAt is the place that WhyUnfinished is about.
 	StoppedAt trace.Span
@@ -118,7 +118,7 @@ func (n *Bootstrap) Flag(name string) (kubelet.Flag, bool) {
 }
 
 // Unseen lists the places where something runs that replay cannot read, in order, and at most one on a line.
-func (p *Plan) Unseen() []trace.Span {
+func (p *Plan) UnreadablePlaces() []trace.Span {
 	places := make([]trace.Span, len(p.Record.UnreadableCode))
 	for i, at := range p.Record.UnreadableCode {
 		places[i] = spanOrZero(at)

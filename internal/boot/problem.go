@@ -89,11 +89,13 @@ type Mark struct {
 	Note string
 }
 
-// At returns a list of one mark. The note may be empty.
-func At(at trace.Span, note string) []Mark { return []Mark{{At: at, Note: note}} }
+// MarkAt returns a list of one mark. The note may be empty.
+func MarkAt(at trace.Span, note string) []Mark { return []Mark{{At: at, Note: note}} }
 
 // ForDisplay returns a value as a message shows it, with <unknown> for the parts that only the node knows.
-func ForDisplay(value string) string { return strings.ReplaceAll(value, trace.Unknown, "<unknown>") }
+func ForDisplay(value string) string {
+	return strings.ReplaceAll(value, trace.UnknownMarker, "<unknown>")
+}
 
 // shorten cuts a long value for a message.
 func shorten(value string) string {

@@ -27,7 +27,7 @@ func Replay(in Input) *Plan {
 	r := &replayer{Plan: plan, explainedEnds: map[*trace.EarlyEnd]bool{}}
 	if document.Origin != nil && len(document.Origin.Rejections) > 0 {
 		// The tool that reads the user's source refuses it, so there is no user data to replay.
-		plan.RunsUnseenCode = true
+		plan.RunsUnreadableCode = true
 		for _, rejection := range document.Origin.Rejections {
 			r.report(rejectionProblem(document.Text, rejection))
 		}
@@ -130,7 +130,7 @@ func rejectionProblem(text string, rejection evidence.Rejection) Problem {
 		Summary: rejection.Summary,
 		Fix:     rejection.Fix,
 		Outcome: "no node is launched",
-		Marks:   At(trace.Span{Start: start, End: start}, ""),
+		Marks:   MarkAt(trace.Span{Start: start, End: start}, ""),
 	}
 }
 
@@ -143,13 +143,13 @@ func (p *Plan) finish() {
 	}
 	// A Terraform plan leaves out the text that is not known until apply.
 	hasUnknownText := document.Partial && strings.Contains(document.Text, evidence.Mask)
-	p.RunsUnseenCode = p.RunsUnseenCode || len(p.Record.UnreadableCode) > 0 || hasUnknownText
+	p.RunsUnreadableCode = p.RunsUnreadableCode || len(p.Record.UnreadableCode) > 0 || hasUnknownText
 	p.DescribesCluster = slices.ContainsFunc(p.Bootstraps, func(bootstrap *Bootstrap) bool {
 		return bootstrap.CallsDescribeCluster && bootstrap.Certain
 	})
 
 	lostScriptWeight := Blocks
-	if mayStillJoin := p.BootstrapAdded || len(p.Bootstraps) > 0 || p.RunsUnseenCode; mayStillJoin {
+	if mayStillJoin := p.BootstrapAdded || len(p.Bootstraps) > 0 || p.RunsUnreadableCode; mayStillJoin {
 		lostScriptWeight = Degrades
 	}
 	for i := range p.Problems {

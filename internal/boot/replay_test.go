@@ -152,8 +152,8 @@ func TestTextThatIsNotKnownUntilApplyIsNoFault(t *testing.T) {
 			OS:       os,
 			Kind:     evidence.SelfManaged,
 		})
-		if !plan.RunsUnseenCode || len(plan.Problems) > 0 {
-			t.Errorf("%s: opaque: %t, problems: %v", os, plan.RunsUnseenCode, plan.Problems)
+		if !plan.RunsUnreadableCode || len(plan.Problems) > 0 {
+			t.Errorf("%s: opaque: %t, problems: %v", os, plan.RunsUnreadableCode, plan.Problems)
 		}
 	}
 }
@@ -194,8 +194,8 @@ func TestLimitsRefuse(t *testing.T) {
 		"PowerShell calls":   inTags("function f { f; f }; f"),
 		"PowerShell growth":  inTags("$a = @('x'); while ($true) { $a += $a }"),
 	} {
-		if plan := replayText("", text); plan.WhyUnfinished == "" || !plan.RunsUnseenCode || len(plan.Problems) > 0 {
-			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.WhyUnfinished, plan.RunsUnseenCode,
+		if plan := replayText("", text); plan.WhyUnfinished == "" || !plan.RunsUnreadableCode || len(plan.Problems) > 0 {
+			t.Errorf("%s: refused: %q, opaque: %t, problems: %v", name, plan.WhyUnfinished, plan.RunsUnreadableCode,
 				plan.Problems)
 		}
 	}
@@ -225,9 +225,9 @@ func FuzzReplay(f *testing.F) {
 			Kind:     kinds[int(facts)/len(systems)%len(kinds)],
 		})
 		plan.Settings()
-		if plan.WhyUnfinished != "" && (plan.Line(plan.StoppedAt) == 0 || !plan.RunsUnseenCode) {
+		if plan.WhyUnfinished != "" && (plan.Line(plan.StoppedAt) == 0 || !plan.RunsUnreadableCode) {
 			t.Errorf("replay stopped at %v, because %s, and is opaque: %t", plan.StoppedAt, plan.WhyUnfinished,
-				plan.RunsUnseenCode)
+				plan.RunsUnreadableCode)
 		}
 		for _, problem := range plan.Problems {
 			if problem.Summary == "" || problem.Fix == "" || problem.Weight == scriptLost {
@@ -279,7 +279,7 @@ func BenchmarkReplay16KB(b *testing.B) {
 		},
 	} {
 		b.Run(each[0], func(b *testing.B) {
-			if plan := replayText("", each[1]); len(plan.Bootstraps) != 1 || plan.RunsUnseenCode || len(plan.Problems) > 0 {
+			if plan := replayText("", each[1]); len(plan.Bootstraps) != 1 || plan.RunsUnreadableCode || len(plan.Problems) > 0 {
 				b.Fatalf("the sample is not replayed in full: %s %v", plan.WhyUnfinished, plan.Problems)
 			}
 			for b.Loop() {

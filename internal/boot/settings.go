@@ -35,7 +35,7 @@ func (p *Plan) Settings() []Setting {
 	for _, proxy := range p.Proxies {
 		list.add("proxy for "+proxy.For, proxy.URL.String(), proxy.URL.Span())
 	}
-	for _, at := range p.Unseen() {
+	for _, at := range p.UnreadablePlaces() {
 		if p.WhyUnfinished == "" || at != p.StoppedAt {
 			list.add("unseen", "runs code that is not in the user data", at)
 		}

@@ -115,6 +115,6 @@ func splitPSCallProblem(plan *Plan, errorAt trace.Span) *Problem {
 			"PowerShell cannot parse that line alone, so none of the script will run.", above.Line+1),
 		Fix: fmt.Sprintf("Join lines %d and %d, and use the parameters of Start-EKSBootstrap.ps1, "+
 			"such as -KubeletExtraArgs.", above.Line, above.Line+1),
-		Marks: At(errorAt, "starts a new statement"),
+		Marks: MarkAt(errorAt, "starts a new statement"),
 	}
 }

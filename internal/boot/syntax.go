@@ -38,7 +38,7 @@ func newSyntaxProblem(failure trace.SyntaxError, line int) Problem {
 		Cause:   Syntax,
 		Weight:  scriptLost,
 		Outcome: syntaxOutcome(line),
-		Marks:   At(failure.At, failure.Message),
+		Marks:   MarkAt(failure.At, failure.Message),
 		Edits:   Replace(failure.Excess, ""),
 	}
 }
@@ -148,7 +148,7 @@ func (r *replayer) checkParsed(err error, kind documentKind) bool {
 		return false
 	}
 	// The node gets other text than replay has, and that text may parse.
-	r.RunsUnseenCode = true
+	r.RunsUnreadableCode = true
 	if strings.Contains(line, evidence.Mask) && !r.Input.UserData.Partial {
 		r.Record.Abandon(lineAt, "that line has a masked value and does not parse")
 	}
@@ -168,7 +168,7 @@ func documentSyntaxProblem(plan *Plan, failure *unwrap.SyntaxError, kind documen
 			kind.name, line, failure.Message),
 		Outcome: syntaxOutcome(line),
 		Fix:     fmt.Sprintf("Fix the syntax on line %d.", line),
-		Marks:   At(failure.At, failure.Message),
+		Marks:   MarkAt(failure.At, failure.Message),
 	}
 	if indent := indentation(plan.Written(lineAt)); kind.isYAML && strings.Contains(indent, "\t") {
 		above := plan.lineAbove(failure.At).Text

@@ -157,8 +157,8 @@ func TestPlainFiles(t *testing.T) {
 	files := unpack(t, write(t, &evidence.Snapshot{Clusters: []evidence.Cluster{{
 		Name: "../..",
 		Groups: []evidence.Group{{
-			Name: "/etc/\x1b[2J$(x)",
-			Own:  &evidence.Template{UserData: evidence.Known(evidence.Document{Text: "#!/bin/sh\r\n"})},
+			Name:         "/etc/\x1b[2J$(x)",
+			UserTemplate: &evidence.Template{UserData: evidence.Known(evidence.Document{Text: "#!/bin/sh\r\n"})},
 			Instances: evidence.Known([]evidence.Instance{{
 				ID:   "i-1",
 				Logs: []evidence.Log{log, {Source: `..\MESSAGES`}, {Source: "nul"}},

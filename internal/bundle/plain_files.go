@@ -60,14 +60,14 @@ func groupFiles(group evidence.Group) []file {
 			files = append(files, file{name: name, source: document.Source, data: []byte(document.Text)})
 		}
 	}
-	// Own is the launch template that the user wrote, and Next the one that the next instance gets.
-	if group.Own != nil {
-		addUserData("user-data.txt", group.Own.UserData)
+	if group.UserTemplate != nil {
+		addUserData("user-data.txt", group.UserTemplate.UserData)
 	}
-	if group.Next != nil && (group.Own == nil || group.Next.UserData != group.Own.UserData) {
-		addUserData("user-data-of-next-launch.txt", group.Next.UserData)
+	next := group.NextTemplate
+	if next != nil && (group.UserTemplate == nil || next.UserData != group.UserTemplate.UserData) {
+		addUserData("user-data-of-next-launch.txt", next.UserData)
 	}
-	for _, template := range group.Others {
+	for _, template := range group.OtherTemplates {
 		addUserData(safeName("user-data-of-version-"+template.Version)+".txt", template.UserData)
 	}
 	for _, instance := range group.Instances.Value {

@@ -112,7 +112,7 @@ func (t *template) managedGroup(resource source.Value, used map[string]bool) sou
 const (
 	// These are the reason and the advice that the report gives when it skips the user data of a group.
 	elsewhere    = "the launch template is not in this file, or the node group uses a fixed version of it"
-	giveTemplate = `Give analyze the output of "aws ec2 describe-launch-template-versions".`
+	giveTemplate = `Run analyze with the output of "aws ec2 describe-launch-template-versions".`
 )
 
 // clusterOf returns the cluster in a ClusterName. It may refer to a resource, which the CDK makes as a custom one

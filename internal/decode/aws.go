@@ -151,7 +151,7 @@ func Instance(in ec2types.Instance) evidence.Instance {
 		return instance // EC2 has not described it, so its tags and its profile stay unknown.
 	}
 	instance.State = string(in.State.Name)
-	instance.Tags = evidence.Known(OwnerTags(in.Tags))
+	instance.Tags = evidence.Known(MembershipTags(in.Tags))
 	if in.StateReason != nil {
 		instance.StateReason = cmp.Or(aws.ToString(in.StateReason.Message), aws.ToString(in.StateReason.Code))
 	}
@@ -187,8 +187,8 @@ var ownerPrefixes = []string{
 	"karpenter.sh/", "karpenter.k8s.aws/",
 }
 
-// OwnerTags keeps only the tags that tie a resource to a cluster or a group. Other tags may hold people's names.
-func OwnerTags(tags []ec2types.Tag) map[string]string {
+// MembershipTags keeps only the tags that tie a resource to a cluster or a group. Other tags may hold people's names.
+func MembershipTags(tags []ec2types.Tag) map[string]string {
 	kept := map[string]string{}
 	for _, tag := range tags {
 		key := aws.ToString(tag.Key)

@@ -114,7 +114,7 @@ func (g *group) read() {
 		g.Kind = ""
 		g.OS = ""
 		g.Skip("it is in a launch template that eksctl does not create",
-			"Give analyze the user data of that launch template.")
+			"Run analyze with the user data of that launch template.")
 	case g.OS == "":
 		g.Skip("the node group's amiFamily is not known",
 			"Check the value of amiFamily. If the file is a template, render it first.")

@@ -59,7 +59,7 @@ func (b *Builder) AddGroup(g Group) {
 	g.Status = cmp.Or(g.Status, stored.Status)
 	g.Role = cmp.Or(g.Role, stored.Role)
 	g.OS = cmp.Or(g.OS, stored.OS)
-	g.Own = cmp.Or(g.Own, stored.Own)
+	g.UserTemplate = cmp.Or(g.UserTemplate, stored.UserTemplate)
 	g.ScalingGroup = cmp.Or(g.ScalingGroup, stored.ScalingGroup)
 	if len(g.Issues.Value) == 0 && stored.Issues.Known {
 		g.Issues = stored.Issues

@@ -69,8 +69,8 @@ type Cluster struct {
 	IPv6 bool `json:"ipv6,omitempty"`
 	// Places holds, by address, where the Terraform source files declare each resource and module.
 	Places map[string]Place `json:"places,omitempty"`
-	// Planned is nil unless the cluster was read from a Terraform plan or state.
-	Planned *Planned `json:"planned,omitempty"`
+	// TerraformPlan is nil unless the cluster was read from a Terraform plan or state.
+	TerraformPlan *Planned `json:"planned,omitempty"`
 
 	Groups []Group `json:"groups"`
 	Gaps   []Gap   `json:"gaps,omitempty"`

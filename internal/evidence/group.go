@@ -63,7 +63,7 @@ const StatusDeleted = "DELETED"
 // Group is a managed node group, an Auto Scaling group, a NodePool, or one lone instance.
 //
 // Files given offline make one group with one instance, which holds the logs. Their user data is
-// in Own.
+// in UserTemplate.
 type Group struct {
 	Name string `json:"name,omitempty"`
 	Kind Kind   `json:"kind,omitempty"`
@@ -108,13 +108,13 @@ type Group struct {
 	// Tags holds the tags that tie the next instance to a cluster.
 	Tags Fact[map[string]string] `json:"tags,omitzero"`
 
-	// Own is the user's template, where a fix goes. It is nil where a managed group has none.
-	Own *Template `json:"own,omitempty"`
-	// Next is the template that the next instance is launched from: EKS's copy for a managed
-	// group, and the same as Own for a self-managed one. It is nil where there is none to read.
-	Next *Template `json:"next,omitempty"`
-	// Others holds the other template versions in use: by running instances, or by an update that failed.
-	Others []Template `json:"others,omitempty"`
+	// UserTemplate is the user's launch template, where a fix goes. It is nil where a managed group has none.
+	UserTemplate *Template `json:"own,omitempty"`
+	// NextTemplate is the template that the next instance is launched from: EKS's copy for a managed
+	// group, and the same as UserTemplate for a self-managed one. It is nil where there is none to read.
+	NextTemplate *Template `json:"next,omitempty"`
+	// OtherTemplates holds the other template versions in use: by running instances, or by an update that failed.
+	OtherTemplates []Template `json:"others,omitempty"`
 
 	Issues Fact[[]Issue] `json:"issues,omitzero"`
 	// Activities and Updates hold the latest few, newest first.

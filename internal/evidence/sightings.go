@@ -152,7 +152,7 @@ func (b *Builder) AddInstances(sightings []Sighting) {
 			continue
 		}
 		// If the only group is an EC2NodeClass, every NodeClaim belongs to it, whatever its NodePool is called.
-		if groups := b.Cluster.Groups; len(groups) == 1 && s.Claim != "" && groups[0].Own != nil {
+		if groups := b.Cluster.Groups; len(groups) == 1 && s.Claim != "" && groups[0].UserTemplate != nil {
 			s.Group = ""
 		}
 		b.Group(s.Group).add(s)
@@ -177,7 +177,7 @@ func (g *Group) add(s Sighting) {
 		step.Instance = instance.ID
 		g.Conditions = append(g.Conditions, step)
 	}
-	if s.Claim != "" && g.Own == nil {
+	if s.Claim != "" && g.UserTemplate == nil {
 		g.Kind = cmp.Or(g.Kind, Karpenter)
 	}
 	g.Instances = Known(append(g.Instances.Value, instance))

@@ -94,7 +94,7 @@ func (r *reader) readZip(name string, in io.ReaderAt, size int64, depth int) err
 	}
 	if hasFile(archive, "tfplan") {
 		return unrecognised(name, "it is a binary Terraform plan",
-			`Give analyze the output of "terraform show -json `+name+`".`)
+			`Run analyze with the output of "terraform show -json `+name+`".`)
 	}
 	c := collection{reader: r, name: name, depth: depth}
 	for _, file := range archive.File {

@@ -64,7 +64,7 @@ func (c *collection) readMember(name string, open func() (io.ReadCloser, error))
 	c.memberCount++
 	if c.memberCount > maxMembers {
 		problem := fmt.Sprintf("it holds more than %d files", maxMembers)
-		return intake.CannotUse(c.name, problem, "Give analyze only the node's logs.")
+		return intake.CannotUse(c.name, problem, "Run analyze with only the node's logs.")
 	}
 	// Cleaning the name under a root drops any "..". An archive from Windows may have backslashes.
 	name = strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(name, `\`, "/")), "/")
@@ -104,7 +104,7 @@ func (c *collection) readMember(name string, open func() (io.ReadCloser, error))
 	c.usedCount++
 	if len(c.node.instance.Logs) > maxLogs {
 		problem := fmt.Sprintf("it holds more than %d logs", maxLogs)
-		return intake.CannotUse(c.name, problem, "Give analyze the logs of only one node.")
+		return intake.CannotUse(c.name, problem, "Run analyze with the logs of only one node.")
 	}
 	return err
 }

@@ -26,7 +26,7 @@ const (
 	useJSON      = "Run the command again with --output json."
 	unpackIt     = "Unpack it first."
 	checkTheFile = "Check that it is the right file."
-	whatIsRead   = "Give analyze a node's log, user data, kubectl's output, a tool's error, a bundle, " +
+	whatIsRead   = "Run analyze with a node's log, user data, kubectl's output, a tool's error, a bundle, " +
 		"a Terraform plan as JSON, or the source files of Terraform, eksctl or CloudFormation."
 )
 
@@ -96,7 +96,7 @@ func notEvidence(name, text string) error {
 			"Check the command's --query.")
 	case strings.Contains(text, `"schemaVersion"`) && strings.Contains(text, `"findings"`):
 		return unrecognised(name, "it is a report, not evidence",
-			"Give analyze the bundle or the files that the report was made from.")
+			"Run analyze with the bundle or the files that the report was made from.")
 	}
 	return unrecognised(name, "it holds no evidence about a node", whatIsRead)
 }

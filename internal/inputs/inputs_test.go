@@ -107,7 +107,7 @@ var userDataSamples = []string{
 
 func TestUserDataIsRecognisedEvenWhenBroken(t *testing.T) {
 	for _, text := range userDataSamples {
-		if g := groupOf(t, text); g.Own == nil || g.Own.UserData.Value.Text != text || g.Instances.Known || g.OS != "" {
+		if g := groupOf(t, text); g.UserTemplate == nil || g.UserTemplate.UserData.Value.Text != text || g.Instances.Known || g.OS != "" {
 			t.Errorf("%q gave %+v", text, g)
 		}
 	}
@@ -131,7 +131,7 @@ var logSamples = []string{
 func TestLogsAreRecognisedEvenAsFragments(t *testing.T) {
 	for _, text := range logSamples {
 		for _, saved := range []string{text, saved.UTF16(text), saved.Gzip(text)} {
-			if g := groupOf(t, saved); g.Own != nil || len(g.Instances.Value[0].Logs) != 1 {
+			if g := groupOf(t, saved); g.UserTemplate != nil || len(g.Instances.Value[0].Logs) != 1 {
 				t.Errorf("%q gave %+v", saved, g)
 			}
 		}
@@ -162,7 +162,7 @@ func TestUserDataInTheCLIsAnswers(t *testing.T) {
 		"LaunchTemplateVersions:\n- LaunchTemplateData:\n    UserData: " + value + "\n":           false,
 		"LAUNCHTEMPLATEVERSIONS\t2025-01-01\tme\tTrue\tlt-1\tapp\t3\nLAUNCHTEMPLATEDATA\tami-1\t" + value + "\n": false,
 	} {
-		own := groupOf(t, text).Own
+		own := groupOf(t, text).UserTemplate
 		if own == nil {
 			t.Fatalf("%q gave no user data", text)
 		}
@@ -171,10 +171,10 @@ func TestUserDataInTheCLIsAnswers(t *testing.T) {
 			t.Errorf("%q gave %+v", text, got)
 		}
 	}
-	if got := groupOf(t, saved.Base64(value)).Own.UserData.Value; got.Text != script || got.Bytes.ExtraBase64 != 1 {
+	if got := groupOf(t, saved.Base64(value)).UserTemplate.UserData.Value; got.Text != script || got.Bytes.ExtraBase64 != 1 {
 		t.Errorf("base64 twice gave %+v", got)
 	}
-	if got := groupOf(t, `{"InstanceId":"`+id+`","UserData":{}}`).Own.UserData; !got.Known || got.Value.Text != "" {
+	if got := groupOf(t, `{"InstanceId":"`+id+`","UserData":{}}`).UserTemplate.UserData; !got.Known || got.Value.Text != "" {
 		t.Errorf("no user data gave %+v", got)
 	}
 }
@@ -320,7 +320,7 @@ func TestCollectorsArchives(t *testing.T) {
 			g := snapshot.Clusters[0].Groups[0]
 			node := g.Instances.Value[0]
 			node.Machine.Source = ""
-			if diff := cmp.Diff(c.want, *node.Machine); diff != "" || len(node.Logs) != c.logs || g.Own != nil || g.Gaps != nil {
+			if diff := cmp.Diff(c.want, *node.Machine); diff != "" || len(node.Logs) != c.logs || g.UserTemplate != nil || g.Gaps != nil {
 				t.Errorf("%s: %d logs, gaps %v\n%s", path, len(node.Logs), g.Gaps, diff)
 			}
 		}
@@ -339,7 +339,7 @@ func TestFilesDescribeOneNode(t *testing.T) {
 	}
 	c := snapshot.Clusters[0]
 	g := c.Groups[0]
-	got := fmt.Sprintln(snapshot.Purpose, c.Name, c.Version, g.OS, g.Kind, g.Own.UserData.Value.Source,
+	got := fmt.Sprintln(snapshot.Purpose, c.Name, c.Version, g.OS, g.Kind, g.UserTemplate.UserData.Value.Source,
 		g.Instances.Value[0].Logs[0].Source)
 	if got != "files prod 1.30 ubuntu self-managed a.log b.sh\n" {
 		t.Error(got)
@@ -395,7 +395,7 @@ func TestStrayTOMLIsUserDataOnlyWhenNamedForBottlerocket(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			snapshot, err := inputs.Read([]string{"-"}, strings.NewReader(test.text), inputs.Facts{OS: test.os},
 				intake.New(nil))
-			if taken := err == nil && snapshot.Clusters[0].Groups[0].Own != nil; taken != test.taken {
+			if taken := err == nil && snapshot.Clusters[0].Groups[0].UserTemplate != nil; taken != test.taken {
 				t.Errorf("taken = %v, want %v (%v)", taken, test.taken, err)
 			}
 		})

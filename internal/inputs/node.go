@@ -47,9 +47,8 @@ func (n *nodeEvidence) cluster(gaps []evidence.Gap, evidenceReader *intake.Reade
 	for _, events := range n.status.Events {
 		n.instance.Logs = append(n.instance.Logs, evidenceReader.Excerpt(events))
 	}
-	// Own is the launch template that the user wrote.
 	if len(n.templates) == 1 {
-		n.builder.Group(onlyGroup).Own = &n.templates[0]
+		n.builder.Group(onlyGroup).UserTemplate = &n.templates[0]
 	}
 	if machine := n.instance.Machine; machine != nil {
 		n.builder.Group(onlyGroup).OS = machine.OS
@@ -72,7 +71,7 @@ func (n *nodeEvidence) cluster(gaps []evidence.Gap, evidenceReader *intake.Reade
 // addNames fills in the names that the files mention, so that the report can suggest a command with them.
 // It does nothing if there is user data, because a rule would compare that with a name that is only a guess.
 func addNames(cluster *evidence.Cluster, names paste.Names) {
-	if slices.ContainsFunc(cluster.Groups, func(group evidence.Group) bool { return group.Own != nil }) {
+	if slices.ContainsFunc(cluster.Groups, func(group evidence.Group) bool { return group.UserTemplate != nil }) {
 		return
 	}
 	cluster.Name = cmp.Or(cluster.Name, names.Cluster)

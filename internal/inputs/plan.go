@@ -50,9 +50,9 @@ func addManifestLines(clusters []evidence.Cluster, files []*source.File, evidenc
 	}
 	for _, cluster := range clusters {
 		for g := range cluster.Groups {
-			if group := &cluster.Groups[g]; group.Own != nil {
+			if group := &cluster.Groups[g]; group.UserTemplate != nil {
 				// For Karpenter, the group's own template is its EC2NodeClass.
-				class := classes[group.Own.Name]
+				class := classes[group.UserTemplate.Name]
 				declared := source.Group{UserData: class.Get("spec", "userData").Text()}
 				declared.Place = class.Get("metadata", "name").Place()
 				declared.Inform(group, nil, evidenceReader) // A manifest has no gaps about user data.

@@ -136,7 +136,7 @@ func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 		// User data from a file of its own, or from a manifest, is better than any quotation.
 	case severalFromSource:
 		for len(unused) > 0 && unused[0].rank == rankSource {
-			if group := n.builder.Group(unused[0].group.Name); group.Own == nil {
+			if group := n.builder.Group(unused[0].group.Name); group.UserTemplate == nil {
 				unused[0].addTo(group)
 			}
 			unused = unused[1:]
@@ -159,12 +159,12 @@ func (n *nodeEvidence) chooseQuoted() (gaps []evidence.Gap) {
 }
 
 func hasUserData(group evidence.Group) bool {
-	return group.Own != nil && group.Own.UserData.Value.Text != ""
+	return group.UserTemplate != nil && group.UserTemplate.UserData.Value.Text != ""
 }
 
 // addTo makes the quotation the group's user data, and fills in the group's kind and OS if they are unknown.
 func (q *quotation) addTo(group *evidence.Group) {
-	group.Own = &q.template
+	group.UserTemplate = &q.template
 	group.Kind = cmp.Or(group.Kind, q.group.Kind)
 	group.OS = cmp.Or(group.OS, q.group.OS)
 }

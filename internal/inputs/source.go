@@ -73,7 +73,7 @@ func (r *reader) readTerraformSource(p piece) error {
 	isQuoted := !isTerraformFile(p)
 	module, err := tfsource.ReadText(file, text, isQuoted)
 	if err != nil {
-		return intake.CannotUse(p.source, err.Error(), "Give analyze only the part that creates the node group.")
+		return intake.CannotUse(p.source, err.Error(), "Run analyze with only the part that creates the node group.")
 	}
 	if !isQuoted {
 		r.sources.addRoot(p.source, module)
@@ -87,7 +87,7 @@ func (r *reader) readTerraformSource(p piece) error {
 		r.gaps = append(r.gaps, evidence.Gap{
 			Source: fmt.Sprintf("Terraform's source in %s, from line %d", p.source, p.linesAbove+1),
 			Reason: "it shows no user data, which is all that can be checked in a piece of source",
-			Hint:   `To check the rest, give analyze the output of "terraform show -json PLANFILE".`,
+			Hint:   `To check the rest, run analyze with the output of "terraform show -json PLANFILE".`,
 		})
 	}
 	return r.node.quoteSource(module.Groups, r.evidenceReader)
@@ -197,7 +197,7 @@ func (s *sources) addTo(snapshot *evidence.Snapshot, plannedCount int, evidenceR
 		snapshot.Gaps = append(snapshot.Gaps, evidence.Gap{
 			Source: s.file,
 			Reason: "it has no node group, so nothing was checked",
-			Hint:   "Give analyze the folder or the files that create the node groups.",
+			Hint:   "Run analyze with the folder or the files that create the node groups.",
 		})
 	}
 }

@@ -156,7 +156,7 @@ func (r *reader) readSourceFolder(folder string) (found bool, err error) {
 		return false, nil
 	case errors.Is(err, errTooManyFiles):
 		problem := fmt.Sprintf("it holds more than %d files", maxMembers)
-		return true, intake.CannotUse(name, problem, "Give analyze only the folder that creates the node groups.")
+		return true, intake.CannotUse(name, problem, "Run analyze with only the folder that creates the node groups.")
 	case err != nil:
 		return true, cannotRead(name, err)
 	}

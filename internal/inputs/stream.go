@@ -63,6 +63,7 @@ func (r *reader) readStream(name string, from io.Reader, depth int) error {
 	in := &openFile{name: name, head: head, isWhole: len(head) < headSize, rest: from}
 	p, decodeErr := in.piece(depth)
 	// Note the names of the cluster, region and node group, from the first file that mentions any.
+	// A later file may be about another cluster, so its names are not mixed in.
 	if len(p.verbatim) <= paste.MaxSize && !unwrap.StartsUserData(p.verbatim) {
 		r.node.names = cmp.Or(r.node.names, paste.NamesIn(p.verbatim))
 	}

@@ -54,7 +54,7 @@ func (r *reader) readTicket(whole piece) error {
 	// In a folder or an archive, prose is more likely to be a manual than a ticket.
 	if split.IsTicket && whole.depth > 0 {
 		return unrecognised(whole.source, "it is a ticket or a document inside another file",
-			"Give it to analyze directly.")
+			"Run analyze with that file itself.")
 	}
 	ticket := &ticketState{hasProse: split.HasProse}
 	if split.HasProse {

@@ -151,8 +151,8 @@ func TestExcerptKeepsWhatMatters(t *testing.T) {
 
 func snapshotOf(document evidence.Document, logs ...evidence.Log) *evidence.Snapshot {
 	return &evidence.Snapshot{Clusters: []evidence.Cluster{{Name: "prod", Groups: []evidence.Group{{
-		Own:       &evidence.Template{UserData: evidence.Known(document)},
-		Instances: evidence.Known([]evidence.Instance{{Logs: logs}}),
+		UserTemplate: &evidence.Template{UserData: evidence.Known(document)},
+		Instances:    evidence.Known([]evidence.Instance{{Logs: logs}}),
 	}}}}}
 }
 

@@ -141,7 +141,7 @@ func namesIn(snapshot *evidence.Snapshot) *redact.Names {
 		},
 		Field: func(text string) string {
 			if !isMessage(text) {
-				names.Publish(text)
+				names.AddPublic(text)
 			}
 			return text
 		},

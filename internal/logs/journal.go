@@ -65,7 +65,7 @@ func (j *Journal) Entries() iter.Seq[*Entry] {
 // if there is none.
 func (j *Journal) Find(speaker Speaker, text string) *Entry {
 	for entry := range j.Entries() {
-		if entry.Speaker.Is(speaker) && strings.Contains(entry.Message, text) {
+		if entry.Speaker.MayBe(speaker) && strings.Contains(entry.Message, text) {
 			return entry
 		}
 	}
@@ -92,9 +92,9 @@ func (j *Journal) Reached(m Milestone) bool {
 	})
 }
 
-// Overcome reports whether any log shows one of the milestones after the entry at this index of this file. If the
+// RecoveredAfter reports whether any log shows one of the milestones after the entry at this index of this file. If the
 // times of two logs cannot be compared, the milestone is taken to be the later one.
-func (j *Journal) Overcome(file *File, at int, by Milestone) bool {
+func (j *Journal) RecoveredAfter(file *File, at int, by Milestone) bool {
 	for _, other := range j.Files {
 		for m := range by.each() {
 			last, shown := other.lastShown[m]
@@ -134,16 +134,16 @@ func (j *Journal) Setback() *Entry {
 	for _, file := range j.Files {
 		for _, lost := range []Milestone{NodeReady, Registered} {
 			at, found := file.setbacks[lost]
-			if found && at >= file.LastBoot && !j.Overcome(file, at, lost) {
+			if found && at >= file.LastBoot && !j.RecoveredAfter(file, at, lost) {
 				return &file.Entries[at]
 			}
 		}
 		rebooted := file.LastBoot > 0
-		if rebooted && !j.Overcome(file, file.LastBoot, NodeReady) {
+		if rebooted && !j.RecoveredAfter(file, file.LastBoot, NodeReady) {
 			return &file.Entries[file.LastBoot]
 		}
 		// The missing part of a line may hold any error.
-		if at := file.lastCutError(); at != noIndex && !j.Overcome(file, at, NodeReady) {
+		if at := file.lastCutError(); at != noIndex && !j.RecoveredAfter(file, at, NodeReady) {
 			return &file.Entries[at]
 		}
 	}

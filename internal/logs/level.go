@@ -68,10 +68,10 @@ func (e *Entry) classify() {
 		return
 	}
 	e.Cause = errkind.Of(e.Message)
-	e.Workload = e.Speaker.Is(Kubelet|Runtime) && isAboutWorkload(e.Message)
+	e.Workload = e.Speaker.MayBe(Kubelet|Runtime) && isAboutWorkload(e.Message)
 	e.Level = e.statedLevel()
 	for speaker, words := range fatalWords {
-		if e.Speaker.Is(speaker) && !e.Workload && lex.Contains(e.Message, words...) {
+		if e.Speaker.MayBe(speaker) && !e.Workload && lex.Contains(e.Message, words...) {
 			e.Level = Fatal
 			e.setSpeakerIfUnknown(speaker)
 		}

@@ -61,7 +61,7 @@ type keyLine struct {
 }
 
 func (k *keyLine) matches(entry *Entry) bool {
-	return entry.Speaker.Is(k.speaker) &&
+	return entry.Speaker.MayBe(k.speaker) &&
 		strings.Contains(entry.Message, k.contains) &&
 		strings.Contains(entry.Message, k.andContains)
 }

@@ -53,7 +53,7 @@ func (u *unitState) mayOwn(entry *Entry) bool {
 		// An unknown program counts only on the console, where few programs write. The journal has too many.
 		return entry.clock == uptime || (entry.Unit == "mount" && strings.HasSuffix(u.name, ".mount"))
 	}
-	return entry.Speaker.Is(Script|Settings) && u.role != RoleKubelet && u.role != RoleRuntime
+	return entry.Speaker.MayBe(Script|Settings) && u.role != RoleKubelet && u.role != RoleRuntime
 }
 
 // LastComplaint returns the last error among the entries for which counts is true, or nil. It prefers an error

@@ -66,7 +66,7 @@ func failedRuns(file *File) []*Run {
 	r := &runReader{file: file, units: map[string]*unitState{}}
 	for at := file.LastBoot; at < len(file.Entries); at++ {
 		entry := &file.Entries[at]
-		if entry.Speaker.Is(Systemd) || strings.HasPrefix(entry.Message, "Job for ") {
+		if entry.Speaker.MayBe(Systemd) || strings.HasPrefix(entry.Message, "Job for ") {
 			if parsed, isNotice := readNotice(entry.Message); isNotice {
 				r.readNotice(parsed, at)
 				continue
@@ -120,7 +120,7 @@ func (r *runReader) writingUnit(entry *Entry) *unitState {
 		return r.unit("bootstrap.sh", RoleBootstrap)
 	case entry.Unit == "dockerd":
 		return r.unit("docker", RoleRuntime)
-	case entry.Speaker.Is(Systemd|Kernel) || entry.Unit == "cloud-init":
+	case entry.Speaker.MayBe(Systemd|Kernel) || entry.Unit == "cloud-init":
 		return nil
 	}
 	name, role := unitRef{name: entry.Unit}.identify()
@@ -329,7 +329,7 @@ func (r *runReader) fail(unit *unitState, at int) {
 	run := unit.failure
 	run.Unit = unit.name
 	run.end = at
-	if match := exitStatus.FindStringSubmatch(entry.Message); match != nil && entry.Speaker.Is(Systemd) {
+	if match := exitStatus.FindStringSubmatch(entry.Message); match != nil && entry.Speaker.MayBe(Systemd) {
 		run.Status = cmp.Or(run.Status, cmp.Or(match[1:]...))
 	}
 	r.lastFailure = run

@@ -107,5 +107,5 @@ func (j *Journal) hasOvercome(run *Run) bool {
 	if run.Role == RoleKubelet && !run.ranOnAfterwards && run.hadStarted() {
 		proof = NodeReady
 	}
-	return run.Role == RoleOptional || j.Overcome(run.file, run.end, proof)
+	return run.Role == RoleOptional || j.RecoveredAfter(run.file, run.end, proof)
 }

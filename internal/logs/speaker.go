@@ -37,9 +37,9 @@ const (
 	Anyone = OtherProgram<<1 - 1 // all the bits
 )
 
-// Is reports whether the speaker may be one of the others. It is always true for Anyone, so use == to ask for
+// MayBe reports whether the speaker may be one of the others. It is always true for Anyone, so use == to ask for
 // certainty.
-func (s Speaker) Is(others Speaker) bool { return s&others != 0 }
+func (s Speaker) MayBe(others Speaker) bool { return s&others != 0 }
 
 // unitSpeakers maps the name of each known unit to the part that it plays.
 var unitSpeakers = map[string]Speaker{

@@ -52,7 +52,7 @@ type accessReader struct {
 func (a accessReader) addEntries() {
 	described := &a.cluster.Cluster
 	// Another configuration may map a role if it owns the cluster, or if the cluster may use aws-auth.
-	described.Planned.MayMapElsewhere = !a.cluster.resource.isManaged() || described.AuthMode != evidence.AuthAPI
+	described.TerraformPlan.MayMapElsewhere = !a.cluster.resource.isManaged() || described.AuthMode != evidence.AuthAPI
 	if described.AuthMode == evidence.AuthConfigMap {
 		return
 	}
@@ -75,7 +75,7 @@ func (a accessReader) addEntries() {
 			continue // Something that the plan does not show may create the entry.
 		case deleted[role] != "":
 			described.Entries[role] = nil
-			described.Planned.Deletes[role] = []string{deleted[role]}
+			described.TerraformPlan.Deletes[role] = []string{deleted[role]}
 		// A new role has no entry yet. But EKS may make one, if a managed node group has an unknown role.
 		case a.cluster.nodeRoles[role].isNew() && byEKS[""] == nil && !a.isAutoModeRole(role):
 			described.Entries[role] = nil
@@ -170,5 +170,5 @@ func (a accessReader) addAWSAuth(clusterCount int) {
 	auth := decode.AWSAuth(configMap.at("data").textMap(), roleNames, described.Account)
 	auth.Partial = partial
 	described.Kubernetes.AWSAuth = evidence.Known(auth)
-	described.Planned.MayMapElsewhere = !a.cluster.resource.isManaged()
+	described.TerraformPlan.MayMapElsewhere = !a.cluster.resource.isManaged()
 }

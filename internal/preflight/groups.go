@@ -19,8 +19,7 @@ import (
 	"eksjoin-doctor/internal/source"
 )
 
-// plannedGroup is a node group while its evidence is being put together. In the evidence, Own is the user's launch
-// template, and Next is the one that the next instance will use.
+// plannedGroup is a node group while its evidence is being put together.
 type plannedGroup struct {
 	evidence.Group
 	resource *resource
@@ -68,7 +67,7 @@ func (b *builder) addManaged(res *resource) {
 	role := b.linkedResource(res, "aws_iam_role", "node_role_arn")
 	group.Role = b.addNodeRole(cluster, role, res.at("node_role_arn").text)
 	if res.at("launch_template").isSet() {
-		// This sets group.Own, and also group.template if the plan has the launch template.
+		// This sets group.UserTemplate, and also group.template if the plan has the launch template.
 		b.findTemplate(group, "launch_template")
 	}
 	// Any image in the template makes the group's AMI custom, whatever its type says.
@@ -76,7 +75,7 @@ func (b *builder) addManaged(res *resource) {
 		group.Kind = evidence.ManagedCustomAMI
 	}
 	b.readTemplate(cluster, group)
-	if templateIsKnown := group.Own == nil || group.template != nil; templateIsKnown {
+	if templateIsKnown := group.UserTemplate == nil || group.template != nil; templateIsKnown {
 		b.addEKSCopy(cluster, group)
 	}
 	b.addGroup(cluster, group)
@@ -111,8 +110,8 @@ func plannedNodegroup(res *resource) *ekstypes.Nodegroup {
 // filled in.
 func (b *builder) addEKSCopy(cluster *plannedCluster, group *plannedGroup) {
 	next := evidence.Template{Name: "EKS's launch template"}
-	if group.Own != nil {
-		next = *group.Own
+	if group.UserTemplate != nil {
+		next = *group.UserTemplate
 	} else {
 		none := evidence.Document{Source: source.UserDataOf + group.Address, Bytes: evidence.Bytes{Exact: true}}
 		next.UserData = evidence.Known(none)
@@ -133,7 +132,7 @@ func (b *builder) addEKSCopy(cluster *plannedCluster, group *plannedGroup) {
 		next.Image = group.AMIType
 		cluster.Cluster.Images[group.AMIType] = decode.VendorImage(group.AMIType)
 	}
-	group.Next = &next
+	group.NextTemplate = &next
 }
 
 // defaultAMIType returns the AMI type that EKS gives a new node group of this Kubernetes version, or "" if the
@@ -182,7 +181,7 @@ func (b *builder) addSelfManaged(res *resource) {
 	if group.template != nil {
 		b.addProfile(cluster, group)
 	}
-	group.Next = new(*group.Own)
+	group.NextTemplate = new(*group.UserTemplate)
 	b.addGroup(cluster, group)
 }
 
@@ -223,8 +222,8 @@ func (b *builder) clusterOf(group *plannedGroup, tagged string) (clusterKey, boo
 // addGroup adds a finished node group to its cluster, with the architectures of its instance types.
 func (b *builder) addGroup(cluster *plannedCluster, group *plannedGroup) {
 	types := group.InstanceTypes
-	if group.Own != nil && group.Own.InstanceType != "" {
-		types = append([]string{group.Own.InstanceType}, types...)
+	if group.UserTemplate != nil && group.UserTemplate.InstanceType != "" {
+		types = append([]string{group.UserTemplate.InstanceType}, types...)
 	}
 	for _, name := range types {
 		if architecture := awsname.Architecture(name); architecture != "" {

@@ -69,7 +69,7 @@ func Karpenter(files []File, evidenceReader *intake.Reader) ([]evidence.Cluster,
 	}
 	if len(manifests.Classes) == 0 {
 		return nil, intake.CannotUse(files[0].Name, "it has no EC2NodeClass",
-			"Give analyze the EC2NodeClass too, because that has the user data.")
+			"Run analyze with the EC2NodeClass too, because that has the user data.")
 	}
 	cluster, err := manifests.Cluster(evidenceReader)
 	if err != nil {
@@ -105,7 +105,7 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 		for _, group := range groups {
 			class.Apply(&group, "EC2NodeClass/"+name)
 			group.Address = class.File + ": EC2NodeClass/" + name
-			group.Own = &template
+			group.UserTemplate = &template
 			cluster.Groups = append(cluster.Groups, group)
 		}
 	}
@@ -117,7 +117,7 @@ func (m *Manifests) Cluster(evidenceReader *intake.Reader) (evidence.Cluster, er
 		cluster.Gaps = append(cluster.Gaps, evidence.Gap{
 			Source: "NodePool/" + pool.Metadata.Name,
 			Reason: fmt.Sprintf("its EC2NodeClass %q is not in the given files", class),
-			Hint:   "Give analyze that EC2NodeClass too.",
+			Hint:   "Run analyze with that EC2NodeClass too.",
 		})
 		if len(pool.Status.Conditions) > 0 {
 			cluster.Groups = append(cluster.Groups, pool.Group())

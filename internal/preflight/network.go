@@ -237,7 +237,7 @@ func (n *network) addTo(cluster *plannedCluster) {
 	}
 	for _, id := range partsOfVPC(&described.VPC) {
 		if address := n.addresses[id]; address != "" {
-			described.Planned.Addresses[id] = address
+			described.TerraformPlan.Addresses[id] = address
 		}
 		cluster.noteDeletion(id, n.deletes[id]...)
 	}

@@ -54,7 +54,7 @@ func readPlan(source string, text []byte) (*plan, error) {
 	var doc document
 	if json.Unmarshal(text, &doc) != nil || !lex.HasPrefix(doc.Format, "0.", "1.") {
 		return nil, intake.CannotUse(source, "it is a raw Terraform state file, or in an unknown format",
-			`Give analyze the output of "terraform show -json".`)
+			`Run analyze with the output of "terraform show -json".`)
 	}
 	if doc.Errored {
 		return nil, intake.CannotUse(source, "the plan stopped at an error, so some resources are missing from it",

@@ -43,7 +43,7 @@ func describe(c evidence.Cluster) []string {
 		} else if known {
 			entry = e.Type
 		}
-		if document, known := g.Own.UserData.Get(); known {
+		if document, known := g.UserTemplate.UserData.Get(); known {
 			userData = fmt.Sprintf("%.45q", document.Text)
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s %s, %s, %s, %s, %d gaps", g.Address, g.Kind, g.OS, g.Role, entry,
@@ -85,7 +85,7 @@ func TestAMissingEntryProvesNothingWhereItMayBeMadeElsewhere(t *testing.T) {
 	} {
 		edited := strings.ReplaceAll(realPlan(t), edit[0], edit[1])
 		c := read(t, edited)
-		if _, known := c.Entries[`aws_iam_role.node["forgotten"]`]; known && !c.Planned.MayMapElsewhere {
+		if _, known := c.Entries[`aws_iam_role.node["forgotten"]`]; known && !c.TerraformPlan.MayMapElsewhere {
 			t.Errorf("%s: the entry is said to be missing", name)
 		}
 	}
@@ -193,13 +193,13 @@ func TestKarpenter(t *testing.T) {
 		Address:    "k.yaml: EC2NodeClass/default",
 		Labels:     map[string]string{"team": "data"},
 		Taints:     []string{"dedicated=batch:NoSchedule"},
-		Own: &evidence.Template{
+		UserTemplate: &evidence.Template{
 			Name: "default", UserData: document("default", "#!/bin/bash\nTOKEN=__REDACTED__\n", 24),
 			Volumes: []evidence.Volume{{Device: "/dev/xvda", SizeGiB: 50}},
 		},
 	}, {
 		Name: "own", Kind: evidence.KarpenterCustomAMI, Address: "k.yaml: EC2NodeClass/own",
-		Own: &evidence.Template{Name: "own", UserData: document("own", "", 0), MetadataOff: true},
+		UserTemplate: &evidence.Template{Name: "own", UserData: document("own", "", 0), MetadataOff: true},
 	}}
 	if diff := cmp.Diff(want, clusters[0].Groups); diff != "" {
 		t.Error(diff)

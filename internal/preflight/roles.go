@@ -56,14 +56,14 @@ func roleKey(role *resource) string { return cmp.Or(role.at("arn").text, role.ad
 // addProfile adds the instance profile of a self-managed group's launch template, and the role in that profile.
 func (b *builder) addProfile(cluster *plannedCluster, group *plannedGroup) {
 	if setting := group.template.at(profileBlock); setting.isKnown() && profileName(setting) == "" {
-		group.Own.Profile = evidence.Known("") // The launch template has no instance profile.
+		group.UserTemplate.Profile = evidence.Known("") // The launch template has no instance profile.
 		return
 	}
 	profile, name := findProfile(b.plan, group.template)
 	if name == "" {
 		return
 	}
-	group.Own.Profile = evidence.Known(name)
+	group.UserTemplate.Profile = evidence.Known(name)
 	switch {
 	case b.deletedResource(profileKind, name) != nil:
 		cluster.Cluster.Profiles[name] = evidence.Profile{Gone: true}

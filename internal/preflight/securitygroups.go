@@ -219,8 +219,8 @@ func securityGroupIDs(cluster *evidence.Cluster) []string {
 	access := cluster.Access.Value
 	ids := append([]string{access.ClusterSecurityGroup}, access.ExtraSecurityGroups...)
 	for _, group := range cluster.Groups {
-		if group.Next != nil {
-			ids = append(ids, group.Next.SecurityGroups...)
+		if group.NextTemplate != nil {
+			ids = append(ids, group.NextTemplate.SecurityGroups...)
 		}
 	}
 	for _, endpoint := range cluster.VPC.Endpoints.Value {

@@ -11,6 +11,10 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
+// This file finds and reads the launch template of a node group in a Terraform plan. group.UserTemplate is that
+// template as evidence, and group.template is its resource. A gap is a note for the report of something that could
+// not be checked.
+
 const managedElsewhere = "it is not in this plan, or the plan does not show which one the node group uses"
 
 // findTemplate finds the launch template that the group's block at this path refers to. If it is not in the plan,
@@ -30,7 +34,7 @@ func (b *builder) findTemplate(group *plannedGroup, block ...string) {
 		Name:   specification.at(name).text,
 		Wanted: specification.at("version").text,
 	}
-	group.Own = wanted
+	group.UserTemplate = wanted
 	// The user gives either the ID or the name. The plan shows the other one as unknown.
 	template := cmp.Or(b.byIdentifier(kind, wanted.ID), b.byIdentifier(kind, wanted.Name))
 	if wanted.ID+wanted.Name == "" {
@@ -44,7 +48,7 @@ func (b *builder) findTemplate(group *plannedGroup, block ...string) {
 		group.addGap("launch template of "+res.address, managedElsewhere)
 	case !launchesPlannedVersion(specification.at("version"), template):
 		group.addGap("launch template of "+res.address,
-			"the node group launches another version than the latest, and the plan shows only the latest version of "+
+			"the node group does not launch the latest version, and the plan shows only the latest version of "+
 				template.address)
 	default:
 		group.template = template
@@ -72,7 +76,7 @@ func launchesPlannedVersion(version value, template *resource) bool {
 }
 
 func (b *builder) findLaunchConfiguration(group *plannedGroup) {
-	group.Own = &evidence.Template{Name: group.resource.at("launch_configuration").text}
+	group.UserTemplate = &evidence.Template{Name: group.resource.at("launch_configuration").text}
 	group.template = b.linkedResource(group.resource, "aws_launch_configuration", "launch_configuration")
 	if group.template == nil {
 		group.addGap("launch configuration of "+group.Address, managedElsewhere)
@@ -81,7 +85,7 @@ func (b *builder) findLaunchConfiguration(group *plannedGroup) {
 
 // readTemplate copies the settings of the group's launch template, and adds its AMI and KMS keys to the cluster.
 func (b *builder) readTemplate(cluster *plannedCluster, group *plannedGroup) {
-	described := group.Own
+	described := group.UserTemplate
 	template := group.template
 	if template == nil {
 		return

@@ -89,7 +89,7 @@ func Terraform(file string, text []byte, evidenceReader *intake.Reader) (Result,
 	if len(b.clusters) == 0 {
 		return Result{}, intake.CannotUse(file,
 			"it has no aws_eks_node_group, and no aws_autoscaling_group of EKS nodes",
-			"Give analyze the plan or the state that has the node groups.")
+			"Run analyze with the plan or the state that has the node groups.")
 	}
 	b.assignEntries()
 	b.assignAddons()
@@ -128,7 +128,7 @@ func (b *builder) clusterFor(key clusterKey) *plannedCluster {
 		cluster.Cluster = describeCluster(b.plan, key.resource)
 	}
 	described := &cluster.Cluster
-	described.Planned = &evidence.Planned{Addresses: map[string]string{}, Deletes: map[string][]string{}}
+	described.TerraformPlan = &evidence.Planned{Addresses: map[string]string{}, Deletes: map[string][]string{}}
 	described.Roles = map[string]evidence.Role{}
 	described.Profiles = map[string]evidence.Profile{}
 	described.Entries = map[string]*evidence.AccessEntry{}
@@ -203,6 +203,6 @@ func (c *plannedCluster) add(res *resource, group evidence.Group) {
 // noteDeletion records that the plan deletes a part of the resource with this ID.
 func (c *plannedCluster) noteDeletion(id string, addresses ...string) {
 	if len(addresses) > 0 {
-		c.Cluster.Planned.Deletes[id] = append(c.Cluster.Planned.Deletes[id], addresses...)
+		c.Cluster.TerraformPlan.Deletes[id] = append(c.Cluster.TerraformPlan.Deletes[id], addresses...)
 	}
 }

@@ -110,8 +110,8 @@ func (u userDataReader) setUserData(group *plannedGroup, name, text string) *evi
 		group.addGap(name, intake.ProblemOf(err))
 		return nil
 	}
-	group.Own.UserData = evidence.Known(document)
-	return &group.Own.UserData.Value
+	group.UserTemplate.UserData = evidence.Known(document)
+	return &group.UserTemplate.UserData.Value
 }
 
 // rebuildUserData puts together user data that is unknown until the apply, from the parts that the plan shows.

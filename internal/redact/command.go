@@ -179,7 +179,7 @@ func (s *script) readProgram(words []word, p place) {
 	if !isPlainProgram {
 		s.readName(words[0], p)
 	} else if s.studying && !p.quoted {
-		s.names.Publish(first)
+		s.names.AddPublic(first)
 	}
 	isDeclaration := strings.HasPrefix(strings.TrimLeft(s.text[words[0].end:], " "), "()")
 	if s.studying && (isDeclaration || (name == "function" && len(words) > 1)) {
@@ -277,7 +277,7 @@ func (s *script) readName(w word, p place) {
 	before := len(s.spans)
 	s.readWord(w, p.withAtLeast(keepNames))
 	if text := s.textOf(w); s.studying && !p.quoted && len(s.spans) == before && !strings.ContainsAny(text, " =:") {
-		s.names.Publish(text)
+		s.names.AddPublic(text)
 	}
 }
 

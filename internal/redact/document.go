@@ -249,7 +249,7 @@ func (s *script) noteLine(l *layout, line, body string, p place) {
 		opened.closer = here[1]
 		l.blocks = append(l.blocks, opened)
 		if s.studying {
-			s.names.Publish(here[1])
+			s.names.AddPublic(here[1])
 		}
 	case lex.HasSuffix(body, `@"`, "@'"):
 		opened.closer = body[len(body)-1:] + "@"

@@ -47,7 +47,7 @@ func (s *script) readValue(w word, p place) {
 	s.trustUsed(before, p.trust)
 	if p.trust == keepAll {
 		if s.studying {
-			s.names.Publish(string(s.literals[w.start:w.end]))
+			s.names.AddPublic(string(s.literals[w.start:w.end]))
 		}
 		return
 	}

@@ -31,7 +31,7 @@ func NewNames() *Names {
 }
 
 // Publish records that a name, and each of its parts, is no secret. An example is the name of a group or a role.
-func (n *Names) Publish(text string) {
+func (n *Names) AddPublic(text string) {
 	for _, token := range runs(text, isNameByte) {
 		n.public[token] = true
 		for part := range strings.SplitSeq(token, ".") {

@@ -152,7 +152,7 @@ func (g *Group) IsOfEKS() bool {
 func (g Group) toEvidence(evidenceReader *intake.Reader) evidence.Group {
 	if !g.Refused() && strings.TrimSpace(g.UserData.String()) == evidence.Mask {
 		g.Skip("the source files do not show its value",
-			`Give analyze the plan too, or run "eksjoin-doctor audit" after the node group is created.`)
+			`Run analyze with the plan too, or run "eksjoin-doctor audit" after the node group is created.`)
 	}
 	if !g.Unread {
 		document, err := g.Document(evidenceReader)
@@ -163,10 +163,10 @@ func (g Group) toEvidence(evidenceReader *intake.Reader) evidence.Group {
 		}
 		if err == nil && document.Partial {
 			g.addGap("the source files do not show some of its lines, so only a part was checked",
-				"Give analyze the values that it refers to, for example in a .tfvars file or as defaults.")
+				"Run analyze with the values that it refers to, for example in a .tfvars file or as defaults.")
 		}
 	}
-	g.Own = &g.Template
+	g.UserTemplate = &g.Template
 	return g.Group
 }
 

@@ -23,11 +23,10 @@ type UserDataGaps map[evidence.Gap]bool
 func (g Group) Inform(planned *evidence.Group, userDataGaps UserDataGaps, evidenceReader *intake.Reader) {
 	planned.Place = g.Place
 	planned.LabelPlaces = g.LabelPlaces
-	// Own is the launch template that the user wrote, and Next the one that instances are launched from.
-	if planned.Own == nil || g.Unread {
+	if planned.UserTemplate == nil || g.Unread {
 		return
 	}
-	document := planned.Own.UserData
+	document := planned.UserTemplate.UserData
 	placed := g.UserData.Over(document.Value.Text) // the plan's text, with the places of the source
 	sourceIsComplete := g.UserData != nil && !g.UserData.mayMissLines() && !g.Refused()
 	isAboutUserData := func(gap evidence.Gap) bool { return userDataGaps[gap] }
@@ -45,9 +44,9 @@ func (g Group) Inform(planned *evidence.Group, userDataGaps UserDataGaps, eviden
 	default:
 		return
 	}
-	planned.Own.UserData = document
-	if planned.Next != nil {
-		planned.Next.UserData = document
+	planned.UserTemplate.UserData = document
+	if planned.NextTemplate != nil {
+		planned.NextTemplate.UserData = document
 	}
 }
 

@@ -39,7 +39,9 @@ func (f *Facts) AddTo(builder *evidence.Builder, evidenceReader *intake.Reader) 
 		activities := f.activities[name]
 		// A group lists its activities newest first.
 		slices.SortStableFunc(activities, func(a, b evidence.Activity) int { return b.At.Compare(a.At) })
-		builder.ScalingGroup(name).Activities = evidence.Known(activities)
+		// A launch error that another file quoted has no time, so it stays, after those that have one.
+		group := builder.ScalingGroup(name)
+		group.Activities = evidence.Known(slices.Concat(activities, group.Activities.Value))
 	}
 	f.addKarpenter(builder)
 	if len(f.requests) > 0 {
@@ -58,8 +60,8 @@ func (f *Facts) addKarpenter(builder *evidence.Builder) {
 	for i, group := range builder.Cluster.Groups {
 		owners["NodePool/"+group.Name] = []int{i}
 		// For Karpenter, the group's own template is its EC2NodeClass.
-		if group.Own != nil {
-			class := "EC2NodeClass/" + group.Own.Name
+		if group.UserTemplate != nil {
+			class := "EC2NodeClass/" + group.UserTemplate.Name
 			owners[class] = append(owners[class], i)
 		}
 	}

@@ -52,7 +52,7 @@ func (r *textReader) readPool(obj object) {
 // terraformReference matches a value that Terraform has not filled in, such as "${var.cluster_name}".
 var terraformReference = regexp.MustCompile(`\$\{ ?[A-Za-z_]\w*[.(][^}\n]*\}`)
 
-const giveWholeClass = `Give analyze the whole output of "kubectl get ec2nodeclass --output yaml".`
+const giveWholeClass = `Run analyze with the whole output of "kubectl get ec2nodeclass --output yaml".`
 
 // readClass reads an EC2NodeClass, or the conditions alone of an Auto Mode NodeClass.
 func (r *textReader) readClass(obj object) {

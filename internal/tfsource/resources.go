@@ -170,7 +170,7 @@ func useTemplate(group *source.Group, specification body, arguments ...string) {
 	group.Skip("the launch template is not in the source files, or the node group uses a fixed version of it", givePlan)
 }
 
-const givePlan = `Give analyze the output of "terraform show -json PLANFILE" too.`
+const givePlan = `Run analyze with the output of "terraform show -json PLANFILE" too.`
 
 // selfManagedGroup reads an aws_autoscaling_group. isOfEKS is false if nothing shows that its instances are EKS
 // nodes.

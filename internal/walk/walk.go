@@ -175,13 +175,13 @@ func Lines(lines []evidence.Line, rewrite func(string) string) []evidence.Line {
 
 // Documents calls visit with each place in the group that may hold user data.
 func Documents(group *evidence.Group, visit func(*evidence.Fact[evidence.Document])) {
-	for _, template := range []*evidence.Template{group.Own, group.Next} {
+	for _, template := range []*evidence.Template{group.UserTemplate, group.NextTemplate} {
 		if template != nil {
 			visit(&template.UserData)
 		}
 	}
-	for i := range group.Others {
-		visit(&group.Others[i].UserData)
+	for i := range group.OtherTemplates {
+		visit(&group.OtherTemplates[i].UserData)
 	}
 	for i := range group.Instances.Value {
 		visit(&group.Instances.Value[i].UserData)

@@ -68,7 +68,7 @@ func (e environment) forgetAll() {
 	const variablesPerStep = 16
 	e.record.CountWork(len(e.values) / variablesPerStep)
 	for name := range e.values {
-		e.values[name] = trace.Plain(trace.Unknown)
+		e.values[name] = trace.Plain(trace.UnknownMarker)
 	}
 }
 

@@ -152,7 +152,7 @@ func readArgument(line trace.Text, start int) (arg trace.Arg, end int) {
 				next++
 			}
 			// A value that only the node knows may hold spaces, which would split it into several arguments.
-			if !inQuotes && strings.Contains(raw[i:next], trace.Unknown) {
+			if !inQuotes && strings.Contains(raw[i:next], trace.UnknownMarker) {
 				arg.WordCountUnknown = true
 			}
 			parts = append(parts, line.Slice(i, next))

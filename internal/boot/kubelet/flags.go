@@ -43,7 +43,7 @@ func Parse(words []trace.Text) (line CommandLine) {
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		name, value, hasValue := splitFlag(word)
-		line.Incomplete = line.Incomplete || strings.Contains(word.String(), trace.Unknown) || !name.Known()
+		line.Incomplete = line.Incomplete || strings.Contains(word.String(), trace.UnknownMarker) || !name.Known()
 		if !name.Known() {
 			continue
 		}

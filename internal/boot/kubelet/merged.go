@@ -56,7 +56,7 @@ func (m *mergedConfig) set(field *unwrap.Value) {
 		m.Incomplete = true
 	case realName != "" && realName != name:
 		// The name is in the wrong case. Whether kubelet uses the value depends on the order of the keys in its JSON.
-		m.values[realName] = &unwrap.Value{Kind: unwrap.String, Text: trace.Plain(trace.Unknown), At: field.At}
+		m.values[realName] = &unwrap.Value{Kind: unwrap.String, Text: trace.Plain(trace.UnknownMarker), At: field.At}
 	case !field.Is(unwrap.Null) && m.values[name] == nil: // null brings kubelet's default back
 		m.values[name] = field
 	}
@@ -71,7 +71,7 @@ func (f Flag) applyTo(earlier *unwrap.Value) *unwrap.Value {
 	case f.Bare && facts.takes == boolean:
 		value.Text = trace.Plain("true")
 	case f.Bare:
-		value.Text = trace.Plain(trace.Unknown)
+		value.Text = trace.Plain(trace.UnknownMarker)
 	case isTable:
 		value.Kind = unwrap.Map
 		value.Items = earlier.Entries()

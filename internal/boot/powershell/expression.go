@@ -96,7 +96,7 @@ func (e evaluator) expandString(expr *stringExpr) value {
 	texts := make([]trace.Text, 0, usualParts)
 	for _, part := range expr.parts {
 		text := e.operators.toText(e.eval(part))
-		if text.String() == trace.Unknown {
+		if text.String() == trace.UnknownMarker {
 			text = e.source.text(part).AsUnknown() // the same text, with a place in the user data
 		}
 		texts = append(texts, text)

@@ -108,7 +108,7 @@ func (r *runner) runCode(code trace.Text, args []argument) {
 // handleParseError records a syntax error that the node certainly meets too. After any other, it abandons the code.
 func (r *runner) handleParseError(err *parseError) {
 	code := r.source.code
-	hasUnknownText := strings.Contains(code.String(), trace.Unknown)
+	hasUnknownText := strings.Contains(code.String(), trace.UnknownMarker)
 	if err.certain && r.CertainlyReached() && !hasUnknownText {
 		r.Record.Errors = append(r.Record.Errors, trace.SyntaxError{
 			At:                r.source.span(err.at),

@@ -45,7 +45,7 @@ type value struct {
 
 var (
 	// unknown is a value that only the node can know. In a pipeline it may be any number of items, also none.
-	unknown = value{kind: unknownKind, text: trace.Plain(trace.Unknown)}
+	unknown = value{kind: unknownKind, text: trace.Plain(trace.UnknownMarker)}
 	// noOutput is the result of a method that returns nothing.
 	noOutput = array(nil)
 )

@@ -142,7 +142,7 @@ func (s *wordSplitter) addAndSplit(value trace.Text) {
 		}
 		s.texts = append(s.texts, head)
 		s.hasArgument = s.hasArgument || head.Len() > 0
-		s.wordCountUnknown = s.wordCountUnknown || strings.Contains(head.String(), trace.Unknown)
+		s.wordCountUnknown = s.wordCountUnknown || strings.Contains(head.String(), trace.UnknownMarker)
 		if end < 0 {
 			return
 		}

@@ -85,7 +85,7 @@ func numberArgument(args []trace.Arg, ifMissing int) int {
 // changeDirectory follows cd DIR. After any other form, the working directory is unknown.
 func (b builtins) changeDirectory(args []trace.Arg) {
 	files := &b.State.files
-	files.dir = trace.Unknown
+	files.dir = trace.UnknownMarker
 	if len(args) == 1 {
 		files.dir = files.absolute(args[0].String())
 	}
@@ -244,17 +244,17 @@ func (b builtins) sourceFile(command invocation) {
 	// The content starts with the Unknown marker if the user data did not write the file, or only appended to it.
 	content := b.State.files.read(args[0].Text)
 	isProfile := systemProfiles[name] || strings.HasPrefix(name, "/etc/profile.d/")
-	if isProfile && strings.HasPrefix(content.String(), trace.Unknown) {
+	if isProfile && strings.HasPrefix(content.String(), trace.UnknownMarker) {
 		// The AMI's part of a profile only sets variables. Run what the user data has appended to it.
 		b.State.vars.incomplete = true
-		content = content.From(len(trace.Unknown))
+		content = content.From(len(trace.UnknownMarker))
 	}
 	outerArgs := b.State.args
 	if len(args) > 1 {
 		b.State.args = arrayOf(args[1:])
 	}
 	b.Within(flow.Function, func() { b.runCode(content) })
-	if strings.HasPrefix(content.String(), trace.Unknown) {
+	if strings.HasPrefix(content.String(), trace.UnknownMarker) {
 		b.State.vars.forgetAll()
 	}
 	b.State.args = outerArgs

@@ -21,7 +21,7 @@ type fileSystem struct {
 func (fs *fileSystem) merge(other fileSystem) {
 	fs.disk = fs.disk.Either(other.disk)
 	if fs.dir != other.dir {
-		fs.dir = trace.Unknown
+		fs.dir = trace.UnknownMarker
 	}
 }
 
@@ -62,7 +62,7 @@ func (fs *fileSystem) write(record *trace.Record, name, content trace.Text, mode
 	case mode == appendTo && isWritten:
 		content = record.Concat(file.Content, content)
 	case mode == appendTo:
-		content = record.Concat(trace.Plain(trace.Unknown+"\n"), content) // the AMI may have the file
+		content = record.Concat(trace.Plain(trace.UnknownMarker+"\n"), content) // the AMI may have the file
 	case !isWritten:
 		// A new file is not executable. But these folders hold programs of the AMI, which stay executable.
 		file.NotExecutable = !lex.HasPrefix(target, "/etc/eks/", "/usr/bin/")

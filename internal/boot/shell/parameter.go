@@ -34,7 +34,7 @@ func (e expander) parameter(exp *syntax.ParamExp, quotes quoting) []piece {
 		return expandedPiece(e.readUnset(exp), quotes)
 	}
 	value, isKnown := e.transform(exp, selected.first())
-	if !isKnown || value.String() == trace.Unknown {
+	if !isKnown || value.String() == trace.UnknownMarker {
 		return e.unknownParameter(exp, quotes)
 	}
 	return expandedPiece(value, quotes)

@@ -97,7 +97,7 @@ func (r *runner) handleParseError(code trace.Text, err error) {
 	offset := 0
 	if parseErr, ok := errors.AsType[syntax.ParseError](err); ok {
 		offset = min(int(parseErr.Pos.Offset()), code.Len())
-		isCertain := r.CertainlyReached() && !strings.Contains(code.String(), trace.Unknown)
+		isCertain := r.CertainlyReached() && !strings.Contains(code.String(), trace.UnknownMarker)
 		if isCertain && bashRejectsToo(code.String(), offset, parseErr.Text) {
 			r.Record.Errors = append(r.Record.Errors, newSyntaxError(code, offset, parseErr.Text))
 			r.State.status = usageStatus
@@ -118,7 +118,7 @@ func (r *runner) abandon(code trace.Text, offset int, why string) {
 	at := code.Between(offset, offset)
 	r.noteUnreadableAndForgetVariables(at)
 	// Code that no statement has started is the user data's own script.
-	if isUserData := r.inside.statements == 0; isUserData || !strings.Contains(code.String(), trace.Unknown) {
+	if isUserData := r.inside.statements == 0; isUserData || !strings.Contains(code.String(), trace.UnknownMarker) {
 		r.Abandon(at, why)
 	}
 }

@@ -1,7 +1,7 @@
 // Package shell works out what bash would do with a script, and executes nothing.
 //
 // It walks the script's syntax tree with a model of the shell's variables and of the files on disk. A value that only
-// the node can know is [trace.Unknown]. Package flow follows both branches of a condition that depends on one. A
+// the node can know is [trace.UnknownMarker]. Package flow follows both branches of a condition that depends on one. A
 // command whose result is unknown is taken to succeed under set -e.
 //
 // statement.go runs statements, and command.go runs simple commands. word.go and parameter.go expand their words.
@@ -112,7 +112,7 @@ const (
 	notFoundStatus      = 127
 )
 
-var unknown = trace.Plain(trace.Unknown)
+var unknown = trace.Plain(trace.UnknownMarker)
 
 // fail ends a command that certainly fails.
 func (r *runner) fail(status int, reason failure) {

@@ -152,7 +152,8 @@ func bootEndOf(words []string, at trace.Span) (earlyEnd trace.EarlyEnd, endsBoot
 }
 
 // bootstrapServiceName matches the names of the services that may bootstrap a node.
-var bootstrapServiceName = regexp.MustCompile(`kubelet|eks|boot|join|nodeadm|setup|init|provision|` + trace.Unknown)
+var bootstrapServiceName = regexp.MustCompile(`kubelet|eks|boot|join|nodeadm|setup|init|provision|` +
+	trace.UnknownMarker)
 
 // mayStartBootstrapService says whether a command starts a service that the user data wrote, or one whose name
 // suggests that it bootstraps the node.

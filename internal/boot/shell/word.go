@@ -132,7 +132,7 @@ func (e expander) commandOutput(part *syntax.CmdSubst) trace.Text {
 	e.last.bootstrap = bootstrap
 	e.last.hadSubstitution = true
 	readsFile := len(part.Stmts) == 1 && part.Stmts[0].Cmd == nil // $(< file)
-	if readsFile || output.String() == trace.Unknown {
+	if readsFile || output.String() == trace.UnknownMarker {
 		return e.source.text(part).AsUnknown()
 	}
 	return output.TrimRight("\n")

@@ -120,7 +120,7 @@ func (d *Disk) ForgetChanges(before *Disk) (result *Disk, forgotAny bool) {
 	for name, file := range files {
 		oldContent := oldFiles[name].Content.String()
 		if file.Content.String() != oldContent {
-			forgotAny = forgotAny || oldContent != Unknown
+			forgotAny = forgotAny || oldContent != UnknownMarker
 			file.Content = file.Content.AsUnknown()
 			files[name] = file
 		}

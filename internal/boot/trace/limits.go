@@ -142,7 +142,7 @@ func (r *Record) Join(parts []Text, separator string) Text {
 		size += part.Len()
 	}
 	if !r.AllowValueSize(size) {
-		return Plain(Unknown)
+		return Plain(UnknownMarker)
 	}
 	if separator == "" {
 		return Concat(parts...)

@@ -128,7 +128,7 @@ func (t Text) TrimRight(cutset string) Text {
 	return t.Slice(0, len(strings.TrimRight(t.value, cutset)))
 }
 
-// Either returns a value that stands for both a and b: the words that both start with, and then the [Unknown] marker.
+// Either returns a value that stands for both a and b: the words that both start with, and then [UnknownMarker].
 // For "--a=1 --b" and "--a=1 --c", that is "--a=1 " and the marker.
 func Either(a, b Text) Text {
 	if a.value == b.value {
@@ -140,10 +140,10 @@ func Either(a, b Text) Text {
 		shared++
 	}
 	if shared < shorter {
-		// Cut only at the end of a word, so that an Unknown or a mask is never cut in half.
+		// Cut only at the end of a word, so that an UnknownMarker or a mask is never cut in half.
 		shared = strings.LastIndexAny(a.value[:shared], " ,=\n") + 1
 	}
-	return Concat(a.Slice(0, shared), Plain(Unknown))
+	return Concat(a.Slice(0, shared), Plain(UnknownMarker))
 }
 
 // Strings returns texts or arguments as plain strings.

@@ -10,14 +10,14 @@ import (
 	"eksjoin-doctor/internal/evidence"
 )
 
-// Unknown is a marker inside a text. It stands for a part that only the node can know, such as a command's output, and
-// that may be empty. Like [evidence.Mask], which stands for a secret, it is a plain word, so a file that holds it can
-// still be parsed.
-const Unknown = "__UNKNOWN__"
+// UnknownMarker stands, inside a text, for a part that only the node can know, such as a command's output. That
+// part may be empty. Like [evidence.Mask], which stands for a secret, it is a plain word, so a file that holds it
+// can still be parsed.
+const UnknownMarker = "__UNKNOWN__"
 
 // Known says whether no part of s is unknown or masked.
 func Known(s string) bool {
-	return !strings.Contains(s, Unknown) && !strings.Contains(s, evidence.Mask)
+	return !strings.Contains(s, UnknownMarker) && !strings.Contains(s, evidence.Mask)
 }
 
 // Span is a range of bytes in the user data. An empty one points at a line, and marks nothing on it.
@@ -94,9 +94,9 @@ func (t Text) Derive(s string) Text {
 	return Text{value: s, origins: slices.Repeat([]origin{computedFrom(start)}, len(s))}
 }
 
-// AsUnknown returns the [Unknown] marker as a text that points at the start of t. It is for a value that is computed
+// AsUnknown returns [UnknownMarker] as a text that points at the start of t. It is for a value that is computed
 // from t, and that replay cannot know.
-func (t Text) AsUnknown() Text { return t.Derive(Unknown) }
+func (t Text) AsUnknown() Text { return t.Derive(UnknownMarker) }
 
 // WithBytes returns s with the origins of t, as after a change of case. If the lengths differ, it is [Text.Derive].
 func (t Text) WithBytes(s string) Text {
@@ -138,7 +138,7 @@ func (t Text) Known() bool { return Known(t.value) }
 func (t Text) Get() (string, bool) { return t.value, t.value != "" && t.Known() }
 
 // CertainlyNotEmpty says whether t is certainly not empty. Its unknown parts may be.
-func (t Text) CertainlyNotEmpty() bool { return strings.ReplaceAll(t.value, Unknown, "") != "" }
+func (t Text) CertainlyNotEmpty() bool { return strings.ReplaceAll(t.value, UnknownMarker, "") != "" }
 
 // HasContent is No for an empty text, Maybe for one that is wholly unknown, and Yes for any other.
 func (t Text) HasContent() Truth {
