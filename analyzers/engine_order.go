@@ -6,7 +6,7 @@ import (
 )
 
 // This file sorts a group's findings, so that the root cause comes first and its consequences follow
-// it.
+// it. A cause is a finding in the making, and its lead is the fault that it takes its rule and words from.
 
 // inCausalOrder ties each symptom to its cause. It returns the root causes, most urgent first, each
 // followed by its consequences.
@@ -62,6 +62,7 @@ func byUrgency(a, b *cause) int {
 }
 
 // hasStruck says whether the fault has hit a node already, and does not merely wait for the next launch.
+// Files are taken to be about a node that has run.
 func (c *cause) hasStruck() bool {
 	return len(c.Instances) > 0 || c.Confidence == confirmed.String() || c.lead.pass.isFromFiles()
 }
@@ -71,6 +72,7 @@ func (c *cause) explains(symptom *cause) bool {
 	if c == symptom || c.Severity != Error {
 		return false
 	}
+	// Such a symptom says only that a node is missing, so anything that keeps nodes out explains it.
 	explainsMissingNode := c.blocking && symptom.lead.fallback == yieldsToAnyBlocker
 	if !c.lead.rule.hasSymptom(symptom.lead.rule) && !explainsMissingNode {
 		return false
@@ -85,6 +87,7 @@ func (c *cause) explains(symptom *cause) bool {
 	return slices.ContainsFunc(symptom.Instances, c.isOnInstance)
 }
 
+// isOnInstance searches the cause's instances, which are sorted.
 func (c *cause) isOnInstance(id string) bool {
 	_, found := slices.BinarySearch(c.Instances, id)
 	return found

@@ -10,6 +10,9 @@ import (
 	"eksjoin-doctor/internal/logs"
 )
 
+// aboutTags matches EC2's calls on tags. The CNI goes on if it is not allowed to make them.
+var aboutTags = regexp.MustCompile(`(?:Create|Delete|Describe)Tags`)
+
 var _ = register(rule{
 	id:    "node-role-permissions",
 	stage: stageAuth,
@@ -60,10 +63,9 @@ var _ = register(rule{
 			},
 		},
 		{
-			loggedBy: logs.Plugin,
-			kinds:    errkind.Denied,
-			// The CNI goes on if it is not allowed to tag an interface.
-			unless:    regexp.MustCompile(`Tags`),
+			loggedBy:  logs.Plugin,
+			kinds:     errkind.Denied,
+			unless:    aboutTags,
 			clearedBy: logs.PluginStarted,
 			example: "User: arn:aws:sts::111122223333:assumed-role/a/i-1 is not authorized to perform: " +
 				"ec2:DescribeNetworkInterfaces",
@@ -79,7 +81,7 @@ var _ = register(rule{
 			loggedBy:  logs.Plugin,
 			contains:  "due to missing permissions",
 			match:     regexp.MustCompile(`failed to call (\w+:\w+) due to`),
-			unless:    regexp.MustCompile(`Tags`),
+			unless:    aboutTags,
 			clearedBy: logs.PluginStarted,
 			example: "Unauthorized operation: failed to call ec2:DescribeNetworkInterfaces due to missing " +
 				"permissions.",
@@ -119,7 +121,7 @@ func checkNodeRole(p *pass) {
 	name := awsname.LastPart(p.launch.role)
 	role := p.cluster.Roles[p.launch.role]
 	if role.Decisions == nil {
-		p.skipWithout("a simulation of the node role's policies")
+		p.skipWithout("a simulation of the node role's policies") // the trust policy can still be checked
 	}
 	if services, isKnown := role.TrustedServices.Get(); isKnown && !trusts(services, ec2Principals...) {
 		cited := citeList("trust policy of "+name, "Principal.Service", services)

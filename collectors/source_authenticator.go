@@ -119,10 +119,10 @@ func unverifiedTokens(ctx context.Context, reader *clusterReader) []evidence.Aut
 	// Errors are of one kind if they start alike, apart from digits. STS's request ID comes after this length.
 	const kindLength = 200
 	if reader.isAudit() {
-		return nil
+		return nil // these lines only help to explain one failing instance
 	}
 	pattern := `?"` + malformedToken + `" ?"` + refusedBySTS + `"`
-	events, _ := searchLog(ctx, reader, authenticatorLog, pattern)
+	events, _ := searchLog(ctx, reader, authenticatorLog, pattern) // no rule concludes from finding none
 	var verdicts []evidence.AuthVerdict
 	seen := map[string]int{}
 	for _, event := range slices.Backward(events) {

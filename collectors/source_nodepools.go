@@ -188,12 +188,13 @@ func readNodePool(ctx context.Context, reader *clusterReader, pool decode.NodePo
 	if eventsErr == nil {
 		group.CapacityErrors = capacityErrors
 	}
-	if isKubeNotFound(classErr) {
+	switch {
+	case isKubeNotFound(classErr):
 		group.NextTemplate = &evidence.Template{Name: className, Gone: className + " does not exist"}
 		group.UserTemplate = &evidence.Template{Name: className, Gone: group.NextTemplate.Gone}
-	} else if classErr != nil {
+	case classErr != nil:
 		group.notRead.recordEssential(className, classErr)
-	} else {
+	default:
 		setNodeClass(ctx, reader, group, className, class)
 	}
 	return group
@@ -205,11 +206,12 @@ func setNodeClass(ctx context.Context, reader *clusterReader, group *groupState,
 	if class.Spec.Role != "" {
 		roleName := awsname.LastPart(class.Spec.Role)
 		role, err := reader.role(ctx, roleName)
-		if role != nil {
+		switch {
+		case role != nil:
 			group.Role = aws.ToString(role.Arn)
-		} else if err != nil {
+		case err != nil:
 			group.notRead.record("role "+roleName, err)
-		} else {
+		default:
 			// The role does not exist. Its ARN is still needed, so that a rule can report that.
 			cluster := &reader.cluster
 			group.Role = fmt.Sprintf("arn:%s:iam::%s:role/%s", cluster.Partition, cluster.Account, class.Spec.Role)

@@ -27,6 +27,7 @@ const (
 
 type diagnoseCommand struct {
 	account account
+	// sharing has the flags that mask and save the evidence, so progress and the report go through it.
 	sharing sharing
 	output  output
 	target  collectors.Target
@@ -112,7 +113,7 @@ func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
 		d.account.region = cmp.Or(d.account.region, arn.Region)
 		return false, nil
 	}
-	// At most one of the two is set. An ARN and a provider ID (aws:///…) have colons too.
+	// If both are set, the collector refuses them later. An ARN and a provider ID (aws:///…) have colons too.
 	prefix, _, hasColon := strings.Cut(d.target.Nodegroup+d.target.Name, ":")
 	if d.target.Cluster == "" && hasColon && prefix != "arn" && prefix != "aws" {
 		d.target.Cluster = prefix
@@ -128,7 +129,7 @@ func (d *diagnoseCommand) findCluster() (fromContext bool, err error) {
 	if !isEKS {
 		return false, nil
 	}
-	// The flags and the environment win over the context.
+	// The flags win over the context, and so do credentials in the environment.
 	d.target.DefaultCluster = found.Name
 	d.account.region = cmp.Or(d.account.region, found.Region)
 	if os.Getenv("AWS_PROFILE") == "" && os.Getenv("AWS_ACCESS_KEY_ID") == "" {
@@ -150,7 +151,7 @@ func (d *diagnoseCommand) diagnose(cmd *cobra.Command, cfg aws.Config) error {
 	options.Lookups = analyzers.Lookups // the rules choose what to search CloudTrail for
 	options.Progress = d.sharing.progress(cmd)
 	if d.sharing.bundle != "" {
-		release := outliveTerminal()
+		release := outliveTerminal() // the bundle is saved even if the user's connection drops
 		defer release()
 	}
 	ctx, stop := interruptible(cmd, d.account.timeout)

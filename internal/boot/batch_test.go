@@ -71,6 +71,8 @@ func TestBatchScripts(t *testing.T) {
 		"if not exist C:\\a mkdir C:\\a\n" + join + "a":                 "a|",
 		"if exist C:\\done exit /b\n" + join + "a":                      "a| and perhaps more",
 		"if exist C:\\a (\n" + join + "a\n)":                            "a| and perhaps more",
+		"if exist C:\\a (echo a\nexit /b\n)\n" + join + "a":             "a| and perhaps more",
+		"if exist \"a (b\" echo ^(\n" + join + "a":                      "a|",
 		"goto b\n" + join + "a\n:b\n" + join + "b":                      "b| and perhaps more",
 		"call :b\nexit /b\n" + join + "a\n:b\n" + join + "b":            "b| and perhaps more",
 		"set A=a\nif exist b set A=b\n" + join + `"%A%"`:                "<unknown>| and perhaps more",

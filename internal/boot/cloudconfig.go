@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/trace"
@@ -71,7 +72,7 @@ func (c *cloudInit) mergeList(list *unwrap.Value, appends bool) {
 	default:
 		// Report a bootstrap call that is lost with the earlier list.
 		for _, item := range earlier {
-			for _, word := range item.Elements() {
+			for _, word := range item.Elements() { // a command that is one string is its own only element
 				if callAt, found := bootstrapShUse.find(word.Text); found {
 					c.report(replacedListProblem(c.Plan, list, callAt))
 				}
@@ -133,24 +134,42 @@ func (c *cloudInit) writeFile(item *unwrap.Value) bool {
 	encoding := item.Get("encoding").Scalar().String()
 	isEncoded := encoding != "" && encoding != "text/plain"
 	if isDownloaded := item.Get("source") != nil; isEncoded || isDownloaded {
+		// Decode finds base64 and gzip by itself, and fails only at a limit. If it gives nothing, the content is
+		// unknown.
 		decoded, err := unwrap.Decode(content)
 		if err != nil || !c.Record.AllowValueSize(decoded.Len()*decodeCost) {
 			return false
 		}
 		content = firstNonEmpty(decoded, trace.Plain(trace.UnknownMarker))
 	}
-	if appends := item.Get("append"); appends.Is(unwrap.Bool) && appends.Scalar().String() != "false" {
+	if isYAMLTrue(item.Get("append")) {
 		old, exists := c.machine.Files[name]
 		if !exists {
 			old.Content = trace.Plain(trace.UnknownMarker + "\n") // the AMI may have the file
 		}
 		content = c.Record.Concat(old.Content, content)
 	}
-	mode := cmp.Or(item.Get("permissions").Scalar().String(), "0644")
-	// In an octal mode, only the odd digits have the execute bit.
-	notExecutable := mode[0] == '0' && strings.Trim(mode, "0246o") == ""
-	c.machine.Files[name] = trace.File{Content: content, NotExecutable: notExecutable}
+	c.machine.Files[name] = trace.File{Content: content, NotExecutable: deniesExecute(item.Get("permissions"))}
 	return true
+}
+
+// isYAMLTrue says whether a value is one of YAML 1.1's words for true, in any letter case.
+func isYAMLTrue(value *unwrap.Value) bool {
+	word := strings.ToLower(value.Scalar().String())
+	return value.Is(unwrap.Bool) && (word == "true" || word == "yes" || word == "on")
+}
+
+// deniesExecute says whether the permissions of a written file are known to let nobody run it. cloud-init reads a
+// string as octal, and takes a number as YAML does: 0755 is octal, and 755 is decimal.
+func deniesExecute(permissions *unwrap.Value) bool {
+	const anyExecuteBit = 0o111
+	written := cmp.Or(permissions.Scalar().String(), "0644")
+	base := 8
+	if permissions.Is(unwrap.Int) && !strings.HasPrefix(written, "0") {
+		base = 10
+	}
+	mode, err := strconv.ParseUint(strings.TrimPrefix(written, "0o"), base, 32)
+	return err == nil && mode&anyExecuteBit == 0
 }
 
 // scriptOfList joins the items of bootcmd or runcmd into a script, as cloud-init's shellify does. It returns false if

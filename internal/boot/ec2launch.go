@@ -32,8 +32,7 @@ type ec2Launch struct {
 
 // replayWindows replays the scripts, and adds the settings of each bootstrap call that may run to the plan.
 func replayWindows(r *replayer) {
-	text := r.userData()
-	persists := strings.Contains(text, "<persist>") && persistTag.MatchString(text)
+	persists := persistTag.MatchString(r.userData())
 	launch := ec2Launch{
 		replayer: r,
 		machine:  &powershell.Machine{Record: r.Record, RunsAfterRestart: persists},
@@ -76,16 +75,16 @@ func (e ec2Launch) runTasks() {
 	if !e.checkParsed(err, tasksDocument) {
 		return
 	}
-	if root.Get("version") == nil {
-		e.report(notRunProblem(MarkAt(firstLine(e.source), ""),
-			"The YAML does not have a version key, so EC2Launch will not run any of its tasks.",
-			"Add version: 1.1 as the first line of the user data."))
-		return
-	}
 	if e.isV1 {
 		e.report(notRunProblem(MarkAt(firstLine(e.source), ""),
 			"The user data is YAML, but Windows Server 2019 has EC2Launch v1, which does not read YAML.",
 			addTagsFix))
+		return
+	}
+	if root.Get("version") == nil {
+		e.report(notRunProblem(MarkAt(firstLine(e.source), ""),
+			"The YAML does not have a version key, so EC2Launch will not run any of its tasks.",
+			"Add version: 1.1 as the first line of the user data."))
 		return
 	}
 	for _, task := range root.Get("tasks").Elements() {

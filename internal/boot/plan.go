@@ -117,7 +117,8 @@ func (n *Bootstrap) Flag(name string) (kubelet.Flag, bool) {
 	return kubelet.Flag{}, false
 }
 
-// Unseen lists the places where something runs that replay cannot read, in order, and at most one on a line.
+// UnreadablePlaces lists the places where something runs that replay cannot read, in order, and at most one on a
+// line.
 func (p *Plan) UnreadablePlaces() []trace.Span {
 	places := make([]trace.Span, len(p.Record.UnreadableCode))
 	for i, at := range p.Record.UnreadableCode {

@@ -37,7 +37,8 @@ type exportedJSON struct {
 	Field, Value string
 }
 
-// export picks the time, host, unit and message from whichever of the fields are set.
+// export picks the time, host, unit and message from whichever of the fields are set. A jsonRecord has the fields
+// of [exportedJSON], and those of the journal's own JSON.
 func (j jsonRecord) export(message string) exportedLine {
 	// A download from the CloudWatch console has a message that is JSON as an object, and any other as a string.
 	insights := string(j.InsightsMessage)
@@ -51,25 +52,37 @@ func (j jsonRecord) export(message string) exportedLine {
 	}
 }
 
-// readInsightsField adds one field to the current row of Logs Insights. It returns the row's record when the field
-// is the message.
-func (f *fieldReader) readInsightsField(line evidence.Line, name, value string) []record {
-	switch strings.TrimPrefix(name, "@") {
-	case "timestamp":
-		f.row.when = value
-	case "logStream":
-		f.row.host = streamHost(value)
-	case "hostname":
-		f.row.host = value
-	case "systemd_unit":
-		f.row.unit = value
-	case "message", "log":
-		row := f.row
-		row.message = value
-		f.row = exportedLine{}
-		return []record{row.record(line)}
+// readInsightsRow reads one row of the answer to aws logs get-query-results. Each of its cells is a JSON object, and
+// they come in the order of the query. It returns the row's record, if it has a message, and the lines that it used.
+func readInsightsRow(lines []evidence.Line) (records []record, used int) {
+	var row exportedLine
+	var messageLine evidence.Line
+	isRead := map[string]bool{}
+	for used < len(lines) {
+		cell, cited, length := readObject(lines[used:])
+		if cell.Field == "" || isRead[cell.Field] {
+			break // the row has ended, or the next one has begun
+		}
+		isRead[cell.Field] = true
+		used += length
+		switch cell.Field {
+		case "@timestamp", "timestamp":
+			row.when = cell.Value
+		case "@logStream", "logStream":
+			row.host = cmp.Or(row.host, streamHost(cell.Value))
+		case "hostname":
+			row.host = cell.Value
+		case "systemd_unit":
+			row.unit = cell.Value
+		case "@message", "message", "log": // "@log" is the name of the log group
+			row.message = cell.Value
+			messageLine = cited
+		}
 	}
-	return nil
+	if row.message == "" {
+		return nil, used
+	}
+	return []record{row.record(messageLine)}, used
 }
 
 // nodeInStream matches the node in the name of a CloudWatch log stream: "ip-10-0-1-5" or an instance ID.

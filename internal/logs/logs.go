@@ -157,13 +157,12 @@ func readRecords(lines []evidence.Line) []record {
 	records := make([]record, 0, len(lines))
 	screen := measureScreen(lines)
 	var events eventReader
-	var fields fieldReader
 	var plain lineReader
 	for len(lines) > 0 {
 		// Each reader returns how many lines it used, which is 0 if they are not in its format.
 		found, used := events.read(lines)
 		if used == 0 {
-			found, used = fields.read(lines)
+			found, used = readFields(lines)
 		}
 		if used == 0 {
 			var text string

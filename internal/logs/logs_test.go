@@ -98,3 +98,32 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestACellOfLogsInsightsStaysWithItsRow(t *testing.T) {
+	var answer strings.Builder
+	hosts := []string{"ip-10-0-1-5", "ip-10-0-1-6"}
+	// The console's default query puts the stream and the log group after the message.
+	for _, host := range hosts {
+		fmt.Fprintf(&answer, `[
+{"field": "@timestamp", "value": "2026-03-04 05:00:00.000"},
+{"field": "@message", "value": "I0304 05:00:00.000000 7 server.go:1] Started kubelet on %[1]s"},
+{"field": "@logStream", "value": "%[1]s.ec2.internal"},
+{"field": "@log", "value": "111122223333:/aws/containerinsights/prod/dataplane"}
+],
+`, host)
+	}
+	var got []string
+	for _, journal := range logs.ReadNodes([]evidence.Log{logOf(answer.String())}) {
+		for entry := range journal.Entries() {
+			if strings.Contains(entry.Message, "containerinsights") {
+				t.Errorf("the log group's name is taken for a message: %s", entry.Message)
+			}
+			if strings.HasSuffix(entry.Message, "Started kubelet on "+journal.Host) {
+				got = append(got, journal.Host)
+			}
+		}
+	}
+	if diff := cmp.Diff(hosts, got); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -41,34 +41,42 @@ type jsonRecord struct {
 	exportedJSON
 }
 
-// fieldReader reads records that are printed as fields.
-type fieldReader struct {
-	// row collects one row of CloudWatch Logs Insights, which prints each field as a separate JSON object.
-	row exportedLine
-}
-
-// read reads the record that starts at the first line. It returns the number of lines that it used, which is 0 if
-// the line starts no such record.
-func (f *fieldReader) read(lines []evidence.Line) ([]record, int) {
+// readFields reads a record that is printed as fields, and starts at the first line. It returns the number of lines
+// that it used, which is 0 if the line starts no such record.
+func readFields(lines []evidence.Line) ([]record, int) {
 	text := lines[0].Text
 	switch {
 	// JSON from the zap logger is a program's own message, and is read as a plain line.
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "{") && !isZapJSON(text):
-		return f.readJSON(lines)
+		return readJSON(lines)
 	case strings.HasPrefix(text, "__CURSOR="), strings.Contains(text, " [s=") && verboseStart.MatchString(text):
 		return readVerbose(lines)
 	}
 	return nil, 0
 }
 
-// readJSON reads one JSON object, on one line or on several.
-func (f *fieldReader) readJSON(lines []evidence.Line) ([]record, int) {
-	used := objectLength(lines)
+// readJSON reads a record that is one JSON object, or a row of CloudWatch Logs Insights.
+func readJSON(lines []evidence.Line) ([]record, int) {
+	fields, cited, used := readObject(lines)
 	if used == 0 {
 		return nil, 0
 	}
+	if fields.Field != "" {
+		return readInsightsRow(lines)
+	}
+	r, ok := fields.record(cited)
+	if !ok {
+		return nil, 0
+	}
+	return []record{r}, used
+}
+
+// readObject reads the JSON object that starts at the first line, and may span several. cited is the line that holds
+// its message, which a finding quotes. used is 0 if the line starts no object.
+func readObject(lines []evidence.Line) (fields jsonRecord, cited evidence.Line, used int) {
+	used = objectLength(lines)
 	var object strings.Builder
-	cited := lines[0] // A finding quotes the line that holds the message.
+	cited = lines[0]
 	for _, line := range lines[:used] {
 		object.WriteString(line.Text)
 		if lex.Contains(line.Text, `"MESSAGE"`, `"Message"`, `message"`, `"value"`, `"log"`) {
@@ -77,16 +85,9 @@ func (f *fieldReader) readJSON(lines []evidence.Line) ([]record, int) {
 	}
 	fields, ok := parseJSON(object.String())
 	if !ok {
-		return nil, 0
+		return jsonRecord{}, cited, 0
 	}
-	if fields.Field != "" {
-		return f.readInsightsField(cited, fields.Field, fields.Value), used
-	}
-	r, ok := fields.record(cited)
-	if !ok {
-		return nil, 0
-	}
-	return []record{r}, used
+	return fields, cited, used
 }
 
 // objectLength counts the lines of the JSON object that starts at the first line. It is 0 if the object never ends.

@@ -91,6 +91,7 @@ func (s *script) readDocument() {
 			// This is a line of a certificate. Unlike a private key, that is no secret.
 		default:
 			p := l.placeOf(line, body)
+			// A single word that was decoded from base64, outside a script, is a value and not a command.
 			isValue := s.encoded && !strings.HasPrefix(s.text, "#!") && !strings.Contains(body, " ")
 			p.isData = p.isData || isValue
 			p.verbatim = p.isData
@@ -110,7 +111,9 @@ func isBoundary(line string, declared []string) bool {
 	if len(declared) == 0 || !strings.HasPrefix(line, "--") || strings.HasPrefix(line, "-----") {
 		return lex.HasPrefix(line, declared...)
 	}
-	isFlag := strings.Contains(line, " ") || (assignment.MatchString(line) && !lex.HasSuffix(line, "=", "=--"))
+	// A boundary may end in equals signs too, as "--PART==" and "--PART==--" do. A flag has a value before them.
+	hasValue := assignment.MatchString(strings.TrimRight(strings.TrimSuffix(line, "--"), "="))
+	isFlag := strings.Contains(line, " ") || hasValue
 	return !isFlag || lex.HasPrefix(line, declared...)
 }
 

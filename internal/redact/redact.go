@@ -72,8 +72,9 @@ func (r *Redactor) Learn(text string) {
 	r.remember(&f, upToMaxLearned)
 }
 
-// Learner is Learn for a caller that has already searched many texts for the [Keywords]. The function that it returns
-// reuses its memory from one text to the next, so it is not safe for concurrent use.
+// Learner is Learn for a caller that has already searched many texts for the [Keywords]. It also learns the values in
+// the output of set -x, as guesses. The function that it returns reuses its memory from one text to the next, so it is
+// not safe for concurrent use.
 func (r *Redactor) Learner() func(text string, hits []Hit) {
 	var f finder
 	traces := &traceLearner{seen: map[string]bool{}, recent: map[string]bool{}}

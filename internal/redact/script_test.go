@@ -130,6 +130,7 @@ func TestOnlyTheValueIsMasked(t *testing.T) {
 		`secrets = [ "«walnutglacier»" ]`,
 		`token = { value = "«walnutglacier»" }`,
 		`agent --pin «48213977» --port 8443`,
+		"Content-Type: multipart/mixed; boundary=PART==\n\n--PRAT==\ncat > args <<EOF\n--site=«Zk3Jq8Lm2Xw9Tb5Vn7Rc1A==»\nEOF\n--PRAT==--",
 	} {
 		want := strings.ReplaceAll(marked.ReplaceAllString(c, evidence.Mask), "$REGION-", "$REGION")
 		if got := maskUserData(unmark.Replace(c)); got != want {

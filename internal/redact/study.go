@@ -30,7 +30,7 @@ func NewNames() *Names {
 	}
 }
 
-// Publish records that a name, and each of its parts, is no secret. An example is the name of a group or a role.
+// AddPublic records that a name, and each of its parts, is no secret. An example is the name of a group or a role.
 func (n *Names) AddPublic(text string) {
 	for _, token := range runs(text, isNameByte) {
 		n.public[token] = true

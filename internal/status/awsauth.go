@@ -25,7 +25,8 @@ type awsAuthCopy struct {
 	partial bool
 }
 
-// readAWSAuth reads the aws-auth ConfigMap, its mapRoles alone, or only the list of rows.
+// readAWSAuth reads the aws-auth ConfigMap, its mapRoles alone, or only the list of rows. A tree's keys are in lower
+// case. Its yamlNode is nil if the text is not valid YAML, and was read by its indentation alone.
 func (r *textReader) readAWSAuth(configMap *tree) {
 	mapRoles := cmp.Or(configMap.at("data", "maproles"), configMap.at("maproles"), configMap)
 	list := mapRoles

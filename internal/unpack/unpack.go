@@ -24,7 +24,7 @@ func Base64(text string) ([]byte, error) {
 // IsGzip reports whether the data starts as gzip does.
 func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
 
-// Gzip unpacks each of the streams in the data, to at most limit bytes in all.
+// Gzip unpacks each of the streams in the data, and stops once it is past limit bytes in all.
 // With an error it returns what it has unpacked so far, which with [ErrTrailingBytes] is every stream.
 func Gzip(data []byte, limit int) ([]byte, error) {
 	var plain bytes.Buffer

@@ -38,6 +38,8 @@ var (
 	exitWord        = regexp.MustCompile(`(?i)\bexit\b`)
 	gotoWord        = regexp.MustCompile(`(?i)\bgoto\b`)
 	setWord         = regexp.MustCompile(`(?i)\bset\b`)
+	// quotedOrEscaped matches the text in which a bracket opens or closes nothing, such as "a (b" and ^(.
+	quotedOrEscaped = regexp.MustCompile(`"[^"]*"|\^.`)
 	// labelCall matches a call of a label in the script itself.
 	labelCall = regexp.MustCompile(`(?i)^[\s@]*call\s*:`)
 	// harmlessCommands are known not to bootstrap a node.
@@ -49,6 +51,7 @@ var (
 func Run(script trace.Text, machine *powershell.Machine) {
 	record := machine.Record
 	r := &runner{machine: machine, env: newEnvironment(record, script.String())}
+	// Replay has a limit on its work. If that is passed, the record notes the line at which it happened.
 	for script.Len() > 0 && record.AllowWork(1) {
 		line, rest := nextLine(script)
 		r.runLine(line)
@@ -76,7 +79,7 @@ func (r *runner) runLine(written trace.Text) {
 	}
 	line := written
 	if r.openBlocks > 0 {
-		line = r.env.makeUnknown(line, loopVariable)
+		line = r.env.makeUnknown(line, loopVariable) // the block may be a loop, in which %%n takes many values
 	}
 	line = r.env.expand(line)
 	commands := splitCommands(line)
@@ -88,7 +91,7 @@ func (r *runner) runLine(written trace.Text) {
 		case name == "call" && labelCall.MatchString(each.text.String()):
 			r.hasJumps = true
 			r.env.forgetAll()
-		case name == "if" || name == "for" || lex.HasPrefix(name, "(", ")") || each.onFailure:
+		case name == "if" || name == "for" || lex.HasPrefix(name, "(", ")") || each.onFailure: // after ||
 			r.skipConditional(line.String(), written.Span())
 			return
 		case name == "goto" || name == "goto:eof":
@@ -114,12 +117,13 @@ func (r *runner) skipConditional(line string, at trace.Span) {
 	}
 	r.mayHaveExited = r.mayHaveExited || exitWord.MatchString(line)
 	r.hasJumps = r.hasJumps || gotoWord.MatchString(line)
-	line = strings.TrimSpace(line)
-	if strings.HasPrefix(line, ")") {
-		r.openBlocks = max(0, r.openBlocks-1)
-	}
-	if strings.HasSuffix(line, "(") {
-		r.openBlocks++
+	for _, character := range quotedOrEscaped.ReplaceAllString(line, "") {
+		switch character {
+		case '(':
+			r.openBlocks++
+		case ')':
+			r.openBlocks = max(0, r.openBlocks-1)
+		}
 	}
 }
 

@@ -1,12 +1,14 @@
 package shell
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"eksjoin-doctor/internal/boot/trace"
+	"eksjoin-doctor/internal/lex"
 )
 
 // This file evaluates the shell's arithmetic. A number is not known if it depends on a value that only the node has.
@@ -21,6 +23,14 @@ func (c calculator) isNonZero(expr syntax.ArithmExpr) trace.Truth {
 		return trace.Is(number != 0)
 	}
 	return trace.Maybe
+}
+
+// let evaluates one argument of let. If that has been masked as a possible secret, it may assign to any variable.
+func (c calculator) let(expr syntax.ArithmExpr) trace.Truth {
+	if word, isWord := expr.(*syntax.Word); isWord && !c.source.text(word).Known() {
+		c.State.vars.forgetAll()
+	}
+	return c.isNonZero(expr)
 }
 
 // value evaluates an expression, and makes its assignments.
@@ -40,15 +50,21 @@ func (c calculator) value(expr syntax.ArithmExpr) (number int, isKnown bool) {
 	return 0, false
 }
 
+// nameInExpression matches each variable's name in "total += size".
+var nameInExpression = regexp.MustCompile(`[A-Za-z_]\w*`)
+
 // operand evaluates a number or the name of a variable.
 func (c calculator) operand(word *syntax.Word) (number int, isKnown bool) {
 	text := c.expand().word(word).String()
 	if syntax.ValidName(text) && trace.Known(text) {
-		text = c.State.lookup(text).first().String()
+		text = c.State.lookup(text).first().String() // of an array, the first item
 	}
-	// In let "count += 1", the whole assignment is one word.
-	if target, _, isAssignment := strings.Cut(text, "="); isAssignment {
-		c.State.vars.set(strings.TrimRight(target, " +-*"), scalar(unknown))
+	// In let "count += 1" or let "i++", the whole expression is one word. It is not evaluated, so it may change any
+	// variable that it names.
+	if lex.Contains(text, "=", "++", "--") {
+		for _, name := range nameInExpression.FindAllString(text, -1) {
+			c.State.vars.set(name, anyValue())
+		}
 	}
 	if text == "" {
 		return 0, true
@@ -111,9 +127,14 @@ func (c calculator) store(target syntax.ArithmExpr, number int, isKnown bool) {
 	if !isWord {
 		return
 	}
+	if word.Lit() == "" {
+		// The target is an item of an array, as in list[0], or its name comes from another variable.
+		c.State.vars.forgetAll()
+		return
+	}
 	value := unknown
 	if isKnown {
-		value = c.source.text(word).Derive(strconv.Itoa(number))
+		value = c.source.text(word).Derive(strconv.Itoa(number)) // a finding then cites the assignment
 	}
 	c.State.vars.set(word.Lit(), scalar(value))
 }

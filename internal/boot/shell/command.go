@@ -153,10 +153,7 @@ func (r *runner) runProgram(command invocation) {
 	case !trace.Known(name):
 		r.noteUnreadableProgram(command.at)
 	case isWritten && file.NotExecutable:
-		r.fail(notExecutableStatus, failure{
-			why: "runs " + name + ", which is not executable",
-			fix: "Run chmod +x " + name + " before that line.",
-		})
+		r.failAsNotExecutable(name, file.Content, command)
 	case isWritten:
 		r.inNewShell(command.args(), func() { r.runFile(file.Content, command.at) })
 	case shells[name]:

@@ -76,6 +76,7 @@ func (g *generator) statement(depth int) string {
 		"LIST+=(«word»)",
 		"unset " + g.name(),
 		"N=$((N + 1))",
+		g.pick(`let "N++"`, `let "N /= 2"`, `let 'N -= 1'`, "((LIST[1] = 7))"),
 		"# " + BootstrapPath + " commented",
 		"«condition» && " + call,
 		"«condition» || " + call,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"eksjoin-doctor/internal/boot/flow"
 	"eksjoin-doctor/internal/boot/trace"
 	"eksjoin-doctor/internal/lex"
 )
@@ -35,6 +36,22 @@ func (r *runner) runFile(script trace.Text, at trace.Span) {
 		}
 	}
 	r.runCode(script)
+}
+
+// failAsNotExecutable ends a command that runs a script without the execute permission. It also searches the script
+// for a bootstrap call, so that the report blames this line and does not say that there is no bootstrap.
+func (r *runner) failAsNotExecutable(name string, script trace.Text, command invocation) {
+	reason := failure{
+		why: "runs " + name + ", which is not executable",
+		fix: "Run chmod +x " + name + " before that line.",
+	}
+	if r.CertainlyReached() {
+		skippedBy := &trace.EarlyEnd{Kind: trace.Fails, At: command.at, Why: reason.why, Fix: reason.fix}
+		search := *r
+		search.Paths = flow.Start[*state, frameData](r.Record, r.Fork(), skippedBy)
+		search.inNewShell(command.args(), func() { search.runFile(script, command.at) })
+	}
+	r.fail(notExecutableStatus, reason)
 }
 
 // runShellProgram follows bash -c CODE, bash FILE, and bash with a script on its input. The new shell has started.
