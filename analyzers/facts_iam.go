@@ -16,8 +16,8 @@ import (
 // neededActions are IAM actions that a role must be allowed, with what happens if it is not.
 type neededActions struct {
 	actions []string
-	// grant is the fix if no policy allows them.
-	grant grant
+	// grant makes the fix, if no policy allows them.
+	grant func(*pass) grant
 	// consequence ends the sentence "The role is not allowed to call …, so …".
 	consequence string
 	effect      effect
@@ -68,8 +68,9 @@ func requireActions(p *pass, needed neededActions) {
 		fixes = append(fixes, liftDenial(p.cluster, arn, forbidden))
 	}
 	if len(forbidden) < len(denied) {
-		fixes = append(fixes, needed.grant.fix)
-		f.commands = []string{needed.grant.command}
+		granted := needed.grant(p)
+		fixes = append(fixes, granted.fix)
+		f.commands = []string{granted.command}
 	}
 	f.fix = strings.Join(fixes, " ")
 	p.report(f)

@@ -35,10 +35,13 @@ func launchErrors(p *pass) []launchError {
 // terminationReason returns EC2's reason for terminating the instance, unless another has taken its place.
 func terminationReason(p *pass) []launchError {
 	reason := p.instance.StateReason
+	if reason == "" || !p.instance.Gone() {
+		return nil
+	}
 	// A pool has no size to fall short of, so only a later launch shows that it has recovered.
 	poolIsStuck := isPool(p.group) && !launchedSince(p.group, p.instance.LaunchedAt)
 	stillMatters := lacksInstances(p.group) || p.isFromFiles() || poolIsStuck
-	if reason == "" || !p.instance.Gone() || !stillMatters {
+	if !stillMatters {
 		return nil
 	}
 	cited := citeField(p.launch.source, "StateReason", reason)

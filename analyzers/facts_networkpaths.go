@@ -38,6 +38,8 @@ type traceKey struct {
 type subnetPaths struct {
 	subnet string
 	paths  []netpath.Path
+	// allOpen says that every hop is open, so that the rules need not search them again for each instance.
+	allOpen bool
 }
 
 // tracePaths returns the network paths from each subnet that the node is, or may be, launched into.
@@ -81,7 +83,8 @@ func traceFrom(cluster *evidence.Cluster, node netpath.Origin) *subnetPaths {
 	if cluster.IsIPv6() {
 		paths = append(paths, netpath.ToAPIOverIPv6(cluster, node))
 	}
-	return &subnetPaths{subnet: node.Subnet, paths: paths}
+	isInDoubt := func(path netpath.Path) bool { return path.Status() != netpath.Open }
+	return &subnetPaths{subnet: node.Subnet, paths: paths, allOpen: !slices.ContainsFunc(paths, isInDoubt)}
 }
 
 // blockedHop is a hop that keeps the nodes of one subnet from something that they need.
@@ -112,11 +115,17 @@ func blockedHops(p *pass) []blockedHop {
 
 // blockedHopsFrom lists a hop once, however many of the subnet's paths it blocks.
 func blockedHopsFrom(p *pass, from *subnetPaths) []blockedHop {
+	if from.allOpen {
+		return nil
+	}
 	var found []blockedHop
 	for _, path := range from.paths {
 		hop, isBlocked := path.Block()
+		if !isBlocked {
+			continue
+		}
 		effect, isNeeded := needsDestination(p, path.To)
-		if !isBlocked || !isNeeded {
+		if !isNeeded {
 			continue
 		}
 		at := slices.IndexFunc(found, func(b blockedHop) bool { return isSameBlock(b.Hop, hop) })
@@ -237,9 +246,12 @@ func failedProbe(p *pass, kind evidence.ProbeKind) (Evidence, bool) {
 
 // hasUnreadHop says whether a path that the subnet's nodes need has a hop that could not be read.
 func hasUnreadHop(p *pass, from *subnetPaths) bool {
-	return slices.ContainsFunc(from.paths, func(path netpath.Path) bool {
-		_, needed := needsDestination(p, path.To)
-		return needed && slices.ContainsFunc(path.Hops, func(hop netpath.Hop) bool { return hop.Unread })
+	return !from.allOpen && slices.ContainsFunc(from.paths, func(path netpath.Path) bool {
+		if !slices.ContainsFunc(path.Hops, func(hop netpath.Hop) bool { return hop.Unread }) {
+			return false
+		}
+		_, isNeeded := needsDestination(p, path.To)
+		return isNeeded
 	})
 }
 

@@ -135,14 +135,14 @@ func checkNodeRole(p *pass) {
 	}
 	requireActions(p, neededActions{
 		actions:     bootstrapActions(p),
-		grant:       attaching(p, "AmazonEKSWorkerNodePolicy"),
+		grant:       attaching("AmazonEKSWorkerNodePolicy"),
 		consequence: "bootstrap cannot finish",
 		recovery:    needsReplacing,
 	})
 	if needsECR(p) {
 		requireActions(p, neededActions{
 			actions:     evidence.PullActions,
-			grant:       attaching(p, "AmazonEC2ContainerRegistryPullOnly"),
+			grant:       attaching("AmazonEC2ContainerRegistryPullOnly"),
 			consequence: "the nodes get no system images and stay NotReady",
 			effect:      blocksReady,
 		})
@@ -152,7 +152,7 @@ func checkNodeRole(p *pass) {
 	if cniUsesNodeRole && runsDaemonSet(p, vpcCNI) {
 		requireActions(p, neededActions{
 			actions:     evidence.CNIActionsOf(p.cluster),
-			grant:       grantToCNI(p),
+			grant:       grantToCNI,
 			consequence: "the CNI cannot start and the nodes stay NotReady",
 			effect:      blocksReady,
 		})
@@ -173,15 +173,17 @@ func bootstrapActions(p *pass) []string {
 	})
 }
 
-// attaching is the fix that attaches one of AWS's managed policies to the node role.
-func attaching(p *pass, policy string) grant {
-	return grant{"Attach " + policy + " to the role.", attachPolicy(p, awsname.LastPart(p.launch.role), policy)}
+// attaching makes the fix that attaches one of AWS's managed policies to the node role.
+func attaching(policy string) func(*pass) grant {
+	return func(p *pass) grant {
+		return grant{"Attach " + policy + " to the role.", attachPolicy(p, awsname.LastPart(p.launch.role), policy)}
+	}
 }
 
 // grantToCNI is the fix that gives the node role the CNI's permissions.
 func grantToCNI(p *pass) grant {
 	if !p.cluster.IsIPv6() {
-		return attaching(p, "AmazonEKS_CNI_Policy")
+		return attaching("AmazonEKS_CNI_Policy")(p)
 	}
 	policy := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Resource":"*","Action":[` +
 		`"ec2:AssignIpv6Addresses","ec2:DescribeInstances","ec2:DescribeInstanceTypes",` +
