@@ -60,6 +60,9 @@ func audited(t *testing.T, account *sim.Account, fleet Fleet) (clusters, gaps []
 }
 
 func TestAuditStaysWithinItsBudget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it audits a large fleet")
+	}
 	for _, size := range []struct{ clusters, groupsEach int }{{50, 20}, {3, 1}, {3, 0}} {
 		account := build(t, sim.Fleet(size.clusters, size.groupsEach))
 		var groups int
