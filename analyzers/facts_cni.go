@@ -57,12 +57,12 @@ func missingAddons(p *pass) []cniReason {
 	}
 	if lacksPlugin {
 		missing = append(missing, "vpc-cni")
-		reason.because = "kube-system has no DaemonSet for one"
+		reason.because = "no CNI is installed in kube-system"
 		reason.fix = "Install the VPC CNI, or the network plugin that the cluster is meant to use, " +
 			"unless it runs in another namespace."
 	}
 	if len(missing) > 1 {
-		reason.because += " and no kube-proxy"
+		reason.because += ", and kube-proxy is missing too"
 		reason.fix += " Install kube-proxy too, because aws-node needs it to reach the API server."
 	}
 	if len(missing) == 0 {

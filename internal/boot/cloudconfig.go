@@ -142,7 +142,7 @@ func (c *cloudInit) writeFile(item *unwrap.Value) bool {
 		}
 		content = firstNonEmpty(decoded, trace.Plain(trace.UnknownMarker))
 	}
-	if isYAMLTrue(item.Get("append")) {
+	if appends, _ := item.Get("append").Switch(); appends {
 		old, exists := c.machine.Files[name]
 		if !exists {
 			old.Content = trace.Plain(trace.UnknownMarker + "\n") // the AMI may have the file
@@ -151,12 +151,6 @@ func (c *cloudInit) writeFile(item *unwrap.Value) bool {
 	}
 	c.machine.Files[name] = trace.File{Content: content, NotExecutable: deniesExecute(item.Get("permissions"))}
 	return true
-}
-
-// isYAMLTrue says whether a value is one of YAML 1.1's words for true, in any letter case.
-func isYAMLTrue(value *unwrap.Value) bool {
-	word := strings.ToLower(value.Scalar().String())
-	return value.Is(unwrap.Bool) && (word == "true" || word == "yes" || word == "on")
 }
 
 // deniesExecute says whether the permissions of a written file are known to let nobody run it. cloud-init reads a

@@ -49,7 +49,7 @@ func ChoosePath(path string, complete bool) (place, why string) {
 	}
 	switch {
 	case !IsUntouched(path):
-		why = path + " exists and is not a bundle, or has had files added"
+		why = path + " already exists, and may hold files of your own"
 	case !complete:
 		why = "this run did not finish, and " + path + " holds an earlier bundle"
 	default:

@@ -3,6 +3,7 @@ package redact
 import (
 	"encoding/base64"
 	"regexp"
+	"slices"
 	"strings"
 
 	"eksjoin-doctor/internal/lex"
@@ -83,7 +84,7 @@ func (s *script) readDocument() {
 		switch {
 		case body == "":
 			// There is nothing to read.
-		case isBoundary(body, boundaries):
+		case isBoundary(body, s.text[end:], boundaries):
 			l = layout{}
 		case l.closeBlocks(line, body):
 			// The line is only the end of a block, such as EOF.
@@ -106,15 +107,18 @@ func (s *script) readDocument() {
 	}
 }
 
-// isBoundary tells a MIME boundary, even a mistyped one, from a flag on its own line.
-func isBoundary(line string, declared []string) bool {
-	if len(declared) == 0 || !strings.HasPrefix(line, "--") || strings.HasPrefix(line, "-----") {
-		return lex.HasPrefix(line, declared...)
+// isBoundary says whether a line is a MIME boundary. rest is the text below it. A mistyped boundary looks like a flag,
+// which may hold a secret, so it counts only by its position: above a part's header, or as the closing line.
+func isBoundary(line, rest string, declared []string) bool {
+	if slices.Contains(declared, line) || slices.Contains(declared, strings.TrimSuffix(line, "--")) {
+		return true
 	}
-	// A boundary may end in equals signs too, as "--PART==" and "--PART==--" do. A flag has a value before them.
-	hasValue := assignment.MatchString(strings.TrimRight(strings.TrimSuffix(line, "--"), "="))
-	isFlag := strings.Contains(line, " ") || hasValue
-	return !isFlag || lex.HasPrefix(line, declared...)
+	if len(declared) == 0 || !strings.HasPrefix(line, "--") || strings.Contains(line, " ") {
+		return false
+	}
+	rest = strings.TrimLeft(rest, " \t\r\n")
+	isClosing := rest == "" && strings.HasSuffix(line, "--")
+	return isClosing || mimeHeader.MatchString(rest)
 }
 
 // statementEnd finds the end of a line, past the line ends that are escaped.

@@ -297,3 +297,28 @@ func TestAnyJumbleOfSyntaxKeepsItsLines(t *testing.T) {
 		}
 	}
 }
+
+// A line that starts like a MIME boundary may be a flag that holds a secret.
+func TestScriptIsMaskedAlikeInsideMIME(t *testing.T) {
+	for _, line := range []string{
+		"--Zk3Jq8Lm2Xw9Tb5Vn7Rc1Aqq",
+		"--Zk3Jq8Lm2Xw9Tb5Vn7Rc1Aqq--",
+		"--site:Zk3Jq8Lm2Xw9Tb5Vn7Rc1Aqq",
+		"--PART=Zk3Jq8Lm2Xw9Tb5Vn7Rc1Aqq",
+		"--verbose\nwalnutglacier",
+	} {
+		script := "#!/bin/bash\ncat > /etc/agent.args <<EOF\n" + line + "\nEOF\n"
+		masked := maskUserData(script)
+		if masked == script {
+			t.Fatalf("%q is not masked in a plain script", line)
+		}
+		// The second boundary is mistyped, and must stay readable for the finding that says so.
+		for _, boundary := range []string{"--PART", "--Xq7Lm2Zk3Jq8Tb5Vn7Rc1A"} {
+			above := "Content-Type: multipart/mixed; boundary=PART\n\n" + boundary + "\nContent-Type: text/x-shellscript\n\n"
+			below := boundary + "--\n"
+			if got, want := maskUserData(above+script+below), above+masked+below; got != want {
+				t.Errorf("\n got %s\nwant %s", got, want)
+			}
+		}
+	}
+}

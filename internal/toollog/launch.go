@@ -51,7 +51,7 @@ func ReadLaunchError(builder *evidence.Builder, t Text) {
 		// one without a name.
 		group := builder.Group("")
 		// A group lists its activities newest first. This one has no time, so it goes after any that the group has.
-		group.Activities = evidence.Known(append(group.Activities.Value, failed))
+		addKnown(&group.Activities, []evidence.Activity{failed})
 		return
 	}
 }

@@ -3,7 +3,6 @@ package kubelet
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"eksjoin-doctor/internal/boot/unwrap"
@@ -41,7 +40,7 @@ func checkGate(gate *unwrap.Value) (complaints []Complaint) {
 	if life.removedIn != 0 {
 		complain(fmt.Sprintf("the feature gate %s was removed in 1.%d", name, life.removedIn), life.removedIn, 0)
 	}
-	on, isSwitch := isOn(gate)
+	on, isSwitch := gate.Switch()
 	for i, state := range history {
 		if isSwitch && ((on && state == lockedOff) || (!on && state == lockedOn)) {
 			minor := oldestMinor + i
@@ -49,15 +48,6 @@ func checkGate(gate *unwrap.Value) (complaints []Complaint) {
 		}
 	}
 	return complaints
-}
-
-// isOn reads true or false, from a flag or from YAML. isSwitch is false for any other value.
-func isOn(value *unwrap.Value) (on, isSwitch bool) {
-	written := value.Scalar().String()
-	if on, err := strconv.ParseBool(written); err == nil {
-		return on, true
-	}
-	return strings.EqualFold(written, "yes") || strings.EqualFold(written, "on"), value.Is(unwrap.Bool)
 }
 
 // gateIsOff says whether this version has a feature gate, and the gate is certainly off.
@@ -71,7 +61,7 @@ func (m *mergedConfig) gateIsOff(name string) bool {
 	}
 	gates := m.values["featureGates"]
 	if gate := gates.Get(name); gate != nil && !gate.Is(unwrap.Null) {
-		on, isSwitch := isOn(gate)
+		on, isSwitch := gate.Switch()
 		return isSwitch && !on
 	}
 	// The default counts only if the whole configuration is known. Names is set on Bottlerocket, where it is not.

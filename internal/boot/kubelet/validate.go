@@ -147,7 +147,7 @@ func (m *mergedConfig) isDefault(field, defaultValue string) bool {
 		duration, ok := m.duration(field)
 		return !ok || duration == want
 	}
-	if on, ok := isOn(value); ok {
+	if on, ok := value.Switch(); ok {
 		return strconv.FormatBool(on) == defaultValue
 	}
 	isFilled := func(entry *unwrap.Value) bool {
@@ -190,7 +190,7 @@ func (m *mergedConfig) checkImageGCAges() []Complaint {
 func (m *mergedConfig) checkImagePulls() []Complaint {
 	const parallelField, serialField = "maxParallelImagePulls", "serializeImagePulls"
 	pulls, ok := m.number(parallelField, 1)
-	isSerial, _ := isOn(m.values[serialField])
+	isSerial, _ := m.values[serialField].Switch()
 	if !ok || pulls <= 1 || !isSerial || !m.versionHas(parallelField) {
 		return nil
 	}

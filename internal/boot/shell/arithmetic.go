@@ -18,19 +18,16 @@ type calculator struct{ *runner }
 
 func (r *runner) calculate() calculator { return calculator{r} }
 
+// isNonZero evaluates a whole expression, such as that of ((...)) or an argument of let.
 func (c calculator) isNonZero(expr syntax.ArithmExpr) trace.Truth {
+	// If all of it has been masked as a possible secret, it may assign to any variable.
+	if word, isWord := expr.(*syntax.Word); isWord && !c.source.text(word).Known() {
+		c.State.vars.forgetAll()
+	}
 	if number, isKnown := c.value(expr); isKnown {
 		return trace.Is(number != 0)
 	}
 	return trace.Maybe
-}
-
-// let evaluates one argument of let. If that has been masked as a possible secret, it may assign to any variable.
-func (c calculator) let(expr syntax.ArithmExpr) trace.Truth {
-	if word, isWord := expr.(*syntax.Word); isWord && !c.source.text(word).Known() {
-		c.State.vars.forgetAll()
-	}
-	return c.isNonZero(expr)
 }
 
 // value evaluates an expression, and makes its assignments.

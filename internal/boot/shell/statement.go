@@ -156,7 +156,7 @@ func (r *runner) runCommand(command syntax.Command) {
 		r.setStatus(r.calculate().isNonZero(command.X))
 	case *syntax.LetClause:
 		for _, expr := range command.Exprs {
-			r.setStatus(r.calculate().let(expr))
+			r.setStatus(r.calculate().isNonZero(expr))
 		}
 	case *syntax.TimeClause:
 		if command.Stmt != nil {

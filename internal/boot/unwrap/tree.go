@@ -2,7 +2,12 @@
 // keeps its place in the user data.
 package unwrap
 
-import "eksjoin-doctor/internal/boot/trace"
+import (
+	"strconv"
+	"strings"
+
+	"eksjoin-doctor/internal/boot/trace"
+)
 
 // Kind is the type of a value in YAML or TOML.
 type Kind string
@@ -75,4 +80,13 @@ func (n *Value) Scalar() trace.Text {
 		return trace.Text{}
 	}
 	return n.Text
+}
+
+// Switch reads true or false, as a flag or YAML writes them. isSwitch is false for any other value.
+func (n *Value) Switch() (on, isSwitch bool) {
+	written := n.Scalar().String()
+	if on, err := strconv.ParseBool(written); err == nil {
+		return on, true
+	}
+	return strings.EqualFold(written, "yes") || strings.EqualFold(written, "on"), n.Is(Bool)
 }
